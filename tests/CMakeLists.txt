@@ -1,0 +1,8 @@
+find_package(GTest REQUIRED)
+add_subdirectory(unit)
+if(NOT GPUPROF_SANITIZE)
+  add_subdirectory(standin)
+  add_subdirectory(replay)
+  add_subdirectory(programs)
+  add_subdirectory(gpu)
+endif()

@@ -1,0 +1,2 @@
+add_subdirectory(collector)
+add_subdirectory(viewer)

@@ -1,0 +1,20 @@
+# Third-party code. tools/build puts what the system lacks in GPUPROF_DEPS.
+set(GPUPROF_DEPS ${PROJECT_SOURCE_DIR}/build/deps CACHE PATH "Dependencies fetched by tools/build")
+set(GPUPROF_CUDA_ROOT ${GPUPROF_DEPS}/cuda CACHE PATH "A CUDA Toolkit, with CUPTI and NVTX")
+
+find_package(Threads REQUIRED)
+find_path(PROTOZERO_INCLUDE protozero/pbf_writer.hpp REQUIRED)
+find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
+find_library(ZSTD_STATIC libzstd.a REQUIRED)
+
+find_path(CUPTI_INCLUDE cupti.h REQUIRED NO_DEFAULT_PATH
+  PATHS ${GPUPROF_CUDA_ROOT}/include ${GPUPROF_CUDA_ROOT}/extras/CUPTI/include)
+add_library(cuda_headers INTERFACE)
+target_include_directories(cuda_headers SYSTEM INTERFACE ${GPUPROF_CUDA_ROOT}/include ${CUPTI_INCLUDE})
+
+# Distributions' archives of libunwind are not position independent, so tools/build compiles one.
+add_library(static_libunwind INTERFACE)
+target_include_directories(static_libunwind SYSTEM INTERFACE ${GPUPROF_DEPS}/libunwind/include)
+target_link_libraries(static_libunwind INTERFACE
+  ${GPUPROF_DEPS}/libunwind/lib/libunwind-${CMAKE_SYSTEM_PROCESSOR}.a
+  ${GPUPROF_DEPS}/libunwind/lib/libunwind.a)

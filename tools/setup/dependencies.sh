@@ -1,0 +1,120 @@
+# Functions that install dependencies, for tools/build and tools/test. Each does nothing when its
+# dependency is there. Only system packages need root; everything else goes to build/deps.
+
+DEPS=$PWD/build/deps
+VENV=$DEPS/venv
+
+fail() {
+  echo "tools/build: $*" >&2
+  exit 1
+}
+
+install_system_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "Not a Debian-like system: assuming the equivalents of these are installed: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "packages are missing. As root: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update -qq || echo "apt-get update failed; trying the lists we have" >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+# pip_install NAME ARGUMENTS...: runs once for each distinct list of arguments.
+pip_install() {
+  local stamp=$DEPS/$1.stamp
+  shift
+  [[ -f $stamp && $(<"$stamp") == "$*" ]] && return
+  [[ -x $VENV/bin/pip ]] || python3 -m venv "$VENV"
+  "$VENV/bin/pip" install --quiet "$@"
+  echo "$*" >"$stamp"
+}
+
+# Links build/deps/cuda to a CUDA 13 toolkit, or else to NVIDIA's own Python packages.
+install_cuda() {
+  [[ -e $DEPS/cuda/include/cuda.h ]] && return
+  local root=${CUDA_HOME:-/usr/local/cuda}
+  if ! [[ -x $root/bin/nvcc && -d $root/include/nvtx3 ]] ||
+    ! [[ -f $root/include/cupti.h || -f $root/extras/CUPTI/include/cupti.h ]] ||
+    ! grep -q 'define CUDA_VERSION 13' "$root/include/cuda.h"; then
+    pip_install cuda13 --upgrade --target "$DEPS/cuda13" nvidia-cuda-cupti==13.0.85 \
+      nvidia-nvtx==13.0.85 nvidia-cuda-runtime==13.0.96 nvidia-cuda-nvcc==13.0.88 \
+      nvidia-cuda-crt==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-cccl==13.0.85 \
+      nvidia-cuda-profiler-api==13.0.85
+    root=$DEPS/cuda13/nvidia/cu13
+    ln -sfn lib "$root/lib64"
+    ln -sfn libcudart.so.13 "$root/lib/libcudart.so"
+  fi
+  ln -sfn "$root" "$DEPS/cuda"
+}
+
+# The tests also run the one binary against the headers and library of CUPTI 12.
+install_cupti12() {
+  pip_install cuda12 --upgrade --target "$DEPS/cuda12" nvidia-cuda-cupti-cu12==12.4.127 \
+    nvidia-cuda-runtime-cu12==12.4.127 nvidia-cuda-nvcc-cu12==12.4.131
+}
+
+# Unpacks the distribution's source package into $1/source, leaving apt's own state alone.
+fetch_libunwind_source() {
+  local work=$1 file
+  command -v apt-get >/dev/null ||
+    fail "set LIBUNWIND_SOURCE to an unpacked release of libunwind, 1.6 or later"
+  mkdir -p "$work"/{sources,lists/partial,source}
+  for file in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+    [[ -f $file ]] || continue
+    sed -E 's/^Types:.*/Types: deb-src/; /^deb-src /d; s/^deb /deb-src /' "$file" \
+      >"$work/sources/${file##*/}"
+  done
+  local apt=(apt-get -qq -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$work/sources"
+    -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o "APT::Sandbox::User=$(id -un)")
+  # Third-party repositories often have no source index, which does not matter here.
+  "${apt[@]}" update >"$work/apt.log" 2>&1 || true
+  (cd "$work" && "${apt[@]}" source --download-only libunwind) ||
+    fail "cannot fetch libunwind's source (see $work/apt.log); set LIBUNWIND_SOURCE to a copy"
+  tar -xf "$work"/libunwind_*.orig.tar.?z -C "$work/source" --strip-components=1
+}
+
+install_libunwind() {
+  [[ -f $DEPS/libunwind/lib/libunwind.a ]] && return
+  local work=$DEPS/libunwind-build
+  rm -rf "$work"
+  mkdir -p "$work/objects"
+  [[ ${LIBUNWIND_SOURCE:-} ]] || fetch_libunwind_source "$work"
+  local source
+  source=$(realpath "${LIBUNWIND_SOURCE:-$work/source}")
+  echo "Building a position-independent libunwind" >&2
+  (
+    cd "$work/objects" &&
+      "$source/configure" --prefix="$DEPS/libunwind" --libdir="$DEPS/libunwind/lib" --with-pic \
+        --disable-{shared,tests,documentation,coredump,ptrace,setjmp,cxx-exceptions} \
+        --disable-{minidebuginfo,zlibdebuginfo,debug-frame,weak-backtrace} \
+        CFLAGS='-O2 -g1 -ffunction-sections' &&
+      make -j"$(nproc)" && make install
+  ) >"$work/build.log" 2>&1 || fail "libunwind did not build; see $work/build.log"
+  rm -rf "$work"
+}
+
+install_build_dependencies() {
+  mkdir -p "$DEPS"
+  install_system_packages g++ make cmake ninja-build pkg-config python3-venv libzstd-dev \
+    libxxhash-dev libprotozero-dev libprotobuf-dev protobuf-compiler libdw-dev libfmt-dev \
+    libcli11-dev libgtest-dev libgmock-dev nlohmann-json3-dev libsqlite3-dev zlib1g-dev \
+    openmpi-bin libopenmpi-dev mpich libmpich-dev
+  install_cuda
+  install_cupti12
+  install_libunwind
+}
+
+install_test_dependencies() {
+  install_system_packages clang-format-22 clang-tidy-22
+  pip_install tests pytest==8.4.2 pytest-timeout==2.4.0 ruff==0.14.0 mypy==1.18.2 nvtx==0.2.15
+}
