@@ -1,0 +1,17 @@
+add_library(trace_format STATIC
+  format/clock_map.cc format/file.cc format/frame_builder.cc format/framing.cc
+  format/spool_recovery.cc)
+target_link_libraries(trace_format PUBLIC ${ZSTD_STATIC})
+
+add_library(settings STATIC setting_values.cc settings.cc)
+
+# The generated classes are for offline code and tests, never for the preloaded library.
+find_package(Protobuf REQUIRED)
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/format/trace.pb)
+add_custom_command(OUTPUT ${generated}.cc ${generated}.h
+  COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR} --cpp_out=${PROJECT_BINARY_DIR}
+    ${CMAKE_CURRENT_SOURCE_DIR}/format/trace.proto
+  DEPENDS format/trace.proto)
+add_library(trace_proto STATIC ${generated}.cc)
+target_include_directories(trace_proto SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
+target_link_libraries(trace_proto PUBLIC protobuf::libprotobuf-lite)

@@ -1,0 +1,223 @@
+#include "collector/format/frame_builder.h"
+
+#include <bit>
+
+#include "collector/format/framing.h"
+
+namespace gpuprof::format {
+namespace {
+
+using protozero::pbf_builder;
+
+constexpr uint16_t kDeltaCoded =
+    Bit(Field::kId) | Bit(Field::kSeq) | Bit(Field::kOpId) | Bit(Field::kGraphNode);
+constexpr size_t kMaxEntryBytes = 4 * kMaxNameBytes;
+constexpr size_t kMaxVarint = protozero::max_varint_length;
+
+struct Entry {
+  std::string_view bytes;
+  uint32_t name_size;
+};
+
+std::optional<Entry> EntryAt(std::span<const uint64_t> table, uint64_t reference) {
+  if (reference == 0 || reference > table.size()) return std::nullopt;
+  const auto header = std::bit_cast<EntryHeader>(table[reference - 1]);
+  if (header.size > std::min(kMaxEntryBytes, 8 * (table.size() - reference)) ||
+      header.name_size > header.size) {
+    return std::nullopt;
+  }
+  return Entry{{reinterpret_cast<const char*>(table.data() + reference), header.size},
+               header.name_size};
+}
+
+}  // namespace
+
+bool FrameBuilder::Add(ChannelView channel, Cursor& cursor, uint64_t head, const ClockMap& clock) {
+  const auto word = [&](uint64_t position) {
+    return channel.ring[position & (channel.ring.size() - 1)];
+  };
+  if (head - cursor.position > channel.ring.size()) return false;
+
+  ClockSegment segment;
+  while (cursor.position != head && !Full()) {
+    uint64_t position = cursor.position;
+    const auto record = std::bit_cast<RecordHeader>(word(position++));
+    const size_t words = 2 + std::popcount(record.fields);
+    if (words > head - cursor.position) break;
+    uint64_t time = word(position++);
+    if (record.kind == kOwnerRecord) {
+      EndTrack(cursor.tid);
+      cursor = {cursor.position + words, time};
+      continue;
+    }
+
+    const bool has_stack = (record.fields & Bit(Field::kStack)) != 0;
+    const uint32_t stack = has_stack ? StackOf(word(position), channel) : 0;
+    const uint32_t shape = ShapeOf(record, channel);
+    if (shape == 0 || (has_stack && stack == 0)) break;
+
+    const bool on_gpu = IsGpuOperation(record.kind);
+    if (!on_gpu) {
+      if (!segment.Covers(time)) segment = clock.SegmentAt(time);
+      time = segment.ToNs(time);
+    }
+    track_shapes_.Add(shape);
+    track_times_.AddDelta(time, previous_time_);
+    previous_time_ = time;
+    for (unsigned rest = record.fields; rest != 0; rest &= rest - 1) {
+      const auto field = static_cast<Field>(std::countr_zero(rest));
+      const uint64_t value = word(position++);
+      AddField(static_cast<unsigned>(field), field == Field::kStack ? stack : value);
+      if (on_gpu && field == Field::kDuration) previous_time_ += value;
+    }
+    size_bound_ += words * kMaxVarint;
+    cursor.position = position;
+  }
+  const bool intact = cursor.position == head || Full();
+  EndTrack(cursor.tid);
+  channel_shapes_.Clear();
+  channel_labels_.Clear();
+  channel_stacks_.Clear();
+  return intact;
+}
+
+void FrameBuilder::AddField(unsigned field, uint64_t value) {
+  if ((kDeltaCoded >> field & 1) != 0) {
+    track_fields_[field].AddDelta(value, std::exchange(previous_fields_[field], value));
+  } else {
+    track_fields_[field].Add(value);
+  }
+}
+
+uint32_t FrameBuilder::ShapeOf(RecordHeader record, ChannelView channel) {
+  uint32_t& index = channel_shapes_.At(std::bit_cast<uint64_t>(record));
+  if (index != 0) return index;
+  const uint32_t label = record.label == 0 ? 0 : LabelOf(record.label, channel);
+  if (record.label != 0 && label == 0) return 0;
+  shape_kinds_.Add(static_cast<uint64_t>(record.kind));
+  shape_labels_.Add(label);
+  shape_fields_.Add(record.fields);
+  size_bound_ += 3 * kMaxVarint;
+  return index = ++shape_count_;
+}
+
+uint32_t FrameBuilder::LabelOf(uint32_t reference, ChannelView channel) {
+  uint32_t& index = channel_labels_.At(reference);
+  if (index != 0) return index;
+  const auto entry = EntryAt(channel.dictionary, reference);
+  if (!entry) return 0;
+
+  // The name needs a tag and a length; the other fields are encoded already.
+  char prefix[1 + kMaxVarint] = {static_cast<uint32_t>(LabelTag::kName) << 3 | 2};
+  const size_t prefix_size = 1 + protozero::add_varint_to_buffer(prefix + 1, entry->name_size);
+  pbf_builder<FrameTag>(message_).add_bytes_vectored(
+      FrameTag::kLabels, std::string_view(prefix, prefix_size), entry->bytes);
+  size_bound_ += entry->bytes.size() + 2 * kMaxVarint;
+  return index = ++label_count_;
+}
+
+uint32_t FrameBuilder::StackOf(uint64_t reference, ChannelView channel) {
+  uint32_t& index = channel_stacks_.At(reference);
+  if (index != 0) return index;
+  const auto entry = EntryAt(channel.dictionary, reference);
+  const size_t depth = entry ? entry->bytes.size() / sizeof(StackFrame) : 0;
+  if (depth > kMaxStackDepth) return 0;
+
+  uint32_t caller = 0;
+  for (size_t i = depth; i-- > 0;) {
+    const StackFrame frame = channel.dictionary[reference + i];
+    uint32_t& node = nodes_.At(frame, caller);
+    if (node == 0) {
+      node = ++node_count_;
+      node_distances_.Add(node - caller);
+      node_modules_.Add(ModuleOf(frame >> kAddressBits));
+      node_addresses_.Add(frame & kAddressMask);
+      size_bound_ += 3 * kMaxVarint;
+    }
+    caller = node;
+  }
+  return index = caller;
+}
+
+uint32_t FrameBuilder::ModuleOf(uint32_t reference) {
+  const auto entry = EntryAt(ledger_.modules, reference);
+  if (!entry) return 0;
+  uint32_t& index = modules_.At(reference);
+  if (index != 0) return index;
+  // Only a damaged table, whose entries overlap, can come to this much.
+  if (size_bound_ > kTargetBytes + 2 * sizeof ledger_.modules) return 0;
+  pbf_builder<FrameTag>(message_).add_bytes(FrameTag::kModules, entry->bytes.data(),
+                                            entry->bytes.size());
+  size_bound_ += entry->bytes.size() + kMaxVarint;
+  return index = ++module_count_;
+}
+
+void FrameBuilder::EndTrack(uint64_t tid) {
+  if (track_shapes_.Empty()) return;
+  pbf_builder<FrameTag> frame(message_);
+  pbf_builder<TrackTag> track(frame, FrameTag::kTracks);
+  track.add_uint32(TrackTag::kTid, tid);
+  track_shapes_.MoveTo(track, TrackTag::kShape);
+  track_times_.MoveTo(track, TrackTag::kTimeDelta);
+  for (unsigned field = 0; field < kMaxFields; ++field) {
+    if (track_fields_[field].Empty()) continue;
+    pbf_builder<ColumnTag> column(track, TrackTag::kColumns);
+    column.add_uint32(ColumnTag::kField, field);
+    const bool deltas = (kDeltaCoded >> field & 1) != 0;
+    track_fields_[field].MoveTo(column, deltas ? ColumnTag::kDeltas : ColumnTag::kValues);
+    size_bound_ += kMaxVarint;
+  }
+  size_bound_ += 2 * kMaxVarint;
+  previous_time_ = 0;
+  previous_fields_ = {};
+}
+
+void FrameBuilder::AddFacts(const FrameFacts& facts) {
+  pbf_builder<FrameTag> frame(message_);
+  if (!facts.process.empty()) {
+    frame.add_bytes(FrameTag::kProcess, facts.process.data(), facts.process.size());
+    for (const auto& slot : ledger_.notices) {
+      const std::string_view notice = View(slot);
+      if (!notice.empty()) frame.add_bytes(FrameTag::kNotices, notice.data(), notice.size());
+    }
+  }
+  for (unsigned reason = 0; reason < kMaxLossReasons; ++reason) {
+    const uint64_t count = Load(ledger_.losses[reason]);
+    if (count == 0) continue;
+    pbf_builder<LossTag> loss(frame, FrameTag::kLosses);
+    loss.add_uint32(LossTag::kReason, reason);
+    loss.add_uint64(LossTag::kCount, count);
+  }
+  frame.add_uint64(FrameTag::kAliveAt, facts.alive_at);
+  frame.add_sint64(FrameTag::kWallOffset, facts.wall_offset);
+  if (facts.ending) {
+    pbf_builder<EndTag> end(frame, FrameTag::kEnd);
+    end.add_uint32(EndTag::kReason, static_cast<uint32_t>(*facts.ending));
+    end.add_uint64(EndTag::kTime, facts.alive_at);
+  }
+}
+
+std::string_view FrameBuilder::Finish(const FrameFacts& facts) {
+  AddFacts(facts);
+  pbf_builder<FrameTag> frame(message_);
+  if (node_count_ > 0) {
+    pbf_builder<StacksTag> stacks(frame, FrameTag::kStacks);
+    node_distances_.MoveTo(stacks, StacksTag::kParentDistance);
+    node_modules_.MoveTo(stacks, StacksTag::kModule);
+    node_addresses_.MoveTo(stacks, StacksTag::kAddress);
+  }
+  if (shape_count_ > 0) {
+    pbf_builder<ShapesTag> shapes(frame, FrameTag::kShapes);
+    shape_kinds_.MoveTo(shapes, ShapesTag::kKind);
+    shape_labels_.MoveTo(shapes, ShapesTag::kLabel);
+    shape_fields_.MoveTo(shapes, ShapesTag::kFields);
+  }
+  nodes_.Clear();
+  modules_.Clear();
+  size_bound_ = shape_count_ = label_count_ = node_count_ = module_count_ = 0;
+  finished_.swap(message_);
+  message_.clear();
+  return finished_;
+}
+
+}  // namespace gpuprof::format

@@ -1,0 +1,80 @@
+// Turns ring records into a Frame message. The writer uses it on its own rings and recovery on a
+// spool's, so it trusts nothing that it reads. One thread at a time; throws std::bad_alloc.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "collector/format/index_map.h"
+#include "collector/format/packed_column.h"
+#include "collector/format/spool_layout.h"
+
+namespace gpuprof::format {
+
+struct ChannelView {
+  std::span<const uint64_t> ring;  // Its size is a power of two.
+  std::span<const uint64_t> dictionary;
+};
+
+// Everything in a frame besides its events.
+struct FrameFacts {
+  std::string_view process;  // The Process message, or empty to omit it and the notices.
+  uint64_t alive_at = 0;
+  int64_t wall_offset = 0;
+  std::optional<Ending> ending;
+};
+
+class FrameBuilder {
+ public:
+  explicit FrameBuilder(const Ledger& ledger) : ledger_(ledger) {}
+
+  // Adds the records from `cursor` to `head`, and advances the cursor. Stops early when the frame
+  // is Full. Returns false, with the cursor at it, on a record that makes no sense.
+  bool Add(ChannelView channel, Cursor& cursor, uint64_t head, const ClockMap& clock);
+
+  bool Full() const { return size_bound_ >= kTargetBytes; }
+  bool Empty() const { return size_bound_ == 0; }
+
+  // The message, valid until the next call. The builder is then empty.
+  std::string_view Finish(const FrameFacts& facts);
+
+ private:
+  static constexpr size_t kTargetBytes = 2 << 20;
+
+  // Each returns an index in this frame, or 0 for a bad reference.
+  uint32_t ShapeOf(RecordHeader record, ChannelView channel);
+  uint32_t LabelOf(uint32_t reference, ChannelView channel);
+  uint32_t StackOf(uint64_t reference, ChannelView channel);
+  uint32_t ModuleOf(uint32_t reference);
+
+  void AddField(unsigned field, uint64_t value);
+  void EndTrack(uint64_t tid);
+  void AddFacts(const FrameFacts& facts);
+
+  const Ledger& ledger_;
+  size_t size_bound_ = 0;
+  std::string message_, finished_;
+
+  // Dictionary references mean something only within their channel.
+  IndexMap channel_shapes_, channel_labels_, channel_stacks_;
+  IndexMap nodes_, modules_;
+  uint32_t shape_count_ = 0, label_count_ = 0, node_count_ = 0, module_count_ = 0;
+  PackedColumn shape_kinds_, shape_labels_, shape_fields_;
+  PackedColumn node_distances_, node_modules_, node_addresses_;
+
+  PackedColumn track_shapes_, track_times_;
+  std::array<PackedColumn, kMaxFields> track_fields_;
+  uint64_t previous_time_ = 0;
+  std::array<uint64_t, kMaxFields> previous_fields_{};
+};
+
+// The published part of `text`.
+template <size_t kCapacity>
+std::string_view View(const FixedText<kCapacity>& text) {
+  return {text.bytes, std::min<size_t>(Load(text.size), kCapacity)};
+}
+
+}  // namespace gpuprof::format

@@ -1,0 +1,53 @@
+// A hash map from two integers to a non-zero index, which keeps its memory from frame to frame.
+// The standard ones allocate for each entry, through the profiled program's malloc.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+namespace gpuprof::format {
+
+class IndexMap {
+ public:
+  // The key's index, or a 0 for the caller to replace. Valid until the next call.
+  uint32_t& At(uint64_t key, uint32_t scope = 0) {
+    if (2 * used_.size() >= slots_.size()) Grow();
+    size_t i = ((key ^ (key >> 32) ^ (uint64_t{scope} << 24)) * 0x9E3779B97F4A7C15) >> shift_;
+    for (;; i = (i + 1) & (slots_.size() - 1)) {
+      Slot& slot = slots_[i];
+      if (slot.index == 0) {
+        slot = {key, scope, 0};
+        used_.push_back(i);
+      }
+      if (slot.key == key && slot.scope == scope) return slot.index;
+    }
+  }
+
+  void Clear() {
+    for (uint32_t i : used_) slots_[i].index = 0;
+    used_.clear();
+  }
+
+ private:
+  struct Slot {
+    uint64_t key;
+    uint32_t scope;
+    uint32_t index;
+  };
+
+  void Grow() {
+    --shift_;
+    const auto old = std::exchange(slots_, std::vector<Slot>(size_t{1} << (64 - shift_)));
+    used_.clear();
+    for (const Slot& slot : old) {
+      if (slot.index != 0) At(slot.key, slot.scope) = slot.index;
+    }
+  }
+
+  unsigned shift_ = 64 - 7;
+  std::vector<Slot> slots_;
+  std::vector<uint32_t> used_;
+};
+
+}  // namespace gpuprof::format

@@ -1,0 +1,185 @@
+// The numbers in trace.proto, for code that cannot link libprotobuf. A unit test compares the two.
+#pragma once
+
+#include <cstdint>
+
+namespace gpuprof::format {
+
+enum class Kind : uint8_t {
+  kNone = 0,
+  kRangePush = 1,
+  kRangePop = 2,
+  kRangeStart = 3,
+  kRangeEnd = 4,
+  kMark = 5,
+  kCallBegin = 6,
+  kCallEnd = 7,
+  kKernel = 8,
+  kMemcpy = 9,
+  kMemset = 10,
+  kSample = 11,
+  kThreadName = 12,
+  kThreadAlias = 13,
+  kThreadEnd = 14,
+  kDevice = 15,
+  kStreamName = 16,
+  kDeviceAlias = 17,
+  kGap = 18,
+};
+
+constexpr bool IsGpuOperation(Kind kind) {
+  return kind == Kind::kKernel || kind == Kind::kMemcpy || kind == Kind::kMemset;
+}
+
+enum class Field : uint8_t {
+  kStack = 0,
+  kId = 1,
+  kDuration = 2,
+  kBytes = 3,
+  kPayload = 4,
+  kSeq = 5,
+  kOpId = 6,
+  kResult = 7,
+  kGraphNode = 8,
+  kUnsampled = 9,
+  kCount = 10,
+};
+inline constexpr unsigned kMaxFields = 16;
+
+constexpr uint16_t Bit(Field field) { return 1U << static_cast<unsigned>(field); }
+
+enum class Ending : uint32_t { kUnclean = 0, kExit = 1, kExec = 2, kTimer = 3, kLimit = 4 };
+
+enum class Loss : uint32_t {
+  kEventsDropped = 0,
+  kSamplesDropped = 1,
+  kGpuDropped = 2,
+  kGpuUntimed = 3,
+  kGpuBuffersUnread = 4,
+  kNamesTruncated = 5,
+};
+inline constexpr unsigned kMaxLossReasons = 16;
+
+enum class PayloadType : uint32_t { kNone = 0, kUnsigned = 1, kSigned = 2, kDouble = 3 };
+
+enum class Api : uint32_t { kNone = 0, kCudaRuntime = 1, kCudaDriver = 2 };
+
+enum class Role : uint8_t {
+  kOther = 0,
+  kLaunch = 1,
+  kGraphLaunch = 2,
+  kCopy = 3,
+  kSet = 4,
+  kWait = 5,
+  kAllocate = 6,
+  kFree = 7,
+  kHostLaunch = 8,
+};
+
+enum class Direction : uint32_t {
+  kUnknown = 0,
+  kHostToDevice = 1,
+  kDeviceToHost = 2,
+  kDeviceToDevice = 3,
+  kHostToHost = 4,
+  kPeerToPeer = 5,
+};
+
+enum class Memory : uint32_t {
+  kUnknown = 0,
+  kPageable = 1,
+  kPinned = 2,
+  kDevice = 3,
+  kArray = 4,
+  kManaged = 5,
+};
+
+// Addresses of the roots that stand for missing outer frames.
+inline constexpr uint64_t kDepthLimitFrame = 0;
+inline constexpr uint64_t kUnwindFailedFrame = 1;
+
+enum class FrameTag : uint32_t {
+  kProcess = 1,
+  kNotices = 2,
+  kLosses = 3,
+  kAliveAt = 4,
+  kWallOffset = 5,
+  kEnd = 6,
+  kLabels = 7,
+  kModules = 8,
+  kStacks = 9,
+  kShapes = 10,
+  kTracks = 11,
+};
+
+enum class ProcessTag : uint32_t {
+  kRun = 1,
+  kRunIsShared = 2,
+  kRank = 3,
+  kWorldSize = 4,
+  kHost = 5,
+  kBootId = 6,
+  kPid = 7,
+  kParentPid = 8,
+  kCommand = 9,
+  kStartedAt = 10,
+  kWindowStart = 11,
+  kWallOffset = 12,
+  kSources = 13,
+  kSampleHz = 14,
+  kVersion = 15,
+  kToken = 16,
+  kSpoolPath = 17,
+  kRecorder = 18,
+};
+
+enum class LabelTag : uint32_t {
+  kName = 1,
+  kDomain = 2,
+  kColor = 3,
+  kCategory = 4,
+  kCategoryName = 5,
+  kPayloadType = 6,
+  kApi = 7,
+  kRole = 8,
+  kKernel = 9,
+  kCaptured = 10,
+  kDevice = 11,
+  kContext = 12,
+  kStream = 13,
+  kGridX = 14,
+  kGridY = 15,
+  kGridZ = 16,
+  kBlockX = 17,
+  kBlockY = 18,
+  kBlockZ = 19,
+  kRegisters = 20,
+  kStaticSharedBytes = 21,
+  kDynamicSharedBytes = 22,
+  kDirection = 23,
+  kSourceMemory = 24,
+  kTargetMemory = 25,
+  kSourceDevice = 26,
+  kTargetDevice = 27,
+  kMemoryBytes = 28,
+  kMultiprocessors = 29,
+  kComputeMajor = 30,
+  kComputeMinor = 31,
+};
+
+enum class ModuleTag : uint32_t {
+  kPath = 1,
+  kBuildId = 2,
+  kFileSize = 3,
+  kModifiedAt = 4,
+  kIsProfiler = 5,
+};
+
+enum class EndTag : uint32_t { kReason = 1, kTime = 2 };
+enum class LossTag : uint32_t { kReason = 1, kCount = 2 };
+enum class StacksTag : uint32_t { kParentDistance = 1, kModule = 2, kAddress = 3 };
+enum class ShapesTag : uint32_t { kKind = 1, kLabel = 2, kFields = 3 };
+enum class TrackTag : uint32_t { kTid = 1, kShape = 2, kTimeDelta = 3, kColumns = 4 };
+enum class ColumnTag : uint32_t { kField = 1, kValues = 2, kDeltas = 3 };
+
+}  // namespace gpuprof::format

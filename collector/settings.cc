@@ -1,0 +1,175 @@
+#include "collector/settings.h"
+
+#include <algorithm>
+
+namespace gpuprof {
+namespace {
+
+constexpr std::string_view kPrefix = "GPROF_";
+
+// In the order of Source.
+constexpr std::string_view kSourceNames[] = {"cuda", "nvtx",  "cpu",    "python", "mpi",
+                                             "osrt", "torch", "shapes", "memory"};
+
+std::optional<size_t> IndexOf(std::string_view value, std::span<const std::string_view> words) {
+  const auto found = std::ranges::find(words, std::string_view(Normalize(value)));
+  if (found == words.end()) return std::nullopt;
+  return found - words.begin();
+}
+
+bool ApplySources(Settings& settings, std::string_view value) {
+  const std::string text = Normalize(value);
+  const bool adjusts = text.starts_with('+') || text.starts_with('-');
+  Sources sources = adjusts ? Settings().sources : Sources();
+  Sources unavailable;
+  for (std::string_view item : Split(text, ',')) {
+    item = Trim(item);
+    const bool on = !item.starts_with('-');
+    if (!on || item.starts_with('+')) item.remove_prefix(1);
+    if (item == "all" || item == "none") {
+      for (size_t i = 0; i < std::size(kSourceNames); ++i) {
+        sources.Set(static_cast<Source>(i), on && item == "all");
+      }
+      continue;
+    }
+    const auto index = IndexOf(item, kSourceNames);
+    if (!index) return false;
+    const auto source = static_cast<Source>(*index);
+    sources.Set(source, on);
+    unavailable.Set(source, on && !kAvailableSources.Has(source));
+  }
+  settings.sources = sources;
+  settings.named_but_unavailable = unavailable & sources;
+  return true;
+}
+
+template <typename Target>
+bool ApplyNumber(Target& target, std::optional<uint64_t> value, uint64_t least,
+                 uint64_t most = UINT64_MAX) {
+  if (!value || *value < least || *value > most) return false;
+  target = *value;
+  return true;
+}
+
+// The words are in the order of the target's values.
+template <typename Target>
+bool ApplyChoice(Target& target, std::string_view value,
+                 std::initializer_list<std::string_view> words) {
+  const auto index = IndexOf(value, words);
+  if (index) target = static_cast<Target>(*index);
+  return index.has_value();
+}
+
+bool ApplyRanks(Settings& settings, std::string_view value) {
+  auto ranks = ParseRanks(value);
+  if (!ranks && Normalize(value) != "all") return false;
+  settings.ranks = std::move(ranks);
+  return true;
+}
+
+template <std::string Settings::* kMember>
+bool ApplyText(Settings& settings, std::string_view value) {
+  settings.*kMember = value;
+  return true;
+}
+
+using Value = std::string_view;
+constexpr SettingSpec kSettings[] = {
+    {"GPROF_OUTPUT", "Folder for the traces (default gprof-out)", "a folder",
+     ApplyText<&Settings::output>},
+    {"GPROF_TRACE", "Sources to record, such as cuda,nvtx; -cpu adjusts the default",
+     "a list of cuda, nvtx, cpu, python, mpi, osrt, torch, shapes, memory, all or none, each "
+     "with an optional + or -",
+     ApplySources},
+    {"GPROF_SAMPLE_HZ", "Samples per second of each thread's CPU time (default 1000)",
+     "a whole number from 1 to 20000",
+     [](Settings& s, Value v) { return ApplyNumber(s.sample_hz, ParseUnsigned(v), 1, 20000); }},
+    {"GPROF_DELAY", "Start recording after this long",
+     "a time such as 500ms, 30s, 2m or 1h, or seconds",
+     [](Settings& s, Value v) { return ApplyNumber(s.delay_ns, ParseDuration(v), 0); }},
+    {"GPROF_DURATION", "Record for this long",
+     "a time above zero, such as 500ms, 30s, 2m or 1h, or seconds",
+     [](Settings& s, Value v) { return ApplyNumber(s.duration_ns, ParseDuration(v), 1); }},
+    {"GPROF_ON_STOP", "After the duration: continue (default), or exit by SIGTERM",
+     "continue or exit",
+     [](Settings& s, Value v) { return ApplyChoice(s.exit_on_stop, v, {"continue", "exit"}); }},
+    {"GPROF_RANKS", "Ranks that record (default all)", "all, or a list such as 0,4-7", ApplyRanks},
+    {"GPROF_MAX_SIZE", "Stop when a process's trace reaches this size (default 4G)",
+     "a size of at least 4K, such as 500M or 4G",
+     [](Settings& s, Value v) { return ApplyNumber(s.max_size, ParseSize(v), 4096); }},
+    {"GPROF_RANK_FROM", "The variable that holds the rank (default: detected)", "a variable's name",
+     ApplyText<&Settings::rank_from>},
+    {"GPROF_RUN", "The run's id (default: the launcher's)", "any text", ApplyText<&Settings::run>},
+    {"GPROF_SPOOL", "Node-local folder for crash buffers that cannot sit beside the trace",
+     "a folder", ApplyText<&Settings::spool>},
+    {"GPROF_CUPTI", "The libcupti to load (default: searched for)", "a path",
+     ApplyText<&Settings::cupti>},
+    {"GPROF_CLOCK", "auto (default) may use the cycle counter; system only clock_gettime",
+     "auto or system",
+     [](Settings& s, Value v) { return ApplyChoice(s.system_clock, v, {"auto", "system"}); }},
+    {"GPROF_LOG", "Messages on stderr: quiet, warn (default) or debug", "quiet, warn or debug",
+     [](Settings& s, Value v) { return ApplyChoice(s.log, v, {"quiet", "warn", "debug"}); }},
+};
+
+// Keeps a message to one short line, whatever the environment holds.
+std::string Printable(std::string_view text) {
+  constexpr size_t kLongest = 80;
+  std::string result(text.substr(0, kLongest));
+  std::ranges::replace_if(result, [](unsigned char c) { return c < ' ' || c > '~'; }, '?');
+  return text.size() > kLongest ? result + "..." : result;
+}
+
+std::string DescribeUnknown(std::string_view variable) {
+  std::vector<std::string_view> names;
+  std::string list;
+  for (const SettingSpec& spec : kSettings) {
+    names.push_back(spec.variable.substr(kPrefix.size()));
+    list += (list.empty() ? "" : ", ") + std::string(spec.variable);
+  }
+  const std::string_view closest = ClosestWord(variable.substr(kPrefix.size()), names);
+  return Printable(variable) + " is not a setting" +
+         (closest.empty() ? "" : " (did you mean GPROF_" + std::string(closest) + "?)") +
+         "; the settings are " + list;
+}
+
+}  // namespace
+
+std::string Sources::ToString() const {
+  std::string text;
+  for (size_t i = 0; i < std::size(kSourceNames); ++i) {
+    if (!Has(static_cast<Source>(i))) continue;
+    if (!text.empty()) text += ',';
+    text += kSourceNames[i];
+  }
+  return text.empty() ? "none" : text;
+}
+
+std::string SettingSpec::Flag() const {
+  std::string flag = "--" + Normalize(variable.substr(kPrefix.size()));
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
+
+std::span<const SettingSpec> AllSettings() { return kSettings; }
+
+ParsedSettings ParseSettings(const char* const* environment) {
+  ParsedSettings parsed;
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    const std::string_view entry = *environment;
+    if (!entry.starts_with(kPrefix) || entry.starts_with(kInternalPrefix)) continue;
+    const std::string_view variable = entry.substr(0, entry.find('='));
+    const std::string_view value = entry.substr(std::min(entry.size(), variable.size() + 1));
+    const auto* spec = std::ranges::find(kSettings, variable, &SettingSpec::variable);
+    if (spec == std::end(kSettings)) {
+      parsed.problems.push_back(DescribeUnknown(variable));
+    } else if (!Trim(value).empty() && !spec->apply(parsed.settings, value)) {
+      parsed.problems.push_back(std::string(variable) + "=" + Printable(value) +
+                                " is not valid: expected " + std::string(spec->accepted));
+    }
+  }
+  // Shells reorder the environment, and a child must recognise the problems its parent reported.
+  std::ranges::sort(parsed.problems);
+  return parsed;
+}
+
+}  // namespace gpuprof
