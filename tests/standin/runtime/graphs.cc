@@ -1,0 +1,121 @@
+// Stream capture and graphs, whose handles and enumerations are the driver's.
+#include <utility>
+
+#include "tests/standin/runtime/runtime.h"
+
+namespace gpuprof::standin::api {
+
+using runtime::Check;
+
+void cudaStreamBeginCapture(const cudaStreamBeginCapture_v10000_params& p) {
+  Check(::cuStreamBeginCapture(p.stream, static_cast<CUstreamCaptureMode>(p.mode)));
+}
+
+void cudaStreamEndCapture(const cudaStreamEndCapture_v10000_params& p) {
+  Check(::cuStreamEndCapture(p.stream, p.pGraph));
+}
+
+void cudaStreamIsCapturing(const cudaStreamIsCapturing_v10000_params& p) {
+  CUstreamCaptureStatus status{};
+  Check(::cuStreamIsCapturing(p.stream, &status));
+  *p.pCaptureStatus = static_cast<cudaStreamCaptureStatus>(status);
+}
+
+void cudaStreamGetCaptureInfo(const cudaStreamGetCaptureInfo_v12030_params& p) {
+  CUstreamCaptureStatus status{};
+  Check(::cuStreamGetCaptureInfo(p.stream, &status, reinterpret_cast<cuuint64_t*>(p.id_out),
+                                 p.graph_out, p.dependencies_out, nullptr, p.numDependencies_out));
+  *p.captureStatus_out = static_cast<cudaStreamCaptureStatus>(status);
+}
+
+void cudaThreadExchangeStreamCaptureMode(
+    const cudaThreadExchangeStreamCaptureMode_v10010_params& p) {
+  thread_local cudaStreamCaptureMode mode = cudaStreamCaptureModeGlobal;
+  std::swap(mode, *p.mode);
+}
+
+void cudaGraphCreate(const cudaGraphCreate_v10000_params& p) {
+  Check(::cuGraphCreate(p.pGraph, p.flags));
+}
+
+void cudaGraphDestroy(const cudaGraphDestroy_v10000_params& p) { Check(::cuGraphDestroy(p.graph)); }
+
+void cudaGraphAddKernelNode(const cudaGraphAddKernelNode_v10000_params& p) {
+  const cudaKernelNodeParams& given = *p.pNodeParams;
+  const CUDA_KERNEL_NODE_PARAMS node{runtime::Kernel(given.func),
+                                     given.gridDim.x,
+                                     given.gridDim.y,
+                                     given.gridDim.z,
+                                     given.blockDim.x,
+                                     given.blockDim.y,
+                                     given.blockDim.z,
+                                     given.sharedMemBytes};
+  Check(::cuGraphAddKernelNode(p.pGraphNode, p.graph, p.pDependencies, p.numDependencies, &node));
+}
+
+void cudaGraphAddMemcpyNode(const cudaGraphAddMemcpyNode_v10000_params& p) {
+  const CUDA_MEMCPY3D copy = runtime::DriverCopy(*p.pCopyParams);
+  Check(::cuGraphAddMemcpyNode(p.pGraphNode, p.graph, p.pDependencies, p.numDependencies, &copy,
+                               nullptr));
+}
+
+void cudaGraphAddMemcpyNode1D(const cudaGraphAddMemcpyNode1D_v11010_params& p) {
+  const CUDA_MEMCPY3D copy =
+      runtime::DriverCopy(runtime::FlatCopy(p.dst, p.count, p.src, p.count, p.count, 1, p.kind));
+  Check(::cuGraphAddMemcpyNode(p.pGraphNode, p.graph, p.pDependencies, p.numDependencies, &copy,
+                               nullptr));
+}
+
+void cudaGraphAddMemsetNode(const cudaGraphAddMemsetNode_v10000_params& p) {
+  const cudaMemsetParams& given = *p.pMemsetParams;
+  const CUDA_MEMSET_NODE_PARAMS fill{runtime::Address(given.dst), given.pitch, given.value,
+                                     given.elementSize,           given.width, given.height};
+  Check(::cuGraphAddMemsetNode(p.pGraphNode, p.graph, p.pDependencies, p.numDependencies, &fill,
+                               nullptr));
+}
+
+void cudaGraphAddHostNode(const cudaGraphAddHostNode_v10000_params& p) {
+  const CUDA_HOST_NODE_PARAMS node{p.pNodeParams->fn, p.pNodeParams->userData};
+  Check(::cuGraphAddHostNode(p.pGraphNode, p.graph, p.pDependencies, p.numDependencies, &node));
+}
+
+void cudaGraphAddEmptyNode(const cudaGraphAddEmptyNode_v10000_params& p) {
+  Check(::cuGraphAddEmptyNode(p.pGraphNode, p.graph, p.pDependencies, p.numDependencies));
+}
+
+void cudaGraphAddDependencies(const cudaGraphAddDependencies_v12030_params& p) {
+  Check(::cuGraphAddDependencies(p.graph, p.from, p.to, nullptr, p.numDependencies));
+}
+
+void cudaGraphGetNodes(const cudaGraphGetNodes_v10000_params& p) {
+  Check(::cuGraphGetNodes(p.graph, p.nodes, p.numNodes));
+}
+
+void cudaGraphInstantiate(const cudaGraphInstantiate_v12000_params& p) {
+  Check(::cuGraphInstantiateWithFlags(p.pGraphExec, p.graph, p.flags));
+}
+
+void cudaGraphInstantiateWithFlags(const cudaGraphInstantiateWithFlags_v11040_params& p) {
+  Check(::cuGraphInstantiateWithFlags(p.pGraphExec, p.graph, p.flags));
+}
+
+CUresult cudaGraphExecUpdate(const cudaGraphExecUpdate_v10020_params& p) {
+  CUgraphExecUpdateResultInfo info{};
+  const CUresult result = ::cuGraphExecUpdate(p.hGraphExec, p.hGraph, &info);
+  *p.resultInfo = {static_cast<cudaGraphExecUpdateResult>(info.result)};
+  return result;
+}
+
+void cudaGraphExecDestroy(const cudaGraphExecDestroy_v10000_params& p) {
+  Check(::cuGraphExecDestroy(p.graphExec));
+}
+
+void cudaGraphUpload(const cudaGraphUpload_v10000_params& p) {
+  Check(::cuGraphUpload(p.graphExec, p.stream));
+}
+
+void cudaGraphLaunch(const cudaGraphLaunch_v10000_params& p) {
+  Check(::cuGraphLaunch(p.graphExec, p.stream));
+}
+
+}  // namespace gpuprof::standin::api
