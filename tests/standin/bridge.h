@@ -137,6 +137,7 @@ class Observer {
   virtual void Submitted(const Operation& operation) = 0;
   // Null for an id that this CUPTI does not know.
   virtual const char* CallbackName(Domain domain, uint32_t id) = 0;
+  virtual bool IsSubscribedTo(Domain domain, uint32_t id) = 0;
 
  protected:
   ~Observer() = default;

@@ -40,10 +40,6 @@ uint32_t IdCount(CUpti_CallbackDomain domain) {
   }
 }
 
-bool IsEnabled(CUpti_CallbackDomain domain, uint32_t id) {
-  return id < IdCount(domain) && subscriber.enabled[domain][id].load(std::memory_order_acquire);
-}
-
 void SetDomain(CUpti_CallbackDomain domain, bool enable) {
   for (uint32_t id = 1; id < IdCount(domain); ++id) subscriber.enabled[domain][id] = enable;
 }
@@ -70,6 +66,10 @@ CUptiResult Enable(const char* function, CUpti_SubscriberHandle handle, bool val
 }
 
 }  // namespace
+
+bool IsEnabled(CUpti_CallbackDomain domain, uint32_t id) {
+  return id < IdCount(domain) && subscriber.enabled[domain][id].load(std::memory_order_acquire);
+}
 
 void Notify(CallbackKind kind, CUpti_CallbackDomain domain, uint32_t id, void* data, size_t bytes) {
   if (!IsEnabled(domain, id)) return;

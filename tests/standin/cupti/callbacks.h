@@ -8,6 +8,8 @@
 
 namespace gpuprof::standin::cupti {
 
+bool IsEnabled(CUpti_CallbackDomain domain, uint32_t id);
+
 // Each does nothing unless the subscriber has enabled that callback.
 bool NotifyOfCall(Call& call, CUpti_ApiCallbackSite site);
 void Notify(CallbackKind kind, CUpti_CallbackDomain domain, uint32_t id, void* data, size_t bytes);

@@ -118,6 +118,10 @@ class CuptiObserver final : public Observer {
     return result == CUPTI_SUCCESS ? name : nullptr;
   }
 
+  bool IsSubscribedTo(Domain domain, uint32_t id) override {
+    return IsEnabled(static_cast<CUpti_CallbackDomain>(domain), id);
+  }
+
  private:
   std::atomic<uint64_t> operations_ = 0;
 };
