@@ -260,5 +260,11 @@ def test_abrupt_endings_leave_the_log(tmp_path, ending, status):
     assert len(only(parse(log.read_text()), "kernel")) == 3
 
 
+def test_descriptors_can_be_closed(tmp_path):
+    command = ["sh", "-c", f"exec {CHECKS}/script launch write launch write 5>written"]
+    run(command, cwd=tmp_path, LD_LIBRARY_PATH=STANDIN, STANDIN_CLOSE_FDS_AFTER=2)
+    assert (tmp_path / "written").read_text() == "written\n"
+
+
 def test_a_misspelt_setting_is_refused():
     assert "STANDIN_DROPS=1" in start("script", "launch", status=87, STANDIN_DROPS=1).stderr

@@ -2,6 +2,7 @@
 //   launch, slow   a kernel of that name     sync    cudaDeviceSynchronize
 //   flush          cudaProfilerStop          sleep   100 ms
 //   reset          cudaDeviceReset           step    CLOCK_REALTIME jumps an hour ahead
+//   write          a line to descriptor 5
 #include <cuda_profiler_api.h>
 #include <cuda_runtime.h>
 #include <sys/syscall.h>
@@ -32,6 +33,7 @@ int main(int count, char** words) {
     if (word == "flush") cudaProfilerStop();
     if (word == "reset") cudaDeviceReset();
     if (word == "sleep") usleep(100'000);
+    if (word == "write") dprintf(5, "written\n");
     if (word == "step") stepped_seconds += 3600;
     std::printf("{\"event\":\"did\",\"name\":\"%s\"}\n", words[i]);
     std::fflush(stdout);

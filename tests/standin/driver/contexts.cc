@@ -57,6 +57,13 @@ void Push(CUcontext context) {
   stack[depth++] = context;
 }
 
+CUcontext CreateAndPush(CUdevice device) {
+  const std::lock_guard lock(State().lifecycle);
+  CUcontext context = DeclareContext(State().next_id++, driver::Device(device).id);
+  Push(context);
+  return context;
+}
+
 void Synchronize(CUcontext context) {
   {
     const auto lock = driver::Lock();
@@ -134,11 +141,9 @@ void cuDevicePrimaryCtxGetState(const cuDevicePrimaryCtxGetState_params& p) {
   *p.flags = 0;
 }
 
-void cuCtxCreate_v4(const cuCtxCreate_v4_params& p) {
-  const std::lock_guard lock(State().lifecycle);
-  *p.pctx = DeclareContext(State().next_id++, driver::Device(p.dev).id);
-  Push(*p.pctx);
-}
+void cuCtxCreate_v2(const cuCtxCreate_v2_params& p) { *p.pctx = CreateAndPush(p.dev); }
+
+void cuCtxCreate_v4(const cuCtxCreate_v4_params& p) { *p.pctx = CreateAndPush(p.dev); }
 
 void cuCtxDestroy_v2(const cuCtxDestroy_v2_params& p) {
   const std::lock_guard lock(State().lifecycle);
