@@ -93,6 +93,9 @@ void Launches(cudaStream_t stream) {
   EXPECT(milliseconds >= 10);
   OK(cudaStreamQuery(stream));
 
+  cudaFuncAttributes attributes;
+  OK(cudaFuncGetAttributes(&attributes, tick));
+  EXPECT(attributes.ptxVersion * 10 == __CUDA_ARCH_LIST__);
   OK(cudaLaunchKernel(tick, 1, 1, nullptr));
   OK(cudaLaunchCooperativeKernel(tick, 1, 1, nullptr));
   const cudaLaunchConfig_t config{2, 32, 0, stream};

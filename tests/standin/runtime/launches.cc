@@ -52,7 +52,7 @@ void cudaFuncGetAttributes(const cudaFuncGetAttributes_v3020_params& p) {
   Check(::cuFuncGetAttribute(&p.attr->numRegs, CU_FUNC_ATTRIBUTE_NUM_REGS, Kernel(p.func)));
   Check(::cuFuncGetAttribute(&p.attr->maxThreadsPerBlock, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
                              Kernel(p.func)));
-  p.attr->ptxVersion = p.attr->binaryVersion = 80;
+  p.attr->ptxVersion = p.attr->binaryVersion = runtime::Architecture(Kernel(p.func));
 }
 
 void cudaFuncSetAttribute(const cudaFuncSetAttribute_v9000_params& p) {

@@ -1,4 +1,7 @@
 // The calls that nvcc's start-up code makes to name a program's kernels and variables.
+#include <fatbinary_section.h>
+
+#include <cstring>
 #include <mutex>
 #include <unordered_map>
 
@@ -10,6 +13,7 @@ namespace {
 struct Registry {
   std::mutex mutex;
   std::unordered_map<const void*, CUfunction> kernels;
+  std::unordered_map<CUfunction, int> architectures;
   std::unordered_map<const void*, Variable> variables;
 };
 
@@ -23,6 +27,15 @@ CUfunction KernelOrNull(const void* function) {
   const std::lock_guard lock(registry.mutex);
   const auto found = registry.kernels.find(function);
   return found != registry.kernels.end() ? found->second : nullptr;
+}
+
+// The architecture of the first image in a fat binary, such as 75. Its place is undocumented.
+int FirstArchitecture(const void* wrapper) {
+  constexpr size_t kOffset = 16 + 28;  // Past the container's header, and into the image's.
+  const auto* container = static_cast<const __fatBinC_Wrapper_t*>(wrapper)->data;
+  int32_t architecture = 0;
+  std::memcpy(&architecture, reinterpret_cast<const char*>(container) + kOffset, 4);
+  return architecture;
 }
 
 // Initial values are in the device image, which is not read, so variables start as zeros.
@@ -45,6 +58,11 @@ CUfunction Kernel(const void* function) {
   return kernel;
 }
 
+int Architecture(CUfunction kernel) {
+  const std::lock_guard lock(GetRegistry().mutex);
+  return GetRegistry().architectures.at(kernel);
+}
+
 const char* KernelNameOrNull(const void* function) { return KernelName(KernelOrNull(function)); }
 
 Variable FindVariable(const void* symbol) {
@@ -65,13 +83,14 @@ void __cudaUnregisterFatBinary(void** binary) { delete binary; }
 
 char __cudaInitModule(void** /*binary*/) { return 1; }
 
-void __cudaRegisterFunction(void** /*binary*/, const char* stub, char* /*device_function*/,
+void __cudaRegisterFunction(void** binary, const char* stub, char* /*device_function*/,
                             const char* name, int /*thread_limit*/, uint3*, uint3*, dim3*, dim3*,
                             int*) {
   CUfunction kernel = NewKernel(name);
   const std::lock_guard lock(GetRegistry().mutex);
   GetRegistry().kernels[stub] = kernel;
   GetRegistry().kernels[kernel] = kernel;
+  GetRegistry().architectures[kernel] = FirstArchitecture(*binary);
 }
 
 void __cudaRegisterVar(void** /*binary*/, char* symbol, char* /*device_address*/,

@@ -19,6 +19,8 @@ int Unsupported(const char* function);
 // The kernel behind a host stub or a cudaKernel_t. Throws Failure.
 CUfunction Kernel(const void* function);
 const char* KernelNameOrNull(const void* function);
+// One that the kernel was compiled for. CUB and Thrust refuse to launch on any other.
+int Architecture(CUfunction kernel);
 
 struct Variable {
   char* storage;
