@@ -5,6 +5,17 @@ target_link_libraries(trace_format PUBLIC ${ZSTD_STATIC})
 
 add_library(settings STATIC setting_values.cc settings.cc)
 
+add_library(collector STATIC
+  channel.cc clock.cc ledger.cc log.cc own_thread.cc process_info.cc recorder.cc spool.cc
+  trace_file.cc writer.cc)
+target_compile_definitions(collector PUBLIC GPUPROF_VERSION="${PROJECT_VERSION}")
+target_link_libraries(collector PUBLIC trace_format settings Threads::Threads)
+
+# Hidden symbols are reached without indirection, and unused ones are dropped from the library.
+foreach(target trace_format settings collector)
+  target_compile_options(${target} PRIVATE -fvisibility=hidden -ffunction-sections -fdata-sections)
+endforeach()
+
 # The generated classes are for offline code and tests, never for the preloaded library.
 find_package(Protobuf REQUIRED)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/format/trace.pb)

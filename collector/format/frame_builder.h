@@ -71,10 +71,4 @@ class FrameBuilder {
   std::array<uint64_t, kMaxFields> previous_fields_{};
 };
 
-// The published part of `text`.
-template <size_t kCapacity>
-std::string_view View(const FixedText<kCapacity>& text) {
-  return {text.bytes, std::min<size_t>(Load(text.size), kCapacity)};
-}
-
 }  // namespace gpuprof::format

@@ -13,8 +13,10 @@
 // read them too, and must treat all of it as untrusted.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "collector/format/clock_map.h"
 #include "collector/format/schema.h"
@@ -96,10 +98,18 @@ struct FixedText {
   char bytes[kCapacity];
 };
 
+// The published part of `text`.
+template <size_t kCapacity>
+std::string_view View(const FixedText<kCapacity>& text) {
+  return {text.bytes, std::min<size_t>(Load(text.size), kCapacity)};
+}
+
+using Notice = FixedText<2040>;
+
 // What belongs to the process as a whole. It only grows.
 struct Ledger {
   uint64_t losses[kMaxLossReasons];
-  FixedText<2040> notices[16];
+  Notice notices[16];
   uint64_t modules[(256 << 10) / 8];
 };
 

@@ -1,0 +1,70 @@
+// Include arch.h instead. Everything here is async-signal-safe.
+#pragma once
+
+#include <ucontext.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace gpuprof::arch {
+
+inline constexpr size_t kSmallestPage = 4096;
+inline constexpr size_t kLargestPage = 4096;
+
+// When the kernel keeps time with this source, it has found the counter steady across cores.
+inline constexpr std::string_view kCounterClockSource = "tsc";
+inline uint64_t ReadCounter() { return __builtin_ia32_rdtsc(); }
+
+// Returns -errno on failure. Unlike libc's wrappers it leaves errno alone, is no cancellation point
+// and cannot be interposed.
+inline long Syscall(long number, long a, long b, long c, long d, long e, long f) {
+  register long r10 asm("r10") = d;
+  register long r8 asm("r8") = e;
+  register long r9 asm("r9") = f;
+  asm volatile("syscall"
+               : "+a"(number)
+               : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+               : "rcx", "r11", "memory");
+  return number;
+}
+
+// Registers by DWARF number.
+inline constexpr int kFramePointer = 6;
+inline constexpr int kStackPointer = 7;
+inline constexpr int kProgramCounter = 16;
+
+inline uint64_t RegisterOf(const ucontext_t& context, int number) {
+  static constexpr int kSlots[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                   REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                   REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+  return context.uc_mcontext.gregs[kSlots[number]];
+}
+
+struct FrameRegisters {
+  uint64_t pc, sp, fp;
+};
+
+[[gnu::always_inline]] inline FrameRegisters CurrentRegisters() {
+  FrameRegisters registers;
+  asm volatile("mov %%rbp, %2; mov %%rsp, %1; lea 0(%%rip), %0"
+               : "=a"(registers.pc), "=c"(registers.sp), "=d"(registers.fp));
+  return registers;
+}
+
+// Calls function(argument) with the stack pointer at `top`, which is 16-byte aligned.
+[[gnu::naked, gnu::noinline]] inline void CallOnStack(void* /*argument*/,
+                                                      void (* /*function*/)(void*), void* /*top*/) {
+  asm("push %rbp\n"
+      ".cfi_def_cfa_offset 16\n"
+      ".cfi_offset %rbp, -16\n"
+      "mov %rsp, %rbp\n"
+      ".cfi_def_cfa_register %rbp\n"
+      "mov %rdx, %rsp\n"
+      "call *%rsi\n"
+      "leave\n"
+      ".cfi_def_cfa %rsp, 8\n"
+      "ret");
+}
+
+}  // namespace gpuprof::arch

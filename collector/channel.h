@@ -1,0 +1,123 @@
+// A ring with its dictionary: the way from one producer at a time to the writer.
+// format/spool_layout.h describes the memory, which is in the spool or else anonymous.
+#pragma once
+
+#include <atomic>
+
+#include "collector/dictionary.h"
+#include "collector/event.h"
+#include "collector/wakeup.h"
+
+namespace gpuprof {
+
+enum class ChannelUse : uint8_t {
+  kEvents,   // A thread's ranges and calls.
+  kGpu,      // The process's GPU operations.
+  kSamples,  // Written from a signal handler, so it never waits.
+};
+
+struct ChannelSize {
+  size_t ring_words;
+  size_t dictionary_words;
+  size_t Bytes() const { return format::ChannelBytes(ring_words, dictionary_words); }
+};
+
+// How producers and the writer get each other's attention.
+struct WriterLink {
+  Wakeup work;
+  std::atomic<bool> frame_wanted{false};
+  Wakeup progress;
+  std::atomic<bool> closed{false};  // No ring will be drained again.
+
+  void AskForFrame() {
+    if (!frame_wanted.exchange(true)) work.Notify();
+  }
+};
+
+class Channel {
+ public:
+  // How long a producer waits for room, once for each stall, before it starts to drop events.
+  static constexpr uint64_t kPatience = kSecond;
+
+  // `memory` is zeroed and of size.Bytes(). Returns null if out of memory. Async-signal-safe.
+  // Channels are never freed, and a forked child has none of its parent's.
+  static Channel* Create(void* memory, ChannelSize size, ChannelUse use, WriterLink& link);
+
+  // For the producer. Later events belong to thread `tid`.
+  void SetOwner(uint32_t tid) {
+    if (tid == owner_) return;
+    owner_ = tid;
+    checked_until_ = 0;
+  }
+
+  // For the producer. Records the event, or counts it as dropped and returns false. Takes no lock,
+  // and makes a system call only when the ring is half full.
+  [[gnu::always_inline]] bool Emit(const Event& event, uint64_t time) {
+    // A signal handler of the program's may have interrupted this very function.
+    if (emitting_.load(std::memory_order_relaxed)) [[unlikely]] {
+      CountLoss(LossReason());
+      return false;
+    }
+    emitting_.store(true, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    const size_t entry_bytes = event.name_.size() + event.attributes.Head().size() +
+                               event.attributes.Tail().size() + event.stack_.size();
+    const bool room =
+        (head_ < checked_until_ && dictionary_.HasRoom(entry_bytes)) || MakeRoom(entry_bytes, time);
+    if (room) Append(event, time);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    emitting_.store(false, std::memory_order_relaxed);
+    return room;
+  }
+
+  // For the writer.
+  format::ChannelHeader& Header() { return header_; }
+  void Release(uint64_t position) { tail_.store(position, std::memory_order_release); }
+  Channel* next = nullptr;  // In the recorder's list.
+
+ private:
+  Channel(format::ChannelHeader& header, std::span<Dictionary::Slot> index, ChannelUse use,
+          WriterLink& link);
+
+  void Put(uint64_t& position, uint64_t word) { ring_[position++ & ring_mask_] = word; }
+
+  [[gnu::always_inline]] void Append(const Event& event, uint64_t time) {
+    format::RecordHeader record{.kind = event.kind, .fields = event.fields_};
+    if (!event.name_.empty() || !event.attributes.Head().empty()) {
+      record.label =
+          dictionary_.Intern(event.name_, event.attributes.Head(), event.attributes.Tail());
+    }
+    uint64_t position = head_;
+    Put(position, std::bit_cast<uint64_t>(record));
+    Put(position, time);
+    if (!event.stack_.empty()) Put(position, dictionary_.Intern({}, event.stack_, {}));
+    for (unsigned rest = event.fields_ & ~Bit(Field::kStack); rest != 0; rest &= rest - 1) {
+      Put(position, event.values_[std::countr_zero(rest)]);
+    }
+    head_ = position;
+    format::Store(header_.head, position);
+  }
+
+  bool MakeRoom(size_t entry_bytes, uint64_t time);
+  bool AwaitTail(uint64_t position);
+  format::Loss LossReason() const;
+
+  // The producer's.
+  format::ChannelHeader& header_;
+  uint64_t* const ring_;
+  const uint64_t ring_mask_;
+  uint64_t head_ = 0;
+  uint64_t checked_until_ = 0;  // Any record may start before this position without more ado.
+  std::atomic<bool> emitting_{false};
+  Dictionary dictionary_;
+  uint64_t generation_start_ = 0;  // Records before this position refer to the other half.
+  uint32_t owner_ = 0, recorded_owner_ = 0;
+  uint64_t gap_ = 0;              // Events dropped since the last record.
+  uint64_t stalled_at_ = kNever;  // The tail that we last gave up waiting on.
+  const ChannelUse use_;
+  WriterLink& link_;
+
+  alignas(64) std::atomic<uint64_t> tail_{0};  // Everything before it is in the trace.
+};
+
+}  // namespace gpuprof

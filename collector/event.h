@@ -1,0 +1,109 @@
+// An event on its way to a channel. It lives on the hook's stack and owns nothing. trace.proto says
+// which fields and attributes go with each kind.
+#pragma once
+
+#include <cstring>
+#include <span>
+#include <string_view>
+
+#include "collector/format/framing.h"
+#include "collector/format/spool_layout.h"
+#include "collector/ledger.h"
+
+namespace gpuprof {
+
+using format::Field;
+using format::Kind;
+using format::LabelTag;
+
+// Cuts `text` to `limit` bytes, between UTF-8 characters, and counts that.
+inline std::string_view Shorten(std::string_view text, size_t limit = format::kMaxNameBytes) {
+  if (text.size() <= limit) [[likely]] {
+    return text;
+  }
+  CountLoss(format::Loss::kNamesTruncated);
+  size_t size = limit;
+  while (size > limit - 3 && (text[size] & 0xC0) == 0x80) --size;
+  return text.substr(0, size);
+}
+
+// A small message, encoded as its fields are added. Each may be added once. Unlike protozero it
+// neither allocates nor throws, so hooks and signal handlers can use it.
+template <typename Tag>
+class SmallMessage {
+ public:
+  static constexpr size_t kMaxShortText = 255;
+
+  template <typename Number>
+  void AddNumber(Tag tag, Number value) {
+    AddKey(tag, kVarint);
+    AddVarint(static_cast<uint64_t>(value));
+  }
+  void AddFixed32(Tag tag, uint32_t value) {
+    AddKey(tag, kFixed32);
+    AddBytes({reinterpret_cast<const char*>(&value), sizeof value});
+  }
+  // There is room for two of these.
+  void AddShortText(Tag tag, std::string_view text) {
+    text = text.substr(0, kMaxShortText);
+    AddKey(tag, kLengthPrefixed);
+    AddVarint(text.size());
+    AddBytes(text);
+  }
+  // Does not copy the text, so nothing may be added after it. At most kMaxNameBytes.
+  void EndWithText(Tag tag, std::string_view text) {
+    tail_ = text;
+    AddKey(tag, kLengthPrefixed);
+    AddVarint(tail_.size());
+  }
+
+  // The encoding is Head followed by Tail.
+  std::string_view Head() const { return {bytes_, size_}; }
+  std::string_view Tail() const { return tail_; }
+
+ private:
+  enum WireType : uint8_t { kVarint = 0, kLengthPrefixed = 2, kFixed32 = 5 };
+
+  void AddKey(Tag tag, WireType type) { AddVarint(static_cast<uint32_t>(tag) << 3 | type); }
+  void AddVarint(uint64_t value) {
+    for (; value >= 0x80; value >>= 7) bytes_[size_++] = static_cast<char>(value | 0x80);
+    bytes_[size_++] = static_cast<char>(value);
+  }
+  void AddBytes(std::string_view bytes) { size_ += bytes.copy(bytes_ + size_, bytes.size()); }
+
+  size_t size_ = 0;
+  std::string_view tail_;
+  char bytes_[1024];
+};
+
+// Label's fields besides its name.
+using Attributes = SmallMessage<LabelTag>;
+
+class Event {
+ public:
+  explicit Event(Kind event_kind) : kind(event_kind) {}
+
+  void SetName(std::string_view name) { name_ = Shorten(name); }
+  void Set(Field field, uint64_t value) {
+    fields_ |= format::Bit(field);
+    values_[static_cast<size_t>(field)] = value;
+  }
+  // Innermost first, and at most kMaxStackDepth.
+  void SetStack(std::span<const format::StackFrame> stack) {
+    stack_ = {reinterpret_cast<const char*>(stack.data()), stack.size_bytes()};
+    if (!stack.empty()) fields_ |= format::Bit(Field::kStack);
+  }
+
+  Kind kind;
+  Attributes attributes;
+
+ private:
+  friend class Channel;
+
+  uint16_t fields_ = 0;
+  std::string_view name_;
+  std::string_view stack_;
+  uint64_t values_[format::kMaxFields];
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,123 @@
+#include "collector/ledger.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstring>
+
+namespace gpuprof {
+namespace {
+
+using format::Load;
+using format::Store;
+using format::View;
+
+format::Ledger ledger;
+// Writers update `ledger`, then a counter, then look for the mirror; MirrorLedger sets the mirror,
+// then reads the counters. So one of the two copies each change.
+std::atomic<format::Ledger*> mirror;
+std::atomic<uint64_t> revision, notices_used, module_words_used;
+std::atomic<uint32_t> modules_by_hash[4096];
+
+// Several threads may mirror the same words at once. No word ever decreases, so the largest wins.
+void MirrorWords(const void* start, size_t bytes) {
+  format::Ledger* copy = mirror.load();
+  if (copy == nullptr) return;
+  const auto* from = static_cast<const uint64_t*>(start);
+  uint64_t* to =
+      reinterpret_cast<uint64_t*>(copy) + (from - reinterpret_cast<const uint64_t*>(&ledger));
+  for (size_t i = 0; i < (bytes + 7) / 8; ++i) {
+    const uint64_t value = Load(from[i]);
+    uint64_t seen = Load(to[i]);
+    while (seen < value && !std::atomic_ref(to[i]).compare_exchange_weak(seen, value)) {
+    }
+  }
+}
+
+void MirrorNotice(const Message& notice) {
+  const size_t size = Load(notice.size);
+  if (size == 0) return;
+  MirrorWords(notice.bytes, size);
+  MirrorWords(&notice.size, sizeof notice.size);
+}
+
+uint32_t AppendModule(std::string_view message) {
+  const size_t words = (message.size() + 7) / 8;
+  if (module_words_used + 1 + words > std::size(ledger.modules)) return 0;
+  const uint64_t reference = module_words_used.fetch_add(1 + words) + 1;
+  if (reference + words > std::size(ledger.modules)) return 0;
+  for (size_t i = 0; i < words; ++i) {
+    uint64_t word = 0;
+    message.copy(reinterpret_cast<char*>(&word), sizeof word, 8 * i);
+    Store(ledger.modules[reference + i], word);
+  }
+  const format::EntryHeader header{.size = static_cast<uint32_t>(message.size())};
+  std::atomic_ref(ledger.modules[reference - 1]).store(std::bit_cast<uint64_t>(header));
+  MirrorWords(&ledger.modules[reference - 1], 8 * (1 + words));
+  return reference;
+}
+
+}  // namespace
+
+void CountLoss(format::Loss reason, uint64_t count) {
+  if (count == 0) return;
+  uint64_t& total = ledger.losses[static_cast<size_t>(reason)];
+  std::atomic_ref(total).fetch_add(count);
+  ++revision;
+  MirrorWords(&total, sizeof total);
+}
+
+bool StoreNotice(Words words) {
+  const Message message = Join(words);
+  const auto same = [&](const Message& stored) { return View(stored) == View(message); };
+  if (std::ranges::any_of(ledger.notices, same)) return false;
+  const uint64_t index = notices_used++;
+  if (index >= std::size(ledger.notices)) return true;
+  Message& slot = ledger.notices[index];
+  std::memcpy(slot.bytes, message.bytes, message.size);
+  Store(slot.size, message.size);
+  ++revision;
+  MirrorNotice(slot);
+  return true;
+}
+
+void Notice(Words words) {
+  if (StoreNotice(words)) Warn(words);
+}
+
+uint32_t InternModule(std::string_view message) {
+  const uint64_t hash = XXH3_64bits(message.data(), message.size());
+  for (size_t probe = 0; probe < std::size(modules_by_hash); ++probe) {
+    auto& slot = modules_by_hash[(hash + probe) % std::size(modules_by_hash)];
+    const uint32_t reference = slot.load();
+    // Racing threads may add a module twice, which costs only room.
+    if (reference == 0) return slot = AppendModule(message);
+    const auto header = std::bit_cast<format::EntryHeader>(ledger.modules[reference - 1]);
+    const auto* bytes = reinterpret_cast<const char*>(&ledger.modules[reference]);
+    if (message == std::string_view(bytes, header.size)) return reference;
+  }
+  return 0;
+}
+
+const format::Ledger& TheLedger() { return ledger; }
+uint64_t LedgerRevision() { return revision; }
+
+void MirrorLedger(format::Ledger* copy) {
+  mirror = copy;
+  ++revision;
+  MirrorWords(ledger.losses, sizeof ledger.losses);
+  for (const Message& notice : ledger.notices) MirrorNotice(notice);
+  MirrorWords(ledger.modules, std::min(8 * module_words_used.load(), sizeof ledger.modules));
+}
+
+void ResetLedger() {
+  mirror = nullptr;
+  std::ranges::fill(ledger.losses, 0);
+  std::fill_n(ledger.notices, std::min(notices_used.exchange(0), std::size(ledger.notices)),
+              Message{});
+}
+
+}  // namespace gpuprof

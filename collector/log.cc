@@ -1,0 +1,91 @@
+#include "collector/log.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <clocale>
+#include <cstring>
+
+namespace gpuprof {
+namespace {
+
+LogLevel log_level = LogLevel::kQuiet;
+struct stat original_stderr;
+locale_t plain_locale;
+
+// A queue with one producer, the writer, and one consumer.
+constexpr uint64_t kRelaySlots = 8;
+Message relayed[kRelaySlots];
+std::atomic<uint64_t> relayed_count, printed_count;
+Wakeup* relay_wakeup;
+GPROF_THREAD_LOCAL bool thread_relays = false;
+
+void Print(const Message& line) {
+  struct stat now{};
+  if (Syscall(SYS_fstat, STDERR_FILENO, &now) != 0 || now.st_dev != original_stderr.st_dev ||
+      now.st_ino != original_stderr.st_ino) {
+    return;
+  }
+  // A closed pipe or a size limit must not kill the program, nor a terminal stop it.
+  const SignalBlock block(MaskOf(SIGPIPE) | MaskOf(SIGXFSZ) | MaskOf(SIGTTOU));
+  SignalMask already_pending = 0;
+  Syscall(SYS_rt_sigpending, &already_pending, sizeof already_pending);
+  const long result = Syscall(SYS_write, STDERR_FILENO, line.bytes, line.size);
+  if (result != -EPIPE && result != -EFBIG) return;
+  const SignalMask raised = MaskOf(result == -EPIPE ? SIGPIPE : SIGXFSZ) & ~already_pending;
+  const timespec no_wait{};
+  Syscall(SYS_rt_sigtimedwait, &raised, nullptr, &no_wait, sizeof raised);
+}
+
+void Append(Message& message, Words words) {
+  for (std::string_view word : words) {
+    message.size +=
+        word.copy(message.bytes + message.size, sizeof message.bytes - 1 - message.size);
+  }
+}
+
+void Log(LogLevel level, Words words) {
+  if (level > log_level) return;
+  Message line = Join({"gprof: "});
+  Append(line, words);
+  line.bytes[line.size++] = '\n';
+  if (!thread_relays) {
+    Print(line);
+  } else if (relayed_count - printed_count < kRelaySlots) {
+    relayed[relayed_count % kRelaySlots] = line;
+    ++relayed_count;
+    if (relay_wakeup != nullptr) relay_wakeup->Notify();
+  }
+}
+
+}  // namespace
+
+Message Join(Words words) {
+  Message message;
+  message.size = 0;
+  Append(message, words);
+  return message;
+}
+
+void StartLog(LogLevel level, Wakeup* relay) {
+  log_level = Syscall(SYS_fstat, STDERR_FILENO, &original_stderr) == 0 ? level : LogLevel::kQuiet;
+  relay_wakeup = relay;
+  plain_locale = newlocale(LC_ALL_MASK, "C", nullptr);
+}
+
+void Warn(Words words) { Log(LogLevel::kWarn, words); }
+void Debug(Words words) { Log(LogLevel::kDebug, words); }
+
+void RelayMessagesOfThisThread() { thread_relays = true; }
+bool HasRelayedMessages() { return printed_count != relayed_count; }
+void ForgetRelayedMessages() { printed_count = relayed_count.load(); }
+
+void PrintRelayedMessages() {
+  for (; HasRelayedMessages(); ++printed_count) Print(relayed[printed_count % kRelaySlots]);
+}
+
+std::string_view ErrorText(int error) {
+  return plain_locale != nullptr ? strerror_l(error, plain_locale) : std::strerror(error);
+}
+
+}  // namespace gpuprof

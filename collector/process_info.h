@@ -1,0 +1,36 @@
+// Who is recording: the content of the Process message.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace gpuprof {
+
+struct ProcessInfo {
+  std::string run;
+  bool run_is_shared = false;
+  uint32_t rank = 0;
+  uint32_t world_size = 0;
+  std::string host;
+  uint32_t pid = 0;
+  uint32_t parent_pid = 0;
+  std::vector<std::string> command;
+  uint64_t started_at = 0;
+  uint64_t window_start = 0;
+  int64_t wall_offset = 0;
+  std::string sources;
+  uint32_t sample_hz = 0;
+  std::string recorder;
+
+  // "rank0-host-123"
+  std::string FileStem() const;
+
+  // A command line beyond 16 KiB ends in "...".
+  std::string Encode(uint64_t token, const std::string& spool_path) const;
+};
+
+uint64_t RandomToken();
+std::string ToHex(uint64_t value);
+
+}  // namespace gpuprof

@@ -1,0 +1,193 @@
+#include "collector/recorder.h"
+
+#include "collector/clock.h"
+#include "collector/writer.h"
+
+namespace gpuprof {
+namespace {
+
+constexpr size_t kWordsPerKiB = 128;
+// The first few threads to emit are usually those that launch kernels, with thousands of stacks.
+constexpr unsigned kLargeChannels = 4;
+constexpr ChannelSize kLargeChannel{1024 * kWordsPerKiB, 4096 * kWordsPerKiB};
+constexpr ChannelSize kSmallChannel{256 * kWordsPerKiB, 256 * kWordsPerKiB};
+constexpr ChannelSize kGpuChannel{1024 * kWordsPerKiB, 2048 * kWordsPerKiB};
+constexpr ChannelSize kSampleChannel{64 * kWordsPerKiB, 256 * kWordsPerKiB};
+
+}  // namespace
+
+Recorder::Recorder(WriterOptions options, ProcessInfo process, Callbacks callbacks)
+    : options_(std::move(options)), process_(std::move(process)), callbacks_(callbacks) {
+  AddClockPair(first_pairs_);
+}
+
+Recorder::~Recorder() = default;
+
+void Recorder::Activate() {
+  if (!activated_.exchange(true)) StartThread();
+}
+
+void Recorder::StartThread() {
+  if (Closed()) return;
+  const int error =
+      thread_.Start("gprof-writer", [](void* self) { static_cast<Recorder*>(self)->Run(); }, this);
+  if (error != 0) Abandon({"recording stopped: cannot start a thread: ", ErrorText(error)});
+}
+
+void Recorder::Abandon(Words cause) {
+  if (Closed()) return;
+  if (writer_ != nullptr) {
+    writer_->Fail(cause);
+  } else {
+    Notice(cause);
+  }
+  Close();
+}
+
+void Recorder::Close() {
+  link_.closed = true;
+  link_.progress.Notify();
+  if (callbacks_.closed != nullptr) callbacks_.closed->Notify();
+}
+
+void Recorder::Run() {
+  if (UsePrivateDescriptors()) RelayMessagesOfThisThread();
+  try {
+    if (writer_ == nullptr) {
+      writer_ = std::make_unique<Writer>(options_, process_, first_pairs_, link_);
+      spool_ = writer_->SpoolHeader();
+      ProvideChannels();
+      writer_->TidySpoolFolder();
+    }
+    Serve();
+    writer_->ReleaseDescriptors();
+    if (writer_->Closed()) Close();
+  } catch (const std::bad_alloc&) {
+    Abandon({"recording stopped early: out of memory"});
+  }
+}
+
+void Recorder::Serve() {
+  const auto has_work = [&] {
+    return link_.frame_wanted || chores_wanted_ || suspended_ || finishing_ ||
+           flushes_asked_ != flushes_done_ ||
+           std::ranges::any_of(orders_, [](const Order& order) { return order.wanted.load(); });
+  };
+  uint64_t frame_due = SteadyNs() + kFrameInterval;
+  while (!writer_->Closed() && !suspended_) {
+    link_.work.WaitUntil(frame_due, has_work);
+    ProvideChannels();
+    const uint64_t flushes = flushes_asked_;
+    const bool finishing = finishing_;
+    const uint64_t now = SteadyNs();
+    if (link_.frame_wanted.exchange(false) || finishing || flushes != flushes_done_ ||
+        now >= frame_due) {
+      writer_->Drain(channels_, finishing ? std::optional(finale_) : std::nullopt);
+      frame_due = now + kFrameInterval;
+      if (flushes_done_.exchange(flushes) != flushes) link_.progress.Notify();
+    }
+    if (chores_wanted_.exchange(false) && !writer_->Closed()) callbacks_.chores();
+  }
+}
+
+void Recorder::ProvideChannels() {
+  stalled_ = false;
+  for (size_t i = 0; i < std::size(orders_); ++i) {
+    Order& order = orders_[i];
+    if (!order.wanted.exchange(false)) continue;
+    if (order.ready == nullptr && !writer_->Closed()) {
+      const auto use = static_cast<ChannelUse>(i);
+      Channel* channel = NewChannelOnWriter(use);
+      order.ready = channel != nullptr ? channel : NewMemoryChannel(use);
+    }
+    link_.progress.Notify();
+  }
+}
+
+Channel* Recorder::NewChannel(ChannelUse use) {
+  Activate();
+  Order& order = orders_[static_cast<size_t>(use)];
+  Channel* channel = nullptr;
+  const bool answered = link_.progress.WaitFor(stalled_ ? 0 : Channel::kPatience, [&] {
+    channel = order.ready.exchange(nullptr);
+    if (channel != nullptr || Closed()) return true;
+    if (!order.wanted.exchange(true)) link_.work.Notify();
+    return false;
+  });
+  if (answered) return channel;
+  stalled_ = true;
+  Notice(
+      {"the output folder is slow to respond; a kill would lose the last events of some threads"});
+  return NewMemoryChannel(use);
+}
+
+Channel* Recorder::NewChannelOnWriter(ChannelUse use) {
+  return Register(writer_->NewSpooledChannel(NextSize(use), use));
+}
+
+Channel* Recorder::NewMemoryChannel(ChannelUse use) {
+  const ChannelSize size = NextSize(use);
+  void* memory = MapMemory(size.Bytes());
+  return memory == nullptr ? nullptr : Register(Channel::Create(memory, size, use, link_));
+}
+
+ChannelSize Recorder::NextSize(ChannelUse use) {
+  if (use == ChannelUse::kSamples) return kSampleChannel;
+  if (use == ChannelUse::kGpu) return kGpuChannel;
+  return large_channels_++ < kLargeChannels ? kLargeChannel : kSmallChannel;
+}
+
+Channel* Recorder::Register(Channel* channel) {
+  if (channel == nullptr) return nullptr;
+  channel->next = channels_;
+  while (!channels_.compare_exchange_weak(channel->next, channel)) {
+  }
+  return channel;
+}
+
+void Recorder::AskForChores() {
+  if (!chores_wanted_.exchange(true)) link_.work.Notify();
+}
+
+void Recorder::Flush(uint64_t patience) {
+  if (!Active()) return;
+  const uint64_t ticket = ++flushes_asked_;
+  link_.work.Notify();
+  link_.progress.WaitFor(patience, [&] { return flushes_done_ >= ticket || Closed(); });
+}
+
+void Recorder::Finish(Finale finale, uint64_t patience) {
+  if (!finish_claimed_.exchange(true)) {
+    finale_ = finale;
+    finishing_ = true;
+    link_.work.Notify();
+  }
+  if (Active()) link_.progress.WaitFor(patience, [&] { return Closed(); });
+}
+
+void Recorder::SetExecuting(bool executing) {
+  using Header = format::SpoolHeader;
+  Header* spool = spool_;
+  if (spool == nullptr) return;
+  uint64_t expected = executing ? Header::kRecording : Header::kExecuting;
+  std::atomic_ref(spool->state)
+      .compare_exchange_strong(expected, executing ? Header::kExecuting : Header::kRecording);
+}
+
+bool Recorder::Suspend(uint64_t deadline) {
+  suspended_ = true;
+  link_.work.Notify();
+  return thread_.Join(deadline);
+}
+
+void Recorder::Resume() {
+  // A thread that outlasted Suspend's deadline has seen the request or soon will.
+  if (!thread_.Join(SteadyNs())) {
+    Notice({"recording stopped early: the output folder stalled during unshare or setns"});
+    return Close();
+  }
+  suspended_ = false;
+  if (Active()) StartThread();
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,189 @@
+#include "collector/writer.h"
+
+#include "collector/clock.h"
+#include "collector/format/spool_recovery.h"
+
+namespace gpuprof {
+namespace {
+
+using format::Load;
+using format::Store;
+
+constexpr uint64_t kHeartbeat = 5 * kSecond;
+constexpr uint64_t kSyncInterval = 5 * kSecond;
+constexpr uint32_t kFramesPerProcessMessage = 16;
+// Kept free under the size limit, besides the Process message, for the frame that says so.
+constexpr size_t kLastFrameBytes = 1024;
+
+template <size_t kCapacity>
+void Assign(format::FixedText<kCapacity>& target, std::string_view text) {
+  Store(target.size, text.copy(target.bytes, kCapacity));
+}
+
+}  // namespace
+
+Writer::Writer(const WriterOptions& options, const ProcessInfo& process,
+               const format::ClockMap& clock, WriterLink& link)
+    : options_(options), link_(link), clock_(clock) {
+  const auto give_up = [&](int error) {
+    Fail({"cannot write a trace in ", options.folder, ": ", ErrorText(error),
+          "; nothing is recorded. Set GPROF_OUTPUT to a writable folder with free space"});
+  };
+  if (const int error = trace_.Create(options.folder, process.FileStem())) {
+    give_up(error);
+    return;
+  }
+  const uint64_t token = RandomToken();
+  CreateSpool(process.FileStem(), token);
+  process_ = process.Encode(token, shared_spool_folder_.empty() ? "" : spool_.Path());
+  const std::string_view frame = BuildFrame(std::nullopt);
+  if (const int error = trace_.Append(format::EncodeFileHeader().append(frame))) {
+    trace_.Remove();
+    spool_.Remove();
+    give_up(error);
+    return;
+  }
+  AddClockPair(clock_);
+  Commit();
+  if (format::SpoolHeader* header = spool_.Header()) {
+    header->version = format::kSpoolVersion;
+    header->token = token;
+    if (const auto first = format::ParseFrameHeader(frame)) {
+      header->first_frame_checksum = first->payload_checksum;
+    }
+    header->alive_at = MonotonicNs();
+    Assign(header->trace_path, trace_.Path());
+    Assign(header->process, process_);
+    MirrorLedger(&header->ledger);
+    Store(header->magic, format::kSpoolMagic);
+  }
+  Debug({"recording to ", trace_.Path()});
+}
+
+void Writer::CreateSpool(const std::string& stem, uint64_t token) {
+  const std::string suffix(format::kSpoolSuffix);
+  if (trace_.SuitsSpool() && spool_.Create(trace_.Path() + suffix, 0666) == 0) return;
+  const std::string name =
+      "/" + std::string(format::kSharedSpoolPrefix) + stem + "-" + ToHex(token) + suffix;
+  int error = ENOENT;
+  for (const std::string& folder : options_.spool_folders) {
+    if (&folder == &options_.spool_folders.front()) MakeFolders(folder);
+    error = spool_.Create(folder + name, 0600);
+    if (error == 0) {
+      shared_spool_folder_ = folder;
+      return;
+    }
+  }
+  Notice(
+      {"cannot create a crash buffer: ", ErrorText(error),
+       "; a kill would lose the last 250 ms. Set GPROF_SPOOL to a local folder with free space"});
+}
+
+Channel* Writer::NewSpooledChannel(ChannelSize size, ChannelUse use) {
+  if (closed_ || spool_.Header() == nullptr) return nullptr;
+  void* memory = spool_.Grow(size.Bytes());
+  if (memory == nullptr) {
+    Notice({"cannot grow the crash buffer: ", ErrorText(errno),
+            "; a kill would lose the last 250 ms of some threads"});
+    return nullptr;
+  }
+  auto& header = *static_cast<format::ChannelHeader*>(memory);
+  header.ring_words = size.ring_words;
+  header.dictionary_words = size.dictionary_words;
+  spool_.Publish();
+  return Channel::Create(memory, size, use, link_);
+}
+
+void Writer::Drain(Channel* channels, std::optional<Finale> finale) {
+  if (closed_) return;
+  readings_.clear();
+  for (Channel* channel = channels; channel != nullptr; channel = channel->next) {
+    const format::ChannelHeader& header = channel->Header();
+    readings_.push_back({channel, header.cursors[frames_ % 2], Load(header.head)});
+  }
+  // After the heads, so that every event's time is interpolated.
+  AddClockPair(clock_);
+  if (spool_.Header() != nullptr) Store(spool_.Header()->alive_at, MonotonicNs());
+
+  for (Reading& reading : readings_) {
+    format::ChannelHeader& header = reading.channel->Header();
+    const format::ChannelView view{{header.Ring(), header.ring_words},
+                                   {header.Dictionary(), header.dictionary_words}};
+    while (!closed_ && reading.cursor.position != reading.head) {
+      if (!builder_.Add(view, reading.cursor, reading.head, clock_)) {
+        Fail({"recording stopped: something overwrote the profiler's buffers"});
+      } else if (builder_.Full()) {
+        WriteFrame(std::nullopt);
+      }
+    }
+  }
+  const bool due = !builder_.Empty() || finale || written_revision_ != LedgerRevision() ||
+                   SteadyNs() - written_at_ >= kHeartbeat;
+  if (due && !closed_) WriteFrame(finale);
+}
+
+std::string_view Writer::BuildFrame(std::optional<Finale> finale) {
+  const uint64_t revision = LedgerRevision();
+  const bool describe = frames_ < 2 || frames_ % kFramesPerProcessMessage == 0 || finale ||
+                        revision != written_revision_;
+  written_revision_ = revision;
+  wall_offset_ = WallOffset();
+  format::FrameFacts facts{.alive_at = finale ? finale->time : MonotonicNs(),
+                           .wall_offset = wall_offset_};
+  if (describe) facts.process = process_;
+  if (finale) facts.ending = finale->reason;
+  return framer_.Wrap(builder_.Finish(facts), frames_);
+}
+
+void Writer::WriteFrame(std::optional<Finale> finale) {
+  std::string_view frame = BuildFrame(finale);
+  if (trace_.Size() + frame.size() + process_.size() + kLastFrameBytes > options_.max_size) {
+    Notice({"recording stopped early: the trace reached GPROF_MAX_SIZE (",
+            std::to_string(options_.max_size),
+            " bytes). Raise it, or record less with GPROF_DURATION or GPROF_TRACE"});
+    // What did not fit is left out, so the trace ends where its last frame did.
+    finale = {format::Ending::kLimit, MonotonicNs() - (SteadyNs() - written_at_)};
+    frame = BuildFrame(finale);
+  }
+  if (const int error = trace_.Append(frame)) {
+    Fail({"recording stopped early: cannot write to ", trace_.Path(), ": ", ErrorText(error),
+          "; what was recorded until then is kept unless the file is gone"});
+    return;
+  }
+  Commit();
+  if (finale) {
+    if (spool_.Header() != nullptr) Store(spool_.Header()->state, format::SpoolHeader::kFinished);
+    spool_.Remove();
+    trace_.Close();
+    closed_ = true;
+  } else if (!trace_.SuitsSpool() && written_at_ - synced_at_ >= kSyncInterval) {
+    trace_.Sync();
+    synced_at_ = written_at_;
+  }
+}
+
+void Writer::Commit() {
+  const uint32_t spare = ++frames_ % 2;
+  written_at_ = SteadyNs();
+  if (frames_ == 1) synced_at_ = written_at_;
+  for (Reading& reading : readings_) reading.channel->Header().cursors[spare] = reading.cursor;
+  if (format::SpoolHeader* header = spool_.Header()) {
+    header->checkpoints[spare] = {trace_.Size(), wall_offset_, clock_};
+    Store(header->commits, frames_);
+  }
+  for (Reading& reading : readings_) reading.channel->Release(reading.cursor.position);
+  link_.progress.Notify();
+}
+
+void Writer::TidySpoolFolder() {
+  if (!shared_spool_folder_.empty()) format::FoldDeadSpools(shared_spool_folder_);
+}
+
+void Writer::Fail(Words cause) {
+  Notice(cause);
+  if (spool_.Header() != nullptr) Store(spool_.Header()->state, format::SpoolHeader::kFailed);
+  trace_.Close();
+  closed_ = true;
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,69 @@
+// Moves events from channels to the trace, keeping the spool in step. For the writer thread alone.
+// On any failure it leaves a notice and becomes Closed. Throws std::bad_alloc.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "collector/channel.h"
+#include "collector/format/frame_builder.h"
+#include "collector/format/framing.h"
+#include "collector/process_info.h"
+#include "collector/spool.h"
+#include "collector/trace_file.h"
+#include "collector/writer_options.h"
+
+namespace gpuprof {
+
+class Writer {
+ public:
+  // Creates the trace, with its first frame, and the spool. `clock` holds the pairs taken so far.
+  Writer(const WriterOptions& options, const ProcessInfo& process, const format::ClockMap& clock,
+         WriterLink& link);
+
+  // Null when the spool has no room, or there is none.
+  Channel* NewSpooledChannel(ChannelSize size, ChannelUse use);
+
+  // Writes what the list of channels holds, or else a heartbeat if one is due. With a finale, also
+  // ends the trace and removes the spool.
+  void Drain(Channel* channels, std::optional<Finale> finale);
+
+  // Folds in the spools that this user's dead processes left in the shared folder.
+  void TidySpoolFolder();
+
+  void Fail(Words cause);
+  void ReleaseDescriptors() { trace_.Close(); }
+
+  bool Closed() const { return closed_; }
+  format::SpoolHeader* SpoolHeader() const { return spool_.Header(); }
+
+ private:
+  struct Reading {
+    Channel* channel;
+    format::Cursor cursor;
+    uint64_t head;
+  };
+
+  void CreateSpool(const std::string& stem, uint64_t token);
+  std::string_view BuildFrame(std::optional<Finale> finale);
+  void WriteFrame(std::optional<Finale> finale);
+  void Commit();
+
+  const WriterOptions& options_;
+  WriterLink& link_;
+  TraceFile trace_;
+  Spool spool_;
+  std::string shared_spool_folder_;
+  std::string process_;
+  format::ClockMap clock_;
+  format::FrameBuilder builder_{TheLedger()};
+  format::Framer framer_;
+  std::vector<Reading> readings_;
+  int64_t wall_offset_ = 0;
+  uint32_t frames_ = 0;
+  uint64_t written_revision_ = 0;
+  uint64_t written_at_ = 0, synced_at_ = 0;  // In SteadyNs.
+  bool closed_ = false;
+};
+
+}  // namespace gpuprof
