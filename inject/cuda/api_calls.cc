@@ -1,0 +1,194 @@
+#include "inject/cuda/api_calls.h"
+
+#include "inject/process/threads.h"
+
+namespace gpuprof::cuda {
+namespace {
+
+using format::Role;
+
+constexpr CUpti_CallbackDomain kDomains[] = {CUPTI_CB_DOMAIN_RUNTIME_API,
+                                             CUPTI_CB_DOMAIN_DRIVER_API};
+
+struct OpenCall {
+  CUpti_CallbackId id;
+  uint32_t correlation;
+  uint8_t domain;
+  bool outermost;  // Not merely the way in which an enclosing call does its work.
+  bool recorded;
+};
+
+struct KnownStream {
+  CUcontext context;
+  CUstream stream;
+  uint32_t generation, id;
+  bool per_thread;
+};
+
+struct CallingThread {
+  OpenCall open[6];
+  unsigned depth;
+  CUcontext context;
+  KnownStream streams[4];
+  unsigned next_stream;
+};
+GPROF_THREAD_LOCAL CallingThread thread{};
+
+bool StartsGpuWork(Role role) {
+  return role == Role::kLaunch || role == Role::kGraphLaunch || role == Role::kCopy ||
+         role == Role::kSet;
+}
+
+}  // namespace
+
+ApiCalls::ApiCalls(const Cupti& cupti, LaunchLog& log, void (*flush)())
+    : cupti_(cupti), log_(log), flush_(flush) {
+  for (const CUpti_CallbackDomain domain : kDomains) {
+    for (CUpti_CallbackId id = 1; id < kMaxIds; ++id) {
+      const char* name = nullptr;
+      if (cupti.GetCallbackName(domain, id, &name) == CUPTI_SUCCESS && name != nullptr) {
+        TraitsOf(domain, id) = ClassifyCall(name);
+      }
+    }
+  }
+}
+
+CUptiResult ApiCalls::SetEnabled(bool enabled) {
+  CUptiResult error = CUPTI_SUCCESS;
+  bool any_worked = false;
+  // One by one, also to disable: cuptiEnableDomain turned off too much before 12.6.1.
+  for (const CUpti_CallbackDomain domain : kDomains) {
+    for (CUpti_CallbackId id = 1; id < kMaxIds; ++id) {
+      if (!TraitsOf(domain, id).traced) continue;
+      const CUptiResult result =
+          cupti_.EnableCallback(enabled ? 1 : 0, cupti_.subscriber, domain, id);
+      any_worked |= result == CUPTI_SUCCESS;
+      if (error == CUPTI_SUCCESS) error = result;
+    }
+  }
+  // CUPTI has names for some ids that it no longer supports.
+  return any_worked ? CUPTI_SUCCESS : error;
+}
+
+void ApiCalls::OnCallback(CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                          const CUpti_CallbackData& data) {
+  if (id >= kMaxIds) return;
+  if (data.context != nullptr) thread.context = data.context;
+  if (data.callbackSite == CUPTI_API_ENTER) {
+    Enter(domain, id, data);
+  } else {
+    Exit(domain, id, data);
+  }
+}
+
+void ApiCalls::Enter(CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                     const CUpti_CallbackData& data) {
+  if (thread.depth == std::size(thread.open)) return;
+  bool outermost = true;
+  if (thread.depth > 0) {
+    const OpenCall& enclosing = thread.open[thread.depth - 1];
+    const bool inside_runtime = thread.open[0].domain == CUPTI_CB_DOMAIN_RUNTIME_API;
+    outermost = enclosing.correlation != data.correlationId &&
+                !(inside_runtime && domain == CUPTI_CB_DOMAIN_DRIVER_API);
+  }
+  const bool recorded = outermost && Recording();
+  thread.open[thread.depth++] = {id, data.correlationId, static_cast<uint8_t>(domain), outermost,
+                                 recorded};
+  if (outermost && TraitsOf(domain, id).effect == CallTraits::kDestroysContext) flush_();
+  if (recorded) RecordBegin(domain, id, data);
+}
+
+void ApiCalls::RecordBegin(CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                           const CUpti_CallbackData& data) {
+  const CallTraits traits = TraitsOf(domain, id);
+  const uint64_t correlation = log_.Widen(data.correlationId);
+  Event event(Kind::kCallBegin);
+  if (data.functionName != nullptr) event.SetName(PlainCallName(data.functionName));
+  event.Set(Field::kId, correlation);
+  event.attributes.AddNumber(LabelTag::kApi, domain == CUPTI_CB_DOMAIN_RUNTIME_API
+                                                 ? format::Api::kCudaRuntime
+                                                 : format::Api::kCudaDriver);
+  StackBuffer buffer;
+  if (traits.role != Role::kOther) {
+    event.attributes.AddNumber(LabelTag::kRole, traits.role);
+    const Thread* slot = this_thread.slot;
+    event.SetStack(UnwindFromHere(slot != nullptr ? slot->stack : StackBounds{}, buffer));
+  }
+  if (StartsGpuWork(traits.role)) {
+    log_.NoteLaunch(correlation, Ticks());
+    // A capture spreads to other streams and threads unseen, so any capture counts.
+    if (captures_.load(std::memory_order_relaxed) > 0) {
+      event.attributes.AddNumber(LabelTag::kCaptured, 1);
+    }
+    const auto stream = StreamOfCall(domain, id, data.functionParams);
+    const auto stream_id = stream && data.context != nullptr
+                               ? StreamId(*stream, traits.per_thread_stream)
+                               : std::nullopt;
+    if (stream_id) event.attributes.AddNumber(LabelTag::kStream, *stream_id);
+  }
+  // For other calls symbolName is garbage, not null.
+  if (traits.role == Role::kLaunch && data.symbolName != nullptr) {
+    event.attributes.EndWithText(LabelTag::kKernel, Shorten(data.symbolName));
+  }
+  Record(event);
+}
+
+void ApiCalls::Exit(CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                    const CUpti_CallbackData& data) {
+  // The call that started CUDA has an exit but no entry.
+  unsigned depth = thread.depth;
+  while (depth > 0 &&
+         (thread.open[depth - 1].id != id || thread.open[depth - 1].domain != domain)) {
+    --depth;
+  }
+  if (depth == 0) return;
+  thread.depth = depth - 1;
+  const OpenCall call = thread.open[depth - 1];
+  if (!call.outermost) return;
+
+  const CallTraits traits = TraitsOf(domain, id);
+  const bool has_status = data.functionReturnValue != nullptr && traits.returns_status;
+  const uint32_t result = has_status ? *static_cast<const uint32_t*>(data.functionReturnValue) : 0;
+  if (call.recorded && Recording()) {
+    Event event(Kind::kCallEnd);
+    if (result != 0) event.Set(Field::kResult, result);
+    Record(event);
+    if (traits.role == Role::kLaunch && result == 0 && captures_ == 0) {
+      log_.NoteKernel(log_.Widen(call.correlation));
+    }
+  }
+
+  if (traits.effect == CallTraits::kBeginsCapture && result == 0) ++captures_;
+  // A capture ends even when ending it fails.
+  if (traits.effect == CallTraits::kEndsCapture && --captures_ < 0) ++captures_;
+  if (traits.effect == CallTraits::kDestroysStream ||
+      traits.effect == CallTraits::kDestroysContext) {
+    ++stream_generation_;
+  }
+  if (traits.effect == CallTraits::kDestroysContext) thread.context = nullptr;
+}
+
+std::optional<uint32_t> ApiCalls::StreamId(CUstream stream, bool per_thread) {
+  const uint32_t generation = stream_generation_.load(std::memory_order_relaxed);
+  for (const KnownStream& known : thread.streams) {
+    if (known.stream == stream && known.context == thread.context &&
+        known.generation == generation && known.per_thread == per_thread) {
+      return known.id;
+    }
+  }
+  // Only the default streams need a context, and the thread's last one may not be a named stream's.
+  const bool is_default =
+      stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+  if (is_default && thread.context == nullptr) return std::nullopt;
+  const ErrnoGuard errno_guard;
+  uint32_t id = 0;
+  if (cupti_.GetStreamIdEx(is_default ? thread.context : nullptr, stream, per_thread ? 1 : 0,
+                           &id) != CUPTI_SUCCESS) {
+    return std::nullopt;
+  }
+  thread.streams[thread.next_stream++ % std::size(thread.streams)] = {thread.context, stream,
+                                                                      generation, id, per_thread};
+  return id;
+}
+
+}  // namespace gpuprof::cuda

@@ -1,0 +1,17 @@
+// The `cuda` source. The driver loads us by CUDA_INJECTION64_PATH as it starts; until then, and in
+// a program without CUDA, nothing here runs.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "inject/process/sources.h"
+
+namespace gpuprof {
+
+extern const SourceHooks kCudaHooks;
+
+// The id that GPU records have for a stream handle, while CUDA is traced.
+std::optional<uint32_t> CudaStreamId(void* stream);
+
+}  // namespace gpuprof

@@ -1,0 +1,190 @@
+// The record types used here are those of CUPTI 12.0. Later versions only add fields at the end, so
+// records are never copied or stepped over by size.
+#include "inject/cuda/gpu_records.h"
+
+namespace gpuprof::cuda {
+namespace {
+
+using format::Direction;
+using format::Loss;
+using format::Memory;
+
+Direction DirectionOf(uint8_t kind) {
+  switch (kind) {
+    case CUPTI_ACTIVITY_MEMCPY_KIND_HTOD:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_HTOA:
+      return Direction::kHostToDevice;
+    case CUPTI_ACTIVITY_MEMCPY_KIND_DTOH:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_ATOH:
+      return Direction::kDeviceToHost;
+    case CUPTI_ACTIVITY_MEMCPY_KIND_DTOD:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_ATOA:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_ATOD:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_DTOA:
+      return Direction::kDeviceToDevice;
+    case CUPTI_ACTIVITY_MEMCPY_KIND_HTOH:
+      return Direction::kHostToHost;
+    case CUPTI_ACTIVITY_MEMCPY_KIND_PTOP:
+      return Direction::kPeerToPeer;
+    default:
+      return Direction::kUnknown;
+  }
+}
+
+Memory MemoryOf(uint16_t kind) {
+  switch (kind) {
+    case CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE:
+      return Memory::kPageable;
+    case CUPTI_ACTIVITY_MEMORY_KIND_PINNED:
+      return Memory::kPinned;
+    case CUPTI_ACTIVITY_MEMORY_KIND_DEVICE:
+    case CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC:
+      return Memory::kDevice;
+    case CUPTI_ACTIVITY_MEMORY_KIND_ARRAY:
+      return Memory::kArray;
+    case CUPTI_ACTIVITY_MEMORY_KIND_MANAGED:
+    case CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC:
+      return Memory::kManaged;
+    default:
+      return Memory::kUnknown;
+  }
+}
+
+template <typename Copy>
+void DescribeCopy(Event& event, const Copy& copy) {
+  event.attributes.AddNumber(LabelTag::kDirection, DirectionOf(copy.copyKind));
+  event.attributes.AddNumber(LabelTag::kSourceMemory, MemoryOf(copy.srcKind));
+  event.attributes.AddNumber(LabelTag::kTargetMemory, MemoryOf(copy.dstKind));
+  event.Set(Field::kBytes, copy.bytes);
+}
+
+void AddUnsigned(Event& event, LabelTag tag, uint32_t value) {
+  if (value != 0) event.attributes.AddNumber(tag, value);
+}
+
+}  // namespace
+
+void GpuRecords::ObserveClocks() {
+  const ClockOffset reading = CompareClocks(MonotonicNs, [&] {
+    uint64_t timestamp = 0;
+    cupti_.GetTimestamp(&timestamp);
+    return timestamp;
+  });
+  observed_at_ = reading.time;
+  // A larger step leaves no doubt about which side of it a timestamp is on.
+  if (const uint64_t step = gpu_clock_.Observe(reading); step > 100'000 && step < kSecond) {
+    StoreNotice(
+        {"the system clock was stepped by under a second; GPU operations that ran within "
+         "0.1 s of that moment may be off by the size of the step"});
+  }
+  AddClockPair(tick_clock_);
+}
+
+void GpuRecords::Read(BufferPool::Filled filled) {
+  CUpti_Activity* record = nullptr;
+  CUptiResult result = CUPTI_ERROR_MAX_LIMIT_REACHED;
+  while (filled.size > 0 && (result = cupti_.ActivityGetNextRecord(filled.buffer, filled.size,
+                                                                   &record)) == CUPTI_SUCCESS) {
+    ReadRecord(*record);
+  }
+  if (result != CUPTI_ERROR_MAX_LIMIT_REACHED) CountLoss(Loss::kGpuBuffersUnread);
+}
+
+void GpuRecords::ReadRecord(const CUpti_Activity& record) {
+  switch (record.kind) {
+    case CUPTI_ACTIVITY_KIND_KERNEL:
+    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+      return ReadKernel(reinterpret_cast<const CUpti_ActivityKernel9&>(record));
+    case CUPTI_ACTIVITY_KIND_MEMCPY:
+      return ReadCopy(reinterpret_cast<const CUpti_ActivityMemcpy5&>(record));
+    case CUPTI_ACTIVITY_KIND_MEMCPY2:
+      return ReadPeerCopy(reinterpret_cast<const CUpti_ActivityMemcpyPtoP4&>(record));
+    case CUPTI_ACTIVITY_KIND_MEMSET:
+      return ReadSet(reinterpret_cast<const CUpti_ActivityMemset4&>(record));
+    case CUPTI_ACTIVITY_KIND_DEVICE:
+      return ReadDevice(reinterpret_cast<const CUpti_ActivityDevice4&>(record));
+    default:
+      return;  // Another client of CUPTI's has enabled it.
+  }
+}
+
+template <typename Record>
+void GpuRecords::EmitOperation(Event& event, const Record& record) {
+  const uint64_t id = log_.Widen(record.correlationId);
+  highest_id_ = std::max(highest_id_, id);
+  Interval time{1, 0};
+  if (record.start != 0 && record.end != 0) {
+    const auto launch = log_.LaunchTicks(id);
+    const uint64_t earliest = launch ? tick_clock_.SegmentAt(*launch).ToNs(*launch) : 0;
+    time = gpu_clock_.Convert({record.start, record.end}, {earliest, observed_at_});
+  }
+  if (time.end < time.start) {
+    // Work that was launched outside the window is no loss.
+    const bool outside = window_start == kNever || (window_end != kNever && id > log_.LastLaunch());
+    if (!outside) CountLoss(Loss::kGpuUntimed);
+    return;
+  }
+  if (time.start < window_start || time.start > window_end) return;
+
+  AddUnsigned(event, LabelTag::kDevice, record.deviceId);
+  AddUnsigned(event, LabelTag::kContext, record.contextId);
+  event.attributes.AddNumber(LabelTag::kStream, record.streamId);
+  event.Set(Field::kId, id);
+  event.Set(Field::kDuration, time.end - time.start);
+  if (record.graphNodeId != 0) event.Set(Field::kGraphNode, record.graphNodeId);
+  channel_.Emit(event, time.start);
+}
+
+void GpuRecords::ReadKernel(const CUpti_ActivityKernel9& kernel) {
+  Event event(Kind::kKernel);
+  if (kernel.name != nullptr) event.SetName(kernel.name);
+  AddUnsigned(event, LabelTag::kGridX, kernel.gridX);
+  AddUnsigned(event, LabelTag::kGridY, kernel.gridY);
+  AddUnsigned(event, LabelTag::kGridZ, kernel.gridZ);
+  AddUnsigned(event, LabelTag::kBlockX, kernel.blockX);
+  AddUnsigned(event, LabelTag::kBlockY, kernel.blockY);
+  AddUnsigned(event, LabelTag::kBlockZ, kernel.blockZ);
+  AddUnsigned(event, LabelTag::kRegisters, kernel.registersPerThread);
+  AddUnsigned(event, LabelTag::kStaticSharedBytes, kernel.staticSharedMemory);
+  AddUnsigned(event, LabelTag::kDynamicSharedBytes, kernel.dynamicSharedMemory);
+  EmitOperation(event, kernel);
+}
+
+void GpuRecords::ReadCopy(const CUpti_ActivityMemcpy5& copy) {
+  Event event(Kind::kMemcpy);
+  DescribeCopy(event, copy);
+  constexpr uint32_t kCuda12_8 = 26;
+  if (cupti_.version >= kCuda12_8) {
+    const uint64_t count = reinterpret_cast<const CUpti_ActivityMemcpy6&>(copy).copyCount;
+    if (count > 1) event.Set(Field::kCount, count);
+  }
+  EmitOperation(event, copy);
+}
+
+void GpuRecords::ReadPeerCopy(const CUpti_ActivityMemcpyPtoP4& copy) {
+  Event event(Kind::kMemcpy);
+  DescribeCopy(event, copy);
+  AddUnsigned(event, LabelTag::kSourceDevice, copy.srcDeviceId);
+  AddUnsigned(event, LabelTag::kTargetDevice, copy.dstDeviceId);
+  EmitOperation(event, copy);
+}
+
+void GpuRecords::ReadSet(const CUpti_ActivityMemset4& set) {
+  Event event(Kind::kMemset);
+  event.attributes.AddNumber(LabelTag::kTargetMemory, MemoryOf(set.memoryKind));
+  event.Set(Field::kBytes, set.bytes);
+  EmitOperation(event, set);
+}
+
+void GpuRecords::ReadDevice(const CUpti_ActivityDevice4& device) {
+  Event event(Kind::kDevice);
+  if (device.name != nullptr) event.SetName(device.name);
+  event.attributes.AddNumber(LabelTag::kDevice, device.id);
+  event.attributes.AddNumber(LabelTag::kMemoryBytes, device.globalMemorySize);
+  AddUnsigned(event, LabelTag::kMultiprocessors, device.numMultiprocessors);
+  AddUnsigned(event, LabelTag::kComputeMajor, device.computeCapabilityMajor);
+  AddUnsigned(event, LabelTag::kComputeMinor, device.computeCapabilityMinor);
+  channel_.Emit(event, Ticks());
+}
+
+}  // namespace gpuprof::cuda

@@ -1,0 +1,49 @@
+// Turns CUPTI's activity records into events. One thread at a time, except for the window.
+#pragma once
+
+#include <atomic>
+
+#include "collector/channel.h"
+#include "inject/cuda/buffer_pool.h"
+#include "inject/cuda/cupti_library.h"
+#include "inject/cuda/gpu_clock.h"
+#include "inject/cuda/launch_log.h"
+
+namespace gpuprof::cuda {
+
+class GpuRecords {
+ public:
+  GpuRecords(const Cupti& cupti, LaunchLog& log, Channel& channel)
+      : cupti_(cupti), log_(log), channel_(channel) {}
+
+  // Call often, and after a buffer's delivery before reading it.
+  void ObserveClocks();
+  void Read(BufferPool::Filled filled);
+
+  // The highest correlation id in any record so far.
+  uint64_t HighestId() const { return highest_id_; }
+
+  // Operations that start outside it, in monotonic time, are left out.
+  std::atomic<uint64_t> window_start{0}, window_end{kNever};
+
+ private:
+  void ReadRecord(const CUpti_Activity& record);
+  void ReadKernel(const CUpti_ActivityKernel9& kernel);
+  void ReadCopy(const CUpti_ActivityMemcpy5& copy);
+  void ReadPeerCopy(const CUpti_ActivityMemcpyPtoP4& copy);
+  void ReadSet(const CUpti_ActivityMemset4& set);
+  void ReadDevice(const CUpti_ActivityDevice4& device);
+
+  template <typename Record>
+  void EmitOperation(Event& event, const Record& record);
+
+  const Cupti& cupti_;
+  LaunchLog& log_;
+  Channel& channel_;
+  GpuClock gpu_clock_;
+  format::ClockMap tick_clock_{};
+  uint64_t observed_at_ = 0;
+  uint64_t highest_id_ = 0;
+};
+
+}  // namespace gpuprof::cuda

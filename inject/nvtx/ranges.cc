@@ -1,0 +1,189 @@
+#include "inject/nvtx/ranges.h"
+
+#include <bit>
+
+#include "inject/process/threads.h"
+
+namespace gpuprof::nvtx {
+namespace {
+
+using format::PayloadType;
+
+// How many ranges a thread has open in each domain. Only return values depend on it.
+struct Depths {
+  int in_default;
+  int spare;  // For domains beyond the table.
+  struct {
+    uint64_t domain;
+    int depth;
+  } others[16];
+
+  int& Of(uint64_t domain) {
+    if (domain == 0) return in_default;
+    decltype(&others[0]) idle = nullptr;
+    for (auto& entry : others) {
+      if (entry.domain == domain) return entry.depth;
+      if (entry.depth == 0 && idle == nullptr) idle = &entry;
+    }
+    if (idle == nullptr) return spare;
+    idle->domain = domain;
+    return idle->depth;
+  }
+};
+GPROF_THREAD_LOCAL Depths depths{};
+
+int Leave(int& depth) { return depth > 0 ? --depth : -1; }
+
+// Threads take ids in blocks, so as not to share a counter.
+nvtxRangeId_t NewRangeId() {
+  constexpr uint64_t kBlock = 256;
+  static constinit std::atomic<uint64_t> next_block{1};
+  static GPROF_THREAD_LOCAL uint64_t next = 0;
+  if (next % kBlock == 0) next = kBlock * next_block++;
+  return next++;
+}
+
+// Moves a trailing `marker` and number from the name to a field, if that loses nothing.
+void TakeSuffix(std::string_view& name, std::string_view marker, Field field, Event& event) {
+  constexpr size_t kMaxDigits = 18;
+  const std::string_view digits = name.substr(name.find_last_not_of("0123456789") + 1);
+  const std::string_view stem = name.substr(0, name.size() - digits.size());
+  if (digits.empty() || digits.size() > kMaxDigits || !stem.ends_with(marker) ||
+      (digits[0] == '0' && digits.size() > 1)) {
+    return;
+  }
+  uint64_t value = 0;
+  for (char digit : digits) value = 10 * value + (digit - '0');
+  event.Set(field, value);
+  name = stem.substr(0, stem.size() - marker.size());
+}
+
+[[gnu::always_inline]] inline void RecordNamed(Event& event, std::string_view name) {
+  // PyTorch makes every name distinct in this way.
+  if (!name.empty() && name.back() >= '0' && name.back() <= '9') {
+    TakeSuffix(name, ", op_id = ", Field::kOpId, event);
+    TakeSuffix(name, ", seq = ", Field::kSeq, event);
+  }
+  event.SetName(name);
+  Record(event);
+}
+
+void AddDomain(Event& event, nvtxDomainHandle_t domain) {
+  if (KeyOf(domain) != 0) event.attributes.AddShortText(LabelTag::kDomain, NameOf(domain)->View());
+}
+
+void AddPayload(Event& event, const nvtxEventAttributes_t& given) {
+  const auto add = [&](PayloadType type, uint64_t bits) {
+    event.attributes.AddNumber(LabelTag::kPayloadType, type);
+    event.Set(Field::kPayload, bits);
+  };
+  switch (given.payloadType) {
+    case NVTX_PAYLOAD_TYPE_UNSIGNED_INT64:
+      return add(PayloadType::kUnsigned, given.payload.ullValue);
+    case NVTX_PAYLOAD_TYPE_UNSIGNED_INT32:
+      return add(PayloadType::kUnsigned, given.payload.uiValue);
+    case NVTX_PAYLOAD_TYPE_INT64:
+      return add(PayloadType::kSigned, given.payload.llValue);
+    case NVTX_PAYLOAD_TYPE_INT32:
+      return add(PayloadType::kSigned, given.payload.iValue);
+    case NVTX_PAYLOAD_TYPE_DOUBLE:
+      return add(PayloadType::kDouble, std::bit_cast<uint64_t>(given.payload.dValue));
+    case NVTX_PAYLOAD_TYPE_FLOAT:
+      return add(PayloadType::kDouble, std::bit_cast<uint64_t>(double{given.payload.fValue}));
+    default:
+      return;  // Extended payloads, such as NCCL's, are pointers rather than values.
+  }
+}
+
+void RecordWithAttributes(Event& event, nvtxDomainHandle_t domain,
+                          const nvtxEventAttributes_t* attributes) {
+  const nvtxEventAttributes_t given = ReadAttributes(attributes);
+  AddDomain(event, domain);
+  if (given.colorType == NVTX_COLOR_ARGB)
+    event.attributes.AddFixed32(LabelTag::kColor, given.color);
+  if (given.category != 0) {
+    event.attributes.AddNumber(LabelTag::kCategory, given.category);
+    const std::string_view name = CategoryName(domain, given.category);
+    if (!name.empty()) event.attributes.AddShortText(LabelTag::kCategoryName, name);
+  }
+  AddPayload(event, given);
+  WithMessage(given.messageType, given.message,
+              [&](std::string_view name) { RecordNamed(event, name); });
+}
+
+template <typename Char>
+[[gnu::always_inline]] inline int Push(const Char* name) {
+  if (Recording()) {
+    Event event(Kind::kRangePush);
+    RecordNamed(event, Text(name).View());
+  }
+  return depths.in_default++;
+}
+
+}  // namespace
+
+int PushEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes) {
+  if (Recording()) {
+    Event event(Kind::kRangePush);
+    RecordWithAttributes(event, domain, attributes);
+  }
+  return depths.Of(KeyOf(domain))++;
+}
+
+int PushA(const char* name) { return Push(name); }
+int PushW(const wchar_t* name) { return Push(name); }
+
+int Pop(nvtxDomainHandle_t domain) {
+  if (Recording()) {
+    Event event(Kind::kRangePop);
+    AddDomain(event, domain);
+    Record(event);
+  }
+  return Leave(depths.Of(KeyOf(domain)));
+}
+
+int PopDefault() {
+  if (Recording()) Record(Event(Kind::kRangePop));
+  return Leave(depths.in_default);
+}
+
+nvtxRangeId_t StartEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes) {
+  const nvtxRangeId_t id = NewRangeId();
+  if (Recording()) {
+    Event event(Kind::kRangeStart);
+    event.Set(Field::kId, id);
+    RecordWithAttributes(event, domain, attributes);
+  }
+  return id;
+}
+
+nvtxRangeId_t Start(std::string_view name) {
+  const nvtxRangeId_t id = NewRangeId();
+  if (Recording()) {
+    Event event(Kind::kRangeStart);
+    event.Set(Field::kId, id);
+    RecordNamed(event, name);
+  }
+  return id;
+}
+
+void End(nvtxRangeId_t id) {
+  if (!Recording()) return;
+  Event event(Kind::kRangeEnd);
+  event.Set(Field::kId, id);
+  Record(event);
+}
+
+void MarkEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes) {
+  if (!Recording()) return;
+  Event event(Kind::kMark);
+  RecordWithAttributes(event, domain, attributes);
+}
+
+void Mark(std::string_view name) {
+  if (!Recording()) return;
+  Event event(Kind::kMark);
+  RecordNamed(event, name);
+}
+
+}  // namespace gpuprof::nvtx

@@ -1,0 +1,184 @@
+// Hooks on the ways in which a process ends itself without running exit handlers. The spool would
+// survive them all; these add what CUPTI still holds, and say how the process ended.
+#include <alloca.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdarg>
+#include <cstdlib>
+
+#include "inject/hook.h"
+#include "inject/process/gate.h"
+#include "inject/process/session.h"
+#include "inject/sampler/sample_signal.h"
+
+GPROF_HIDES(_exit)
+GPROF_HIDES(abort)
+GPROF_HIDES(kill)
+GPROF_HIDES(killpg)
+GPROF_HIDES(raise)
+GPROF_HIDES(execve)
+GPROF_HIDES(execvpe)
+GPROF_HIDES(execv)
+GPROF_HIDES(execvp)
+GPROF_HIDES(fexecve)
+
+namespace gpuprof {
+namespace {
+
+constexpr uint64_t kFlushPatience = 200 * kMillisecond;
+
+// Also writes a frame, for readers that cannot reach the spool.
+void PrepareToDie() {
+  FlushBeforeDeath();
+  Recorder* recorder = SessionIsOurs() ? TheRecorder() : nullptr;
+  if (recorder != nullptr) recorder->Flush(kFlushPatience);
+}
+
+bool IsFatal(int signal) {
+  constexpr SignalMask kHarmless = MaskOf(SIGCHLD) | MaskOf(SIGCONT) | MaskOf(SIGURG) |
+                                   MaskOf(SIGWINCH) | MaskOf(SIGSTOP) | MaskOf(SIGTSTP) |
+                                   MaskOf(SIGTTIN) | MaskOf(SIGTTOU);
+  if (signal < 1 || signal > 64 || (MaskOf(signal) & kHarmless) != 0) return false;
+  const ErrnoGuard errno_guard;
+  struct sigaction action;
+  // A program that blocks the signal means to wait for it.
+  const bool blocked = (ChangeSignalMask(SIG_BLOCK, 0) & MaskOf(signal)) != 0;
+  return !blocked && sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_DFL;
+}
+
+// `target` is as for kill.
+void BeforeSignal(pid_t target, int signal) {
+  if (gate.pid == 0) return;
+  if ((target == gate.pid || target == 0 || target == -getpgrp()) && IsFatal(signal))
+    PrepareToDie();
+}
+
+// The spool stays, since exec may fail, and other threads run until it succeeds.
+template <typename Call>
+int Executing(const char* path, Call call) {
+  Recorder* recorder = SessionIsOurs() ? TheRecorder() : nullptr;
+  // Shells and Python try each folder of PATH in turn.
+  const bool hopeless = path != nullptr && recorder != nullptr &&
+                        Syscall(SYS_faccessat, AT_FDCWD, path, F_OK) == -ENOENT;
+  if (recorder != nullptr && !hopeless) PrepareToDie();
+  if (recorder != nullptr) recorder->SetExecuting(true);
+  const RevealedSignalMask mask;
+  const int result = call();
+  if (recorder != nullptr) recorder->SetExecuting(false);
+  return result;
+}
+
+// Calls `execute` with the arguments of execl and its kin as an array, and what follows them.
+template <typename Execute>
+int WithArgumentArray(const char* first, va_list rest, Execute execute) {
+  va_list counting;
+  va_copy(counting, rest);
+  size_t count = 1;
+  for (const char* word = first; word != nullptr; word = va_arg(counting, const char*)) ++count;
+  va_end(counting);
+  auto** arguments = static_cast<char**>(alloca(count * sizeof(char*)));
+  arguments[0] = const_cast<char*>(first);
+  for (size_t i = 1; i < count; ++i) arguments[i] = va_arg(rest, char*);
+  return execute(arguments, rest);
+}
+
+}  // namespace
+}  // namespace gpuprof
+
+using gpuprof::Executing;
+using gpuprof::WithArgumentArray;
+
+GPROF_EXPORT void _exit(int status) {
+  gpuprof::FinishBeforeExit();
+  Next__exit()(status);
+  __builtin_unreachable();
+}
+
+GPROF_EXPORT void _Exit(int status) noexcept { _exit(status); }
+
+GPROF_EXPORT void abort() noexcept {
+  gpuprof::PrepareToDie();
+  Next_abort()();
+  __builtin_unreachable();
+}
+
+GPROF_EXPORT int kill(pid_t target, int signal) noexcept {
+  gpuprof::BeforeSignal(target, signal);
+  return Next_kill()(target, signal);
+}
+
+GPROF_EXPORT int killpg(pid_t group, int signal) noexcept {
+  if (group >= 0) gpuprof::BeforeSignal(-group, signal);
+  return Next_killpg()(group, signal);
+}
+
+GPROF_EXPORT int raise(int signal) noexcept {
+  gpuprof::BeforeSignal(0, signal);
+  return Next_raise()(signal);
+}
+
+GPROF_EXPORT int execve(const char* path, char* const arguments[],
+                        char* const variables[]) noexcept {
+  return Executing(path, [&] { return Next_execve()(path, arguments, variables); });
+}
+
+GPROF_EXPORT int execv(const char* path, char* const arguments[]) noexcept {
+  return Executing(path, [&] { return Next_execv()(path, arguments); });
+}
+
+GPROF_EXPORT int execvpe(const char* file, char* const arguments[],
+                         char* const variables[]) noexcept {
+  return Executing(nullptr, [&] { return Next_execvpe()(file, arguments, variables); });
+}
+
+GPROF_EXPORT int execvp(const char* file, char* const arguments[]) noexcept {
+  return Executing(nullptr, [&] { return Next_execvp()(file, arguments); });
+}
+
+GPROF_EXPORT int fexecve(int descriptor, char* const arguments[],
+                         char* const variables[]) noexcept {
+  return Executing(nullptr, [&] { return Next_fexecve()(descriptor, arguments, variables); });
+}
+
+GPROF_EXPORT int execl(const char* path, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result =
+      WithArgumentArray(first, rest, [&](char** words, va_list) { return execv(path, words); });
+  va_end(rest);
+  return result;
+}
+
+GPROF_EXPORT int execlp(const char* file, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result =
+      WithArgumentArray(first, rest, [&](char** words, va_list) { return execvp(file, words); });
+  va_end(rest);
+  return result;
+}
+
+GPROF_EXPORT int execle(const char* path, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = WithArgumentArray(first, rest, [&](char** words, va_list after) {
+    return execve(path, words, va_arg(after, char**));
+  });
+  va_end(rest);
+  return result;
+}
+
+// A communicator is a pointer in Open MPI and an int in MPICH; either fits the register.
+GPROF_EXPORT int MPI_Abort(uintptr_t communicator, int status) {
+  gpuprof::PrepareToDie();
+  void* next = dlsym(RTLD_NEXT, "MPI_Abort");
+  // mpi4py loads libmpi where only its own module can see it.
+  Dl_info caller;
+  if (next == nullptr && dladdr(__builtin_return_address(0), &caller) != 0) {
+    void* module = dlopen(caller.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    if (module != nullptr) next = dlsym(module, "MPI_Abort");
+  }
+  if (next == nullptr) _exit(status);
+  return reinterpret_cast<int (*)(uintptr_t, int)>(next)(communicator, status);
+}

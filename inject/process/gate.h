@@ -1,0 +1,34 @@
+// Whether hooks record. Everything here is async-signal-safe.
+#pragma once
+
+#include <atomic>
+
+#include "collector/system.h"
+
+namespace gpuprof {
+
+// It fills a page that the kernel zeroes in every forked child, even one that bypasses libc's fork
+// handlers. A child therefore stays off its parent's rings, which it does not have.
+struct alignas(arch::kLargestPage) Gate {
+  enum State : uint8_t { kShut, kOpen, kExiting };
+  std::atomic<State> state;
+  std::atomic<pid_t> pid;  // Of the process that the session belongs to; 0 without one.
+};
+inline constinit Gate gate{};
+
+// A vfork child shares its parent's memory, and must change none of it.
+inline bool SessionIsOurs() { return gate.pid == ProcessId(); }
+
+// Holds up a thread that would otherwise complete calls after the trace has ended, for the moment
+// that the process has left to live.
+void WaitForExit();
+
+inline bool Recording() {
+  const Gate::State state = gate.state.load(std::memory_order_relaxed);
+  if (state == Gate::kExiting) [[unlikely]] {
+    WaitForExit();
+  }
+  return state == Gate::kOpen;
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,159 @@
+#include "inject/process/session.h"
+
+#include <cxxabi.h>
+#include <link.h>
+
+#include "collector/clock.h"
+#include "inject/hook.h"
+#include "inject/process/environment.h"
+#include "inject/process/gate.h"
+#include "inject/process/sources.h"
+#include "inject/process/threads.h"
+#include "inject/unwind/unwinder.h"
+
+GPROF_EXPORT const char* gprof_version() { return GPUPROF_VERSION; }
+
+namespace gpuprof {
+namespace {
+
+constexpr uint64_t kExitPatience = 4 * kSecond;
+
+constinit const Plan* plan = nullptr;
+constinit std::atomic<Recorder*> recorder{nullptr};
+constinit std::atomic<Supervisor*> supervisor{nullptr};
+constinit Wakeup attention;
+constinit std::atomic<uint64_t> exit_deadline{0};
+constinit pid_t parent_of_fork = 0;
+GPROF_THREAD_LOCAL bool is_exiting_thread = false;
+
+// Our path, unless we are not the first libgprof.so in front of libc. A child that drops LD_PRELOAD
+// still inherits the injection variables, and CUDA or NVTX then load us without our hooks.
+std::string PreloadedPath() {
+  Dl_info own{}, first{};
+  dladdr(&attention, &own);
+  void* program = dlopen(nullptr, RTLD_LAZY);
+  void* symbol = dlsym(program, "gprof_version");
+  dlclose(program);
+  if (symbol == nullptr || dladdr(symbol, &first) == 0 || first.dli_fbase != own.dli_fbase)
+    return "";
+  char absolute[PATH_MAX];
+  return realpath(own.dli_fname, absolute) != nullptr ? absolute : own.dli_fname;
+}
+
+void BeginImage() {
+  Window window = plan->window;
+  const uint64_t now = SteadyNs();
+  // What starts after the SIGTERM is most likely cleaning up.
+  if (now >= window.terminate_at) window.terminate_at = kNever;
+  const bool records = !plan->sources.Empty() && now < window.end;
+  if (!records && window.terminate_at == kNever) return;
+
+  if (records) {
+    for (const std::string& problem : plan->problems) StoreNotice({problem});
+    ProcessInfo process = plan->process;
+    process.pid = ProcessId();
+    process.parent_pid = parent_of_fork != 0 ? parent_of_fork : getppid();
+    process.started_at = MonotonicNs();
+    process.window_start = process.started_at + (std::max(window.start, now) - now);
+    process.wall_offset = WallOffset();
+    recorder =
+        new Recorder(plan->output, std::move(process),
+                     {.chores = [] { TellSources(&SourceHooks::chores); }, .closed = &attention});
+  }
+  gate.pid = ProcessId();
+  AdoptThisThread();
+  auto* created = new Supervisor(window, recorder, attention);
+  supervisor = created;
+  if (!created->Start()) recorder = nullptr;
+}
+
+// Runs inside libc's fork, where another allocator's locks may still be held.
+void ResetInChild() {
+  gate.state = Gate::kShut;
+  gate.pid = 0;
+  recorder = nullptr;
+  supervisor = nullptr;
+  is_exiting_thread = false;
+  OwnThread::ForgetAll();
+  ForgetRelayedMessages();
+  ResetLedger();
+  ResetUnwinderInChild();
+  ForgetOtherThreads();
+  TellSources(&SourceHooks::reset_in_child);
+}
+
+void Start() {
+  const ErrnoGuard errno_guard;
+  ResolveHooks();
+  const std::string library = PreloadedPath();
+  plan = library.empty() ? new Plan() : new Plan(MakePlan(library));
+  StartLog(plan->settings.log, &attention);
+  if (plan->problems_are_new) {
+    for (const std::string& problem : plan->problems) Warn({problem});
+  }
+
+  const bool records = !plan->sources.Empty() && SteadyNs() < plan->window.end;
+  if (records) {
+    ChooseClock(!plan->settings.system_clock);
+    StartUnwinder();
+  } else {
+    StopTrackingThreads();
+  }
+  for (const SourceEntry& entry : AllSources()) {
+    entry.hooks.start(records && plan->sources.Has(entry.source));
+  }
+  if (records || plan->window.terminate_at != kNever) {
+    Syscall(SYS_madvise, &gate, sizeof gate, MADV_WIPEONFORK);
+    pthread_atfork([] { parent_of_fork = ProcessId(); }, nullptr, ResetInChild);
+    // Registered before libc registers the libraries' destructors, and tied to no library, this
+    // runs after them all, and so sees the ranges that they emit.
+    abi::__cxa_atexit([](void*) { FinishBeforeExit(); }, nullptr, nullptr);
+    BeginImage();
+  }
+  dlerror();  // Our failed lookups are not the program's.
+}
+
+[[gnu::constructor]] void OnLoad() { EnsureStarted(); }
+
+}  // namespace
+
+void EnsureStarted() {
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, Start);
+}
+
+const Plan& ThePlan() { return *plan; }
+Recorder* TheRecorder() { return gate.pid != 0 ? recorder.load() : nullptr; }
+Supervisor* TheSupervisor() { return SessionIsOurs() ? supervisor.load() : nullptr; }
+
+void StartInChild() {
+  if (plan == nullptr || gate.pid != 0) return;
+  const ErrnoGuard errno_guard;
+  try {
+    BeginImage();
+  } catch (const std::bad_alloc&) {
+    Warn({"a forked child is not recorded: out of memory"});
+  }
+}
+
+void FlushBeforeDeath() {
+  if (SessionIsOurs()) TellSources(&SourceHooks::flush);
+}
+
+void FinishBeforeExit() {
+  Supervisor* current = TheSupervisor();
+  if (current == nullptr) return;
+  is_exiting_thread = true;
+  FlushBeforeDeath();
+  exit_deadline = SteadyNs() + kExitPatience;
+  current->FinishForExit(exit_deadline);
+  // What is left of exit takes no time, unless it needs one of the threads that we hold up.
+  exit_deadline = SteadyNs() + 500 * kMillisecond;
+}
+
+void WaitForExit() {
+  if (is_exiting_thread || OwnThread::IsCurrent()) return;
+  while (SteadyNs() < exit_deadline) Pause(10 * kMillisecond);
+}
+
+}  // namespace gpuprof

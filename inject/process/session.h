@@ -1,0 +1,29 @@
+// The library's life in one process: start-up, fork and exit.
+#pragma once
+
+#include "collector/recorder.h"
+#include "inject/process/plan.h"
+#include "inject/process/supervisor.h"
+
+namespace gpuprof {
+
+// Runs in our constructor, or before it if another library's constructor uses NVTX or CUDA. So
+// nothing in this library may need a dynamic initialiser.
+void EnsureStarted();
+
+// After EnsureStarted. Never changes.
+const Plan& ThePlan();
+
+// Null where there is nothing to do: before start-up, in a launcher, after the window has passed,
+// and in a forked child until StartInChild. Async-signal-safe.
+Recorder* TheRecorder();
+Supervisor* TheSupervisor();
+
+// After libc's fork has returned, when it is safe to allocate and to start a thread.
+void StartInChild();
+
+// Both async-signal-safe, and nothing in a vfork child.
+void FlushBeforeDeath();  // Gets into the spool what sources still hold.
+void FinishBeforeExit();  // Ends the trace.
+
+}  // namespace gpuprof

@@ -1,0 +1,47 @@
+// The event sources, and the moments of a process's life that they can take part in.
+#pragma once
+
+#include <span>
+
+#include "collector/format/schema.h"
+#include "collector/settings.h"
+
+namespace gpuprof {
+
+struct Thread;
+
+// Any of these may be null.
+struct SourceHooks {
+  // Once for each exec, before the program's main. `enabled` is false if this source will not
+  // record.
+  void (*start)(bool enabled) = nullptr;
+  // The recording window opens, also in a forked child. On any thread.
+  void (*open)() = nullptr;
+  // Recording ends for good. On the supervisor, and within 500 ms.
+  void (*stop)(format::Ending reason) = nullptr;
+  // The process is about to die or exec. Async-signal-safe, and within 200 ms.
+  void (*flush)() = nullptr;
+  // In a forked child, where other threads are gone and may have held locks. Must not allocate.
+  void (*reset_in_child)() = nullptr;
+  // On the writer thread, after Recorder::AskForChores.
+  void (*chores)() = nullptr;
+  // On the thread itself.
+  void (*thread_begins)(Thread& thread) = nullptr;
+  void (*thread_ends)(Thread& thread) = nullptr;
+};
+
+struct SourceEntry {
+  Source source;
+  const SourceHooks& hooks;
+};
+std::span<const SourceEntry> AllSources();
+
+// Calls one hook of every source that has it.
+template <typename Hook, typename... Arguments>
+void TellSources(Hook SourceHooks::* hook, Arguments&&... arguments) {
+  for (const SourceEntry& entry : AllSources()) {
+    if (entry.hooks.*hook != nullptr) (entry.hooks.*hook)(arguments...);
+  }
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,83 @@
+// The program's threads, and the way from each to the trace.
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+
+#include "collector/channel.h"
+#include "collector/clock.h"
+#include "inject/process/gate.h"
+#include "inject/sampler/thread_sampling.h"
+#include "inject/unwind/unwinder.h"
+
+namespace gpuprof {
+
+// Reused, with its channels, when its thread has ended; never freed.
+struct Thread {
+  std::atomic<bool> in_use{true};
+  std::atomic<pid_t> tid{0};  // 0 unless a thread is running in this slot.
+  std::atomic<pthread_t> handle{0};
+  Thread* next = nullptr;
+
+  // From the creating thread.
+  void* routine = nullptr;
+  void* argument = nullptr;
+  size_t stack_bytes = 0;  // 0 when unknown.
+
+  StackBounds stack;
+  Channel* events = nullptr;
+  ThreadSampling sampling;
+};
+
+struct ThisThread {
+  Thread* slot;
+  Channel* events;   // Null until the thread's first event.
+  bool unavailable;  // It has ended, or is in the middle of getting a channel.
+};
+inline GPROF_THREAD_LOCAL ThisThread this_thread{};
+
+// A slot for a thread that is about to be created, or null if it is not to be tracked. It is given
+// back by ReleaseThread, or when the thread that calls EnterThread with it ends.
+Thread* ReserveThread();
+void ReleaseThread(Thread& thread);
+void EnterThread(Thread& thread);
+
+// For the main thread, and for threads that were not started through our hooks.
+void AdoptThisThread();
+
+// The list of all slots, in use or not. Safe to walk at any time.
+Thread* FirstThread();
+int LiveThreadCount();
+
+void StopTrackingThreads();
+void ForgetOtherThreads();  // After fork.
+
+// The kernel's name for the calling thread. Async-signal-safe.
+struct ThreadName {
+  char text[16] = {};
+  static ThreadName Current();
+  bool operator==(const ThreadName&) const = default;
+  void EmitTo(Channel& channel) const;
+};
+
+// Null, with the loss counted, if the thread cannot have one.
+Channel* OpenEventChannel();
+
+// Records an event of the calling thread, timed now. The first one creates the trace. Callers check
+// Recording first, except for names, which matter even if they are given before the window opens.
+[[gnu::always_inline]] inline void Record(const Event& event) {
+  Channel* channel = this_thread.events;
+  if (channel == nullptr) [[unlikely]] {
+    channel = OpenEventChannel();
+    if (channel == nullptr) return;
+  }
+  channel->Emit(event, Ticks());
+  // If the trace ended meanwhile, the event may not be in it, and so the call must not return.
+  Recording();
+}
+
+// Records a name that the program gave to something, unless recording is over.
+void RecordName(const Event& event);
+
+}  // namespace gpuprof

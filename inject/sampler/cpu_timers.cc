@@ -1,0 +1,61 @@
+#include "inject/sampler/cpu_timers.h"
+
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sys/auxv.h>
+
+#include "collector/format/file.h"
+#include "collector/system.h"
+#include "inject/sampler/sample_signal.h"
+
+namespace gpuprof {
+namespace {
+
+// The kernel's encoding, as in pthread_getcpuclockid, which needs a pthread_t that is still valid.
+clockid_t CpuClockOf(pid_t tid) {
+  return static_cast<clockid_t>(~static_cast<unsigned>(tid) << 3 | 6);
+}
+
+}  // namespace
+
+uint64_t ThreadCpuNs(pid_t tid) { return KernelClockNs(CpuClockOf(tid)); }
+
+int StartCpuTimer(pid_t tid, uint64_t period_ns) {
+  sigevent event{};
+  event.sigev_notify = SIGEV_THREAD_ID;
+  event.sigev_signo = kSampleSignal;
+  event.sigev_value.sival_int = kTimerCookie;
+  event._sigev_un._tid = tid;
+  int timer = 0;
+  if (const long error = Syscall(SYS_timer_create, CpuClockOf(tid), &event, &timer)) return error;
+  const itimerspec periods{ToTimespec(period_ns), ToTimespec(period_ns)};
+  Syscall(SYS_timer_settime, timer, 0, &periods, nullptr);
+  return timer;
+}
+
+void StopCpuTimer(int timer) { Syscall(SYS_timer_delete, timer); }
+
+void* StartPerfClock(pid_t tid, uint64_t period_ns) {
+  perf_event_attr attributes{};
+  attributes.size = sizeof attributes;
+  attributes.type = PERF_TYPE_SOFTWARE;
+  attributes.config = PERF_COUNT_SW_TASK_CLOCK;
+  attributes.sample_period = period_ns;
+  attributes.exclude_kernel = 1;
+  attributes.exclude_hv = 1;
+  const format::File event(
+      syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC));
+  const f_owner_ex owner{F_OWNER_TID, tid};
+  if (!event || fcntl(event.Get(), F_SETOWN_EX, &owner) != 0 ||
+      fcntl(event.Get(), F_SETSIG, kSampleSignal) != 0 ||
+      fcntl(event.Get(), F_SETFL, O_ASYNC) != 0) {
+    return nullptr;
+  }
+  // The mapping keeps the event alive without a descriptor. Neither fork nor exec inherits it.
+  void* page = mmap(nullptr, getauxval(AT_PAGESZ), PROT_READ, MAP_SHARED, event.Get(), 0);
+  return page == MAP_FAILED ? nullptr : page;
+}
+
+void StopPerfClock(void* page) { Syscall(SYS_munmap, page, getauxval(AT_PAGESZ)); }
+
+}  // namespace gpuprof

@@ -1,0 +1,23 @@
+// The two ways to have the kernel signal a thread for every period of its CPU time.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+
+namespace gpuprof {
+
+// 0 if the thread has ended. Async-signal-safe.
+uint64_t ThreadCpuNs(pid_t tid);
+
+// Cheap to make and always allowed, but it fires at most once a kernel tick. Returns its id or
+// -errno. Both async-signal-safe.
+int StartCpuTimer(pid_t tid, uint64_t period_ns);
+void StopCpuTimer(int timer);
+
+// Keeps its period, and fires only in user code, so it never interrupts a system call. Starting one
+// takes a descriptor for a moment, and may block for milliseconds. Returns null with errno set.
+void* StartPerfClock(pid_t tid, uint64_t period_ns);
+void StopPerfClock(void* page);  // Async-signal-safe.
+
+}  // namespace gpuprof

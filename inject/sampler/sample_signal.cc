@@ -1,0 +1,260 @@
+// Compiled without exception support: the program's handlers may unwind through these frames.
+#include "inject/sampler/sample_signal.h"
+
+#include <cstring>
+
+#include "collector/system.h"
+#include "inject/hook.h"
+#include "inject/process/gate.h"
+
+extern "C" sighandler_t __sysv_signal(int, sighandler_t) noexcept;
+
+GPROF_HIDES(sigaction)
+GPROF_HIDES(signal)
+GPROF_HIDES(__sysv_signal)
+GPROF_HIDES(pthread_sigmask)
+
+namespace gpuprof {
+namespace {
+
+constexpr SignalMask kSampleMask = MaskOf(kSampleSignal);
+// Handlers of the program's that ask for an alternate stack, and have none, run on ours too.
+constexpr size_t kSignalStackBytes = 256 << 10;
+
+constinit SignalBorrower borrower{};
+constinit std::atomic<bool> handler_installed{false};
+// True from the first instruction, since threads may start before our constructor.
+constinit std::atomic<bool> borrowing{true};
+constinit struct sigaction program_action{};
+
+// The program has blocked the signal in this thread, and we have not.
+GPROF_THREAD_LOCAL bool block_is_hidden = false;
+GPROF_THREAD_LOCAL char* signal_stack = nullptr;
+
+bool IsHandler(const struct sigaction& action) {
+  return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+}
+
+void Reclaim() {
+  if (borrowing.exchange(false)) borrower.on_reclaimed();
+}
+
+void TakeSample(const ucontext_t& context, bool from_perf) {
+  struct Call {
+    const ucontext_t& context;
+    bool from_perf;
+  } call{context, from_perf};
+  const auto run = [](void* argument) {
+    const auto& [interrupted, perf] = *static_cast<Call*>(argument);
+    borrower.on_sample(interrupted, perf);
+  };
+  const auto offset =
+      reinterpret_cast<uintptr_t>(&call) - reinterpret_cast<uintptr_t>(signal_stack);
+  if (offset < kSignalStackBytes) {
+    run(&call);
+  } else {
+    // We are on the program's alternate stack, which may have room for little more than the kernel.
+    arch::CallOnStack(&call, run, signal_stack + kSignalStackBytes);
+  }
+}
+
+// Makes the hidden block real, and sends the signal again for it to wait or find another thread.
+void PassOn(siginfo_t* info, ucontext_t& context) {
+  Reclaim();
+  block_is_hidden = false;
+  sigaddset(&context.uc_sigmask, kSampleSignal);
+  ChangeSignalMask(SIG_BLOCK, kSampleMask);
+  if (info->si_code == SI_TKILL) {
+    Syscall(SYS_rt_tgsigqueueinfo, ProcessId(), ThreadId(), kSampleSignal, info);
+  } else if (Syscall(SYS_rt_sigqueueinfo, ThreadId(), kSampleSignal, info) != 0) {
+    Syscall(SYS_kill, ProcessId(), kSampleSignal);
+  }
+}
+
+void OnSignal(int signal, siginfo_t* info, void* raw_context) {
+  auto& context = *static_cast<ucontext_t*>(raw_context);
+  // A socket's urgent data comes as SI_KERNEL, so POLL_IN is a perf event's.
+  const bool from_perf = info->si_code == POLL_IN;
+  if (from_perf || (info->si_code == SI_TIMER && info->si_value.sival_int == kTimerCookie)) {
+    if (borrowing && signal_stack != nullptr) TakeSample(context, from_perf);
+    return;
+  }
+  if (block_is_hidden) return PassOn(info, context);
+  const struct sigaction action = program_action;
+  if (!IsHandler(action)) return;
+  if ((action.sa_flags & SA_RESETHAND) != 0) program_action.sa_handler = SIG_DFL;
+  if ((action.sa_flags & SA_SIGINFO) != 0) {
+    action.sa_sigaction(signal, info, raw_context);
+  } else {
+    action.sa_handler(signal);
+  }
+}
+
+// Ours stays in front of the program's, with its flags and mask, to honour hidden blocks.
+int InstallHandler(struct sigaction* previous) {
+  struct sigaction action = program_action;
+  if (!IsHandler(action)) {
+    action.sa_flags = SA_RESTART | SA_ONSTACK;
+    sigfillset(&action.sa_mask);
+  }
+  action.sa_flags = (action.sa_flags | SA_SIGINFO) & ~SA_RESETHAND;
+  action.sa_sigaction = OnSignal;
+  return Next_sigaction()(kSampleSignal, &action, previous);
+}
+
+bool StandsInFor(int signal) { return signal == kSampleSignal && handler_installed; }
+
+int SetProgramAction(const struct sigaction* action, struct sigaction* previous) {
+  const struct sigaction old_action = program_action;
+  if (action != nullptr) {
+    // A vfork child has handlers of its own, but our memory is its parent's.
+    const bool shares_memory = gate.pid != 0 && !SessionIsOurs();
+    if (shares_memory) {
+      Next_sigaction()(kSampleSignal, action, nullptr);
+    } else {
+      if (IsHandler(*action)) Reclaim();
+      const SignalBlock block(kAllSignals);
+      program_action = *action;
+      InstallHandler(nullptr);
+    }
+  }
+  if (previous != nullptr) *previous = old_action;
+  return 0;
+}
+
+sighandler_t SetProgramHandler(sighandler_t handler, int flags) {
+  struct sigaction action{}, previous{};
+  action.sa_handler = handler;
+  action.sa_flags = flags;
+  SetProgramAction(&action, &previous);
+  return previous.sa_handler;
+}
+
+int SetProgramMask(int how, const sigset_t* requested, sigset_t* previous) {
+  if (!borrowing) {
+    if (block_is_hidden) ChangeSignalMask(SIG_BLOCK, kSampleMask);
+    block_is_hidden = false;
+    return Next_pthread_sigmask()(how, requested, previous);
+  }
+  const bool was_hidden = block_is_hidden;
+  const bool named = requested != nullptr && sigismember(requested, kSampleSignal) == 1;
+  const bool blocks = named && how != SIG_UNBLOCK;
+  sigset_t applied, old_mask;
+  if (requested != nullptr) applied = *requested;
+  if (blocks) sigdelset(&applied, kSampleSignal);
+  const int error =
+      Next_pthread_sigmask()(how, requested != nullptr ? &applied : nullptr, &old_mask);
+  if (error != 0) return error;
+
+  if (blocks && sigismember(&old_mask, kSampleSignal) == 1) {
+    // The kernel blocked it for a handler, and will restore the mask without telling us.
+    ChangeSignalMask(SIG_BLOCK, kSampleMask);
+  } else if (named || (requested != nullptr && how == SIG_SETMASK)) {
+    block_is_hidden = blocks;
+  }
+  if (previous != nullptr) {
+    if (was_hidden) sigaddset(&old_mask, kSampleSignal);
+    // The kernel fills only this much of a set, and callers may rely on that.
+    std::memcpy(previous, &old_mask, sizeof(SignalMask));
+  }
+  return 0;
+}
+
+void UseOurSignalStack() {
+  const stack_t ours{.ss_sp = signal_stack, .ss_size = kSignalStackBytes};
+  Syscall(SYS_sigaltstack, &ours, nullptr);
+}
+
+stack_t CurrentSignalStack() {
+  stack_t current{};
+  Syscall(SYS_sigaltstack, nullptr, &current);
+  return current;
+}
+
+int SetProgramSignalStack(const stack_t* requested, stack_t* previous) {
+  const long result = Syscall(SYS_sigaltstack, requested, previous);
+  if (result < 0) {
+    errno = -result;
+    return -1;
+  }
+  if (signal_stack == nullptr) return 0;
+  if (previous != nullptr && previous->ss_sp == signal_stack) *previous = {.ss_flags = SS_DISABLE};
+  if (requested != nullptr && (CurrentSignalStack().ss_flags & SS_DISABLE) != 0)
+    UseOurSignalStack();
+  return 0;
+}
+
+}  // namespace
+
+bool BorrowSampleSignal(SignalBorrower new_borrower) {
+  borrower = new_borrower;
+  Next_sigaction()(kSampleSignal, nullptr, &program_action);
+  if (IsHandler(program_action)) return false;
+  handler_installed = InstallHandler(nullptr) == 0;
+  return handler_installed;
+}
+
+void ReturnSampleSignal() { borrowing = false; }
+
+void PrepareThreadForSamples(ThreadSampling& sampling) {
+  if (!borrowing) return;
+  if (sampling.signal_stack == nullptr) {
+    auto* guard = static_cast<char*>(MapMemory(arch::kLargestPage + kSignalStackBytes));
+    if (guard == nullptr) return;
+    Syscall(SYS_mprotect, guard, arch::kLargestPage, PROT_NONE);
+    sampling.signal_stack = guard + arch::kLargestPage;
+  }
+  signal_stack = sampling.signal_stack;
+  if ((CurrentSignalStack().ss_flags & SS_DISABLE) != 0) UseOurSignalStack();
+  if ((ChangeSignalMask(SIG_BLOCK, 0) & kSampleMask) != 0) {
+    block_is_hidden = true;
+    ChangeSignalMask(SIG_UNBLOCK, kSampleMask);
+  }
+}
+
+void ReleaseSignalStack(const ThreadSampling& sampling) {
+  signal_stack = nullptr;
+  const stack_t none{.ss_flags = SS_DISABLE};
+  if (CurrentSignalStack().ss_sp == sampling.signal_stack) Syscall(SYS_sigaltstack, &none, nullptr);
+}
+
+RevealedSignalMask::RevealedSignalMask()
+    : revealed_(block_is_hidden && (ChangeSignalMask(SIG_BLOCK, kSampleMask) & kSampleMask) == 0) {}
+
+RevealedSignalMask::~RevealedSignalMask() {
+  if (revealed_) ChangeSignalMask(SIG_UNBLOCK, kSampleMask);
+}
+
+}  // namespace gpuprof
+
+GPROF_EXPORT int sigaction(int number, const struct sigaction* action,
+                           struct sigaction* previous) noexcept {
+  if (gpuprof::StandsInFor(number)) return gpuprof::SetProgramAction(action, previous);
+  return Next_sigaction()(number, action, previous);
+}
+
+GPROF_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
+  if (!gpuprof::StandsInFor(number) || handler == SIG_ERR) return Next_signal()(number, handler);
+  return gpuprof::SetProgramHandler(handler, SA_RESTART);
+}
+
+// What `signal` means in strict ISO C.
+GPROF_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) noexcept {
+  if (!gpuprof::StandsInFor(number) || handler == SIG_ERR)
+    return Next___sysv_signal()(number, handler);
+  return gpuprof::SetProgramHandler(handler, SA_RESETHAND | SA_NODEFER);
+}
+
+GPROF_EXPORT int pthread_sigmask(int how, const sigset_t* requested, sigset_t* previous) noexcept {
+  return gpuprof::SetProgramMask(how, requested, previous);
+}
+
+GPROF_EXPORT int sigprocmask(int how, const sigset_t* requested, sigset_t* previous) noexcept {
+  const int error = gpuprof::SetProgramMask(how, requested, previous);
+  if (error != 0) errno = error;
+  return error != 0 ? -1 : 0;
+}
+
+GPROF_EXPORT int sigaltstack(const stack_t* requested, stack_t* previous) noexcept {
+  return gpuprof::SetProgramSignalStack(requested, previous);
+}

@@ -1,0 +1,266 @@
+#include "inject/sampler/sampler.h"
+
+#include <bit>
+
+#include "inject/process/session.h"
+#include "inject/process/threads.h"
+#include "inject/sampler/cpu_timers.h"
+#include "inject/sampler/sample_signal.h"
+
+namespace gpuprof {
+namespace {
+
+constexpr uint64_t kLongestTick = 10 * kMillisecond;
+// After a sample, the thread runs for this many times its cost, however high the rate.
+constexpr uint64_t kRestFactor = 3;
+
+constinit uint64_t period_ns = 0;  // 0 when this source is off.
+constinit std::atomic<bool> sampling{false}, reclaimed{false};
+constinit bool perf_is_denied = false;  // The writer's.
+
+class SlotLock {
+ public:
+  explicit SlotLock(ThreadSampling& state) : locked_(state.locked) {
+    while (locked_.exchange(true)) Pause(20'000);
+  }
+  SlotLock(const SlotLock&) = delete;
+  ~SlotLock() { locked_ = false; }
+
+ private:
+  std::atomic<bool>& locked_;
+};
+
+void StopTimer(ThreadSampling& state) {
+  const int timer = state.timer.exchange(ThreadSampling::kNoTimer);
+  if (timer != ThreadSampling::kNoTimer) StopCpuTimer(timer);
+}
+
+// Async-signal-safe.
+void Disarm(ThreadSampling& state) {
+  StopTimer(state);
+  if (void* page = state.perf_page.exchange(nullptr)) StopPerfClock(page);
+}
+
+void DisarmAll() {
+  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
+    Disarm(thread->sampling);
+  }
+}
+
+bool MaySignal() { return sampling && !reclaimed; }
+
+void Arm(Thread& thread) {
+  ThreadSampling& state = thread.sampling;
+  const SlotLock lock(state);
+  if (!state.running || state.accounted_until != ThreadSampling::kNotCounting) return;
+  state.accounted_until = ThreadCpuNs(thread.tid);
+  if (reclaimed) return;
+  const int timer = StartCpuTimer(thread.tid, period_ns);
+  if (timer < 0) {
+    StoreNotice({"some threads are not sampled: the system refused a timer (see ulimit -i)"});
+    return;
+  }
+  state.timer = timer;
+  if (!MaySignal()) Disarm(state);
+}
+
+// The thread's CPU time up to `now` that no record has accounted for, which the caller now must.
+uint64_t TakeCpuTime(ThreadSampling& state, uint64_t now, bool keep_counting) {
+  uint64_t since = state.accounted_until;
+  const uint64_t next = keep_counting ? now : ThreadSampling::kNotCounting;
+  while (since != ThreadSampling::kNotCounting &&
+         !state.accounted_until.compare_exchange_weak(since, next)) {
+  }
+  return now - std::min(since, now);
+}
+
+// For the thread in the slot. Async-signal-safe.
+Channel* ChannelOf(Thread& thread, Recorder& recorder) {
+  ThreadSampling& state = thread.sampling;
+  Channel* channel = state.spooled_channel;
+  if (channel == nullptr && state.memory_channel == nullptr) {
+    state.memory_channel = recorder.NewMemoryChannel(ChannelUse::kSamples);
+  }
+  if (channel == nullptr) channel = state.memory_channel;
+  if (channel == nullptr) {
+    CountLoss(format::Loss::kSamplesDropped);
+  } else {
+    channel->SetOwner(thread.tid);
+  }
+  return channel;
+}
+
+void EmitUnsampled(Channel& channel, uint64_t cpu_ns) {
+  Event event(Kind::kSample);
+  event.Set(Field::kUnsampled, cpu_ns);
+  channel.Emit(event, Ticks());
+}
+
+void OnSample(const ucontext_t& context, bool from_perf) {
+  Thread* thread = this_thread.slot;
+  Recorder* recorder = TheRecorder();
+  if (thread == nullptr || recorder == nullptr || gate.state != Gate::kOpen) return;
+  ThreadSampling& state = thread->sampling;
+  const uint64_t cpu = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
+  if (cpu < state.resting_until) {
+    ++state.skipped_signals;
+    return;
+  }
+  const ErrnoGuard errno_guard;
+  const uint64_t time = Ticks();
+  Channel* channel = ChannelOf(*thread, *recorder);
+  if (channel == nullptr) return;
+
+  // A signal stands for one period. Time beyond that went where no signal comes, mostly to system
+  // calls, and to charge it to this stack would be a guess.
+  const uint64_t elapsed = TakeCpuTime(state, cpu, true);
+  const uint64_t signals = std::exchange(state.skipped_signals, 0) + 1;
+  const uint64_t expected = signals * (from_perf ? period_ns : period_ns + kLongestTick);
+  const uint64_t weight = elapsed < expected + period_ns / 2 ? elapsed : expected;
+
+  const ThreadName name = ThreadName::Current();
+  if (name != std::bit_cast<ThreadName>(state.name)) {
+    std::memcpy(state.name, name.text, sizeof state.name);
+    name.EmitTo(*channel);
+  }
+  StackBuffer buffer;
+  Event event(Kind::kSample);
+  event.SetStack(UnwindFromSignal(context, thread->stack, buffer));
+  event.Set(Field::kDuration, weight);
+  if (elapsed > weight) event.Set(Field::kUnsampled, elapsed - weight);
+  // A dropped sample's time is reported with the next, as unsampled.
+  if (weight > 0 && !channel->Emit(event, time)) {
+    uint64_t expected_reading = cpu;
+    state.accounted_until.compare_exchange_strong(expected_reading, cpu - elapsed);
+  }
+
+  if (state.upgrade == ThreadSampling::kNotAsked && recorder->Active()) {
+    state.upgrade = ThreadSampling::kAsked;
+    recorder->AskForChores();
+  }
+  const uint64_t done = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
+  state.resting_until = done + kRestFactor * (done - cpu);
+}
+
+void OnReclaimed() {
+  reclaimed = true;
+  DisarmAll();
+  // Quietly, since many utilities set a handler for every signal, and leave no trace.
+  StoreNotice({"CPU sampling stopped: the program uses SIGURG, which sampling needs"});
+}
+
+void Upgrade(Thread& thread, Recorder& recorder) {
+  ThreadSampling& state = thread.sampling;
+  const pid_t tid = thread.tid;
+  if (state.spooled_channel == nullptr) {
+    state.spooled_channel = recorder.NewChannelOnWriter(ChannelUse::kSamples);
+  }
+  if (perf_is_denied || tid == 0) return;
+  void* page = StartPerfClock(tid, period_ns);
+  if (page == nullptr) {
+    perf_is_denied = errno == EACCES || errno == ENOSYS || errno == ENOENT;
+    Debug({"sampling at the kernel's tick rate: perf_event_open: ", ErrorText(errno)});
+    return;
+  }
+  const SlotLock lock(state);
+  if (!state.running || thread.tid != tid) return StopPerfClock(page);
+  Disarm(state);
+  state.perf_page = page;
+  if (!MaySignal()) Disarm(state);
+}
+
+void Chores() {
+  for (Thread* thread = FirstThread(); thread != nullptr && MaySignal(); thread = thread->next) {
+    auto asked = ThreadSampling::kAsked;
+    if (thread->sampling.upgrade.compare_exchange_strong(asked, ThreadSampling::kAnswered)) {
+      Upgrade(*thread, *TheRecorder());
+    }
+  }
+}
+
+void Start(bool enabled) {
+  if (!enabled) return ReturnSampleSignal();
+  period_ns = kSecond / ThePlan().settings.sample_hz;
+  if (BorrowSampleSignal({OnSample, OnReclaimed})) return;
+  ReturnSampleSignal();
+  OnReclaimed();
+}
+
+void Open() {
+  if (period_ns == 0) return;
+  if (reclaimed) OnReclaimed();  // A forked child needs the notice too.
+  sampling = true;
+  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) Arm(*thread);
+}
+
+void Stop(format::Ending reason) {
+  const bool was_sampling = sampling.exchange(false);
+  // At exit the kernel does it faster.
+  if (reason != format::Ending::kExit) DisarmAll();
+  ReturnSampleSignal();
+  Recorder* recorder = TheRecorder();
+  if (!was_sampling || recorder == nullptr || !recorder->Active()) return;
+  Channel* channel = recorder->NewMemoryChannel(ChannelUse::kSamples);
+  for (Thread* thread = FirstThread(); thread != nullptr && channel != nullptr;
+       thread = thread->next) {
+    const pid_t tid = thread->tid;
+    const uint64_t rest = tid == 0 ? 0 : TakeCpuTime(thread->sampling, ThreadCpuNs(tid), false);
+    if (rest == 0) continue;
+    channel->SetOwner(tid);
+    EmitUnsampled(*channel, rest);
+  }
+}
+
+void ResetForNewThread(ThreadSampling& state) {
+  state.upgrade = ThreadSampling::kNotAsked;
+  state.accounted_until = ThreadSampling::kNotCounting;
+  state.resting_until = state.skipped_signals = 0;
+  state.name[0] = '\0';
+}
+
+void ThreadBegins(Thread& thread) {
+  ResetForNewThread(thread.sampling);
+  PrepareThreadForSamples(thread.sampling);
+  thread.sampling.running = true;
+  if (sampling) Arm(thread);
+}
+
+void ThreadEnds(Thread& thread) {
+  ThreadSampling& state = thread.sampling;
+  {
+    const SlotLock lock(state);
+    state.running = false;
+    Disarm(state);
+  }
+  ReleaseSignalStack(state);
+  const uint64_t rest = TakeCpuTime(state, KernelClockNs(CLOCK_THREAD_CPUTIME_ID), false);
+  Recorder* recorder = TheRecorder();
+  if (rest == 0 || !sampling || recorder == nullptr) return;
+  if (Channel* channel = ChannelOf(thread, *recorder)) EmitUnsampled(*channel, rest);
+}
+
+// Timers, perf events and channels all stay with the parent.
+void ResetInChild() {
+  sampling = false;
+  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
+    ThreadSampling& state = thread->sampling;
+    ResetForNewThread(state);
+    state.timer = ThreadSampling::kNoTimer;
+    state.perf_page = nullptr;
+    state.spooled_channel = state.memory_channel = nullptr;
+    state.locked = false;
+    state.running = thread == this_thread.slot;
+  }
+}
+
+}  // namespace
+
+constinit const SourceHooks kSamplerHooks{.start = Start,
+                                          .open = Open,
+                                          .stop = Stop,
+                                          .reset_in_child = ResetInChild,
+                                          .chores = Chores,
+                                          .thread_begins = ThreadBegins,
+                                          .thread_ends = ThreadEnds};
+
+}  // namespace gpuprof

@@ -1,0 +1,10 @@
+// The `cpu` source: samples the stack of every thread, in proportion to its CPU time.
+#pragma once
+
+#include "inject/process/sources.h"
+
+namespace gpuprof {
+
+extern const SourceHooks kSamplerHooks;
+
+}  // namespace gpuprof

@@ -1,0 +1,39 @@
+// The sampler's state for one thread slot.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace gpuprof {
+
+class Channel;
+
+struct ThreadSampling {
+  static constexpr int kNoTimer = -1;
+
+  // What makes the signals: a timer at first, and later a perf event, which its mapping keeps
+  // alive.
+  std::atomic<int> timer{kNoTimer};
+  std::atomic<void*> perf_page{nullptr};
+
+  // Held to arm the thread from another, and by the thread as it ends. Never in a signal handler.
+  std::atomic<bool> locked{false};
+  std::atomic<bool> running{false};
+
+  // A busy thread asks the writer for a perf event and a channel in the spool.
+  enum Upgrade : uint8_t { kNotAsked, kAsked, kAnswered };
+  std::atomic<Upgrade> upgrade{kNotAsked};
+  std::atomic<Channel*> spooled_channel{nullptr};
+  Channel* memory_channel = nullptr;
+
+  // Readings of the thread's CPU clock. The first is kNotCounting while the thread is not armed.
+  static constexpr uint64_t kNotCounting = UINT64_MAX;
+  std::atomic<uint64_t> accounted_until{kNotCounting};
+  uint64_t resting_until = 0;
+  uint32_t skipped_signals = 0;
+
+  char name[16] = {};            // As last recorded.
+  char* signal_stack = nullptr;  // Its lowest address.
+};
+
+}  // namespace gpuprof

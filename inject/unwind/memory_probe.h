@@ -1,0 +1,42 @@
+// Reads memory that may not be mapped, without faulting and without a descriptor.
+#pragma once
+
+#include <cstring>
+
+#include "collector/system.h"
+
+namespace gpuprof {
+
+// Async-signal-safe. It remembers readable pages, so it must be short-lived.
+class MemoryProbe {
+ public:
+  bool IsReadable(uint64_t address, size_t size) {
+    if (size == 0 || address + size < address) return false;
+    const uint64_t last = (address + size - 1) / arch::kSmallestPage;
+    for (uint64_t page = address / arch::kSmallestPage; page <= last; ++page) {
+      uint64_t& known = readable_[page % std::size(readable_)];
+      if (page == 0 || (known != page && !PageIsReadable(page))) return false;
+      known = page;
+    }
+    return true;
+  }
+
+  template <typename T>
+  bool Read(uint64_t address, T& value) {
+    if (!IsReadable(address, sizeof value)) return false;
+    std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
+    return true;
+  }
+
+ private:
+  // The kernel reads the mask before it rejects the operation, so the error tells.
+  static bool PageIsReadable(uint64_t page) {
+    constexpr int kNoSuchOperation = -1;
+    return Syscall(SYS_rt_sigprocmask, kNoSuchOperation, page * arch::kSmallestPage, nullptr,
+                   sizeof(SignalMask)) == -EINVAL;
+  }
+
+  uint64_t readable_[4] = {};
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,187 @@
+#include "inject/unwind/modules.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+
+#include <span>
+
+#include "collector/event.h"
+#include "inject/unwind/address_cache.h"
+
+extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[];
+
+namespace gpuprof {
+namespace {
+
+using format::ModuleTag;
+using Segments = std::span<const Elf64_Phdr>;
+
+constexpr size_t kMaxPath = 2048;
+constexpr int kMaxLoadedFiles = 8192;
+
+// glibc's dl_find_object, which the headers of the oldest supported release lack.
+struct FoundObject {
+  uint64_t flags;
+  void *start, *end;
+  const link_map* map;
+  uint64_t rest[16];
+};
+
+using FindObject = int (*)(void*, FoundObject*);
+constinit FindObject find_object = nullptr;
+constinit const link_map* program_map = nullptr;
+constinit AddressCache<Module, 10> modules_by_map{};
+
+// The loader's record of the file that may hold `address`, or 0.
+uint64_t FindLinkMap(uint64_t address, MemoryProbe& probe) {
+  if (find_object != nullptr) {
+    FoundObject found;
+    const bool known = find_object(reinterpret_cast<void*>(address), &found) == 0;
+    return known ? reinterpret_cast<uint64_t>(found.map) : 0;
+  }
+  // The list can change under us, so every step is checked. The nearest file below is the one.
+  uint64_t nearest = 0, nearest_bias = 0;
+  auto next = reinterpret_cast<uint64_t>(program_map);
+  link_map map;
+  for (int i = 0; i < kMaxLoadedFiles && probe.Read(next, map); ++i) {
+    if (map.l_addr <= address && (nearest == 0 || map.l_addr > nearest_bias)) {
+      nearest = next;
+      nearest_bias = map.l_addr;
+    }
+    next = reinterpret_cast<uint64_t>(map.l_next);
+  }
+  return nearest;
+}
+
+Segments SegmentsOf(const link_map& map, bool is_program, MemoryProbe& probe) {
+  uint64_t start = 0, count = 0;
+  Elf64_Ehdr header;
+  if (is_program) {
+    start = getauxval(AT_PHDR);
+    count = getauxval(AT_PHNUM);
+  } else if (probe.Read(map.l_addr, header) && std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0) {
+    start = map.l_addr + header.e_phoff;
+    count = header.e_phnum;
+  }
+  if (!probe.IsReadable(start, count * sizeof(Elf64_Phdr))) return {};
+  return {reinterpret_cast<const Elf64_Phdr*>(start), count};
+}
+
+std::string_view BuildIdOf(Segments segments, uint64_t bias, MemoryProbe& probe) {
+  for (const Elf64_Phdr& segment : segments) {
+    const uint64_t start = bias + segment.p_vaddr;
+    if (segment.p_type != PT_NOTE || !probe.IsReadable(start, segment.p_memsz)) continue;
+    const size_t alignment = segment.p_align == 8 ? 8 : 4;
+    for (uint64_t offset = 0; offset + sizeof(Elf64_Nhdr) <= segment.p_memsz;) {
+      const auto& note = *reinterpret_cast<const Elf64_Nhdr*>(start + offset);
+      const uint64_t content = format::RoundUp(offset + sizeof note + note.n_namesz, alignment);
+      if (content + note.n_descsz > segment.p_memsz) break;
+      if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 &&
+          std::memcmp(&note + 1, "GNU", 4) == 0) {
+        return {reinterpret_cast<const char*>(start + content), note.n_descsz};
+      }
+      offset = format::RoundUp(content + note.n_descsz, alignment);
+    }
+  }
+  return {};
+}
+
+// Writes a null-terminated path of under kMaxPath bytes, and returns its size.
+size_t PathOf(const link_map& map, bool is_program, MemoryProbe& probe, char* path) {
+  if (map.l_addr == getauxval(AT_SYSINFO_EHDR) && !is_program) return stpcpy(path, "[vdso]") - path;
+  // Run as `ld.so ./app`, a program has no interpreter's address, and /proc names the loader.
+  if (is_program && getauxval(AT_BASE) != 0) {
+    const long size = Syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, kMaxPath - 1);
+    if (size > 0) {
+      const std::string_view text(path, size);
+      constexpr std::string_view kDeleted = " (deleted)";
+      const size_t kept = text.size() - (text.ends_with(kDeleted) ? kDeleted.size() : 0);
+      path[kept] = '\0';
+      return kept;
+    }
+  }
+  auto name = reinterpret_cast<uint64_t>(is_program ? program_invocation_name : map.l_name);
+  size_t size = 0;
+  char letter = 0;
+  if (probe.Read(name, letter) && letter != '/') {
+    size = std::max(Syscall(SYS_getcwd, path, kMaxPath / 2), 0L);
+    if (size > 0) path[size - 1] = '/';
+  }
+  while (size < kMaxPath - 1 && probe.Read(name++, letter) && letter != '\0') path[size++] = letter;
+  path[size] = '\0';
+  return size;
+}
+
+[[gnu::noinline]] uint32_t AddToLedger(const link_map& map, bool is_program, Segments segments,
+                                       MemoryProbe& probe) {
+  // The path comes last in the message, so the other fields are put in front of it.
+  constexpr size_t kHeadRoom = 320;
+  char buffer[kHeadRoom + kMaxPath];
+  char* const path = buffer + kHeadRoom;
+  const size_t path_size = PathOf(map, is_program, probe, path);
+
+  SmallMessage<ModuleTag> message;
+  const std::string_view build_id = BuildIdOf(segments, map.l_addr, probe);
+  struct stat status{};
+  if (!build_id.empty()) {
+    message.AddShortText(ModuleTag::kBuildId, build_id);
+  } else if (Syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0) {
+    message.AddNumber(ModuleTag::kFileSize, status.st_size);
+    message.AddNumber(ModuleTag::kModifiedAt, ToNs(status.st_mtim));
+  }
+  if (map.l_addr == reinterpret_cast<uint64_t>(__ehdr_start)) {
+    message.AddNumber(ModuleTag::kIsProfiler, 1);
+  }
+  message.EndWithText(ModuleTag::kPath, {path, path_size});
+  char* const start = path - message.Head().size();
+  message.Head().copy(start, kHeadRoom);
+  const uint32_t reference = InternModule({start, path + path_size});
+  if (reference == 0) StoreNotice({"too many libraries: frames in the later ones have no names"});
+  return reference;
+}
+
+std::optional<Module> Describe(uint64_t map_address, MemoryProbe& probe) {
+  link_map map;
+  if (!probe.Read(map_address, map)) return std::nullopt;
+  const bool is_program = map_address == reinterpret_cast<uint64_t>(program_map);
+  const Segments segments = SegmentsOf(map, is_program, probe);
+  Module module{.bias = map.l_addr, .code_start = UINT64_MAX};
+  for (const Elf64_Phdr& segment : segments) {
+    const uint64_t start = map.l_addr + segment.p_vaddr;
+    if (segment.p_type == PT_GNU_EH_FRAME) module.eh_frame_header = start;
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
+    module.code_start = std::min(module.code_start, start);
+    module.code_end = std::max(module.code_end, start + segment.p_memsz);
+  }
+  if (module.code_end == 0) return std::nullopt;
+  module.reference = AddToLedger(map, is_program, segments, probe);
+  return module;
+}
+
+}  // namespace
+
+void StartModules(bool use_find_object) {
+  void* found = use_find_object ? dlsym(RTLD_DEFAULT, "_dl_find_object") : nullptr;
+  find_object = reinterpret_cast<decltype(find_object)>(found);
+  void* program = dlopen(nullptr, RTLD_LAZY);
+  dlinfo(program, RTLD_DI_LINKMAP, &program_map);
+}
+
+std::optional<Module> FindModule(uint64_t address, uint32_t epoch, MemoryProbe& probe) {
+  const uint64_t map = FindLinkMap(address, probe);
+  if (map == 0) return std::nullopt;
+  Module module;
+  if (!modules_by_map.Find(map, epoch, module)) {
+    const std::optional<Module> described = Describe(map, probe);
+    if (!described) return std::nullopt;
+    module = *described;
+    modules_by_map.Insert(map, epoch, module);
+  }
+  if (address < module.code_start || address >= module.code_end) return std::nullopt;
+  return module;
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,154 @@
+#include "inject/unwind/unwinder.h"
+
+#include "inject/unwind/address_cache.h"
+#include "inject/unwind/modules.h"
+#include "inject/unwind/step_rule.h"
+
+namespace gpuprof {
+namespace {
+
+using format::StackFrame;
+
+// What is known about one address of code.
+struct Site {
+  StackFrame frame;
+  StepRule rule;
+  bool in_module;
+};
+
+constinit AddressCache<Site, 15> sites{};
+
+// For generated code and assembly without unwind tables, which may or may not keep frame pointers.
+constexpr StepRule kFramePointerRule{.kind = StepRule::kCall,
+                                     .sp = {16, arch::kFramePointer, false},
+                                     .fp = {0, arch::kFramePointer, true},
+                                     .pc = {8, arch::kFramePointer, true}};
+
+class Walk {
+ public:
+  Walk(arch::FrameRegisters registers, const ucontext_t* context, StackBounds bounds)
+      : registers_(registers), context_(context) {
+    if (bounds.low <= registers.sp && registers.sp + 8 <= bounds.high) {
+      mapped_start_ = registers.sp;
+      mapped_bytes_ = bounds.high - registers.sp - 7;
+    }
+  }
+
+  std::span<const StackFrame> Run(StackBuffer& buffer) {
+    size_t depth = 0;
+    Site site = SiteAt(registers_.pc);
+    for (;;) {
+      buffer[depth++] = site.frame;
+      if (site.rule.kind == StepRule::kOutermost) break;
+      if (depth == buffer.size() - 1) {
+        buffer[depth++] = format::kDepthLimitFrame;
+        break;
+      }
+      const bool guessing = site.rule.kind == StepRule::kUnknown;
+      const bool was_in_module = site.in_module;
+      bool stepped = Apply(guessing ? kFramePointerRule : site.rule);
+      if (stepped && registers_.pc == 0 && !guessing) break;
+      // A return address is just past its call, which may be the last of its function.
+      if (stepped) site = SiteAt(registers_.pc - (site.rule.kind == StepRule::kSignal ? 0 : 1));
+      // Outside any module there may be generated code, but a guess that leads there is likely
+      // junk.
+      if (stepped && !site.in_module) {
+        stepped = !(guessing && was_in_module) && probe_.IsReadable(registers_.pc, 1);
+      }
+      if (!stepped) {
+        buffer[depth++] = format::kUnwindFailedFrame;
+        break;
+      }
+    }
+    return {buffer.data(), depth};
+  }
+
+ private:
+  [[gnu::always_inline]] Site SiteAt(uint64_t address) {
+    Site site;
+    if (sites.Find(address, epoch_, site)) [[likely]] {
+      return site;
+    }
+    return Discover(address);
+  }
+
+  [[gnu::noinline]] Site Discover(uint64_t address) {
+    Site site{.frame = address & format::kAddressMask};
+    const std::optional<Module> module = FindModule(address, epoch_, probe_);
+    // Not cached, since a library may yet be loaded there.
+    if (!module) return site;
+    site.in_module = true;
+    site.rule = DeriveStepRule(address, *module, probe_);
+    if (module->reference != 0) {
+      site.frame = module->reference << format::kAddressBits | (address - module->bias);
+    }
+    sites.Insert(address, epoch_, site);
+    return site;
+  }
+
+  [[gnu::always_inline]] bool Evaluate(Formula formula, uint64_t anchor, uint64_t& value) {
+    if (formula.base == arch::kStackPointer) [[likely]] {
+      value = registers_.sp;
+    } else if (formula.base == arch::kFramePointer) {
+      value = registers_.fp;
+    } else if (formula.base == Formula::kAnchor) {
+      value = anchor;
+    } else if (context_ != nullptr) {
+      value = arch::RegisterOf(*context_, formula.base);
+    } else {
+      return false;
+    }
+    value += formula.offset;
+    if (!formula.load) return true;
+    if (value - mapped_start_ >= mapped_bytes_) [[unlikely]] {
+      return probe_.Read(value, value);
+    }
+    std::memcpy(&value, reinterpret_cast<const void*>(value), sizeof value);
+    return true;
+  }
+
+  [[gnu::always_inline]] bool Apply(const StepRule& rule) {
+    uint64_t anchor = 0;
+    arch::FrameRegisters caller{};
+    if (rule.has_anchor && !Evaluate(rule.anchor, 0, anchor)) return false;
+    if (!Evaluate(rule.sp, anchor, caller.sp) || !Evaluate(rule.pc, anchor, caller.pc))
+      return false;
+    // Only a signal changes stacks, and only the innermost frame can be empty.
+    const uint64_t least = registers_.sp + (context_ != nullptr ? 0 : 1);
+    if (rule.kind != StepRule::kSignal && caller.sp < least) return false;
+    if (!Evaluate(rule.fp, anchor, caller.fp)) caller.fp = 0;
+    registers_ = caller;
+    context_ = nullptr;
+    return true;
+  }
+
+  arch::FrameRegisters registers_;
+  const ucontext_t* context_;  // The other registers, known only in the innermost frame.
+  uint64_t mapped_start_ = 0, mapped_bytes_ = 0;
+  const uint32_t epoch_ = CodeEpoch::Current();
+  MemoryProbe probe_;
+};
+
+}  // namespace
+
+void StartUnwinder() {
+  StartModules();
+  StartStepRules();
+}
+
+void ResetUnwinderInChild() { CodeEpoch::ResetInChild(); }
+
+std::span<const StackFrame> UnwindFromSignal(const ucontext_t& context, StackBounds bounds,
+                                             StackBuffer& buffer) {
+  const arch::FrameRegisters registers{.pc = arch::RegisterOf(context, arch::kProgramCounter),
+                                       .sp = arch::RegisterOf(context, arch::kStackPointer),
+                                       .fp = arch::RegisterOf(context, arch::kFramePointer)};
+  return Walk(registers, &context, bounds).Run(buffer);
+}
+
+[[gnu::noinline]] std::span<const StackFrame> UnwindFromHere(StackBounds bounds,
+                                                             StackBuffer& buffer) {
+  return Walk(arch::CurrentRegisters(), nullptr, bounds).Run(buffer);
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,31 @@
+// Walks the calling thread's stack. It needs no frame pointers, takes no lock, allocates nothing
+// and checks every read, so it is async-signal-safe whatever state the stack or the loader is in.
+#pragma once
+
+#include <ucontext.h>
+
+#include <array>
+#include <span>
+
+#include "collector/format/framing.h"
+#include "collector/format/spool_layout.h"
+
+namespace gpuprof {
+
+// If the stack pointer is in this range, everything from it to `high` is mapped. Elsewhere, as on a
+// fibre's stack, each page is probed.
+struct StackBounds {
+  uint64_t low = 0, high = 0;
+};
+
+using StackBuffer = std::array<format::StackFrame, format::kMaxStackDepth>;
+
+void StartUnwinder();
+void ResetUnwinderInChild();
+
+// Both return the filled part of `buffer`, innermost frame first.
+std::span<const format::StackFrame> UnwindFromSignal(const ucontext_t& context, StackBounds bounds,
+                                                     StackBuffer& buffer);
+std::span<const format::StackFrame> UnwindFromHere(StackBounds bounds, StackBuffer& buffer);
+
+}  // namespace gpuprof
