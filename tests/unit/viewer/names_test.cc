@@ -1,0 +1,132 @@
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "tests/unit/viewer/trace_builder.h"
+#include "viewer-export/export/escape.h"
+#include "viewer-export/export/readable.h"
+#include "viewer-export/export/table_writers.h"
+#include "viewer-export/read/demangle.h"
+
+namespace gpuprof::test {
+namespace {
+
+using namespace std::string_literals;
+using nlohmann::json;
+
+TEST(Escaping, KeepsValidTextInJson) {
+  const std::string text = "a\"b\\c\n\0\x1b[1m é 漢 😀 </script>"s;
+  EXPECT_EQ(json::parse(JsonString(text)), text);
+}
+
+TEST(Escaping, DisarmsCsv) {
+  EXPECT_EQ(CsvField("plain name"), "plain name");
+  EXPECT_EQ(CsvField("a,\"b\"\nc"), "\"a,\"\"b\"\"\nc\"");
+  for (const std::string formula : {"=1+1", "+1", "-1", "@SUM(A1)", " =1"}) {
+    EXPECT_EQ(CsvField(formula), "'" + formula);
+  }
+}
+
+TEST(Escaping, SpellsOutControlsForATerminal) {
+  EXPECT_EQ(TerminalText("é\x1b[2J\n\xc2\x9b\xff"), R"(é\x1b[2J\n\xc2\x9b\xff)");
+}
+
+TEST(Escaping, GivesValidUtf8ForAnyBytes) {
+  const std::string awkward =
+      "\0\x1b\n\r;,\"\\a\x7f\x80\x8f\x90\x9b\xa0\xbf\xc0\xc2\xe0\xed\xf0\xf4\xf5"s;
+  std::mt19937 random(1);
+  for (int i = 0; i < 20'000; ++i) {
+    std::string text(random() % 6, ' ');
+    for (char& byte : text) byte = awkward[random() % awkward.size()];
+    ASSERT_TRUE(json::accept(JsonString(text)));
+    // dump refuses anything but UTF-8.
+    ASSERT_NO_THROW(json({CsvField(text), FoldedFrame(text), TerminalText(text)}).dump());
+    ASSERT_EQ(FoldedFrame(text).find_first_of(";\n\r\0"s), std::string::npos);
+    ASSERT_EQ(TerminalText(text).find_first_of("\x1b\n\r\x7f\0"s), std::string::npos);
+  }
+}
+
+TEST(Demangling, GivesPlainFunctionNames) {
+  for (const auto& [symbol, name] : std::map<std::string, std::string>{
+           {"main", "main"},
+           {"work.isra.0", "work"},
+           {"memcpy@@GLIBC_2.14", "memcpy"},
+           {"_ZN2ns3Foo3barEi.cold", "ns::Foo::bar"},
+           {"_ZNK3FooclEv", "Foo::operator()"},
+           {"_Znwm", "operator new"},
+           {"_ZN12_GLOBAL__N_13hotEv", "(anonymous namespace)::hot"},
+           {"_Z3maxIjET_S0_S0_", "max<unsigned int>"},
+           {"_ZlsIiEvR3FooT_", "operator<< <int>"},
+           {"_ZZ4mainENKUliE_clEi", "main::{lambda(int)#1}::operator()"},
+           {"_Znonsense", "_Znonsense"}}) {
+    EXPECT_EQ(PlainFunctionName(symbol), name);
+  }
+  EXPECT_EQ(Demangle("i"), "i");  // A kernel's name, not the type int.
+}
+
+TEST(Demangling, StopsANameThatDoublesAtEveryStep) {
+  std::string bomb = "_Z1f1AIiiE";
+  for (const char previous : std::string_view("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")) {
+    bomb += "S_IS"s + previous + "_S" + previous + "_E";
+  }
+  EXPECT_THAT(Demangle(bomb), testing::StartsWith("f(A<int, int>, A<A<int, int>, "));
+  EXPECT_EQ(Demangle(bomb).size(), format::kMaxNameBytes);
+}
+
+TEST(Readable, Numbers) {
+  EXPECT_EQ(ReadableTime(999), "999 ns");
+  EXPECT_EQ(ReadableTime(12'345), "12.3 us");
+  EXPECT_EQ(ReadableTime(999'600), "1.00 ms");
+  EXPECT_EQ(ReadableTime(7'200'000'000'000), "7200 s");
+  EXPECT_EQ(ReadableBytes(4096), "4.10 kB");
+}
+
+TEST(Readable, CodeLosesItsLeastTellingPartsFirst) {
+  const std::string name = "void at::native::reduce<512, Op<float, Sum<float> > >(Op<float>, int)";
+  EXPECT_EQ(ShortenCode(name, 50), "at::native::reduce<512, Op<float, Sum<float> > >");
+  EXPECT_EQ(ShortenCode(name, 35), "at::native::reduce<512, Op<...> >");
+  EXPECT_EQ(ShortenCode(name, 20), "native::reduce<...>");
+  EXPECT_EQ(ShortenCode("solver::Grid::relax (grid.cc:120)", 26), "Grid::relax (grid.cc:120)");
+  EXPECT_EQ(ShortenCode("Memcpy HtoD (Pageable -> Device)", 27), "Memcpy HtoD ...e -> Device)");
+  EXPECT_EQ(Shorten("漢字漢字漢字漢字", 11), "漢字...漢字");
+}
+
+std::string TextTable(size_t width) {
+  Table table{"t",
+              "Things",
+              {{"name", Unit::kText},
+               {"total_ns", Unit::kNanoseconds},
+               {"max_ns", Unit::kNanoseconds, 1},
+               {"open", Unit::kNumber, 0, true}}};
+  table.rows = {{Name("short"), uint64_t{20}, uint64_t{5}, uint64_t{0}},
+                {Name("a name that is rather long"), uint64_t{1500}, uint64_t{900}, uint64_t{0}},
+                {Name("last"), uint64_t{1}, uint64_t{1}, uint64_t{0}}};
+  table.SortBy(1);
+  table.Limit(2);
+  std::string text;
+  const auto output = StringOutput(text);
+  WriteText(table, width, *output);
+  output->Finish();
+  return text;
+}
+
+TEST(TextTables, FitTheirWidth) {
+  EXPECT_EQ(TextTable(80),
+            "Things (t)\n"
+            "name                          total     max\n"
+            "--------------------------  -------  ------\n"
+            "a name that is rather long  1.50 us  900 ns\n"
+            "short                         20 ns    5 ns\n"
+            "... 1 more; see --limit\n");
+  EXPECT_EQ(TextTable(24),
+            "Things (t)\n"
+            "name               total\n"
+            "---------------  -------\n"
+            "a name...r long  1.50 us\n"
+            "short              20 ns\n"
+            "... 1 more; see --limit\n");
+}
+
+}  // namespace
+}  // namespace gpuprof::test

@@ -1,0 +1,75 @@
+#include "viewer-export/analysis/stats.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "viewer-export/read/sorter.h"
+
+namespace gpuprof {
+namespace {
+
+std::vector<uint64_t> SpreadValues(size_t count) {
+  std::mt19937_64 random(count);
+  std::vector<uint64_t> values(count);
+  for (uint64_t& value : values) value = random() >> (24 + random() % 40);
+  return values;
+}
+
+Row RowOf(const Stats& stats) {
+  Row row;
+  stats.AppendTo(row, 0);
+  return row;
+}
+
+TEST(Stats, QuantilesAreExactUpToTheLimitAndCloseBeyond) {
+  for (const size_t count : {101, 9'901, 10'001, 200'001}) {
+    std::vector<uint64_t> values = SpreadValues(count);
+    Stats stats;
+    for (const uint64_t value : values) stats.Add(value);
+    std::ranges::sort(values);
+    for (size_t percent = 0; percent <= 100; percent += 5) {
+      const uint64_t exact = values[(count - 1) * percent / 100];
+      EXPECT_NEAR(stats.Quantile(percent / 100.0), exact,
+                  count <= Stats::kExactValues ? 0 : exact * 0.01)
+          << count << " values, at " << percent << "%";
+    }
+  }
+}
+
+TEST(Stats, MergingInAnyGroupsGivesTheSameRow) {
+  for (const size_t count : {50, 10'000, 10'001, 45'000}) {
+    const std::vector<uint64_t> values = SpreadValues(count);
+    Stats whole, forward, backward, parts[3];
+    for (size_t i = 0; i < count; ++i) {
+      whole.Add(values[i]);
+      parts[i % 8 == 0 ? 0 : 1 + i % 2].Add(values[i]);
+    }
+    for (size_t i = 0; i < 3; ++i) {
+      forward.Merge(parts[i]);
+      backward.Merge(parts[2 - i]);
+    }
+    EXPECT_TRUE(RowOf(forward) == RowOf(whole) && RowOf(backward) == RowOf(whole)) << count;
+  }
+}
+
+TEST(Stats, DeviationSurvivesALargeMean) {
+  Stats stats;
+  for (const uint64_t offset : {0, 100, 200}) stats.Add(3'600'000'000'000 + offset);
+  EXPECT_EQ(stats.StandardDeviation(), 100);
+}
+
+TEST(Sorter, SortsMoreThanFitsInItsMemory) {
+  for (const size_t count : {0, 1, 64, 65, 128, 10'000}) {
+    std::vector<uint64_t> values = SpreadValues(count), sorted;
+    Sorter<uint64_t> sorter(64 * sizeof(uint64_t));
+    for (const uint64_t value : values) sorter.Add(value);
+    for (sorter.Sort(); const uint64_t* value = sorter.Front(); sorter.Pop())
+      sorted.push_back(*value);
+    std::ranges::sort(values);
+    EXPECT_EQ(sorted, values);
+  }
+}
+
+}  // namespace
+}  // namespace gpuprof

@@ -1,0 +1,93 @@
+// Writes small traces with libprotobuf, and so independently of the reader, and reads them back.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "collector/format/trace.pb.h"
+#include "viewer-export/analysis/summary.h"
+
+namespace gpuprof::test {
+
+using Fields = std::map<pb::Field, uint64_t>;
+
+pb::Label Named(const std::string& name, const std::string& domain = "");
+
+// One level of a stack. It reaches the reader as an address with a packed name.
+struct Function {
+  std::string name;
+  std::string file = "/src/app.cu";
+  uint32_t line = 1;
+  std::string module = "/home/me/app";
+};
+using Functions = std::vector<Function>;  // Outermost first.
+
+// The process starts at time 0. Events go to thread 1 until Thread says otherwise.
+class TraceBuilder {
+ public:
+  TraceBuilder();
+
+  pb::Process process;
+  pb::Frame& CurrentFrame() { return frames_.back(); }
+
+  TraceBuilder& Thread(uint32_t tid);
+  TraceBuilder& NextFrame();
+  TraceBuilder& Add(pb::Kind kind, uint64_t time, const pb::Label& label = {},
+                    const Fields& fields = {});
+
+  TraceBuilder& Push(uint64_t time, const std::string& name, const std::string& domain = "");
+  TraceBuilder& Pop(uint64_t time, const std::string& domain = "");
+  TraceBuilder& Start(uint64_t time, const std::string& name, uint64_t id);
+  TraceBuilder& End(uint64_t time, uint64_t id);
+  TraceBuilder& Call(uint64_t start, uint64_t end, const pb::Label& label, uint64_t id,
+                     const Functions& stack = {});
+  TraceBuilder& Launch(uint64_t start, uint64_t end, uint64_t id, const Functions& stack = {},
+                       const std::string& kernel = "");
+  TraceBuilder& Kernel(uint64_t start, uint64_t end, const std::string& name, uint64_t id,
+                       uint32_t stream = 7);
+  TraceBuilder& Copy(uint64_t start, uint64_t end, uint64_t bytes, pb::Label::Direction direction,
+                     pb::Label::Memory source, pb::Label::Memory target);
+  TraceBuilder& Sample(uint64_t time, uint64_t duration, const Functions& stack,
+                       uint64_t unsampled = 0);
+
+  // The file's header, then each frame. The process exits at `exit_time`, if that is not 0.
+  std::vector<std::string> Pieces(uint64_t exit_time) const;
+  std::string Bytes(uint64_t exit_time = 1) const;
+
+ private:
+  uint64_t StackOf(const Functions& stack);
+
+  std::vector<pb::Frame> frames_;
+  pb::Frame symbols_;
+  uint32_t tid_ = 1;
+  uint64_t previous_time_ = 0;
+};
+
+std::string Join(const std::vector<std::string>& pieces);
+
+struct Query {
+  ReportOptions rows;
+  Window window;
+  std::vector<std::string> user_code;
+};
+
+struct Result {
+  std::string rows;   // A line for each, with the chosen columns joined by " | ".
+  std::string notes;  // A line for each.
+};
+
+// `columns` are separated by spaces.
+Result Read(const std::vector<std::string>& traces, const std::string& report,
+            const std::string& columns, const Query& query = {});
+inline Result Read(const std::string& trace, const std::string& report, const std::string& columns,
+                   const Query& query = {}) {
+  return Read(std::vector{trace}, report, columns, query);
+}
+
+// The contents of every exported file, by suffix.
+std::map<std::string, std::string> Convert(const std::vector<std::string>& traces,
+                                           Window window = {});
+
+}  // namespace gpuprof::test

@@ -1,0 +1,47 @@
+// The commands of gpuprof. Each returns the exit status, or throws UsageError or Error.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace gpuprof {
+
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// The command line as typed. Each command checks the values that it uses.
+struct Arguments {
+  std::vector<std::string> paths;
+  std::optional<std::string> run, ranks, from, to;
+  std::vector<std::string> symbols, user_code;
+  std::string sysroot;
+
+  std::vector<std::string> reports, by;
+  std::optional<std::string> sort, limit, stack_depth;
+  bool raw_names = false;
+
+  std::string table_format = "table";
+  std::vector<std::string> formats;
+  std::string output;
+  bool merge = false;
+
+  std::map<std::string, std::optional<std::string>> settings;  // By variable.
+  std::vector<std::string> program;
+  bool no_pack = false;
+};
+
+int RunRecord(const Arguments& arguments);
+int RunInfo(const Arguments& arguments);
+int RunSummary(const Arguments& arguments);
+int RunConvert(const Arguments& arguments);
+int RunPack(const Arguments& arguments);
+
+// Parses the command line, and runs the command or prints the help that it asks for.
+int RunCommandLine(std::vector<std::string> words);
+
+}  // namespace gpuprof

@@ -1,0 +1,54 @@
+#include "tools/gpuprof/messages.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstdio>
+
+#include "collector/setting_values.h"
+#include "tools/gpuprof/commands.h"
+#include "viewer-export/export/escape.h"
+
+namespace gpuprof {
+
+void Say(std::string_view message) {
+  // One write, so that the lines of ranks do not mix.
+  std::fputs(("gpuprof: " + TerminalText(message) + "\n").c_str(), stderr);
+}
+
+void Warn(const Notes& notes) {
+  for (const std::string& line : notes.Lines()) Say("warning: " + line);
+}
+
+std::string Listed(const std::vector<std::string_view>& words) {
+  std::string list;
+  for (const std::string_view word : words) list.append(list.empty() ? "" : ", ").append(word);
+  return list;
+}
+
+size_t Choose(std::string_view what, std::string_view word,
+              const std::vector<std::string_view>& choices) {
+  const auto found = std::ranges::find(choices, std::string_view(Normalize(word)));
+  if (found != choices.end()) return found - choices.begin();
+  const std::string_view closest = ClosestWord(word, choices);
+  throw UsageError(fmt::format("unknown {} '{}'{}; choose from {}", what, word,
+                               closest.empty() ? "" : fmt::format(" (did you mean {}?)", closest),
+                               Listed(choices)));
+}
+
+void RejectValue(std::string_view flag, std::string_view value, std::string_view accepted) {
+  throw UsageError(fmt::format("{} '{}' is not valid: expected {}", flag, value, accepted));
+}
+
+std::string ShellWord(std::string_view path) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("/._-+@:,").find(c) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(path, is_plain)) return std::string(path);
+  std::string word = "'";
+  for (const char c : path) word += c == '\'' ? R"('\'')" : std::string(1, c);
+  return word + "'";
+}
+
+}  // namespace gpuprof

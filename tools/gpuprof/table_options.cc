@@ -1,0 +1,66 @@
+#include "tools/gpuprof/table_options.h"
+
+#include <algorithm>
+
+#include "collector/setting_values.h"
+#include "tools/gpuprof/messages.h"
+
+namespace gpuprof {
+namespace {
+
+struct Dimension {
+  std::string_view name;
+  bool ReportOptions::* option;
+};
+constexpr Dimension kDimensions[] = {
+    {"rank", &ReportOptions::by_rank},     {"process", &ReportOptions::by_process},
+    {"thread", &ReportOptions::by_thread}, {"device", &ReportOptions::by_device},
+    {"stream", &ReportOptions::by_stream}, {"size", &ReportOptions::by_size},
+    {"site", &ReportOptions::by_site},
+};
+
+size_t CountOf(std::string_view flag, const std::string& value) {
+  const auto count = ParseUnsigned(value);
+  if (!count) RejectValue(flag, value, "a whole number");
+  return *count;
+}
+
+// Checked against empty tables, so that a mistake shows before a long read.
+void CheckSortColumn(const SummaryOptions& options) {
+  std::vector<std::string_view> columns;
+  for (const Table& table : Summary(options).Finish()) {
+    if (table.FindColumn(options.sort_column)) return;
+    for (const Column& column : table.columns) {
+      if (std::ranges::count(columns, column.name) == 0) columns.push_back(column.name);
+    }
+  }
+  Choose("column", options.sort_column, columns);
+}
+
+}  // namespace
+
+std::vector<std::string_view> DimensionNames() { return NamesOf(kDimensions); }
+
+SummaryOptions SummaryOptionsOf(const Arguments& arguments, size_t default_limit) {
+  SummaryOptions options{.limit = default_limit};
+  for (const std::string& name : arguments.reports) {
+    const ReportSpec* spec = &AllReports()[Choose("report", name, NamesOf(AllReports()))];
+    if (std::ranges::count(options.reports, spec) == 0) options.reports.push_back(spec);
+  }
+  for (const std::string& name : arguments.by) {
+    options.rows.*kDimensions[Choose("--by value", name, DimensionNames())].option = true;
+  }
+  options.rows.raw_names = arguments.raw_names;
+  if (arguments.stack_depth) {
+    options.rows.stack_depth = CountOf("--stack-depth", *arguments.stack_depth);
+  }
+  if (arguments.limit) options.limit = CountOf("--limit", *arguments.limit);
+  if (options.limit == 0) options.limit = SIZE_MAX;
+  if (arguments.sort) {
+    options.sort_column = Normalize(*arguments.sort);
+    CheckSortColumn(options);
+  }
+  return options;
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "tools/gpuprof/commands.h"
+#include "viewer-export/analysis/summary.h"
+
+namespace gpuprof {
+
+inline constexpr size_t kDefaultTableRows = 40;
+
+// The values of --by.
+std::vector<std::string_view> DimensionNames();
+
+// The options that `summary` and `convert` share. Throws UsageError.
+SummaryOptions SummaryOptionsOf(const Arguments& arguments, size_t default_limit);
+
+}  // namespace gpuprof

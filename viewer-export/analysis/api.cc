@@ -1,0 +1,46 @@
+#include "viewer-export/analysis/grouping.h"
+#include "viewer-export/analysis/stats.h"
+
+namespace gpuprof {
+namespace {
+
+struct Calls {
+  Stats stats;
+  uint64_t self = 0;
+  uint64_t open = 0;
+
+  static std::vector<Column> Columns() {
+    return Stats::Columns({{"open", Unit::kNumber, 0, true}});
+  }
+  void Merge(const Calls& other) {
+    stats.Merge(other.stats);
+    self += other.self;
+    open += other.open;
+  }
+  uint64_t Weight() const { return self; }
+  void AppendTo(Row& row, double percent) const {
+    stats.AppendTo(row, percent);
+    row.emplace_back(open);
+  }
+};
+
+class ApiReport : public GroupedReport<Calls> {
+ public:
+  explicit ApiReport(const ReportOptions& options)
+      : GroupedReport(options, {{"name", Unit::kText}}) {}
+
+  void OnCall(const Call& call) override {
+    Calls& row = At({call.label->name}, Subject::Of(call));
+    row.stats.Add(call.end - call.Start());
+    row.self += call.self;
+    row.open += call.open;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Report> MakeApiReport(const ReportOptions& options) {
+  return std::make_unique<ApiReport>(options);
+}
+
+}  // namespace gpuprof

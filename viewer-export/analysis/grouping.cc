@@ -1,0 +1,103 @@
+#include "viewer-export/analysis/grouping.h"
+
+#include <algorithm>
+
+#include "viewer-export/read/stack_names.h"
+
+namespace gpuprof {
+namespace {
+
+// In the order of RowKey::numbers.
+constexpr Column kNumberColumns[] = {
+    {"rank", Unit::kNumber},
+    {"process", Unit::kNumber},
+    {"thread", Unit::kNumber, 0, true},
+    {"device", Unit::kNumber},
+    {"stream", Unit::kNumber, 0, true},
+    {"size", Unit::kBytes, 0, true},
+};
+
+}  // namespace
+
+size_t RowKey::Hash::operator()(const RowKey& key) const noexcept {
+  size_t hash = 0;
+  for (const Name name : {key.own[0], key.own[1], key.site, key.stack}) {
+    hash = hash * 1'000'003 + name.Id();
+  }
+  for (const uint64_t number : key.numbers) hash = hash * 1'000'003 + number;
+  return hash;
+}
+
+Grouping::Grouping(const ReportOptions& options, std::vector<Column> own_columns)
+    : options_(options),
+      own_columns_(std::move(own_columns)),
+      uses_number_{options.by_rank,   options.by_process, options.by_thread,
+                   options.by_device, options.by_stream,  options.by_size},
+      no_launch_{Name(kNoLaunchFrame), Name(kNoLaunchFrame)} {
+  if (std::ranges::count(own_columns_, "site", &Column::name) != 0) options_.by_site = false;
+}
+
+void Grouping::Begin(const TraceContext& trace) {
+  trace_ = &trace;
+  places_.clear();
+}
+
+RowKey Grouping::KeyOf(OwnKey own, const Subject& subject) {
+  constexpr uint64_t kNone = RowKey::kNone;
+  const Process& process = trace_->file.process;
+  const Operation* operation = subject.operation;
+  const Label* label = operation != nullptr      ? operation->label
+                       : subject.call != nullptr ? subject.call->label
+                                                 : nullptr;
+  const bool is_transfer = operation != nullptr && operation->kind != format::Kind::kKernel;
+  RowKey key{.own = own,
+             .numbers = {process.rank, process.pid, subject.tid ? *subject.tid : kNone,
+                         operation != nullptr ? label->device : kNone,
+                         label != nullptr && label->stream ? *label->stream : kNone,
+                         is_transfer ? operation->bytes : kNone}};
+  for (size_t i = 0; i < key.numbers.size(); ++i) {
+    if (!uses_number_[i]) key.numbers[i] = kNone;
+  }
+  if (options_.by_site) key.site = PlaceOf(subject).site;
+  if (options_.stack_depth != 0) key.stack = PlaceOf(subject).stack;
+  return key;
+}
+
+Grouping::Place Grouping::PlaceOf(const Subject& subject) {
+  const Call* call = subject.call;
+  if (call == nullptr && !subject.sampled_stack) {
+    return subject.operation != nullptr ? no_launch_ : Place();
+  }
+  const StackId id = call != nullptr ? call->stack : subject.sampled_stack.value_or(0);
+  const uint64_t label = call != nullptr ? call->label->index + 1 : 0;
+  const auto [found, is_new] = places_.try_emplace(label << 32 | id);
+  if (is_new) {
+    StackNames& names = trace_->stacks;
+    const Stack stack = call != nullptr ? names.OfCall(id, *call->label) : names.OfSample(id);
+    const size_t own_frames = call != nullptr ? 1 : 0;  // A call is not its own site.
+    found->second = {Site(stack, own_frames), UserFrames(stack, options_.stack_depth, own_frames)};
+  }
+  return found->second;
+}
+
+std::vector<Column> Grouping::Columns() const {
+  std::vector<Column> columns;
+  for (size_t i = 0; i < uses_number_.size(); ++i) {
+    if (uses_number_[i]) columns.push_back(kNumberColumns[i]);
+  }
+  columns.insert(columns.end(), own_columns_.begin(), own_columns_.end());
+  if (options_.by_site) columns.push_back({"site", Unit::kCode, 0, true});
+  if (options_.stack_depth != 0) columns.push_back({"stack", Unit::kCode, 0, true});
+  return columns;
+}
+
+void Grouping::AppendTo(Row& row, const RowKey& key) const {
+  for (size_t i = 0; i < uses_number_.size(); ++i) {
+    if (uses_number_[i]) row.push_back(key.numbers[i] == RowKey::kNone ? Cell() : key.numbers[i]);
+  }
+  row.insert(row.end(), key.own.begin(), key.own.begin() + own_columns_.size());
+  if (options_.by_site) row.push_back(key.site.Empty() ? Cell() : key.site);
+  if (options_.stack_depth != 0) row.push_back(key.stack.Empty() ? Cell() : key.stack);
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,113 @@
+// Decides which row an event belongs to, for every report alike.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "viewer-export/analysis/report.h"
+
+namespace gpuprof {
+
+// What is known about an event, for splitting rows by it.
+struct Subject {
+  std::optional<uint32_t> tid;
+  const Operation* operation = nullptr;
+  const Call* call = nullptr;  // The event itself, or its launch.
+  std::optional<StackId> sampled_stack;
+
+  static Subject Of(const Call& call) { return {.tid = call.tid, .call = &call}; }
+  static Subject Of(const Operation& operation, const Call* launch) {
+    Subject subject = launch == nullptr ? Subject() : Of(*launch);
+    subject.operation = &operation;
+    return subject;
+  }
+};
+
+using OwnKey = std::array<Name, 2>;  // A report's one or two key columns.
+
+struct RowKey {
+  static constexpr uint64_t kNone = UINT64_MAX;
+
+  OwnKey own;
+  Name site, stack;
+  std::array<uint64_t, 6> numbers;  // Rank, process, thread, device, stream and size.
+
+  bool operator==(const RowKey&) const = default;
+  struct Hash {
+    size_t operator()(const RowKey& key) const noexcept;
+  };
+};
+
+class Grouping {
+ public:
+  Grouping(const ReportOptions& options, std::vector<Column> own_columns);
+
+  void Begin(const TraceContext& trace);
+  RowKey KeyOf(OwnKey own, const Subject& subject);
+  Name SiteOf(const Subject& subject) { return PlaceOf(subject).site; }
+
+  std::vector<Column> Columns() const;
+  void AppendTo(Row& row, const RowKey& key) const;
+
+ private:
+  struct Place {
+    Name site, stack;
+  };
+  Place PlaceOf(const Subject& subject);
+
+  ReportOptions options_;
+  std::vector<Column> own_columns_;
+  std::array<bool, 6> uses_number_;
+  const TraceContext* trace_ = nullptr;
+  Place no_launch_;
+  std::unordered_map<uint64_t, Place> places_;
+};
+
+// A report with a `Value` for each row. Value has these members:
+//   static std::vector<Column> Columns();
+//   void Merge(const Value&);
+//   uint64_t Weight() const;  // What `percent` is a share of.
+//   void AppendTo(Row&, double percent) const;
+template <typename Value>
+class GroupedReport : public Report {
+ public:
+  GroupedReport(const ReportOptions& options, std::vector<Column> own_columns)
+      : grouping_(options, std::move(own_columns)) {}
+
+  void Begin(const TraceContext& trace) override { grouping_.Begin(trace); }
+
+  void Merge(Report& other) override {
+    auto& theirs = static_cast<GroupedReport&>(other).values_;
+    values_.merge(theirs);  // Moves all but the rows that both have.
+    for (const auto& [key, value] : theirs) values_[key].Merge(value);
+    theirs.clear();
+  }
+
+  Table Finish() override {
+    Table table{.columns = grouping_.Columns()};
+    for (const Column& column : Value::Columns()) table.columns.push_back(column);
+    uint64_t whole = 0;
+    for (const auto& [key, value] : values_) whole += value.Weight();
+    for (auto entry = values_.begin(); entry != values_.end(); entry = values_.erase(entry)) {
+      Row& row = table.rows.emplace_back();
+      row.reserve(table.columns.size());
+      grouping_.AppendTo(row, entry->first);
+      entry->second.AppendTo(row, whole == 0 ? 0 : 100.0 * entry->second.Weight() / whole);
+    }
+    return table;
+  }
+
+ protected:
+  // The reference stays valid until Merge or Finish.
+  Value& At(OwnKey own, const Subject& subject) { return values_[grouping_.KeyOf(own, subject)]; }
+  Name SiteOf(const Subject& subject) { return grouping_.SiteOf(subject); }
+
+ private:
+  Grouping grouping_;
+  std::unordered_map<RowKey, Value, RowKey::Hash> values_;
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,46 @@
+#include "viewer-export/analysis/processes.h"
+
+#include <mutex>
+
+#include "viewer-export/read/parallel.h"
+
+namespace gpuprof {
+
+Table ListProcesses(std::span<const Run> runs, const ReadOptions& reading, Notes& notes) {
+  using enum Unit;
+  Table table{.name = "info",
+              .columns = {{"file", kText, 4},
+                          {"run", kText},
+                          {"rank", kNumber},
+                          {"host", kText, 2},
+                          {"pid", kNumber},
+                          {"parent_pid", kNumber, 3},
+                          {"command", kText},
+                          {"ended", kText},
+                          {"events", kNumber},
+                          {"dropped", kNumber, 1, true},
+                          {"damaged_bytes", kBytes, 1, true}}};
+  std::vector<std::pair<Name, const TraceFile*>> traces;
+  for (const Run& run : runs) {
+    for (const TraceFile& trace : run.traces) traces.emplace_back(run.id, &trace);
+  }
+  table.rows.resize(traces.size());
+  std::mutex mutex;
+  ParallelFor(traces.size(), [&](size_t i) {
+    const auto& [run, trace] = traces[i];
+    const Process& process = trace->process;
+    Notes its_notes;
+    const TraceTotals totals = ReadTrace(*trace, reading, {}, its_notes);
+    table.rows[i] = {Name(trace->bytes.path), run,
+                     uint64_t{process.rank},  Name(process.host),
+                     uint64_t{process.pid},   uint64_t{process.parent_pid},
+                     Name(process.command),   Name(trace->Ended()),
+                     totals.events,           totals.dropped,
+                     totals.damaged_bytes};
+    const std::lock_guard lock(mutex);
+    notes.Merge(its_notes);
+  });
+  return table;
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,55 @@
+#include "viewer-export/analysis/range_work.h"
+
+#include <vector>
+
+namespace gpuprof {
+
+void RangeWork::AddRange(const Range& range, GpuTotals& totals) {
+  if (!range.may_hold_calls) return;
+  ++range_count_;
+  points_.Add({range.first, range_count_, nullptr});
+  points_.Add({range.last, range_count_, &totals});
+}
+
+void RangeWork::AddOperation(const Operation& operation, const Call& launch) {
+  if (range_count_ == 0) return;
+  if (!launch_ || launch_->position != launch.begin) {
+    if (launch_) points_.Add(*launch_);
+    launch_ = Point{launch.begin};
+  }
+  launch_->work.Add(
+      {static_cast<uint64_t>(operation.end - operation.start), operation.start, operation.end});
+}
+
+void RangeWork::Finish() {
+  if (!launch_) return;
+  points_.Add(*launch_);
+  points_.Sort();
+
+  // Each entry holds the work launched from its range's start until the next entry's. A range's
+  // own work is therefore that of its entry and all later ones.
+  struct Entry {
+    uint64_t range;
+    Work work;
+  };
+  std::vector<Entry> open(1);
+  for (; const Point* point = points_.Front(); points_.Pop()) {
+    if (point->range == 0) {
+      open.back().work.Add(point->work);
+    } else if (point->totals == nullptr) {
+      open.push_back({point->range});
+    } else {
+      Work inside;
+      auto entry = open.end();
+      do {
+        inside.Add((--entry)->work);
+      } while (entry->range != point->range);
+      entry[-1].work.Add(entry->work);
+      open.erase(entry);
+      point->totals->time += inside.time;
+      if (inside.start < inside.end) point->totals->span += inside.end - inside.start;
+    }
+  }
+}
+
+}  // namespace gpuprof

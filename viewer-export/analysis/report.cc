@@ -1,0 +1,22 @@
+#include "viewer-export/analysis/report.h"
+
+namespace gpuprof {
+
+// Each is defined in the file named after its report.
+using MakeReport = std::unique_ptr<Report>(const ReportOptions&);
+MakeReport MakeKernelsReport, MakeMemcpyReport, MakeApiReport, MakeNvtxReport, MakeCpuReport,
+    MakeLaunchesReport;
+
+std::span<const ReportSpec> AllReports() {
+  static constexpr ReportSpec kReports[] = {
+      {"kernels", "GPU kernels", "total_ns", MakeKernelsReport},
+      {"memcpy", "GPU copies and memsets", "total_ns", MakeMemcpyReport},
+      {"api", "CUDA calls", "total_ns", MakeApiReport},
+      {"nvtx", "NVTX ranges", "total_ns", MakeNvtxReport},
+      {"cpu", "CPU time by function", "self_ns", MakeCpuReport},
+      {"launches", "GPU time by launch site", "total_ns", MakeLaunchesReport},
+  };
+  return kReports;
+}
+
+}  // namespace gpuprof

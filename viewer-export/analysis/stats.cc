@@ -1,0 +1,109 @@
+#include "viewer-export/analysis/stats.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <utility>
+
+namespace gpuprof {
+namespace {
+
+// With 64 buckets to an octave, a bucket's middle is within 0.8% of all that it holds.
+constexpr int kBucketBits = 6;
+
+size_t BucketOf(uint64_t value) {
+  const int shift = std::max(0, static_cast<int>(std::bit_width(value)) - kBucketBits - 1);
+  return (static_cast<size_t>(shift) << kBucketBits) + (value >> shift);
+}
+
+uint64_t MiddleOf(size_t bucket) {
+  const size_t shift = std::max<size_t>(1, bucket >> kBucketBits) - 1;
+  return ((bucket - (shift << kBucketBits)) << shift) + (uint64_t{1} << shift) / 2;
+}
+
+}  // namespace
+
+void Stats::Add(uint64_t value) {
+  if (count_ == kExactValues) MakeHistogram();
+  ++count_;
+  total_ += value;
+  sum_of_squares_ += Wide{value} * value;
+  min_ = std::min(min_, value);
+  max_ = std::max(max_, value);
+  if (IsExact()) {
+    data_.push_back(value);
+  } else {
+    AddToBucket(BucketOf(value), 1);
+  }
+}
+
+void Stats::Merge(const Stats& other) {
+  if (other.IsExact()) {
+    for (uint64_t value : other.data_) Add(value);
+    return;
+  }
+  if (IsExact()) MakeHistogram();
+  count_ += other.count_;
+  total_ += other.total_;
+  sum_of_squares_ += other.sum_of_squares_;
+  min_ = std::min(min_, other.min_);
+  max_ = std::max(max_, other.max_);
+  for (size_t bucket = 0; bucket < other.data_.size(); ++bucket) {
+    AddToBucket(bucket, other.data_[bucket]);
+  }
+}
+
+void Stats::MakeHistogram() {
+  for (uint64_t value : std::exchange(data_, {})) AddToBucket(BucketOf(value), 1);
+}
+
+void Stats::AddToBucket(size_t bucket, uint64_t count) {
+  if (bucket >= data_.size()) data_.resize(bucket + 1);
+  data_[bucket] += count;
+}
+
+uint64_t Stats::ValueAt(uint64_t index) const {
+  if (IsExact()) {
+    std::ranges::nth_element(data_, data_.begin() + index);
+    return data_[index];
+  }
+  size_t bucket = 0;
+  for (; index >= data_[bucket]; ++bucket) index -= data_[bucket];
+  return std::clamp(MiddleOf(bucket), min_, max_);
+}
+
+uint64_t Stats::Quantile(double fraction) const {
+  if (count_ == 0) return 0;
+  const double position = fraction * (count_ - 1);
+  const auto below = static_cast<uint64_t>(position);
+  const uint64_t low = ValueAt(below), high = ValueAt(std::min(below + 1, count_ - 1));
+  return low + std::llround((high - low) * (position - below));
+}
+
+uint64_t Stats::StandardDeviation() const {
+  if (count_ < 2) return 0;
+  // Centred in integers, since floating point would cancel the digits that matter.
+  const Wide centre = total_ / count_;
+  const Wide about_centre = sum_of_squares_ - 2 * centre * total_ + count_ * centre * centre;
+  const auto excess = static_cast<double>(total_ % count_);
+  const double squares = static_cast<double>(about_centre) - excess * excess / count_;
+  return std::llround(std::sqrt(std::max(0.0, squares) / (count_ - 1)));
+}
+
+std::vector<Column> Stats::Columns(const std::vector<Column>& more) {
+  using enum Unit;
+  std::vector<Column> columns{{"count", kNumber},           {"total_ns", kNanoseconds},
+                              {"mean_ns", kNanoseconds, 2}, {"median_ns", kNanoseconds, 6},
+                              {"p95_ns", kNanoseconds, 8},  {"min_ns", kNanoseconds, 7},
+                              {"max_ns", kNanoseconds, 4},  {"stddev_ns", kNanoseconds, 9},
+                              {"percent", kPercent}};
+  columns.insert(columns.end(), more.begin(), more.end());
+  return columns;
+}
+
+void Stats::AppendTo(Row& row, double percent) const {
+  row.insert(row.end(), {count_, total_, Mean(total_, count_), Quantile(0.5), Quantile(0.95),
+                         std::min(min_, max_), max_, StandardDeviation(), percent});
+}
+
+}  // namespace gpuprof

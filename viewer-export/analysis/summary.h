@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "viewer-export/analysis/report.h"
+#include "viewer-export/read/trace_reader.h"
+
+namespace gpuprof {
+
+struct SummaryOptions {
+  std::vector<const ReportSpec*> reports;  // If empty, all.
+  ReportOptions rows;
+  std::string sort_column;  // A table that lacks it keeps its usual order.
+  size_t limit = SIZE_MAX;
+};
+
+// Several reports over the same traces.
+class Summary {
+ public:
+  explicit Summary(const SummaryOptions& options);
+
+  std::vector<Observer*> Observers() const;
+  void Merge(Summary& other);
+  // A sorted table for each report. The summary is then empty.
+  std::vector<Table> Finish();
+
+ private:
+  SummaryOptions options_;
+  std::vector<std::unique_ptr<Report>> reports_;
+};
+
+// Reads the traces in parallel.
+std::vector<Table> Summarize(std::span<const TraceFile> traces, const ReadOptions& reading,
+                             const SummaryOptions& options, Notes& notes);
+
+}  // namespace gpuprof

@@ -1,0 +1,198 @@
+// Chrome's trace event JSON, with the categories and arguments that tools know from PyTorch.
+#include <unordered_map>
+
+#include "viewer-export/export/chrome_labels.h"
+#include "viewer-export/export/chrome_tracks.h"
+#include "viewer-export/export/escape.h"
+#include "viewer-export/export/exporter.h"
+#include "viewer-export/export/flame_chart.h"
+#include "viewer-export/export/timeline.h"
+#include "viewer-export/read/operation_names.h"
+
+namespace gpuprof {
+namespace {
+
+using format::Field;
+
+// Each process in a file has its own span of correlation and flow ids.
+constexpr uint64_t kIdsPerProcess = uint64_t{1} << 36;
+constexpr size_t kMaxCachedBytes = 16 << 20;
+
+// Exact to the nanosecond, with no floating point.
+void WriteMicroseconds(int64_t nanoseconds, Output& output) {
+  if (nanoseconds < 0) output << '-';
+  const uint64_t size = nanoseconds < 0 ? -nanoseconds : nanoseconds;
+  const char fraction[] = {'.', char('0' + size / 100 % 10), char('0' + size / 10 % 10),
+                           char('0' + size % 10)};
+  output << size / 1000 << std::string_view(fraction, sizeof fraction);
+}
+
+// Writes the events of one trace.
+class ProcessWriter {
+ public:
+  ProcessWriter(StackNames& stacks, ChromeTracks& tracks, uint64_t first_id, Output& output)
+      : stacks_(stacks), tracks_(tracks), first_id_(first_id), output_(output) {}
+
+  void WriteSlice(const Slice& slice, const Track& track) {
+    if (slice.kind == Slice::Kind::kFlowStart) return WriteFlow(R"("s")", slice, track);
+    const ChromeLabel& label = LabelOf(slice);
+    StartEvent(slice.kind == Slice::Kind::kMark ? R"("i","s":"t")" : R"("X")", slice.start, track);
+    if (slice.kind != Slice::Kind::kMark) {
+      WriteMicroseconds(slice.end - slice.start, output_ << R"(,"dur":)");
+    }
+    arguments_ = label.arguments;
+    AddOwnArguments(slice);
+    output_ << label.members;
+    if (!arguments_.empty()) {
+      output_ << R"(,"args":{)" << std::string_view(arguments_).substr(1) << '}';
+    }
+    output_ << '}';
+    if (slice.kind == Slice::Kind::kOperation && slice.flag) {
+      WriteFlow(R"("f","bp":"e")", slice, track);
+    }
+  }
+
+  // Begin and end events, because Perfetto shows no sample events from JSON, and tools that add up
+  // complete events should not count these.
+  void WriteSampleEdge(uint32_t tid, int64_t time, Name function) {
+    StartEvent(function.Empty() ? R"("E")" : R"("B")", time, {0, tid, Track::Kind::kSamples});
+    output_ << R"(,"cat":"cpu_sample")";
+    if (!function.Empty()) output_ << R"(,"name":)" << JsonString(function.View());
+    output_ << '}';
+  }
+
+ private:
+  void StartEvent(std::string_view phase, int64_t time, const Track& track) {
+    output_ << ",\n{\"ph\":" << phase << tracks_.Place(track) << R"(,"ts":)";
+    WriteMicroseconds(time, output_);
+  }
+
+  void WriteFlow(std::string_view phase, const Slice& slice, const Track& track) {
+    StartEvent(phase, slice.start, track);
+    output_ << R"(,"cat":"ac2g","name":"ac2g","id":)" << first_id_ + slice.order << '}';
+  }
+
+  const ChromeLabel& LabelOf(const Slice& slice) {
+    const bool is_call = slice.kind == Slice::Kind::kCall;
+    const bool is_operation = slice.kind == Slice::Kind::kOperation;
+    const Annotation note = slice.AsAnnotation();
+    if (!is_call && !is_operation && (note.Has(Field::kSeq) || note.Has(Field::kOpId))) {
+      return numbered_ = DescribeAnnotation(*slice.label, note.RawName());
+    }
+
+    if (cached_bytes_ > kMaxCachedBytes) {
+      labels_ = {};
+      cached_bytes_ = 0;
+    }
+    const uint64_t variant = is_call ? slice.values[1] : is_operation ? slice.fields : 0;
+    ChromeLabel& label = labels_[is_call ? 1 : 0][variant << 32 | slice.label->index];
+    if (!label.members.empty()) return label;
+    if (is_call) {
+      const Stack stack = stacks_.OfCall(variant, *slice.label);
+      label = DescribeCall(*slice.label, variant == 0 ? nullptr : &stack);
+    } else if (is_operation) {
+      label = DescribeOperation(slice.AsOperation(), operation_names_.Of(slice.AsOperation()));
+    } else {
+      label = DescribeAnnotation(*slice.label, slice.label->name.View());
+    }
+    cached_bytes_ += sizeof label + label.members.size() + label.arguments.size();
+    return label;
+  }
+
+  void AddOwnArguments(const Slice& slice) {
+    if (slice.kind == Slice::Kind::kOperation) {
+      const Operation operation = slice.AsOperation();
+      AddNumber("correlation", first_id_ + operation.correlation);
+      if (operation.kind != format::Kind::kKernel) AddNumber("bytes", operation.bytes);
+      if (operation.copies > 1) AddNumber("copies", operation.copies);
+      if (operation.graph_node != 0) AddNumber("graph node id", operation.graph_node);
+      return;
+    }
+    if (slice.kind == Slice::Kind::kCall) {
+      AddNumber("correlation", first_id_ + slice.values[0]);
+      if (slice.values[2] != 0) AddNumber("result", slice.values[2]);
+    } else if (const Annotation note = slice.AsAnnotation(); note.Has(Field::kPayload)) {
+      arguments_ += R"(,"payload":)" + PayloadValue(slice.label->payload_type, note.payload);
+    }
+    if (slice.flag) arguments_ += R"(,"open":true)";
+  }
+
+  void AddNumber(std::string_view key, uint64_t value) {
+    arguments_.append(",\"").append(key).append("\":");
+    arguments_ += PayloadValue(format::PayloadType::kUnsigned, value);
+  }
+
+  StackNames& stacks_;
+  ChromeTracks& tracks_;
+  uint64_t first_id_;
+  Output& output_;
+  OperationNames operation_names_;
+  std::array<std::unordered_map<uint64_t, ChromeLabel>, 2> labels_;  // Calls have the second.
+  size_t cached_bytes_ = 0;
+  ChromeLabel numbered_;
+  std::string arguments_;
+};
+
+class ChromeExporter : public Exporter, private Observer {
+ public:
+  explicit ChromeExporter(const ExportJob& job) : output_(job.open("trace.json")) {
+    // Holistic Trace Analysis finds the rank by a pattern that needs these spaces, and takes the
+    // first event to be metadata.
+    *output_ << R"({"schemaVersion": 1, "displayTimeUnit": "ns", "run": )" << JsonString(job.run.id)
+             << ",\n\"distributedInfo\": {\"rank\": " << job.rank.value_or(0)
+             << R"(, "world_size": )" << std::max(job.run.world_size, 1U) << "},\n"
+             << "\"traceEvents\": [\n"
+             << R"({"ph":"M","ts":0,"pid":0,"tid":0,"name":"producer","args":{"name":"gpuprof"}})";
+  }
+
+  std::vector<Observer*> Observers() override { return {this}; }
+
+  void Finish(const Notes& notes) override {
+    *output_ << "\n],\n\"warnings\": [";
+    std::string_view separator;
+    for (const std::string& note : notes.Lines()) {
+      *output_ << std::exchange(separator, ",\n") << JsonString(note);
+    }
+    *output_ << "]}\n";
+    output_->Finish();
+  }
+
+ private:
+  void Begin(const TraceContext& trace) override {
+    tracks_.Begin(trace);
+    writer_ = std::make_unique<ProcessWriter>(trace.stacks, tracks_,
+                                              kIdsPerProcess * process_count_++, *output_);
+    chart_ = std::make_unique<FlameChart>(
+        trace.stacks, std::bind_front(&ProcessWriter::WriteSampleEdge, writer_.get()));
+  }
+
+  void OnRange(const Range& range) override { timeline_.Add(range); }
+  void OnMark(const Mark& mark) override { timeline_.Add(mark); }
+  void OnCall(const Call& call) override { timeline_.Add(call); }
+  void OnSample(const Sample& sample) override { chart_->Add(sample); }
+  void OnOperation(const Operation& operation, const Call* launch) override {
+    timeline_.Add(operation, launch);
+  }
+
+  void End() override {
+    chart_->Finish();
+    timeline_.Finish(std::bind_front(&ProcessWriter::WriteSlice, writer_.get()));
+    timeline_ = {};
+    tracks_.End(*output_);
+  }
+
+  std::unique_ptr<Output> output_;
+  ChromeTracks tracks_;
+  uint64_t process_count_ = 0;
+  std::unique_ptr<ProcessWriter> writer_;
+  std::unique_ptr<FlameChart> chart_;
+  Timeline timeline_;
+};
+
+}  // namespace
+
+std::unique_ptr<Exporter> MakeChromeExporter(const ExportJob& job) {
+  return std::make_unique<ChromeExporter>(job);
+}
+
+}  // namespace gpuprof

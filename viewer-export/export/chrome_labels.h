@@ -1,0 +1,25 @@
+// The parts of Chrome JSON events that are the same for every event with one label.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "viewer-export/read/observer.h"
+#include "viewer-export/read/stack_names.h"
+
+namespace gpuprof {
+
+struct ChromeLabel {
+  std::string members;    // `,"cat":...,"name":...`
+  std::string arguments;  // Members of "args", each after a comma.
+};
+
+ChromeLabel DescribeAnnotation(const Label& label, std::string_view name);
+// `stack` is null if the call has none.
+ChromeLabel DescribeCall(const Label& label, const Stack* stack);
+ChromeLabel DescribeOperation(const Operation& operation, Name name);
+
+// A JSON value. Integers that a double cannot hold, infinities and NaN become strings.
+std::string PayloadValue(format::PayloadType type, uint64_t bits);
+
+}  // namespace gpuprof

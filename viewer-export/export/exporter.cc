@@ -1,0 +1,30 @@
+#include "viewer-export/export/exporter.h"
+
+namespace gpuprof {
+
+// Each is defined in the file named after its format.
+using MakeExporter = std::unique_ptr<Exporter>(const ExportJob&);
+MakeExporter MakeChromeExporter, MakeStacksExporter, MakeSummaryExporter;
+
+std::span<const FormatSpec> AllFormats() {
+  static constexpr FormatSpec kFormats[] = {
+      {"chrome", true, MakeChromeExporter},
+      {"stacks", true, MakeStacksExporter},
+      {"summary", true, MakeSummaryExporter},
+  };
+  return kFormats;
+}
+
+void Export(const ExportJob& job, const std::vector<const FormatSpec*>& formats,
+            const ReadOptions& reading, Notes& notes) {
+  std::vector<std::unique_ptr<Exporter>> exporters;
+  std::vector<Observer*> observers;
+  for (const FormatSpec* format : formats) {
+    exporters.push_back(format->make(job));
+    for (Observer* observer : exporters.back()->Observers()) observers.push_back(observer);
+  }
+  for (const TraceFile& trace : job.traces) ReadTrace(trace, reading, observers, notes);
+  for (const auto& exporter : exporters) exporter->Finish(notes);
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,123 @@
+// Folded stacks, for flame graph tools: CPU time by sampled stack, and GPU time by launch stack.
+#include <map>
+#include <unordered_map>
+
+#include "viewer-export/export/escape.h"
+#include "viewer-export/export/exporter.h"
+#include "viewer-export/read/operation_names.h"
+#include "viewer-export/read/stack_names.h"
+
+namespace gpuprof {
+namespace {
+
+// Weights by path of function names, which merges the stacks that differ only in their lines.
+class FlameTree {
+ public:
+  static constexpr uint32_t kRoot = 0;
+
+  uint32_t Child(uint32_t parent, Name function) {
+    const auto [folded, is_new_name] = folded_.try_emplace(function);
+    if (is_new_name) folded->second = Name(FoldedFrame(function.View()));
+    const auto [child, is_new] = children_.try_emplace({parent, folded->second}, weights_.size());
+    if (is_new) weights_.push_back(0);
+    return child->second;
+  }
+
+  uint32_t Path(const Stack& stack) {
+    uint32_t node = kRoot;
+    for (const StackFrame& frame : stack) node = Child(node, frame.function);
+    return node;
+  }
+
+  void Add(uint32_t node, uint64_t weight) { weights_[node] += weight; }
+
+  // Depth first and in order of name, without recursion: inlining can make stacks very deep.
+  void Write(Output& output) const {
+    struct Level {
+      uint32_t node;
+      Children::const_iterator next;
+      size_t prefix_size;
+    };
+    std::string line;
+    std::vector<Level> levels{{kRoot, children_.begin(), 0}};
+    while (!levels.empty()) {
+      Level& level = levels.back();
+      if (level.next == children_.end() || level.next->first.first != level.node) {
+        levels.pop_back();
+        continue;
+      }
+      const auto& [key, node] = *level.next++;
+      line.resize(level.prefix_size);
+      line += key.second.View();
+      if (weights_[node] != 0) output << line << ' ' << weights_[node] << '\n';
+      line += ';';
+      levels.push_back({node, children_.lower_bound({node, Name()}), line.size()});
+    }
+    output.Finish();
+  }
+
+ private:
+  using Children = std::map<std::pair<uint32_t, Name>, uint32_t>;
+
+  Children children_;
+  std::vector<uint64_t> weights_{0};
+  std::unordered_map<Name, Name> folded_;
+};
+
+class StacksExporter : public Exporter, private Observer {
+ public:
+  explicit StacksExporter(const ExportJob& job) : job_(job) {}
+
+  std::vector<Observer*> Observers() override { return {this}; }
+
+  void Finish(const Notes& /*notes*/) override {
+    cpu_.Write(*job_.open("stacks.txt"));
+    gpu_.Write(*job_.open("gpu_stacks.txt"));
+  }
+
+ private:
+  void Begin(const TraceContext& trace) override {
+    stacks_ = &trace.stacks;
+    operation_names_ = {};
+    sample_nodes_.clear();
+    launch_nodes_.clear();
+  }
+
+  void OnSample(const Sample& sample) override {
+    cpu_.Add(unsampled_, sample.unsampled);
+    if (!sample.HasStack()) return;
+    uint32_t& node = sample_nodes_[sample.stack];
+    if (node == FlameTree::kRoot) node = cpu_.Path(stacks_->OfSample(sample.stack));
+    cpu_.Add(node, sample.sampled);
+  }
+
+  void OnOperation(const Operation& operation, const Call* launch) override {
+    const uint32_t caller = launch == nullptr ? no_launch_ : NodeOf(*launch);
+    gpu_.Add(gpu_.Child(caller, operation_names_.Of(operation)), operation.end - operation.start);
+  }
+
+  uint32_t NodeOf(const Call& launch) {
+    uint32_t& node = launch_nodes_[uint64_t{launch.label->index} << 32 | launch.stack];
+    if (node == FlameTree::kRoot) node = gpu_.Path(stacks_->OfCall(launch.stack, *launch.label));
+    return node;
+  }
+
+  const ExportJob& job_;
+  FlameTree cpu_, gpu_;
+  uint32_t unsampled_ = cpu_.Child(FlameTree::kRoot, Name(kUnsampledFrame));
+  uint32_t no_launch_ = gpu_.Child(FlameTree::kRoot, Name(kNoLaunchFrame));
+
+  // Of the current trace.
+  StackNames* stacks_ = nullptr;
+  OperationNames operation_names_;
+  std::unordered_map<StackId, uint32_t> sample_nodes_;
+  std::unordered_map<uint64_t, uint32_t> launch_nodes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Exporter> MakeStacksExporter(const ExportJob& job) {
+  return std::make_unique<StacksExporter>(job);
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,35 @@
+#include "viewer-export/export/escape.h"
+#include "viewer-export/export/exporter.h"
+#include "viewer-export/export/table_writers.h"
+
+namespace gpuprof {
+namespace {
+
+class SummaryExporter : public Exporter {
+ public:
+  explicit SummaryExporter(const ExportJob& job) : job_(job), summary_(job.summary) {}
+
+  std::vector<Observer*> Observers() override { return summary_.Observers(); }
+
+  void Finish(const Notes& notes) override {
+    const auto output = job_.open("summary.txt");
+    *output << TerminalText(DescribeTraces(job_.run.id, job_.traces)) << '\n';
+    for (const std::string& note : notes.Lines())
+      *output << "Warning: " << TerminalText(note) << '\n';
+    *output << '\n';
+    WriteText(summary_.Finish(), kDefaultWidth, *output);
+    output->Finish();
+  }
+
+ private:
+  const ExportJob& job_;
+  Summary summary_;
+};
+
+}  // namespace
+
+std::unique_ptr<Exporter> MakeSummaryExporter(const ExportJob& job) {
+  return std::make_unique<SummaryExporter>(job);
+}
+
+}  // namespace gpuprof

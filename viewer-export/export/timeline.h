@@ -1,0 +1,89 @@
+// Lays the events of one trace out on tracks, in order of time, for any timeline format.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <queue>
+#include <vector>
+
+#include "viewer-export/read/observer.h"
+#include "viewer-export/read/sorter.h"
+
+namespace gpuprof {
+
+// One row of a timeline. Its slices nest or do not touch. Rows compare in display order.
+struct Track {
+  enum class Kind : uint8_t { kThread, kStartedRanges, kSamples, kStream };
+
+  uint64_t group;  // 0 for the CPU, or else 1 more than the device.
+  uint32_t id;     // A tid or a stream.
+  Kind kind;
+  uint32_t lane = 0;  // Above 0 for slices that overlap those of the lanes before.
+
+  auto operator<=>(const Track&) const = default;
+};
+
+struct Slice {
+  // Where slices have the same extent, this is their order from the outside in.
+  enum class Kind : uint8_t { kRange, kStartedRange, kCall, kFlowStart, kMark, kOperation };
+
+  int64_t start, end;
+  const Label* label;
+  // For ranges and marks: payload, seq and op_id. For calls: correlation, stack and result.
+  // For operations: correlation, bytes and graph node.
+  std::array<uint64_t, 3> values;
+  uint64_t order;  // As added. Also the id of a flow, which its start and its operation share.
+  uint32_t tid_or_copies;
+  uint16_t fields;  // As in Annotation; an operation's format::Kind.
+  Kind kind;
+  bool flag;  // A range or call is open; an operation has a launch.
+
+  Annotation AsAnnotation() const { return {label, values[0], values[1], values[2], fields}; }
+  Operation AsOperation() const {
+    return {label,     values[0], start,         end,
+            values[1], values[2], tid_or_copies, static_cast<format::Kind>(fields)};
+  }
+  bool operator<(const Slice& other) const;
+};
+
+// Sorting puts each slice before those inside it, which viewers need where their starts are equal.
+class Timeline {
+ public:
+  void Add(const Range& range);
+  void Add(const Mark& mark);
+  void Add(const Call& call);
+  // Gets a flow from its launch, if that has been added.
+  void Add(const Operation& operation, const Call* launch);
+
+  void Finish(const std::function<void(const Slice&, const Track&)>& place);
+
+ private:
+  class Lanes {
+   public:
+    // The first lane in which the slice nests, or in which it overlaps nothing.
+    uint32_t Nest(int64_t start, int64_t end);
+    uint32_t KeepApart(int64_t start, int64_t end);
+
+    uint32_t last_call_lane = 0;
+
+   private:
+    template <typename T>
+    using MinHeap = std::priority_queue<T, std::vector<T>, std::greater<>>;
+
+    std::vector<std::vector<int64_t>> open_ends_;
+    MinHeap<std::pair<int64_t, uint32_t>> busy_;
+    MinHeap<uint32_t> free_;
+  };
+
+  Track Place(const Slice& slice);
+
+  Sorter<Slice> slices_;
+  uint64_t count_ = 0;
+  int64_t first_call_ = INT64_MAX;
+  std::map<Track, Lanes> lanes_;
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,19 @@
+// Finds the traces that the user's paths name.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "viewer-export/read/notes.h"
+#include "viewer-export/read/trace_file.h"
+
+namespace gpuprof {
+
+// The files named, and the .gprof files directly in the folders named, each once.
+// Throws Error for a path that is missing, and if that leaves no file.
+std::vector<std::string> FindTraces(const std::vector<std::string>& paths);
+
+// A file that cannot be used becomes a note. Throws Error if none can.
+std::vector<TraceFile> OpenTraces(const std::vector<std::string>& files, Notes& notes);
+
+}  // namespace gpuprof

@@ -1,0 +1,125 @@
+// What reports and exports see of a trace. Times are nanoseconds since the run began.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "viewer-export/read/event_decoder.h"
+#include "viewer-export/read/label.h"
+#include "viewer-export/read/trace_file.h"
+
+namespace gpuprof {
+
+class StackNames;
+
+// The part of a run to read. Ranges are cut to it; other events count if they begin in it.
+struct Window {
+  int64_t from = -kMaxTime;
+  int64_t to = 4 * kMaxTime;  // Exclusive.
+
+  bool Contains(int64_t time) const { return time >= from && time < to; }
+  int64_t Clamp(int64_t time) const { return std::clamp(time, from, to); }
+};
+
+// A place in a thread's life. It orders events exactly, even where their times are equal.
+struct Position {
+  uint64_t thread;  // Unlike a tid, never reused.
+  int64_t time;
+  uint64_t order;
+
+  auto operator<=>(const Position&) const = default;
+};
+
+// What the program attached to a range or mark.
+struct Annotation {
+  const Label* label;
+  uint64_t payload, seq, op_id;
+  uint16_t fields;
+
+  bool Has(format::Field field) const { return (fields & format::Bit(field)) != 0; }
+  // The name with the ", seq = N" and ", op_id = N" that it was given.
+  std::string RawName() const;
+};
+
+struct Range {
+  Annotation annotation;
+  uint32_t tid;  // Where it began.
+  int64_t start, end;
+  int64_t self;  // For how long it was its thread's innermost range.
+  bool nests;    // It was pushed. A started range has no parent and no children.
+  bool open;     // It never ended, and `end` is the trace's last time.
+  // Its extent on the thread where it began, not cut to the window.
+  Position first, last;
+  bool may_hold_calls;
+};
+
+struct Mark {
+  Annotation annotation;
+  uint32_t tid;
+  int64_t time;
+};
+
+struct Call {
+  const Label* label;
+  uint64_t correlation;
+  Position begin;
+  int64_t end;
+  int64_t self;  // Without the calls inside it.
+  uint32_t tid;
+  StackId stack;
+  uint32_t result;
+  bool open;
+
+  int64_t Start() const { return begin.time; }
+};
+
+struct Operation {
+  const Label* label;
+  uint64_t correlation;
+  int64_t start, end;
+  uint64_t bytes;
+  uint64_t graph_node;
+  uint32_t copies;  // That this one record covers.
+  format::Kind kind;
+};
+
+struct Sample {
+  uint32_t tid;
+  StackId stack;
+  int64_t time;
+  int64_t sampled;    // CPU time that the stack stands for.
+  int64_t unsampled;  // Further CPU time since the thread's previous sample.
+
+  bool HasStack() const { return stack != 0 || sampled != 0; }
+};
+
+// The names of a process's threads, devices and streams, by their numbers.
+struct TrackNames {
+  std::map<uint32_t, Name> threads, thread_aliases, devices, device_aliases, streams;
+};
+
+// Valid from an observer's Begin to its End, as are the labels and stacks in the events.
+struct TraceContext {
+  const TraceFile& file;
+  StackNames& stacks;
+  const TrackNames& names;  // Complete only at End.
+};
+
+// Receives one trace at a time. Ranges and calls come as they end, in order only within a thread.
+// Operations come after all else, and those of one launch come together.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  virtual void Begin(const TraceContext& /*trace*/) {}
+  virtual void OnRange(const Range& /*range*/) {}
+  virtual void OnMark(const Mark& /*mark*/) {}
+  virtual void OnCall(const Call& /*call*/) {}
+  virtual void OnSample(const Sample& /*sample*/) {}
+  // `launch` is null if it was not recorded. It may lie before the window.
+  virtual void OnOperation(const Operation& /*operation*/, const Call* /*launch*/) {}
+  virtual void End() {}
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <unordered_map>
+
+#include "viewer-export/read/observer.h"
+
+namespace gpuprof {
+
+// "HtoD", "DtoH", "DtoD", "HtoH", "PtoP", "memset" or "unknown".
+std::string_view TransferKind(const Operation& operation);
+
+// Names the operations of one trace, working out each name once.
+class OperationNames {
+ public:
+  // A kernel's demangled name, or one such as "Memcpy HtoD (Pinned -> Device)".
+  Name Of(const Operation& operation);
+
+ private:
+  std::unordered_map<uint64_t, Name> names_;
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,216 @@
+#include "viewer-export/read/pairing.h"
+
+namespace gpuprof {
+namespace {
+
+using format::Field;
+using format::Kind;
+
+Annotation AnnotationOf(const Event& event) {
+  return {event.label, event.Get(Field::kPayload), event.Get(Field::kSeq), event.Get(Field::kOpId),
+          event.fields};
+}
+
+// Where an event of another thread falls in the thread of `first`, and not before it.
+Position Later(const Position& first, int64_t time) {
+  return {first.thread, std::max(time, first.time), UINT64_MAX};
+}
+
+}  // namespace
+
+void Pairing::Add(const Event& event) {
+  Thread& thread = ThreadOf(event.tid);
+  Advance(thread, event.time);
+  switch (event.kind) {
+    case Kind::kRangePush:
+      Push(thread, event);
+      break;
+    case Kind::kRangePop:
+      Pop(thread, event.label->domain);
+      break;
+    case Kind::kRangeStart:
+      Start(thread, event);
+      break;
+    case Kind::kRangeEnd:
+      End(thread, event.Get(Field::kId));
+      break;
+    case Kind::kMark:
+      if (window_.Contains(thread.now.time)) {
+        output_.OnMark({AnnotationOf(event), thread.tid, thread.now.time});
+      }
+      break;
+    case Kind::kCallBegin:
+      BeginCall(thread, event);
+      break;
+    case Kind::kCallEnd:
+      EndCall(thread, event.Get(Field::kResult), /*open=*/false);
+      break;
+    case Kind::kThreadEnd:
+      EndThread(thread);
+      break;
+    case Kind::kGap:
+      ++gaps_;
+      unpaired_.abandoned += Abandon(thread);
+      break;
+    default:
+      break;
+  }
+  if (stacked_ + started_.size() + early_ends_.size() > kMaxOpen) EnforceLimit();
+}
+
+void Pairing::Gap() {
+  ++gaps_;
+  for (auto& [tid, thread] : threads_) unpaired_.abandoned += Abandon(thread);
+}
+
+Pairing::Unpaired Pairing::Finish(int64_t last_time) {
+  for (Thread& thread : ended_threads_) CloseAll(thread, last_time);
+  for (auto& [tid, thread] : threads_) CloseAll(thread, last_time);
+  for (const auto& [id, started] : started_) {
+    // Any thread may have ended it, so any gap may hide its end.
+    if (started.gaps_before != gaps_) {
+      ++unpaired_.abandoned;
+      continue;
+    }
+    Deliver(started.range, started.tid, Later(started.range.first, last_time), /*nests=*/false,
+            /*open=*/true, /*may_hold_calls=*/true);
+  }
+  unpaired_.ends += early_ends_.size();
+  return unpaired_;
+}
+
+Pairing::Thread& Pairing::ThreadOf(uint32_t tid) {
+  if (recent_ != nullptr && recent_->tid == tid) return *recent_;
+  const auto [found, is_new] = threads_.try_emplace(tid);
+  recent_ = &found->second;
+  if (is_new) {
+    recent_->tid = tid;
+    recent_->now = {++thread_count_, -kMaxTime, 0};
+  }
+  return *recent_;
+}
+
+// Charging each stretch to the innermost range makes self times add up exactly, also where ranges
+// of different domains overlap without nesting.
+void Pairing::Advance(Thread& thread, int64_t time) {
+  const int64_t before = thread.now.time;
+  thread.now.time = std::max(time, before);
+  ++thread.now.order;
+  if (!thread.ranges.empty()) {
+    thread.ranges.back().self += window_.Clamp(thread.now.time) - window_.Clamp(before);
+  }
+  if (!thread.calls.empty()) thread.calls.back().self += thread.now.time - before;
+}
+
+void Pairing::Push(Thread& thread, const Event& event) {
+  thread.ranges.push_back({AnnotationOf(event), thread.now, 0, thread.calls_begun});
+  thread.domains[event.label->domain].push_back(std::prev(thread.ranges.end()));
+  ++stacked_;
+}
+
+void Pairing::Pop(Thread& thread, Name domain) {
+  auto& stack = thread.domains[domain];
+  if (stack.empty()) {
+    ++unpaired_.ends;
+    return;
+  }
+  const auto range = stack.back();
+  Deliver(*range, thread.tid, thread.now, /*nests=*/true, /*open=*/false,
+          range->calls_before != thread.calls_begun);
+  thread.ranges.erase(range);
+  stack.pop_back();
+  --stacked_;
+}
+
+void Pairing::Start(const Thread& thread, const Event& event) {
+  const OpenRange range{AnnotationOf(event), thread.now, 0, thread.calls_begun};
+  const uint64_t id = event.Get(Field::kId);
+  if (const auto end = early_ends_.extract(id)) {
+    Deliver(range, thread.tid, Later(range.first, end.mapped()), /*nests=*/false, /*open=*/false,
+            /*may_hold_calls=*/true);
+  } else if (!started_.insert_or_assign(id, StartedRange{range, thread.tid, gaps_}).second) {
+    ++unpaired_.abandoned;
+  }
+}
+
+void Pairing::End(const Thread& thread, uint64_t id) {
+  const auto found = started_.extract(id);
+  if (!found) {
+    if (!early_ends_.try_emplace(id, thread.now.time).second) ++unpaired_.ends;
+    return;
+  }
+  const OpenRange& range = found.mapped().range;
+  const bool same_thread = range.first.thread == thread.now.thread;
+  Deliver(range, found.mapped().tid, same_thread ? thread.now : Later(range.first, thread.now.time),
+          /*nests=*/false, /*open=*/false,
+          !same_thread || range.calls_before != thread.calls_begun);
+}
+
+void Pairing::BeginCall(Thread& thread, const Event& event) {
+  thread.calls.push_back({.label = event.label,
+                          .correlation = event.Get(Field::kId),
+                          .begin = thread.now,
+                          .tid = thread.tid,
+                          .stack = static_cast<StackId>(event.Get(Field::kStack))});
+  ++thread.calls_begun;
+  ++stacked_;
+}
+
+void Pairing::EndCall(Thread& thread, uint32_t result, bool open) {
+  if (thread.calls.empty()) {
+    ++unpaired_.ends;
+    return;
+  }
+  Call& call = thread.calls.back();
+  call.end = thread.now.time;
+  call.result = result;
+  call.open = open;
+  output_.OnCall(call);
+  thread.calls.pop_back();
+  --stacked_;
+}
+
+void Pairing::EndThread(Thread& thread) {
+  auto ended = threads_.extract(thread.tid);
+  recent_ = nullptr;
+  if (thread.ranges.empty() && thread.calls.empty()) return;
+  ended_threads_.push_back(std::move(ended.mapped()));
+}
+
+void Pairing::CloseAll(Thread& thread, int64_t last_time) {
+  Advance(thread, last_time);
+  while (!thread.calls.empty()) EndCall(thread, 0, /*open=*/true);
+  for (; !thread.ranges.empty(); thread.ranges.pop_back()) {
+    const OpenRange& range = thread.ranges.back();
+    Deliver(range, thread.tid, thread.now, /*nests=*/true, /*open=*/true,
+            range.calls_before != thread.calls_begun);
+  }
+}
+
+void Pairing::Deliver(const OpenRange& range, uint32_t tid, Position last, bool nests, bool open,
+                      bool may_hold_calls) {
+  const int64_t start = window_.Clamp(range.first.time), end = window_.Clamp(last.time);
+  if (start == end && !window_.Contains(range.first.time)) return;
+  output_.OnRange({range.annotation, tid, start, end, nests ? range.self : end - start, nests, open,
+                   range.first, last, may_hold_calls});
+}
+
+uint64_t Pairing::Abandon(Thread& thread) {
+  const size_t count = thread.ranges.size() + thread.calls.size();
+  if (count == 0) return 0;
+  thread = {.tid = thread.tid, .now = thread.now, .calls_begun = thread.calls_begun};
+  stacked_ -= count;
+  return count;
+}
+
+void Pairing::EnforceLimit() {
+  for (auto& [tid, thread] : threads_) unpaired_.over_limit += Abandon(thread);
+  for (Thread& thread : ended_threads_) unpaired_.over_limit += Abandon(thread);
+  ended_threads_.clear();
+  unpaired_.over_limit += started_.size();
+  unpaired_.ends += early_ends_.size();
+  started_.clear();
+  early_ends_.clear();
+}
+
+}  // namespace gpuprof

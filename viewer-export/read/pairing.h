@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <unordered_map>
+#include <vector>
+
+#include "viewer-export/read/event_decoder.h"
+#include "viewer-export/read/observer.h"
+
+namespace gpuprof {
+
+// Pairs the begins and ends of one trace into ranges and calls. It never guesses: what cannot be
+// paired for certain is counted instead.
+class Pairing {
+ public:
+  static constexpr size_t kMaxOpen = 1 << 20;  // Ranges and calls at one time.
+
+  struct Unpaired {
+    uint64_t ends = 0;        // With no begin.
+    uint64_t abandoned = 0;   // Begins whose ends may have been among lost events.
+    uint64_t over_limit = 0;  // Begins given up at kMaxOpen.
+  };
+
+  // `output` gets the ranges in the window, and every call.
+  Pairing(Window window, Observer& output) : window_(window), output_(output) {}
+
+  // Takes the kinds from kRangePush to kCallEnd, kThreadEnd and kGap.
+  void Add(const Event& event);
+  // Events of any thread are missing here.
+  void Gap();
+  // Delivers what is still open, ended at `last_time`.
+  Unpaired Finish(int64_t last_time);
+
+ private:
+  struct OpenRange {
+    Annotation annotation;
+    Position first;
+    int64_t self;
+    uint64_t calls_before;  // On its thread.
+  };
+  struct StartedRange {
+    OpenRange range;
+    uint32_t tid;
+    uint64_t gaps_before;
+  };
+  struct Thread {
+    uint32_t tid;
+    Position now;
+    uint64_t calls_begun = 0;
+    std::list<OpenRange> ranges;  // Of all domains, oldest first.
+    std::unordered_map<Name, std::vector<std::list<OpenRange>::iterator>> domains;
+    std::vector<Call> calls;
+  };
+
+  Thread& ThreadOf(uint32_t tid);
+  void Advance(Thread& thread, int64_t time);
+  void Push(Thread& thread, const Event& event);
+  void Pop(Thread& thread, Name domain);
+  void Start(const Thread& thread, const Event& event);
+  void End(const Thread& thread, uint64_t id);
+  void BeginCall(Thread& thread, const Event& event);
+  void EndCall(Thread& thread, uint32_t result, bool open);
+  void EndThread(Thread& thread);
+  void CloseAll(Thread& thread, int64_t last_time);
+  void Deliver(const OpenRange& range, uint32_t tid, Position last, bool nests, bool open,
+               bool may_hold_calls);
+  uint64_t Abandon(Thread& thread);
+  void EnforceLimit();
+
+  Window window_;
+  Observer& output_;
+  std::unordered_map<uint32_t, Thread> threads_;
+  Thread* recent_ = nullptr;
+  std::list<Thread> ended_threads_;  // Those that left something open.
+  std::unordered_map<uint64_t, StartedRange> started_;
+  std::unordered_map<uint64_t, int64_t> early_ends_;  // Read before their starts.
+  uint64_t thread_count_ = 0, gaps_ = 0;
+  size_t stacked_ = 0;  // Ranges and calls in all threads.
+  Unpaired unpaired_;
+};
+
+}  // namespace gpuprof

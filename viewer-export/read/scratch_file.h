@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "collector/format/file.h"
+
+namespace gpuprof {
+
+// A file with no name in $TMPDIR, created at the first Append. Failures throw Error.
+class ScratchFile {
+ public:
+  void Append(const void* bytes, size_t size);
+  void Read(uint64_t offset, void* bytes, size_t size) const;
+  uint64_t Size() const { return size_; }
+
+ private:
+  format::File file_;
+  uint64_t size_ = 0;
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,128 @@
+#include "viewer-export/read/stack_names.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "viewer-export/read/code_origin.h"
+#include "viewer-export/read/demangle.h"
+
+namespace gpuprof {
+namespace {
+
+StackFrame Placeholder(std::string_view text) { return {{Name(text)}}; }
+
+std::string_view UnmappedName(uint64_t address) {
+  if (address == format::kDepthLimitFrame) return "[truncated]";
+  return address == format::kUnwindFailedFrame ? "[unwind failed]" : "[unknown code]";
+}
+
+// Whether `function` is the entry point of `call`, which may have a version or stream suffix.
+bool IsEntryPoint(std::string_view function, std::string_view call) {
+  if (call.empty() || !function.starts_with(call)) return false;
+  const std::string_view suffix = function.substr(call.size());
+  return suffix.empty() || suffix.starts_with("_v") || suffix.starts_with("_pt");
+}
+
+// For each kernel nvcc generates a host function of the same name, which is not the user's either.
+void DisownKernelStub(Stack& stack, Name kernel) {
+  const auto frame = std::find_if(stack.rbegin(), stack.rend(),
+                                  [](const StackFrame& f) { return f.is_user_code; });
+  if (kernel.Empty() || frame == stack.rend()) return;
+  const auto base_name = [](std::string_view name) { return name.substr(0, name.find('<')); };
+  if (base_name(frame->function.View()) == base_name(PlainFunctionName(kernel.View()))) {
+    frame->is_user_code = false;
+  }
+}
+
+std::string Describe(const StackFrame& frame) {
+  const std::string_view file = frame.file.View();
+  if (file.empty() || frame.line == 0) return std::string(frame.function.View());
+  return fmt::format("{} ({}:{})", frame.function.View(), file.substr(file.rfind('/') + 1),
+                     frame.line);
+}
+
+}  // namespace
+
+Stack StackNames::OfSample(StackId stack) {
+  Stack frames = Expand(stack);
+  if (frames.empty()) frames.push_back(Placeholder(stack == 0 ? kNoStackFrame : "[profiler]"));
+  return frames;
+}
+
+Stack StackNames::OfCall(StackId stack, const Label& call) {
+  Stack frames = Expand(stack);
+  // A static CUDA runtime is part of the program's binary, and shows only by its entry point.
+  const auto entry = std::find_if(frames.rbegin(), frames.rend(), [&](const StackFrame& frame) {
+    return IsEntryPoint(frame.function.View(), call.name.View());
+  });
+  if (entry != frames.rend()) frames.erase(entry.base() - 1, frames.end());
+  while (!frames.empty() && frames.back().is_inside_cuda) frames.pop_back();
+  DisownKernelStub(frames, call.kernel);
+  frames.push_back({{call.name}});
+  return frames;
+}
+
+Stack StackNames::Expand(StackId stack) {
+  Stack frames;
+  for (; stack != 0; stack = table_[stack].caller) {
+    const Stack& here = FramesAt(table_[stack].location);
+    frames.insert(frames.end(), here.rbegin(), here.rend());
+  }
+  std::ranges::reverse(frames);
+  return frames;
+}
+
+const Stack& StackNames::FramesAt(uint32_t location) {
+  if (location >= locations_.size()) locations_.resize(table_.Locations().size());
+  std::optional<Stack>& known = locations_[location];
+  if (known) return *known;
+
+  Stack& frames = known.emplace();
+  const auto [module, address] = table_.Locations()[location];
+  if (module == nullptr) {
+    frames.push_back(Placeholder(UnmappedName(address)));
+  } else if (module->path.starts_with('[')) {
+    frames.push_back(Placeholder(module->path));
+  } else if (!module->is_profiler) {
+    for (const SourceFrame& frame : Resolve(*module, address)) {
+      frames.push_back({frame, IsUserCode(*module, frame, user_code_), IsInsideCuda(*module, frame),
+                        frame.IsNamed()});
+    }
+  }
+  return frames;
+}
+
+SourceFrames StackNames::Resolve(const Module& module, uint64_t address) {
+  if (!packed_) packed_ = ReadPackedSymbols(file_);
+  const SourceFrames* packed = FindPacked(*packed_, module, address);
+  // A user who says where symbols are may have better ones than were packed.
+  if (packed != nullptr && !symbolizer_.HasUserPaths()) return *packed;
+  const SourceFrames* found = symbolizer_.Resolve(module, address);
+  if (packed != nullptr && (found == nullptr || !IsMoreDetailed(*found, *packed))) return *packed;
+  if (found != nullptr) return *found;
+  notes_.Add(symbolizer_.Problem(module));
+  return {{OffsetName(module, address)}};
+}
+
+Name Site(const Stack& stack, size_t skip) {
+  if (stack.size() <= skip) return Name(kNoStackFrame);
+  const auto innermost = stack.rbegin() + skip;
+  auto frame = std::find_if(innermost, stack.rend(), [](auto& f) { return f.is_user_code; });
+  if (frame == stack.rend()) {
+    frame = std::find_if(innermost, stack.rend(), [](auto& f) { return f.is_named; });
+  }
+  return Name(Describe(frame == stack.rend() ? *innermost : *frame));
+}
+
+Name UserFrames(const Stack& stack, size_t depth, size_t skip) {
+  std::string text;
+  for (auto frame = stack.rbegin(); frame != stack.rend() && depth > 0; ++frame) {
+    if (!frame->is_user_code) continue;
+    text.insert(0, Describe(*frame) + (text.empty() ? "" : " > "));
+    --depth;
+  }
+  return text.empty() ? Site(stack, skip) : Name(text);
+}
+
+}  // namespace gpuprof

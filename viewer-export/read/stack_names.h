@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "viewer-export/read/label.h"
+#include "viewer-export/read/notes.h"
+#include "viewer-export/read/packed_symbols.h"
+#include "viewer-export/read/stack_table.h"
+#include "viewer-export/read/symbolizer.h"
+
+namespace gpuprof {
+
+// Roots that stand in for a stack.
+inline constexpr std::string_view kUnsampledFrame = "[kernel or unsampled]";
+inline constexpr std::string_view kNoStackFrame = "[no stack]";
+inline constexpr std::string_view kNoLaunchFrame = "[no launch]";
+
+struct StackFrame : SourceFrame {
+  bool is_user_code = false;
+  bool is_inside_cuda = false;
+  bool is_named = false;  // Not an offset or a placeholder.
+};
+using Stack = std::vector<StackFrame>;  // Outermost first.
+
+// The stacks of one trace as people read them. Only addresses that are asked for get resolved.
+class StackNames {
+ public:
+  StackNames(const TraceFile& file, const StackTable& table, Symbolizer& symbolizer,
+             const std::vector<std::string>& user_code, Notes& notes)
+      : file_(file), table_(table), symbolizer_(symbolizer), user_code_(user_code), notes_(notes) {}
+
+  // Without the profiler's frames. Never empty.
+  Stack OfSample(StackId stack);
+  // Ends with the call itself, in place of all that lies inside it.
+  Stack OfCall(StackId stack, const Label& call);
+
+ private:
+  Stack Expand(StackId stack);
+  const Stack& FramesAt(uint32_t location);
+  SourceFrames Resolve(const Module& module, uint64_t address);
+
+  const TraceFile& file_;
+  const StackTable& table_;
+  Symbolizer& symbolizer_;
+  const std::vector<std::string>& user_code_;
+  Notes& notes_;
+  std::optional<PackedSymbols> packed_;
+  std::vector<std::optional<Stack>> locations_;
+};
+
+// "function (file:line)" for the innermost frame of the user's code, or else the innermost named
+// one. `skip` innermost frames are not candidates.
+Name Site(const Stack& stack, size_t skip = 0);
+
+// The `depth` innermost frames of the user's code, outermost first, joined by " > ".
+Name UserFrames(const Stack& stack, size_t depth, size_t skip = 0);
+
+}  // namespace gpuprof

@@ -1,0 +1,186 @@
+#include "viewer-export/read/trace_reader.h"
+
+#include <fmt/core.h>
+
+#include "viewer-export/read/launch_join.h"
+#include "viewer-export/read/pairing.h"
+#include "viewer-export/read/stack_names.h"
+#include "viewer-export/read/trace_health.h"
+
+namespace gpuprof {
+namespace {
+
+using format::Field;
+using format::Kind;
+
+// Routes raw events through pairing and the join, and passes what comes out to every observer.
+class Reader final : private Observer {
+ public:
+  Reader(const TraceFile& file, const ReadOptions& options, const std::vector<Observer*>& observers,
+         Notes& notes)
+      : file_(file),
+        window_(options.window),
+        observers_(observers),
+        notes_(notes),
+        stack_names_(file, stacks_, options.symbolizer, options.user_code, notes),
+        decoder_(file.to_run_time, stacks_, [this](const Event& event) { Route(event); }),
+        pairing_(window_, *this),
+        last_time_(RunTime(file.alive_at, file.to_run_time)) {}
+
+  TraceTotals Read() {
+    const TraceContext context{file_, stack_names_, names_};
+    for (Observer* observer : observers_) observer->Begin(context);
+    ReadFrames();
+    const Pairing::Unpaired unpaired = pairing_.Finish(last_time_);
+    const uint64_t not_reported = join_.Finish(window_, *this);
+    for (Observer* observer : observers_) observer->End();
+
+    health_.Explain(file_, notes_);
+    const uint32_t rank = file_.process.rank;
+    notes_.Count(
+        "range or call ends left out for having no begin (unbalanced, or begun before "
+        "recording, a fork or lost events)",
+        unpaired.ends, rank);
+    notes_.Count("ranges or calls left out because lost events may hold their ends",
+                 unpaired.abandoned, rank);
+    notes_.Count(fmt::format("ranges or calls left out because over {} were open at once",
+                             Pairing::kMaxOpen),
+                 unpaired.over_limit, rank);
+    notes_.Count("launches not reported by the GPU (unfinished when recording ended, or lost)",
+                 not_reported, rank);
+    notes_.Count(
+        fmt::format("stack frames left out for lying deeper than {}", format::kMaxStackDepth),
+        stacks_.TooDeep(), rank);
+    return {events_, health_.Dropped(), health_.damaged_bytes + health_.cut_bytes};
+  }
+
+ private:
+  void ReadFrames() {
+    FrameReader reader(file_.bytes);
+    const std::string header = format::EncodeFileHeader();
+    uint64_t offset = reader.Read(0, header.size()) == header ? header.size() : 0;
+    uint64_t expected = 0;
+    for (auto frame = reader.After(offset); frame; frame = reader.After(offset)) {
+      health_.damaged_bytes += frame->begin - offset;
+      offset = frame->end;
+      // A frame that was read before would double its events.
+      const auto facts =
+          frame->sequence < expected ? std::nullopt : ParseFrameFacts(frame->message);
+      if (facts) {
+        health_.Add(*facts);
+        health_.missing_frames += frame->sequence - expected;
+        if (frame->sequence != expected) pairing_.Gap();
+        expected = uint64_t{frame->sequence} + 1;
+        if (decoder_.Decode(frame->message)) continue;
+        ++health_.missing_frames;
+        pairing_.Gap();
+      }
+      health_.damaged_bytes += frame->end - frame->begin;
+    }
+    health_.damaged_bytes += file_.lost_bytes;
+    // A running process may be in the middle of a write.
+    if (!file_.running) health_.cut_bytes = file_.bytes.Size() - offset;
+  }
+
+  void Route(const Event& event) {
+    last_time_ = std::max(last_time_, event.time);
+    const Label& label = *event.label;
+    switch (event.kind) {
+      case Kind::kRangePush:
+      case Kind::kRangePop:
+      case Kind::kRangeStart:
+      case Kind::kRangeEnd:
+      case Kind::kMark:
+      case Kind::kCallBegin:
+      case Kind::kCallEnd:
+      case Kind::kThreadEnd:
+      case Kind::kGap:
+        return pairing_.Add(event);
+      case Kind::kKernel:
+      case Kind::kMemcpy:
+      case Kind::kMemset:
+        return AddOperation(event);
+      case Kind::kSample:
+        return AddSample(event);
+      case Kind::kThreadName:
+        names_.threads[event.tid] = label.name;
+        return;
+      case Kind::kThreadAlias:
+        names_.thread_aliases[event.Get(Field::kId)] = label.name;
+        return;
+      case Kind::kDevice:
+        names_.devices[label.device] = label.name;
+        return;
+      case Kind::kDeviceAlias:
+        names_.device_aliases[label.device] = label.name;
+        return;
+      case Kind::kStreamName:
+        names_.streams[label.stream.value_or(0)] = label.name;
+        return;
+      default:
+        return;
+    }
+  }
+
+  void AddOperation(const Event& event) {
+    const int64_t end = event.time + event.Duration(Field::kDuration);
+    last_time_ = std::max(last_time_, end);
+    const auto copies = std::clamp<uint64_t>(event.Get(Field::kCount), 1, UINT32_MAX);
+    join_.Add(Operation{event.label, event.Get(Field::kId), event.time, end,
+                        event.Get(Field::kBytes), event.Get(Field::kGraphNode),
+                        static_cast<uint32_t>(copies), event.kind});
+  }
+
+  void AddSample(const Event& event) {
+    if (!window_.Contains(event.time)) return;
+    const Sample sample{event.tid, static_cast<StackId>(event.Get(Field::kStack)), event.time,
+                        event.Duration(Field::kDuration), event.Duration(Field::kUnsampled)};
+    events_ += sample.HasStack();
+    for (Observer* observer : observers_) observer->OnSample(sample);
+  }
+
+  void OnRange(const Range& range) override {
+    ++events_;
+    for (Observer* observer : observers_) observer->OnRange(range);
+  }
+
+  void OnMark(const Mark& mark) override {
+    ++events_;
+    for (Observer* observer : observers_) observer->OnMark(mark);
+  }
+
+  void OnCall(const Call& call) override {
+    join_.Add(call);
+    if (!window_.Contains(call.Start())) return;
+    ++events_;
+    for (Observer* observer : observers_) observer->OnCall(call);
+  }
+
+  void OnOperation(const Operation& operation, const Call* launch) override {
+    ++events_;
+    for (Observer* observer : observers_) observer->OnOperation(operation, launch);
+  }
+
+  const TraceFile& file_;
+  Window window_;
+  const std::vector<Observer*>& observers_;
+  Notes& notes_;
+  StackTable stacks_;
+  StackNames stack_names_;
+  TrackNames names_;
+  EventDecoder decoder_;
+  Pairing pairing_;
+  LaunchJoin join_;
+  TraceHealth health_;
+  int64_t last_time_;
+  uint64_t events_ = 0;
+};
+
+}  // namespace
+
+TraceTotals ReadTrace(const TraceFile& file, const ReadOptions& options,
+                      const std::vector<Observer*>& observers, Notes& notes) {
+  return Reader(file, options, observers, notes).Read();
+}
+
+}  // namespace gpuprof
