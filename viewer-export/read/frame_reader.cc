@@ -77,16 +77,26 @@ std::optional<Frame> FrameReader::Before(uint64_t offset) {
 
 std::optional<Frame> FrameReader::Load(uint64_t offset, const FrameHeader& header) {
   const uint64_t end = offset + sizeof header + header.size;
+  if (end > bytes_.Size()) return std::nullopt;
   // A file made of overlapping headers would otherwise have the same bytes checked over and over.
-  if (end > bytes_.Size() || wasted_bytes_ > 8 * (bytes_.Size() + format::kMaxFrameBytes)) {
-    return std::nullopt;
-  }
+  if (wasted_bytes_ > bytes_.Size() && HoldsHeader(offset + 1, end)) return std::nullopt;
   const std::string_view payload = Read(offset + sizeof header, header.size);
   if (format::PayloadIsIntact(header, payload) && Decompress(payload)) {
     return Frame{offset, end, header.sequence, message_};
   }
   wasted_bytes_ += header.size;
   return std::nullopt;
+}
+
+// Takes time in proportion to the distance of the first header.
+bool FrameReader::HoldsHeader(uint64_t begin, uint64_t end) {
+  for (size_t size = 64;; size *= 2) {
+    const std::string_view bytes = Read(begin, std::min<uint64_t>(size, end - begin));
+    for (size_t at = 0; (at = bytes.find(kFrameMagic, at)) != std::string_view::npos; ++at) {
+      if (format::ParseFrameHeader(bytes.substr(at))) return true;
+    }
+    if (size >= end - begin) return false;
+  }
 }
 
 bool FrameReader::Decompress(std::string_view payload) {

@@ -46,6 +46,7 @@ class FrameReader {
 
  private:
   std::optional<Frame> Load(uint64_t offset, const format::FrameHeader& header);
+  bool HoldsHeader(uint64_t begin, uint64_t end);
   bool Decompress(std::string_view payload);
 
   const TraceBytes& bytes_;
