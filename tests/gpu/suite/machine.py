@@ -50,7 +50,7 @@ class Machine:
         self.fixtures = scratch / "fixtures"
         self.fixtures.mkdir()
         # Long enough for CUDA to start, in seconds.
-        self.window = 0.5 if standins else 5.0
+        self.window = 1.0 if standins else 5.0
 
     @cached_property
     def nvcc(self) -> str:
