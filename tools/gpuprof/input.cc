@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <csignal>
 #include <filesystem>
 
 #include "collector/setting_values.h"
@@ -84,6 +85,8 @@ SymbolPaths SymbolPathsOf(const Arguments& arguments) {
 Input::Input(const Arguments& arguments, Default without_run)
     : symbolizer(SymbolPathsOf(arguments)),
       reading{symbolizer, WindowOf(arguments), AbsolutePaths(arguments.user_code)} {
+  // Makes a file size limit an error that is reported and cleaned up after, like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   const std::string rank_list = arguments.ranks.value_or("");
   const auto ranks = ParseRanks(rank_list);
   if (arguments.ranks && !ranks) RejectValue("--rank", rank_list, "a list such as 0,4-7");

@@ -19,7 +19,7 @@ constexpr Column kNumberColumns[] = {
 
 }  // namespace
 
-size_t RowKey::Hash::operator()(const RowKey& key) const noexcept {
+size_t RowKey::Hash::operator()(const RowKey& key) const {
   size_t hash = 0;
   for (const Name name : {key.own[0], key.own[1], key.site, key.stack}) {
     hash = hash * 1'000'003 + name.Id();

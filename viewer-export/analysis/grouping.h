@@ -37,7 +37,8 @@ struct RowKey {
 
   bool operator==(const RowKey&) const = default;
   struct Hash {
-    size_t operator()(const RowKey& key) const noexcept;
+    // Not noexcept, which makes the standard library store hashes instead of repeating them.
+    size_t operator()(const RowKey& key) const;
   };
 };
 

@@ -32,8 +32,7 @@ std::vector<Table> Summary::Finish() {
     table.name = spec.name;
     table.title = spec.title;
     const size_t usual = table.FindColumn(spec.sort_column).value_or(0);
-    table.SortBy(table.FindColumn(options_.sort_column).value_or(usual));
-    table.Limit(options_.limit);
+    table.SortBy(table.FindColumn(options_.sort_column).value_or(usual), options_.limit);
   }
   return tables;
 }

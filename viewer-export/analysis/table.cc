@@ -13,19 +13,20 @@ std::optional<size_t> Table::FindColumn(std::string_view column_name) const {
   return std::nullopt;
 }
 
-void Table::SortBy(size_t column) {
+void Table::SortBy(size_t column, size_t most_rows) {
   const bool is_text = columns[column].unit == Unit::kText || columns[column].unit == Unit::kCode;
-  std::ranges::sort(rows, [&](const Row& a, const Row& b) {
+  const auto comes_first = [&](const Row& a, const Row& b) {
     if (a[column] == b[column]) return a < b;
     return is_text ? a[column] < b[column] : b[column] < a[column];
-  });
+  };
+  if (rows.size() > most_rows) {
+    std::ranges::partial_sort(rows, rows.begin() + most_rows, comes_first);
+    omitted_rows += rows.size() - most_rows;
+    rows.resize(most_rows);
+  } else {
+    std::ranges::sort(rows, comes_first);
+  }
   columns[column].expendable = 0;
-}
-
-void Table::Limit(size_t most_rows) {
-  if (rows.size() <= most_rows) return;
-  omitted_rows += rows.size() - most_rows;
-  rows.resize(most_rows);
 }
 
 }  // namespace gpuprof

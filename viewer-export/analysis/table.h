@@ -36,8 +36,8 @@ struct Table {
   // Also finds "total_ns" as "total".
   std::optional<size_t> FindColumn(std::string_view column_name) const;
   // Numbers go from large to small and text from A to Z. Ties go by the columns from the left.
-  void SortBy(size_t column);
-  void Limit(size_t most_rows);
+  // Rows after the first `most_rows` are omitted.
+  void SortBy(size_t column, size_t most_rows);
 };
 
 }  // namespace gpuprof

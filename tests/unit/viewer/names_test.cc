@@ -102,8 +102,7 @@ std::string TextTable(size_t width) {
   table.rows = {{Name("short"), uint64_t{20}, uint64_t{5}, uint64_t{0}},
                 {Name("a name that is rather long"), uint64_t{1500}, uint64_t{900}, uint64_t{0}},
                 {Name("last"), uint64_t{1}, uint64_t{1}, uint64_t{0}}};
-  table.SortBy(1);
-  table.Limit(2);
+  table.SortBy(1, 2);
   std::string text;
   const auto output = StringOutput(text);
   WriteText(table, width, *output);
