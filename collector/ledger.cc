@@ -95,11 +95,15 @@ uint32_t InternModule(std::string_view message) {
     const uint32_t reference = slot.load();
     // Racing threads may add a module twice, which costs only room.
     if (reference == 0) return slot = AppendModule(message);
-    const auto header = std::bit_cast<format::EntryHeader>(ledger.modules[reference - 1]);
-    const auto* bytes = reinterpret_cast<const char*>(&ledger.modules[reference]);
-    if (message == std::string_view(bytes, header.size)) return reference;
+    if (message == ModuleMessage(reference)) return reference;
   }
   return 0;
+}
+
+std::string_view ModuleMessage(uint32_t reference) {
+  if (reference == 0) return {};
+  const auto header = std::bit_cast<format::EntryHeader>(ledger.modules[reference - 1]);
+  return {reinterpret_cast<const char*>(&ledger.modules[reference]), header.size};
 }
 
 const format::Ledger& TheLedger() { return ledger; }

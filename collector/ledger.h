@@ -18,6 +18,8 @@ void Notice(Words words);
 // The reference for an encoded Module message, the same for equal ones. 0 when the table is full.
 uint32_t InternModule(std::string_view message);
 
+std::string_view ModuleMessage(uint32_t reference);  // Empty for 0.
+
 const format::Ledger& TheLedger();
 
 // Grows whenever a loss or a notice is added.

@@ -120,6 +120,11 @@ std::string Printable(std::string_view text) {
 }
 
 std::string DescribeUnknown(std::string_view variable) {
+  static constexpr std::string_view kReserved[] = {"GPROF_CAPTURE", "GPROF_KEEP_LAST",
+                                                   "GPROF_DETACH", "GPROF_CACHE"};
+  if (std::ranges::find(kReserved, variable) != std::end(kReserved)) {
+    return std::string(variable) + " is not available in this version; unset it";
+  }
   std::vector<std::string_view> names;
   std::string list;
   for (const SettingSpec& spec : kSettings) {

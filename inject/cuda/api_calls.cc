@@ -39,6 +39,22 @@ bool StartsGpuWork(Role role) {
          role == Role::kSet;
 }
 
+StackBounds ThisStack() {
+  return this_thread.slot != nullptr ? this_thread.slot->stack : StackBounds{};
+}
+
+// Runtime calls whose callbacks are off still make driver calls, which only the stack gives away.
+bool CalledFromSharedRuntime() {
+  format::StackFrame innermost[20];
+  uint32_t checked = 0;
+  for (const format::StackFrame frame : UnwindFromHere(ThisStack(), innermost)) {
+    const uint32_t module = frame >> format::kAddressBits;
+    if (std::exchange(checked, module) == module) continue;
+    if (ModuleMessage(module).find("/libcudart") != std::string_view::npos) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 ApiCalls::ApiCalls(const Cupti& cupti, LaunchLog& log, void (*flush)())
@@ -91,7 +107,9 @@ void ApiCalls::Enter(CUpti_CallbackDomain domain, CUpti_CallbackId id,
     outermost = enclosing.correlation != data.correlationId &&
                 !(inside_runtime && domain == CUPTI_CB_DOMAIN_DRIVER_API);
   }
-  const bool recorded = outermost && Recording();
+  const bool may_be_nested =
+      domain == CUPTI_CB_DOMAIN_DRIVER_API && TraitsOf(domain, id).role == Role::kOther;
+  const bool recorded = outermost && Recording() && !(may_be_nested && CalledFromSharedRuntime());
   thread.open[thread.depth++] = {id, data.correlationId, static_cast<uint8_t>(domain), outermost,
                                  recorded};
   if (outermost && TraitsOf(domain, id).effect == CallTraits::kDestroysContext) flush_();
@@ -111,8 +129,7 @@ void ApiCalls::RecordBegin(CUpti_CallbackDomain domain, CUpti_CallbackId id,
   StackBuffer buffer;
   if (traits.role != Role::kOther) {
     event.attributes.AddNumber(LabelTag::kRole, traits.role);
-    const Thread* slot = this_thread.slot;
-    event.SetStack(UnwindFromHere(slot != nullptr ? slot->stack : StackBounds{}, buffer));
+    event.SetStack(UnwindFromHere(ThisStack(), buffer));
   }
   if (StartsGpuWork(traits.role)) {
     log_.NoteLaunch(correlation, Ticks());

@@ -75,8 +75,8 @@ void Flusher::CheckForSilence(uint64_t owed) {
   constexpr int kTolerated = 10;
   if (silent && (stopping_ || silent_flushes_ > kTolerated)) {
     Notice(
-        {"GPU records are missing: CUPTI delivered none for the latest launches. Another of its "
-         "clients, such as torch.profiler, may have taken its buffers; run without that one"});
+        {"GPU records are missing: CUPTI delivered none for the latest launches. If another of its "
+         "clients, such as torch.profiler, was running, it took them; run without that one"});
   }
 }
 

@@ -87,7 +87,11 @@ void GpuRecords::Read(BufferPool::Filled filled) {
                                                                    &record)) == CUPTI_SUCCESS) {
     ReadRecord(*record);
   }
-  if (result != CUPTI_ERROR_MAX_LIMIT_REACHED) CountLoss(Loss::kGpuBuffersUnread);
+  if (result == CUPTI_ERROR_MAX_LIMIT_REACHED) return;
+  CountLoss(Loss::kGpuBuffersUnread);
+  Notice(
+      {"GPU operations are missing: CUPTI could not read one of its own records, which hides the "
+       "rest of a buffer of up to 256"});
 }
 
 void GpuRecords::ReadRecord(const CUpti_Activity& record) {

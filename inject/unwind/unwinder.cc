@@ -34,7 +34,7 @@ class Walk {
     }
   }
 
-  std::span<const StackFrame> Run(StackBuffer& buffer) {
+  std::span<const StackFrame> Run(std::span<StackFrame> buffer) {
     size_t depth = 0;
     Site site = SiteAt(registers_.pc);
     for (;;) {
@@ -147,7 +147,7 @@ std::span<const StackFrame> UnwindFromSignal(const ucontext_t& context, StackBou
 }
 
 [[gnu::noinline]] std::span<const StackFrame> UnwindFromHere(StackBounds bounds,
-                                                             StackBuffer& buffer) {
+                                                             std::span<StackFrame> buffer) {
   return Walk(arch::CurrentRegisters(), nullptr, bounds).Run(buffer);
 }
 

@@ -26,6 +26,7 @@ void ResetUnwinderInChild();
 // Both return the filled part of `buffer`, innermost frame first.
 std::span<const format::StackFrame> UnwindFromSignal(const ucontext_t& context, StackBounds bounds,
                                                      StackBuffer& buffer);
-std::span<const format::StackFrame> UnwindFromHere(StackBounds bounds, StackBuffer& buffer);
+std::span<const format::StackFrame> UnwindFromHere(StackBounds bounds,
+                                                   std::span<format::StackFrame> buffer);
 
 }  // namespace gpuprof
