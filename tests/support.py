@@ -1,8 +1,11 @@
 """Paths and process helpers shared by the end-to-end tests."""
 
+import contextlib
 import json
 import os
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -55,3 +58,66 @@ def report(folder, name, *arguments):
 
 def info(folder, *arguments):
     return json.loads(gpuprof("info", folder, "--format", "json", *arguments).stdout)
+
+
+def by(rows, key="name"):
+    """Rows by the value of one column, which must tell them apart."""
+    indexed = {row[key]: row for row in rows}
+    assert len(indexed) == len(rows), f"{key} repeats in {rows}"
+    return indexed
+
+
+def counts(folder, name, *arguments):
+    """The count for each name in a report."""
+    return {row["name"]: row["count"] for row in report(folder, name, *arguments)}
+
+
+def warnings(folder):
+    """What a report says on stderr."""
+    return gpuprof("summary", folder).stderr
+
+
+def converted(folder, file):
+    """The text of one of the files that `convert` writes."""
+    exports = Path(f"{folder}-exports")
+    gpuprof("convert", folder, "-o", exports)
+    return (exports / file).read_text()
+
+
+def timeline(folder):
+    return json.loads(converted(folder, "rank0_trace.json"))["traceEvents"]
+
+
+def stacks(folder, file="rank0_stacks.txt"):
+    """A stack file as (frames from the root, weight) pairs."""
+    lines = (line.rsplit(" ", 1) for line in converted(folder, file).splitlines())
+    return [(stack.split(";"), int(weight)) for stack, weight in lines]
+
+
+@contextlib.contextmanager
+def recording(folder, command, **variables):
+    """A command running under the preload, in a process group that is killed afterwards."""
+    process = subprocess.Popen(
+        [str(word) for word in command],
+        env=environment(**({"LD_PRELOAD": LIBRARY, "GPROF_OUTPUT": folder} | variables)),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    with process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def wait_for(condition, seconds=30):
+    """The first true result of `condition`."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came to hold"
+        time.sleep(0.01)
+    return result

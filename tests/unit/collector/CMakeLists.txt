@@ -1,0 +1,8 @@
+add_executable(collector_tests
+  clock_map_test.cc recorder_test.cc schema_test.cc settings_test.cc spool_test.cc)
+target_link_libraries(collector_tests PRIVATE collector trace_proto GTest::gtest_main)
+
+if(NOT GPUPROF_SANITIZE)
+  add_executable(inject_tests call_table_test.cc gpu_clock_test.cc unwinder_test.cc)
+  target_link_libraries(inject_tests PRIVATE inject_parts GTest::gtest_main)
+endif()

@@ -1,0 +1,286 @@
+"""CUDA tracing of nvcc-built programs on the stand-ins, whose log says what really happened."""
+
+import json
+import shutil
+import signal
+
+import pytest
+from support import (
+    BUILD,
+    PROGRAMS,
+    STANDIN,
+    by,
+    counts,
+    gpuprof,
+    info,
+    record,
+    recording,
+    report,
+    stacks,
+    timeline,
+    wait_for,
+    warnings,
+)
+
+SCENARIOS = PROGRAMS / "cuda_scenarios"
+SCALE = "Scale(float*)"
+NEVER_ENDS = {"STANDIN_KERNEL_NS": "Stuck=never"}
+
+
+def trace(out, *arguments, **variables):
+    defaults = {"LD_LIBRARY_PATH": STANDIN, "STANDIN_LOG": f"{out}.log"}
+    return record(out, [SCENARIOS, *arguments], **(defaults | variables))
+
+
+def truth(out, event):
+    with open(f"{out}.log") as log:
+        return [entry for entry in map(json.loads, log) if entry["event"] == event]
+
+
+def duration(entries):
+    return sum(entry["end"] - entry["start"] for entry in entries)
+
+
+def gpu_time_under(out, function):
+    folded = stacks(out, "rank0_gpu_stacks.txt")
+    return sum(ns for frames, ns in folded if any(f.startswith(function) for f in frames))
+
+
+def assert_other_sources_recorded(out):
+    assert counts(out, "nvtx") == {"before": 1, "after": 1}
+
+
+@pytest.mark.parametrize("callbacks", ["211", "505", "both"])
+@pytest.mark.parametrize("cupti", ["standin", "standin12"])
+def test_each_function_has_its_own_launches(out, cupti, callbacks):
+    result = trace(
+        out, "two-functions", LD_LIBRARY_PATH=BUILD / cupti, STANDIN_LAUNCH_CALLBACKS=callbacks
+    )
+    assert (result.stdout, result.stderr) == ("0\n", "")
+    kernels = truth(out, "kernel")
+    assert gpu_time_under(out, "LaunchThree") == duration(kernels[:3])
+    assert gpu_time_under(out, "LaunchFive") == duration(kernels[3:])
+    assert all(
+        "main" in frames and frames[-1] == SCALE
+        for frames, _ in stacks(out, "rank0_gpu_stacks.txt")
+    )
+    sites = {row["site"].split("(")[0].strip(): row["count"] for row in report(out, "launches")}
+    assert sites == {"LaunchThree": 3, "LaunchFive": 5}
+    assert by(report(out, "nvtx"))["launching"]["gpu_ns"] == duration(kernels[:3])
+    assert sum(n for name, n in counts(out, "api").items() if "Launch" in name) == 8
+    assert warnings(out) == ""
+
+
+def test_kernels_keep_their_configuration(out):
+    trace(out, "two-functions")
+    keys = ("stream", "correlation", "grid", "block")
+    kernels = [event["args"] for event in timeline(out) if event.get("cat") == "kernel"]
+    found = [[k[key] for key in (*keys, "registers per thread", "shared memory")] for k in kernels]
+    real = [[k[key] for key in (*keys, "registers", "shared")] for k in truth(out, "kernel")]
+    assert sorted(found) == sorted(real) and len(real) == 8
+
+
+def test_calls_are_those_of_the_program_without_chatty_getters_or_nested_driver_calls(out):
+    trace(out, "copies")
+    found = counts(out, "api")
+    assert {name: count for name, count in found.items() if not name.startswith("__")} == {
+        "cudaMalloc": 2,
+        "cudaStreamCreate": 1,
+        "cudaMemcpy": 3,
+        "cudaMemcpyAsync": 1,
+        "cudaDeviceEnablePeerAccess": 1,
+        "cudaMemcpyPeer": 1,
+        "cudaMemset": 1,
+        "cudaDeviceSynchronize": 1,
+        "cudaFree": 1,
+        "cudaHostAlloc": 1,
+    }
+
+
+@pytest.mark.parametrize("cupti", ["standin", "standin12"])
+def test_copies_devices_and_stream_names(out, cupti):
+    trace(out, "copies", LD_LIBRARY_PATH=BUILD / cupti)
+    rows = report(out, "memcpy")
+    assert {(row["kind"], row["host_memory"]): row["bytes"] for row in rows} == {
+        ("HtoD", "pageable"): 1000,
+        ("HtoD", "pinned"): 2000,
+        ("DtoH", "pinned"): 3000,
+        ("DtoD", "none"): 500,
+        ("PtoP", "none"): 600,
+        ("memset", "none"): 700,
+    }
+    real = truth(out, "memcpy") + truth(out, "memset")
+    assert sum(row["total_ns"] for row in rows) == duration(real)
+    names = " ".join(str(event["args"]) for event in timeline(out) if event["ph"] == "M")
+    assert "uploads" in names and "stand-in" in names.lower()
+
+
+def test_graph_launches_own_their_operations(out):
+    trace(out, "graph")
+    assert counts(out, "kernels") == {SCALE: 8}
+    real = truth(out, "kernel") + truth(out, "memset")
+    assert len(real) == 12 and gpu_time_under(out, "ReplayGraph") == duration(real)
+    assert warnings(out) == ""
+
+
+@pytest.mark.parametrize(
+    "fault", [{}, {"STANDIN_REORDER": 1}, {"STANDIN_FIRST_CORRELATION": 2**32 - 9000}]
+)
+def test_every_kernel_of_many_threads_finds_its_launch(out, fault):
+    trace(out, "threads", 5000, **fault)
+    rows = report(out, "launches", "--by", "stream")
+    assert [row["count"] for row in rows] == [5000] * 4
+    assert sum(row["total_ns"] for row in rows) == duration(truth(out, "kernel"))
+
+
+@pytest.mark.parametrize(
+    ("steps", "at_delivery"),
+    [((0, 0), 0), ((3_600_000, -7_200_000), 0), ((-1500, 2000), 0), ((-60_000, 5000), 1)],
+)
+def test_launches_and_kernels_stay_aligned_when_the_realtime_clock_steps(out, steps, at_delivery):
+    trace(out, "paced", 300, *steps, STANDIN_CONVERT_AT_DELIVERY=at_delivery)
+    events = timeline(out)
+    calls = {e["args"]["correlation"]: e for e in events if e.get("cat") == "cuda_runtime"}
+    kernels = {e["args"]["correlation"]: e for e in events if e.get("cat") == "kernel"}
+    real = by(truth(out, "kernel"), "correlation")
+    assert len(kernels) == 300
+    errors = [kernels[id]["ts"] - real[id]["start"] / 1000 for id in real]
+    assert max(errors) - min(errors) < 5
+    for id, call in ((id, calls[id]) for id in kernels):
+        # The stand-in starts a kernel 2 µs after a moment inside its launch call.
+        assert call["ts"] <= kernels[id]["ts"] <= call["ts"] + call["dur"] + 10
+
+
+def test_timed_window(out):
+    trace(out, "paced", 300, 0, 0, GPROF_DELAY="400ms", GPROF_DURATION="400ms")
+    launches = counts(out, "api")["cudaLaunchKernel"]
+    assert 20 < launches <= 81
+    assert counts(out, "kernels")[SCALE] == pytest.approx(launches, abs=1)
+    assert (info(out)[0]["ended"], info(out)[0]["dropped"]) == ("timer", 0)
+
+
+@pytest.mark.parametrize("fault", [{}, {"STANDIN_HANG_FROM_FLUSH": 3}])
+def test_timed_stop_while_blocked_on_a_kernel_that_never_ends(out, fault):
+    settings = {"LD_LIBRARY_PATH": STANDIN, "GPROF_DURATION": "500ms"} | NEVER_ENDS | fault
+    with recording(out, [SCENARIOS, "ending", "wait"], **settings) as process:
+        assert process.stdout.readline() == "ready\n"
+        wait_for(lambda: not list(out.glob("*.spool")), seconds=1.5)
+        assert info(out)[0]["ended"] == "timer"
+    assert by(report(out, "api"))["cudaStreamSynchronize"]["open"] == 1
+    assert "not reported" in warnings(out)
+    if fault:
+        assert "did not answer" in warnings(out)
+    else:
+        assert counts(out, "kernels") == {SCALE: 1000}
+
+
+@pytest.mark.parametrize(
+    ("how", "status"),
+    [
+        ("return", 0),
+        ("_exit", 0),
+        ("exec", 0),
+        ("kill", -signal.SIGKILL),
+        ("kill-group", -signal.SIGKILL),
+        ("raise", -signal.SIGTERM),
+        ("abort", -signal.SIGABRT),
+    ],
+)
+def test_a_program_that_ends_itself_after_a_sync_loses_no_finished_kernel(out, how, status):
+    with recording(
+        out, [SCENARIOS, "ending", how], LD_LIBRARY_PATH=STANDIN, **NEVER_ENDS
+    ) as process:
+        assert process.wait() == status
+    assert counts(out, "kernels") == {SCALE: 1000}
+    assert counts(out, "api")["cudaLaunchKernel"] == 1001
+
+
+def test_records_keep_arriving_on_a_stream_that_never_empties(out):
+    settings = {"LD_LIBRARY_PATH": STANDIN, "STANDIN_KERNEL_NS": 1_000_000}
+    with recording(out, [SCENARIOS, "backlog"], **settings) as process:
+        assert process.stdout.readline() == "ready\n"
+        wait_for(lambda: list(out.glob("*.gprof")) and counts(out, "kernels").get(SCALE, 0) > 600)
+
+
+def test_a_kill_from_outside_keeps_every_launch_with_its_stack(out):
+    settings = {"LD_LIBRARY_PATH": STANDIN} | NEVER_ENDS
+    with recording(out, [SCENARIOS, "ending", "wait"], **settings) as process:
+        assert process.stdout.readline() == "ready\n"
+    assert "not reported" in warnings(out)
+    rows = report(out, "api", "--stack-depth", 1)
+    launches = [row for row in rows if row["name"] == "cudaLaunchKernel"]
+    assert sum(row["count"] for row in launches if "cuda_scenarios.cu" in row["stack"]) == 1001
+
+
+def test_a_device_reset_loses_nothing(out):
+    trace(out, "reset", STANDIN_RESET_LOSES_TIMES=1)
+    assert counts(out, "kernels") == {SCALE: 15}
+
+
+def test_a_forked_child_leaves_cupti_alone(out):
+    trace(out, "fork")
+    assert counts(out, "kernels") == {SCALE: 20}
+    assert counts(out, "nvtx") == {"child": 5}
+
+
+@pytest.mark.parametrize("fault", ["STANDIN_DROP_EVERY", "STANDIN_ZERO_TIMES_EVERY"])
+def test_lost_records_are_counted(out, fault):
+    trace(out, "many", 1000, **{fault: 10})
+    assert counts(out, "kernels") == {SCALE: 900}
+    assert info(out)[0]["dropped"] == len(truth(out, "fault")) == 100
+    assert "100" in warnings(out)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ({"STANDIN_UNKNOWN_KIND_EVERY": 400}, "buffer"),
+        ({"STANDIN_FOREIGN_BUFFER_AFTER": 100}, "buffer"),
+        ({"STANDIN_STEAL_BUFFERS_AFTER": 300}, "torch.profiler"),
+        ({"STANDIN_FATAL_AFTER": 300}, "fatal error"),
+        ({"STANDIN_HANG_FROM_FLUSH": 1}, "did not answer"),
+    ],
+)
+def test_cupti_trouble_is_reported_and_the_rest_recorded(out, fault, message):
+    trace(out, "many", 1000, **fault)
+    assert message in warnings(out)
+    assert set(counts(out, "kernels")) <= {SCALE}
+    assert_other_sources_recorded(out)
+
+
+def test_closing_descriptors_under_cuda_loses_nothing(out):
+    trace(out, "many", 1000, STANDIN_CLOSE_FDS_AFTER=10, STANDIN_LOG="/dev/null")
+    assert counts(out, "kernels") == {SCALE: 1000}
+
+
+@pytest.mark.parametrize(
+    ("fault", "phrases"),
+    [
+        ({"GPROF_CUPTI": "/no/such/libcupti.so"}, ["/no/such/libcupti.so", "pip install"]),
+        ({"STANDIN_SUBSCRIBE_ERROR": 15}, ["too new for the driver", str(STANDIN), "pip install"]),
+        ({"STANDIN_SUBSCRIBE_ERROR": 39}, ["another tool has subscribed"]),
+    ],
+)
+def test_cuda_that_cannot_be_traced_is_explained_everywhere(out, fault, phrases):
+    (message,) = trace(out, "many", 10, **fault).stderr.splitlines()
+    assert all(phrase in message for phrase in ["CUDA is not traced", *phrases])
+    for name in ("kernels", "nvtx", "cpu"):
+        assert phrases[0] in gpuprof("summary", out, "--report", name).stderr
+    assert_other_sources_recorded(out)
+
+
+def test_cupti_is_found_in_pips_layout(out, tmp_path):
+    runtime, cupti = tmp_path / "nvidia/cuda_runtime/lib", tmp_path / "nvidia/cuda_cupti/lib"
+    shutil.copytree(BUILD / "standin12", runtime)
+    cupti.mkdir(parents=True)
+    (runtime / "libcupti.so.12").rename(cupti / "libcupti.so.12")
+    result = trace(out, "many", 10, LD_LIBRARY_PATH=runtime, GPROF_LOG="debug")
+    assert "cuda_cupti/lib/libcupti.so.12" in result.stderr
+    assert counts(out, "kernels") == {SCALE: 10}
+
+
+@pytest.mark.parametrize("absence", [{"STANDIN_INIT_ERROR": 100}, {"GPROF_TRACE": "-cuda"}])
+def test_without_cuda_the_rest_records_in_silence(out, absence):
+    assert trace(out, "many", 10, **absence).stderr == ""
+    assert counts(out, "kernels") == {}
+    assert_other_sources_recorded(out)

@@ -1,0 +1,186 @@
+// CUDA programs with known work, for the stand-ins.
+#include <cuda_runtime.h>
+#include <nvtx3/nvToolsExtCudaRt.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <atomic>
+#include <csignal>
+#include <thread>
+#include <vector>
+
+#include "tests/programs/scenario.h"
+
+// Lets a scenario step the realtime clock, for this process alone.
+static std::atomic<int64_t> realtime_step{0};
+extern "C" int clock_gettime(clockid_t clock, timespec* time) noexcept {
+  const int result = syscall(SYS_clock_gettime, clock, time);
+  if (clock != CLOCK_REALTIME) return result;
+  const int64_t ns = time->tv_sec * 1'000'000'000 + time->tv_nsec + realtime_step;
+  *time = {ns / 1'000'000'000, ns % 1'000'000'000};
+  return result;
+}
+
+__global__ void Scale(float* data) { data[threadIdx.x] *= 2; }
+__global__ void Stuck() {}
+
+OWN_FRAME void LaunchThree() {
+  for (int i = 0; i < 3; ++i) Scale<<<4, 64>>>(nullptr);
+}
+
+OWN_FRAME void LaunchFive() {
+  for (int i = 0; i < 5; ++i) Scale<<<dim3(2, 3), 32, 512>>>(nullptr);
+}
+
+OWN_FRAME void ReplayGraph(cudaGraphExec_t graph, cudaStream_t stream) {
+  for (int i = 0; i < 4; ++i) cudaGraphLaunch(graph, stream);
+}
+
+static void Launch(long count, cudaStream_t stream = nullptr) {
+  for (long i = 0; i < count; ++i) Scale<<<1, 32, 0, stream>>>(nullptr);
+}
+
+static void TwoFunctions() {
+  nvtxRangePushA("launching");
+  LaunchThree();
+  nvtxRangePop();
+  LaunchFive();
+  cudaDeviceSynchronize();
+  printf("%d\n", cudaGetLastError());
+}
+
+static void Copies() {
+  std::vector<char> pageable(4000);
+  char *pinned, *device, *peer;
+  int current = 0;
+  cudaMallocHost(&pinned, 4000);
+  cudaSetDevice(1);
+  cudaMalloc(&peer, 4000);
+  cudaSetDevice(0);
+  cudaGetDevice(&current);
+  cudaMalloc(&device, 4000);
+  cudaStream_t stream;
+  cudaStreamCreate(&stream);
+  nvtxNameCudaStreamA(stream, "uploads");
+  cudaMemcpy(device, pageable.data(), 1000, cudaMemcpyHostToDevice);
+  cudaMemcpyAsync(device, pinned, 2000, cudaMemcpyHostToDevice, stream);
+  cudaMemcpy(pinned, device, 3000, cudaMemcpyDeviceToHost);
+  cudaMemcpy(device, device + 2000, 500, cudaMemcpyDeviceToDevice);
+  cudaDeviceEnablePeerAccess(1, 0);
+  cudaMemcpyPeer(peer, 1, device, 0, 600);
+  cudaMemset(device, 0, 700);
+  cudaDeviceSynchronize();
+  cudaFree(device);
+}
+
+static void Graph() {
+  char* device;
+  cudaMalloc(&device, 64);
+  cudaStream_t stream;
+  cudaStreamCreate(&stream);
+  cudaGraph_t graph;
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+  Launch(2, stream);
+  cudaMemsetAsync(device, 0, 64, stream);
+  cudaStreamEndCapture(stream, &graph);
+  cudaGraphExec_t executable;
+  cudaGraphInstantiate(&executable, graph);
+  ReplayGraph(executable, stream);
+  cudaStreamSynchronize(stream);
+}
+
+static void Threads() {
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < 4; ++i) {
+    threads.emplace_back([] {
+      cudaStream_t stream;
+      cudaStreamCreate(&stream);
+      Launch(NumberArgument(0), stream);
+      cudaStreamSynchronize(stream);
+    });
+  }
+}
+
+// A launch every 5 ms. Arguments: how many, and the step in milliseconds at a third and at two.
+static void Paced() {
+  const long count = NumberArgument(0);
+  for (long i = 0; i < count; ++i) {
+    if (i == count / 3) realtime_step += NumberArgument(1) * 1'000'000;
+    if (i == 2 * count / 3) realtime_step += NumberArgument(2) * 1'000'000;
+    Launch(1);
+    usleep(5000);
+  }
+  cudaDeviceSynchronize();
+}
+
+// 1000 finished kernels, one that never finishes, and then the ending that the argument names.
+static void Ending() {
+  const std::string_view how = arguments[0];
+  cudaStream_t stream, other;
+  cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+  cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking);
+  Launch(999, stream);
+  Stuck<<<1, 1, 0, other>>>();
+  Launch(1, stream);
+  cudaStreamSynchronize(stream);
+  if (how == "kill") kill(getpid(), SIGKILL);
+  if (how == "kill-group") kill(0, SIGKILL);
+  if (how == "raise") raise(SIGTERM);
+  if (how == "abort") abort();
+  if (how == "_exit") _exit(0);
+  if (how == "exec") execlp("true", "true", nullptr);
+  Say("ready");
+  if (how == "wait") cudaStreamSynchronize(other);
+}
+
+// Launches faster than the GPU works, so the stream is never empty.
+static void Backlog() {
+  Say("ready");
+  for (;;) {
+    Launch(1);
+    usleep(500);
+  }
+}
+
+static void Reset() {
+  Launch(10);
+  cudaDeviceSynchronize();
+  cudaDeviceReset();
+  Launch(5);
+  cudaDeviceSynchronize();
+}
+
+static void Fork() {
+  Launch(10);
+  if (fork() == 0) {
+    EmitRanges("child", 5);
+    return;
+  }
+  int status = 0;
+  REQUIRE(wait(&status) > 0 && status == 0);
+  Launch(10);
+  cudaDeviceSynchronize();
+}
+
+static void Many() {
+  EmitRanges("before", 1);
+  Launch(NumberArgument(0));
+  cudaDeviceSynchronize();
+  EmitRanges("after", 1);
+}
+
+int main(int argc, char** argv) {
+  const int status = RunScenario(argc, argv,
+                                 {{"two-functions", TwoFunctions},
+                                  {"copies", Copies},
+                                  {"graph", Graph},
+                                  {"threads", Threads},
+                                  {"paced", Paced},
+                                  {"ending", Ending},
+                                  {"backlog", Backlog},
+                                  {"reset", Reset},
+                                  {"fork", Fork},
+                                  {"many", Many}});
+  StayOnStack();
+  return status;
+}

@@ -1,0 +1,25 @@
+"""Runs the GoogleTest suites: optimised, and under the sanitizers."""
+
+import re
+
+import pytest
+from support import BUILD, run
+
+SUITES = [
+    "bin/collector_tests",
+    "bin/inject_tests",
+    "bin/viewer_tests",
+    "asan/bin/collector_tests",
+    "asan/bin/viewer_tests",
+    "tsan/bin/collector_tests",
+]
+
+
+@pytest.mark.parametrize("suite", SUITES)
+def test_suite(suite):
+    if not (BUILD / suite).exists():
+        pytest.skip(f"build/{suite} is not built; tools/test builds it")
+    # GCC 12's sanitizers cannot cope with the address randomisation of recent kernels.
+    fixed_addresses = ["setarch", "-R"] if "san/" in suite else []
+    result = run([*fixed_addresses, BUILD / suite, "--gtest_brief=1"], timeout=280)
+    assert re.search(r"PASSED +\] [1-9]\d* tests", result.stdout)
