@@ -4,7 +4,6 @@
 
 #include "tools/gpuprof/commands.h"
 #include "tools/gpuprof/messages.h"
-#include "viewer-export/read/error.h"
 
 int main(int argc, char** argv) try {
   // Each arena reserves 64 MB of addresses, which batch systems count against their memory limit.
@@ -13,10 +12,10 @@ int main(int argc, char** argv) try {
 } catch (const gpuprof::UsageError& error) {
   gpuprof::Say(error.what());
   return 2;
-} catch (const gpuprof::Error& error) {
-  gpuprof::Say(error.what());
-  return 1;
 } catch (const std::bad_alloc&) {
   gpuprof::Say("out of memory; read less at a time with --rank, --report, --from and --to");
+  return 1;
+} catch (const std::exception& error) {
+  gpuprof::Say(error.what());
   return 1;
 }

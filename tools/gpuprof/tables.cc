@@ -24,9 +24,8 @@ TableFormat FormatOf(const Arguments& arguments) {
 size_t TerminalWidth() {
   constexpr uint64_t kNarrowest = 20, kWidest = 10'000;
   const char* variable = std::getenv("COLUMNS");
-  if (const auto columns = ParseUnsigned(variable == nullptr ? "" : variable); columns > 0) {
-    return std::clamp(*columns, kNarrowest, kWidest);
-  }
+  const uint64_t columns = ParseUnsigned(variable == nullptr ? "" : variable).value_or(0);
+  if (columns > 0) return std::clamp(columns, kNarrowest, kWidest);
   winsize size{};
   const bool known = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
   return known ? size.ws_col : kDefaultWidth;

@@ -36,11 +36,11 @@ size_t WidthOf(uint32_t code) {
 std::string KeepTemplateLevels(std::string_view name, int levels) {
   std::string kept;
   int depth = 0;
-  for (size_t i = 0; i < name.size(); ++i) {
+  for (const char letter : name) {
     const bool in_operator = kept.ends_with("operator") || kept.ends_with("operator<");
-    if (name[i] == '>' && depth > 0) --depth;
-    if (depth <= levels) kept += name[i];
-    if (name[i] == '<' && !in_operator && depth++ == levels) kept += kEllipsis;
+    if (letter == '>' && depth > 0) --depth;
+    if (depth <= levels) kept += letter;
+    if (letter == '<' && !in_operator && depth++ == levels) kept += kEllipsis;
   }
   return kept;
 }

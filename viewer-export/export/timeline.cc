@@ -38,6 +38,7 @@ void Timeline::Add(const Mark& mark) {
 
 void Timeline::Add(const Call& call) {
   first_call_ = std::min(first_call_, call.Start());
+  last_call_ = std::max(last_call_, call.Start());
   slices_.Add({call.Start(),
                call.end,
                call.label,
@@ -50,8 +51,9 @@ void Timeline::Add(const Call& call) {
 }
 
 void Timeline::Add(const Operation& operation, const Call* launch) {
-  // A launch before the window is not on the timeline.
-  const bool has_flow = launch != nullptr && launch->Start() >= first_call_;
+  // A launch outside the window is not on the timeline.
+  const bool has_flow =
+      launch != nullptr && launch->Start() >= first_call_ && launch->Start() <= last_call_;
   slices_.Add({operation.start,
                operation.end,
                operation.label,

@@ -82,7 +82,7 @@ class Timeline {
 
   Sorter<Slice> slices_;
   uint64_t count_ = 0;
-  int64_t first_call_ = INT64_MAX;
+  int64_t first_call_ = INT64_MAX, last_call_ = INT64_MIN;
   std::map<Track, Lanes> lanes_;
 };
 

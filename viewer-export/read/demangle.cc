@@ -60,7 +60,7 @@ std::string_view WithoutReturnType(std::string_view name) {
   if (!name.ends_with('>')) return name;
   size_t start = 0;
   int depth = 0;
-  for (size_t i = 0; i < name.size() && !(depth == 0 && IsOperatorAt(name, i)); ++i) {
+  for (size_t i = 0; i < name.size() && (depth != 0 || !IsOperatorAt(name, i)); ++i) {
     if (std::string_view("<({[").find(name[i]) != std::string_view::npos) ++depth;
     if (std::string_view(">)}]").find(name[i]) != std::string_view::npos) --depth;
     if (name[i] == ' ' && depth == 0 && !name.substr(i).starts_with(" const::")) start = i + 1;

@@ -20,6 +20,7 @@ namespace {
 
 // Among aliases, programs call `malloc` and not `__libc_malloc`.
 auto Obscurity(std::string_view name) {
+  name = name.substr(0, name.find('@'));
   return std::tuple(name.find_first_not_of('_'), name.size(), name);
 }
 
@@ -76,7 +77,8 @@ Dwarf* ElfFile::DebugInfo() {
   return dwarf_.emplace(dwarf);
 }
 
-void ElfFile::ReadSymbols() {
+const std::vector<ElfFile::Symbol>& ElfFile::Symbols() {
+  if (symbols_) return *symbols_;
   std::vector<Symbol>& symbols = symbols_.emplace();
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_, section)) != nullptr;) {
     GElf_Shdr header;
@@ -94,16 +96,18 @@ void ElfFile::ReadSymbols() {
     }
   }
   std::ranges::sort(symbols, {}, &Symbol::start);
+  return symbols;
 }
 
 std::string_view ElfFile::SymbolAt(uint64_t address) {
-  if (!symbols_) ReadSymbols();
-  const std::vector<Symbol>& symbols = symbols_.value();
+  const std::vector<Symbol>& symbols = Symbols();
   const auto after = std::ranges::upper_bound(symbols, address, {}, &Symbol::start);
+  if (after == symbols.begin()) return {};
   std::string_view best;
-  for (auto symbol = after; symbol != symbols.begin() && (--symbol)->start == after[-1].start;) {
-    if (address >= symbol->end) continue;
-    if (best.empty() || Obscurity(symbol->name) < Obscurity(best)) best = symbol->name;
+  for (const Symbol& alias :
+       std::ranges::equal_range(symbols, after[-1].start, {}, &Symbol::start)) {
+    if (address >= alias.end) continue;
+    if (best.empty() || Obscurity(alias.name) < Obscurity(best)) best = alias.name;
   }
   return best;
 }

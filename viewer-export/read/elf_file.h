@@ -48,7 +48,7 @@ class ElfFile {
   };
 
   ElfFile() = default;
-  void ReadSymbols();
+  const std::vector<Symbol>& Symbols();  // By address.
 
   std::string path_;
   uint64_t size_ = 0, modified_at_ = 0;

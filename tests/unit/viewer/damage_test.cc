@@ -141,7 +141,7 @@ TEST(Damage, MutatedMessagesStillExportAsValidJson) {
   t.Copy(1, 9, 8, pb::Label::PEER_TO_PEER, pb::Label::ARRAY, pb::Label::MANAGED);
   const std::string message = t.CurrentFrame().SerializeAsString();
   std::vector<std::string> pieces = t.Pieces(10);
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): must be repeatable.
   format::Framer framer;
   for (int i = 0; i < 1500; ++i) {
     std::string mutated = message;

@@ -35,7 +35,7 @@ TEST(Escaping, SpellsOutControlsForATerminal) {
 TEST(Escaping, GivesValidUtf8ForAnyBytes) {
   const std::string awkward =
       "\0\x1b\n\r;,\"\\a\x7f\x80\x8f\x90\x9b\xa0\xbf\xc0\xc2\xe0\xed\xf0\xf4\xf5"s;
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): must be repeatable.
   for (int i = 0; i < 20'000; ++i) {
     std::string text(random() % 6, ' ');
     for (char& byte : text) byte = awkward[random() % awkward.size()];

@@ -96,10 +96,10 @@ TEST(Pairing, RandomTreesMatchADirectCalculation) {
     std::vector<Expected> ranges;
     std::vector<size_t> open;
     uint64_t now = 0;
-    for (uint64_t step = 1; step < 200 || !open.empty(); ++step) {
+    for (uint64_t step = 1; step < 400 || !open.empty(); ++step) {
       now += random() % 3;
       if (random() % 20 == 0) t.NextFrame();
-      const unsigned action = step < 200 ? random() % 3 : 0;
+      const unsigned action = step < 400 ? random() % 3 : 0;
       if (action == 0 && !open.empty()) {
         Expected& range = ranges[open.back()];
         range.end = now;

@@ -94,6 +94,17 @@ TEST(Nvtx, StartedRangesCountTheWorkOfTheStartingThread) {
             "first | 15 | 11 | 20\n");
 }
 
+TEST(Nvtx, ManyRangesMayOverlap) {
+  // Each range holds 100 launches, of kernels that last 1 ns and start 10 ns apart.
+  TraceBuilder t;
+  for (uint64_t i = 1; i <= 1100; ++i) {
+    if (i > 100) t.End(i, i - 100);
+    if (i <= 1000) t.Start(i, "request", i);
+    t.Launch(i, i, i).Kernel(10 * i, 10 * i + 1, "k", i);
+  }
+  EXPECT_EQ(Read(t.Bytes(), "nvtx", "count gpu gpu_span").rows, "1000 | 100000 | 991000\n");
+}
+
 TEST(Nvtx, OrderDecidesWhereTimesAreEqual) {
   TraceBuilder t;
   t.Push(10, "a").Pop(20).Launch(20, 20, 1).Push(20, "b").Launch(20, 20, 2).Pop(25);
