@@ -47,7 +47,7 @@ class ProcessWriter {
       output_ << R"(,"args":{)" << std::string_view(arguments_).substr(1) << '}';
     }
     output_ << '}';
-    if (slice.kind == Slice::Kind::kOperation && slice.flag) {
+    if (slice.kind == Slice::Kind::kOperation && slice.gpu.has_flow) {
       WriteFlow(R"("f","bp":"e")", slice, track);
     }
   }
@@ -62,6 +62,8 @@ class ProcessWriter {
   }
 
  private:
+  using Cache = std::unordered_map<uint64_t, ChromeLabel>;
+
   void StartEvent(std::string_view phase, int64_t time, const Track& track) {
     output_ << ",\n{\"ph\":" << phase << tracks_.Place(track) << R"(,"ts":)";
     WriteMicroseconds(time, output_);
@@ -73,48 +75,52 @@ class ProcessWriter {
   }
 
   const ChromeLabel& LabelOf(const Slice& slice) {
-    const bool is_call = slice.kind == Slice::Kind::kCall;
-    const bool is_operation = slice.kind == Slice::Kind::kOperation;
-    const Annotation note = slice.AsAnnotation();
-    if (!is_call && !is_operation && (note.Has(Field::kSeq) || note.Has(Field::kOpId))) {
-      return numbered_ = DescribeAnnotation(*slice.label, note.RawName());
+    if (slice.kind == Slice::Kind::kCall) {
+      const Slice::CallDetail& call = slice.call;
+      return Cached(call_labels_, *call.label, call.stack, [&] {
+        const Stack stack = stacks_.OfCall(call.stack, *call.label);
+        return DescribeCall(*call.label, call.stack == 0 ? nullptr : &stack);
+      });
     }
+    if (slice.kind == Slice::Kind::kOperation) {
+      const Operation operation = slice.AsOperation();
+      return Cached(other_labels_, *operation.label, static_cast<uint32_t>(operation.kind),
+                    [&] { return DescribeOperation(operation, operation_names_.Of(operation)); });
+    }
+    const Annotation& note = slice.annotation;
+    const auto describe = [&] { return DescribeAnnotation(*note.label, note.RawName()); };
+    if (note.Has(Field::kSeq) || note.Has(Field::kOpId)) return numbered_ = describe();
+    return Cached(other_labels_, *note.label, 0, describe);
+  }
 
+  const ChromeLabel& Cached(Cache& cache, const Label& label, uint64_t variant,
+                            const auto& describe) {
     if (cached_bytes_ > kMaxCachedBytes) {
-      labels_ = {};
+      call_labels_.clear();
+      other_labels_.clear();
       cached_bytes_ = 0;
     }
-    const uint64_t variant = is_call ? slice.values[1] : is_operation ? slice.fields : 0;
-    ChromeLabel& label = labels_[is_call ? 1 : 0][variant << 32 | slice.label->index];
-    if (!label.members.empty()) return label;
-    if (is_call) {
-      const Stack stack = stacks_.OfCall(variant, *slice.label);
-      label = DescribeCall(*slice.label, variant == 0 ? nullptr : &stack);
-    } else if (is_operation) {
-      label = DescribeOperation(slice.AsOperation(), operation_names_.Of(slice.AsOperation()));
-    } else {
-      label = DescribeAnnotation(*slice.label, slice.label->name.View());
+    ChromeLabel& entry = cache[variant << 32 | label.index];
+    if (entry.members.empty()) {
+      entry = describe();
+      cached_bytes_ += sizeof entry + entry.members.size() + entry.arguments.size();
     }
-    cached_bytes_ += sizeof label + label.members.size() + label.arguments.size();
-    return label;
+    return entry;
   }
 
   void AddOwnArguments(const Slice& slice) {
     if (slice.kind == Slice::Kind::kOperation) {
-      const Operation operation = slice.AsOperation();
-      AddNumber("correlation", first_id_ + operation.correlation);
-      if (operation.kind != format::Kind::kKernel) AddNumber("bytes", operation.bytes);
-      if (operation.copies > 1) AddNumber("copies", operation.copies);
-      if (operation.graph_node != 0) AddNumber("graph node id", operation.graph_node);
-      return;
+      AddNumber("correlation", first_id_ + slice.gpu.correlation);
+      if (slice.gpu.kind != format::Kind::kKernel) AddNumber("bytes", slice.gpu.bytes);
+      if (slice.gpu.copies > 1) AddNumber("copies", slice.gpu.copies);
+      if (slice.gpu.graph_node != 0) AddNumber("graph node id", slice.gpu.graph_node);
+    } else if (slice.kind == Slice::Kind::kCall) {
+      AddNumber("correlation", first_id_ + slice.call.correlation);
+      if (slice.call.result != 0) AddNumber("result", slice.call.result);
+    } else if (const Annotation& note = slice.annotation; note.Has(Field::kPayload)) {
+      arguments_ += R"(,"payload":)" + PayloadValue(note.label->payload_type, note.payload);
     }
-    if (slice.kind == Slice::Kind::kCall) {
-      AddNumber("correlation", first_id_ + slice.values[0]);
-      if (slice.values[2] != 0) AddNumber("result", slice.values[2]);
-    } else if (const Annotation note = slice.AsAnnotation(); note.Has(Field::kPayload)) {
-      arguments_ += R"(,"payload":)" + PayloadValue(slice.label->payload_type, note.payload);
-    }
-    if (slice.flag) arguments_ += R"(,"open":true)";
+    if (slice.open) arguments_ += R"(,"open":true)";
   }
 
   void AddNumber(std::string_view key, uint64_t value) {
@@ -127,7 +133,7 @@ class ProcessWriter {
   uint64_t first_id_;
   Output& output_;
   OperationNames operation_names_;
-  std::array<std::unordered_map<uint64_t, ChromeLabel>, 2> labels_;  // Calls have the second.
+  Cache call_labels_, other_labels_;
   size_t cached_bytes_ = 0;
   ChromeLabel numbered_;
   std::string arguments_;

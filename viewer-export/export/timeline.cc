@@ -11,68 +11,34 @@ bool Slice::operator<(const Slice& other) const {
 }
 
 void Timeline::Add(const Range& range) {
-  const Annotation& note = range.annotation;
-  slices_.Add({range.start,
-               range.end,
-               note.label,
-               {note.payload, note.seq, note.op_id},
-               ++count_,
-               range.tid,
-               note.fields,
-               range.nests ? Slice::Kind::kRange : Slice::Kind::kStartedRange,
-               range.open});
+  const Slice::Kind kind = range.nests ? Slice::Kind::kRange : Slice::Kind::kStartedRange;
+  slices_.Add({range.start, range.end, ++count_, range.tid, kind, range.open, {range.annotation}});
 }
 
 void Timeline::Add(const Mark& mark) {
-  const Annotation& note = mark.annotation;
-  slices_.Add({mark.time,
-               mark.time,
-               note.label,
-               {note.payload, note.seq, note.op_id},
-               ++count_,
-               mark.tid,
-               note.fields,
-               Slice::Kind::kMark,
-               false});
+  slices_.Add(
+      {mark.time, mark.time, ++count_, mark.tid, Slice::Kind::kMark, false, {mark.annotation}});
 }
 
 void Timeline::Add(const Call& call) {
   first_call_ = std::min(first_call_, call.Start());
   last_call_ = std::max(last_call_, call.Start());
-  slices_.Add({call.Start(),
-               call.end,
-               call.label,
-               {call.correlation, call.stack, call.result},
-               ++count_,
-               call.tid,
-               0,
-               Slice::Kind::kCall,
-               call.open});
+  Slice slice{call.Start(), call.end, ++count_, call.tid, Slice::Kind::kCall, call.open};
+  slice.call = {call.label, call.correlation, call.stack, call.result};
+  slices_.Add(slice);
 }
 
 void Timeline::Add(const Operation& operation, const Call* launch) {
   // A launch outside the window is not on the timeline.
   const bool has_flow =
       launch != nullptr && launch->Start() >= first_call_ && launch->Start() <= last_call_;
-  slices_.Add({operation.start,
-               operation.end,
-               operation.label,
-               {operation.correlation, operation.bytes, operation.graph_node},
-               ++count_,
-               operation.copies,
-               static_cast<uint16_t>(operation.kind),
-               Slice::Kind::kOperation,
-               has_flow});
-  if (!has_flow) return;
-  slices_.Add({launch->Start(),
-               launch->end,
-               launch->label,
-               {},
-               count_,
-               launch->tid,
-               0,
-               Slice::Kind::kFlowStart,
-               false});
+  Slice slice{operation.start, operation.end, ++count_, 0, Slice::Kind::kOperation};
+  slice.gpu = {operation.label,  operation.correlation, operation.bytes, operation.graph_node,
+               operation.copies, operation.kind,        has_flow};
+  slices_.Add(slice);
+  if (has_flow) {
+    slices_.Add({launch->Start(), launch->end, count_, launch->tid, Slice::Kind::kFlowStart});
+  }
 }
 
 void Timeline::Finish(const std::function<void(const Slice&, const Track&)>& place) {
@@ -83,10 +49,10 @@ void Timeline::Finish(const std::function<void(const Slice&, const Track&)>& pla
 
 Track Timeline::Place(const Slice& slice) {
   using enum Slice::Kind;
-  Track track{0, slice.tid_or_copies,
+  Track track{0, slice.tid,
               slice.kind == kStartedRange ? Track::Kind::kStartedRanges : Track::Kind::kThread};
   if (slice.kind == kOperation) {
-    track = {uint64_t{slice.label->device} + 1, slice.label->stream.value_or(0),
+    track = {uint64_t{slice.gpu.label->device} + 1, slice.gpu.label->stream.value_or(0),
              Track::Kind::kStream};
   }
   Lanes& lanes = lanes_[track];

@@ -1,7 +1,6 @@
 // Lays the events of one trace out on tracks, in order of time, for any timeline format.
 #pragma once
 
-#include <array>
 #include <compare>
 #include <cstdint>
 #include <functional>
@@ -30,21 +29,34 @@ struct Slice {
   // Where slices have the same extent, this is their order from the outside in.
   enum class Kind : uint8_t { kRange, kStartedRange, kCall, kFlowStart, kMark, kOperation };
 
-  int64_t start, end;
-  const Label* label;
-  // For ranges and marks: payload, seq and op_id. For calls: correlation, stack and result.
-  // For operations: correlation, bytes and graph node.
-  std::array<uint64_t, 3> values;
-  uint64_t order;  // As added. Also the id of a flow, which its start and its operation share.
-  uint32_t tid_or_copies;
-  uint16_t fields;  // As in Annotation; an operation's format::Kind.
-  Kind kind;
-  bool flag;  // A range or call is open; an operation has a launch.
+  struct CallDetail {
+    const Label* label;
+    uint64_t correlation;
+    StackId stack;
+    uint32_t result;
+  };
+  struct OperationDetail {
+    const Label* label;
+    uint64_t correlation, bytes, graph_node;
+    uint32_t copies;
+    format::Kind kind;
+    bool has_flow;
+  };
 
-  Annotation AsAnnotation() const { return {label, values[0], values[1], values[2], fields}; }
+  int64_t start, end;
+  uint64_t order;  // As added. Also the id of a flow, which its start and its operation share.
+  uint32_t tid;
+  Kind kind;
+  bool open;
+  union {  // By `kind`. A flow's start has none.
+    Annotation annotation;
+    CallDetail call;
+    OperationDetail gpu;
+  };
+
   Operation AsOperation() const {
-    return {label,     values[0], start,         end,
-            values[1], values[2], tid_or_copies, static_cast<format::Kind>(fields)};
+    return {gpu.label, gpu.correlation, start,      end,
+            gpu.bytes, gpu.graph_node,  gpu.copies, gpu.kind};
   }
   bool operator<(const Slice& other) const;
 };
