@@ -79,6 +79,10 @@ bool Channel::AwaitTail(uint64_t position) {
   link_.progress.WaitFor(kPatience, [&] { return reached() || link_.closed; });
   if (reached()) return true;
   stalled_at_ = tail_;
+  if (!link_.closed)
+    Notice(
+        {"the output folder is too slow: dropping events until it catches up. Set GPROF_OUTPUT to "
+         "a local folder"});
   return false;
 }
 

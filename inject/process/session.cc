@@ -108,6 +108,7 @@ void Start() {
     // Registered before libc registers the libraries' destructors, and tied to no library, this
     // runs after them all, and so sees the ranges that they emit.
     abi::__cxa_atexit([](void*) { FinishBeforeExit(); }, nullptr, nullptr);
+    std::at_quick_exit(FinishBeforeExit);
     BeginImage();
   }
   dlerror();  // Our failed lookups are not the program's.
