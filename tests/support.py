@@ -8,6 +8,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 LIBRARY = BUILD / "lib/libgprof.so"
@@ -121,3 +123,8 @@ def wait_for(condition, seconds=30):
         assert time.monotonic() < deadline, "the condition never came to hold"
         time.sleep(0.01)
     return result
+
+
+def require_namespaces():
+    if run(["unshare", "--map-root-user", "--mount", "true"], status=None).returncode != 0:
+        pytest.skip("user namespaces are not allowed here")

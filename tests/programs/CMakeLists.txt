@@ -13,9 +13,26 @@ function(add_program source)
 endfunction()
 
 foreach(source IN ITEMS
-    nvtx_from_c.c nvtx_scenarios.cc cpu_scenarios.cc timed_scenarios.cc restrict.cc)
+    nvtx_from_c.c nvtx_scenarios.cc cpu_scenarios.cc timed_scenarios.cc restrict.cc
+    ending_scenarios.cc signal_scenarios.cc resource_scenarios.cc stack_scenarios.cc c_host.c)
   add_program(${source})
 endforeach()
+find_library(SHARED_ZSTD zstd REQUIRED)
+find_library(SHARED_LIBUNWIND unwind REQUIRED)
+add_program(library_host.cc trace_proto ${SHARED_ZSTD} ${SHARED_LIBUNWIND})
+
+function(add_loadable name source)
+  add_library(${name} MODULE ${source})
+  target_compile_definitions(${name} PRIVATE ${ARGN})
+  target_compile_options(${name} PRIVATE -g)
+  target_link_libraries(${name} PRIVATE cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+  add_dependencies(programs ${name})
+endfunction()
+
+add_loadable(first_plugin plugin.cc PLUGIN_WORK=InFirstPlugin PLUGIN_FRAME_BYTES=200)
+add_loadable(second_plugin plugin.cc PLUGIN_WORK=InSecondPlugin PLUGIN_FRAME_BYTES=600)
+add_loadable(early_library early_library.cc)
+add_loadable(storage_faults storage_faults.c)
 
 compile_with_nvcc(${programs}/cuda_scenarios cuda_scenarios.cu -cudart shared)
 set(outputs ${programs}/cuda_scenarios)

@@ -1,6 +1,5 @@
 // NVTX from C++, and names of every awkward kind.
-#include <sys/resource.h>
-
+#include <fstream>
 #include <nvtx3/nvtx3.hpp>
 #include <string>
 #include <thread>
@@ -44,6 +43,15 @@ void PyTorchNames() {
   }
 }
 
+void PrintPeakMemory() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  status >> word;
+  puts(word.c_str());
+}
+
 // Prints the peak resident memory, in KiB, after a quarter of the names and after all.
 template <bool kRegistered>
 void DistinctNames() {
@@ -59,10 +67,7 @@ void DistinctNames() {
     nvtxRangePop();
     static const nvtxEventAttributes_t first = attributes;
     if (kRegistered && i == count) nvtxMarkEx(&first);
-    rusage usage;
-    if ((i == count / 4 || i == count) && getrusage(RUSAGE_SELF, &usage) == 0) {
-      printf("%ld\n", usage.ru_maxrss);
-    }
+    if (i == count / 4 || i == count) PrintPeakMemory();
   }
 }
 

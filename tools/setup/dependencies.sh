@@ -108,13 +108,13 @@ install_build_dependencies() {
   install_system_packages g++ make cmake ninja-build pkg-config python3-venv libzstd-dev \
     libxxhash-dev libprotozero-dev libprotobuf-dev protobuf-compiler libdw-dev libfmt-dev \
     libcli11-dev libgtest-dev libgmock-dev nlohmann-json3-dev libsqlite3-dev zlib1g-dev \
-    openmpi-bin libopenmpi-dev mpich libmpich-dev
+    openmpi-bin libopenmpi-dev mpich libmpich-dev libunwind-dev
   install_cuda
   install_cupti12
   install_libunwind
 }
 
 install_test_dependencies() {
-  install_system_packages clang-format-22 clang-tidy-22
+  install_system_packages clang-format-22 clang-tidy-22 libjemalloc2 libtcmalloc-minimal4 git
   pip_install tests pytest==8.4.2 pytest-timeout==2.4.0 ruff==0.14.0 mypy==1.18.2 nvtx==0.2.15
 }

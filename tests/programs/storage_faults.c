@@ -1,0 +1,21 @@
+/* Preloaded beside libgprof.so, this makes the output folder behave as a network file system can.
+ * FAULT_NETWORK makes every file system look like NFS. While the file named by FAULT_STALL exists,
+ * writes at an offset wait. */
+#define _GNU_SOURCE
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+int fstatfs(int descriptor, struct statfs* system) {
+  const int result = (int)syscall(SYS_fstatfs, descriptor, system);
+  if (getenv("FAULT_NETWORK") != NULL) system->f_type = NFS_SUPER_MAGIC;
+  return result;
+}
+
+ssize_t pwrite(int descriptor, const void* bytes, size_t size, off_t offset) {
+  const char* flag = getenv("FAULT_STALL");
+  while (flag != NULL && access(flag, F_OK) == 0) usleep(10000);
+  return syscall(SYS_pwrite64, descriptor, bytes, size, offset);
+}
