@@ -6,15 +6,17 @@
 
 #include "collector/format/framing.h"
 
-// The demangler behind abi::__cxa_demangle, from libsupc++. It allocates nothing and hands over its
-// output in pieces, so it can be stopped: a name of 200 bytes can expand to terabytes.
-extern "C" int __gcclibcxx_demangle_callback(const char* symbol,
-                                             void (*write)(const char*, size_t, void*),
-                                             void* state);
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
 
 namespace gpuprof {
 namespace {
 
+// The demangler needs stack in proportion to the symbol. Its own limit, of 1 KiB, is too low for
+// PyTorch's kernels.
+constexpr size_t kLongestSymbol = 6 << 10;
+
+// It arrives in pieces, so the demangler can be stopped: 200 bytes can expand to terabytes.
 struct Output {
   std::array<char, format::kMaxNameBytes> text;
   size_t size = 0;
@@ -30,7 +32,8 @@ void Append(const char* piece, size_t size, void* state) {
 
 [[gnu::noinline]] bool DemangleInto(const char* symbol, Output& output) {
   if (setjmp(output.when_full) != 0) return true;
-  return __gcclibcxx_demangle_callback(symbol, Append, &output) == 0;
+  return cplus_demangle_v3_callback(symbol, DMGL_PARAMS | DMGL_NO_RECURSE_LIMIT, Append, &output) !=
+         0;
 }
 
 std::string_view WithoutParameters(std::string_view function) {
@@ -73,6 +76,7 @@ std::string_view WithoutReturnType(std::string_view name) {
 std::string Demangle(std::string_view symbol) {
   std::string text(symbol);
   if (!symbol.starts_with("_Z") || symbol.find('\0') != std::string_view::npos) return text;
+  if (symbol.size() > kLongestSymbol) return text;
   Output output;
   if (DemangleInto(text.c_str(), output)) text.assign(output.text.data(), output.size);
   return text;

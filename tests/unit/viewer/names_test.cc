@@ -65,6 +65,15 @@ TEST(Demangling, GivesPlainFunctionNames) {
   EXPECT_EQ(Demangle("i"), "i");  // A kernel's name, not the type int.
 }
 
+TEST(Demangling, TakesLongSymbolsAndSurvivesDeepOnes) {
+  const std::string name(3000, 'k');
+  EXPECT_EQ(Demangle("_Z3000" + name + "Pf"), name + "(float*)");
+  for (const size_t depth : {6000, 16'000}) {
+    const std::string deep = "_Z1f" + std::string(depth, 'P') + "i";
+    EXPECT_EQ(Demangle(deep), deep);
+  }
+}
+
 TEST(Demangling, StopsANameThatDoublesAtEveryStep) {
   std::string bomb = "_Z1f1AIiiE";
   for (const char previous : std::string_view("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")) {
