@@ -47,7 +47,8 @@ template <typename Target>
 bool ApplyNumber(Target& target, std::optional<uint64_t> value, uint64_t least,
                  uint64_t most = UINT64_MAX) {
   if (!value || *value < least || *value > most) return false;
-  target = *value;
+  const uint64_t number = *value;
+  target = number;
   return true;
 }
 

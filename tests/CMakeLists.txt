@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 add_subdirectory(unit)
+add_subdirectory(fuzz)
 if(NOT GPUPROF_SANITIZE)
   add_subdirectory(standin)
   add_subdirectory(replay)

@@ -90,9 +90,9 @@ static void Graph() {
 }
 
 static void Threads() {
-  std::vector<std::jthread> threads;
-  for (int i = 0; i < 4; ++i) {
-    threads.emplace_back([] {
+  std::jthread threads[4];
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([] {
       cudaStream_t stream;
       cudaStreamCreate(&stream);
       Launch(NumberArgument(0), stream);

@@ -2,6 +2,8 @@
 #pragma once
 #pragma clang system_header
 
+#include <stdlib.h>
+
 #define __host__ __attribute__((host))
 #define __device__ __attribute__((device))
 #define __global__ __attribute__((global))

@@ -20,7 +20,7 @@ double TimeBatch() {
 }
 
 int main(int count, char** arguments) {
-  const std::chrono::duration<double> wait(count > 1 ? std::atof(arguments[1]) : 0);
+  const std::chrono::duration<double> wait(count > 1 ? std::std::stod(arguments[1]) : 0);
   const auto measure_from = Clock::now() + wait;
   do {
     TimeBatch();

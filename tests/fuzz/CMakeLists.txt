@@ -1,0 +1,10 @@
+# Only the fuzz preset links these. Other builds compile them, so that they stay in step.
+foreach(name IN ITEMS settings spool_reader trace_reader)
+  if(GPUPROF_SANITIZE MATCHES fuzzer)
+    add_executable(${name}_fuzzer ${name}_fuzzer.cc)
+    target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name}_fuzzer OBJECT ${name}_fuzzer.cc)
+  endif()
+  target_link_libraries(${name}_fuzzer PRIVATE viewer settings)
+endforeach()
