@@ -19,13 +19,15 @@ format::Ledger ledger;
 // Writers update `ledger`, then a counter, then look for the mirror; MirrorLedger sets the mirror,
 // then reads the counters. So one of the two copies each change.
 std::atomic<format::Ledger*> mirror;
+std::atomic<pid_t> mirror_owner;
 std::atomic<uint64_t> revision, notices_used, module_words_used;
 std::atomic<uint32_t> modules_by_hash[4096];
 
 // Several threads may mirror the same words at once. No word ever decreases, so the largest wins.
 void MirrorWords(const void* start, size_t bytes) {
   format::Ledger* copy = mirror.load();
-  if (copy == nullptr) return;
+  // A child that bypassed libc's fork has the pointer, but not the mapping.
+  if (copy == nullptr || mirror_owner != ProcessId()) return;
   const auto* from = static_cast<const uint64_t*>(start);
   uint64_t* to =
       reinterpret_cast<uint64_t*>(copy) + (from - reinterpret_cast<const uint64_t*>(&ledger));
@@ -110,6 +112,7 @@ const format::Ledger& TheLedger() { return ledger; }
 uint64_t LedgerRevision() { return revision; }
 
 void MirrorLedger(format::Ledger* copy) {
+  mirror_owner = ProcessId();
   mirror = copy;
   ++revision;
   MirrorWords(ledger.losses, sizeof ledger.losses);

@@ -1,10 +1,13 @@
 #include "collector/log.h"
 
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <clocale>
 #include <cstring>
+
+#include "collector/own_thread.h"
 
 namespace gpuprof {
 namespace {
@@ -26,6 +29,10 @@ void Print(const Message& line) {
       now.st_ino != original_stderr.st_ino) {
     return;
   }
+  // Our threads have deadlines to keep, and warnings are in the trace as well.
+  pollfd room{.fd = STDERR_FILENO, .events = POLLOUT};
+  timespec patience = ToTimespec(50 * kMillisecond);
+  if (OwnThread::IsCurrent() && Syscall(SYS_ppoll, &room, 1, &patience, nullptr) == 0) return;
   // A closed pipe or a size limit must not kill the program, nor a terminal stop it.
   const SignalBlock block(MaskOf(SIGPIPE) | MaskOf(SIGXFSZ) | MaskOf(SIGTTOU));
   SignalMask already_pending = 0;

@@ -19,6 +19,9 @@ class OwnThread {
   // Returns false at the deadline.
   bool Join(uint64_t deadline);
 
+  // 0 if it is not running, or has only just been started.
+  pid_t Id() const { return tid_; }
+
   // True while Start calls pthread_create, so that the hook on it can stand aside.
   static bool IsBeingStarted();
   static bool IsCurrent();

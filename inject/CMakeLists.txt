@@ -11,17 +11,19 @@ target_link_options(inject_parts INTERFACE
   LINKER:--wrap=${pool}_free,--defsym=__wrap_${pool}_free=gprof_unwind_free)
 
 add_library(gprof SHARED
-  hook.cc
+  hook.cc private_heap.cc
   cuda/api_calls.cc cuda/buffer_pool.cc cuda/cuda_source.cc cuda/cupti_library.cc cuda/flusher.cc
   cuda/gpu_records.cc
   nvtx/injection.cc nvtx/names.cc nvtx/ranges.cc nvtx/string_store.cc
   process/ending_hooks.cc process/fork_hooks.cc process/plan.cc process/session.cc
-  process/sources.cc process/supervisor.cc process/thread_hooks.cc process/threads.cc
+  process/sources.cc process/step_aside_hooks.cc process/supervisor.cc process/thread_hooks.cc
+  process/threads.cc
   sampler/cpu_timers.cc sampler/sample_signal.cc sampler/sampler.cc
   unwind/dlclose_hook.cc)
 target_link_libraries(gprof PRIVATE inject_parts)
 target_link_options(gprof PRIVATE -static-libstdc++ -static-libgcc
   LINKER:--wrap=pipe2,--defsym=__wrap_pipe2=gprof_unwind_no_pipe
+  LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   # Lazy binding is not async-signal-safe, and NVTX closes the libraries that it opens.
   LINKER:-z,now,-z,nodelete,-z,defs,-z,noexecstack,--gc-sections,--build-id,-Bsymbolic-functions)
@@ -34,6 +36,6 @@ endforeach()
 # The program's exceptions and thread cancellation pass through these hooks, under its own unwinder,
 # which cannot run cleanups that belong to our private C++ runtime.
 set_source_files_properties(
-  process/ending_hooks.cc process/fork_hooks.cc process/thread_hooks.cc sampler/sample_signal.cc
-  unwind/dlclose_hook.cc
+  process/ending_hooks.cc process/fork_hooks.cc process/step_aside_hooks.cc process/thread_hooks.cc
+  sampler/sample_signal.cc unwind/dlclose_hook.cc
   PROPERTIES COMPILE_OPTIONS -fno-exceptions)

@@ -16,21 +16,19 @@ bool BufferPool::Queue(Filled filled) {
   const std::lock_guard guard(lock_);
   const uintptr_t offset =
       reinterpret_cast<uintptr_t>(filled.buffer) - reinterpret_cast<uintptr_t>(memory_);
-  const bool ours = offset < touched_ * kBufferBytes;
-  if (ours) --held_;
-  if (ours && queued_ - dequeued_ < kMaxWaiting) {
-    waiting_[queued_++ % kMaxWaiting] = filled;
-    return true;
+  if (offset >= touched_ * kBufferBytes) {
+    if (filled.size > 0) CountLoss(format::Loss::kGpuBuffersUnread);
+    return false;
   }
-  if (ours) free_[free_count_++] = filled.buffer;
-  if (filled.size > 0) CountLoss(format::Loss::kGpuBuffersUnread);
-  return false;
+  --held_;
+  waiting_[queued_++ % kBuffers] = filled;
+  return true;
 }
 
 std::optional<BufferPool::Filled> BufferPool::NextFilled() {
   const std::lock_guard guard(lock_);
   if (queued_ == dequeued_) return std::nullopt;
-  return waiting_[dequeued_++ % kMaxWaiting];
+  return waiting_[dequeued_++ % kBuffers];
 }
 
 void BufferPool::Recycle(uint8_t* buffer) {

@@ -24,7 +24,7 @@ class BufferPool {
   // Null when CUPTI holds a million records, or memory is out.
   uint8_t* Take();
 
-  // Returns false, having counted the loss, if the buffer is not ours or too many are waiting.
+  // Returns false, having counted the loss, if the buffer is not ours.
   bool Queue(Filled filled);
 
   std::optional<Filled> NextFilled();
@@ -35,7 +35,6 @@ class BufferPool {
 
  private:
   static constexpr size_t kBuffers = 4096;
-  static constexpr size_t kMaxWaiting = 1024;
 
   mutable std::mutex lock_;
   uint8_t* memory_ = nullptr;
@@ -43,7 +42,7 @@ class BufferPool {
   size_t held_ = 0;
   uint8_t* free_[kBuffers];
   size_t free_count_ = 0;
-  Filled waiting_[kMaxWaiting];
+  Filled waiting_[kBuffers];
   size_t queued_ = 0, dequeued_ = 0;
 };
 

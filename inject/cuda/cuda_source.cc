@@ -150,9 +150,9 @@ void Stop(format::Ending reason) {
   current->flusher.Stop(true, kStopPatience);
 }
 
-void Flush() {
+void Flush(bool certain) {
   Tracer* current = LiveTracer();
-  if (current != nullptr && !current->flusher.Flush(true, kFlushPatience)) {
+  if (current != nullptr && !current->flusher.Flush(certain, kFlushPatience) && certain) {
     StoreNotice({"the last GPU operations may be missing: CUPTI did not flush within 200 ms"});
   }
 }
@@ -186,6 +186,7 @@ GPROF_EXPORT int InitializeInjection() {
   using namespace gpuprof;
   if (cuda::injected.exchange(true)) return 1;
   EnsureStarted();
+  Recording();  // Starts a forked child that was waiting for its first event.
   Recorder* recorder = TheRecorder();
   if (!cuda::enabled || cuda::stopped || recorder == nullptr) return 1;
   const ErrnoGuard errno_guard;

@@ -8,10 +8,15 @@
 #include <cstdlib>
 
 #include "inject/hook.h"
+#include "inject/process/environment.h"
 #include "inject/process/gate.h"
 #include "inject/process/session.h"
 #include "inject/sampler/sample_signal.h"
 
+extern "C" void __assert_fail(const char*, const char*, unsigned, const char*) noexcept;
+
+GPROF_HIDES(__assert_fail)
+GPROF_HIDES(sigqueue)
 GPROF_HIDES(_exit)
 GPROF_HIDES(abort)
 GPROF_HIDES(kill)
@@ -30,7 +35,7 @@ constexpr uint64_t kFlushPatience = 200 * kMillisecond;
 
 // Also writes a frame, for readers that cannot reach the spool.
 void PrepareToDie() {
-  FlushBeforeDeath();
+  FlushBeforeDeath(true);
   Recorder* recorder = SessionIsOurs() ? TheRecorder() : nullptr;
   if (recorder != nullptr) recorder->Flush(kFlushPatience);
 }
@@ -42,26 +47,41 @@ bool IsFatal(int signal) {
   if (signal < 1 || signal > 64 || (MaskOf(signal) & kHarmless) != 0) return false;
   const ErrnoGuard errno_guard;
   struct sigaction action;
-  // A program that blocks the signal means to wait for it.
-  const bool blocked = (ChangeSignalMask(SIG_BLOCK, 0) & MaskOf(signal)) != 0;
-  return !blocked && sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_DFL;
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_DFL;
 }
 
 // `target` is as for kill.
 void BeforeSignal(pid_t target, int signal) {
-  if (gate.pid == 0) return;
-  if ((target == gate.pid || target == 0 || target == -getpgrp()) && IsFatal(signal))
-    PrepareToDie();
+  const bool reaches_us = target == gate.pid || target == 0 || target == -getpgrp();
+  if (gate.pid == 0 || !reaches_us || !IsFatal(signal)) return;
+  // A program that blocks the signal may mean to wait for it.
+  if ((ChangeSignalMask(SIG_BLOCK, 0) & MaskOf(signal)) != 0) return FlushBeforeDeath(false);
+  PrepareToDie();
+}
+
+bool IsExecutable(const char* path) { return Syscall(SYS_faccessat, AT_FDCWD, path, X_OK) == 0; }
+
+bool IsExecutableOnPath(const char* file) {
+  std::string_view folders = GetVariable("PATH");
+  if (folders.empty() || strchr(file, '/') != nullptr) return folders.empty() || IsExecutable(file);
+  for (;;) {
+    const std::string_view folder = folders.substr(0, folders.find(':'));
+    Message path = Join({folder.empty() ? "." : folder, "/", file});
+    path.bytes[path.size] = '\0';
+    if (IsExecutable(path.bytes)) return true;
+    if (folder.size() == folders.size()) return false;
+    folders.remove_prefix(folder.size() + 1);
+  }
 }
 
 // The spool stays, since exec may fail, and other threads run until it succeeds.
 template <typename Call>
-int Executing(const char* path, Call call) {
+int Executing(const char* name, bool (*may_succeed)(const char*), Call call) {
   Recorder* recorder = SessionIsOurs() ? TheRecorder() : nullptr;
-  // Shells and Python try each folder of PATH in turn.
-  const bool hopeless = path != nullptr && recorder != nullptr &&
-                        Syscall(SYS_faccessat, AT_FDCWD, path, F_OK) == -ENOENT;
-  if (recorder != nullptr && !hopeless) PrepareToDie();
+  // The last flush loses unfinished GPU work, and Python tries each folder of PATH in turn.
+  if (recorder != nullptr && recorder->Active() && (name == nullptr || may_succeed(name))) {
+    PrepareToDie();
+  }
   if (recorder != nullptr) recorder->SetExecuting(true);
   const RevealedSignalMask mask;
   const int result = call();
@@ -87,6 +107,8 @@ int WithArgumentArray(const char* first, va_list rest, Execute execute) {
 }  // namespace gpuprof
 
 using gpuprof::Executing;
+using gpuprof::IsExecutable;
+using gpuprof::IsExecutableOnPath;
 using gpuprof::WithArgumentArray;
 
 GPROF_EXPORT void _exit(int status) {
@@ -101,6 +123,18 @@ GPROF_EXPORT void abort() noexcept {
   gpuprof::PrepareToDie();
   Next_abort()();
   __builtin_unreachable();
+}
+
+GPROF_EXPORT void __assert_fail(const char* condition, const char* file, unsigned line,
+                                const char* function) noexcept {
+  gpuprof::PrepareToDie();
+  Next___assert_fail()(condition, file, line, function);
+  __builtin_unreachable();
+}
+
+GPROF_EXPORT int sigqueue(pid_t target, int signal, const sigval value) noexcept {
+  if (target > 0) gpuprof::BeforeSignal(target, signal);
+  return Next_sigqueue()(target, signal, value);
 }
 
 GPROF_EXPORT int kill(pid_t target, int signal) noexcept {
@@ -120,25 +154,27 @@ GPROF_EXPORT int raise(int signal) noexcept {
 
 GPROF_EXPORT int execve(const char* path, char* const arguments[],
                         char* const variables[]) noexcept {
-  return Executing(path, [&] { return Next_execve()(path, arguments, variables); });
+  return Executing(path, IsExecutable, [&] { return Next_execve()(path, arguments, variables); });
 }
 
 GPROF_EXPORT int execv(const char* path, char* const arguments[]) noexcept {
-  return Executing(path, [&] { return Next_execv()(path, arguments); });
+  return Executing(path, IsExecutable, [&] { return Next_execv()(path, arguments); });
 }
 
 GPROF_EXPORT int execvpe(const char* file, char* const arguments[],
                          char* const variables[]) noexcept {
-  return Executing(nullptr, [&] { return Next_execvpe()(file, arguments, variables); });
+  return Executing(file, IsExecutableOnPath,
+                   [&] { return Next_execvpe()(file, arguments, variables); });
 }
 
 GPROF_EXPORT int execvp(const char* file, char* const arguments[]) noexcept {
-  return Executing(nullptr, [&] { return Next_execvp()(file, arguments); });
+  return Executing(file, IsExecutableOnPath, [&] { return Next_execvp()(file, arguments); });
 }
 
 GPROF_EXPORT int fexecve(int descriptor, char* const arguments[],
                          char* const variables[]) noexcept {
-  return Executing(nullptr, [&] { return Next_fexecve()(descriptor, arguments, variables); });
+  return Executing(nullptr, nullptr,
+                   [&] { return Next_fexecve()(descriptor, arguments, variables); });
 }
 
 GPROF_EXPORT int execl(const char* path, const char* first, ...) noexcept {

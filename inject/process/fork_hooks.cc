@@ -1,19 +1,14 @@
-// Hooks that give a forked child a recording of its own, and that step aside for the system calls
-// which need a single-threaded process.
+// Hooks that give a forked child a recording of its own.
+#include <fcntl.h>
 #include <pty.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include "inject/hook.h"
 #include "inject/process/session.h"
-#include "inject/process/threads.h"
 #include "inject/sampler/sample_signal.h"
 
 GPROF_HIDES(fork)
 GPROF_HIDES(forkpty)
-GPROF_HIDES(daemon)
-GPROF_HIDES(unshare)
-GPROF_HIDES(setns)
 
 namespace gpuprof {
 namespace {
@@ -31,21 +26,6 @@ int Forking(Call call) {
   return result;
 }
 
-template <typename Call>
-int WithoutOurThreads(Call call) {
-  // With threads of its own, the program is not single-threaded either way.
-  Supervisor* supervisor = LiveThreadCount() <= 1 ? TheSupervisor() : nullptr;
-  if (supervisor == nullptr) return call();
-  {
-    const ErrnoGuard errno_guard;
-    supervisor->Suspend();
-  }
-  const int result = call();
-  const ErrnoGuard errno_guard;
-  supervisor->Resume();
-  return result;
-}
-
 }  // namespace
 }  // namespace gpuprof
 
@@ -56,17 +36,16 @@ GPROF_EXPORT int forkpty(int* master, char* name, const termios* settings,
   return gpuprof::Forking([&] { return Next_forkpty()(master, name, settings, size); });
 }
 
+// libc's own would fork and exit without our hooks, and the parent would seem to have crashed.
 GPROF_EXPORT int daemon(int keep_directory, int keep_streams) noexcept {
-  return gpuprof::Forking([&] { return Next_daemon()(keep_directory, keep_streams); });
-}
-
-GPROF_EXPORT int unshare(int flags) noexcept {
-  const auto call = [&] { return Next_unshare()(flags); };
-  constexpr int kNeedsOneThread = CLONE_NEWUSER | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM;
-  // Left behind with the old descriptors, a thread of ours would hold the program's pipes open.
-  return (flags & (kNeedsOneThread | CLONE_FILES)) != 0 ? gpuprof::WithoutOurThreads(call) : call();
-}
-
-GPROF_EXPORT int setns(int descriptor, int type) noexcept {
-  return gpuprof::WithoutOurThreads([&] { return Next_setns()(descriptor, type); });
+  const pid_t child = fork();
+  if (child > 0) _exit(0);
+  if (child < 0 || setsid() < 0) return -1;
+  if (keep_directory == 0) gpuprof::Syscall(SYS_chdir, "/");
+  if (keep_streams != 0) return 0;
+  const int null = open("/dev/null", O_RDWR);
+  if (null < 0) return -1;
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null, stream);
+  if (null > STDERR_FILENO) close(null);
+  return 0;
 }

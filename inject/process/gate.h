@@ -1,4 +1,4 @@
-// Whether hooks record. Everything here is async-signal-safe.
+// Whether hooks record. Async-signal-safe, except when it starts a child.
 #pragma once
 
 #include <atomic>
@@ -10,7 +10,7 @@ namespace gpuprof {
 // It fills a page that the kernel zeroes in every forked child, even one that bypasses libc's fork
 // handlers. A child therefore stays off its parent's rings, which it does not have.
 struct alignas(arch::kLargestPage) Gate {
-  enum State : uint8_t { kShut, kOpen, kExiting };
+  enum State : uint8_t { kShut, kOpen, kExiting, kChildNotStarted };
   std::atomic<State> state;
   std::atomic<pid_t> pid;  // Of the process that the session belongs to; 0 without one.
 };
@@ -19,14 +19,14 @@ inline constinit Gate gate{};
 // A vfork child shares its parent's memory, and must change none of it.
 inline bool SessionIsOurs() { return gate.pid == ProcessId(); }
 
-// Holds up a thread that would otherwise complete calls after the trace has ended, for the moment
-// that the process has left to live.
-void WaitForExit();
+// When exiting, holds up a thread that would otherwise complete calls after the trace has ended,
+// for the moment that the process has left to live. In a child that is not yet started, starts it.
+bool RecordingInRareState();
 
 inline bool Recording() {
   const Gate::State state = gate.state.load(std::memory_order_relaxed);
-  if (state == Gate::kExiting) [[unlikely]] {
-    WaitForExit();
+  if (state > Gate::kOpen) [[unlikely]] {
+    return RecordingInRareState();
   }
   return state == Gate::kOpen;
 }

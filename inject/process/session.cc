@@ -7,6 +7,7 @@
 #include "inject/hook.h"
 #include "inject/process/environment.h"
 #include "inject/process/gate.h"
+#include "inject/process/launchers.h"
 #include "inject/process/sources.h"
 #include "inject/process/threads.h"
 #include "inject/unwind/unwinder.h"
@@ -23,7 +24,9 @@ constinit std::atomic<Recorder*> recorder{nullptr};
 constinit std::atomic<Supervisor*> supervisor{nullptr};
 constinit Wakeup attention;
 constinit std::atomic<uint64_t> exit_deadline{0};
-constinit pid_t parent_of_fork = 0;
+constinit std::atomic<pid_t> parent_of_fork{0};
+constinit bool allocator_survives_fork = true;
+GPROF_THREAD_LOCAL bool child_may_allocate = true;
 GPROF_THREAD_LOCAL bool is_exiting_thread = false;
 
 // Our path, unless we are not the first libgprof.so in front of libc. A child that drops LD_PRELOAD
@@ -52,7 +55,7 @@ void BeginImage() {
     for (const std::string& problem : plan->problems) StoreNotice({problem});
     ProcessInfo process = plan->process;
     process.pid = ProcessId();
-    process.parent_pid = parent_of_fork != 0 ? parent_of_fork : getppid();
+    process.parent_pid = parent_of_fork != 0 ? parent_of_fork.load() : getppid();
     process.started_at = MonotonicNs();
     process.window_start = process.started_at + (std::max(window.start, now) - now);
     process.wall_offset = WallOffset();
@@ -65,6 +68,34 @@ void BeginImage() {
   auto* created = new Supervisor(window, recorder, attention);
   supervisor = created;
   if (!created->Start()) recorder = nullptr;
+}
+
+void BeginChild() {
+  const ErrnoGuard errno_guard;
+  try {
+    BeginImage();
+  } catch (const std::bad_alloc&) {
+    Warn({"a forked child is not recorded: out of memory"});
+  }
+}
+
+// glibc and jemalloc take their locks around fork. With others, one may stay held for ever in the
+// child, which is entitled to do nothing but exec; and starting a thread calls the allocator.
+bool AllocatorSurvivesFork() {
+  Dl_info allocator{};
+  dladdr(dlsym(RTLD_DEFAULT, "calloc"), &allocator);
+  return allocator.dli_fname != nullptr && (BaseName(allocator.dli_fname).starts_with("libc.") ||
+                                            dlsym(RTLD_DEFAULT, "mallctl") != nullptr);
+}
+
+void BeforeFork() {
+  parent_of_fork = ProcessId();
+  child_may_allocate = allocator_survives_fork || LiveThreadCount() <= 1;
+  if (!child_may_allocate) {
+    StoreNotice(
+        {"forked children are recorded only from their first NVTX or CUDA call: the program has "
+         "threads, and an allocator that may not be safe after fork"});
+  }
 }
 
 // Runs inside libc's fork, where another allocator's locks may still be held.
@@ -104,7 +135,8 @@ void Start() {
   }
   if (records || plan->window.terminate_at != kNever) {
     Syscall(SYS_madvise, &gate, sizeof gate, MADV_WIPEONFORK);
-    pthread_atfork([] { parent_of_fork = ProcessId(); }, nullptr, ResetInChild);
+    allocator_survives_fork = AllocatorSurvivesFork();
+    pthread_atfork(BeforeFork, nullptr, ResetInChild);
     // Registered before libc registers the libraries' destructors, and tied to no library, this
     // runs after them all, and so sees the ranges that they emit.
     abi::__cxa_atexit([](void*) { FinishBeforeExit(); }, nullptr, nullptr);
@@ -129,32 +161,32 @@ Supervisor* TheSupervisor() { return SessionIsOurs() ? supervisor.load() : nullp
 
 void StartInChild() {
   if (plan == nullptr || gate.pid != 0) return;
-  const ErrnoGuard errno_guard;
-  try {
-    BeginImage();
-  } catch (const std::bad_alloc&) {
-    Warn({"a forked child is not recorded: out of memory"});
-  }
+  if (child_may_allocate) return BeginChild();
+  gate.state = Gate::kChildNotStarted;
 }
 
-void FlushBeforeDeath() {
-  if (SessionIsOurs()) TellSources(&SourceHooks::flush);
+void FlushBeforeDeath(bool certain) {
+  if (SessionIsOurs()) TellSources(&SourceHooks::flush, certain);
 }
 
 void FinishBeforeExit() {
   Supervisor* current = TheSupervisor();
   if (current == nullptr) return;
   is_exiting_thread = true;
-  FlushBeforeDeath();
+  FlushBeforeDeath(true);
   exit_deadline = SteadyNs() + kExitPatience;
   current->FinishForExit(exit_deadline);
   // What is left of exit takes no time, unless it needs one of the threads that we hold up.
   exit_deadline = SteadyNs() + 500 * kMillisecond;
 }
 
-void WaitForExit() {
-  if (is_exiting_thread || OwnThread::IsCurrent()) return;
-  while (SteadyNs() < exit_deadline) Pause(10 * kMillisecond);
+bool RecordingInRareState() {
+  auto state = Gate::kChildNotStarted;
+  if (gate.state.compare_exchange_strong(state, Gate::kShut)) BeginChild();
+  if (state == Gate::kExiting && !is_exiting_thread && !OwnThread::IsCurrent()) {
+    while (SteadyNs() < exit_deadline) Pause(10 * kMillisecond);
+  }
+  return gate.state == Gate::kOpen;
 }
 
 }  // namespace gpuprof

@@ -19,11 +19,12 @@ const Plan& ThePlan();
 Recorder* TheRecorder();
 Supervisor* TheSupervisor();
 
-// After libc's fork has returned, when it is safe to allocate and to start a thread.
+// After libc's fork has returned. Where a thread cannot safely be started yet, that waits for the
+// child's first event.
 void StartInChild();
 
 // Both async-signal-safe, and nothing in a vfork child.
-void FlushBeforeDeath();  // Gets into the spool what sources still hold.
-void FinishBeforeExit();  // Ends the trace.
+void FlushBeforeDeath(bool certain);  // Gets into the spool what sources still hold.
+void FinishBeforeExit();              // Ends the trace.
 
 }  // namespace gpuprof

@@ -19,8 +19,9 @@ struct SourceHooks {
   void (*open)() = nullptr;
   // Recording ends for good. On the supervisor, and within 500 ms.
   void (*stop)(format::Ending reason) = nullptr;
-  // The process is about to die or exec. Async-signal-safe, and within 200 ms.
-  void (*flush)() = nullptr;
+  // The process is about to die or exec, or, unless `certain`, may be. Async-signal-safe, and
+  // within 200 ms.
+  void (*flush)(bool certain) = nullptr;
   // In a forked child, where other threads are gone and may have held locks. Must not allocate.
   void (*reset_in_child)() = nullptr;
   // On the writer thread, after Recorder::AskForChores.

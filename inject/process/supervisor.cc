@@ -32,10 +32,10 @@ bool OnlyOurThreadsRemain() {
 bool Supervisor::Start() {
   if (recorder_ == nullptr) phase_ = Phase::kStopped;
   if (phase_ == Phase::kWaiting && SteadyNs() >= window_.start) Open();
-  return StartThread();
+  return StartThread(false);
 }
 
-bool Supervisor::StartThread() {
+bool Supervisor::StartThread(bool resuming) {
   const int error =
       thread_.Start("gprof-timer", [](void* self) { static_cast<Supervisor*>(self)->Run(); }, this);
   if (error == 0) return true;
@@ -43,7 +43,7 @@ bool Supervisor::StartThread() {
   if (phase_.exchange(Phase::kStopped) == Phase::kStopped) return false;
   gate.state = Gate::kShut;
   // A dormant utility such as `unshare --pid` can start no threads, and has nothing to lose.
-  if (recorder_->Active() || !suspended_) {
+  if (recorder_->Active() || !resuming) {
     recorder_->Abandon({"recording stopped: cannot start a thread: ", ErrorText(error)});
   }
   TellSources(&SourceHooks::stop, Ending::kLimit);
@@ -52,7 +52,7 @@ bool Supervisor::StartThread() {
 
 void Supervisor::Run() {
   is_supervisor = true;
-  progress_.WaitUntil(kNever, [&] { return !suspended_; });
+
   while (!suspended_) {
     const bool main_had_ended = main_ended_;
     attention_.WaitUntil(Step(), [&] {
@@ -140,6 +140,11 @@ void Supervisor::FinishForExit(uint64_t deadline) {
   progress_.WaitUntil(deadline, [&] { return exit_handled_.load(); });
 }
 
+pid_t Supervisor::ThreadId() const {
+  while (!gone_ && !suspended_ && thread_.Id() == 0) Pause(50'000);
+  return thread_.Id();
+}
+
 void Supervisor::NoteMainThreadEnded() {
   main_ended_ = true;
   attention_.Notify();
@@ -154,12 +159,11 @@ void Supervisor::Suspend() {
 }
 
 void Supervisor::Resume() {
+  if (recorder_ != nullptr) recorder_->Resume();
   // One that missed Suspend's deadline is still there, and carries on.
   const bool restart = !gone_ && thread_.Join(SteadyNs());
-  if (restart) StartThread();
-  if (recorder_ != nullptr) recorder_->Resume();
   suspended_ = false;
-  progress_.Notify();
+  if (restart) StartThread(true);
 }
 
 }  // namespace gpuprof

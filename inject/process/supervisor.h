@@ -29,10 +29,12 @@ class Supervisor {
   void Suspend();
   void Resume();
 
+  pid_t ThreadId() const;  // 0 if the thread could not be started.
+
  private:
   enum class Phase : uint8_t { kWaiting, kOpen, kStopped };
 
-  bool StartThread();
+  bool StartThread(bool resuming);
   void Run();
   uint64_t Step();  // Returns when the next is due.
   void Open();

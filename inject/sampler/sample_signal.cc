@@ -1,6 +1,9 @@
 // Compiled without exception support: the program's handlers may unwind through these frames.
 #include "inject/sampler/sample_signal.h"
 
+#include <sys/auxv.h>
+
+#include <algorithm>
 #include <cstring>
 
 #include "collector/system.h"
@@ -19,7 +22,7 @@ namespace {
 
 constexpr SignalMask kSampleMask = MaskOf(kSampleSignal);
 // Handlers of the program's that ask for an alternate stack, and have none, run on ours too.
-constexpr size_t kSignalStackBytes = 256 << 10;
+constexpr size_t kSignalStackBytes = 2 << 20;
 
 constinit SignalBorrower borrower{};
 constinit std::atomic<bool> handler_installed{false};
@@ -30,6 +33,8 @@ constinit struct sigaction program_action{};
 // The program has blocked the signal in this thread, and we have not.
 GPROF_THREAD_LOCAL bool block_is_hidden = false;
 GPROF_THREAD_LOCAL char* signal_stack = nullptr;
+// What the program believes it has while ours is installed.
+GPROF_THREAD_LOCAL stack_t apparent_stack{.ss_flags = SS_DISABLE};
 
 bool IsHandler(const struct sigaction& action) {
   return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
@@ -171,16 +176,28 @@ stack_t CurrentSignalStack() {
   return current;
 }
 
+// MINSIGSTKSZ dates from smaller register files. A signal on a stack of that size kills the
+// process.
+bool CanTakeASignal(const stack_t& stack) {
+  constexpr unsigned long kMinimumFromKernel = 51;  // AT_MINSIGSTKSZ, which old kernels lack.
+  const ErrnoGuard errno_guard;
+  const size_t needed = std::max(getauxval(kMinimumFromKernel), 4096UL) + 512;
+  return (stack.ss_flags & SS_DISABLE) == 0 && stack.ss_size >= needed;
+}
+
 int SetProgramSignalStack(const stack_t* requested, stack_t* previous) {
+  const SignalBlock no_sample_meanwhile(kSampleMask);
   const long result = Syscall(SYS_sigaltstack, requested, previous);
   if (result < 0) {
     errno = -result;
     return -1;
   }
   if (signal_stack == nullptr) return 0;
-  if (previous != nullptr && previous->ss_sp == signal_stack) *previous = {.ss_flags = SS_DISABLE};
-  if (requested != nullptr && (CurrentSignalStack().ss_flags & SS_DISABLE) != 0)
+  if (previous != nullptr && previous->ss_sp == signal_stack) *previous = apparent_stack;
+  if (const stack_t current = CurrentSignalStack(); !CanTakeASignal(current)) {
+    apparent_stack = current;
     UseOurSignalStack();
+  }
   return 0;
 }
 

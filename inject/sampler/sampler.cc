@@ -144,7 +144,7 @@ void OnSample(const ucontext_t& context, bool from_perf) {
 
 void OnReclaimed() {
   reclaimed = true;
-  DisarmAll();
+  if (SessionIsOurs()) DisarmAll();
   // Quietly, since many utilities set a handler for every signal, and leave no trace.
   StoreNotice({"CPU sampling stopped: the program uses SIGURG, which sampling needs"});
 }
@@ -197,7 +197,8 @@ void Stop(format::Ending reason) {
   const bool was_sampling = sampling.exchange(false);
   // At exit the kernel does it faster.
   if (reason != format::Ending::kExit) DisarmAll();
-  ReturnSampleSignal();
+  // After a failure of this process's trace, a forked child may still record.
+  if (reason == format::Ending::kTimer) ReturnSampleSignal();
   Recorder* recorder = TheRecorder();
   if (!was_sampling || recorder == nullptr || !recorder->Active()) return;
   Channel* channel = recorder->NewMemoryChannel(ChannelUse::kSamples);

@@ -184,6 +184,8 @@ def test_timed_stop_while_blocked_on_a_kernel_that_never_ends(out, fault):
         ("kill-group", -signal.SIGKILL),
         ("raise", -signal.SIGTERM),
         ("abort", -signal.SIGABRT),
+        ("assert", -signal.SIGABRT),
+        ("sigqueue", -signal.SIGKILL),
     ],
 )
 def test_a_program_that_ends_itself_after_a_sync_loses_no_finished_kernel(out, how, status):
@@ -210,6 +212,11 @@ def test_a_kill_from_outside_keeps_every_launch_with_its_stack(out):
     rows = report(out, "api", "--stack-depth", 1)
     launches = [row for row in rows if row["name"] == "cudaLaunchKernel"]
     assert sum(row["count"] for row in launches if "cuda_scenarios.cu" in row["stack"]) == 1001
+
+
+def test_an_exec_that_fails_loses_no_running_kernel(out):
+    trace(out, "failed-execs", STANDIN_KERNEL_NS=20_000_000)
+    assert counts(out, "kernels") == {SCALE: 10}
 
 
 def test_a_device_reset_loses_nothing(out):

@@ -163,6 +163,7 @@ def test_exec_in_place_after_one_that_failed(out):
 
 def test_a_daemon(out):
     record(out, [SCENARIOS, "daemon"])
+    assert [row["ended"] for row in info(out)] == ["exit", "exit"]
     assert ranges_by_process(out) == [("child", 1000), ("parent", 1000)]
 
 
@@ -175,6 +176,12 @@ def test_forks_from_a_large_busy_process_at_a_high_rate(out):
 def test_eight_processes_with_the_same_rank(out, launcher):
     record(out, [SCENARIOS, "eight-children"], **launcher)
     assert ranges_by_process(out) == [("child", 1000)] * 8
+
+
+def test_a_child_is_sampled_after_its_parent_reached_the_size_limit(out):
+    record(out, [SCENARIOS, "fork-after-much-output"], GPROF_MAX_SIZE="50k")
+    assert sorted(row["ended"] for row in info(out)) == ["exit", "limit"]
+    assert by(report(out, "cpu"))["Burn"]["total_ns"] > 200e6
 
 
 def test_a_reused_pid(out):

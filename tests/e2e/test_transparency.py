@@ -42,10 +42,16 @@ def cpu_in(out, function):
 
 @pytest.mark.parametrize(
     ("scenario", "calls"),
-    [("own-timers", 1), ("resets-handlers", 3), ("blocks-all", 3), ("own-alternate-stack", 2)],
+    [
+        ("own-timers", 1),
+        ("resets-handlers", 3),
+        ("blocks-all", 3),
+        ("own-alternate-stack", 2),
+        ("own-alternate-stack tiny", 2),
+    ],
 )
 def test_sampling_goes_on_beside_the_programs_signals(out, scenario, calls):
-    assert assert_unchanged(out, [SIGNALS, scenario])
+    assert assert_unchanged(out, [SIGNALS, *scenario.split()])
     assert cpu_in(out, "Work") == pytest.approx(calls * 100 * MS, rel=0.25)
 
 
@@ -116,7 +122,28 @@ def test_namespaces_can_be_entered(out):
     assert "unshare: 0" in assert_unchanged(out, [RESOURCES, "enter-namespaces"])
     assert counts(out, "nvtx") == {"work": 2000}
     utility = ["unshare", "--map-root-user", "--pid", "--fork", "sh", "-c", "echo $$"]
-    assert assert_unchanged(out, utility) == "1\n"
+    for _ in range(20):  # It races with the start of our thread.
+        assert assert_unchanged(out, utility) == "1\n"
+
+
+def test_privileges_can_be_dropped(out):
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+    drop = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    assert record(out, [*drop, "id", "-u"]).stdout == "65534\n"
+
+
+def test_a_full_stderr_does_not_hold_up_the_timer(out):
+    script = f"head -c 65536 /dev/zero >&2; exec {PROGRAMS}/timed_scenarios blocked poll"
+    timer = {"GPROF_DURATION": "200ms", "GPROF_ON_STOP": "exit"}
+    with recording("/proc/nowhere", ["sh", "-c", script], **timer) as process:
+        assert process.wait(timeout=30) == -signal.SIGTERM
+
+
+def test_an_allocator_that_stays_locked_in_a_forked_child(out):
+    assert assert_unchanged(out, [PROGRAMS / "own_allocator"]) == "child ran\n"
+    assert counts(out, "nvtx") == {"parent": 1, "child": 1}
+    assert "forked children" in warnings(out)
 
 
 def test_a_c_program_whose_cpp_library_exits_a_thread(out):

@@ -14,9 +14,11 @@ endfunction()
 
 foreach(source IN ITEMS
     nvtx_from_c.c nvtx_scenarios.cc cpu_scenarios.cc timed_scenarios.cc restrict.cc
-    ending_scenarios.cc signal_scenarios.cc resource_scenarios.cc stack_scenarios.cc c_host.c)
+    ending_scenarios.cc signal_scenarios.cc resource_scenarios.cc stack_scenarios.cc c_host.c
+    own_allocator.c)
   add_program(${source})
 endforeach()
+target_compile_options(own_allocator PRIVATE -fno-builtin)
 find_library(SHARED_ZSTD zstd REQUIRED)
 find_library(SHARED_LIBUNWIND unwind REQUIRED)
 add_program(library_host.cc trace_proto ${SHARED_ZSTD} ${SHARED_LIBUNWIND})

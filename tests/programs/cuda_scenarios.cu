@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include <atomic>
+#include <cassert>
 #include <csignal>
 #include <thread>
 #include <vector>
@@ -127,6 +128,8 @@ static void Ending() {
   if (how == "kill-group") kill(0, SIGKILL);
   if (how == "raise") raise(SIGTERM);
   if (how == "abort") abort();
+  if (how == "assert") assert(how != "assert");
+  if (how == "sigqueue") sigqueue(getpid(), SIGKILL, {});
   if (how == "_exit") _exit(0);
   if (how == "exec") execlp("true", "true", nullptr);
   Say("ready");
@@ -147,6 +150,12 @@ static void Reset() {
   cudaDeviceSynchronize();
   cudaDeviceReset();
   Launch(5);
+  cudaDeviceSynchronize();
+}
+
+static void FailedExecs() {
+  Launch(10);
+  REQUIRE(execlp("no-such-program", "", nullptr) == -1 && execl("/dev/null", "", nullptr) == -1);
   cudaDeviceSynchronize();
 }
 
@@ -180,6 +189,7 @@ int main(int argc, char** argv) {
                                   {"backlog", Backlog},
                                   {"reset", Reset},
                                   {"fork", Fork},
+                                  {"failed-execs", FailedExecs},
                                   {"many", Many}});
   StayOnStack();
   return status;

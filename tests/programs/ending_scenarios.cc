@@ -110,6 +110,7 @@ void StartChild() {
   // NOLINTEND(bugprone-unsafe-functions,bugprone-command-processor)
   if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0) {
     EmitRanges("bypassed libc", 1);
+    signal(SIGURG, _exit);
     _exit(0);
   }
   ExpectChildren(2);
@@ -125,8 +126,7 @@ void ExecInPlace() {
 
 void Daemon() {
   EmitRanges("parent", kRanges);
-  if (fork() != 0) return;
-  REQUIRE(daemon(0, 1) == 0);
+  REQUIRE(daemon(0, 1) == 0 && getsid(0) == getpid());
   ChildWork();
 }
 
@@ -153,6 +153,13 @@ void BusyForks() {
   done = true;
 }
 
+void ForkAfterMuchOutput() {
+  for (int i = 0; i < 100'000; ++i) EmitRanges(std::to_string(i * 7919).c_str(), 1);
+  usleep(300'000);
+  if (fork() == 0) return Burn(300);
+  ExpectChildren(1);
+}
+
 void EightChildren() {
   for (int i = 0; i < 8; ++i) {
     if (fork() == 0) return ChildWork();
@@ -171,6 +178,7 @@ int main(int argc, char** argv) {
                       {"start-child", StartChild},
                       {"exec-in-place", ExecInPlace},
                       {"daemon", Daemon},
+                      {"fork-after-much-output", ForkAfterMuchOutput},
                       {"busy-forks", BusyForks},
                       {"eight-children", EightChildren}});
 }

@@ -175,10 +175,10 @@ void ExecsWhileSampled() {
   execl(program_path, program_path, "execs", left, nullptr);
 }
 
-// A stack with room for the kernel's frame and little else.
+// A stack with room for the kernel's frame and little else, or, with an argument, not even that.
 void OwnAlternateStack() {
   static char memory[1 << 16];
-  const size_t size = sysconf(_SC_MINSIGSTKSZ) + 1024;
+  const size_t size = arguments[0] != nullptr ? 2048 : sysconf(_SC_MINSIGSTKSZ) + 1280;
   const stack_t own{.ss_sp = memory + sizeof memory - size, .ss_size = size},
       none{.ss_flags = SS_DISABLE};
   REQUIRE(sigaltstack(&own, nullptr) == 0);

@@ -2,6 +2,7 @@
 // the median CPU-side nanoseconds of one launch.
 #include <algorithm>
 #include <chrono>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -20,7 +21,7 @@ double TimeBatch() {
 }
 
 int main(int count, char** arguments) {
-  const std::chrono::duration<double> wait(count > 1 ? std::std::stod(arguments[1]) : 0);
+  const std::chrono::duration<double> wait(count > 1 ? std::stod(arguments[1]) : 0);
   const auto measure_from = Clock::now() + wait;
   do {
     TimeBatch();

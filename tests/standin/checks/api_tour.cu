@@ -94,7 +94,7 @@ void Launches(cudaStream_t stream) {
   OK(cudaStreamQuery(stream));
 
   cudaFuncAttributes attributes;
-  OK(cudaFuncGetAttributes(&attributes, tick));
+  OK(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(tick)));
   EXPECT(attributes.ptxVersion * 10 == __CUDA_ARCH_LIST__);
   OK(cudaLaunchKernel(tick, 1, 1, nullptr));
   OK(cudaLaunchCooperativeKernel(tick, 1, 1, nullptr));
