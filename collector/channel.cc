@@ -35,9 +35,9 @@ Channel::Channel(format::ChannelHeader& header, std::span<Dictionary::Slot> inde
       use_(use),
       link_(link) {}
 
-bool Channel::MakeRoom(size_t entry_bytes, uint64_t time) {
+bool Channel::MakeRoom(Dictionary::Demand demand, uint64_t time) {
   const uint64_t ring_words = ring_mask_ + 1;
-  const bool new_generation = !dictionary_.HasRoom(entry_bytes);
+  const bool new_generation = !dictionary_.HasRoom(demand);
   uint64_t needed_tail = std::max(head_ + kReserveWords, ring_words) - ring_words;
   if (new_generation) needed_tail = std::max(needed_tail, generation_start_);
   if (!AwaitTail(needed_tail)) {

@@ -60,10 +60,14 @@ class Channel {
     }
     emitting_.store(true, std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    const size_t entry_bytes = event.name_.size() + event.attributes.Head().size() +
-                               event.attributes.Tail().size() + event.stack_.size();
+    Dictionary::Demand demand{2 + event.functions_.size(),
+                              event.name_.size() + event.attributes.Head().size() +
+                                  event.attributes.Tail().size() + event.stack_.size()};
+    for (const ScriptFunction& function : event.functions_) {
+      demand.bytes += function.name.size() + function.file.size();
+    }
     const bool room =
-        (head_ < checked_until_ && dictionary_.HasRoom(entry_bytes)) || MakeRoom(entry_bytes, time);
+        (head_ < checked_until_ && dictionary_.HasRoom(demand)) || MakeRoom(demand, time);
     if (room) Append(event, time);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     emitting_.store(false, std::memory_order_relaxed);
@@ -87,6 +91,10 @@ class Channel {
       record.label =
           dictionary_.Intern(event.name_, event.attributes.Head(), event.attributes.Tail());
     }
+    for (const ScriptFunction& function : event.functions_) {
+      *function.frame |=
+          format::ScriptFrame(dictionary_.Intern(function.name, function.file, {}), 0);
+    }
     uint64_t position = head_;
     Put(position, std::bit_cast<uint64_t>(record));
     Put(position, time);
@@ -98,7 +106,7 @@ class Channel {
     format::Store(header_.head, position);
   }
 
-  bool MakeRoom(size_t entry_bytes, uint64_t time);
+  bool MakeRoom(Dictionary::Demand demand, uint64_t time);
   bool AwaitTail(uint64_t position);
   format::Loss LossReason() const;
 

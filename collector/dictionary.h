@@ -27,9 +27,13 @@ class Dictionary {
   Dictionary(std::span<uint64_t> storage, std::span<Slot> index)
       : storage_(storage), index_(index), half_end_(storage.size() / 2) {}
 
-  // Whether this generation can take two more entries, of `bytes` in all.
-  bool HasRoom(size_t bytes) const {
-    return next_ + bytes / 8 + 4 <= half_end_ && 2 * (entries_ + 2) <= index_.size();
+  struct Demand {
+    size_t entries, bytes;
+  };
+
+  bool HasRoom(Demand demand) const {
+    return next_ + demand.bytes / 8 + 2 * demand.entries <= half_end_ &&
+           2 * (entries_ + demand.entries) <= index_.size();
   }
 
   void StartGeneration() {

@@ -79,6 +79,13 @@ class SmallMessage {
 // Label's fields besides its name.
 using Attributes = SmallMessage<LabelTag>;
 
+// Names a frame of interpreted code. The channel puts its reference into `frame`.
+struct ScriptFunction {
+  static constexpr size_t kMaxTextBytes = 32 << 10;  // For all of an event's together.
+  std::string_view name, file;
+  format::StackFrame* frame;
+};
+
 class Event {
  public:
   explicit Event(Kind event_kind) : kind(event_kind) {}
@@ -94,6 +101,10 @@ class Event {
     if (!stack.empty()) fields_ |= format::Bit(Field::kStack);
   }
 
+  // For the stack's frames of interpreted code; at most 256. The event can then be emitted only
+  // once.
+  void SetScriptFunctions(std::span<const ScriptFunction> functions) { functions_ = functions; }
+
   Kind kind;
   Attributes attributes;
 
@@ -103,6 +114,7 @@ class Event {
   uint16_t fields_ = 0;
   std::string_view name_;
   std::string_view stack_;
+  std::span<const ScriptFunction> functions_;
   uint64_t values_[format::kMaxFields];
 };
 

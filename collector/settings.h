@@ -36,7 +36,8 @@ class Sources {
   uint32_t bits_ = 0;
 };
 
-inline constexpr Sources kAvailableSources{Source::kCuda, Source::kNvtx, Source::kCpu};
+inline constexpr Sources kAvailableSources{Source::kCuda, Source::kNvtx, Source::kCpu,
+                                           Source::kPython};
 
 enum class LogLevel : uint8_t { kQuiet, kWarn, kDebug };
 

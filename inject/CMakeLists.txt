@@ -18,6 +18,7 @@ add_library(gprof SHARED
   process/ending_hooks.cc process/fork_hooks.cc process/plan.cc process/session.cc
   process/sources.cc process/step_aside_hooks.cc process/supervisor.cc process/thread_hooks.cc
   process/threads.cc
+  python/frame_reader.cc python/layout.cc python/line_table.cc python/merged_stack.cc
   sampler/cpu_timers.cc sampler/sample_signal.cc sampler/sampler.cc
   unwind/dlclose_hook.cc)
 target_link_libraries(gprof PRIVATE inject_parts)

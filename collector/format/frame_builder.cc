@@ -78,6 +78,7 @@ bool FrameBuilder::Add(ChannelView channel, Cursor& cursor, uint64_t head, const
   channel_shapes_.Clear();
   channel_labels_.Clear();
   channel_stacks_.Clear();
+  channel_functions_.Clear();
   return intact;
 }
 
@@ -125,13 +126,19 @@ uint32_t FrameBuilder::StackOf(uint64_t reference, ChannelView channel) {
 
   uint32_t caller = 0;
   for (size_t i = depth; i-- > 0;) {
-    const StackFrame frame = channel.dictionary[reference + i];
+    StackFrame frame = channel.dictionary[reference + i];
+    const bool is_script = frame >> kAddressBits == kScriptModule;
+    const uint32_t function =
+        is_script ? FunctionOf((frame & kAddressMask) >> kLineBits, channel) : 0;
+    if (is_script && function == 0) return 0;
+    // Nodes are shared between channels, whose references are not.
+    if (is_script) frame = ScriptFrame(function, frame & kLineMask);
     uint32_t& node = nodes_.At(frame, caller);
     if (node == 0) {
       node = ++node_count_;
       node_distances_.Add(node - caller);
-      node_modules_.Add(ModuleOf(frame >> kAddressBits));
-      node_addresses_.Add(frame & kAddressMask);
+      node_modules_.Add(is_script ? function : ModuleOf(frame >> kAddressBits));
+      node_addresses_.Add(frame & (is_script ? kLineMask : kAddressMask));
       size_bound_ += 3 * kMaxVarint;
     }
     caller = node;
@@ -144,11 +151,24 @@ uint32_t FrameBuilder::ModuleOf(uint32_t reference) {
   if (!entry) return 0;
   uint32_t& index = modules_.At(reference);
   if (index != 0) return index;
-  // Only a damaged table, whose entries overlap, can come to this much.
-  if (size_bound_ > kTargetBytes + 2 * sizeof ledger_.modules) return 0;
+  if (size_bound_ > kDamagedBytes) return 0;
   pbf_builder<FrameTag>(message_).add_bytes(FrameTag::kModules, entry->bytes.data(),
                                             entry->bytes.size());
   size_bound_ += entry->bytes.size() + kMaxVarint;
+  return index = ++module_count_;
+}
+
+uint32_t FrameBuilder::FunctionOf(uint32_t reference, ChannelView channel) {
+  uint32_t& index = channel_functions_.At(reference);
+  if (index != 0) return index;
+  const auto entry = EntryAt(channel.dictionary, reference);
+  if (!entry || size_bound_ > kDamagedBytes) return 0;
+  const std::string_view file = entry->bytes.substr(entry->name_size);
+  pbf_builder<FrameTag> frame(message_);
+  pbf_builder<ModuleTag> module(frame, FrameTag::kModules);
+  module.add_bytes(ModuleTag::kPath, file.data(), file.size());
+  module.add_bytes(ModuleTag::kFunction, entry->bytes.data(), entry->name_size);
+  size_bound_ += entry->bytes.size() + 2 * kMaxVarint;
   return index = ++module_count_;
 }
 

@@ -43,12 +43,15 @@ class FrameBuilder {
 
  private:
   static constexpr size_t kTargetBytes = 2 << 20;
+  // Only damaged tables, whose entries overlap, can come to this much.
+  static constexpr size_t kDamagedBytes = 3 << 20;
 
   // Each returns an index in this frame, or 0 for a bad reference.
   uint32_t ShapeOf(RecordHeader record, ChannelView channel);
   uint32_t LabelOf(uint32_t reference, ChannelView channel);
   uint32_t StackOf(uint64_t reference, ChannelView channel);
   uint32_t ModuleOf(uint32_t reference);
+  uint32_t FunctionOf(uint32_t reference, ChannelView channel);
 
   void AddField(unsigned field, uint64_t value);
   void EndTrack(uint64_t tid);
@@ -59,7 +62,7 @@ class FrameBuilder {
   std::string message_, finished_;
 
   // Dictionary references mean something only within their channel.
-  IndexMap channel_shapes_, channel_labels_, channel_stacks_;
+  IndexMap channel_shapes_, channel_labels_, channel_stacks_, channel_functions_;
   IndexMap nodes_, modules_;
   uint32_t shape_count_ = 0, label_count_ = 0, node_count_ = 0, module_count_ = 0;
   PackedColumn shape_kinds_, shape_labels_, shape_fields_;

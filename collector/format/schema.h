@@ -25,6 +25,9 @@ enum class Kind : uint8_t {
   kStreamName = 16,
   kDeviceAlias = 17,
   kGap = 18,
+  kOsCall = 19,
+  kBlocked = 20,
+  kUnblocked = 21,
 };
 
 constexpr bool IsGpuOperation(Kind kind) {
@@ -97,6 +100,8 @@ enum class Memory : uint32_t {
 // Addresses of the roots that stand for missing outer frames.
 inline constexpr uint64_t kDepthLimitFrame = 0;
 inline constexpr uint64_t kUnwindFailedFrame = 1;
+// Frames outside this one are those of another thread, which waits for this one's work.
+inline constexpr uint64_t kInferredCallersFrame = 2;
 
 enum class FrameTag : uint32_t {
   kProcess = 1,
@@ -173,6 +178,7 @@ enum class ModuleTag : uint32_t {
   kFileSize = 3,
   kModifiedAt = 4,
   kIsProfiler = 5,
+  kFunction = 6,
 };
 
 enum class EndTag : uint32_t { kReason = 1, kTime = 2 };

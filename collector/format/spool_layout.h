@@ -70,6 +70,15 @@ using StackFrame = uint64_t;
 inline constexpr unsigned kAddressBits = 48;
 inline constexpr uint64_t kAddressMask = (uint64_t{1} << kAddressBits) - 1;
 
+// A frame of interpreted code has this module, above a dictionary reference and a line. The entry
+// is the function's name followed by its file.
+inline constexpr uint64_t kScriptModule = 0xFFFF;
+inline constexpr unsigned kLineBits = 24;
+inline constexpr uint64_t kLineMask = (uint64_t{1} << kLineBits) - 1;
+constexpr StackFrame ScriptFrame(uint64_t reference, uint64_t line) {
+  return kScriptModule << kAddressBits | reference << kLineBits | (line <= kLineMask ? line : 0);
+}
+
 struct Cursor {
   uint64_t position;  // In words since the channel began.
   uint64_t tid;       // The owner at that position.

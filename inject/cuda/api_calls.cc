@@ -1,6 +1,7 @@
 #include "inject/cuda/api_calls.h"
 
 #include "inject/process/threads.h"
+#include "inject/python/merged_stack.h"
 
 namespace gpuprof::cuda {
 namespace {
@@ -41,6 +42,17 @@ bool StartsGpuWork(Role role) {
 
 StackBounds ThisStack() {
   return this_thread.slot != nullptr ? this_thread.slot->stack : StackBounds{};
+}
+
+// It is too large for the program's own stack. Null if the thread has ended or memory is out.
+MergedStack* StackOfThisThread() {
+  if (!this_thread.unavailable) AdoptThisThread();
+  Thread* slot = this_thread.slot;
+  if (slot == nullptr) return nullptr;
+  if (slot->call_stack == nullptr) {
+    if (void* memory = MapMemory(sizeof(MergedStack))) slot->call_stack = new (memory) MergedStack;
+  }
+  return slot->call_stack;
 }
 
 // Runtime calls whose callbacks are off still make driver calls, which only the stack gives away.
@@ -126,10 +138,9 @@ void ApiCalls::RecordBegin(CUpti_CallbackDomain domain, CUpti_CallbackId id,
   event.attributes.AddNumber(LabelTag::kApi, domain == CUPTI_CB_DOMAIN_RUNTIME_API
                                                  ? format::Api::kCudaRuntime
                                                  : format::Api::kCudaDriver);
-  StackBuffer buffer;
   if (traits.role != Role::kOther) {
     event.attributes.AddNumber(LabelTag::kRole, traits.role);
-    event.SetStack(UnwindFromHere(ThisStack(), buffer));
+    if (MergedStack* stack = StackOfThisThread()) stack->AttachTo(event, nullptr, ThisStack());
   }
   if (StartsGpuWork(traits.role)) {
     log_.NoteLaunch(correlation, Ticks());

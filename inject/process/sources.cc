@@ -2,6 +2,7 @@
 
 #include "inject/cuda/cuda_source.h"
 #include "inject/nvtx/injection.h"
+#include "inject/python/merged_stack.h"
 #include "inject/sampler/sampler.h"
 
 namespace gpuprof {
@@ -11,6 +12,7 @@ std::span<const SourceEntry> AllSources() {
       {Source::kCpu, kSamplerHooks},
       {Source::kNvtx, kNvtxHooks},
       {Source::kCuda, kCudaHooks},
+      {Source::kPython, kPythonHooks},
   };
   return kSources;
 }

@@ -13,6 +13,8 @@
 
 namespace gpuprof {
 
+class MergedStack;
+
 // Reused, with its channels, when its thread has ended; never freed.
 struct Thread {
   std::atomic<bool> in_use{true};
@@ -27,6 +29,7 @@ struct Thread {
 
   StackBounds stack;
   Channel* events = nullptr;
+  MergedStack* call_stack = nullptr;  // Room to take the stack of a call in.
   ThreadSampling sampling;
 };
 

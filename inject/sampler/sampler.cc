@@ -4,6 +4,7 @@
 
 #include "inject/process/session.h"
 #include "inject/process/threads.h"
+#include "inject/python/merged_stack.h"
 #include "inject/sampler/cpu_timers.h"
 #include "inject/sampler/sample_signal.h"
 
@@ -123,9 +124,9 @@ void OnSample(const ucontext_t& context, bool from_perf) {
     std::memcpy(state.name, name.text, sizeof state.name);
     name.EmitTo(*channel);
   }
-  StackBuffer buffer;
+  MergedStack stack;
   Event event(Kind::kSample);
-  event.SetStack(UnwindFromSignal(context, thread->stack, buffer));
+  stack.AttachTo(event, &context, thread->stack);
   event.Set(Field::kDuration, weight);
   if (elapsed > weight) event.Set(Field::kUnsampled, elapsed - weight);
   // A dropped sample's time is reported with the next, as unsampled.

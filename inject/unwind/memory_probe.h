@@ -36,7 +36,7 @@ class MemoryProbe {
                    sizeof(SignalMask)) == -EINVAL;
   }
 
-  uint64_t readable_[4] = {};
+  uint64_t readable_[16] = {};
 };
 
 }  // namespace gpuprof

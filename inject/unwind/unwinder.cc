@@ -34,8 +34,8 @@ class Walk {
     }
   }
 
-  std::span<const StackFrame> Run(std::span<StackFrame> buffer) {
-    size_t depth = 0;
+  std::span<const StackFrame> Run(std::span<StackFrame> buffer, FrameEnds* ends) {
+    size_t depth = 0, known_ends = 0;
     Site site = SiteAt(registers_.pc);
     for (;;) {
       buffer[depth++] = site.frame;
@@ -59,6 +59,13 @@ class Walk {
         buffer[depth++] = format::kUnwindFailedFrame;
         break;
       }
+      if (ends != nullptr) (*ends)[known_ends++] = registers_.sp;
+    }
+    // What lies beyond a stack that is cut short goes outside its last real frame.
+    if (ends != nullptr) {
+      const uint64_t last_known = known_ends > 0 ? (*ends)[known_ends - 1] : 0;
+      std::fill(&(*ends)[known_ends], &(*ends)[depth - 1], last_known);
+      (*ends)[depth - 1] = UINT64_MAX;
     }
     return {buffer.data(), depth};
   }
@@ -139,16 +146,17 @@ void StartUnwinder() {
 void ResetUnwinderInChild() { CodeEpoch::ResetInChild(); }
 
 std::span<const StackFrame> UnwindFromSignal(const ucontext_t& context, StackBounds bounds,
-                                             StackBuffer& buffer) {
+                                             StackBuffer& buffer, FrameEnds* ends) {
   const arch::FrameRegisters registers{.pc = arch::RegisterOf(context, arch::kProgramCounter),
                                        .sp = arch::RegisterOf(context, arch::kStackPointer),
                                        .fp = arch::RegisterOf(context, arch::kFramePointer)};
-  return Walk(registers, &context, bounds).Run(buffer);
+  return Walk(registers, &context, bounds).Run(buffer, ends);
 }
 
 [[gnu::noinline]] std::span<const StackFrame> UnwindFromHere(StackBounds bounds,
-                                                             std::span<StackFrame> buffer) {
-  return Walk(arch::CurrentRegisters(), nullptr, bounds).Run(buffer);
+                                                             std::span<StackFrame> buffer,
+                                                             FrameEnds* ends) {
+  return Walk(arch::CurrentRegisters(), nullptr, bounds).Run(buffer, ends);
 }
 
 }  // namespace gpuprof

@@ -20,13 +20,18 @@ struct StackBounds {
 
 using StackBuffer = std::array<format::StackFrame, format::kMaxStackDepth>;
 
+// For each frame, the address just above its part of the stack. The last has UINT64_MAX.
+using FrameEnds = std::array<uint64_t, format::kMaxStackDepth>;
+
 void StartUnwinder();
 void ResetUnwinderInChild();
 
 // Both return the filled part of `buffer`, innermost frame first.
 std::span<const format::StackFrame> UnwindFromSignal(const ucontext_t& context, StackBounds bounds,
-                                                     StackBuffer& buffer);
+                                                     StackBuffer& buffer,
+                                                     FrameEnds* ends = nullptr);
 std::span<const format::StackFrame> UnwindFromHere(StackBounds bounds,
-                                                   std::span<format::StackFrame> buffer);
+                                                   std::span<format::StackFrame> buffer,
+                                                   FrameEnds* ends = nullptr);
 
 }  // namespace gpuprof

@@ -13,6 +13,11 @@ extern "C" void PluginMain(int milliseconds) {
   StayOnStack();
 }
 
+extern "C" void CallBack(void (*callback)()) {
+  callback();
+  StayOnStack();
+}
+
 extern "C" void* LeaveUnderDestructor(void*) {
   struct Witness {
     ~Witness() { puts("destructor ran"); }

@@ -57,6 +57,8 @@ void AddTableOptions(CLI::App& command, Arguments& arguments) {
   command.add_flag("--raw-names", arguments.raw_names, "Keep PyTorch's seq and op_id in names");
   AddList(command, "--user-code", "PATH", arguments.user_code,
           "Your code is what has its source or binary here");
+  command.add_flag("--interpreter-frames", arguments.interpreter_frames,
+                   "Keep Python's own native frames in stacks");
 }
 
 void AddTableFormat(CLI::App& command, Arguments& arguments) {

@@ -19,6 +19,7 @@ struct Arguments {
   std::vector<std::string> paths;
   std::optional<std::string> run, ranks, from, to;
   std::vector<std::string> symbols, user_code;
+  bool interpreter_frames = false;
   std::string sysroot;
 
   std::vector<std::string> reports, by;

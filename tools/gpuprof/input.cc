@@ -84,7 +84,9 @@ SymbolPaths SymbolPathsOf(const Arguments& arguments) {
 
 Input::Input(const Arguments& arguments, Default without_run)
     : symbolizer(SymbolPathsOf(arguments)),
-      reading{symbolizer, WindowOf(arguments), AbsolutePaths(arguments.user_code)} {
+      reading{symbolizer,
+              WindowOf(arguments),
+              {AbsolutePaths(arguments.user_code), arguments.interpreter_frames}} {
   // Makes a file size limit an error that is reported and cleaned up after, like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
   const std::string rank_list = arguments.ranks.value_or("");

@@ -66,7 +66,7 @@ class CpuReport : public GroupedReport<Function> {
   void AddStack(uint32_t tid, StackId id, const CpuTime& time) {
     const Subject subject{.tid = tid, .sampled_stack = id};
     std::vector<Name> functions;
-    for (const StackFrame& frame : names_->OfSample(id)) functions.push_back(frame.function);
+    for (const StackFrame& frame : names_->OfSample(id)) functions.push_back(FunctionName(frame));
     At({functions.back()}, subject).self.Add(time);
     // A recursive function counts once.
     std::ranges::sort(functions, {}, &Name::Id);

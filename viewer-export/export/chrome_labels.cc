@@ -76,7 +76,7 @@ ChromeLabel DescribeCall(const Label& label, const Stack* stack) {
   if (stack != nullptr) {
     std::string folded;
     for (const StackFrame& frame : *stack) {
-      folded += (folded.empty() ? "" : ";") + FoldedFrame(frame.function.View());
+      folded += (folded.empty() ? "" : ";") + FoldedFrame(NameWithLine(frame).View());
     }
     result.arguments += Argument("site", Site(*stack, 1).View()) + Argument("stack", folded);
   }

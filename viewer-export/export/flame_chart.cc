@@ -13,13 +13,13 @@ void FlameChart::Add(const Sample& sample) {
   const Stack stack = stacks_.OfSample(sample.stack);
   size_t shared = 0;
   while (continues && shared < std::min(stack.size(), thread.open.size()) &&
-         stack[shared].function == thread.open[shared]) {
+         FunctionName(stack[shared]) == thread.open[shared]) {
     ++shared;
   }
   CloseTo(sample.tid, thread, shared);
   for (size_t i = shared; i < stack.size(); ++i) {
-    thread.open.push_back(stack[i].function);
-    sink_(sample.tid, start, stack[i].function.Empty() ? Name("[unnamed]") : stack[i].function);
+    const Name function = thread.open.emplace_back(FunctionName(stack[i]));
+    sink_(sample.tid, start, function.Empty() ? Name("[unnamed]") : function);
   }
   thread.end = std::max(start, sample.time);
 }

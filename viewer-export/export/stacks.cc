@@ -10,7 +10,7 @@
 namespace gpuprof {
 namespace {
 
-// Weights by path of function names, which merges the stacks that differ only in their lines.
+// Weights by path of function names, which merges native stacks that differ only in their lines.
 class FlameTree {
  public:
   static constexpr uint32_t kRoot = 0;
@@ -25,7 +25,7 @@ class FlameTree {
 
   uint32_t Path(const Stack& stack) {
     uint32_t node = kRoot;
-    for (const StackFrame& frame : stack) node = Child(node, frame.function);
+    for (const StackFrame& frame : stack) node = Child(node, NameWithLine(frame));
     return node;
   }
 

@@ -59,6 +59,22 @@ bool IsInsideCuda(const Module& module, const SourceFrame& frame) {
          StartsWithAny(frame.function.View(), {"libcudart_static_", "__cudart", "cudart::"});
 }
 
+bool IsInterpreter(const Module& module, const SourceFrame& frame) {
+  // A program that embeds Python may have linked it into its own binary.
+  return StartsWithAny(module.FileName(), {"libpython", "python3"}) ||
+         module.FileName() == "python" ||
+         StartsWithAny(frame.function.View(), {"_Py", "PyEval_", "PyObject_", "PyRun_"});
+}
+
+bool IsUserScript(std::string_view file, const std::vector<std::string>& user_paths) {
+  if (!user_paths.empty()) {
+    return std::ranges::any_of(user_paths,
+                               [&](const std::string& path) { return IsUnder(file, path); });
+  }
+  return !file.starts_with("<frozen ") && !ContainsAny(file, {"/site-packages/", "/dist-packages/",
+                                                              "/lib/python3", "/lib64/python3"});
+}
+
 bool IsLaunchStub(std::string_view function) { return ContainsAny(function, {"__device_stub_"}); }
 
 bool IsUserCode(const Module& module, const SourceFrame& frame,

@@ -20,4 +20,10 @@ bool IsLaunchStub(std::string_view function);
 bool IsUserCode(const Module& module, const SourceFrame& frame,
                 const std::vector<std::string>& user_paths);
 
+// The same for a Python file: all but the standard library and installed packages.
+bool IsUserScript(std::string_view file, const std::vector<std::string>& user_paths);
+
+// Whether a native frame is CPython's own.
+bool IsInterpreter(const Module& module, const SourceFrame& frame);
+
 }  // namespace gpuprof

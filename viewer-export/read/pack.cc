@@ -56,7 +56,7 @@ PackedSymbols NewSymbols(const TraceFile& file, const StackTable& stacks, Symbol
   const PackedSymbols packed = ReadPackedSymbols(file);
   PackedSymbols symbols;
   for (const auto& [module, address] : stacks.Locations()) {
-    if (module == nullptr || module->is_profiler || module->path.starts_with('[')) continue;
+    if (module == nullptr || !module->HasSymbols()) continue;
     const SourceFrames* before = FindPacked(packed, *module, address);
     const SourceFrames* now = symbolizer.Resolve(*module, address);
     if (now == nullptr && before == nullptr) notes.Add(symbolizer.Problem(*module));

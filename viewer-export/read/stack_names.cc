@@ -10,10 +10,13 @@
 namespace gpuprof {
 namespace {
 
+constexpr std::string_view kInferredFrame = "[inferred]";
+
 StackFrame Placeholder(std::string_view text) { return {{Name(text)}}; }
 
 std::string_view UnmappedName(uint64_t address) {
   if (address == format::kDepthLimitFrame) return "[truncated]";
+  if (address == format::kInferredCallersFrame) return kInferredFrame;
   return address == format::kUnwindFailedFrame ? "[unwind failed]" : "[unknown code]";
 }
 
@@ -35,14 +38,31 @@ void DisownKernelStub(Stack& stack, Name kernel) {
   }
 }
 
-std::string Describe(const StackFrame& frame) {
+std::string_view FileName(const StackFrame& frame) {
   const std::string_view file = frame.file.View();
-  if (file.empty() || frame.line == 0) return std::string(frame.function.View());
-  return fmt::format("{} ({}:{})", frame.function.View(), file.substr(file.rfind('/') + 1),
-                     frame.line);
+  return file.substr(file.rfind('/') + 1);
+}
+
+std::string WithLine(const StackFrame& frame) {
+  return fmt::format("{} ({}:{})", frame.function.View(), FileName(frame), frame.line);
+}
+
+std::string Describe(const StackFrame& frame) {
+  const bool has_line = !frame.file.Empty() && frame.line != 0;
+  const std::string text = has_line ? WithLine(frame) : std::string(frame.function.View());
+  return frame.is_inferred ? fmt::format("{} {}", text, kInferredFrame) : text;
 }
 
 }  // namespace
+
+Name NameWithLine(const StackFrame& frame) {
+  return frame.is_python ? Name(WithLine(frame)) : frame.function;
+}
+
+Name FunctionName(const StackFrame& frame) {
+  if (!frame.is_python) return frame.function;
+  return Name(fmt::format("{} ({})", frame.function.View(), FileName(frame)));
+}
 
 Stack StackNames::OfSample(StackId stack) {
   Stack frames = Expand(stack);
@@ -65,9 +85,17 @@ Stack StackNames::OfCall(StackId stack, const Label& call) {
 
 Stack StackNames::Expand(StackId stack) {
   Stack frames;
-  for (; stack != 0; stack = table_[stack].caller) {
+  for (bool inferred = false; stack != 0; stack = table_[stack].caller) {
     const Stack& here = FramesAt(table_[stack].location);
-    frames.insert(frames.end(), here.rbegin(), here.rend());
+    for (auto frame = here.rbegin(); frame != here.rend(); ++frame) {
+      frames.emplace_back(*frame).is_inferred = inferred;
+    }
+    const auto [module, address] = table_.Locations()[table_[stack].location];
+    inferred = inferred || (module == nullptr && address == format::kInferredCallersFrame);
+  }
+  // Without Python frames to stand for them, the interpreter's are all there is to see.
+  if (!options_.interpreter_frames && std::ranges::any_of(frames, &StackFrame::is_python)) {
+    std::erase_if(frames, [](const StackFrame& frame) { return frame.is_interpreter; });
   }
   std::ranges::reverse(frames);
   return frames;
@@ -82,12 +110,17 @@ const Stack& StackNames::FramesAt(uint32_t location) {
   const auto [module, address] = table_.Locations()[location];
   if (module == nullptr) {
     frames.push_back(Placeholder(UnmappedName(address)));
+  } else if (module->function) {
+    frames.push_back({{Name(*module->function), Name(module->path), static_cast<uint32_t>(address)},
+                      IsUserScript(module->path, options_.user_code)});
+    frames.back().is_named = frames.back().is_python = true;
   } else if (module->path.starts_with('[')) {
     frames.push_back(Placeholder(module->path));
   } else if (!module->is_profiler) {
     for (const SourceFrame& frame : Resolve(*module, address)) {
-      frames.push_back({frame, IsUserCode(*module, frame, user_code_), IsInsideCuda(*module, frame),
-                        frame.IsNamed()});
+      frames.push_back({frame, IsUserCode(*module, frame, options_.user_code),
+                        IsInsideCuda(*module, frame), frame.IsNamed(), false,
+                        IsInterpreter(*module, frame)});
     }
   }
   return frames;

@@ -21,15 +21,30 @@ struct StackFrame : SourceFrame {
   bool is_user_code = false;
   bool is_inside_cuda = false;
   bool is_named = false;  // Not an offset or a placeholder.
+  bool is_python = false;
+  bool is_interpreter = false;  // Native code of Python's own.
+  bool is_inferred = false;     // It is another thread's.
 };
+
+// "function (file.py:line)" for Python, and the function alone for native code.
+Name NameWithLine(const StackFrame& frame);
+// The same without the line. Python has too many functions of one name to do without the file.
+Name FunctionName(const StackFrame& frame);
+
+// Which frames are shown, and which count as the user's.
+struct StackOptions {
+  std::vector<std::string> user_code;  // Absolute paths; empty for the default rule.
+  bool interpreter_frames = false;
+};
+
 using Stack = std::vector<StackFrame>;  // Outermost first.
 
 // The stacks of one trace as people read them. Only addresses that are asked for get resolved.
 class StackNames {
  public:
   StackNames(const TraceFile& file, const StackTable& table, Symbolizer& symbolizer,
-             const std::vector<std::string>& user_code, Notes& notes)
-      : file_(file), table_(table), symbolizer_(symbolizer), user_code_(user_code), notes_(notes) {}
+             const StackOptions& options, Notes& notes)
+      : file_(file), table_(table), symbolizer_(symbolizer), options_(options), notes_(notes) {}
 
   // Without the profiler's frames. Never empty.
   Stack OfSample(StackId stack);
@@ -44,7 +59,7 @@ class StackNames {
   const TraceFile& file_;
   const StackTable& table_;
   Symbolizer& symbolizer_;
-  const std::vector<std::string>& user_code_;
+  const StackOptions& options_;
   Notes& notes_;
   std::optional<PackedSymbols> packed_;
   std::vector<std::optional<Stack>> locations_;

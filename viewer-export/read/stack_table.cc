@@ -19,6 +19,7 @@ Module ParseModule(std::string_view message) {
     if (tag == ModuleTag::kFileSize) module.file_size = field.number;
     if (tag == ModuleTag::kModifiedAt) module.modified_at = field.number;
     if (tag == ModuleTag::kIsProfiler) module.is_profiler = field.number != 0;
+    if (tag == ModuleTag::kFunction) module.function = field.Text();
   });
   return module;
 }

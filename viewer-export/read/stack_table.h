@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,8 +18,10 @@ struct Module {
   uint64_t file_size = 0;
   uint64_t modified_at = 0;
   bool is_profiler = false;
+  std::optional<std::string> function;  // Set for a Python function, whose addresses are lines.
 
   std::string_view FileName() const { return std::string_view(path).substr(path.rfind('/') + 1); }
+  bool HasSymbols() const { return !is_profiler && !function && !path.starts_with('['); }
   auto operator<=>(const Module&) const = default;
 };
 

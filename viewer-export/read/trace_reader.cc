@@ -22,7 +22,7 @@ class Reader final : private Observer {
         window_(options.window),
         observers_(observers),
         notes_(notes),
-        stack_names_(file, stacks_, options.symbolizer, options.user_code, notes),
+        stack_names_(file, stacks_, options.symbolizer, options.stacks, notes),
         decoder_(file.to_run_time, stacks_, [this](const Event& event) { Route(event); }),
         pairing_(window_, *this),
         last_time_(RunTime(file.alive_at, file.to_run_time)) {}

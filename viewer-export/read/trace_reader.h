@@ -6,6 +6,7 @@
 
 #include "viewer-export/read/notes.h"
 #include "viewer-export/read/observer.h"
+#include "viewer-export/read/stack_names.h"
 #include "viewer-export/read/symbolizer.h"
 #include "viewer-export/read/trace_file.h"
 
@@ -14,7 +15,7 @@ namespace gpuprof {
 struct ReadOptions {
   Symbolizer& symbolizer;
   Window window;
-  std::vector<std::string> user_code;  // Absolute paths; empty for the default rule.
+  StackOptions stacks;
 };
 
 struct TraceTotals {

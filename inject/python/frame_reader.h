@@ -1,0 +1,60 @@
+// Reads a thread's Python frames without the GIL. Async-signal-safe.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "inject/python/layout.h"
+#include "inject/unwind/memory_probe.h"
+
+namespace gpuprof::python {
+
+struct Frame {
+  std::string_view function, file;  // In the code object, or else in the reader.
+  uint32_t line;
+  // An address in the native frame of the interpreter's call that runs this frame; 0 before 3.11.
+  uint64_t anchor;
+};
+
+class FrameReader {
+ public:
+  // A thread that was interrupted, or is running elsewhere, may be halfway through changing its
+  // frames, so every read must be `checked`. One that is in a call to C is not.
+  FrameReader(const Layout& layout, bool checked) : layout_(layout), checked_(checked) {}
+
+  struct Result {
+    size_t count;
+    bool complete;  // The outermost frame was reached.
+  };
+  // Innermost first.
+  Result Read(uint64_t thread_state, std::span<Frame> frames);
+
+  uint64_t NextThreadState(uint64_t thread_state) { return Get(thread_state + kNextThreadState); }
+
+ private:
+  // 0 if it cannot be read.
+  template <typename T = uint64_t>
+  T Get(uint64_t address);
+  bool IsReadable(uint64_t address, size_t size);
+  bool IsA(uint64_t object, uint64_t type);
+
+  std::optional<Frame> Describe(uint64_t frame, uint64_t code);
+  std::optional<std::string_view> TextOf(uint64_t string);
+  std::string_view Transcode(uint64_t start, size_t length, size_t width);
+
+  const Layout& layout_;
+  const bool checked_;
+  MemoryProbe probe_;
+  // For names that are not ASCII. Frames share their file's, so the latest is remembered.
+  std::array<char, 4096> text_;
+  size_t text_used_ = 0;
+  struct {
+    uint64_t string = 0;
+    std::string_view text;
+  } recent_[4];
+  size_t next_recent_ = 0;
+};
+
+}  // namespace gpuprof::python

@@ -1,0 +1,39 @@
+// Where CPython keeps what we read. All differences between its versions are here.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace gpuprof::python {
+
+// Offsets in bytes. One that a version lacks is 0 and unused.
+struct Layout {
+  int minor = 0;  // Of the version; 0 when there is no interpreter that we can read.
+
+  // In a thread state: the innermost frame or, in 3.11 and 3.12, the C frame that points to it.
+  uint32_t thread_frame, c_frame_current, c_frame_previous;
+  // In a frame. `instruction` is an index before 3.11, and then a pointer. `entry` is what marks
+  // the boundary with C: a flag in 3.11, and then the frame's owner.
+  uint32_t frame_previous, frame_code, frame_instruction, frame_entry;
+  uint32_t code_name, code_file, code_first_line, code_lines, code_instructions;
+  uint32_t ascii_text, unicode_text;
+
+  uint64_t code_type, string_type, bytes_type;
+  void* (*this_thread_state)();
+  int (*is_finalizing)();
+  void* (*main_interpreter)();
+  void* (*first_thread_state)(void* interpreter);
+};
+
+// The same in every supported version.
+inline constexpr uint32_t kObjectType = 8;
+inline constexpr uint32_t kObjectSize = 16;
+inline constexpr uint32_t kBytesText = 32;
+inline constexpr uint32_t kStringState = 32;
+inline constexpr uint32_t kNextThreadState = 8;
+
+// Looks for an interpreter among the loaded files, which need not have started. Returns an empty
+// string, also if there is none, or else the version of one that we cannot read.
+std::string FindInterpreter(Layout& layout);
+
+}  // namespace gpuprof::python

@@ -1,0 +1,160 @@
+#include "inject/python/merged_stack.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include "inject/unwind/modules.h"
+
+namespace gpuprof {
+namespace {
+
+using format::StackFrame;
+using python::Frame;
+using python::FrameReader;
+
+constinit python::Layout layout{};
+constinit const std::string* unreadable_version = nullptr;
+// The function that runs Python frames, for versions whose frames do not say where it is.
+constinit StackFrame evaluator_start = 0, evaluator_end = 0;
+
+void FindEvaluator() {
+  void* function = dlsym(RTLD_DEFAULT, "_PyEval_EvalFrameDefault");
+  const auto address = reinterpret_cast<uint64_t>(function);
+  Dl_info info;
+  void* symbol = nullptr;
+  MemoryProbe probe;
+  const std::optional<Module> module = FindModule(address, 0, probe);
+  if (!module || dladdr1(function, &info, &symbol, RTLD_DL_SYMENT) == 0 || symbol == nullptr)
+    return;
+  evaluator_start = module->reference << format::kAddressBits | (address - module->bias);
+  evaluator_end = evaluator_start + static_cast<const Elf64_Sym*>(symbol)->st_size;
+}
+
+void NoteUnreadable(bool print) {
+  if (unreadable_version == nullptr) return;
+  const Words words = {"stacks have no Python frames: this build of Python ", *unreadable_version,
+                       " cannot be read. Releases of CPython 3.9 to 3.14 with the GIL can; "
+                       "GPROF_TRACE=-python silences this"};
+  if (StoreNotice(words) && print) Warn(words);
+}
+
+void Start(bool enabled) {
+  if (!enabled) return;
+  std::string version = python::FindInterpreter(layout);
+  if (!version.empty()) unreadable_version = new std::string(std::move(version));
+  NoteUnreadable(true);
+  if (layout.minor != 0 && layout.minor < 11) FindEvaluator();
+}
+
+bool IsMarker(StackFrame frame) { return frame <= format::kUnwindFailedFrame; }
+
+bool IsAutogradThread(std::span<const StackFrame> native) {
+  uint32_t checked = 0;
+  return std::ranges::any_of(native, [&](StackFrame frame) {
+    const uint32_t module = frame >> format::kAddressBits;
+    return std::exchange(checked, module) != module &&
+           ModuleMessage(module).ends_with("/libtorch_python.so");
+  });
+}
+
+// The state of the thread that is in backward() or grad(), or 0 unless there is exactly one.
+[[gnu::noinline]] uint64_t ThreadWaitingForAutograd() {
+  constexpr int kMaxThreads = 1024;
+  void* interpreter = layout.main_interpreter();
+  if (interpreter == nullptr) return 0;
+  FrameReader reader(layout, true);
+  uint64_t waiting = 0;
+  auto state = reinterpret_cast<uint64_t>(layout.first_thread_state(interpreter));
+  for (int i = 0; state != 0 && i < kMaxThreads; ++i, state = reader.NextThreadState(state)) {
+    Frame top;
+    if (reader.Read(state, {&top, 1}).count == 0) continue;
+    const bool waits = top.function == "_engine_run_backward" || top.function == "backward" ||
+                       top.function == "grad";
+    if (!waits || top.file.find("torch/autograd/") == std::string_view::npos) continue;
+    if (waiting != 0) return 0;
+    waiting = state;
+  }
+  return waiting;
+}
+
+}  // namespace
+
+constinit const SourceHooks kPythonHooks{.start = Start, .open = [] { NoteUnreadable(false); }};
+
+void MergedStack::AttachTo(Event& event, const ucontext_t* context, StackBounds bounds) {
+  // Thread states are freed under their threads at shutdown.
+  const bool with_python = layout.minor != 0 && layout.is_finalizing() == 0;
+  FrameEnds* ends = with_python ? &native_ends_ : nullptr;
+  const Native native = context != nullptr ? UnwindFromSignal(*context, bounds, native_, ends)
+                                           : UnwindFromHere(bounds, native_, ends);
+  bool inferred = false;
+  const auto python =
+      with_python ? ReadPython(context != nullptr, native, inferred) : FrameReader::Result{};
+  if (python.count == 0) return event.SetStack(native);
+  if (layout.minor < 11 && !inferred) AnchorBySymbol(native, {python_, python.count});
+  Merge(event, native, python, inferred);
+}
+
+FrameReader::Result MergedStack::ReadPython(bool interrupted, Native native, bool& inferred) {
+  FrameReader& reader = reader_.emplace(layout, interrupted);
+  if (const auto own = reinterpret_cast<uint64_t>(layout.this_thread_state())) {
+    if (const auto result = reader.Read(own, python_); result.count > 0) return result;
+  }
+  // The other thread stays put while this one is in the middle of its work, which a sample cannot
+  // be sure of.
+  const uint64_t waiting =
+      !interrupted && IsAutogradThread(native) ? ThreadWaitingForAutograd() : 0;
+  inferred = waiting != 0;
+  return inferred ? reader.Read(waiting, python_) : FrameReader::Result{};
+}
+
+// Before 3.11 each Python frame has one native frame of the evaluator.
+void MergedStack::AnchorBySymbol(Native native, std::span<Frame> frames) const {
+  const auto is_evaluator = [](StackFrame frame) {
+    return evaluator_start <= frame && frame < evaluator_end;
+  };
+  // They can differ in number while the innermost is being entered or left, so count from the
+  // outermost if both stacks reach it.
+  const bool whole = !IsMarker(native.back()) && frames.size() < kMaxPythonFrames;
+  ptrdiff_t surplus = whole ? std::ranges::count_if(native, is_evaluator) - std::ssize(frames) : 0;
+  size_t next = 0;
+  for (size_t i = 0; i < native.size(); ++i) {
+    if (!is_evaluator(native[i]) || surplus-- > 0) continue;
+    for (; surplus < 0 && next < frames.size(); ++surplus)
+      frames[next++].anchor = native_ends_[i] - 1;
+  }
+  for (; next < frames.size(); ++next) frames[next].anchor = UINT64_MAX - 1;
+}
+
+void MergedStack::Merge(Event& event, Native native, FrameReader::Result python, bool inferred) {
+  size_t depth = 0, next = 0, text_bytes = 0;
+  bool cut = false;
+  const auto add = [&](StackFrame frame) {
+    cut = cut || depth == merged_.size() - 1;
+    if (!cut) merged_[depth++] = frame;
+  };
+  const auto add_python_below = [&](uint64_t address) {
+    for (; !cut && next < python.count && python_[next].anchor < address; ++next) {
+      const Frame& frame = python_[next];
+      text_bytes += frame.function.size() + frame.file.size();
+      cut = text_bytes > ScriptFunction::kMaxTextBytes;
+      add(format::ScriptFrame(0, frame.line));
+      if (cut) return;
+      functions_[next] = {frame.function, frame.file, &merged_[depth - 1]};
+    }
+    // Native frames further out would seem to have called the last Python frame that we have.
+    cut = cut || (next == python.count && !python.complete);
+  };
+
+  for (size_t i = 0; i < native.size(); ++i) {
+    if (!inferred) add_python_below(native_ends_[i]);
+    add(native[i]);
+  }
+  if (inferred) add(format::kInferredCallersFrame);
+  add_python_below(UINT64_MAX);
+  if (cut) merged_[depth++] = format::kDepthLimitFrame;
+  event.SetStack({merged_.data(), depth});
+  event.SetScriptFunctions({functions_, next});
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,40 @@
+// The `python` source: a thread's stack with Python frames in their place among the native ones.
+// In a program without Python, or with the source off, it is just the native stack.
+#pragma once
+
+#include <ucontext.h>
+
+#include <optional>
+
+#include "collector/event.h"
+#include "inject/process/sources.h"
+#include "inject/python/frame_reader.h"
+#include "inject/unwind/unwinder.h"
+
+namespace gpuprof {
+
+extern const SourceHooks kPythonHooks;
+
+// Async-signal-safe. It takes about 40 KiB, and must outlive the event's emission.
+class MergedStack {
+ public:
+  // Gives the event the calling thread's stack: as of the signal, or with no `context`, as of now.
+  void AttachTo(Event& event, const ucontext_t* context, StackBounds bounds);
+
+ private:
+  static constexpr size_t kMaxPythonFrames = 256;
+
+  using Native = std::span<const format::StackFrame>;
+  python::FrameReader::Result ReadPython(bool interrupted, Native native, bool& inferred);
+  void AnchorBySymbol(Native native, std::span<python::Frame> frames) const;
+  void Merge(Event& event, Native native, python::FrameReader::Result python, bool inferred);
+
+  StackBuffer native_;
+  FrameEnds native_ends_;
+  StackBuffer merged_;
+  std::optional<python::FrameReader> reader_;
+  python::Frame python_[kMaxPythonFrames];
+  ScriptFunction functions_[kMaxPythonFrames];
+};
+
+}  // namespace gpuprof

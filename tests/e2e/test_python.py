@@ -1,0 +1,250 @@
+"""Python frames in samples and launch stacks.
+
+PYTHONS, a list of interpreters separated by colons, replaces the two that are tested by default.
+"""
+
+import os
+import re
+import shutil
+import signal
+import sys
+import textwrap
+
+import pytest
+from support import PROGRAMS, STANDIN, by, gpuprof, record, report, run, stacks, warnings
+
+PYTHONS = os.environ.get("PYTHONS", f"{sys.executable}:/usr/bin/python3").split(":")
+# Spins in the calling function itself, on one line.
+SPIN = "end = time.thread_time() + {}\n{indent}while time.thread_time() < end: sum(range(20000))"
+
+
+@pytest.fixture(params=PYTHONS)
+def python(request):
+    if not os.path.exists(request.param):
+        pytest.skip(f"{request.param} is not installed")
+    return request.param
+
+
+class Script:
+    """A script in which `spin SECONDS` stands for a busy loop, and `# NAME` names a line."""
+
+    def __init__(self, python, out, name="job.py"):
+        self.python, self.out, self.path = python, out, out.parent / name
+
+    def record(self, source, **options):
+        def spin(match):
+            return match[1] + SPIN.format(match[2], indent=match[1]) + match[3]
+
+        body = re.sub(r"( *)spin ([\d.]+)(.*)", spin, textwrap.dedent(source))
+        self.path.write_text(f"import ctypes, sys, time\n{body}", encoding="utf-8")
+        return record(self.out, [self.python, self.path], **options)
+
+    def frame(self, function, label):
+        lines = self.path.read_text(encoding="utf-8").splitlines()
+        (number,) = (n for n, line in enumerate(lines, 1) if line.endswith(f"# {label}"))
+        return f"{function} ({self.path.name}:{number})"
+
+
+@pytest.fixture
+def script(python, out):
+    return Script(python, out)
+
+
+def share(folded, *path):
+    """The part of the weight whose stacks hold these frames, in this order."""
+
+    def holds(frames):
+        rest = iter(frames)
+        return all(frame in rest for frame in path)
+
+    return sum(ns for frames, ns in folded if holds(frames)) / sum(ns for _, ns in folded)
+
+
+def seconds(folded, *path):
+    return share(folded, *path) * sum(ns for _, ns in folded) / 1e9
+
+
+def test_split_by_function_and_line(script):
+    result = script.record("""
+        def heavy():
+            spin 0.15  # heavy
+        def light():
+            spin 0.05  # light
+        for _ in range(6):
+            heavy()  # calls heavy
+            light()
+    """)
+    assert result.stderr == ""
+    rows = by(report(script.out, "cpu"))
+    heavy, light = (rows[f"{name} (job.py)"]["total_ns"] for name in ("heavy", "light"))
+    assert heavy / (heavy + light) == pytest.approx(0.75, abs=0.05)
+    path = script.frame("<module>", "calls heavy"), script.frame("heavy", "heavy")
+    assert seconds(stacks(script.out), *path) == pytest.approx(0.9, rel=0.1)
+
+
+def test_python_calls_c_calls_python_calls_c_in_order(script):
+    script.record(f"""
+        library = ctypes.CDLL("{PROGRAMS}/libfirst_plugin.so")
+        def inner():
+            library.PluginMain(400)  # inner
+        def middle():
+            inner()  # middle
+        def outer():
+            library.CallBack(ctypes.CFUNCTYPE(None)(middle))  # outer
+        outer()
+    """)
+    outer, middle, inner = (script.frame(name, name) for name in ("outer", "middle", "inner"))
+    folded = stacks(script.out)
+    path = outer, "CallBack", middle, inner, "PluginMain", "InFirstPlugin"
+    assert seconds(folded, *path) == pytest.approx(0.4, rel=0.1)
+    assert seconds(folded, outer, "_PyEval_EvalFrameDefault") == 0
+    rows = by(report(script.out, "cpu", "--interpreter-frames"))
+    assert rows["_PyEval_EvalFrameDefault"]["total_ns"] > 0.35e9
+
+
+def test_threads_generators_and_coroutines(script):
+    script.record("""
+        import asyncio, threading
+        def produce():
+            spin 0.2  # produce
+            yield
+        def consume():
+            list(produce())  # consume
+        async def task():
+            await asyncio.sleep(0)
+            spin 0.2  # task
+        async def waiter():
+            await task()  # waiter
+        thread = threading.Thread(target=consume)
+        thread.start()
+        thread.join()
+        asyncio.run(waiter())
+    """)
+    folded = stacks(script.out)
+    for names in (("consume", "produce"), ("waiter", "task")):
+        path = (script.frame(name, name) for name in names)
+        assert seconds(folded, *path) == pytest.approx(0.2, rel=0.2)
+
+
+def test_code_that_is_freed_and_replaced_keeps_its_own_name(script):
+    script.record("""
+        for i in range(10):
+            scope = {"now": time.thread_time}
+            loop = "end = now() + 0.05\\n while now() < end: sum(range(20000))"
+            exec(compile(f"def f{i}():\\n {loop}\\nf{i}()", f"made{i}.py", "exec"), scope)
+            scope.clear()
+    """)
+    folded = stacks(script.out)
+    for i in range(10):
+        assert seconds(folded, f"f{i} (made{i}.py:3)") == pytest.approx(0.05, rel=0.3)
+
+
+def test_lines_far_apart_and_names_of_every_width(python, out):
+    script = Script(python, out, "größe_😀.py")
+    gap = "\n" * 400
+    script.record(f"def 計算():\n x = 1{gap}\n for _ in [0]:{gap}\n  spin 0.3  # far\n計算()")
+    assert seconds(stacks(out), script.frame("計算", "far")) == pytest.approx(0.3, rel=0.15)
+
+
+def test_deep_recursion_is_cut_and_says_so(script):
+    script.record("""
+        def descend(depth):
+            if depth:
+                return descend(depth - 1)
+            spin 0.3  # bottom
+        descend(900)
+    """)
+    frames, _ = max(stacks(script.out), key=lambda line: line[1])
+    assert frames[0] == "[truncated]" and script.frame("descend", "bottom") in frames
+
+
+def test_half_built_frames_and_shutdown_at_a_high_rate(script):
+    source = """
+        import threading
+        class Thing:
+            def __init__(self): self.items = list(map(lambda x: x, range(2)))
+            def __del__(self): sorted(self.items, key=lambda x: -x)
+        def fail(depth): return 1 / depth + fail(depth - 1)
+        def churn(until):
+            while time.monotonic() < until:
+                Thing(), sum(x for x in range(3)), eval("1 + 1")
+                try: fail(20)
+                except ZeroDivisionError: pass
+        threading.Thread(target=churn, args=(time.monotonic() + 99,), daemon=True).start()
+        for _ in range(100):
+            thread = threading.Thread(target=churn, args=(time.monotonic() + 0.01,))
+            thread.start()
+            thread.join()
+        print("done")
+    """
+    assert script.record(source, GPROF_SAMPLE_HZ=20_000).stdout == "done\n"
+    rows = by(report(script.out, "cpu"))
+    assert rows["fail (job.py)"]["total_samples"] > 0
+    ours = {name.split(" ")[0].split(".")[-1] for name in rows if name.endswith("(job.py)")}
+    known = {"<module>", "Thing", "__init__", "__del__", "<lambda>", "<genexpr>", "fail", "churn"}
+    assert ours <= known
+
+
+def test_a_launch_through_ctypes_shows_its_line_even_after_a_kill(script):
+    source = f"""
+        import os
+        library = ctypes.CDLL("{PROGRAMS}/libcuda_library.so")
+        def train():
+            library.Launch(3)  # first
+            library.Launch(5)  # second
+        train()
+        os.kill(os.getpid(), 9)
+    """
+    script.record(source, LD_LIBRARY_PATH=STANDIN, status=-signal.SIGKILL)
+    folded = stacks(script.out, "rank0_gpu_stacks.txt")
+    first, second = script.frame("train", "first"), script.frame("train", "second")
+    assert share(folded, first, "Launch", "cudaLaunchKernel", "Step()") == 3 / 8
+    assert share(folded, second, "Launch", "cudaLaunchKernel", "Step()") == 5 / 8
+    rows = report(script.out, "launches", "--user-code", script.path)
+    assert {row["site"]: row["count"] for row in rows} == {first: 3, second: 5}
+
+
+def test_an_autograd_threads_work_gets_the_site_that_waits_for_it(script, tmp_path):
+    # A model of PyTorch: without a GPU, the real one runs backward() on the calling thread.
+    packages = tmp_path / "site-packages"
+    (packages / "torch/autograd").mkdir(parents=True)
+    library = shutil.copy(PROGRAMS / "libcuda_library.so", packages / "torch/libtorch_python.so")
+    (packages / "torch/autograd/__init__.py").write_text(
+        f"import ctypes\nengine = ctypes.CDLL('{library}')\n"
+        "def backward(): engine.LaunchOnAnotherThread(4)\n"
+        "def other(): engine.LaunchOnAnotherThread(2)\n"
+    )
+    source = """
+        import torch.autograd
+        torch.autograd.backward()  # backward
+        torch.autograd.other()
+    """
+    script.record(source, LD_LIBRARY_PATH=STANDIN, PYTHONPATH=packages)
+    sites = {row["count"]: row["site"] for row in report(script.out, "launches")}
+    assert sites[4] == script.frame("<module>", "backward") + " [inferred]"
+    assert "job.py" not in sites[2]
+
+
+def test_the_source_can_be_turned_off(script):
+    script.record("spin 0.2", GPROF_TRACE="-python")
+    names = by(report(script.out, "cpu"))
+    assert "_PyEval_EvalFrameDefault" in names and not any(".py" in name for name in names)
+
+
+def test_packed_traces_keep_python_frames(script):
+    script.record("spin 0.2  # loop")
+    assert "job.py" not in gpuprof("pack", script.out).stderr
+    assert seconds(stacks(script.out), script.frame("<module>", "loop")) > 0.15
+
+
+@pytest.mark.parametrize("version", ["3.8.1", "3.12.0", "3.99.0"])
+def test_an_unreadable_interpreter_gives_native_frames_and_one_warning(out, tmp_path, version):
+    source = tmp_path / "pretend.c"
+    source.write_text(
+        f'const char* Py_GetVersion(void) {{ return "{version} (test)"; }}\n#include <time.h>\n'
+        "int main(void) { while (clock() < 200000) for (volatile int i = 0; i < 999999; ++i); }"
+    )
+    run(["cc", "-rdynamic", source, "-o", tmp_path / "pretend"])
+    (message,) = record(out, [tmp_path / "pretend"]).stderr.splitlines()
+    assert version in message and version in warnings(out)
+    assert by(report(out, "cpu"))["main"]["total_samples"] > 0
