@@ -75,7 +75,7 @@ void Recorder::Serve() {
   };
   uint64_t frame_due = SteadyNs() + kFrameInterval;
   while (!writer_->Closed() && !suspended_) {
-    link_.work.WaitUntil(frame_due, has_work);
+    link_.work.WaitUntil(std::min(frame_due, chores_due_), has_work);
     ProvideChannels();
     const uint64_t flushes = flushes_asked_;
     const bool finishing = finishing_;
@@ -86,7 +86,10 @@ void Recorder::Serve() {
       frame_due = now + kFrameInterval;
       if (flushes_done_.exchange(flushes) != flushes) link_.progress.Notify();
     }
-    if (chores_wanted_.exchange(false) && !writer_->Closed()) callbacks_.chores();
+    if ((chores_wanted_.exchange(false) || now >= chores_due_) && !writer_->Closed()) {
+      chores_due_ = kNever;
+      callbacks_.chores();
+    }
   }
 }
 
@@ -106,6 +109,10 @@ void Recorder::ProvideChannels() {
 
 Channel* Recorder::NewChannel(ChannelUse use) {
   Activate();
+  return AwaitChannel(use);
+}
+
+Channel* Recorder::AwaitChannel(ChannelUse use) {
   Order& order = orders_[static_cast<size_t>(use)];
   Channel* channel = nullptr;
   const bool answered = link_.progress.WaitFor(stalled_ ? 0 : Channel::kPatience, [&] {

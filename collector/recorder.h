@@ -35,12 +35,16 @@ class Recorder {
 
   // Activates, and returns a channel in the spool; failing that, one in memory; failing that, null.
   Channel* NewChannel(ChannelUse use);
+  // The same when another thread is about to activate. Async-signal-safe.
+  Channel* AwaitChannel(ChannelUse use);
 
   // A channel that does not survive a kill, or null. Async-signal-safe; does not activate.
   Channel* NewMemoryChannel(ChannelUse use);
 
   // For `chores` only. Null when the spool has no room.
   Channel* NewChannelOnWriter(ChannelUse use);
+  // For `chores` only: has it run again by this time, in SteadyNs.
+  void ScheduleChores(uint64_t time) { chores_due_ = std::min(chores_due_, time); }
 
   // Async-signal-safe, like the rest of this group. They wait at most `patience`.
   void AskForChores();
@@ -89,6 +93,7 @@ class Recorder {
   std::atomic<uint64_t> flushes_asked_{0}, flushes_done_{0};
   std::atomic<bool> finish_claimed_{false}, finishing_{false};
   Finale finale_{};
+  uint64_t chores_due_ = kNever;
 };
 
 }  // namespace gpuprof

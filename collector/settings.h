@@ -37,7 +37,7 @@ class Sources {
 };
 
 inline constexpr Sources kAvailableSources{Source::kCuda, Source::kNvtx, Source::kCpu,
-                                           Source::kPython};
+                                           Source::kPython, Source::kOsrt};
 
 enum class LogLevel : uint8_t { kQuiet, kWarn, kDebug };
 
@@ -46,6 +46,7 @@ struct Settings {
   Sources sources{Source::kCuda, Source::kNvtx, Source::kCpu, Source::kPython, Source::kMpi};
   Sources named_but_unavailable;  // Asked for by name, and not in kAvailableSources.
   uint32_t sample_hz = 1000;
+  uint64_t osrt_threshold_ns = 100'000;
   uint64_t delay_ns = 0;
   std::optional<uint64_t> duration_ns;
   bool exit_on_stop = false;

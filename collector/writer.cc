@@ -83,8 +83,9 @@ Channel* Writer::NewSpooledChannel(ChannelSize size, ChannelUse use) {
   if (closed_ || spool_.Header() == nullptr) return nullptr;
   void* memory = spool_.Grow(size.Bytes());
   if (memory == nullptr) {
-    Notice({"cannot grow the crash buffer: ", ErrorText(errno),
-            "; a kill would lose the last 250 ms of some threads"});
+    // If this matters, the trace itself will soon fail too, and that gets the one warning.
+    StoreNotice({"cannot grow the crash buffer: ", ErrorText(errno),
+                 "; a kill would lose the last 250 ms of some threads"});
     return nullptr;
   }
   auto& header = *static_cast<format::ChannelHeader*>(memory);

@@ -20,12 +20,13 @@ add_library(gprof SHARED
   process/threads.cc
   python/frame_reader.cc python/layout.cc python/line_table.cc python/merged_stack.cc
   sampler/cpu_timers.cc sampler/sample_signal.cc sampler/sampler.cc
-  unwind/dlclose_hook.cc)
+  unwind/dlclose_hook.cc
+  waits/blocked_threads.cc waits/os_call_hooks.cc waits/os_calls.cc)
 target_link_libraries(gprof PRIVATE inject_parts)
 target_link_options(gprof PRIVATE -static-libstdc++ -static-libgcc
   LINKER:--wrap=pipe2,--defsym=__wrap_pipe2=gprof_unwind_no_pipe
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  LINKER:--exclude-libs=ALL,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   # Lazy binding is not async-signal-safe, and NVTX closes the libraries that it opens.
   LINKER:-z,now,-z,nodelete,-z,defs,-z,noexecstack,--gc-sections,--build-id,-Bsymbolic-functions)
 set_target_properties(gprof PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
@@ -38,5 +39,5 @@ endforeach()
 # which cannot run cleanups that belong to our private C++ runtime.
 set_source_files_properties(
   process/ending_hooks.cc process/fork_hooks.cc process/step_aside_hooks.cc process/thread_hooks.cc
-  sampler/sample_signal.cc unwind/dlclose_hook.cc
+  sampler/sample_signal.cc unwind/dlclose_hook.cc waits/os_call_hooks.cc
   PROPERTIES COMPILE_OPTIONS -fno-exceptions)

@@ -1,6 +1,7 @@
 #include "inject/hook.h"
 
 #include <span>
+#include <string_view>
 
 extern "C" {
 [[gnu::visibility("hidden")]] extern gpuprof::HiddenFunction __start_gprof_hidden[];
@@ -8,6 +9,17 @@ extern "C" {
 }
 
 namespace gpuprof {
+
+void* FindHidden(const char* name) {
+  // Before glibc 2.36, RTLD_NEXT finds a symbol's oldest version, and for these two that differs.
+  const std::string_view text = name;
+  if (text == "pthread_cond_wait" || text == "pthread_cond_timedwait") {
+    if (void* current = dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2")) return current;
+  }
+  void* found = dlsym(RTLD_NEXT, name);
+  asm volatile("");  // No tail call: RTLD_NEXT goes by the return address.
+  return found;
+}
 
 void ResolveHooks() {
   for (HiddenFunction& function : std::span(__start_gprof_hidden, __stop_gprof_hidden)) {

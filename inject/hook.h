@@ -1,4 +1,4 @@
-// For defining functions that stand in front of libc's. Each must also be listed in exports.map.
+// For defining functions that stand in front of libc's.
 #pragma once
 
 #include <dlfcn.h>
@@ -9,6 +9,8 @@
 
 namespace gpuprof {
 
+void* FindHidden(const char* name);
+
 // The definition that a hook hides. Hooks can run before our constructor, so it is found on first
 // use; but dlsym is not async-signal-safe, so ResolveHooks finds them all at start-up.
 struct HiddenFunction {
@@ -17,17 +19,21 @@ struct HiddenFunction {
 
   void* Resolve() {
     void* found = address.load(std::memory_order_relaxed);
-    if (found == nullptr) address = found = dlsym(RTLD_NEXT, name);
+    if (found == nullptr) address = found = FindHidden(name);
     return found;
   }
 };
 
 void ResolveHooks();
 
-// Defines Next_<name>(), which returns the hidden function. The linker gathers them into one array.
-#define GPROF_HIDES(name)                                                      \
-  [[gnu::section("gprof_hidden"),                                              \
-    gnu::used]] constinit static gpuprof::HiddenFunction hidden_##name{#name}; \
+// Defines hidden_<name>. The linker gathers them into one array.
+#define GPROF_HIDDEN_FUNCTION(name) \
+  [[gnu::section("gprof_hidden"),   \
+    gnu::used]] constinit static gpuprof::HiddenFunction hidden_##name{#name};
+
+// Also defines Next_<name>(), which returns the hidden function.
+#define GPROF_HIDES(name)     \
+  GPROF_HIDDEN_FUNCTION(name) \
   static auto Next_##name() { return reinterpret_cast<decltype(&(name))>(hidden_##name.Resolve()); }
 
 }  // namespace gpuprof

@@ -3,8 +3,12 @@
 
 #include <ucontext.h>
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <optional>
 #include <string_view>
 
 namespace gpuprof::arch {
@@ -50,6 +54,31 @@ struct FrameRegisters {
   asm volatile("mov %%rbp, %2; mov %%rsp, %1; lea 0(%%rip), %0"
                : "=a"(registers.pc), "=c"(registers.sp), "=d"(registers.fp));
   return registers;
+}
+
+// The bytes before a return address.
+struct CallSite {
+  uint8_t bytes[8];
+
+  // Relative to the return address.
+  std::optional<int32_t> DirectTarget() const {
+    int32_t offset = 0;
+    std::memcpy(&offset, bytes + 4, sizeof offset);
+    return bytes[3] == 0xE8 ? std::optional(offset) : std::nullopt;
+  }
+  bool IsIndirect() const {
+    return std::ranges::any_of(std::array{6, 5, 4, 2, 1}, [&](int start) {
+      return bytes[start] == 0xFF && (bytes[start + 1] >> 3 & 7) == 2;
+    });
+  }
+};
+
+// Whether code that starts with these bytes only jumps on, as a PLT entry does.
+inline bool IsJumpStub(uint64_t code) {
+  constexpr uint32_t kLandingPad = 0xFA1E0FF3;
+  if (static_cast<uint32_t>(code) == kLandingPad) code >>= 32;
+  if ((code & 0xFF) == 0xF2) code >>= 8;
+  return (code & 0xFFFF) == 0x25FF;
 }
 
 // Calls function(argument) with the stack pointer at `top`, which is 16-byte aligned.

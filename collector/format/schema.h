@@ -65,7 +65,13 @@ inline constexpr unsigned kMaxLossReasons = 16;
 
 enum class PayloadType : uint32_t { kNone = 0, kUnsigned = 1, kSigned = 2, kDouble = 3 };
 
-enum class Api : uint32_t { kNone = 0, kCudaRuntime = 1, kCudaDriver = 2 };
+enum class Api : uint32_t {
+  kNone = 0,
+  kCudaRuntime = 1,
+  kCudaDriver = 2,
+  kOsRuntime = 3,
+  kBlocked = 4
+};
 
 enum class Role : uint8_t {
   kOther = 0,

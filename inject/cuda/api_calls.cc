@@ -49,9 +49,7 @@ MergedStack* StackOfThisThread() {
   if (!this_thread.unavailable) AdoptThisThread();
   Thread* slot = this_thread.slot;
   if (slot == nullptr) return nullptr;
-  if (slot->call_stack == nullptr) {
-    if (void* memory = MapMemory(sizeof(MergedStack))) slot->call_stack = new (memory) MergedStack;
-  }
+  if (slot->call_stack == nullptr) slot->call_stack = MergedStack::Create();
   return slot->call_stack;
 }
 

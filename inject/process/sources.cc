@@ -4,15 +4,16 @@
 #include "inject/nvtx/injection.h"
 #include "inject/python/merged_stack.h"
 #include "inject/sampler/sampler.h"
+#include "inject/waits/blocked_threads.h"
+#include "inject/waits/os_calls.h"
 
 namespace gpuprof {
 
 std::span<const SourceEntry> AllSources() {
   static constexpr SourceEntry kSources[] = {
-      {Source::kCpu, kSamplerHooks},
-      {Source::kNvtx, kNvtxHooks},
-      {Source::kCuda, kCudaHooks},
-      {Source::kPython, kPythonHooks},
+      {Source::kCpu, kSamplerHooks},       {Source::kNvtx, kNvtxHooks},
+      {Source::kCuda, kCudaHooks},         {Source::kPython, kPythonHooks},
+      {Source::kCpu, kBlockedThreadHooks}, {Source::kOsrt, kOsCallHooks},
   };
   return kSources;
 }

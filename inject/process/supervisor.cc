@@ -56,13 +56,15 @@ void Supervisor::Run() {
   while (!suspended_) {
     const bool main_had_ended = main_ended_;
     attention_.WaitUntil(Step(), [&] {
-      return suspended_ || exit_asked_ != exit_handled_ || main_ended_ != main_had_ended ||
-             HasRelayedMessages() || (phase_ != Phase::kStopped && recorder_->Closed());
+      return suspended_ || activation_asked_ || exit_asked_ != exit_handled_ ||
+             main_ended_ != main_had_ended || HasRelayedMessages() ||
+             (phase_ != Phase::kStopped && recorder_->Closed());
     });
   }
 }
 
 uint64_t Supervisor::Step() {
+  if (activation_asked_.exchange(false)) recorder_->Activate();
   if (exit_asked_ && !exit_handled_) HandleExit();
   if (phase_ != Phase::kStopped && recorder_->Closed()) Stop(Ending::kLimit);
   if (phase_ == Phase::kWaiting && SteadyNs() >= window_.start) Open();
@@ -143,6 +145,11 @@ void Supervisor::FinishForExit(uint64_t deadline) {
 pid_t Supervisor::ThreadId() const {
   while (!gone_ && !suspended_ && thread_.Id() == 0) Pause(50'000);
   return thread_.Id();
+}
+
+void Supervisor::AskToActivate() {
+  activation_asked_ = true;
+  attention_.Notify();
 }
 
 void Supervisor::NoteMainThreadEnded() {

@@ -22,6 +22,9 @@ class Supervisor {
   // Has the trace ended, waiting until `deadline` at most. Async-signal-safe.
   void FinishForExit(uint64_t deadline);
 
+  // Has the recorder activated, for a caller that cannot start a thread. Async-signal-safe.
+  void AskToActivate();
+
   // The main thread has left by pthread_exit, so our threads could keep the process alive.
   void NoteMainThreadEnded();
 
@@ -49,7 +52,7 @@ class Supervisor {
   Wakeup progress_;
   std::atomic<Phase> phase_{Phase::kWaiting};
   uint64_t cpu_at_open_ = 0;
-  std::atomic<bool> exit_asked_{false}, exit_handled_{false};
+  std::atomic<bool> activation_asked_{false}, exit_asked_{false}, exit_handled_{false};
   std::atomic<bool> main_ended_{false}, suspended_{false}, gone_{false};
 };
 

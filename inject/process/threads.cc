@@ -133,7 +133,7 @@ void ThreadName::EmitTo(Channel& channel) const {
   channel.Emit(event, Ticks());
 }
 
-Channel* OpenEventChannel() {
+Channel* OpenEventChannel(Activation activation) {
   Recorder* recorder = TheRecorder();
   if (recorder == nullptr || recorder->Closed()) return nullptr;
   if (!this_thread.unavailable) {
@@ -141,7 +141,12 @@ Channel* OpenEventChannel() {
     this_thread.unavailable = true;
     AdoptThisThread();
     if (Thread* thread = this_thread.slot) {
-      if (thread->events == nullptr) thread->events = recorder->NewChannel(ChannelUse::kEvents);
+      if (activation == Activation::kHere) {
+        recorder->Activate();
+      } else if (Supervisor* supervisor = TheSupervisor()) {
+        supervisor->AskToActivate();
+      }
+      if (thread->events == nullptr) thread->events = recorder->AwaitChannel(ChannelUse::kEvents);
       if (thread->events != nullptr) {
         thread->events->SetOwner(thread->tid);
         ThreadName::Current().EmitTo(*thread->events);

@@ -29,7 +29,8 @@ struct Thread {
 
   StackBounds stack;
   Channel* events = nullptr;
-  MergedStack* call_stack = nullptr;  // Room to take the stack of a call in.
+  // Room to take stacks in, which the thread's own may lack.
+  MergedStack *call_stack = nullptr, *wait_stack = nullptr;
   ThreadSampling sampling;
 };
 
@@ -65,7 +66,9 @@ struct ThreadName {
 };
 
 // Null, with the loss counted, if the thread cannot have one.
-Channel* OpenEventChannel();
+// Starting the writer calls the program's allocator, which some hooks must leave to another thread.
+enum class Activation : uint8_t { kHere, kBySupervisor };
+Channel* OpenEventChannel(Activation activation = Activation::kHere);
 
 // Records an event of the calling thread, timed now. The first one creates the trace. Callers check
 // Recording first, except for names, which matter even if they are given before the window opens.

@@ -1,6 +1,7 @@
 #include "inject/python/frame_reader.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "collector/utf8.h"
 #include "inject/python/line_table.h"
@@ -16,16 +17,25 @@ constexpr uint64_t kReferenceTagBits = 3;
 
 }  // namespace
 
-bool FrameReader::IsReadable(uint64_t address, size_t size) {
-  return checked_ ? probe_.IsReadable(address, size) : address >= arch::kSmallestPage;
+const char* FrameReader::Bytes(uint64_t address, size_t size) {
+  if (memory_file_ < 0) {
+    const bool readable =
+        checked_ ? probe_.IsReadable(address, size) : address >= arch::kSmallestPage;
+    return readable ? reinterpret_cast<const char*>(address) : nullptr;
+  }
+  if (size > room_.size() ||
+      Syscall(SYS_pread64, memory_file_, room_.data(), size, address) != static_cast<long>(size)) {
+    return nullptr;
+  }
+  return std::exchange(room_, room_.subspan(size)).data();
 }
 
 template <typename T>
 T FrameReader::Get(uint64_t address) {
   T value{};
-  if (IsReadable(address, sizeof value)) {
-    std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
-  }
+  const std::span<char> room = room_;
+  if (const char* bytes = Bytes(address, sizeof value)) std::memcpy(&value, bytes, sizeof value);
+  room_ = room;
   return value;
 }
 template uint64_t FrameReader::Get(uint64_t);
@@ -75,16 +85,18 @@ std::optional<Frame> FrameReader::Describe(uint64_t frame, uint64_t code) {
   const uint64_t lines = Get(code + layout_.code_lines);
   if (!function || !file || !IsA(lines, layout_.bytes_type)) return std::nullopt;
   const size_t size = Get(lines + kObjectSize);
-  if (size > kMaxLineTableBytes || !IsReadable(lines + kBytesText, size + 1)) return std::nullopt;
+  const std::span<char> room = room_;
+  const char* table = size <= kMaxLineTableBytes ? Bytes(lines + kBytesText, size + 1) : nullptr;
+  if (table == nullptr) return std::nullopt;
 
   const uint64_t instruction = frame + layout_.frame_instruction;
   const int64_t offset =
       layout_.minor >= 11
           ? static_cast<int64_t>(Get(instruction) - code - layout_.code_instructions)
           : int64_t{Get<int32_t>(instruction)} * (layout_.minor == 10 ? 2 : 1);
-  const int64_t line =
-      LineAt(layout_.minor, {reinterpret_cast<const uint8_t*>(lines + kBytesText), size},
-             Get<int32_t>(code + layout_.code_first_line), offset);
+  const int64_t line = LineAt(layout_.minor, {reinterpret_cast<const uint8_t*>(table), size},
+                              Get<int32_t>(code + layout_.code_first_line), offset);
+  room_ = room;
   return Frame{*function, *file, static_cast<uint32_t>(std::clamp<int64_t>(line, 0, UINT32_MAX))};
 }
 
@@ -92,7 +104,7 @@ std::optional<std::string_view> FrameReader::TextOf(uint64_t string) {
   constexpr uint32_t kCompact = 0x20, kAscii = 0x40;
   // A subclass of str keeps its text elsewhere.
   if (!IsA(string, layout_.string_type))
-    return IsReadable(string, 8) ? std::optional("?") : std::nullopt;
+    return Get(string) != 0 ? std::optional("?") : std::nullopt;
   const auto state = Get<uint32_t>(string + kStringState);
   const size_t width = state >> 2 & 7;
   if ((state & kCompact) == 0 || (width != 1 && width != 2 && width != 4)) return "?";
@@ -102,24 +114,25 @@ std::optional<std::string_view> FrameReader::TextOf(uint64_t string) {
   const uint64_t start = string +
                          ((state & kAscii) != 0 ? layout_.ascii_text : layout_.unicode_text) +
                          (whole_length - length) * width;
-  if (!IsReadable(start, (length + 1) * width)) return std::nullopt;
-  if ((state & kAscii) != 0) return std::string_view(reinterpret_cast<const char*>(start), length);
+  const char* characters = Bytes(start, (length + 1) * width);
+  if (characters == nullptr) return std::nullopt;
+  if ((state & kAscii) != 0) return std::string_view(characters, length);
 
   for (const auto& known : recent_) {
     if (known.string == string) return known.text;
   }
-  const std::string_view text = Transcode(start, length, width);
+  const std::string_view text = Transcode(characters, length, width);
   recent_[next_recent_++ % std::size(recent_)] = {string, text};
   return text;
 }
 
-std::string_view FrameReader::Transcode(uint64_t start, size_t length, size_t width) {
+std::string_view FrameReader::Transcode(const char* start, size_t length, size_t width) {
   char* const begin = text_.data() + text_used_;
   char* end = begin;
   for (size_t i = 0; i < length; ++i) {
     if (text_.data() + text_.size() - end < 4) return "?";
     uint32_t code = 0;
-    std::memcpy(&code, reinterpret_cast<const void*>(start + i * width), width);
+    std::memcpy(&code, start + i * width, width);
     end = AppendUtf8(end, code);
   }
   text_used_ += end - begin;

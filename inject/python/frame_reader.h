@@ -24,6 +24,11 @@ class FrameReader {
   // frames, so every read must be `checked`. One that is in a call to C is not.
   FrameReader(const Layout& layout, bool checked) : layout_(layout), checked_(checked) {}
 
+  // For a thread that may wake at any moment and unmap what we are reading: the kernel copies it,
+  // from `memory_file`, into `room`.
+  FrameReader(const Layout& layout, int memory_file, std::span<char> room)
+      : layout_(layout), checked_(true), memory_file_(memory_file), room_(room) {}
+
   struct Result {
     size_t count;
     bool complete;  // The outermost frame was reached.
@@ -33,19 +38,24 @@ class FrameReader {
 
   uint64_t NextThreadState(uint64_t thread_state) { return Get(thread_state + kNextThreadState); }
 
+  uint64_t HandleOf(uint64_t thread_state) { return Get(thread_state + layout_.thread_handle); }
+
  private:
   // 0 if it cannot be read.
   template <typename T = uint64_t>
   T Get(uint64_t address);
-  bool IsReadable(uint64_t address, size_t size);
+  // Null if they cannot be read. A copy lasts as long as `room_` is not given back.
+  const char* Bytes(uint64_t address, size_t size);
   bool IsA(uint64_t object, uint64_t type);
 
   std::optional<Frame> Describe(uint64_t frame, uint64_t code);
   std::optional<std::string_view> TextOf(uint64_t string);
-  std::string_view Transcode(uint64_t start, size_t length, size_t width);
+  std::string_view Transcode(const char* start, size_t length, size_t width);
 
   const Layout& layout_;
   const bool checked_;
+  const int memory_file_ = -1;
+  std::span<char> room_;
   MemoryProbe probe_;
   // For names that are not ASCII. Frames share their file's, so the latest is remembered.
   std::array<char, 4096> text_;

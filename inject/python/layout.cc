@@ -56,6 +56,8 @@ bool UseTable(Layout& layout) {
        WordAt(frame_type + kTypeBasicSize) != row.frame_object_size)) {
     return false;
   }
+  static constexpr uint32_t kThreadHandles[] = {176, 176, 152, 136};
+  layout.thread_handle = kThreadHandles[layout.minor - kOldest];
   layout.thread_frame = row.thread_frame;
   layout.c_frame_current = row.c_frame_current;
   layout.c_frame_previous = row.c_frame_previous;
@@ -78,11 +80,11 @@ bool UseTable(Layout& layout) {
 // The runtime starts with _Py_DebugOffsets, whose own layout is fixed within a minor version.
 bool UseDebugOffsets(Layout& layout) {
   struct Row {
-    uint32_t thread_frame, previous, code, instruction, owner;
+    uint32_t thread_frame, thread_handle, previous, code, instruction, owner;
     uint32_t name, file, first_line, lines, instructions, ascii_text;
   };
-  static constexpr Row kRows[] = {{184, 232, 240, 248, 264, 296, 280, 312, 304, 344, 560},
-                                  {208, 256, 264, 272, 288, 336, 320, 352, 344, 384, 640}};
+  static constexpr Row kRows[] = {{184, 192, 232, 240, 248, 264, 296, 280, 312, 304, 344, 560},
+                                  {208, 216, 256, 264, 272, 288, 336, 320, 352, 344, 384, 640}};
   constexpr uint32_t kVersion = 8, kFreeThreaded = 16, kFinalRelease = 0xF;
   const uint64_t runtime = Symbol("_PyRuntime");
   if (runtime == 0 || std::memcmp(reinterpret_cast<const void*>(runtime), "xdebugpy", 8) != 0 ||
@@ -92,6 +94,7 @@ bool UseDebugOffsets(Layout& layout) {
   }
   const Row& row = kRows[layout.minor - kFirstSelfDescribing];
   layout.thread_frame = WordAt(runtime + row.thread_frame);
+  layout.thread_handle = WordAt(runtime + row.thread_handle);
   layout.frame_previous = WordAt(runtime + row.previous);
   layout.frame_code = WordAt(runtime + row.code);
   layout.frame_instruction = WordAt(runtime + row.instruction);

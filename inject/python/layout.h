@@ -12,6 +12,7 @@ struct Layout {
 
   // In a thread state: the innermost frame or, in 3.11 and 3.12, the C frame that points to it.
   uint32_t thread_frame, c_frame_current, c_frame_previous;
+  uint32_t thread_handle;  // Its pthread_t.
   // In a frame. `instruction` is an index before 3.11, and then a pointer. `entry` is what marks
   // the boundary with C: a flag in 3.11, and then the frame's owner.
   uint32_t frame_previous, frame_code, frame_instruction, frame_entry;

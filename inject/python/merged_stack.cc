@@ -1,8 +1,10 @@
 #include "inject/python/merged_stack.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 
+#include "collector/format/file.h"
 #include "inject/unwind/modules.h"
 
 namespace gpuprof {
@@ -11,6 +13,8 @@ namespace {
 using format::StackFrame;
 using python::Frame;
 using python::FrameReader;
+
+constexpr int kMaxThreads = 1024;
 
 constinit python::Layout layout{};
 constinit const std::string* unreadable_version = nullptr;
@@ -59,7 +63,6 @@ bool IsAutogradThread(std::span<const StackFrame> native) {
 
 // The state of the thread that is in backward() or grad(), or 0 unless there is exactly one.
 [[gnu::noinline]] uint64_t ThreadWaitingForAutograd() {
-  constexpr int kMaxThreads = 1024;
   void* interpreter = layout.main_interpreter();
   if (interpreter == nullptr) return 0;
   FrameReader reader(layout, true);
@@ -81,7 +84,32 @@ bool IsAutogradThread(std::span<const StackFrame> native) {
 
 constinit const SourceHooks kPythonHooks{.start = Start, .open = [] { NoteUnreadable(false); }};
 
-void MergedStack::AttachTo(Event& event, const ucontext_t* context, StackBounds bounds) {
+MergedStack* MergedStack::Create() {
+  void* memory = MapMemory(sizeof(MergedStack));
+  return memory != nullptr ? new (memory) MergedStack : nullptr;
+}
+
+void MergedStack::AttachBlocked(Event& event, pthread_t thread, arch::FrameRegisters registers,
+                                StackBounds bounds) {
+  const Native native = UnwindBlocked(registers, bounds, native_, &native_ends_);
+  void* interpreter = layout.minor != 0 && layout.is_finalizing() == 0 && !native.empty()
+                          ? layout.main_interpreter()
+                          : nullptr;
+  const format::File memory(interpreter != nullptr ? open("/proc/self/mem", O_RDONLY | O_CLOEXEC)
+                                                   : -1);
+  if (!memory) return event.SetStack(native);
+
+  static char room[512 << 10];
+  FrameReader& reader = reader_.emplace(layout, memory.Get(), room);
+  auto state = reinterpret_cast<uint64_t>(layout.first_thread_state(interpreter));
+  for (int i = 0; state != 0 && reader.HandleOf(state) != thread; ++i) {
+    state = i < kMaxThreads ? reader.NextThreadState(state) : 0;
+  }
+  Merge(event, native, state != 0 ? reader.Read(state, python_) : FrameReader::Result{}, false);
+}
+
+void MergedStack::AttachOwn(Event& event, const ucontext_t* context, StackBounds bounds,
+                            bool interrupted) {
   // Thread states are freed under their threads at shutdown.
   const bool with_python = layout.minor != 0 && layout.is_finalizing() == 0;
   FrameEnds* ends = with_python ? &native_ends_ : nullptr;
@@ -89,9 +117,7 @@ void MergedStack::AttachTo(Event& event, const ucontext_t* context, StackBounds 
                                            : UnwindFromHere(bounds, native_, ends);
   bool inferred = false;
   const auto python =
-      with_python ? ReadPython(context != nullptr, native, inferred) : FrameReader::Result{};
-  if (python.count == 0) return event.SetStack(native);
-  if (layout.minor < 11 && !inferred) AnchorBySymbol(native, {python_, python.count});
+      with_python ? ReadPython(interrupted, native, inferred) : FrameReader::Result{};
   Merge(event, native, python, inferred);
 }
 
@@ -127,6 +153,8 @@ void MergedStack::AnchorBySymbol(Native native, std::span<Frame> frames) const {
 }
 
 void MergedStack::Merge(Event& event, Native native, FrameReader::Result python, bool inferred) {
+  if (python.count == 0) return event.SetStack(native);
+  if (layout.minor < 11 && !inferred) AnchorBySymbol(native, {python_, python.count});
   size_t depth = 0, next = 0, text_bytes = 0;
   bool cut = false;
   const auto add = [&](StackFrame frame) {

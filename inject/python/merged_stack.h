@@ -2,6 +2,7 @@
 // In a program without Python, or with the source off, it is just the native stack.
 #pragma once
 
+#include <pthread.h>
 #include <ucontext.h>
 
 #include <optional>
@@ -19,12 +20,23 @@ extern const SourceHooks kPythonHooks;
 class MergedStack {
  public:
   // Gives the event the calling thread's stack: as of the signal, or with no `context`, as of now.
-  void AttachTo(Event& event, const ucontext_t* context, StackBounds bounds);
+  void AttachTo(Event& event, const ucontext_t* context, StackBounds bounds) {
+    AttachOwn(event, context, bounds, context != nullptr);
+  }
+  // As of now, where the interpreter may be in the middle of anything.
+  void AttachAnywhere(Event& event, StackBounds bounds) { AttachOwn(event, nullptr, bounds, true); }
+
+  // That of a blocked thread: see UnwindBlocked. For the writer only, and not async-signal-safe.
+  void AttachBlocked(Event& event, pthread_t thread, arch::FrameRegisters registers,
+                     StackBounds bounds);
+
+  static MergedStack* Create();  // Never freed. Null if out of memory.
 
  private:
   static constexpr size_t kMaxPythonFrames = 256;
 
   using Native = std::span<const format::StackFrame>;
+  void AttachOwn(Event& event, const ucontext_t* context, StackBounds bounds, bool interrupted);
   python::FrameReader::Result ReadPython(bool interrupted, Native native, bool& inferred);
   void AnchorBySymbol(Native native, std::span<python::Frame> frames) const;
   void Merge(Event& event, Native native, python::FrameReader::Result python, bool inferred);

@@ -19,18 +19,6 @@ constinit uint64_t period_ns = 0;  // 0 when this source is off.
 constinit std::atomic<bool> sampling{false}, reclaimed{false};
 constinit bool perf_is_denied = false;  // The writer's.
 
-class SlotLock {
- public:
-  explicit SlotLock(ThreadSampling& state) : locked_(state.locked) {
-    while (locked_.exchange(true)) Pause(20'000);
-  }
-  SlotLock(const SlotLock&) = delete;
-  ~SlotLock() { locked_ = false; }
-
- private:
-  std::atomic<bool>& locked_;
-};
-
 void StopTimer(ThreadSampling& state) {
   const int timer = state.timer.exchange(ThreadSampling::kNoTimer);
   if (timer != ThreadSampling::kNoTimer) StopCpuTimer(timer);

@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "collector/system.h"
+
 namespace gpuprof {
 
 class Channel;
@@ -16,7 +18,8 @@ struct ThreadSampling {
   std::atomic<int> timer{kNoTimer};
   std::atomic<void*> perf_page{nullptr};
 
-  // Held to arm the thread from another, and by the thread as it ends. Never in a signal handler.
+  // Held to arm or inspect the thread from another, and by the thread as it ends. Never in a signal
+  // handler.
   std::atomic<bool> locked{false};
   std::atomic<bool> running{false};
 
@@ -34,6 +37,18 @@ struct ThreadSampling {
 
   char name[16] = {};            // As last recorded.
   char* signal_stack = nullptr;  // Its lowest address.
+};
+
+class SlotLock {
+ public:
+  explicit SlotLock(ThreadSampling& state) : locked_(state.locked) {
+    while (locked_.exchange(true)) Pause(20'000);
+  }
+  SlotLock(const SlotLock&) = delete;
+  ~SlotLock() { locked_ = false; }
+
+ private:
+  std::atomic<bool>& locked_;
 };
 
 }  // namespace gpuprof

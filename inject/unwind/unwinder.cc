@@ -34,6 +34,12 @@ class Walk {
     }
   }
 
+  // Only the stack in `bounds` is read then, since another thread may unmap anything else.
+  bool AsAnotherThread() {
+    of_another_thread_ = fp_is_unknown_ = frame_may_be_empty_ = true;
+    return mapped_bytes_ != 0;
+  }
+
   std::span<const StackFrame> Run(std::span<StackFrame> buffer, FrameEnds* ends) {
     size_t depth = 0, known_ends = 0;
     Site site = SiteAt(registers_.pc);
@@ -46,6 +52,9 @@ class Walk {
       }
       const bool guessing = site.rule.kind == StepRule::kUnknown;
       const bool was_in_module = site.in_module;
+      if (fp_is_unknown_ && !guessing) [[unlikely]] {
+        RecoverFramePointer(site.rule);
+      }
       bool stepped = Apply(guessing ? kFramePointerRule : site.rule);
       if (stepped && registers_.pc == 0 && !guessing) break;
       // A return address is just past its call, which may be the last of its function.
@@ -93,6 +102,41 @@ class Walk {
     return site;
   }
 
+  // A frame that saved the register gives it back. One that needs it before then keeps a frame
+  // record, which is the first pair of words that could be a link and a return from this function.
+  [[gnu::noinline]] void RecoverFramePointer(const StepRule& rule) {
+    constexpr uint64_t kLargestFrame = 64 << 10;
+    if (rule.sp.base != arch::kFramePointer) {
+      fp_is_unknown_ = !rule.fp.load;
+      return;
+    }
+    fp_is_unknown_ = false;
+    for (uint64_t record = format::RoundUp(registers_.sp, 16);
+         record - registers_.sp < kLargestFrame && record + 8 - mapped_start_ < mapped_bytes_;
+         record += 16) {
+      if (!CouldReturnTo(reinterpret_cast<const uint64_t*>(record)[1])) continue;
+      Walk trial = *this;
+      trial.registers_.fp = record;
+      StackFrame frames[format::kMaxStackDepth];
+      if (!trial.Apply(rule)) continue;
+      --trial.registers_.pc;
+      if (trial.Run(frames, nullptr).back() == format::kUnwindFailedFrame) continue;
+      registers_.fp = record;
+      return;
+    }
+  }
+
+  bool CouldReturnTo(uint64_t address) {
+    constexpr uint64_t kLargestFunction = 128 << 10;
+    arch::CallSite site;
+    if (!FindModule(address, epoch_, probe_) || !probe_.Read(address - sizeof site, site))
+      return false;
+    const std::optional<int32_t> offset = site.DirectTarget();
+    uint64_t code = 0;
+    if (!offset || !probe_.Read(address + *offset, code)) return site.IsIndirect();
+    return registers_.pc - (address + *offset) < kLargestFunction || arch::IsJumpStub(code);
+  }
+
   [[gnu::always_inline]] bool Evaluate(Formula formula, uint64_t anchor, uint64_t& value) {
     if (formula.base == arch::kStackPointer) [[likely]] {
       value = registers_.sp;
@@ -108,7 +152,7 @@ class Walk {
     value += formula.offset;
     if (!formula.load) return true;
     if (value - mapped_start_ >= mapped_bytes_) [[unlikely]] {
-      return probe_.Read(value, value);
+      return !of_another_thread_ && probe_.Read(value, value);
     }
     std::memcpy(&value, reinterpret_cast<const void*>(value), sizeof value);
     return true;
@@ -121,16 +165,19 @@ class Walk {
     if (!Evaluate(rule.sp, anchor, caller.sp) || !Evaluate(rule.pc, anchor, caller.pc))
       return false;
     // Only a signal changes stacks, and only the innermost frame can be empty.
-    const uint64_t least = registers_.sp + (context_ != nullptr ? 0 : 1);
+    const uint64_t least = registers_.sp + (frame_may_be_empty_ ? 0 : 1);
     if (rule.kind != StepRule::kSignal && caller.sp < least) return false;
     if (!Evaluate(rule.fp, anchor, caller.fp)) caller.fp = 0;
     registers_ = caller;
     context_ = nullptr;
+    frame_may_be_empty_ = false;
     return true;
   }
 
   arch::FrameRegisters registers_;
   const ucontext_t* context_;  // The other registers, known only in the innermost frame.
+  bool frame_may_be_empty_ = context_ != nullptr;
+  bool of_another_thread_ = false, fp_is_unknown_ = false;
   uint64_t mapped_start_ = 0, mapped_bytes_ = 0;
   const uint32_t epoch_ = CodeEpoch::Current();
   MemoryProbe probe_;
@@ -151,6 +198,12 @@ std::span<const StackFrame> UnwindFromSignal(const ucontext_t& context, StackBou
                                        .sp = arch::RegisterOf(context, arch::kStackPointer),
                                        .fp = arch::RegisterOf(context, arch::kFramePointer)};
   return Walk(registers, &context, bounds).Run(buffer, ends);
+}
+
+std::span<const StackFrame> UnwindBlocked(arch::FrameRegisters registers, StackBounds bounds,
+                                          StackBuffer& buffer, FrameEnds* ends) {
+  Walk walk(registers, nullptr, bounds);
+  return walk.AsAnotherThread() ? walk.Run(buffer, ends) : std::span<const StackFrame>();
 }
 
 [[gnu::noinline]] std::span<const StackFrame> UnwindFromHere(StackBounds bounds,

@@ -7,6 +7,7 @@
 #include <array>
 #include <span>
 
+#include "collector/arch/arch.h"
 #include "collector/format/framing.h"
 #include "collector/format/spool_layout.h"
 
@@ -33,5 +34,11 @@ std::span<const format::StackFrame> UnwindFromSignal(const ucontext_t& context, 
 std::span<const format::StackFrame> UnwindFromHere(StackBounds bounds,
                                                    std::span<format::StackFrame> buffer,
                                                    FrameEnds* ends = nullptr);
+
+// For a thread that is blocked in the kernel, which tells only `pc` and `sp`. Nothing but its own
+// stack is read, which the caller must keep mapped. Empty if `sp` is not in it.
+std::span<const format::StackFrame> UnwindBlocked(arch::FrameRegisters registers,
+                                                  StackBounds bounds, StackBuffer& buffer,
+                                                  FrameEnds* ends);
 
 }  // namespace gpuprof

@@ -208,6 +208,7 @@ def test_an_autograd_threads_work_gets_the_site_that_waits_for_it(script, tmp_pa
     # A model of PyTorch: without a GPU, the real one runs backward() on the calling thread.
     packages = tmp_path / "site-packages"
     (packages / "torch/autograd").mkdir(parents=True)
+    (packages / "torch/__init__.py").touch()
     library = shutil.copy(PROGRAMS / "libcuda_library.so", packages / "torch/libtorch_python.so")
     (packages / "torch/autograd/__init__.py").write_text(
         f"import ctypes\nengine = ctypes.CDLL('{library}')\n"
@@ -223,6 +224,24 @@ def test_an_autograd_threads_work_gets_the_site_that_waits_for_it(script, tmp_pa
     sites = {row["count"]: row["site"] for row in report(script.out, "launches")}
     assert sites[4] == script.frame("<module>", "backward") + " [inferred]"
     assert "job.py" not in sites[2]
+
+
+def test_blocked_threads_and_os_calls_show_their_lines(script):
+    source = """
+        import threading
+        def nap():
+            time.sleep(0.5)  # nap
+        thread = threading.Thread(target=nap)
+        spin 0.15
+        thread.start()
+        thread.join()  # join
+    """
+    script.record(source, GPROF_TRACE="+osrt")
+    for name, arguments in (("blocked", []), ("osrt", ["--by", "site"])):
+        sites = {
+            row["site"] for row in report(script.out, name, *arguments) if row["total_ns"] > 3e8
+        }
+        assert sites == {script.frame("nap", "nap"), script.frame("<module>", "join")}
 
 
 def test_the_source_can_be_turned_off(script):

@@ -15,10 +15,15 @@ endfunction()
 foreach(source IN ITEMS
     nvtx_from_c.c nvtx_scenarios.cc cpu_scenarios.cc timed_scenarios.cc restrict.cc
     ending_scenarios.cc signal_scenarios.cc resource_scenarios.cc stack_scenarios.cc c_host.c
-    own_allocator.c)
+    own_allocator.c wait_scenarios.cc)
   add_program(${source})
 endforeach()
 target_compile_options(own_allocator PRIVATE -fno-builtin)
+add_executable(wait_scenarios_unoptimised wait_scenarios.cc)
+target_compile_options(wait_scenarios_unoptimised PRIVATE -O0 -g)
+target_link_libraries(wait_scenarios_unoptimised PRIVATE cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(wait_scenarios_unoptimised PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_dependencies(programs wait_scenarios_unoptimised)
 find_library(SHARED_ZSTD zstd REQUIRED)
 find_library(SHARED_LIBUNWIND unwind REQUIRED)
 add_program(library_host.cc trace_proto ${SHARED_ZSTD} ${SHARED_LIBUNWIND})

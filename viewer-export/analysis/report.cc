@@ -5,7 +5,7 @@ namespace gpuprof {
 // Each is defined in the file named after its report.
 using MakeReport = std::unique_ptr<Report>(const ReportOptions&);
 MakeReport MakeKernelsReport, MakeMemcpyReport, MakeApiReport, MakeNvtxReport, MakeCpuReport,
-    MakeLaunchesReport;
+    MakeLaunchesReport, MakeOsrtReport, MakeBlockedReport;
 
 std::span<const ReportSpec> AllReports() {
   static constexpr ReportSpec kReports[] = {
@@ -15,6 +15,8 @@ std::span<const ReportSpec> AllReports() {
       {"nvtx", "NVTX ranges", "total_ns", MakeNvtxReport},
       {"cpu", "CPU time by function", "self_ns", MakeCpuReport},
       {"launches", "GPU time by launch site", "total_ns", MakeLaunchesReport},
+      {"osrt", "Blocking OS calls", "total_ns", MakeOsrtReport},
+      {"blocked", "Blocked threads by site", "total_ns", MakeBlockedReport},
   };
   return kReports;
 }

@@ -115,7 +115,7 @@ class ProcessWriter {
       if (slice.gpu.copies > 1) AddNumber("copies", slice.gpu.copies);
       if (slice.gpu.graph_node != 0) AddNumber("graph node id", slice.gpu.graph_node);
     } else if (slice.kind == Slice::Kind::kCall) {
-      AddNumber("correlation", first_id_ + slice.call.correlation);
+      if (!slice.call.label->IsWait()) AddNumber("correlation", first_id_ + slice.call.correlation);
       if (slice.call.result != 0) AddNumber("result", slice.call.result);
     } else if (const Annotation& note = slice.annotation; note.Has(Field::kPayload)) {
       arguments_ += R"(,"payload":)" + PayloadValue(note.label->payload_type, note.payload);
@@ -175,6 +175,7 @@ class ChromeExporter : public Exporter, private Observer {
   void OnRange(const Range& range) override { timeline_.Add(range); }
   void OnMark(const Mark& mark) override { timeline_.Add(mark); }
   void OnCall(const Call& call) override { timeline_.Add(call); }
+  void OnWait(const Call& wait) override { timeline_.Add(wait); }
   void OnSample(const Sample& sample) override { chart_->Add(sample); }
   void OnOperation(const Operation& operation, const Call* launch) override {
     timeline_.Add(operation, launch);

@@ -69,8 +69,11 @@ ChromeLabel DescribeAnnotation(const Label& label, std::string_view name) {
 }
 
 ChromeLabel DescribeCall(const Label& label, const Stack* stack) {
-  const bool is_driver = label.api == format::Api::kCudaDriver;
-  ChromeLabel result{Members(is_driver ? "cuda_driver" : "cuda_runtime", label.name.View()),
+  const char* category = label.api == format::Api::kCudaDriver  ? "cuda_driver"
+                         : label.api == format::Api::kOsRuntime ? "os_runtime"
+                         : label.IsWait()                       ? "blocked"
+                                                                : "cuda_runtime";
+  ChromeLabel result{Members(category, label.name.View()),
                      Argument("kernel", Demangle(label.kernel.View()))};
   if (label.captured) result.arguments += R"(,"captured":true)";
   if (stack != nullptr) {

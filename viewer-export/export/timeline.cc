@@ -21,8 +21,10 @@ void Timeline::Add(const Mark& mark) {
 }
 
 void Timeline::Add(const Call& call) {
-  first_call_ = std::min(first_call_, call.Start());
-  last_call_ = std::max(last_call_, call.Start());
+  if (!call.label->IsWait()) {
+    first_call_ = std::min(first_call_, call.Start());
+    last_call_ = std::max(last_call_, call.Start());
+  }
   Slice slice{call.Start(), call.end, ++count_, call.tid, Slice::Kind::kCall, call.open};
   slice.call = {call.label, call.correlation, call.stack, call.result};
   slices_.Add(slice);
@@ -55,6 +57,7 @@ Track Timeline::Place(const Slice& slice) {
     track = {uint64_t{slice.gpu.label->device} + 1, slice.gpu.label->stream.value_or(0),
              Track::Kind::kStream};
   }
+  if (slice.kind == kCall && slice.call.label->IsWait()) track.kind = Track::Kind::kWaits;
   Lanes& lanes = lanes_[track];
   if (slice.kind == kOperation || slice.kind == kStartedRange) {
     track.lane = lanes.KeepApart(slice.start, slice.end);

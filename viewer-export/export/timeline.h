@@ -15,7 +15,7 @@ namespace gpuprof {
 
 // One row of a timeline. Its slices nest or do not touch. Rows compare in display order.
 struct Track {
-  enum class Kind : uint8_t { kThread, kStartedRanges, kSamples, kStream };
+  enum class Kind : uint8_t { kThread, kStartedRanges, kWaits, kSamples, kStream };
 
   uint64_t group;  // 0 for the CPU, or else 1 more than the device.
   uint32_t id;     // A tid or a stream.

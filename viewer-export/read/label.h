@@ -40,6 +40,8 @@ struct Label {
   format::Memory target_memory{};
   uint32_t source_device = 0;
   uint32_t target_device = 0;
+
+  bool IsWait() const { return api == format::Api::kOsRuntime || api == format::Api::kBlocked; }
 };
 
 // Throws MalformedMessage.

@@ -116,6 +116,8 @@ class Observer {
   virtual void OnRange(const Range& /*range*/) {}
   virtual void OnMark(const Mark& /*mark*/) {}
   virtual void OnCall(const Call& /*call*/) {}
+  // A call to the C library that blocked, or a stretch in which a thread was seen not to run.
+  virtual void OnWait(const Call& /*wait*/) {}
   virtual void OnSample(const Sample& /*sample*/) {}
   // `launch` is null if it was not recorded. It may lie before the window.
   virtual void OnOperation(const Operation& /*operation*/, const Call* /*launch*/) {}

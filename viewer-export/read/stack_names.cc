@@ -72,6 +72,10 @@ Stack StackNames::OfSample(StackId stack) {
 
 Stack StackNames::OfCall(StackId stack, const Label& call) {
   Stack frames = Expand(stack);
+  if (call.IsWait()) {
+    frames.push_back({{call.name}});
+    return frames;
+  }
   // A static CUDA runtime is part of the program's binary, and shows only by its entry point.
   const auto entry = std::find_if(frames.rbegin(), frames.rend(), [&](const StackFrame& frame) {
     return IsEntryPoint(frame.function.View(), call.name.View());

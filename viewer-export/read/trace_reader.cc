@@ -32,6 +32,7 @@ class Reader final : private Observer {
     for (Observer* observer : observers_) observer->Begin(context);
     ReadFrames();
     const Pairing::Unpaired unpaired = pairing_.Finish(last_time_);
+    for (const auto& [tid, wait] : blocked_) EndBlocked(wait, last_time_, true);
     const uint64_t not_reported = join_.Finish(window_, *this);
     for (Observer* observer : observers_) observer->End();
 
@@ -69,11 +70,11 @@ class Reader final : private Observer {
       if (facts) {
         health_.Add(*facts);
         health_.missing_frames += frame->sequence - expected;
-        if (frame->sequence != expected) pairing_.Gap();
+        if (frame->sequence != expected) LoseOpenEvents();
         expected = uint64_t{frame->sequence} + 1;
         if (decoder_.Decode(frame->message)) continue;
         ++health_.missing_frames;
-        pairing_.Gap();
+        LoseOpenEvents();
       }
       health_.damaged_bytes += frame->end - frame->begin;
     }
@@ -102,6 +103,14 @@ class Reader final : private Observer {
         return AddOperation(event);
       case Kind::kSample:
         return AddSample(event);
+      case Kind::kOsCall:
+        return AddWait(WaitUntil(event));
+      case Kind::kBlocked:
+        blocked_[event.tid] = WaitUntil(event);
+        return;
+      case Kind::kUnblocked:
+        if (auto wait = blocked_.extract(event.tid)) EndBlocked(wait.mapped(), event.time, false);
+        return;
       case Kind::kThreadName:
         names_.threads[event.tid] = label.name;
         return;
@@ -139,6 +148,35 @@ class Reader final : private Observer {
     for (Observer* observer : observers_) observer->OnSample(sample);
   }
 
+  static Call WaitUntil(const Event& event) {
+    return {.label = event.label,
+            .begin = {.time = event.time - event.Duration(Field::kDuration)},
+            .end = event.time,
+            .tid = event.tid,
+            .stack = static_cast<StackId>(event.Get(Field::kStack))};
+  }
+
+  void EndBlocked(Call wait, int64_t end, bool open) {
+    wait.end = std::max(wait.end, end);
+    wait.open = open;
+    AddWait(wait);
+  }
+
+  // Like ranges, waits are cut to the window.
+  void AddWait(Call wait) {
+    if (wait.end < window_.from || wait.Start() >= window_.to) return;
+    wait.begin.time = window_.Clamp(wait.Start());
+    wait.end = window_.Clamp(wait.end);
+    ++events_;
+    for (Observer* observer : observers_) observer->OnWait(wait);
+  }
+
+  // Their ends may have been in the missing frames.
+  void LoseOpenEvents() {
+    pairing_.Gap();
+    for (const auto& [tid, wait] : std::exchange(blocked_, {})) AddWait(wait);
+  }
+
   void OnRange(const Range& range) override {
     ++events_;
     for (Observer* observer : observers_) observer->OnRange(range);
@@ -170,6 +208,7 @@ class Reader final : private Observer {
   TrackNames names_;
   EventDecoder decoder_;
   Pairing pairing_;
+  std::map<uint32_t, Call> blocked_;  // By tid.
   LaunchJoin join_;
   TraceHealth health_;
   int64_t last_time_;

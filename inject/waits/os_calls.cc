@@ -1,0 +1,61 @@
+#include "inject/waits/os_calls.h"
+
+#include "inject/process/session.h"
+#include "inject/process/threads.h"
+#include "inject/python/merged_stack.h"
+
+namespace gpuprof {
+namespace {
+
+constinit bool enabled = false;
+constinit uint64_t threshold_ns = 0;
+constinit std::atomic<uint64_t> opened_at{0};
+GPROF_THREAD_LOCAL bool recording_a_call = false;
+
+void RecordCall(Thread& thread, const char* name, uint64_t duration, uint64_t end_ticks) {
+  // This may be inside a CUDA call whose own stack is still in use.
+  if (thread.wait_stack == nullptr) thread.wait_stack = MergedStack::Create();
+  Channel* channel = this_thread.events;
+  if (channel == nullptr) channel = OpenEventChannel(Activation::kBySupervisor);
+  if (channel == nullptr) return;
+  Event event(Kind::kOsCall);
+  event.SetName(name);
+  event.attributes.AddNumber(LabelTag::kApi, format::Api::kOsRuntime);
+  event.Set(Field::kDuration, duration);
+  if (thread.wait_stack != nullptr) thread.wait_stack->AttachAnywhere(event, thread.stack);
+  channel->Emit(event, end_ticks);
+}
+
+void Start(bool is_enabled) {
+  enabled = is_enabled;
+  threshold_ns = ThePlan().settings.osrt_threshold_ns;
+}
+
+void Open() {
+  opened_at = MonotonicNs();
+  timing_os_calls = enabled;
+}
+
+}  // namespace
+
+constinit const SourceHooks kOsCallHooks{.start = Start,
+                                         .open = Open,
+                                         .stop = [](format::Ending) { timing_os_calls = false; },
+                                         .reset_in_child = [] { timing_os_calls = false; }};
+
+uint64_t BeginOsCall() { return MonotonicNs(); }
+
+void EndOsCall(const char* name, uint64_t began) {
+  const uint64_t duration = MonotonicNs() - std::max<uint64_t>(began, opened_at);
+  if (duration < threshold_ns) return;
+  const uint64_t end_ticks = Ticks();
+  // Our own threads have no slot.
+  Thread* thread = this_thread.slot;
+  if (thread == nullptr || gate.state != Gate::kOpen || !SessionIsOurs()) return;
+  if (std::exchange(recording_a_call, true)) return CountLoss(format::Loss::kEventsDropped);
+  const ErrnoGuard errno_guard;
+  RecordCall(*thread, name, duration, end_ticks);
+  recording_a_call = false;
+}
+
+}  // namespace gpuprof
