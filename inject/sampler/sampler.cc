@@ -11,7 +11,8 @@
 namespace gpuprof {
 namespace {
 
-constexpr uint64_t kLongestTick = 10 * kMillisecond;
+// A timer is checked only at kernel ticks, and a thread that shares its core can miss several.
+constexpr uint64_t kTimerLateness = 40 * kMillisecond;
 // After a sample, the thread runs for this many times its cost, however high the rate.
 constexpr uint64_t kRestFactor = 3;
 
@@ -104,7 +105,7 @@ void OnSample(const ucontext_t& context, bool from_perf) {
   // calls, and to charge it to this stack would be a guess.
   const uint64_t elapsed = TakeCpuTime(state, cpu, true);
   const uint64_t signals = std::exchange(state.skipped_signals, 0) + 1;
-  const uint64_t expected = signals * (from_perf ? period_ns : period_ns + kLongestTick);
+  const uint64_t expected = signals * (from_perf ? period_ns : period_ns + kTimerLateness);
   const uint64_t weight = elapsed < expected + period_ns / 2 ? elapsed : expected;
 
   const ThreadName name = ThreadName::Current();

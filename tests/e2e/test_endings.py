@@ -73,8 +73,12 @@ def test_a_hanging_process_can_be_read_and_then_killed_with_its_group(out):
     assert_complete_with_one_open(out, "unclean")
 
 
+def counts_in(counter_file):
+    return struct.unpack("Q56xQ56xQ", counter_file.read_bytes()[:136])
+
+
 def check_against_emitters_own_count(out, counter_file):
-    returned = struct.unpack("Q56xQ56xQ", counter_file.read_bytes()[:136])
+    returned = counts_in(counter_file)
     if not any(returned):
         return 0
     closed = Counter()
@@ -106,12 +110,15 @@ def test_kills_at_200_random_moments_lose_and_double_nothing(tmp_path, counter_f
         counter_file.write_bytes(bytes(4096))
         with recording(out, [SCENARIOS, "emitter", counter_file, "hang", 0]) as process:
             process.stdout.readline()
+            if (
+                attempt % 10 == 0
+            ):  # A ring holds 32,768 ranges, and some kills must come after it wraps.
+                wait_for(lambda: max(counts_in(counter_file)) > 100_000)
             time.sleep(moments.random() ** 2 * 0.08)
         ranges.append(check_against_emitters_own_count(out, counter_file))
         for file in out.glob("*"):
             os.remove(file)
-    # The rings hold 32,768 ranges, so some kills must have come after they wrapped.
-    assert sum(count > 0 for count in ranges) > 100 and max(ranges) > 100_000
+    assert sum(count > 0 for count in ranges) > 100
 
 
 @pytest.mark.parametrize("how", ["exit", "_exit", "exec"])
