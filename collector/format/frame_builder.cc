@@ -163,11 +163,12 @@ uint32_t FrameBuilder::FunctionOf(uint32_t reference, ChannelView channel) {
   if (index != 0) return index;
   const auto entry = EntryAt(channel.dictionary, reference);
   if (!entry || size_bound_ > kDamagedBytes) return 0;
+  const std::string_view name = entry->bytes.substr(0, entry->name_size);
   const std::string_view file = entry->bytes.substr(entry->name_size);
   pbf_builder<FrameTag> frame(message_);
   pbf_builder<ModuleTag> module(frame, FrameTag::kModules);
   module.add_bytes(ModuleTag::kPath, file.data(), file.size());
-  module.add_bytes(ModuleTag::kFunction, entry->bytes.data(), entry->name_size);
+  module.add_bytes(ModuleTag::kFunction, name.data(), name.size());
   size_bound_ += entry->bytes.size() + 2 * kMaxVarint;
   return index = ++module_count_;
 }

@@ -91,9 +91,7 @@ Stack StackNames::Expand(StackId stack) {
   Stack frames;
   for (bool inferred = false; stack != 0; stack = table_[stack].caller) {
     const Stack& here = FramesAt(table_[stack].location);
-    for (auto frame = here.rbegin(); frame != here.rend(); ++frame) {
-      frames.emplace_back(*frame).is_inferred = inferred;
-    }
+    for (size_t i = here.size(); i-- > 0;) frames.emplace_back(here[i]).is_inferred = inferred;
     const auto [module, address] = table_.Locations()[table_[stack].location];
     inferred = inferred || (module == nullptr && address == format::kInferredCallersFrame);
   }
@@ -115,8 +113,9 @@ const Stack& StackNames::FramesAt(uint32_t location) {
   if (module == nullptr) {
     frames.push_back(Placeholder(UnmappedName(address)));
   } else if (module->function) {
-    frames.push_back({{Name(*module->function), Name(module->path), static_cast<uint32_t>(address)},
-                      IsUserScript(module->path, options_.user_code)});
+    frames.push_back(
+        {{Name(module->function.value_or("")), Name(module->path), static_cast<uint32_t>(address)},
+         IsUserScript(module->path, options_.user_code)});
     frames.back().is_named = frames.back().is_python = true;
   } else if (module->path.starts_with('[')) {
     frames.push_back(Placeholder(module->path));
