@@ -36,6 +36,7 @@ bool ApplySources(Settings& settings, std::string_view value) {
     if (!index) return false;
     const auto source = static_cast<Source>(*index);
     sources.Set(source, on);
+    if (on && source == Source::kShapes) sources.Set(Source::kTorch, true);
     unavailable.Set(source, on && !kAvailableSources.Has(source));
   }
   settings.sources = sources;
@@ -106,6 +107,8 @@ constexpr SettingSpec kSettings[] = {
     {"GPROF_RUN", "The run's id (default: the launcher's)", "any text", ApplyText<&Settings::run>},
     {"GPROF_SPOOL", "Node-local folder for crash buffers that cannot sit beside the trace",
      "a folder", ApplyText<&Settings::spool>},
+    {"GPROF_CACHE", "Folder for PyTorch's shape shim (default $XDG_CACHE_HOME/gprof)", "a folder",
+     ApplyText<&Settings::cache>},
     {"GPROF_CUPTI", "The libcupti to load (default: searched for)", "a path",
      ApplyText<&Settings::cupti>},
     {"GPROF_CLOCK", "auto (default) may use the cycle counter; system only clock_gettime",

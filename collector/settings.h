@@ -36,8 +36,9 @@ class Sources {
   uint32_t bits_ = 0;
 };
 
-inline constexpr Sources kAvailableSources{Source::kCuda, Source::kNvtx, Source::kCpu,
-                                           Source::kPython, Source::kOsrt};
+inline constexpr Sources kAvailableSources{Source::kCuda,   Source::kNvtx,  Source::kCpu,
+                                           Source::kPython, Source::kOsrt,  Source::kTorch,
+                                           Source::kShapes, Source::kMemory};
 
 enum class LogLevel : uint8_t { kQuiet, kWarn, kDebug };
 
@@ -55,6 +56,7 @@ struct Settings {
   std::string rank_from;
   std::string run;
   std::string spool;
+  std::string cache;
   std::string cupti;
   bool system_clock = false;
   LogLevel log = LogLevel::kWarn;

@@ -19,7 +19,9 @@ add_library(gprof SHARED
   process/sources.cc process/step_aside_hooks.cc process/supervisor.cc process/thread_hooks.cc
   process/threads.cc
   python/frame_reader.cc python/layout.cc python/line_table.cc python/merged_stack.cc
+  python/process_name.cc
   sampler/cpu_timers.cc sampler/sample_signal.cc sampler/sampler.cc
+  torch/allocations.cc torch/imports.cc torch/operators.cc torch/torch_source.cc
   unwind/dlclose_hook.cc
   waits/blocked_threads.cc waits/os_call_hooks.cc waits/os_calls.cc)
 target_link_libraries(gprof PRIVATE inject_parts)
@@ -40,4 +42,5 @@ endforeach()
 set_source_files_properties(
   process/ending_hooks.cc process/fork_hooks.cc process/step_aside_hooks.cc process/thread_hooks.cc
   sampler/sample_signal.cc unwind/dlclose_hook.cc waits/os_call_hooks.cc
+  torch/allocations.cc
   PROPERTIES COMPILE_OPTIONS -fno-exceptions)

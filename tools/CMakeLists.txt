@@ -2,7 +2,15 @@ find_package(CLI11 REQUIRED)
 
 add_executable(gpuprof
   gpuprof/child.cc gpuprof/command_line.cc gpuprof/convert.cc gpuprof/input.cc gpuprof/main.cc
-  gpuprof/messages.cc gpuprof/pack.cc gpuprof/record.cc gpuprof/table_options.cc gpuprof/tables.cc)
+  gpuprof/messages.cc gpuprof/pack.cc gpuprof/prepare.cc gpuprof/record.cc
+  gpuprof/table_options.cc gpuprof/tables.cc)
 set_source_files_properties(gpuprof/command_line.cc PROPERTIES
   COMPILE_DEFINITIONS GPUPROF_VERSION="${PROJECT_VERSION}")
 target_link_libraries(gpuprof PRIVATE viewer settings CLI11::CLI11)
+
+# `gpuprof prepare` compiles the shape shim on the user's machine, so it carries the source.
+set(shim ${PROJECT_SOURCE_DIR}/inject/torch/shim/shapes.cc)
+file(READ ${shim} shim_source)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shim})
+configure_file(gpuprof/shim_source.h.in generated/shim_source.h @ONLY)
+target_include_directories(gpuprof SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

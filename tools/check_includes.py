@@ -15,7 +15,13 @@ ALLOWED = {
     "collector/": ("collector/",),
     "inject/": ("inject/", "collector/"),
     "viewer-export/": ("viewer-export/", "collector/format/"),
-    "tools/": ("tools/", "viewer-export/", "collector/format/", "collector/setting"),
+    "tools/": (
+        "tools/",
+        "viewer-export/",
+        "collector/format/",
+        "collector/setting",
+        "collector/torch_shim.h",
+    ),
     "tests/": ("",),
 }
 PROJECT_FOLDERS = (*ALLOWED, ".")

@@ -1,6 +1,7 @@
 // Include arch.h instead. Everything here is async-signal-safe.
 #pragma once
 
+#include <elf.h>
 #include <ucontext.h>
 
 #include <algorithm>
@@ -19,6 +20,11 @@ inline constexpr size_t kLargestPage = 4096;
 // When the kernel keeps time with this source, it has found the counter steady across cores.
 inline constexpr std::string_view kCounterClockSource = "tsc";
 inline uint64_t ReadCounter() { return __builtin_ia32_rdtsc(); }
+
+// Whether a relocation fills an offset table's entry with a symbol's address.
+inline bool IsImportRelocation(uint32_t type) {
+  return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT;
+}
 
 // Returns -errno on failure. Unlike libc's wrappers it leaves errno alone, is no cancellation point
 // and cannot be interposed.

@@ -9,8 +9,8 @@ namespace {
 
 using protozero::pbf_builder;
 
-constexpr uint16_t kDeltaCoded =
-    Bit(Field::kId) | Bit(Field::kSeq) | Bit(Field::kOpId) | Bit(Field::kGraphNode);
+constexpr uint16_t kDeltaCoded = Bit(Field::kId) | Bit(Field::kSeq) | Bit(Field::kOpId) |
+                                 Bit(Field::kGraphNode) | Bit(Field::kAddress);
 constexpr size_t kMaxEntryBytes = 4 * kMaxNameBytes;
 constexpr size_t kMaxVarint = protozero::max_varint_length;
 

@@ -28,6 +28,11 @@ enum class Kind : uint8_t {
   kOsCall = 19,
   kBlocked = 20,
   kUnblocked = 21,
+  kOperatorBegin = 22,
+  kOperatorEnd = 23,
+  kTensorAllocate = 24,
+  kTensorFree = 25,
+  kProcessName = 26,
 };
 
 constexpr bool IsGpuOperation(Kind kind) {
@@ -46,6 +51,7 @@ enum class Field : uint8_t {
   kGraphNode = 8,
   kUnsampled = 9,
   kCount = 10,
+  kAddress = 11,
 };
 inline constexpr unsigned kMaxFields = 16;
 
@@ -102,6 +108,8 @@ enum class Memory : uint32_t {
   kArray = 4,
   kManaged = 5,
 };
+
+enum class Scope : uint32_t { kNone = 0, kOperator = 1, kUserRange = 2 };
 
 // Addresses of the roots that stand for missing outer frames.
 inline constexpr uint64_t kDepthLimitFrame = 0;
@@ -176,6 +184,9 @@ enum class LabelTag : uint32_t {
   kMultiprocessors = 29,
   kComputeMajor = 30,
   kComputeMinor = 31,
+  kScope = 32,
+  kInputShapes = 33,
+  kDeviceType = 34,
 };
 
 enum class ModuleTag : uint32_t {

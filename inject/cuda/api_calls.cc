@@ -1,7 +1,7 @@
 #include "inject/cuda/api_calls.h"
 
 #include "inject/process/threads.h"
-#include "inject/python/merged_stack.h"
+#include "inject/python/caller_stack.h"
 
 namespace gpuprof::cuda {
 namespace {
@@ -42,15 +42,6 @@ bool StartsGpuWork(Role role) {
 
 StackBounds ThisStack() {
   return this_thread.slot != nullptr ? this_thread.slot->stack : StackBounds{};
-}
-
-// It is too large for the program's own stack. Null if the thread has ended or memory is out.
-MergedStack* StackOfThisThread() {
-  if (!this_thread.unavailable) AdoptThisThread();
-  Thread* slot = this_thread.slot;
-  if (slot == nullptr) return nullptr;
-  if (slot->call_stack == nullptr) slot->call_stack = MergedStack::Create();
-  return slot->call_stack;
 }
 
 // Runtime calls whose callbacks are off still make driver calls, which only the stack gives away.
@@ -138,7 +129,7 @@ void ApiCalls::RecordBegin(CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                                  : format::Api::kCudaDriver);
   if (traits.role != Role::kOther) {
     event.attributes.AddNumber(LabelTag::kRole, traits.role);
-    if (MergedStack* stack = StackOfThisThread()) stack->AttachTo(event, nullptr, ThisStack());
+    AttachCallerStack(event);
   }
   if (StartsGpuWork(traits.role)) {
     log_.NoteLaunch(correlation, Ticks());

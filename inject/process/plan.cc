@@ -99,6 +99,7 @@ std::string Anchor(const char* variable, const std::string& path) {
 void ChooseOutput(Plan& plan) {
   Settings& settings = plan.settings;
   settings.cupti = Anchor("GPROF_CUPTI", settings.cupti);
+  settings.cache = Anchor("GPROF_CACHE", settings.cache);
   plan.output.folder = Anchor("GPROF_OUTPUT", settings.output);
   plan.output.max_size = settings.max_size;
   const std::string_view temporary = GetVariable("TMPDIR");

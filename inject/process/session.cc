@@ -161,8 +161,12 @@ Supervisor* TheSupervisor() { return SessionIsOurs() ? supervisor.load() : nullp
 
 void StartInChild() {
   if (plan == nullptr || gate.pid != 0) return;
-  if (child_may_allocate) return BeginChild();
-  gate.state = Gate::kChildNotStarted;
+  if (!child_may_allocate) {
+    gate.state = Gate::kChildNotStarted;
+    return;
+  }
+  BeginChild();
+  if (TheRecorder() != nullptr) TellSources(&SourceHooks::forked);
 }
 
 void FlushBeforeDeath(bool certain) {

@@ -24,6 +24,8 @@ struct SourceHooks {
   void (*flush)(bool certain) = nullptr;
   // In a forked child, where other threads are gone and may have held locks. Must not allocate.
   void (*reset_in_child)() = nullptr;
+  // In a forked child as fork returns, if it may allocate.
+  void (*forked)() = nullptr;
   // On the writer thread, after Recorder::AskForChores.
   void (*chores)() = nullptr;
   // On the thread itself.

@@ -42,6 +42,13 @@ template uint64_t FrameReader::Get(uint64_t);
 
 bool FrameReader::IsA(uint64_t object, uint64_t type) { return Get(object + kObjectType) == type; }
 
+uint64_t FrameReader::Place(uint64_t thread_state) {
+  uint64_t frame = Get(thread_state + layout_.thread_frame);
+  if (layout_.minor == 11 || layout_.minor == 12) frame = Get(frame + layout_.c_frame_current);
+  if (frame == 0) return 0;
+  return frame * 0x9E3779B97F4A7C15 + 2 * Get(frame + layout_.frame_instruction);
+}
+
 FrameReader::Result FrameReader::Read(uint64_t thread_state, std::span<Frame> frames) {
   uint64_t frame = Get(thread_state + layout_.thread_frame);
   uint64_t c_frame = 0;

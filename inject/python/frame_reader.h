@@ -36,6 +36,9 @@ class FrameReader {
   // Innermost first.
   Result Read(uint64_t thread_state, std::span<Frame> frames);
 
+  // A hash of the innermost frame's address and instruction.
+  uint64_t Place(uint64_t thread_state);
+
   uint64_t NextThreadState(uint64_t thread_state) { return Get(thread_state + kNextThreadState); }
 
   uint64_t HandleOf(uint64_t thread_state) { return Get(thread_state + layout_.thread_handle); }

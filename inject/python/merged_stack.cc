@@ -84,6 +84,12 @@ bool IsAutogradThread(std::span<const StackFrame> native) {
 
 constinit const SourceHooks kPythonHooks{.start = Start, .open = [] { NoteUnreadable(false); }};
 
+uint64_t PythonPlace() {
+  if (layout.minor == 0 || layout.is_finalizing() != 0) return 1;
+  const auto state = reinterpret_cast<uint64_t>(layout.this_thread_state());
+  return state == 0 ? 1 : FrameReader(layout, false).Place(state) | 1;
+}
+
 MergedStack* MergedStack::Create() {
   void* memory = MapMemory(sizeof(MergedStack));
   return memory != nullptr ? new (memory) MergedStack : nullptr;

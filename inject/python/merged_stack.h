@@ -16,6 +16,10 @@ namespace gpuprof {
 
 extern const SourceHooks kPythonHooks;
 
+// A number, never 0, for the calling thread's innermost Python frame and its instruction. It stays
+// the same throughout one call to C, except while that calls back into Python.
+uint64_t PythonPlace();
+
 // Async-signal-safe. It takes about 40 KiB, and must outlive the event's emission.
 class MergedStack {
  public:

@@ -93,6 +93,11 @@ void DefineConvert(CLI::App& command, Arguments& arguments) {
   AddTableOptions(command, arguments);
 }
 
+void DefinePrepare(CLI::App& command, Arguments& arguments) {
+  AddValue(command, "--python", "PATH", arguments.python, "The program's Python (default python3)");
+  AddValue(command, "--cache", "DIR", arguments.cache, "Where to keep it, in place of GPROF_CACHE");
+}
+
 struct Command {
   std::string_view name;
   const char* purpose;
@@ -111,6 +116,8 @@ constexpr Command kCommands[] = {
      "gpuprof convert out -o results"},
     {"pack", "Make traces readable without their binaries and spools", AddTraceOptions, RunPack,
      "gpuprof pack out"},
+    {"prepare", "Build the shim that records the shapes of PyTorch's operators", DefinePrepare,
+     RunPrepare, "gpuprof prepare --python .venv/bin/python"},
 };
 
 // Removes the recorded program's words, which CLI11 would interpret: it splits "[a,b]", for one.

@@ -34,6 +34,9 @@ struct Arguments {
   std::map<std::string, std::optional<std::string>> settings;  // By variable.
   std::vector<std::string> program;
   bool no_pack = false;
+
+  std::string python = "python3";
+  std::optional<std::string> cache;
 };
 
 int RunRecord(const Arguments& arguments);
@@ -41,6 +44,7 @@ int RunInfo(const Arguments& arguments);
 int RunSummary(const Arguments& arguments);
 int RunConvert(const Arguments& arguments);
 int RunPack(const Arguments& arguments);
+int RunPrepare(const Arguments& arguments);
 
 // Parses the command line, and runs the command or prints the help that it asks for.
 int RunCommandLine(std::vector<std::string> words);

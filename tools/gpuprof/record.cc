@@ -15,6 +15,7 @@
 #include "tools/gpuprof/commands.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/pack.h"
+#include "tools/gpuprof/prepare.h"
 #include "viewer-export/read/error.h"
 #include "viewer-export/read/trace_file.h"
 
@@ -140,6 +141,7 @@ int RunRecord(const Arguments& arguments) {
   if (arguments.program.empty()) {
     throw UsageError("record needs a program to run: gpuprof record [OPTIONS] -- ./app");
   }
+  if (settings.sources.Has(Source::kShapes)) PrepareForProgram(arguments.program, settings);
   ExportLibrary(FindLibrary(), settings);
   const std::string recorder = UniqueRecorder();
   setenv(kRecorderVariable, recorder.c_str(), 1);

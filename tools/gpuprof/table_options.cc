@@ -16,7 +16,7 @@ constexpr Dimension kDimensions[] = {
     {"rank", &ReportOptions::by_rank},     {"process", &ReportOptions::by_process},
     {"thread", &ReportOptions::by_thread}, {"device", &ReportOptions::by_device},
     {"stream", &ReportOptions::by_stream}, {"size", &ReportOptions::by_size},
-    {"site", &ReportOptions::by_site},
+    {"shape", &ReportOptions::by_shape},   {"site", &ReportOptions::by_site},
 };
 
 size_t CountOf(std::string_view flag, const std::string& value) {

@@ -21,7 +21,7 @@ constexpr Column kNumberColumns[] = {
 
 size_t RowKey::Hash::operator()(const RowKey& key) const {
   size_t hash = 0;
-  for (const Name name : {key.own[0], key.own[1], key.site, key.stack}) {
+  for (const Name name : {key.own[0], key.own[1], key.shape, key.site, key.stack}) {
     hash = hash * 1'000'003 + name.Id();
   }
   for (const uint64_t number : key.numbers) hash = hash * 1'000'003 + number;
@@ -58,6 +58,7 @@ RowKey Grouping::KeyOf(OwnKey own, const Subject& subject) {
   for (size_t i = 0; i < key.numbers.size(); ++i) {
     if (!uses_number_[i]) key.numbers[i] = kNone;
   }
+  if (options_.by_shape) key.shape = subject.shape;
   if (options_.by_site) key.site = PlaceOf(subject).site;
   if (options_.stack_depth != 0) key.stack = PlaceOf(subject).stack;
   return key;
@@ -86,6 +87,7 @@ std::vector<Column> Grouping::Columns() const {
     if (uses_number_[i]) columns.push_back(kNumberColumns[i]);
   }
   columns.insert(columns.end(), own_columns_.begin(), own_columns_.end());
+  if (options_.by_shape) columns.push_back({"shape", Unit::kText, 0, true});
   if (options_.by_site) columns.push_back({"site", Unit::kCode, 0, true});
   if (options_.stack_depth != 0) columns.push_back({"stack", Unit::kCode, 0, true});
   return columns;
@@ -96,6 +98,7 @@ void Grouping::AppendTo(Row& row, const RowKey& key) const {
     if (uses_number_[i]) row.push_back(key.numbers[i] == RowKey::kNone ? Cell() : key.numbers[i]);
   }
   row.insert(row.end(), key.own.begin(), key.own.begin() + own_columns_.size());
+  if (options_.by_shape) row.push_back(key.shape.Empty() ? Cell() : key.shape);
   if (options_.by_site) row.push_back(key.site.Empty() ? Cell() : key.site);
   if (options_.stack_depth != 0) row.push_back(key.stack.Empty() ? Cell() : key.stack);
 }

@@ -15,8 +15,9 @@ namespace gpuprof {
 struct Subject {
   std::optional<uint32_t> tid;
   const Operation* operation = nullptr;
-  const Call* call = nullptr;  // The event itself, or its launch.
-  std::optional<StackId> sampled_stack;
+  const Call* call = nullptr;            // The event itself, or its launch.
+  std::optional<StackId> sampled_stack;  // Of a sample or an operator.
+  Name shape;
 
   static Subject Of(const Call& call) { return {.tid = call.tid, .call = &call}; }
   static Subject Of(const Operation& operation, const Call* launch) {
@@ -32,7 +33,7 @@ struct RowKey {
   static constexpr uint64_t kNone = UINT64_MAX;
 
   OwnKey own;
-  Name site, stack;
+  Name shape, site, stack;
   std::array<uint64_t, 6> numbers;  // Rank, process, thread, device, stream and size.
 
   bool operator==(const RowKey&) const = default;

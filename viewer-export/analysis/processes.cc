@@ -5,6 +5,17 @@
 #include "viewer-export/read/parallel.h"
 
 namespace gpuprof {
+namespace {
+
+struct ProcessName : Observer {
+  void Begin(const TraceContext& trace) override { names = &trace.names; }
+  void End() override { name = names->process; }
+
+  const TrackNames* names = nullptr;
+  Name name;
+};
+
+}  // namespace
 
 Table ListProcesses(std::span<const Run> runs, const ReadOptions& reading, Notes& notes) {
   using enum Unit;
@@ -15,6 +26,7 @@ Table ListProcesses(std::span<const Run> runs, const ReadOptions& reading, Notes
                           {"host", kText, 2},
                           {"pid", kNumber},
                           {"parent_pid", kNumber, 3},
+                          {"name", kText, 0, true},
                           {"command", kText},
                           {"ended", kText},
                           {"events", kNumber},
@@ -30,12 +42,19 @@ Table ListProcesses(std::span<const Run> runs, const ReadOptions& reading, Notes
     const auto& [run, trace] = traces[i];
     const Process& process = trace->process;
     Notes its_notes;
-    const TraceTotals totals = ReadTrace(*trace, reading, {}, its_notes);
-    table.rows[i] = {Name(trace->bytes.path), run,
-                     uint64_t{process.rank},  Name(process.host),
-                     uint64_t{process.pid},   uint64_t{process.parent_pid},
-                     Name(process.command),   Name(trace->Ended()),
-                     totals.events,           totals.dropped,
+    ProcessName named;
+    const TraceTotals totals = ReadTrace(*trace, reading, {&named}, its_notes);
+    table.rows[i] = {Name(trace->bytes.path),
+                     run,
+                     uint64_t{process.rank},
+                     Name(process.host),
+                     uint64_t{process.pid},
+                     uint64_t{process.parent_pid},
+                     named.name.Empty() ? Cell() : named.name,
+                     Name(process.command),
+                     Name(trace->Ended()),
+                     totals.events,
+                     totals.dropped,
                      totals.damaged_bytes};
     const std::lock_guard lock(mutex);
     notes.Merge(its_notes);

@@ -17,6 +17,7 @@ struct ReportOptions {
   bool by_device = false;
   bool by_stream = false;
   bool by_size = false;
+  bool by_shape = false;
   bool by_site = false;
   size_t stack_depth = 0;
   bool raw_names = false;

@@ -36,8 +36,10 @@ class ProcessWriter {
   void WriteSlice(const Slice& slice, const Track& track) {
     if (slice.kind == Slice::Kind::kFlowStart) return WriteFlow(R"("s")", slice, track);
     const ChromeLabel& label = LabelOf(slice);
-    StartEvent(slice.kind == Slice::Kind::kMark ? R"("i","s":"t")" : R"("X")", slice.start, track);
-    if (slice.kind != Slice::Kind::kMark) {
+    const bool is_instant =
+        slice.kind == Slice::Kind::kMark || slice.kind == Slice::Kind::kMemoryChange;
+    StartEvent(is_instant ? R"("i","s":"t")" : R"("X")", slice.start, track);
+    if (!is_instant) {
       WriteMicroseconds(slice.end - slice.start, output_ << R"(,"dur":)");
     }
     arguments_ = label.arguments;
@@ -87,6 +89,17 @@ class ProcessWriter {
       return Cached(other_labels_, *operation.label, static_cast<uint32_t>(operation.kind),
                     [&] { return DescribeOperation(operation, operation_names_.Of(operation)); });
     }
+    if (slice.IsTorch()) {
+      const Slice::TorchDetail& torch = slice.torch;
+      return Cached(
+          torch.is_free ? other_labels_ : torch_labels_, *torch.label,
+          torch.is_free ? static_cast<uint32_t>(format::Kind::kTensorFree) : torch.stack, [&] {
+            const Name site = torch.stack == 0 ? Name() : Site(stacks_.OfSample(torch.stack));
+            return slice.kind == Slice::Kind::kMemoryChange
+                       ? DescribeMemoryChange(*torch.label, torch.is_free, site)
+                       : DescribeOperator(*torch.label, site);
+          });
+    }
     const Annotation& note = slice.annotation;
     const auto describe = [&] { return DescribeAnnotation(*note.label, note.RawName()); };
     if (note.Has(Field::kSeq) || note.Has(Field::kOpId)) return numbered_ = describe();
@@ -97,6 +110,7 @@ class ProcessWriter {
                             const auto& describe) {
     if (cached_bytes_ > kMaxCachedBytes) {
       call_labels_.clear();
+      torch_labels_.clear();
       other_labels_.clear();
       cached_bytes_ = 0;
     }
@@ -117,6 +131,11 @@ class ProcessWriter {
     } else if (slice.kind == Slice::Kind::kCall) {
       if (!slice.call.label->IsWait()) AddNumber("correlation", first_id_ + slice.call.correlation);
       if (slice.call.result != 0) AddNumber("result", slice.call.result);
+    } else if (slice.kind == Slice::Kind::kMemoryChange) {
+      AddNumber("Addr", slice.torch.address);
+      if (slice.torch.bytes != 0) AddNumber("Bytes", slice.torch.bytes);
+    } else if (slice.IsTorch()) {
+      if (slice.torch.bytes != 0) AddNumber("alloc_bytes", slice.torch.bytes);
     } else if (const Annotation& note = slice.annotation; note.Has(Field::kPayload)) {
       arguments_ += R"(,"payload":)" + PayloadValue(note.label->payload_type, note.payload);
     }
@@ -133,7 +152,7 @@ class ProcessWriter {
   uint64_t first_id_;
   Output& output_;
   OperationNames operation_names_;
-  Cache call_labels_, other_labels_;
+  Cache call_labels_, torch_labels_, other_labels_;
   size_t cached_bytes_ = 0;
   ChromeLabel numbered_;
   std::string arguments_;
@@ -173,6 +192,8 @@ class ChromeExporter : public Exporter, private Observer {
   }
 
   void OnRange(const Range& range) override { timeline_.Add(range); }
+  void OnOperator(const TorchOperator& op) override { timeline_.Add(op); }
+  void OnMemoryChange(const MemoryChange& change) override { timeline_.Add(change); }
   void OnMark(const Mark& mark) override { timeline_.Add(mark); }
   void OnCall(const Call& call) override { timeline_.Add(call); }
   void OnWait(const Call& wait) override { timeline_.Add(wait); }

@@ -55,6 +55,28 @@ std::string Argument(std::string_view key, std::string_view text) {
   return text.empty() ? "" : fmt::format(R"(,"{}":{})", key, JsonString(text));
 }
 
+// Whether the text is lists of whole numbers in JSON. A trace may hold anything.
+bool IsListsOfNumbers(std::string_view text) {
+  constexpr int kMaxDepth = 3;
+  int depth = 0;
+  char previous = ',';
+  for (size_t i = 0; i < text.size(); previous = text[i++]) {
+    const char c = text[i];
+    const bool after_digit = previous >= '0' && previous <= '9';
+    const bool after_value = after_digit || previous == ']';
+    const bool after_zero = previous == '0' && (text[i - 2] == '[' || text[i - 2] == ' ');
+    const bool fits = c == '['   ? !after_value && ++depth <= kMaxDepth
+                      : c == ']' ? (after_value || previous == '[') && --depth >= 0
+                      : c == ',' ? after_value && depth > 0
+                      : c == ' '
+                          ? previous == ',' && depth > 0
+                          : c >= '0' && c <= '9' && depth > 0 &&
+                                (after_digit ? !after_zero : previous == '[' || previous == ' ');
+    if (!fits) return false;
+  }
+  return depth == 0 && previous == ']';
+}
+
 }  // namespace
 
 ChromeLabel DescribeAnnotation(const Label& label, std::string_view name) {
@@ -84,6 +106,22 @@ ChromeLabel DescribeCall(const Label& label, const Stack* stack) {
     result.arguments += Argument("site", Site(*stack, 1).View()) + Argument("stack", folded);
   }
   return result;
+}
+
+ChromeLabel DescribeOperator(const Label& label, Name site) {
+  const bool is_range = label.scope == format::Scope::kUserRange;
+  const std::string_view shapes = label.input_shapes.View();
+  return {Members(is_range ? "user_annotation" : "cpu_op", label.name.View()),
+          (IsListsOfNumbers(shapes) ? fmt::format(R"(,"Input Dims":{})", shapes)
+                                    : Argument("Input Dims", shapes)) +
+              Argument("site", site.View())};
+}
+
+ChromeLabel DescribeMemoryChange(const Label& label, bool is_free, Name site) {
+  const int64_t device = label.device_type == 0 ? -1 : int64_t{label.device};
+  return {Members("cpu_instant_event", is_free ? "[free]" : "[allocate]"),
+          fmt::format(R"(,"Device Type":{},"Device Id":{})", label.device_type, device) +
+              Argument("site", site.View())};
 }
 
 ChromeLabel DescribeOperation(const Operation& operation, Name name) {

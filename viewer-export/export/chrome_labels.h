@@ -17,6 +17,8 @@ struct ChromeLabel {
 ChromeLabel DescribeAnnotation(const Label& label, std::string_view name);
 // `stack` is null if the call has none.
 ChromeLabel DescribeCall(const Label& label, const Stack* stack);
+ChromeLabel DescribeOperator(const Label& label, Name site);
+ChromeLabel DescribeMemoryChange(const Label& label, bool is_free, Name site);
 ChromeLabel DescribeOperation(const Operation& operation, Name name);
 
 // A JSON value. Integers that a double cannot hold, infinities and NaN become strings.

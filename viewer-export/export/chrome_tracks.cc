@@ -67,8 +67,10 @@ void ChromeTracks::End(Output& output) {
 
 std::string ChromeTracks::GroupName(uint64_t group) const {
   const Process& process = trace_->file.process;
-  std::string owner = fmt::format("rank {} {} (pid {} on {})", process.rank, process.program,
-                                  process.pid, process.host);
+  const Name name = trace_->names.process;
+  std::string owner =
+      fmt::format("rank {} {} (pid {} on {})", process.rank,
+                  name.Empty() ? process.program : name.View(), process.pid, process.host);
   if (group == 0) return owner;
   const uint32_t device = group - 1;
   return WithName(fmt::format("{} GPU {}", owner, device),

@@ -15,6 +15,20 @@ void Timeline::Add(const Range& range) {
   slices_.Add({range.start, range.end, ++count_, range.tid, kind, range.open, {range.annotation}});
 }
 
+void Timeline::Add(const TorchOperator& op) {
+  const Range& range = op.range;
+  const Slice::Kind kind = range.nests ? Slice::Kind::kOperator : Slice::Kind::kAsyncOperator;
+  Slice slice{range.start, range.end, ++count_, range.tid, kind, range.open};
+  slice.torch = {range.annotation.label, op.allocated, 0, op.stack, false};
+  slices_.Add(slice);
+}
+
+void Timeline::Add(const MemoryChange& change) {
+  Slice slice{change.time, change.time, ++count_, change.tid, Slice::Kind::kMemoryChange};
+  slice.torch = {change.label, change.bytes, change.address, change.stack, change.is_free};
+  slices_.Add(slice);
+}
+
 void Timeline::Add(const Mark& mark) {
   slices_.Add(
       {mark.time, mark.time, ++count_, mark.tid, Slice::Kind::kMark, false, {mark.annotation}});
@@ -51,19 +65,19 @@ void Timeline::Finish(const std::function<void(const Slice&, const Track&)>& pla
 
 Track Timeline::Place(const Slice& slice) {
   using enum Slice::Kind;
-  Track track{0, slice.tid,
-              slice.kind == kStartedRange ? Track::Kind::kStartedRanges : Track::Kind::kThread};
+  const bool may_overlap = slice.kind == kStartedRange || slice.kind == kAsyncOperator;
+  Track track{0, slice.tid, may_overlap ? Track::Kind::kStartedRanges : Track::Kind::kThread};
   if (slice.kind == kOperation) {
     track = {uint64_t{slice.gpu.label->device} + 1, slice.gpu.label->stream.value_or(0),
              Track::Kind::kStream};
   }
   if (slice.kind == kCall && slice.call.label->IsWait()) track.kind = Track::Kind::kWaits;
   Lanes& lanes = lanes_[track];
-  if (slice.kind == kOperation || slice.kind == kStartedRange) {
+  if (slice.kind == kOperation || may_overlap) {
     track.lane = lanes.KeepApart(slice.start, slice.end);
   } else if (slice.kind == kFlowStart) {
     track.lane = lanes.last_call_lane;  // It sorts right after its call.
-  } else if (slice.kind != kMark) {
+  } else if (slice.kind != kMark && slice.kind != kMemoryChange) {
     track.lane = lanes.Nest(slice.start, slice.end);
     if (slice.kind == kCall) lanes.last_call_lane = track.lane;
   }

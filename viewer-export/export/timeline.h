@@ -27,13 +27,29 @@ struct Track {
 
 struct Slice {
   // Where slices have the same extent, this is their order from the outside in.
-  enum class Kind : uint8_t { kRange, kStartedRange, kCall, kFlowStart, kMark, kOperation };
+  enum class Kind : uint8_t {
+    kRange,
+    kStartedRange,
+    kOperator,
+    kAsyncOperator,
+    kCall,
+    kFlowStart,
+    kMark,
+    kMemoryChange,
+    kOperation
+  };
 
   struct CallDetail {
     const Label* label;
     uint64_t correlation;
     StackId stack;
     uint32_t result;
+  };
+  struct TorchDetail {  // Of an operator, or of a change of memory.
+    const Label* label;
+    uint64_t bytes, address;
+    StackId stack;
+    bool is_free;
   };
   struct OperationDetail {
     const Label* label;
@@ -51,12 +67,16 @@ struct Slice {
   union {  // By `kind`. A flow's start has none.
     Annotation annotation;
     CallDetail call;
+    TorchDetail torch;
     OperationDetail gpu;
   };
 
   Operation AsOperation() const {
     return {gpu.label, gpu.correlation, start,      end,
             gpu.bytes, gpu.graph_node,  gpu.copies, gpu.kind};
+  }
+  bool IsTorch() const {
+    return kind == Kind::kOperator || kind == Kind::kAsyncOperator || kind == Kind::kMemoryChange;
   }
   bool operator<(const Slice& other) const;
 };
@@ -65,6 +85,8 @@ struct Slice {
 class Timeline {
  public:
   void Add(const Range& range);
+  void Add(const TorchOperator& op);
+  void Add(const MemoryChange& change);
   void Add(const Mark& mark);
   void Add(const Call& call);
   // Gets a flow from its launch, if that has been added.

@@ -38,6 +38,9 @@ Label ParseLabel(std::string_view message) {
       case Tag::kTargetMemory: label.target_memory = format::Memory{number}; break;
       case Tag::kSourceDevice: label.source_device = number; break;
       case Tag::kTargetDevice: label.target_device = number; break;
+      case Tag::kScope: label.scope = format::Scope{number}; break;
+      case Tag::kInputShapes: label.input_shapes = Name(field.Text()); break;
+      case Tag::kDeviceType: label.device_type = number; break;
       default: break;
     }
     // clang-format on

@@ -41,6 +41,10 @@ struct Label {
   uint32_t source_device = 0;
   uint32_t target_device = 0;
 
+  format::Scope scope{};
+  Name input_shapes;
+  uint32_t device_type = 0;
+
   bool IsWait() const { return api == format::Api::kOsRuntime || api == format::Api::kBlocked; }
 };
 

@@ -54,6 +54,24 @@ struct Range {
   bool may_hold_calls;
 };
 
+// Or a record_function range. If it does not nest it is asynchronous, and has no self time.
+struct TorchOperator {
+  Range range;
+  StackId stack;
+  uint64_t allocated;  // Bytes, by it and by those inside it.
+};
+
+// PyTorch allocated or freed memory.
+struct MemoryChange {
+  const Label* label;
+  uint64_t address;
+  uint64_t bytes;  // 0 for a free whose allocator did not say.
+  int64_t time;
+  uint32_t tid;
+  StackId stack;
+  bool is_free;
+};
+
 struct Mark {
   Annotation annotation;
   uint32_t tid;
@@ -97,6 +115,7 @@ struct Sample {
 // The names of a process's threads, devices and streams, by their numbers.
 struct TrackNames {
   std::map<uint32_t, Name> threads, thread_aliases, devices, device_aliases, streams;
+  Name process;  // Empty unless the program gave it one.
 };
 
 // Valid from an observer's Begin to its End, as are the labels and stacks in the events.
@@ -114,6 +133,8 @@ class Observer {
 
   virtual void Begin(const TraceContext& /*trace*/) {}
   virtual void OnRange(const Range& /*range*/) {}
+  virtual void OnOperator(const TorchOperator& /*op*/) {}
+  virtual void OnMemoryChange(const MemoryChange& /*change*/) {}
   virtual void OnMark(const Mark& /*mark*/) {}
   virtual void OnCall(const Call& /*call*/) {}
   // A call to the C library that blocked, or a stretch in which a thread was seen not to run.

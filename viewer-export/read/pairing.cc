@@ -45,21 +45,32 @@ void Pairing::Add(const Event& event) {
     case Kind::kCallEnd:
       EndCall(thread, event.Get(Field::kResult), /*open=*/false);
       break;
+    case Kind::kOperatorBegin:
+      operators_.Begin(event, {thread.now, thread.calls_begun});
+      break;
+    case Kind::kOperatorEnd:
+      operators_.End(event.Get(Field::kId), {thread.now, thread.calls_begun});
+      break;
+    case Kind::kTensorAllocate:
+      operators_.Allocate(thread.now.thread, thread.now.time, event.Get(Field::kBytes));
+      break;
     case Kind::kThreadEnd:
       EndThread(thread);
       break;
     case Kind::kGap:
       ++gaps_;
-      unpaired_.abandoned += Abandon(thread);
+      unpaired_.abandoned += Abandon(thread) + operators_.Abandon(thread.now.thread);
       break;
     default:
       break;
   }
-  if (stacked_ + started_.size() + early_ends_.size() > kMaxOpen) EnforceLimit();
+  if (stacked_ + started_.size() + early_ends_.size() + operators_.Size() > kMaxOpen)
+    EnforceLimit();
 }
 
 void Pairing::Gap() {
   ++gaps_;
+  unpaired_.abandoned += operators_.AbandonAll();
   for (auto& [tid, thread] : threads_) unpaired_.abandoned += Abandon(thread);
 }
 
@@ -75,7 +86,8 @@ Pairing::Unpaired Pairing::Finish(int64_t last_time) {
     Deliver(started.range, started.tid, Later(started.range.first, last_time), /*nests=*/false,
             /*open=*/true, /*may_hold_calls=*/true);
   }
-  unpaired_.ends += early_ends_.size();
+  operators_.Finish(last_time);
+  unpaired_.ends += early_ends_.size() + operators_.DropUnpairedEnds();
   return unpaired_;
 }
 
@@ -207,8 +219,8 @@ void Pairing::EnforceLimit() {
   for (auto& [tid, thread] : threads_) unpaired_.over_limit += Abandon(thread);
   for (Thread& thread : ended_threads_) unpaired_.over_limit += Abandon(thread);
   ended_threads_.clear();
-  unpaired_.over_limit += started_.size();
-  unpaired_.ends += early_ends_.size();
+  unpaired_.over_limit += started_.size() + operators_.AbandonAll();
+  unpaired_.ends += early_ends_.size() + operators_.DropUnpairedEnds();
   started_.clear();
   early_ends_.clear();
 }

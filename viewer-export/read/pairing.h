@@ -7,6 +7,7 @@
 
 #include "viewer-export/read/event_decoder.h"
 #include "viewer-export/read/observer.h"
+#include "viewer-export/read/operator_pairing.h"
 
 namespace gpuprof {
 
@@ -23,9 +24,11 @@ class Pairing {
   };
 
   // `output` gets the ranges in the window, and every call.
-  Pairing(Window window, Observer& output) : window_(window), output_(output) {}
+  Pairing(Window window, Observer& output)
+      : window_(window), output_(output), operators_(window, output) {}
 
-  // Takes the kinds from kRangePush to kCallEnd, kThreadEnd and kGap.
+  // Takes the kinds from kRangePush to kCallEnd, kThreadEnd, kGap, those of operators, and
+  // kTensorAllocate.
   void Add(const Event& event);
   // Events of any thread are missing here.
   void Gap();
@@ -70,6 +73,7 @@ class Pairing {
 
   Window window_;
   Observer& output_;
+  OperatorPairing operators_;
   std::unordered_map<uint32_t, Thread> threads_;
   Thread* recent_ = nullptr;
   std::list<Thread> ended_threads_;  // Those that left something open.

@@ -94,8 +94,13 @@ class Reader final : private Observer {
       case Kind::kMark:
       case Kind::kCallBegin:
       case Kind::kCallEnd:
+      case Kind::kOperatorEnd:
+        return pairing_.Add(event);
+      case Kind::kOperatorBegin:
+        return pairing_.Add(WithSharedStack(event));
       case Kind::kThreadEnd:
       case Kind::kGap:
+        shared_stacks_.erase(event.tid);
         return pairing_.Add(event);
       case Kind::kKernel:
       case Kind::kMemcpy:
@@ -110,6 +115,14 @@ class Reader final : private Observer {
         return;
       case Kind::kUnblocked:
         if (auto wait = blocked_.extract(event.tid)) EndBlocked(wait.mapped(), event.time, false);
+        return;
+      case Kind::kTensorAllocate:
+        pairing_.Add(event);
+        return AddMemoryChange(WithSharedStack(event));
+      case Kind::kTensorFree:
+        return AddMemoryChange(event);
+      case Kind::kProcessName:
+        names_.process = label.name;
         return;
       case Kind::kThreadName:
         names_.threads[event.tid] = label.name;
@@ -174,7 +187,34 @@ class Reader final : private Observer {
   // Their ends may have been in the missing frames.
   void LoseOpenEvents() {
     pairing_.Gap();
+    shared_stacks_.clear();
     for (const auto& [tid, wait] : std::exchange(blocked_, {})) AddWait(wait);
+  }
+
+  Event WithSharedStack(Event event) {
+    StackId& shared = shared_stacks_[event.tid];
+    if (event.Has(Field::kStack)) shared = event.Get(Field::kStack);
+    event.fields |= format::Bit(Field::kStack);
+    event.values[static_cast<size_t>(Field::kStack)] = shared;
+    return event;
+  }
+
+  void AddMemoryChange(const Event& event) {
+    if (!window_.Contains(event.time)) return;
+    const MemoryChange change{event.label,
+                              event.Get(Field::kAddress),
+                              event.Get(Field::kBytes),
+                              event.time,
+                              event.tid,
+                              static_cast<StackId>(event.Get(Field::kStack)),
+                              event.kind == Kind::kTensorFree};
+    ++events_;
+    for (Observer* observer : observers_) observer->OnMemoryChange(change);
+  }
+
+  void OnOperator(const TorchOperator& op) override {
+    ++events_;
+    for (Observer* observer : observers_) observer->OnOperator(op);
   }
 
   void OnRange(const Range& range) override {
@@ -208,7 +248,8 @@ class Reader final : private Observer {
   TrackNames names_;
   EventDecoder decoder_;
   Pairing pairing_;
-  std::map<uint32_t, Call> blocked_;  // By tid.
+  std::map<uint32_t, Call> blocked_;           // By tid.
+  std::map<uint32_t, StackId> shared_stacks_;  // By tid: that of the latest operator or allocation.
   LaunchJoin join_;
   TraceHealth health_;
   int64_t last_time_;

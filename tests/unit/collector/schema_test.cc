@@ -39,13 +39,10 @@ Numbers ReadNumbers(const std::string& file) {
 }
 
 TEST(Schema, AgreesWithTheProto) {
-  const std::map<std::string, std::string> scope_in_proto = {{"Ending", "EndReason"},
-                                                             {"Loss", "LossReason"},
-                                                             {"PayloadType", "LabelPayloadType"},
-                                                             {"Api", "LabelApi"},
-                                                             {"Direction", "LabelDirection"},
-                                                             {"Role", "LabelRole"},
-                                                             {"Memory", "LabelMemory"}};
+  const std::map<std::string, std::string> scope_in_proto = {
+      {"Ending", "EndReason"}, {"Loss", "LossReason"},          {"PayloadType", "LabelPayloadType"},
+      {"Api", "LabelApi"},     {"Direction", "LabelDirection"}, {"Role", "LabelRole"},
+      {"Scope", "LabelScope"}, {"Memory", "LabelMemory"}};
   Numbers schema = ReadNumbers("schema.h");
   const Numbers proto = ReadNumbers("trace.proto");
   schema.erase("");

@@ -1,0 +1,147 @@
+// With every start method, a worker opens the null device for its stdin in a function that
+// BaseProcess._bootstrap calls. An audit hook sees that, and reads the process object from the
+// frame. Only processes that may be workers get the hook, and it runs no Python code.
+#include "inject/python/process_name.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "inject/process/session.h"
+#include "inject/process/threads.h"
+
+namespace gpuprof {
+namespace {
+
+struct Api {
+  int (*is_initialized)();
+  int (*holds_gil)();
+  void* (*this_thread_state)();
+  void* (*current_frame)();
+  void* (*attribute)(void* object, const char* name);
+  void* (*value)(void* mapping, const char* key);
+  void* (*item)(void* sequence, ssize_t index);
+  const char* (*text)(void* string);
+  long (*number)(void* integer);
+  void (*release)(void* object);
+  void (*clear_error)();
+  int (*add_hook)(int (*hook)(const char*, void*, void*), void* data);
+};
+constinit Api api{};
+constinit bool has_api = false, has_hook = false, is_named = false;
+
+// Owns a reference. Every lookup in a missing object gives a missing one.
+class Object {
+ public:
+  explicit Object(void* object) : object_(object) {
+    if (object == nullptr) api.clear_error();
+  }
+  Object(const Object&) = delete;
+  ~Object() { api.release(object_); }
+
+  Object Attribute(const char* name) const { return Lookup(api.attribute, name); }
+  Object Value(const char* key) const { return Lookup(api.value, key); }
+  Object Item(ssize_t index) const { return Lookup(api.item, index); }
+
+  std::string_view Text() const {
+    const char* text = object_ != nullptr ? api.text(object_) : nullptr;
+    api.clear_error();
+    return text != nullptr ? text : "";
+  }
+  long Number() const {
+    const long number = object_ != nullptr ? api.number(object_) : -1;
+    api.clear_error();
+    return number;
+  }
+
+ private:
+  Object Lookup(auto function, auto key) const {
+    return Object(object_ != nullptr ? function(object_, key) : nullptr);
+  }
+
+  void* object_;
+};
+
+std::string NameOf(const Object& process) {
+  const Object target = process.Attribute("_target");
+  if (target.Attribute("__module__").Text() != "torch.utils.data._utils.worker") {
+    return std::string(process.Attribute("_name").Text());
+  }
+  const Object parameters = target.Attribute("__code__").Attribute("co_varnames");
+  for (ssize_t i = 0; !parameters.Item(i).Text().empty(); ++i) {
+    if (parameters.Item(i).Text() != "worker_id") continue;
+    const long id = process.Attribute("_args").Item(i).Number();
+    if (id >= 0) return "DataLoader worker " + std::to_string(id);
+  }
+  return "DataLoader worker";
+}
+
+void NameIfBootstrapping(void* open_arguments) {
+  if (Object(api.item(open_arguments, 0)).Text() != "/dev/null") return;
+  void* frame = api.current_frame();
+  const Object caller(frame != nullptr ? api.attribute(frame, "f_back") : nullptr);
+  const Object code = caller.Attribute("f_code");
+  if (code.Attribute("co_name").Text() != "_bootstrap" ||
+      !code.Attribute("co_filename").Text().ends_with("multiprocessing/process.py")) {
+    return;
+  }
+  is_named = true;
+  const std::string name = NameOf(caller.Attribute("f_locals").Value("self"));
+  Event event(Kind::kProcessName);
+  event.SetName(name);
+  RecordName(event);
+}
+
+int OnAuditEvent(const char* event, void* arguments, void* /*data*/) {
+  if (is_named || std::strcmp(event, "open") != 0) return 0;
+  const ErrnoGuard errno_guard;
+  try {
+    NameIfBootstrapping(arguments);
+  } catch (const std::bad_alloc&) {
+    CountLoss(format::Loss::kEventsDropped);
+  }
+  return 0;
+}
+
+template <typename Function>
+bool Resolve(Function*& function, const char* name) {
+  function = reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+  return function != nullptr;
+}
+
+bool StartsWorkers(const std::string& word) {
+  return word.starts_with("from multiprocessing.spawn import") ||
+         word.find("from multiprocessing.forkserver import") != std::string::npos ||
+         word == "--multiprocessing-fork";
+}
+
+void Start(bool enabled) {
+  has_api = enabled && Resolve(api.is_initialized, "Py_IsInitialized") &&
+            Resolve(api.holds_gil, "PyGILState_Check") &&
+            Resolve(api.this_thread_state, "PyGILState_GetThisThreadState") &&
+            Resolve(api.current_frame, "PyEval_GetFrame") &&
+            Resolve(api.attribute, "PyObject_GetAttrString") &&
+            Resolve(api.value, "PyMapping_GetItemString") &&
+            Resolve(api.item, "PySequence_GetItem") && Resolve(api.text, "PyUnicode_AsUTF8") &&
+            Resolve(api.number, "PyLong_AsLong") && Resolve(api.release, "Py_DecRef") &&
+            Resolve(api.clear_error, "PyErr_Clear") && Resolve(api.add_hook, "PySys_AddAuditHook");
+  if (has_api && std::ranges::any_of(ThePlan().process.command, StartsWorkers)) {
+    has_hook = api.add_hook(OnAuditEvent, nullptr) == 0;
+  }
+}
+
+void AfterFork() {
+  is_named = false;
+  if (has_api && !has_hook && api.is_initialized() != 0 && api.this_thread_state() != nullptr &&
+      api.holds_gil() != 0) {
+    const ErrnoGuard errno_guard;
+    has_hook = api.add_hook(OnAuditEvent, nullptr) == 0;
+  }
+}
+
+}  // namespace
+
+constinit const SourceHooks kProcessNameHooks{.start = Start, .forked = AfterFork};
+
+}  // namespace gpuprof

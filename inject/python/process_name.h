@@ -1,0 +1,10 @@
+// Names the workers of Python's multiprocessing, which their command lines do not tell apart.
+#pragma once
+
+#include "inject/process/sources.h"
+
+namespace gpuprof {
+
+extern const SourceHooks kProcessNameHooks;
+
+}  // namespace gpuprof
