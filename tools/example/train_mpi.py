@@ -26,7 +26,7 @@ def apply_mean_gradients(model: torch.nn.Module) -> None:
             assert parameter.grad is not None
             with torch.autograd.profiler.record_function("allreduce"):
                 MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, parameter.grad.numpy())
-            parameter -= 0.001 / MPI.COMM_WORLD.size * parameter.grad
+            parameter.sub_(parameter.grad, alpha=0.001 / MPI.COMM_WORLD.size)
             parameter.grad = None
 
 

@@ -13,9 +13,9 @@
 
 #include "collector/format/file.h"
 #include "collector/torch_shim.h"
-#include "shim_source.h"
 #include "tools/gpuprof/commands.h"
 #include "tools/gpuprof/messages.h"
+#include "tools/gpuprof/shim_source.h"
 #include "viewer-export/read/error.h"
 
 namespace gpuprof {
