@@ -16,6 +16,7 @@ GPROF_HIDES(sigaction)
 GPROF_HIDES(signal)
 GPROF_HIDES(__sysv_signal)
 GPROF_HIDES(pthread_sigmask)
+GPROF_HIDES(sigtimedwait)
 
 namespace gpuprof {
 namespace {
@@ -40,6 +41,8 @@ bool IsHandler(const struct sigaction& action) {
   return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
 }
 
+bool StandsInFor(int signal) { return signal == kSampleSignal && handler_installed; }
+
 void Reclaim() {
   if (borrowing.exchange(false)) borrower.on_reclaimed();
 }
@@ -63,28 +66,55 @@ void TakeSample(const ucontext_t& context, bool from_perf) {
   }
 }
 
+// A socket's urgent data comes as SI_KERNEL, so POLL_IN is a perf event's.
+bool IsSample(const siginfo_t& info) {
+  return info.si_signo == kSampleSignal &&
+         (info.si_code == POLL_IN ||
+          (info.si_code == SI_TIMER && info.si_value.sival_int == kTimerCookie));
+}
+
+void SendAgain(const siginfo_t& info) {
+  if (info.si_code == SI_TKILL) {
+    Syscall(SYS_rt_tgsigqueueinfo, ProcessId(), ThreadId(), kSampleSignal, &info);
+  } else if (Syscall(SYS_rt_sigqueueinfo, ThreadId(), kSampleSignal, &info) != 0) {
+    Syscall(SYS_kill, ProcessId(), kSampleSignal);
+  }
+}
+
 // Makes the hidden block real, and sends the signal again for it to wait or find another thread.
-void PassOn(siginfo_t* info, ucontext_t& context) {
+void PassOn(const siginfo_t& info, ucontext_t& context) {
   Reclaim();
   block_is_hidden = false;
   sigaddset(&context.uc_sigmask, kSampleSignal);
   ChangeSignalMask(SIG_BLOCK, kSampleMask);
-  if (info->si_code == SI_TKILL) {
-    Syscall(SYS_rt_tgsigqueueinfo, ProcessId(), ThreadId(), kSampleSignal, info);
-  } else if (Syscall(SYS_rt_sigqueueinfo, ThreadId(), kSampleSignal, info) != 0) {
-    Syscall(SYS_kill, ProcessId(), kSampleSignal);
+  // A sample that came while this handler ran would stay pending, for the program to find.
+  siginfo_t pending;
+  const timespec no_wait{};
+  while (Syscall(SYS_rt_sigtimedwait, &kSampleMask, &pending, &no_wait, sizeof kSampleMask) > 0) {
+    if (IsSample(pending)) continue;
+    SendAgain(pending);
+    break;
+  }
+  SendAgain(info);
+}
+
+// A sample can be raised just as its thread starts to wait.
+int WaitForProgramSignal(const sigset_t* signals, siginfo_t* info, const timespec* timeout) {
+  siginfo_t own;
+  if (info == nullptr) info = &own;
+  for (;;) {
+    const int signal = Next_sigtimedwait()(signals, info, timeout);
+    if (!StandsInFor(signal) || !IsSample(*info)) return signal;
   }
 }
 
 void OnSignal(int signal, siginfo_t* info, void* raw_context) {
   auto& context = *static_cast<ucontext_t*>(raw_context);
-  // A socket's urgent data comes as SI_KERNEL, so POLL_IN is a perf event's.
-  const bool from_perf = info->si_code == POLL_IN;
-  if (from_perf || (info->si_code == SI_TIMER && info->si_value.sival_int == kTimerCookie)) {
-    if (borrowing && signal_stack != nullptr) TakeSample(context, from_perf);
+  if (IsSample(*info)) {
+    if (borrowing && signal_stack != nullptr) TakeSample(context, info->si_code == POLL_IN);
     return;
   }
-  if (block_is_hidden) return PassOn(info, context);
+  if (block_is_hidden) return PassOn(*info, context);
   const struct sigaction action = program_action;
   if (!IsHandler(action)) return;
   if ((action.sa_flags & SA_RESETHAND) != 0) program_action.sa_handler = SIG_DFL;
@@ -106,8 +136,6 @@ int InstallHandler(struct sigaction* previous) {
   action.sa_sigaction = OnSignal;
   return Next_sigaction()(kSampleSignal, &action, previous);
 }
-
-bool StandsInFor(int signal) { return signal == kSampleSignal && handler_installed; }
 
 int SetProgramAction(const struct sigaction* action, struct sigaction* previous) {
   const struct sigaction old_action = program_action;
@@ -274,4 +302,22 @@ GPROF_EXPORT int sigprocmask(int how, const sigset_t* requested, sigset_t* previ
 
 GPROF_EXPORT int sigaltstack(const stack_t* requested, stack_t* previous) noexcept {
   return gpuprof::SetProgramSignalStack(requested, previous);
+}
+
+GPROF_EXPORT int sigtimedwait(const sigset_t* signals, siginfo_t* info, const timespec* timeout) {
+  return gpuprof::WaitForProgramSignal(signals, info, timeout);
+}
+
+GPROF_EXPORT int sigwaitinfo(const sigset_t* signals, siginfo_t* info) {
+  return gpuprof::WaitForProgramSignal(signals, info, nullptr);
+}
+
+GPROF_EXPORT int sigwait(const sigset_t* signals, int* received) {
+  int signal = 0;
+  do {
+    signal = gpuprof::WaitForProgramSignal(signals, nullptr, nullptr);
+  } while (signal < 0 && errno == EINTR);
+  if (signal < 0) return errno;
+  *received = signal;
+  return 0;
 }

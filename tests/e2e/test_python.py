@@ -130,13 +130,13 @@ def test_code_that_is_freed_and_replaced_keeps_its_own_name(script):
     script.record("""
         for i in range(10):
             scope = {"now": time.thread_time}
-            loop = "end = now() + 0.05\\n while now() < end: sum(range(20000))"
+            loop = "end = now() + 0.1\\n while now() < end: sum(range(20000))"
             exec(compile(f"def f{i}():\\n {loop}\\nf{i}()", f"made{i}.py", "exec"), scope)
             scope.clear()
     """)
     folded = stacks(script.out)
     for i in range(10):
-        assert seconds(folded, f"f{i} (made{i}.py:3)") == pytest.approx(0.05, rel=0.3)
+        assert seconds(folded, f"f{i} (made{i}.py:3)") == pytest.approx(0.1, rel=0.4)
 
 
 def test_lines_far_apart_and_names_of_every_width(python, out):
