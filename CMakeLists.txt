@@ -16,6 +16,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(GPUPROF_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=${GPUPROF_SANITIZE} -fno-sanitize-recover=all)
+  # Under its sanitizers, GCC sees uninitialised values in <regex>.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_link_options(-fsanitize=${GPUPROF_SANITIZE})
 endif()
 include_directories(${PROJECT_SOURCE_DIR})

@@ -76,7 +76,14 @@ bool Channel::AwaitTail(uint64_t position) {
   if (reached()) return true;
   link_.AskForFrame();
   if (use_ == ChannelUse::kSamples || stalled_at_ == tail_) return false;
-  link_.progress.WaitFor(kPatience, [&] { return reached() || link_.closed; });
+  // A writer that is busy with other threads' rings is not stalled, and gets longer.
+  constexpr int kMostRounds = 10;
+  for (int round = 0; round < kMostRounds; ++round) {
+    const uint32_t frames = link_.frames;
+    if (link_.progress.WaitFor(kPatience, [&] { return reached() || link_.closed; }) ||
+        link_.frames == frames)
+      break;
+  }
   if (reached()) return true;
   stalled_at_ = tail_;
   if (!link_.closed)

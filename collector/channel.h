@@ -27,6 +27,7 @@ struct WriterLink {
   Wakeup work;
   std::atomic<bool> frame_wanted{false};
   Wakeup progress;
+  std::atomic<uint32_t> frames{0};  // Committed so far.
   std::atomic<bool> closed{false};  // No ring will be drained again.
 
   void AskForFrame() {

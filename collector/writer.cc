@@ -173,6 +173,7 @@ void Writer::Commit() {
     Store(header->commits, frames_);
   }
   for (Reading& reading : readings_) reading.channel->Release(reading.cursor.position);
+  link_.frames = frames_;
   link_.progress.Notify();
 }
 
