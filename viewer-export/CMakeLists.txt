@@ -4,7 +4,7 @@ find_library(LIBDW dw REQUIRED)
 find_library(LIBELF elf REQUIRED)
 find_library(LIBIBERTY iberty REQUIRED)  # For its demangler.
 
-file(GLOB sources CONFIGURE_DEPENDS read/*.cc analysis/*.cc export/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS read/*.cc analysis/*.cc export/*.cc)
 add_library(viewer STATIC ${sources})
 target_link_libraries(viewer
   PUBLIC trace_format fmt::fmt

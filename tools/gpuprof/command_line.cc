@@ -54,6 +54,7 @@ void AddTableOptions(CLI::App& command, Arguments& arguments) {
            "Split rows by the N innermost frames of your code");
   AddValue(command, "--sort", "COLUMN", arguments.sort, "Order rows by this column");
   AddValue(command, "--limit", "N", arguments.limit, "Rows in a table (default 40; 0 for all)");
+  command.add_flag("--histogram", arguments.histogram, "Draw the durations of each row, log-scale");
   command.add_flag("--raw-names", arguments.raw_names, "Keep PyTorch's seq and op_id in names");
   AddList(command, "--user-code", "PATH", arguments.user_code,
           "Your code is what has its source or binary here");

@@ -25,6 +25,7 @@ struct Arguments {
   std::vector<std::string> reports, by;
   std::optional<std::string> sort, limit, stack_depth;
   bool raw_names = false;
+  bool histogram = false;
 
   std::string table_format = "table";
   std::vector<std::string> formats;

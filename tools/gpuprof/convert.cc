@@ -43,18 +43,6 @@ fs::path MakeOutputFolder(const Arguments& arguments) {
   return folder;
 }
 
-std::vector<Traces> SplitByRank(Traces traces) {
-  std::vector<Traces> ranks;
-  while (!traces.empty()) {
-    const auto end = std::ranges::find_if(traces, [&](const TraceFile& trace) {
-      return trace.process.rank != traces[0].process.rank;
-    });
-    ranks.emplace_back(traces.begin(), end);
-    traces = {end, traces.end()};
-  }
-  return ranks;
-}
-
 }  // namespace
 
 int RunConvert(const Arguments& arguments) {

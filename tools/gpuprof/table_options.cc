@@ -51,6 +51,7 @@ SummaryOptions SummaryOptionsOf(const Arguments& arguments, size_t default_limit
     options.rows.*kDimensions[Choose("--by value", name, DimensionNames())].option = true;
   }
   options.rows.raw_names = arguments.raw_names;
+  options.rows.histogram = arguments.histogram;
   if (arguments.stack_depth) {
     options.rows.stack_depth = CountOf("--stack-depth", *arguments.stack_depth);
   }

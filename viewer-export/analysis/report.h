@@ -21,23 +21,26 @@ struct ReportOptions {
   bool by_site = false;
   size_t stack_depth = 0;
   bool raw_names = false;
+  bool histogram = false;
 };
 
 // Reduces traces to a value that is small and can be merged, so that they can be read anywhere and
 // in any order with the same result.
 class Report : public Observer {
  public:
-  // Takes the rows of `other`, which comes from the same ReportSpec and options.
+  // Takes the rows of `other`, which comes from the same ReportSpec and options. Either both are
+  // of one rank and have not had EndRank, or both have had it for every rank that they saw.
   virtual void Merge(Report& other) = 0;
-  // The columns and the rows, in no order. The report is then empty.
+  // The columns and the rows. The report is then empty.
   virtual Table Finish() = 0;
 };
 
 struct ReportSpec {
   std::string_view name;
   std::string_view title;
-  std::string_view sort_column;
+  std::string_view sort_column;  // If empty, the rows stay in the report's own order.
   std::unique_ptr<Report> (*make)(const ReportOptions& options);
+  bool is_default = true;  // It is part of a summary that names no report.
 };
 
 std::span<const ReportSpec> AllReports();

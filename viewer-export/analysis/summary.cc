@@ -1,6 +1,8 @@
 #include "viewer-export/analysis/summary.h"
 
+#include <map>
 #include <mutex>
+#include <utility>
 
 #include "viewer-export/read/parallel.h"
 
@@ -8,7 +10,9 @@ namespace gpuprof {
 
 Summary::Summary(const SummaryOptions& options) : options_(options) {
   if (options.reports.empty()) {
-    for (const ReportSpec& spec : AllReports()) options_.reports.push_back(&spec);
+    for (const ReportSpec& spec : AllReports()) {
+      if (spec.is_default) options_.reports.push_back(&spec);
+    }
   }
   for (const ReportSpec* spec : options_.reports) reports_.push_back(spec->make(options.rows));
 }
@@ -31,22 +35,48 @@ std::vector<Table> Summary::Finish() {
     Table& table = tables.emplace_back(reports_[i]->Finish());
     table.name = spec.name;
     table.title = spec.title;
-    const size_t usual = table.FindColumn(spec.sort_column).value_or(0);
-    table.SortBy(table.FindColumn(options_.sort_column).value_or(usual), options_.limit);
+    auto column = table.FindColumn(options_.sort_column);
+    if (!column) column = table.FindColumn(spec.sort_column);
+    if (column) {
+      table.SortBy(*column, options_.limit);
+    } else {
+      table.Limit(options_.limit);
+    }
   }
   return tables;
 }
 
 std::vector<Table> Summarize(std::span<const TraceFile> traces, const ReadOptions& reading,
                              const SummaryOptions& options, Notes& notes) {
+  struct Rank {
+    std::mutex mutex;
+    std::unique_ptr<Summary> read;
+    size_t traces_left = 0;
+  };
+  std::map<uint32_t, Rank> ranks;
+  for (const TraceFile& trace : traces) ++ranks[trace.process.rank].traces_left;
+
   Summary whole(options);
   std::mutex mutex;
   ParallelFor(traces.size(), [&](size_t i) {
-    Summary part(options);
+    auto part = std::make_unique<Summary>(options);
     Notes its_notes;
-    ReadTrace(traces[i], reading, part.Observers(), its_notes);
+    ReadTrace(traces[i], reading, part->Observers(), its_notes);
+
+    Rank& rank = ranks.at(traces[i].process.rank);
+    const std::lock_guard rank_lock(rank.mutex);
+    if (rank.read) {
+      rank.read->Merge(*part);
+    } else {
+      rank.read = std::move(part);
+    }
+    const bool is_whole = --rank.traces_left == 0;
+    if (is_whole) {
+      for (Observer* observer : rank.read->Observers()) observer->EndRank();
+    }
+
     const std::lock_guard lock(mutex);
-    whole.Merge(part);
+    if (is_whole) whole.Merge(*std::exchange(rank.read, nullptr));
     notes.Merge(its_notes);
   });
   return whole.Finish();

@@ -11,7 +11,7 @@
 namespace gpuprof {
 
 struct SummaryOptions {
-  std::vector<const ReportSpec*> reports;  // If empty, all.
+  std::vector<const ReportSpec*> reports;  // If empty, the default ones.
   ReportOptions rows;
   std::string sort_column;  // A table that lacks it keeps its usual order.
   size_t limit = SIZE_MAX;

@@ -13,6 +13,12 @@ std::optional<size_t> Table::FindColumn(std::string_view column_name) const {
   return std::nullopt;
 }
 
+void Table::Limit(size_t most_rows) {
+  if (rows.size() <= most_rows) return;
+  omitted_rows += rows.size() - most_rows;
+  rows.resize(most_rows);
+}
+
 void Table::SortBy(size_t column, size_t most_rows) {
   const bool is_text = columns[column].unit == Unit::kText || columns[column].unit == Unit::kCode;
   const auto comes_first = [&](const Row& a, const Row& b) {
@@ -21,8 +27,7 @@ void Table::SortBy(size_t column, size_t most_rows) {
   };
   if (rows.size() > most_rows) {
     std::ranges::partial_sort(rows, rows.begin() + most_rows, comes_first);
-    omitted_rows += rows.size() - most_rows;
-    rows.resize(most_rows);
+    Limit(most_rows);
   } else {
     std::ranges::sort(rows, comes_first);
   }

@@ -12,7 +12,7 @@
 namespace gpuprof {
 
 // Empty where a column does not apply to a row. Text is raw, and is escaped by each writer.
-using Cell = std::variant<std::monostate, uint64_t, double, Name>;
+using Cell = std::variant<std::monostate, uint64_t, int64_t, double, Name>;
 using Row = std::vector<Cell>;
 
 // How a column is shown to people. CSV and JSON have the plain values.
@@ -38,6 +38,7 @@ struct Table {
   // Numbers go from large to small and text from A to Z. Ties go by the columns from the left.
   // Rows after the first `most_rows` are omitted.
   void SortBy(size_t column, size_t most_rows);
+  void Limit(size_t most_rows);
 };
 
 }  // namespace gpuprof

@@ -13,6 +13,8 @@ void WriteCell(const Cell& cell, std::string (*escape)(std::string_view), std::s
     output << escape(text->View());
   } else if (const auto* integer = std::get_if<uint64_t>(&cell)) {
     output << *integer;
+  } else if (const auto* change = std::get_if<int64_t>(&cell)) {
+    output << std::to_string(*change);
   } else if (const auto* real = std::get_if<double>(&cell)) {
     output << fmt::format("{:.6f}", *real);
   } else {

@@ -23,7 +23,10 @@ void Export(const ExportJob& job, const std::vector<const FormatSpec*>& formats,
     exporters.push_back(format->make(job));
     for (Observer* observer : exporters.back()->Observers()) observers.push_back(observer);
   }
-  for (const TraceFile& trace : job.traces) ReadTrace(trace, reading, observers, notes);
+  for (const auto rank : SplitByRank(job.traces)) {
+    for (const TraceFile& trace : rank) ReadTrace(trace, reading, observers, notes);
+    for (Observer* observer : observers) observer->EndRank();
+  }
   for (const auto& exporter : exporters) exporter->Finish(notes);
 }
 

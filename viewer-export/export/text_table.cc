@@ -30,6 +30,10 @@ std::string CellText(const Cell& cell, Unit unit) {
   if (const auto* real = std::get_if<double>(&cell)) {
     return unit == Unit::kPercent ? fmt::format("{:.1f}", *real) : fmt::format("{:.2f}", *real);
   }
+  if (const auto* change = std::get_if<int64_t>(&cell)) {
+    const uint64_t size = *change < 0 ? 0 - static_cast<uint64_t>(*change) : *change;
+    return (*change < 0 ? "-" : *change > 0 ? "+" : "") + CellText(size, unit);
+  }
   const auto* number = std::get_if<uint64_t>(&cell);
   if (number == nullptr) return "-";
   if (unit == Unit::kNanoseconds) return ReadableTime(*number);
@@ -46,7 +50,8 @@ std::string Heading(const Column& column) {
 }
 
 bool IsBlank(const Cell& cell) {
-  return cell == Cell() || cell == Cell(uint64_t{0}) || cell == Cell(Name());
+  return cell == Cell() || cell == Cell(uint64_t{0}) || cell == Cell(int64_t{0}) ||
+         cell == Cell(Name());
 }
 
 Layout NaturalLayout(const Table& table) {

@@ -27,27 +27,44 @@ Call LaunchJoin::TakeLaunch() {
   return launch;
 }
 
-uint64_t LaunchJoin::Finish(Window window, Observer& output) {
+Sorter<LaunchJoin::Joined> LaunchJoin::Join(Window window) {
   calls_.Sort();
   operations_.Sort();
-  const auto deliver_through = [&](uint64_t correlation, const Call* launch) {
+  Sorter<Joined> joined;
+  const auto join_through = [&](uint64_t correlation, const Call& launch) {
     bool any = false;
     for (; const Operation* operation = operations_.Front(); operations_.Pop()) {
       if (operation->correlation > correlation) break;
-      if (window.Contains(operation->start)) output.OnOperation(*operation, launch);
+      if (window.Contains(operation->start)) joined.Add({*operation, launch});
       any = true;
     }
     return any;
   };
 
-  uint64_t not_reported = 0;
   while (calls_.Front() != nullptr) {
     const Call launch = TakeLaunch();
-    deliver_through(launch.correlation - 1, nullptr);
-    const bool reported = deliver_through(launch.correlation, &launch);
-    if (!reported && StartsGpuWork(launch) && window.Contains(launch.Start())) ++not_reported;
+    join_through(launch.correlation - 1, {});
+    const bool reported = join_through(launch.correlation, launch);
+    if (!reported && StartsGpuWork(launch) && window.Contains(launch.Start())) {
+      joined.Add({{}, launch});
+    }
   }
-  deliver_through(UINT64_MAX, nullptr);
+  join_through(UINT64_MAX, {});
+  return joined;
+}
+
+uint64_t LaunchJoin::Finish(Window window, Observer& output) {
+  Sorter<Joined> joined = Join(window);
+  *this = {};
+  uint64_t not_reported = 0;
+  for (joined.Sort(); const Joined* next = joined.Front(); joined.Pop()) {
+    if (next->operation.label != nullptr) {
+      output.OnOperation(next->operation, next->launch.label != nullptr ? &next->launch : nullptr);
+    } else {
+      output.OnUnreportedLaunch(next->launch);
+      ++not_reported;
+    }
+  }
   return not_reported;
 }
 

@@ -15,8 +15,8 @@ class LaunchJoin {
   void Add(const Call& call);
   void Add(const Operation& operation) { operations_.Add(operation); }
 
-  // Delivers the operations in the window. Returns the number of launches in the window for which
-  // the GPU reported nothing.
+  // Delivers the operations in the window, and the launches in it for which the GPU reported
+  // nothing. Returns the number of those.
   uint64_t Finish(Window window, Observer& output);
 
  private:
@@ -31,7 +31,17 @@ class LaunchJoin {
     }
   };
 
+  // Either part may be absent, which its null label shows.
+  struct Joined {
+    Operation operation;
+    Call launch;
+
+    int64_t Start() const { return operation.label != nullptr ? operation.start : launch.Start(); }
+    bool operator<(const Joined& other) const { return Start() < other.Start(); }
+  };
+
   Call TakeLaunch();
+  Sorter<Joined> Join(Window window);
 
   Sorter<Call, CallOrder> calls_;
   Sorter<Operation, OperationOrder> operations_;

@@ -126,7 +126,7 @@ struct TraceContext {
 };
 
 // Receives one trace at a time. Ranges and calls come as they end, in order only within a thread.
-// Operations come after all else, and those of one launch come together.
+// Operations and unreported launches come after all else, in the order of their starts.
 class Observer {
  public:
   virtual ~Observer() = default;
@@ -142,7 +142,11 @@ class Observer {
   virtual void OnSample(const Sample& /*sample*/) {}
   // `launch` is null if it was not recorded. It may lie before the window.
   virtual void OnOperation(const Operation& /*operation*/, const Call* /*launch*/) {}
+  // A call that started GPU work for which no record came: unfinished, or lost.
+  virtual void OnUnreportedLaunch(const Call& /*launch*/) {}
   virtual void End() {}
+  // After the End of a rank's last trace, for what its processes share, such as a device.
+  virtual void EndRank() {}
 };
 
 }  // namespace gpuprof

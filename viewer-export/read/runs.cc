@@ -121,6 +121,18 @@ std::vector<Run> GroupIntoRuns(std::vector<TraceFile> traces) {
   return runs;
 }
 
+std::vector<std::span<const TraceFile>> SplitByRank(std::span<const TraceFile> traces) {
+  std::vector<std::span<const TraceFile>> ranks;
+  while (!traces.empty()) {
+    const auto end = std::ranges::find_if(traces, [&](const TraceFile& trace) {
+      return trace.process.rank != traces[0].process.rank;
+    });
+    ranks.emplace_back(traces.begin(), end);
+    traces = {end, traces.end()};
+  }
+  return ranks;
+}
+
 std::string DescribeTraces(const std::string& run_id, std::span<const TraceFile> traces) {
   std::set<uint32_t> ranks;
   uint64_t end = 0;

@@ -19,6 +19,9 @@ struct Run {
 // Oldest first.
 std::vector<Run> GroupIntoRuns(std::vector<TraceFile> traces);
 
+// Splits traces that are in the order of a run's.
+std::vector<std::span<const TraceFile>> SplitByRank(std::span<const TraceFile> traces);
+
 // "Run 4f1c: app, ranks 0-3, 5 processes, 1.250 s", for some or all of its traces.
 std::string DescribeTraces(const std::string& run_id, std::span<const TraceFile> traces);
 

@@ -239,6 +239,10 @@ class Reader final : private Observer {
     for (Observer* observer : observers_) observer->OnOperation(operation, launch);
   }
 
+  void OnUnreportedLaunch(const Call& launch) override {
+    for (Observer* observer : observers_) observer->OnUnreportedLaunch(launch);
+  }
+
   const TraceFile& file_;
   Window window_;
   const std::vector<Observer*>& observers_;
