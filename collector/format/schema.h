@@ -76,7 +76,8 @@ enum class Api : uint32_t {
   kCudaRuntime = 1,
   kCudaDriver = 2,
   kOsRuntime = 3,
-  kBlocked = 4
+  kBlocked = 4,
+  kPause = 5,
 };
 
 enum class Role : uint8_t {

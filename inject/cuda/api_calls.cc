@@ -132,6 +132,7 @@ void ApiCalls::RecordBegin(CUpti_CallbackDomain domain, CUpti_CallbackId id,
     AttachCallerStack(event);
   }
   if (StartsGpuWork(traits.role)) {
+    this_thread.feeds_others = true;
     log_.NoteLaunch(correlation, Ticks());
     // A capture spreads to other streams and threads unseen, so any capture counts.
     if (captures_.load(std::memory_order_relaxed) > 0) {

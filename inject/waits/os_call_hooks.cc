@@ -1,4 +1,4 @@
-// The hooks of the `osrt` source. While it is off, each is a test and a jump.
+// The hooks behind os_calls.h. Unless it is timed, a call costs a test and a jump.
 //
 // Threads are cancelled inside these calls, so this file is compiled without exception support.
 #undef _FORTIFY_SOURCE  // It would define some of these inline.
@@ -17,23 +17,31 @@
 
 namespace {
 
-template <typename Function, typename... Arguments>
+enum class Purpose : uint8_t { kWork, kPause };
+
+template <Purpose kPurpose>
+[[gnu::always_inline]] inline bool IsTimed() {
+  if (kPurpose == Purpose::kWork) return gpuprof::timing_os_calls.load(std::memory_order_relaxed);
+  return gpuprof::timing_pauses.load(std::memory_order_relaxed) && gpuprof::ThreadPausesMatter();
+}
+
+template <Purpose kPurpose, typename Function, typename... Arguments>
 [[gnu::noinline]] auto Slowly(gpuprof::HiddenFunction& hidden, const char* name,
                               Arguments... arguments) {
   const auto next = reinterpret_cast<Function>(hidden.Resolve());
-  if (!gpuprof::timing_os_calls) return next(arguments...);
+  if (!IsTimed<kPurpose>()) return next(arguments...);
   const uint64_t began = gpuprof::BeginOsCall();
   const auto result = next(arguments...);
   gpuprof::EndOsCall(name, began);
   return result;
 }
 
-template <typename Function, typename... Arguments>
+template <Purpose kPurpose, typename Function, typename... Arguments>
 [[gnu::always_inline]] inline auto Timed(gpuprof::HiddenFunction& hidden, const char* name,
                                          Arguments... arguments) {
   void* next = hidden.address.load(std::memory_order_relaxed);
-  if (next == nullptr || gpuprof::timing_os_calls.load(std::memory_order_relaxed)) [[unlikely]] {
-    return Slowly<Function>(hidden, name, arguments...);
+  if (next == nullptr || IsTimed<kPurpose>()) [[unlikely]] {
+    return Slowly<kPurpose, Function>(hidden, name, arguments...);
   }
   return reinterpret_cast<Function>(next)(arguments...);
 }
@@ -41,27 +49,28 @@ template <typename Function, typename... Arguments>
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of a declaration.
-#define TIMED_AS(shown, Result, name, parameters, ...)                      \
+#define HOOK(purpose, shown, Result, name, parameters, ...)                      \
   GPROF_EXPORT Result name parameters;                                      \
   GPROF_HIDDEN_FUNCTION(name)                                               \
   GPROF_EXPORT Result name parameters {                                     \
-    return Timed<Result(*) parameters>(hidden_##name, #shown, __VA_ARGS__); \
+    return Timed<Purpose::purpose, Result(*) parameters>(hidden_##name, #shown, __VA_ARGS__); \
   }
-#define TIMED(Result, name, ...) TIMED_AS(name, Result, name, __VA_ARGS__)
+#define TIMED(Result, name, ...) HOOK(kWork, name, Result, name, __VA_ARGS__)
+#define PAUSE(Result, name, ...) HOOK(kPause, name, Result, name, __VA_ARGS__)
 // NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
-TIMED(unsigned, sleep, (unsigned a), a)
-TIMED(int, usleep, (useconds_t a), a)
-TIMED(int, nanosleep, (const timespec* a, timespec* b), a, b)
-TIMED(int, clock_nanosleep, (clockid_t a, int b, const timespec* c, timespec* d), a, b, c, d)
+PAUSE(unsigned, sleep, (unsigned a), a)
+PAUSE(int, usleep, (useconds_t a), a)
+PAUSE(int, nanosleep, (const timespec* a, timespec* b), a, b)
+PAUSE(int, clock_nanosleep, (clockid_t a, int b, const timespec* c, timespec* d), a, b, c, d)
 
-TIMED(int, poll, (pollfd* a, nfds_t b, int c), a, b, c)
-TIMED(int, ppoll, (pollfd* a, nfds_t b, const timespec* c, const sigset_t* d), a, b, c, d)
-TIMED(int, select, (int a, fd_set* b, fd_set* c, fd_set* d, timeval* e), a, b, c, d, e)
-TIMED(int, pselect, (int a, fd_set* b, fd_set* c, fd_set* d, const timespec* e, const sigset_t* f), a, b, c, d, e, f)
-TIMED(int, epoll_wait, (int a, epoll_event* b, int c, int d), a, b, c, d)
-TIMED(int, epoll_pwait, (int a, epoll_event* b, int c, int d, const sigset_t* e), a, b, c, d, e)
+PAUSE(int, poll, (pollfd* a, nfds_t b, int c), a, b, c)
+PAUSE(int, ppoll, (pollfd* a, nfds_t b, const timespec* c, const sigset_t* d), a, b, c, d)
+PAUSE(int, select, (int a, fd_set* b, fd_set* c, fd_set* d, timeval* e), a, b, c, d, e)
+PAUSE(int, pselect, (int a, fd_set* b, fd_set* c, fd_set* d, const timespec* e, const sigset_t* f), a, b, c, d, e, f)
+PAUSE(int, epoll_wait, (int a, epoll_event* b, int c, int d), a, b, c, d)
+PAUSE(int, epoll_pwait, (int a, epoll_event* b, int c, int d, const sigset_t* e), a, b, c, d, e)
 
 TIMED(ssize_t, read, (int a, void* b, size_t c), a, b, c)
 TIMED(ssize_t, write, (int a, const void* b, size_t c), a, b, c)
@@ -69,8 +78,8 @@ TIMED(ssize_t, readv, (int a, const iovec* b, int c), a, b, c)
 TIMED(ssize_t, writev, (int a, const iovec* b, int c), a, b, c)
 TIMED(ssize_t, pread, (int a, void* b, size_t c, off_t d), a, b, c, d)
 TIMED(ssize_t, pwrite, (int a, const void* b, size_t c, off_t d), a, b, c, d)
-TIMED_AS(pread, ssize_t, pread64, (int a, void* b, size_t c, off64_t d), a, b, c, d)
-TIMED_AS(pwrite, ssize_t, pwrite64, (int a, const void* b, size_t c, off64_t d), a, b, c, d)
+HOOK(kWork, pread, ssize_t, pread64, (int a, void* b, size_t c, off64_t d), a, b, c, d)
+HOOK(kWork, pwrite, ssize_t, pwrite64, (int a, const void* b, size_t c, off64_t d), a, b, c, d)
 TIMED(ssize_t, recv, (int a, void* b, size_t c, int d), a, b, c, d)
 TIMED(ssize_t, send, (int a, const void* b, size_t c, int d), a, b, c, d)
 TIMED(ssize_t, recvmsg, (int a, msghdr* b, int c), a, b, c)
@@ -78,26 +87,26 @@ TIMED(ssize_t, sendmsg, (int a, const msghdr* b, int c), a, b, c)
 TIMED(int, fsync, (int a), a)
 
 // What the above become in programs built with _FORTIFY_SOURCE.
-TIMED_AS(read, ssize_t, __read_chk, (int a, void* b, size_t c, size_t d), a, b, c, d)
-TIMED_AS(poll, int, __poll_chk, (pollfd* a, nfds_t b, int c, size_t d), a, b, c, d)
+HOOK(kWork, read, ssize_t, __read_chk, (int a, void* b, size_t c, size_t d), a, b, c, d)
+HOOK(kPause, poll, int, __poll_chk, (pollfd* a, nfds_t b, int c, size_t d), a, b, c, d)
 
 TIMED(int, pthread_mutex_lock, (pthread_mutex_t* a) noexcept, a)
 TIMED(int, pthread_mutex_timedlock, (pthread_mutex_t* a, const timespec* b) noexcept, a, b)
 TIMED(int, pthread_rwlock_rdlock, (pthread_rwlock_t* a) noexcept, a)
 TIMED(int, pthread_rwlock_wrlock, (pthread_rwlock_t* a) noexcept, a)
 // exports.map gives these two a version, so that callers of glibc's older ones bypass us.
-TIMED(int, pthread_cond_wait, (pthread_cond_t* a, pthread_mutex_t* b), a, b)
-TIMED(int, pthread_cond_timedwait, (pthread_cond_t* a, pthread_mutex_t* b, const timespec* c), a, b, c)
-TIMED(int, sem_wait, (sem_t* a), a)
-TIMED(int, sem_timedwait, (sem_t* a, const timespec* b), a, b)
+PAUSE(int, pthread_cond_wait, (pthread_cond_t* a, pthread_mutex_t* b), a, b)
+PAUSE(int, pthread_cond_timedwait, (pthread_cond_t* a, pthread_mutex_t* b, const timespec* c), a, b, c)
+PAUSE(int, sem_wait, (sem_t* a), a)
+PAUSE(int, sem_timedwait, (sem_t* a, const timespec* b), a, b)
 #if __GLIBC_PREREQ(2, 30)
-TIMED(int, pthread_cond_clockwait, (pthread_cond_t* a, pthread_mutex_t* b, clockid_t c, const timespec* d), a, b, c, d)
-TIMED(int, sem_clockwait, (sem_t* a, clockid_t b, const timespec* c), a, b, c)
+PAUSE(int, pthread_cond_clockwait, (pthread_cond_t* a, pthread_mutex_t* b, clockid_t c, const timespec* d), a, b, c, d)
+PAUSE(int, sem_clockwait, (sem_t* a, clockid_t b, const timespec* c), a, b, c)
 #endif
-TIMED(int, pthread_join, (pthread_t a, void** b), a, b)
+PAUSE(int, pthread_join, (pthread_t a, void** b), a, b)
 
-TIMED(pid_t, wait, (int* a), a)
-TIMED(pid_t, waitpid, (pid_t a, int* b, int c), a, b, c)
-TIMED(int, waitid, (idtype_t a, id_t b, siginfo_t* c, int d), a, b, c, d)
-TIMED(pid_t, wait4, (pid_t a, int* b, int c, rusage* d) noexcept, a, b, c, d)
+PAUSE(pid_t, wait, (int* a), a)
+PAUSE(pid_t, waitpid, (pid_t a, int* b, int c), a, b, c)
+PAUSE(int, waitid, (idtype_t a, id_t b, siginfo_t* c, int d), a, b, c, d)
+PAUSE(pid_t, wait4, (pid_t a, int* b, int c, rusage* d) noexcept, a, b, c, d)
 // clang-format on

@@ -7,7 +7,7 @@
 namespace gpuprof {
 namespace {
 
-constinit bool enabled = false;
+constinit bool enabled = false, pauses_enabled = false;
 constinit uint64_t threshold_ns = 0;
 constinit std::atomic<uint64_t> opened_at{0};
 GPROF_THREAD_LOCAL bool recording_a_call = false;
@@ -20,7 +20,7 @@ void RecordCall(Thread& thread, const char* name, uint64_t duration, uint64_t en
   if (channel == nullptr) return;
   Event event(Kind::kOsCall);
   event.SetName(name);
-  event.attributes.AddNumber(LabelTag::kApi, format::Api::kOsRuntime);
+  event.attributes.AddNumber(LabelTag::kApi, enabled ? format::Api::kOsRuntime : format::Api::kPause);
   event.Set(Field::kDuration, duration);
   if (thread.wait_stack != nullptr) thread.wait_stack->AttachAnywhere(event, thread.stack);
   channel->Emit(event, end_ticks);
@@ -42,6 +42,14 @@ constinit const SourceHooks kOsCallHooks{.start = Start,
                                          .open = Open,
                                          .stop = [](format::Ending) { timing_os_calls = false; },
                                          .reset_in_child = [] { timing_os_calls = false; }};
+
+constinit const SourceHooks kPauseHooks{
+    .start = [](bool is_enabled) { pauses_enabled = is_enabled; },
+    .open = [] { timing_pauses = pauses_enabled || enabled; },
+    .stop = [](format::Ending) { timing_pauses = false; },
+    .reset_in_child = [] { timing_pauses = false; }};
+
+bool ThreadPausesMatter() { return enabled || this_thread.feeds_others; }
 
 uint64_t BeginOsCall() { return MonotonicNs(); }
 

@@ -1,4 +1,6 @@
-// The `osrt` source: calls to the C library that block for longer than GPROF_OSRT_THRESHOLD.
+// Calls to the C library that block for longer than GPROF_OSRT_THRESHOLD. The `osrt` source records
+// them all. `cpu` records the pauses of threads that feed a GPU, which samples cannot see: calls that
+// exist only to wait, and so are too slow to be slowed by timing them.
 #pragma once
 
 #include <atomic>
@@ -8,11 +10,14 @@
 
 namespace gpuprof {
 
-extern const SourceHooks kOsCallHooks;
+extern const SourceHooks kOsCallHooks, kPauseHooks;
 
-inline constinit std::atomic<bool> timing_os_calls{false};
+inline constinit std::atomic<bool> timing_os_calls{false}, timing_pauses{false};
 
-// Around a call, while the above is set. They may run in a signal handler or inside the program's
+// Whether the calling thread's pauses are wanted, given that `timing_pauses` is set.
+bool ThreadPausesMatter();
+
+// Around a call that is to be timed. They may run in a signal handler or inside the program's
 // allocator, so they take no lock and allocate nothing. They leave errno alone.
 uint64_t BeginOsCall();
 void EndOsCall(const char* name, uint64_t began);

@@ -1,13 +1,232 @@
-#include "viewer-export/analysis/report.h"
+// Each process explains the gaps in its own work. The work of the rank's other processes may fill
+// some of them, so the explanations are only added up once the rank is complete.
+#include <fmt/core.h>
+
+#include "viewer-export/analysis/grouping.h"
+#include "viewer-export/analysis/host_activity.h"
+#include "viewer-export/analysis/idle_gaps.h"
 
 namespace gpuprof {
+namespace {
 
-std::unique_ptr<Report> MakeIdleReport(const ReportOptions&) {
-  struct Unwritten : Report {
-    void Merge(Report&) override {}
-    Table Finish() override { return {}; }
-  };
-  return std::make_unique<Unwritten>();
+struct IdleTime {
+  uint64_t gaps = 0, time = 0, longest = 0;
+  uint64_t latest_gap = 0, time_in_latest = 0;
+
+  void Add(uint64_t gap, uint64_t more) {
+    if (std::exchange(latest_gap, gap) != gap) {
+      ++gaps;
+      time_in_latest = 0;
+    }
+    time += more;
+    longest = std::max(longest, time_in_latest += more);
+  }
+  void Merge(const IdleTime& other) {
+    gaps += other.gaps;
+    time += other.time;
+    longest = std::max(longest, other.longest);
+  }
+};
+
+// A part of a gap that is yet to be blamed. The host's part asks what the launching thread did
+// throughout it, and the others which range held the launch.
+struct Question {
+  int64_t start, end;
+  uint32_t tid;
+  Lane lane;
+  GapPart part;
+  int64_t gap_end;
+  const Label *operation, *launch;
+  StackId launch_stack;
+
+  bool operator<(const Question& other) const {
+    return std::tie(tid, start) < std::tie(other.tid, other.start);
+  }
+};
+
+// An operation, or a blamed part of the gap before one.
+struct Stretch {
+  static constexpr uint32_t kBusy = UINT32_MAX;
+
+  Lane lane;
+  uint32_t pid;
+  uint32_t row;
+  int64_t gap_end, start, end;
+
+  bool operator<(const Stretch& other) const {
+    return std::tie(lane, gap_end, pid, row) <
+           std::tie(other.lane, other.gap_end, other.pid, other.row);
+  }
+};
+
+ReportOptions WithSite(ReportOptions options) {
+  options.by_site = true;
+  options.by_size = options.by_shape = false;
+  return options;
+}
+
+class IdleReport : public Report {
+ public:
+  explicit IdleReport(const ReportOptions& options)
+      : options_(options),
+        grouping_(WithSite(options), {{"cause", Unit::kText}, {"name", Unit::kText, 0, true}}) {}
+
+  void Begin(const TraceContext& trace) override {
+    grouping_.Begin(trace);
+    pid_ = trace.file.process.pid;
+    has_gpu_work_ = trace.HasGpuWork();
+    gaps_ = IdleGaps(-kMaxTime);
+  }
+
+  void OnRange(const Range& range) override { Keep(range); }
+  void OnOperator(const TorchOperator& op) override { Keep(op.range); }
+  void OnCall(const Call& call) override { Keep(call); }
+  void OnWait(const Call& wait) override { Keep(wait); }
+  void OnSample(const Sample& sample) override { Keep(sample); }
+  void OnUnreportedLaunch(const Call& launch) override { gaps_.AddUnreported(launch); }
+
+  void OnOperation(const Operation& operation, const Call* launch) override {
+    const Lane lane = Lane::Of(operation, pid_, options_);
+    const int64_t gap_end = operation.start;
+    stretches_.Add({lane, pid_, Stretch::kBusy, gap_end, operation.start, operation.end});
+    for (const GapPart& part : gaps_.Add(lane, operation, launch)) {
+      if (part.Empty()) continue;
+      if (launch == nullptr) {
+        const RowKey key = grouping_.KeyOf({NameOfCause(part)}, Subject::Of(operation, nullptr));
+        stretches_.Add({lane, pid_, RowOf(key), gap_end, part.start, part.end});
+        continue;
+      }
+      const bool is_host = part.cause == IdleCause::kHost;
+      questions_.Add({is_host ? part.start : launch->Start(),
+                      is_host ? part.end : launch->Start() + 1, launch->tid, lane, part, gap_end,
+                      operation.label, launch->label, launch->stack});
+    }
+  }
+
+  void End() override {
+    host_.Explain(questions_, [&](const Question& question, const Activity& activity) {
+      const bool is_host = question.part.cause == IdleCause::kHost;
+      stretches_.Add({question.lane, pid_, RowOf(Blame(question, activity)), question.gap_end,
+                      is_host ? activity.start : question.part.start,
+                      is_host ? activity.end : question.part.end});
+    });
+  }
+
+  void EndRank() override {
+    std::optional<Lane> lane;
+    int64_t busy_until = 0;
+    stretches_.Drain([&](const Stretch& stretch) {
+      if (stretch.row == Stretch::kBusy) {
+        busy_until = lane == stretch.lane ? std::max(busy_until, stretch.end) : stretch.end;
+        lane = stretch.lane;
+        ++gap_number_;
+      } else if (lane == stretch.lane && stretch.end > busy_until) {
+        rows_[stretch.row].second.Add(gap_number_,
+                                      stretch.end - std::max(stretch.start, busy_until));
+      }
+    });
+  }
+
+  void Merge(Report& other) override {
+    auto& theirs = static_cast<IdleReport&>(other);
+    std::vector<uint32_t> my_rows;
+    for (const auto& [key, idle] : std::exchange(theirs.rows_, {})) {
+      my_rows.push_back(RowOf(key));
+      rows_[my_rows.back()].second.Merge(idle);
+    }
+    theirs.row_numbers_.clear();
+    theirs.stretches_.Drain([&](Stretch stretch) {
+      if (stretch.row != Stretch::kBusy) stretch.row = my_rows[stretch.row];
+      stretches_.Add(stretch);
+    });
+  }
+
+  Table Finish() override {
+    Table table{.columns = grouping_.Columns()};
+    table.columns.insert(table.columns.end(), {{"count", Unit::kNumber, 1},
+                                               {"idle_ns", Unit::kNanoseconds},
+                                               {"percent", Unit::kPercent},
+                                               {"max_ns", Unit::kNanoseconds, 2}});
+    uint64_t whole = 0;
+    for (const auto& [key, idle] : rows_) whole += idle.time;
+    for (const auto& [key, idle] : std::exchange(rows_, {})) {
+      if (idle.time == 0) continue;
+      Row& row = table.rows.emplace_back();
+      grouping_.AppendTo(row, key);
+      row.insert(row.end(), {idle.gaps, idle.time, 100.0 * idle.time / whole, idle.longest});
+    }
+    row_numbers_.clear();
+    return table;
+  }
+
+ private:
+  template <typename Event>
+  void Keep(const Event& event) {
+    if (has_gpu_work_) host_.Add(event);
+  }
+
+  Name NameOfCause(const GapPart& part) {
+    Name& name = cause_names_[static_cast<size_t>(part.cause)];
+    if (name.Empty()) name = Name(NameOf(part.cause));
+    return name;
+  }
+
+  RowKey Blame(const Question& question, const Activity& activity) {
+    const bool is_host = question.part.cause == IdleCause::kHost;
+    const bool is_placed = is_host && activity.stack != 0;
+    const Label* inside = is_host ? activity.call : question.launch;
+    const Name name = activity.range.Empty() && inside != nullptr ? inside->name : activity.range;
+
+    const Operation operation{.label = question.operation, .kind = format::Kind::kKernel};
+    const Call call{.label = is_placed ? activity.call : question.launch,
+                    .stack = is_placed ? activity.stack : question.launch_stack};
+    Subject subject{.tid = question.tid, .operation = &operation, .call = &call};
+    if (is_placed && activity.is_sampled) {
+      subject.call = nullptr;
+      subject.sampled_stack = activity.stack;
+    }
+    RowKey key = grouping_.KeyOf({NameOfCause(question.part), name}, subject);
+    if (is_host && !is_placed && question.launch_stack != 0) {
+      key.site = Before(key.site);
+      if (!key.stack.Empty()) key.stack = Before(key.stack);
+    }
+    return key;
+  }
+
+  Name Before(Name site) {
+    Name& name = before_[site];
+    if (name.Empty()) name = Name(fmt::format("[before] {}", site.View()));
+    return name;
+  }
+
+  uint32_t RowOf(const RowKey& key) {
+    const auto [found, is_new] = row_numbers_.try_emplace(key, rows_.size());
+    if (is_new) rows_.emplace_back(key, IdleTime());
+    return found->second;
+  }
+
+  ReportOptions options_;
+  Grouping grouping_;
+  std::array<Name, 4> cause_names_;
+  std::unordered_map<Name, Name> before_;
+
+  // Of the trace being read.
+  uint32_t pid_ = 0;
+  bool has_gpu_work_ = false;
+  IdleGaps gaps_;
+  HostActivity host_;
+  Sorter<Question> questions_;
+
+  Sorter<Stretch> stretches_;  // Of the rank.
+  uint64_t gap_number_ = 0;
+  std::vector<std::pair<RowKey, IdleTime>> rows_;
+  std::unordered_map<RowKey, uint32_t, RowKey::Hash> row_numbers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Report> MakeIdleReport(const ReportOptions& options) {
+  return std::make_unique<IdleReport>(options);
 }
 
 }  // namespace gpuprof

@@ -45,7 +45,10 @@ struct Label {
   Name input_shapes;
   uint32_t device_type = 0;
 
-  bool IsWait() const { return api == format::Api::kOsRuntime || api == format::Api::kBlocked; }
+  bool IsWait() const {
+    using enum format::Api;
+    return api == kOsRuntime || api == kPause || api == kBlocked;
+  }
 };
 
 // Throws MalformedMessage.

@@ -1,5 +1,7 @@
 #include "viewer-export/read/observer.h"
 
+#include "viewer-export/read/trace_kinds.h"
+
 namespace gpuprof {
 
 std::string Annotation::RawName() const {
@@ -7,6 +9,11 @@ std::string Annotation::RawName() const {
   if (Has(format::Field::kSeq)) name += ", seq = " + std::to_string(seq);
   if (Has(format::Field::kOpId)) name += ", op_id = " + std::to_string(op_id);
   return name;
+}
+
+bool TraceContext::HasGpuWork() const {
+  if (!has_gpu_work) has_gpu_work = HoldsEvents(file, format::IsGpuOperation);
+  return *has_gpu_work;
 }
 
 }  // namespace gpuprof

@@ -123,6 +123,10 @@ struct TraceContext {
   const TraceFile& file;
   StackNames& stacks;
   const TrackNames& names;  // Complete only at End.
+  mutable std::optional<bool> has_gpu_work{};
+
+  // Looks ahead, since operations come last.
+  bool HasGpuWork() const;
 };
 
 // Receives one trace at a time. Ranges and calls come as they end, in order only within a thread.

@@ -38,6 +38,16 @@ std::string_view TransferKind(const Operation& operation) {
   return WordFor(operation.label->direction, {"unknown", "HtoD", "DtoH", "DtoD", "HtoH", "PtoP"});
 }
 
+bool IsCommunication(const Operation& operation) {
+  if (operation.kind != Kind::kKernel) return false;
+  std::string_view name = operation.label->name.View();
+  // Only the function's own name counts, not those of its parameters.
+  if (name.starts_with("_Z")) {
+    name.remove_prefix(std::min(name.find_first_not_of("NL0123456789", 2), name.size()));
+  }
+  return name.starts_with("nccl") || name.starts_with("void nccl");
+}
+
 Name OperationNames::Of(const Operation& operation) {
   const uint64_t key = uint64_t{operation.label->index} << 8 | static_cast<uint8_t>(operation.kind);
   const auto [found, is_new] = names_.try_emplace(key);

@@ -11,6 +11,9 @@ namespace gpuprof {
 // "HtoD", "DtoH", "DtoD", "HtoH", "PtoP", "memset" or "unknown".
 std::string_view TransferKind(const Operation& operation);
 
+// A kernel of NCCL's, which moves data between ranks and waits for them.
+bool IsCommunication(const Operation& operation);
+
 // Names the operations of one trace, working out each name once.
 class OperationNames {
  public:

@@ -49,6 +49,13 @@ class Sorter {
     SiftDown();
   }
 
+ // Visits all that was added, in order, and is then ready for more.
+  template <typename Visit>
+  void Drain(Visit visit) {
+    for (Sort(); const Record* record = Front(); Pop()) visit(*record);
+    *this = Sorter(capacity_ * sizeof(Record));
+  }
+
  private:
   struct Batch {
     uint64_t offset = 0;  // Of what is still in the file.

@@ -1,0 +1,56 @@
+// What the reports on a GPU's busy and idle time share.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "viewer-export/analysis/report.h"
+
+namespace gpuprof {
+
+// The work whose gaps count as idle time: that of one rank on one device, unless --by splits it.
+struct Lane {
+  uint32_t process, device, stream;  // 0 where the work is not split by it.
+
+  auto operator<=>(const Lane&) const = default;
+
+  static Lane Of(const Operation& operation, uint32_t pid, const ReportOptions& options) {
+    return {options.by_process ? pid : 0, operation.label->device,
+            options.by_stream ? operation.label->stream.value_or(0) : 0};
+  }
+};
+
+// Measures the union of intervals that come in the order of their starts.
+struct Coverage {
+  int64_t until = INT64_MIN;
+  uint64_t time = 0;
+
+  void Add(int64_t start, int64_t end) {
+    if (end <= until) return;
+    time += end - std::max(start, until);
+    until = end;
+  }
+};
+
+// After a launch for which no record came, nobody knows whether the GPU was busy. That lasts until
+// work that was launched later starts. Takes one trace's launches and operations as they are read.
+class UnreportedWork {
+ public:
+  void Add(const Call& launch) {
+    first_ = std::min(first_, launch.Start());
+    last_ = launch.Start();
+  }
+
+  // From when the time before `operation` is in doubt, or its start if none is.
+  int64_t DoubtBefore(const Operation& operation, const Call* launch) {
+    const int64_t doubt = std::min(first_, operation.start);
+    const int64_t launched = launch != nullptr ? launch->Start() : operation.start;
+    first_ = launched >= last_ ? INT64_MAX : std::max(first_, launched);
+    return doubt;
+  }
+
+ private:
+  int64_t first_ = INT64_MAX, last_ = INT64_MIN;
+};
+
+}  // namespace gpuprof

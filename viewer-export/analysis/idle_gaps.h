@@ -1,0 +1,52 @@
+// Splits the time before each GPU operation of one trace by why nothing ran.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <queue>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "viewer-export/analysis/gpu_lanes.h"
+
+namespace gpuprof {
+
+enum class IdleCause : uint8_t { kHost, kLaunchLatency, kStreamWait, kOther };
+
+// "host", "launch_latency", "stream_wait" or "other".
+std::string_view NameOf(IdleCause cause);
+
+struct GapPart {
+  IdleCause cause;
+  int64_t start, end;
+
+  bool Empty() const { return end <= start; }
+};
+
+// Takes operations and unreported launches as they are read.
+class IdleGaps {
+ public:
+  // The longest that a GPU should take to start work that it is free to start.
+  static constexpr int64_t kUsualLatency = 30'000;
+
+  // A lane's first gap begins at `since`.
+  explicit IdleGaps(int64_t since = 0) : since_(since) {}
+
+  void AddUnreported(const Call& launch) { unreported_.Add(launch); }
+  // The gap in `lane` that the operation ends, in order of time. Any of the parts may be empty.
+  std::array<GapPart, 3> Add(const Lane& lane, const Operation& operation, const Call* launch);
+
+ private:
+  IdleCause WhyNotStarted(const Operation& operation, int64_t could_start, int64_t idle_since);
+
+  int64_t since_;
+  UnreportedWork unreported_;
+  std::map<Lane, int64_t> lanes_busy_until_;
+  std::map<std::pair<uint32_t, uint32_t>, int64_t> streams_busy_until_;
+  std::priority_queue<int64_t, std::vector<int64_t>, std::greater<>> running_until_;
+  int64_t latest_end_ = INT64_MIN;  // Of the operations that have ended, on any stream.
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,68 @@
+// What the `nvtx` and `ops` reports share.
+#pragma once
+
+#include "viewer-export/analysis/grouping.h"
+#include "viewer-export/analysis/range_starvation.h"
+#include "viewer-export/analysis/range_work.h"
+#include "viewer-export/analysis/stats.h"
+
+namespace gpuprof {
+
+struct RangeTimes {
+  Stats stats;
+  uint64_t self = 0;
+  uint64_t open = 0;
+  GpuTotals gpu;
+  Starvation starvation;
+
+  void Merge(const RangeTimes& other) {
+    stats.Merge(other.stats);
+    self += other.self;
+    open += other.open;
+    gpu.time += other.gpu.time;
+    gpu.span += other.gpu.span;
+    starvation.Merge(other.starvation);
+  }
+  uint64_t Weight() const { return self; }
+  double MeanDepth() const { return starvation.MeanDepth(stats.Count()); }
+};
+
+// `Value` derives from RangeTimes.
+template <typename Value>
+class RangeReport : public GroupedReport<Value> {
+ public:
+  using GroupedReport<Value>::GroupedReport;
+
+  void Begin(const TraceContext& trace) override {
+    GroupedReport<Value>::Begin(trace);
+    starvation_.Begin(trace);
+  }
+
+  void OnOperation(const Operation& operation, const Call* launch) override {
+    if (launch != nullptr) work_.AddOperation(operation, *launch);
+    starvation_.AddOperation(operation, launch);
+  }
+
+  void OnUnreportedLaunch(const Call& launch) override { starvation_.AddUnreported(launch); }
+
+  void End() override {
+    work_.Finish();
+    work_ = {};
+    starvation_.End();
+  }
+
+ protected:
+  void Add(const Range& range, RangeTimes& row) {
+    row.stats.Add(range.end - range.start);
+    row.self += range.self;
+    row.open += range.open;
+    work_.AddRange(range, row.gpu);
+    starvation_.AddRange(range, row.starvation);
+  }
+
+ private:
+  RangeWork work_;
+  RangeStarvation starvation_;
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "viewer-export/read/trace_file.h"
+
+namespace gpuprof {
+
+// Whether the trace has an event of a kind that `is_wanted`, found without decoding any. It lets a
+// report keep nothing of a trace about which it will have nothing to say.
+bool HoldsEvents(const TraceFile& file, bool (*is_wanted)(format::Kind));
+
+}  // namespace gpuprof
