@@ -32,6 +32,8 @@ class Durations:
     replayed_names: dict = field(default_factory=lambda: defaultdict(set))  # By Nsight's name.
     launched: set = field(default_factory=set)  # Correlation ids of calls that start GPU work.
     ran: set = field(default_factory=set)  # And those of the work.
+    call_starts: dict = field(default_factory=dict)  # Kineto's (name, time), by correlation id.
+    operation_starts: list = field(default_factory=list)  # Its (correlation id, stream, time).
 
     def add_call(self, name, duration, correlation):
         self.api[call_name(name)].append(duration)
@@ -64,8 +66,10 @@ def read_kineto(content):
         category = event.get("cat", "").lower().removeprefix("gpu_")
         name, duration = event["name"], round(Decimal(event.get("dur", 0)) * 1000)
         correlation = event.get("args", {}).get("correlation")
+        start = round(Decimal(event["ts"]) * 1000)
         if category in ("kernel", "memcpy", "memset"):
             found.ran.add(correlation)
+            found.operation_starts.append((correlation, event["args"].get("stream"), start))
         if category == "kernel":
             found.kernels[name].append(duration)
         elif category in ("memcpy", "memset"):
@@ -73,6 +77,7 @@ def read_kineto(content):
             found.add_copy(kind, duration, event["args"].get("bytes", 0))
         elif category in ("cuda_runtime", "cuda_driver", "runtime"):
             found.add_call(name, duration, correlation)
+            found.call_starts.setdefault(correlation, (name, start))
         elif event.get("cat") == "user_annotation":
             found.nvtx["", name].append(duration)
     return found

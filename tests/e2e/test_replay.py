@@ -223,3 +223,51 @@ def test_a_bad_file_gets_one_clear_message(tmp_path, content, complaint):
     (message,) = run([REPLAY, path], status=1).stderr.splitlines()
     assert message.startswith(f"gpu-replay: {path}: ")
     assert complaint in message
+
+
+HTA_LAUNCHES = {"cudaLaunchKernel", "cudaLaunchKernelExC", "cuLaunchKernel", "cuLaunchKernelEx"}
+HTA_LAUNCHES |= {"cudaMemcpyAsync", "cudaMemsetAsync"}
+
+
+def depths_as_hta_sees_them(replayed):
+    """Each stream's reported depths, less the operations of launch calls that HTA does not know."""
+    source, rows = replayed.source, report(replayed.traces, "queue")
+    changes, unknown = [], defaultdict(int)
+    for correlation, stream, start in source.operation_starts:
+        if correlation in source.call_starts:
+            call, called = source.call_starts[correlation]
+            for change in (min(called, start), stream, 1), (start, stream, -1):
+                changes.append(change)
+                unknown[change] += call not in HTA_LAUNCHES
+
+    reported, depths, kept = [], defaultdict(int), defaultdict(list)
+    hidden = defaultdict(int)
+    offset = min(changes)[0] - rows[0]["time_ns"] if rows else 0
+    for row in rows:
+        stream = row["stream"]
+        step, depths[stream] = row["depth"] - depths[stream], row["depth"]
+        reported.append(change := (row["time_ns"] + offset, stream, step))
+        if unknown[change]:
+            unknown[change] -= 1
+            hidden[stream] += step
+        else:
+            kept[stream].append(row["depth"] - hidden[stream])
+    assert sorted(reported) == sorted(changes)
+    return kept
+
+
+@pytest.mark.parametrize("path", recordings_in("kineto"))
+def test_the_queue_matches_hta_s_but_for_the_launches_that_it_ignores(replay, path):
+    job, _, rank = path.name.split(".")[0].partition("_rank")
+    file = RECORDINGS / "expected" / job / "hta_whole/queue_length_summary.csv"
+    lines = file.read_text().splitlines() if file.exists() else []  # HTA fails without GPU work.
+    expected = {int(r["stream"]): r for r in csv.DictReader(lines) if r["rank"] == (rank or "0")}
+    ours = depths_as_hta_sees_them(replay(path))
+    assert ours.keys() == expected.keys()
+    for stream, depths in ours.items():
+        theirs = {column: float(value) for column, value in expected[stream].items()}
+        assert [len(depths), min(depths), max(depths)] == [
+            theirs[c] for c in ("count", "min", "max")
+        ]
+        # HTA takes changes at equal times in no defined order.
+        assert sum(depths) / len(depths) == pytest.approx(theirs["mean"], abs=0.02)

@@ -50,6 +50,17 @@ static void TwoFunctions() {
   printf("%d\n", cudaGetLastError());
 }
 
+static void Phases() {
+  nvtxRangePushA("step");
+  nvtxMarkA("three");
+  LaunchThree();
+  nvtxMarkA("five");
+  LaunchFive();
+  nvtxRangePop();
+  Launch(1);
+  cudaDeviceSynchronize();
+}
+
 static void Copies() {
   std::vector<char> pageable(4000);
   char *pinned, *device, *peer;
@@ -181,6 +192,7 @@ static void Many() {
 int main(int argc, char** argv) {
   const int status = RunScenario(argc, argv,
                                  {{"two-functions", TwoFunctions},
+                                  {"phases", Phases},
                                   {"copies", Copies},
                                   {"graph", Graph},
                                   {"threads", Threads},

@@ -31,10 +31,28 @@ void CheckSortColumn(const SummaryOptions& options) {
   for (const Table& table : Summary(options).Finish()) {
     if (table.FindColumn(options.sort_column)) return;
     for (const Column& column : table.columns) {
+      if (column.unit == Unit::kHistogram) continue;
       if (std::ranges::count(columns, column.name) == 0) columns.push_back(column.name);
     }
   }
   Choose("column", options.sort_column, columns);
+}
+
+bool HasHistograms(const SummaryOptions& options) {
+  return std::ranges::any_of(Summary(options).Finish(), [](const Table& table) {
+    return std::ranges::count(table.columns, Unit::kHistogram, &Column::unit) != 0;
+  });
+}
+
+void CheckHistogram(SummaryOptions options) {
+  if (HasHistograms(options)) return;
+  std::vector<std::string_view> suitable;
+  for (const ReportSpec& spec : AllReports()) {
+    options.reports = {&spec};
+    if (HasHistograms(options)) suitable.push_back(spec.name);
+  }
+  throw UsageError("--histogram needs a report with statistics of durations; choose from " +
+                   Listed(suitable));
 }
 
 }  // namespace
@@ -61,6 +79,7 @@ SummaryOptions SummaryOptionsOf(const Arguments& arguments, size_t default_limit
     options.sort_column = Normalize(*arguments.sort);
     CheckSortColumn(options);
   }
+  if (arguments.histogram) CheckHistogram(options);
   return options;
 }
 

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "viewer-export/analysis/report.h"
+#include "viewer-export/analysis/stats.h"
 
 namespace gpuprof {
 
@@ -73,11 +75,13 @@ class Grouping {
 //   void Merge(const Value&);
 //   uint64_t Weight() const;  // What `percent` is a share of.
 //   void AppendTo(Row&, double percent) const;
+// If it is a Stats, or has one named `stats`, its rows can have histograms.
 template <typename Value>
 class GroupedReport : public Report {
  public:
   GroupedReport(const ReportOptions& options, std::vector<Column> own_columns)
-      : grouping_(options, std::move(own_columns)) {}
+      : grouping_(options, std::move(own_columns)),
+        with_histograms_(options.histogram && kHasStats) {}
 
   void Begin(const TraceContext& trace) override { grouping_.Begin(trace); }
 
@@ -91,6 +95,7 @@ class GroupedReport : public Report {
   Table Finish() override {
     Table table{.columns = grouping_.Columns()};
     for (const Column& column : Value::Columns()) table.columns.push_back(column);
+    if (with_histograms_) table.columns.push_back({"histogram", Unit::kHistogram});
     uint64_t whole = 0;
     for (const auto& [key, value] : values_) whole += value.Weight();
     for (auto entry = values_.begin(); entry != values_.end(); entry = values_.erase(entry)) {
@@ -98,6 +103,10 @@ class GroupedReport : public Report {
       row.reserve(table.columns.size());
       grouping_.AppendTo(row, entry->first);
       entry->second.AppendTo(row, whole == 0 ? 0 : 100.0 * entry->second.Weight() / whole);
+      if (with_histograms_) {
+        row.emplace_back(uint64_t{table.histograms.size()});
+        table.histograms.push_back(HistogramOf(entry->second));
+      }
     }
     return table;
   }
@@ -108,7 +117,21 @@ class GroupedReport : public Report {
   Name SiteOf(const Subject& subject) { return grouping_.SiteOf(subject); }
 
  private:
+  static constexpr bool kIsStats = std::derived_from<Value, Stats>;
+  static constexpr bool kHasStats = kIsStats || requires(Value value) { value.stats.Bins(); };
+
+  static Histogram HistogramOf(const Value& value) {
+    if constexpr (kIsStats) {
+      return value.Bins();
+    } else if constexpr (kHasStats) {
+      return value.stats.Bins();
+    } else {
+      return {};
+    }
+  }
+
   Grouping grouping_;
+  bool with_histograms_;
   std::unordered_map<RowKey, Value, RowKey::Hash> values_;
 };
 

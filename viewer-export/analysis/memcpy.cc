@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "viewer-export/analysis/grouping.h"
 #include "viewer-export/analysis/stats.h"
 #include "viewer-export/read/operation_names.h"
@@ -14,9 +16,12 @@ struct Transfers {
   uint64_t batched = 0;
 
   static std::vector<Column> Columns() {
-    return Stats::Columns({{"bytes", Unit::kBytes},
-                           {"gb_per_s", Unit::kRate, 1},
-                           {"batched", Unit::kNumber, 3, true}});
+    std::vector<Column> columns = Stats::Columns({{"bytes", Unit::kBytes, 3},
+                                                  {"gb_per_s", Unit::kRate, 1},
+                                                  {"batched", Unit::kNumber, 3, true}});
+    // Ways of copying are compared by their mean and bandwidth, so those stay longest.
+    std::ranges::find(columns, "percent", &Column::name)->expendable = 3;
+    return columns;
   }
   void Merge(const Transfers& other) {
     stats.Merge(other.stats);

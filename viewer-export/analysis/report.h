@@ -35,6 +35,14 @@ class Report : public Observer {
   virtual Table Finish() = 0;
 };
 
+// A report whose rows cannot be sorted or cut like a list's, and which therefore does both itself.
+class SelfOrderingReport : public Report {
+ public:
+  // The rows keep their natural order if there is no such column.
+  virtual Table FinishInOrder(std::string_view sort_column, size_t most_rows) = 0;
+  Table Finish() final { return FinishInOrder("", SIZE_MAX); }
+};
+
 struct ReportSpec {
   std::string_view name;
   std::string_view title;

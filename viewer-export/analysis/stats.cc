@@ -16,15 +16,32 @@ size_t BucketOf(uint64_t value) {
   return (static_cast<size_t>(shift) << kBucketBits) + (value >> shift);
 }
 
-uint64_t MiddleOf(size_t bucket) {
+uint64_t StartOf(size_t bucket) {
   const size_t shift = std::max<size_t>(1, bucket >> kBucketBits) - 1;
-  return ((bucket - (shift << kBucketBits)) << shift) + (uint64_t{1} << shift) / 2;
+  return (bucket - (shift << kBucketBits)) << shift;
+}
+
+uint64_t MiddleOf(size_t bucket) {
+  return StartOf(bucket) + (StartOf(bucket + 1) - StartOf(bucket)) / 2;
+}
+
+// A bin is made of whole buckets, which keeps its count exact.
+Bin EmptyBinAround(size_t bucket, int per_octave) {
+  const auto number_of = [&](size_t other) {
+    const uint64_t start = StartOf(other);
+    return start == 0 ? -1 : static_cast<int>(per_octave * std::log2(start));
+  };
+  const int number = number_of(bucket);
+  size_t first = bucket, end = bucket + 1;
+  while (first > 0 && number_of(first - 1) == number) --first;
+  while (number_of(end) == number) ++end;
+  return {StartOf(first), StartOf(end), 0};
 }
 
 }  // namespace
 
 void Stats::Add(uint64_t value) {
-  if (count_ == kExactValues) MakeHistogram();
+  if (count_ == kExactValues) MoveToBuckets();
   ++count_;
   total_ += value;
   sum_of_squares_ += Wide{value} * value;
@@ -42,7 +59,7 @@ void Stats::Merge(const Stats& other) {
     for (uint64_t value : other.data_) Add(value);
     return;
   }
-  if (IsExact()) MakeHistogram();
+  if (IsExact()) MoveToBuckets();
   count_ += other.count_;
   total_ += other.total_;
   sum_of_squares_ += other.sum_of_squares_;
@@ -53,7 +70,7 @@ void Stats::Merge(const Stats& other) {
   }
 }
 
-void Stats::MakeHistogram() {
+void Stats::MoveToBuckets() {
   for (uint64_t value : std::exchange(data_, {})) AddToBucket(BucketOf(value), 1);
 }
 
@@ -88,6 +105,24 @@ uint64_t Stats::StandardDeviation() const {
   const auto excess = static_cast<double>(total_ % count_);
   const double squares = static_cast<double>(about_centre) - excess * excess / count_;
   return std::llround(std::sqrt(std::max(0.0, squares) / (count_ - 1)));
+}
+
+Histogram Stats::Bins() const {
+  constexpr size_t kMostBins = 12;
+  if (IsExact()) std::ranges::sort(data_);
+  for (int per_octave = 8;; per_octave /= 2) {
+    Histogram bins;
+    for (size_t i = 0; i < data_.size(); ++i) {
+      const size_t bucket = IsExact() ? BucketOf(data_[i]) : i;
+      const uint64_t count = IsExact() ? 1 : data_[i];
+      if (count == 0) continue;
+      if (bins.empty() || StartOf(bucket) >= bins.back().to) {
+        bins.push_back(EmptyBinAround(bucket, per_octave));
+      }
+      bins.back().count += count;
+    }
+    if (bins.size() <= kMostBins || per_octave == 1) return bins;
+  }
 }
 
 std::vector<Column> Stats::Columns(const std::vector<Column>& more) {

@@ -22,6 +22,9 @@ class Stats {
   uint64_t Quantile(double fraction) const;
   // Of a sample: divides by one less than the count.
   uint64_t StandardDeviation() const;
+  // Exact counts on a logarithmic scale: 8 bins to a doubling, or 4, 2 or 1 where more than a dozen
+  // would be in use.
+  Histogram Bins() const;
 
   // The columns from `count` to `percent`, followed by `more`.
   static std::vector<Column> Columns(const std::vector<Column>& more = {});
@@ -31,7 +34,7 @@ class Stats {
   __extension__ using Wide = unsigned __int128;
 
   bool IsExact() const { return count_ <= kExactValues; }
-  void MakeHistogram();
+  void MoveToBuckets();
   void AddToBucket(size_t bucket, uint64_t count);
   uint64_t ValueAt(uint64_t index) const;
 

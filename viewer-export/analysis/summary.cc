@@ -7,6 +7,24 @@
 #include "viewer-export/read/parallel.h"
 
 namespace gpuprof {
+namespace {
+
+Table OrderedTable(Report& report, const ReportSpec& spec, const SummaryOptions& options) {
+  if (auto* self_ordering = dynamic_cast<SelfOrderingReport*>(&report)) {
+    return self_ordering->FinishInOrder(options.sort_column, options.limit);
+  }
+  Table table = report.Finish();
+  auto column = table.FindColumn(options.sort_column);
+  if (!column) column = table.FindColumn(spec.sort_column);
+  if (column) {
+    table.SortBy(*column, options.limit);
+  } else {
+    table.Limit(options.limit);
+  }
+  return table;
+}
+
+}  // namespace
 
 Summary::Summary(const SummaryOptions& options) : options_(options) {
   if (options.reports.empty()) {
@@ -32,16 +50,9 @@ std::vector<Table> Summary::Finish() {
   std::vector<Table> tables;
   for (size_t i = 0; i < reports_.size(); ++i) {
     const ReportSpec& spec = *options_.reports[i];
-    Table& table = tables.emplace_back(reports_[i]->Finish());
+    Table& table = tables.emplace_back(OrderedTable(*reports_[i], spec, options_));
     table.name = spec.name;
     table.title = spec.title;
-    auto column = table.FindColumn(options_.sort_column);
-    if (!column) column = table.FindColumn(spec.sort_column);
-    if (column) {
-      table.SortBy(*column, options_.limit);
-    } else {
-      table.Limit(options_.limit);
-    }
   }
   return tables;
 }

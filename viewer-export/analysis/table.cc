@@ -5,9 +5,15 @@
 
 namespace gpuprof {
 
+void Table::ForEachRow(const std::function<void(const Row&)>& visit) const {
+  for (const Row& row : rows) visit(row);
+  for (Row row; next_row && next_row(row);) visit(row);
+}
+
 std::optional<size_t> Table::FindColumn(std::string_view column_name) const {
   const std::string with_unit = std::string(column_name) + "_ns";
   for (size_t i = 0; i < columns.size(); ++i) {
+    if (columns[i].unit == Unit::kHistogram) continue;
     if (columns[i].name == column_name || columns[i].name == with_unit) return i;
   }
   return std::nullopt;
@@ -19,19 +25,22 @@ void Table::Limit(size_t most_rows) {
   rows.resize(most_rows);
 }
 
+bool Table::ComesFirst(const Row& a, const Row& b, size_t column) const {
+  if (a[column] == b[column]) return a < b;
+  return columns[column].IsText() ? a[column] < b[column] : b[column] < a[column];
+}
+
+void Table::Show(size_t column) { columns[column].expendable = 0; }
+
 void Table::SortBy(size_t column, size_t most_rows) {
-  const bool is_text = columns[column].unit == Unit::kText || columns[column].unit == Unit::kCode;
-  const auto comes_first = [&](const Row& a, const Row& b) {
-    if (a[column] == b[column]) return a < b;
-    return is_text ? a[column] < b[column] : b[column] < a[column];
-  };
+  const auto comes_first = [&](const Row& a, const Row& b) { return ComesFirst(a, b, column); };
   if (rows.size() > most_rows) {
     std::ranges::partial_sort(rows, rows.begin() + most_rows, comes_first);
     Limit(most_rows);
   } else {
     std::ranges::sort(rows, comes_first);
   }
-  columns[column].expendable = 0;
+  Show(column);
 }
 
 }  // namespace gpuprof

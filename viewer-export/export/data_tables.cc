@@ -22,17 +22,37 @@ void WriteCell(const Cell& cell, std::string (*escape)(std::string_view), std::s
   }
 }
 
+void WriteJsonBins(const Histogram& bins, Output& output) {
+  output << '[';
+  for (const Bin& bin : bins) {
+    output << (&bin == bins.data() ? "" : ", ") << "{\"from_ns\": " << bin.from
+           << ", \"to_ns\": " << bin.to << ", \"count\": " << bin.count << '}';
+  }
+  output << ']';
+}
+
+void WriteCsvBins(const Histogram& bins, Output& output) {
+  for (const Bin& bin : bins) {
+    output << (&bin == bins.data() ? "" : " ") << bin.from << '-' << bin.to << ':' << bin.count;
+  }
+}
+
 void WriteRowArray(const Table& table, Output& output) {
   output << '[';
-  for (const Row& row : table.rows) {
-    output << (&row == table.rows.data() ? "\n  {" : ",\n  {");
+  bool any = false;
+  table.ForEachRow([&](const Row& row) {
+    output << (std::exchange(any, true) ? ",\n  {" : "\n  {");
     for (size_t i = 0; i < row.size(); ++i) {
       output << (i == 0 ? "\"" : ", \"") << table.columns[i].name << "\": ";
-      WriteCell(row[i], JsonString, "null", output);
+      if (table.columns[i].unit == Unit::kHistogram) {
+        WriteJsonBins(table.histograms[std::get<uint64_t>(row[i])], output);
+      } else {
+        WriteCell(row[i], JsonString, "null", output);
+      }
     }
     output << '}';
-  }
-  output << (table.rows.empty() ? "]" : "\n]");
+  });
+  output << (any ? "\n]" : "]");
 }
 
 }  // namespace
@@ -41,12 +61,16 @@ void WriteCsv(const Table& table, Output& output) {
   const size_t count = table.columns.size();
   for (size_t i = 0; i < count; ++i)
     output << table.columns[i].name << (i + 1 < count ? ',' : '\n');
-  for (const Row& row : table.rows) {
+  table.ForEachRow([&](const Row& row) {
     for (size_t i = 0; i < count; ++i) {
-      WriteCell(row[i], CsvField, "", output);
+      if (table.columns[i].unit == Unit::kHistogram) {
+        WriteCsvBins(table.histograms[std::get<uint64_t>(row[i])], output);
+      } else {
+        WriteCell(row[i], CsvField, "", output);
+      }
       output << (i + 1 < count ? ',' : '\n');
     }
-  }
+  });
 }
 
 void WriteJson(const Table& table, Output& output) {

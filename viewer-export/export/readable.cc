@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <initializer_list>
 
 #include "viewer-export/export/utf8.h"
@@ -45,19 +46,136 @@ std::string KeepTemplateLevels(std::string_view name, int levels) {
   return kept;
 }
 
-// Where a trailing " (file:line)" begins, or the text's size.
+bool IsWordLetter(char letter) {
+  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
+}
+
+// Template arguments without scopes and parameters. A lambda is named by the function around it.
+std::string BareArguments(std::string_view arguments) {
+  std::string bare;
+  int brackets = 0;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string_view rest = arguments.substr(i);
+    if (rest[0] == '(' || rest[0] == '{') {
+      ++brackets;
+    } else if (brackets > 0) {
+      brackets -= rest[0] == ')' || rest[0] == '}';
+    } else if (rest.starts_with("::operator(")) {
+      i += std::string_view("::operator").size() - 1;
+    } else if (rest.starts_with(" const::")) {
+      i += std::string_view(" const").size() - 1;
+    } else if (rest.starts_with("::")) {
+      const bool follows_a_scope =
+          i > 0 && IsWordLetter(arguments[i - 1]) && !rest.starts_with("::{");
+      while (follows_a_scope && !bare.empty() && IsWordLetter(bare.back())) bare.pop_back();
+      ++i;
+    } else if (rest != " " && !rest.starts_with(" >")) {
+      bare += rest[0];
+    }
+  }
+  return bare;
+}
+
+// Libraries run all kinds of work through a few generic kernels, and only the innermost functor
+// among the arguments says which. Empty if there is none.
+std::string_view FunctorAmong(std::string_view arguments) {
+  std::string_view functor;
+  while (!arguments.empty()) {
+    const std::string_view word(arguments.begin(),
+                                std::ranges::find_if_not(arguments, IsWordLetter));
+    const auto has = [&](std::string_view part) { return word.find(part) != word.npos; };
+    if (has("Functor") || has("functor") || has("_kernel") || word.ends_with("Op") ||
+        word.ends_with("Ops")) {
+      functor = word;
+    }
+    arguments.remove_prefix(std::max<size_t>(1, word.size()));
+  }
+  return functor;
+}
+
+// Gives up outer scopes as far as needed to fit.
+std::string WithoutOuterScopes(std::string_view name, size_t width) {
+  for (size_t scope = 0; DisplayWidth(name) > width && (scope = name.find("::")) != name.npos;) {
+    name.remove_prefix(scope + 2);
+  }
+  return std::string(name);
+}
+
+// `arguments` are without their angle brackets.
+std::string ShortenTemplate(std::string_view name, std::string_view arguments, size_t width) {
+  constexpr size_t kShortestName = 13, kShortestArguments = 12;
+  const auto left_beside = [&](std::string_view text) {
+    return width - std::min(width, DisplayWidth(text) + 2);
+  };
+  const auto with = [&](std::string_view kept) {
+    const size_t room = left_beside(kept);
+    return fmt::format("{}<{}>", Shorten(WithoutOuterScopes(name, room), room), kept);
+  };
+  const std::string own_name = WithoutOuterScopes(name, 0), bare = BareArguments(arguments);
+  const size_t room = left_beside(own_name);
+  if (DisplayWidth(bare) <= room) return with(bare);
+  const std::string_view functor = FunctorAmong(bare);
+  for (int levels = 2; levels >= 0; --levels) {
+    const std::string kept = KeepTemplateLevels(bare, levels);
+    if (DisplayWidth(kept) <= room && kept.find(functor) != kept.npos) return with(kept);
+  }
+  if (!functor.empty() && width >= kShortestName + kShortestArguments + 2) {
+    return with(Shorten(functor, width - kShortestName - 2));
+  }
+  if (room >= kShortestArguments) return with(Shorten(KeepTemplateLevels(bare, 0), room));
+  return room >= kEllipsis.size() ? with(kEllipsis) : Shorten(own_name, width);
+}
+
+// Where the angle bracket that a name ends with is opened, if it ends with one.
+size_t ArgumentsStart(std::string_view name) {
+  int depth = 0;
+  for (size_t i = name.size(); name.ends_with('>') && i-- > 1;) {
+    depth += (name[i] == '>') - (name[i] == '<');
+    if (depth == 0) return i;
+  }
+  return std::string_view::npos;
+}
+
+std::string ShortenFunction(std::string_view function, size_t width) {
+  // Only a signature has no space before its parameters: "Memset (Device)" is not one.
+  const bool is_plain = function.find("::") == std::string_view::npos &&
+                        function.find(" (") == function.find('(') - 1;
+  const std::string_view plain = is_plain ? function : WithoutSignature(function);
+  if (DisplayWidth(plain) <= width) return std::string(plain);
+
+  const size_t open = ArgumentsStart(plain);
+  if (open != std::string_view::npos) {
+    return ShortenTemplate(KeepTemplateLevels(plain.substr(0, open), 0),
+                           plain.substr(open + 1, plain.size() - open - 2), width);
+  }
+  std::string name(plain);
+  for (int levels = 3; levels >= 0 && DisplayWidth(name) > width; --levels) {
+    name = KeepTemplateLevels(plain, levels);
+  }
+  return Shorten(WithoutOuterScopes(name, width), width);
+}
+
+// Where a trailing " (file:line)" begins, with any " [inferred]" after it, or the text's size.
 size_t LocationStart(std::string_view text) {
+  const size_t size = text.size();
+  if (text.ends_with(']')) text = text.substr(0, text.rfind(" ["));
   const size_t open = text.rfind(" ("),
                colon = text.find_last_not_of("0123456789", text.size() - 2);
   const bool found = text.ends_with(')') && open != std::string_view::npos && colon > open &&
                      colon < text.size() - 2 && text[colon] == ':';
-  return found ? open : text.size();
+  return found ? open : size;
 }
 
 }  // namespace
 
 std::string ReadableTime(uint64_t nanoseconds) {
   return Scaled(nanoseconds, {"ns", "us", "ms", "s"});
+}
+
+std::string ReadableInstant(int64_t nanoseconds) {
+  const uint64_t size = nanoseconds < 0 ? 0 - static_cast<uint64_t>(nanoseconds) : nanoseconds;
+  return fmt::format("{}{}.{:09} s", nanoseconds < 0 ? "-" : "", size / 1'000'000'000,
+                     size % 1'000'000'000);
 }
 
 std::string ReadableBytes(uint64_t bytes) { return Scaled(bytes, {"B", "kB", "MB", "GB", "TB"}); }
@@ -89,25 +207,24 @@ std::string Shorten(std::string_view text, size_t width) {
 
 std::string ShortenCode(std::string_view text, size_t width) {
   if (DisplayWidth(text) <= width) return std::string(text);
-  const std::string_view location = text.substr(LocationStart(text));
-  const std::string_view function = text.substr(0, text.size() - location.size());
-  // Only a signature has no space before its parameters: "Memset (Device)" is not one.
-  const bool is_plain = function.find("::") == std::string_view::npos &&
-                        function.find(" (") == function.find('(') - 1;
-  const std::string_view plain = is_plain ? function : WithoutSignature(function);
-  const auto fits = [&](const std::string& name) {
-    return DisplayWidth(name) + DisplayWidth(location) <= width;
-  };
-
-  std::string name(plain);
-  for (int levels = 3; levels >= 0 && !fits(name); --levels)
-    name = KeepTemplateLevels(plain, levels);
-  for (size_t scope = 0; !fits(name) && (scope = name.find("::")) != std::string::npos;) {
-    name.erase(0, scope + 2);
+  constexpr size_t kShortestName = 8;
+  constexpr std::string_view kOuterFrames = "... > ", kFrameEnd = ") > ";
+  // A stack loses its outer frames.
+  for (size_t end = 0; (end = text.find(kFrameEnd, end + 1)) != std::string_view::npos;) {
+    if (LocationStart(text.substr(0, end + 1)) > end) continue;
+    const std::string_view inner = text.substr(end + kFrameEnd.size());
+    if (kOuterFrames.size() + DisplayWidth(inner) <= width) {
+      return std::string(kOuterFrames).append(inner);
+    }
+    if (inner.find(kFrameEnd) == std::string_view::npos) return ShortenCode(inner, width);
   }
-  constexpr size_t kShortestName = 12;
-  if (DisplayWidth(location) + kShortestName > width) return Shorten(name.append(location), width);
-  return Shorten(name, width - DisplayWidth(location)).append(location);
+
+  const std::string_view location = text.substr(LocationStart(text));
+  if (!location.empty() && DisplayWidth(location) + kShortestName > width) {
+    return Shorten(location.substr(1), width);
+  }
+  text.remove_suffix(location.size());
+  return ShortenFunction(text, width - DisplayWidth(location)).append(location);
 }
 
 }  // namespace gpuprof

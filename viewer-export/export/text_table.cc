@@ -20,8 +20,9 @@ struct Shown {
   Column column;
   std::string heading;
   size_t width;
+  bool is_indented;  // By the column before it.
 
-  bool IsText() const { return column.unit == Unit::kText || column.unit == Unit::kCode; }
+  bool IsText() const { return column.IsText(); }
 };
 using Layout = std::vector<Shown>;
 
@@ -31,6 +32,7 @@ std::string CellText(const Cell& cell, Unit unit) {
     return unit == Unit::kPercent ? fmt::format("{:.1f}", *real) : fmt::format("{:.2f}", *real);
   }
   if (const auto* change = std::get_if<int64_t>(&cell)) {
+    if (unit == Unit::kInstant) return ReadableInstant(*change);
     const uint64_t size = *change < 0 ? 0 - static_cast<uint64_t>(*change) : *change;
     return (*change < 0 ? "-" : *change > 0 ? "+" : "") + CellText(size, unit);
   }
@@ -44,8 +46,9 @@ std::string CellText(const Cell& cell, Unit unit) {
 std::string Heading(const Column& column) {
   if (column.unit == Unit::kPercent) return "%";
   if (column.name == "gb_per_s") return "GB/s";
+  if (column.name == "host_memory") return "host";
   std::string_view name = column.name;
-  if (column.unit == Unit::kNanoseconds) name.remove_suffix(std::string_view("_ns").size());
+  if (name.ends_with("_ns")) name.remove_suffix(std::string_view("_ns").size());
   return std::string(name);
 }
 
@@ -54,17 +57,24 @@ bool IsBlank(const Cell& cell) {
          cell == Cell(Name());
 }
 
+size_t IndentOf(const Shown& shown, const Row& row) {
+  return shown.is_indented ? kGap * std::get<uint64_t>(row[shown.index - 1]) : 0;
+}
+
 Layout NaturalLayout(const Table& table) {
   Layout layout;
   for (size_t i = 0; i < table.columns.size(); ++i) {
     const Column& column = table.columns[i];
+    if (column.hidden || column.unit == Unit::kLevel || column.unit == Unit::kHistogram) continue;
     const auto is_hidden = [&](const Row& row) {
       return column.hidden_if_blank ? IsBlank(row[i]) : row[i] == Cell();
     };
     if (std::ranges::all_of(table.rows, is_hidden)) continue;
-    Shown shown{i, column, Heading(column), Heading(column).size()};
+    Shown shown{i, column, Heading(column), Heading(column).size(),
+                i > 0 && table.columns[i - 1].unit == Unit::kLevel};
     for (const Row& row : table.rows) {
-      shown.width = std::max(shown.width, DisplayWidth(CellText(row[i], column.unit)));
+      shown.width =
+          std::max(shown.width, IndentOf(shown, row) + DisplayWidth(CellText(row[i], column.unit)));
     }
     layout.push_back(std::move(shown));
   }
@@ -80,9 +90,22 @@ size_t TotalWidth(const Layout& layout, size_t text_width) {
   return total - std::min(total, kGap);
 }
 
-// Names matter more than the lesser statistics: those go until names have 40% of the width.
+// Names matter more than the lesser statistics, which go until names have this much room.
+size_t RoomForNames(const Layout& layout, size_t width) {
+  const auto is_long = [&](const Shown& shown) {
+    return shown.IsText() && shown.width > width / 5;
+  };
+  const auto is_long_name = [&](const Shown& shown) {
+    return is_long(shown) && shown.column.name != "site";
+  };
+  // A site is still of use with little more than its file and line.
+  if (std::ranges::none_of(layout, is_long_name)) return width * 28 / 100;
+  return width * (std::ranges::count_if(layout, is_long) == 1 ? 45 : 32) / 100;
+}
+
 void Fit(Layout& layout, size_t width) {
-  while (TotalWidth(layout, width * 2 / 5) > width) {
+  const size_t room_for_names = RoomForNames(layout, width);
+  while (TotalWidth(layout, room_for_names) > width) {
     const auto least =
         std::ranges::max_element(layout, {}, [](const Shown& s) { return s.column.expendable; });
     if (least->column.expendable == 0) break;
@@ -99,12 +122,38 @@ template <typename TextOf>
 void WriteLine(const Layout& layout, TextOf text_of, Output& output) {
   std::string line;
   for (const Shown& shown : layout) {
-    const auto shorten = shown.column.unit == Unit::kCode ? ShortenCode : Shorten;
-    const std::string text = shorten(text_of(shown), shown.width);
+    const std::string text = text_of(shown);
     const std::string padding(shown.width - std::min(shown.width, DisplayWidth(text)), ' ');
     line.append(shown.IsText() ? text + padding : padding + text).append(kGap, ' ');
   }
   output << std::string_view(line).substr(0, line.find_last_not_of(' ') + 1) << '\n';
+}
+
+std::string FittedText(const Shown& shown, const Row& row) {
+  std::string text = CellText(row[shown.index], shown.column.unit);
+  if (!shown.IsText()) return text;  // A streamed row may be wider than those that were measured.
+  const size_t indent = std::min(IndentOf(shown, row), shown.width * 2 / 3);
+  const auto shorten = shown.column.unit == Unit::kCode ? ShortenCode : Shorten;
+  return std::string(indent, ' ') + shorten(text, shown.width - indent);
+}
+
+// A line for each bin, and one for each empty stretch between two.
+void WriteHistogram(const Histogram& bins, size_t width, Output& output) {
+  constexpr size_t kLongestBar = 50;
+  uint64_t most = 1;
+  for (const Bin& bin : bins) most = std::max(most, bin.count);
+  const size_t digits = std::max<size_t>(5, std::to_string(most).size());
+  const auto write = [&](const Bin& bin) {
+    const std::string label = fmt::format("  {:>7} - {:>7}  {:>{}}", ReadableTime(bin.from),
+                                          ReadableTime(bin.to), bin.count, digits);
+    const size_t room = std::min(kLongestBar, width - std::min(width, label.size() + 1));
+    const size_t length = (bin.count * room + most - 1) / most;
+    output << label << (length == 0 ? "" : " ") << std::string(length, '#') << '\n';
+  };
+  for (size_t i = 0; i < bins.size(); ++i) {
+    if (i > 0 && bins[i - 1].to != bins[i].from) write({bins[i - 1].to, bins[i].from, 0});
+    write(bins[i]);
+  }
 }
 
 }  // namespace
@@ -117,13 +166,16 @@ void WriteText(const Table& table, size_t width, Output& output) {
   }
   Layout layout = NaturalLayout(table);
   Fit(layout, width);
-  WriteLine(layout, [](const Shown& shown) { return shown.heading; }, output);
+  WriteLine(layout, [](const Shown& shown) { return Shorten(shown.heading, shown.width); }, output);
   WriteLine(layout, [](const Shown& shown) { return std::string(shown.width, '-'); }, output);
-  for (const Row& row : table.rows) {
-    WriteLine(
-        layout, [&](const Shown& shown) { return CellText(row[shown.index], shown.column.unit); },
-        output);
-  }
+  const size_t histogram =
+      std::ranges::find(table.columns, Unit::kHistogram, &Column::unit) - table.columns.begin();
+  table.ForEachRow([&](const Row& row) {
+    WriteLine(layout, [&](const Shown& shown) { return FittedText(shown, row); }, output);
+    if (histogram < row.size()) {
+      WriteHistogram(table.histograms[std::get<uint64_t>(row[histogram])], width, output);
+    }
+  });
   if (table.omitted_rows != 0) output << "... " << table.omitted_rows << " more; see --limit\n";
 }
 

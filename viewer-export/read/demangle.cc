@@ -62,8 +62,10 @@ bool IsOperatorAt(std::string_view name, size_t at) {
 std::string_view WithoutReturnType(std::string_view name) {
   if (!name.ends_with('>')) return name;
   size_t start = 0;
-  int depth = 0;
+  int depth = 0, parentheses = 0;
   for (size_t i = 0; i < name.size() && (depth != 0 || !IsOperatorAt(name, i)); ++i) {
+    parentheses += (name[i] == '(') - (name[i] == ')');
+    if (parentheses > 0 && (name[i] == '<' || name[i] == '>')) continue;  // Maybe a comparison.
     if (std::string_view("<({[").find(name[i]) != std::string_view::npos) ++depth;
     if (std::string_view(">)}]").find(name[i]) != std::string_view::npos) --depth;
     if (name[i] == ' ' && depth == 0 && !name.substr(i).starts_with(" const::")) start = i + 1;

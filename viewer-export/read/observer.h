@@ -76,6 +76,7 @@ struct Mark {
   Annotation annotation;
   uint32_t tid;
   int64_t time;
+  Position position;
 };
 
 struct Call {

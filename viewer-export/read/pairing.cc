@@ -36,7 +36,7 @@ void Pairing::Add(const Event& event) {
       break;
     case Kind::kMark:
       if (window_.Contains(thread.now.time)) {
-        output_.OnMark({AnnotationOf(event), thread.tid, thread.now.time});
+        output_.OnMark({AnnotationOf(event), thread.tid, thread.now.time, thread.now});
       }
       break;
     case Kind::kCallBegin:

@@ -94,11 +94,33 @@ TEST(Readable, Numbers) {
 TEST(Readable, CodeLosesItsLeastTellingPartsFirst) {
   const std::string name = "void at::native::reduce<512, Op<float, Sum<float> > >(Op<float>, int)";
   EXPECT_EQ(ShortenCode(name, 50), "at::native::reduce<512, Op<float, Sum<float> > >");
-  EXPECT_EQ(ShortenCode(name, 35), "at::native::reduce<512, Op<...> >");
-  EXPECT_EQ(ShortenCode(name, 20), "native::reduce<...>");
+  EXPECT_EQ(ShortenCode(name, 35), "reduce<512, Op<float, Sum<float>>>");
+  EXPECT_EQ(ShortenCode(name, 30), "native::reduce<512, Op<...>>");
+  EXPECT_EQ(ShortenCode(name, 19), "native::reduce<...>");
+  EXPECT_EQ(ShortenCode("enable_if<((8)>(0)), void>::type ns::norm<8>(int)", 20), "ns::norm<8>");
   EXPECT_EQ(ShortenCode("solver::Grid::relax (grid.cc:120)", 26), "Grid::relax (grid.cc:120)");
   EXPECT_EQ(ShortenCode("Memcpy HtoD (Pageable -> Device)", 27), "Memcpy HtoD ...e -> Device)");
   EXPECT_EQ(Shorten("漢字漢字漢字漢字", 11), "漢字...漢字");
+}
+
+TEST(Readable, AGenericKernelKeepsItsFunctor) {
+  const std::string name =
+      "void at::elementwise_kernel<128, at::gpu_kernel<at::copy_kernel(at::Iterator&)::{lambda()#2}"
+      "::operator()() const::{lambda(float)#1}>(at::Iterator&)::{lambda(int)#1}>(int)";
+  EXPECT_EQ(ShortenCode(name, 50), "elementwise_kernel<128, gpu_kernel<copy_kernel>>");
+  EXPECT_EQ(ShortenCode(name, 32), "elementwise_kernel<copy_kernel>");
+  EXPECT_EQ(ShortenCode(name, 28), "elemen...kernel<copy_kernel>");
+  for (size_t width = 3; width < name.size(); ++width) {
+    EXPECT_LE(ShortenCode(name, width).size(), width);
+  }
+}
+
+TEST(Readable, SitesAndStacksKeepTheirInnermostLine) {
+  const std::string stack = "main (a.cc:1) > Solve (a.cc:20) > Grid::Relax (grid.cc:300)";
+  EXPECT_EQ(ShortenCode(stack, 50), "... > Solve (a.cc:20) > Grid::Relax (grid.cc:300)");
+  EXPECT_EQ(ShortenCode(stack, 22), "Relax (grid.cc:300)");
+  EXPECT_EQ(ShortenCode(stack, 15), "(grid.cc:300)");
+  EXPECT_EQ(ShortenCode("ns::Upload (a.cc:7) [inferred]", 28), "Upload (a.cc:7) [inferred]");
 }
 
 std::string TextTable(size_t width) {

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <random>
 
 #include "viewer-export/read/sorter.h"
@@ -68,6 +69,35 @@ TEST(Sorter, SortsMoreThanFitsInItsMemory) {
       sorted.push_back(*value);
     std::ranges::sort(values);
     EXPECT_EQ(sorted, values);
+  }
+}
+
+TEST(Stats, BinsAreLogarithmicAndLeaveOutTheEmpty) {
+  Stats stats;
+  for (const uint64_t value : {1024, 0, 1119, 1120, 1'048'576}) stats.Add(value);
+  EXPECT_EQ(stats.Bins(),
+            (Histogram{{0, 1, 1}, {1024, 1120, 2}, {1120, 1232, 1}, {1'048'576, 1'146'880, 1}}));
+}
+
+TEST(Stats, BinsHaveExactCountsAtAnyNumberOfValues) {
+  for (const uint64_t count : {100, 10'000, 10'001, 50'000}) {
+    for (const uint64_t spread : {300, 3000, 100'000'000}) {
+      std::vector<uint64_t> values;
+      Stats stats, other;
+      for (uint64_t i = 0; i < count; ++i) {
+        values.push_back(900 + i * i * 7919 % spread);
+        (i % 3 == 0 ? stats : other).Add(values.back());
+      }
+      stats.Merge(other);
+      uint64_t counted = 0;
+      for (const Bin& bin : stats.Bins()) {
+        const auto is_inside = [&](uint64_t value) { return value >= bin.from && value < bin.to; };
+        EXPECT_EQ(bin.count, static_cast<uint64_t>(std::ranges::count_if(values, is_inside)));
+        EXPECT_LE(bin.to, 2 * bin.from);
+        counted += bin.count;
+      }
+      EXPECT_EQ(counted, count);
+    }
   }
 }
 

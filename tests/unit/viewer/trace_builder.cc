@@ -22,6 +22,7 @@ Run OpenRun(const std::vector<std::string>& traces) {
 std::string TextOf(const Cell& cell) {
   if (const auto* name = std::get_if<Name>(&cell)) return std::string(name->View());
   if (const auto* number = std::get_if<uint64_t>(&cell)) return std::to_string(*number);
+  if (const auto* number = std::get_if<int64_t>(&cell)) return std::to_string(*number);
   if (const auto* real = std::get_if<double>(&cell)) return fmt::format("{:g}", *real);
   return "-";
 }
