@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 #include <utility>
 
 namespace gpuprof {
@@ -108,16 +109,25 @@ uint64_t Stats::StandardDeviation() const {
 }
 
 Histogram Stats::Bins() const {
-  constexpr size_t kMostBins = 12;
-  if (IsExact()) std::ranges::sort(data_);
+  constexpr size_t kMostBins = 20;
+  std::map<size_t, uint64_t> buckets;
+  for (size_t i = 0; i < data_.size(); ++i) {
+    if (IsExact()) {
+      ++buckets[BucketOf(data_[i])];
+    } else if (data_[i] != 0) {
+      buckets[i] = data_[i];
+    }
+  }
+  std::map<int, uint64_t> octaves;
+  for (const auto& [bucket, count] : buckets) octaves[std::bit_width(StartOf(bucket))] += count;
+
   for (int per_octave = 8;; per_octave /= 2) {
     Histogram bins;
-    for (size_t i = 0; i < data_.size(); ++i) {
-      const size_t bucket = IsExact() ? BucketOf(data_[i]) : i;
-      const uint64_t count = IsExact() ? 1 : data_[i];
-      if (count == 0) continue;
+    for (const auto& [bucket, count] : buckets) {
       if (bins.empty() || StartOf(bucket) >= bins.back().to) {
-        bins.push_back(EmptyBinAround(bucket, per_octave));
+        // Outliers must not use up the bins that show the shape of the rest.
+        const bool is_rare = octaves[std::bit_width(StartOf(bucket))] * 50 < count_;
+        bins.push_back(EmptyBinAround(bucket, is_rare ? 1 : per_octave));
       }
       bins.back().count += count;
     }

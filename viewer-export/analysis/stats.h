@@ -22,8 +22,8 @@ class Stats {
   uint64_t Quantile(double fraction) const;
   // Of a sample: divides by one less than the count.
   uint64_t StandardDeviation() const;
-  // Exact counts on a logarithmic scale: 8 bins to a doubling, or 4, 2 or 1 where more than a dozen
-  // would be in use.
+  // Exact counts on a logarithmic scale: 8 bins to a doubling, or 4, 2 or 1 where more than 20
+  // would be in use. A doubling with under 2% of the values is one bin.
   Histogram Bins() const;
 
   // The columns from `count` to `percent`, followed by `more`.

@@ -46,6 +46,25 @@ std::string KeepTemplateLevels(std::string_view name, int levels) {
   return kept;
 }
 
+// Replaces the end with "...", as needed to fit.
+std::string CutEnd(std::string_view text, size_t width) {
+  if (DisplayWidth(text) <= width) return std::string(text);
+  std::string head;
+  for (size_t used = kEllipsis.size();;) {
+    const Character character = TakeCharacter(text);
+    used += WidthOf(character.code);
+    if (used > width) return head.append(kEllipsis);
+    head += character.bytes;
+  }
+}
+
+// As many whole arguments as fit, or else what fits of the first.
+std::string FirstArguments(std::string_view arguments, size_t width) {
+  const size_t comma = arguments.rfind(", ", width - std::string_view(", ...").size());
+  if (comma == std::string_view::npos) return Shorten(arguments, width);
+  return std::string(arguments.substr(0, comma + 2)).append(kEllipsis);
+}
+
 bool IsWordLetter(char letter) {
   return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
 }
@@ -103,13 +122,13 @@ std::string WithoutOuterScopes(std::string_view name, size_t width) {
 
 // `arguments` are without their angle brackets.
 std::string ShortenTemplate(std::string_view name, std::string_view arguments, size_t width) {
-  constexpr size_t kShortestName = 13, kShortestArguments = 12;
+  constexpr size_t kShortestName = 9, kShortestArguments = 12;
   const auto left_beside = [&](std::string_view text) {
     return width - std::min(width, DisplayWidth(text) + 2);
   };
   const auto with = [&](std::string_view kept) {
     const size_t room = left_beside(kept);
-    return fmt::format("{}<{}>", Shorten(WithoutOuterScopes(name, room), room), kept);
+    return fmt::format("{}<{}>", CutEnd(WithoutOuterScopes(name, room), room), kept);
   };
   const std::string own_name = WithoutOuterScopes(name, 0), bare = BareArguments(arguments);
   const size_t room = left_beside(own_name);
@@ -122,7 +141,7 @@ std::string ShortenTemplate(std::string_view name, std::string_view arguments, s
   if (!functor.empty() && width >= kShortestName + kShortestArguments + 2) {
     return with(Shorten(functor, width - kShortestName - 2));
   }
-  if (room >= kShortestArguments) return with(Shorten(KeepTemplateLevels(bare, 0), room));
+  if (room >= kShortestArguments) return with(FirstArguments(KeepTemplateLevels(bare, 0), room));
   return room >= kEllipsis.size() ? with(kEllipsis) : Shorten(own_name, width);
 }
 
@@ -142,6 +161,9 @@ std::string ShortenFunction(std::string_view function, size_t width) {
                         function.find(" (") == function.find('(') - 1;
   const std::string_view plain = is_plain ? function : WithoutSignature(function);
   if (DisplayWidth(plain) <= width) return std::string(plain);
+
+  // A copy's direction matters more than the kinds of memory after it.
+  if (is_plain && plain.find(" -> ") != std::string_view::npos) return CutEnd(plain, width);
 
   const size_t open = ArgumentsStart(plain);
   if (open != std::string_view::npos) {
@@ -220,11 +242,11 @@ std::string ShortenCode(std::string_view text, size_t width) {
   }
 
   const std::string_view location = text.substr(LocationStart(text));
-  if (!location.empty() && DisplayWidth(location) + kShortestName > width) {
-    return Shorten(location.substr(1), width);
-  }
   text.remove_suffix(location.size());
-  return ShortenFunction(text, width - DisplayWidth(location)).append(location);
+  const size_t room = width - std::min(width, DisplayWidth(location));
+  std::string name = ShortenFunction(text, std::max(room, location.empty() ? 0 : kShortestName));
+  if (location.empty() || DisplayWidth(name) <= room) return name.append(location);
+  return Shorten(location.substr(1), width);
 }
 
 }  // namespace gpuprof

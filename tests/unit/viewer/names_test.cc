@@ -99,7 +99,8 @@ TEST(Readable, CodeLosesItsLeastTellingPartsFirst) {
   EXPECT_EQ(ShortenCode(name, 19), "native::reduce<...>");
   EXPECT_EQ(ShortenCode("enable_if<((8)>(0)), void>::type ns::norm<8>(int)", 20), "ns::norm<8>");
   EXPECT_EQ(ShortenCode("solver::Grid::relax (grid.cc:120)", 26), "Grid::relax (grid.cc:120)");
-  EXPECT_EQ(ShortenCode("Memcpy HtoD (Pageable -> Device)", 27), "Memcpy HtoD ...e -> Device)");
+  EXPECT_EQ(ShortenCode("Memcpy HtoD (Pageable -> Device)", 27), "Memcpy HtoD (Pageable ->...");
+  EXPECT_EQ(ShortenCode("ns::sgemm<float, 1024, 6, 7, false>(int)", 24), "sgemm<float, 1024, ...>");
   EXPECT_EQ(Shorten("漢字漢字漢字漢字", 11), "漢字...漢字");
 }
 
@@ -109,7 +110,7 @@ TEST(Readable, AGenericKernelKeepsItsFunctor) {
       "::operator()() const::{lambda(float)#1}>(at::Iterator&)::{lambda(int)#1}>(int)";
   EXPECT_EQ(ShortenCode(name, 50), "elementwise_kernel<128, gpu_kernel<copy_kernel>>");
   EXPECT_EQ(ShortenCode(name, 32), "elementwise_kernel<copy_kernel>");
-  EXPECT_EQ(ShortenCode(name, 28), "elemen...kernel<copy_kernel>");
+  EXPECT_EQ(ShortenCode(name, 28), "elementwise_...<copy_kernel>");
   for (size_t width = 3; width < name.size(); ++width) {
     EXPECT_LE(ShortenCode(name, width).size(), width);
   }

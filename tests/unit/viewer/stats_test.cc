@@ -79,6 +79,13 @@ TEST(Stats, BinsAreLogarithmicAndLeaveOutTheEmpty) {
             (Histogram{{0, 1, 1}, {1024, 1120, 2}, {1120, 1232, 1}, {1'048'576, 1'146'880, 1}}));
 }
 
+TEST(Stats, OutliersShareWideBins) {
+  Stats stats;
+  for (int i = 0; i < 200; ++i) stats.Add(1024);
+  for (const uint64_t value : {4100, 8000}) stats.Add(value);
+  EXPECT_EQ(stats.Bins(), (Histogram{{1024, 1120, 200}, {4096, 8192, 2}}));
+}
+
 TEST(Stats, BinsHaveExactCountsAtAnyNumberOfValues) {
   for (const uint64_t count : {100, 10'000, 10'001, 50'000}) {
     for (const uint64_t spread : {300, 3000, 100'000'000}) {
