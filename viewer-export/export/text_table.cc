@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "viewer-export/export/advice_text.h"
 #include "viewer-export/export/escape.h"
 #include "viewer-export/export/readable.h"
 #include "viewer-export/export/table_writers.h"
@@ -111,6 +112,7 @@ void WriteLine(const Layout& layout, TextOf text_of, Output& output) {
 
 void WriteText(const Table& table, size_t width, Output& output) {
   if (!table.title.empty()) output << table.title << " (" << table.name << ")\n";
+  if (table.name == "advice") return WriteAdvice(table, width, output);
   if (table.rows.empty()) {
     output << "No rows.\n";
     return;
