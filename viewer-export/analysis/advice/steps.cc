@@ -21,11 +21,23 @@ int64_t TimeAlone(const Work& work, const Step& step) {
   return std::max<int64_t>(std::min(work.end, step.end) - from, 0);
 }
 
+// A copy that takes longer to begin than staging it could was queued behind other work, even if
+// the trace shows none.
+Step WithoutQueueing(Step step) {
+  if (!step.IsCopy()) return step;
+  constexpr int64_t kSetUp = 50'000;
+  const auto staging =
+      static_cast<int64_t>(std::min<uint64_t>(step.work.bytes, kMaxTime));  // 1 GB/s
+  const int64_t after_start = std::max<int64_t>(step.end - step.work.start, 0);
+  step.exposed = std::min(step.exposed, kSetUp + staging + after_start);
+  return step;
+}
+
 // Frameworks make a blocking copy out of an asynchronous one and a stream synchronisation. This
 // joins the two, unless the wait ends a series of copies and so belongs to them all.
 class CopyJoiner {
  public:
-  explicit CopyJoiner(const std::function<void(const Step&)>& output) : output_(output) {}
+  explicit CopyJoiner(std::function<void(const Step&)> output) : output_(std::move(output)) {}
 
   void Add(const Step& step) {
     Thread& thread = threads_[step.begin.thread];
@@ -61,7 +73,7 @@ class CopyJoiner {
     bool follows_copy = false;
   };
 
-  const std::function<void(const Step&)>& output_;
+  std::function<void(const Step&)> output_;
   std::map<uint64_t, Thread> threads_;
 };
 
@@ -150,7 +162,7 @@ void Steps::Deliver(const std::function<void(const Step&)>& output) {
   busy_periods_.Sort();
   steps_.Sort();
 
-  CopyJoiner joiner(output);
+  CopyJoiner joiner([&](const Step& step) { output(WithoutQueueing(step)); });
   std::unordered_set<Name> called;
   std::multimap<int64_t, Step> running;  // By end. A thread has one at most.
   const auto end_through = [&](int64_t time) {
