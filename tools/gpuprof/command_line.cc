@@ -29,20 +29,35 @@ CLI::Option* AddList(CLI::App& command, const std::string& flag, const std::stri
   return command.add_option(flag, target, help)->type_name(kind)->allow_extra_args(false);
 }
 
-void AddTraceOptions(CLI::App& command, Arguments& arguments) {
-  command.add_option("paths", arguments.paths, "Folders of traces, or .gprof files")
-      ->type_name("PATH")
-      ->required();
-  AddValue(command, "--run", "ID", arguments.run, "Read this run, as `gpuprof info` names it");
+void AddRankAndSymbolOptions(CLI::App& command, Arguments& arguments) {
   AddValue(command, "--rank", "LIST", arguments.ranks, "Read only these ranks: 0,4-7");
   AddList(command, "--symbols", "DIR", arguments.symbols, "Look here for binaries and debug files");
   AddValue(command, "--sysroot", "DIR", arguments.sysroot, "The recording machine's / is here");
 }
 
-void AddReadOptions(CLI::App& command, Arguments& arguments) {
-  AddTraceOptions(command, arguments);
+void AddWindowOptions(CLI::App& command, Arguments& arguments) {
   AddValue(command, "--from", "TIME", arguments.from, "Begin this long after the run began: 2s");
   AddValue(command, "--to", "TIME", arguments.to, "End this long after the run began");
+}
+
+void AddStackOptions(CLI::App& command, Arguments& arguments) {
+  AddList(command, "--user-code", "PATH", arguments.user_code,
+          "Your code is what has its source or binary here");
+  command.add_flag("--interpreter-frames", arguments.interpreter_frames,
+                   "Keep Python's own native frames in stacks");
+}
+
+void AddTraceOptions(CLI::App& command, Arguments& arguments) {
+  command.add_option("paths", arguments.paths, "Folders of traces, or .gprof files")
+      ->type_name("PATH")
+      ->required();
+  AddValue(command, "--run", "ID", arguments.run, "Read this run, as `gpuprof info` names it");
+  AddRankAndSymbolOptions(command, arguments);
+}
+
+void AddReadOptions(CLI::App& command, Arguments& arguments) {
+  AddTraceOptions(command, arguments);
+  AddWindowOptions(command, arguments);
 }
 
 void AddTableOptions(CLI::App& command, Arguments& arguments) {
@@ -56,10 +71,7 @@ void AddTableOptions(CLI::App& command, Arguments& arguments) {
   AddValue(command, "--limit", "N", arguments.limit, "Rows in a table (default 40; 0 for all)");
   command.add_flag("--histogram", arguments.histogram, "Draw the durations of each row, log-scale");
   command.add_flag("--raw-names", arguments.raw_names, "Keep PyTorch's seq and op_id in names");
-  AddList(command, "--user-code", "PATH", arguments.user_code,
-          "Your code is what has its source or binary here");
-  command.add_flag("--interpreter-frames", arguments.interpreter_frames,
-                   "Keep Python's own native frames in stacks");
+  AddStackOptions(command, arguments);
 }
 
 void AddTableFormat(CLI::App& command, Arguments& arguments) {
@@ -94,6 +106,25 @@ void DefineConvert(CLI::App& command, Arguments& arguments) {
   AddTableOptions(command, arguments);
 }
 
+void DefineDiff(CLI::App& command, Arguments& arguments) {
+  command.add_option("paths", arguments.paths, "A (before) and B (after), or a folder with both")
+      ->type_name("PATH")
+      ->required();
+  AddValue(command, "--fail-above", "PERCENT", arguments.fail_above,
+           "Exit with 3 if a total grew by more, beyond noise");
+  AddValue(command, "-o,--output", "DIR", arguments.output,
+           "Write differential folded stacks here");
+  AddList(command, "--report", "LIST", arguments.reports, Listed(DiffReportNames()))
+      ->delimiter(',');
+  AddTableFormat(command, arguments);
+  AddValue(command, "--limit", "N", arguments.limit, "Rows in a table (default 20; 0 for all)");
+  AddValue(command, "--run-a", "ID", arguments.run_a, "The run of A, as `gpuprof info` names it");
+  AddValue(command, "--run-b", "ID", arguments.run_b, "The run of B");
+  AddRankAndSymbolOptions(command, arguments);
+  AddWindowOptions(command, arguments);
+  AddStackOptions(command, arguments);
+}
+
 void DefinePrepare(CLI::App& command, Arguments& arguments) {
   AddValue(command, "--python", "PATH", arguments.python, "The program's Python (default python3)");
   AddValue(command, "--cache", "DIR", arguments.cache, "Where to keep it, in place of GPROF_CACHE");
@@ -115,6 +146,8 @@ constexpr Command kCommands[] = {
      RunSummary, "gpuprof summary out --report kernels --by rank --format csv"},
     {"convert", "Write timelines, stack files and summaries", DefineConvert, RunConvert,
      "gpuprof convert out -o results"},
+    {"diff", "Show what changed between two runs", DefineDiff, RunDiff,
+     "gpuprof diff before after --fail-above 5% -o stacks"},
     {"pack", "Make traces readable without their binaries and spools", AddTraceOptions, RunPack,
      "gpuprof pack out"},
     {"prepare", "Build the shim that records the shapes of PyTorch's operators", DefinePrepare,

@@ -5,6 +5,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace gpuprof {
@@ -32,6 +33,8 @@ struct Arguments {
   std::string output;
   bool merge = false;
 
+  std::optional<std::string> run_a, run_b, fail_above;
+
   std::map<std::string, std::optional<std::string>> settings;  // By variable.
   std::vector<std::string> program;
   bool no_pack = false;
@@ -44,8 +47,12 @@ int RunRecord(const Arguments& arguments);
 int RunInfo(const Arguments& arguments);
 int RunSummary(const Arguments& arguments);
 int RunConvert(const Arguments& arguments);
+int RunDiff(const Arguments& arguments);
 int RunPack(const Arguments& arguments);
 int RunPrepare(const Arguments& arguments);
+
+// The values of --report for `diff`.
+std::vector<std::string_view> DiffReportNames();
 
 // Parses the command line, and runs the command or prints the help that it asks for.
 int RunCommandLine(std::vector<std::string> words);

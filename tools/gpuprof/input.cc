@@ -83,6 +83,11 @@ SymbolPaths SymbolPathsOf(const Arguments& arguments) {
 }
 
 Input::Input(const Arguments& arguments, Default without_run)
+    : Input(arguments, [without_run](std::vector<Run>& found) {
+        if (without_run == Default::kNewestRun) KeepNewestRun(found);
+      }) {}
+
+Input::Input(const Arguments& arguments, const std::function<void(std::vector<Run>&)>& without_run)
     : symbolizer(SymbolPathsOf(arguments)),
       reading{symbolizer,
               WindowOf(arguments),
@@ -96,8 +101,8 @@ Input::Input(const Arguments& arguments, Default without_run)
   runs = GroupIntoRuns(OpenTraces(FindTraces(arguments.paths), notes));
   if (arguments.run) {
     KeepRun(runs, *arguments.run);
-  } else if (without_run == Default::kNewestRun) {
-    KeepNewestRun(runs);
+  } else {
+    without_run(runs);
   }
   if (ranks) {
     KeepRanks(runs, *ranks, rank_list);

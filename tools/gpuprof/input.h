@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "tools/gpuprof/commands.h"
@@ -13,6 +14,8 @@ struct Input {
   enum class Default { kNewestRun, kAllRuns };
 
   Input(const Arguments& arguments, Default without_run);
+  // `without_run` gets the runs, oldest first, and removes those that are not to be read.
+  Input(const Arguments& arguments, const std::function<void(std::vector<Run>&)>& without_run);
 
   Symbolizer symbolizer;
   ReadOptions reading;

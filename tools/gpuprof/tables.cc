@@ -1,4 +1,6 @@
 // The commands that print tables: `info` and `summary`.
+#include "tools/gpuprof/tables.h"
+
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -13,9 +15,6 @@
 #include "viewer-export/export/table_writers.h"
 
 namespace gpuprof {
-namespace {
-
-enum class TableFormat { kTable, kCsv, kJson };
 
 TableFormat FormatOf(const Arguments& arguments) {
   return TableFormat(Choose("format", arguments.table_format, {"table", "csv", "json"}));
@@ -36,8 +35,6 @@ void WriteOne(const Table& table, TableFormat format, Output& output) {
   if (format == TableFormat::kCsv) WriteCsv(table, output);
   if (format == TableFormat::kJson) WriteJson(table, output);
 }
-
-}  // namespace
 
 int RunInfo(const Arguments& arguments) {
   const TableFormat format = FormatOf(arguments);

@@ -1,4 +1,7 @@
 // Folded stacks, for flame graph tools: CPU time by sampled stack, and GPU time by launch stack.
+#include "viewer-export/export/stacks.h"
+
+#include <array>
 #include <map>
 #include <unordered_map>
 
@@ -10,26 +13,35 @@
 namespace gpuprof {
 namespace {
 
+// One file shows either one run, or two side by side.
+enum class Side : uint8_t { kBefore, kAfter };
+enum class Form : uint8_t { kPlain, kDifferential };
+
 // Weights by path of function names, which merges native stacks that differ only in their lines.
 class FlameTree {
  public:
   static constexpr uint32_t kRoot = 0;
 
+  explicit FlameTree(Form form) : form_(form) {}
+
   uint32_t Child(uint32_t parent, Name function) {
     const auto [folded, is_new_name] = folded_.try_emplace(function);
     if (is_new_name) folded->second = Name(FoldedFrame(function.View()));
     const auto [child, is_new] = children_.try_emplace({parent, folded->second}, weights_.size());
-    if (is_new) weights_.push_back(0);
+    if (is_new) weights_.emplace_back();
     return child->second;
   }
 
   uint32_t Path(const Stack& stack) {
     uint32_t node = kRoot;
-    for (const StackFrame& frame : stack) node = Child(node, NameWithLine(frame));
+    const auto name_of = form_ == Form::kPlain ? NameWithLine : FunctionName;
+    for (const StackFrame& frame : stack) node = Child(node, name_of(frame));
     return node;
   }
 
-  void Add(uint32_t node, uint64_t weight) { weights_[node] += weight; }
+  void Add(uint32_t node, Side side, uint64_t weight) {
+    weights_[node][static_cast<size_t>(side)] += weight;
+  }
 
   // Depth first and in order of name, without recursion: inlining can make stacks very deep.
   void Write(Output& output) const {
@@ -49,7 +61,11 @@ class FlameTree {
       const auto& [key, node] = *level.next++;
       line.resize(level.prefix_size);
       line += key.second.View();
-      if (weights_[node] != 0) output << line << ' ' << weights_[node] << '\n';
+      if (const auto [before, after] = weights_[node]; before != 0 || after != 0) {
+        output << line << ' ' << before;
+        if (form_ == Form::kDifferential) output << ' ' << after;
+        output << '\n';
+      }
       line += ';';
       levels.push_back({node, children_.lower_bound({node, Name()}), line.size()});
     }
@@ -59,21 +75,24 @@ class FlameTree {
  private:
   using Children = std::map<std::pair<uint32_t, Name>, uint32_t>;
 
+  Form form_;
   Children children_;
-  std::vector<uint64_t> weights_{0};
+  std::vector<std::array<uint64_t, 2>> weights_{{0, 0}};
   std::unordered_map<Name, Name> folded_;
 };
 
-class StacksExporter : public Exporter, private Observer {
+class StackFolder : public Observer {
  public:
-  explicit StacksExporter(const ExportJob& job) : job_(job) {}
+  explicit StackFolder(Form form) : cpu_(form), gpu_(form) {}
 
-  std::vector<Observer*> Observers() override { return {this}; }
-
-  void Finish(const Notes& /*notes*/) override {
-    cpu_.Write(*job_.open("stacks.txt"));
-    gpu_.Write(*job_.open("gpu_stacks.txt"));
+  void Read(const StackSource& source, Side side) {
+    side_ = side;
+    for (const TraceFile& trace : source.traces)
+      ReadTrace(trace, source.reading, {this}, source.notes);
   }
+
+  const FlameTree& Cpu() const { return cpu_; }
+  const FlameTree& Gpu() const { return gpu_; }
 
  private:
   void Begin(const TraceContext& trace) override {
@@ -84,16 +103,17 @@ class StacksExporter : public Exporter, private Observer {
   }
 
   void OnSample(const Sample& sample) override {
-    cpu_.Add(unsampled_, sample.unsampled);
+    cpu_.Add(unsampled_, side_, sample.unsampled);
     if (!sample.HasStack()) return;
     uint32_t& node = sample_nodes_[sample.stack];
     if (node == FlameTree::kRoot) node = cpu_.Path(stacks_->OfSample(sample.stack));
-    cpu_.Add(node, sample.sampled);
+    cpu_.Add(node, side_, sample.sampled);
   }
 
   void OnOperation(const Operation& operation, const Call* launch) override {
     const uint32_t caller = launch == nullptr ? no_launch_ : NodeOf(*launch);
-    gpu_.Add(gpu_.Child(caller, operation_names_.Of(operation)), operation.end - operation.start);
+    gpu_.Add(gpu_.Child(caller, operation_names_.Of(operation)), side_,
+             operation.end - operation.start);
   }
 
   uint32_t NodeOf(const Call& launch) {
@@ -102,7 +122,7 @@ class StacksExporter : public Exporter, private Observer {
     return node;
   }
 
-  const ExportJob& job_;
+  Side side_ = Side::kBefore;
   FlameTree cpu_, gpu_;
   uint32_t unsampled_ = cpu_.Child(FlameTree::kRoot, Name(kUnsampledFrame));
   uint32_t no_launch_ = gpu_.Child(FlameTree::kRoot, Name(kNoLaunchFrame));
@@ -114,7 +134,31 @@ class StacksExporter : public Exporter, private Observer {
   std::unordered_map<uint64_t, uint32_t> launch_nodes_;
 };
 
+class StacksExporter : public Exporter {
+ public:
+  explicit StacksExporter(const ExportJob& job) : job_(job) {}
+
+  std::vector<Observer*> Observers() override { return {&folder_}; }
+
+  void Finish(const Notes& /*notes*/) override {
+    folder_.Cpu().Write(*job_.open("stacks.txt"));
+    folder_.Gpu().Write(*job_.open("gpu_stacks.txt"));
+  }
+
+ private:
+  const ExportJob& job_;
+  StackFolder folder_{Form::kPlain};
+};
+
 }  // namespace
+
+void WriteStackDiff(const StackSource& before, const StackSource& after, Output& cpu, Output& gpu) {
+  StackFolder folder(Form::kDifferential);
+  folder.Read(before, Side::kBefore);
+  folder.Read(after, Side::kAfter);
+  folder.Cpu().Write(cpu);
+  folder.Gpu().Write(gpu);
+}
 
 std::unique_ptr<Exporter> MakeStacksExporter(const ExportJob& job) {
   return std::make_unique<StacksExporter>(job);
