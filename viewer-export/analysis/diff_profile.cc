@@ -17,6 +17,9 @@ using Wide = Measure::Wide;
 // CPU time that no sample explains is taken to be as uncertain as if samples this far apart did.
 constexpr uint64_t kNominalPeriodNs = 1'000'000;
 
+// For how long the scheduler may give a thread's core to another.
+constexpr uint64_t kTimeSliceNs = 4'000'000;
+
 struct Durations {
   uint64_t sum = 0;
   Wide sum_of_squares = 0;
@@ -59,6 +62,16 @@ Name CallingSite(const Stack& stack) {
       std::any_of(stack.begin(), stack.end() - 1, [](auto& frame) { return frame.is_user_code; });
   if (!has_own_caller && stack.back().is_user_code) return Site(stack);
   return stack.size() == 1 ? Name() : Site(stack, 1);
+}
+
+// Among many events a lost time slice shows in the spread, but among few it must be assumed.
+Measure MeasureOf(DiffKind kind, uint64_t count, const Durations& durations) {
+  Measure measure = Measure::OfDurations(count, durations.sum, durations.sum_of_squares);
+  if (kind == kDiffNvtx || kind == kDiffOps) {
+    const Wide delay = std::min(kTimeSliceNs, durations.sum) / count;
+    measure.variance += delay * delay;
+  }
+  return measure;
 }
 
 bool EndedEarly(const TraceFile& trace) {
@@ -118,8 +131,8 @@ class Reducer : public Observer {
     for (const auto& [stratum, events] : strata_) {
       DiffCost& cost = profile_.rows[stratum.kind][stratum.key];
       const auto& [count, shown, self] = events;
-      cost.shown.Add(Measure::OfDurations(count, shown.sum, shown.sum_of_squares));
-      cost.self.Add(Measure::OfDurations(count, self.sum, self.sum_of_squares));
+      cost.shown.Add(MeasureOf(stratum.kind, count, shown));
+      cost.self.Add(MeasureOf(stratum.kind, count, self));
     }
     for (const auto& [id, measure] : samples_) {
       const Stack stack = stacks_->OfSample(id);

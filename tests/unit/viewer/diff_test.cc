@@ -19,12 +19,13 @@ constexpr uint64_t kUs = 1'000, kMs = 1'000'000;
 struct Program : TraceBuilder {
   Program& Kernels(const std::string& name, int count, uint64_t duration, uint32_t line = 1) {
     for (int i = 0; i < count; ++i, now += duration) {
-      Launch(now, now, ++id, {{"step", "/src/app.cu", line}}).Kernel(now, now + duration, name, id);
+      ++id;
+      Launch(now, now, id, {{"step", "/src/app.cu", line}}).Kernel(now, now + duration, name, id);
     }
     return *this;
   }
   Program& Upload(uint64_t duration, uint64_t bytes, pb::Label::Memory from = pb::Label::PINNED) {
-    Copy(now, now + duration, bytes, pb::Label::HOST_TO_DEVICE, from, pb::Label::DEVICE);
+    Copy(now, now + duration, bytes, pb::Label::HOST_TO_DEVICE, from, pb::Label::DEVICE_MEMORY);
     now += duration;
     return *this;
   }
@@ -160,8 +161,8 @@ TEST(Diff, ComparesOperators) {
     t.Add(pb::OPERATOR_BEGIN, 0, label, {{pb::ID, 1}});
     return t.Add(pb::OPERATOR_END, duration, {}, {{pb::ID, 1}});
   };
-  EXPECT_EQ(Rows(Compare(linear(9 * kMs), linear(4 * kMs)), kDiffOps, "name site change verdict"),
-            "aten::linear | - | -5000000 | faster\n");
+  EXPECT_EQ(Rows(Compare(linear(90 * kMs), linear(40 * kMs)), kDiffOps, "name site change verdict"),
+            "aten::linear | - | -50000000 | faster\n");
 }
 
 TEST(DiffSites, MatchAfterTheirLinesMoveOntoEachOther) {
@@ -208,6 +209,16 @@ TEST(DiffGate, PassesATinyRowOrTotalThatDoublesAndARename) {
 TEST(DiffGate, PassesGrowthWithinTheNoise) {
   EXPECT_EQ(GateAtFivePercent(Program().Samples("f", 100), Program().Samples("f", 120)),
             "cpu within noise;");
+}
+
+TEST(DiffGate, PassesARangeThatLostATimeSliceButNotManyThatGrew) {
+  const auto ranges = [](uint64_t count, uint64_t duration) {
+    TraceBuilder t;
+    for (uint64_t i = 0; i < count; ++i) t.Push(i * duration, "step").Pop((i + 1) * duration);
+    return t;
+  };
+  EXPECT_EQ(GateAtFivePercent(ranges(1, 4 * kMs), ranges(1, 12 * kMs)), "nvtx within noise;");
+  EXPECT_EQ(GateAtFivePercent(ranges(100, 40 * kUs), ranges(100, 120 * kUs)), "nvtx fails;");
 }
 
 TEST(DiffGate, FailsOnManyRowsThatAreEachWithinTheNoise) {
