@@ -17,7 +17,7 @@ std::span<const SourceEntry> AllSources() {
       {Source::kCuda, kCudaHooks},          {Source::kPython, kPythonHooks},
       {Source::kCpu, kBlockedThreadHooks},  {Source::kOsrt, kOsCallHooks},
       {Source::kPython, kProcessNameHooks}, {Source::kTorch, kTorchHooks},
-      {Source::kMemory, kTorchHooks}, {Source::kCpu, kPauseHooks},
+      {Source::kMemory, kTorchHooks},       {Source::kCpu, kPauseHooks},
   };
   return kSources;
 }

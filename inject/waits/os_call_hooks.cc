@@ -49,10 +49,10 @@ template <Purpose kPurpose, typename Function, typename... Arguments>
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of a declaration.
-#define HOOK(purpose, shown, Result, name, parameters, ...)                      \
-  GPROF_EXPORT Result name parameters;                                      \
-  GPROF_HIDDEN_FUNCTION(name)                                               \
-  GPROF_EXPORT Result name parameters {                                     \
+#define HOOK(purpose, shown, Result, name, parameters, ...)                                   \
+  GPROF_EXPORT Result name parameters;                                                        \
+  GPROF_HIDDEN_FUNCTION(name)                                                                 \
+  GPROF_EXPORT Result name parameters {                                                       \
     return Timed<Purpose::purpose, Result(*) parameters>(hidden_##name, #shown, __VA_ARGS__); \
   }
 #define TIMED(Result, name, ...) HOOK(kWork, name, Result, name, __VA_ARGS__)

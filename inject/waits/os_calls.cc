@@ -20,7 +20,8 @@ void RecordCall(Thread& thread, const char* name, uint64_t duration, uint64_t en
   if (channel == nullptr) return;
   Event event(Kind::kOsCall);
   event.SetName(name);
-  event.attributes.AddNumber(LabelTag::kApi, enabled ? format::Api::kOsRuntime : format::Api::kPause);
+  event.attributes.AddNumber(LabelTag::kApi,
+                             enabled ? format::Api::kOsRuntime : format::Api::kPause);
   event.Set(Field::kDuration, duration);
   if (thread.wait_stack != nullptr) thread.wait_stack->AttachAnywhere(event, thread.stack);
   channel->Emit(event, end_ticks);

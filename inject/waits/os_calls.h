@@ -1,6 +1,6 @@
 // Calls to the C library that block for longer than GPROF_OSRT_THRESHOLD. The `osrt` source records
-// them all. `cpu` records the pauses of threads that feed a GPU, which samples cannot see: calls that
-// exist only to wait, and so are too slow to be slowed by timing them.
+// them all. `cpu` records the pauses of threads that feed a GPU, which samples cannot see: calls
+// that exist only to wait, and so are too slow to be slowed by timing them.
 #pragma once
 
 #include <atomic>

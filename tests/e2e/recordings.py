@@ -34,6 +34,8 @@ class Durations:
     ran: set = field(default_factory=set)  # And those of the work.
     call_starts: dict = field(default_factory=dict)  # Kineto's (name, time), by correlation id.
     operation_starts: list = field(default_factory=list)  # Its (correlation id, stream, time).
+    # Nsight's copies and memsets, by the "domain:name" of the ranges in which they were launched.
+    copy_time_in_ranges: dict = field(default_factory=lambda: defaultdict(int))
 
     def add_call(self, name, duration, correlation):
         self.api[call_name(name)].append(duration)
@@ -123,6 +125,15 @@ def read_nsight(path):
     def text(row):
         return strings.get(row["textId"], row["text"]) or ""
 
+    copy_time = defaultdict(int)
+    for row in rows("CUPTI_ACTIVITY_KIND_MEMCPY") + rows("CUPTI_ACTIVITY_KIND_MEMSET"):
+        copy_time[row["globalPid"] >> 24, row["correlationId"]] += row["end"] - row["start"]
+    copy_calls = [
+        (row["globalTid"], row["start"], copy_time[key])
+        for row in rows("CUPTI_ACTIVITY_KIND_RUNTIME")
+        if (key := (row["globalTid"] >> 24, row["correlationId"])) in copy_time
+    ]
+
     events = [(note_end(row), row) for row in rows("NVTX_EVENTS")]
     domains = {(p, r["domainId"]): text(r) for p, r in events if r["eventType"] == DOMAIN_CREATE}
     for process, row in events:
@@ -130,6 +141,11 @@ def read_nsight(path):
             end = last_time[process] if row["end"] is None else row["end"]
             key = domains.get((process, row["domainId"]), ""), text(row)
             found.nvtx[key].append(end - row["start"])
+            found.copy_time_in_ranges[":".join(key)] += sum(
+                time
+                for thread, called, time in copy_calls
+                if thread == row["globalTid"] and row["start"] <= called <= end
+            )
     database.close()
     return found
 

@@ -4,15 +4,13 @@ import csv
 import gzip
 import json
 import sqlite3
-from collections import defaultdict
 from decimal import Decimal
 
 import pytest
 from e2e import odd_recordings, recordings
-from support import BUILD, RECORDINGS, STANDIN, gpuprof, info, record, report, run
+from e2e.replays import REPLAY, REPORTS, Replay, recordings_in
+from support import RECORDINGS, STANDIN, info, run
 
-REPLAY = BUILD / "bin/gpu-replay"
-REPORTS = ("kernels", "memcpy", "api", "nvtx")
 NSIGHT_COPIES = {
     "[CUDA memcpy Host-to-Device]": "HtoD",
     "[CUDA memcpy Device-to-Host]": "DtoH",
@@ -21,54 +19,6 @@ NSIGHT_COPIES = {
     "[CUDA memcpy Peer-to-Peer]": "PtoP",
     "[CUDA memset]": "memset",
 }
-
-
-def recordings_in(folder):
-    paths = sorted(RECORDINGS.glob(f"{folder}/*"))
-    absent = pytest.mark.skip(reason=f"no recordings in {RECORDINGS / folder}")
-    return [pytest.param(p, id=p.name) for p in paths] or [pytest.param(None, marks=absent)]
-
-
-class Replay:
-    """One recording: what its file says, and what the profiler reports of its replay."""
-
-    def __init__(self, path, scratch, **variables):
-        self.source = recordings.read(path, scratch)
-        self.names = recordings.demangled(self.source.kernels)
-        self.traces = scratch / "traces"
-        self.stderr = record(self.traces, [REPLAY, path], GPROF_CLOCK="system", **variables).stderr
-        self.rows = {name: report(self.traces, name, "--raw-names") for name in REPORTS}
-
-    def reported(self, name):
-        """Rows by key. A direction of copy has a row for each kind of host memory."""
-        rows = defaultdict(list)
-        for row in self.rows[name]:
-            key = row["kind"] if name == "memcpy" else row["name"]
-            rows[(row["domain"], key) if name == "nvtx" else key].append(row)
-        return rows
-
-    def recorded(self, name):
-        durations = defaultdict(list)
-        for key, values in getattr(self.source, name).items():
-            durations[self.names[key] if name == "kernels" else key] += values
-        return durations
-
-    def events(self):
-        gpuprof("convert", self.traces, "-o", self.traces / "out", "--format", "chrome")
-        text = (self.traces / "out/rank0_trace.json").read_text()
-        return json.loads(text, parse_float=Decimal)["traceEvents"]
-
-
-@pytest.fixture(scope="module")
-def replay(tmp_path_factory):
-    done = {}
-
-    def replay_once(path):
-        if path not in done:
-            done[path] = Replay(path, tmp_path_factory.mktemp("replay"))
-        return done[path]
-
-    return replay_once
 
 
 def combined(rows):
@@ -223,51 +173,3 @@ def test_a_bad_file_gets_one_clear_message(tmp_path, content, complaint):
     (message,) = run([REPLAY, path], status=1).stderr.splitlines()
     assert message.startswith(f"gpu-replay: {path}: ")
     assert complaint in message
-
-
-HTA_LAUNCHES = {"cudaLaunchKernel", "cudaLaunchKernelExC", "cuLaunchKernel", "cuLaunchKernelEx"}
-HTA_LAUNCHES |= {"cudaMemcpyAsync", "cudaMemsetAsync"}
-
-
-def depths_as_hta_sees_them(replayed):
-    """Each stream's reported depths, less the operations of launch calls that HTA does not know."""
-    source, rows = replayed.source, report(replayed.traces, "queue")
-    changes, unknown = [], defaultdict(int)
-    for correlation, stream, start in source.operation_starts:
-        if correlation in source.call_starts:
-            call, called = source.call_starts[correlation]
-            for change in (min(called, start), stream, 1), (start, stream, -1):
-                changes.append(change)
-                unknown[change] += call not in HTA_LAUNCHES
-
-    reported, depths, kept = [], defaultdict(int), defaultdict(list)
-    hidden = defaultdict(int)
-    offset = min(changes)[0] - rows[0]["time_ns"] if rows else 0
-    for row in rows:
-        stream = row["stream"]
-        step, depths[stream] = row["depth"] - depths[stream], row["depth"]
-        reported.append(change := (row["time_ns"] + offset, stream, step))
-        if unknown[change]:
-            unknown[change] -= 1
-            hidden[stream] += step
-        else:
-            kept[stream].append(row["depth"] - hidden[stream])
-    assert sorted(reported) == sorted(changes)
-    return kept
-
-
-@pytest.mark.parametrize("path", recordings_in("kineto"))
-def test_the_queue_matches_hta_s_but_for_the_launches_that_it_ignores(replay, path):
-    job, _, rank = path.name.split(".")[0].partition("_rank")
-    file = RECORDINGS / "expected" / job / "hta_whole/queue_length_summary.csv"
-    lines = file.read_text().splitlines() if file.exists() else []  # HTA fails without GPU work.
-    expected = {int(r["stream"]): r for r in csv.DictReader(lines) if r["rank"] == (rank or "0")}
-    ours = depths_as_hta_sees_them(replay(path))
-    assert ours.keys() == expected.keys()
-    for stream, depths in ours.items():
-        theirs = {column: float(value) for column, value in expected[stream].items()}
-        assert [len(depths), min(depths), max(depths)] == [
-            theirs[c] for c in ("count", "min", "max")
-        ]
-        # HTA takes changes at equal times in no defined order.
-        assert sum(depths) / len(depths) == pytest.approx(theirs["mean"], abs=0.02)

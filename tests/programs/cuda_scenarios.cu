@@ -182,6 +182,19 @@ static void Fork() {
   cudaDeviceSynchronize();
 }
 
+OWN_FRAME void NapsAndSpins(long nap_us) {
+  usleep(nap_us);
+  Burn(20);
+}
+
+static void Starved() {
+  for (int i = 0; i < 6; ++i) {
+    if (i != 0) NapsAndSpins(NumberArgument(0));
+    LaunchThree();
+    cudaDeviceSynchronize();
+  }
+}
+
 static void Many() {
   EmitRanges("before", 1);
   Launch(NumberArgument(0));
@@ -202,6 +215,7 @@ int main(int argc, char** argv) {
                                   {"reset", Reset},
                                   {"fork", Fork},
                                   {"failed-execs", FailedExecs},
+                                  {"starved", Starved},
                                   {"many", Many}});
   StayOnStack();
   return status;

@@ -11,6 +11,7 @@
 #include "tools/gpuprof/input.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/tables.h"
+#include "viewer-export/analysis/quantities.h"
 #include "viewer-export/export/escape.h"
 #include "viewer-export/export/readable.h"
 #include "viewer-export/export/stacks.h"

@@ -57,7 +57,9 @@ int RunSummary(const Arguments& arguments) {
   }
   Input input(arguments, Input::Default::kNewestRun);
   const Run& run = input.runs.back();
-  const std::vector<Table> tables = Summarize(run.traces, input.reading, options, input.notes);
+  Verdict verdict;
+  const std::vector<Table> tables =
+      Summarize(run.traces, input.reading, options, input.notes, &verdict);
   Warn(input.notes);
 
   const auto output = StandardOutput();
@@ -67,6 +69,7 @@ int RunSummary(const Arguments& arguments) {
     WriteJson(tables, *output);
   } else {
     *output << TerminalText(DescribeTraces(run.id, run.traces)) << "\n\n";
+    WriteText(verdict, TerminalWidth(), *output);
     WriteText(tables, TerminalWidth(), *output);
   }
   output->Finish();

@@ -31,8 +31,9 @@ class OpsReport : public RangeReport<Operators> {
 
   void OnOperator(const TorchOperator& op) override {
     const Label& label = *op.range.annotation.label;
-    Operators& row = At(
-        {label.name}, {.tid = op.range.tid, .sampled_stack = op.stack, .shape = label.input_shapes});
+    Operators& row =
+        At({label.name},
+           {.tid = op.range.tid, .sampled_stack = op.stack, .shape = label.input_shapes});
     Add(op.range, row);
     row.allocated += op.allocated;
   }

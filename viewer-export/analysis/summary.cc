@@ -9,11 +9,14 @@
 namespace gpuprof {
 namespace {
 
-Table OrderedTable(Report& report, const ReportSpec& spec, const SummaryOptions& options) {
+Table OrderedTable(Report& report, const ReportSpec& spec, const SummaryOptions& options,
+                   Verdict* verdict) {
   if (auto* self_ordering = dynamic_cast<SelfOrderingReport*>(&report)) {
     return self_ordering->FinishInOrder(options.sort_column, options.limit);
   }
   Table table = report.Finish();
+  table.name = spec.name;
+  if (verdict != nullptr) verdict->Add(table);
   auto column = table.FindColumn(options.sort_column);
   if (!column) column = table.FindColumn(spec.sort_column);
   if (column) {
@@ -26,8 +29,9 @@ Table OrderedTable(Report& report, const ReportSpec& spec, const SummaryOptions&
 
 }  // namespace
 
-Summary::Summary(const SummaryOptions& options) : options_(options) {
-  if (options.reports.empty()) {
+Summary::Summary(const SummaryOptions& options)
+    : options_(options), is_default_(options.reports.empty()) {
+  if (is_default_) {
     for (const ReportSpec& spec : AllReports()) {
       if (spec.is_default) options_.reports.push_back(&spec);
     }
@@ -46,11 +50,12 @@ void Summary::Merge(Summary& other) {
   for (size_t i = 0; i < reports_.size(); ++i) reports_[i]->Merge(*other.reports_[i]);
 }
 
-std::vector<Table> Summary::Finish() {
+std::vector<Table> Summary::Finish(Verdict* verdict) {
+  if (!is_default_) verdict = nullptr;
   std::vector<Table> tables;
   for (size_t i = 0; i < reports_.size(); ++i) {
     const ReportSpec& spec = *options_.reports[i];
-    Table& table = tables.emplace_back(OrderedTable(*reports_[i], spec, options_));
+    Table& table = tables.emplace_back(OrderedTable(*reports_[i], spec, options_, verdict));
     table.name = spec.name;
     table.title = spec.title;
   }
@@ -58,7 +63,7 @@ std::vector<Table> Summary::Finish() {
 }
 
 std::vector<Table> Summarize(std::span<const TraceFile> traces, const ReadOptions& reading,
-                             const SummaryOptions& options, Notes& notes) {
+                             const SummaryOptions& options, Notes& notes, Verdict* verdict) {
   struct Rank {
     std::mutex mutex;
     std::unique_ptr<Summary> read;
@@ -90,7 +95,7 @@ std::vector<Table> Summarize(std::span<const TraceFile> traces, const ReadOption
     if (is_whole) whole.Merge(*std::exchange(rank.read, nullptr));
     notes.Merge(its_notes);
   });
-  return whole.Finish();
+  return whole.Finish(verdict);
 }
 
 }  // namespace gpuprof

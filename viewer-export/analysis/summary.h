@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "viewer-export/analysis/report.h"
+#include "viewer-export/analysis/verdict.h"
 #include "viewer-export/read/trace_reader.h"
 
 namespace gpuprof {
@@ -24,16 +25,19 @@ class Summary {
 
   std::vector<Observer*> Observers() const;
   void Merge(Summary& other);
-  // A sorted table for each report. The summary is then empty.
-  std::vector<Table> Finish();
+  // A sorted table for each report. The summary is then empty. `verdict` is filled if the
+  // reports are the default ones.
+  std::vector<Table> Finish(Verdict* verdict = nullptr);
 
  private:
   SummaryOptions options_;
+  bool is_default_;
   std::vector<std::unique_ptr<Report>> reports_;
 };
 
 // Reads the traces in parallel.
 std::vector<Table> Summarize(std::span<const TraceFile> traces, const ReadOptions& reading,
-                             const SummaryOptions& options, Notes& notes);
+                             const SummaryOptions& options, Notes& notes,
+                             Verdict* verdict = nullptr);
 
 }  // namespace gpuprof

@@ -19,6 +19,16 @@ std::optional<size_t> Table::FindColumn(std::string_view column_name) const {
   return std::nullopt;
 }
 
+uint64_t Table::NumberAt(const Row& row, std::string_view column_name) const {
+  const auto* number = std::get_if<uint64_t>(&row.at(FindColumn(column_name).value_or(SIZE_MAX)));
+  return number == nullptr ? 0 : *number;
+}
+
+Name Table::NameAt(const Row& row, std::string_view column_name) const {
+  const auto* text = std::get_if<Name>(&row.at(FindColumn(column_name).value_or(SIZE_MAX)));
+  return text == nullptr ? Name() : *text;
+}
+
 void Table::Limit(size_t most_rows) {
   if (rows.size() <= most_rows) return;
   omitted_rows += rows.size() - most_rows;

@@ -64,6 +64,9 @@ struct Table {
 
   // Also finds "total_ns" as "total". A histogram has no order, and is not found.
   std::optional<size_t> FindColumn(std::string_view column_name) const;
+  // For code that builds on a table. The column must exist; an empty cell gives 0 or no text.
+  uint64_t NumberAt(const Row& row, std::string_view column_name) const;
+  Name NameAt(const Row& row, std::string_view column_name) const;
   // Numbers go from large to small and text from A to Z. Ties go by the columns from the left.
   // Rows after the first `most_rows` are omitted.
   void SortBy(size_t column, size_t most_rows);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <string>
 
+#include "viewer-export/analysis/quantities.h"
 #include "viewer-export/export/escape.h"
 #include "viewer-export/export/readable.h"
 

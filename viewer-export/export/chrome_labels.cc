@@ -91,9 +91,10 @@ ChromeLabel DescribeAnnotation(const Label& label, std::string_view name) {
 }
 
 ChromeLabel DescribeCall(const Label& label, const Stack* stack) {
-  const char* category = label.api == format::Api::kCudaDriver  ? "cuda_driver"
-                         : label.api == format::Api::kBlocked ? "blocked" : label.IsWait() ? "os_runtime"
-                                                                : "cuda_runtime";
+  const char* category = label.api == format::Api::kCudaDriver ? "cuda_driver"
+                         : label.api == format::Api::kBlocked  ? "blocked"
+                         : label.IsWait()                      ? "os_runtime"
+                                                               : "cuda_runtime";
   ChromeLabel result{Members(category, label.name.View()),
                      Argument("kernel", Demangle(label.kernel.View()))};
   if (label.captured) result.arguments += R"(,"captured":true)";

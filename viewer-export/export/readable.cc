@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <initializer_list>
 
 #include "viewer-export/export/utf8.h"
 #include "viewer-export/read/demangle.h"
@@ -13,15 +12,6 @@ namespace gpuprof {
 namespace {
 
 constexpr std::string_view kEllipsis = "...";
-
-// Three significant digits, in the largest unit that leaves a whole part.
-std::string Scaled(uint64_t number, std::initializer_list<const char*> units) {
-  const auto* unit = units.begin();
-  if (number < 1000) return fmt::format("{} {}", number, *unit);
-  auto value = static_cast<double>(number);
-  for (; value >= 999.5 && unit + 1 != units.end(); ++unit) value /= 1000;
-  return fmt::format("{:.{}f} {}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, *unit);
-}
 
 // Close to wcwidth, which would need a locale.
 size_t WidthOf(uint32_t code) {
@@ -189,18 +179,6 @@ size_t LocationStart(std::string_view text) {
 }
 
 }  // namespace
-
-std::string ReadableTime(uint64_t nanoseconds) {
-  return Scaled(nanoseconds, {"ns", "us", "ms", "s"});
-}
-
-std::string ReadableInstant(int64_t nanoseconds) {
-  const uint64_t size = nanoseconds < 0 ? 0 - static_cast<uint64_t>(nanoseconds) : nanoseconds;
-  return fmt::format("{}{}.{:09} s", nanoseconds < 0 ? "-" : "", size / 1'000'000'000,
-                     size % 1'000'000'000);
-}
-
-std::string ReadableBytes(uint64_t bytes) { return Scaled(bytes, {"B", "kB", "MB", "GB", "TB"}); }
 
 size_t DisplayWidth(std::string_view text) {
   size_t width = 0;

@@ -1,15 +1,10 @@
-// Numbers and names as people read them in a terminal. Text here is valid UTF-8.
+// Names as people read them in a terminal. Text here is valid UTF-8.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace gpuprof {
-
-std::string ReadableTime(uint64_t nanoseconds);    // "12.3 ms"
-std::string ReadableInstant(int64_t nanoseconds);  // "0.012345678 s"
-std::string ReadableBytes(uint64_t bytes);         // "4.10 kB", in powers of 1000
 
 // In terminal columns.
 size_t DisplayWidth(std::string_view text);

@@ -17,7 +17,10 @@ class SummaryExporter : public Exporter {
     for (const std::string& note : notes.Lines())
       *output << "Warning: " << TerminalText(note) << '\n';
     *output << '\n';
-    WriteText(summary_.Finish(), kDefaultWidth, *output);
+    Verdict verdict;
+    const std::vector<Table> tables = summary_.Finish(&verdict);
+    WriteText(verdict, kDefaultWidth, *output);
+    WriteText(tables, kDefaultWidth, *output);
     output->Finish();
   }
 

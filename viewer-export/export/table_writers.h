@@ -3,6 +3,7 @@
 #include <span>
 
 #include "viewer-export/analysis/table.h"
+#include "viewer-export/analysis/verdict.h"
 #include "viewer-export/export/output.h"
 
 namespace gpuprof {
@@ -13,6 +14,9 @@ inline constexpr size_t kDefaultWidth = 120;
 void WriteText(const Table& table, size_t width, Output& output);
 // Those of `tables` that have rows.
 void WriteText(std::span<const Table> tables, size_t width, Output& output);
+
+// Ends with an empty line, unless there is nothing to say.
+void WriteText(const Verdict& verdict, size_t width, Output& output);
 
 void WriteCsv(const Table& table, Output& output);
 

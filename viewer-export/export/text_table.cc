@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "viewer-export/analysis/quantities.h"
 #include "viewer-export/export/advice_text.h"
 #include "viewer-export/export/escape.h"
 #include "viewer-export/export/readable.h"
@@ -55,7 +56,7 @@ std::string Heading(const Column& column) {
 
 bool IsBlank(const Cell& cell) {
   return cell == Cell() || cell == Cell(uint64_t{0}) || cell == Cell(int64_t{0}) ||
-         cell == Cell(Name());
+         cell == Cell(0.0) || cell == Cell(Name());
 }
 
 size_t IndentOf(const Shown& shown, const Row& row) {

@@ -49,7 +49,7 @@ class Sorter {
     SiftDown();
   }
 
- // Visits all that was added, in order, and is then ready for more.
+  // Visits all that was added, in order, and is then ready for more.
   template <typename Visit>
   void Drain(Visit visit) {
     for (Sort(); const Record* record = Front(); Pop()) visit(*record);

@@ -94,6 +94,18 @@ Program Loop(int times, const std::function<void(Program&)>& body) {
   return Program().Repeat(times, body);
 }
 
+TEST(GpuGaps, FireWhereTheHostWasWhileTheGpuRanDry) {
+  const Program program = Loop(
+      4, [](Program& p) { p.Call(1, "cudaHostRegister", Label::OTHER, 5000).Launch(2, 1000); });
+  EXPECT_EQ(program.Findings(), "gpu-gaps | f (app.cu:1) | 12000000\n");
+  EXPECT_THAT(program.Messages(), HasSubstr("in \"cudaHostRegister\": 3 times, for 4.00 ms"));
+}
+
+TEST(GpuGaps, AreSilentWhileKernelsHideTheHostsWorkOrGapsAreShort) {
+  EXPECT_EQ(Loop(20, [](Program& p) { p.Work(5000).Launch(2, 6000); }).Findings(), "");
+  EXPECT_EQ(Loop(20, [](Program& p) { p.Work(1500).Launch(2, 1000); }).Findings(), "");
+}
+
 TEST(TinyCopies, FireAtTheStartOfEachRun) {
   const Program program = Loop(50, [](Program& p) {
     p.CopyAsync(1, 100, kUp).CopyAsync(2, 200, kUp).CopyAsync(3, 300, kUp).Launch(4, 5);

@@ -25,7 +25,7 @@ TEST(Gpu, CountsOverlappingWorkOnce) {
   TraceBuilder trace;
   trace.Kernel(100, 300, "gemm", 0).Kernel(200, 400, "gemm", 0);  // On one stream.
   trace.Kernel(350, 600, "_Z26ncclDevKernel_AllReduce_LLP11ncclDevComm", 0, 8);
-  trace.Copy(700, 800, 64, pb::Label::HOST_TO_DEVICE, pb::Label::PINNED, pb::Label::DEVICE);
+  trace.Copy(700, 800, 64, pb::Label::HOST_TO_DEVICE, pb::Label::PINNED, pb::Label::DEVICE_MEMORY);
   trace.Kernel(1000, 1000, "_Z4packP11ncclDevComm", 0);
   EXPECT_EQ(Read(trace.Bytes(), "gpu", kGpu).rows, "0 | 0 | 900 | 600 | 300 | 300 | 250 | 50\n");
   EXPECT_EQ(Read(trace.Bytes(), "gpu", "stream busy_ns copy_ns", {{.by_stream = true}}).rows,

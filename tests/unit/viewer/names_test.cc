@@ -4,6 +4,7 @@
 #include <random>
 
 #include "tests/unit/viewer/trace_builder.h"
+#include "viewer-export/analysis/quantities.h"
 #include "viewer-export/export/escape.h"
 #include "viewer-export/export/readable.h"
 #include "viewer-export/export/table_writers.h"

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "viewer-export/analysis/advice/rule.h"
-#include "viewer-export/export/readable.h"
+#include "viewer-export/analysis/quantities.h"
 
 namespace gpuprof::advice {
 namespace {

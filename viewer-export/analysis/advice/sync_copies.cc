@@ -4,7 +4,7 @@
 #include <variant>
 
 #include "viewer-export/analysis/advice/rule.h"
-#include "viewer-export/export/readable.h"
+#include "viewer-export/analysis/quantities.h"
 
 namespace gpuprof::advice {
 namespace {

@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include "viewer-export/analysis/advice/rule.h"
-#include "viewer-export/export/readable.h"
+#include "viewer-export/analysis/quantities.h"
 
 namespace gpuprof::advice {
 namespace {
