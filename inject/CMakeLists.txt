@@ -1,6 +1,6 @@
 # The parts without hooks are a library of their own, so that unit tests can link them.
 add_library(inject_parts STATIC
-  cuda/call_table.cc cuda/gpu_clock.cc process/launchers.cc
+  cuda/call_table.cc cuda/gpu_clock.cc cuda/memory_calls.cc process/launchers.cc
   unwind/modules.cc unwind/step_rule.cc unwind/unwinder.cc)
 target_link_libraries(inject_parts PUBLIC collector cuda_headers static_libunwind ${CMAKE_DL_LIBS})
 

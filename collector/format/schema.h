@@ -33,6 +33,11 @@ enum class Kind : uint8_t {
   kTensorAllocate = 24,
   kTensorFree = 25,
   kProcessName = 26,
+  kCudaAllocate = 27,
+  kCudaFree = 28,
+  kCudaRetain = 29,
+  kCudaUnmap = 30,
+  kContextEnd = 31,
 };
 
 constexpr bool IsGpuOperation(Kind kind) {

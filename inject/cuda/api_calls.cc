@@ -83,6 +83,8 @@ CUptiResult ApiCalls::SetEnabled(bool enabled) {
       if (error == CUPTI_SUCCESS) error = result;
     }
   }
+  cupti_.EnableCallback(enabled ? 1 : 0, cupti_.subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+                        CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
   // CUPTI has names for some ids that it no longer supports.
   return any_worked ? CUPTI_SUCCESS : error;
 }
@@ -167,6 +169,10 @@ void ApiCalls::Exit(CUpti_CallbackDomain domain, CUpti_CallbackId id,
   const bool has_status = data.functionReturnValue != nullptr && traits.returns_status;
   const uint32_t result = has_status ? *static_cast<const uint32_t*>(data.functionReturnValue) : 0;
   if (call.recorded && Recording()) {
+    if (result == 0) {
+      if (const auto effect = MemoryEffectOf(domain, id, data.functionParams))
+        RecordMemory(*effect);
+    }
     Event event(Kind::kCallEnd);
     if (result != 0) event.Set(Field::kResult, result);
     Record(event);
@@ -183,6 +189,40 @@ void ApiCalls::Exit(CUpti_CallbackDomain domain, CUpti_CallbackId id,
     ++stream_generation_;
   }
   if (traits.effect == CallTraits::kDestroysContext) thread.context = nullptr;
+}
+
+void ApiCalls::RecordMemory(const MemoryEffect& effect) {
+  Event event(effect.kind);
+  if (effect.address != 0) event.Set(Field::kAddress, effect.address);
+  if (effect.handle != 0) event.Set(Field::kId, effect.handle);
+  if (effect.bytes) event.Set(Field::kBytes, *effect.bytes);
+  if (effect.kind == Kind::kCudaAllocate) {
+    const ErrnoGuard errno_guard;
+    const bool on_device =
+        effect.memory == format::Memory::kDevice || effect.memory == format::Memory::kArray;
+    uint32_t device = effect.device.value_or(0), context = 0;
+    // Better no location than the wrong device.
+    if (!on_device || effect.device ||
+        cupti_.GetDeviceId(thread.context, &device) == CUPTI_SUCCESS) {
+      event.attributes.AddNumber(LabelTag::kTargetMemory, effect.memory);
+      event.attributes.AddNumber(LabelTag::kDevice, device);
+    }
+    if (!effect.outlives_context && thread.context != nullptr &&
+        cupti_.GetContextId(thread.context, &context) == CUPTI_SUCCESS) {
+      event.attributes.AddNumber(LabelTag::kContext, context);
+    }
+  }
+  Record(event);
+}
+
+// Only this tells whether a release of a primary context was its last.
+void ApiCalls::OnContextEnding(CUcontext context) {
+  const ErrnoGuard errno_guard;
+  uint32_t id = 0;
+  if (exiting_ || !Recording() || cupti_.GetContextId(context, &id) != CUPTI_SUCCESS) return;
+  Event event(Kind::kContextEnd);
+  event.attributes.AddNumber(LabelTag::kContext, id);
+  Record(event);
 }
 
 std::optional<uint32_t> ApiCalls::StreamId(CUstream stream, bool per_thread) {

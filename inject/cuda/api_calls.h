@@ -7,6 +7,7 @@
 #include "inject/cuda/call_table.h"
 #include "inject/cuda/cupti_library.h"
 #include "inject/cuda/launch_log.h"
+#include "inject/cuda/memory_calls.h"
 
 namespace gpuprof::cuda {
 
@@ -19,6 +20,9 @@ class ApiCalls {
   CUptiResult SetEnabled(bool enabled);
 
   void OnCallback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& data);
+  void OnContextEnding(CUcontext context);
+  // CUDA ends its contexts as the process exits, which must not pass for the program's own frees.
+  void NoteExit() { exiting_ = true; }
 
   // The id that GPU records have for a stream of the calling thread's context.
   std::optional<uint32_t> StreamId(CUstream stream, bool per_thread);
@@ -33,12 +37,14 @@ class ApiCalls {
   void Exit(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& data);
   void RecordBegin(CUpti_CallbackDomain domain, CUpti_CallbackId id,
                    const CUpti_CallbackData& data);
+  void RecordMemory(const MemoryEffect& effect);
 
   const Cupti& cupti_;
   LaunchLog& log_;
   void (*const flush_)();
   CallTraits traits_[2][kMaxIds];
   std::atomic<int> captures_{0};
+  std::atomic<bool> exiting_{false};
   std::atomic<uint32_t> stream_generation_{
       1};  // Grows when a handle may come to mean another stream.
 };

@@ -47,6 +47,9 @@ void CUPTIAPI OnCallback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id
   if (current == nullptr) return;
   if (domain == CUPTI_CB_DOMAIN_RUNTIME_API || domain == CUPTI_CB_DOMAIN_DRIVER_API) {
     current->calls.OnCallback(domain, id, *static_cast<const CUpti_CallbackData*>(data));
+  } else if (domain == CUPTI_CB_DOMAIN_RESOURCE &&
+             id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) {
+    current->calls.OnContextEnding(static_cast<const CUpti_ResourceData*>(data)->context);
   } else if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR) {
     current->flusher.NoteFatalError();
     const char* message = static_cast<const CUpti_StateData*>(data)->notification.message;
@@ -77,7 +80,9 @@ void CUPTIAPI OnBufferFilled(CUcontext, uint32_t, uint8_t* buffer, size_t, size_
 // Runs before the exit handlers that take CUDA down. Calls are recorded to the very end.
 void OnExit() {
   Tracer* current = SessionIsOurs() ? tracer.load() : nullptr;
-  if (current != nullptr) current->flusher.Stop(false, kExitPatience);
+  if (current == nullptr) return;
+  current->calls.NoteExit();
+  current->flusher.Stop(false, kExitPatience);
 }
 
 // Returns an empty string, or why CUDA cannot be traced.

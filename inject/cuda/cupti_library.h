@@ -15,6 +15,8 @@ namespace gpuprof::cuda {
   X(GetResultString)             \
   X(GetTimestamp)                \
   X(GetCallbackName)             \
+  X(GetContextId)                \
+  X(GetDeviceId)                 \
   X(GetStreamIdEx)               \
   X(Subscribe)                   \
   X(EnableCallback)              \

@@ -63,6 +63,15 @@ class ProcessWriter {
     output_ << '}';
   }
 
+  // It has no duration, so tools that add up PyTorch's events pass over it.
+  void WriteCounter(const Counter& counter, int64_t time, uint64_t value) {
+    output_ << ",\n"
+            << R"({"ph":"C","pid":)" << tracks_.PidOf(counter.group) << R"(,"tid":0,"ts":)";
+    WriteMicroseconds(time, output_);
+    output_ << R"(,"cat":")" << counter.category << R"(","name":)" << JsonString(counter.name)
+            << R"(,"args":{")" << counter.unit << R"(":)" << value << "}}";
+  }
+
  private:
   using Cache = std::unordered_map<uint64_t, ChromeLabel>;
 
@@ -194,6 +203,7 @@ class ChromeExporter : public Exporter, private Observer {
   void OnRange(const Range& range) override { timeline_.Add(range); }
   void OnOperator(const TorchOperator& op) override { timeline_.Add(op); }
   void OnMemoryChange(const MemoryChange& change) override { timeline_.Add(change); }
+  void OnAllocation(const Allocation& block) override { timeline_.Add(block); }
   void OnMark(const Mark& mark) override { timeline_.Add(mark); }
   void OnCall(const Call& call) override { timeline_.Add(call); }
   void OnWait(const Call& wait) override { timeline_.Add(wait); }
@@ -204,7 +214,8 @@ class ChromeExporter : public Exporter, private Observer {
 
   void End() override {
     chart_->Finish();
-    timeline_.Finish(std::bind_front(&ProcessWriter::WriteSlice, writer_.get()));
+    timeline_.Finish(std::bind_front(&ProcessWriter::WriteSlice, writer_.get()),
+                     std::bind_front(&ProcessWriter::WriteCounter, writer_.get()));
     timeline_ = {};
     tracks_.End(*output_);
   }

@@ -41,13 +41,18 @@ void ChromeTracks::Begin(const TraceContext& trace) {
 const std::string& ChromeTracks::Place(const Track& track) {
   Ids& ids = tracks_[track];
   if (ids.text.empty()) {
-    uint64_t& pid = pids_[track.group];
-    if (pid == 0) pid = next_spare_id_++;
+    const uint64_t pid = PidOf(track.group);
     const bool is_real = track.kind == Track::Kind::kThread && track.lane == 0;
     const uint64_t tid = is_real ? Claim(track.id, taken_tids_) : next_spare_id_++;
     ids = {pid, tid, fmt::format(R"(,"pid":{},"tid":{})", pid, tid)};
   }
   return ids.text;
+}
+
+uint64_t ChromeTracks::PidOf(uint64_t group) {
+  uint64_t& pid = pids_[group];
+  if (pid == 0) pid = next_spare_id_++;
+  return pid;
 }
 
 uint64_t ChromeTracks::Claim(uint32_t real_id, std::set<uint32_t>& taken) {

@@ -16,6 +16,7 @@ class ChromeTracks {
  public:
   // The text `,"pid":P,"tid":T` for a track of the current trace.
   const std::string& Place(const Track& track);
+  uint64_t PidOf(uint64_t group);
 
   void Begin(const TraceContext& trace);
   // Writes the names and order of the current trace's tracks.

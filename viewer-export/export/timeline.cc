@@ -45,6 +45,7 @@ void Timeline::Add(const Call& call) {
 }
 
 void Timeline::Add(const Operation& operation, const Call* launch) {
+  counters_.Add(operation, launch);
   // A launch outside the window is not on the timeline.
   const bool has_flow =
       launch != nullptr && launch->Start() >= first_call_ && launch->Start() <= last_call_;
@@ -57,10 +58,12 @@ void Timeline::Add(const Operation& operation, const Call* launch) {
   }
 }
 
-void Timeline::Finish(const std::function<void(const Slice&, const Track&)>& place) {
-  for (slices_.Sort(); const Slice* slice = slices_.Front(); slices_.Pop()) {
-    place(*slice, Place(*slice));
-  }
+void Timeline::Finish(const std::function<void(const Slice&, const Track&)>& place,
+                      const TimelineCounters::Plot& plot) {
+  slices_.Sort();
+  const int64_t start = slices_.Front() != nullptr ? slices_.Front()->start : 0;
+  for (; const Slice* slice = slices_.Front(); slices_.Pop()) place(*slice, Place(*slice));
+  counters_.Finish(start, plot);
 }
 
 Track Timeline::Place(const Slice& slice) {

@@ -8,6 +8,7 @@
 #include <queue>
 #include <vector>
 
+#include "viewer-export/export/timeline_counters.h"
 #include "viewer-export/read/observer.h"
 #include "viewer-export/read/sorter.h"
 
@@ -87,12 +88,15 @@ class Timeline {
   void Add(const Range& range);
   void Add(const TorchOperator& op);
   void Add(const MemoryChange& change);
+  void Add(const Allocation& block) { counters_.Add(block); }
   void Add(const Mark& mark);
   void Add(const Call& call);
   // Gets a flow from its launch, if that has been added.
   void Add(const Operation& operation, const Call* launch);
 
-  void Finish(const std::function<void(const Slice&, const Track&)>& place);
+  // Places every slice, and then plots the counters.
+  void Finish(const std::function<void(const Slice&, const Track&)>& place,
+              const TimelineCounters::Plot& plot);
 
  private:
   class Lanes {
@@ -115,6 +119,7 @@ class Timeline {
   Track Place(const Slice& slice);
 
   Sorter<Slice> slices_;
+  TimelineCounters counters_;
   uint64_t count_ = 0;
   int64_t first_call_ = INT64_MAX, last_call_ = INT64_MIN;
   std::map<Track, Lanes> lanes_;

@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "viewer-export/read/allocation.h"
 #include "viewer-export/read/event_decoder.h"
 #include "viewer-export/read/label.h"
 #include "viewer-export/read/trace_file.h"
@@ -135,6 +136,8 @@ class Observer {
   virtual void OnRange(const Range& /*range*/) {}
   virtual void OnOperator(const TorchOperator& /*op*/) {}
   virtual void OnMemoryChange(const MemoryChange& /*change*/) {}
+  // CUDA's and PyTorch's, each matched to its free. They come in no order, after ranges and calls.
+  virtual void OnAllocation(const Allocation& /*block*/) {}
   virtual void OnMark(const Mark& /*mark*/) {}
   virtual void OnCall(const Call& /*call*/) {}
   // A call to the C library that blocked, or a stretch in which a thread was seen not to run.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "viewer-export/read/allocation_join.h"
 #include "viewer-export/read/launch_join.h"
 #include "viewer-export/read/pairing.h"
 #include "viewer-export/read/stack_names.h"
@@ -25,6 +26,7 @@ class Reader final : private Observer {
         stack_names_(file, stacks_, options.symbolizer, options.stacks, notes),
         decoder_(file.to_run_time, stacks_, [this](const Event& event) { Route(event); }),
         pairing_(window_, *this),
+        allocations_(window_, *this),
         last_time_(RunTime(file.alive_at, file.to_run_time)) {}
 
   TraceTotals Read() {
@@ -33,6 +35,7 @@ class Reader final : private Observer {
     ReadFrames();
     const Pairing::Unpaired unpaired = pairing_.Finish(last_time_);
     for (const auto& [tid, wait] : blocked_) EndBlocked(wait, last_time_, true);
+    allocations_.Finish(last_time_, file_.process.rank, notes_);
     const uint64_t not_reported = join_.Finish(window_, *this);
     for (Observer* observer : observers_) observer->End();
 
@@ -92,15 +95,18 @@ class Reader final : private Observer {
       case Kind::kRangeStart:
       case Kind::kRangeEnd:
       case Kind::kMark:
-      case Kind::kCallBegin:
       case Kind::kCallEnd:
       case Kind::kOperatorEnd:
+        return pairing_.Add(event);
+      case Kind::kCallBegin:
+        allocations_.BeginCall(event);
         return pairing_.Add(event);
       case Kind::kOperatorBegin:
         return pairing_.Add(WithSharedStack(event));
       case Kind::kThreadEnd:
       case Kind::kGap:
         shared_stacks_.erase(event.tid);
+        allocations_.ForgetCall(event.tid);
         return pairing_.Add(event);
       case Kind::kKernel:
       case Kind::kMemcpy:
@@ -121,6 +127,12 @@ class Reader final : private Observer {
         return AddMemoryChange(WithSharedStack(event));
       case Kind::kTensorFree:
         return AddMemoryChange(event);
+      case Kind::kCudaAllocate:
+      case Kind::kCudaFree:
+      case Kind::kCudaRetain:
+      case Kind::kCudaUnmap:
+      case Kind::kContextEnd:
+        return allocations_.Add(event);
       case Kind::kProcessName:
         names_.process = label.name;
         return;
@@ -188,6 +200,7 @@ class Reader final : private Observer {
   void LoseOpenEvents() {
     pairing_.Gap();
     shared_stacks_.clear();
+    allocations_.ForgetCalls();
     for (const auto& [tid, wait] : std::exchange(blocked_, {})) AddWait(wait);
   }
 
@@ -200,6 +213,7 @@ class Reader final : private Observer {
   }
 
   void AddMemoryChange(const Event& event) {
+    allocations_.Add(event);
     if (!window_.Contains(event.time)) return;
     const MemoryChange change{event.label,
                               event.Get(Field::kAddress),
@@ -210,6 +224,10 @@ class Reader final : private Observer {
                               event.kind == Kind::kTensorFree};
     ++events_;
     for (Observer* observer : observers_) observer->OnMemoryChange(change);
+  }
+
+  void OnAllocation(const Allocation& block) override {
+    for (Observer* observer : observers_) observer->OnAllocation(block);
   }
 
   void OnOperator(const TorchOperator& op) override {
@@ -252,6 +270,7 @@ class Reader final : private Observer {
   TrackNames names_;
   EventDecoder decoder_;
   Pairing pairing_;
+  AllocationJoin allocations_;
   std::map<uint32_t, Call> blocked_;           // By tid.
   std::map<uint32_t, StackId> shared_stacks_;  // By tid: that of the latest operator or allocation.
   LaunchJoin join_;

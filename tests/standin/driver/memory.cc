@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include <map>
+#include <set>
 
 #include "tests/standin/driver/driver.h"
 
@@ -14,6 +15,12 @@ using driver::Lock;
 std::map<uintptr_t, Allocation>& Allocations() {
   static auto& allocations = *new std::map<uintptr_t, Allocation>;
   return allocations;
+}
+
+// The addresses that came from pools, which outlive their context.
+std::set<uintptr_t>& Pooled() {
+  static auto& pooled = *new std::set<uintptr_t>;
+  return pooled;
 }
 
 // Device bytes in use, by device.
@@ -38,7 +45,16 @@ uintptr_t Allocate(size_t bytes, Memory kind) {
   return address;
 }
 
+uintptr_t AllocateFromPool(size_t bytes, CUstream stream) {
+  driver::Resolve(stream);
+  const uintptr_t address = Allocate(bytes, Memory::kDevice);
+  const auto lock = Lock();
+  Pooled().insert(address);
+  return address;
+}
+
 void Release(uintptr_t address, const Allocation& allocation) {
+  Pooled().erase(address);
   if (allocation.kind == Memory::kDevice) Used(allocation.device) -= allocation.bytes;
   if (allocation.mapped_by_driver) munmap(reinterpret_cast<void*>(address), allocation.bytes);
 }
@@ -90,8 +106,9 @@ Allocation Locate(const void* address, size_t bytes) {
 void FreeMemoryOf(CUcontext context) {
   const auto lock = Lock();
   std::erase_if(Allocations(), [&](const auto& entry) {
-    if (entry.second.owner == context) Release(entry.first, entry.second);
-    return entry.second.owner == context;
+    const bool ends = entry.second.owner == context && !Pooled().contains(entry.first);
+    if (ends) Release(entry.first, entry.second);
+    return ends;
   });
 }
 
@@ -113,9 +130,30 @@ void cuMemAllocManaged(const cuMemAllocManaged_params& p) {
 }
 
 void cuMemAllocAsync(const cuMemAllocAsync_params& p) {
-  driver::Resolve(p.hStream);
-  *p.dptr = Allocate(p.bytesize, Memory::kDevice);
+  *p.dptr = AllocateFromPool(p.bytesize, p.hStream);
 }
+
+void cuDeviceGetDefaultMemPool(const cuDeviceGetDefaultMemPool_params& p) {
+  *p.pool_out = reinterpret_cast<CUmemoryPool>(const_cast<DeviceInfo*>(&driver::Device(p.dev)));
+}
+
+void cuMemAllocFromPoolAsync(const cuMemAllocFromPoolAsync_params& p) {
+  Require(p.pool != nullptr);
+  *p.dptr = AllocateFromPool(p.bytesize, p.hStream);
+}
+
+// Physical memory is only a handle here, and to map it changes nothing.
+void cuMemCreate(const cuMemCreate_params& p) {
+  static std::atomic<CUmemGenericAllocationHandle> next_handle = 1;
+  Require(p.size != 0 && p.prop != nullptr);
+  *p.handle = next_handle++;
+}
+
+void cuMemRelease(const cuMemRelease_params& p) { Require(p.handle != 0); }
+
+void cuMemMap(const cuMemMap_params& p) { Require(p.ptr != 0 && p.handle != 0); }
+
+void cuMemUnmap(const cuMemUnmap_params& p) { Require(p.ptr != 0); }
 
 void cuMemAllocHost_v2(const cuMemAllocHost_v2_params& p) {
   *p.pp = reinterpret_cast<void*>(Allocate(p.bytesize, Memory::kPinned));

@@ -116,6 +116,14 @@ void cudaMallocAsync(const cudaMallocAsync_v11020_params& p) {
   Check(::cuMemAllocAsync(Out(p.devPtr), p.size, p.hStream));
 }
 
+void cudaDeviceGetDefaultMemPool(const cudaDeviceGetDefaultMemPool_v11020_params& p) {
+  Check(::cuDeviceGetDefaultMemPool(p.memPool, p.device));
+}
+
+void cudaMallocFromPoolAsync(const cudaMallocFromPoolAsync_v11020_params& p) {
+  Check(::cuMemAllocFromPoolAsync(Out(p.ptr), p.size, p.memPool, p.stream));
+}
+
 void cudaMallocHost(const cudaMallocHost_v3020_params& p) {
   Check(::cuMemHostAlloc(p.ptr, p.size, 0));
 }

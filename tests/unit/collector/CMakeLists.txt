@@ -3,6 +3,7 @@ add_executable(collector_tests
 target_link_libraries(collector_tests PRIVATE collector trace_proto GTest::gtest_main)
 
 if(NOT GPUPROF_SANITIZE)
-  add_executable(inject_tests call_table_test.cc gpu_clock_test.cc unwinder_test.cc)
+  add_executable(inject_tests
+    call_table_test.cc gpu_clock_test.cc memory_calls_test.cc unwinder_test.cc)
   target_link_libraries(inject_tests PRIVATE inject_parts GTest::gtest_main)
 endif()

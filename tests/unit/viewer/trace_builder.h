@@ -56,9 +56,10 @@ class TraceBuilder {
   std::vector<std::string> Pieces(uint64_t exit_time) const;
   std::string Bytes(uint64_t exit_time = 1) const;
 
- private:
+  // The value of a STACK field in the current frame.
   uint64_t StackOf(const Functions& stack);
 
+ private:
   std::vector<pb::Frame> frames_;
   pb::Frame symbols_;
   uint32_t tid_ = 1;
