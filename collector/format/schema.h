@@ -38,6 +38,9 @@ enum class Kind : uint8_t {
   kCudaRetain = 29,
   kCudaUnmap = 30,
   kContextEnd = 31,
+  kTransferStart = 32,
+  kTransferEnd = 33,
+  kPolls = 34,
 };
 
 constexpr bool IsGpuOperation(Kind kind) {
@@ -57,6 +60,9 @@ enum class Field : uint8_t {
   kUnsampled = 9,
   kCount = 10,
   kAddress = 11,
+  kPeer = 12,
+  kShortest = 13,
+  kLongest = 14,
 };
 inline constexpr unsigned kMaxFields = 16;
 
@@ -83,6 +89,8 @@ enum class Api : uint32_t {
   kOsRuntime = 3,
   kBlocked = 4,
   kPause = 5,
+  kMpi = 6,
+  kNccl = 7,
 };
 
 enum class Role : uint8_t {
@@ -116,6 +124,15 @@ enum class Memory : uint32_t {
 };
 
 enum class Scope : uint32_t { kNone = 0, kOperator = 1, kUserRange = 2 };
+
+enum class TransferType : uint32_t {
+  kNone = 0,
+  kSend = 1,
+  kReceive = 2,
+  kCollective = 3,
+  kSynchronising = 4,
+};
+inline constexpr uint64_t kWorldCommunicator = 1;
 
 // Addresses of the roots that stand for missing outer frames.
 inline constexpr uint64_t kDepthLimitFrame = 0;
@@ -193,6 +210,10 @@ enum class LabelTag : uint32_t {
   kScope = 32,
   kInputShapes = 33,
   kDeviceType = 34,
+  kTransfer = 35,
+  kCommunicator = 36,
+  kCommunicatorSize = 37,
+  kBlocking = 38,
 };
 
 enum class ModuleTag : uint32_t {

@@ -38,7 +38,7 @@ struct ThisThread {
   Thread* slot;
   Channel* events;    // Null until the thread's first event.
   bool unavailable;   // It has ended, or is in the middle of getting a channel.
-  bool feeds_others;  // It has launched GPU work, so that its pauses may leave a GPU idle.
+  bool feeds_others;  // It has launched GPU work or called MPI, so its pauses hold others up.
 };
 inline GPROF_THREAD_LOCAL ThisThread this_thread{};
 

@@ -48,6 +48,10 @@ class AdviceReport : public Report {
     steps_->AddCall(call);
     Forward(&Observer::OnCall, call);
   }
+  void OnCommunication(const Communication& communication) override {
+    Forward(&Observer::OnCommunication, communication);
+  }
+  void OnPolls(const Polls& polls) override { Forward(&Observer::OnPolls, polls); }
   void OnWait(const Call& wait) override { Forward(&Observer::OnWait, wait); }
   void OnSample(const Sample& sample) override { Forward(&Observer::OnSample, sample); }
   void OnOperation(const Operation& operation, const Call* launch) override {

@@ -81,6 +81,9 @@ class IdleReport : public Report {
   void OnRange(const Range& range) override { Keep(range); }
   void OnOperator(const TorchOperator& op) override { Keep(op.range); }
   void OnCall(const Call& call) override { Keep(call); }
+  void OnCommunication(const Communication& communication) override {
+    if (communication.call.label->api == format::Api::kMpi) Keep(communication.call);
+  }
   void OnWait(const Call& wait) override { Keep(wait); }
   void OnSample(const Sample& sample) override { Keep(sample); }
   void OnUnreportedLaunch(const Call& launch) override { gaps_.AddUnreported(launch); }

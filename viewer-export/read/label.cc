@@ -41,6 +41,10 @@ Label ParseLabel(std::string_view message) {
       case Tag::kScope: label.scope = format::Scope{number}; break;
       case Tag::kInputShapes: label.input_shapes = Name(field.Text()); break;
       case Tag::kDeviceType: label.device_type = number; break;
+      case Tag::kTransfer: label.transfer = format::TransferType{number}; break;
+      case Tag::kCommunicator: label.communicator = field.number; break;
+      case Tag::kCommunicatorSize: label.communicator_size = number; break;
+      case Tag::kBlocking: label.blocking = number != 0; break;
       default: break;
     }
     // clang-format on

@@ -45,6 +45,11 @@ struct Label {
   Name input_shapes;
   uint32_t device_type = 0;
 
+  format::TransferType transfer{};
+  uint64_t communicator = 0;
+  uint32_t communicator_size = 0;
+  bool blocking = false;
+
   bool IsWait() const {
     using enum format::Api;
     return api == kOsRuntime || api == kPause || api == kBlocked;

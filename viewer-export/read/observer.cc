@@ -16,4 +16,9 @@ bool TraceContext::HasGpuWork() const {
   return *has_gpu_work;
 }
 
+bool TraceContext::HasTransfers() const {
+  if (!has_transfers) has_transfers = HoldsTransfers(file);
+  return *has_transfers;
+}
+
 }  // namespace gpuprof

@@ -3,12 +3,14 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 
 #include "viewer-export/read/allocation.h"
 #include "viewer-export/read/event_decoder.h"
 #include "viewer-export/read/label.h"
 #include "viewer-export/read/trace_file.h"
+#include "viewer-export/read/transfer.h"
 
 namespace gpuprof {
 
@@ -94,6 +96,20 @@ struct Call {
   int64_t Start() const { return begin.time; }
 };
 
+// An MPI call, or a kernel of NCCL's. For the kernel, `call` has the name of NCCL's call, the thread
+// and stack of the launch, and the times on the GPU.
+struct Communication {
+  Call call;
+  std::span<const Transfer> transfers;
+  int64_t called_at;  // When the thread made the call.
+};
+
+// MPI calls that found nothing to do. `call` reaches from the first to the last.
+struct Polls {
+  Call call;
+  uint64_t count, total, shortest, longest;
+};
+
 struct Operation {
   const Label* label;
   uint64_t correlation;
@@ -125,10 +141,11 @@ struct TraceContext {
   const TraceFile& file;
   StackNames& stacks;
   const TrackNames& names;  // Complete only at End.
-  mutable std::optional<bool> has_gpu_work{};
+  mutable std::optional<bool> has_gpu_work{}, has_transfers{};
 
-  // Looks ahead, since operations come last.
+  // These look ahead.
   bool HasGpuWork() const;
+  bool HasTransfers() const;
 };
 
 // Receives one trace at a time. Ranges and calls come as they end, in order only within a thread.
@@ -144,7 +161,9 @@ class Observer {
   // CUDA's and PyTorch's, each matched to its free. They come in no order, after ranges and calls.
   virtual void OnAllocation(const Allocation& /*block*/) {}
   virtual void OnMark(const Mark& /*mark*/) {}
-  virtual void OnCall(const Call& /*call*/) {}
+  virtual void OnCall(const Call& /*call*/) {}  // Of CUDA.
+  virtual void OnCommunication(const Communication& /*communication*/) {}
+  virtual void OnPolls(const Polls& /*polls*/) {}
   // A call to the C library that blocked, or a stretch in which a thread was seen not to run.
   virtual void OnWait(const Call& /*wait*/) {}
   virtual void OnSample(const Sample& /*sample*/) {}

@@ -45,6 +45,13 @@ void Pairing::Add(const Event& event) {
     case Kind::kCallEnd:
       EndCall(thread, event.Get(Field::kResult), /*open=*/false);
       break;
+    case Kind::kTransferStart:
+    case Kind::kTransferEnd:
+      if (!thread.calls.empty() && thread.calls.back().label->api == format::Api::kMpi) {
+        thread.transfers.push_back(Transfer::Of(event));
+        ++stacked_;
+      }
+      break;
     case Kind::kOperatorBegin:
       operators_.Begin(event, {thread.now, thread.calls_begun});
       break;
@@ -177,7 +184,13 @@ void Pairing::EndCall(Thread& thread, uint32_t result, bool open) {
   call.end = thread.now.time;
   call.result = result;
   call.open = open;
-  output_.OnCall(call);
+  if (call.label->api == format::Api::kMpi) {
+    output_.OnCommunication({call, thread.transfers, call.Start()});
+    stacked_ -= thread.transfers.size();
+    thread.transfers.clear();
+  } else {
+    output_.OnCall(call);
+  }
   thread.calls.pop_back();
   --stacked_;
 }
@@ -210,6 +223,7 @@ void Pairing::Deliver(const OpenRange& range, uint32_t tid, Position last, bool 
 uint64_t Pairing::Abandon(Thread& thread) {
   const size_t count = thread.ranges.size() + thread.calls.size();
   if (count == 0) return 0;
+  stacked_ -= thread.transfers.size();
   thread = {.tid = thread.tid, .now = thread.now, .calls_begun = thread.calls_begun};
   stacked_ -= count;
   return count;

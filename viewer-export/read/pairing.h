@@ -27,8 +27,8 @@ class Pairing {
   Pairing(Window window, Observer& output)
       : window_(window), output_(output), operators_(window, output) {}
 
-  // Takes the kinds from kRangePush to kCallEnd, kThreadEnd, kGap, those of operators, and
-  // kTensorAllocate.
+  // Takes the kinds from kRangePush to kCallEnd, kThreadEnd, kGap, those of operators, of
+  // MPI's transfers, and kTensorAllocate.
   void Add(const Event& event);
   // Events of any thread are missing here.
   void Gap();
@@ -54,6 +54,7 @@ class Pairing {
     std::list<OpenRange> ranges;  // Of all domains, oldest first.
     std::unordered_map<Name, std::vector<std::list<OpenRange>::iterator>> domains;
     std::vector<Call> calls;
+    std::vector<Transfer> transfers;  // Of its open MPI call. Those do not nest.
   };
 
   Thread& ThreadOf(uint32_t tid);

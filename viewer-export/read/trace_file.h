@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "viewer-export/read/clock_fit.h"
 #include "viewer-export/read/frame_facts.h"
 #include "viewer-export/read/frame_reader.h"
 
@@ -31,6 +33,12 @@ struct TraceFile {
 
   // Added to a time of this trace, modulo 2^64, it gives the time since the run began.
   uint64_t to_run_time = 0;
+  // Null unless its host's clock was matched to another's by their collectives.
+  std::shared_ptr<const ClockFit> clock;
+
+  // Durations are on the host's own clock. To compare with another host's, a time since the run
+  // began must also be corrected for drift, which keeps the order of times.
+  int64_t OnCommonClock(int64_t time) const { return clock ? clock->Corrected(time) : time; }
 
   std::string SpoolPath() const;
   // "exit", "exec", "timer", "limit", "unclean" or "running".

@@ -8,4 +8,10 @@ namespace gpuprof {
 // report keep nothing of a trace about which it will have nothing to say.
 bool HoldsEvents(const TraceFile& file, bool (*is_wanted)(format::Kind));
 
+inline bool HoldsTransfers(const TraceFile& file) {
+  return HoldsEvents(file, [](format::Kind kind) {
+    return kind == format::Kind::kTransferStart || kind == format::Kind::kTransferEnd;
+  });
+}
+
 }  // namespace gpuprof

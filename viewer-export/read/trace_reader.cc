@@ -97,6 +97,8 @@ class Reader final : private Observer {
       case Kind::kMark:
       case Kind::kCallEnd:
       case Kind::kOperatorEnd:
+      case Kind::kTransferStart:
+      case Kind::kTransferEnd:
         return pairing_.Add(event);
       case Kind::kCallBegin:
         allocations_.BeginCall(event);
@@ -114,6 +116,8 @@ class Reader final : private Observer {
         return AddOperation(event);
       case Kind::kSample:
         return AddSample(event);
+      case Kind::kPolls:
+        return AddPolls(event);
       case Kind::kOsCall:
         return AddWait(WaitUntil(event));
       case Kind::kBlocked:
@@ -179,6 +183,14 @@ class Reader final : private Observer {
             .end = event.time,
             .tid = event.tid,
             .stack = static_cast<StackId>(event.Get(Field::kStack))};
+  }
+
+  void AddPolls(const Event& event) {
+    const Polls polls{WaitUntil(event), event.Get(Field::kCount), event.Get(Field::kPayload),
+                      event.Get(Field::kShortest), event.Get(Field::kLongest)};
+    if (!window_.Contains(polls.call.Start())) return;
+    ++events_;
+    for (Observer* observer : observers_) observer->OnPolls(polls);
   }
 
   void EndBlocked(Call wait, int64_t end, bool open) {
@@ -250,6 +262,12 @@ class Reader final : private Observer {
     if (!window_.Contains(call.Start())) return;
     ++events_;
     for (Observer* observer : observers_) observer->OnCall(call);
+  }
+
+  void OnCommunication(const Communication& communication) override {
+    if (!window_.Contains(communication.call.Start())) return;
+    ++events_;
+    for (Observer* observer : observers_) observer->OnCommunication(communication);
   }
 
   void OnOperation(const Operation& operation, const Call* launch) override {

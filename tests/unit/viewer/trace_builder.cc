@@ -124,6 +124,28 @@ TraceBuilder& TraceBuilder::Launch(uint64_t start, uint64_t end, uint64_t id,
   return Call(start, end, label, id, stack);
 }
 
+TraceBuilder& TraceBuilder::Mpi(uint64_t start, uint64_t end, const std::string& name,
+                                const std::vector<Part>& parts, const Functions& stack) {
+  pb::Label call = Named(name);
+  call.set_api(pb::Label::MPI);
+  Add(pb::CALL_BEGIN, start, call, {{pb::STACK, StackOf(stack)}});
+  for (const Part& part : parts) {
+    pb::Label label;
+    label.set_transfer(part.type);
+    label.set_blocking(part.blocking);
+    label.set_communicator(part.communicator);
+    label.set_communicator_size(part.communicator_size != 0 ? part.communicator_size
+                                                            : process.world_size());
+    Fields fields{{pb::SEQ, part.number}, {pb::BYTES, part.bytes}};
+    if (part.peer) fields[pb::PEER] = *part.peer;
+    if (part.type == pb::Label::SEND || part.type == pb::Label::RECEIVE) {
+      fields[pb::PAYLOAD] = part.tag;
+    }
+    Add(part.kind, part.kind == pb::TRANSFER_START ? start : end, label, fields);
+  }
+  return end == 0 ? *this : Add(pb::CALL_END, end);
+}
+
 TraceBuilder& TraceBuilder::Kernel(uint64_t start, uint64_t end, const std::string& name,
                                    uint64_t id, uint32_t stream) {
   pb::Label label = Named(name);

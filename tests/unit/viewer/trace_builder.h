@@ -24,6 +24,19 @@ struct Function {
 };
 using Functions = std::vector<Function>;  // Outermost first.
 
+// A transfer within an MPI call.
+struct Part {
+  pb::Label::TransferType type;
+  uint64_t number;
+  std::optional<uint32_t> peer;
+  pb::Kind kind = pb::TRANSFER_START;
+  bool blocking = true;
+  uint64_t bytes = 8;
+  uint32_t tag = 0;
+  uint64_t communicator = 1;
+  uint32_t communicator_size = 0;  // The world's if 0.
+};
+
 // The process starts at time 0. Events go to thread 1 until Thread says otherwise.
 class TraceBuilder {
  public:
@@ -45,6 +58,9 @@ class TraceBuilder {
                      const Functions& stack = {});
   TraceBuilder& Launch(uint64_t start, uint64_t end, uint64_t id, const Functions& stack = {},
                        const std::string& kernel = "");
+  // It stays open if `end` is 0.
+  TraceBuilder& Mpi(uint64_t start, uint64_t end, const std::string& name,
+                    const std::vector<Part>& parts, const Functions& stack = {});
   TraceBuilder& Kernel(uint64_t start, uint64_t end, const std::string& name, uint64_t id,
                        uint32_t stream = 7);
   TraceBuilder& Copy(uint64_t start, uint64_t end, uint64_t bytes, pb::Label::Direction direction,
