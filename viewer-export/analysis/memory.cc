@@ -28,12 +28,12 @@ struct Usage {
 
 struct Peak {
   uint64_t bytes = 0;
-  int64_t time = 0;
+  uint64_t time = 0;
   uint64_t ranks = 0;
 
   void Merge(const Peak& other) {
     bytes += other.bytes;
-    time = other.time;  // Shown only if there is one rank.
+    if (other.ranks != 0) time = other.time;  // Shown only if there is one rank.
     ranks += other.ranks;
   }
 };
@@ -151,7 +151,7 @@ class MemoryReport : public Report {
   }
 
   // To visit every row at each new peak would take quadratic time. A row notes what it held at the
-  // latest peak only when it next changes, which it does at least once, as every block ends.
+  // latest peak only when it next changes.
   void FindPeaks() {
     struct Location {
       uint64_t held = 0;
@@ -174,12 +174,14 @@ class MemoryReport : public Report {
       holder.held += step.change;
       usage.own_peak = std::max(usage.own_peak, holder.held);
       held += step.change;
-      if (held > peak.bytes) peak = {held, step.when.time, 1};
+      if (held > peak.bytes)
+        peak = {held, static_cast<uint64_t>(std::max<int64_t>(step.when.time, 0)), 1};
     });
-    for (const auto& [key, location] : locations) {
-      Peak& sum = peaks_[key];
-      if (location.peak.bytes != 0) sum.Merge(location.peak);
+    // Every block has ended, so a row that has not changed since the peak held nothing then.
+    for (size_t i = 0; i < holders.size(); ++i) {
+      if (holders[i].noted_peak != holders[i].location->peak.bytes) rank_rows_[i].usage.at_peak = 0;
     }
+    for (const auto& [key, location] : locations) peaks_[key].Merge(location.peak);
   }
 
   ReportOptions options_;
