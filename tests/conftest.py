@@ -1,7 +1,6 @@
 import functools
 
 import pytest
-from e2e.replays import Replay
 
 pytest.register_assert_rewrite("support")
 
@@ -15,4 +14,6 @@ def out(tmp_path):
 @pytest.fixture(scope="session")
 def replay(tmp_path_factory):
     """Gives the Replay of a recording, which is made only once."""
+    from e2e.replays import Replay  # It imports `support`, which must be registered first.
+
     return functools.cache(lambda path: Replay(path, tmp_path_factory.mktemp("replay")))

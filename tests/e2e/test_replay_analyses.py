@@ -156,9 +156,9 @@ def test_launch_latency_matches_nsight_s_queue_time(replay, path):
     assert expected
     for name, rows in expected.items():
         count = sum(int(row["QCount"]) for row in rows)
-        total = sum(int(row["QCount"]) * float(row["QAvg (ns)"]) for row in rows)
+        total = sum(int(row["QCount"]) * float(row["QAvg (ns)"] or 0) for row in rows)
         assert ours[name]["count"] == sum(int(row["Count"]) for row in rows)
-        assert ours[name]["latency_max_ns"] == max(int(row["QMax (ns)"]) for row in rows)
+        assert ours[name]["latency_max_ns"] == max(int(row["QMax (ns)"] or 0) for row in rows)
         assert ours[name]["latency_mean_ns"] == pytest.approx(total / max(count, 1), abs=0.55)
 
 

@@ -195,7 +195,7 @@ class IdleReport : public Report {
 
   Name Before(Name site) {
     Name& name = before_[site];
-    if (name.Empty()) name = Name(fmt::format("[before] {}", site.View()));
+    if (name.Empty()) name = Name(fmt::format("{} [before]", site.View()));
     return name;
   }
 

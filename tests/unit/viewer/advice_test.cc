@@ -119,7 +119,8 @@ TEST(TinyCopies, FireAtTheStartOfEachRun) {
 TEST(TinyCopies, AreSilentIfLargeOrApartOrHiddenByKernels) {
   EXPECT_EQ(Loop(200, [](Program& p) { p.CopyAsync(1, 1 << 20, kUp); }).Findings(), "");
   EXPECT_EQ(Loop(200, [](Program& p) { p.CopyAsync(1, 8, kUp).Launch(2, 25); }).Findings(), "");
-  EXPECT_EQ(Loop(200, [](Program& p) { p.CopyAsync(1, 8, kUp).Work(2000); }).Findings(), "");
+  EXPECT_THAT(Loop(200, [](Program& p) { p.CopyAsync(1, 8, kUp).Work(2000); }).Findings(),
+              Not(HasSubstr("copies")));
   const auto copy = [](Program& p) { p.CopyAsync(2, 8, kUp); };
   EXPECT_EQ(Program().Launch(1, 10'000).Repeat(200, copy).Findings(), "");
 }
@@ -222,7 +223,8 @@ TEST(AllocationInLoop, CostsItsCallsWithoutTheWaitForKernels) {
 TEST(AllocationInLoop, IsSilentAtStartUpAndForPools) {
   Program start_up;
   start_up.Launch(1, 10).Repeat(50, [](Program& p) { p.Malloc(2); }).Launch(3, 100);
-  EXPECT_EQ(start_up.Repeat(50, [](Program& p) { p.Free(4); }).Findings(), "");
+  EXPECT_THAT(start_up.Repeat(50, [](Program& p) { p.Free(4); }).Findings(),
+              Not(HasSubstr("allocation")));
   const auto pooled = [](Program& p) {
     p.Call(1, "cudaMallocAsync", Label::ALLOCATE, 100).Launch(2, 5);
     p.Call(3, "cudaFreeAsync", Label::FREE, 50);

@@ -75,10 +75,10 @@ TEST(Idle, ChargesTheHostsPartToWhatTheLaunchingThreadDid) {
   trace.Thread(2).Push(0, "elsewhere").Pop(2000);
   trace.Kernel(20, 100, "k", 1).Kernel(1030, 1100, "k", 2);
   EXPECT_EQ(Read(trace.Bytes(), "idle", kIdle).rows,
-            "host | decode | [before] forward (app.cu:9) | 1 | 300\n"
-            "host | load | [before] forward (app.cu:9) | 1 | 300\n"
+            "host | decode | forward (app.cu:9) [before] | 1 | 300\n"
+            "host | load | forward (app.cu:9) [before] | 1 | 300\n"
             "host | load | reserve (app.cu:9) | 1 | 200\n"
-            "host |  | [before] forward (app.cu:9) | 1 | 100\n"
+            "host |  | forward (app.cu:9) [before] | 1 | 100\n"
             "launch_latency | step | forward (app.cu:9) | 1 | 30\n");
 }
 
@@ -98,7 +98,7 @@ TEST(Idle, ASampleDoesNotSpeakForTimeOffTheCpu) {
   trace.Sample(9000, 100, At("parses")).Sample(9100, 100, At("parses"));
   trace.Launch(9150, 9150, 2, At("step")).Kernel(0, 1000, "k", 1).Kernel(9150, 9200, "k", 2);
   EXPECT_EQ(Read(trace.Bytes(), "idle", "site idle_ns").rows,
-            "[before] step (app.cu:9) | 7900\nparses (app.cu:9) | 250\n");
+            "step (app.cu:9) [before] | 7900\nparses (app.cu:9) | 250\n");
 }
 
 TEST(Idle, TellsLatencyFromWaitingOnAStreamAndFromTheUnexplained) {
