@@ -48,7 +48,10 @@ fs::path MakeOutputFolder(const Arguments& arguments) {
 int RunConvert(const Arguments& arguments) {
   const std::vector<const FormatSpec*> formats = FormatsOf(arguments);
   const SummaryOptions summary = SummaryOptionsOf(arguments, kDefaultTableRows);
-  Input input(arguments, Input::Default::kNewestRun);
+  const bool compares_ranks =
+      summary.ComparesRanks() && std::ranges::count(formats, "summary", &FormatSpec::name) != 0;
+  Input input(arguments, Input::Default::kNewestRun,
+              compares_ranks ? Input::Across::kClocksAndCalls : Input::Across::kClocks);
   const fs::path folder = MakeOutputFolder(arguments);
   const Run& run = input.runs.back();
   const std::vector<Traces> sets =

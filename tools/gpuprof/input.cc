@@ -9,6 +9,8 @@
 #include "tools/gpuprof/messages.h"
 #include "viewer-export/read/discovery.h"
 #include "viewer-export/read/error.h"
+#include "viewer-export/read/job/clock_alignment.h"
+#include "viewer-export/read/job/matching.h"
 
 namespace gpuprof {
 namespace {
@@ -82,12 +84,16 @@ SymbolPaths SymbolPathsOf(const Arguments& arguments) {
   return {arguments.symbols, arguments.sysroot};
 }
 
-Input::Input(const Arguments& arguments, Default without_run)
-    : Input(arguments, [without_run](std::vector<Run>& found) {
-        if (without_run == Default::kNewestRun) KeepNewestRun(found);
-      }) {}
+Input::Input(const Arguments& arguments, Default without_run, Across across)
+    : Input(
+          arguments,
+          [without_run](std::vector<Run>& found) {
+            if (without_run == Default::kNewestRun) KeepNewestRun(found);
+          },
+          across) {}
 
-Input::Input(const Arguments& arguments, const std::function<void(std::vector<Run>&)>& without_run)
+Input::Input(const Arguments& arguments, const std::function<void(std::vector<Run>&)>& without_run,
+             Across across)
     : symbolizer(SymbolPathsOf(arguments)),
       reading{symbolizer,
               WindowOf(arguments),
@@ -103,6 +109,10 @@ Input::Input(const Arguments& arguments, const std::function<void(std::vector<Ru
     KeepRun(runs, *arguments.run);
   } else {
     without_run(runs);
+  }
+  for (Run& run : runs) {
+    if (across != Across::kNothing) AlignHosts(run.traces, notes);
+    if (across == Across::kClocksAndCalls) MatchCalls(run.traces, notes);
   }
   if (ranks) {
     KeepRanks(runs, *ranks, rank_list);

@@ -13,9 +13,13 @@ namespace gpuprof {
 struct Input {
   enum class Default { kNewestRun, kAllRuns };
 
-  Input(const Arguments& arguments, Default without_run);
+  // What is worked out from all of a run's ranks, whichever are selected. Each is a further pass.
+  enum class Across { kNothing, kClocks, kClocksAndCalls };
+
+  Input(const Arguments& arguments, Default without_run, Across across = Across::kNothing);
   // `without_run` gets the runs, oldest first, and removes those that are not to be read.
-  Input(const Arguments& arguments, const std::function<void(std::vector<Run>&)>& without_run);
+  Input(const Arguments& arguments, const std::function<void(std::vector<Run>&)>& without_run,
+        Across across = Across::kClocks);
 
   Symbolizer symbolizer;
   ReadOptions reading;

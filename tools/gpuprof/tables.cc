@@ -55,7 +55,8 @@ int RunSummary(const Arguments& arguments) {
     throw UsageError("CSV holds one table; choose it with --report: " +
                      Listed(NamesOf(AllReports())));
   }
-  Input input(arguments, Input::Default::kNewestRun);
+  Input input(arguments, Input::Default::kNewestRun,
+              options.ComparesRanks() ? Input::Across::kClocksAndCalls : Input::Across::kClocks);
   const Run& run = input.runs.back();
   Verdict verdict;
   const std::vector<Table> tables =

@@ -7,7 +7,7 @@ namespace advice {
 // Each is defined in the file named after its rule.
 using MakeRule = std::unique_ptr<Rule>();
 MakeRule MakeTinyCopiesRule, MakePageableCopiesRule, MakeSyncCopiesRule, MakeNeedlessSyncRule,
-    MakeLaunchBoundRule, MakeAllocationInLoopRule, MakeGpuGapsRule;
+    MakeLaunchBoundRule, MakeAllocationInLoopRule, MakeGpuGapsRule, MakeStragglerRule;
 
 namespace {
 
@@ -19,7 +19,7 @@ constexpr RuleSpec kRules[] = {
     {"tiny-copies", MakeTinyCopiesRule},   {"pageable-copies", MakePageableCopiesRule},
     {"sync-copies", MakeSyncCopiesRule},   {"needless-sync", MakeNeedlessSyncRule},
     {"launch-bound", MakeLaunchBoundRule}, {"allocation-in-loop", MakeAllocationInLoopRule},
-    {"gpu-gaps", MakeGpuGapsRule},
+    {"gpu-gaps", MakeGpuGapsRule},         {"straggler", MakeStragglerRule},
 };
 
 // A finding must cost this much, and this share of the time for which the GPU was in use.

@@ -1,9 +1,6 @@
 // Each process explains the gaps in its own work. The work of the rank's other processes may fill
 // some of them, so the explanations are only added up once the rank is complete.
-#include <fmt/core.h>
-
-#include "viewer-export/analysis/grouping.h"
-#include "viewer-export/analysis/host_activity.h"
+#include "viewer-export/analysis/activity_grouping.h"
 #include "viewer-export/analysis/idle_gaps.h"
 
 namespace gpuprof {
@@ -175,31 +172,15 @@ class IdleReport : public Report {
   }
 
   RowKey Blame(const Question& question, const Activity& activity) {
-    const bool is_host = question.part.cause == IdleCause::kHost;
-    const bool is_placed = is_host && activity.stack != 0;
-    const Label* inside = is_host ? activity.call : question.launch;
-    const Name name = activity.range.Empty() && inside != nullptr ? inside->name : activity.range;
-
+    const Name cause = NameOfCause(question.part);
     const Operation operation{.label = question.operation, .kind = format::Kind::kKernel};
-    const Call call{.label = is_placed ? activity.call : question.launch,
-                    .stack = is_placed ? activity.stack : question.launch_stack};
-    Subject subject{.tid = question.tid, .operation = &operation, .call = &call};
-    if (is_placed && activity.is_sampled) {
-      subject.call = nullptr;
-      subject.sampled_stack = activity.stack;
+    const Call launch{
+        .label = question.launch, .tid = question.tid, .stack = question.launch_stack};
+    if (question.part.cause == IdleCause::kHost) {
+      return grouping_.KeyOfActivity(cause, activity, launch, &operation);
     }
-    RowKey key = grouping_.KeyOf({NameOfCause(question.part), name}, subject);
-    if (is_host && !is_placed && question.launch_stack != 0) {
-      key.site = Before(key.site);
-      if (!key.stack.Empty()) key.stack = Before(key.stack);
-    }
-    return key;
-  }
-
-  Name Before(Name site) {
-    Name& name = before_[site];
-    if (name.Empty()) name = Name(fmt::format("{} [before]", site.View()));
-    return name;
+    const Name name = activity.range.Empty() ? launch.label->name : activity.range;
+    return grouping_.KeyOf({cause, name}, Subject::Of(operation, &launch));
   }
 
   uint32_t RowOf(const RowKey& key) {
@@ -209,9 +190,8 @@ class IdleReport : public Report {
   }
 
   ReportOptions options_;
-  Grouping grouping_;
+  ActivityGrouping grouping_;
   std::array<Name, 4> cause_names_;
-  std::unordered_map<Name, Name> before_;
 
   // Of the trace being read.
   uint32_t pid_ = 0;

@@ -6,7 +6,8 @@ namespace gpuprof {
 using MakeReport = std::unique_ptr<Report>(const ReportOptions&);
 MakeReport MakeKernelsReport, MakeMemcpyReport, MakeApiReport, MakeNvtxReport, MakeCpuReport,
     MakeLaunchesReport, MakeOpsReport, MakeOsrtReport, MakeBlockedReport, MakeGpuReport,
-    MakeIdleReport, MakeQueueReport, MakeTreeReport, MakeMemoryReport, MakeAdviceReport;
+    MakeIdleReport, MakeQueueReport, MakeTreeReport, MakeMemoryReport, MakeAdviceReport,
+    MakeMpiReport, MakeRanksReport;
 
 std::span<const ReportSpec> AllReports() {
   static constexpr ReportSpec kReports[] = {
@@ -21,10 +22,12 @@ std::span<const ReportSpec> AllReports() {
       {"ops", "PyTorch operators", "self_ns", MakeOpsReport},
       {"cpu", "CPU time by function", "self_ns", MakeCpuReport},
       {"launches", "GPU time by launch site", "total_ns", MakeLaunchesReport},
+      {"mpi", "MPI and NCCL calls", "total_ns", MakeMpiReport, true, true},
+      {"ranks", "Ranks", "caused_wait_ns", MakeRanksReport, true, true},
       {"osrt", "Blocking OS calls", "total_ns", MakeOsrtReport},
       {"blocked", "Blocked threads by site", "total_ns", MakeBlockedReport},
       {"memory", "Memory by allocating site", "peak_bytes", MakeMemoryReport},
-      {"advice", "Advice", "cost_ns", MakeAdviceReport},
+      {"advice", "Advice", "cost_ns", MakeAdviceReport, true, true},
   };
   return kReports;
 }

@@ -48,7 +48,8 @@ struct ReportSpec {
   std::string_view title;
   std::string_view sort_column;  // If empty, the rows stay in the report's own order.
   std::unique_ptr<Report> (*make)(const ReportOptions& options);
-  bool is_default = true;  // It is part of a summary that names no report.
+  bool is_default = true;       // It is part of a summary that names no report.
+  bool compares_ranks = false;  // It needs MatchCalls first.
 };
 
 std::span<const ReportSpec> AllReports();

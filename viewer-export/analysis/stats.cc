@@ -55,6 +55,29 @@ void Stats::Add(uint64_t value) {
   }
 }
 
+void Stats::AddRepeated(uint64_t value, uint64_t times) {
+  for (; times != 0 && IsExact(); --times) Add(value);
+  if (times == 0) return;
+  Add(value);
+  count_ += --times;
+  total_ += value * times;
+  sum_of_squares_ += Wide{value} * value * times;
+  AddToBucket(BucketOf(value), times);
+}
+
+void Stats::AddSummed(uint64_t count, uint64_t total, uint64_t least, uint64_t most) {
+  count = std::min<uint64_t>(count, UINT32_MAX);
+  if (count >= 2 && most <= total && least <= total - most) {
+    Add(least);
+    Add(most);
+    count -= 2;
+    total -= least + most;
+  }
+  if (count == 0) return;
+  AddRepeated(total / count + 1, total % count);
+  AddRepeated(total / count, count - total % count);
+}
+
 void Stats::Merge(const Stats& other) {
   if (other.IsExact()) {
     for (uint64_t value : other.data_) Add(value);

@@ -14,6 +14,8 @@ class Stats {
   static constexpr size_t kExactValues = 10'000;
 
   void Add(uint64_t value);
+  // Values of which only this is known. Those between the extremes are taken to be equal.
+  void AddSummed(uint64_t count, uint64_t total, uint64_t least, uint64_t most);
   void Merge(const Stats& other);
 
   uint64_t Count() const { return count_; }
@@ -34,6 +36,7 @@ class Stats {
   __extension__ using Wide = unsigned __int128;
 
   bool IsExact() const { return count_ <= kExactValues; }
+  void AddRepeated(uint64_t value, uint64_t times);
   void MoveToBuckets();
   void AddToBucket(size_t bucket, uint64_t count);
   uint64_t ValueAt(uint64_t index) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <span>
 #include <string>
@@ -16,6 +17,10 @@ struct SummaryOptions {
   ReportOptions rows;
   std::string sort_column;  // A table that lacks it keeps its usual order.
   size_t limit = SIZE_MAX;
+
+  bool ComparesRanks() const {
+    return reports.empty() || std::ranges::any_of(reports, &ReportSpec::compares_ranks);
+  }
 };
 
 // Several reports over the same traces.

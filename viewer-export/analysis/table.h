@@ -55,6 +55,7 @@ struct Table {
   std::vector<Column> columns;
   std::vector<Row> rows;
   size_t omitted_rows = 0;
+  bool says_little = false;  // People see it only if they ask for it alone.
   std::vector<Histogram> histograms;
   // For a table too long for memory: gives the rows after `rows`, each only once, and then false.
   // SortBy and Limit do not see them.

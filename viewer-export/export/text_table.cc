@@ -185,7 +185,7 @@ void WriteText(const Table& table, size_t width, Output& output) {
 void WriteText(std::span<const Table> tables, size_t width, Output& output) {
   bool any = false;
   for (const Table& table : tables) {
-    if (table.rows.empty()) continue;
+    if (table.rows.empty() || table.says_little) continue;
     if (std::exchange(any, true)) output << '\n';
     WriteText(table, width, output);
   }

@@ -96,8 +96,8 @@ struct Call {
   int64_t Start() const { return begin.time; }
 };
 
-// An MPI call, or a kernel of NCCL's. For the kernel, `call` has the name of NCCL's call, the thread
-// and stack of the launch, and the times on the GPU.
+// An MPI call, or a kernel of NCCL's. For the kernel, `call` has the name of NCCL's call, the
+// thread and stack of the launch, and the times on the GPU.
 struct Communication {
   Call call;
   std::span<const Transfer> transfers;

@@ -33,8 +33,12 @@ void ScratchFile::Append(const void* bytes, size_t size) {
     if (!file_) Fail();
     unlink(path.c_str());
   }
-  if (!format::WriteAt(file_.Get(), {static_cast<const char*>(bytes), size}, size_)) Fail();
+  Write(size_, bytes, size);
   size_ += size;
+}
+
+void ScratchFile::Write(uint64_t offset, const void* bytes, size_t size) {
+  if (!format::WriteAt(file_.Get(), {static_cast<const char*>(bytes), size}, offset)) Fail();
 }
 
 void ScratchFile::Read(uint64_t offset, void* bytes, size_t size) const {

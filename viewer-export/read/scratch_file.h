@@ -11,6 +11,7 @@ namespace gpuprof {
 class ScratchFile {
  public:
   void Append(const void* bytes, size_t size);
+  void Write(uint64_t offset, const void* bytes, size_t size);  // Over what was appended.
   void Read(uint64_t offset, void* bytes, size_t size) const;
   uint64_t Size() const { return size_; }
 

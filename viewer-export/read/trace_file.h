@@ -12,6 +12,8 @@
 
 namespace gpuprof {
 
+struct MatchedCalls;
+
 inline constexpr std::string_view kTraceSuffix = ".gprof";
 
 // One process's trace, known from its first and last frames and its spool. Holds no descriptor.
@@ -33,8 +35,10 @@ struct TraceFile {
 
   // Added to a time of this trace, modulo 2^64, it gives the time since the run began.
   uint64_t to_run_time = 0;
-  // Null unless its host's clock was matched to another's by their collectives.
+  // Null where only the wall clock relates its host to the run's reference host.
   std::shared_ptr<const ClockFit> clock;
+  // Null unless a report needs it, and the run has other ranks.
+  std::shared_ptr<const MatchedCalls> matched;
 
   // Durations are on the host's own clock. To compare with another host's, a time since the run
   // began must also be corrected for drift, which keeps the order of times.

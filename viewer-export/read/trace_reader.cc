@@ -186,7 +186,8 @@ class Reader final : private Observer {
   }
 
   void AddPolls(const Event& event) {
-    const Polls polls{WaitUntil(event), event.Get(Field::kCount), event.Get(Field::kPayload),
+    const Polls polls{WaitUntil(event), event.Get(Field::kCount),
+                      static_cast<uint64_t>(event.Duration(Field::kPayload)),
                       event.Get(Field::kShortest), event.Get(Field::kLongest)};
     if (!window_.Contains(polls.call.Start())) return;
     ++events_;

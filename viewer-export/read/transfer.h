@@ -37,6 +37,8 @@ struct Transfer {
   }
   // The call does not return until this is done. A blocking receive's end says so, not its start.
   bool IsAwaited() const { return !starts || (label->blocking && !IsReceive()); }
+  // The call brings this side to the transfer. A blocking receive's end says so, with its source.
+  bool Arrives() const { return IsReceive() && label->blocking ? !starts : starts; }
   // Each transfer's bytes count once: a receive's when it ends, and the others' when they start.
   uint64_t CountedBytes() const { return starts != IsReceive() ? bytes : 0; }
 };

@@ -39,10 +39,15 @@ Numbers ReadNumbers(const std::string& file) {
 }
 
 TEST(Schema, AgreesWithTheProto) {
-  const std::map<std::string, std::string> scope_in_proto = {
-      {"Ending", "EndReason"}, {"Loss", "LossReason"},          {"PayloadType", "LabelPayloadType"},
-      {"Api", "LabelApi"},     {"Direction", "LabelDirection"}, {"Role", "LabelRole"},
-      {"Scope", "LabelScope"}, {"Memory", "LabelMemory"}, {"TransferType", "LabelTransferType"}};
+  const std::map<std::string, std::string> scope_in_proto = {{"Ending", "EndReason"},
+                                                             {"Loss", "LossReason"},
+                                                             {"PayloadType", "LabelPayloadType"},
+                                                             {"Api", "LabelApi"},
+                                                             {"Direction", "LabelDirection"},
+                                                             {"Role", "LabelRole"},
+                                                             {"Scope", "LabelScope"},
+                                                             {"Memory", "LabelMemory"},
+                                                             {"TransferType", "LabelTransferType"}};
   Numbers schema = ReadNumbers("schema.h");
   const Numbers proto = ReadNumbers("trace.proto");
   schema.erase("");

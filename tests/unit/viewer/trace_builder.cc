@@ -6,17 +6,22 @@
 
 #include "collector/format/framing.h"
 #include "viewer-export/export/exporter.h"
+#include "viewer-export/read/job/clock_alignment.h"
+#include "viewer-export/read/job/matching.h"
 
 namespace gpuprof::test {
 namespace {
 
-Run OpenRun(const std::vector<std::string>& traces) {
+Run OpenRun(const std::vector<std::string>& traces, Notes& notes) {
   std::vector<TraceFile> files;
   files.reserve(traces.size());
   for (const std::string& bytes : traces) {
     files.push_back(OpenTraceInMemory("rank0-host-100.gprof", bytes));
   }
-  return GroupIntoRuns(std::move(files)).at(0);
+  Run run = GroupIntoRuns(std::move(files)).at(0);
+  AlignHosts(run.traces, notes);
+  MatchCalls(run.traces, notes);
+  return run;
 }
 
 std::string TextOf(const Cell& cell) {
@@ -223,8 +228,8 @@ Result Read(const std::vector<std::string>& traces, const std::string& report,
   Notes notes;
   const SummaryOptions options{{&*std::ranges::find(AllReports(), report, &ReportSpec::name)},
                                query.rows};
-  const Table table = Summarize(OpenRun(traces).traces, {symbolizer, query.window, query.user_code},
-                                options, notes)[0];
+  const Table table = Summarize(OpenRun(traces, notes).traces,
+                                {symbolizer, query.window, query.user_code}, options, notes)[0];
   Result result;
   for (const Row& row : table.rows) {
     std::istringstream names(columns);
@@ -242,12 +247,12 @@ std::map<std::string, std::string> Convert(const std::vector<std::string>& trace
   std::map<std::string, std::string> files;
   std::vector<const FormatSpec*> formats;
   for (const FormatSpec& format : AllFormats()) formats.push_back(&format);
-  const Run run = OpenRun(traces);
+  Notes notes;
+  const Run run = OpenRun(traces, notes);
   const auto open = [&](std::string_view suffix) {
     return StringOutput(files[std::string(suffix)]);
   };
   Symbolizer symbolizer;
-  Notes notes;
   Export({run, run.traces, run.traces[0].process.rank, {}, open}, formats, {symbolizer, window},
          notes);
   return files;

@@ -1,0 +1,77 @@
+#include "viewer-export/analysis/grouping.h"
+#include "viewer-export/analysis/rank_waits.h"
+
+namespace gpuprof {
+namespace {
+
+struct Calls {
+  Stats stats;
+  uint64_t bytes = 0, wait = 0, polls = 0, open = 0;
+
+  static std::vector<Column> Columns() {
+    return Stats::Columns({{"bytes", Unit::kBytes, 3},
+                           {"wait_ns", Unit::kNanoseconds},
+                           {"transfer_ns", Unit::kNanoseconds, 1},
+                           {"folded", Unit::kNumber, 4, true},
+                           {"open", Unit::kNumber, 0, true}});
+  }
+  void Merge(const Calls& other) {
+    stats.Merge(other.stats);
+    bytes += other.bytes;
+    wait += other.wait;
+    polls += other.polls;
+    open += other.open;
+  }
+  uint64_t Weight() const { return stats.Total(); }
+  void AppendTo(Row& row, double percent) const {
+    stats.AppendTo(row, percent);
+    row.insert(row.end(), {bytes, wait, stats.Total() - wait, polls, open});
+  }
+};
+
+class MpiReport : public GroupedReport<Calls> {
+ public:
+  explicit MpiReport(const ReportOptions& options)
+      : GroupedReport(options, {{"name", Unit::kText}}) {}
+
+  void Begin(const TraceContext& trace) override {
+    GroupedReport::Begin(trace);
+    waits_ = std::make_unique<RankWaits>(trace.file);
+  }
+
+  void OnCommunication(const Communication& communication) override {
+    const Call& call = communication.call;
+    Calls& row = RowOf(call);
+    row.stats.Add(call.end - call.Start());
+    row.open += call.open;
+    for (const Transfer& transfer : communication.transfers) {
+      if (call.result == 0) row.bytes += transfer.CountedBytes();
+    }
+    waits_->Add(communication);
+  }
+
+  void OnPolls(const Polls& polls) override {
+    Calls& row = RowOf(polls.call);
+    row.stats.AddSummed(polls.count, polls.total, polls.shortest, polls.longest);
+    row.polls += polls.count;
+  }
+
+  void End() override {
+    std::exchange(waits_, nullptr)->Finish([&](const Encounter& encounter) {
+      RowOf(encounter.call).wait += encounter.wait;
+    });
+  }
+
+ private:
+  Calls& RowOf(const Call& call) { return At({call.label->name}, Subject::Of(call)); }
+
+  std::unique_ptr<RankWaits> waits_;
+};
+
+}  // namespace
+
+std::unique_ptr<Report> MakeMpiReport(const ReportOptions& options) {
+  return std::make_unique<MpiReport>(options);
+}
+
+}  // namespace gpuprof

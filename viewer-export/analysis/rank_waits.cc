@@ -1,0 +1,120 @@
+#include "viewer-export/analysis/rank_waits.h"
+
+#include <algorithm>
+
+namespace gpuprof {
+namespace {
+
+constexpr int64_t kJitter = 50'000;
+
+}  // namespace
+
+RankWaits::RankWaits(const TraceFile& trace) : trace_(trace) {
+  if (trace.matched) arrivals_.emplace(trace.matched->collectives);
+}
+
+void RankWaits::Add(const Communication& communication) {
+  const Call& call = communication.call;
+  if (!arrivals_ || call.result != 0) return;
+  const std::pair thread(call.tid, call.label->api);
+  Encounter encounter{call, ++count_, communication.called_at};
+  if (const auto found = free_since_.find(thread); found != free_since_.end()) {
+    encounter.free_since = found->second;
+  }
+  for (const Transfer& transfer : communication.transfers) {
+    if (transfer.IsCollective()) {
+      AddCollective(encounter, transfer);
+    } else if (const auto message = MessageId::Of(transfer)) {
+      if (transfer.Arrives() || transfer.IsAwaited()) {
+        sides_.Add({*message, encounter, transfer.Arrives(), transfer.IsAwaited()});
+      }
+    }
+  }
+  if (communication.transfers.empty() ||
+      std::ranges::any_of(communication.transfers, &Transfer::IsAwaited)) {
+    free_since_[thread] = call.label->api == format::Api::kMpi ? call.end : communication.called_at;
+  }
+}
+
+void RankWaits::AddCollective(Encounter encounter, const Transfer& collective) {
+  const Arrivals all = arrivals_ ? arrivals_->Find(collective) : Arrivals();
+  if (all.count == 0) return;
+  const bool is_notable = all.last - all.first >= kJitter;
+  const int64_t start = trace_.OnCommonClock(encounter.call.Start());
+  const int64_t end = trace_.OnCommonClock(encounter.call.end);
+  if (all.last_rank == trace_.process.rank) {
+    encounter.is_late = is_notable && collective.starts;
+  } else if (collective.IsAwaited()) {
+    // A call that returned before the last rank came was not waiting for that one.
+    const bool needed_all = all.last <= end || collective.IsSynchronising();
+    const int64_t until = needed_all ? std::min(all.last, end) : all.root <= end ? all.root : start;
+    if (!needed_all && until <= start) return;
+    encounter.wait = std::max<int64_t>(until - start, 0);
+    encounter.awaited_rank = needed_all ? all.last_rank : collective.peer;
+    encounter.is_notable = is_notable && needed_all;
+  }
+  if (encounter.wait != 0 || encounter.is_notable || encounter.is_late) encounters_.Add(encounter);
+}
+
+void RankWaits::MatchMessages() {
+  sides_.Sort();
+  if (sides_.Front() == nullptr) return;
+  Sorter<Letter, LetterOrder> letters;
+  trace_.matched->messages.Read(trace_.process.rank, [&](std::span<const Letter> batch) {
+    for (const Letter& letter : batch) letters.Add(letter);
+  });
+  letters.Sort();
+
+  while (sides_.Front() != nullptr) {
+    const MessageId message = sides_.Front()->message;
+    std::optional<Letter> arrival, wait;
+    for (; letters.Front() != nullptr && letters.Front()->message <= message; letters.Pop()) {
+      const Letter& letter = *letters.Front();
+      if (letter.message == message && letter.arrives) arrival = letter;
+      if (letter.message == message && letter.waits) wait = letter;
+    }
+    for (; sides_.Front() != nullptr && sides_.Front()->message == message; sides_.Pop()) {
+      AddMessage(*sides_.Front(), arrival ? &*arrival : nullptr, wait ? &*wait : nullptr);
+    }
+  }
+}
+
+// A send that returned before its receive was posted went ahead without it. A receive cannot have,
+// whatever the clocks say.
+void RankWaits::AddMessage(const Side& side, const Letter* arrival, const Letter* wait) {
+  Encounter encounter = side.encounter;
+  const int64_t start = trace_.OnCommonClock(encounter.call.Start());
+  const int64_t end = trace_.OnCommonClock(encounter.call.end);
+  const bool sends = side.message.is_outgoing;
+  if (side.waits && arrival != nullptr && arrival->start > start &&
+      (!sends || arrival->start <= end)) {
+    encounter.wait = std::min(arrival->start, end) - start;
+    encounter.awaited_rank = side.message.peer;
+    encounter.is_notable = arrival->start - start >= kJitter;
+  }
+  encounter.is_late = side.arrives && wait != nullptr && start - wait->start >= kJitter &&
+                      (sends || start <= wait->end);
+  if (encounter.wait != 0 || encounter.is_late) encounters_.Add(encounter);
+}
+
+void RankWaits::Finish(const std::function<void(const Encounter&)>& deliver) {
+  MatchMessages();
+  const auto weight = [](const Encounter& e) {
+    return std::tuple(e.wait, e.is_notable, e.awaited_rank);
+  };
+  for (encounters_.Sort(); encounters_.Front() != nullptr;) {
+    Encounter longest = *encounters_.Front();
+    bool is_late = false;
+    for (; const Encounter* next = encounters_.Front(); encounters_.Pop()) {
+      if (next->order != longest.order) break;
+      if (weight(*next) > weight(longest)) longest = *next;
+      is_late |= next->is_late;
+    }
+    longest.is_late = is_late;
+    // The common clock may run a little faster than the call's own.
+    longest.wait = std::min<uint64_t>(longest.wait, longest.call.end - longest.call.Start());
+    deliver(longest);
+  }
+}
+
+}  // namespace gpuprof

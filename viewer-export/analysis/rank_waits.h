@@ -1,0 +1,65 @@
+// Finds, for the calls of one trace, how long each waited for another rank and which made others
+// wait.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <tuple>
+
+#include "viewer-export/read/job/matching.h"
+#include "viewer-export/read/sorter.h"
+
+namespace gpuprof {
+
+// A call that met another rank.
+struct Encounter {
+  Call call;
+  uint64_t order;  // In the trace.
+  int64_t called_at;
+  // When its thread last came back from a call that could wait. The time since then made it early
+  // or late.
+  std::optional<int64_t> free_since;
+  uint64_t wait = 0;
+  std::optional<uint32_t> awaited_rank;  // The one that came last.
+  bool is_notable = false;               // That one was late by more than jitter.
+  bool is_late = false;                  // This call was, for some other rank.
+
+  bool operator<(const Encounter& other) const { return order < other.order; }
+};
+
+class RankWaits {
+ public:
+  explicit RankWaits(const TraceFile& trace);
+
+  void Add(const Communication& communication);
+  // Delivers, in order and once each, the calls that waited or are notable or late.
+  void Finish(const std::function<void(const Encounter&)>& deliver);
+
+ private:
+  // The own side of a message. Letters have the other.
+  struct Side {
+    MessageId message;
+    Encounter encounter;
+    bool arrives, waits;
+
+    bool operator<(const Side& other) const { return message < other.message; }
+  };
+  struct LetterOrder {
+    bool operator()(const Letter& a, const Letter& b) const { return a.message < b.message; }
+  };
+
+  void AddCollective(Encounter encounter, const Transfer& collective);
+  void MatchMessages();
+  void AddMessage(const Side& side, const Letter* arrival, const Letter* wait);
+
+  const TraceFile& trace_;
+  std::optional<ArrivalTable::Reader> arrivals_;
+  std::map<std::pair<uint32_t, format::Api>, int64_t> free_since_;  // By thread.
+  uint64_t count_ = 0;
+  Sorter<Side> sides_;
+  Sorter<Encounter> encounters_;  // A call may be here once for each of its transfers.
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,116 @@
+#include "viewer-export/read/job/matching.h"
+
+#include <fmt/core.h>
+
+#include "viewer-export/read/parallel.h"
+#include "viewer-export/read/trace_kinds.h"
+#include "viewer-export/read/trace_reader.h"
+
+namespace gpuprof {
+namespace {
+
+class Matcher : public Observer {
+ public:
+  Matcher(const TraceFile& trace, MatchedCalls& matched)
+      : trace_(trace), matched_(matched), arrivals_(matched.collectives) {}
+
+  void OnCommunication(const Communication& communication) override {
+    const Call& call = communication.call;
+    if (call.result != 0) return;
+    for (const Transfer& transfer : communication.transfers) {
+      if (transfer.IsCollective()) {
+        if (transfer.starts && transfer.number) {
+          arrivals_.Add(transfer, ArrivalOf(trace_, call, transfer));
+        }
+      } else if (const auto message = MessageId::Of(transfer)) {
+        Send(*message, call, transfer);
+      } else {
+        unnumbered += transfer.IsAwaited() && transfer.peer;
+      }
+    }
+  }
+
+  void End() override {
+    arrivals_.Flush();
+    Post();
+  }
+
+  uint64_t unnumbered = 0;
+
+ private:
+  static constexpr size_t kMostHeld = 1 << 15;
+
+  void Send(const MessageId& message, const Call& call, const Transfer& transfer) {
+    if (!transfer.Arrives() && !transfer.IsAwaited()) return;
+    outbox_[message.peer].push_back(
+        {message.AsPeerSeesIt(trace_.process.rank), trace_.OnCommonClock(call.Start()),
+         trace_.OnCommonClock(call.end), transfer.Arrives(), transfer.IsAwaited()});
+    if (++held_ == kMostHeld) Post();
+  }
+
+  void Post() {
+    for (const auto& [rank, letters] : outbox_) matched_.messages.Post(rank, letters);
+    outbox_.clear();
+    held_ = 0;
+  }
+
+  const TraceFile& trace_;
+  MatchedCalls& matched_;
+  ArrivalTable::Writer arrivals_;
+  std::unordered_map<uint32_t, std::vector<Letter>> outbox_;
+  size_t held_ = 0;
+};
+
+void NoteIncomplete(const ArrivalTable& collectives, Notes& notes) {
+  uint64_t all = 0, incomplete = 0;
+  collectives.ForEachPage([&](ArrivalTable::PageId, const ArrivalTable::Page& page) {
+    for (const Arrivals& arrivals : page) {
+      all += arrivals.count != 0;
+      incomplete += arrivals.count < arrivals.members;
+    }
+  });
+  if (incomplete == 0) return;
+  notes.Add(fmt::format(
+      "{} of {} collectives are not in the traces of all their members, and waiting for those "
+      "members is not counted",
+      incomplete, all));
+}
+
+}  // namespace
+
+void ReadTransfers(const TraceFile& trace, Observer& observer) {
+  if (!HoldsTransfers(trace)) return;
+  Symbolizer unused;
+  Notes said_by_the_last_pass;
+  ReadTrace(trace, {unused}, {&observer}, said_by_the_last_pass);
+}
+
+Arrivals ArrivalOf(const TraceFile& trace, const Call& call, const Transfer& collective) {
+  const int64_t time = trace.OnCommonClock(call.Start());
+  Arrivals arrival{.first = time,
+                   .last = time,
+                   .last_rank = trace.process.rank,
+                   .count = 1,
+                   .members = collective.label->communicator_size};
+  if (collective.peer == trace.process.rank) arrival.root = time;
+  if (collective.IsAwaited() && !call.open) arrival.first_to_leave = trace.OnCommonClock(call.end);
+  return arrival;
+}
+
+void MatchCalls(std::span<TraceFile> traces, Notes& notes) {
+  if (traces.empty() || traces.front().process.rank == traces.back().process.rank) return;
+  const auto matched = std::make_shared<MatchedCalls>();
+  std::mutex mutex;
+  ParallelFor(traces.size(), [&](size_t i) {
+    Matcher matcher(traces[i], *matched);
+    ReadTransfers(traces[i], matcher);
+    const std::lock_guard lock(mutex);
+    notes.Count(
+        "messages that cannot be matched with their other side, whose waits are not counted",
+        matcher.unnumbered, traces[i].process.rank);
+  });
+  NoteIncomplete(matched->collectives, notes);
+  for (TraceFile& trace : traces) trace.matched = matched;
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,28 @@
+// The first pass of the reports that compare ranks.
+#pragma once
+
+#include <span>
+
+#include "viewer-export/read/job/arrivals.h"
+#include "viewer-export/read/job/mailboxes.h"
+#include "viewer-export/read/notes.h"
+#include "viewer-export/read/observer.h"
+
+namespace gpuprof {
+
+// Its times are on the common clock.
+struct MatchedCalls {
+  ArrivalTable collectives;
+  Mailboxes messages;
+};
+
+// Gives each of a run's traces the MatchedCalls of them all. Clocks must have been aligned.
+void MatchCalls(std::span<TraceFile> traces, Notes& notes);
+
+// Shows the whole of a trace to `observer`, unless it has no transfers, and warns of nothing.
+void ReadTransfers(const TraceFile& trace, Observer& observer);
+
+// What a call that starts `collective` adds to its arrivals.
+Arrivals ArrivalOf(const TraceFile& trace, const Call& call, const Transfer& collective);
+
+}  // namespace gpuprof
