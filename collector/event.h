@@ -104,6 +104,7 @@ class Event {
   // For the stack's frames of interpreted code; at most 256. The event can then be emitted only
   // once.
   void SetScriptFunctions(std::span<const ScriptFunction> functions) { functions_ = functions; }
+  std::span<const ScriptFunction> ScriptFunctions() const { return functions_; }
 
   Kind kind;
   Attributes attributes;

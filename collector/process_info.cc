@@ -53,6 +53,14 @@ std::string ProcessInfo::Encode(uint64_t token, const std::string& spool_path) c
   return bytes;
 }
 
+std::string RankAndSize::Encode() const {
+  std::string bytes;
+  protozero::pbf_builder<format::ProcessTag> message(bytes);
+  message.add_uint32(format::ProcessTag::kRank, rank);
+  message.add_uint32(format::ProcessTag::kWorldSize, world_size);
+  return bytes;
+}
+
 uint64_t RandomToken() {
   uint64_t token = 0;
   if (Syscall(SYS_getrandom, &token, sizeof token, GRND_NONBLOCK) != sizeof token) {

@@ -1,6 +1,7 @@
 // Who is recording: the content of the Process message.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -29,6 +30,16 @@ struct ProcessInfo {
   // A command line beyond 16 KiB ends in "...".
   std::string Encode(uint64_t token, const std::string& spool_path) const;
 };
+
+// What MPI says, where it differs from what the process started with. Forked children keep it.
+struct alignas(8) RankAndSize {
+  uint32_t rank, world_size;
+
+  explicit operator bool() const { return world_size != 0; }
+  // Appended to an encoded Process message, it overrides those two fields.
+  std::string Encode() const;
+};
+inline constinit std::atomic<RankAndSize> corrected_rank{};
 
 uint64_t RandomToken();
 std::string ToHex(uint64_t value);

@@ -36,9 +36,9 @@ class Sources {
   uint32_t bits_ = 0;
 };
 
-inline constexpr Sources kAvailableSources{Source::kCuda,   Source::kNvtx,  Source::kCpu,
-                                           Source::kPython, Source::kOsrt,  Source::kTorch,
-                                           Source::kShapes, Source::kMemory};
+inline constexpr Sources kAvailableSources{Source::kCuda,   Source::kNvtx,   Source::kCpu,
+                                           Source::kPython, Source::kOsrt,   Source::kTorch,
+                                           Source::kShapes, Source::kMemory, Source::kMpi};
 
 enum class LogLevel : uint8_t { kQuiet, kWarn, kDebug };
 

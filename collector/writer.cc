@@ -118,15 +118,24 @@ void Writer::Drain(Channel* channels, std::optional<Finale> finale) {
       }
     }
   }
-  const bool due = !builder_.Empty() || finale || written_revision_ != LedgerRevision() ||
-                   SteadyNs() - written_at_ >= kHeartbeat;
+  const bool due = TakeCorrectedRank() || !builder_.Empty() || finale ||
+                   written_revision_ != LedgerRevision() || SteadyNs() - written_at_ >= kHeartbeat;
   if (due && !closed_) WriteFrame(finale);
+}
+
+// From then on every frame describes the process, since readers believe the first or the last.
+bool Writer::TakeCorrectedRank() {
+  const RankAndSize corrected = corrected_rank;
+  if (!corrected || std::exchange(rank_is_corrected_, true)) return false;
+  process_ += corrected.Encode();
+  if (spool_.Header() != nullptr) Assign(spool_.Header()->process, process_);
+  return true;
 }
 
 std::string_view Writer::BuildFrame(std::optional<Finale> finale) {
   const uint64_t revision = LedgerRevision();
   const bool describe = frames_ < 2 || frames_ % kFramesPerProcessMessage == 0 || finale ||
-                        revision != written_revision_;
+                        revision != written_revision_ || rank_is_corrected_;
   written_revision_ = revision;
   wall_offset_ = WallOffset();
   format::FrameFacts facts{.alive_at = finale ? finale->time : MonotonicNs(),

@@ -48,6 +48,7 @@ class Writer {
   std::string_view BuildFrame(std::optional<Finale> finale);
   void WriteFrame(std::optional<Finale> finale);
   void Commit();
+  bool TakeCorrectedRank();
 
   const WriterOptions& options_;
   WriterLink& link_;
@@ -63,7 +64,7 @@ class Writer {
   uint32_t frames_ = 0;
   uint64_t written_revision_ = 0;
   uint64_t written_at_ = 0, synced_at_ = 0;  // In SteadyNs.
-  bool closed_ = false;
+  bool closed_ = false, rank_is_corrected_ = false;
 };
 
 }  // namespace gpuprof

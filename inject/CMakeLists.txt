@@ -10,8 +10,13 @@ target_link_options(inject_parts INTERFACE
   LINKER:--wrap=${pool}_alloc,--defsym=__wrap_${pool}_alloc=gprof_unwind_allocate
   LINKER:--wrap=${pool}_free,--defsym=__wrap_${pool}_free=gprof_unwind_free)
 
+set(mpi_sources
+  mpi/call.cc mpi/collectives.cc mpi/communicators.cc mpi/hooks.cc mpi/library.cc mpi/lookup.cc
+  mpi/mpi_source.cc mpi/point_to_point.cc mpi/polls.cc mpi/requests.cc)
+
 add_library(gprof SHARED
-  hook.cc private_heap.cc
+  ${mpi_sources} process/rank_correction.cc
+  hook.cc imports.cc private_heap.cc
   cuda/api_calls.cc cuda/buffer_pool.cc cuda/cuda_source.cc cuda/cupti_library.cc cuda/flusher.cc
   cuda/gpu_records.cc
   nvtx/injection.cc nvtx/names.cc nvtx/ranges.cc nvtx/string_store.cc
@@ -21,7 +26,7 @@ add_library(gprof SHARED
   python/frame_reader.cc python/layout.cc python/line_table.cc python/merged_stack.cc
   python/process_name.cc
   sampler/cpu_timers.cc sampler/sample_signal.cc sampler/sampler.cc
-  torch/allocations.cc torch/imports.cc torch/operators.cc torch/torch_source.cc
+  torch/allocations.cc torch/operators.cc torch/torch_source.cc
   unwind/dlclose_hook.cc
   waits/blocked_threads.cc waits/os_call_hooks.cc waits/os_calls.cc)
 target_link_libraries(gprof PRIVATE inject_parts)
@@ -42,5 +47,5 @@ endforeach()
 set_source_files_properties(
   process/ending_hooks.cc process/fork_hooks.cc process/step_aside_hooks.cc process/thread_hooks.cc
   sampler/sample_signal.cc unwind/dlclose_hook.cc waits/os_call_hooks.cc
-  torch/allocations.cc
+  torch/allocations.cc ${mpi_sources}
   PROPERTIES COMPILE_OPTIONS -fno-exceptions)

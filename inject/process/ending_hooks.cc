@@ -31,15 +31,6 @@ GPROF_HIDES(fexecve)
 namespace gpuprof {
 namespace {
 
-constexpr uint64_t kFlushPatience = 200 * kMillisecond;
-
-// Also writes a frame, for readers that cannot reach the spool.
-void PrepareToDie() {
-  FlushBeforeDeath(true);
-  Recorder* recorder = SessionIsOurs() ? TheRecorder() : nullptr;
-  if (recorder != nullptr) recorder->Flush(kFlushPatience);
-}
-
 bool IsFatal(int signal) {
   constexpr SignalMask kHarmless = MaskOf(SIGCHLD) | MaskOf(SIGCONT) | MaskOf(SIGURG) |
                                    MaskOf(SIGWINCH) | MaskOf(SIGSTOP) | MaskOf(SIGTSTP) |
@@ -104,6 +95,14 @@ int WithArgumentArray(const char* first, va_list rest, Execute execute) {
 }
 
 }  // namespace
+
+void PrepareToDie() {
+  constexpr uint64_t kFlushPatience = 200 * kMillisecond;
+  FlushBeforeDeath(true);
+  Recorder* recorder = SessionIsOurs() ? TheRecorder() : nullptr;
+  if (recorder != nullptr) recorder->Flush(kFlushPatience);
+}
+
 }  // namespace gpuprof
 
 using gpuprof::Executing;
@@ -203,18 +202,4 @@ GPROF_EXPORT int execle(const char* path, const char* first, ...) noexcept {
   });
   va_end(rest);
   return result;
-}
-
-// A communicator is a pointer in Open MPI and an int in MPICH; either fits the register.
-GPROF_EXPORT int MPI_Abort(uintptr_t communicator, int status) {
-  gpuprof::PrepareToDie();
-  void* next = dlsym(RTLD_NEXT, "MPI_Abort");
-  // mpi4py loads libmpi where only its own module can see it.
-  Dl_info caller;
-  if (next == nullptr && dladdr(__builtin_return_address(0), &caller) != 0) {
-    void* module = dlopen(caller.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-    if (module != nullptr) next = dlsym(module, "MPI_Abort");
-  }
-  if (next == nullptr) _exit(status);
-  return reinterpret_cast<int (*)(uintptr_t, int)>(next)(communicator, status);
 }

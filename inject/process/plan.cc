@@ -7,6 +7,7 @@
 #include "collector/small_file.h"
 #include "inject/process/environment.h"
 #include "inject/process/launchers.h"
+#include "inject/process/rank_correction.h"
 
 namespace gpuprof {
 namespace {
@@ -170,6 +171,7 @@ Plan MakePlan(const std::string& library) {
   ClaimInjection(plan, Source::kCuda, "CUDA_INJECTION64_PATH", library);
   ClaimInjection(plan, Source::kNvtx, "NVTX_INJECTION64_PATH", library);
 
+  if (settings.rank_from.empty()) InheritRankCorrection(plan.process);
   plan.process.sources = plan.sources.ToString();
   plan.process.sample_hz = plan.sources.Has(Source::kCpu) ? settings.sample_hz : 0;
   plan.process.recorder = GetVariable(kRecorderVariable);

@@ -23,8 +23,9 @@ Supervisor* TheSupervisor();
 // child's first event.
 void StartInChild();
 
-// Both async-signal-safe, and nothing in a vfork child.
+// All async-signal-safe, and nothing in a vfork child.
 void FlushBeforeDeath(bool certain);  // Gets into the spool what sources still hold.
-void FinishBeforeExit();              // Ends the trace.
+void PrepareToDie();      // Also writes a frame, for readers that cannot reach the spool.
+void FinishBeforeExit();  // Ends the trace.
 
 }  // namespace gpuprof

@@ -1,6 +1,7 @@
 #include "inject/process/sources.h"
 
 #include "inject/cuda/cuda_source.h"
+#include "inject/mpi/mpi_source.h"
 #include "inject/nvtx/injection.h"
 #include "inject/python/merged_stack.h"
 #include "inject/python/process_name.h"
@@ -13,11 +14,17 @@ namespace gpuprof {
 
 std::span<const SourceEntry> AllSources() {
   static constexpr SourceEntry kSources[] = {
-      {Source::kCpu, kSamplerHooks},        {Source::kNvtx, kNvtxHooks},
-      {Source::kCuda, kCudaHooks},          {Source::kPython, kPythonHooks},
-      {Source::kCpu, kBlockedThreadHooks},  {Source::kOsrt, kOsCallHooks},
-      {Source::kPython, kProcessNameHooks}, {Source::kTorch, kTorchHooks},
-      {Source::kMemory, kTorchHooks},       {Source::kCpu, kPauseHooks},
+      {Source::kCpu, kSamplerHooks},
+      {Source::kNvtx, kNvtxHooks},
+      {Source::kCuda, kCudaHooks},
+      {Source::kPython, kPythonHooks},
+      {Source::kCpu, kBlockedThreadHooks},
+      {Source::kOsrt, kOsCallHooks},
+      {Source::kPython, kProcessNameHooks},
+      {Source::kTorch, kTorchHooks},
+      {Source::kMemory, kTorchHooks},
+      {Source::kCpu, kPauseHooks},
+      {Source::kMpi, kMpiHooks},
   };
   return kSources;
 }

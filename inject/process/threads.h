@@ -14,6 +14,9 @@
 namespace gpuprof {
 
 class MergedStack;
+namespace mpi {
+class PollFolds;
+}
 
 // Reused, with its channels, when its thread has ended; never freed.
 struct Thread {
@@ -31,6 +34,7 @@ struct Thread {
   Channel* events = nullptr;
   // Room to take stacks in, which the thread's own may lack.
   MergedStack *call_stack = nullptr, *wait_stack = nullptr;
+  mpi::PollFolds* polls = nullptr;
   ThreadSampling sampling;
 };
 

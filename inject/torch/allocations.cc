@@ -4,8 +4,8 @@
 
 #include <dlfcn.h>
 
+#include "inject/imports.h"
 #include "inject/process/threads.h"
-#include "inject/torch/imports.h"
 #include "inject/torch/shared_stack.h"
 
 namespace gpuprof::torch {

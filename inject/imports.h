@@ -1,0 +1,38 @@
+// Redirects the calls that loaded libraries make to a function. Unlike exporting its name from the
+// preload, this leaves programs alone unless it is asked for.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpuprof {
+
+struct Import {
+  std::string_view symbol;
+  void* replacement;
+};
+
+// In every library whose file name starts with `prefix`. Returns how many entries of their offset
+// tables it changed.
+int RedirectImports(std::string_view prefix, std::initializer_list<Import> imports);
+
+// An entry of an offset table. Its pointers are valid while its module stays loaded.
+struct ImportSlot {
+  std::string module;  // Empty for the program.
+  uint64_t module_base;
+  const char* symbol;
+  void** place;
+  bool is_read_only;
+
+  bool Write(void* value) const;
+};
+
+// Of all modules.
+std::vector<ImportSlot> FindImports(bool (*wanted)(const char* symbol, bool is_weak));
+
+uint64_t ModulesEverLoaded();
+
+}  // namespace gpuprof

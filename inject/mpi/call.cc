@@ -1,0 +1,129 @@
+#include "inject/mpi/call.h"
+
+#include "inject/mpi/polls.h"
+#include "inject/mpi/requests.h"
+#include "inject/python/caller_stack.h"
+
+namespace gpuprof::mpi {
+namespace {
+
+// While the thread is in MPI: an address above the frames of the calls that MPI makes.
+GPROF_THREAD_LOCAL const void* outer_frame = nullptr;
+// 1 more than the window in which that call's beginning was recorded, or 0.
+GPROF_THREAD_LOCAL uint32_t outer_window = 0;
+GPROF_THREAD_LOCAL const Function* repeating = nullptr;
+
+uint32_t Window() { return windows_opened.load(std::memory_order_relaxed); }
+
+// The earlier call never returned to us, and calls from deeper frames since were taken for nested.
+void NoteEscape() {
+  outer_frame = nullptr;
+  LoseAllCounts();
+  StoreNotice(
+      {"an MPI call was left by an exception or a jump: later ones are not matched across "
+       "ranks, and some may be missing"});
+  if (outer_window != Window() + 1 || !Recording()) return;
+  Event end(Kind::kCallEnd);
+  end.Set(Field::kResult, UINT32_MAX);
+  Record(end);
+}
+
+}  // namespace
+
+bool Call::IsNested(const void* frame) {
+  if (outer_frame == nullptr) return false;
+  if (frame < outer_frame) return true;
+  NoteEscape();
+  return false;
+}
+
+int Call::Run() {
+  this_thread.feeds_others = true;
+  is_recorded_ = Recording();
+  window_ = Window();
+  wants_stack_ = Blocks() || Polls();
+  const int result = function_.handler(*this);
+  if (!is_repeat_) repeating = nullptr;
+  if (!is_recorded_) return result;
+  if (result != 0) Begin();
+  if (channel_ != nullptr) {
+    Event end(Kind::kCallEnd);
+    if (result != 0) end.Set(Field::kResult, static_cast<uint32_t>(result));
+    channel_->Emit(end, ended_);
+    Recording();  // As in Record.
+  } else if (is_recorded_) {
+    AddPoll(function_.name, caller_, began_, ended_);
+  }
+  return result;
+}
+
+void Call::BeginUnlessRepeated() {
+  is_repeat_ = true;
+  if (std::exchange(repeating, &function_) != &function_) Begin();
+}
+
+void Call::RecordBegin() {
+  channel_ = this_thread.events != nullptr ? this_thread.events : OpenEventChannel();
+  if (channel_ == nullptr) {
+    is_recorded_ = false;
+    return;
+  }
+  FlushPolls();
+  Event begin(Kind::kCallBegin);
+  begin.SetName(function_.name);
+  begin.attributes.AddNumber(LabelTag::kApi, format::Api::kMpi);
+  if (wants_stack_) AttachCallerStack(begin);
+  if (began_ == 0) began_ = Ticks();
+  channel_->Emit(begin, began_);
+}
+
+void Call::RecordTransfer(Kind kind, const Transfer& transfer, const uint64_t& time) {
+  Begin();
+  if (channel_ == nullptr || transfer.type == TransferType::kNone) return;
+  Event event(kind);
+  event.attributes.AddNumber(LabelTag::kTransfer, transfer.type);
+  event.attributes.AddNumber(LabelTag::kCommunicator, transfer.communicator);
+  event.attributes.AddNumber(LabelTag::kCommunicatorSize, transfer.members);
+  if (transfer.blocking) event.attributes.AddNumber(LabelTag::kBlocking, 1);
+  event.Set(Field::kBytes, transfer.bytes);
+  if (transfer.peer >= 0) event.Set(Field::kPeer, transfer.peer);
+  if (transfer.tag >= 0) event.Set(Field::kPayload, transfer.tag);
+  if (transfer.number != 0) event.Set(Field::kSeq, transfer.number);
+  channel_->Emit(event, time);
+}
+
+[[gnu::noinline]] int Call::Forward() {
+  if (!Polls()) {
+    Begin();
+  } else if (is_recorded_) {
+    began_ = Ticks();
+  }
+  outer_frame = __builtin_frame_address(0);
+  outer_window = channel_ != nullptr ? window_ + 1 : 0;
+  const int result = Invoke(next_, arguments_);
+  // If not, a user-level thread has made calls meanwhile, and ended this one.
+  const bool is_intact = std::exchange(outer_frame, nullptr) == __builtin_frame_address(0);
+  if (is_recorded_) {
+    ended_ = Ticks();
+    is_recorded_ = is_intact && Recording() && window_ == Window();
+  }
+  return result;
+}
+
+int Call::Carry(const Transfer& transfer) {
+  Start(transfer);
+  const int result = Forward();
+  if (result != 0) {
+    LoseCount(transfer);
+  } else if (!Blocks()) {
+    requests.Add(library.HandleAt(arguments_[Last()]), {transfer});
+  }
+  return result;
+}
+
+int Plain(Call& call) {
+  call.WantStack();
+  return call.Carry({});
+}
+
+}  // namespace gpuprof::mpi

@@ -1,0 +1,99 @@
+// One MPI call on its way through a hook: its arguments, and the events that it leaves.
+//
+// Error handlers throw and longjmp through these frames, so nothing in them has a destructor that
+// matters, and they are compiled without exception support.
+#pragma once
+
+#include <algorithm>
+
+#include "collector/channel.h"
+#include "inject/mpi/communicators.h"
+#include "inject/mpi/functions.h"
+
+namespace gpuprof::mpi {
+
+// Passes more arguments than most functions have, which they ignore.
+inline int Invoke(void* function, const Word* w) {
+  using Widest = int (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
+  return reinterpret_cast<Widest>(function)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8],
+                                            w[9], w[10], w[11]);
+}
+
+// Grows each time that recording begins.
+inline constinit std::atomic<uint32_t> windows_opened{0};
+
+class Call {
+ public:
+  Call(const Function& function, void* next, Word* arguments, const void* caller)
+      : function_(function), next_(next), arguments_(arguments), caller_(caller) {}
+
+  // Whether the thread is inside another Call. `frame` is an address in the hook's own frames.
+  static bool IsNested(const void* frame);
+
+  // Runs the function's handler.
+  int Run();
+
+  Style GetStyle() const { return function_.style; }
+  bool Blocks() const { return GetStyle() == Style::kBlocking; }
+  bool Polls() const { return GetStyle() == Style::kPoll; }
+
+  Word operator[](size_t i) const { return arguments_[i]; }
+  size_t Last() const { return function_.arity - 1; }
+  int Int(size_t i) const { return static_cast<int>(arguments_[i]); }
+  int IntAt(size_t i, size_t index = 0) const {
+    return reinterpret_cast<int*>(arguments_[i])[index];
+  }
+  Handle HandleIn(size_t i) const { return library.AsHandle(arguments_[i]); }
+  // Both give 0 for what is negative or missing.
+  uint64_t Count(size_t i) const {
+    return std::max<int64_t>(function_.has_large_counts ? int64_t(arguments_[i]) : Int(i), 0);
+  }
+  uint64_t CountAt(size_t i, size_t index) const {
+    if (arguments_[i] == 0) return 0;
+    const auto* large = reinterpret_cast<const int64_t*>(arguments_[i]);
+    return std::max<int64_t>(function_.has_large_counts ? large[index] : IntAt(i, index), 0);
+  }
+  // Of `count` items of the datatype in argument i, which need not be valid for none.
+  uint64_t Bytes(uint64_t count, size_t i) const {
+    return count != 0 ? count * library.SizeOf(HandleIn(i)) : 0;
+  }
+  // Has MPI fill `room` if the program ignores the statuses of argument i.
+  void WantStatus(size_t i, StatusRoom* room) {
+    if (library.IgnoresStatus(arguments_[i])) arguments_[i] = reinterpret_cast<Word>(room);
+  }
+
+  // Records the call's beginning, if that is not yet done. Until then, a poll has found nothing.
+  void Begin() {
+    if (is_recorded_ && channel_ == nullptr) RecordBegin();
+  }
+  // For a poll whose find stays to be found again: a run of them shows only the first.
+  void BeginUnlessRepeated();
+  void Start(const Transfer& transfer) {
+    if (is_recorded_) RecordTransfer(Kind::kTransferStart, transfer, began_);
+  }
+  void End(const Transfer& transfer) {
+    if (is_recorded_) RecordTransfer(Kind::kTransferEnd, transfer, ended_);
+  }
+
+  // Calls MPI.
+  int Forward();
+  // Forwards a call that starts this transfer and, unless it blocks, returns a request for it.
+  int Carry(const Transfer& transfer);
+
+  void WantStack() { wants_stack_ = true; }
+
+ private:
+  void RecordBegin();
+  void RecordTransfer(Kind kind, const Transfer& transfer, const uint64_t& time);
+
+  const Function& function_;
+  void* const next_;
+  Word* const arguments_;
+  const void* const caller_;
+  bool is_recorded_ = false, wants_stack_ = false, is_repeat_ = false;
+  uint32_t window_ = 0;
+  Channel* channel_ = nullptr;      // Set once the beginning is recorded.
+  uint64_t began_ = 0, ended_ = 0;  // In ticks.
+};
+
+}  // namespace gpuprof::mpi

@@ -1,0 +1,265 @@
+#include "inject/mpi/communicators.h"
+
+#include <algorithm>
+#include <mutex>
+#include <new>
+#include <numeric>
+
+#include "collector/ledger.h"
+#include "inject/mpi/table.h"
+
+namespace gpuprof::mpi {
+namespace {
+
+constexpr size_t kMostCommunicators = 1 << 16;
+constexpr size_t kMostCounters = 1 << 16;  // Of all communicators together.
+constexpr uint64_t kLost = UINT64_MAX;
+
+struct Communicator {
+  uint64_t id;
+  Shape shape;
+  bool has_world_order;
+  uint64_t collectives = 0;
+  bool lost_collectives = false, lost_receives = false;
+  bool is_full = false;  // A message went uncounted, so no new counter can be trusted.
+  int queries = 0;       // Threads that are asking MPI about it.
+  Table<uint64_t> messages;
+  Table<int> world_ranks;
+};
+
+using Lock = std::unique_lock<SpinLock>;
+constinit SpinLock mutex;
+constinit Table<Communicator*> communicators;
+constinit Table<uint64_t> creations;  // By AddByMembers, for each set of members.
+constinit size_t counters = 0;
+constinit bool lost_all = false;
+constinit std::atomic<bool> lost_any{false};
+constinit int own_job_rank = 0, first_job_rank = 0;
+
+uint64_t Mix(uint64_t hash, uint64_t value) {
+  hash = (hash ^ hash >> 31) * 0xBF58476D1CE4E5B9 + value;
+  hash = (hash ^ hash >> 29) * 0x94D049BB133111EB;
+  return (hash ^ hash >> 32) | uint64_t{1} << 63;  // Neither 0 nor the world's.
+}
+
+Communicator* Find(Handle handle) {
+  Communicator** found = communicators.Find(handle);
+  return found != nullptr ? *found : nullptr;
+}
+
+// A request may outlive its communicator, whose handle may then be another's.
+Communicator* FindAgain(const Transfer& transfer) {
+  Communicator* found = Find(transfer.handle);
+  return found != nullptr && found->id == transfer.communicator ? found : nullptr;
+}
+
+Communicator* Describe(Transfer& transfer) {
+  if (transfer.communicator != 0) return FindAgain(transfer);
+  Communicator* found = Find(transfer.handle);
+  if (found == nullptr) {
+    static constinit bool said = false;
+    if (!std::exchange(said, true)) {
+      StoreNotice(
+          {"some MPI calls are not matched across ranks: their communicator was created in "
+           "a way that is not recorded, or is invalid"});
+    }
+    return nullptr;
+  }
+  transfer.communicator = found->id;
+  transfer.members = found->shape.size + (found->shape.is_inter ? found->shape.peers : 0);
+  return found;
+}
+
+int AskWorldRank(Handle handle, Library::Group group, int rank) {
+  int world_rank = -1;
+  library.ToWorldRanks(handle, group, {&rank, 1}, &world_rank);
+  return world_rank;
+}
+
+// Asking for all ranks at once takes quadratic time in Open MPI. Drops the lock meanwhile.
+int JobRank(Communicator& communicator, Handle handle, int rank, Lock& lock) {
+  if (rank < 0 || rank >= communicator.shape.peers) return -1;
+  if (communicator.has_world_order) return first_job_rank + rank;
+  if (const int* known = communicator.world_ranks.Find(rank)) return *known;
+  const auto group = communicator.shape.is_inter ? Library::Group::kRemote : Library::Group::kLocal;
+  ++communicator.queries;
+  lock.unlock();
+  const int world_rank = AskWorldRank(handle, group, rank);
+  lock.lock();
+  --communicator.queries;
+  const int job_rank = world_rank < 0 ? -1 : first_job_rank + world_rank;
+  if (communicator.world_ranks.Find(rank) == nullptr) {
+    if (int* place = communicator.world_ranks.Add(rank)) *place = job_rank;
+  }
+  return job_rank;
+}
+
+uint64_t KeyOf(const Transfer& message) {
+  return uint64_t{message.IsReceive()} << 63 | static_cast<uint64_t>(message.rank) << 32 |
+         static_cast<uint32_t>(message.tag);
+}
+
+// Null if the message is to have no number.
+uint64_t* CounterOf(Communicator& communicator, const Transfer& message) {
+  if (lost_all || message.peer < 0 || message.tag < 0) return nullptr;
+  if (message.IsReceive() && communicator.lost_receives) return nullptr;
+  uint64_t* counter = communicator.messages.Find(KeyOf(message));
+  if (counter != nullptr) return *counter != kLost ? counter : nullptr;
+  if (communicator.is_full) return nullptr;
+  if (counters < kMostCounters) counter = communicator.messages.Add(KeyOf(message));
+  communicator.is_full = counter == nullptr;
+  counters += counter != nullptr ? 1 : 0;
+  return counter;
+}
+
+void Add(Handle handle, uint64_t id, const Shape& shape, bool has_world_order) {
+  ForgetCommunicator(handle);
+  const Lock lock(mutex);
+  if (communicators.Size() == kMostCommunicators) return;
+  void* memory = std::malloc(sizeof(Communicator));
+  Communicator** place = memory != nullptr ? communicators.Add(handle) : nullptr;
+  if (place == nullptr) return std::free(memory);
+  *place = new (memory) Communicator{id, shape, has_world_order};
+}
+
+uint64_t HashOfMembers(Handle handle, Library::Group group, int size) {
+  uint64_t hash = 0;
+  int ranks[256], world_ranks[std::size(ranks)];
+  for (int first = 0; first < size; first += std::size(ranks)) {
+    const size_t count = std::min<size_t>(std::size(ranks), size - first);
+    std::iota(ranks, ranks + count, first);
+    library.ToWorldRanks(handle, group, {ranks, count}, world_ranks);
+    for (const int rank : std::span(world_ranks, count)) hash = Mix(hash, first_job_rank + rank);
+  }
+  return hash;
+}
+
+}  // namespace
+
+void AddPredefinedCommunicators(std::optional<uint32_t> job_rank, bool numbered) {
+  const Shape world = library.ShapeOf(library.World());
+  first_job_rank = static_cast<int>(job_rank.value_or(0));
+  own_job_rank = first_job_rank + world.rank;
+  lost_all = !numbered;
+  Add(library.World(), job_rank ? Mix(1, own_job_rank) : format::kWorldCommunicator, world, true);
+  Add(library.Self(), Mix(2, own_job_rank), library.ShapeOf(library.Self()), false);
+}
+
+void Address(Transfer& message, Numbering numbering) {
+  Lock lock(mutex);
+  message.number = 0;
+  Communicator* communicator = Describe(message);
+  if (communicator == nullptr) return;
+  message.peer = JobRank(*communicator, message.handle, message.rank, lock);
+  if (numbering == Numbering::kNone) return;
+  if (uint64_t* counter = CounterOf(*communicator, message)) {
+    message.number = *counter + 1;
+    if (numbering == Numbering::kTake) ++*counter;
+  }
+}
+
+std::optional<Shape> CountCollective(Transfer& collective) {
+  Lock lock(mutex);
+  Communicator* communicator = Describe(collective);
+  if (communicator == nullptr) return std::nullopt;
+  ++communicator->collectives;
+  if (!lost_all && !communicator->lost_collectives) collective.number = communicator->collectives;
+  collective.peer = communicator->shape.is_inter && collective.rank == library.ThisRoot()
+                        ? own_job_rank
+                        : JobRank(*communicator, collective.handle, collective.rank, lock);
+  return communicator->shape;
+}
+
+void GiveBackNumber(const Transfer& message) {
+  const Lock lock(mutex);
+  Communicator* communicator = message.number != 0 ? FindAgain(message) : nullptr;
+  if (uint64_t* counter = communicator != nullptr ? CounterOf(*communicator, message) : nullptr) {
+    // Otherwise later ones already have numbers that are one too high.
+    *counter = *counter == message.number ? *counter - 1 : kLost;
+    if (*counter == kLost) lost_any = true;
+  }
+}
+
+void LoseCount(const Transfer& transfer) {
+  const Lock lock(mutex);
+  Communicator* communicator = FindAgain(transfer);
+  if (communicator == nullptr) return;
+  lost_any = true;
+  if (transfer.HasWildcard()) {
+    communicator->lost_receives = true;
+  } else if (transfer.type != TransferType::kSend && !transfer.IsReceive()) {
+    communicator->lost_collectives = true;
+  } else if (uint64_t* counter = CounterOf(*communicator, transfer)) {
+    *counter = kLost;
+  }
+}
+
+bool HasLostCount(const Transfer& message) {
+  if (!lost_any.load(std::memory_order_relaxed)) return false;
+  const Lock lock(mutex);
+  Communicator* communicator = FindAgain(message);
+  return communicator != nullptr && CounterOf(*communicator, message) == nullptr;
+}
+
+void LoseAllCounts() {
+  const Lock lock(mutex);
+  lost_all = true;
+  lost_any = true;
+}
+
+void AddDuplicate(Handle created, const Transfer& creation, const Shape& shape) {
+  if (creation.number == 0) return ForgetCommunicator(created);
+  Lock lock(mutex);
+  const Communicator* parent = FindAgain(creation);
+  const bool has_world_order = parent != nullptr && parent->has_world_order;
+  lock.unlock();
+  Add(created, Mix(creation.communicator, creation.number), shape, has_world_order);
+}
+
+void AddDerived(Handle created, const Transfer& creation) {
+  if (creation.number == 0) return ForgetCommunicator(created);
+  // One call may make several, with no member in common.
+  const Shape shape = library.ShapeOf(created);
+  int leader = AskWorldRank(created, Library::Group::kLocal, 0);
+  if (shape.is_inter) leader = std::min(leader, AskWorldRank(created, Library::Group::kRemote, 0));
+  Add(created, Mix(Mix(creation.communicator, creation.number), leader), shape, false);
+}
+
+void AddByMembers(Handle created, uint64_t salt) {
+  const Shape shape = library.ShapeOf(created);
+  uint64_t members = HashOfMembers(created, Library::Group::kLocal, shape.size);
+  // The sum is the same on both sides.
+  if (shape.is_inter) members += HashOfMembers(created, Library::Group::kRemote, shape.peers);
+  const uint64_t key = Mix(members, salt);
+  Lock lock(mutex);
+  uint64_t* count = creations.Find(key);
+  if (count == nullptr && creations.Size() < kMostCommunicators) count = creations.Add(key);
+  const uint64_t id = count != nullptr ? Mix(key, ++*count) : 0;
+  lock.unlock();
+  if (id == 0) return ForgetCommunicator(created);
+  Add(created, id, shape, false);
+}
+
+uint64_t IdOf(Handle communicator) {
+  const Lock lock(mutex);
+  const Communicator* found = Find(communicator);
+  return found != nullptr ? found->id : 0;
+}
+
+void ForgetCommunicator(Handle communicator) {
+  Lock lock(mutex);
+  Communicator* found = Find(communicator);
+  if (found == nullptr) return;
+  communicators.Remove(communicator);
+  while (found->queries != 0) {
+    lock.unlock();
+    Syscall(SYS_sched_yield);
+    lock.lock();
+  }
+  counters -= found->messages.Size();
+  found->messages.Clear();
+  found->world_ranks.Clear();
+  std::free(found);
+}
+
+}  // namespace gpuprof::mpi

@@ -1,0 +1,59 @@
+// The communicators that we saw created, with the counters that number their transfers. Every
+// member reaches the same ids and numbers by itself. All of this may be called from any thread.
+#pragma once
+
+#include <optional>
+
+#include "collector/format/schema.h"
+#include "inject/mpi/library.h"
+
+namespace gpuprof::mpi {
+
+using format::TransferType;
+
+// As in trace.proto. Negative ranks and tags, and a number of 0, stand for none.
+struct Transfer {
+  TransferType type = TransferType::kNone;
+  bool blocking = false;
+  Handle handle = 0;          // Of the communicator.
+  uint64_t communicator = 0;  // 0 if we do not know it.
+  uint32_t members = 0;
+  int rank = -1;  // The other side or the root, as the communicator numbers it.
+  int peer = -1;  // The same in the job.
+  int tag = -1;
+  uint64_t number = 0;
+  uint64_t bytes = 0;
+
+  bool IsReceive() const { return type == TransferType::kReceive; }
+  bool HasWildcard() const { return IsReceive() && (rank < 0 || tag < 0); }
+};
+
+// Once MPI runs. Each process with a world of its own has a `job_rank`. Without `numbered`, the
+// job's ranks are not MPI's, and nothing is to be matched.
+void AddPredefinedCommunicators(std::optional<uint32_t> job_rank, bool numbered);
+
+enum class Numbering : uint8_t { kNone, kPeek, kTake };
+// Fills in a message's communicator, peer and number, from its handle, rank and tag.
+void Address(Transfer& message, Numbering numbering);
+
+// Fills in a collective's communicator, number and root. Nothing for an unknown communicator.
+std::optional<Shape> CountCollective(Transfer& collective);
+
+// For a message that was cancelled, so that the next takes its place.
+void GiveBackNumber(const Transfer& message);
+// For a transfer that may or may not have happened: those like it have no numbers from now on.
+void LoseCount(const Transfer& transfer);
+bool HasLostCount(const Transfer& message);
+// After calls have passed us by.
+void LoseAllCounts();
+
+// `creation` is the collective of the parent that made it. A duplicate need not be usable yet.
+void AddDuplicate(Handle created, const Transfer& creation, const Shape& shape);
+void AddDerived(Handle created, const Transfer& creation);
+// For one whose members share no collective. `salt` is anything else that they agree on.
+void AddByMembers(Handle created, uint64_t salt);
+uint64_t IdOf(Handle communicator);  // 0 if unknown.
+// Before MPI frees it.
+void ForgetCommunicator(Handle communicator);
+
+}  // namespace gpuprof::mpi

@@ -1,0 +1,133 @@
+#include "inject/mpi/hooks.h"
+
+#include <cstring>
+#include <span>
+
+#include "collector/system.h"
+#include "inject/hook.h"
+#include "inject/imports.h"
+#include "inject/mpi/library.h"
+#include "inject/mpi/lookup.h"
+#include "inject/mpi/mpi_source.h"
+
+namespace gpuprof::mpi {
+namespace {
+
+template <typename... Words>
+[[gnu::noinline]] int Slowly(Words... words, Entry& entry, const void* caller) {
+  Word arguments[kMostArguments];
+  Word* place = arguments;
+  ((*place++ = words), ...);
+  while (place != std::end(arguments)) *place++ = 0;
+  return Intercept(entry, arguments, caller);
+}
+
+template <typename... Words>
+[[gnu::always_inline]] inline int Enter(Entry& entry, Words... words) {
+  void* bypass = entry.bypass.load(std::memory_order_relaxed);
+  if (bypass != nullptr) return reinterpret_cast<int (*)(Words...)>(bypass)(words...);
+  return Slowly<Words...>(words..., entry, __builtin_return_address(0));
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations.
+#define LIST0(T)
+#define LIST1(T) T a
+#define LIST2(T) LIST1(T), T b
+#define LIST3(T) LIST2(T), T c
+#define LIST4(T) LIST3(T), T d
+#define LIST5(T) LIST4(T), T e
+#define LIST6(T) LIST5(T), T f
+#define LIST7(T) LIST6(T), T g
+#define LIST8(T) LIST7(T), T h
+#define LIST9(T) LIST8(T), T i
+#define LIST10(T) LIST9(T), T j
+#define LIST12(T) LIST10(T), T k, T l
+#define ENTER(entry, ...) Enter(entry __VA_OPT__(, ) __VA_ARGS__)
+
+#define HOOK(linkage, symbol, large, name, arity, handler, style)                               \
+  namespace {                                                                                   \
+  constinit Entry entry_##symbol{#symbol, {"MPI_" #name, handler, Style::style, arity, large}}; \
+  }                                                                                             \
+  linkage int gprof_hook_##symbol(LIST##arity(Word)) {                                          \
+    return ENTER(entry_##symbol, LIST##arity());                                                \
+  }
+// The loader accepts a hidden version only if it is the library's first: see exports.map.
+#define EXPORT(symbol, ...)                      \
+  HOOK(GPROF_EXPORT, symbol, false, __VA_ARGS__) \
+  asm(".symver gprof_hook_" #symbol ", " #symbol "@GLIBC_2.3.2");
+#define EXPORTED(name, ...) \
+  EXPORT(MPI_##name, name, __VA_ARGS__) EXPORT(PMPI_##name, name, __VA_ARGS__)
+#define PRIVATE(name, ...)                           \
+  HOOK(static, MPI_##name, false, name, __VA_ARGS__) \
+  HOOK(static, PMPI_##name, false, name, __VA_ARGS__)
+#define LARGE(name, ...)                                \
+  HOOK(static, MPI_##name##_c, true, name, __VA_ARGS__) \
+  HOOK(static, PMPI_##name##_c, true, name, __VA_ARGS__)
+#define NOTHING(...)
+// NOLINTEND(bugprone-macro-parentheses)
+
+}  // namespace
+
+GPROF_MPI3_FUNCTIONS(EXPORTED, EXPORTED)
+GPROF_MPI3_FUNCTIONS(NOTHING, LARGE)
+GPROF_MPI4_FUNCTIONS(PRIVATE, PRIVATE)
+GPROF_MPI4_FUNCTIONS(NOTHING, LARGE)
+
+namespace {
+
+struct Hook {
+  const Entry* entry;
+  void* code;
+};
+
+#define ROW(symbol) {&entry_##symbol, reinterpret_cast<void*>(gprof_hook_##symbol)},
+#define ROWS(name, ...) ROW(MPI_##name) ROW(PMPI_##name)
+#define LARGE_ROWS(name, ...) ROW(MPI_##name##_c) ROW(PMPI_##name##_c)
+
+// clang-format off
+const Hook kExported[] = {GPROF_MPI3_FUNCTIONS(ROWS, ROWS)};
+const Hook kPrivate[] = {GPROF_MPI3_FUNCTIONS(NOTHING, LARGE_ROWS)
+                         GPROF_MPI4_FUNCTIONS(ROWS, ROWS)
+                         GPROF_MPI4_FUNCTIONS(NOTHING, LARGE_ROWS)};
+// clang-format on
+
+const Hook* Find(std::span<const Hook> hooks, const char* symbol) {
+  if (std::strncmp(symbol + (symbol[0] == 'P' ? 1 : 0), "MPI_", 4) != 0) return nullptr;
+  for (const Hook& hook : hooks) {
+    if (std::strcmp(symbol, hook.entry->symbol) == 0) return &hook;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void ClearWeakReferences() {
+  for (const ImportSlot& slot : FindImports([](const char* symbol, bool is_weak) {
+         return is_weak && Find(kExported, symbol) != nullptr;
+       })) {
+    if (*slot.place == Find(kExported, slot.symbol)->code && FindHidden(slot.symbol) == nullptr) {
+      slot.Write(nullptr);
+    }
+  }
+}
+
+void RedirectMpi4Imports() {
+  static constinit std::atomic<uint64_t> loads_seen{0};
+  static constinit std::atomic<bool> busy{false};
+  if (!library.HasMpi4() || loads_seen == ModulesEverLoaded() || busy.exchange(true)) return;
+  const ErrnoGuard errno_guard;
+  loads_seen = ModulesEverLoaded();
+  for (const ImportSlot& slot :
+       FindImports([](const char* symbol, bool) { return Find(kPrivate, symbol) != nullptr; })) {
+    // Holding the module also waits for another thread that is still loading it.
+    const Module module = Module::Named(slot.module.c_str());
+    if (!module || module.Base() != slot.module_base || *slot.place == nullptr) continue;
+    // A tool that is in front of us keeps its calls, and passes them to the PMPI_ name.
+    if (dlsym(RTLD_DEFAULT, slot.symbol) != FindHidden(slot.symbol)) continue;
+    slot.Write(Find(kPrivate, slot.symbol)->code);
+  }
+  dlerror();
+  busy = false;
+}
+
+}  // namespace gpuprof::mpi

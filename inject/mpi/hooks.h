@@ -1,0 +1,30 @@
+// How the program's MPI calls reach us, without making it believe in an MPI that is not there.
+//
+// The functions of MPI 3 are exported, as MPI_ and as PMPI_, which Fortran bindings and other tools
+// call. Their symbols have a hidden version, which the loader binds to and dlsym does not find.
+// Those of MPI 4 are not exported, since programs test for them: their imports are redirected.
+#pragma once
+
+#include <atomic>
+
+#include "inject/mpi/functions.h"
+
+namespace gpuprof::mpi {
+
+// A function under one of its two names.
+struct Entry {
+  const char* symbol;
+  Function function;
+  std::atomic<void*> bypass{nullptr};  // Once set, the hook only jumps there.
+  std::atomic<void*> next{nullptr};    // Set if it is the same for all callers, for ever.
+
+  bool IsProfilingName() const { return symbol[0] == 'P'; }
+};
+
+// Gives null back to the weak references that only our exports have satisfied.
+void ClearWeakReferences();
+
+// In the modules that are loaded by now. Cheap unless there are new ones.
+void RedirectMpi4Imports();
+
+}  // namespace gpuprof::mpi

@@ -1,0 +1,177 @@
+#include "inject/mpi/library.h"
+
+#include <link.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include "collector/ledger.h"
+#include "inject/mpi/lookup.h"
+#include "inject/process/launchers.h"
+
+namespace gpuprof::mpi {
+namespace {
+
+struct OpenMpiStatus {
+  int source, tag, error, cancelled;
+  uint64_t bytes;
+};
+
+struct MpichStatus {
+  uint32_t bytes_low, bytes_high_and_cancelled;
+  int source, tag, error;
+};
+
+static_assert(sizeof(StatusRoom) >= std::max(sizeof(OpenMpiStatus), sizeof(MpichStatus)));
+
+// Both projects can also be built with the handles and constants of MPI 5's own ABI.
+bool HasStandardAbi(const Module& module, std::string_view path) {
+  if (BaseName(path).find("_abi") != std::string_view::npos) return true;
+  const auto version = reinterpret_cast<int (*)(int*, int*)>(module.Find("PMPI_Abi_get_version"));
+  int major = 0, minor = 0;
+  return version != nullptr && version(&major, &minor) == 0 && major > 0;
+}
+
+bool IsMpich(const Module& module) {
+  const auto describe =
+      reinterpret_cast<int (*)(char*, int*)>(module.Find("PMPI_Get_library_version"));
+  // The ABI's mpi.h refers to this one.
+  if (module.Find("MPIR_Dup_fn") == nullptr || describe == nullptr) return false;
+  static constinit char text[8192] = {};  // MPI_MAX_LIBRARY_VERSION_STRING
+  int length = 0;
+  describe(text, &length);
+  const std::string_view version = text;
+  return std::ranges::any_of(std::array{"MPICH", "MVAPICH", "Intel", "ParaStation"},
+                             [&](const char* name) { return version.find(name) != version.npos; });
+}
+
+// The program may have its own copy of a library's variable, which is then the one that counts.
+Handle AddressOf(const Module& module, const char* variable) {
+  void* copy = dlsym(RTLD_DEFAULT, variable);
+  return reinterpret_cast<Handle>(copy != nullptr ? copy : module.Find(variable));
+}
+
+std::span<const char> SegmentOf(const void* code) {
+  std::span<const char> found(static_cast<const char*>(code), 0);
+  dl_iterate_phdr(
+      [](dl_phdr_info* module, size_t, void* data) {
+        auto& range = *static_cast<std::span<const char>*>(data);
+        for (const Elf64_Phdr& segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
+          const uint64_t start = module->dlpi_addr + segment.p_vaddr;
+          if (segment.p_type == PT_LOAD &&
+              reinterpret_cast<uint64_t>(range.data()) - start < segment.p_memsz) {
+            range = {reinterpret_cast<const char*>(start), segment.p_memsz};
+            return 1;
+          }
+        }
+        return 0;
+      },
+      &found);
+  return found;
+}
+
+}  // namespace
+
+bool Library::Identify(const void* anchor) {
+  const ErrnoGuard errno_guard;
+  Module module = Module::Holding(anchor);
+  Dl_info place{.dli_fname = ""};
+  dladdr(anchor, &place);
+
+  bool complete = true;
+  const auto load = [&]<typename Pointer>(Pointer& function, const char* symbol) {
+    function = reinterpret_cast<Pointer>(module.Find(symbol));
+    complete = complete && function != nullptr;
+  };
+  load(initialized_, "PMPI_Initialized");
+  load(finalized_, "PMPI_Finalized");
+  load(type_size_, "PMPI_Type_size_x");
+  load(rank_, "PMPI_Comm_rank");
+  load(size_, "PMPI_Comm_size");
+  load(remote_size_, "PMPI_Comm_remote_size");
+  load(test_inter_, "PMPI_Comm_test_inter");
+  load(group_, "PMPI_Comm_group");
+  load(remote_group_, "PMPI_Comm_remote_group");
+  load(translate_, "PMPI_Group_translate_ranks");
+  load(free_group_, "PMPI_Group_free");
+
+  const bool may_be_known = complete && !HasStandardAbi(module, place.dli_fname);
+  if (may_be_known && module.Find("ompi_mpi_comm_world") != nullptr) {
+    world_ = AddressOf(module, "ompi_mpi_comm_world");
+    self_ = AddressOf(module, "ompi_mpi_comm_self");
+    no_communicator_ = AddressOf(module, "ompi_mpi_comm_null");
+    no_request_ = AddressOf(module, "ompi_request_null");
+    no_datatype_ = AddressOf(module, "ompi_mpi_datatype_null");
+  } else if (may_be_known && IsMpich(module)) {
+    is_mpich_ = true;
+    world_ = 0x44000000;
+    self_ = 0x44000001;
+    no_communicator_ = 0x04000000;
+    no_request_ = 0x2C000000;
+    no_datatype_ = 0x0C000000;
+  }
+  has_mpi4_ = module.Find("PMPI_Isendrecv") != nullptr;
+  dlerror();  // Our failed lookups are not the program's.
+  if (world_ == 0) {
+    Notice({"MPI calls are not recorded: ", place.dli_fname,
+            " has the ABI of neither Open MPI nor MPICH. GPROF_TRACE=-mpi silences this"});
+    return false;
+  }
+  const std::span<const char> code = SegmentOf(anchor);
+  code_start_ = code.data();
+  code_end_ = code.data() + code.size();
+  module.KeepForEver();
+  return true;
+}
+
+bool Library::IsRunning() const {
+  int initialized = 0, finalized = 0;
+  initialized_(&initialized);
+  finalized_(&finalized);
+  return initialized != 0 && finalized == 0;
+}
+
+Status Library::StatusAt(Word array, size_t index) const {
+  if (!is_mpich_) {
+    const OpenMpiStatus& status = reinterpret_cast<const OpenMpiStatus*>(array)[index];
+    return {status.source, status.tag, status.bytes, status.cancelled != 0};
+  }
+  const MpichStatus& status = reinterpret_cast<const MpichStatus*>(array)[index];
+  return {status.source, status.tag,
+          uint64_t{status.bytes_high_and_cancelled >> 1} << 32 | status.bytes_low,
+          (status.bytes_high_and_cancelled & 1) != 0};
+}
+
+uint64_t Library::SizeOf(Handle datatype) const {
+  // MPICH's handles have their kind in bits 26 to 29, and are invalid without one of the top two.
+  const bool is_datatype = is_mpich_
+                               ? (datatype & 0x3C000000) == no_datatype_ && datatype >> 30 != 0
+                               : datatype != 0 && datatype != no_datatype_;
+  int64_t size = 0;
+  return is_datatype && type_size_(datatype, &size) == 0 && size > 0 ? size : 0;
+}
+
+Shape Library::ShapeOf(Handle communicator) const {
+  Shape shape{};
+  int is_inter = 0;
+  rank_(communicator, &shape.rank);
+  size_(communicator, &shape.size);
+  test_inter_(communicator, &is_inter);
+  shape.is_inter = is_inter != 0;
+  (shape.is_inter ? remote_size_ : size_)(communicator, &shape.peers);
+  return shape;
+}
+
+void Library::ToWorldRanks(Handle communicator, Group group, std::span<const int> ranks,
+                           int* out) const {
+  std::fill_n(out, ranks.size(), -1);
+  Handle from = 0, to = 0;
+  if ((group == Group::kLocal ? group_ : remote_group_)(communicator, &from) != 0) return;
+  if (group_(world_, &to) == 0) {
+    translate_(from, static_cast<int>(ranks.size()), ranks.data(), to, out);
+    free_group_(&to);
+  }
+  free_group_(&from);
+}
+
+}  // namespace gpuprof::mpi

@@ -1,0 +1,80 @@
+// The MPI in this process: everything that differs between Open MPI and MPICH, and the few local
+// queries that we make. Each needs valid handles, since MPI's answer to others is to abort the job.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "inject/mpi/functions.h"
+
+namespace gpuprof::mpi {
+
+// A pointer in Open MPI, and an int in MPICH.
+using Handle = Word;
+
+struct Status {
+  int source, tag;
+  uint64_t bytes;
+  bool cancelled;
+};
+
+// Room for an MPI_Status of either kind.
+struct StatusRoom {
+  uint64_t words[3];
+};
+
+struct Shape {
+  int rank, size;  // In the local group.
+  int peers;       // The size of the group that ranks in arguments refer to.
+  bool is_inter;
+};
+
+class Library {
+ public:
+  // Of the MPI that has this function. False, with a warning, if we do not know its ABI.
+  bool Identify(const void* anchor);
+
+  bool Holds(const void* code) const { return code_start_ <= code && code < code_end_; }
+  bool HasMpi4() const { return has_mpi4_; }
+  bool IsRunning() const;  // Between MPI_Init and MPI_Finalize.
+
+  Handle AsHandle(Word argument) const { return is_mpich_ ? uint32_t(argument) : argument; }
+  Handle HandleAt(Word array, size_t index = 0) const {
+    return is_mpich_ ? reinterpret_cast<const uint32_t*>(array)[index]
+                     : reinterpret_cast<const Word*>(array)[index];
+  }
+  Handle World() const { return world_; }
+  Handle Self() const { return self_; }
+  Handle NoCommunicator() const { return no_communicator_; }
+  Handle NoRequest() const { return no_request_; }
+  int NoProcess() const { return is_mpich_ ? -1 : -2; }
+  int ThisRoot() const { return is_mpich_ ? -3 : -4; }  // MPI_ROOT
+  bool IsInPlace(Word buffer) const { return buffer == (is_mpich_ ? ~Word{0} : 1); }
+  bool IgnoresStatus(Word status) const { return status == (is_mpich_ ? 1 : 0); }
+  Status StatusAt(Word array, size_t index = 0) const;
+
+  // 0 for the null datatype, and for whatever else is recognisably none.
+  uint64_t SizeOf(Handle datatype) const;
+  Shape ShapeOf(Handle communicator) const;
+
+  enum class Group : uint8_t { kLocal, kRemote };
+  // Negative for a process that is not in this one's world.
+  void ToWorldRanks(Handle communicator, Group group, std::span<const int> ranks, int* out) const;
+
+ private:
+  using Query = int (*)(Handle, void*);
+
+  bool is_mpich_ = false, has_mpi4_ = false;
+  const void *code_start_ = nullptr, *code_end_ = nullptr;
+  Handle world_ = 0, self_ = 0, no_communicator_ = 0, no_request_ = 0, no_datatype_ = 0;
+  int (*initialized_)(int*) = nullptr;
+  int (*finalized_)(int*) = nullptr;
+  Query type_size_ = nullptr, rank_ = nullptr, size_ = nullptr, remote_size_ = nullptr,
+        test_inter_ = nullptr, group_ = nullptr, remote_group_ = nullptr;
+  int (*translate_)(Handle, int, const int*, Handle, int*) = nullptr;
+  int (*free_group_)(Handle*) = nullptr;
+};
+
+inline constinit Library library;
+
+}  // namespace gpuprof::mpi

@@ -1,0 +1,109 @@
+#include "inject/mpi/lookup.h"
+
+#include <link.h>
+
+#include <climits>
+#include <cstring>
+
+#include "collector/system.h"
+#include "inject/hook.h"
+#include "inject/unwind/address_cache.h"
+
+GPROF_HIDES(dlclose)
+
+namespace gpuprof::mpi {
+namespace {
+
+constexpr const char* kAnchor = "PMPI_Comm_rank";
+
+constinit bool is_linked = false;
+constinit void* linked_anchor = nullptr;
+
+// By the caller's page, which belongs to one module, and the entry.
+struct Known {
+  const Entry* entry;
+  Binding binding;
+};
+constinit AddressCache<Known, 10> known_callers{};
+
+Binding BindIn(const Module& module, const char* symbol) {
+  void* next = module.Find(symbol);
+  return {next, next != nullptr ? module.Find(kAnchor) : nullptr};
+}
+
+// The loader's lock forbids opening a module while listing them. False after the last.
+bool PathOfModule(size_t index, char (&path)[PATH_MAX]) {
+  struct Search {
+    size_t left;
+    char* path;
+  } search{index, path};
+  const auto visit = [](dl_phdr_info* module, size_t, void* data) {
+    Search& state = *static_cast<Search*>(data);
+    if (state.left-- != 0) return 0;
+    state.path[std::string_view(module->dlpi_name).copy(state.path, PATH_MAX - 1)] = '\0';
+    return 1;
+  };
+  return dl_iterate_phdr(visit, &search) != 0;
+}
+
+[[gnu::noinline]] Binding Search(const char* symbol, const void* caller) {
+  const ErrnoGuard errno_guard;
+  Binding binding{FindHidden(symbol), FindHidden(kAnchor)};
+  if (binding.next == nullptr) binding = BindIn(Module::Holding(caller), symbol);
+  // The caller may have jumped here, or rely on the libraries of the module that loaded it.
+  char path[PATH_MAX];
+  for (size_t i = 1; binding.next == nullptr && PathOfModule(i, path); ++i) {
+    binding = BindIn(Module::Named(path), symbol);
+  }
+  dlerror();  // Our failed lookups are not the program's.
+  return binding;
+}
+
+}  // namespace
+
+Module Module::Named(const char* path) {
+  return Module(dlopen(path[0] == '\0' ? nullptr : path, RTLD_LAZY | RTLD_NOLOAD));
+}
+
+Module Module::Holding(const void* address) {
+  Dl_info place;
+  link_map* map = nullptr;
+  const bool found = dladdr1(address, &place, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP) != 0;
+  // The program's scope is the global one, in which a tool may come before us.
+  return found && map->l_name[0] != '\0' ? Named(map->l_name) : Module(nullptr);
+}
+
+// Our own dlclose would empty every cache of addresses.
+Module::~Module() {
+  if (handle_ != nullptr) Next_dlclose()(handle_);
+}
+
+uint64_t Module::Base() const {
+  link_map* map = nullptr;
+  return dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 ? map->l_addr : 0;
+}
+
+void* Module::Find(const char* symbol) const {
+  return handle_ != nullptr ? dlsym(handle_, symbol) : nullptr;
+}
+
+void StartLookup() {
+  is_linked = FindHidden("MPI_Init") != nullptr;
+  if (is_linked) linked_anchor = FindHidden(kAnchor);
+}
+
+Binding Bind(Entry& entry, const void* caller) {
+  if (void* next = entry.next.load(std::memory_order_relaxed)) return {next, linked_anchor};
+  const uint64_t key = reinterpret_cast<uint64_t>(caller) / arch::kSmallestPage ^
+                       reinterpret_cast<uint64_t>(&entry) << 36;
+  const uint32_t epoch = CodeEpoch::Current();
+  Known known;
+  if (known_callers.Find(key, epoch, known) && known.entry == &entry) return known.binding;
+
+  const Binding binding = Search(entry.symbol, caller);
+  if (is_linked && binding.anchor == linked_anchor) entry.next = binding.next;
+  if (binding.next != nullptr) known_callers.Insert(key, epoch, {&entry, binding});
+  return binding;
+}
+
+}  // namespace gpuprof::mpi

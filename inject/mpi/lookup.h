@@ -1,0 +1,40 @@
+// Finds the function that a call would have reached without our hook. MPI may be loaded late, and
+// visible only to the module that needs it, while another module has serial stubs.
+#pragma once
+
+#include <cstdint>
+
+#include "inject/mpi/hooks.h"
+
+namespace gpuprof::mpi {
+
+// Keeps a module loaded that already is.
+class Module {
+ public:
+  static Module Named(const char* path);  // "" is the program.
+  static Module Holding(const void* address);
+  Module(const Module&) = delete;
+  ~Module();
+
+  explicit operator bool() const { return handle_ != nullptr; }
+  uint64_t Base() const;
+  void* Find(const char* symbol) const;  // In it or its dependencies.
+  void KeepForEver() { handle_ = nullptr; }
+
+ private:
+  explicit Module(void* handle) : handle_(handle) {}
+  void* handle_;
+};
+
+struct Binding {
+  void* next;  // Null if nothing defines the function.
+  // A function that every real MPI has, which tells one from another. Null for serial stubs.
+  void* anchor;
+};
+
+// Before the program's main, to see whether it is linked with an MPI.
+void StartLookup();
+
+Binding Bind(Entry& entry, const void* caller);
+
+}  // namespace gpuprof::mpi

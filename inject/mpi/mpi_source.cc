@@ -1,0 +1,146 @@
+#include "inject/mpi/mpi_source.h"
+
+#include <unistd.h>
+
+#include <mutex>
+
+#include "inject/mpi/call.h"
+#include "inject/mpi/lookup.h"
+#include "inject/mpi/polls.h"
+#include "inject/mpi/table.h"
+#include "inject/process/rank_correction.h"
+#include "inject/process/session.h"
+
+namespace gpuprof::mpi {
+namespace {
+
+constexpr int kOtherError = 15;  // MPI_ERR_OTHER in MPICH, and an error in any MPI.
+
+enum class Phase : uint8_t {
+  kUnstarted,     // Our constructor has not run.
+  kUnidentified,  // No MPI has been called.
+  kIdentified,
+  kRunning,
+  kOff,  // For good.
+};
+constinit std::atomic<Phase> phase{Phase::kUnstarted};
+constinit const void* anchor = nullptr;  // Of `library`.
+constinit SpinLock advancing;
+
+bool Advance(Phase from, Phase to) { return phase.compare_exchange_strong(from, to); }
+
+void NoteRunning() {
+  const std::lock_guard lock(advancing);
+  if (phase != Phase::kIdentified || !library.IsRunning()) return;
+  const Shape world = library.ShapeOf(library.World());
+  const ProcessInfo& process = ThePlan().process;
+  // Under torchrun, or an srun without PMI, each rank that starts MPI gets a world of its own.
+  const bool is_alone = world.size == 1 && (process.rank != 0 || process.world_size > 1);
+  const bool is_users_choice = !ThePlan().settings.rank_from.empty();
+  const bool agrees = process.rank == static_cast<uint32_t>(world.rank);
+  if (is_users_choice && !agrees && !is_alone) {
+    StoreNotice(
+        {"MPI calls are not matched across ranks: GPROF_RANK_FROM differs from MPI's rank"});
+  } else if (!is_alone && (!agrees || process.world_size != static_cast<uint32_t>(world.size))) {
+    CorrectRank(world.rank, world.size);
+  }
+  AddPredefinedCommunicators(is_alone ? std::optional(process.rank) : std::nullopt,
+                             is_alone || agrees || !is_users_choice);
+  RedirectMpi4Imports();
+  Advance(Phase::kIdentified, Phase::kRunning);
+}
+
+// Whether the call is to be followed, although MPI was not known to run.
+[[gnu::noinline]] bool Prepare(const Function& function, const Binding& binding) {
+  if (binding.anchor == nullptr) return false;
+  if (phase == Phase::kUnidentified) {
+    const std::lock_guard lock(advancing);
+    if (phase == Phase::kUnidentified) {
+      anchor = binding.anchor;
+      StartPollClock();
+      Advance(Phase::kUnidentified, library.Identify(anchor) ? Phase::kIdentified : Phase::kOff);
+    }
+  }
+  if (phase == Phase::kOff || binding.anchor != anchor) return false;
+  if (function.handler == Init) return true;
+  NoteRunning();  // MPI_Init may have been found with dlsym.
+  return phase == Phase::kRunning;
+}
+
+[[gnu::noinline]] int PassOn(Entry& entry, void* next, const Word* arguments) {
+  if (entry.function.handler == Abort) {
+    PrepareToDie();
+    if (next == nullptr) _exit(static_cast<int>(arguments[1]));
+  } else if (phase == Phase::kOff) {
+    entry.bypass = entry.next.load();
+  }
+  return next != nullptr ? Invoke(next, arguments) : kOtherError;
+}
+
+void StartSource(bool enabled) {
+  StartLookup();
+  ClearWeakReferences();
+  phase = enabled ? Phase::kUnidentified : Phase::kOff;
+}
+
+}  // namespace
+
+int Intercept(Entry& entry, Word* arguments, const void* caller) {
+  if (phase.load(std::memory_order_acquire) == Phase::kUnstarted) EnsureStarted();
+  const Function& function = entry.function;
+  const Binding binding = Bind(entry, caller);
+  const Phase now = phase.load(std::memory_order_acquire);
+  if (now == Phase::kOff || binding.next == nullptr) return PassOn(entry, binding.next, arguments);
+
+  const bool is_running = now == Phase::kRunning && binding.anchor == anchor;
+  if (is_running && function.handler == FreeCommunicator && arguments[0] != 0) {
+    const Handle freed = library.HandleAt(arguments[0]);
+    if (freed != library.World() && freed != library.Self()) ForgetCommunicator(freed);
+  }
+  // MPI also calls itself from functions that have no hook.
+  if (Call::IsNested(__builtin_frame_address(0)) ||
+      (is_running ? entry.IsProfilingName() && library.Holds(caller)
+                  : !Prepare(function, binding))) {
+    return PassOn(entry, binding.next, arguments);
+  }
+  return Call(function, binding.next, arguments, caller).Run();
+}
+
+int Init(Call& call) {
+  PrepareRankCorrection();
+  const int result = call.Forward();
+  if (result == 0) NoteRunning();
+  return result;
+}
+
+int Finalize(Call& call) {
+  Transfer last{.type = TransferType::kCollective, .blocking = true, .handle = library.World()};
+  CountCollective(last);
+  const int result = call.Carry(last);
+  if (result == 0) phase = Phase::kOff;
+  return result;
+}
+
+int Abort(Call& call) {
+  call.Begin();
+  PrepareToDie();
+  return call.Forward();
+}
+
+}  // namespace gpuprof::mpi
+
+namespace gpuprof {
+
+constinit const SourceHooks kMpiHooks{
+    .start = mpi::StartSource,
+    .open = [] { ++mpi::windows_opened; },
+    .stop = [](format::Ending) { mpi::phase = mpi::Phase::kOff; },
+    .flush = [](bool) { mpi::FlushPolls(); },
+    // A child cannot use its parent's MPI, and may have the locks of our tables held for ever.
+    .reset_in_child =
+        [] {
+          if (mpi::phase != mpi::Phase::kUnidentified) mpi::phase = mpi::Phase::kOff;
+        },
+    .thread_ends = mpi::FlushPollsOfEndingThread};
+
+}  // namespace gpuprof

@@ -1,0 +1,17 @@
+// The `mpi` source. docs/mpi.md says what it records.
+#pragma once
+
+#include "inject/mpi/hooks.h"
+#include "inject/process/sources.h"
+
+namespace gpuprof {
+
+extern const SourceHooks kMpiHooks;
+
+namespace mpi {
+
+// What every hook does. There are kMostArguments `arguments`.
+int Intercept(Entry& entry, Word* arguments, const void* caller);
+
+}  // namespace mpi
+}  // namespace gpuprof

@@ -1,0 +1,306 @@
+// Sends, receives and probes, and the calls that start and complete requests. The numbers here are
+// places in the argument lists of the MPI standard.
+#include "inject/mpi/call.h"
+#include "inject/mpi/requests.h"
+
+namespace gpuprof::mpi {
+namespace {
+
+// Its tag follows its rank. Nothing travels to or from MPI_PROC_NULL.
+Transfer Message(const Call& call, TransferType type, size_t rank, size_t communicator,
+                 Numbering numbering) {
+  if (call.Int(rank) == library.NoProcess()) return {};
+  Transfer message{.type = type,
+                   .blocking = call.Blocks(),
+                   .handle = call.HandleIn(communicator),
+                   .rank = call.Int(rank),
+                   .tag = call.Int(rank + 1)};
+  Address(message, numbering);
+  return message;
+}
+
+// All sends begin with the buffer, count, datatype, rank and tag.
+Transfer Outgoing(const Call& call, size_t communicator, Numbering numbering) {
+  Transfer send = Message(call, TransferType::kSend, 3, communicator, numbering);
+  if (send.type != TransferType::kNone) send.bytes = call.Bytes(call.Count(1), 2);
+  return send;
+}
+
+// The receive with what it got.
+Transfer Resolved(Transfer receive, const Status& status) {
+  if (!receive.IsReceive()) return receive;
+  receive.bytes = status.bytes;
+  if (receive.HasWildcard()) {
+    receive.rank = status.source;
+    receive.tag = status.tag;
+    Address(receive, Numbering::kTake);
+  } else if (receive.number != 0 && HasLostCount(receive)) {
+    receive.number = 0;
+  }
+  return receive;
+}
+
+// Forwards a call whose last argument is the status of `receive`.
+int AwaitMessage(Call& call, const Transfer& receive) {
+  StatusRoom room;
+  call.WantStatus(call.Last(), &room);
+  const int result = call.Carry(receive);
+  if (result == 0) {
+    call.End(Resolved(receive, library.StatusAt(call[call.Last()])));
+  }
+  return result;
+}
+
+int Prepare(Call& call, const Transfer& transfer) {
+  const int result = call.Forward();
+  if (result == 0) {
+    requests.Add(library.HandleAt(call[call.Last()]),
+                 {.transfer = transfer, .is_persistent = true, .is_active = false});
+  }
+  return result;
+}
+
+int Exchange(Call& call, size_t source, size_t communicator) {
+  const Transfer send = Outgoing(call, communicator, Numbering::kTake);
+  const Transfer receive =
+      Message(call, TransferType::kReceive, source, communicator, Numbering::kTake);
+  int result = 0;
+  if (call.Blocks()) {
+    call.Start(send);
+    result = AwaitMessage(call, receive);
+  } else {
+    // MPICH does not fill in the status of this kind of request.
+    call.Start(receive);
+    result = call.Carry(send);
+    if (result != 0 || receive.HasWildcard()) LoseCount(receive);
+  }
+  if (result != 0) LoseCount(send);
+  return result;
+}
+
+// A probe has the source, tag, communicator and, if it polls, a flag. Nothing if none was found.
+std::optional<Transfer> Look(Call& call, Numbering numbering, int& result) {
+  Transfer wanted;
+  if (call.Blocks()) {
+    wanted = Message(call, TransferType::kReceive, 0, 2, Numbering::kNone);
+    call.Start(wanted);
+  }
+  StatusRoom room;
+  call.WantStatus(call.Last(), &room);
+  result = call.Forward();
+  if (result != 0 || (call.Polls() && call.IntAt(3) == 0)) return std::nullopt;
+  if (call.Polls()) wanted = Message(call, TransferType::kReceive, 0, 2, Numbering::kNone);
+  if (wanted.IsReceive()) {
+    const Status status = library.StatusAt(call[call.Last()]);
+    wanted.rank = status.source;
+    wanted.tag = status.tag;
+    Address(wanted, numbering);
+  }
+  return wanted;
+}
+
+int StartEach(Call& call, Word handles, int count) {
+  if (handles == 0) count = 0;
+  for (int i = 0; i < count; ++i) {
+    const Handle handle = library.HandleAt(handles, i);
+    std::optional<Request> request = requests.Find(handle);
+    if (!request || !request->is_persistent) continue;
+    request->is_active = true;
+    request->is_cancelled = false;
+    if (request->transfer.type != TransferType::kNone) Address(request->transfer, Numbering::kTake);
+    requests.Replace(handle, *request);
+    call.Start(request->transfer);
+  }
+  const int result = call.Forward();
+  for (int i = 0; result != 0 && i < count; ++i) {
+    if (const auto request = requests.Find(library.HandleAt(handles, i))) {
+      LoseCount(request->transfer);
+    }
+  }
+  return result;
+}
+
+// A wait or test. It remembers the handles, which MPI overwrites, and sees to the statuses.
+class Completion {
+ public:
+  Completion(Call& call, Word handles, int count)
+      : call_(call), array_(handles), count_(handles != 0 ? std::max(count, 0) : 0) {
+    if (count_ > kFew) {
+      many_ = std::malloc(count_ * (sizeof(Handle) + sizeof(StatusRoom)));
+      if (many_ == nullptr) {
+        LoseAllCounts();
+        count_ = 0;
+        return;
+      }
+      handles_ = static_cast<Handle*>(many_);
+      room_ = reinterpret_cast<StatusRoom*>(handles_ + count_);
+    }
+    for (int i = 0; i < count_; ++i) handles_[i] = library.HandleAt(array_, i);
+    if (count_ != 0) call.WantStatus(call.Last(), room_);
+  }
+  Completion(const Completion&) = delete;
+  ~Completion() { std::free(many_); }
+
+  // Calls MPI, and then `collect`, which is to call Complete, if the flag in that argument allows.
+  template <typename Collect>
+  int Run(std::optional<size_t> flag, Collect collect) {
+    as_of_ = requests.Now();
+    const int result = call_.Forward();
+    if (result != 0) {
+      AbandonFinished();
+    } else if (count_ != 0 && (!flag || !call_.Polls() || call_.IntAt(*flag) != 0)) {
+      collect();
+    }
+    return result;
+  }
+
+  void Complete(int index, int status_index) {
+    if (index < 0 || index >= count_ || handles_[index] == library.NoRequest()) return;
+    const std::optional<Request> request = requests.Finish(handles_[index], as_of_, IsFreed(index));
+    // A persistent request that is not active is complete however often one asks.
+    if (!request && IsFreed(index)) call_.Begin();
+    if (!request || !request->is_active) return;
+    call_.Begin();
+    const Transfer& transfer = request->transfer;
+    if (!transfer.IsReceive() && !request->is_cancelled) return call_.End(transfer);
+    const Status status = library.StatusAt(call_[call_.Last()], status_index);
+    if (request->is_cancelled && status.cancelled) return GiveBackNumber(transfer);
+    call_.End(Resolved(transfer, status));
+  }
+
+ private:
+  static constexpr int kFew = 32;
+
+  bool IsFreed(int index) const { return library.HandleAt(array_, index) == library.NoRequest(); }
+
+  void AbandonFinished() {
+    for (int i = 0; i < count_; ++i) {
+      if (handles_[i] == library.NoRequest()) continue;
+      const auto request =
+          IsFreed(i) ? requests.Finish(handles_[i], as_of_, true) : requests.Find(handles_[i]);
+      if (request && (IsFreed(i) || request->is_persistent)) Abandon(*request);
+    }
+  }
+
+  Call& call_;
+  const Word array_;
+  int count_;
+  uint64_t as_of_ = 0;
+  void* many_ = nullptr;
+  Handle few_handles_[kFew];
+  StatusRoom few_statuses_[kFew];
+  Handle* handles_ = few_handles_;
+  StatusRoom* room_ = few_statuses_;
+};
+
+}  // namespace
+
+int Send(Call& call) {
+  if (call.GetStyle() == Style::kPersistent) {
+    return Prepare(call, Outgoing(call, 5, Numbering::kNone));
+  }
+  return call.Carry(Outgoing(call, 5, Numbering::kTake));
+}
+
+int Receive(Call& call) {
+  if (call.GetStyle() == Style::kPersistent) {
+    return Prepare(call, Message(call, TransferType::kReceive, 3, 5, Numbering::kNone));
+  }
+  const Transfer receive = Message(call, TransferType::kReceive, 3, 5, Numbering::kTake);
+  return call.Blocks() ? AwaitMessage(call, receive) : call.Carry(receive);
+}
+
+int Sendrecv(Call& call) { return Exchange(call, 8, 10); }
+int SendrecvReplace(Call& call) { return Exchange(call, 5, 7); }
+
+// A probe that blocks is where the wait for a message is. The receive then has the bytes.
+int Probe(Call& call) {
+  int result = 0;
+  std::optional<Transfer> found = Look(call, Numbering::kPeek, result);
+  if (found && call.Polls()) call.BeginUnlessRepeated();
+  if (found && call.Blocks()) {
+    found->blocking = false;  // The receive is yet to be posted.
+    call.End(*found);
+  }
+  return result;
+}
+
+int MatchedProbe(Call& call) {
+  int result = 0;
+  std::optional<Transfer> found = Look(call, Numbering::kTake, result);
+  if (!found) return result;
+  call.Blocks() ? call.End(*found) : call.Start(*found);
+  found->blocking = false;
+  if (found->IsReceive()) matched_messages.Add(library.HandleAt(call[call.Last() - 1]), {*found});
+  return result;
+}
+
+int MatchedReceive(Call& call) {
+  const auto message = call[3] != 0
+                           ? matched_messages.Finish(library.HandleAt(call[3]), UINT64_MAX, true)
+                           : std::nullopt;
+  const Transfer receive = message ? message->transfer : Transfer{};
+  StatusRoom room;
+  if (call.Blocks()) call.WantStatus(4, &room);
+  const int result = call.Forward();
+  if (result != 0) return result;
+  if (call.Blocks()) {
+    call.End(Resolved(receive, library.StatusAt(call[4])));
+  } else {
+    requests.Add(library.HandleAt(call[4]), {receive});
+  }
+  return result;
+}
+
+int Start(Call& call) { return StartEach(call, call[0], 1); }
+int StartAll(Call& call) { return StartEach(call, call[1], call.Int(0)); }
+
+int CompleteOne(Call& call) {
+  Completion completion(call, call[0], 1);
+  return completion.Run(1, [&] { completion.Complete(0, 0); });
+}
+
+int CompleteAny(Call& call) {
+  Completion completion(call, call[1], call.Int(0));
+  return completion.Run(3, [&] { completion.Complete(call.IntAt(2), 0); });
+}
+
+int CompleteAll(Call& call) {
+  Completion completion(call, call[1], call.Int(0));
+  return completion.Run(2, [&] {
+    for (int i = 0; i < call.Int(0); ++i) completion.Complete(i, i);
+  });
+}
+
+int CompleteSome(Call& call) {
+  Completion completion(call, call[1], call.Int(0));
+  return completion.Run(std::nullopt, [&] {
+    for (int i = 0; i < call.IntAt(2); ++i) completion.Complete(call.IntAt(3, i), i);
+  });
+}
+
+// The request stays, and a wait or test completes it.
+int GetStatus(Call& call) {
+  const int result = call.Forward();
+  if (result == 0 && call.IntAt(1) != 0) call.BeginUnlessRepeated();
+  return result;
+}
+
+int Cancel(Call& call) {
+  if (auto request = call[0] != 0 ? requests.Find(library.HandleAt(call[0])) : std::nullopt) {
+    request->is_cancelled = true;
+    requests.Replace(library.HandleAt(call[0]), *request);
+  }
+  return call.Forward();
+}
+
+int FreeRequest(Call& call) {
+  if (call[0] != 0) {
+    if (const auto request = requests.Finish(library.HandleAt(call[0]), UINT64_MAX, true)) {
+      Abandon(*request);
+    }
+  }
+  return call.Forward();
+}
+
+}  // namespace gpuprof::mpi

@@ -1,0 +1,187 @@
+#include "inject/mpi/polls.h"
+
+#include <algorithm>
+#include <new>
+
+#include "inject/mpi/call.h"
+#include "inject/python/merged_stack.h"
+
+namespace gpuprof::mpi {
+namespace {
+
+constexpr uint64_t kInterval = 100 * kMillisecond;
+// Further sites join the first of their function, of which there are seven.
+constexpr size_t kMostSites = 8, kMostFolds = kMostSites + 7;
+
+constinit uint64_t origin_ticks = 0, origin_ns = 0;
+
+double NsPerTick() {
+  if (!internal::ticks_are_counter) return 1;
+  const ClockOffset now = CompareClocks(Ticks, MonotonicNs);
+  return static_cast<double>(now.time + now.offset - origin_ns) /
+         static_cast<double>(std::max<uint64_t>(now.time - origin_ticks, 1));
+}
+
+// An event with the stack of the first poll, which it keeps until the last.
+class HeldEvent {
+ public:
+  Event& Renew(StackBounds bounds) {
+    Event& event = *new (&event_) Event(Kind::kPolls);
+    if (stack_ == nullptr) stack_ = MergedStack::Create();
+    if (stack_ != nullptr) stack_->AttachTo(event, nullptr, bounds);
+    // Python may free the names meanwhile.
+    size_t count = 0, used = 0;
+    const auto keep = [&](std::string_view text) {
+      const size_t size = text.copy(text_ + used, sizeof text_ - used);
+      return std::string_view(text_ + std::exchange(used, used + size), size);
+    };
+    for (const ScriptFunction& function : event.ScriptFunctions()) {
+      functions_[count++] = {keep(function.name), keep(function.file), function.frame};
+    }
+    event.SetScriptFunctions({functions_, count});
+    return event;
+  }
+  Event& Get() { return event_; }
+
+ private:
+  Event event_{Kind::kPolls};
+  MergedStack* stack_ = nullptr;
+  ScriptFunction functions_[256];
+  char text_[ScriptFunction::kMaxTextBytes];
+};
+
+struct Fold {
+  const char* function;
+  const void* caller;
+  uint64_t count, first, last, total, shortest, longest;
+  HeldEvent* event;
+};
+
+}  // namespace
+
+class PollFolds {
+ public:
+  void Add(std::string_view function, const void* caller, uint64_t began, uint64_t ended) {
+    if (busy_.load(std::memory_order_relaxed)) return CountLoss(format::Loss::kEventsDropped);
+    const Busy busy(busy_);
+    DropStale();
+    Fold* fold = Find(function.data(), caller);
+    if (fold == nullptr) fold = Open(function, caller, began);
+    if (fold == nullptr) return CountLoss(format::Loss::kEventsDropped);
+    const uint64_t duration = ended - std::min(began, ended);
+    ++fold->count;
+    fold->last = ended;
+    fold->total += duration;
+    fold->shortest = std::min(fold->shortest, duration);
+    fold->longest = std::max(fold->longest, duration);
+    if (ended < due_) return;
+    ns_per_tick_ = NsPerTick();
+    due_ = ended + static_cast<uint64_t>(kInterval / ns_per_tick_);
+    Emit(*this_thread.events);
+  }
+
+  void Flush(Channel* channel) {
+    if (used_ == 0 || channel == nullptr || busy_.load(std::memory_order_relaxed)) return;
+    const Busy busy(busy_);
+    DropStale();
+    if (gate.state == Gate::kOpen) Emit(*channel);
+  }
+
+ private:
+  // A signal handler may end the process, and so flush, at any moment.
+  struct Busy {
+    explicit Busy(std::atomic<bool>& busy) : flag(busy) {
+      flag.store(true, std::memory_order_relaxed);
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+    }
+    Busy(const Busy&) = delete;
+    ~Busy() { flag.store(false, std::memory_order_release); }
+    std::atomic<bool>& flag;
+  };
+
+  // What an earlier window left has no place in this one.
+  void DropStale() {
+    const uint32_t window = windows_opened.load(std::memory_order_relaxed);
+    if (std::exchange(window_, window) != window) used_ = 0;
+  }
+
+  Fold* Find(const char* function, const void* caller) {
+    Fold* similar = nullptr;
+    for (Fold& fold : std::span(folds_, used_)) {
+      if (fold.function != function) continue;
+      if (fold.caller == caller) return &fold;
+      if (similar == nullptr) similar = &fold;
+    }
+    return used_ >= kMostSites ? similar : nullptr;
+  }
+
+  Fold* Open(std::string_view function, const void* caller, uint64_t began) {
+    if (used_ == kMostFolds) Emit(*this_thread.events);
+    HeldEvent* held = folds_[used_].event;
+    if (held == nullptr) {
+      void* memory = MapMemory(sizeof(HeldEvent));
+      if (memory == nullptr) return nullptr;
+      held = new (memory) HeldEvent;
+    }
+    Event& event = held->Renew(this_thread.slot->stack);
+    event.SetName(function);
+    event.attributes.AddNumber(LabelTag::kApi, format::Api::kMpi);
+    return &(folds_[used_++] = {.function = function.data(),
+                                .caller = caller,
+                                .first = began,
+                                .shortest = UINT64_MAX,
+                                .event = held});
+  }
+
+  void Emit(Channel& channel) {
+    const auto to_ns = [&](uint64_t ticks) {
+      return static_cast<uint64_t>(static_cast<double>(ticks) * ns_per_tick_);
+    };
+    const std::span folds(folds_, std::exchange(used_, 0));
+    std::ranges::sort(folds, {}, &Fold::last);
+    for (const Fold& fold : folds) {
+      Event& event = fold.event->Get();
+      event.Set(Field::kCount, fold.count);
+      event.Set(Field::kDuration, to_ns(fold.last - std::min(fold.first, fold.last)));
+      event.Set(Field::kPayload, to_ns(fold.total));
+      event.Set(Field::kShortest, to_ns(fold.shortest));
+      event.Set(Field::kLongest, to_ns(fold.longest));
+      channel.Emit(event, fold.last);
+    }
+  }
+
+  Fold folds_[kMostFolds] = {};
+  size_t used_ = 0;
+  uint64_t due_ = 0;
+  double ns_per_tick_ = 1;
+  uint32_t window_ = 0;
+  std::atomic<bool> busy_{false};
+};
+
+void StartPollClock() {
+  const ClockOffset now = CompareClocks(Ticks, MonotonicNs);
+  origin_ticks = now.time;
+  origin_ns = now.time + now.offset;
+}
+
+void AddPoll(std::string_view function, const void* caller, uint64_t began, uint64_t ended) {
+  if (this_thread.events == nullptr && OpenEventChannel() == nullptr) return;
+  PollFolds*& folds = this_thread.slot->polls;
+  if (folds == nullptr) {
+    void* memory = MapMemory(sizeof(PollFolds));
+    if (memory == nullptr) return CountLoss(format::Loss::kEventsDropped);
+    folds = new (memory) PollFolds;
+  }
+  folds->Add(function, caller, began, ended);
+}
+
+void FlushPolls() {
+  const Thread* thread = this_thread.slot;
+  if (thread != nullptr && thread->polls != nullptr) thread->polls->Flush(this_thread.events);
+}
+
+void FlushPollsOfEndingThread(Thread& thread) {
+  if (thread.polls != nullptr) thread.polls->Flush(thread.events);
+}
+
+}  // namespace gpuprof::mpi

@@ -1,0 +1,22 @@
+// Folds a thread's polls that found nothing, by call site, into one event for each tenth of a
+// second.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "inject/process/threads.h"
+
+namespace gpuprof::mpi {
+
+// Some time before the first poll, since ticks are measured against nanoseconds from here.
+void StartPollClock();
+
+// Times are in ticks. `function` lasts for ever.
+void AddPoll(std::string_view function, const void* caller, uint64_t began, uint64_t ended);
+
+// Records what the calling thread holds. Async-signal-safe.
+void FlushPolls();
+void FlushPollsOfEndingThread(Thread& thread);
+
+}  // namespace gpuprof::mpi

@@ -1,0 +1,75 @@
+#include "inject/mpi/requests.h"
+
+#include <mutex>
+#include <new>
+
+#include "collector/ledger.h"
+
+namespace gpuprof::mpi {
+namespace {
+
+constexpr size_t kMostRequests = 1 << 16;
+
+}  // namespace
+
+void Abandon(const Request& request) {
+  // Any other was counted when it began, and goes ahead.
+  if (request.is_active && (request.is_cancelled || request.transfer.HasWildcard())) {
+    LoseCount(request.transfer);
+  }
+}
+
+void Requests::Add(Handle handle, const Request& request) {
+  std::unique_lock lock(mutex_);
+  if (spare_ == nullptr && allocated_ < kMostRequests) {
+    if (void* memory = std::malloc(sizeof(Node))) spare_ = new (memory) Node{};
+    ++allocated_;
+  }
+  Node** newest = spare_ != nullptr ? newest_.Find(handle) : nullptr;
+  if (spare_ != nullptr && newest == nullptr) newest = newest_.Add(handle);
+  if (newest != nullptr) {
+    Node* node = std::exchange(spare_, spare_->older);
+    *node = {request, Now(), *newest};
+    *newest = node;
+    added_.store(node->serial + 1, std::memory_order_relaxed);
+    return;
+  }
+  lock.unlock();
+  StoreNotice(
+      {"too many MPI requests were open at once: the ends and received bytes of some "
+       "transfers are missing"});
+  // Its starts will go uncounted.
+  if (request.is_persistent) LoseCount(request.transfer);
+  Abandon(request);
+}
+
+std::optional<Request> Requests::Finish(Handle handle, uint64_t as_of, bool freed) {
+  const std::lock_guard lock(mutex_);
+  Node** const newest = newest_.Find(handle);
+  if (newest == nullptr) return std::nullopt;
+  Node** link = newest;
+  while (*link != nullptr && (*link)->serial >= as_of) link = &(*link)->older;
+  Node* node = *link;
+  if (node == nullptr) return std::nullopt;
+  const Request request = node->request;
+  node->request.is_active = false;
+  if (freed || !request.is_persistent) {
+    *link = std::exchange(node->older, spare_);
+    spare_ = node;
+    if (*newest == nullptr) newest_.Remove(handle);
+  }
+  return request;
+}
+
+std::optional<Request> Requests::Find(Handle handle) {
+  const std::lock_guard lock(mutex_);
+  Node** newest = newest_.Find(handle);
+  return newest != nullptr ? std::optional((*newest)->request) : std::nullopt;
+}
+
+void Requests::Replace(Handle handle, const Request& request) {
+  const std::lock_guard lock(mutex_);
+  if (Node** newest = newest_.Find(handle)) (*newest)->request = request;
+}
+
+}  // namespace gpuprof::mpi

@@ -1,0 +1,56 @@
+// The transfers behind MPI's request and message handles. For any thread.
+//
+// A handle can stand for several: MPI gives all sends that complete at once the same one, and may
+// give a handle to another thread before the wait that freed it has returned to us. So a wait takes
+// the newest of those that were there when it began.
+#pragma once
+
+#include <optional>
+
+#include "inject/mpi/communicators.h"
+#include "inject/mpi/table.h"
+
+namespace gpuprof::mpi {
+
+struct Request {
+  Transfer transfer;  // Its type is kNone if there is nothing to say when it completes.
+  bool is_persistent = false;
+  bool is_active = true;
+  bool is_cancelled = false;  // The program has asked for that.
+};
+
+// For a request whose outcome we will never see.
+void Abandon(const Request& request);
+
+class Requests {
+ public:
+  // To be read before the call that may free handles.
+  uint64_t Now() const { return added_.load(std::memory_order_relaxed); }
+
+  // Abandons it if there is no room.
+  void Add(Handle handle, const Request& request);
+
+  // A copy of it as it was. It is removed; a persistent one only becomes inactive, unless `freed`.
+  std::optional<Request> Finish(Handle handle, uint64_t as_of, bool freed);
+
+  // For a handle that the program holds.
+  std::optional<Request> Find(Handle handle);
+  void Replace(Handle handle, const Request& request);
+
+ private:
+  struct Node {
+    Request request;
+    uint64_t serial;
+    Node* older;
+  };
+
+  SpinLock mutex_;
+  Table<Node*> newest_;
+  Node* spare_ = nullptr;
+  size_t allocated_ = 0;
+  std::atomic<uint64_t> added_{0};
+};
+
+inline constinit Requests requests, matched_messages;
+
+}  // namespace gpuprof::mpi
