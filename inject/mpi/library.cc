@@ -1,8 +1,9 @@
 #include "inject/mpi/library.h"
 
-#include <link.h>
+#include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <string_view>
 
 #include "collector/ledger.h"
@@ -49,25 +50,6 @@ bool IsMpich(const Module& module) {
 Handle AddressOf(const Module& module, const char* variable) {
   void* copy = dlsym(RTLD_DEFAULT, variable);
   return reinterpret_cast<Handle>(copy != nullptr ? copy : module.Find(variable));
-}
-
-std::span<const char> SegmentOf(const void* code) {
-  std::span<const char> found(static_cast<const char*>(code), 0);
-  dl_iterate_phdr(
-      [](dl_phdr_info* module, size_t, void* data) {
-        auto& range = *static_cast<std::span<const char>*>(data);
-        for (const Elf64_Phdr& segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
-          const uint64_t start = module->dlpi_addr + segment.p_vaddr;
-          if (segment.p_type == PT_LOAD &&
-              reinterpret_cast<uint64_t>(range.data()) - start < segment.p_memsz) {
-            range = {reinterpret_cast<const char*>(start), segment.p_memsz};
-            return 1;
-          }
-        }
-        return 0;
-      },
-      &found);
-  return found;
 }
 
 }  // namespace
@@ -117,9 +99,9 @@ bool Library::Identify(const void* anchor) {
             " has the ABI of neither Open MPI nor MPICH. GPROF_TRACE=-mpi silences this"});
     return false;
   }
-  const std::span<const char> code = SegmentOf(anchor);
-  code_start_ = code.data();
-  code_end_ = code.data() + code.size();
+  const Segment code = SegmentOf(anchor);
+  code_start_ = code.start;
+  code_end_ = code.end;
   module.KeepForEver();
   return true;
 }

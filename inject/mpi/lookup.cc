@@ -3,7 +3,8 @@
 #include <link.h>
 
 #include <climits>
-#include <cstring>
+#include <span>
+#include <string_view>
 
 #include "collector/system.h"
 #include "inject/hook.h"
@@ -46,10 +47,18 @@ bool PathOfModule(size_t index, char (&path)[PATH_MAX]) {
   return dl_iterate_phdr(visit, &search) != 0;
 }
 
+bool WasLoadedBefore(const void* code, const void* other) {
+  return SegmentOf(code).module_index < SegmentOf(other).module_index;
+}
+
 [[gnu::noinline]] Binding Search(const char* symbol, const void* caller) {
   const ErrnoGuard errno_guard;
   Binding binding{FindHidden(symbol), FindHidden(kAnchor)};
-  if (binding.next == nullptr) binding = BindIn(Module::Holding(caller), symbol);
+  // What became global after the caller was loaded, as Open MPI does in MPI_Init, came too late.
+  if (binding.next == nullptr || (!is_linked && WasLoadedBefore(caller, binding.next))) {
+    const Binding own = BindIn(Module::Holding(caller), symbol);
+    if (own.next != nullptr) binding = own;
+  }
   // The caller may have jumped here, or rely on the libraries of the module that loaded it.
   char path[PATH_MAX];
   for (size_t i = 1; binding.next == nullptr && PathOfModule(i, path); ++i) {
@@ -60,6 +69,26 @@ bool PathOfModule(size_t index, char (&path)[PATH_MAX]) {
 }
 
 }  // namespace
+
+Segment SegmentOf(const void* address) {
+  Segment found{address, address, 0};
+  const auto visit = [](dl_phdr_info* module, size_t, void* data) {
+    Segment& result = *static_cast<Segment*>(data);
+    for (const Elf64_Phdr& segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
+      const uint64_t start = module->dlpi_addr + segment.p_vaddr;
+      if (segment.p_type == PT_LOAD &&
+          reinterpret_cast<uint64_t>(result.start) - start < segment.p_memsz) {
+        result.start = reinterpret_cast<const void*>(start);
+        result.end = reinterpret_cast<const void*>(start + segment.p_memsz);
+        return 1;
+      }
+    }
+    ++result.module_index;
+    return 0;
+  };
+  dl_iterate_phdr(visit, &found);
+  return found;
+}
 
 Module Module::Named(const char* path) {
   return Module(dlopen(path[0] == '\0' ? nullptr : path, RTLD_LAZY | RTLD_NOLOAD));

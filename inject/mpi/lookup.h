@@ -26,6 +26,12 @@ class Module {
   void* handle_;
 };
 
+struct Segment {
+  const void *start, *end;
+  size_t module_index;  // In the order of loading.
+};
+Segment SegmentOf(const void* address);  // Empty if no module holds it.
+
 struct Binding {
   void* next;  // Null if nothing defines the function.
   // A function that every real MPI has, which tells one from another. Null for serial stubs.

@@ -18,7 +18,6 @@ RANGES = [PROGRAMS / "nvtx_scenarios", "ranges", 10]
         ("GPROF_DELAY", "-1", "500ms"),
         ("GPROF_SAMPLE_HZ", "1e9", "1 to 20000"),
         ("GPROF_TRACE", "cuda,nvxt", "nvtx"),
-        ("GPROF_TRACE", "+mpi", "cannot record mpi"),
         ("GPROF_ON_STOP", "stop", "continue or exit"),
         ("GPROF_ON_STOP", "exit", "GPROF_DURATION"),
         ("GPROF_RANKS", "3-1", "0,4-7"),
