@@ -91,12 +91,32 @@ const Hook kPrivate[] = {GPROF_MPI3_FUNCTIONS(NOTHING, LARGE_ROWS)
                          GPROF_MPI4_FUNCTIONS(NOTHING, LARGE_ROWS)};
 // clang-format on
 
+constinit std::atomic<bool> is_rewriting{false};
+
 const Hook* Find(std::span<const Hook> hooks, const char* symbol) {
   if (std::strncmp(symbol + (symbol[0] == 'P' ? 1 : 0), "MPI_", 4) != 0) return nullptr;
   for (const Hook& hook : hooks) {
     if (std::strcmp(symbol, hook.entry->symbol) == 0) return &hook;
   }
   return nullptr;
+}
+
+// If modules have been loaded since `loads_seen`. `choose` gives the new target, or null for none.
+template <const auto& kHooks, typename Choose>
+void RewriteImports(std::atomic<uint64_t>& loads_seen, Choose choose) {
+  // Two threads would change a page's protection under each other.
+  if (loads_seen == ModulesEverLoaded() || is_rewriting.exchange(true)) return;
+  const ErrnoGuard errno_guard;
+  loads_seen = ModulesEverLoaded();
+  for (const ImportSlot& slot :
+       FindImports([](const char* symbol, bool) { return Find(kHooks, symbol) != nullptr; })) {
+    // Holding the module also waits for another thread that is still loading it.
+    const Module module = Module::Named(slot.module.c_str());
+    if (!module || module.Base() != slot.module_base || *slot.place == nullptr) continue;
+    if (void* target = choose(module, slot)) slot.Write(target);
+  }
+  dlerror();  // Our failed lookups are not the program's.
+  is_rewriting = false;
 }
 
 }  // namespace
@@ -113,21 +133,20 @@ void ClearWeakReferences() {
 
 void RedirectMpi4Imports() {
   static constinit std::atomic<uint64_t> loads_seen{0};
-  static constinit std::atomic<bool> busy{false};
-  if (!library.HasMpi4() || loads_seen == ModulesEverLoaded() || busy.exchange(true)) return;
-  const ErrnoGuard errno_guard;
-  loads_seen = ModulesEverLoaded();
-  for (const ImportSlot& slot :
-       FindImports([](const char* symbol, bool) { return Find(kPrivate, symbol) != nullptr; })) {
-    // Holding the module also waits for another thread that is still loading it.
-    const Module module = Module::Named(slot.module.c_str());
-    if (!module || module.Base() != slot.module_base || *slot.place == nullptr) continue;
+  if (!library.HasMpi4()) return;
+  RewriteImports<kPrivate>(loads_seen, [](const Module&, const ImportSlot& slot) {
     // A tool that is in front of us keeps its calls, and passes them to the PMPI_ name.
-    if (dlsym(RTLD_DEFAULT, slot.symbol) != FindHidden(slot.symbol)) continue;
-    slot.Write(Find(kPrivate, slot.symbol)->code);
-  }
-  dlerror();
-  busy = false;
+    const bool is_ours = dlsym(RTLD_DEFAULT, slot.symbol) == FindHidden(slot.symbol);
+    return is_ours ? Find(kPrivate, slot.symbol)->code : nullptr;
+  });
+}
+
+void ReleaseUsersOfStubs() {
+  static constinit std::atomic<uint64_t> loads_seen{0};
+  RewriteImports<kExported>(loads_seen, [](const Module& module, const ImportSlot& slot) {
+    const Binding binding = BindOwn(module, slot.symbol, slot.place);
+    return binding.anchor == nullptr && !slot.module.empty() ? binding.next : nullptr;
+  });
 }
 
 }  // namespace gpuprof::mpi

@@ -24,7 +24,9 @@ struct Entry {
 // Gives null back to the weak references that only our exports have satisfied.
 void ClearWeakReferences();
 
-// In the modules that are loaded by now. Cheap unless there are new ones.
+// These two act on the modules that are loaded by now, and are cheap unless there are new ones.
 void RedirectMpi4Imports();
+// Binds modules to serial stubs of their own directly, since a hook cannot tell who jumped to it.
+void ReleaseUsersOfStubs();
 
 }  // namespace gpuprof::mpi

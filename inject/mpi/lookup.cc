@@ -53,12 +53,13 @@ bool WasLoadedBefore(const void* code, const void* other) {
 
 [[gnu::noinline]] Binding Search(const char* symbol, const void* caller) {
   const ErrnoGuard errno_guard;
-  Binding binding{FindHidden(symbol), FindHidden(kAnchor)};
-  // What became global after the caller was loaded, as Open MPI does in MPI_Init, came too late.
-  if (binding.next == nullptr || (!is_linked && WasLoadedBefore(caller, binding.next))) {
-    const Binding own = BindIn(Module::Holding(caller), symbol);
-    if (own.next != nullptr) binding = own;
+  Binding binding{};
+  if (!is_linked) {
+    ReleaseUsersOfStubs();
+    binding = BindOwn(Module::Holding(caller), symbol, caller);
   }
+  if (binding.next == nullptr) binding = {FindHidden(symbol), FindHidden(kAnchor)};
+  if (binding.next == nullptr) binding = BindIn(Module::Holding(caller), symbol);
   // The caller may have jumped here, or rely on the libraries of the module that loaded it.
   char path[PATH_MAX];
   for (size_t i = 1; binding.next == nullptr && PathOfModule(i, path); ++i) {
@@ -119,6 +120,12 @@ void* Module::Find(const char* symbol) const {
 void StartLookup() {
   is_linked = FindHidden("MPI_Init") != nullptr;
   if (is_linked) linked_anchor = FindHidden(kAnchor);
+}
+
+Binding BindOwn(const Module& module, const char* symbol, const void* inside) {
+  // What became global after the module was loaded, as Open MPI does in MPI_Init, came too late.
+  const void* global = FindHidden(symbol);
+  return global == nullptr || WasLoadedBefore(inside, global) ? BindIn(module, symbol) : Binding{};
 }
 
 Binding Bind(Entry& entry, const void* caller) {

@@ -41,6 +41,9 @@ struct Binding {
 // Before the program's main, to see whether it is linked with an MPI.
 void StartLookup();
 
+// To the module's own libraries, unless a global definition was there first. `inside` is in it.
+Binding BindOwn(const Module& module, const char* symbol, const void* inside);
+
 Binding Bind(Entry& entry, const void* caller);
 
 }  // namespace gpuprof::mpi
