@@ -42,6 +42,7 @@ int Call::Run() {
   is_recorded_ = Recording();
   window_ = Window();
   wants_stack_ = Blocks() || Polls();
+  if (Blocks()) Begin();  // Here the stack is shortest.
   const int result = function_.handler(*this);
   if (!is_repeat_) repeating = nullptr;
   if (!is_recorded_) return result;

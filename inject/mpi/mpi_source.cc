@@ -122,7 +122,6 @@ int Finalize(Call& call) {
 }
 
 int Abort(Call& call) {
-  call.Begin();
   PrepareToDie();
   return call.Forward();
 }

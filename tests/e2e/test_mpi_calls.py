@@ -179,6 +179,12 @@ def test_beyond_the_counters_a_message_has_no_number(out):
     assert numbers == [1] * 32768 + [2, None, None]
 
 
+def test_a_receive_beyond_the_requests_leaves_later_ones_without_numbers(out):
+    record(out, scenario("openmpi", "many-requests"), **ALONE)
+    assert [t.number for t in transfers(out) if t.type == RECEIVE and not t.starts] == [1, None]
+    assert "too many MPI requests" in warnings(out)
+
+
 def test_polls_are_folded_and_all_counted(mpi, out):
     rounds = int(record(out, scenario(mpi, "spin"), **ALONE).stdout)
     rows = by(report(out, "mpi"))

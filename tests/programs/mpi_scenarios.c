@@ -254,6 +254,16 @@ SCENARIO ManyTags(void) {
   ToSelf(0, WORLD);
 }
 
+SCENARIO ManyRequests(void) {
+  MPI_Request request;
+  ToSelf(1, WORLD);
+  for (int i = 0; i < 65536; ++i) MPI_Recv_init(in, 1, MPI_CHAR, 0, 0, WORLD, &request);
+  MPI_Irecv(in, 1, MPI_CHAR, MPI_ANY_SOURCE, 1, WORLD, &request);
+  MPI_Send(out, 1, MPI_CHAR, 0, 1, WORLD);
+  MPI_Wait(&request, IGNORE);
+  ToSelf(1, WORLD);
+}
+
 static double Seconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
@@ -304,11 +314,11 @@ SCENARIO Parent(void) {
   raise(SIGKILL);
 }
 
-/* Prints the nanoseconds that calls take. */
+/* Prints the nanoseconds that calls take, in the best of many short attempts. */
 SCENARIO Cost(void) {
-  enum { kRounds = 20000 };
+  enum { kRounds = 200 };
   double best[3] = {1, 1, 1};
-  for (int attempt = 0; attempt < 20; ++attempt) {
+  for (int attempt = 0; attempt < 2000; ++attempt) {
     MPI_Request r[2];
     int flag = 0;
     double times[4] = {Seconds()};
@@ -340,6 +350,7 @@ int main(int argc, char** argv) {
                     {"threads", Threads},
                     {"errors", Errors},
                     {"many-tags", ManyTags},
+                    {"many-requests", ManyRequests},
                     {"spin", Spin},
                     {"late", Late},
                     {"parent", Parent},
