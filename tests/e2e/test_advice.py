@@ -86,6 +86,7 @@ def test_the_terminal_shows_each_message_whole(copies, columns):
         # It synchronises after nearly every kernel, and copies its fields from pageable memory.
         ("nsys/cloverleaf.sqlite.gz", {"needless-sync", "pageable-copies"}),
         # These block in small copies for most of their time, but only to wait for the GPU's work.
+        # The first also leaves the GPU idle for a third of its time.
         ("nsys/cupy_power_iteration.sqlite.gz", {"gpu-gaps"}),
         ("kineto/graphs_triton_nccl.json.gz", set()),
     ],
