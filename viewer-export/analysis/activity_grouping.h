@@ -7,6 +7,9 @@
 
 namespace gpuprof {
 
+// Ends the site of time that nothing explains, which is that of the call that followed it.
+inline constexpr std::string_view kBeforeMark = " [before]";
+
 // Also decides the row of what a thread was doing on its way to a call.
 class ActivityGrouping : public Grouping {
  public:
@@ -35,7 +38,7 @@ class ActivityGrouping : public Grouping {
  private:
   Name Before(Name place) {
     Name& name = before_[place];
-    if (name.Empty() && !place.Empty()) name = Name(fmt::format("{} [before]", place.View()));
+    if (name.Empty() && !place.Empty()) name = Name(fmt::format("{}{}", place.View(), kBeforeMark));
     return name;
   }
 
