@@ -53,7 +53,7 @@ int Call::Run() {
     channel_->Emit(end, ended_);
     Recording();  // As in Record.
   } else if (is_recorded_) {
-    AddPoll(function_.name, caller_, began_, ended_);
+    AddPoll(function_, caller_, began_, ended_);
   }
   return result;
 }

@@ -28,7 +28,7 @@ class Collective {
   bool IsRoot() const {
     return shape_ && transfer_.rank == (shape_->is_inter ? library.ThisRoot() : shape_->rank);
   }
-  const Shape& GetShape() const { return *shape_; }
+  Shape GetShape() const { return shape_.value_or(Shape{}); }
   const Transfer& GetTransfer() const { return transfer_; }
 
   // `bytes` is called if HasData.
@@ -98,8 +98,7 @@ int DuplicateInto(Call& call, size_t argument) {
   Collective creation(call, 0);
   const int result = creation.Run(NoBytes);
   if (const auto created = Created(call, argument, result)) {
-    AddDuplicate(*created, creation.GetTransfer(),
-                 creation.HasData() ? creation.GetShape() : Shape{});
+    AddDuplicate(*created, creation.GetTransfer(), creation.GetShape());
   }
   return result;
 }

@@ -51,7 +51,7 @@ class HeldEvent {
 };
 
 struct Fold {
-  const char* function;
+  const Function* function;
   const void* caller;
   uint64_t count, first, last, total, shortest, longest;
   HeldEvent* event;
@@ -61,11 +61,11 @@ struct Fold {
 
 class PollFolds {
  public:
-  void Add(std::string_view function, const void* caller, uint64_t began, uint64_t ended) {
+  void Add(const Function& function, const void* caller, uint64_t began, uint64_t ended) {
     if (busy_.load(std::memory_order_relaxed)) return CountLoss(format::Loss::kEventsDropped);
     const Busy busy(busy_);
     DropStale();
-    Fold* fold = Find(function.data(), caller);
+    Fold* fold = Find(&function, caller);
     if (fold == nullptr) fold = Open(function, caller, began);
     if (fold == nullptr) return CountLoss(format::Loss::kEventsDropped);
     const uint64_t duration = ended - std::min(began, ended);
@@ -105,7 +105,7 @@ class PollFolds {
     if (std::exchange(window_, window) != window) used_ = 0;
   }
 
-  Fold* Find(const char* function, const void* caller) {
+  Fold* Find(const Function* function, const void* caller) {
     Fold* similar = nullptr;
     for (Fold& fold : std::span(folds_, used_)) {
       if (fold.function != function) continue;
@@ -115,7 +115,7 @@ class PollFolds {
     return used_ >= kMostSites ? similar : nullptr;
   }
 
-  Fold* Open(std::string_view function, const void* caller, uint64_t began) {
+  Fold* Open(const Function& function, const void* caller, uint64_t began) {
     if (used_ == kMostFolds) Emit(*this_thread.events);
     HeldEvent* held = folds_[used_].event;
     if (held == nullptr) {
@@ -124,9 +124,9 @@ class PollFolds {
       held = new (memory) HeldEvent;
     }
     Event& event = held->Renew(this_thread.slot->stack);
-    event.SetName(function);
+    event.SetName(function.name);
     event.attributes.AddNumber(LabelTag::kApi, format::Api::kMpi);
-    return &(folds_[used_++] = {.function = function.data(),
+    return &(folds_[used_++] = {.function = &function,
                                 .caller = caller,
                                 .first = began,
                                 .shortest = UINT64_MAX,
@@ -164,7 +164,7 @@ void StartPollClock() {
   origin_ns = now.time + now.offset;
 }
 
-void AddPoll(std::string_view function, const void* caller, uint64_t began, uint64_t ended) {
+void AddPoll(const Function& function, const void* caller, uint64_t began, uint64_t ended) {
   if (this_thread.events == nullptr && OpenEventChannel() == nullptr) return;
   PollFolds*& folds = this_thread.slot->polls;
   if (folds == nullptr) {

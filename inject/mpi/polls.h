@@ -3,8 +3,8 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
+#include "inject/mpi/functions.h"
 #include "inject/process/threads.h"
 
 namespace gpuprof::mpi {
@@ -12,8 +12,8 @@ namespace gpuprof::mpi {
 // Some time before the first poll, since ticks are measured against nanoseconds from here.
 void StartPollClock();
 
-// Times are in ticks. `function` lasts for ever.
-void AddPoll(std::string_view function, const void* caller, uint64_t began, uint64_t ended);
+// Times are in ticks.
+void AddPoll(const Function& function, const void* caller, uint64_t began, uint64_t ended);
 
 // Records what the calling thread holds. Async-signal-safe.
 void FlushPolls();

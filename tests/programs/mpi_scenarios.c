@@ -157,6 +157,7 @@ static void Use(MPI_Comm communicator, int mark) {
   MPI_Comm_free(&communicator);
 }
 
+/* NOLINTNEXTLINE(misc-unused-parameters) */
 static int BarrierOnDelete(MPI_Comm communicator, int key, void* value, void* state) {
   return MPI_Barrier(WORLD);
 }
@@ -223,6 +224,7 @@ static void ToSelf(int tag, MPI_Comm communicator) {
 }
 
 static jmp_buf escape;
+/* NOLINTNEXTLINE(misc-unused-parameters) */
 static void Escape(MPI_Comm* communicator, int* error, ...) { longjmp(escape, 1); }
 
 /* Errors return on one communicator, and are fatal anywhere else. */
