@@ -50,6 +50,8 @@ std::string ProcessInfo::Encode(uint64_t token, const std::string& spool_path) c
   message.add_fixed64(Tag::kToken, token);
   message.add_bytes(Tag::kSpoolPath, spool_path);
   message.add_bytes(Tag::kRecorder, recorder.substr(0, kMaxIdBytes));
+  if (has_captures) message.add_bool(Tag::kHasCaptures, true);
+  if (keep_last != 0) message.add_uint64(Tag::kKeepLast, keep_last);
   return bytes;
 }
 

@@ -22,6 +22,8 @@ struct ProcessInfo {
   std::string sources;
   uint32_t sample_hz = 0;
   std::string recorder;
+  bool has_captures = false;
+  uint64_t keep_last = 0;
 
   // "rank0-host-123"
   std::string FileStem() const;

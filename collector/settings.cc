@@ -69,6 +69,30 @@ bool ApplyRanks(Settings& settings, std::string_view value) {
   return true;
 }
 
+bool ApplyCapture(Settings& settings, std::string_view value) {
+  const size_t colon = value.find(':');
+  if (colon == std::string_view::npos) {
+    return ApplyChoice(settings.capture, value, {"all", "profiler-api", "manual"});
+  }
+  const std::string_view name = Trim(value.substr(colon + 1));
+  if (Normalize(value.substr(0, colon)) != "nvtx" || name.empty()) return false;
+  settings.capture = CaptureMode::kNvtx;
+  settings.capture_range = name;
+  return true;
+}
+
+void CheckCaptureHasItsSource(ParsedSettings& parsed) {
+  Settings& settings = parsed.settings;
+  const bool by_range = settings.capture == CaptureMode::kNvtx;
+  if (!by_range && settings.capture != CaptureMode::kProfilerApi) return;
+  if (settings.sources.Empty() || settings.sources.Has(by_range ? Source::kNvtx : Source::kCuda)) {
+    return;
+  }
+  parsed.problems.emplace_back(by_range ? "GPROF_CAPTURE=nvtx:NAME needs nvtx in GPROF_TRACE"
+                                        : "GPROF_CAPTURE=profiler-api needs cuda in GPROF_TRACE");
+  settings.capture = CaptureMode::kAll;
+}
+
 template <std::string Settings::* kMember>
 bool ApplyText(Settings& settings, std::string_view value) {
   settings.*kMember = value;
@@ -98,6 +122,13 @@ constexpr SettingSpec kSettings[] = {
     {"GPROF_ON_STOP", "After the duration: continue (default), or exit by SIGTERM",
      "continue or exit",
      [](Settings& s, Value v) { return ApplyChoice(s.exit_on_stop, v, {"continue", "exit"}); }},
+    {"GPROF_CAPTURE", "Record all (default), or only captures: profiler-api, nvtx:NAME or manual",
+     "all, profiler-api, nvtx:NAME or manual", ApplyCapture},
+    {"GPROF_KEEP_LAST", "Keep only about the last such duration",
+     "a time above zero, such as 500ms, 30s, 2m or 1h, or seconds",
+     [](Settings& s, Value v) { return ApplyNumber(s.keep_last_ns, ParseDuration(v), 1); }},
+    {"GPROF_DETACH", "on finalises CUPTI once recording has stopped (default off)", "on or off",
+     [](Settings& s, Value v) { return ApplyChoice(s.detach, v, {"off", "on"}); }},
     {"GPROF_RANKS", "Ranks that record (default all)", "all, or a list such as 0,4-7", ApplyRanks},
     {"GPROF_MAX_SIZE", "Stop when a process's trace reaches this size (default 4G)",
      "a size of at least 4K, such as 500M or 4G",
@@ -127,11 +158,6 @@ std::string Printable(std::string_view text) {
 }
 
 std::string DescribeUnknown(std::string_view variable) {
-  static constexpr std::string_view kReserved[] = {"GPROF_CAPTURE", "GPROF_KEEP_LAST",
-                                                   "GPROF_DETACH", "GPROF_CACHE"};
-  if (std::ranges::find(kReserved, variable) != std::end(kReserved)) {
-    return std::string(variable) + " is not available in this version; unset it";
-  }
   std::vector<std::string_view> names;
   std::string list;
   for (const SettingSpec& spec : kSettings) {
@@ -179,6 +205,7 @@ ParsedSettings ParseSettings(const char* const* environment) {
                                 " is not valid: expected " + std::string(spec->accepted));
     }
   }
+  CheckCaptureHasItsSource(parsed);
   // Shells reorder the environment, and a child must recognise the problems its parent reported.
   std::ranges::sort(parsed.problems);
   return parsed;

@@ -42,6 +42,8 @@ inline constexpr Sources kAvailableSources{Source::kCuda,   Source::kNvtx,  Sour
 
 enum class LogLevel : uint8_t { kQuiet, kWarn, kDebug };
 
+enum class CaptureMode : uint8_t { kAll, kProfilerApi, kManual, kNvtx };
+
 struct Settings {
   std::string output = "gprof-out";
   Sources sources{Source::kCuda, Source::kNvtx, Source::kCpu, Source::kPython, Source::kMpi};
@@ -51,6 +53,10 @@ struct Settings {
   uint64_t delay_ns = 0;
   std::optional<uint64_t> duration_ns;
   bool exit_on_stop = false;
+  CaptureMode capture = CaptureMode::kAll;
+  std::string capture_range;  // For kNvtx.
+  uint64_t keep_last_ns = 0;
+  bool detach = false;
   std::optional<RankSet> ranks;
   uint64_t max_size = uint64_t{4} << 30;
   std::string rank_from;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <cerrno>
+#include <cstdio>
 
 #include "collector/format/spool_recovery.h"
 
@@ -20,15 +21,28 @@ int TraceFile::Create(const std::string& folder, const std::string& stem) {
   if (const int error = MakeFolders(folder)) return error;
   const std::string base = folder + "/" + stem;
   for (unsigned image = 0;; ++image) {
-    path_ = base + (image == 0 ? "" : "-" + std::to_string(image)) + ".gprof";
-    const int error = Open(O_CREAT | O_EXCL);
-    if (error == 0) break;
+    const int error = CreateAt(base + (image == 0 ? "" : "-" + std::to_string(image)) + ".gprof");
     if (error != EEXIST) return error;
     // Most likely this process before an exec, which leaves its spool behind.
     format::FoldSpool(path_ + std::string(format::kSpoolSuffix), path_, 0);
   }
+}
+
+int TraceFile::CreateAt(const std::string& path) {
+  path_ = path;
+  if (const int error = Open(O_CREAT | O_EXCL)) return error;
   fstat(file_.Get(), &identity_);
   suits_spool_ = format::OverwritesInPlace(file_.Get());
+  return 0;
+}
+
+int TraceFile::ReplaceWith(TraceFile& other) {
+  if (!suits_spool_) other.Sync();
+  // NFS keeps a file that is replaced while open, under another name.
+  Close();
+  if (rename(other.path_.c_str(), path_.c_str()) != 0) return errno;
+  other.path_ = path_;
+  *this = std::move(other);
   return 0;
 }
 

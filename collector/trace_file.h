@@ -15,6 +15,11 @@ class TraceFile {
   // exists.
   int Create(const std::string& folder, const std::string& stem);
 
+  // Creates exactly `path`.
+  int CreateAt(const std::string& path);
+  // Renames `other` over this file, and goes on with that.
+  int ReplaceWith(TraceFile& other);
+
   int Append(std::string_view bytes);
   void Sync();
 

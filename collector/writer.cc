@@ -37,12 +37,14 @@ Writer::Writer(const WriterOptions& options, const ProcessInfo& process,
   CreateSpool(process.FileStem(), token);
   process_ = process.Encode(token, shared_spool_folder_.empty() ? "" : spool_.Path());
   const std::string_view frame = BuildFrame(std::nullopt);
-  if (const int error = trace_.Append(format::EncodeFileHeader().append(frame))) {
+  const std::string start = format::EncodeFileHeader().append(frame);
+  if (const int error = trace_.Append(start)) {
     trace_.Remove();
     spool_.Remove();
     give_up(error);
     return;
   }
+  if (process.keep_last != 0) flight_.emplace(process.keep_last, trace_, start);
   AddClockPair(clock_);
   Commit();
   if (format::SpoolHeader* header = spool_.Header()) {
@@ -97,6 +99,7 @@ Channel* Writer::NewSpooledChannel(ChannelSize size, ChannelUse use) {
 
 void Writer::Drain(Channel* channels, std::optional<Finale> finale) {
   if (closed_) return;
+  const uint64_t drained_until = flight_ ? MonotonicNs() : 0;
   readings_.clear();
   for (Channel* channel = channels; channel != nullptr; channel = channel->next) {
     const format::ChannelHeader& header = channel->Header();
@@ -111,16 +114,22 @@ void Writer::Drain(Channel* channels, std::optional<Finale> finale) {
     const format::ChannelView view{{header.Ring(), header.ring_words},
                                    {header.Dictionary(), header.dictionary_words}};
     while (!closed_ && reading.cursor.position != reading.head) {
+      const format::Cursor from = reading.cursor;
       if (!builder_.Add(view, reading.cursor, reading.head, clock_)) {
-        Fail({"recording stopped: something overwrote the profiler's buffers"});
-      } else if (builder_.Full()) {
-        WriteFrame(std::nullopt);
+        return Fail({"recording stopped: something overwrote the profiler's buffers"});
       }
+      if (flight_) flight_->Events().Follow(view, from, reading.cursor.position, clock_);
+      if (builder_.Full()) WriteFrame(std::nullopt);
     }
   }
   const bool due = !builder_.Empty() || finale || written_revision_ != LedgerRevision() ||
                    SteadyNs() - written_at_ >= kHeartbeat;
   if (due && !closed_) WriteFrame(finale);
+  if (flight_ && !closed_) {
+    flight_->Advance(frames_,
+                     {.process = process_, .alive_at = drained_until, .wall_offset = wall_offset_},
+                     spool_.Header());
+  }
 }
 
 std::string_view Writer::BuildFrame(std::optional<Finale> finale) {
@@ -152,11 +161,11 @@ void Writer::WriteFrame(std::optional<Finale> finale) {
     return;
   }
   Commit();
+  if (flight_ && !finale) flight_->Append(frame);
   if (finale) {
+    Close();
     if (spool_.Header() != nullptr) Store(spool_.Header()->state, format::SpoolHeader::kFinished);
     spool_.Remove();
-    trace_.Close();
-    closed_ = true;
   } else if (!trace_.SuitsSpool() && written_at_ - synced_at_ >= kSyncInterval) {
     trace_.Sync();
     synced_at_ = written_at_;
@@ -184,8 +193,18 @@ void Writer::TidySpoolFolder() {
 void Writer::Fail(Words cause) {
   Notice(cause);
   if (spool_.Header() != nullptr) Store(spool_.Header()->state, format::SpoolHeader::kFailed);
+  Close();
+}
+
+void Writer::Close() {
+  if (flight_) flight_->RemoveSuccessors();
   trace_.Close();
   closed_ = true;
+}
+
+void Writer::ReleaseDescriptors() {
+  if (flight_) flight_->ReleaseDescriptors();
+  trace_.Close();
 }
 
 }  // namespace gpuprof

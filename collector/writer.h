@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "collector/channel.h"
+#include "collector/flight_recorder.h"
 #include "collector/format/frame_builder.h"
 #include "collector/format/framing.h"
 #include "collector/process_info.h"
@@ -32,7 +33,7 @@ class Writer {
   void TidySpoolFolder();
 
   void Fail(Words cause);
-  void ReleaseDescriptors() { trace_.Close(); }
+  void ReleaseDescriptors();
 
   bool Closed() const { return closed_; }
   format::SpoolHeader* SpoolHeader() const { return spool_.Header(); }
@@ -48,11 +49,13 @@ class Writer {
   std::string_view BuildFrame(std::optional<Finale> finale);
   void WriteFrame(std::optional<Finale> finale);
   void Commit();
+  void Close();
 
   const WriterOptions& options_;
   WriterLink& link_;
   TraceFile trace_;
   Spool spool_;
+  std::optional<FlightRecorder> flight_;
   std::string shared_spool_folder_;
   std::string process_;
   format::ClockMap clock_;

@@ -14,10 +14,7 @@ constexpr uint16_t kDeltaCoded = Bit(Field::kId) | Bit(Field::kSeq) | Bit(Field:
 constexpr size_t kMaxEntryBytes = 4 * kMaxNameBytes;
 constexpr size_t kMaxVarint = protozero::max_varint_length;
 
-struct Entry {
-  std::string_view bytes;
-  uint32_t name_size;
-};
+}  // namespace
 
 std::optional<Entry> EntryAt(std::span<const uint64_t> table, uint64_t reference) {
   if (reference == 0 || reference > table.size()) return std::nullopt;
@@ -29,8 +26,6 @@ std::optional<Entry> EntryAt(std::span<const uint64_t> table, uint64_t reference
   return Entry{{reinterpret_cast<const char*>(table.data() + reference), header.size},
                header.name_size};
 }
-
-}  // namespace
 
 bool FrameBuilder::Add(ChannelView channel, Cursor& cursor, uint64_t head, const ClockMap& clock) {
   const auto word = [&](uint64_t position) {
@@ -211,6 +206,7 @@ void FrameBuilder::AddFacts(const FrameFacts& facts) {
   }
   frame.add_uint64(FrameTag::kAliveAt, facts.alive_at);
   frame.add_sint64(FrameTag::kWallOffset, facts.wall_offset);
+  if (facts.kept_from != 0) frame.add_uint64(FrameTag::kKeptFrom, facts.kept_from);
   if (facts.ending) {
     pbf_builder<EndTag> end(frame, FrameTag::kEnd);
     end.add_uint32(EndTag::kReason, static_cast<uint32_t>(*facts.ending));

@@ -19,12 +19,21 @@ struct ChannelView {
   std::span<const uint64_t> dictionary;
 };
 
+struct Entry {
+  std::string_view bytes;
+  uint32_t name_size;
+};
+
+// Of a dictionary or the module table. Empty for a bad reference.
+std::optional<Entry> EntryAt(std::span<const uint64_t> table, uint64_t reference);
+
 // Everything in a frame besides its events.
 struct FrameFacts {
   std::string_view process;  // The Process message, or empty to omit it and the notices.
   uint64_t alive_at = 0;
   int64_t wall_offset = 0;
   std::optional<Ending> ending;
+  uint64_t kept_from = 0;
 };
 
 class FrameBuilder {

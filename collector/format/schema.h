@@ -41,6 +41,9 @@ enum class Kind : uint8_t {
   kTransferStart = 32,
   kTransferEnd = 33,
   kPolls = 34,
+  kCaptureBegin = 35,
+  kCaptureEnd = 36,
+  kRangeHeld = 37,
 };
 
 constexpr bool IsGpuOperation(Kind kind) {
@@ -152,6 +155,7 @@ enum class FrameTag : uint32_t {
   kStacks = 9,
   kShapes = 10,
   kTracks = 11,
+  kKeptFrom = 13,
 };
 
 enum class ProcessTag : uint32_t {
@@ -173,6 +177,8 @@ enum class ProcessTag : uint32_t {
   kToken = 16,
   kSpoolPath = 17,
   kRecorder = 18,
+  kHasCaptures = 19,
+  kKeepLast = 20,
 };
 
 enum class LabelTag : uint32_t {

@@ -123,6 +123,10 @@ struct Ledger {
 };
 
 struct Checkpoint {
+  // In place of a length while a flight recorder replaces the trace. Both files end at the
+  // checkpoint.
+  static constexpr uint64_t kWholeFile = UINT64_MAX;
+
   uint64_t trace_bytes;
   int64_t wall_offset;
   ClockMap clock;

@@ -149,6 +149,10 @@ SpoolTail ReadTail(const MappedSpool& spool, int lock, const File& trace, uint64
   struct stat status{};
   fstat(trace.Get(), &status);
   SpoolTail tail = RecoverSpool(spool.Bytes(), token, spool.IsLive(lock, status));
+  if (tail.trace_bytes == Checkpoint::kWholeFile) {
+    if (tail.live) return {.status = Status::kBusy, .live = true};
+    tail.trace_bytes = status.st_size;
+  }
   if (tail.status == Status::kRecovered && Load(spool.Header()->folding) == 0 &&
       TraceIsNewer(trace.Get(), status.st_size, tail.trace_bytes)) {
     return Unusable("it is older than its trace");
@@ -167,7 +171,15 @@ bool Fold(const MappedSpool& spool, const std::string& spool_path, const std::st
       static_cast<uint64_t>(status.st_size) < tail.trace_bytes) {
     return false;
   }
-  return WriteAt(spool.Descriptor(), "\1", offsetof(SpoolHeader, folding)) &&
+  for (unsigned i = 0; i < kMostSuccessors; ++i) unlink(SuccessorPath(trace_path, i).c_str());
+  // The trace is about to grow, after which kWholeFile would be wrong.
+  const std::string_view length(reinterpret_cast<const char*>(&tail.trace_bytes),
+                                sizeof tail.trace_bytes);
+  const size_t length_at = offsetof(SpoolHeader, checkpoints) +
+                           spool.Header()->commits % 2 * sizeof(Checkpoint) +
+                           offsetof(Checkpoint, trace_bytes);
+  return WriteAt(spool.Descriptor(), length, length_at) &&
+         WriteAt(spool.Descriptor(), "\1", offsetof(SpoolHeader, folding)) &&
          ftruncate(trace.Get(), tail.trace_bytes) == 0 &&
          WriteAt(trace.Get(), tail.frames, tail.trace_bytes) && fdatasync(trace.Get()) == 0 &&
          unlink(spool_path.c_str()) == 0;

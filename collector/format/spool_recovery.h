@@ -12,6 +12,12 @@ inline constexpr std::string_view kSpoolSuffix = ".spool";
 // One in a folder shared with other programs also starts with this.
 inline constexpr std::string_view kSharedSpoolPrefix = "gprof-";
 
+// The files that are to replace a flight recording in turn, numbered below kMostSuccessors.
+inline constexpr unsigned kMostSuccessors = 2;
+inline std::string SuccessorPath(const std::string& trace_path, unsigned number) {
+  return trace_path + ".next" + std::to_string(number);
+}
+
 struct SpoolTail {
   enum class Status {
     kMissing,   // No such file.

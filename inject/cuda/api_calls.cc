@@ -1,5 +1,7 @@
 #include "inject/cuda/api_calls.h"
 
+#include "inject/process/capture.h"
+#include "inject/process/session.h"
 #include "inject/process/threads.h"
 #include "inject/python/caller_stack.h"
 
@@ -58,8 +60,12 @@ bool CalledFromSharedRuntime() {
 
 }  // namespace
 
-ApiCalls::ApiCalls(const Cupti& cupti, LaunchLog& log, void (*flush)())
-    : cupti_(cupti), log_(log), flush_(flush) {
+ApiCalls::ApiCalls(const Cupti& cupti, LaunchLog& log, Detacher& detacher, void (*flush)())
+    : cupti_(cupti),
+      log_(log),
+      detacher_(detacher),
+      obeys_profiler_calls_(ThePlan().settings.capture == CaptureMode::kProfilerApi),
+      flush_(flush) {
   for (const CUpti_CallbackDomain domain : kDomains) {
     for (CUpti_CallbackId id = 1; id < kMaxIds; ++id) {
       const char* name = nullptr;
@@ -93,10 +99,13 @@ void ApiCalls::OnCallback(CUpti_CallbackDomain domain, CUpti_CallbackId id,
                           const CUpti_CallbackData& data) {
   if (id >= kMaxIds) return;
   if (data.context != nullptr) thread.context = data.context;
+  const CallTraits::Effect effect = TraitsOf(domain, id).effect;
   if (data.callbackSite == CUPTI_API_ENTER) {
+    if (effect == CallTraits::kStopsProfiler && obeys_profiler_calls_) WantCapture(false);
     Enter(domain, id, data);
   } else {
     Exit(domain, id, data);
+    if (effect == CallTraits::kStartsProfiler && obeys_profiler_calls_) WantCapture(true);
   }
 }
 
@@ -116,13 +125,23 @@ void ApiCalls::Enter(CUpti_CallbackDomain domain, CUpti_CallbackId id,
   thread.open[thread.depth++] = {id, data.correlationId, static_cast<uint8_t>(domain), outermost,
                                  recorded};
   if (outermost && TraitsOf(domain, id).effect == CallTraits::kDestroysContext) flush_();
-  if (recorded) RecordBegin(domain, id, data);
+  if (recorded) return RecordBegin(domain, id, data);
+  if (!outermost) return;
+  // Ids may wrap between captures too.
+  log_.Widen(data.correlationId);
+  const CallTraits traits = TraitsOf(domain, id);
+  if (detacher_.Watching() && (StartsGpuWork(traits.role) || traits.role == Role::kHostLaunch)) {
+    detacher_.NoteWork(data.context, traits.per_thread_stream
+                                         ? std::nullopt
+                                         : StreamOfCall(domain, id, data.functionParams));
+  }
 }
 
 void ApiCalls::RecordBegin(CUpti_CallbackDomain domain, CUpti_CallbackId id,
                            const CUpti_CallbackData& data) {
   const CallTraits traits = TraitsOf(domain, id);
   const uint64_t correlation = log_.Widen(data.correlationId);
+  if (CaptureLog* captures = log_.Captures()) captures->NoteCall(correlation);
   Event event(Kind::kCallBegin);
   if (data.functionName != nullptr) event.SetName(PlainCallName(data.functionName));
   event.Set(Field::kId, correlation);
@@ -190,6 +209,9 @@ void ApiCalls::Exit(CUpti_CallbackDomain domain, CUpti_CallbackId id,
     ++stream_generation_;
   }
   if (traits.effect == CallTraits::kDestroysContext) thread.context = nullptr;
+  if (detacher_.Watching() && result == 0 && captures_ == 0 && thread.depth == 0) {
+    detacher_.NoteReturn(traits, data);
+  }
 }
 
 void ApiCalls::RecordMemory(const MemoryEffect& effect) {

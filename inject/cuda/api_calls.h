@@ -6,6 +6,7 @@
 
 #include "inject/cuda/call_table.h"
 #include "inject/cuda/cupti_library.h"
+#include "inject/cuda/detacher.h"
 #include "inject/cuda/launch_log.h"
 #include "inject/cuda/memory_calls.h"
 
@@ -14,7 +15,7 @@ namespace gpuprof::cuda {
 class ApiCalls {
  public:
   // `flush` is called, from a callback, before a context is destroyed.
-  ApiCalls(const Cupti& cupti, LaunchLog& log, void (*flush)());
+  ApiCalls(const Cupti& cupti, LaunchLog& log, Detacher& detacher, void (*flush)());
 
   // One thread at a time. Returns the first error.
   CUptiResult SetEnabled(bool enabled);
@@ -41,6 +42,8 @@ class ApiCalls {
 
   const Cupti& cupti_;
   LaunchLog& log_;
+  Detacher& detacher_;
+  const bool obeys_profiler_calls_;
   void (*const flush_)();
   CallTraits traits_[2][kMaxIds];
   std::atomic<int> captures_{0};

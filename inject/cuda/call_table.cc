@@ -48,6 +48,10 @@ Role RoleOf(std::string_view verb) {
 CallTraits::Effect EffectOf(std::string_view verb) {
   if (verb.starts_with("StreamBeginCapture")) return CallTraits::kBeginsCapture;
   if (verb == "StreamEndCapture") return CallTraits::kEndsCapture;
+  if (verb == "ProfilerStart") return CallTraits::kStartsProfiler;
+  if (verb == "ProfilerStop") return CallTraits::kStopsProfiler;
+  if (IsAny(verb, {"DeviceSynchronize", "CtxSynchronize"})) return CallTraits::kAwaitsContext;
+  if (verb == "StreamSynchronize") return CallTraits::kAwaitsStream;
   if (verb == "StreamDestroy") return CallTraits::kDestroysStream;
   if (IsAny(verb, {"DeviceReset", "ThreadExit", "CtxDestroy", "GreenCtxDestroy",
                    "DevicePrimaryCtxReset", "DevicePrimaryCtxRelease"})) {

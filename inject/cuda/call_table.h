@@ -17,6 +17,10 @@ struct CallTraits {
     kEndsCapture,
     kDestroysStream,
     kDestroysContext,  // Records that are not flushed by then are lost.
+    kStartsProfiler,
+    kStopsProfiler,
+    kAwaitsContext,
+    kAwaitsStream,
   };
 
   bool traced = false;  // It exists, and is not one of the chatty getters.

@@ -16,14 +16,16 @@ void FlushBeforeContextGoes();
 
 constinit Cupti cupti;
 constinit LaunchLog launch_log{};
+constinit CaptureLog capture_log{};
 
 struct Tracer {
   explicit Tracer(Channel& channel) : records(cupti, launch_log, channel) {}
 
   BufferPool pool;
   GpuRecords records;
-  ApiCalls calls{cupti, launch_log, FlushBeforeContextGoes};
-  Flusher flusher{cupti, launch_log, pool, records, calls};
+  Detacher detacher{cupti};
+  ApiCalls calls{cupti, launch_log, detacher, FlushBeforeContextGoes};
+  Flusher flusher{cupti, launch_log, pool, records, calls, detacher};
 };
 
 constinit bool enabled = false;
@@ -82,6 +84,7 @@ void OnExit() {
   Tracer* current = SessionIsOurs() ? tracer.load() : nullptr;
   if (current == nullptr) return;
   current->calls.NoteExit();
+  current->detacher.Cancel();
   current->flusher.Stop(false, kExitPatience);
 }
 
@@ -96,9 +99,7 @@ std::string StartTracing(Recorder& recorder) {
   }
   auto* created = new Tracer(*channel);
   created->records.ObserveClocks();
-  if (ThePlan().settings.delay_ns != 0) created->records.window_start = kNever;
   tracer = created;
-  if (gate.state == Gate::kOpen) created->records.window_start = 0;
 
   cupti.SetThreadIdType(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
   // Versions before 12.2 do not have this domain.
@@ -135,6 +136,7 @@ bool DriverStartedWithoutUs() {
 
 void Start(bool is_enabled) {
   enabled = is_enabled;
+  if (enabled && ThePlan().process.has_captures) launch_log.SetCaptures(&capture_log);
   if (enabled && !injected && DriverStartedWithoutUs()) {
     Notice(
         {"CUDA is not traced: a library started it before libgprof.so was initialised. Use "
@@ -143,7 +145,11 @@ void Start(bool is_enabled) {
 }
 
 void Open() {
-  if (Tracer* current = tracer) current->records.window_start = MonotonicNs();
+  if (CaptureLog* captures = launch_log.Captures()) captures->Open(MonotonicNs());
+}
+
+void Close() {
+  if (CaptureLog* captures = launch_log.Captures()) captures->Close(MonotonicNs());
 }
 
 void Stop(format::Ending reason) {
@@ -152,6 +158,7 @@ void Stop(format::Ending reason) {
   // An exit has had its flush, from OnExit or as `flush`.
   if (current == nullptr || reason == format::Ending::kExit) return;
   current->records.window_end = MonotonicNs();
+  if (ThePlan().settings.detach) current->detacher.Watch();
   current->flusher.Stop(true, kStopPatience);
 }
 
@@ -165,6 +172,7 @@ void Flush(bool certain) {
 void ResetInChild() {
   tracer = nullptr;
   stopped = false;
+  capture_log.Clear();
 }
 
 }  // namespace
@@ -174,6 +182,7 @@ namespace gpuprof {
 
 constinit const SourceHooks kCudaHooks{.start = cuda::Start,
                                        .open = cuda::Open,
+                                       .pause = cuda::Close,
                                        .stop = cuda::Stop,
                                        .flush = cuda::Flush,
                                        .reset_in_child = cuda::ResetInChild};

@@ -19,6 +19,8 @@ namespace gpuprof::cuda {
   X(GetDeviceId)                 \
   X(GetStreamIdEx)               \
   X(Subscribe)                   \
+  X(Unsubscribe)                 \
+  X(Finalize)                    \
   X(EnableCallback)              \
   X(SetThreadIdType)             \
   X(ActivityRegisterCallbacks)   \

@@ -20,6 +20,7 @@ int Flusher::Start() {
     }
     flusher.stopped_ = true;
     flusher.progress_.Notify();
+    flusher.Detach();
   };
   return thread_.Start("gprof-cuda", body, this);
 }
@@ -81,7 +82,7 @@ void Flusher::CheckForSilence(uint64_t owed) {
 }
 
 void Flusher::Shutdown() {
-  if (stop_calls_ && !dead_) calls_.SetEnabled(false);
+  if (stop_calls_ && !dead_ && !detacher_.Watching()) calls_.SetEnabled(false);
   // Get what is finished before the calls that are more likely to hang.
   FlushAndRead(false);
   for (const CUpti_ActivityKind kind : kActivityKinds) {
@@ -92,7 +93,18 @@ void Flusher::Shutdown() {
     Pause(kSettlePoll);
     FlushAndRead(false);
   }
+  work_is_unfinished_ = pool_.HeldByCupti() > 0;
   FlushAndRead(true);
+}
+
+void Flusher::Detach() {
+  if (!detacher_.Watching() || dead_) return;
+  if (!work_is_unfinished_ && detacher_.Offer()) return;
+  Warn(
+      {"GPROF_DETACH: CUPTI stays attached, with tracing off, because finalising it would wait for "
+       "GPU work that ",
+       work_is_unfinished_ ? "was still running at the stop" : "the program has not waited for"});
+  calls_.SetEnabled(false);
 }
 
 void Flusher::NoteFilledBuffer() {

@@ -18,8 +18,13 @@ inline constexpr CUpti_ActivityKind kActivityKinds[] = {
 class Flusher {
  public:
   Flusher(const Cupti& cupti, const LaunchLog& log, BufferPool& pool, GpuRecords& records,
-          ApiCalls& calls)
-      : cupti_(cupti), log_(log), pool_(pool), records_(records), calls_(calls) {}
+          ApiCalls& calls, Detacher& detacher)
+      : cupti_(cupti),
+        log_(log),
+        pool_(pool),
+        records_(records),
+        calls_(calls),
+        detacher_(detacher) {}
 
   int Start();  // Returns 0 or an errno value.
 
@@ -32,13 +37,15 @@ class Flusher {
   // unfinished ones, which are lost. Returns false on running out of patience. Async-signal-safe.
   bool Flush(bool forced, uint64_t patience);
 
-  // Ends GPU tracing, and with `stop_calls` the API callbacks too, after a last flush.
+  // Ends GPU tracing, and with `stop_calls` the API callbacks too, after a last flush. If the
+  // detacher is watching, they stay on until that is done.
   void Stop(bool stop_calls, uint64_t patience);
 
  private:
   void Run();
   void FlushAndRead(bool forced);
   void Shutdown();
+  void Detach();
   void ReadFilled();
   void CheckForSilence(uint64_t owed);
 
@@ -47,6 +54,7 @@ class Flusher {
   BufferPool& pool_;
   GpuRecords& records_;
   ApiCalls& calls_;
+  Detacher& detacher_;
   OwnThread thread_;
   Wakeup work_, progress_;
   std::atomic<bool> buffers_filled_{false}, force_wanted_{false};
@@ -54,6 +62,7 @@ class Flusher {
   std::atomic<bool> stop_calls_{false}, stopping_{false}, stopped_{false}, dead_{false};
   std::atomic<bool> gave_up_{false};
   int silent_flushes_ = 0;
+  bool work_is_unfinished_ = false;
 };
 
 }  // namespace gpuprof::cuda

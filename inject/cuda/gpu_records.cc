@@ -122,13 +122,17 @@ void GpuRecords::EmitOperation(Event& event, const Record& record) {
     const uint64_t earliest = launch ? tick_clock_.SegmentAt(*launch).ToNs(*launch) : 0;
     time = gpu_clock_.Convert({record.start, record.end}, {earliest, observed_at_});
   }
+  CaptureLog* captures = log_.Captures();
+  const bool launched_outside = captures != nullptr && !captures->HoldsCall(id);
   if (time.end < time.start) {
     // Work that was launched outside the window is no loss.
-    const bool outside = window_start == kNever || (window_end != kNever && id > log_.LastLaunch());
+    const bool outside = launched_outside || (window_end != kNever && id > log_.LastLaunch());
     if (!outside) CountLoss(Loss::kGpuUntimed);
     return;
   }
-  if (time.start < window_start || time.start > window_end) return;
+  if (time.start > window_end) return;
+  // Earlier work that runs during a capture is kept, or the GPU would seem idle.
+  if (launched_outside && !captures->OverlapsTime(time.start, time.end)) return;
 
   AddUnsigned(event, LabelTag::kDevice, record.deviceId);
   AddUnsigned(event, LabelTag::kContext, record.contextId);

@@ -23,8 +23,8 @@ class GpuRecords {
   // The highest correlation id in any record so far.
   uint64_t HighestId() const { return highest_id_; }
 
-  // Operations that start outside it, in monotonic time, are left out.
-  std::atomic<uint64_t> window_start{0}, window_end{kNever};
+  // Operations that start after it, in monotonic time, are left out.
+  std::atomic<uint64_t> window_end{kNever};
 
  private:
   void ReadRecord(const CUpti_Activity& record);

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "inject/cuda/capture_log.h"
+
 namespace gpuprof::cuda {
 
 class LaunchLog {
@@ -41,11 +43,16 @@ class LaunchLog {
   uint64_t LastLaunch() const { return last_launch_; }
   uint64_t LastKernel() const { return last_kernel_; }
 
+  // Null where all the time is recorded.
+  CaptureLog* Captures() const { return captures_; }
+  void SetCaptures(CaptureLog* captures) { captures_ = captures; }
+
  private:
   struct Recent {
     std::atomic<uint64_t> id, ticks;
   };
 
+  CaptureLog* captures_ = nullptr;
   alignas(64) std::atomic<uint64_t> reference_;
   alignas(64) std::atomic<uint64_t> last_launch_, last_kernel_;
   Recent recent_[1 << 14];

@@ -1,7 +1,9 @@
 #include "inject/nvtx/injection.h"
 
 #include "inject/hook.h"
+#include "inject/nvtx/held_ranges.h"
 #include "inject/nvtx/ranges.h"
+#include "inject/nvtx/trigger.h"
 #include "inject/process/session.h"
 
 namespace gpuprof::nvtx {
@@ -94,12 +96,28 @@ void FillTables(const NvtxExportTableCallbacks& callbacks) {
               });
 }
 
+void StartSource(bool is_enabled) {
+  enabled = is_enabled;
+  const Settings& settings = ThePlan().settings;
+  if (settings.capture == CaptureMode::kNvtx) trigger::name = settings.capture_range;
+}
+
+void ResetInChild() {
+  ResetStringStoreInChild();
+  ForgetHeldRangesInChild();
+  trigger::pushed = {};
+}
+
 }  // namespace
 }  // namespace gpuprof::nvtx
 
 constinit const gpuprof::SourceHooks gpuprof::kNvtxHooks{
-    .start = [](bool enabled) { nvtx::enabled = enabled; },
-    .reset_in_child = ResetStringStoreInChild};
+    .start = nvtx::StartSource,
+    .stop = [](format::Ending) { nvtx::AnnounceHeldRangesAtStop(); },
+    .reset_in_child = nvtx::ResetInChild,
+    .chores = nvtx::AnnounceHeldRangesOnWriter,
+    .thread_ends = nvtx::ForgetHeldPushes,
+    .thread_emits = nvtx::RecordHeldPushes};
 
 // Runs once for each library, possibly on several threads and before our constructor. NVTX calls
 // made from here would wait for ever. Returns 0 to have NVTX do nothing.

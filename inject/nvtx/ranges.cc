@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "inject/nvtx/held_ranges.h"
+#include "inject/nvtx/trigger.h"
 #include "inject/process/threads.h"
 
 namespace gpuprof::nvtx {
@@ -58,13 +60,17 @@ void TakeSuffix(std::string_view& name, std::string_view marker, Field field, Ev
   name = stem.substr(0, stem.size() - marker.size());
 }
 
-[[gnu::always_inline]] inline void RecordNamed(Event& event, std::string_view name) {
+[[gnu::always_inline]] inline void AddName(Event& event, std::string_view name) {
   // PyTorch makes every name distinct in this way.
   if (!name.empty() && name.back() >= '0' && name.back() <= '9') {
     TakeSuffix(name, ", op_id = ", Field::kOpId, event);
     TakeSuffix(name, ", seq = ", Field::kSeq, event);
   }
   event.SetName(name);
+}
+
+[[gnu::always_inline]] inline void RecordNamed(Event& event, std::string_view name) {
+  AddName(event, name);
   Record(event);
 }
 
@@ -95,9 +101,7 @@ void AddPayload(Event& event, const nvtxEventAttributes_t& given) {
   }
 }
 
-void RecordWithAttributes(Event& event, nvtxDomainHandle_t domain,
-                          const nvtxEventAttributes_t* attributes) {
-  const nvtxEventAttributes_t given = ReadAttributes(attributes);
+void AddAttributes(Event& event, nvtxDomainHandle_t domain, const nvtxEventAttributes_t& given) {
   AddDomain(event, domain);
   if (given.colorType == NVTX_COLOR_ARGB)
     event.attributes.AddFixed32(LabelTag::kColor, given.color);
@@ -107,23 +111,92 @@ void RecordWithAttributes(Event& event, nvtxDomainHandle_t domain,
     if (!name.empty()) event.attributes.AddShortText(LabelTag::kCategoryName, name);
   }
   AddPayload(event, given);
+}
+
+void RecordWithAttributes(Event& event, nvtxDomainHandle_t domain,
+                          const nvtxEventAttributes_t* attributes) {
+  const nvtxEventAttributes_t given = ReadAttributes(attributes);
+  AddAttributes(event, domain, given);
   WithMessage(given.messageType, given.message,
               [&](std::string_view name) { RecordNamed(event, name); });
 }
 
+bool RecordingMayGoOn() { return Recording() || BetweenCaptures(); }
+
+// Whether a range that begins now may be held, or be a trigger.
+bool BeginNeedsALook() { return BetweenCaptures() || !trigger::name.empty(); }
+
+// Returns whether the push is to be recorded.
+[[gnu::always_inline]] inline bool LookAtPush(nvtxDomainHandle_t domain,
+                                              const nvtxEventAttributes_t* attributes,
+                                              std::string_view name) {
+  if (!trigger::name.empty()) trigger::NotePush(name, KeyOf(domain), depths.Of(KeyOf(domain)));
+  return !BetweenCaptures() || !HoldPush(domain, attributes, name);
+}
+
+// Likewise for a start, whose id it may change.
+bool LookAtStart(nvtxRangeId_t& id, nvtxDomainHandle_t domain,
+                 const nvtxEventAttributes_t* attributes, std::string_view name) {
+  if (trigger::Matches(name)) {
+    id |= trigger::kId;
+    BeginTrigger();
+  }
+  const nvtxRangeId_t held = BetweenCaptures() ? HoldStart(id, domain, attributes, name) : 0;
+  if (held != 0) id = held;
+  return held == 0;
+}
+
+bool RecordsPush(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes) {
+  if (!RecordingMayGoOn()) return false;
+  if (!BeginNeedsALook()) return true;
+  const nvtxEventAttributes_t given = ReadAttributes(attributes);
+  return WithMessage(given.messageType, given.message,
+                     [&](std::string_view name) { return LookAtPush(domain, &given, name); });
+}
+
+bool RecordsStart(nvtxRangeId_t& id, nvtxDomainHandle_t domain,
+                  const nvtxEventAttributes_t* attributes) {
+  if (!RecordingMayGoOn()) return false;
+  if (!BeginNeedsALook()) return true;
+  const nvtxEventAttributes_t given = ReadAttributes(attributes);
+  return WithMessage(given.messageType, given.message,
+                     [&](std::string_view name) { return LookAtStart(id, domain, &given, name); });
+}
+
+// Between captures, only for a range whose begin is in the trace or belongs there.
+[[gnu::always_inline]] inline bool RecordsPop(nvtxDomainHandle_t domain) {
+  return Recording() ||
+         (BetweenCaptures() && !DropHeldPush(domain) && depths.Of(KeyOf(domain)) > 0);
+}
+
+[[gnu::always_inline]] inline int LeaveRange(uint64_t domain) {
+  const int level = Leave(depths.Of(domain));
+  trigger::NotePop(domain, level);
+  return level;
+}
+
 template <typename Char>
 [[gnu::always_inline]] inline int Push(const Char* name) {
-  if (Recording()) {
-    Event event(Kind::kRangePush);
-    RecordNamed(event, Text(name).View());
+  if (RecordingMayGoOn()) {
+    const Text text(name);
+    if (LookAtPush(nullptr, nullptr, text.View())) {
+      Event event(Kind::kRangePush);
+      RecordNamed(event, text.View());
+    }
   }
   return depths.in_default++;
 }
 
 }  // namespace
 
+void Describe(Event& event, nvtxDomainHandle_t domain, const nvtxEventAttributes_t& given,
+              std::string_view name) {
+  AddAttributes(event, domain, given);
+  AddName(event, name);
+}
+
 int PushEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes) {
-  if (Recording()) {
+  if (RecordsPush(domain, attributes)) {
     Event event(Kind::kRangePush);
     RecordWithAttributes(event, domain, attributes);
   }
@@ -134,22 +207,22 @@ int PushA(const char* name) { return Push(name); }
 int PushW(const wchar_t* name) { return Push(name); }
 
 int Pop(nvtxDomainHandle_t domain) {
-  if (Recording()) {
+  if (RecordsPop(domain)) {
     Event event(Kind::kRangePop);
     AddDomain(event, domain);
     Record(event);
   }
-  return Leave(depths.Of(KeyOf(domain)));
+  return LeaveRange(KeyOf(domain));
 }
 
 int PopDefault() {
-  if (Recording()) Record(Event(Kind::kRangePop));
-  return Leave(depths.in_default);
+  if (RecordsPop(nullptr)) Record(Event(Kind::kRangePop));
+  return LeaveRange(0);
 }
 
 nvtxRangeId_t StartEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes) {
-  const nvtxRangeId_t id = NewRangeId();
-  if (Recording()) {
+  nvtxRangeId_t id = NewRangeId();
+  if (RecordsStart(id, domain, attributes)) {
     Event event(Kind::kRangeStart);
     event.Set(Field::kId, id);
     RecordWithAttributes(event, domain, attributes);
@@ -158,8 +231,8 @@ nvtxRangeId_t StartEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* at
 }
 
 nvtxRangeId_t Start(std::string_view name) {
-  const nvtxRangeId_t id = NewRangeId();
-  if (Recording()) {
+  nvtxRangeId_t id = NewRangeId();
+  if (RecordingMayGoOn() && LookAtStart(id, nullptr, nullptr, name)) {
     Event event(Kind::kRangeStart);
     event.Set(Field::kId, id);
     RecordNamed(event, name);
@@ -168,10 +241,13 @@ nvtxRangeId_t Start(std::string_view name) {
 }
 
 void End(nvtxRangeId_t id) {
-  if (!Recording()) return;
-  Event event(Kind::kRangeEnd);
-  event.Set(Field::kId, id);
-  Record(event);
+  if (!RecordingMayGoOn()) return;
+  if ((id & kHeldId) == 0 || !DropHeldStart(id)) {
+    Event event(Kind::kRangeEnd);
+    event.Set(Field::kId, id);
+    Record(event);
+  }
+  if ((id & trigger::kId) != 0 && !trigger::name.empty()) EndTrigger();
 }
 
 void MarkEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes) {

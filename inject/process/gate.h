@@ -10,7 +10,7 @@ namespace gpuprof {
 // It fills a page that the kernel zeroes in every forked child, even one that bypasses libc's fork
 // handlers. A child therefore stays off its parent's rings, which it does not have.
 struct alignas(arch::kLargestPage) Gate {
-  enum State : uint8_t { kShut, kOpen, kExiting, kChildNotStarted };
+  enum State : uint8_t { kShut, kPaused, kOpen, kExiting, kChildNotStarted };
   std::atomic<State> state;
   std::atomic<pid_t> pid;  // Of the process that the session belongs to; 0 without one.
 };
@@ -22,6 +22,11 @@ inline bool SessionIsOurs() { return gate.pid == ProcessId(); }
 // When exiting, holds up a thread that would otherwise complete calls after the trace has ended,
 // for the moment that the process has left to live. In a child that is not yet started, starts it.
 bool RecordingInRareState();
+
+// Recording is off for now, but a capture may yet open.
+inline bool BetweenCaptures() {
+  return gate.state.load(std::memory_order_relaxed) == Gate::kPaused;
+}
 
 inline bool Recording() {
   const Gate::State state = gate.state.load(std::memory_order_relaxed);

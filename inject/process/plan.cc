@@ -66,7 +66,9 @@ void Identify(Plan& plan) {
 
 // A child shares the window of its parent if both have the same rank and the same settings.
 Window ChooseWindow(const Settings& settings, const ProcessInfo& process) {
-  if (settings.delay_ns == 0 && !settings.duration_ns) return {};
+  if (settings.delay_ns == 0 && !settings.duration_ns && settings.capture != CaptureMode::kManual) {
+    return {};
+  }
   const std::string key = process.host + "," + std::to_string(process.rank) + "," +
                           std::to_string(settings.delay_ns) + "," +
                           std::to_string(settings.duration_ns.value_or(0)) + ",";
@@ -77,7 +79,7 @@ Window ChooseWindow(const Settings& settings, const ProcessInfo& process) {
   }
   SetVariable(kWindowVariable, key + std::to_string(origin));
 
-  Window window{.start = origin + settings.delay_ns};
+  Window window{.origin = origin, .start = origin + settings.delay_ns};
   if (settings.duration_ns) window.end = window.start + *settings.duration_ns;
   if (settings.duration_ns && settings.exit_on_stop) {
     window.terminate_at = window.end + kGraceBeforeTermination;
@@ -157,6 +159,10 @@ Plan MakePlan(const std::string& library) {
   if (settings.exit_on_stop && !settings.duration_ns) {
     plan.problems.emplace_back("GPROF_ON_STOP=exit does nothing without GPROF_DURATION");
   }
+  if (settings.detach && !settings.duration_ns) {
+    plan.problems.emplace_back(
+        "GPROF_DETACH=on needs GPROF_DURATION, since otherwise no stop is known to be the last");
+  }
 
   utsname system{};
   uname(&system);
@@ -173,6 +179,8 @@ Plan MakePlan(const std::string& library) {
   plan.process.sources = plan.sources.ToString();
   plan.process.sample_hz = plan.sources.Has(Source::kCpu) ? settings.sample_hz : 0;
   plan.process.recorder = GetVariable(kRecorderVariable);
+  plan.process.has_captures = settings.capture != CaptureMode::kAll || settings.delay_ns != 0;
+  plan.process.keep_last = settings.keep_last_ns;
   plan.problems_are_new = ProblemsAreNew(plan);
   return plan;
 }

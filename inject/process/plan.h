@@ -14,6 +14,7 @@ namespace gpuprof {
 
 // In SteadyNs.
 struct Window {
+  uint64_t origin = 0;  // When the rank's first process began.
   uint64_t start = 0;
   uint64_t end = kNever;
   uint64_t terminate_at = kNever;

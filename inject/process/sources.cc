@@ -2,6 +2,7 @@
 
 #include "inject/cuda/cuda_source.h"
 #include "inject/nvtx/injection.h"
+#include "inject/process/capture.h"
 #include "inject/python/merged_stack.h"
 #include "inject/python/process_name.h"
 #include "inject/sampler/sampler.h"
@@ -18,6 +19,7 @@ std::span<const SourceEntry> AllSources() {
       {Source::kCpu, kBlockedThreadHooks},  {Source::kOsrt, kOsCallHooks},
       {Source::kPython, kProcessNameHooks}, {Source::kTorch, kTorchHooks},
       {Source::kMemory, kTorchHooks},       {Source::kCpu, kPauseHooks},
+      {Source::kCpu, kCaptureHooks},
   };
   return kSources;
 }

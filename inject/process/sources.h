@@ -15,8 +15,11 @@ struct SourceHooks {
   // Once for each exec, before the program's main. `enabled` is false if this source will not
   // record.
   void (*start)(bool enabled) = nullptr;
-  // The recording window opens, also in a forked child. On any thread.
+  // A capture opens, also in a forked child; without GPROF_CAPTURE there is only one. On any
+  // thread, which may be the program's, so it must be quick and wait for no file.
   void (*open)() = nullptr;
+  // A capture closes, and another may open. Likewise.
+  void (*pause)() = nullptr;
   // Recording ends for good. On the supervisor, and within 500 ms.
   void (*stop)(format::Ending reason) = nullptr;
   // The process is about to die or exec, or, unless `certain`, may be. Async-signal-safe, and
@@ -31,6 +34,8 @@ struct SourceHooks {
   // On the thread itself.
   void (*thread_begins)(Thread& thread) = nullptr;
   void (*thread_ends)(Thread& thread) = nullptr;
+  // Before its first event, and the first after it cleared this_thread.events.
+  void (*thread_emits)(Thread& thread) = nullptr;
 };
 
 struct SourceEntry {

@@ -3,7 +3,8 @@
 #include <sys/stat.h>
 
 #include "collector/clock.h"
-#include "inject/process/gate.h"
+#include "inject/process/capture.h"
+#include "inject/process/session.h"
 #include "inject/process/sources.h"
 #include "inject/process/threads.h"
 
@@ -31,8 +32,19 @@ bool OnlyOurThreadsRemain() {
 
 bool Supervisor::Start() {
   if (recorder_ == nullptr) phase_ = Phase::kStopped;
+  if (phase_ == Phase::kWaiting) gate.state = Gate::kPaused;
+  // So that the captures' edges have a place in the spool as soon as there is one.
+  if (phase_ == Phase::kWaiting && ThePlan().process.has_captures) recorder_->AskForChores();
   if (phase_ == Phase::kWaiting && SteadyNs() >= window_.start) Open();
-  return StartThread(false);
+  if (!StartThread(false)) return false;
+  WatchForRequests();
+  return true;
+}
+
+void Supervisor::WatchForRequests() {
+  if (phase_ != Phase::kStopped && ThePlan().settings.capture == CaptureMode::kManual) {
+    watcher_.Start();
+  }
 }
 
 bool Supervisor::StartThread(bool resuming) {
@@ -41,7 +53,7 @@ bool Supervisor::StartThread(bool resuming) {
   if (error == 0) return true;
   gone_ = true;
   if (phase_.exchange(Phase::kStopped) == Phase::kStopped) return false;
-  gate.state = Gate::kShut;
+  CloseWindow(Gate::kShut);
   // A dormant utility such as `unshare --pid` can start no threads, and has nothing to lose.
   if (recorder_->Active() || !resuming) {
     recorder_->Abandon({"recording stopped: cannot start a thread: ", ErrorText(error)});
@@ -96,20 +108,17 @@ uint64_t Supervisor::CpuUntilActivation() const {
 void Supervisor::Open() {
   cpu_at_open_ = ProcessCpuNs();
   phase_ = Phase::kOpen;
-  gate.state = Gate::kOpen;
-  TellSources(&SourceHooks::open);
+  OpenWindow();
 }
 
 void Supervisor::Stop(Ending reason) {
   // The timer's wait is short so that a stalled disk cannot put off the SIGTERM.
   const uint64_t patience = reason == Ending::kExit ? 3 * kSecond : kSecond;
   const Phase previous = phase_;
-  gate.state = reason == Ending::kExit && previous == Phase::kOpen ? Gate::kExiting : Gate::kShut;
+  CloseWindow(reason == Ending::kExit ? Gate::kExiting : Gate::kShut);
   const uint64_t time = MonotonicNs();
   if (previous == Phase::kOpen && CpuUntilActivation() == 0) recorder_->Activate();
-  if (previous == Phase::kWaiting && recorder_->Active() && reason == Ending::kExit) {
-    Notice({"nothing was recorded: the process ended before GPROF_DELAY had passed"});
-  }
+  if (recorder_->Active() && reason != Ending::kLimit) ExplainIfNeverCaptured();
   TellSources(&SourceHooks::stop, reason);
   recorder_->Finish({reason, time}, patience);
   phase_ = Phase::kStopped;
@@ -162,6 +171,7 @@ void Supervisor::Suspend() {
   suspended_ = true;
   attention_.Notify();
   thread_.Join(deadline);
+  watcher_.Stop(deadline);
   if (recorder_ != nullptr) recorder_->Suspend(deadline);
 }
 
@@ -171,6 +181,7 @@ void Supervisor::Resume() {
   const bool restart = !gone_ && thread_.Join(SteadyNs());
   suspended_ = false;
   if (restart) StartThread(true);
+  WatchForRequests();
 }
 
 }  // namespace gpuprof

@@ -7,6 +7,7 @@
 #include "collector/own_thread.h"
 #include "collector/recorder.h"
 #include "inject/process/plan.h"
+#include "inject/process/request_watcher.h"
 
 namespace gpuprof {
 
@@ -43,12 +44,14 @@ class Supervisor {
   void Open();
   void Stop(format::Ending reason);
   void HandleExit();
+  void WatchForRequests();
   uint64_t CpuUntilActivation() const;
 
   Window window_;
   Recorder* const recorder_;
   Wakeup& attention_;
   OwnThread thread_;
+  RequestWatcher watcher_;
   Wakeup progress_;
   std::atomic<Phase> phase_{Phase::kWaiting};
   uint64_t cpu_at_open_ = 0;

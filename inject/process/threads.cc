@@ -43,7 +43,7 @@ void LeaveThread(void* slot) {
     return;
   }
   Thread& thread = *static_cast<Thread*>(slot);
-  if (this_thread.events != nullptr && Recording()) {
+  if (this_thread.has_emitted && (Recording() || BetweenCaptures()) && EventChannel() != nullptr) {
     ThreadName::Current().EmitTo(*this_thread.events);
     Record(Event(Kind::kThreadEnd));
   }
@@ -118,6 +118,7 @@ void ForgetOtherThreads() {
     if (thread != this_thread.slot) ReleaseThread(*thread);
   }
   this_thread.events = nullptr;
+  this_thread.has_emitted = false;
   if (this_thread.slot != nullptr) this_thread.slot->tid = ThreadId();
 }
 
@@ -149,7 +150,10 @@ Channel* OpenEventChannel(Activation activation) {
       if (thread->events == nullptr) thread->events = recorder->AwaitChannel(ChannelUse::kEvents);
       if (thread->events != nullptr) {
         thread->events->SetOwner(thread->tid);
-        ThreadName::Current().EmitTo(*thread->events);
+        if (!std::exchange(this_thread.has_emitted, true)) {
+          ThreadName::Current().EmitTo(*thread->events);
+        }
+        TellSources(&SourceHooks::thread_emits, *thread);
         this_thread.events = thread->events;
       }
     }

@@ -14,6 +14,9 @@
 namespace gpuprof {
 
 class MergedStack;
+namespace nvtx {
+struct HeldStack;
+}
 
 // Reused, with its channels, when its thread has ended; never freed.
 struct Thread {
@@ -32,6 +35,7 @@ struct Thread {
   // Room to take stacks in, which the thread's own may lack.
   MergedStack *call_stack = nullptr, *wait_stack = nullptr;
   ThreadSampling sampling;
+  std::atomic<nvtx::HeldStack*> held_ranges{nullptr};
 };
 
 struct ThisThread {
@@ -39,6 +43,7 @@ struct ThisThread {
   Channel* events;    // Null until the thread's first event.
   bool unavailable;   // It has ended, or is in the middle of getting a channel.
   bool feeds_others;  // It has launched GPU work or called MPI, so its pauses hold others up.
+  bool has_emitted;
 };
 inline GPROF_THREAD_LOCAL ThisThread this_thread{};
 
@@ -70,6 +75,10 @@ struct ThreadName {
 // Starting the writer calls the program's allocator, which some hooks must leave to another thread.
 enum class Activation : uint8_t { kHere, kBySupervisor };
 Channel* OpenEventChannel(Activation activation = Activation::kHere);
+
+inline Channel* EventChannel() {
+  return this_thread.events != nullptr ? this_thread.events : OpenEventChannel();
+}
 
 // Records an event of the calling thread, timed now. The first one creates the trace. Callers check
 // Recording first, except for names, which matter even if they are given before the window opens.

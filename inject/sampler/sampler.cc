@@ -15,10 +15,15 @@ namespace {
 constexpr uint64_t kTimerLateness = 40 * kMillisecond;
 // After a sample, the thread runs for this many times its cost, however high the rate.
 constexpr uint64_t kRestFactor = 3;
+// Timers outlast a capture by this long, so that short ones in a row need not each set them up.
+constexpr uint64_t kLinger = kSecond;
 
 constinit uint64_t period_ns = 0;  // 0 when this source is off.
 constinit std::atomic<bool> sampling{false}, reclaimed{false};
-constinit bool perf_is_denied = false;  // The writer's.
+constinit std::atomic<uint64_t> paused_at{0}, paused_at_ticks{0};  // The first in SteadyNs.
+// The writer's.
+constinit bool perf_is_denied = false;
+constinit Channel* pause_channel = nullptr;
 
 void StopTimer(ThreadSampling& state) {
   const int timer = state.timer.exchange(ThreadSampling::kNoTimer);
@@ -44,14 +49,17 @@ void Arm(Thread& thread) {
   const SlotLock lock(state);
   if (!state.running || state.accounted_until != ThreadSampling::kNotCounting) return;
   state.accounted_until = ThreadCpuNs(thread.tid);
-  if (reclaimed) return;
+  if (reclaimed || state.timer != ThreadSampling::kNoTimer || state.perf_page != nullptr) return;
   const int timer = StartCpuTimer(thread.tid, period_ns);
   if (timer < 0) {
     StoreNotice({"some threads are not sampled: the system refused a timer (see ulimit -i)"});
     return;
   }
   state.timer = timer;
-  if (!MaySignal()) Disarm(state);
+  if (!MaySignal()) {
+    Disarm(state);
+    state.accounted_until = ThreadSampling::kNotCounting;
+  }
 }
 
 // The thread's CPU time up to `now` that no record has accounted for, which the caller now must.
@@ -80,10 +88,10 @@ Channel* ChannelOf(Thread& thread, Recorder& recorder) {
   return channel;
 }
 
-void EmitUnsampled(Channel& channel, uint64_t cpu_ns) {
+void EmitUnsampled(Channel& channel, uint64_t cpu_ns, uint64_t time = Ticks()) {
   Event event(Kind::kSample);
   event.Set(Field::kUnsampled, cpu_ns);
-  channel.Emit(event, Ticks());
+  channel.Emit(event, time);
 }
 
 void OnSample(const ucontext_t& context, bool from_perf) {
@@ -156,10 +164,31 @@ void Upgrade(Thread& thread, Recorder& recorder) {
   if (!state.running || thread.tid != tid) return StopPerfClock(page);
   Disarm(state);
   state.perf_page = page;
-  if (!MaySignal()) Disarm(state);
+  if (reclaimed || gate.state == Gate::kShut) Disarm(state);
+}
+
+void TidyAfterPause(Recorder& recorder) {
+  const uint64_t linger_until = paused_at + kLinger;
+  const bool lingers = SteadyNs() < linger_until;
+  if (lingers) recorder.ScheduleChores(linger_until);
+  if (pause_channel == nullptr) pause_channel = recorder.NewChannelOnWriter(ChannelUse::kSamples);
+  if (pause_channel == nullptr) pause_channel = recorder.NewMemoryChannel(ChannelUse::kSamples);
+  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
+    ThreadSampling& state = thread->sampling;
+    const SlotLock lock(state);
+    if (!state.running) continue;
+    if (state.left_at_pauses != 0 && pause_channel != nullptr) {
+      pause_channel->SetOwner(thread->tid);
+      EmitUnsampled(*pause_channel, state.left_at_pauses.exchange(0), paused_at_ticks);
+    }
+    if (lingers || sampling) continue;
+    Disarm(state);
+    state.upgrade = ThreadSampling::kNotAsked;
+  }
 }
 
 void Chores() {
+  if (paused_at != 0) TidyAfterPause(*TheRecorder());
   for (Thread* thread = FirstThread(); thread != nullptr && MaySignal(); thread = thread->next) {
     auto asked = ThreadSampling::kAsked;
     if (thread->sampling.upgrade.compare_exchange_strong(asked, ThreadSampling::kAnswered)) {
@@ -183,8 +212,20 @@ void Open() {
   for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) Arm(*thread);
 }
 
+void PauseSampling() {
+  if (!sampling.exchange(false)) return;
+  paused_at_ticks = Ticks();
+  paused_at = SteadyNs();
+  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
+    ThreadSampling& state = thread->sampling;
+    const SlotLock lock(state);
+    if (state.running) state.left_at_pauses += TakeCpuTime(state, ThreadCpuNs(thread->tid), false);
+  }
+  TheRecorder()->AskForChores();
+}
+
 void Stop(format::Ending reason) {
-  const bool was_sampling = sampling.exchange(false);
+  const bool was_sampling = sampling.exchange(false) || paused_at != 0;
   // At exit the kernel does it faster.
   if (reason != format::Ending::kExit) DisarmAll();
   // After a failure of this process's trace, a forked child may still record.
@@ -195,7 +236,9 @@ void Stop(format::Ending reason) {
   for (Thread* thread = FirstThread(); thread != nullptr && channel != nullptr;
        thread = thread->next) {
     const pid_t tid = thread->tid;
-    const uint64_t rest = tid == 0 ? 0 : TakeCpuTime(thread->sampling, ThreadCpuNs(tid), false);
+    if (tid == 0) continue;
+    const uint64_t rest = TakeCpuTime(thread->sampling, ThreadCpuNs(tid), false) +
+                          thread->sampling.left_at_pauses.exchange(0);
     if (rest == 0) continue;
     channel->SetOwner(tid);
     EmitUnsampled(*channel, rest);
@@ -205,7 +248,7 @@ void Stop(format::Ending reason) {
 void ResetForNewThread(ThreadSampling& state) {
   state.upgrade = ThreadSampling::kNotAsked;
   state.accounted_until = ThreadSampling::kNotCounting;
-  state.resting_until = state.skipped_signals = 0;
+  state.left_at_pauses = state.resting_until = state.skipped_signals = 0;
   state.name[0] = '\0';
 }
 
@@ -224,15 +267,18 @@ void ThreadEnds(Thread& thread) {
     Disarm(state);
   }
   ReleaseSignalStack(state);
-  const uint64_t rest = TakeCpuTime(state, KernelClockNs(CLOCK_THREAD_CPUTIME_ID), false);
+  const uint64_t rest = TakeCpuTime(state, KernelClockNs(CLOCK_THREAD_CPUTIME_ID), false) +
+                        state.left_at_pauses.exchange(0);
   Recorder* recorder = TheRecorder();
-  if (rest == 0 || !sampling || recorder == nullptr) return;
+  if (rest == 0 || !(sampling || BetweenCaptures()) || recorder == nullptr) return;
   if (Channel* channel = ChannelOf(thread, *recorder)) EmitUnsampled(*channel, rest);
 }
 
 // Timers, perf events and channels all stay with the parent.
 void ResetInChild() {
   sampling = false;
+  paused_at = 0;
+  pause_channel = nullptr;
   for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
     ThreadSampling& state = thread->sampling;
     ResetForNewThread(state);
@@ -248,6 +294,7 @@ void ResetInChild() {
 
 constinit const SourceHooks kSamplerHooks{.start = Start,
                                           .open = Open,
+                                          .pause = PauseSampling,
                                           .stop = Stop,
                                           .reset_in_child = ResetInChild,
                                           .chores = Chores,

@@ -82,7 +82,9 @@ void RecordBlocked(Thread& thread, Watch& watch) {
 }
 
 void Scan() {
-  if (!enabled || gate.state != Gate::kOpen) return;
+  // Between captures, only to see the ends of the waits that were recorded.
+  const bool capturing = gate.state == Gate::kOpen;
+  if (!enabled || !(capturing || (BetweenCaptures() && scanner != nullptr))) return;
   if (scanner == nullptr) scanner = new Scanner;
   const uint64_t now = SteadyNs();
   if (now < scanner->next_scan) return TheRecorder()->ScheduleChores(scanner->next_scan);
@@ -98,7 +100,7 @@ void Scan() {
       watch = {.tid = tid, .cpu = cpu, .still_since = SteadyNs()};
     } else if (watch.recorded) {
       watch.still_at_ticks = Ticks();
-    } else if (tid != 0 && now - watch.still_since >= kStillFor - kMillisecond &&
+    } else if (capturing && tid != 0 && now - watch.still_since >= kStillFor - kMillisecond &&
                stacks_left-- > 0) {
       RecordBlocked(*thread, watch);
     }
@@ -109,7 +111,6 @@ void Scan() {
 
 constinit const SourceHooks kBlockedThreadHooks{
     .start = [](bool is_enabled) { enabled = is_enabled; },
-    .open = [] { TheRecorder()->AskForChores(); },
     .reset_in_child = [] { scanner = nullptr; },
     .chores = Scan};
 

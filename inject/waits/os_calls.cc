@@ -1,5 +1,6 @@
 #include "inject/waits/os_calls.h"
 
+#include "inject/process/capture.h"
 #include "inject/process/session.h"
 #include "inject/process/threads.h"
 #include "inject/python/merged_stack.h"
@@ -33,7 +34,7 @@ void Start(bool is_enabled) {
 }
 
 void Open() {
-  opened_at = MonotonicNs();
+  if (captures_opened == 0) opened_at = MonotonicNs();
   timing_os_calls = enabled;
 }
 
@@ -41,12 +42,14 @@ void Open() {
 
 constinit const SourceHooks kOsCallHooks{.start = Start,
                                          .open = Open,
+                                         .pause = [] { timing_os_calls = false; },
                                          .stop = [](format::Ending) { timing_os_calls = false; },
                                          .reset_in_child = [] { timing_os_calls = false; }};
 
 constinit const SourceHooks kPauseHooks{
     .start = [](bool is_enabled) { pauses_enabled = is_enabled; },
     .open = [] { timing_pauses = pauses_enabled || enabled; },
+    .pause = [] { timing_pauses = false; },
     .stop = [](format::Ending) { timing_pauses = false; },
     .reset_in_child = [] { timing_pauses = false; }};
 
@@ -60,7 +63,8 @@ void EndOsCall(const char* name, uint64_t began) {
   const uint64_t end_ticks = Ticks();
   // Our own threads have no slot.
   Thread* thread = this_thread.slot;
-  if (thread == nullptr || gate.state != Gate::kOpen || !SessionIsOurs()) return;
+  if (thread == nullptr || !(gate.state == Gate::kOpen || BetweenCaptures()) || !SessionIsOurs())
+    return;
   if (std::exchange(recording_a_call, true)) return CountLoss(format::Loss::kEventsDropped);
   const ErrnoGuard errno_guard;
   RecordCall(*thread, name, duration, end_ticks);

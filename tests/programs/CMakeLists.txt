@@ -52,7 +52,8 @@ add_loadable(storage_faults storage_faults.c)
 compile_with_nvcc(${programs}/cuda_scenarios cuda_scenarios.cu -cudart shared)
 compile_with_nvcc(${programs}/libcuda_library.so cuda_library.cu -cudart shared -shared
   -Xcompiler=-fPIC)
-set(outputs ${programs}/cuda_scenarios ${programs}/libcuda_library.so)
+compile_with_nvcc(${programs}/capture_script capture_script.cu -cudart shared)
+set(outputs ${programs}/capture_script ${programs}/cuda_scenarios ${programs}/libcuda_library.so)
 
 foreach(mpi IN ITEMS openmpi mpich)
   find_program(MPICC_${mpi} mpicc.${mpi})

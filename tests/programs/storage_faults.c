@@ -1,9 +1,11 @@
 /* Preloaded beside libgprof.so, this makes the output folder behave as a network file system can.
  * FAULT_NETWORK makes every file system look like NFS. While the file named by FAULT_STALL exists,
- * writes at an offset wait. */
+ * writes at an offset wait, and with FAULT_STALL_FOLDERS so does mkdir. */
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <linux/magic.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -14,8 +16,17 @@ int fstatfs(int descriptor, struct statfs* system) {
   return result;
 }
 
-ssize_t pwrite(int descriptor, const void* bytes, size_t size, off_t offset) {
+static void Stall(void) {
   const char* flag = getenv("FAULT_STALL");
   while (flag != NULL && access(flag, F_OK) == 0) usleep(10000);
+}
+
+int mkdir(const char* path, mode_t mode) {
+  if (getenv("FAULT_STALL_FOLDERS") != NULL) Stall();
+  return (int)syscall(SYS_mkdirat, AT_FDCWD, path, mode);
+}
+
+ssize_t pwrite(int descriptor, const void* bytes, size_t size, off_t offset) {
+  Stall();
   return syscall(SYS_pwrite64, descriptor, bytes, size, offset);
 }

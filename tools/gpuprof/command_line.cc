@@ -130,6 +130,12 @@ void DefinePrepare(CLI::App& command, Arguments& arguments) {
   AddValue(command, "--cache", "DIR", arguments.cache, "Where to keep it, in place of GPROF_CACHE");
 }
 
+void DefineRequest(CLI::App& command, Arguments& arguments) {
+  command.add_option("folder", arguments.output, "The job's output folder")
+      ->type_name("DIR")
+      ->required();
+}
+
 struct Command {
   std::string_view name;
   const char* purpose;
@@ -141,6 +147,9 @@ struct Command {
 constexpr Command kCommands[] = {
     {"record", "Run a program under the profiler", DefineRecord, RunRecord,
      "mpirun -n 4 gpuprof record --duration 30s -o out -- ./app"},
+    {"start", "Open a capture in a job that runs with --capture manual", DefineRequest, RunStart,
+     "gpuprof start out"},
+    {"stop", "Close that capture", DefineRequest, RunStop, "gpuprof stop out"},
     {"info", "List the recorded processes", DefineInfo, RunInfo, "gpuprof info out"},
     {"summary", "Print tables of kernels, copies, calls, ranges and CPU time", DefineSummary,
      RunSummary, "gpuprof summary out --report kernels --by rank --format csv"},

@@ -50,6 +50,8 @@ int RunConvert(const Arguments& arguments);
 int RunDiff(const Arguments& arguments);
 int RunPack(const Arguments& arguments);
 int RunPrepare(const Arguments& arguments);
+int RunStart(const Arguments& arguments);
+int RunStop(const Arguments& arguments);
 
 // The values of --report for `diff`.
 std::vector<std::string_view> DiffReportNames();

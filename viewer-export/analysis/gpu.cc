@@ -18,6 +18,7 @@ struct Work {
   Lane lane;
   Purpose purpose;
   int64_t in_doubt_from, start, end;
+  const Captures* captures;
 
   bool operator<(const Work& other) const {
     return std::tie(lane, start, in_doubt_from) <
@@ -30,11 +31,13 @@ struct LaneTimes {
   Lane lane;
   int64_t start;
   Coverage busy, kernels, compute, communication, transfers;
-  uint64_t unreported = 0;
+  uint64_t unreported = 0, between_captures = 0;
 
   void Add(const Work& work) {
-    const int64_t doubt = std::max({work.in_doubt_from, busy.until, start});
-    if (doubt < work.start) unreported += work.start - doubt;
+    const int64_t gap_start = std::clamp(busy.until, start, work.start);
+    const Captures& captures = *work.captures;
+    unreported += captures.RecordedBetween(std::max(work.in_doubt_from, gap_start), work.start);
+    between_captures += work.start - gap_start - captures.RecordedBetween(gap_start, work.start);
     busy.Add(work.start, work.end);
     if (work.purpose == Purpose::kTransfer) return transfers.Add(work.start, work.end);
     kernels.Add(work.start, work.end);
@@ -50,13 +53,15 @@ class GpuReport : public Report {
     rank_ = trace.file.process.rank;
     pid_ = trace.file.process.pid;
     unreported_ = {};
+    captures_.push_back(trace.captures);
   }
 
   void OnUnreportedLaunch(const Call& launch) override { unreported_.Add(launch); }
 
   void OnOperation(const Operation& operation, const Call* launch) override {
     work_.Add({Lane::Of(operation, pid_, options_), PurposeOf(operation),
-               unreported_.DoubtBefore(operation, launch), operation.start, operation.end});
+               unreported_.DoubtBefore(operation, launch), operation.start, operation.end,
+               captures_.back().get()});
   }
 
   void EndRank() override {
@@ -67,6 +72,7 @@ class GpuReport : public Report {
       }
       lanes_.back().Add(work);
     });
+    captures_.clear();
   }
 
   void Merge(Report& other) override {
@@ -74,6 +80,8 @@ class GpuReport : public Report {
     theirs.work_.Drain([&](const Work& work) { work_.Add(work); });
     lanes_.insert(lanes_.end(), theirs.lanes_.begin(), theirs.lanes_.end());
     theirs.lanes_.clear();
+    captures_.insert(captures_.end(), theirs.captures_.begin(), theirs.captures_.end());
+    theirs.captures_.clear();
   }
 
   Table Finish() override {
@@ -106,7 +114,8 @@ class GpuReport : public Report {
     if (options_.by_process) row.emplace_back(uint64_t{times.lane.process});
     row.emplace_back(uint64_t{times.lane.device});
     if (options_.by_stream) row.emplace_back(uint64_t{times.lane.stream});
-    const uint64_t span = times.busy.until - times.start, busy = times.busy.time;
+    const uint64_t span = times.busy.until - times.start - times.between_captures;
+    const uint64_t busy = times.busy.time;
     const uint64_t compute = times.compute.time, communication = times.communication.time;
     row.insert(row.end(), {span, busy, span - busy - times.unreported, compute, communication,
                            compute + communication - times.kernels.time, times.transfers.time,
@@ -118,6 +127,7 @@ class GpuReport : public Report {
   uint32_t rank_ = 0, pid_ = 0;
   UnreportedWork unreported_;
   Sorter<Work> work_;  // Of the rank's processes, which share its devices.
+  std::vector<std::shared_ptr<const Captures>> captures_;  // Those that `work_` refers to.
   std::vector<LaneTimes> lanes_;
 };
 

@@ -72,6 +72,7 @@ class IdleReport : public Report {
     grouping_.Begin(trace);
     pid_ = trace.file.process.pid;
     has_gpu_work_ = trace.HasGpuWork();
+    captures_ = trace.captures;
     gaps_ = IdleGaps(-kMaxTime);
   }
 
@@ -91,15 +92,9 @@ class IdleReport : public Report {
     stretches_.Add({lane, pid_, Stretch::kBusy, gap_end, operation.start, operation.end});
     for (const GapPart& part : gaps_.Add(lane, operation, launch)) {
       if (part.Empty()) continue;
-      if (launch == nullptr) {
-        const RowKey key = grouping_.KeyOf({NameOfCause(part)}, Subject::Of(operation, nullptr));
-        stretches_.Add({lane, pid_, RowOf(key), gap_end, part.start, part.end});
-        continue;
-      }
-      const bool is_host = part.cause == IdleCause::kHost;
-      questions_.Add({is_host ? part.start : launch->Start(),
-                      is_host ? part.end : launch->Start() + 1, launch->tid, lane, part, gap_end,
-                      operation.label, launch->label, launch->stack});
+      captures_->ForEachPart(part.start, part.end, [&](int64_t start, int64_t end) {
+        AddPart(lane, {part.cause, start, end}, operation, launch);
+      });
     }
   }
 
@@ -165,6 +160,18 @@ class IdleReport : public Report {
     if (has_gpu_work_) host_.Add(event);
   }
 
+  void AddPart(const Lane& lane, const GapPart& part, const Operation& operation,
+               const Call* launch) {
+    if (launch == nullptr) {
+      const RowKey key = grouping_.KeyOf({NameOfCause(part)}, Subject::Of(operation, nullptr));
+      return stretches_.Add({lane, pid_, RowOf(key), operation.start, part.start, part.end});
+    }
+    const bool is_host = part.cause == IdleCause::kHost;
+    questions_.Add({is_host ? part.start : launch->Start(),
+                    is_host ? part.end : launch->Start() + 1, launch->tid, lane, part,
+                    operation.start, operation.label, launch->label, launch->stack});
+  }
+
   Name NameOfCause(const GapPart& part) {
     Name& name = cause_names_[static_cast<size_t>(part.cause)];
     if (name.Empty()) name = Name(NameOf(part.cause));
@@ -196,6 +203,7 @@ class IdleReport : public Report {
   // Of the trace being read.
   uint32_t pid_ = 0;
   bool has_gpu_work_ = false;
+  std::shared_ptr<const Captures> captures_;
   IdleGaps gaps_;
   HostActivity host_;
   Sorter<Question> questions_;

@@ -26,7 +26,8 @@ struct Item {
 // Takes the items of one thread in order.
 class ThreadSweep {
  public:
-  ThreadSweep(PathTree& tree, PathTree::Id root, RangeWork& work) : tree_(tree), work_(work) {
+  ThreadSweep(PathTree& tree, PathTree::Id root, RangeWork& work, const Captures& captures)
+      : tree_(tree), work_(work), captures_(captures) {
     scopes_.push_back({.node = root});
   }
 
@@ -84,7 +85,8 @@ class ThreadSweep {
   }
 
   void EndInterval(Scope& scope, const Boundary& until, bool open) {
-    if (scope.since) {
+    // Marks between captures are not recorded, so those on either side need not be neighbours.
+    if (scope.since && captures_.EndAround(scope.since->position.time) >= until.position.time) {
       const int64_t start = scope.since->position.time, end = until.position.time;
       Count(scope.node, {true, scope.since->name, until.name},
             {.first = scope.since->position,
@@ -116,6 +118,7 @@ class ThreadSweep {
   const Name start_{"[start]"}, end_{"[end]"}, deeper_{"[deeper]"};
   PathTree& tree_;
   RangeWork& work_;
+  const Captures& captures_;
   std::vector<Scope> scopes_;
 };
 
@@ -128,6 +131,7 @@ class TreeReport : public SelfOrderingReport {
   void Begin(const TraceContext& trace) override {
     grouping_.Begin(trace);
     rank_ = trace.file.process.rank;
+    captures_ = trace.captures;
   }
 
   void OnRange(const Range& range) override {
@@ -185,8 +189,8 @@ class TreeReport : public SelfOrderingReport {
     if (!std::exchange(has_items_, false)) return;
     for (items_.Sort(); const Item* item = items_.Front();) {
       const uint64_t thread = item->first.thread;
-      ThreadSweep sweep(this_rank_, this_rank_.Root(grouping_.KeyOf({}, {.tid = item->tid})),
-                        work_);
+      ThreadSweep sweep(this_rank_, this_rank_.Root(grouping_.KeyOf({}, {.tid = item->tid})), work_,
+                        *captures_);
       for (; item != nullptr && item->first.thread == thread; item = items_.Front()) {
         sweep.Add(*item);
         items_.Pop();
@@ -199,6 +203,7 @@ class TreeReport : public SelfOrderingReport {
   Grouping grouping_;
   bool raw_names_;
   uint32_t rank_ = 0;
+  std::shared_ptr<const Captures> captures_;
   Sorter<Item> items_;
   bool has_items_ = false;
   RangeWork work_;

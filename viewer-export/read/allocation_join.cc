@@ -115,6 +115,8 @@ void AllocationJoin::MatchAddress() {
       unknown_frees_ += in_window && !change->Allocates();
     } else if (const auto reset = EndOfContext(*held); reset && *reset < change->when) {
       Deliver(*held, reset);
+    } else if (change->Allocates() && captures_.EndAround(held->when.time) < change->when.time) {
+      Deliver(*held, std::nullopt);
     } else {
       missing_frees_ += in_window && change->Allocates();
       // Just before the next block starts, so that the two are never live together.
@@ -175,6 +177,9 @@ std::optional<Allocation::Moment> AllocationJoin::EndOfContext(const Change& all
 }
 
 void AllocationJoin::Deliver(const Change& allocation, std::optional<Moment> freed) {
+  // It may have been freed unseen at any time after its capture, unless no other came.
+  const int64_t capture_end = captures_.EndAround(allocation.when.time);
+  if (!freed && !captures_.From(capture_end + 1).empty()) freed = Moment{capture_end, UINT64_MAX};
   const Moment end = freed.value_or(Moment{last_time_, UINT64_MAX});
   if (end.time < window_.from || allocation.when.time >= window_.to) return;
   const bool predates = allocation.when.time < window_.from, outlasts = end.time >= window_.to;

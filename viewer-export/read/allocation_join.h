@@ -15,7 +15,8 @@ namespace gpuprof {
 
 class AllocationJoin {
  public:
-  AllocationJoin(const Window& window, Observer& observer) : window_(window), observer_(observer) {}
+  AllocationJoin(const Window& window, const Captures& captures, Observer& observer)
+      : window_(window), captures_(captures), observer_(observer) {}
 
   // Each thread's events must come in order. Add takes the TENSOR_ and CUDA_ kinds and CONTEXT_END.
   void BeginCall(const Event& begin);
@@ -62,6 +63,7 @@ class AllocationJoin {
   void Deliver(const Change& allocation, std::optional<Moment> freed);
 
   Window window_;
+  const Captures& captures_;
   Observer& observer_;
   std::unordered_map<uint32_t, LatestCall> calls_;  // By tid.
   Sorter<Change> changes_;

@@ -39,6 +39,8 @@ Process ParseProcess(std::string_view message) {
       case Tag::kToken: process.token = field.number; break;
       case Tag::kSpoolPath: process.spool_path = field.Text(); break;
       case Tag::kRecorder: process.recorder = field.Text(); break;
+      case Tag::kHasCaptures: process.has_captures = field.number != 0; break;
+      case Tag::kKeepLast: process.keep_last = field.number; break;
       default: break;
     }
     // clang-format on
@@ -79,6 +81,7 @@ std::optional<FrameFacts> ParseFrameFacts(std::string_view message) try {
     if (tag == Tag::kAliveAt) facts.alive_at = std::max(facts.alive_at, field.number);
     if (tag == Tag::kWallOffset) facts.wall_offset = field.Signed();
     if (tag == Tag::kEnd) AddEnd(facts, field.bytes);
+    if (tag == Tag::kKeptFrom) facts.kept_from = field.number;
     if (tag == kSymbolsTag) facts.has_symbols = true;
   });
   return facts;

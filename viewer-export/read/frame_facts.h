@@ -32,6 +32,8 @@ struct Process {
   uint64_t token = 0;
   std::string spool_path;
   std::string recorder;
+  bool has_captures = false;
+  uint64_t keep_last = 0;
 };
 
 struct FrameFacts {
@@ -41,6 +43,7 @@ struct FrameFacts {
   uint64_t alive_at = 0;  // Or the End's time, if that is later.
   int64_t wall_offset = 0;
   std::optional<format::Ending> ending;
+  uint64_t kept_from = 0;
   bool has_symbols = false;
 };
 

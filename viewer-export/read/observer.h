@@ -7,6 +7,7 @@
 #include <string>
 
 #include "viewer-export/read/allocation.h"
+#include "viewer-export/read/captures.h"
 #include "viewer-export/read/event_decoder.h"
 #include "viewer-export/read/label.h"
 #include "viewer-export/read/trace_file.h"
@@ -91,7 +92,7 @@ struct Call {
   uint32_t tid;
   StackId stack;
   uint32_t result;
-  bool open;
+  bool open;  // `end` is the trace's last time, or the end of the call's capture.
 
   int64_t Start() const { return begin.time; }
 };
@@ -141,6 +142,8 @@ struct TraceContext {
   const TraceFile& file;
   StackNames& stacks;
   const TrackNames& names;  // Complete only at End.
+  // Ranges, operators and waits come once for each capture that they are in, cut to it.
+  std::shared_ptr<const Captures> captures;
   mutable std::optional<bool> has_gpu_work{}, has_transfers{};
 
   // These look ahead.

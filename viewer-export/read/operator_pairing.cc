@@ -27,7 +27,10 @@ void OperatorPairing::End(uint64_t id, Place place) {
   }
   if (const auto begun = detached_.extract(id)) {
     DeliverAsynchronous(begun.mapped(), place.position.time, /*open=*/false);
-  } else if (id == 0 || !early_ends_.try_emplace(id, place.position.time).second) {
+  } else if (id == 0) {
+    // Otherwise it began between captures, where operators are not followed.
+    unpaired_ends_ += captures_.IsAllTheTime();
+  } else if (!early_ends_.try_emplace(id, place.position.time).second) {
     ++unpaired_ends_;
   }
 }
@@ -36,6 +39,31 @@ void OperatorPairing::Allocate(uint64_t thread, int64_t time, uint64_t bytes) {
   const auto found = stacks_.find(thread);
   if (found == stacks_.end() || found->second.empty() || !window_.Contains(time)) return;
   found->second.back().allocated += bytes;
+}
+
+bool OperatorPairing::HasOpen(uint64_t thread) const {
+  const auto found = stacks_.find(thread);
+  return found != stacks_.end() && !found->second.empty();
+}
+
+void OperatorPairing::LeaveCapture(Place place) {
+  if (!HasOpen(place.position.thread)) return;
+  Stack& stack = stacks_[place.position.thread];
+  Stack rest = stack;
+  while (!stack.empty()) Pop(stack, place, /*open=*/false);
+  for (Open& begun : rest) {
+    begun.first.position.time = place.position.time + 1;
+    thread_of_.emplace(begun.id, place.position.thread);
+  }
+  stack = std::move(rest);
+}
+
+void OperatorPairing::EnterCapture(Position& now, uint64_t calls_begun) {
+  if (!HasOpen(now.thread)) return;
+  for (Open& begun : stacks_[now.thread]) {
+    ++now.order;
+    begun = {begun.id, begun.label, begun.stack, begun.tid, {now, calls_begun}};
+  }
 }
 
 uint64_t OperatorPairing::Abandon(uint64_t thread) {
@@ -95,19 +123,21 @@ void OperatorPairing::DeliverAsynchronous(const Open& begun, int64_t time, bool 
 
 void OperatorPairing::Deliver(const Open& begun, Place last, bool nests, bool open) {
   const Position& first = begun.first.position;
-  const int64_t start = window_.Clamp(first.time), end = window_.Clamp(last.position.time);
-  if (start == end && !window_.Contains(first.time)) return;
-  const Range range{.annotation = {begun.label},
-                    .tid = begun.tid,
-                    .start = start,
-                    .end = end,
-                    .self = nests ? end - start - begun.children : 0,
-                    .nests = nests,
-                    .open = open,
-                    .first = first,
-                    .last = last.position,
-                    .may_hold_calls = last.calls_begun != begun.first.calls_begun};
-  output_.OnOperator({range, begun.stack, nests ? begun.allocated : 0});
+  captures_.ForEachPart(first.time, last.position.time, [&](int64_t from, int64_t to) {
+    const int64_t start = window_.Clamp(from), end = window_.Clamp(to);
+    if (start == end && !window_.Contains(from)) return;
+    const Range range{.annotation = {begun.label},
+                      .tid = begun.tid,
+                      .start = start,
+                      .end = end,
+                      .self = nests ? end - start - begun.children : 0,
+                      .nests = nests,
+                      .open = open && to == last.position.time,
+                      .first = first,
+                      .last = last.position,
+                      .may_hold_calls = last.calls_begun != begun.first.calls_begun};
+    output_.OnOperator({range, begun.stack, nests ? begun.allocated : 0});
+  });
 }
 
 }  // namespace gpuprof

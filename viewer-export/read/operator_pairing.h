@@ -20,11 +20,17 @@ class OperatorPairing {
     uint64_t calls_begun;
   };
 
-  OperatorPairing(Window window, Observer& output) : window_(window), output_(output) {}
+  OperatorPairing(Window window, const Captures& captures, Observer& output)
+      : window_(window), captures_(captures), output_(output) {}
 
   void Begin(const Event& event, Place place);
   void End(uint64_t id, Place place);
   void Allocate(uint64_t thread, int64_t time, uint64_t bytes);
+
+  // A thread's open operators are delivered as far as they got, and go on in its next capture.
+  bool HasOpen(uint64_t thread) const;
+  void LeaveCapture(Place place);
+  void EnterCapture(Position& now, uint64_t calls_begun);
 
   // Forgets what a thread, or any thread, has open, and returns how many that were.
   uint64_t Abandon(uint64_t thread);
@@ -54,6 +60,7 @@ class OperatorPairing {
   void Deliver(const Open& begun, Place last, bool nests, bool open);
 
   Window window_;
+  const Captures& captures_;
   Observer& output_;
   std::unordered_map<uint64_t, Stack> stacks_;        // By thread.
   std::unordered_map<uint64_t, uint64_t> thread_of_;  // By id, for all in `stacks_`.

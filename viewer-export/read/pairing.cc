@@ -16,9 +16,16 @@ Position Later(const Position& first, int64_t time) {
   return {first.thread, std::max(time, first.time), UINT64_MAX};
 }
 
+bool BeginsRange(Kind kind) {
+  return kind == Kind::kRangePush || kind == Kind::kRangeStart || kind == Kind::kRangeHeld;
+}
+
 }  // namespace
 
 void Pairing::Add(const Event& event) {
+  if (event.Has(Field::kCount) && BeginsRange(event.kind)) [[unlikely]] {
+    return AddHeld(event);
+  }
   Thread& thread = ThreadOf(event.tid);
   Advance(thread, event.time);
   switch (event.kind) {
@@ -29,7 +36,7 @@ void Pairing::Add(const Event& event) {
       Pop(thread, event.label->domain);
       break;
     case Kind::kRangeStart:
-      Start(thread, event);
+      Start(thread, thread.now, event);
       break;
     case Kind::kRangeEnd:
       End(thread, event.Get(Field::kId));
@@ -75,13 +82,38 @@ void Pairing::Add(const Event& event) {
     EnforceLimit();
 }
 
+// It began between captures, and counts from the next.
+void Pairing::AddHeld(const Event& event) {
+  Event plain = event;
+  plain.fields &= ~format::Bit(Field::kCount);
+  plain.time = std::min(event.time, captures_.BeginOf(event.Get(Field::kCount)));
+  if (event.kind == Kind::kRangeStart) {
+    const Thread& thread = ThreadOf(event.Get(Field::kPeer));
+    Start(thread, {thread.now.thread, plain.time, 0}, plain);
+  }
+  const uint64_t id = event.Get(Field::kId);
+  if (event.kind != Kind::kRangeStart && id != 0 && held_.erase(id) == 0 &&
+      held_.size() < kMaxOpen) {
+    held_[id] = event.kind == Kind::kRangeHeld ? std::optional(plain) : std::nullopt;
+  }
+  if (event.kind != Kind::kRangeStart && event.kind != Kind::kRangeHeld) return Add(plain);
+  if (started_.size() > kMaxOpen) EnforceLimit();
+}
+
 void Pairing::Gap() {
   ++gaps_;
   unpaired_.abandoned += operators_.AbandonAll();
   for (auto& [tid, thread] : threads_) unpaired_.abandoned += Abandon(thread);
+  unpaired_.abandoned +=
+      std::erase_if(held_, [](const auto& held) { return held.second.has_value(); });
 }
 
 Pairing::Unpaired Pairing::Finish(int64_t last_time) {
+  for (auto& [id, held] : held_) {
+    if (!held) continue;
+    held->kind = Kind::kRangePush;
+    Add(*held);
+  }
   for (Thread& thread : ended_threads_) CloseAll(thread, last_time);
   for (auto& [tid, thread] : threads_) CloseAll(thread, last_time);
   for (const auto& [id, started] : started_) {
@@ -109,9 +141,62 @@ Pairing::Thread& Pairing::ThreadOf(uint32_t tid) {
   return *recent_;
 }
 
+void Pairing::Advance(Thread& thread, int64_t time) {
+  if (time >= thread.next_edge) [[unlikely]] {
+    CrossEdges(thread, time);
+  }
+  Charge(thread, time);
+}
+
+void Pairing::CrossEdges(Thread& thread, int64_t time) {
+  while (time >= thread.next_edge) {
+    int64_t edge = thread.next_edge;
+    if (thread.in_capture) {
+      Charge(thread, edge - 1);
+      LeaveCapture(thread);
+    }
+    CutCalls(thread);
+    // With nothing open, the captures in between do not matter.
+    if (thread.ranges.empty() && !operators_.HasOpen(thread.now.thread)) edge = time;
+    const std::span<const Captures::Span> later = captures_.From(edge);
+    thread.in_capture = !later.empty() && later[0].begin <= time;
+    if (thread.in_capture) {
+      Charge(thread, later[0].begin);
+      EnterCapture(thread);
+    }
+    thread.next_edge = later.empty()       ? INT64_MAX
+                       : thread.in_capture ? later[0].end + 1
+                                           : later[0].begin;
+  }
+}
+
+// What is left of each range then begins in the gap, where nothing is delivered.
+void Pairing::LeaveCapture(Thread& thread) {
+  CutCalls(thread);
+  operators_.LeaveCapture({thread.now, thread.calls_begun});
+  for (auto range = thread.ranges.rbegin(); range != thread.ranges.rend(); ++range) {
+    Deliver(*range, thread.tid, thread.now, /*nests=*/true, /*open=*/false,
+            range->calls_before != thread.calls_begun);
+    range->first.time = thread.now.time + 1;
+  }
+}
+
+void Pairing::EnterCapture(Thread& thread) {
+  for (OpenRange& range : thread.ranges) {
+    ++thread.now.order;
+    range = {range.annotation, thread.now, 0, thread.calls_begun};
+  }
+  operators_.EnterCapture(thread.now, thread.calls_begun);
+}
+
+// Their ends are not recorded outside their capture, and must not be taken from another call.
+void Pairing::CutCalls(Thread& thread) {
+  while (!thread.calls.empty()) EndCall(thread, 0, /*open=*/true);
+}
+
 // Charging each stretch to the innermost range makes self times add up exactly, also where ranges
 // of different domains overlap without nesting.
-void Pairing::Advance(Thread& thread, int64_t time) {
+void Pairing::Charge(Thread& thread, int64_t time) {
   const int64_t before = thread.now.time;
   thread.now.time = std::max(time, before);
   ++thread.now.order;
@@ -141,8 +226,8 @@ void Pairing::Pop(Thread& thread, Name domain) {
   --stacked_;
 }
 
-void Pairing::Start(const Thread& thread, const Event& event) {
-  const OpenRange range{AnnotationOf(event), thread.now, 0, thread.calls_begun};
+void Pairing::Start(const Thread& thread, Position first, const Event& event) {
+  const OpenRange range{AnnotationOf(event), first, 0, thread.calls_begun};
   const uint64_t id = event.Get(Field::kId);
   if (const auto end = early_ends_.extract(id)) {
     Deliver(range, thread.tid, Later(range.first, end.mapped()), /*nests=*/false, /*open=*/false,
@@ -162,7 +247,7 @@ void Pairing::End(const Thread& thread, uint64_t id) {
   const bool same_thread = range.first.thread == thread.now.thread;
   Deliver(range, found.mapped().tid, same_thread ? thread.now : Later(range.first, thread.now.time),
           /*nests=*/false, /*open=*/false,
-          !same_thread || range.calls_before != thread.calls_begun);
+          !same_thread || range.first.order == 0 || range.calls_before != thread.calls_begun);
 }
 
 void Pairing::BeginCall(Thread& thread, const Event& event) {
@@ -177,11 +262,12 @@ void Pairing::BeginCall(Thread& thread, const Event& event) {
 
 void Pairing::EndCall(Thread& thread, uint32_t result, bool open) {
   if (thread.calls.empty()) {
-    ++unpaired_.ends;
+    // Otherwise it may have been cut at the end of an earlier capture.
+    unpaired_.ends += captures_.IsAllTheTime();
     return;
   }
   Call& call = thread.calls.back();
-  call.end = thread.now.time;
+  call.end = open ? std::min(thread.now.time, captures_.EndAround(call.Start())) : thread.now.time;
   call.result = result;
   call.open = open;
   if (call.label->api == format::Api::kMpi) {
@@ -204,7 +290,7 @@ void Pairing::EndThread(Thread& thread) {
 
 void Pairing::CloseAll(Thread& thread, int64_t last_time) {
   Advance(thread, last_time);
-  while (!thread.calls.empty()) EndCall(thread, 0, /*open=*/true);
+  CutCalls(thread);
   for (; !thread.ranges.empty(); thread.ranges.pop_back()) {
     const OpenRange& range = thread.ranges.back();
     Deliver(range, thread.tid, thread.now, /*nests=*/true, /*open=*/true,
@@ -214,17 +300,26 @@ void Pairing::CloseAll(Thread& thread, int64_t last_time) {
 
 void Pairing::Deliver(const OpenRange& range, uint32_t tid, Position last, bool nests, bool open,
                       bool may_hold_calls) {
-  const int64_t start = window_.Clamp(range.first.time), end = window_.Clamp(last.time);
-  if (start == end && !window_.Contains(range.first.time)) return;
-  output_.OnRange({range.annotation, tid, start, end, nests ? range.self : end - start, nests, open,
-                   range.first, last, may_hold_calls});
+  captures_.ForEachPart(range.first.time, last.time, [&](int64_t from, int64_t to) {
+    const int64_t start = window_.Clamp(from), end = window_.Clamp(to);
+    if (start == end && !window_.Contains(from)) return;
+    output_.OnRange({range.annotation, tid, start, end, nests ? range.self : end - start, nests,
+                     open && to == last.time,
+                     from == range.first.time ? range.first : Position{last.thread, from, 0},
+                     to == last.time ? last : Position{last.thread, to, UINT64_MAX},
+                     may_hold_calls});
+  });
 }
 
 uint64_t Pairing::Abandon(Thread& thread) {
   const size_t count = thread.ranges.size() + thread.calls.size();
   if (count == 0) return 0;
   stacked_ -= thread.transfers.size();
-  thread = {.tid = thread.tid, .now = thread.now, .calls_begun = thread.calls_begun};
+  thread = {.tid = thread.tid,
+            .now = thread.now,
+            .calls_begun = thread.calls_begun,
+            .next_edge = thread.next_edge,
+            .in_capture = thread.in_capture};
   stacked_ -= count;
   return count;
 }

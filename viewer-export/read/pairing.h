@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <list>
+#include <map>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -23,12 +25,15 @@ class Pairing {
     uint64_t over_limit = 0;  // Begins given up at kMaxOpen.
   };
 
-  // `output` gets the ranges in the window, and every call.
-  Pairing(Window window, Observer& output)
-      : window_(window), output_(output), operators_(window, output) {}
+  // `output` gets the ranges in the window, once for each capture that they are in, and every call.
+  Pairing(Window window, const Captures& captures, Observer& output)
+      : window_(window),
+        captures_(captures),
+        output_(output),
+        operators_(window, captures, output) {}
 
-  // Takes the kinds from kRangePush to kCallEnd, kThreadEnd, kGap, those of operators, of
-  // MPI's transfers, and kTensorAllocate.
+  // Takes the kinds from kRangePush to kCallEnd, kRangeHeld, kThreadEnd, kGap, those of operators,
+  // of MPI's transfers, and kTensorAllocate.
   void Add(const Event& event);
   // Events of any thread are missing here.
   void Gap();
@@ -51,6 +56,8 @@ class Pairing {
     uint32_t tid;
     Position now;
     uint64_t calls_begun = 0;
+    int64_t next_edge = -kMaxTime;  // From this time, it is in another capture or gap.
+    bool in_capture = false;
     std::list<OpenRange> ranges;  // Of all domains, oldest first.
     std::unordered_map<Name, std::vector<std::list<OpenRange>::iterator>> domains;
     std::vector<Call> calls;
@@ -59,12 +66,18 @@ class Pairing {
 
   Thread& ThreadOf(uint32_t tid);
   void Advance(Thread& thread, int64_t time);
+  void Charge(Thread& thread, int64_t time);
+  void CrossEdges(Thread& thread, int64_t time);
+  void LeaveCapture(Thread& thread);
+  void EnterCapture(Thread& thread);
+  void AddHeld(const Event& event);
   void Push(Thread& thread, const Event& event);
   void Pop(Thread& thread, Name domain);
-  void Start(const Thread& thread, const Event& event);
+  void Start(const Thread& thread, Position first, const Event& event);
   void End(const Thread& thread, uint64_t id);
   void BeginCall(Thread& thread, const Event& event);
   void EndCall(Thread& thread, uint32_t result, bool open);
+  void CutCalls(Thread& thread);
   void EndThread(Thread& thread);
   void CloseAll(Thread& thread, int64_t last_time);
   void Deliver(const OpenRange& range, uint32_t tid, Position last, bool nests, bool open,
@@ -73,6 +86,7 @@ class Pairing {
   void EnforceLimit();
 
   Window window_;
+  const Captures& captures_;
   Observer& output_;
   OperatorPairing operators_;
   std::unordered_map<uint32_t, Thread> threads_;
@@ -80,6 +94,8 @@ class Pairing {
   std::list<Thread> ended_threads_;  // Those that left something open.
   std::unordered_map<uint64_t, StartedRange> started_;
   std::unordered_map<uint64_t, int64_t> early_ends_;  // Read before their starts.
+  // By id: each RANGE_HELD that no push has replaced, or nothing if the push was read first.
+  std::map<uint64_t, std::optional<Event>> held_;
   uint64_t thread_count_ = 0, gaps_ = 0;
   size_t stacked_ = 0;  // Ranges and calls in all threads.
   Unpaired unpaired_;

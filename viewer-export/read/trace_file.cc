@@ -21,14 +21,16 @@ using format::SpoolTail;
 
 constexpr int64_t kHeartbeatNs = 10'000'000'000;
 
-uint64_t SizeOfFile(const std::string& path) {
+struct stat StatusOfFile(const std::string& path) {
   struct stat status;
   if (stat(path.c_str(), &status) != 0) {
     throw Error(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
   }
   if (!S_ISREG(status.st_mode)) throw Error(path + " is not a trace: it is not a regular file");
-  return status.st_size;
+  return status;
 }
+
+uint64_t SizeOfFile(const std::string& path) { return StatusOfFile(path).st_size; }
 
 void CheckFileHeader(const TraceBytes& bytes) {
   FrameReader reader(bytes);
@@ -52,6 +54,14 @@ std::optional<Process> FindProcess(const TraceBytes& bytes) {
     if (facts && facts->process) return std::move(facts->process);
   }
   return std::nullopt;
+}
+
+uint64_t FindKeptFrom(const TraceBytes& bytes) {
+  FrameReader reader(bytes);
+  auto frame = reader.After(sizeof(FileHeader));
+  if (frame && frame->sequence == 0) frame = reader.After(frame->end);
+  const auto facts = frame ? ParseFrameFacts(frame->message) : std::nullopt;
+  return facts ? facts->kept_from : 0;
 }
 
 // Reads rank{N}-{host}-{pid}.gprof as far as it can.
@@ -143,7 +153,14 @@ TraceFile Open(TraceBytes bytes, bool may_have_spool) {
   file.process_is_guessed = !process;
   file.process = process ? std::move(*process) : GuessProcess(file.bytes.path, *last);
   file.running = !file.ending && (state_is_known ? file.running : SeemsToRun(file.process, *last));
+  if (file.process.keep_last != 0) file.kept_from = FindKeptFrom(file.bytes);
   return file;
+}
+
+// A flight recorder will replace the file, and every pass must see the same bytes.
+void CopyToMemory(TraceBytes& bytes) {
+  std::string whole(FrameReader(bytes).Read(0, bytes.Size()));
+  bytes = {bytes.path, 0, std::move(whole)};
 }
 
 }  // namespace
@@ -159,7 +176,17 @@ std::string_view TraceFile::Ended() const {
   return running ? "running" : kWords[index < std::size(kWords) ? index : 0];
 }
 
-TraceFile OpenTrace(const std::string& path) { return Open({path, SizeOfFile(path)}, true); }
+TraceFile OpenTrace(const std::string& path) {
+  constexpr int kAttempts = 20;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    const struct stat before = StatusOfFile(path);
+    TraceFile file = Open({path, static_cast<uint64_t>(before.st_size)}, true);
+    if (file.process.keep_last == 0) return file;
+    if (file.running) CopyToMemory(file.bytes);
+    if (StatusOfFile(path).st_ino == before.st_ino) return file;
+  }
+  throw Error(path + " is replaced faster than it can be read; raise GPROF_KEEP_LAST");
+}
 
 TraceFile OpenTraceInMemory(const std::string& name, std::string content) {
   return Open({name, 0, std::move(content)}, false);

@@ -24,7 +24,8 @@ struct TraceFile {
 
   std::optional<format::Ending> ending;  // Empty if no End could be read or recovered.
   bool running = false;
-  uint64_t alive_at = 0;  // The last time that the process was known to record.
+  uint64_t alive_at = 0;   // The last time that the process was known to record.
+  uint64_t kept_from = 0;  // If a flight recorder has discarded what came before.
 
   uint32_t next_sequence = 0;
   std::optional<uint64_t> symbols_at;  // Where the frames that `pack` added begin.

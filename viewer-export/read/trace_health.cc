@@ -79,6 +79,12 @@ void TraceHealth::Explain(const TraceFile& file, Notes& notes) const {
   if (file.process_is_guessed) {
     notes.Add(path + " has lost its process's description; rank and pid are from the file's name");
   }
+  if (file.kept_from != 0) {
+    notes.Add(
+        fmt::format("GPROF_KEEP_LAST kept about the last {:g} s; earlier events were discarded",
+                    file.process.keep_last / 1e9),
+        rank);
+  }
   ExplainEnding(file, is_cut, notes);
 }
 

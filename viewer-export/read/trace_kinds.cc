@@ -3,7 +3,6 @@
 #include "viewer-export/read/wire.h"
 
 namespace gpuprof {
-namespace {
 
 bool FrameHolds(std::string_view message, bool (*is_wanted)(format::Kind)) try {
   bool found = false;
@@ -20,8 +19,6 @@ bool FrameHolds(std::string_view message, bool (*is_wanted)(format::Kind)) try {
 } catch (const MalformedMessage&) {
   return false;
 }
-
-}  // namespace
 
 bool HoldsEvents(const TraceFile& file, bool (*is_wanted)(format::Kind)) {
   FrameReader reader(file.bytes);

@@ -25,12 +25,15 @@ class Reader final : private Observer {
         notes_(notes),
         stack_names_(file, stacks_, options.symbolizer, options.stacks, notes),
         decoder_(file.to_run_time, stacks_, [this](const Event& event) { Route(event); }),
-        pairing_(window_, *this),
-        allocations_(window_, *this),
+        captures_(std::make_shared<Captures>(file)),
+        kept_from_(file.kept_from != 0 ? RunTime(file.kept_from, file.to_run_time) : -kMaxTime),
+        pairing_({std::min(std::max(window_.from, kept_from_), window_.to), window_.to}, *captures_,
+                 *this),
+        allocations_(window_, *captures_, *this),
         last_time_(RunTime(file.alive_at, file.to_run_time)) {}
 
   TraceTotals Read() {
-    const TraceContext context{file_, stack_names_, names_};
+    const TraceContext context{file_, stack_names_, names_, captures_};
     for (Observer* observer : observers_) observer->Begin(context);
     ReadFrames();
     const Pairing::Unpaired unpaired = pairing_.Finish(last_time_);
@@ -41,6 +44,12 @@ class Reader final : private Observer {
 
     health_.Explain(file_, notes_);
     const uint32_t rank = file_.process.rank;
+    // A process that ended in order has said so itself, and why.
+    const bool is_unfinished =
+        file_.ending.value_or(format::Ending::kUnclean) == format::Ending::kUnclean;
+    if (is_unfinished && captures_->From(-kMaxTime).empty()) {
+      notes_.Add("no capture has opened in a process, so nothing of it was recorded", rank);
+    }
     notes_.Count(
         "range or call ends left out for having no begin (unbalanced, or begun before "
         "recording, a fork or lost events)",
@@ -72,6 +81,7 @@ class Reader final : private Observer {
           frame->sequence < expected ? std::nullopt : ParseFrameFacts(frame->message);
       if (facts) {
         health_.Add(*facts);
+        if (facts->kept_from != 0) expected = frame->sequence;
         health_.missing_frames += frame->sequence - expected;
         if (frame->sequence != expected) LoseOpenEvents();
         expected = uint64_t{frame->sequence} + 1;
@@ -92,6 +102,7 @@ class Reader final : private Observer {
     switch (event.kind) {
       case Kind::kRangePush:
       case Kind::kRangePop:
+      case Kind::kRangeHeld:
       case Kind::kRangeStart:
       case Kind::kRangeEnd:
       case Kind::kMark:
@@ -200,8 +211,23 @@ class Reader final : private Observer {
     AddWait(wait);
   }
 
-  // Like ranges, waits are cut to the window.
-  void AddWait(Call wait) {
+  // Like ranges, waits are cut to the captures and to the window.
+  void AddWait(const Call& wait) {
+    captures_->ForEachPart(wait.Start(), wait.end, [&](int64_t start, int64_t end) {
+      Call part = wait;
+      part.begin.time = start;
+      part.end = end;
+      part.open = wait.open && end == wait.end;
+      if (!WasDiscarded(part)) AddPartOfWait(part);
+    });
+  }
+
+  // A flight recorder keeps the begin of what has no end, also if that fell outside a capture.
+  bool WasDiscarded(const Call& call) const {
+    return call.end < kept_from_ && (call.open || call.label->api == format::Api::kBlocked);
+  }
+
+  void AddPartOfWait(Call wait) {
     if (wait.end < window_.from || wait.Start() >= window_.to) return;
     wait.begin.time = window_.Clamp(wait.Start());
     wait.end = window_.Clamp(wait.end);
@@ -259,6 +285,7 @@ class Reader final : private Observer {
   }
 
   void OnCall(const Call& call) override {
+    if (WasDiscarded(call)) return;
     join_.Add(call);
     if (!window_.Contains(call.Start())) return;
     ++events_;
@@ -266,7 +293,7 @@ class Reader final : private Observer {
   }
 
   void OnCommunication(const Communication& communication) override {
-    if (!window_.Contains(communication.call.Start())) return;
+    if (!window_.Contains(communication.call.Start()) || WasDiscarded(communication.call)) return;
     ++events_;
     for (Observer* observer : observers_) observer->OnCommunication(communication);
   }
@@ -288,6 +315,8 @@ class Reader final : private Observer {
   StackNames stack_names_;
   TrackNames names_;
   EventDecoder decoder_;
+  std::shared_ptr<const Captures> captures_;
+  int64_t kept_from_;
   Pairing pairing_;
   AllocationJoin allocations_;
   std::map<uint32_t, Call> blocked_;           // By tid.

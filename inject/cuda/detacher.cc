@@ -1,0 +1,60 @@
+#include "inject/cuda/detacher.h"
+
+#include "collector/log.h"
+
+namespace gpuprof::cuda {
+namespace {
+
+constexpr uint64_t kPatience = 30 * kSecond;
+
+uintptr_t KeyOf(const void* handle) { return reinterpret_cast<uintptr_t>(handle) + 1; }
+
+}  // namespace
+
+void Detacher::Watch() { state_ = State::kWatching; }
+
+void Detacher::NoteWork(CUcontext context, std::optional<CUstream> stream) {
+  const auto add = [](std::atomic<uintptr_t>& all, uintptr_t key) {
+    uintptr_t before = kNoWork;
+    if (!all.compare_exchange_strong(before, key) && before != key) all = kSeveral;
+  };
+  add(context_, KeyOf(context));
+  add(stream_, stream && *stream != CU_STREAM_PER_THREAD ? KeyOf(*stream) : kSeveral);
+}
+
+void Detacher::NoteReturn(CallTraits traits, const CUpti_CallbackData& data) {
+  const auto is_only = [](uintptr_t all, const void* handle) {
+    return all == kNoWork || all == KeyOf(handle);
+  };
+  // The stream is the only parameter, for the runtime and the driver.
+  const bool awaited_all = traits.effect == CallTraits::kAwaitsContext ||
+                           (traits.effect == CallTraits::kAwaitsStream &&
+                            !traits.per_thread_stream && data.functionParams != nullptr &&
+                            is_only(stream_, *static_cast<const CUstream*>(data.functionParams)));
+  State offered = State::kOffered;
+  if (!awaited_all || !is_only(context_, data.context) || cancelled_ ||
+      !state_.compare_exchange_strong(offered, State::kTaken)) {
+    return;
+  }
+  const ErrnoGuard errno_guard;
+  wakeup_.Notify();
+  cupti_.Unsubscribe(cupti_.subscriber);
+  if (cupti_.Finalize() == CUPTI_SUCCESS) {
+    Debug({"CUPTI is finalised"});
+  } else {
+    Warn({"GPROF_DETACH: CUPTI refused to be finalised"});
+  }
+}
+
+bool Detacher::Offer() {
+  State offered = state_ = State::kOffered;
+  wakeup_.WaitFor(kPatience, [&] { return state_ != State::kOffered || cancelled_; });
+  return cancelled_ || !state_.compare_exchange_strong(offered, State::kOff);
+}
+
+void Detacher::Cancel() {
+  cancelled_ = true;
+  wakeup_.Notify();
+}
+
+}  // namespace gpuprof::cuda

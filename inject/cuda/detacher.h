@@ -1,0 +1,44 @@
+// GPROF_DETACH. cuptiFinalize must run in an exit callback, on a thread of the program's, and waits
+// for all GPU work. So it is called only as a synchronisation returns that has left none.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "collector/wakeup.h"
+#include "inject/cuda/call_table.h"
+#include "inject/cuda/cupti_library.h"
+
+namespace gpuprof::cuda {
+
+class Detacher {
+ public:
+  explicit Detacher(const Cupti& cupti) : cupti_(cupti) {}
+
+  // From now on, calls are to be reported to NoteWork and NoteReturn.
+  void Watch();
+  bool Watching() const { return state_.load(std::memory_order_relaxed) != State::kOff; }
+  // `stream` is empty if it is not known.
+  void NoteWork(CUcontext context, std::optional<CUstream> stream);
+  // For an outermost call that succeeded, with no stream under capture.
+  void NoteReturn(CallTraits traits, const CUpti_CallbackData& data);
+
+  // For the flusher, once it has all records. Waits a while for a thread to finalise. Returns false
+  // if none has, and none will; the caller may then use CUPTI again.
+  bool Offer();
+  // The process is exiting: no thread will start to finalise, and Offer's caller is to do nothing.
+  void Cancel();
+
+ private:
+  enum class State : uint8_t { kOff, kWatching, kOffered, kTaken };
+  // All the work since Watch had this handle, plus one.
+  static constexpr uintptr_t kNoWork = 0, kSeveral = UINTPTR_MAX;
+
+  const Cupti& cupti_;
+  std::atomic<State> state_{State::kOff};
+  std::atomic<bool> cancelled_{false};
+  std::atomic<uintptr_t> context_{kNoWork}, stream_{kNoWork};
+  Wakeup wakeup_;
+};
+
+}  // namespace gpuprof::cuda

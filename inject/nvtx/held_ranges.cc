@@ -1,0 +1,251 @@
+#include "inject/nvtx/held_ranges.h"
+
+#include "inject/nvtx/ranges.h"
+#include "inject/process/capture.h"
+#include "inject/process/session.h"
+
+namespace gpuprof::nvtx {
+namespace {
+
+struct HeldRange {
+  // Whoever makes it kBusy has the other members, and never waits for anything meanwhile.
+  enum State : uint8_t { kFree, kBusy, kHeld, kAnnounced };
+  std::atomic<State> state;
+  uint32_t tid;
+  uint64_t id;       // A pushed range gets one when it is announced.
+  uint64_t capture;  // The first that can hold it.
+  nvtxDomainHandle_t domain;
+  nvtxEventAttributes_t attributes;
+  size_t name_size;
+  char name[424];
+
+  State Seize() {
+    State before;
+    while ((before = state.exchange(kBusy, std::memory_order_acquire)) == kBusy) Pause(1000);
+    return before;
+  }
+  bool SeizeIf(State expected) {
+    return state.load(std::memory_order_relaxed) == expected &&
+           state.compare_exchange_strong(expected, kBusy, std::memory_order_acquire);
+  }
+  void Release(State after) { state.store(after, std::memory_order_release); }
+
+  // Returns false if a capture has just opened, whose number this may have missed.
+  bool Hold(nvtxDomainHandle_t its_domain, const nvtxEventAttributes_t* given,
+            std::string_view its_name) {
+    capture = captures_opened + 1;
+    if (!BetweenCaptures()) return false;
+    domain = its_domain;
+    attributes = ReadAttributes(given);
+    name_size = its_name.copy(name, sizeof name);
+    Release(kHeld);
+    return true;
+  }
+
+  bool WasCaptured() const { return capture <= captures_opened; }
+
+  void EmitTo(Channel& channel, Kind kind) const {
+    Event event(kind);
+    Describe(event, domain, attributes, {name, name_size});
+    event.Set(Field::kCount, capture);
+    if (id != 0) event.Set(Field::kId, id);
+    if (kind == Kind::kRangeStart) event.Set(Field::kPeer, tid);
+    channel.Emit(event, Ticks());
+  }
+};
+
+}  // namespace
+
+struct HeldStack {
+  size_t size;
+  bool changing;  // A signal handler that finds this set must keep off.
+  HeldRange ranges[64];
+};
+
+namespace {
+
+constexpr size_t kStartedSlots = 512, kProbes = 8;
+constexpr unsigned kSlotShift = 48;
+constexpr uint64_t kAnnounceInterval = 100 * kMillisecond;
+
+constinit HeldRange started[kStartedSlots]{};
+constinit std::atomic<bool> any_held{false};
+constinit std::atomic<uint64_t> announcements{0};
+constinit Channel* writer_channel = nullptr;
+
+class Changing {
+ public:
+  explicit Changing(HeldStack& stack) : flag_(stack.changing) {
+    flag_ = true;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  Changing(const Changing&) = delete;
+  ~Changing() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    flag_ = false;
+  }
+
+ private:
+  bool& flag_;
+};
+
+HeldStack* ThisStack() {
+  const Thread* thread = this_thread.slot;
+  return thread != nullptr ? thread->held_ranges.load(std::memory_order_relaxed) : nullptr;
+}
+
+// A held range counts as a traced event: it starts the writer, which may have to announce it.
+bool PrepareToHold() {
+  if (!this_thread.has_emitted && EventChannel() == nullptr) return false;
+  if (!any_held.load(std::memory_order_relaxed)) any_held = true;
+  return true;
+}
+
+void Announce(HeldRange& range, Kind kind, Channel& channel) {
+  if (!range.SeizeIf(HeldRange::kHeld)) return;
+  if (!range.WasCaptured()) return range.Release(HeldRange::kHeld);
+  if (kind == Kind::kRangeHeld) range.id = ++announcements;
+  channel.SetOwner(range.tid);
+  range.EmitTo(channel, kind);
+  range.Release(HeldRange::kAnnounced);
+}
+
+void AnnounceAll(Channel* channel) {
+  if (channel == nullptr) return;
+  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
+    HeldStack* stack = thread->held_ranges;
+    if (stack == nullptr) continue;
+    for (HeldRange& range : stack->ranges) {
+      if (range.state == HeldRange::kFree) break;
+      Announce(range, Kind::kRangeHeld, *channel);
+    }
+  }
+  for (HeldRange& range : started) Announce(range, Kind::kRangeStart, *channel);
+}
+
+}  // namespace
+
+bool HoldPush(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes,
+              std::string_view name) {
+  if (name.size() > sizeof HeldRange::name || !PrepareToHold()) return false;
+  HeldStack* stack = ThisStack();
+  if (stack == nullptr) [[unlikely]] {
+    void* memory = MapMemory(sizeof(HeldStack));
+    if (memory == nullptr) return false;
+    this_thread.slot->held_ranges = stack = static_cast<HeldStack*>(memory);
+  }
+  if (stack->changing || stack->size == std::size(stack->ranges)) return false;
+  const Changing changing(*stack);
+  HeldRange& range = stack->ranges[stack->size];
+  range.tid = this_thread.slot->tid.load(std::memory_order_relaxed);
+  range.id = 0;
+  if (!range.Hold(domain, attributes, name)) return false;
+  ++stack->size;
+  this_thread.events = nullptr;
+  return true;
+}
+
+bool DropHeldPush(nvtxDomainHandle_t domain) {
+  HeldStack* stack = ThisStack();
+  if (stack == nullptr || stack->changing || stack->size == 0) return false;
+  const Changing changing(*stack);
+  HeldRange& range = stack->ranges[stack->size - 1];
+  const HeldRange::State state = range.Seize();
+  const bool drop = KeyOf(range.domain) == KeyOf(domain) && !range.WasCaptured();
+  range.Release(drop ? HeldRange::kFree : state);
+  if (drop) --stack->size;
+  return drop;
+}
+
+void RecordHeldPushes(Thread& thread) {
+  HeldStack* stack = thread.held_ranges;
+  if (stack == nullptr || stack->changing) return;
+  const Changing changing(*stack);
+  for (HeldRange& range : std::span(stack->ranges, std::exchange(stack->size, 0))) {
+    range.Seize();
+    range.Release(HeldRange::kFree);  // Only this thread fills it again.
+    range.EmitTo(*thread.events, Kind::kRangePush);
+  }
+}
+
+nvtxRangeId_t HoldStart(nvtxRangeId_t id, nvtxDomainHandle_t domain,
+                        const nvtxEventAttributes_t* attributes, std::string_view name) {
+  if (name.size() > sizeof HeldRange::name || !PrepareToHold()) return 0;
+  const pid_t tid = this_thread.slot->tid.load(std::memory_order_relaxed);
+  // A thread keeps to a slot while that is free, and so to its own cache lines.
+  static GPROF_THREAD_LOCAL size_t passed = 0;
+  for (size_t probe = 0; probe < kProbes; ++probe, ++passed) {
+    const size_t slot = (tid * kProbes + passed) % kStartedSlots;
+    HeldRange& range = started[slot];
+    if (!range.SeizeIf(HeldRange::kFree)) continue;
+    range.tid = tid;
+    range.id = id |= kHeldId | slot << kSlotShift;
+    if (range.Hold(domain, attributes, name)) return id;
+    range.Release(HeldRange::kFree);
+    break;
+  }
+  return 0;
+}
+
+bool DropHeldStart(nvtxRangeId_t id) {
+  HeldRange& range = started[(id >> kSlotShift) % kStartedSlots];
+  const HeldRange::State state = range.Seize();
+  const bool is_ours = state != HeldRange::kFree && range.id == id;
+  const bool captured = is_ours && range.WasCaptured();
+  if (captured && state == HeldRange::kHeld) {
+    // Emitting may wait, which must not keep the slot busy.
+    HeldRange copy{.tid = range.tid,
+                   .id = id,
+                   .capture = range.capture,
+                   .domain = range.domain,
+                   .attributes = range.attributes,
+                   .name_size = range.name_size};
+    std::memcpy(copy.name, range.name, range.name_size);
+    range.Release(HeldRange::kFree);
+    if (Channel* channel = EventChannel()) copy.EmitTo(*channel, Kind::kRangeStart);
+    return false;
+  }
+  range.Release(is_ours ? HeldRange::kFree : state);
+  return is_ours && !captured;
+}
+
+void AnnounceHeldRangesOnWriter() {
+  if (captures_opened == 0 || !ThePlan().process.has_captures) return;
+  Recorder& recorder = *TheRecorder();
+  // A thread may have been about to hold one as the capture opened.
+  if (gate.state == Gate::kOpen) recorder.ScheduleChores(SteadyNs() + kAnnounceInterval);
+  if (!any_held) return;
+  if (writer_channel == nullptr) writer_channel = recorder.NewChannelOnWriter(ChannelUse::kSamples);
+  if (writer_channel == nullptr) writer_channel = recorder.NewMemoryChannel(ChannelUse::kSamples);
+  AnnounceAll(writer_channel);
+}
+
+void AnnounceHeldRangesAtStop() {
+  Recorder* recorder = TheRecorder();
+  if (recorder == nullptr || !any_held || captures_opened == 0) return;
+  AnnounceAll(recorder->NewMemoryChannel(ChannelUse::kSamples));
+}
+
+void ForgetHeldPushes(Thread& thread) {
+  HeldStack* stack = thread.held_ranges;
+  if (stack == nullptr) return;
+  for (HeldRange& range : std::span(stack->ranges, std::exchange(stack->size, 0))) {
+    range.Seize();
+    range.Release(HeldRange::kFree);
+  }
+}
+
+void ForgetHeldRangesInChild() {
+  if (!any_held.exchange(false)) return;
+  writer_channel = nullptr;
+  for (HeldRange& range : started) {
+    if (range.state != HeldRange::kFree) range.state = HeldRange::kFree;
+  }
+  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
+    if (HeldStack* stack = thread->held_ranges.exchange(nullptr)) {
+      Syscall(SYS_munmap, stack, sizeof(HeldStack));
+    }
+  }
+}
+
+}  // namespace gpuprof::nvtx

@@ -1,0 +1,174 @@
+#include "inject/process/capture.h"
+
+#include "inject/process/launchers.h"
+#include "inject/process/session.h"
+#include "inject/process/threads.h"
+
+namespace gpuprof {
+namespace {
+
+struct Edge {
+  Kind kind = Kind::kNone;
+  uint64_t number = 0, ticks = 0;
+
+  void EmitTo(Channel& channel) const {
+    Event event(kind);
+    event.Set(Field::kCount, number);
+    channel.Emit(event, ticks);
+  }
+};
+
+constinit std::atomic<bool> locked{false};
+
+// A signal handler may call a trigger, or exit, so none runs meanwhile.
+class Lock {
+ public:
+  Lock() {
+    while (locked.exchange(true)) Pause(20'000);
+  }
+  Lock(const Lock&) = delete;
+  ~Lock() { locked = false; }
+
+ private:
+  SignalBlock signals_{kAllSignals};
+  ErrnoGuard errno_guard_;
+};
+
+// Under the lock.
+constinit bool window_opened = false, is_forked = false;
+constinit uint64_t triggers = 0;
+constinit Channel* memory_channel = nullptr;
+
+constinit std::atomic<Channel*> spooled_channel{nullptr};
+// Of the latest capture, if its begin is only in memory, where a kill would lose it.
+constinit std::atomic<uint64_t> unspooled_begin{0};
+
+// Under the lock. Returns the edge, if there is one to record.
+Edge MoveGate() {
+  const bool wanted =
+      window_opened && (triggers > 0 || ThePlan().settings.capture == CaptureMode::kAll);
+  if (gate.state != (wanted ? Gate::kPaused : Gate::kOpen)) return {};
+  Edge edge;
+  if (wanted) {
+    edge = {Kind::kCaptureBegin, captures_opened + 1, Ticks()};
+    unspooled_begin = 0;
+    // Sources first, so that they are ready for the first event of any thread.
+    TellSources(&SourceHooks::open);
+    gate.state = Gate::kOpen;
+    ++captures_opened;
+    TheRecorder()->AskForChores();
+  } else {
+    gate.state = Gate::kPaused;
+    edge = {Kind::kCaptureEnd, captures_opened, Ticks()};
+    TellSources(&SourceHooks::pause);
+  }
+  return ThePlan().process.has_captures ? edge : Edge();
+}
+
+// Under the lock. Neither waits for the writer nor wakes a dormant process.
+void EmitQuietly(Edge edge) {
+  if (edge.kind == Kind::kNone) return;
+  if (Channel* channel = spooled_channel) return edge.EmitTo(*channel);
+  if (edge.kind == Kind::kCaptureBegin) unspooled_begin = edge.ticks;
+  if (memory_channel == nullptr) {
+    memory_channel = TheRecorder()->NewMemoryChannel(ChannelUse::kSamples);
+  }
+  if (memory_channel != nullptr) edge.EmitTo(*memory_channel);
+}
+
+// The program's threads can make edges faster than the writer reads them, so they use their own
+// channels, which wait for room.
+template <typename Change>
+void ChangeTriggers(Change change) {
+  const bool is_program = !OwnThread::IsCurrent();
+  if ((is_program ? !Recording() : gate.state != Gate::kOpen) && !BetweenCaptures()) return;
+  Channel* own = is_program ? EventChannel() : nullptr;
+  Edge edge;
+  {
+    const Lock lock;
+    change();
+    edge = MoveGate();
+    if (own == nullptr) return EmitQuietly(edge);
+  }
+  if (edge.kind != Kind::kNone) edge.EmitTo(*own);
+}
+
+void Chores() {
+  const Plan& plan = ThePlan();
+  if (spooled_channel != nullptr || !plan.process.has_captures) return;
+  spooled_channel = TheRecorder()->NewChannelOnWriter(ChannelUse::kSamples);
+}
+
+void ThreadEmits(Thread& thread) {
+  const uint64_t number = captures_opened, ticks = unspooled_begin;
+  if (ticks == 0 || number != captures_opened || thread.events == nullptr) return;
+  Edge{Kind::kCaptureBegin, number, ticks}.EmitTo(*thread.events);
+  unspooled_begin = 0;
+}
+
+void ResetInChild() {
+  locked = false;
+  window_opened = false;
+  is_forked = true;
+  // A child would never see its parent's call or range end, but it does see `gpuprof stop`.
+  if (ThePlan().settings.capture != CaptureMode::kManual) triggers = 0;
+  memory_channel = spooled_channel = nullptr;
+  captures_opened = unspooled_begin = 0;
+}
+
+}  // namespace
+
+constinit const SourceHooks kCaptureHooks{.start = [](bool) {},
+                                          .reset_in_child = ResetInChild,
+                                          .chores = Chores,
+                                          .thread_emits = ThreadEmits};
+
+void OpenWindow() {
+  const Lock lock;
+  window_opened = true;
+  EmitQuietly(MoveGate());
+}
+
+void CloseWindow(Gate::State if_capturing) {
+  const Lock lock;
+  gate.state = gate.state == Gate::kOpen ? if_capturing : Gate::kShut;
+}
+
+void WantCapture(bool wanted) {
+  ChangeTriggers([&] { triggers = wanted ? 1 : 0; });
+}
+
+void BeginTrigger() {
+  ChangeTriggers([] { ++triggers; });
+}
+
+void EndTrigger() {
+  ChangeTriggers([] { triggers -= triggers > 0 ? 1 : 0; });
+}
+
+void ExplainIfNeverCaptured() {
+  if (captures_opened != 0) return;
+  if (!window_opened) {
+    return Notice({"nothing was recorded: the process ended before GPROF_DELAY had passed"});
+  }
+  // Workers are not expected to have triggers of their own.
+  if (is_forked) return;
+  const Settings& settings = ThePlan().settings;
+  const std::string_view program = BaseName(ThePlan().process.command[0]);
+  const std::string_view when = settings.delay_ns != 0 || settings.duration_ns
+                                    ? " in the window of GPROF_DELAY and GPROF_DURATION"
+                                    : "";
+  const auto explain = [&](std::string_view cause, std::string_view name = {}) {
+    Notice(
+        {"no capture opened in ", program, ", so nothing of it was recorded: ", cause, name, when});
+  };
+  if (settings.capture == CaptureMode::kNvtx) {
+    explain("it had no NVTX range named ", settings.capture_range);
+  } else if (settings.capture == CaptureMode::kProfilerApi) {
+    explain("it did not call cudaProfilerStart");
+  } else {
+    explain("no `gpuprof start` reached it");
+  }
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,309 @@
+"""GPROF_CAPTURE, GPROF_KEEP_LAST and GPROF_DETACH, on real processes and the CUDA stand-ins."""
+
+import json
+import signal
+import time
+
+import pytest
+from support import (
+    LIBRARY,
+    PROGRAMS,
+    STANDIN,
+    by,
+    counts,
+    gpuprof,
+    info,
+    record,
+    recording,
+    report,
+    timeline,
+    wait_for,
+    warnings,
+)
+
+MS = 1_000_000
+API = {"GPROF_CAPTURE": "profiler-api"}
+MANUAL = {"GPROF_CAPTURE": "manual"}
+FAULTS = {"LD_PRELOAD": f"{LIBRARY}:{PROGRAMS / 'libstorage_faults.so'}"}
+
+
+def command(script):
+    return [PROGRAMS / "capture_script", *script.split()]
+
+
+def on_standins(out, variables):
+    return {"LD_LIBRARY_PATH": STANDIN, "STANDIN_LOG": f"{out}.log"} | variables
+
+
+def play(out, script, **variables):
+    return record(out, command(script), **on_standins(out, variables))
+
+
+def playing(out, script, **variables):
+    return recording(out, command(script), **on_standins(out, variables))
+
+
+def await_wait(process):
+    assert process.stdout.readline() == "waiting\n"
+
+
+def go_on(process):
+    process.stdin.write("\n")
+    process.stdin.flush()
+
+
+def truth(out, event):
+    with open(f"{out}.log") as log:
+        return [entry for entry in map(json.loads, log) if entry["event"] == event]
+
+
+def times_inside(result):
+    """The sum of the stretches between each pair of times that the program printed."""
+    times = [int(line) for line in result.stdout.split()]
+    return sum(times[1::2]) - sum(times[::2])
+
+
+def test_profiler_api_holds_exactly_what_is_between_the_calls(out):
+    step = "start range=in inside stop range=out after sync"
+    result = play(out, f"repeat=300 {step} }}", STANDIN_KERNEL_NS="Inside=200000", **API)
+    assert counts(out, "nvtx") == {"in": 300}
+    assert counts(out, "api") == {"cudaLaunchKernel": 300}
+    assert counts(out, "kernels") == {"Inside()": 300}
+    assert result.stderr == warnings(out) == ""
+
+
+def test_earlier_work_is_kept_only_if_it_runs_during_a_capture(out):
+    script = "after sync before sleep=20 start inside stop sync"
+    play(out, script, STANDIN_KERNEL_NS=f"Before={500 * MS}", **API)
+    assert counts(out, "kernels") == {"Before()": 1, "Inside()": 1}
+
+
+def test_time_between_captures_is_in_no_figure(out):
+    step = "time start mark=m inside sync burn-inside=30 inside sync stop time burn-outside=100"
+    inside = times_inside(play(out, f"sync push=outer repeat=3 {step} }} pop", **API))
+    outer = by(report(out, "nvtx"))["outer"]
+    assert (outer["count"], outer["open"]) == (3, 0)
+    assert 90 * MS <= outer["total_ns"] == outer["self_ns"] <= inside
+    (gpu,) = report(out, "gpu")
+    assert 90 * MS <= gpu["idle_ns"] <= gpu["span_ns"] <= inside
+    assert gpu["idle_ns"] == sum(row["idle_ns"] for row in report(out, "idle"))
+    assert outer["idle_ns"] == pytest.approx(gpu["idle_ns"], rel=0.2)
+    assert max(row["total_ns"] for row in report(out, "tree")) <= inside
+    cpu = report(out, "cpu")
+    assert 90 * MS <= sum(row["self_ns"] for row in cpu) <= 130 * MS
+    assert not [row for row in cpu if "BurnOutside" in row["name"]]
+    assert warnings(out) == ""
+
+
+def test_a_range_opens_a_capture_each_time_and_may_nest(out):
+    step = "range=steps push=step range=a push=step pop range=b pop range=out"
+    others = "begin=step range=c end=step domain-push=step range=d domain-pop range=out"
+    play(out, f"push=epoch repeat=2000 {step} }} {others} pop", GPROF_CAPTURE=" NVTX:step ")
+    found = {(row["domain"], row["name"]): row["count"] for row in report(out, "nvtx")}
+    expected = {"epoch": 2002, "step": 4001, "a": 2000, "b": 2000, "c": 1, "d": 1}
+    assert found == {("", name): n for name, n in expected.items()} | {("other", "step"): 1}
+    assert warnings(out) == ""
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_open_ranges_of_a_thread_that_never_runs_again_are_kept(out, killed):
+    asleep = "thread name=loader push=a domain-push=b begin=c wait hang }"
+    with playing(out, f"{asleep} sleep=300 start stop start wait", **API) as process:
+        await_wait(process)
+        await_wait(process)
+        wait_for(lambda: "c" in counts(out, "nvtx"))
+        if not killed:
+            go_on(process)
+            go_on(process)
+            assert process.wait() == 0
+    rows = by(report(out, "nvtx"))
+    assert {name: (row["count"], row["open"]) for name, row in rows.items()} == dict.fromkeys(
+        "abc", (2, 1)
+    )
+    assert (rows["a"]["self_ns"], rows["b"]["domain"]) == (0, "other")
+    assert "loader" in json.dumps(timeline(out))
+
+
+def test_ranges_that_cannot_be_held_appear_all_the_same(out):
+    long_name = "x" * 1000
+    script = f"range={long_name}y repeat=100 push=deep }} push={long_name} begin=s start stop"
+    play(out, f"{script} end=s repeat=101 pop }} start range=last stop", **API)
+    assert counts(out, "nvtx") == {"deep": 100, long_name: 1, "s": 1, "last": 1}
+    assert warnings(out) == ""
+
+
+def test_a_call_is_cut_at_its_capture_and_not_given_a_later_end(out):
+    waiter = "thread inside sync stream-sync }"
+    script = f"sync time start {waiter} sleep=150 stop time sleep=100 start sleep=500 stop"
+    result = play(out, script, STANDIN_KERNEL_NS=f"Inside={500 * MS}", **API)
+    calls = by(report(out, "api"))
+    assert calls["cudaDeviceSynchronize"]["open"] == 1
+    assert calls["cudaDeviceSynchronize"]["total_ns"] <= times_inside(result)
+    assert warnings(out) == ""
+
+
+def test_memory_is_followed_only_as_far_as_its_capture(out):
+    play(out, "repeat=3 start malloc=1000 stop }", **API)
+    (row,) = report(out, "memory")
+    assert (row["allocated_bytes"], row["peak_bytes"], row["live_bytes"]) == (3000, 1000, 1000)
+
+
+def test_delay_keeps_open_ranges_and_ignores_earlier_triggers(out):
+    script = "push=outer range=step sleep=700 range=step pop"
+    play(out, script, GPROF_DELAY="400ms", GPROF_CAPTURE="nvtx:step")
+    assert counts(out, "nvtx") == {"outer": 1, "step": 1}
+    result = play(out / "plain", f"time {script} time", GPROF_DELAY="400ms")
+    outer = by(report(out / "plain", "nvtx"))["outer"]
+    assert 0 < outer["total_ns"] < times_inside(result) - 200 * MS
+    assert warnings(out / "plain") == ""
+
+
+def test_a_forked_child_has_captures_of_its_own(out):
+    play(out, "push=outer push=step fork range=out range=step", GPROF_CAPTURE="nvtx:step")
+    assert counts(out, "nvtx") == {"outer": 1, "step": 2}
+
+
+@pytest.mark.parametrize(
+    ("mode", "cause"),
+    [("profiler-api", "cudaProfilerStart"), ("nvtx:Step", "named Step"), ("manual", "start")],
+)
+def test_no_capture_is_explained(out, mode, cause):
+    result = play(out, "range=step", GPROF_CAPTURE=mode)
+    for text in (result.stderr, warnings(out)):
+        assert "no capture opened" in text and cause in text
+    assert report(out, "nvtx") == []
+
+
+def test_start_and_stop_reach_every_rank_but_not_a_later_job(out):
+    script = "push=outer repeat=2 wait range=in wait range=out } wait range=in"
+    variables = MANUAL | FAULTS | {"FAULT_NETWORK": 1, "WORLD_SIZE": 2, "GPROF_RUN": "first"}
+    with (
+        playing(out, script, RANK=0, **variables) as first,
+        playing(out, script, RANK=1, **variables) as second,
+    ):
+        for request in ("start", "stop", "start", "stop", "start"):
+            await_wait(first)
+            await_wait(second)
+            gpuprof(request, out)
+            go_on(first)
+            go_on(second)
+        assert (first.wait(), second.wait()) == (0, 0)
+    assert counts(out, "nvtx") == {"outer": 6, "in": 6}
+    play(out, "range=in", **MANUAL)
+    assert report(out, "nvtx") == []
+    assert "from before this rank began" in warnings(out)
+
+
+def test_a_process_that_starts_in_a_manual_capture_is_in_it(out):
+    script = f"echo waiting; read line; {command('')[0]} range=first"
+    with recording(out, ["sh", "-c", script], **on_standins(out, MANUAL)) as process:
+        await_wait(process)
+        wait_for(out.exists)
+        gpuprof("start", out)
+        go_on(process)
+        assert process.wait() == 0
+    assert counts(out, "nvtx") == {"first": 1}
+    assert warnings(out) == ""
+
+
+def test_a_stalled_folder_does_not_delay_the_stop_timer(out, tmp_path):
+    flag = tmp_path / "stalled"
+    flag.touch()
+    stop = {"GPROF_DURATION": "100ms", "GPROF_ON_STOP": "exit", "FAULT_STALL": flag}
+    stop["FAULT_STALL_FOLDERS"] = 1
+    play(out, "hang", status=-signal.SIGTERM, timeout=30, **MANUAL, **FAULTS, **stop)
+
+
+def test_requests_and_modes_that_cannot_work_are_refused(out):
+    assert "--capture manual" in gpuprof("start", out, status=1).stderr
+    for flags, cause in [
+        (["--capture", "nvtx:"], "nvtx:NAME"),
+        (["--capture", "nvtx:a", "--trace", "cpu"], "needs nvtx"),
+        (["--keep-last", "0"], "above zero"),
+        (["--detach", "maybe"], "on or off"),
+    ]:
+        assert cause in gpuprof("record", *flags, "true", status=2).stderr
+
+
+def stamps(out):
+    return sorted(int(name[3:]) for name in counts(out, "nvtx") if name.startswith("at "))
+
+
+def test_flight_recorder_keeps_the_end_with_names_and_open_ranges(out):
+    start = "name=solver stream=halo push=outer begin=job range=early before sync"
+    script = f"{start} repeat=200 push=step stamp inside sync sleep=10 pop }} end=job pop"
+    play(out, script, GPROF_KEEP_LAST="400ms")
+    kept = stamps(out)
+    assert kept[-1] - kept[0] > 300 * MS and len(kept) < 150
+    rows = by(report(out, "nvtx"))
+    assert "early" not in rows and list(counts(out, "kernels")) == ["Inside()"]
+    assert [(rows[name]["count"], rows[name]["open"]) for name in ("outer", "job")] == [(1, 0)] * 2
+    assert rows["outer"]["self_ns"] < rows["outer"]["total_ns"] / 4
+    names = json.dumps(timeline(out))
+    assert "solver" in names and "halo" in names
+    (warning,) = warnings(out).splitlines()
+    assert "last 0.4 s" in warning
+    assert (info(out)[0]["damaged_bytes"], len(list(out.iterdir()))) == (0, 1)
+
+
+@pytest.mark.parametrize("capture", ["all", "nvtx:step"])
+def test_flight_recording_reads_whole_while_running_and_after_a_kill(out, capture):
+    script = "push=outer wait repeat=100000000 push=step repeat=50 range=a range=b } pop sleep=1 }"
+    with playing(out, script, GPROF_KEEP_LAST="1ms", GPROF_CAPTURE=capture) as process:
+        await_wait(process)
+        go_on(process)
+        wait_for(lambda: "discarded" in warnings(out))
+        for _ in range(10):
+            assert len(warnings(out).splitlines()) == 2
+    found = counts(out, "nvtx")
+    assert found["outer"] >= 1 and abs(found["a"] - found["b"]) <= 1
+    assert len(warnings(out).splitlines()) == 2 and "killed" in warnings(out)
+    gpuprof("pack", out)
+    assert counts(out, "nvtx") == found
+    assert [path.suffix for path in out.iterdir()] == [".gprof"]
+
+
+def test_a_hang_longer_than_the_flight_recording_still_shows_each_thread(out):
+    script = "range=early thread push=loading wait } push=step inside sync"
+    variables = {"GPROF_KEEP_LAST": "100ms", "STANDIN_KERNEL_NS": "Inside=never"}
+    with playing(out, script, **variables) as process:
+        await_wait(process)
+        wait_for(lambda: "early" not in counts(out, "nvtx"))
+        time.sleep(0.7)
+    assert {row["name"]: row["open"] for row in report(out, "nvtx")} == {"loading": 1, "step": 1}
+    assert by(report(out, "api"))["cudaDeviceSynchronize"]["open"] == 1
+    assert "AwaitLine" in json.dumps(report(out, "osrt", "--stack-depth", 3))
+
+
+def test_size_limit_and_ranks_hold_with_captures_and_the_flight_recorder(out):
+    variables = {"GPROF_CAPTURE": "nvtx:step", "GPROF_KEEP_LAST": "1h", "GPROF_RANKS": "1"}
+    variables |= {"GPROF_MAX_SIZE": "100k", "WORLD_SIZE": 2}
+    script = "push=step repeat=100000 stamp } pop"
+    assert play(out, script, RANK=0, **variables).stderr == ""
+    assert not out.exists()
+    assert play(out, script, RANK=1, **variables).stderr.count("GPROF_MAX_SIZE") == 1
+    assert [(row["rank"], row["ended"]) for row in info(out)] == [(1, "limit")]
+    assert sum(path.stat().st_size for path in out.iterdir()) <= 100 * 1024
+
+
+@pytest.mark.parametrize(
+    ("before_stop", "after_stop", "finalised"),
+    [
+        ("inside", "inside sync inside sync", 1),
+        ("inside", "stream-sync", 1),
+        ("inside", "inside", 0),
+        ("after", "stream=b stream-sync", 0),
+        ("inside", "after stream=b stream-sync", 0),
+        ("stream=a inside", "graph-begin inside thread sync } sleep=50 graph-end", 0),
+    ],
+)
+def test_detach_finalises_only_when_that_cannot_wait(out, before_stop, after_stop, finalised):
+    variables = {"GPROF_DURATION": "300ms", "STANDIN_KERNEL_NS": "After=never"}
+    with playing(
+        out, f"{before_stop} wait {after_stop}", GPROF_DETACH="on", **variables
+    ) as process:
+        await_wait(process)
+        wait_for(lambda: not list(out.glob("*.spool")))
+        go_on(process)
+        assert process.wait(timeout=20) == 0
+    assert (len(truth(out, "finalize")), truth(out, "violation")) == (finalised, [])
