@@ -3,6 +3,7 @@
 #include "inject/cuda/cuda_source.h"
 #include "inject/mpi/mpi_source.h"
 #include "inject/nvtx/injection.h"
+#include "inject/process/capture.h"
 #include "inject/python/merged_stack.h"
 #include "inject/python/process_name.h"
 #include "inject/sampler/sampler.h"
@@ -25,6 +26,7 @@ std::span<const SourceEntry> AllSources() {
       {Source::kMemory, kTorchHooks},
       {Source::kCpu, kPauseHooks},
       {Source::kMpi, kMpiHooks},
+      {Source::kCpu, kCaptureHooks},
   };
   return kSources;
 }
