@@ -1,14 +1,35 @@
 find_package(CLI11 REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS gpuprof/*.cc)
-add_executable(gpuprof ${sources})
+list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+add_library(commands OBJECT ${sources})
 set_source_files_properties(gpuprof/command_line.cc PROPERTIES
   COMPILE_DEFINITIONS GPUPROF_VERSION="${PROJECT_VERSION}")
-target_link_libraries(gpuprof PRIVATE viewer settings CLI11::CLI11)
+target_link_libraries(commands PUBLIC viewer settings PRIVATE CLI11::CLI11)
+
+add_executable(gpuprof gpuprof/main.cc)
+target_link_libraries(gpuprof PRIVATE commands)
+
+option(GPUPROF_MPI "Build gpuprof-mpi, if there is an MPI" ON)
+if(GPUPROF_MPI AND NOT GPUPROF_SANITIZE)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI COMPONENTS CXX)
+  if(MPI_FOUND)
+    add_executable(gpuprof-mpi gpuprof-mpi/main.cc)
+    target_link_libraries(gpuprof-mpi PRIVATE commands MPI::MPI_CXX)
+  endif()
+endif()
+
+if(GPUPROF_TESTS AND NOT GPUPROF_SANITIZE)
+  add_executable(generate-job benchmarks/generate_job.cc)
+  target_link_libraries(generate-job PRIVATE viewer trace_proto)
+  set_target_properties(generate-job PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
+endif()
 
 # `gpuprof prepare` compiles the shape shim on the user's machine, so it carries the source.
 set(shim ${PROJECT_SOURCE_DIR}/inject/torch/shim/shapes.cc)
 file(READ ${shim} shim_source)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shim})
 configure_file(gpuprof/shim_source.h.in generated/tools/gpuprof/shim_source.h @ONLY)
-target_include_directories(gpuprof SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_include_directories(commands SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

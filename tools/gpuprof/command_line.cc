@@ -180,11 +180,11 @@ Words TakeProgram(Words& words, const CLI::App& record) {
 
 }  // namespace
 
-int RunCommandLine(Words words) {
+int RunCommandLine(Words words, Team& team) {
   CLI::App app("Profiles CUDA, NVTX and CPU time, for one process or many ranks.", "gpuprof");
   app.set_version_flag("--version", "gpuprof " GPUPROF_VERSION);
   app.require_subcommand(1);
-  Arguments arguments;
+  Arguments arguments{.team = &team};
   std::string examples = "Examples:";
   for (const Command& command : kCommands) {
     CLI::App& parser = *app.add_subcommand(std::string(command.name), command.purpose);
@@ -203,7 +203,7 @@ int RunCommandLine(Words words) {
     std::ranges::reverse(words);  // As CLI11 wants them.
     app.parse(words);
   } catch (const CLI::Success& request) {
-    return app.exit(request);
+    return team.Leads() ? app.exit(request) : 0;
   } catch (const CLI::ParseError& error) {
     if (!names_command)
       throw UsageError("expected a command: " + Listed(NamesOf(kCommands)) +
@@ -213,6 +213,10 @@ int RunCommandLine(Words words) {
   }
   for (const std::string& word : parser.remaining()) {
     if (word != "--") RejectFlag(parser, word);
+  }
+  if (&team != &Team::Alone() && command.run != RunSummary && command.run != RunConvert) {
+    throw UsageError("gpuprof-mpi runs only summary and convert; use `gpuprof " +
+                     parser.get_name() + "`");
   }
   return command.run(arguments);
 }

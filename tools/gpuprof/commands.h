@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "viewer-export/read/team/team.h"
+
 namespace gpuprof {
 
 class UsageError : public std::runtime_error {
@@ -17,6 +19,8 @@ class UsageError : public std::runtime_error {
 
 // The command line as typed. Each command checks the values that it uses.
 struct Arguments {
+  Team* team = &Team::Alone();  // The processes that were all given this command line.
+
   std::vector<std::string> paths;
   std::optional<std::string> run, ranks, from, to;
   std::vector<std::string> symbols, user_code;
@@ -55,6 +59,6 @@ int RunPrepare(const Arguments& arguments);
 std::vector<std::string_view> DiffReportNames();
 
 // Parses the command line, and runs the command or prints the help that it asks for.
-int RunCommandLine(std::vector<std::string> words);
+int RunCommandLine(std::vector<std::string> words, Team& team);
 
 }  // namespace gpuprof

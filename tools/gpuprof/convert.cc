@@ -43,6 +43,18 @@ fs::path MakeOutputFolder(const Arguments& arguments) {
   return folder;
 }
 
+struct Written {
+  Notes notes;
+  size_t sets = 0;
+  std::vector<std::string> first_files;  // Of the run's first set.
+
+  void Merge(const Written& other) {
+    notes.Merge(other.notes);
+    sets += other.sets;
+    if (first_files.empty()) first_files = other.first_files;
+  }
+};
+
 }  // namespace
 
 int RunConvert(const Arguments& arguments) {
@@ -54,30 +66,34 @@ int RunConvert(const Arguments& arguments) {
               compares_ranks ? Input::Across::kClocksAndCalls : Input::Across::kClocks);
   const fs::path folder = MakeOutputFolder(arguments);
   const Run& run = input.runs.back();
-  const std::vector<Traces> sets =
-      arguments.merge ? std::vector<Traces>{run.traces} : SplitByRank(run.traces);
+  Team& team = *arguments.team;
+  std::vector<Traces> sets;
+  if (!arguments.merge) sets = SplitByRank(OwnShare(run.traces, team));
+  if (arguments.merge && team.Leads()) sets = {run.traces};
 
   std::mutex mutex;
-  Notes all_notes = input.notes;
-  std::vector<std::string> first_files;
+  Written all;
   ParallelFor(sets.size(), [&](size_t i) {
-    ExportJob job{.run = run, .traces = sets[i], .summary = summary};
+    ExportJob job{.run = run, .traces = sets[i], .summary = summary, .run_notes = input.notes};
+    Written written{.sets = 1};
     if (!arguments.merge) job.rank = sets[i][0].process.rank;
     const std::string prefix = job.rank ? fmt::format("rank{}_", *job.rank) : "all_";
     job.open = [&](std::string_view suffix) {
       const std::string name = prefix + std::string(suffix);
-      if (i == 0) first_files.push_back(name);
+      if (sets[i].data() == run.traces.data()) written.first_files.push_back(name);
       return FileOutput(folder / name);
     };
-    Notes notes = input.notes;
-    Export(job, formats, input.reading, notes);
+    Export(job, formats, input.reading, written.notes);
     const std::lock_guard lock(mutex);
-    all_notes.Merge(notes);
+    all.Merge(written);
   });
+  team.Reduce(all);
+  if (!team.Leads()) return 0;
 
-  Warn(all_notes);
-  const size_t others = sets.size() - 1;
-  Say(fmt::format("wrote {}{} to {}", Listed({first_files.begin(), first_files.end()}),
+  all.notes.Merge(input.notes);
+  Warn(all.notes);
+  const size_t others = all.sets - 1;
+  Say(fmt::format("wrote {}{} to {}", Listed({all.first_files.begin(), all.first_files.end()}),
                   others == 0 ? ""
                               : fmt::format(", and the same for {} more {},", others,
                                             others == 1 ? "rank" : "ranks"),

@@ -50,11 +50,11 @@ void KeepRun(std::vector<Run>& runs, const std::string& id) {
   if (runs.empty()) throw Error(fmt::format("there is no run '{}'; the runs are {}", id, ids));
 }
 
-void KeepNewestRun(std::vector<Run>& runs) {
+void KeepNewestRun(std::vector<Run>& runs, const Team& team) {
   if (runs.size() == 1) return;
-  Say(fmt::format(
+  if (team.Leads()) { Say(fmt::format(
       "reading the newest of {} runs, {}; `gpuprof info` lists them, and --run picks one",
-      runs.size(), runs.back().id));
+      runs.size(), runs.back().id)); }
   runs.erase(runs.begin(), runs.end() - 1);
 }
 
@@ -87,8 +87,8 @@ SymbolPaths SymbolPathsOf(const Arguments& arguments) {
 Input::Input(const Arguments& arguments, Default without_run, Across across)
     : Input(
           arguments,
-          [without_run](std::vector<Run>& found) {
-            if (without_run == Default::kNewestRun) KeepNewestRun(found);
+          [&](std::vector<Run>& found) {
+            if (without_run == Default::kNewestRun) KeepNewestRun(found, *arguments.team);
           },
           across) {}
 
@@ -104,20 +104,29 @@ Input::Input(const Arguments& arguments, const std::function<void(std::vector<Ru
   const auto ranks = ParseRanks(rank_list);
   if (arguments.ranks && !ranks) RejectValue("--rank", rank_list, "a list such as 0,4-7");
 
-  runs = GroupIntoRuns(OpenTraces(FindTraces(arguments.paths), notes));
+  Team& team = *arguments.team;
+  std::vector<std::string> files;
+  if (team.Leads()) files = FindTraces(arguments.paths);
+  team.Broadcast(files);
+  runs = GroupIntoRuns(OpenTraces(files, notes, team));
   if (arguments.run) {
     KeepRun(runs, *arguments.run);
   } else {
     without_run(runs);
   }
+  std::shared_ptr<MatchedCalls> matched;  // Of the last run, which is the one that a team reads.
   for (Run& run : runs) {
-    if (across != Across::kNothing) AlignHosts(run.traces, notes);
-    if (across == Across::kClocksAndCalls) MatchCalls(run.traces, notes);
+    if (across != Across::kNothing) AlignHosts(run.traces, notes, team);
+    if (across == Across::kClocksAndCalls) matched = MatchCalls(run.traces, notes, team);
   }
   if (ranks) {
     KeepRanks(runs, *ranks, rank_list);
   } else {
     for (const Run& run : runs) NoteMissingRanks(run, notes);
+  }
+  if (matched) {
+    const size_t readers = arguments.merge ? 1 : team.Size();
+    matched->messages.Deliver(ShareOut(runs.back().traces, readers), team);
   }
 }
 

@@ -9,7 +9,9 @@
 
 namespace gpuprof {
 
-// The traces that the paths, --run and --rank select, and how to read them.
+// The traces that the paths, --run and --rank select, and how to read them. It is the same in all
+// members of a team, but each may read only its OwnShare of the traces, or with --merge the leader
+// all of them.
 struct Input {
   enum class Default { kNewestRun, kAllRuns };
 

@@ -60,7 +60,8 @@ int RunSummary(const Arguments& arguments) {
   const Run& run = input.runs.back();
   Verdict verdict;
   const std::vector<Table> tables =
-      Summarize(run.traces, input.reading, options, input.notes, &verdict);
+      Summarize(run.traces, input.reading, options, input.notes, &verdict, *arguments.team);
+  if (!arguments.team->Leads()) return 0;
   Warn(input.notes);
 
   const auto output = StandardOutput();

@@ -14,12 +14,13 @@ namespace {
 struct RuleSpec {
   std::string_view name;
   MakeRule* make;
+  std::string_view report;  // That it wraps, if it is a ReportRule.
 };
 constexpr RuleSpec kRules[] = {
     {"tiny-copies", MakeTinyCopiesRule},   {"pageable-copies", MakePageableCopiesRule},
     {"sync-copies", MakeSyncCopiesRule},   {"needless-sync", MakeNeedlessSyncRule},
     {"launch-bound", MakeLaunchBoundRule}, {"allocation-in-loop", MakeAllocationInLoopRule},
-    {"gpu-gaps", MakeGpuGapsRule},         {"straggler", MakeStragglerRule},
+    {"gpu-gaps", MakeGpuGapsRule, "idle"},         {"straggler", MakeStragglerRule, "ranks"},
 };
 
 // A finding must cost this much, and this share of the time for which the GPU was in use.
@@ -75,6 +76,22 @@ class AdviceReport : public Report {
     auto& theirs = static_cast<AdviceReport&>(other);
     gpu_span_ += std::exchange(theirs.gpu_span_, 0);
     for (size_t i = 0; i < rules_.size(); ++i) rules_[i]->Merge(*theirs.rules_[i]);
+  }
+
+  void Carry(Archive& archive) override {
+    archive(gpu_span_);
+    for (const auto& rule : rules_) rule->Carry(archive);
+  }
+
+  void ExpectTable(std::string_view name) override {
+    for (size_t i = 0; i < rules_.size(); ++i) {
+      if (kRules[i].report == name) std::erase(inputs_, &rules_[i]->Input());
+    }
+  }
+  void OnTable(const Table& table) override {
+    for (size_t i = 0; i < rules_.size(); ++i) {
+      if (kRules[i].report == table.name) dynamic_cast<ReportRule&>(*rules_[i]).UseTable(table);
+    }
   }
 
   Table Finish() override {

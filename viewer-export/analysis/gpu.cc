@@ -76,6 +76,8 @@ class GpuReport : public Report {
     theirs.lanes_.clear();
   }
 
+  void Carry(Archive& archive) override { archive(lanes_); }
+
   Table Finish() override {
     std::ranges::sort(lanes_, {}, [](const LaneTimes& t) { return std::tie(t.rank, t.lane); });
     Table table{.columns = Columns()};

@@ -92,6 +92,8 @@ class GroupedReport : public Report {
     theirs.clear();
   }
 
+  void Carry(Archive& archive) override { archive(values_); }
+
   Table Finish() override {
     Table table{.columns = grouping_.Columns()};
     for (const Column& column : Value::Columns()) table.columns.push_back(column);

@@ -141,6 +141,8 @@ class IdleReport : public Report {
     });
   }
 
+  void Carry(Archive& archive) override { archive(rows_); }
+
   Table Finish() override {
     Table table{.columns = grouping_.Columns()};
     table.columns.insert(table.columns.end(), {{"count", Unit::kNumber, 1},

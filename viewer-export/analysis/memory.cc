@@ -93,6 +93,8 @@ class MemoryReport : public Report {
     for (const auto& [key, peak] : std::exchange(other.peaks_, {})) peaks_[key].Merge(peak);
   }
 
+  void Carry(Archive& archive) override { archive(rows_, peaks_); }
+
   Table Finish() override {
     Table table{.columns = grouping_.Columns()};
     table.columns.insert(table.columns.end(), {{"count", Unit::kNumber, 2},

@@ -18,6 +18,10 @@ struct Operators : RangeTimes {
     RangeTimes::Merge(other);
     allocated += other.allocated;
   }
+  void Carry(Archive& archive) {
+    RangeTimes::Carry(archive);
+    archive(allocated);
+  }
   void AppendTo(Row& row, double percent) const {
     stats.AppendTo(row, percent);
     row.insert(row.end(), {self, gpu.time, starvation.idle, MeanDepth(), allocated, open});

@@ -58,6 +58,16 @@ class QueueReport : public SelfOrderingReport {
     count_ += std::exchange(theirs.count_, 0);
   }
 
+  void Carry(Archive& archive) override {
+    archive(count_);
+    if (!archive.IsReading()) return Drain(changes_, [&](Change change) { archive(change); });
+    for (size_t i = 0; i < count_; ++i) {
+      Change change{};
+      archive(change);
+      changes_.Add(change);
+    }
+  }
+
   Table FinishInOrder(std::string_view sort_column, size_t most_rows) override {
     Table table{.columns = {std::begin(kColumns), std::end(kColumns)}};
     if (const auto column = table.FindColumn(sort_column)) KeyBy(*column);

@@ -23,6 +23,7 @@ struct RangeTimes {
     gpu.span += other.gpu.span;
     starvation.Merge(other.starvation);
   }
+  void Carry(Archive& archive) { archive.Members(*this); }
   uint64_t Weight() const { return self; }
   double MeanDepth() const { return starvation.MeanDepth(stats.Count()); }
 };

@@ -165,6 +165,8 @@ class RanksReport : public Report {
     }
   }
 
+  void Carry(Archive& archive) override { archive(ranks_); }
+
   Table Finish() override {
     Table table{.columns = {{"rank", Unit::kNumber},
                             {"cpu_ns", Unit::kNanoseconds, 3},

@@ -6,6 +6,7 @@
 
 #include "viewer-export/analysis/table.h"
 #include "viewer-export/read/observer.h"
+#include "viewer-export/read/team/archive.h"
 
 namespace gpuprof {
 
@@ -22,6 +23,8 @@ struct ReportOptions {
   size_t stack_depth = 0;
   bool raw_names = false;
   bool histogram = false;
+
+  bool operator==(const ReportOptions&) const = default;
 };
 
 // Reduces traces to a value that is small and can be merged, so that they can be read anywhere and
@@ -31,8 +34,16 @@ class Report : public Observer {
   // Takes the rows of `other`, which comes from the same ReportSpec and options. Either both are
   // of one rank and have not had EndRank, or both have had it for every rank that they saw.
   virtual void Merge(Report& other) = 0;
+  // Gives `archive` the members that Merge takes after EndRank, to send them to another process.
+  // A report that is read into is new, and one that was written is not used again.
+  virtual void Carry(Archive& archive) = 0;
   // The columns and the rows. The report is then empty.
   virtual Table Finish() = 0;
+
+  // For a report that builds on another. Before any event, it is promised the table that the report
+  // `name` has with the default options, and it gets that whole before its own Finish.
+  virtual void ExpectTable(std::string_view /*name*/) {}
+  virtual void OnTable(const Table& /*table*/) {}
 };
 
 // A report whose rows cannot be sorted or cut like a list's, and which therefore does both itself.

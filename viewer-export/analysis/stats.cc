@@ -94,6 +94,11 @@ void Stats::Merge(const Stats& other) {
   }
 }
 
+void Stats::Carry(Archive& archive) {
+  archive.Bytes(&sum_of_squares_, sizeof sum_of_squares_);
+  archive(count_, total_, min_, max_, data_);
+}
+
 void Stats::MoveToBuckets() {
   for (uint64_t value : std::exchange(data_, {})) AddToBucket(BucketOf(value), 1);
 }

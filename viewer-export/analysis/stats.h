@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "viewer-export/analysis/table.h"
+#include "viewer-export/read/team/archive.h"
 
 namespace gpuprof {
 
@@ -17,6 +18,7 @@ class Stats {
   // Values of which only this is known. Those between the extremes are taken to be equal.
   void AddSummed(uint64_t count, uint64_t total, uint64_t least, uint64_t most);
   void Merge(const Stats& other);
+  void Carry(Archive& archive);
 
   uint64_t Count() const { return count_; }
   uint64_t Total() const { return total_; }

@@ -10,13 +10,14 @@ namespace gpuprof {
 namespace {
 
 Table OrderedTable(Report& report, const ReportSpec& spec, const SummaryOptions& options,
-                   Verdict* verdict) {
+                   Verdict* verdict, std::span<const std::unique_ptr<Report>> borrowers) {
   if (auto* self_ordering = dynamic_cast<SelfOrderingReport*>(&report)) {
     return self_ordering->FinishInOrder(options.sort_column, options.limit);
   }
   Table table = report.Finish();
   table.name = spec.name;
   if (verdict != nullptr) verdict->Add(table);
+  for (const auto& borrower : borrowers) borrower->OnTable(table);
   auto column = table.FindColumn(options.sort_column);
   if (!column) column = table.FindColumn(spec.sort_column);
   if (column) {
@@ -37,6 +38,17 @@ Summary::Summary(const SummaryOptions& options)
     }
   }
   for (const ReportSpec* spec : options_.reports) reports_.push_back(spec->make(options.rows));
+  for (size_t i = 0; i < reports_.size(); ++i) {
+    for (const auto& borrower : BorrowersOf(i)) borrower->ExpectTable(options_.reports[i]->name);
+  }
+}
+
+std::span<const std::unique_ptr<Report>> Summary::BorrowersOf(size_t index) const {
+  if (options_.rows != ReportOptions() ||
+      dynamic_cast<SelfOrderingReport*>(reports_[index].get()) != nullptr) {
+    return {};
+  }
+  return std::span(reports_).subspan(index + 1);
 }
 
 std::vector<Observer*> Summary::Observers() const {
@@ -50,12 +62,16 @@ void Summary::Merge(Summary& other) {
   for (size_t i = 0; i < reports_.size(); ++i) reports_[i]->Merge(*other.reports_[i]);
 }
 
+void Summary::Carry(Archive& archive) {
+  for (const auto& report : reports_) report->Carry(archive);
+}
+
 std::vector<Table> Summary::Finish(Verdict* verdict) {
   if (!is_default_) verdict = nullptr;
   std::vector<Table> tables;
   for (size_t i = 0; i < reports_.size(); ++i) {
     const ReportSpec& spec = *options_.reports[i];
-    Table& table = tables.emplace_back(OrderedTable(*reports_[i], spec, options_, verdict));
+    Table& table = tables.emplace_back(OrderedTable(*reports_[i], spec, options_, verdict, BorrowersOf(i)));
     table.name = spec.name;
     table.title = spec.title;
   }
@@ -63,7 +79,8 @@ std::vector<Table> Summary::Finish(Verdict* verdict) {
 }
 
 std::vector<Table> Summarize(std::span<const TraceFile> traces, const ReadOptions& reading,
-                             const SummaryOptions& options, Notes& notes, Verdict* verdict) {
+                             const SummaryOptions& options, Notes& notes, Verdict* verdict, Team& team) {
+  traces = OwnShare(traces, team);
   struct Rank {
     std::mutex mutex;
     std::unique_ptr<Summary> read;
@@ -73,6 +90,7 @@ std::vector<Table> Summarize(std::span<const TraceFile> traces, const ReadOption
   for (const TraceFile& trace : traces) ++ranks[trace.process.rank].traces_left;
 
   Summary whole(options);
+  Notes new_notes;
   std::mutex mutex;
   ParallelFor(traces.size(), [&](size_t i) {
     auto part = std::make_unique<Summary>(options);
@@ -93,8 +111,18 @@ std::vector<Table> Summarize(std::span<const TraceFile> traces, const ReadOption
 
     const std::lock_guard lock(mutex);
     if (is_whole) whole.Merge(*std::exchange(rank.read, nullptr));
-    notes.Merge(its_notes);
+    new_notes.Merge(its_notes);
   });
+  team.Reduce([&](Archive& archive) { archive(whole, new_notes); },
+              [&](Archive& archive) {
+                Summary theirs(options);
+                Notes their_notes;
+                archive(theirs, their_notes);
+                whole.Merge(theirs);
+                new_notes.Merge(their_notes);
+              });
+  if (!team.Leads()) return {};
+  notes.Merge(new_notes);
   return whole.Finish(verdict);
 }
 

@@ -9,6 +9,7 @@
 #include "viewer-export/analysis/report.h"
 #include "viewer-export/analysis/verdict.h"
 #include "viewer-export/read/trace_reader.h"
+#include "viewer-export/read/team/team.h"
 
 namespace gpuprof {
 
@@ -30,19 +31,23 @@ class Summary {
 
   std::vector<Observer*> Observers() const;
   void Merge(Summary& other);
+  void Carry(Archive& archive);
   // A sorted table for each report. The summary is then empty. `verdict` is filled if the
   // reports are the default ones.
   std::vector<Table> Finish(Verdict* verdict = nullptr);
 
  private:
+  // The reports that get the table of report `index`, so that they need not work it out again.
+  std::span<const std::unique_ptr<Report>> BorrowersOf(size_t index) const;
+
   SummaryOptions options_;
   bool is_default_;
   std::vector<std::unique_ptr<Report>> reports_;
 };
 
-// Reads the traces in parallel.
+// Reads the traces in parallel. Only the team's leader gets the tables, the notes and the verdict.
 std::vector<Table> Summarize(std::span<const TraceFile> traces, const ReadOptions& reading,
                              const SummaryOptions& options, Notes& notes,
-                             Verdict* verdict = nullptr);
+                             Verdict* verdict = nullptr, Team& team = Team::Alone());
 
 }  // namespace gpuprof

@@ -164,6 +164,8 @@ class TreeReport : public SelfOrderingReport {
     ended_ranks_.Merge(std::exchange(theirs.ended_ranks_, {}));
   }
 
+  void Carry(Archive& archive) override { archive(ended_ranks_); }
+
   Table FinishInOrder(std::string_view sort_column, size_t most_rows) override {
     return std::exchange(ended_ranks_, {}).ToTable(grouping_, sort_column, most_rows);
   }

@@ -56,6 +56,20 @@ void PathTree::Merge(const PathTree& other) {
   }
 }
 
+void PathTree::Carry(Archive& archive) {
+  const size_t count = archive.Count(nodes_.size());
+  for (Id id = 0; id < count; ++id) {
+    std::optional<RowKey> group;
+    Link link{};
+    if (!archive.IsReading()) {
+      link = nodes_[id].link;
+      if (nodes_[id].group != nullptr) group = *nodes_[id].group;
+    }
+    archive(group, link);
+    archive(Totals(group ? Root(*group) : Child(link.parent, link.step)));
+  }
+}
+
 class PathTree::TableMaker {
  public:
   TableMaker(const PathTree& tree, const Grouping& grouping, std::string_view sort_column)

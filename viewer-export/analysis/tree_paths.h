@@ -49,6 +49,7 @@ class PathTree {
   // Declares all that the tree holds to be the whole of one rank.
   void EndRank(uint32_t rank);
   void Merge(const PathTree& other);
+  void Carry(Archive& archive);  // Reads only into an empty tree.
 
   // Each row comes before its children, which are in the order of `sort_column`, or else of their
   // first appearance. A limit keeps the rows that sort first, or else the longest, and never a row

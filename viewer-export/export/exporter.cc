@@ -27,7 +27,9 @@ void Export(const ExportJob& job, const std::vector<const FormatSpec*>& formats,
     for (const TraceFile& trace : rank) ReadTrace(trace, reading, observers, notes);
     for (Observer* observer : observers) observer->EndRank();
   }
-  for (const auto& exporter : exporters) exporter->Finish(notes);
+  Notes all_notes = job.run_notes;
+  all_notes.Merge(notes);
+  for (const auto& exporter : exporters) exporter->Finish(all_notes);
 }
 
 }  // namespace gpuprof

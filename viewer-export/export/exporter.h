@@ -22,6 +22,7 @@ struct ExportJob {
   const SummaryOptions& summary;
   // Opens the file that ends in `suffix`, such as "trace.json".
   std::function<std::unique_ptr<Output>(std::string_view suffix)> open;
+  Notes run_notes;  // Those that hold for every set.
 };
 
 // Its observers see each trace of the job in turn.
@@ -42,7 +43,7 @@ struct FormatSpec {
 
 std::span<const FormatSpec> AllFormats();
 
-// Writes all of a job's files in one pass over its traces. `notes` may hold some to start with.
+// Writes all of a job's files in one pass over its traces.
 void Export(const ExportJob& job, const std::vector<const FormatSpec*>& formats,
             const ReadOptions& reading, Notes& notes);
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
+#include <mutex>
 #include <set>
 
 #include "viewer-export/read/error.h"
@@ -32,6 +34,17 @@ std::vector<std::string> TracesAt(const std::string& path) {
   return files;
 }
 
+// By the file's index.
+struct Opened {
+  std::map<size_t, TraceFile> traces;
+  std::map<size_t, std::string> problems;
+
+  void Merge(Opened& other) {
+    traces.merge(other.traces);
+    problems.merge(other.problems);
+  }
+};
+
 }  // namespace
 
 std::vector<std::string> FindTraces(const std::vector<std::string>& paths) {
@@ -56,18 +69,27 @@ std::vector<std::string> FindTraces(const std::vector<std::string>& paths) {
   return files;
 }
 
-std::vector<TraceFile> OpenTraces(const std::vector<std::string>& files, Notes& notes) {
-  std::vector<TraceFile> traces(files.size());
-  std::vector<std::string> problems(files.size());
+std::vector<TraceFile> OpenTraces(const std::vector<std::string>& files, Notes& notes, Team& team) {
+  Opened opened;
+  std::mutex mutex;
   ParallelFor(files.size(), [&](size_t i) {
+    if (i % team.Size() != team.Index()) return;
+    Opened one;
     try {
-      traces[i] = OpenTrace(files[i]);
+      one.traces.emplace(i, OpenTrace(files[i]));
     } catch (const Error& error) {
-      problems[i] = error.what();
+      one.problems.emplace(i, error.what());
     }
+    const std::lock_guard lock(mutex);
+    opened.Merge(one);
   });
-  std::erase_if(traces, [](const TraceFile& trace) { return trace.bytes.path.empty(); });
-  std::erase(problems, "");
+  team.Pool(opened);
+  std::vector<TraceFile> traces;
+  traces.reserve(opened.traces.size());
+  for (auto& [index, trace] : opened.traces) traces.push_back(std::move(trace));
+  std::vector<std::string> problems;
+  problems.reserve(opened.problems.size());
+  for (auto& [index, problem] : opened.problems) problems.push_back(std::move(problem));
   if (traces.empty() && problems.size() == 1) throw Error(problems[0]);
   if (traces.empty() && !problems.empty()) {
     throw Error(fmt::format("none of {} files can be used: {}", files.size(), problems[0]));

@@ -6,6 +6,7 @@
 
 #include "viewer-export/read/notes.h"
 #include "viewer-export/read/trace_file.h"
+#include "viewer-export/read/team/team.h"
 
 namespace gpuprof {
 
@@ -13,7 +14,8 @@ namespace gpuprof {
 // Throws Error for a path that is missing, and if that leaves no file.
 std::vector<std::string> FindTraces(const std::vector<std::string>& paths);
 
-// A file that cannot be used becomes a note. Throws Error if none can.
-std::vector<TraceFile> OpenTraces(const std::vector<std::string>& files, Notes& notes);
+// A file that cannot be used becomes a note. Throws Error if none can. The team's members each open
+// some, and all get the whole result.
+std::vector<TraceFile> OpenTraces(const std::vector<std::string>& files, Notes& notes, Team& team = Team::Alone());
 
 }  // namespace gpuprof

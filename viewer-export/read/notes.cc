@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "viewer-export/read/team/archive.h"
+
 namespace gpuprof {
 
 void Notes::Add(const std::string& text, std::optional<uint32_t> rank) {
@@ -22,6 +24,8 @@ void Notes::Merge(const Notes& other) {
     ours.count += theirs.count;
   }
 }
+
+void Notes::Carry(Archive& archive) { archive(notes_); }
 
 std::vector<std::string> Notes::Lines() const {
   std::vector<std::string> lines;

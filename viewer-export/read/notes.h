@@ -9,6 +9,8 @@
 
 namespace gpuprof {
 
+class Archive;
+
 // What the user must know about the input. The same note from many ranks becomes one line.
 class Notes {
  public:
@@ -16,6 +18,7 @@ class Notes {
   // Reads "text: count", summed over processes. A count of 0 adds nothing.
   void Count(const std::string& text, uint64_t count, uint32_t rank);
   void Merge(const Notes& other);
+  void Carry(Archive& archive);
 
   // In an order that does not depend on which file was read first. Not escaped.
   std::vector<std::string> Lines() const;

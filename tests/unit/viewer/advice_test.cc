@@ -270,6 +270,7 @@ TEST(Advice, ARuleCanWrapAReport) {
   struct Ranks : Report {
     void EndRank() override { ++count; }
     void Merge(Report& other) override { count += static_cast<Ranks&>(other).count; }
+    void Carry(Archive& archive) override { archive(count); }
     Table Finish() override { return {.rows = {{count}}}; }
     uint64_t count = 0;
   };

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
+#include <utility>
 #include <unordered_map>
 #include <vector>
 
@@ -29,6 +31,7 @@ class Rule {
   virtual void OnStep(const Step& /*step*/) {}
   // As for a Report.
   virtual void Merge(Rule& other) = 0;
+  virtual void Carry(Archive& archive) = 0;
   virtual std::vector<Finding> Finish() = 0;
 };
 
@@ -42,11 +45,18 @@ class ReportRule final : public Rule {
 
   Observer& Input() override { return *report_; }
   void Merge(Rule& other) override { report_->Merge(*static_cast<ReportRule&>(other).report_); }
-  std::vector<Finding> Finish() override { return interpret_(report_->Finish()); }
+  void Carry(Archive& archive) override { report_->Carry(archive); }
+  std::vector<Finding> Finish() override {
+    return findings_ ? *std::exchange(findings_, std::nullopt) : interpret_(report_->Finish());
+  }
+
+  // In place of its own report's, which then needs no input.
+  void UseTable(const Table& table) { findings_ = interpret_(table); }
 
  private:
   std::unique_ptr<Report> report_;
   Interpret interpret_;
+  std::optional<std::vector<Finding>> findings_;
 };
 
 // Gives a finding for each site at which something keeps happening. Evidence has these members:
@@ -65,6 +75,8 @@ class SiteRule : public Rule, private Observer {
       all_[site].Merge(evidence);
     }
   }
+
+  void Carry(Archive& archive) override { archive(all_); }
 
   std::vector<Finding> Finish() override {
     std::vector<Finding> findings;

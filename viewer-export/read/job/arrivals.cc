@@ -70,6 +70,23 @@ void ArrivalTable::Merge(PageId id, const Page& page) {
   pages_.Write(place->second, &merged, sizeof merged);
 }
 
+void ArrivalTable::Merge(const ArrivalTable& other) {
+  other.ForEachPage([&](PageId id, const Page& page) { Merge(id, page); });
+}
+
+void ArrivalTable::Carry(Archive& archive) {
+  const size_t count = archive.Count(places_.size());
+  if (!archive.IsReading()) return ForEachPage([&](PageId id, Page page) { archive(id, page); });
+  places_.clear();
+  pages_ = {};
+  for (size_t i = 0; i < count; ++i) {
+    PageId id;
+    Page page;
+    archive(id, page);
+    Merge(id, page);
+  }
+}
+
 void ArrivalTable::ForEachPage(const std::function<void(PageId, const Page&)>& visit) const {
   Page page;
   for (const auto& [id, place] : places_) {

@@ -10,6 +10,7 @@
 
 #include "viewer-export/read/job/spill_buffer.h"
 #include "viewer-export/read/transfer.h"
+#include "viewer-export/read/team/archive.h"
 
 namespace gpuprof {
 
@@ -54,6 +55,8 @@ class ArrivalTable {
   // From any thread, until the first read.
   void Merge(PageId id, const Page& page);
   void ForEachPage(const std::function<void(PageId, const Page&)>& visit) const;
+  void Merge(const ArrivalTable& other);
+  void Carry(Archive& archive);
 
  private:
   std::mutex mutex_;

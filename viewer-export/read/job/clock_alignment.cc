@@ -18,6 +18,12 @@ struct Host {
   std::optional<ClockFit> fit;
 };
 
+struct Fits {
+  std::map<size_t, std::optional<ClockFit>> by_host;
+
+  void Merge(Fits& other) { by_host.merge(other.by_host); }
+};
+
 // In the order of their lowest ranks.
 std::vector<Host> HostsOf(std::span<TraceFile> traces) {
   std::vector<Host> hosts;
@@ -54,8 +60,24 @@ void ForEachMeeting(const TraceFile& trace, Visit visit) {
   ReadTransfers(trace, meetings);
 }
 
-void Gather(const Host& reference, ArrivalTable& table) {
+// Returns the number of hosts if none has any.
+size_t FirstWithTransfers(const std::vector<Host>& hosts, Team& team) {
+  struct Least {
+    size_t index;
+    void Merge(const Least& other) { index = std::min(index, other.index); }
+  } first{team.Index()};
+  const auto has_transfers = [](const TraceFile* trace) { return HoldsTransfers(*trace); };
+  while (first.index < hosts.size() &&
+         std::ranges::none_of(hosts[first.index].traces, has_transfers)) {
+    first.index += team.Size();
+  }
+  team.Pool(first);
+  return std::min(first.index, hosts.size());
+}
+
+void Gather(const Host& reference, ArrivalTable& table, Team& team) {
   ParallelFor(reference.traces.size(), [&](size_t i) {
+    if (i % team.Size() != team.Index()) return;
     const TraceFile& trace = *reference.traces[i];
     ArrivalTable::Writer writer(table);
     ForEachMeeting(trace, [&](const Call& call, const Transfer& collective) {
@@ -63,6 +85,7 @@ void Gather(const Host& reference, ArrivalTable& table) {
     });
     writer.Flush();
   });
+  team.Pool(table);
 }
 
 std::optional<ClockFit> FitTo(const ArrivalTable& reference, const Host& host) {
@@ -111,23 +134,25 @@ void Apply(std::vector<Host>& hosts, Notes& notes) {
 
 }  // namespace
 
-void AlignHosts(std::span<TraceFile> traces, Notes& notes) {
+void AlignHosts(std::span<TraceFile> traces, Notes& notes, Team& team) {
   std::vector<Host> hosts = HostsOf(traces);
   if (hosts.empty()) return;
-  auto reference = hosts.end();
-  if (hosts.size() > 1) {
-    reference = std::ranges::find_if(hosts, [](const Host& host) {
-      return std::ranges::any_of(host.traces, [](auto* trace) { return HoldsTransfers(*trace); });
-    });
-  }
-  if (reference == hosts.end()) {
+  const size_t reference = hosts.size() > 1 ? FirstWithTransfers(hosts, team) : hosts.size();
+  if (reference == hosts.size()) {
     hosts[0].fit.emplace();
   } else {
     ArrivalTable table;
-    Gather(*reference, table);
+    Gather(hosts[reference], table, team);
+    Fits fits;
+    std::mutex mutex;
     ParallelFor(hosts.size(), [&](size_t i) {
-      hosts[i].fit = &hosts[i] == &*reference ? ClockFit() : FitTo(table, hosts[i]);
+      if (i % team.Size() != team.Index()) return;
+      std::optional<ClockFit> fit = i == reference ? ClockFit() : FitTo(table, hosts[i]);
+      const std::lock_guard lock(mutex);
+      fits.by_host[i] = std::move(fit);
     });
+    team.Pool(fits);
+    for (auto& [index, fit] : fits.by_host) hosts[index].fit = std::move(fit);
   }
   Apply(hosts, notes);
 }

@@ -4,11 +4,12 @@
 
 #include "viewer-export/read/notes.h"
 #include "viewer-export/read/trace_file.h"
+#include "viewer-export/read/team/team.h"
 
 namespace gpuprof {
 
 // Sets the `clock` of a run's traces, and moves `to_run_time` by its offset. Hosts that share no
 // synchronising collective with the reference host stay on the wall clock, with a note.
-void AlignHosts(std::span<TraceFile> traces, Notes& notes);
+void AlignHosts(std::span<TraceFile> traces, Notes& notes, Team& team = Team::Alone());
 
 }  // namespace gpuprof

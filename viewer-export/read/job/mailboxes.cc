@@ -1,5 +1,7 @@
 #include "viewer-export/read/job/mailboxes.h"
 
+#include <cstring>
+
 namespace gpuprof {
 
 std::optional<MessageId> MessageId::Of(const Transfer& transfer) {
@@ -24,6 +26,32 @@ void Mailboxes::Read(uint32_t rank,
     letters_.Read(batch.place, letters.data(), batch.count * sizeof(Letter));
     visit(letters);
   }
+}
+
+void Mailboxes::Deliver(std::span<const std::span<const TraceFile>> shares, Team& team) {
+  // A block is a rank, and then its letters.
+  team.Exchange(
+      [&](const Team::Send& send) {
+        for (size_t member = 0; member < shares.size(); ++member) {
+          if (member == team.Index()) continue;
+          for (const TraceFile& trace : shares[member]) {
+            const uint32_t rank = trace.process.rank;
+            Read(rank, [&](std::span<const Letter> letters) {
+              std::string block(reinterpret_cast<const char*>(&rank), sizeof rank);
+              block.append(reinterpret_cast<const char*>(letters.data()), letters.size_bytes());
+              send(member, block);
+            });
+            batches_.erase(rank);
+          }
+        }
+      },
+      [&](std::string_view block) {
+        uint32_t rank = 0;
+        std::memcpy(&rank, block.data(), sizeof rank);
+        block.remove_prefix(sizeof rank);
+        batches_[rank].push_back(
+            {letters_.Append(block.data(), block.size()), block.size() / sizeof(Letter)});
+      });
 }
 
 }  // namespace gpuprof

@@ -11,6 +11,7 @@
 
 #include "viewer-export/read/job/spill_buffer.h"
 #include "viewer-export/read/transfer.h"
+#include "viewer-export/read/team/team.h"
 
 namespace gpuprof {
 
@@ -42,6 +43,8 @@ class Mailboxes {
   void Post(uint32_t rank, std::span<const Letter> letters);
   // In batches, in no order.
   void Read(uint32_t rank, const std::function<void(std::span<const Letter>)>& visit) const;
+  // Sends each rank's letters to the member of the team in whose share its traces are.
+  void Deliver(std::span<const std::span<const TraceFile>> shares, Team& team);
 
  private:
   struct Batch {

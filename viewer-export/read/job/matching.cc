@@ -97,20 +97,26 @@ Arrivals ArrivalOf(const TraceFile& trace, const Call& call, const Transfer& col
   return arrival;
 }
 
-void MatchCalls(std::span<TraceFile> traces, Notes& notes) {
-  if (traces.empty() || traces.front().process.rank == traces.back().process.rank) return;
-  const auto matched = std::make_shared<MatchedCalls>();
+std::shared_ptr<MatchedCalls> MatchCalls(std::span<TraceFile> traces, Notes& notes, Team& team) {
+  if (traces.empty() || traces.front().process.rank == traces.back().process.rank) return nullptr;
+  auto matched = std::make_shared<MatchedCalls>();
   std::mutex mutex;
-  ParallelFor(traces.size(), [&](size_t i) {
-    Matcher matcher(traces[i], *matched);
-    ReadTransfers(traces[i], matcher);
+  const std::span<const TraceFile> own = OwnShare(traces, team);
+  Notes new_notes;
+  ParallelFor(own.size(), [&](size_t i) {
+    Matcher matcher(own[i], *matched);
+    ReadTransfers(own[i], matcher);
     const std::lock_guard lock(mutex);
-    notes.Count(
+    new_notes.Count(
         "messages that cannot be matched with their other side, whose waits are not counted",
-        matcher.unnumbered, traces[i].process.rank);
+        matcher.unnumbered, own[i].process.rank);
   });
+  team.Pool(matched->collectives);
+  team.Pool(new_notes);
+  notes.Merge(new_notes);
   NoteIncomplete(matched->collectives, notes);
   for (TraceFile& trace : traces) trace.matched = matched;
+  return matched;
 }
 
 }  // namespace gpuprof

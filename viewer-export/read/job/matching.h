@@ -1,6 +1,7 @@
 // The first pass of the reports that compare ranks.
 #pragma once
 
+#include <memory>
 #include <span>
 
 #include "viewer-export/read/job/arrivals.h"
@@ -17,7 +18,9 @@ struct MatchedCalls {
 };
 
 // Gives each of a run's traces the MatchedCalls of them all. Clocks must have been aligned.
-void MatchCalls(std::span<TraceFile> traces, Notes& notes);
+// In a team, the messages must then be delivered. Returns null for a single rank.
+std::shared_ptr<MatchedCalls> MatchCalls(std::span<TraceFile> traces, Notes& notes,
+                                         Team& team = Team::Alone());
 
 // Shows the whole of a trace to `observer`, unless it has no transfers, and warns of nothing.
 void ReadTransfers(const TraceFile& trace, Observer& observer);
