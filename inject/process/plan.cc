@@ -35,7 +35,8 @@ void PrepareLaunch(std::string_view program) {
   SetVariable(kWarnedVariable, "");
   if (GetVariable(kRunVariable).starts_with(kFromLauncher)) return;
   // gpuprof often runs once for each rank, so an id of its making would not be the job's.
-  SetVariable(kRunVariable, program.starts_with("gpuprof") ? "" : std::string(kFromLauncher) + NewRunId());
+  SetVariable(kRunVariable,
+              program.starts_with("gpuprof") ? "" : std::string(kFromLauncher) + NewRunId());
 }
 
 void Identify(Plan& plan) {

@@ -52,9 +52,11 @@ void KeepRun(std::vector<Run>& runs, const std::string& id) {
 
 void KeepNewestRun(std::vector<Run>& runs, const Team& team) {
   if (runs.size() == 1) return;
-  if (team.Leads()) { Say(fmt::format(
-      "reading the newest of {} runs, {}; `gpuprof info` lists them, and --run picks one",
-      runs.size(), runs.back().id)); }
+  if (team.Leads()) {
+    Say(fmt::format(
+        "reading the newest of {} runs, {}; `gpuprof info` lists them, and --run picks one",
+        runs.size(), runs.back().id));
+  }
   runs.erase(runs.begin(), runs.end() - 1);
 }
 

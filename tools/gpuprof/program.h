@@ -18,6 +18,10 @@ struct Outcome {
 inline Outcome RunProgram(int argc, char** argv, Team& team) try {
   // Each arena reserves 64 MB of addresses, which batch systems count against their memory limit.
   mallopt(M_ARENA_MAX, 4);
+  // Each trace needs much the same buffers, whose pages would otherwise be faulted in anew.
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_TRIM_THRESHOLD, 128 << 20);
+  mallopt(M_TOP_PAD, 16 << 20);
   return {RunCommandLine({argv + 1, argv + argc}, team)};
 } catch (const UsageError& error) {
   return {2, error.what()};

@@ -20,7 +20,7 @@ constexpr RuleSpec kRules[] = {
     {"tiny-copies", MakeTinyCopiesRule},   {"pageable-copies", MakePageableCopiesRule},
     {"sync-copies", MakeSyncCopiesRule},   {"needless-sync", MakeNeedlessSyncRule},
     {"launch-bound", MakeLaunchBoundRule}, {"allocation-in-loop", MakeAllocationInLoopRule},
-    {"gpu-gaps", MakeGpuGapsRule, "idle"},         {"straggler", MakeStragglerRule, "ranks"},
+    {"gpu-gaps", MakeGpuGapsRule, "idle"}, {"straggler", MakeStragglerRule, "ranks"},
 };
 
 // A finding must cost this much, and this share of the time for which the GPU was in use.

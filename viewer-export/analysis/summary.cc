@@ -71,7 +71,8 @@ std::vector<Table> Summary::Finish(Verdict* verdict) {
   std::vector<Table> tables;
   for (size_t i = 0; i < reports_.size(); ++i) {
     const ReportSpec& spec = *options_.reports[i];
-    Table& table = tables.emplace_back(OrderedTable(*reports_[i], spec, options_, verdict, BorrowersOf(i)));
+    Table& table =
+        tables.emplace_back(OrderedTable(*reports_[i], spec, options_, verdict, BorrowersOf(i)));
     table.name = spec.name;
     table.title = spec.title;
   }
@@ -79,7 +80,8 @@ std::vector<Table> Summary::Finish(Verdict* verdict) {
 }
 
 std::vector<Table> Summarize(std::span<const TraceFile> traces, const ReadOptions& reading,
-                             const SummaryOptions& options, Notes& notes, Verdict* verdict, Team& team) {
+                             const SummaryOptions& options, Notes& notes, Verdict* verdict,
+                             Team& team) {
   traces = OwnShare(traces, team);
   struct Rank {
     std::mutex mutex;

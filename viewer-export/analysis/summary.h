@@ -8,8 +8,8 @@
 
 #include "viewer-export/analysis/report.h"
 #include "viewer-export/analysis/verdict.h"
-#include "viewer-export/read/trace_reader.h"
 #include "viewer-export/read/team/team.h"
+#include "viewer-export/read/trace_reader.h"
 
 namespace gpuprof {
 

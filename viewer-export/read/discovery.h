@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "viewer-export/read/notes.h"
-#include "viewer-export/read/trace_file.h"
 #include "viewer-export/read/team/team.h"
+#include "viewer-export/read/trace_file.h"
 
 namespace gpuprof {
 
@@ -16,6 +16,7 @@ std::vector<std::string> FindTraces(const std::vector<std::string>& paths);
 
 // A file that cannot be used becomes a note. Throws Error if none can. The team's members each open
 // some, and all get the whole result.
-std::vector<TraceFile> OpenTraces(const std::vector<std::string>& files, Notes& notes, Team& team = Team::Alone());
+std::vector<TraceFile> OpenTraces(const std::vector<std::string>& files, Notes& notes,
+                                  Team& team = Team::Alone());
 
 }  // namespace gpuprof

@@ -21,6 +21,10 @@ class Sorter {
 
   void Add(const Record& record) {
     if (records_.size() == capacity_) Spill();
+    // Long strides copy less, and pages that stay untouched cost nothing.
+    if (records_.size() == records_.capacity()) {
+      records_.reserve(std::min(capacity_, 8 * records_.size() + 16));
+    }
     records_.push_back(record);
   }
 
@@ -69,9 +73,35 @@ class Sorter {
   static bool Later(const Batch* a, const Batch* b) { return Less()(b->Front(), a->Front()); }
 
   void SortRecords() {
-    // Events are nearly in order, which suits a merge sort and can defeat a quicksort.
-    if (std::is_sorted(records_.begin(), records_.end(), Less())) return;
-    std::stable_sort(records_.begin(), records_.end(), Less());
+    std::vector<Record> buffer;
+    MergeSort(records_.data(), records_.data() + records_.size(), buffer);
+  }
+
+  // Stable. Events are nearly in order, so it merges only where the halves overlap, and most
+  // records move once or never.
+  static void MergeSort(Record* first, Record* last, std::vector<Record>& buffer) {
+    constexpr ptrdiff_t kFewRecords = 16;
+    const Less less;
+    if (last - first <= kFewRecords) {
+      for (Record* next = first; next != last; ++next) {
+        if (next == first || !less(*next, next[-1])) continue;
+        const Record record = *next;
+        Record* place = next;
+        for (; place != first && less(record, place[-1]); --place) *place = place[-1];
+        *place = record;
+      }
+      return;
+    }
+    Record* middle = first + (last - first) / 2;
+    MergeSort(first, middle, buffer);
+    MergeSort(middle, last, buffer);
+    if (!less(*middle, middle[-1])) return;
+    Record* out = std::upper_bound(first, middle, *middle, less);
+    buffer.assign(out, middle);
+    for (const Record& left : buffer) {
+      while (middle != last && less(*middle, left)) *out++ = *middle++;
+      *out++ = left;
+    }
   }
 
   void Spill() {

@@ -5,8 +5,8 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <utility>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "viewer-export/analysis/advice/steps.h"

@@ -9,8 +9,8 @@
 #include <unordered_map>
 
 #include "viewer-export/read/job/spill_buffer.h"
-#include "viewer-export/read/transfer.h"
 #include "viewer-export/read/team/archive.h"
+#include "viewer-export/read/transfer.h"
 
 namespace gpuprof {
 

@@ -3,8 +3,8 @@
 #include <span>
 
 #include "viewer-export/read/notes.h"
-#include "viewer-export/read/trace_file.h"
 #include "viewer-export/read/team/team.h"
+#include "viewer-export/read/trace_file.h"
 
 namespace gpuprof {
 

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "viewer-export/read/job/spill_buffer.h"
-#include "viewer-export/read/transfer.h"
 #include "viewer-export/read/team/team.h"
+#include "viewer-export/read/transfer.h"
 
 namespace gpuprof {
 

@@ -135,10 +135,10 @@ void Archive::Members(Struct& value) {
   static_assert(std::is_aggregate_v<Struct>, "this type needs a Carry, or cannot be sent");
   constexpr size_t kCount = CountMembers<Struct>();
   static_assert(kCount <= 20, "add a line below");
-#define GPUPROF_MEMBERS(count, ...) \
+#define GPUPROF_MEMBERS(count, ...)  \
   if constexpr (kCount == (count)) { \
-    auto& [__VA_ARGS__] = value; \
-    (*this)(__VA_ARGS__); \
+    auto& [__VA_ARGS__] = value;     \
+    (*this)(__VA_ARGS__);            \
   }
   GPUPROF_MEMBERS(1, a)
   GPUPROF_MEMBERS(2, a, b)
