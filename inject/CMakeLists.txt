@@ -14,7 +14,8 @@ add_library(gprof SHARED
   hook.cc private_heap.cc
   cuda/api_calls.cc cuda/buffer_pool.cc cuda/cuda_source.cc cuda/cupti_library.cc cuda/flusher.cc
   cuda/gpu_records.cc
-  nvtx/injection.cc nvtx/names.cc nvtx/ranges.cc nvtx/string_store.cc
+  nvtx/injection.cc nvtx/names.cc nvtx/nccl.cc nvtx/nccl_payload.cc nvtx/ranges.cc
+  nvtx/string_store.cc
   process/ending_hooks.cc process/fork_hooks.cc process/plan.cc process/session.cc
   process/sources.cc process/step_aside_hooks.cc process/supervisor.cc process/thread_hooks.cc
   process/threads.cc

@@ -41,6 +41,7 @@ enum class Kind : uint8_t {
   kTransferStart = 32,
   kTransferEnd = 33,
   kPolls = 34,
+  kThreadGone = 40,
 };
 
 constexpr bool IsGpuOperation(Kind kind) {

@@ -1,6 +1,7 @@
 #include "inject/nvtx/injection.h"
 
 #include "inject/hook.h"
+#include "inject/nvtx/nccl.h"
 #include "inject/nvtx/ranges.h"
 #include "inject/process/session.h"
 
@@ -82,7 +83,11 @@ void FillTables(const NvtxExportTableCallbacks& callbacks) {
   core.Set(NVTX_CBID_CORE_MarkEx, [](EventAttributes given) { MarkEx(nullptr, given); });
 
   Table domains(callbacks, NVTX_CB_MODULE_CORE2);
-  domains.Set(NVTX_CBID_CORE2_DomainRangePushEx, PushEx);
+  domains.Set(NVTX_CBID_CORE2_DomainRangePushEx, [](Domain domain, EventAttributes given) {
+    const int level = PushEx(domain, given);
+    if (IsNccl(domain)) OnNcclPush(given);
+    return level;
+  });
   domains.Set(NVTX_CBID_CORE2_DomainRangePop, Pop);
   domains.Set(NVTX_CBID_CORE2_DomainRangeStartEx, StartEx);
   domains.Set(NVTX_CBID_CORE2_DomainRangeEnd, [](Domain, nvtxRangeId_t id) { End(id); });
@@ -92,6 +97,38 @@ void FillTables(const NvtxExportTableCallbacks& callbacks) {
                 NameResource(given);
                 return nullptr;
               });
+}
+
+uint64_t RegisterSchema(Domain domain, const nvtxPayloadSchemaAttr_t* schema) {
+  static constinit std::atomic<uint64_t> next_id{NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START};
+  if (schema == nullptr) return 0;
+  if (IsNccl(domain)) NcclPayload::Register(*schema);
+  const bool has_id = (schema->fieldMask & NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID) != 0;
+  return has_id && schema->schemaId != 0 ? schema->schemaId : next_id++;
+}
+
+// Only NCCL's payloads are read. Other ranges are recorded all the same, since a program may begin
+// one with a payload and end it without, or the reverse.
+void FillPayloadSlots(const nvtxExtModuleSegment_t& segment) {
+  using Payloads = const nvtxPayloadData_t*;
+  static constexpr nvtxEventAttributes_t kUnnamed{.version = NVTX_VERSION,
+                                                  .size = sizeof kUnnamed,
+                                                  .messageType = NVTX_MESSAGE_TYPE_ASCII,
+                                                  .message = {.ascii = "[payload]"}};
+  const auto set = [&](size_t id, auto function) {
+    if (id < segment.slotCount) segment.functionSlots[id] = reinterpret_cast<intptr_t>(+function);
+  };
+  set(NVTX3EXT_CBID_nvtxPayloadSchemaRegister, RegisterSchema);
+  set(NVTX3EXT_CBID_nvtxRangePushPayload,
+      [](Domain domain, Payloads, size_t) { return PushEx(domain, &kUnnamed); });
+  set(NVTX3EXT_CBID_nvtxRangePopPayload, [](Domain domain, Payloads payloads, size_t count) {
+    if (IsNccl(domain) && payloads != nullptr) OnNcclPop(NcclPayload({payloads, count}));
+    return Pop(domain);
+  });
+  set(NVTX3EXT_CBID_nvtxRangeStartPayload,
+      [](Domain domain, Payloads, size_t) { return StartEx(domain, &kUnnamed); });
+  set(NVTX3EXT_CBID_nvtxRangeEndPayload,
+      [](Domain, nvtxRangeId_t id, Payloads, size_t) { End(id); });
 }
 
 }  // namespace
@@ -114,5 +151,18 @@ GPROF_EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
     version->SetInjectionNvtxVersion(NVTX_VERSION);
   }
   gpuprof::nvtx::FillTables(*callbacks);
+  return 1;
+}
+
+// The same for each extension of NVTX that a library uses.
+GPROF_EXPORT int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t* module) {
+  constexpr uint16_t kOldestPayloadVersion = 0x0103;  // NCCL's. The high byte is the major version.
+  gpuprof::EnsureStarted();
+  if (!gpuprof::nvtx::enabled || module->moduleId != NVTX_EXT_PAYLOAD_MODULEID ||
+      module->compatId < kOldestPayloadVersion ||
+      module->compatId >> 8 != NVTX_EXT_PAYLOAD_COMPATID >> 8 || module->segmentsCount == 0) {
+    return 0;
+  }
+  gpuprof::nvtx::FillPayloadSlots(module->segments[0]);
   return 1;
 }

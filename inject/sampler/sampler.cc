@@ -227,7 +227,10 @@ void ThreadEnds(Thread& thread) {
   const uint64_t rest = TakeCpuTime(state, KernelClockNs(CLOCK_THREAD_CPUTIME_ID), false);
   Recorder* recorder = TheRecorder();
   if (rest == 0 || !sampling || recorder == nullptr) return;
-  if (Channel* channel = ChannelOf(thread, *recorder)) EmitUnsampled(*channel, rest);
+  if (Channel* channel = ChannelOf(thread, *recorder)) {
+    EmitUnsampled(*channel, rest);
+    channel->Emit(Event(Kind::kThreadGone), Ticks());
+  }
 }
 
 // Timers, perf events and channels all stay with the parent.

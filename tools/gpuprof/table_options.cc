@@ -65,6 +65,10 @@ SummaryOptions SummaryOptionsOf(const Arguments& arguments, size_t default_limit
     const ReportSpec* spec = &AllReports()[Choose("report", name, NamesOf(AllReports()))];
     if (std::ranges::count(options.reports, spec) == 0) options.reports.push_back(spec);
   }
+  if ((arguments.from || arguments.to) &&
+      std::ranges::count(options.reports, "last", &ReportSpec::name) != 0) {
+    throw UsageError("`last` tells how the traces end, so it takes no --from or --to");
+  }
   for (const std::string& name : arguments.by) {
     options.rows.*kDimensions[Choose("--by value", name, DimensionNames())].option = true;
   }

@@ -70,7 +70,8 @@ int RunSummary(const Arguments& arguments) {
   } else if (format == TableFormat::kJson) {
     WriteJson(tables, *output);
   } else {
-    *output << TerminalText(DescribeTraces(run.id, run.traces)) << "\n\n";
+    *output << TerminalText(DescribeTraces(run.id, run.traces)) << '\n';
+    *output << (options.reports.empty() ? PointToLast(run.traces) : "") << '\n';
     WriteText(verdict, TerminalWidth(), *output);
     WriteText(tables, TerminalWidth(), *output);
   }

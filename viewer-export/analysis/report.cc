@@ -7,7 +7,7 @@ using MakeReport = std::unique_ptr<Report>(const ReportOptions&);
 MakeReport MakeKernelsReport, MakeMemcpyReport, MakeApiReport, MakeNvtxReport, MakeCpuReport,
     MakeLaunchesReport, MakeOpsReport, MakeOsrtReport, MakeBlockedReport, MakeGpuReport,
     MakeIdleReport, MakeQueueReport, MakeTreeReport, MakeMemoryReport, MakeAdviceReport,
-    MakeMpiReport, MakeRanksReport;
+    MakeMpiReport, MakeRanksReport, MakeLastReport;
 
 std::span<const ReportSpec> AllReports() {
   static constexpr ReportSpec kReports[] = {
@@ -24,6 +24,7 @@ std::span<const ReportSpec> AllReports() {
       {"launches", "GPU time by launch site", "total_ns", MakeLaunchesReport},
       {"mpi", "MPI and NCCL calls", "total_ns", MakeMpiReport, true, true},
       {"ranks", "Ranks", "caused_wait_ns", MakeRanksReport, true, true},
+      {"last", "What each thread was in last", "", MakeLastReport, false},
       {"osrt", "Blocking OS calls", "total_ns", MakeOsrtReport},
       {"blocked", "Blocked threads by site", "total_ns", MakeBlockedReport},
       {"memory", "Memory by allocating site", "peak_bytes", MakeMemoryReport},

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -49,6 +50,13 @@ struct Column {
   bool IsText() const { return unit == Unit::kText || unit == Unit::kCode; }
 };
 
+// A line of prose. Its words are wrapped, and `code`, which follows them, is shortened.
+struct OutlineLine {
+  size_t indent = 0;
+  std::string words;
+  Name code;
+};
+
 struct Table {
   std::string_view name;
   std::string_view title;
@@ -57,6 +65,7 @@ struct Table {
   size_t omitted_rows = 0;
   bool says_little = false;  // People see it only if they ask for it alone.
   std::vector<Histogram> histograms;
+  std::vector<OutlineLine> outline;  // If there is one, people see it in place of the rows.
   // For a table too long for memory: gives the rows after `rows`, each only once, and then false.
   // SortBy and Limit do not see them.
   std::function<bool(Row&)> next_row;

@@ -7,6 +7,7 @@
 
 #include "viewer-export/analysis/quantities.h"
 #include "viewer-export/export/escape.h"
+#include "viewer-export/export/prose.h"
 #include "viewer-export/export/readable.h"
 
 namespace gpuprof {
@@ -14,32 +15,6 @@ namespace {
 
 constexpr size_t kWidestProse = 100;  // Longer lines are hard to read.
 constexpr size_t kNarrowestText = 12;
-
-// Where the first word ends. A number keeps its unit: "12.3 ms" is one word.
-size_t WordEnd(std::string_view text) {
-  const size_t end = std::min(text.find(' '), text.size());
-  if (end == text.size() || text.find_first_not_of("0123456789.") != end) return end;
-  const std::string_view next = text.substr(end + 1, text.find(' ', end + 1) - end - 1);
-  const std::string_view unit = next.substr(0, next.find_first_of(".,:;)"));
-  return unit.size() <= 2 && (unit.ends_with('s') || unit.ends_with('B')) ? end + 1 + next.size()
-                                                                          : end;
-}
-
-// The first line starts with `lead`, and the others with as many spaces. `room` is what follows.
-void WriteWrapped(std::string lead, std::string_view text, size_t room, Output& output) {
-  std::string line;
-  while (!text.empty()) {
-    const size_t end = WordEnd(text);
-    const std::string word = Shorten(text.substr(0, end), room);
-    text.remove_prefix(std::min(end + 1, text.size()));
-    if (!line.empty() && DisplayWidth(line) + 1 + DisplayWidth(word) > room) {
-      output << lead << std::exchange(line, "") << '\n';
-      lead.assign(lead.size(), ' ');
-    }
-    line.append(line.empty() ? "" : " ").append(word);
-  }
-  output << lead << line << '\n';
-}
 
 }  // namespace
 

@@ -1,4 +1,6 @@
 // Chrome's trace event JSON, with the categories and arguments that tools know from PyTorch.
+#include <fmt/core.h>
+
 #include <unordered_map>
 
 #include "viewer-export/export/chrome_labels.h"
@@ -7,6 +9,7 @@
 #include "viewer-export/export/exporter.h"
 #include "viewer-export/export/flame_chart.h"
 #include "viewer-export/export/timeline.h"
+#include "viewer-export/read/job/mailboxes.h"
 #include "viewer-export/read/operation_names.h"
 
 namespace gpuprof {
@@ -27,22 +30,44 @@ void WriteMicroseconds(int64_t nanoseconds, Output& output) {
   output << size / 1000 << std::string_view(fraction, sizeof fraction);
 }
 
-// Writes the events of one trace.
+// The same for the sender and the receiver.
+uint64_t FlowId(const MessageId& message, uint32_t own_rank) {
+  const auto [sender, receiver] =
+      message.is_outgoing ? std::pair(own_rank, message.peer) : std::pair(message.peer, own_rank);
+  uint64_t id = 0;
+  for (const uint64_t part : {message.communicator, uint64_t{sender} << 32 | receiver,
+                              uint64_t{message.tag}, message.number}) {
+    id = (id ^ part) * 0x9E3779B97F4A7C15;
+    id ^= id >> 32;
+  }
+  return id;
+}
+
+// Writes the events of one trace. Times move to the common clock only here, after the layout. That
+// keeps their order, and so slices still nest.
 class ProcessWriter {
  public:
-  ProcessWriter(StackNames& stacks, ChromeTracks& tracks, uint64_t first_id, Output& output)
-      : stacks_(stacks), tracks_(tracks), first_id_(first_id), output_(output) {}
+  ProcessWriter(const TraceContext& trace, ChromeTracks& tracks, uint64_t first_id,
+                bool draws_messages, Output& output)
+      : file_(trace.file),
+        stacks_(trace.stacks),
+        tracks_(tracks),
+        first_id_(first_id),
+        draws_messages_(draws_messages),
+        output_(output) {}
 
-  void WriteSlice(const Slice& slice, const Track& track) {
+  void WriteSlice(const Slice& slice, const Track& track, std::span<const Transfer> transfers) {
     if (slice.kind == Slice::Kind::kFlowStart) return WriteFlow(R"("s")", slice, track);
     const ChromeLabel& label = LabelOf(slice);
     const bool is_instant =
         slice.kind == Slice::Kind::kMark || slice.kind == Slice::Kind::kMemoryChange;
     StartEvent(is_instant ? R"("i","s":"t")" : R"("X")", slice.start, track);
     if (!is_instant) {
-      WriteMicroseconds(slice.end - slice.start, output_ << R"(,"dur":)");
+      WriteMicroseconds(file_.OnCommonClock(slice.end) - file_.OnCommonClock(slice.start),
+                        output_ << R"(,"dur":)");
     }
     arguments_ = label.arguments;
+    if (!transfers.empty()) arguments_ += TransferArguments(transfers);
     AddOwnArguments(slice);
     output_ << label.members;
     if (!arguments_.empty()) {
@@ -51,6 +76,9 @@ class ProcessWriter {
     output_ << '}';
     if (slice.kind == Slice::Kind::kOperation && slice.gpu.has_flow) {
       WriteFlow(R"("f","bp":"e")", slice, track);
+    }
+    if (draws_messages_ && slice.kind == Slice::Kind::kCall && slice.call.result == 0) {
+      for (const Transfer& transfer : transfers) WriteMessageFlow(slice, track, transfer);
     }
   }
 
@@ -67,7 +95,7 @@ class ProcessWriter {
   void WriteCounter(const Counter& counter, int64_t time, uint64_t value) {
     output_ << ",\n"
             << R"({"ph":"C","pid":)" << tracks_.PidOf(counter.group) << R"(,"tid":0,"ts":)";
-    WriteMicroseconds(time, output_);
+    WriteMicroseconds(file_.OnCommonClock(time), output_);
     output_ << R"(,"cat":")" << counter.category << R"(","name":)" << JsonString(counter.name)
             << R"(,"args":{")" << counter.unit << R"(":)" << value << "}}";
   }
@@ -77,7 +105,7 @@ class ProcessWriter {
 
   void StartEvent(std::string_view phase, int64_t time, const Track& track) {
     output_ << ",\n{\"ph\":" << phase << tracks_.Place(track) << R"(,"ts":)";
-    WriteMicroseconds(time, output_);
+    WriteMicroseconds(file_.OnCommonClock(time), output_);
   }
 
   void WriteFlow(std::string_view phase, const Slice& slice, const Track& track) {
@@ -85,8 +113,21 @@ class ProcessWriter {
     output_ << R"(,"cat":"ac2g","name":"ac2g","id":)" << first_id_ + slice.order << '}';
   }
 
+  // From the start of the call that sends to just inside the end of the one that has received.
+  void WriteMessageFlow(const Slice& call, const Track& track, const Transfer& transfer) {
+    const std::optional<MessageId> message = MessageId::Of(transfer);
+    if (!message || transfer.starts != message->is_outgoing) return;
+    if (message->is_outgoing) {
+      StartEvent(R"("s")", call.start, track);
+    } else {
+      StartEvent(R"("f","bp":"e")", std::max(call.start, call.end - 2), track);
+    }
+    output_ << fmt::format(R"(,"cat":"mpi_message","name":"message","id":"{:#x}"}})",
+                           FlowId(*message, file_.process.rank));
+  }
+
   const ChromeLabel& LabelOf(const Slice& slice) {
-    if (slice.kind == Slice::Kind::kCall) {
+    if (slice.kind == Slice::Kind::kCall || slice.kind == Slice::Kind::kPolls) {
       const Slice::CallDetail& call = slice.call;
       return Cached(call_labels_, *call.label, call.stack, [&] {
         const Stack stack = stacks_.OfCall(call.stack, *call.label);
@@ -138,8 +179,14 @@ class ProcessWriter {
       if (slice.gpu.copies > 1) AddNumber("copies", slice.gpu.copies);
       if (slice.gpu.graph_node != 0) AddNumber("graph node id", slice.gpu.graph_node);
     } else if (slice.kind == Slice::Kind::kCall) {
-      if (!slice.call.label->IsWait()) AddNumber("correlation", first_id_ + slice.call.correlation);
+      const Label& label = *slice.call.label;
+      if (!label.IsWait() && label.api != format::Api::kMpi) {
+        AddNumber("correlation", first_id_ + slice.call.correlation);
+      }
       if (slice.call.result != 0) AddNumber("result", slice.call.result);
+    } else if (slice.kind == Slice::Kind::kPolls) {
+      AddNumber("polls", slice.call.polls);
+      AddNumber("in_calls_ns", slice.call.time_in_polls);
     } else if (slice.kind == Slice::Kind::kMemoryChange) {
       AddNumber("Addr", slice.torch.address);
       if (slice.torch.bytes != 0) AddNumber("Bytes", slice.torch.bytes);
@@ -156,9 +203,11 @@ class ProcessWriter {
     arguments_ += PayloadValue(format::PayloadType::kUnsigned, value);
   }
 
+  const TraceFile& file_;
   StackNames& stacks_;
   ChromeTracks& tracks_;
   uint64_t first_id_;
+  bool draws_messages_;
   Output& output_;
   OperationNames operation_names_;
   Cache call_labels_, torch_labels_, other_labels_;
@@ -169,7 +218,10 @@ class ProcessWriter {
 
 class ChromeExporter : public Exporter, private Observer {
  public:
-  explicit ChromeExporter(const ExportJob& job) : output_(job.open("trace.json")) {
+  explicit ChromeExporter(const ExportJob& job)
+      : output_(job.open("trace.json")),
+        has_several_ranks_(!job.traces.empty() &&
+                           job.traces.front().process.rank != job.traces.back().process.rank) {
     // Holistic Trace Analysis finds the rank by a pattern that needs these spaces, and takes the
     // first event to be metadata.
     *output_ << R"({"schemaVersion": 1, "displayTimeUnit": "ns", "run": )" << JsonString(job.run.id)
@@ -194,8 +246,8 @@ class ChromeExporter : public Exporter, private Observer {
  private:
   void Begin(const TraceContext& trace) override {
     tracks_.Begin(trace);
-    writer_ = std::make_unique<ProcessWriter>(trace.stacks, tracks_,
-                                              kIdsPerProcess * process_count_++, *output_);
+    writer_ = std::make_unique<ProcessWriter>(trace, tracks_, kIdsPerProcess * process_count_++,
+                                              has_several_ranks_, *output_);
     chart_ = std::make_unique<FlameChart>(
         trace.stacks, std::bind_front(&ProcessWriter::WriteSampleEdge, writer_.get()));
   }
@@ -206,6 +258,8 @@ class ChromeExporter : public Exporter, private Observer {
   void OnAllocation(const Allocation& block) override { timeline_.Add(block); }
   void OnMark(const Mark& mark) override { timeline_.Add(mark); }
   void OnCall(const Call& call) override { timeline_.Add(call); }
+  void OnCommunication(const Communication& call) override { timeline_.Add(call); }
+  void OnPolls(const Polls& polls) override { timeline_.Add(polls); }
   void OnWait(const Call& wait) override { timeline_.Add(wait); }
   void OnSample(const Sample& sample) override { chart_->Add(sample); }
   void OnOperation(const Operation& operation, const Call* launch) override {
@@ -221,6 +275,7 @@ class ChromeExporter : public Exporter, private Observer {
   }
 
   std::unique_ptr<Output> output_;
+  bool has_several_ranks_;
   ChromeTracks tracks_;
   uint64_t process_count_ = 0;
   std::unique_ptr<ProcessWriter> writer_;

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 
+#include "viewer-export/analysis/quantities.h"
 #include "viewer-export/export/escape.h"
 #include "viewer-export/read/demangle.h"
 
@@ -77,7 +78,43 @@ bool IsListsOfNumbers(std::string_view text) {
   return depth == 0 && previous == ']';
 }
 
+std::string DescribeTransfer(const Transfer& transfer) {
+  const Label& label = *transfer.label;
+  std::string text = Argument("transfer", transfer.IsSend()      ? "send"
+                                          : transfer.IsReceive() ? "receive"
+                                                                 : "collective");
+  const auto add = [&](std::string_view key, std::optional<uint64_t> value) {
+    if (!value) return;
+    text += fmt::format(R"(,"{}":{})", key, PayloadValue(format::PayloadType::kUnsigned, *value));
+  };
+  add("bytes", transfer.bytes);
+  add(transfer.IsCollective() ? "root" : "peer", transfer.peer);
+  add("tag", transfer.tag);
+  if (label.communicator != 0)
+    text += Argument("communicator", CommunicatorName(label.communicator));
+  if (label.communicator_size != 0) add("communicator_size", label.communicator_size);
+  add("number", transfer.number);
+  return text;
+}
+
 }  // namespace
+
+std::string TransferArguments(std::span<const Transfer> transfers) {
+  // A blocking receive is there twice, and its end says what really came.
+  const bool has_end = !std::ranges::all_of(transfers, &Transfer::starts);
+  std::vector<std::string> parts;
+  uint64_t bytes = 0;
+  for (const Transfer& transfer : transfers) {
+    if (has_end && transfer.starts && transfer.IsReceive() && transfer.label->blocking) continue;
+    parts.push_back(DescribeTransfer(transfer));
+    bytes += transfer.bytes;
+  }
+  if (parts.size() < 2) return parts.empty() ? "" : parts[0];
+  std::string list;
+  for (const std::string& part : parts) list += ",{" + part.substr(1) + "}";
+  return fmt::format(R"(,"bytes":{},"transfers":[{}])",
+                     PayloadValue(format::PayloadType::kUnsigned, bytes), list.substr(1));
+}
 
 ChromeLabel DescribeAnnotation(const Label& label, std::string_view name) {
   ChromeLabel result{Members("user_annotation", name), Argument("domain", label.domain.View())};
@@ -93,6 +130,7 @@ ChromeLabel DescribeAnnotation(const Label& label, std::string_view name) {
 ChromeLabel DescribeCall(const Label& label, const Stack* stack) {
   const char* category = label.api == format::Api::kCudaDriver ? "cuda_driver"
                          : label.api == format::Api::kBlocked  ? "blocked"
+                         : label.api == format::Api::kMpi      ? "mpi"
                          : label.IsWait()                      ? "os_runtime"
                                                                : "cuda_runtime";
   ChromeLabel result{Members(category, label.name.View()),

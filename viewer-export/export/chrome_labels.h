@@ -21,6 +21,9 @@ ChromeLabel DescribeOperator(const Label& label, Name site);
 ChromeLabel DescribeMemoryChange(const Label& label, bool is_free, Name site);
 ChromeLabel DescribeOperation(const Operation& operation, Name name);
 
+// The members of "args" for what a call sends, receives or takes part in.
+std::string TransferArguments(std::span<const Transfer> transfers);
+
 // A JSON value. Integers that a double cannot hold, infinities and NaN become strings.
 std::string PayloadValue(format::PayloadType type, uint64_t bits);
 

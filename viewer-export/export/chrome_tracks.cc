@@ -90,6 +90,7 @@ std::string ChromeTracks::TrackName(const Track& track) const {
           : WithName(fmt::format("thread {}", track.id),
                      NameOf(track.id, names.thread_aliases, names.threads));
   if (track.kind == Track::Kind::kStartedRanges) name += " start/end ranges";
+  if (track.kind == Track::Kind::kPolls) name += " MPI polls";
   if (track.kind == Track::Kind::kWaits) name += " waits";
   if (track.kind == Track::Kind::kSamples) name += " CPU samples";
   if (track.lane != 0) name += fmt::format(" lane {}", track.lane + 1);

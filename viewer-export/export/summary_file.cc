@@ -14,6 +14,7 @@ class SummaryExporter : public Exporter {
   void Finish(const Notes& notes) override {
     const auto output = job_.open("summary.txt");
     *output << TerminalText(DescribeTraces(job_.run.id, job_.traces)) << '\n';
+    if (job_.summary.reports.empty()) *output << PointToLast(job_.traces);
     for (const std::string& note : notes.Lines())
       *output << "Warning: " << TerminalText(note) << '\n';
     *output << '\n';

@@ -7,6 +7,7 @@
 #include "viewer-export/analysis/quantities.h"
 #include "viewer-export/export/advice_text.h"
 #include "viewer-export/export/escape.h"
+#include "viewer-export/export/prose.h"
 #include "viewer-export/export/readable.h"
 #include "viewer-export/export/table_writers.h"
 
@@ -163,6 +164,7 @@ void WriteHistogram(const Histogram& bins, size_t width, Output& output) {
 void WriteText(const Table& table, size_t width, Output& output) {
   if (!table.title.empty()) output << table.title << " (" << table.name << ")\n";
   if (table.name == "advice") return WriteAdvice(table, width, output);
+  if (!table.outline.empty()) return WriteOutline(table.outline, width, output);
   if (table.rows.empty()) {
     output << "No rows.\n";
     return;

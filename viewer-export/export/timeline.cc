@@ -10,9 +10,38 @@ bool Slice::operator<(const Slice& other) const {
   return std::tie(other.end, kind, other.order) < std::tie(end, other.kind, order);
 }
 
+Transfer Slice::AsTransfer() const {
+  const auto when = [](bool is_known, auto value) {
+    return is_known ? std::optional(value) : std::nullopt;
+  };
+  return {transfer.label,
+          when(transfer.has_number, transfer.number),
+          when(transfer.has_peer, transfer.peer),
+          when(transfer.has_tag, transfer.tag),
+          transfer.bytes,
+          transfer.starts};
+}
+
+void Timeline::AddTransfer(Slice owner, const Transfer& transfer) {
+  owner.kind = Slice::Kind::kTransfer;
+  owner.transfer = {transfer.label,
+                    transfer.number.value_or(0),
+                    transfer.bytes,
+                    transfer.peer.value_or(0),
+                    transfer.tag.value_or(0),
+                    transfer.number.has_value(),
+                    transfer.peer.has_value(),
+                    transfer.tag.has_value(),
+                    transfer.starts};
+  slices_.Add(owner);
+}
+
 void Timeline::Add(const Range& range) {
   const Slice::Kind kind = range.nests ? Slice::Kind::kRange : Slice::Kind::kStartedRange;
-  slices_.Add({range.start, range.end, ++count_, range.tid, kind, range.open, {range.annotation}});
+  const Slice slice{range.start, range.end,  ++count_,          range.tid,
+                    kind,        range.open, {range.annotation}};
+  if (range.transfer != nullptr) AddTransfer(slice, *range.transfer);
+  slices_.Add(slice);
 }
 
 void Timeline::Add(const TorchOperator& op) {
@@ -44,6 +73,22 @@ void Timeline::Add(const Call& call) {
   slices_.Add(slice);
 }
 
+void Timeline::Add(const Communication& communication) {
+  const Call& call = communication.call;
+  if (call.label->api != format::Api::kMpi) return;  // NCCL's show as ranges and kernels.
+  Slice slice{call.Start(), call.end, ++count_, call.tid, Slice::Kind::kCall, call.open};
+  slice.call = {call.label, 0, call.stack, call.result};
+  for (const Transfer& transfer : communication.transfers) AddTransfer(slice, transfer);
+  slices_.Add(slice);
+}
+
+void Timeline::Add(const Polls& polls) {
+  const Call& call = polls.call;
+  Slice slice{call.Start(), call.end, ++count_, call.tid, Slice::Kind::kPolls};
+  slice.call = {call.label, 0, call.stack, 0, polls.count, polls.total};
+  slices_.Add(slice);
+}
+
 void Timeline::Add(const Operation& operation, const Call* launch) {
   counters_.Add(operation, launch);
   // A launch outside the window is not on the timeline.
@@ -58,11 +103,18 @@ void Timeline::Add(const Operation& operation, const Call* launch) {
   }
 }
 
-void Timeline::Finish(const std::function<void(const Slice&, const Track&)>& place,
-                      const TimelineCounters::Plot& plot) {
+void Timeline::Finish(const Placer& place, const TimelineCounters::Plot& plot) {
   slices_.Sort();
   const int64_t start = slices_.Front() != nullptr ? slices_.Front()->start : 0;
-  for (; const Slice* slice = slices_.Front(); slices_.Pop()) place(*slice, Place(*slice));
+  std::map<uint64_t, std::vector<Transfer>> transfers;  // By the `order` of their slice.
+  for (; const Slice* slice = slices_.Front(); slices_.Pop()) {
+    if (slice->kind == Slice::Kind::kTransfer) {
+      transfers[slice->order].push_back(slice->AsTransfer());
+    } else {
+      const auto own = transfers.extract(slice->order);
+      place(*slice, Place(*slice), own ? own.mapped() : std::span<const Transfer>());
+    }
+  }
   counters_.Finish(start, plot);
 }
 
@@ -75,6 +127,7 @@ Track Timeline::Place(const Slice& slice) {
              Track::Kind::kStream};
   }
   if (slice.kind == kCall && slice.call.label->IsWait()) track.kind = Track::Kind::kWaits;
+  if (slice.kind == kPolls) track.kind = Track::Kind::kPolls;
   Lanes& lanes = lanes_[track];
   if (slice.kind == kOperation || may_overlap) {
     track.lane = lanes.KeepApart(slice.start, slice.end);

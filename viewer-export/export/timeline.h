@@ -16,7 +16,7 @@ namespace gpuprof {
 
 // One row of a timeline. Its slices nest or do not touch. Rows compare in display order.
 struct Track {
-  enum class Kind : uint8_t { kThread, kStartedRanges, kWaits, kSamples, kStream };
+  enum class Kind : uint8_t { kThread, kStartedRanges, kPolls, kWaits, kSamples, kStream };
 
   uint64_t group;  // 0 for the CPU, or else 1 more than the device.
   uint32_t id;     // A tid or a stream.
@@ -29,11 +29,13 @@ struct Track {
 struct Slice {
   // Where slices have the same extent, this is their order from the outside in.
   enum class Kind : uint8_t {
+    kTransfer,  // Not drawn: it belongs to the range or call with the same `order`.
     kRange,
     kStartedRange,
     kOperator,
     kAsyncOperator,
     kCall,
+    kPolls,
     kFlowStart,
     kMark,
     kMemoryChange,
@@ -45,6 +47,13 @@ struct Slice {
     uint64_t correlation;
     StackId stack;
     uint32_t result;
+    uint64_t polls, time_in_polls;
+  };
+  struct TransferDetail {  // A Transfer, in less room.
+    const Label* label;
+    uint64_t number, bytes;
+    uint32_t peer, tag;
+    bool has_number, has_peer, has_tag, starts;
   };
   struct TorchDetail {  // Of an operator, or of a change of memory.
     const Label* label;
@@ -68,6 +77,7 @@ struct Slice {
   union {  // By `kind`. A flow's start has none.
     Annotation annotation;
     CallDetail call;
+    TransferDetail transfer;
     TorchDetail torch;
     OperationDetail gpu;
   };
@@ -76,6 +86,7 @@ struct Slice {
     return {gpu.label, gpu.correlation, start,      end,
             gpu.bytes, gpu.graph_node,  gpu.copies, gpu.kind};
   }
+  Transfer AsTransfer() const;
   bool IsTorch() const {
     return kind == Kind::kOperator || kind == Kind::kAsyncOperator || kind == Kind::kMemoryChange;
   }
@@ -91,12 +102,14 @@ class Timeline {
   void Add(const Allocation& block) { counters_.Add(block); }
   void Add(const Mark& mark);
   void Add(const Call& call);
+  void Add(const Communication& communication);
+  void Add(const Polls& polls);
   // Gets a flow from its launch, if that has been added.
   void Add(const Operation& operation, const Call* launch);
 
-  // Places every slice, and then plots the counters.
-  void Finish(const std::function<void(const Slice&, const Track&)>& place,
-              const TimelineCounters::Plot& plot);
+  // Places every slice, with its transfers, and then plots the counters.
+  using Placer = std::function<void(const Slice&, const Track&, std::span<const Transfer>)>;
+  void Finish(const Placer& place, const TimelineCounters::Plot& plot);
 
  private:
   class Lanes {
@@ -116,6 +129,7 @@ class Timeline {
     MinHeap<uint32_t> free_;
   };
 
+  void AddTransfer(Slice owner, const Transfer& transfer);
   Track Place(const Slice& slice);
 
   Sorter<Slice> slices_;

@@ -55,6 +55,7 @@ struct Range {
   // Its extent on the thread where it began, not cut to the window.
   Position first, last;
   bool may_hold_calls;
+  const Transfer* transfer = nullptr;  // What a call of NCCL's asks for. Valid during OnRange.
 };
 
 // Or a record_function range. If it does not nest it is asynchronous, and has no self time.
@@ -167,6 +168,8 @@ class Observer {
   // A call to the C library that blocked, or a stretch in which a thread was seen not to run.
   virtual void OnWait(const Call& /*wait*/) {}
   virtual void OnSample(const Sample& /*sample*/) {}
+  // May come twice for a thread, and before its last events.
+  virtual void OnThreadEnd(uint32_t /*tid*/, int64_t /*time*/) {}
   // `launch` is null if it was not recorded. It may lie before the window.
   virtual void OnOperation(const Operation& /*operation*/, const Call* /*launch*/) {}
   // A call that started GPU work for which no record came: unfinished, or lost.

@@ -39,8 +39,10 @@ std::string_view TransferKind(const Operation& operation) {
 }
 
 bool IsCommunication(const Operation& operation) {
-  if (operation.kind != Kind::kKernel) return false;
-  std::string_view name = operation.label->name.View();
+  return operation.kind == Kind::kKernel && IsNcclKernel(operation.label->name.View());
+}
+
+bool IsNcclKernel(std::string_view name) {
   // Only the function's own name counts, not those of its parameters.
   if (name.starts_with("_Z")) {
     name.remove_prefix(std::min(name.find_first_not_of("NL0123456789", 2), name.size()));

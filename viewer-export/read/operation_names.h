@@ -13,6 +13,7 @@ std::string_view TransferKind(const Operation& operation);
 
 // A kernel of NCCL's, which moves data between ranks and waits for them.
 bool IsCommunication(const Operation& operation);
+bool IsNcclKernel(std::string_view name);  // Mangled or not.
 
 // Names the operations of one trace, working out each name once.
 class OperationNames {

@@ -147,6 +147,17 @@ std::string DescribeTraces(const std::string& run_id, std::span<const TraceFile>
                      traces.size() == 1 ? "process" : "processes", end / 1e9);
 }
 
+std::string PointToLast(std::span<const TraceFile> traces) {
+  bool running = false, unclean = false;
+  for (const TraceFile& trace : traces) {
+    running |= trace.running;
+    unclean |= trace.Ended() == "unclean";
+  }
+  if (!running && !unclean) return "";
+  return running ? "Still running. If it hangs, `--report last` shows what each thread is in.\n"
+                 : "Ended uncleanly. `--report last` shows what each thread was in.\n";
+}
+
 void NoteMissingRanks(const Run& run, Notes& notes) {
   std::vector<std::pair<uint32_t, uint32_t>> missing;
   uint64_t expected = 0;

@@ -24,6 +24,8 @@ std::vector<std::span<const TraceFile>> SplitByRank(std::span<const TraceFile> t
 
 // "Run 4f1c: app, ranks 0-3, 5 processes, 1.250 s", for some or all of its traces.
 std::string DescribeTraces(const std::string& run_id, std::span<const TraceFile> traces);
+// A line that recommends the `last` report, or nothing if every process ended cleanly.
+std::string PointToLast(std::span<const TraceFile> traces);
 
 // Notes the ranks of the job that have no trace.
 void NoteMissingRanks(const Run& run, Notes& notes);

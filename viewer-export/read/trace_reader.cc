@@ -4,6 +4,7 @@
 
 #include "viewer-export/read/allocation_join.h"
 #include "viewer-export/read/launch_join.h"
+#include "viewer-export/read/nccl_join.h"
 #include "viewer-export/read/pairing.h"
 #include "viewer-export/read/stack_names.h"
 #include "viewer-export/read/trace_health.h"
@@ -27,6 +28,7 @@ class Reader final : private Observer {
         decoder_(file.to_run_time, stacks_, [this](const Event& event) { Route(event); }),
         pairing_(window_, *this),
         allocations_(window_, *this),
+        nccl_(window_),
         last_time_(RunTime(file.alive_at, file.to_run_time)) {}
 
   TraceTotals Read() {
@@ -36,6 +38,7 @@ class Reader final : private Observer {
     const Pairing::Unpaired unpaired = pairing_.Finish(last_time_);
     for (const auto& [tid, wait] : blocked_) EndBlocked(wait, last_time_, true);
     allocations_.Finish(last_time_, file_.process.rank, notes_);
+    const uint64_t without_kernel = nccl_.Finish(*this);
     const uint64_t not_reported = join_.Finish(window_, *this);
     for (Observer* observer : observers_) observer->End();
 
@@ -52,6 +55,10 @@ class Reader final : private Observer {
                  unpaired.over_limit, rank);
     notes_.Count("launches not reported by the GPU (unfinished when recording ended, or lost)",
                  not_reported, rank);
+    notes_.Count(
+        "NCCL calls left out of `mpi` and `ranks` for having no known kernel (unreported, in a "
+        "graph, on another thread, or one of several)",
+        without_kernel, rank);
     notes_.Count(
         fmt::format("stack frames left out for lying deeper than {}", format::kMaxStackDepth),
         stacks_.TooDeep(), rank);
@@ -99,7 +106,8 @@ class Reader final : private Observer {
       case Kind::kOperatorEnd:
       case Kind::kTransferStart:
       case Kind::kTransferEnd:
-        return pairing_.Add(event);
+        pairing_.Add(event);
+        return nccl_.Add(event);
       case Kind::kCallBegin:
         allocations_.BeginCall(event);
         return pairing_.Add(event);
@@ -109,7 +117,11 @@ class Reader final : private Observer {
       case Kind::kGap:
         shared_stacks_.erase(event.tid);
         allocations_.ForgetCall(event.tid);
+        nccl_.Add(event);
+        if (event.kind == Kind::kThreadEnd) OnThreadEnd(event.tid, event.time);
         return pairing_.Add(event);
+      case Kind::kThreadGone:
+        return OnThreadEnd(event.tid, event.time);
       case Kind::kKernel:
       case Kind::kMemcpy:
       case Kind::kMemset:
@@ -164,9 +176,16 @@ class Reader final : private Observer {
     const int64_t end = event.time + event.Duration(Field::kDuration);
     last_time_ = std::max(last_time_, end);
     const auto copies = std::clamp<uint64_t>(event.Get(Field::kCount), 1, UINT32_MAX);
-    join_.Add(Operation{event.label, event.Get(Field::kId), event.time, end,
-                        event.Get(Field::kBytes), event.Get(Field::kGraphNode),
-                        static_cast<uint32_t>(copies), event.kind});
+    const Operation operation{event.label,
+                              event.Get(Field::kId),
+                              event.time,
+                              end,
+                              event.Get(Field::kBytes),
+                              event.Get(Field::kGraphNode),
+                              static_cast<uint32_t>(copies),
+                              event.kind};
+    join_.Add(operation);
+    nccl_.Add(operation);
   }
 
   void AddSample(const Event& event) {
@@ -212,6 +231,7 @@ class Reader final : private Observer {
   // Their ends may have been in the missing frames.
   void LoseOpenEvents() {
     pairing_.Gap();
+    nccl_.Gap();
     shared_stacks_.clear();
     allocations_.ForgetCalls();
     for (const auto& [tid, wait] : std::exchange(blocked_, {})) AddWait(wait);
@@ -248,7 +268,19 @@ class Reader final : private Observer {
     for (Observer* observer : observers_) observer->OnOperator(op);
   }
 
+  void OnThreadEnd(uint32_t tid, int64_t time) override {
+    for (Observer* observer : observers_) observer->OnThreadEnd(tid, time);
+  }
+
   void OnRange(const Range& range) override {
+    const Transfer* transfer = nccl_.TransferOf(range);
+    if (transfer == nullptr) return AddRange(range);
+    Range described = range;
+    described.transfer = transfer;
+    AddRange(described);
+  }
+
+  void AddRange(const Range& range) {
     ++events_;
     for (Observer* observer : observers_) observer->OnRange(range);
   }
@@ -260,6 +292,7 @@ class Reader final : private Observer {
 
   void OnCall(const Call& call) override {
     join_.Add(call);
+    nccl_.Add(call);
     if (!window_.Contains(call.Start())) return;
     ++events_;
     for (Observer* observer : observers_) observer->OnCall(call);
@@ -290,6 +323,7 @@ class Reader final : private Observer {
   EventDecoder decoder_;
   Pairing pairing_;
   AllocationJoin allocations_;
+  NcclJoin nccl_;
   std::map<uint32_t, Call> blocked_;           // By tid.
   std::map<uint32_t, StackId> shared_stacks_;  // By tid: that of the latest operator or allocation.
   LaunchJoin join_;

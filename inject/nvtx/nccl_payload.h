@@ -1,0 +1,44 @@
+// Reads the payloads of NCCL's ranges, by the schemas that it registers. Lock-free.
+#pragma once
+
+#include "inject/nvtx/names.h"
+
+// After names.h, which leaves out NVTX's implementation.
+#include <nvtx3/nvToolsExtPayload.h>
+
+#include <array>
+#include <optional>
+#include <span>
+
+namespace gpuprof::nvtx {
+
+class NcclPayload {
+ public:
+  // Ranks are those of the communicator.
+  enum Entry : uint8_t {
+    kCommunicator,
+    kParent,
+    kBytes,
+    kRoot,
+    kPeer,
+    kRank,
+    kRankCount,
+    kDevice,
+    kDeviceCount,
+    kEntryCount
+  };
+
+  // Keeps no pointer into `schema`.
+  static void Register(const nvtxPayloadSchemaAttr_t& schema);
+
+  explicit NcclPayload(std::span<const nvtxPayloadData_t> payloads);
+
+  // Empty if the schema is unknown or lacks the entry, if the payload ends before it, and if it is
+  // negative.
+  std::optional<uint64_t> operator[](Entry entry) const { return values_[entry]; }
+
+ private:
+  std::array<std::optional<uint64_t>, kEntryCount> values_;
+};
+
+}  // namespace gpuprof::nvtx

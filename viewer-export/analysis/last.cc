@@ -1,0 +1,193 @@
+#include <map>
+#include <tuple>
+
+#include "viewer-export/analysis/last/thread_tail.h"
+#include "viewer-export/analysis/quantities.h"
+#include "viewer-export/analysis/report.h"
+
+namespace gpuprof {
+namespace {
+
+// The earlier conditions outweigh all later ones.
+uint32_t WeightOf(std::initializer_list<bool> conditions) {
+  uint32_t weight = 0;
+  for (const bool condition : conditions) weight = 2 * weight + condition;
+  return weight;
+}
+
+Row RowOf(const LastState& thread) {
+  const auto text = [](Name name) { return name.Empty() ? Cell() : name; };
+  return {uint64_t{thread.rank},
+          uint64_t{thread.pid},
+          uint64_t{thread.tid},
+          text(thread.thread_name),
+          Name(thread.KindName()),
+          thread.name,
+          thread.number ? Cell(*thread.number) : Cell(),
+          thread.communicator != 0 ? Name(CommunicatorName(thread.communicator)) : Cell(),
+          text(thread.waits_for),
+          thread.since ? Cell(*thread.since) : Cell(),
+          thread.since ? Cell(thread.duration) : Cell(),
+          text(thread.range),
+          text(thread.place.site),
+          thread.place.stack,
+          text(thread.last_collective),
+          thread.unreported.count,
+          text(thread.unreported.latest)};
+}
+
+class LastReport : public SelfOrderingReport {
+ public:
+  explicit LastReport(const ReportOptions& options) : stack_depth_(options.stack_depth) {}
+
+  void Begin(const TraceContext& trace) override {
+    trace_ = &trace;
+    end_ = RunTime(trace.file.alive_at, trace.file.to_run_time);
+  }
+
+  void OnRange(const Range& range) override { Tail(range.tid, range.end).AddRange(range, 0); }
+  void OnOperator(const TorchOperator& op) override {
+    Tail(op.range.tid, op.range.end).AddRange(op.range, op.stack);
+  }
+  void OnMark(const Mark& mark) override { Tail(mark.tid, mark.time); }
+  void OnCall(const Call& call) override { Tail(call.tid, call.end).AddCall(call, {}); }
+  void OnPolls(const Polls& polls) override {
+    Tail(polls.call.tid, polls.call.end).AddPolls(polls.call);
+  }
+  void OnWait(const Call& wait) override {
+    Tail(wait.tid, wait.end).AddWait(wait, FunctionsOf(wait.stack).back());
+  }
+  void OnSample(const Sample& sample) override {
+    if (sample.stack == 0) return;
+    Tail(sample.tid, sample.time).AddSample(sample, FunctionsOf(sample.stack));
+  }
+  void OnThreadEnd(uint32_t tid, int64_t time) override { Tail(tid, time).End(time); }
+  void OnUnreportedLaunch(const Call& launch) override { tails_[launch.tid].AddUnreported(launch); }
+
+  void OnCommunication(const Communication& communication) override {
+    const Call& call = communication.call;
+    if (call.label->api != format::Api::kMpi) return;  // NCCL's calls come as ranges.
+    Tail(call.tid, call.end).AddCall(call, communication.transfers);
+    for (const Transfer& transfer : communication.transfers) {
+      if (call.result == 0) open_transfers_.Add(call.label->name, transfer);
+    }
+  }
+
+  void End() override {
+    // After an exec, the process lives on in another trace.
+    if (trace_->file.ending != format::Ending::kExec) AddThreads();
+    tails_.clear();
+    functions_.clear();
+    open_transfers_ = {};
+  }
+
+  void Merge(Report& other) override {
+    for (LastState& thread : std::exchange(static_cast<LastReport&>(other).threads_, {})) {
+      threads_.push_back(std::move(thread));
+    }
+  }
+
+  void Carry(Archive& archive) override { archive(threads_); }
+
+  Table FinishInOrder(std::string_view sort_column, size_t most_rows) override {
+    Table table{.columns = {{"rank", Unit::kNumber},
+                            {"pid", Unit::kNumber},
+                            {"thread", Unit::kNumber},
+                            {"thread_name", Unit::kText},
+                            {"state", Unit::kText},
+                            {"name", Unit::kCode},
+                            {"number", Unit::kNumber},
+                            {"communicator", Unit::kText},
+                            {"waits_for", Unit::kText},
+                            {"since_ns", Unit::kInstant},
+                            {"duration_ns", Unit::kNanoseconds},
+                            {"range", Unit::kText},
+                            {"site", Unit::kCode},
+                            {"stack", Unit::kCode},
+                            {"last_collective", Unit::kText},
+                            {"unreported_ops", Unit::kNumber},
+                            {"last_unreported", Unit::kCode}}};
+    std::vector<LastState> threads = std::exchange(threads_, {});
+    std::ranges::sort(threads, {}, [](const LastState& thread) {
+      return std::tuple(thread.rank, ~thread.weight, thread.process_start, thread.pid, thread.tid);
+    });
+    table.outline = OutlineOf(threads, most_rows);
+    for (const LastState& thread : threads) table.rows.push_back(RowOf(thread));
+    if (const auto column = table.FindColumn(sort_column)) table.SortBy(*column, most_rows);
+    table.Limit(most_rows);
+    return table;
+  }
+
+ private:
+  ThreadTail& Tail(uint32_t tid, int64_t time) {
+    end_ = std::max(end_, time);
+    return tails_[tid];
+  }
+
+  const std::vector<Name>& FunctionsOf(StackId stack) {
+    std::vector<Name>& functions = functions_[stack];
+    if (functions.empty()) functions = UserFunctions(trace_->stacks.OfSample(stack));
+    return functions;
+  }
+
+  Name NameOfThread(uint32_t tid) const {
+    for (const auto* names : {&trace_->names.thread_aliases, &trace_->names.threads}) {
+      if (const auto found = names->find(tid); found != names->end()) return found->second;
+    }
+    return {};
+  }
+
+  void AddThreads() {
+    const TraceFile& file = trace_->file;
+    const bool has_exited = file.ending == format::Ending::kExit;
+    bool communicates = false, launches = false;
+    for (const auto& [tid, tail] : tails_) {
+      communicates |= tail.Communicates();
+      launches |= tail.Launches();
+    }
+    tails_.try_emplace(file.process.pid);
+    for (const auto& [tid, tail] : tails_) {
+      const bool is_main = tid == file.process.pid;
+      const bool is_gone = tail.HasEnded() || (has_exited && !tail.IsInside());
+      if (is_gone && !is_main && !tail.HasUnreported()) continue;
+      LastState state = tail.StateAtEnd({*trace_, open_transfers_, end_, stack_depth_});
+      if (is_gone) {
+        state = {.kind = LastState::Kind::kExited,
+                 .name = Name("[exited]"),
+                 .last_collective = state.last_collective,
+                 .unreported = state.unreported};
+      }
+      if (state.name.Empty()) state.name = Name("[unknown]");
+      state.rank = file.process.rank;
+      state.pid = file.process.pid;
+      state.tid = tid;
+      state.thread_name = NameOfThread(tid);
+      state.process_start = RunTime(file.process.started_at, file.to_run_time);
+
+      const bool works = tail.Communicates() || tail.Launches();
+      const bool is_in_call = works && state.kind <= LastState::Kind::kCuda;
+      const bool joins = !state.last_collective.Empty();
+      state.weight = WeightOf({communicates, launches, !has_exited, !is_gone, joins && is_in_call,
+                               joins && is_main, is_in_call, works && is_main, works, is_main});
+      threads_.push_back(std::move(state));
+    }
+  }
+
+  size_t stack_depth_;
+  std::vector<LastState> threads_;
+
+  // Of the trace being read.
+  const TraceContext* trace_ = nullptr;
+  int64_t end_ = 0;
+  std::map<uint32_t, ThreadTail> tails_;
+  std::unordered_map<StackId, std::vector<Name>> functions_;
+  OpenTransfers open_transfers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Report> MakeLastReport(const ReportOptions& options) {
+  return std::make_unique<LastReport>(options);
+}
+
+}  // namespace gpuprof
