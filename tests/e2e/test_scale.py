@@ -78,7 +78,8 @@ def test_every_report_is_the_same(job, all_reports):
     ],
 )
 def test_options_and_team_sizes(small_job, all_reports, processes, options):
-    reports = ["--report", all_reports] if options else []
+    names = [name for name in all_reports.split(",") if name != "last" or "--to" not in options]
+    reports = ["--report", ",".join(names)] if options else []
     assert (
         "MPI_Allreduce"
         in assert_same(processes, "summary", small_job, *reports, *options.split()).stdout
@@ -92,7 +93,8 @@ def test_ranks_of_several_processes_with_a_spool(out, all_reports):
         packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
     for rank in (0, 1, 1, 2):
         record(out, RANGES, GPROF_RUN="mixed", RANK=rank, GPROF_RANK_FROM="RANK")
-    assert "3 processes" not in assert_same(3, "summary", out).stdout
+    newest = assert_same(3, "summary", out)
+    assert "ranks 0-2, 4 processes" in newest.stdout and "reading the newest" in newest.stderr
     killed = next(row["run"] for row in info(out) if row["ended"] == "unclean")
     assert_same(3, "summary", out, "--run", killed, "--report", all_reports)
 
@@ -105,7 +107,7 @@ def test_warnings_of_missing_cut_and_foreign_files(small_job, out):
     cut.write_bytes(cut.read_bytes()[: cut.stat().st_size // 2])
     (out / "other.gprof").write_text("This is not a trace.")
     warnings = assert_same(3, "summary", out).stderr
-    for words in ("no trace of rank 1", "rank 3: ", "skipped: ", "collectives are not in"):
+    for words in ("no trace of rank 1", "rank3-", "skipped: ", "collectives are not in"):
         assert words in warnings
 
 
@@ -159,5 +161,5 @@ def test_recording_creates_two_files(out, tmp_path, ranges):
     log = tmp_path / "calls"
     preload = ["-E", f"LD_PRELOAD={LIBRARY}", "-E", f"GPROF_OUTPUT={out}"]
     run(["strace", "-f", "-o", log, "-e", "trace=%file", *preload, *RANGES[:2], ranges])
-    created = re.findall(r'"([^"]*)".*O_(?:CREAT|TMPFILE)', log.read_text())
+    created = re.findall(r'"([^"\n]*)", \S*O_(?:CREAT|TMPFILE)', log.read_text())
     assert sorted(name.rpartition(".")[2] for name in created) == ["gprof", "spool"]

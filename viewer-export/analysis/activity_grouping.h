@@ -37,8 +37,9 @@ class ActivityGrouping : public Grouping {
 
  private:
   Name Before(Name place) {
+    if (place.Empty()) return place;
     Name& name = before_[place];
-    if (name.Empty() && !place.Empty()) name = Name(fmt::format("{}{}", place.View(), kBeforeMark));
+    if (name.Empty()) name = Name(fmt::format("{}{}", place.View(), kBeforeMark));
     return name;
   }
 

@@ -20,12 +20,13 @@ constexpr Column kNumberColumns[] = {
 }  // namespace
 
 size_t RowKey::Hash::operator()(const RowKey& key) const {
-  size_t hash = 0;
-  for (const Name name : {key.own[0], key.own[1], key.shape, key.site, key.stack}) {
-    hash = hash * 1'000'003 + name.Id();
-  }
-  for (const uint64_t number : key.numbers) hash = hash * 1'000'003 + number;
-  return hash;
+  // In pairs, so that few multiplications wait for each other.
+  const auto mix = [](uint64_t a, uint64_t b) { return a * 1'000'003 + b; };
+  const auto& [rank, process, thread, device, stream, size] = key.numbers;
+  return mix(key.own[0].Id(), key.own[1].Id()) * 0x9E3779B97F4A7C15 +
+         mix(key.site.Id(), key.stack.Id()) * 0xBF58476D1CE4E5B9 +
+         mix(rank, process) * 0x94D049BB133111EB + mix(thread, device) * 0xD6E8FEB86659FD93 +
+         mix(stream, size) * 0xA0761D6478BD642F + key.shape.Id();
 }
 
 Grouping::Grouping(const ReportOptions& options, std::vector<Column> own_columns)
@@ -40,6 +41,7 @@ Grouping::Grouping(const ReportOptions& options, std::vector<Column> own_columns
 void Grouping::Begin(const TraceContext& trace) {
   trace_ = &trace;
   places_.clear();
+  recent_places_ = {};
 }
 
 RowKey Grouping::KeyOf(OwnKey own, const Subject& subject) {
@@ -71,13 +73,17 @@ Grouping::Place Grouping::PlaceOf(const Subject& subject) {
   }
   const StackId id = call != nullptr ? call->stack : subject.sampled_stack.value_or(0);
   const uint64_t label = call != nullptr ? call->label->index + 1 : 0;
-  const auto [found, is_new] = places_.try_emplace(label << 32 | id);
+  const uint64_t key = label << 32 | id;
+  auto& recent = recent_places_[(label * 17 + id) % recent_places_.size()];
+  if (recent && recent->first == key) return recent->second;
+  const auto [found, is_new] = places_.try_emplace(key);
   if (is_new) {
     StackNames& names = trace_->stacks;
     const Stack stack = call != nullptr ? names.OfCall(id, *call->label) : names.OfSample(id);
     const size_t own_frames = call != nullptr ? 1 : 0;  // A call is not its own site.
     found->second = {Site(stack, own_frames), UserFrames(stack, options_.stack_depth, own_frames)};
   }
+  recent = *found;
   return found->second;
 }
 

@@ -68,6 +68,7 @@ class Grouping {
   const TraceContext* trace_ = nullptr;
   Place no_launch_;
   std::unordered_map<uint64_t, Place> places_;
+  std::array<std::optional<std::pair<uint64_t, Place>>, 64> recent_places_;  // Quicker to search.
 };
 
 // A report with a `Value` for each row. Value has these members:

@@ -36,7 +36,7 @@ class MpiReport : public GroupedReport<Calls> {
 
   void Begin(const TraceContext& trace) override {
     GroupedReport::Begin(trace);
-    waits_ = std::make_unique<RankWaits>(trace.file);
+    waits_ = {trace, [this](const Encounter& met) { RowOf(met.call).wait += met.wait; }};
   }
 
   void OnCommunication(const Communication& communication) override {
@@ -47,7 +47,7 @@ class MpiReport : public GroupedReport<Calls> {
     for (const Transfer& transfer : communication.transfers) {
       if (call.result == 0) row.bytes += transfer.CountedBytes();
     }
-    waits_->Add(communication);
+    waits_.Add(communication);
   }
 
   void OnPolls(const Polls& polls) override {
@@ -56,16 +56,12 @@ class MpiReport : public GroupedReport<Calls> {
     row.polls += polls.count;
   }
 
-  void End() override {
-    std::exchange(waits_, nullptr)->Finish([&](const Encounter& encounter) {
-      RowOf(encounter.call).wait += encounter.wait;
-    });
-  }
+  void End() override { waits_.Finish(); }
 
  private:
   Calls& RowOf(const Call& call) { return At({call.label->name}, Subject::Of(call)); }
 
-  std::unique_ptr<RankWaits> waits_;
+  RankWaits::Subscription waits_;
 };
 
 }  // namespace

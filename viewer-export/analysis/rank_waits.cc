@@ -9,6 +9,13 @@ constexpr int64_t kJitter = 50'000;
 
 }  // namespace
 
+RankWaits::Subscription::Subscription(const TraceContext& trace, Deliver deliver)
+    : is_first_(!trace.waits) {
+  if (is_first_) trace.waits = std::make_shared<RankWaits>(trace.file);
+  waits_ = trace.waits.get();
+  waits_->subscribers_.push_back(std::move(deliver));
+}
+
 RankWaits::RankWaits(const TraceFile& trace) : trace_(trace) {
   if (trace.matched) arrivals_.emplace(trace.matched->collectives);
 }
@@ -97,7 +104,8 @@ void RankWaits::AddMessage(const Side& side, const Letter* arrival, const Letter
   if (encounter.wait != 0 || encounter.is_late) encounters_.Add(encounter);
 }
 
-void RankWaits::Finish(const std::function<void(const Encounter&)>& deliver) {
+void RankWaits::Finish() {
+  if (subscribers_.empty()) return;
   MatchMessages();
   const auto weight = [](const Encounter& e) {
     return std::tuple(e.wait, e.is_notable, e.awaited_rank);
@@ -113,8 +121,9 @@ void RankWaits::Finish(const std::function<void(const Encounter&)>& deliver) {
     longest.is_late = is_late;
     // The common clock may run a little faster than the call's own.
     longest.wait = std::min<uint64_t>(longest.wait, longest.call.end - longest.call.Start());
-    deliver(longest);
+    for (const Deliver& deliver : subscribers_) deliver(longest);
   }
+  subscribers_.clear();
 }
 
 }  // namespace gpuprof

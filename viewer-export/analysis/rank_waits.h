@@ -7,6 +7,8 @@
 #include <map>
 #include <optional>
 #include <tuple>
+#include <utility>
+#include <vector>
 
 #include "viewer-export/read/job/matching.h"
 #include "viewer-export/read/sorter.h"
@@ -31,11 +33,27 @@ struct Encounter {
 
 class RankWaits {
  public:
-  explicit RankWaits(const TraceFile& trace);
+  using Deliver = std::function<void(const Encounter&)>;
 
-  void Add(const Communication& communication);
-  // Delivers, in order and once each, the calls that waited or are notable or late.
-  void Finish(const std::function<void(const Encounter&)>& deliver);
+  // The work is done once for all the reports that read a trace.
+  class Subscription {
+   public:
+    Subscription() = default;
+    // `deliver` gets, in order and once each, the calls that waited or are notable or late.
+    Subscription(const TraceContext& trace, Deliver deliver);
+
+    void Add(const Communication& communication) {
+      if (is_first_) waits_->Add(communication);
+    }
+    // From End. All have been delivered when it returns.
+    void Finish() { std::exchange(waits_, nullptr)->Finish(); }
+
+   private:
+    bool is_first_ = false;
+    RankWaits* waits_ = nullptr;
+  };
+
+  explicit RankWaits(const TraceFile& trace);
 
  private:
   // The own side of a message. Letters have the other.
@@ -50,11 +68,14 @@ class RankWaits {
     bool operator()(const Letter& a, const Letter& b) const { return a.message < b.message; }
   };
 
+  void Add(const Communication& communication);
+  void Finish();
   void AddCollective(Encounter encounter, const Transfer& collective);
   void MatchMessages();
   void AddMessage(const Side& side, const Letter* arrival, const Letter* wait);
 
   const TraceFile& trace_;
+  std::vector<Deliver> subscribers_;
   std::optional<ArrivalTable::Reader> arrivals_;
   std::map<std::pair<uint32_t, format::Api>, int64_t> free_since_;  // By thread.
   uint64_t count_ = 0;

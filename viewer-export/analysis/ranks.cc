@@ -97,7 +97,7 @@ class RanksReport : public Report {
     }
     own_ = &ranks_[file.process.rank];
     own_->Merge(read);
-    waits_ = std::make_unique<RankWaits>(file);
+    waits_ = {trace, [this](const Encounter& encounter) { Charge(encounter); }};
     meets_others_ = file.matched && trace.HasTransfers();
   }
 
@@ -113,7 +113,7 @@ class RanksReport : public Report {
 
   void OnCommunication(const Communication& communication) override {
     const Call& call = communication.call;
-    waits_->Add(communication);
+    waits_.Add(communication);
     if (call.label->api != format::Api::kMpi) return;  // NCCL's time is that of its kernels.
     own_->communication += call.end - call.Start();
     Keep(call);
@@ -125,34 +125,9 @@ class RanksReport : public Report {
   }
 
   void End() override {
-    Sorter<Question> questions;
-    std::map<std::pair<uint32_t, format::Api>, int64_t> late_until;  // By thread.
-    std::exchange(waits_, nullptr)->Finish([&](const Encounter& encounter) {
-      const Call& call = encounter.call;
-      const auto ask = [&](Approaches& answers, int64_t start) {
-        if (start >= encounter.called_at) return;
-        questions.Add({start, encounter.called_at, call.tid, &answers, call.label, call.stack});
-      };
-      if (encounter.awaited_rank) {
-        Rank& awaited = ranks_[*encounter.awaited_rank];
-        own_->wait += encounter.wait;
-        awaited.caused_wait += encounter.wait;
-        if (encounter.is_notable && encounter.free_since) {
-          ++awaited.early.count;
-          awaited.notable_wait += encounter.wait;
-          ask(awaited.early, *encounter.free_since);
-        }
-      }
-      if (encounter.is_late && encounter.free_since) {
-        // Sends in a row share one approach.
-        int64_t& until =
-            late_until.try_emplace({call.tid, call.label->api}, INT64_MIN).first->second;
-        own_->late.count += until <= *encounter.free_since;
-        ask(own_->late, std::max(until, *encounter.free_since));
-        until = encounter.called_at;
-      }
-    });
-    host_.Explain(questions, [&](const Question& question, const Activity& activity) {
+    waits_.Finish();
+    late_until_.clear();
+    host_.Explain(questions_, [&](const Question& question, const Activity& activity) {
       const Call next{.label = question.call, .tid = question.tid, .stack = question.call_stack};
       question.answers->times[places_.KeyOfActivity({}, activity, next)] +=
           activity.end - activity.start;
@@ -195,6 +170,32 @@ class RanksReport : public Report {
     if (meets_others_) host_.Add(event);
   }
 
+  void Charge(const Encounter& encounter) {
+    const Call& call = encounter.call;
+    const auto ask = [&](Approaches& answers, int64_t start) {
+      if (start >= encounter.called_at) return;
+      questions_.Add({start, encounter.called_at, call.tid, &answers, call.label, call.stack});
+    };
+    if (encounter.awaited_rank) {
+      Rank& awaited = ranks_[*encounter.awaited_rank];
+      own_->wait += encounter.wait;
+      awaited.caused_wait += encounter.wait;
+      if (encounter.is_notable && encounter.free_since) {
+        ++awaited.early.count;
+        awaited.notable_wait += encounter.wait;
+        ask(awaited.early, *encounter.free_since);
+      }
+    }
+    if (encounter.is_late && encounter.free_since) {
+      // Sends in a row share one approach.
+      int64_t& until =
+          late_until_.try_emplace({call.tid, call.label->api}, INT64_MIN).first->second;
+      own_->late.count += until <= *encounter.free_since;
+      ask(own_->late, std::max(until, *encounter.free_since));
+      until = encounter.called_at;
+    }
+  }
+
   static Row RowOf(uint64_t number, const Rank& rank) {
     if (!rank.is_read) return {number, Cell(), Cell(), Cell(), Cell(), rank.caused_wait};
     Row row{number,
@@ -221,7 +222,9 @@ class RanksReport : public Report {
   // Of the trace being read.
   Rank* own_ = nullptr;
   bool meets_others_ = false;
-  std::unique_ptr<RankWaits> waits_;
+  RankWaits::Subscription waits_;
+  Sorter<Question> questions_;
+  std::map<std::pair<uint32_t, format::Api>, int64_t> late_until_;  // By thread.
   HostActivity host_;
 };
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -14,6 +15,7 @@
 
 namespace gpuprof {
 
+class RankWaits;
 class StackNames;
 
 // The part of a run to read. Ranges are cut to it; other events count if they begin in it.
@@ -143,6 +145,7 @@ struct TraceContext {
   StackNames& stacks;
   const TrackNames& names;  // Complete only at End.
   mutable std::optional<bool> has_gpu_work{}, has_transfers{};
+  mutable std::shared_ptr<RankWaits> waits{};  // For the reports that need them to share.
 
   // These look ahead.
   bool HasGpuWork() const;

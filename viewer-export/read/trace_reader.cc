@@ -22,6 +22,7 @@ class Reader final : private Observer {
          Notes& notes)
       : file_(file),
         window_(options.window),
+        communication_only_(options.communication_only),
         observers_(observers),
         notes_(notes),
         stack_names_(file, stacks_, options.symbolizer, options.stacks, notes),
@@ -99,6 +100,8 @@ class Reader final : private Observer {
     switch (event.kind) {
       case Kind::kRangePush:
       case Kind::kRangePop:
+        if (communication_only_) return nccl_.Add(event);
+        [[fallthrough]];
       case Kind::kRangeStart:
       case Kind::kRangeEnd:
       case Kind::kMark:
@@ -109,7 +112,7 @@ class Reader final : private Observer {
         pairing_.Add(event);
         return nccl_.Add(event);
       case Kind::kCallBegin:
-        allocations_.BeginCall(event);
+        if (!communication_only_) allocations_.BeginCall(event);
         return pairing_.Add(event);
       case Kind::kOperatorBegin:
         return pairing_.Add(WithSharedStack(event));
@@ -184,7 +187,7 @@ class Reader final : private Observer {
                               event.Get(Field::kGraphNode),
                               static_cast<uint32_t>(copies),
                               event.kind};
-    join_.Add(operation);
+    if (!communication_only_) join_.Add(operation);
     nccl_.Add(operation);
   }
 
@@ -291,7 +294,7 @@ class Reader final : private Observer {
   }
 
   void OnCall(const Call& call) override {
-    join_.Add(call);
+    if (!communication_only_) join_.Add(call);
     nccl_.Add(call);
     if (!window_.Contains(call.Start())) return;
     ++events_;
@@ -315,6 +318,7 @@ class Reader final : private Observer {
 
   const TraceFile& file_;
   Window window_;
+  bool communication_only_;
   const std::vector<Observer*>& observers_;
   Notes& notes_;
   StackTable stacks_;

@@ -16,6 +16,7 @@ struct ReadOptions {
   Symbolizer& symbolizer;
   Window window;
   StackOptions stacks;
+  bool communication_only = false;  // Other events and the notes may be incomplete, for speed.
 };
 
 struct TraceTotals {

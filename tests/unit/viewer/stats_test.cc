@@ -72,6 +72,25 @@ TEST(Sorter, SortsMoreThanFitsInItsMemory) {
   }
 }
 
+TEST(Sorter, KeepsTheOrderOfEqualRecordsInMemory) {
+  struct Record {
+    uint64_t key, order;
+    bool operator<(const Record& other) const { return key < other.key; }
+    bool operator==(const Record&) const = default;
+  };
+  for (const uint64_t disorder : {1, 5, 100, 100'000}) {
+    std::vector<Record> records, sorted;
+    Sorter<Record> sorter;
+    for (const uint64_t value : SpreadValues(3001)) {
+      sorter.Add(
+          records.emplace_back(Record{(records.size() + value % disorder) / 8, records.size()}));
+    }
+    sorter.Drain([&](const Record& record) { sorted.push_back(record); });
+    std::stable_sort(records.begin(), records.end());
+    EXPECT_EQ(sorted, records);
+  }
+}
+
 TEST(Stats, BinsAreLogarithmicAndLeaveOutTheEmpty) {
   Stats stats;
   for (const uint64_t value : {1024, 0, 1119, 1120, 1'048'576}) stats.Add(value);

@@ -48,8 +48,11 @@ class Mailboxes {
 
  private:
   struct Batch {
-    uint64_t place, count;
+    uint64_t place, size;
   };
+
+  void Store(uint32_t rank, std::string_view encoded);
+  std::string Load(const Batch& batch) const;
 
   std::mutex mutex_;
   std::map<uint32_t, std::vector<Batch>> batches_;

@@ -82,7 +82,8 @@ void ReadTransfers(const TraceFile& trace, Observer& observer) {
   if (!HoldsTransfers(trace)) return;
   Symbolizer unused;
   Notes said_by_the_last_pass;
-  ReadTrace(trace, {unused}, {&observer}, said_by_the_last_pass);
+  ReadTrace(trace, {.symbolizer = unused, .communication_only = true}, {&observer},
+            said_by_the_last_pass);
 }
 
 Arrivals ArrivalOf(const TraceFile& trace, const Call& call, const Transfer& collective) {

@@ -22,7 +22,8 @@ struct MatchedCalls {
 std::shared_ptr<MatchedCalls> MatchCalls(std::span<TraceFile> traces, Notes& notes,
                                          Team& team = Team::Alone());
 
-// Shows the whole of a trace to `observer`, unless it has no transfers, and warns of nothing.
+// Shows all of a trace's communication to `observer`, unless it has no transfers, and warns of
+// nothing.
 void ReadTransfers(const TraceFile& trace, Observer& observer);
 
 // What a call that starts `collective` adds to its arrivals.
