@@ -28,6 +28,7 @@ find_library(SHARED_ZSTD zstd REQUIRED)
 find_library(SHARED_LIBUNWIND unwind REQUIRED)
 add_program(library_host.cc trace_proto ${SHARED_ZSTD} ${SHARED_LIBUNWIND})
 add_program(memory_scenarios.cc standin_runtime standin_driver)
+add_program(nccl_scenarios.cc standin_driver)
 add_executable(memory_scenarios_per_thread memory_scenarios.cc)
 target_compile_definitions(memory_scenarios_per_thread PRIVATE CUDA_API_PER_THREAD_DEFAULT_STREAM)
 target_compile_options(memory_scenarios_per_thread PRIVATE -g)
@@ -61,6 +62,10 @@ foreach(mpi IN ITEMS openmpi mpich)
       COMMAND ${MPICC_${mpi}} -O2 -g -isystem ${GPUPROF_CUDA_ROOT}/include
               ${CMAKE_CURRENT_SOURCE_DIR}/mpi_ranks.c -o ${programs}/mpi_ranks_${mpi} -ldl)
     list(APPEND outputs ${programs}/mpi_ranks_${mpi})
+    add_custom_command(OUTPUT ${programs}/mpi_absent_${mpi} DEPENDS mpi_absent.c
+      COMMAND ${MPICC_${mpi}} -O1 -g ${CMAKE_CURRENT_SOURCE_DIR}/mpi_absent.c
+              -o ${programs}/mpi_absent_${mpi})
+    list(APPEND outputs ${programs}/mpi_absent_${mpi})
   endif()
 endforeach()
 add_custom_target(compiled_programs DEPENDS ${outputs})

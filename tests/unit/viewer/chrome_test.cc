@@ -47,6 +47,57 @@ TEST(Chrome, StartsAsToolsForPyTorchExpect) {
   EXPECT_EQ(json::parse(text)["traceEvents"][0]["ph"], "M");
 }
 
+TEST(Chrome, ShowsMpiCallsOnOneClockWithAnArrowForEachMessage) {
+  constexpr uint64_t kMs = 1'000'000;
+  TraceBuilder ranks[2];
+  for (uint32_t rank = 0; rank < 2; ++rank) {
+    TraceBuilder& t = ranks[rank];
+    t.process.set_rank(rank);
+    t.process.set_world_size(2);
+    t.process.set_run_is_shared(true);
+    t.process.set_boot_id("boot " + std::to_string(rank));
+    // Rank 1's clock is 3 s ahead, and gains 100 ppm.
+    const auto at = [&](uint64_t time) { return time + rank * (3000 * kMs + time / 10'000); };
+    t.process.set_started_at(at(0));
+    for (uint64_t i = 1; i <= 100; ++i) {
+      t.Mpi(at(i * 100 * kMs), at(i * 100 * kMs + 2000), "MPI_Barrier", {{pb::Label::SYNCHRONISING, i}});
+    }
+    pb::Label test = Named("MPI_Test");
+    test.set_api(pb::Label::MPI);
+    t.Add(pb::POLLS, at(10'001 * kMs), test, {{pb::DURATION, 900}, {pb::COUNT, 7}, {pb::PAYLOAD, 70}});
+    t.Mpi(at(10'002 * kMs), at(10'003 * kMs), "MPI_Sendrecv",
+          {{.type = pb::Label::SEND, .number = 1, .peer = 1 - rank, .bytes = 30, .tag = 5},
+           {.type = pb::Label::RECEIVE, .number = 1, .bytes = 99, .tag = 5},
+           {.type = pb::Label::RECEIVE, .number = 1, .peer = 1 - rank, .kind = pb::TRANSFER_END, .bytes = 30, .tag = 5}});
+    t.CurrentFrame().set_alive_at(at(10'003 * kMs));
+  }
+  std::map<std::string, std::vector<json>> named;
+  for (json& event : Events({ranks[0].Bytes(), ranks[1].Bytes()})) named[event["name"]].push_back(event);
+
+  const std::vector<json>&barriers = named["MPI_Barrier"], &arrows = named["message"];
+  ASSERT_EQ(barriers.size(), 200);
+  for (size_t i = 0; i < 100; ++i) {
+    EXPECT_NEAR(Nanoseconds(barriers[i]["ts"]), Nanoseconds(barriers[100 + i]["ts"]), 2000) << i;
+  }
+  EXPECT_EQ(barriers[6]["cat"], "mpi");
+  EXPECT_EQ(barriers[6]["args"], R"({"transfer": "collective", "bytes": 8, "communicator": "world",
+                                     "communicator_size": 2, "number": 7})"_json);
+  EXPECT_EQ(named["MPI_Test"].at(0)["args"], R"({"polls": 7, "in_calls_ns": 70})"_json);
+  const json& exchange = named["MPI_Sendrecv"].at(0)["args"];
+  EXPECT_EQ(exchange["bytes"], 60);
+  EXPECT_EQ(exchange["transfers"][1]["peer"], 1);
+  EXPECT_EQ(exchange["transfers"][1]["tag"], 5);
+
+  ASSERT_EQ(arrows.size(), 4);  // Rank 0's start and finish, and then rank 1's.
+  EXPECT_NE(arrows[0]["id"], arrows[1]["id"]);
+  for (const auto& [from, to] : {std::pair(arrows[0], arrows[3]), {arrows[2], arrows[1]}}) {
+    EXPECT_EQ(from["id"], to["id"]);
+    EXPECT_EQ(from["ph"], "s");
+    EXPECT_EQ(to["ph"], "f");
+    EXPECT_NEAR(Nanoseconds(to["ts"]) - Nanoseconds(from["ts"]), kMs, 2000);
+  }
+}
+
 TEST(Chrome, JoinsEachOperationToItsLaunch) {
   pb::Label stream = Named("copies");
   stream.set_stream(8);

@@ -1,0 +1,105 @@
+"""NCCL's payloads: from a program that annotates as it does, on the stand-ins, and from NCCL."""
+
+import sys
+import sysconfig
+import time
+from pathlib import Path
+
+import pytest
+from support import PROGRAMS, STANDIN, by, gpuprof, record, recording, report, timeline, wait_for, warnings
+
+SCENARIOS = PROGRAMS / "nccl_scenarios"
+REAL_NCCL = Path(sysconfig.get_path("purelib")) / "nvidia/nccl/lib/libnccl.so.2"
+WORLD = "0xabcdef0123456789"
+KERNEL_NS = 200_000
+
+
+def variables(rank: int, kernel_ns: int | str = KERNEL_NS) -> dict[str, object]:
+    job = {"RANK": rank, "WORLD_SIZE": 2, "TORCHELASTIC_RUN_ID": "job", "GPROF_RUN": "job"}
+    return job | {"LD_LIBRARY_PATH": STANDIN, "STANDIN_KERNEL_NS": kernel_ns}
+
+
+def calls(out: Path, *keys: str) -> list[tuple]:
+    """The name and some arguments of each range of NCCL's that has a transfer."""
+    events = [event for event in timeline(out) if "transfer" in event.get("args", {})]
+    return [(event["name"], *(event["args"].get(key) for key in keys)) for event in events]
+
+
+def test_calls_get_their_kernels_and_are_matched_across_ranks(out: Path) -> None:
+    # Rank 1 starts when rank 0 has finished, so all the time of rank 0's kernels is waiting.
+    for rank in (0, 1):
+        record(out, [SCENARIOS, "steps", rank], **variables(rank))
+    assert calls(out, "bytes", "communicator", "communicator_size", "number", "peer") == [
+        *[("ncclAllReduce", 4096, WORLD, 2, number, None) for number in (1, 2, 3)],
+        ("ncclAllGather", 100, "0x77", None, 1, None),
+        ("ncclSend", 10, WORLD, 2, 1, 1),
+        ("ncclRecv", 10, WORLD, 2, 1, 1),
+    ]
+    rows = by(report(out, "mpi"))
+    assert {name: (r["count"], r["bytes"], r["total_ns"], r["wait_ns"]) for name, r in rows.items()} == {
+        "ncclAllReduce": (6, 6 * 4096, 6 * KERNEL_NS, 3 * KERNEL_NS),
+        "ncclAllGather": (2, 200, 2 * KERNEL_NS, KERNEL_NS),
+        "ncclGroupEnd": (2, 40, 2 * KERNEL_NS, KERNEL_NS),
+    }
+    assert by(report(out, "ranks"), "rank")[1]["caused_wait_ns"] == 5 * KERNEL_NS
+    assert by(report(out, "nvtx"))["ncclCommInitRank"]["open"] == 0
+    assert "NCCL" not in warnings(out)
+
+
+def test_collectives_are_counted_before_the_window_opens(out: Path) -> None:
+    command = [SCENARIOS, "on-request", 0]
+    with recording(out, command, GPROF_DELAY="500ms", **variables(0)) as process:
+        assert process.stdout.readline() == "ready\n"
+        made = 2
+        while not list(out.glob("*.gprof")) or made == 2:
+            time.sleep(0.1)
+            process.stdin.write("\n")
+            process.stdin.flush()
+            made += 1
+        process.communicate("\n", timeout=30)
+    assert calls(out, "number")[-1] == ("ncclAllReduce", made + 1)
+
+
+def test_a_process_with_two_members_gives_no_numbers(out: Path) -> None:
+    record(out, [SCENARIOS, "two-devices", 0], **variables(0))
+    assert calls(out, "bytes", "number") == [("ncclAllReduce", 8, None)]
+    assert "several GPUs" in warnings(out)
+
+
+def test_a_short_or_unknown_payload_is_not_read(out: Path) -> None:
+    record(out, [SCENARIOS, "short-payload", 0], **variables(0))
+    assert by(report(out, "nvtx"))["ncclAllReduce"]["count"] == 2
+    assert calls(out) == []
+
+
+def test_last_tells_which_rank_has_not_called(out: Path) -> None:
+    headline = (
+        "rank 0 in cuStreamSynchronize after ncclAllReduce #2; "
+        "rank 1 in (anonymous namespace)::LoadBatch after ncclAllReduce #1"
+    )
+    with (
+        recording(out, [SCENARIOS, "absent", 0], **variables(0, "never")),
+        recording(out, [SCENARIOS, "absent", 1], **variables(1, "never")),
+    ):
+        arguments = ["summary", out, "--report", "last"]
+        wait_for(lambda: headline in gpuprof(*arguments, status=None, COLUMNS=200).stdout)
+    assert [row["unreported_ops"] for row in report(out, "last") if row["unreported_ops"]] == [2, 1]
+    assert report(out, "mpi") == []
+
+
+@pytest.mark.skipif(not REAL_NCCL.exists(), reason="NCCL is not installed")
+def test_reads_the_schemas_of_the_real_library(out: Path) -> None:
+    # Without a GPU there is no communicator, but NCCL annotates a call before it refuses it.
+    script = f"""
+from ctypes import CDLL, c_size_t
+nccl, FLOAT32, FLOAT64 = CDLL("{REAL_NCCL}"), 7, 8
+nccl.ncclAllReduce(None, None, c_size_t(1000), FLOAT32, 0, None, None)
+nccl.ncclSend(None, c_size_t(3), FLOAT64, 1, None, None)
+"""
+    record(out, [sys.executable, "-c", script])
+    assert calls(out, "transfer", "bytes") == [
+        ("ncclAllReduce", "collective", 4000),
+        ("ncclSend", "send", 24),
+    ]
+    assert report(out, "mpi") == []
+    assert "no known kernel" in warnings(out)
