@@ -43,7 +43,7 @@ def test_names_the_rank_that_never_joins(mpi: str, absence: str, state: str, out
     start = launcher(mpi, 3, LD_PRELOAD=LIBRARY, GPROF_OUTPUT=out)
     with recording(out, [*start, PROGRAMS / f"mpi_absent_{mpi}", absence], LD_PRELOAD="") as job:
         try:
-            wait_for(lambda: {HEADLINE, f"  is {state}"} <= set(outline(out)), seconds=60)
+            wait_for(lambda: {HEADLINE, f"  is {state}"} <= set(outline(out)))
             check(out, state)
         finally:
             # Ranks have process groups of their own. All stop first, so that none sees another die.

@@ -2,11 +2,21 @@
 
 import sys
 import sysconfig
-import time
 from pathlib import Path
 
 import pytest
-from support import PROGRAMS, STANDIN, by, gpuprof, record, recording, report, timeline, wait_for, warnings
+from support import (
+    PROGRAMS,
+    STANDIN,
+    by,
+    gpuprof,
+    record,
+    recording,
+    report,
+    timeline,
+    wait_for,
+    warnings,
+)
 
 SCENARIOS = PROGRAMS / "nccl_scenarios"
 REAL_NCCL = Path(sysconfig.get_path("purelib")) / "nvidia/nccl/lib/libnccl.so.2"
@@ -36,7 +46,9 @@ def test_calls_get_their_kernels_and_are_matched_across_ranks(out: Path) -> None
         ("ncclRecv", 10, WORLD, 2, 1, 1),
     ]
     rows = by(report(out, "mpi"))
-    assert {name: (r["count"], r["bytes"], r["total_ns"], r["wait_ns"]) for name, r in rows.items()} == {
+    assert {
+        name: (r["count"], r["bytes"], r["total_ns"], r["wait_ns"]) for name, r in rows.items()
+    } == {
         "ncclAllReduce": (6, 6 * 4096, 6 * KERNEL_NS, 3 * KERNEL_NS),
         "ncclAllGather": (2, 200, 2 * KERNEL_NS, KERNEL_NS),
         "ncclGroupEnd": (2, 40, 2 * KERNEL_NS, KERNEL_NS),
@@ -51,13 +63,18 @@ def test_collectives_are_counted_before_the_window_opens(out: Path) -> None:
     with recording(out, command, GPROF_DELAY="500ms", **variables(0)) as process:
         assert process.stdout.readline() == "ready\n"
         made = 2
-        while not list(out.glob("*.gprof")) or made == 2:
-            time.sleep(0.1)
-            process.stdin.write("\n")
-            process.stdin.flush()
+
+        def call_is_recorded() -> bool:
+            nonlocal made
             made += 1
-        process.communicate("\n", timeout=30)
-    assert calls(out, "number")[-1] == ("ncclAllReduce", made + 1)
+            print(file=process.stdin, flush=True)
+            return (
+                "ncclAllReduce" in gpuprof("summary", out, "--report", "nvtx", status=None).stdout
+            )
+
+        wait_for(call_is_recorded)
+        process.communicate(timeout=30)
+    assert calls(out, "number")[-1] == ("ncclAllReduce", made)
 
 
 def test_a_process_with_two_members_gives_no_numbers(out: Path) -> None:
@@ -75,7 +92,7 @@ def test_a_short_or_unknown_payload_is_not_read(out: Path) -> None:
 def test_last_tells_which_rank_has_not_called(out: Path) -> None:
     headline = (
         "rank 0 in cuStreamSynchronize after ncclAllReduce #2; "
-        "rank 1 in (anonymous namespace)::LoadBatch after ncclAllReduce #1"
+        "rank 1 in Hang after ncclAllReduce #1"
     )
     with (
         recording(out, [SCENARIOS, "absent", 0], **variables(0, "never")),

@@ -18,16 +18,16 @@ CUfunction kernel;
 int rank, open_groups;
 
 uint64_t Register(uint64_t number, size_t size, std::span<const nvtxPayloadSchemaEntry_t> entries) {
-  const nvtxPayloadSchemaAttr_t schema{
-      .fieldMask = NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_TYPE | NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES |
-                   NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES |
-                   NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_STATIC_SIZE |
-                   NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID,
-      .type = NVTX_PAYLOAD_SCHEMA_TYPE_STATIC,
-      .entries = entries.data(),
-      .numEntries = entries.size(),
-      .payloadStaticSize = size,
-      .schemaId = NVTX_PAYLOAD_SCHEMA_ID_STATIC_START + number};
+  const nvtxPayloadSchemaAttr_t schema{.fieldMask = NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_TYPE |
+                                                    NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES |
+                                                    NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES |
+                                                    NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_STATIC_SIZE |
+                                                    NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID,
+                                       .type = NVTX_PAYLOAD_SCHEMA_TYPE_STATIC,
+                                       .entries = entries.data(),
+                                       .numEntries = entries.size(),
+                                       .payloadStaticSize = size,
+                                       .schemaId = NVTX_PAYLOAD_SCHEMA_ID_STATIC_START + number};
   REQUIRE(nvtxPayloadSchemaRegister(domain, &schema) == schema.schemaId);
   return schema.schemaId;
 }
@@ -160,12 +160,10 @@ void ShortPayload() {
   }
 }
 
-OWN_FRAME void LoadBatch() { Hang(); }
-
 void Absent() {
   SetUp();
   Call("ncclAllReduce", {kWorld, 8});
-  if (rank == 1) LoadBatch();
+  if (rank == 1) Hang();
   Call("ncclAllReduce", {kWorld, 8});
   cuStreamSynchronize(stream);
 }

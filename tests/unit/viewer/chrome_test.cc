@@ -60,19 +60,27 @@ TEST(Chrome, ShowsMpiCallsOnOneClockWithAnArrowForEachMessage) {
     const auto at = [&](uint64_t time) { return time + rank * (3000 * kMs + time / 10'000); };
     t.process.set_started_at(at(0));
     for (uint64_t i = 1; i <= 100; ++i) {
-      t.Mpi(at(i * 100 * kMs), at(i * 100 * kMs + 2000), "MPI_Barrier", {{pb::Label::SYNCHRONISING, i}});
+      t.Mpi(at(i * 100 * kMs), at(i * 100 * kMs + 2000), "MPI_Barrier",
+            {{pb::Label::SYNCHRONISING, i}});
     }
     pb::Label test = Named("MPI_Test");
     test.set_api(pb::Label::MPI);
-    t.Add(pb::POLLS, at(10'001 * kMs), test, {{pb::DURATION, 900}, {pb::COUNT, 7}, {pb::PAYLOAD, 70}});
+    t.Add(pb::POLLS, at(10'001 * kMs), test,
+          {{pb::DURATION, 900}, {pb::COUNT, 7}, {pb::PAYLOAD, 70}});
     t.Mpi(at(10'002 * kMs), at(10'003 * kMs), "MPI_Sendrecv",
           {{.type = pb::Label::SEND, .number = 1, .peer = 1 - rank, .bytes = 30, .tag = 5},
            {.type = pb::Label::RECEIVE, .number = 1, .bytes = 99, .tag = 5},
-           {.type = pb::Label::RECEIVE, .number = 1, .peer = 1 - rank, .kind = pb::TRANSFER_END, .bytes = 30, .tag = 5}});
+           {.type = pb::Label::RECEIVE,
+            .number = 1,
+            .peer = 1 - rank,
+            .kind = pb::TRANSFER_END,
+            .bytes = 30,
+            .tag = 5}});
     t.CurrentFrame().set_alive_at(at(10'003 * kMs));
   }
   std::map<std::string, std::vector<json>> named;
-  for (json& event : Events({ranks[0].Bytes(), ranks[1].Bytes()})) named[event["name"]].push_back(event);
+  for (json& event : Events({ranks[0].Bytes(), ranks[1].Bytes()}))
+    named[event["name"]].push_back(event);
 
   const std::vector<json>&barriers = named["MPI_Barrier"], &arrows = named["message"];
   ASSERT_EQ(barriers.size(), 200);

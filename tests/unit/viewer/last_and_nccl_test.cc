@@ -29,7 +29,7 @@ std::vector<std::string> KilledAt(uint64_t time, std::vector<TraceBuilder> ranks
   std::vector<std::string> traces;
   traces.reserve(ranks.size());
   for (TraceBuilder& rank : ranks) {
-    rank.CurrentFrame().mutable_end()->set_time(time);
+    rank.CurrentFrame().set_alive_at(time);
     traces.push_back(rank.Bytes(0));
   }
   return traces;
@@ -38,12 +38,14 @@ std::vector<std::string> KilledAt(uint64_t time, std::vector<TraceBuilder> ranks
 std::string Outline(const std::vector<std::string>& traces) {
   std::vector<TraceFile> files;
   files.reserve(traces.size());
-  for (const std::string& bytes : traces) files.push_back(OpenTraceInMemory("rank0-host-1.gprof", bytes));
+  for (const std::string& bytes : traces)
+    files.push_back(OpenTraceInMemory("rank0-host-1.gprof", bytes));
   Symbolizer symbolizer;
   Notes notes;
-  const SummaryOptions options{.reports = {&*std::ranges::find(AllReports(), "last", &ReportSpec::name)},
-                               .limit = 40};
-  Table table = Summarize(GroupIntoRuns(std::move(files)).at(0).traces, {symbolizer}, options, notes)[0];
+  const SummaryOptions options{
+      .reports = {&*std::ranges::find(AllReports(), "last", &ReportSpec::name)}, .limit = 40};
+  Table table =
+      Summarize(GroupIntoRuns(std::move(files)).at(0).traces, {symbolizer}, options, notes)[0];
   table.title = "";
   std::string text;
   const auto output = StringOutput(text);
@@ -52,7 +54,9 @@ std::string Outline(const std::vector<std::string>& traces) {
   return text;
 }
 
-Functions In(const std::string& function) { return {{"main", "/src/app.c", 9}, {function, "/src/app.c", 5}}; }
+Functions In(const std::string& function) {
+  return {{"main", "/src/app.c", 9}, {function, "/src/app.c", 5}};
+}
 
 Label OfApi(const std::string& name, Label::Api api) {
   Label label = Named(name);
@@ -71,10 +75,12 @@ TEST(Last, GroupsRanksAndIdleThreads) {
     TraceBuilder& t = ranks[rank];
     t.Mpi(10, 20, "MPI_Allreduce", {{Label::SYNCHRONISING, 811}}, In("step"));
     if (rank == 3) Block(t, kSecond, "load_batch");
-    if (rank != 3) t.Mpi(2 * kSecond, 0, "MPI_Allreduce", {{Label::SYNCHRONISING, 812}}, In("step"));
+    if (rank != 3)
+      t.Mpi(2 * kSecond, 0, "MPI_Allreduce", {{Label::SYNCHRONISING, 812}}, In("step"));
     for (uint32_t tid = 2; tid < 12; ++tid) Block(t.Thread(tid), 0, "idle");
   }
-  EXPECT_EQ(Outline(KilledAt(5 * kSecond, ranks)), R"(ranks 0-2,4-7 in MPI_Allreduce #812; rank 3 in load_batch
+  EXPECT_EQ(Outline(KilledAt(5 * kSecond, ranks)),
+            R"(ranks 0-2,4-7 in MPI_Allreduce #812; rank 3 in load_batch
 Odd one out: rank 3, in no MPI or NCCL call.
 
 ranks 0-2,4-7 in MPI_Allreduce #812 for 3.00 s
@@ -90,7 +96,7 @@ rank 3 in load_batch for 4.00 s
     main (app.c:9)
 
 Other threads
-  80 of ranks 0-7 blocked in idle (app.c:5)
+  80 threads of ranks 0-7 blocked in idle (app.c:5)
 )");
 }
 
@@ -102,9 +108,11 @@ TEST(Last, SaysWhomReceivesWaitFor) {
   ranks[0].Mpi(10, 0, "MPI_Recv", {{.type = Label::RECEIVE, .peer = 1, .tag = 7}});
   ranks[1].Mpi(10, 20, "MPI_Irecv", {posted({})}).Mpi(20, 30, "MPI_Irecv", {posted(2)});
   ranks[1].Mpi(30, 40, "MPI_Waitany", {posted(3, pb::TRANSFER_END)}).Mpi(50, 0, "MPI_Waitany", {});
-  ranks[2].Mpi(10, 20, "MPI_Ibarrier", {{.type = Label::SYNCHRONISING, .number = 4, .blocking = false}});
+  ranks[2].Mpi(10, 20, "MPI_Ibarrier",
+               {{.type = Label::SYNCHRONISING, .number = 4, .blocking = false}});
   for (const uint64_t end : {200, 300}) {
-    ranks[2].Add(pb::POLLS, end, OfApi("MPI_Test", Label::MPI), {{pb::DURATION, 90}, {pb::COUNT, 5}});
+    ranks[2].Add(pb::POLLS, end, OfApi("MPI_Test", Label::MPI),
+                 {{pb::DURATION, 90}, {pb::COUNT, 5}});
   }
   ranks[3].Mpi(10, 0, "MPI_Ssend", {{Label::SEND, 1, 0}});
   EXPECT_EQ(Read(KilledAt(1000, ranks), "last", "rank state name waits_for since_ns").rows,
@@ -128,8 +136,9 @@ TEST(Last, StaysShortForAThousandRanksThatWaitForEachOther) {
 TEST(Last, TellsApartCollectivesOfDifferentCommunicators) {
   auto ranks = Ranks(3);
   for (uint32_t rank = 0; rank < 3; ++rank) {
-    ranks[rank].Mpi(10, 0, "MPI_Barrier",
-                    {{.type = Label::SYNCHRONISING, .number = 1, .communicator = rank == 1 ? 0xABU : 1U}});
+    ranks[rank].Mpi(
+        10, 0, "MPI_Barrier",
+        {{.type = Label::SYNCHRONISING, .number = 1, .communicator = rank == 1 ? 0xABU : 1U}});
   }
   EXPECT_THAT(Outline(KilledAt(1000, ranks)),
               StartsWith("ranks 0,2 in MPI_Barrier #1 on world; rank 1 in MPI_Barrier #1 on 0xab\n"
@@ -146,7 +155,9 @@ TEST(Last, PrefersCallsToRangesAndRangesToSamples) {
   t.Thread(4).Sample(10, 1, In("gone")).Add(pb::THREAD_GONE, 20);
   t.Thread(5).Add(pb::POLLS, 20, OfApi("MPI_Test", Label::MPI), {{pb::DURATION, 10}});
   t.Sample(kSecond, 1, In("after_polls"));
-  EXPECT_EQ(Read(KilledAt(kSecond, ranks), "last", "thread state name since_ns range unreported_ops last_unreported").rows,
+  EXPECT_EQ(Read(KilledAt(kSecond, ranks), "last",
+                 "thread state name since_ns range unreported_ops last_unreported")
+                .rows,
             "1 | cuda | cudaDeviceSynchronize | 40 | epoch | 1 | stuck()\n"
             "5 | running | after_polls | 1000000000 | - | 0 | -\n"
             "2 | running | inner | 20 | inner | 0 | -\n"
@@ -167,7 +178,8 @@ TraceBuilder& AllReduce(TraceBuilder& trace, uint64_t time, NcclCall call) {
   label.set_communicator(call.communicator);
   label.set_communicator_size(call.size);
   return trace.Push(time, "ncclAllReduce", "NCCL")
-      .Add(pb::TRANSFER_START, time, label, {{pb::SEQ, call.number}, {pb::BYTES, 8}, {pb::COUNT, call.groups}});
+      .Add(pb::TRANSFER_START, time, label,
+           {{pb::SEQ, call.number}, {pb::BYTES, 8}, {pb::COUNT, call.groups}});
 }
 
 TEST(Nccl, KernelsAlignClocksAndShowWhoIsLate) {

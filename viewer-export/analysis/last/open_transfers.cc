@@ -47,6 +47,7 @@ std::string DescribePeers(std::span<const Transfer> transfers) {
 void OpenTransfers::Add(Name call, const Transfer& transfer) {
   constexpr size_t kMostOpen = 1 << 16;
   if (transfer.label->blocking || overflowed_) return;
+  if (call.View() == "MPI_Probe") return;  // It ends a wait for a message, but no request.
   Key key{transfer.label->communicator, transfer.label->transfer, transfer.peer, transfer.tag,
           transfer.IsCollective() ? transfer.number : std::nullopt};
   if (!transfer.starts && transfer.IsReceive()) {

@@ -211,7 +211,8 @@ void AddOtherThreads(const Threads& threads, size_t most, Outline& outline) {
     const LastState& thread = *group.threads[0];
     uint64_t unreported = 0;
     for (const LastState* member : group.threads) unreported += member->unreported.count;
-    std::string words = fmt::format("{} of {}", group.threads.size(), group.Who());
+    std::string words = fmt::format("{} {} of {}", group.threads.size(),
+                                    group.threads.size() == 1 ? "thread" : "threads", group.Who());
     if (unreported != 0) words += fmt::format(" ({} unreported)", unreported);
     if (thread.kind >= Kind::kBlocked && thread.kind <= Kind::kRunning) {
       words += fmt::format(" {}", thread.KindName());

@@ -14,14 +14,16 @@ using Kind = LastState::Kind;
 // function, that come within this of each other are one stretch.
 constexpr int64_t kLongestBreak = 500'000'000;
 
-LastState::Place PlaceOf(Stack stack, size_t depth) {
+LastState::Place PlaceOf(Stack stack, size_t depth, bool is_in_call) {
   constexpr size_t kShownFrames = 5;
   if (stack.empty()) return {};
   LastState::Place place{.site = Site(stack), .stack = UserFrames(stack, depth)};
   const bool has_user_code = std::ranges::any_of(stack, &StackFrame::is_user_code);
   for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
+    // A call's name says more than the library frames that lead to it.
+    const bool says_what_it_does = place.frames.empty() && !is_in_call;
     const bool is_shown =
-        frame->is_user_code || (frame->is_named && (place.frames.empty() || !has_user_code));
+        frame->is_user_code || (frame->is_named && (says_what_it_does || !has_user_code));
     frame->is_user_code = true;
     if (is_shown && place.frames.size() < (depth == 0 ? kShownFrames : depth + 1)) {
       place.frames.push_back(UserFrames({*frame}, 1));
@@ -193,7 +195,7 @@ LastState ThreadTail::StateAtEnd(const Process& process) const {
         (inside.kind == Kind::kRunning && sample_ && sample_->time >= state.since);
     if (!is_current) stack.clear();
   }
-  state.place = PlaceOf(std::move(stack), process.stack_depth);
+  state.place = PlaceOf(std::move(stack), process.stack_depth, state.kind <= Kind::kCuda);
   if (open_range_) state.range = open_range_->name;
   if (state.since) {
     state.duration = std::max<int64_t>(process.end - *state.since, 0);
