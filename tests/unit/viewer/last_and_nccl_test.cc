@@ -29,7 +29,7 @@ std::vector<std::string> KilledAt(uint64_t time, std::vector<TraceBuilder> ranks
   std::vector<std::string> traces;
   traces.reserve(ranks.size());
   for (TraceBuilder& rank : ranks) {
-    rank.CurrentFrame().set_alive_at(time);
+    rank.Thread(1).Add(pb::MARK, time, Named("end")).CurrentFrame().set_alive_at(time);
     traces.push_back(rank.Bytes(0));
   }
   return traces;
