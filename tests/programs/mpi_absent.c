@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 __attribute__((noinline)) static void load_batch(int spins) {
-  while (spins) __asm__ volatile("");
-  for (;;) pause();
+  for (;;) {
+    if (!spins) pause();
+  }
 }
 
 int main(int argc, char** argv) {

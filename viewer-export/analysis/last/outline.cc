@@ -156,7 +156,7 @@ void AddStacks(const Threads& threads, Outline& outline) {
 
 void AddGroup(const Group& group, Outline& outline) {
   const Threads& threads = group.threads;
-  const auto unless_said = [&](std::string text) {
+  const auto unless_said = [&](const std::string& text) {
     return group.state.find(text) == std::string::npos ? text : "";
   };
   outline.emplace_back();

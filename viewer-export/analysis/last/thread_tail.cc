@@ -1,6 +1,7 @@
 #include "viewer-export/analysis/last/thread_tail.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "viewer-export/read/demangle.h"
 #include "viewer-export/read/operation_names.h"
@@ -19,14 +20,14 @@ LastState::Place PlaceOf(Stack stack, size_t depth, bool is_in_call) {
   if (stack.empty()) return {};
   LastState::Place place{.site = Site(stack), .stack = UserFrames(stack, depth)};
   const bool has_user_code = std::ranges::any_of(stack, &StackFrame::is_user_code);
-  for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
+  for (StackFrame& frame : std::views::reverse(stack)) {
     // A call's name says more than the library frames that lead to it.
     const bool says_what_it_does = place.frames.empty() && !is_in_call;
     const bool is_shown =
-        frame->is_user_code || (frame->is_named && (says_what_it_does || !has_user_code));
-    frame->is_user_code = true;
-    if (is_shown && place.frames.size() < (depth == 0 ? kShownFrames : depth + 1)) {
-      place.frames.push_back(UserFrames({*frame}, 1));
+        frame.is_user_code || (frame.is_named && (says_what_it_does || !has_user_code));
+    frame.is_user_code = true;
+    if (is_shown && place.frames.size() < (depth == 0 ? kShownFrames : depth + !is_in_call)) {
+      place.frames.push_back(UserFrames({frame}, 1));
     }
   }
   if (depth == 0) place.stack = UserFrames(stack, SIZE_MAX);
