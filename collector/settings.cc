@@ -21,7 +21,6 @@ bool ApplySources(Settings& settings, std::string_view value) {
   const std::string text = Normalize(value);
   const bool adjusts = text.starts_with('+') || text.starts_with('-');
   Sources sources = adjusts ? Settings().sources : Sources();
-  Sources unavailable;
   for (std::string_view item : Split(text, ',')) {
     item = Trim(item);
     const bool on = !item.starts_with('-');
@@ -37,10 +36,8 @@ bool ApplySources(Settings& settings, std::string_view value) {
     const auto source = static_cast<Source>(*index);
     sources.Set(source, on);
     if (on && source == Source::kShapes) sources.Set(Source::kTorch, true);
-    unavailable.Set(source, on && !kAvailableSources.Has(source));
   }
   settings.sources = sources;
-  settings.named_but_unavailable = unavailable & sources;
   return true;
 }
 

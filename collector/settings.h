@@ -25,20 +25,12 @@ class Sources {
     bits_ = on ? bits_ | Bit(source) : bits_ & ~Bit(source);
   }
   constexpr bool Empty() const { return bits_ == 0; }
-  constexpr Sources operator&(Sources other) const {
-    other.bits_ &= bits_;
-    return other;
-  }
   std::string ToString() const;  // "cuda,nvtx"
 
  private:
   static constexpr uint32_t Bit(Source source) { return 1U << static_cast<unsigned>(source); }
   uint32_t bits_ = 0;
 };
-
-inline constexpr Sources kAvailableSources{Source::kCuda,   Source::kNvtx,   Source::kCpu,
-                                           Source::kPython, Source::kOsrt,   Source::kTorch,
-                                           Source::kShapes, Source::kMemory, Source::kMpi};
 
 enum class LogLevel : uint8_t { kQuiet, kWarn, kDebug };
 
@@ -47,7 +39,6 @@ enum class CaptureMode : uint8_t { kAll, kProfilerApi, kManual, kNvtx };
 struct Settings {
   std::string output = "gprof-out";
   Sources sources{Source::kCuda, Source::kNvtx, Source::kCpu, Source::kPython, Source::kMpi};
-  Sources named_but_unavailable;  // Asked for by name, and not in kAvailableSources.
   uint32_t sample_hz = 1000;
   uint64_t osrt_threshold_ns = 100'000;
   uint64_t delay_ns = 0;

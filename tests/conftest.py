@@ -1,4 +1,5 @@
 import functools
+import shutil
 
 import pytest
 
@@ -17,3 +18,11 @@ def replay(tmp_path_factory):
     from e2e.replays import Replay  # It imports `support`, which must be registered first.
 
     return functools.cache(lambda path: Replay(path, tmp_path_factory.mktemp("replay")))
+
+
+@pytest.fixture(params=["openmpi", "mpich"])
+def mpi(request, monkeypatch):
+    if not shutil.which(f"mpirun.{request.param}"):
+        pytest.skip(f"mpirun.{request.param} is not installed")
+    monkeypatch.setenv("OMPI_MCA_pml", "ob1")  # Looking for others takes most of a short run.
+    return request.param

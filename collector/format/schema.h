@@ -44,6 +44,7 @@ enum class Kind : uint8_t {
   kCaptureBegin = 35,
   kCaptureEnd = 36,
   kRangeHeld = 37,
+  kThreadGone = 40,
 };
 
 constexpr bool IsGpuOperation(Kind kind) {

@@ -36,7 +36,8 @@ void PrepareLaunch(std::string_view program) {
   SetVariable(kWarnedVariable, "");
   if (GetVariable(kRunVariable).starts_with(kFromLauncher)) return;
   // gpuprof often runs once for each rank, so an id of its making would not be the job's.
-  SetVariable(kRunVariable, program == "gpuprof" ? "" : std::string(kFromLauncher) + NewRunId());
+  SetVariable(kRunVariable,
+              program.starts_with("gpuprof") ? "" : std::string(kFromLauncher) + NewRunId());
 }
 
 void Identify(Plan& plan) {
@@ -152,11 +153,6 @@ Plan MakePlan(const std::string& library) {
   plan.settings = std::move(parsed.settings);
   plan.problems = std::move(parsed.problems);
   const Settings& settings = plan.settings;
-  if (!settings.named_but_unavailable.Empty()) {
-    plan.problems.push_back("GPROF_TRACE: this version cannot record " +
-                            settings.named_but_unavailable.ToString() + ", only " +
-                            kAvailableSources.ToString());
-  }
   if (settings.exit_on_stop && !settings.duration_ns) {
     plan.problems.emplace_back("GPROF_ON_STOP=exit does nothing without GPROF_DURATION");
   }
@@ -172,7 +168,7 @@ Plan MakePlan(const std::string& library) {
   plan.window = ChooseWindow(settings, plan.process);
   ChooseOutput(plan);
   if (!settings.ranks || settings.ranks->Contains(plan.process.rank)) {
-    plan.sources = settings.sources & kAvailableSources;
+    plan.sources = settings.sources;
   }
   ClaimInjection(plan, Source::kCuda, "CUDA_INJECTION64_PATH", library);
   ClaimInjection(plan, Source::kNvtx, "NVTX_INJECTION64_PATH", library);

@@ -271,7 +271,10 @@ void ThreadEnds(Thread& thread) {
                         state.left_at_pauses.exchange(0);
   Recorder* recorder = TheRecorder();
   if (rest == 0 || !(sampling || BetweenCaptures()) || recorder == nullptr) return;
-  if (Channel* channel = ChannelOf(thread, *recorder)) EmitUnsampled(*channel, rest);
+  if (Channel* channel = ChannelOf(thread, *recorder)) {
+    EmitUnsampled(*channel, rest);
+    channel->Emit(Event(Kind::kThreadGone), Ticks());
+  }
 }
 
 // Timers, perf events and channels all stay with the parent.

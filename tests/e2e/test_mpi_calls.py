@@ -1,6 +1,5 @@
 """What the `mpi` source records, under both MPIs. The programs are in tests/programs/mpi_*."""
 
-import shutil
 import sys
 from collections import defaultdict
 
@@ -23,14 +22,6 @@ from support import (
 
 # Lets a program start without a launcher, and without Open MPI's daemon.
 ALONE = {"OMPI_MCA_ess_singleton_isolated": 1, "OMPI_MCA_btl": "self", "OMPI_MCA_pml": "ob1"}
-
-
-@pytest.fixture(params=["openmpi", "mpich"])
-def mpi(request, monkeypatch):
-    if not shutil.which(f"mpirun.{request.param}"):
-        pytest.skip(f"mpirun.{request.param} is not installed")
-    monkeypatch.setenv("OMPI_MCA_pml", "ob1")  # Looking for others takes most of a short run.
-    return request.param
 
 
 def scenario(mpi, *arguments):

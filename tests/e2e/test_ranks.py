@@ -1,18 +1,9 @@
 """Ranks and runs, under real MPI launchers and from other launchers' variables."""
 
-import shutil
-
 import pytest
 from support import GPUPROF, LIBRARY, PROGRAMS, gpuprof, info, record, report, run
 
 RANGES = [PROGRAMS / "nvtx_scenarios", "ranges", 10]
-
-
-@pytest.fixture(params=["openmpi", "mpich"])
-def mpi(request):
-    if not shutil.which(f"mpirun.{request.param}"):
-        pytest.skip(f"mpirun.{request.param} is not installed")
-    return request.param
 
 
 def launcher(mpi, ranks, **variables):

@@ -28,6 +28,7 @@ find_library(SHARED_ZSTD zstd REQUIRED)
 find_library(SHARED_LIBUNWIND unwind REQUIRED)
 add_program(library_host.cc trace_proto ${SHARED_ZSTD} ${SHARED_LIBUNWIND})
 add_program(memory_scenarios.cc standin_runtime standin_driver)
+add_program(nccl_scenarios.cc standin_driver)
 add_executable(memory_scenarios_per_thread memory_scenarios.cc)
 target_compile_definitions(memory_scenarios_per_thread PRIVATE CUDA_API_PER_THREAD_DEFAULT_STREAM)
 target_compile_options(memory_scenarios_per_thread PRIVATE -g)
@@ -55,16 +56,6 @@ compile_with_nvcc(${programs}/libcuda_library.so cuda_library.cu -cudart shared 
 compile_with_nvcc(${programs}/capture_script capture_script.cu -cudart shared)
 set(outputs ${programs}/capture_script ${programs}/cuda_scenarios ${programs}/libcuda_library.so)
 
-foreach(mpi IN ITEMS openmpi mpich)
-  find_program(MPICC_${mpi} mpicc.${mpi})
-  if(MPICC_${mpi})
-    add_custom_command(OUTPUT ${programs}/mpi_ranks_${mpi} DEPENDS mpi_ranks.c
-      COMMAND ${MPICC_${mpi}} -O2 -g -isystem ${GPUPROF_CUDA_ROOT}/include
-              ${CMAKE_CURRENT_SOURCE_DIR}/mpi_ranks.c -o ${programs}/mpi_ranks_${mpi} -ldl)
-    list(APPEND outputs ${programs}/mpi_ranks_${mpi})
-  endif()
-endforeach()
-
 add_program(mpi_lookalikes.c)
 add_loadable(mpi_stubs mpi_lookalikes.c STUBS)
 add_loadable(mpi_unknown mpi_lookalikes.c STUBS PROFILING)
@@ -85,6 +76,10 @@ function(compile_with_mpi compiler output source)
   endif()
 endfunction()
 foreach(mpi IN ITEMS openmpi mpich)
+  foreach(name IN ITEMS mpi_late mpi_ranks)
+    compile_with_mpi(mpicc.${mpi} ${name}_${mpi} ${name}.c -isystem ${GPUPROF_CUDA_ROOT}/include
+      -rdynamic -ldl)
+  endforeach()
   # GCC takes MPICH's MPI_STATUSES_IGNORE for an array that is too short.
   compile_with_mpi(mpicc.${mpi} mpi_scenarios_${mpi} mpi_scenarios.c -pthread -Wno-stringop-overflow)
   compile_with_mpi(mpicc.${mpi} libmpi_tool_${mpi}.so mpi_lookalikes.c -DTOOL -shared -fPIC)

@@ -84,6 +84,8 @@ class GpuReport : public Report {
     theirs.captures_.clear();
   }
 
+  void Carry(Archive& archive) override { archive(lanes_); }
+
   Table Finish() override {
     std::ranges::sort(lanes_, {}, [](const LaneTimes& t) { return std::tie(t.rank, t.lane); });
     Table table{.columns = Columns()};

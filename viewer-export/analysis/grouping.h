@@ -68,6 +68,7 @@ class Grouping {
   const TraceContext* trace_ = nullptr;
   Place no_launch_;
   std::unordered_map<uint64_t, Place> places_;
+  std::array<std::optional<std::pair<uint64_t, Place>>, 64> recent_places_;  // Quicker to search.
 };
 
 // A report with a `Value` for each row. Value has these members:
@@ -91,6 +92,8 @@ class GroupedReport : public Report {
     for (const auto& [key, value] : theirs) values_[key].Merge(value);
     theirs.clear();
   }
+
+  void Carry(Archive& archive) override { archive(values_); }
 
   Table Finish() override {
     Table table{.columns = grouping_.Columns()};

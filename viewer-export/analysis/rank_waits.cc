@@ -6,22 +6,50 @@ namespace gpuprof {
 namespace {
 
 constexpr int64_t kJitter = 50'000;
+constexpr size_t kMostCommunicators = 4096;
 
 }  // namespace
+
+RankWaits::Subscription::Subscription(const TraceContext& trace, Deliver deliver)
+    : is_first_(!trace.waits) {
+  if (is_first_) trace.waits = std::make_shared<RankWaits>(trace.file);
+  waits_ = trace.waits.get();
+  waits_->subscribers_.push_back(std::move(deliver));
+}
 
 RankWaits::RankWaits(const TraceFile& trace) : trace_(trace) {
   if (trace.matched) arrivals_.emplace(trace.matched->collectives);
 }
 
+// A call that completes a message may also wait for other peers, and so set the thread back.
+uint64_t RankWaits::Meetings::InStep(const Transfer& transfer) const {
+  const bool is_message = !transfer.IsCollective();
+  const auto& orders = is_message ? with_peers : in_communicators;
+  const auto found =
+      orders.find(is_message ? transfer.peer.value_or(0) : transfer.label->communicator);
+  return std::max(with_all, found == orders.end() ? 0 : found->second - is_message);
+}
+
+void RankWaits::Meetings::Add(const Transfer& awaited, uint64_t order) {
+  if (!awaited.IsCollective()) {
+    with_peers[awaited.peer.value_or(0)] = order;
+    return;
+  }
+  if (in_communicators.size() > kMostCommunicators) in_communicators.clear();
+  in_communicators[awaited.label->communicator] = order;
+  most_members = std::max(most_members, awaited.label->communicator_size);
+  if (awaited.IsSynchronising() && awaited.label->communicator_size == most_members)
+    with_all = order;
+}
+
 void RankWaits::Add(const Communication& communication) {
   const Call& call = communication.call;
   if (!arrivals_ || call.result != 0) return;
-  const std::pair thread(call.tid, call.label->api);
-  Encounter encounter{call, ++count_, communication.called_at};
-  if (const auto found = free_since_.find(thread); found != free_since_.end()) {
-    encounter.free_since = found->second;
-  }
+  Meetings& thread = threads_[{call.tid, call.label->api}];
+  Encounter encounter{call, ++count_, communication.called_at, thread.free_since};
   for (const Transfer& transfer : communication.transfers) {
+    encounter.in_step_with_awaited = encounter.in_step_with_waiting = thread.InStep(transfer);
+    encounter.waiting_rank = transfer.IsCollective() ? std::nullopt : transfer.peer;
     if (transfer.IsCollective()) {
       AddCollective(encounter, transfer);
     } else if (const auto message = MessageId::Of(transfer)) {
@@ -30,9 +58,12 @@ void RankWaits::Add(const Communication& communication) {
       }
     }
   }
+  for (const Transfer& transfer : communication.transfers) {
+    if (transfer.IsAwaited()) thread.Add(transfer, count_);
+  }
   if (communication.transfers.empty() ||
       std::ranges::any_of(communication.transfers, &Transfer::IsAwaited)) {
-    free_since_[thread] = call.label->api == format::Api::kMpi ? call.end : communication.called_at;
+    thread.free_since = call.label->api == format::Api::kMpi ? call.end : communication.called_at;
   }
 }
 
@@ -97,24 +128,30 @@ void RankWaits::AddMessage(const Side& side, const Letter* arrival, const Letter
   if (encounter.wait != 0 || encounter.is_late) encounters_.Add(encounter);
 }
 
-void RankWaits::Finish(const std::function<void(const Encounter&)>& deliver) {
+void RankWaits::Finish() {
+  if (subscribers_.empty()) return;
   MatchMessages();
   const auto weight = [](const Encounter& e) {
     return std::tuple(e.wait, e.is_notable, e.awaited_rank);
   };
   for (encounters_.Sort(); encounters_.Front() != nullptr;) {
     Encounter longest = *encounters_.Front();
-    bool is_late = false;
+    std::optional<Encounter> late;
     for (; const Encounter* next = encounters_.Front(); encounters_.Pop()) {
       if (next->order != longest.order) break;
       if (weight(*next) > weight(longest)) longest = *next;
-      is_late |= next->is_late;
+      if (next->is_late && !late) late = *next;
     }
-    longest.is_late = is_late;
+    if (late) {
+      longest.is_late = true;
+      longest.in_step_with_waiting = late->in_step_with_waiting;
+      longest.waiting_rank = late->waiting_rank;
+    }
     // The common clock may run a little faster than the call's own.
     longest.wait = std::min<uint64_t>(longest.wait, longest.call.end - longest.call.Start());
-    deliver(longest);
+    for (const Deliver& deliver : subscribers_) deliver(longest);
   }
+  subscribers_.clear();
 }
 
 }  // namespace gpuprof

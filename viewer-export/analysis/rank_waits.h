@@ -7,6 +7,9 @@
 #include <map>
 #include <optional>
 #include <tuple>
+#include <unordered_map>
+#include <utility>
+#include <vector>
 
 #include "viewer-export/read/job/matching.h"
 #include "viewer-export/read/sorter.h"
@@ -26,16 +29,37 @@ struct Encounter {
   bool is_notable = false;               // That one was late by more than jitter.
   bool is_late = false;                  // This call was, for some other rank.
 
+  // The order of the thread's previous call that kept it in step with the rank that it waits for,
+  // and the same for the rank that it is late for. Its waits since then have set it back.
+  uint64_t in_step_with_awaited = 0, in_step_with_waiting = 0;
+  std::optional<uint32_t> waiting_rank;  // Empty for a collective.
+
   bool operator<(const Encounter& other) const { return order < other.order; }
 };
 
 class RankWaits {
  public:
-  explicit RankWaits(const TraceFile& trace);
+  using Deliver = std::function<void(const Encounter&)>;
 
-  void Add(const Communication& communication);
-  // Delivers, in order and once each, the calls that waited or are notable or late.
-  void Finish(const std::function<void(const Encounter&)>& deliver);
+  // The work is done once for all the reports that read a trace.
+  class Subscription {
+   public:
+    Subscription() = default;
+    // `deliver` gets, in order and once each, the calls that waited or are notable or late.
+    Subscription(const TraceContext& trace, Deliver deliver);
+
+    void Add(const Communication& communication) {
+      if (is_first_) waits_->Add(communication);
+    }
+    // From End. All have been delivered when it returns.
+    void Finish() { std::exchange(waits_, nullptr)->Finish(); }
+
+   private:
+    bool is_first_ = false;
+    RankWaits* waits_ = nullptr;
+  };
+
+  explicit RankWaits(const TraceFile& trace);
 
  private:
   // The own side of a message. Letters have the other.
@@ -50,13 +74,27 @@ class RankWaits {
     bool operator()(const Letter& a, const Letter& b) const { return a.message < b.message; }
   };
 
+  // When a thread last completed a transfer with each peer or communicator.
+  struct Meetings {
+    std::optional<int64_t> free_since;
+    std::unordered_map<uint64_t, uint64_t> with_peers, in_communicators;
+    uint64_t with_all = 0;
+    uint32_t most_members = 0;
+
+    uint64_t InStep(const Transfer& transfer) const;
+    void Add(const Transfer& awaited, uint64_t order);
+  };
+
+  void Add(const Communication& communication);
+  void Finish();
   void AddCollective(Encounter encounter, const Transfer& collective);
   void MatchMessages();
   void AddMessage(const Side& side, const Letter* arrival, const Letter* wait);
 
   const TraceFile& trace_;
+  std::vector<Deliver> subscribers_;
   std::optional<ArrivalTable::Reader> arrivals_;
-  std::map<std::pair<uint32_t, format::Api>, int64_t> free_since_;  // By thread.
+  std::map<std::pair<uint32_t, format::Api>, Meetings> threads_;
   uint64_t count_ = 0;
   Sorter<Side> sides_;
   Sorter<Encounter> encounters_;  // A call may be here once for each of its transfers.

@@ -1,5 +1,6 @@
 // A late rank's extra time is found by comparing what it did on its way to the calls that it was
 // late for with what the ranks that waited there did on theirs.
+#include <deque>
 #include <map>
 
 #include "viewer-export/analysis/activity_grouping.h"
@@ -16,8 +17,15 @@ constexpr double kLeastShare = 0.25;
 struct Approaches {
   uint64_t count = 0;
   std::unordered_map<RowKey, uint64_t, RowKey::Hash> times;
+  std::map<uint32_t, uint64_t> setbacks;  // Earlier waits for third ranks, by those.
 
+  uint64_t TotalSetback() const {
+    uint64_t total = 0;
+    for (const auto& [rank, time] : setbacks) total += time;
+    return total;
+  }
   void Merge(const Approaches& other) {
+    for (const auto& [rank, time] : other.setbacks) setbacks[rank] += time;
     count += other.count;
     for (const auto& [place, time] : other.times) times[place] += time;
   }
@@ -49,6 +57,14 @@ struct Rank {
     early.Merge(other.early);
   }
 
+  // The share of its lateness that comes from having waited longer than those that it was late for.
+  double InheritedShare() const {
+    if (late.count == 0 || notable_wait == 0) return 0;
+    const double extra =
+        1.0 * late.TotalSetback() * early.count / late.count - early.TotalSetback();
+    return std::clamp(extra / notable_wait, 0.0, 1.0);
+  }
+
   // The place where it spent the most time beyond the mean of those that waited, and that time.
   std::optional<std::pair<RowKey, uint64_t>> LargestExtra() const {
     if (early.count == 0) return std::nullopt;
@@ -67,6 +83,51 @@ struct Rank {
     }
     return largest;
   }
+};
+
+// Hands the waiting that each rank caused on to the ranks that made it late, and so forth.
+std::map<uint32_t, uint64_t> RootWaits(const std::map<uint32_t, Rank>& ranks) {
+  constexpr int kMostHops = 1024;  // Blame can go round in a circle.
+  std::map<uint32_t, uint64_t> kept, moving;
+  for (const auto& [number, rank] : ranks) moving[number] = rank.caused_wait;
+  for (int hop = 0; !moving.empty(); ++hop) {
+    for (const auto& [number, time] : std::exchange(moving, {})) {
+      const Rank& rank = ranks.at(number);
+      const double share = hop < kMostHops ? rank.InheritedShare() : 0;
+      const uint64_t total = rank.late.TotalSetback();
+      uint64_t left = time;
+      for (const auto& [earlier, setback] : rank.late.setbacks) {
+        const auto part = static_cast<uint64_t>(std::min(share * setback / total * time, 0x1p62));
+        if (part == 0) continue;
+        moving[earlier] += std::min(part, left);
+        left -= std::min(part, left);
+      }
+      kept[number] += left;
+    }
+  }
+  return kept;
+}
+
+// A thread's latest waits of some length.
+class RecentWaits {
+ public:
+  void Add(uint64_t order, uint32_t rank, uint64_t time) {
+    if (waits_.size() == kMost) waits_.pop_front();
+    waits_.push_back({order, time, rank});
+  }
+  void AddTo(Approaches& approaches, uint64_t after, std::optional<uint32_t> except) const {
+    for (auto wait = waits_.rbegin(); wait != waits_.rend() && wait->order > after; ++wait) {
+      if (wait->rank != except) approaches.setbacks[wait->rank] += wait->time;
+    }
+  }
+
+ private:
+  static constexpr size_t kMost = 256;
+  struct Wait {
+    uint64_t order, time;
+    uint32_t rank;
+  };
+  std::deque<Wait> waits_;
 };
 
 struct Question {
@@ -97,7 +158,7 @@ class RanksReport : public Report {
     }
     own_ = &ranks_[file.process.rank];
     own_->Merge(read);
-    waits_ = std::make_unique<RankWaits>(file);
+    waits_ = {trace, [this](const Encounter& encounter) { Charge(encounter); }};
     meets_others_ = file.matched && trace.HasTransfers();
   }
 
@@ -113,7 +174,7 @@ class RanksReport : public Report {
 
   void OnCommunication(const Communication& communication) override {
     const Call& call = communication.call;
-    waits_->Add(communication);
+    waits_.Add(communication);
     if (call.label->api != format::Api::kMpi) return;  // NCCL's time is that of its kernels.
     own_->communication += call.end - call.Start();
     Keep(call);
@@ -125,34 +186,9 @@ class RanksReport : public Report {
   }
 
   void End() override {
-    Sorter<Question> questions;
-    std::map<std::pair<uint32_t, format::Api>, int64_t> late_until;  // By thread.
-    std::exchange(waits_, nullptr)->Finish([&](const Encounter& encounter) {
-      const Call& call = encounter.call;
-      const auto ask = [&](Approaches& answers, int64_t start) {
-        if (start >= encounter.called_at) return;
-        questions.Add({start, encounter.called_at, call.tid, &answers, call.label, call.stack});
-      };
-      if (encounter.awaited_rank) {
-        Rank& awaited = ranks_[*encounter.awaited_rank];
-        own_->wait += encounter.wait;
-        awaited.caused_wait += encounter.wait;
-        if (encounter.is_notable && encounter.free_since) {
-          ++awaited.early.count;
-          awaited.notable_wait += encounter.wait;
-          ask(awaited.early, *encounter.free_since);
-        }
-      }
-      if (encounter.is_late && encounter.free_since) {
-        // Sends in a row share one approach.
-        int64_t& until =
-            late_until.try_emplace({call.tid, call.label->api}, INT64_MIN).first->second;
-        own_->late.count += until <= *encounter.free_since;
-        ask(own_->late, std::max(until, *encounter.free_since));
-        until = encounter.called_at;
-      }
-    });
-    host_.Explain(questions, [&](const Question& question, const Activity& activity) {
+    waits_.Finish();
+    threads_.clear();
+    host_.Explain(questions_, [&](const Question& question, const Activity& activity) {
       const Call next{.label = question.call, .tid = question.tid, .stack = question.call_stack};
       question.answers->times[places_.KeyOfActivity({}, activity, next)] +=
           activity.end - activity.start;
@@ -165,22 +201,26 @@ class RanksReport : public Report {
     }
   }
 
+  void Carry(Archive& archive) override { archive(ranks_); }
+
   Table Finish() override {
     Table table{.columns = {{"rank", Unit::kNumber},
                             {"cpu_ns", Unit::kNanoseconds, 3},
                             {"gpu_ns", Unit::kNanoseconds, 3, true},
                             {"comm_ns", Unit::kNanoseconds, 2, true},
                             {"wait_ns", Unit::kNanoseconds, 0, true},
-                            {"caused_wait_ns", Unit::kNanoseconds, 0, true},
+                            {"caused_wait_ns", Unit::kNanoseconds, 1, true},
                             {"clock_offset_ns", Unit::kNanoseconds, 5, true},
                             {"clock_error_ns", Unit::kNanoseconds, 4, true},
+                            {"root_wait_ns", Unit::kNanoseconds, 0, true},
                             {"host", Unit::kText, 6},
                             {"extra_ns", Unit::kNanoseconds, 1},
                             {"name", Unit::kText, 2},
                             {"site", Unit::kCode}}};
     if (with_stack_) table.columns.push_back({"stack", Unit::kCode});
+    const std::map<uint32_t, uint64_t> root_waits = RootWaits(ranks_);
     for (const auto& [number, rank] : std::exchange(ranks_, {})) {
-      table.rows.push_back(RowOf(number, rank));
+      table.rows.push_back(RowOf(number, rank, root_waits.at(number)));
       table.rows.back().resize(table.columns.size());
     }
     table.says_little = table.rows.size() < 2;
@@ -193,8 +233,40 @@ class RanksReport : public Report {
     if (meets_others_) host_.Add(event);
   }
 
-  static Row RowOf(uint64_t number, const Rank& rank) {
-    if (!rank.is_read) return {number, Cell(), Cell(), Cell(), Cell(), rank.caused_wait};
+  void Charge(const Encounter& encounter) {
+    const Call& call = encounter.call;
+    const auto ask = [&](Approaches& answers, int64_t start) {
+      if (start >= encounter.called_at) return;
+      questions_.Add({start, encounter.called_at, call.tid, &answers, call.label, call.stack});
+    };
+    Thread& thread = threads_[{call.tid, call.label->api}];
+    if (encounter.awaited_rank) {
+      Rank& awaited = ranks_[*encounter.awaited_rank];
+      own_->wait += encounter.wait;
+      awaited.caused_wait += encounter.wait;
+      if (encounter.is_notable && encounter.free_since) {
+        ++awaited.early.count;
+        awaited.notable_wait += encounter.wait;
+        ask(awaited.early, *encounter.free_since);
+        thread.waits.AddTo(awaited.early, encounter.in_step_with_awaited, encounter.awaited_rank);
+      }
+    }
+    if (encounter.is_late && encounter.free_since) {
+      // Sends in a row share one approach.
+      if (thread.late_until <= *encounter.free_since) {
+        ++own_->late.count;
+        thread.waits.AddTo(own_->late, encounter.in_step_with_waiting, encounter.waiting_rank);
+      }
+      ask(own_->late, std::max(thread.late_until, *encounter.free_since));
+      thread.late_until = encounter.called_at;
+    }
+    if (encounter.awaited_rank && encounter.is_notable && encounter.wait != 0) {
+      thread.waits.Add(encounter.order, *encounter.awaited_rank, encounter.wait);
+    }
+  }
+
+  static Row RowOf(uint64_t number, const Rank& rank, uint64_t root_wait) {
+    if (!rank.is_read) return {number, {}, {}, {}, {}, rank.caused_wait, {}, {}, root_wait};
     Row row{number,
             rank.cpu,
             rank.gpu,
@@ -203,6 +275,7 @@ class RanksReport : public Report {
             rank.caused_wait,
             rank.clock_offset.value_or(0),
             rank.clock_offset ? Cell(rank.clock_error) : Cell(),
+            root_wait,
             rank.host};
     if (const auto extra = rank.LargestExtra()) {
       const auto& [place, time] = *extra;
@@ -219,7 +292,13 @@ class RanksReport : public Report {
   // Of the trace being read.
   Rank* own_ = nullptr;
   bool meets_others_ = false;
-  std::unique_ptr<RankWaits> waits_;
+  RankWaits::Subscription waits_;
+  Sorter<Question> questions_;
+  struct Thread {
+    int64_t late_until = INT64_MIN;
+    RecentWaits waits;
+  };
+  std::map<std::pair<uint32_t, format::Api>, Thread> threads_;
   HostActivity host_;
 };
 

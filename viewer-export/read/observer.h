@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -15,6 +16,7 @@
 
 namespace gpuprof {
 
+class RankWaits;
 class StackNames;
 
 // The part of a run to read. Ranges are cut to it; other events count if they begin in it.
@@ -56,6 +58,7 @@ struct Range {
   // Its extent on the thread where it began, not cut to the window.
   Position first, last;
   bool may_hold_calls;
+  const Transfer* transfer = nullptr;  // What a call of NCCL's asks for. Valid during OnRange.
 };
 
 // Or a record_function range. If it does not nest it is asynchronous, and has no self time.
@@ -145,6 +148,7 @@ struct TraceContext {
   // Ranges, operators and waits come once for each capture that they are in, cut to it.
   std::shared_ptr<const Captures> captures;
   mutable std::optional<bool> has_gpu_work{}, has_transfers{};
+  mutable std::shared_ptr<RankWaits> waits{};  // For the reports that need them to share.
 
   // These look ahead.
   bool HasGpuWork() const;
@@ -170,6 +174,8 @@ class Observer {
   // A call to the C library that blocked, or a stretch in which a thread was seen not to run.
   virtual void OnWait(const Call& /*wait*/) {}
   virtual void OnSample(const Sample& /*sample*/) {}
+  // May come twice for a thread, and before its last events.
+  virtual void OnThreadEnd(uint32_t /*tid*/, int64_t /*time*/) {}
   // `launch` is null if it was not recorded. It may lie before the window.
   virtual void OnOperation(const Operation& /*operation*/, const Call* /*launch*/) {}
   // A call that started GPU work for which no record came: unfinished, or lost.

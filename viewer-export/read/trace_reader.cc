@@ -4,6 +4,7 @@
 
 #include "viewer-export/read/allocation_join.h"
 #include "viewer-export/read/launch_join.h"
+#include "viewer-export/read/nccl_join.h"
 #include "viewer-export/read/pairing.h"
 #include "viewer-export/read/stack_names.h"
 #include "viewer-export/read/trace_health.h"
@@ -21,6 +22,7 @@ class Reader final : private Observer {
          Notes& notes)
       : file_(file),
         window_(options.window),
+        communication_only_(options.communication_only),
         observers_(observers),
         notes_(notes),
         stack_names_(file, stacks_, options.symbolizer, options.stacks, notes),
@@ -30,6 +32,7 @@ class Reader final : private Observer {
         pairing_({std::min(std::max(window_.from, kept_from_), window_.to), window_.to}, *captures_,
                  *this),
         allocations_(window_, *captures_, *this),
+        nccl_(window_),
         last_time_(RunTime(file.alive_at, file.to_run_time)) {}
 
   TraceTotals Read() {
@@ -39,6 +42,7 @@ class Reader final : private Observer {
     const Pairing::Unpaired unpaired = pairing_.Finish(last_time_);
     for (const auto& [tid, wait] : blocked_) EndBlocked(wait, last_time_, true);
     allocations_.Finish(last_time_, file_.process.rank, notes_);
+    const uint64_t without_kernel = nccl_.Finish(*this);
     const uint64_t not_reported = join_.Finish(window_, *this);
     for (Observer* observer : observers_) observer->End();
 
@@ -61,6 +65,10 @@ class Reader final : private Observer {
                  unpaired.over_limit, rank);
     notes_.Count("launches not reported by the GPU (unfinished when recording ended, or lost)",
                  not_reported, rank);
+    notes_.Count(
+        "NCCL calls left out of `mpi` and `ranks` for having no known kernel (unreported, in a "
+        "graph, on another thread, or one of several)",
+        without_kernel, rank);
     notes_.Count(
         fmt::format("stack frames left out for lying deeper than {}", format::kMaxStackDepth),
         stacks_.TooDeep(), rank);
@@ -102,6 +110,8 @@ class Reader final : private Observer {
     switch (event.kind) {
       case Kind::kRangePush:
       case Kind::kRangePop:
+        if (communication_only_) return nccl_.Add(event);
+        [[fallthrough]];
       case Kind::kRangeHeld:
       case Kind::kRangeStart:
       case Kind::kRangeEnd:
@@ -110,9 +120,10 @@ class Reader final : private Observer {
       case Kind::kOperatorEnd:
       case Kind::kTransferStart:
       case Kind::kTransferEnd:
-        return pairing_.Add(event);
+        pairing_.Add(event);
+        return nccl_.Add(event);
       case Kind::kCallBegin:
-        allocations_.BeginCall(event);
+        if (!communication_only_) allocations_.BeginCall(event);
         return pairing_.Add(event);
       case Kind::kOperatorBegin:
         return pairing_.Add(WithSharedStack(event));
@@ -120,7 +131,11 @@ class Reader final : private Observer {
       case Kind::kGap:
         shared_stacks_.erase(event.tid);
         allocations_.ForgetCall(event.tid);
+        nccl_.Add(event);
+        if (event.kind == Kind::kThreadEnd) OnThreadEnd(event.tid, event.time);
         return pairing_.Add(event);
+      case Kind::kThreadGone:
+        return OnThreadEnd(event.tid, event.time);
       case Kind::kKernel:
       case Kind::kMemcpy:
       case Kind::kMemset:
@@ -175,9 +190,16 @@ class Reader final : private Observer {
     const int64_t end = event.time + event.Duration(Field::kDuration);
     last_time_ = std::max(last_time_, end);
     const auto copies = std::clamp<uint64_t>(event.Get(Field::kCount), 1, UINT32_MAX);
-    join_.Add(Operation{event.label, event.Get(Field::kId), event.time, end,
-                        event.Get(Field::kBytes), event.Get(Field::kGraphNode),
-                        static_cast<uint32_t>(copies), event.kind});
+    const Operation operation{event.label,
+                              event.Get(Field::kId),
+                              event.time,
+                              end,
+                              event.Get(Field::kBytes),
+                              event.Get(Field::kGraphNode),
+                              static_cast<uint32_t>(copies),
+                              event.kind};
+    if (!communication_only_) join_.Add(operation);
+    nccl_.Add(operation);
   }
 
   void AddSample(const Event& event) {
@@ -238,6 +260,7 @@ class Reader final : private Observer {
   // Their ends may have been in the missing frames.
   void LoseOpenEvents() {
     pairing_.Gap();
+    nccl_.Gap();
     shared_stacks_.clear();
     allocations_.ForgetCalls();
     for (const auto& [tid, wait] : std::exchange(blocked_, {})) AddWait(wait);
@@ -274,7 +297,19 @@ class Reader final : private Observer {
     for (Observer* observer : observers_) observer->OnOperator(op);
   }
 
+  void OnThreadEnd(uint32_t tid, int64_t time) override {
+    for (Observer* observer : observers_) observer->OnThreadEnd(tid, time);
+  }
+
   void OnRange(const Range& range) override {
+    const Transfer* transfer = nccl_.TransferOf(range);
+    if (transfer == nullptr) return AddRange(range);
+    Range described = range;
+    described.transfer = transfer;
+    AddRange(described);
+  }
+
+  void AddRange(const Range& range) {
     ++events_;
     for (Observer* observer : observers_) observer->OnRange(range);
   }
@@ -286,7 +321,8 @@ class Reader final : private Observer {
 
   void OnCall(const Call& call) override {
     if (WasDiscarded(call)) return;
-    join_.Add(call);
+    if (!communication_only_) join_.Add(call);
+    nccl_.Add(call);
     if (!window_.Contains(call.Start())) return;
     ++events_;
     for (Observer* observer : observers_) observer->OnCall(call);
@@ -309,6 +345,7 @@ class Reader final : private Observer {
 
   const TraceFile& file_;
   Window window_;
+  bool communication_only_;
   const std::vector<Observer*>& observers_;
   Notes& notes_;
   StackTable stacks_;
@@ -319,6 +356,7 @@ class Reader final : private Observer {
   int64_t kept_from_;
   Pairing pairing_;
   AllocationJoin allocations_;
+  NcclJoin nccl_;
   std::map<uint32_t, Call> blocked_;           // By tid.
   std::map<uint32_t, StackId> shared_stacks_;  // By tid: that of the latest operator or allocation.
   LaunchJoin join_;

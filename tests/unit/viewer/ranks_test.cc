@@ -151,6 +151,32 @@ TEST(Straggler, IsNotCalledOutWhereRanksTakeTurnsAtBeingLate) {
   EXPECT_EQ(job.Rows("advice", "rule"), "");
 }
 
+// Ranks 0 to 4 are a chain that passes a message along, and then all eight meet.
+TEST(Straggler, IsFoundBehindTheRanksThatItMadeLate) {
+  for (const uint64_t own_delay_of_rank_4 : {0, 10}) {
+    Job job(8);
+    const uint64_t end = (12 + own_delay_of_rank_4) * kMs;
+    for (uint32_t rank = 0; rank < 8; ++rank) {
+      job[rank].Mpi(1, 2, "MPI_Init", {});
+      uint64_t now = kMs;
+      if (rank >= 1 && rank <= 4) {
+        job[rank].Mpi(now, 11 * kMs + rank, "MPI_Recv", {Ended(Label::RECEIVE, rank - 1, true)});
+      }
+      if (rank <= 4) now = 11 * kMs + rank;
+      if (rank <= 3) job[rank].Mpi(now, now + 1, "MPI_Send", {{Label::SEND, 1, rank + 1}});
+      if (rank == 4) now += own_delay_of_rank_4 * kMs;
+      job[rank].Mpi(now + 1, end, "MPI_Barrier", {Meeting(1)});
+    }
+    std::istringstream rows(job.Rows("ranks", "rank root_wait_ns"));
+    std::map<uint32_t, uint64_t> milliseconds;
+    uint64_t rank = 0, time = 0;
+    for (char bar = 0; rows >> rank >> bar >> time;) milliseconds[rank] = (time + kMs / 2) / kMs;
+    // The chain waits 4 times 10 ms and the other three 10 each, and then all seven for rank 4.
+    EXPECT_EQ(milliseconds[0], 70);
+    EXPECT_EQ(milliseconds[4], 7 * own_delay_of_rank_4);
+  }
+}
+
 // A host's reading of the true time.
 struct Clock {
   double offset, drift, later_drift;

@@ -21,14 +21,14 @@ constexpr uint64_t kLeastRatio = 3;
 constexpr double kLeastShare = 0.02;
 
 std::string Message(const Table& ranks, const Row& row, uint64_t all_waiting) {
-  const uint64_t caused = ranks.NumberAt(row, "caused_wait_ns");
+  const uint64_t caused = ranks.NumberAt(row, "root_wait_ns");
   const std::string evidence = fmt::format(
-      "Other ranks waited {} for rank {} on {}, {:.0f}% of all waiting.", ReadableTime(caused),
-      ranks.NumberAt(row, "rank"), ranks.NameAt(row, "host").View(), 100.0 * caused / all_waiting);
+      "Other ranks waited {} for rank {} on {}, or for ranks that it held up: {:.0f}% of all "
+      "waiting.",
+      ReadableTime(caused), ranks.NumberAt(row, "rank"), ranks.NameAt(row, "host").View(),
+      100.0 * caused / all_waiting);
   if (ranks.NumberAt(row, "extra_ns") == 0) {
-    return evidence +
-           " No one place explains it. Compare its work and its node with the others', and see "
-           "whether it was itself waiting.";
+    return evidence + " No one place explains it. Compare its work and its node with the others'.";
   }
   const Name name = ranks.NameAt(row, "name");
   return fmt::format(
@@ -39,7 +39,7 @@ std::string Message(const Table& ranks, const Row& row, uint64_t all_waiting) {
 }
 
 std::vector<Finding> Interpret(const Table& ranks) {
-  const auto caused = [&](const Row* row) { return ranks.NumberAt(*row, "caused_wait_ns"); };
+  const auto caused = [&](const Row* row) { return ranks.NumberAt(*row, "root_wait_ns"); };
   std::vector<const Row*> rows;
   uint64_t all_waiting = 0, all_work = 0, clock_error = 0;
   for (const Row& row : ranks.rows) {

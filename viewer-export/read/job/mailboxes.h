@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "viewer-export/read/job/spill_buffer.h"
+#include "viewer-export/read/team/team.h"
 #include "viewer-export/read/transfer.h"
 
 namespace gpuprof {
@@ -42,11 +43,16 @@ class Mailboxes {
   void Post(uint32_t rank, std::span<const Letter> letters);
   // In batches, in no order.
   void Read(uint32_t rank, const std::function<void(std::span<const Letter>)>& visit) const;
+  // Sends each rank's letters to the member of the team in whose share its traces are.
+  void Deliver(std::span<const std::span<const TraceFile>> shares, Team& team);
 
  private:
   struct Batch {
-    uint64_t place, count;
+    uint64_t place, size;
   };
+
+  void Store(uint32_t rank, std::string_view encoded);
+  std::string Load(const Batch& batch) const;
 
   std::mutex mutex_;
   std::map<uint32_t, std::vector<Batch>> batches_;
