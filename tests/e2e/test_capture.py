@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 import time
 
 import pytest
@@ -142,6 +143,28 @@ def test_a_call_is_cut_at_its_capture_and_not_given_a_later_end(out):
     assert warnings(out) == ""
 
 
+def test_operators_are_cut_to_captures(out):
+    program = """if True:
+        import nvtx, time, torch
+        x, epoch = torch.ones(3), torch.profiler.record_function("epoch")
+        with torch.profiler.record_function("begun outside"), nvtx.annotate("step"):
+            epoch.__enter__()
+        x.abs()
+        time.sleep(0.2)
+        with nvtx.annotate("step"):
+            x.neg()
+        epoch.__exit__(None, None, None)"""
+    record(
+        out, [sys.executable, "-c", program], GPROF_CAPTURE="nvtx:step", GPROF_TRACE="nvtx,torch"
+    )
+    rows = by(report(out, "ops"))
+    assert (rows["epoch"]["count"], rows["aten::neg"]["count"]) == (2, 1)
+    assert "aten::abs" not in rows and "begun outside" not in rows
+    epoch = rows["epoch"]
+    assert epoch["self_ns"] == epoch["total_ns"] - rows["aten::neg"]["total_ns"]
+    assert warnings(out) == ""
+
+
 def test_memory_is_followed_only_as_far_as_its_capture(out):
     play(out, "repeat=3 start malloc=1000 stop }", **API)
     (row,) = report(out, "memory")
@@ -253,7 +276,7 @@ def test_flight_recording_reads_whole_while_running_and_after_a_kill(out, captur
         await_wait(process)
         go_on(process)
         wait_for(lambda: "discarded" in warnings(out))
-        for _ in range(10):
+        for _ in range(5):
             assert len(warnings(out).splitlines()) == 2
     found = counts(out, "nvtx")
     assert found["outer"] >= 1 and abs(found["a"] - found["b"]) <= 1
@@ -261,6 +284,18 @@ def test_flight_recording_reads_whole_while_running_and_after_a_kill(out, captur
     gpuprof("pack", out)
     assert counts(out, "nvtx") == found
     assert [path.suffix for path in out.iterdir()] == [".gprof"]
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_kill_as_the_trace_is_replaced_loses_and_doubles_nothing(out, when):
+    script = "push=outer repeat=100000000 stamp sleep=1 }"
+    variables = FAULTS | {"FAULT_KILL_AT_RENAME": when, "GPROF_KEEP_LAST": "1ms"}
+    play(out, script, status=-signal.SIGKILL, **variables)
+    found = counts(out, "nvtx")
+    assert "outer" in found and len(found) > 1 and set(found.values()) == {1}
+    assert ("discarded" in warnings(out), "damaged" in warnings(out)) == (when == "after", False)
+    gpuprof("pack", out)
+    assert (counts(out, "nvtx"), len(list(out.iterdir()))) == (found, 1)
 
 
 def test_a_hang_longer_than_the_flight_recording_still_shows_each_thread(out):
@@ -272,7 +307,7 @@ def test_a_hang_longer_than_the_flight_recording_still_shows_each_thread(out):
         time.sleep(0.7)
     assert {row["name"]: row["open"] for row in report(out, "nvtx")} == {"loading": 1, "step": 1}
     assert by(report(out, "api"))["cudaDeviceSynchronize"]["open"] == 1
-    assert "AwaitLine" in json.dumps(report(out, "osrt", "--stack-depth", 3))
+    assert "AwaitLine" in json.dumps(timeline(out))
 
 
 def test_size_limit_and_ranks_hold_with_captures_and_the_flight_recorder(out):

@@ -30,10 +30,13 @@ static void Measure(const std::string& what) {
   uint64_t best = UINT64_MAX;
   for (int round = 0; round < 30; ++round) {
     const uint64_t start = NowNs();
-    if (what == "push") EmitRanges("forward_pass", kPairs);
-    for (int i = 0; what == "start" && i < kPairs; ++i)
-      nvtxRangeEnd(nvtxRangeStartA("forward_pass"));
-    for (int i = 0; what == "mark" && i < 2 * kPairs; ++i) nvtxMarkA("forward_pass");
+    if (what == "push") {
+      EmitRanges("forward_pass", kPairs);
+    } else if (what == "start") {
+      for (int i = 0; i < kPairs; ++i) nvtxRangeEnd(nvtxRangeStartA("forward_pass"));
+    } else {
+      for (int i = 0; i < 2 * kPairs; ++i) nvtxMarkA("forward_pass");
+    }
     best = std::min(best, NowNs() - start);
   }
   printf("%s %.1f\n", what.c_str(), best / (2.0 * kPairs));

@@ -1,9 +1,11 @@
 /* Preloaded beside libgprof.so, this makes the output folder behave as a network file system can.
  * FAULT_NETWORK makes every file system look like NFS. While the file named by FAULT_STALL exists,
- * writes at an offset wait, and with FAULT_STALL_FOLDERS so does mkdir. */
+ * writes at an offset wait, and with FAULT_STALL_FOLDERS so does mkdir. FAULT_KILL_AT_RENAME
+ * is `before` or `after`. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -19,6 +21,15 @@ int fstatfs(int descriptor, struct statfs* system) {
 static void Stall(void) {
   const char* flag = getenv("FAULT_STALL");
   while (flag != NULL && access(flag, F_OK) == 0) usleep(10000);
+}
+
+int rename(const char* from, const char* to) {
+  const char* when = getenv("FAULT_KILL_AT_RENAME");
+  const int result = when != NULL && when[0] == 'b'
+                         ? 0
+                         : (int)syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0);
+  if (when != NULL) syscall(SYS_kill, getpid(), SIGKILL);
+  return result;
 }
 
 int mkdir(const char* path, mode_t mode) {

@@ -148,6 +148,10 @@ class Reader final : private Observer {
       case Kind::kCudaUnmap:
       case Kind::kContextEnd:
         return allocations_.Add(event);
+      case Kind::kCaptureBegin:
+        // So that what is open shows in it, even if the process was killed at once.
+        last_time_ = std::max(last_time_, std::min(event.time + 1, kMaxTime));
+        return;
       case Kind::kProcessName:
         names_.process = label.name;
         return;

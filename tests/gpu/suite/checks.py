@@ -145,9 +145,6 @@ def launch_overhead(machine: Machine) -> object:
         "stopped": stop,
         "detached": stop | {"GPROF_DETACH": "on"},
     }
-    refusal = machine.run([program], **machine.preload("refusal"), GPROF_DETACH="on").stderr
-    if "GPROF_DETACH" in refusal:  # It would be measured without detaching.
-        del modes["detached"]
     costs = {"alone_ns": int(machine.output([program]))}
     for mode, variables in modes.items():
         command = [program, machine.window + 1 if variables else 0]
