@@ -39,9 +39,12 @@ void FillTextCalls(const NvtxExportTableCallbacks& callbacks) {
   using String = const Char*;
 
   Table core(callbacks, NVTX_CB_MODULE_CORE);
-  core.Set(NVTX_CBID_CORE_MarkA + kWide, [](String name) { Mark(Text(name).View()); });
-  core.Set(NVTX_CBID_CORE_RangeStartA + kWide,
-           [](String name) { return Start(Text(name).View()); });
+  core.Set(NVTX_CBID_CORE_MarkA + kWide, [](String name) {
+    if (Recording()) Mark(Text(name).View());
+  });
+  core.Set(NVTX_CBID_CORE_RangeStartA + kWide, [](String name) {
+    return Start(Text(gate.state == Gate::kShut ? nullptr : name).View());
+  });
   core.Set(NVTX_CBID_CORE_NameCategoryA + kWide, [](uint32_t category, String name) {
     NameCategory(nullptr, category, Text(name).View());
   });
