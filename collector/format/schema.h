@@ -41,6 +41,9 @@ enum class Kind : uint8_t {
   kTransferStart = 32,
   kTransferEnd = 33,
   kPolls = 34,
+  kCaptureBegin = 35,
+  kCaptureEnd = 36,
+  kRangeHeld = 37,
   kThreadGone = 40,
 };
 
@@ -153,6 +156,7 @@ enum class FrameTag : uint32_t {
   kStacks = 9,
   kShapes = 10,
   kTracks = 11,
+  kKeptFrom = 13,
 };
 
 enum class ProcessTag : uint32_t {
@@ -174,6 +178,8 @@ enum class ProcessTag : uint32_t {
   kToken = 16,
   kSpoolPath = 17,
   kRecorder = 18,
+  kHasCaptures = 19,
+  kKeepLast = 20,
 };
 
 enum class LabelTag : uint32_t {

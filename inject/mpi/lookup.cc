@@ -3,7 +3,8 @@
 #include <link.h>
 
 #include <climits>
-#include <cstring>
+#include <span>
+#include <string_view>
 
 #include "collector/system.h"
 #include "inject/hook.h"
@@ -46,9 +47,18 @@ bool PathOfModule(size_t index, char (&path)[PATH_MAX]) {
   return dl_iterate_phdr(visit, &search) != 0;
 }
 
+bool WasLoadedBefore(const void* code, const void* other) {
+  return SegmentOf(code).module_index < SegmentOf(other).module_index;
+}
+
 [[gnu::noinline]] Binding Search(const char* symbol, const void* caller) {
   const ErrnoGuard errno_guard;
-  Binding binding{FindHidden(symbol), FindHidden(kAnchor)};
+  Binding binding{};
+  if (!is_linked) {
+    ReleaseUsersOfStubs();
+    binding = BindOwn(Module::Holding(caller), symbol, caller);
+  }
+  if (binding.next == nullptr) binding = {FindHidden(symbol), FindHidden(kAnchor)};
   if (binding.next == nullptr) binding = BindIn(Module::Holding(caller), symbol);
   // The caller may have jumped here, or rely on the libraries of the module that loaded it.
   char path[PATH_MAX];
@@ -60,6 +70,26 @@ bool PathOfModule(size_t index, char (&path)[PATH_MAX]) {
 }
 
 }  // namespace
+
+Segment SegmentOf(const void* address) {
+  Segment found{address, address, 0};
+  const auto visit = [](dl_phdr_info* module, size_t, void* data) {
+    Segment& result = *static_cast<Segment*>(data);
+    for (const Elf64_Phdr& segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
+      const uint64_t start = module->dlpi_addr + segment.p_vaddr;
+      if (segment.p_type == PT_LOAD &&
+          reinterpret_cast<uint64_t>(result.start) - start < segment.p_memsz) {
+        result.start = reinterpret_cast<const void*>(start);
+        result.end = reinterpret_cast<const void*>(start + segment.p_memsz);
+        return 1;
+      }
+    }
+    ++result.module_index;
+    return 0;
+  };
+  dl_iterate_phdr(visit, &found);
+  return found;
+}
 
 Module Module::Named(const char* path) {
   return Module(dlopen(path[0] == '\0' ? nullptr : path, RTLD_LAZY | RTLD_NOLOAD));
@@ -90,6 +120,12 @@ void* Module::Find(const char* symbol) const {
 void StartLookup() {
   is_linked = FindHidden("MPI_Init") != nullptr;
   if (is_linked) linked_anchor = FindHidden(kAnchor);
+}
+
+Binding BindOwn(const Module& module, const char* symbol, const void* inside) {
+  // What became global after the module was loaded, as Open MPI does in MPI_Init, came too late.
+  const void* global = FindHidden(symbol);
+  return global == nullptr || WasLoadedBefore(inside, global) ? BindIn(module, symbol) : Binding{};
 }
 
 Binding Bind(Entry& entry, const void* caller) {

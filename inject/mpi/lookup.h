@@ -26,6 +26,12 @@ class Module {
   void* handle_;
 };
 
+struct Segment {
+  const void *start, *end;
+  size_t module_index;  // In the order of loading.
+};
+Segment SegmentOf(const void* address);  // Empty if no module holds it.
+
 struct Binding {
   void* next;  // Null if nothing defines the function.
   // A function that every real MPI has, which tells one from another. Null for serial stubs.
@@ -34,6 +40,9 @@ struct Binding {
 
 // Before the program's main, to see whether it is linked with an MPI.
 void StartLookup();
+
+// To the module's own libraries, unless a global definition was there first. `inside` is in it.
+Binding BindOwn(const Module& module, const char* symbol, const void* inside);
 
 Binding Bind(Entry& entry, const void* caller);
 
