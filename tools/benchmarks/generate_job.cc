@@ -49,17 +49,19 @@ struct Job {
   int64_t Ready(uint32_t rank, uint64_t step) const {
     return step_starts[step] + kOnGpu + Noise(rank, step, kJitter);
   }
+  // The straggler is late for its neighbours, who are then as late as it is for the reduction.
+  int64_t Refined(uint32_t rank, uint64_t step) const {
+    return Ready(rank, step) + (rank == Straggler() ? kDelay : 0);
+  }
   std::array<uint32_t, 2> Neighbours(uint32_t rank) const {
     return {(rank + ranks - 1) % ranks, (rank + 1) % ranks};
   }
   int64_t HasHalos(uint32_t rank, uint64_t step) const {
     const auto [left, right] = Neighbours(rank);
-    return std::max({Ready(left, step), Ready(rank, step), Ready(right, step)}) + kPosting +
+    return std::max({Refined(left, step), Refined(rank, step), Refined(right, step)}) + kPosting +
            kLatency;
   }
-  int64_t Assembled(uint32_t rank, uint64_t step) const {
-    return HasHalos(rank, step) + kOnCpu + (rank == Straggler() ? kDelay : 0);
-  }
+  int64_t Assembled(uint32_t rank, uint64_t step) const { return HasHalos(rank, step) + kOnCpu; }
   void Schedule() {
     for (uint64_t step = 0; step < steps; ++step) {
       step_starts.push_back(Assembled(Straggler(), step) + 2 * kLatency);
@@ -236,6 +238,7 @@ class Rank {
     Add(p_.residual, start + 12 * kMicro + first, {id + 1, first / 4});
     Add(p_.download, start + 850 * kMicro, {id + 2, first / 5, 1 << 20});
     Sample(start + kOnGpu / 2, p_.at_copy);
+    if (rank_ == job_.Straggler()) Sample(job_.Refined(rank_, step), p_.in_refine);
   }
 
   void Assemble(uint64_t step) {
@@ -244,14 +247,14 @@ class Rank {
     for (int64_t time = kMilli / 2; time < kOnCpu; time += kMilli) {
       Sample(start + time, p_.in_assemble[Noise(rank_ + time, step, p_.in_assemble.size())]);
     }
-    if (rank_ == job_.Straggler()) Sample(start + kOnCpu + kDelay / 2, p_.in_refine);
+
     Add(p_.pop, job_.Assembled(rank_, step));
   }
 
   // A message's tag is its direction, so that two ranks can tell their two messages apart.
   void TradeHalos(uint64_t step) {
     const auto peers = job_.Neighbours(rank_);
-    int64_t time = job_.Ready(rank_, step);
+    int64_t time = job_.Refined(rank_, step);
     const auto transfer = [&](const Shape& shape, uint64_t side, bool sends) {
       Add(shape, time, {kHaloBytes, sends ? side : 1 - side, step + 1, peers[side]});
     };
