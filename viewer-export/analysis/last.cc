@@ -43,14 +43,14 @@ class LastReport : public SelfOrderingReport {
   void Begin(const TraceContext& trace) override {
     trace_ = &trace;
     end_ = RunTime(trace.file.alive_at, trace.file.to_run_time);
+    const std::span<const Captures::Span> captures = trace.captures->From(-kMaxTime);
+    last_capture_ = captures.empty() ? Captures::Span{0, Captures::kForEver} : captures.back();
   }
 
-  void OnRange(const Range& range) override { Tail(range.tid, range.end).AddRange(range, 0); }
-  void OnOperator(const TorchOperator& op) override {
-    Tail(op.range.tid, op.range.end).AddRange(op.range, op.stack);
-  }
+  void OnRange(const Range& range) override { AddRange(range, 0); }
+  void OnOperator(const TorchOperator& op) override { AddRange(op.range, op.stack); }
   void OnMark(const Mark& mark) override { Tail(mark.tid, mark.time); }
-  void OnCall(const Call& call) override { Tail(call.tid, call.end).AddCall(call, {}); }
+  void OnCall(const Call& call) override { AddCall(call, {}); }
   void OnPolls(const Polls& polls) override {
     Tail(polls.call.tid, polls.call.end).AddPolls(polls.call);
   }
@@ -67,9 +67,11 @@ class LastReport : public SelfOrderingReport {
   void OnCommunication(const Communication& communication) override {
     const Call& call = communication.call;
     if (call.label->api != format::Api::kMpi) return;  // NCCL's calls come as ranges.
-    Tail(call.tid, call.end).AddCall(call, communication.transfers);
+    AddCall(call, communication.transfers);
     for (const Transfer& transfer : communication.transfers) {
-      if (call.result == 0) open_transfers_.Add(call.label->name, transfer);
+      // One from an earlier capture may have ended unrecorded.
+      if (call.result == 0 && call.Start() >= last_capture_.begin)
+        open_transfers_.Add(call.label->name, transfer);
     }
   }
 
@@ -124,6 +126,16 @@ class LastReport : public SelfOrderingReport {
     return tails_[tid];
   }
 
+  void AddRange(Range range, StackId stack) {
+    range.open |= range.end >= last_capture_.end;
+    Tail(range.tid, range.end).AddRange(range, stack);
+  }
+
+  void AddCall(Call call, std::span<const Transfer> transfers) {
+    call.open &= call.Start() >= last_capture_.begin;  // Or else its capture's end cut it.
+    Tail(call.tid, call.end).AddCall(call, transfers);
+  }
+
   const std::vector<Name>& FunctionsOf(StackId stack) {
     std::vector<Name>& functions = functions_[stack];
     if (functions.empty()) functions = UserFunctions(trace_->stacks.OfSample(stack));
@@ -140,6 +152,8 @@ class LastReport : public SelfOrderingReport {
   void AddThreads() {
     const TraceFile& file = trace_->file;
     const bool has_exited = file.ending == format::Ending::kExit;
+    const bool is_stale = last_capture_.end < end_ && file.ending != format::Ending::kTimer;
+    end_ = std::min(end_, last_capture_.end);
     bool communicates = false, launches = false;
     for (const auto& [tid, tail] : tails_) {
       communicates |= tail.Communicates();
@@ -148,7 +162,7 @@ class LastReport : public SelfOrderingReport {
     tails_.try_emplace(file.process.pid);
     for (const auto& [tid, tail] : tails_) {
       const bool is_main = tid == file.process.pid;
-      const bool is_gone = tail.HasEnded() || (has_exited && !tail.IsInside());
+      const bool is_gone = tail.HasEnded() || (has_exited && (is_stale || !tail.IsInside()));
       if (is_gone && !is_main && !tail.HasUnreported()) continue;
       LastState state = tail.StateAtEnd({*trace_, open_transfers_, end_, stack_depth_});
       if (is_gone) {
@@ -158,6 +172,7 @@ class LastReport : public SelfOrderingReport {
                  .unreported = state.unreported};
       }
       if (state.name.Empty()) state.name = Name("[unknown]");
+      state.is_stale = is_stale && !is_gone;
       state.rank = file.process.rank;
       state.pid = file.process.pid;
       state.tid = tid;
@@ -179,6 +194,7 @@ class LastReport : public SelfOrderingReport {
   // Of the trace being read.
   const TraceContext* trace_ = nullptr;
   int64_t end_ = 0;
+  Captures::Span last_capture_{};
   std::map<uint32_t, ThreadTail> tails_;
   std::unordered_map<StackId, std::vector<Name>> functions_;
   OpenTransfers open_transfers_;

@@ -92,6 +92,11 @@ void NcclJoin::Settle(Thread& thread) {
           thread.unlaunched.end()) {
     return GiveUp(thread);
   }
+  // The end of a call from an earlier capture was not recorded.
+  if (!thread.unlaunched.empty() &&
+      captures_.EndAround(thread.unlaunched.front().time) < thread.launch->Start()) {
+    return GiveUp(thread);
+  }
   for (const Request& request : thread.unlaunched) {
     launched_.Add({*thread.launch, request, ++count_});
   }

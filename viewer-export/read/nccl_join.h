@@ -14,7 +14,7 @@ namespace gpuprof {
 // those inside the call or, for the calls of a group, inside the outermost ncclGroupEnd.
 class NcclJoin {
  public:
-  explicit NcclJoin(Window window) : window_(window) {}
+  NcclJoin(Window window, const Captures& captures) : window_(window), captures_(captures) {}
 
   // Takes the events of ranges and transfers, each after Pairing has, and kThreadEnd and kGap.
   void Add(const Event& event) {
@@ -68,6 +68,7 @@ class NcclJoin {
   void GiveUp(Thread& thread);
 
   Window window_;
+  const Captures& captures_;
   std::unordered_map<uint32_t, Thread> threads_;  // Those with a transfer under way.
   Sorter<Launched> launched_;
   Sorter<Kernel> kernels_;

@@ -31,7 +31,7 @@ class Reader final : private Observer {
         pairing_({std::min(std::max(window_.from, kept_from_), window_.to), window_.to}, *captures_,
                  *this),
         allocations_(window_, *captures_, *this),
-        nccl_(window_),
+        nccl_(window_, *captures_),
         last_time_(RunTime(file.alive_at, file.to_run_time)) {}
 
   TraceTotals Read() {

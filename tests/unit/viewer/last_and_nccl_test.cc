@@ -164,6 +164,20 @@ TEST(Last, PrefersCallsToRangesAndRangesToSamples) {
             "3 | running | sort | 20 | - | 0 | -\n");
 }
 
+TEST(Last, TellsOnlyOfTheLastCapture) {
+  auto ranks = Ranks(2);
+  for (TraceBuilder& t : ranks) {
+    t.process.set_has_captures(true);
+    t.Add(pb::CAPTURE_BEGIN, 10, {}, {{pb::COUNT, 1}});
+    t.Mpi(20, 0, "MPI_Barrier", {{Label::SYNCHRONISING, 1}});
+    t.Add(pb::CAPTURE_END, 30, {}, {{pb::COUNT, 1}});
+  }
+  ranks[1].Add(pb::CAPTURE_BEGIN, 40, {}, {{pb::COUNT, 2}}).Sample(50, 1, In("solve"));
+  EXPECT_THAT(Outline(KilledAt(1000, ranks)),
+              StartsWith("rank 0 in MPI_Barrier #1; rank 1 in solve\n"
+                         "For rank 0, this is as of the end of the last capture.\n"));
+}
+
 struct NcclCall {
   uint64_t number;
   uint64_t groups = 0, communicator = 9;

@@ -39,6 +39,7 @@ struct LastState {
   int64_t process_start = 0;
 
   Kind kind = Kind::kUnknown;
+  bool is_stale = false;  // The process ran on after its last capture, of whose end this tells.
   Name name, range;
   std::optional<uint64_t> number;  // Of the collective that it is in.
   uint64_t communicator = 0;

@@ -242,6 +242,11 @@ std::vector<OutlineLine> OutlineOf(std::span<const LastState> threads, size_t mo
   }
   const std::vector<Group> groups = GroupRanks(leaders);
   Outline outline{{0, Headline(groups)}};
+  Group stale;
+  std::ranges::copy_if(leaders, std::back_inserter(stale.threads), &LastState::is_stale);
+  if (!stale.threads.empty()) {
+    outline.push_back({0, "For " + stale.Who() + ", this is as of the end of the last capture."});
+  }
   if (std::string odd = OddOnesOut(groups, leaders.size()); !odd.empty()) {
     outline.push_back({0, std::move(odd)});
   }
