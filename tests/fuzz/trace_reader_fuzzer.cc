@@ -7,6 +7,8 @@
 #include "viewer-export/export/exporter.h"
 #include "viewer-export/export/table_writers.h"
 #include "viewer-export/read/error.h"
+#include "viewer-export/read/job/clock_alignment.h"
+#include "viewer-export/read/job/matching.h"
 
 namespace gpuprof {
 namespace {
@@ -29,14 +31,26 @@ std::string AsTrace(std::string_view input) {
   return trace;
 }
 
+// The trace meets a copy of itself, as the next rank on another host.
+std::vector<Run> AsJob(TraceFile trace, Notes& notes) {
+  std::vector<Run> runs = GroupIntoRuns({std::move(trace)});
+  TraceFile peer = runs[0].traces[0];
+  peer.process.rank = std::max(peer.process.rank, peer.process.rank + 1);
+  peer.process.boot_id += "another";
+  runs[0].traces.push_back(std::move(peer));
+  AlignHosts(runs[0].traces, notes);
+  MatchCalls(runs[0].traces, notes);
+  return runs;
+}
+
 void ReadEverything(TraceFile trace, bool vary_options) {
-  const std::vector<Run> runs = GroupIntoRuns({std::move(trace)});
+  Notes notes;
+  const std::vector<Run> runs = AsJob(std::move(trace), notes);
   // Module paths come from the input, and must lead to no file.
   Symbolizer symbolizer({.sysroot = "/dev/null/"});
   const ReadOptions reading{symbolizer, vary_options ? Window{4, 1000} : Window()};
   SummaryOptions summary;
   if (vary_options) summary.rows = {true, true, true, true, true, true, true, true, 3, true};
-  Notes notes;
   NoteMissingRanks(runs[0], notes);
 
   std::vector<const FormatSpec*> formats;
