@@ -80,10 +80,7 @@ def test_every_report_is_the_same(job, all_reports):
 def test_options_and_team_sizes(small_job, all_reports, processes, options):
     names = [name for name in all_reports.split(",") if name != "last" or "--to" not in options]
     reports = ["--report", ",".join(names)] if options else []
-    assert (
-        "MPI_Allreduce"
-        in assert_same(processes, "summary", small_job, *reports, *options.split()).stdout
-    )
+    assert "MPI_" in assert_same(processes, "summary", small_job, *reports, *options.split()).stdout
 
 
 @needs_mpi

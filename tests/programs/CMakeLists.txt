@@ -76,9 +76,9 @@ function(compile_with_mpi compiler output source)
   endif()
 endfunction()
 foreach(mpi IN ITEMS openmpi mpich)
-  foreach(name IN ITEMS mpi_late mpi_ranks)
+  foreach(name IN ITEMS mpi_absent mpi_late mpi_ranks)
     compile_with_mpi(mpicc.${mpi} ${name}_${mpi} ${name}.c -isystem ${GPUPROF_CUDA_ROOT}/include
-      -rdynamic -ldl)
+      -rdynamic -pthread -ldl)
   endforeach()
   # GCC takes MPICH's MPI_STATUSES_IGNORE for an array that is too short.
   compile_with_mpi(mpicc.${mpi} mpi_scenarios_${mpi} mpi_scenarios.c -pthread -Wno-stringop-overflow)

@@ -50,6 +50,7 @@ class AdviceReport : public Report {
     Forward(&Observer::OnCall, call);
   }
   void OnCommunication(const Communication& communication) override {
+    if (communication.call.label->api == format::Api::kMpi) steps_->AddMpiCall(communication.call);
     Forward(&Observer::OnCommunication, communication);
   }
   void OnPolls(const Polls& polls) override { Forward(&Observer::OnPolls, polls); }

@@ -21,6 +21,11 @@ void HostActivity::Add(const Call& call) {
   spans_.Add({call.Start(), call.end, call.begin.order, call.label, call.tid, call.stack, layer});
 }
 
+void HostActivity::Add(const Polls& polls) {
+  const Call& call = polls.call;
+  spans_.Add({call.Start(), call.end, 0, call.label, call.tid, call.stack, Layer::kPolling});
+}
+
 void HostActivity::Add(const Sample& sample) {
   if (sample.stack == 0) return;
   spans_.Add({sample.time, sample.time + std::min(sample.sampled, kMaxTime / 4), 0, nullptr,
@@ -66,7 +71,15 @@ Activity HostActivity::Next(uint32_t tid, int64_t start, int64_t limit) {
       activity.stack = span->stack;
     }
   }
-  if (activity.stack == 0) UseSamples(activity, next);
+  if (activity.stack != 0) return activity;
+  // Anything may lie between two polls, so they speak only for time that nothing else explains.
+  const Span* polls = thread_.Of(Layer::kPolling).At(start);
+  if (polls != nullptr) activity.end = std::min(activity.end, polls->end);
+  UseSamples(activity, next);
+  if (activity.stack == 0 && polls != nullptr) {
+    activity.call = polls->label;
+    activity.stack = polls->stack;
+  }
   return activity;
 }
 

@@ -25,6 +25,7 @@ class HostActivity {
  public:
   void Add(const Range& range);
   void Add(const Call& call_or_wait);
+  void Add(const Polls& polls);
   void Add(const Sample& sample);
 
   // Hands out `questions` as Activities. A Question has `tid`, `start` and `end`, and sorts by the
@@ -34,7 +35,7 @@ class HostActivity {
 
  private:
   // In rising order of what they say about a thread's place.
-  enum class Layer : uint8_t { kRange, kSample, kBlocked, kWait, kCall };
+  enum class Layer : uint8_t { kRange, kPolling, kSample, kBlocked, kWait, kCall };
   struct Span {
     int64_t start, end;  // A sample is taken at `start`, and stands for `end - start`.
     uint64_t order;
@@ -62,7 +63,7 @@ class HostActivity {
 
   struct ThreadState {
     uint32_t tid = 0;
-    OpenSpans layers[5];
+    OpenSpans layers[6];
     // For each range, the latest sample taken during a question.
     std::unordered_map<Name, Span> latest_samples;
 

@@ -56,6 +56,12 @@ struct Stretch {
   }
 };
 
+// Rows are not split by shape, which leaves that part of their keys free.
+template <typename Key>
+auto& CallOf(Key& key) {
+  return key.shape;
+}
+
 ReportOptions WithSite(ReportOptions options) {
   options.by_site = true;
   options.by_size = options.by_shape = false;
@@ -82,6 +88,7 @@ class IdleReport : public Report {
   void OnCommunication(const Communication& communication) override {
     if (communication.call.label->api == format::Api::kMpi) Keep(communication.call);
   }
+  void OnPolls(const Polls& polls) override { Keep(polls); }
   void OnWait(const Call& wait) override { Keep(wait); }
   void OnSample(const Sample& sample) override { Keep(sample); }
   void OnUnreportedLaunch(const Call& launch) override { gaps_.AddUnreported(launch); }
@@ -143,14 +150,16 @@ class IdleReport : public Report {
     table.columns.insert(table.columns.end(), {{"count", Unit::kNumber, 1},
                                                {"idle_ns", Unit::kNanoseconds},
                                                {"percent", Unit::kPercent},
-                                               {"max_ns", Unit::kNanoseconds, 2}});
+                                               {"max_ns", Unit::kNanoseconds, 2},
+                                               {"call", Unit::kText, 3, true}});
     uint64_t whole = 0;
     for (const auto& [key, idle] : rows_) whole += idle.time;
     for (const auto& [key, idle] : std::exchange(rows_, {})) {
       if (idle.time == 0) continue;
       Row& row = table.rows.emplace_back();
       grouping_.AppendTo(row, key);
-      row.insert(row.end(), {idle.gaps, idle.time, 100.0 * idle.time / whole, idle.longest});
+      row.insert(row.end(),
+                 {idle.gaps, idle.time, 100.0 * idle.time / whole, idle.longest, CallOf(key)});
     }
     row_numbers_.clear();
     return table;
@@ -186,7 +195,9 @@ class IdleReport : public Report {
     const Call launch{
         .label = question.launch, .tid = question.tid, .stack = question.launch_stack};
     if (question.part.cause == IdleCause::kHost) {
-      return grouping_.KeyOfActivity(cause, activity, launch, &operation);
+      RowKey key = grouping_.KeyOfActivity(cause, activity, launch, &operation);
+      if (activity.call != nullptr) CallOf(key) = activity.call->name;
+      return key;
     }
     const Name name = activity.range.Empty() ? launch.label->name : activity.range;
     return grouping_.KeyOf({cause, name}, Subject::Of(operation, &launch));

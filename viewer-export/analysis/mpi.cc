@@ -6,12 +6,13 @@ namespace {
 
 struct Calls {
   Stats stats;
-  uint64_t bytes = 0, wait = 0, polls = 0, open = 0;
+  uint64_t bytes = 0, wait = 0, unexplained = 0, polls = 0, open = 0;
 
   static std::vector<Column> Columns() {
     return Stats::Columns({{"bytes", Unit::kBytes, 3},
                            {"wait_ns", Unit::kNanoseconds},
                            {"transfer_ns", Unit::kNanoseconds, 1},
+                           {"unexplained_ns", Unit::kNanoseconds, 0, true},
                            {"folded", Unit::kNumber, 4, true},
                            {"open", Unit::kNumber, 0, true}});
   }
@@ -19,13 +20,15 @@ struct Calls {
     stats.Merge(other.stats);
     bytes += other.bytes;
     wait += other.wait;
+    unexplained += other.unexplained;
     polls += other.polls;
     open += other.open;
   }
   uint64_t Weight() const { return stats.Total(); }
   void AppendTo(Row& row, double percent) const {
     stats.AppendTo(row, percent);
-    row.insert(row.end(), {bytes, wait, stats.Total() - wait, polls, open});
+    row.insert(row.end(),
+               {bytes, wait, stats.Total() - wait - unexplained, unexplained, polls, open});
   }
 };
 
@@ -36,7 +39,11 @@ class MpiReport : public GroupedReport<Calls> {
 
   void Begin(const TraceContext& trace) override {
     GroupedReport::Begin(trace);
-    waits_ = {trace, [this](const Encounter& met) { RowOf(met.call).wait += met.wait; }};
+    waits_ = {trace, [this](const Encounter& met) {
+                Calls& row = RowOf(met.call);
+                row.wait += met.wait;
+                row.unexplained += met.Unexplained();
+              }};
   }
 
   void OnCommunication(const Communication& communication) override {
@@ -52,7 +59,9 @@ class MpiReport : public GroupedReport<Calls> {
 
   void OnPolls(const Polls& polls) override {
     Calls& row = RowOf(polls.call);
+    const uint64_t before = row.stats.Total();
     row.stats.AddSummed(polls.count, polls.total, polls.shortest, polls.longest);
+    row.unexplained += row.stats.Total() - before;
     row.polls += polls.count;
   }
 

@@ -44,18 +44,30 @@ void RankWaits::Meetings::Add(const Transfer& awaited, uint64_t order) {
 
 void RankWaits::Add(const Communication& communication) {
   const Call& call = communication.call;
-  if (!arrivals_ || call.result != 0) return;
+  if (call.result != 0) return;
   Meetings& thread = threads_[{call.tid, call.label->api}];
   Encounter encounter{call, ++count_, communication.called_at, thread.free_since};
+  const auto add_unmatched = [&] {
+    Encounter unmatched = encounter;
+    unmatched.is_unmatched = true;
+    encounters_.Add(unmatched);
+  };
+  if (call.open) add_unmatched();
   for (const Transfer& transfer : communication.transfers) {
-    encounter.in_step_with_awaited = encounter.in_step_with_waiting = thread.InStep(transfer);
-    encounter.waiting_rank = transfer.IsCollective() ? std::nullopt : transfer.peer;
-    if (transfer.IsCollective()) {
+    encounter.awaited = encounter.waiting =
+        transfer.IsCollective()
+            ? Counterpart{{}, transfer.label->communicator_size, thread.InStep(transfer)}
+            : Counterpart{transfer.peer, 0, thread.InStep(transfer)};
+    const auto message = MessageId::Of(transfer);
+    if (arrivals_ && transfer.IsCollective()) {
       AddCollective(encounter, transfer);
-    } else if (const auto message = MessageId::Of(transfer)) {
+    } else if (arrivals_ && message) {
       if (transfer.Arrives() || transfer.IsAwaited()) {
         sides_.Add({*message, encounter, transfer.Arrives(), transfer.IsAwaited()});
       }
+    } else if (transfer.IsAwaited() && transfer.label->communicator_size != 1 &&
+               (transfer.IsCollective() || transfer.peer)) {
+      add_unmatched();
     }
   }
   for (const Transfer& transfer : communication.transfers) {
@@ -69,7 +81,15 @@ void RankWaits::Add(const Communication& communication) {
 
 void RankWaits::AddCollective(Encounter encounter, const Transfer& collective) {
   const Arrivals all = arrivals_ ? arrivals_->Find(collective) : Arrivals();
-  if (all.count == 0) return;
+  encounter.is_unmatched = collective.IsAwaited() && (all.count == 0 || all.count < all.members);
+  if (all.count != 0) CompareArrivals(encounter, collective, all);
+  if (encounter.wait != 0 || encounter.is_notable || encounter.is_late || encounter.is_unmatched) {
+    encounters_.Add(encounter);
+  }
+}
+
+void RankWaits::CompareArrivals(Encounter& encounter, const Transfer& collective,
+                                const Arrivals& all) const {
   const bool is_notable = all.last - all.first >= kJitter;
   const int64_t start = trace_.OnCommonClock(encounter.call.Start());
   const int64_t end = trace_.OnCommonClock(encounter.call.end);
@@ -84,7 +104,6 @@ void RankWaits::AddCollective(Encounter encounter, const Transfer& collective) {
     encounter.awaited_rank = needed_all ? all.last_rank : collective.peer;
     encounter.is_notable = is_notable && needed_all;
   }
-  if (encounter.wait != 0 || encounter.is_notable || encounter.is_late) encounters_.Add(encounter);
 }
 
 void RankWaits::MatchMessages() {
@@ -125,7 +144,11 @@ void RankWaits::AddMessage(const Side& side, const Letter* arrival, const Letter
   }
   encounter.is_late = side.arrives && wait != nullptr && start - wait->start >= kJitter &&
                       (sends || start <= wait->end);
-  if (encounter.wait != 0 || encounter.is_late) encounters_.Add(encounter);
+  // A receive with a wildcard is known only by its end.
+  encounter.is_unmatched = side.waits && arrival == nullptr && wait == nullptr;
+  if (encounter.is_unmatched) encounter.unseen_peer = side.message.peer;
+  if (encounter.wait != 0 || encounter.is_late || encounter.is_unmatched)
+    encounters_.Add(encounter);
 }
 
 void RankWaits::Finish() {
@@ -136,16 +159,20 @@ void RankWaits::Finish() {
   };
   for (encounters_.Sort(); encounters_.Front() != nullptr;) {
     Encounter longest = *encounters_.Front();
-    std::optional<Encounter> late;
+    std::optional<Encounter> late, unmatched;
     for (; const Encounter* next = encounters_.Front(); encounters_.Pop()) {
       if (next->order != longest.order) break;
       if (weight(*next) > weight(longest)) longest = *next;
       if (next->is_late && !late) late = *next;
+      if (next->is_unmatched && !(unmatched && unmatched->unseen_peer)) unmatched = *next;
+    }
+    if (unmatched) {
+      longest.is_unmatched = true;
+      longest.unseen_peer = unmatched->unseen_peer;
     }
     if (late) {
       longest.is_late = true;
-      longest.in_step_with_waiting = late->in_step_with_waiting;
-      longest.waiting_rank = late->waiting_rank;
+      longest.waiting = late->waiting;
     }
     // The common clock may run a little faster than the call's own.
     longest.wait = std::min<uint64_t>(longest.wait, longest.call.end - longest.call.Start());

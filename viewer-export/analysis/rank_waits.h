@@ -16,6 +16,15 @@
 
 namespace gpuprof {
 
+// The other side of a transfer.
+struct Counterpart {
+  std::optional<uint32_t> peer;  // Of a message.
+  uint32_t members = 0;          // Of a collective.
+  // The order of the thread's previous call that kept the two in step. Its waits since then have
+  // set it back.
+  uint64_t in_step = 0;
+};
+
 // A call that met another rank.
 struct Encounter {
   Call call;
@@ -28,12 +37,13 @@ struct Encounter {
   std::optional<uint32_t> awaited_rank;  // The one that came last.
   bool is_notable = false;               // That one was late by more than jitter.
   bool is_late = false;                  // This call was, for some other rank.
+  // It did not return, or some other side is in no trace, so that it may have waited for longer.
+  bool is_unmatched = false;
+  std::optional<uint32_t> unseen_peer;
 
-  // The order of the thread's previous call that kept it in step with the rank that it waits for,
-  // and the same for the rank that it is late for. Its waits since then have set it back.
-  uint64_t in_step_with_awaited = 0, in_step_with_waiting = 0;
-  std::optional<uint32_t> waiting_rank;  // Empty for a collective.
+  Counterpart awaited{}, waiting{};  // Whom it waited for, and whom it was late for.
 
+  uint64_t Unexplained() const { return is_unmatched ? call.end - call.Start() - wait : 0; }
   bool operator<(const Encounter& other) const { return order < other.order; }
 };
 
@@ -45,7 +55,8 @@ class RankWaits {
   class Subscription {
    public:
     Subscription() = default;
-    // `deliver` gets, in order and once each, the calls that waited or are notable or late.
+    // `deliver` gets, in order and once each, the calls that waited, or are notable, late or
+    // unmatched.
     Subscription(const TraceContext& trace, Deliver deliver);
 
     void Add(const Communication& communication) {
@@ -88,6 +99,7 @@ class RankWaits {
   void Add(const Communication& communication);
   void Finish();
   void AddCollective(Encounter encounter, const Transfer& collective);
+  void CompareArrivals(Encounter& encounter, const Transfer& collective, const Arrivals& all) const;
   void MatchMessages();
   void AddMessage(const Side& side, const Letter* arrival, const Letter* wait);
 

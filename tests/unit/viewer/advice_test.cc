@@ -66,6 +66,10 @@ class Program {
     Drain(line, "cudaMemcpy", Label::COPY, 200);
     return AddCopy(now_ - 200, 200, bytes, direction, host);
   }
+  Program& Mpi() {
+    trace.Mpi(now_ * kUs, (now_ + 20) * kUs, "MPI_Sendrecv", {});
+    return Work(20);
+  }
   Program& Malloc(uint32_t line) { return Call(line, "cudaMalloc", Label::ALLOCATE, 100); }
   Program& Free(uint32_t line) { return Drain(line, "cudaFree", Label::FREE, 50); }
 
@@ -92,6 +96,11 @@ class Program {
 
 Program Loop(int times, const std::function<void(Program&)>& body) {
   return Program().Repeat(times, body);
+}
+
+TEST(NeedlessSync, IsSilentWhereMpiFollows) {
+  const Program program = Loop(100, [](Program& p) { p.Launch(1, 100).Sync(2).Mpi(); });
+  EXPECT_EQ(program.Findings(), "");
 }
 
 TEST(GpuGaps, FireWhereTheHostWasWhileTheGpuRanDry) {

@@ -107,6 +107,28 @@ TEST(Waits, AreMatchedByNumberWhereTracesBeginAtDifferentCollectives) {
   EXPECT_THAT(result.notes, HasSubstr("1 of 2 collectives are not in the traces of all"));
 }
 
+TEST(Waits, ThatNeverEndOrLackTheirOtherSideAreNeitherTransferNorAStragglers) {
+  Job job(3);
+  job[0].Mpi(100, 0, "MPI_Barrier", {Meeting(1)}).Sample(900 * kMs, kMs, At("f"));
+  job[1].Mpi(30 * kMs + 100, 0, "MPI_Barrier", {Meeting(1)}).Sample(900 * kMs, kMs, At("f"));
+  job[2].Mpi(100, 700, "MPI_Recv", {Ended(Label::RECEIVE, 5, true)});
+  EXPECT_EQ(job.Rows("mpi", "name wait_ns transfer_ns unexplained_ns"),
+            "MPI_Barrier | 30000000 | 0 | 1739999800\nMPI_Recv | 0 | 0 | 600\n");
+  EXPECT_EQ(job.Rows("advice", "rule"), "");
+}
+
+TEST(Polls, ExplainIdleTimeThatNothingElseDoes) {
+  Label test = Named("MPI_Test");
+  test.set_api(Label::MPI);
+  TraceBuilder trace;
+  trace.Add(pb::POLLS, 9 * kMs, test,
+            {{pb::DURATION, 8 * kMs}, {pb::COUNT, 9}, {pb::STACK, trace.StackOf(At("polls"))}});
+  trace.Launch(9 * kMs, 9 * kMs, 2).Kernel(0, kMs, "k", 1).Kernel(9 * kMs, 10 * kMs, "k", 2);
+  EXPECT_EQ(Read(trace.Bytes(), "idle", "call site idle_ns").rows,
+            "MPI_Test | polls (app.c:5) | 8000000\n");
+  EXPECT_THAT(Read(trace.Bytes(), "advice", "message").rows, HasSubstr("mend the late rank"));
+}
+
 TEST(Polls, CountInFullWithExactExtremes) {
   Label test = Named("MPI_Test");
   test.set_api(Label::MPI);
@@ -172,9 +194,46 @@ TEST(Straggler, IsFoundBehindTheRanksThatItMadeLate) {
     uint64_t rank = 0, time = 0;
     for (char bar = 0; rows >> rank >> bar >> time;) milliseconds[rank] = (time + kMs / 2) / kMs;
     // The chain waits 4 times 10 ms and the other three 10 each, and then all seven for rank 4.
-    EXPECT_EQ(milliseconds[0], 70);
-    EXPECT_EQ(milliseconds[4], 7 * own_delay_of_rank_4);
+    // The split between two causes is an estimate, and their sum is not.
+    EXPECT_NEAR(milliseconds[0], 70, own_delay_of_rank_4);
+    EXPECT_EQ(milliseconds[0] + milliseconds[4], 70 + 7 * own_delay_of_rank_4);
   }
+}
+
+// Each step, a ring of eight trades halos. Rank 4 takes 10 ms longer, and sets the pace for all.
+std::vector<std::string> Ring() {
+  constexpr uint32_t kRanks = 8;
+  Job job(kRanks);
+  std::vector<uint64_t> now(kRanks, 10);
+  for (uint32_t rank = 0; rank < kRanks; ++rank) job[rank].Mpi(1, 10, "MPI_Barrier", {Meeting(1)});
+  for (uint64_t step = 1; step <= 40; ++step) {
+    std::vector<uint64_t> ready = now;
+    for (uint32_t rank = 0; rank < kRanks; ++rank) ready[rank] += (rank == 4 ? 11 : 1) * kMs + rank;
+    for (uint32_t rank = 0; rank < kRanks; ++rank) {
+      const uint32_t left = (rank + kRanks - 1) % kRanks, right = (rank + 1) % kRanks;
+      now[rank] = std::max({ready[left], ready[rank], ready[right]}) + 100;
+      std::vector<Part> received;
+      for (const uint32_t peer : {left, right}) {
+        job[rank].Mpi(ready[rank], ready[rank], "MPI_Isend",
+                      {{Label::SEND, step, peer, pb::TRANSFER_START, false}});
+        received.push_back({Label::RECEIVE, step, peer, pb::TRANSFER_END, false});
+      }
+      job[rank].Mpi(ready[rank], now[rank], "MPI_Waitall", received);
+    }
+  }
+  for (uint32_t rank = 0; rank < kRanks; ++rank) {
+    job[rank].Mpi(now[rank] + rank, std::ranges::max(now) + kUs, "MPI_Finalize", {Meeting(2)});
+  }
+  return job.Traces();
+}
+
+TEST(Straggler, InARingIsTheOnlyOneBlamedEvenIfItHasNoTrace) {
+  std::vector<std::string> traces = Ring();
+  EXPECT_THAT(Read(traces, "advice", "message").rows,
+              testing::MatchesRegex("[^\n]* for rank 4 on host[^\n]*: (9.|100)% of all[^\n]*\n"));
+  traces.erase(traces.begin() + 4);
+  EXPECT_THAT(Read(traces, "advice", "message").rows,
+              testing::MatchesRegex("[^\n]* for rank 4, [^\n]*does not exist.\n"));
 }
 
 // A host's reading of the true time.

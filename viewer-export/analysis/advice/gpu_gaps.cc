@@ -33,6 +33,12 @@ std::string Message(const Table& idle, const Row& row) {
         "see reads and locks, and check that each rank has its own cores.",
         range, evidence);
   }
+  if (const Name call = idle.NameAt(row, "call"); call.View().starts_with("MPI_")) {
+    return fmt::format(
+        "The GPU had nothing to run while the host was in {}: {}. If `ranks` shows waiting, mend "
+        "the late rank. Otherwise launch the work that needs no message first.",
+        call.View(), evidence);
+  }
   return fmt::format(
       "The GPU had nothing to run while the host was here{}: {}. {} launch GPU work first, so that "
       "the two overlap.",

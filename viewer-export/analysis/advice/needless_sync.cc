@@ -26,7 +26,7 @@ struct Evidence {
     return fmt::format(
         "{} synchronisations, which took {}, were followed by another launch with no result copied "
         "back. The GPU ran dry for {} because of them. A stream keeps its work in order, and "
-        "cudaStreamWaitEvent orders two streams: remove the wait, unless the host or MPI reads the "
+        "cudaStreamWaitEvent orders two streams: remove the wait, unless the host reads the "
         "GPU's memory directly here.",
         count, ReadableTime(waited), ReadableTime(cost));
   }

@@ -90,12 +90,17 @@ Steps::Steps(const TraceContext& trace) : sites_({}, {}) { sites_.Begin(trace); 
 // Calls that start GPU work are added later, together with it.
 void Steps::AddCall(const Call& call) {
   const Role role = call.label->role;
+  if (role == Role::kWait) waited_.insert(call.begin.thread);
   const std::string_view name = call.label->name.View();
   if (role == Role::kWait || role == Role::kAllocate || role == Role::kFree ||
       role == Role::kHostLaunch || name.find("EventRecord") != std::string_view::npos ||
       name.ends_with("EventElapsedTime")) {
     Add(call, {});
   }
+}
+
+void Steps::AddMpiCall(const Call& call) {
+  if (!waited_.empty() && waited_.erase(call.begin.thread) != 0) Add(call, {});
 }
 
 void Steps::AddOperation(const Operation& operation, const Call* launch) {

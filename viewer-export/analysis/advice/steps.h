@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <unordered_set>
 
 #include "viewer-export/analysis/grouping.h"
 #include "viewer-export/read/sorter.h"
@@ -57,6 +58,8 @@ class Steps {
   explicit Steps(const TraceContext& trace);
 
   void AddCall(const Call& call);
+  // The first after a wait is a step, since MPI may be what needed that.
+  void AddMpiCall(const Call& call);
   void AddOperation(const Operation& operation, const Call* launch);  // In order of start.
   void AddUnreportedLaunch(const Call& launch) { Add(launch, {}); }
 
@@ -82,6 +85,7 @@ class Steps {
   int64_t IdleUntil(int64_t time);
 
   Grouping sites_;
+  std::unordered_set<uint64_t> waited_;  // The threads that have since their latest MPI call.
   Sorter<Step, StartOrder> steps_;
   Sorter<Interval> busy_periods_;
   Interval busy_{};  // The latest period, which may still grow.
