@@ -133,11 +133,17 @@ namespace gpuprof {
 constinit const SourceHooks kMpiHooks{
     .start = mpi::StartSource,
     .open = [] { ++mpi::windows_opened; },
-    .stop = [](format::Ending) { mpi::phase = mpi::Phase::kOff; },
+    .may_pause = mpi::FlushPolls,
+    .stop =
+        [](format::Ending reason) {
+          mpi::phase = mpi::Phase::kOff;
+          if (reason != format::Ending::kLimit) mpi::FlushPollsOfAllThreads();
+        },
     .flush = [](bool) { mpi::FlushPolls(); },
     // A child cannot use its parent's MPI, and may have the locks of our tables held for ever.
     .reset_in_child =
         [] {
+          mpi::ForgetPolls();
           if (mpi::phase != mpi::Phase::kUnidentified) mpi::phase = mpi::Phase::kOff;
         },
     .thread_ends = mpi::FlushPollsOfEndingThread};

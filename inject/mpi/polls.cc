@@ -4,6 +4,7 @@
 #include <new>
 
 #include "inject/mpi/call.h"
+#include "inject/process/session.h"
 #include "inject/python/merged_stack.h"
 
 namespace gpuprof::mpi {
@@ -62,9 +63,14 @@ struct Fold {
 class PollFolds {
  public:
   void Add(const Function& function, const void* caller, uint64_t began, uint64_t ended) {
-    if (busy_.load(std::memory_order_relaxed)) return CountLoss(format::Loss::kEventsDropped);
-    const Busy busy(busy_);
-    DropStale();
+    const Claim claim(busy_);
+    if (!claim.holds) {
+      if (gate.state == Gate::kOpen) CountLoss(format::Loss::kEventsDropped);
+      return;
+    }
+    // No fold spans two captures.
+    const uint32_t window = windows_opened.load(std::memory_order_relaxed);
+    if (std::exchange(window_, window) != window) Emit(*this_thread.events);
     Fold* fold = Find(&function, caller);
     if (fold == nullptr) fold = Open(function, caller, began);
     if (fold == nullptr) return CountLoss(format::Loss::kEventsDropped);
@@ -80,34 +86,40 @@ class PollFolds {
     Emit(*this_thread.events);
   }
 
+  // For the thread itself. Between captures too, since a fold has the time of its last poll.
   void Flush(Channel* channel) {
-    if (used_ == 0 || channel == nullptr || busy_.load(std::memory_order_relaxed)) return;
-    const Busy busy(busy_);
-    DropStale();
-    if (gate.state == Gate::kOpen) Emit(*channel);
+    if (IsEmpty() || channel == nullptr) return;
+    const Claim claim(busy_);
+    if (claim.holds && (gate.state == Gate::kOpen || BetweenCaptures())) Emit(*channel);
   }
+
+  // For another thread, with a channel of its own. False if the owner is in the way.
+  bool HandOver(Channel& channel) {
+    const Claim claim(busy_);
+    if (!claim.holds) return false;
+    channel.SetOwner(tid_);
+    Emit(channel);
+    return true;
+  }
+
+  bool IsEmpty() const { return used_.load(std::memory_order_relaxed) == 0; }
 
  private:
-  // A signal handler may end the process, and so flush, at any moment.
-  struct Busy {
-    explicit Busy(std::atomic<bool>& busy) : flag(busy) {
-      flag.store(true, std::memory_order_relaxed);
-      std::atomic_signal_fence(std::memory_order_seq_cst);
+  // Against the thread that stops recording, and a signal handler that ends the process.
+  struct Claim {
+    explicit Claim(std::atomic<bool>& busy)
+        : flag(busy), holds(!busy.exchange(true, std::memory_order_acquire)) {}
+    Claim(const Claim&) = delete;
+    ~Claim() {
+      if (holds) flag.store(false, std::memory_order_release);
     }
-    Busy(const Busy&) = delete;
-    ~Busy() { flag.store(false, std::memory_order_release); }
     std::atomic<bool>& flag;
+    const bool holds;
   };
-
-  // What an earlier window left has no place in this one.
-  void DropStale() {
-    const uint32_t window = windows_opened.load(std::memory_order_relaxed);
-    if (std::exchange(window_, window) != window) used_ = 0;
-  }
 
   Fold* Find(const Function* function, const void* caller) {
     Fold* similar = nullptr;
-    for (Fold& fold : std::span(folds_, used_)) {
+    for (Fold& fold : std::span(folds_, used_.load())) {
       if (fold.function != function) continue;
       if (fold.caller == caller) return &fold;
       if (similar == nullptr) similar = &fold;
@@ -123,6 +135,7 @@ class PollFolds {
       if (memory == nullptr) return nullptr;
       held = new (memory) HeldEvent;
     }
+    tid_ = this_thread.slot->tid;
     Event& event = held->Renew(this_thread.slot->stack);
     event.SetName(function.name);
     event.attributes.AddNumber(LabelTag::kApi, format::Api::kMpi);
@@ -137,7 +150,7 @@ class PollFolds {
     const auto to_ns = [&](uint64_t ticks) {
       return static_cast<uint64_t>(static_cast<double>(ticks) * ns_per_tick_);
     };
-    const std::span folds(folds_, std::exchange(used_, 0));
+    const std::span folds(folds_, used_.exchange(0));
     std::ranges::sort(folds, {}, &Fold::last);
     for (const Fold& fold : folds) {
       Event& event = fold.event->Get();
@@ -151,7 +164,8 @@ class PollFolds {
   }
 
   Fold folds_[kMostFolds] = {};
-  size_t used_ = 0;
+  std::atomic<size_t> used_{0};
+  pid_t tid_ = 0;
   uint64_t due_ = 0;
   double ns_per_tick_ = 1;
   uint32_t window_ = 0;
@@ -170,7 +184,7 @@ void AddPoll(const Function& function, const void* caller, uint64_t began, uint6
   if (folds == nullptr) {
     void* memory = MapMemory(sizeof(PollFolds));
     if (memory == nullptr) return CountLoss(format::Loss::kEventsDropped);
-    folds = new (memory) PollFolds;
+    std::atomic_ref(folds).store(new (memory) PollFolds);
   }
   folds->Add(function, caller, began, ended);
 }
@@ -182,6 +196,31 @@ void FlushPolls() {
 
 void FlushPollsOfEndingThread(Thread& thread) {
   if (thread.polls != nullptr) thread.polls->Flush(thread.events);
+}
+
+void FlushPollsOfAllThreads() {
+  Recorder* recorder = TheRecorder();
+  if (recorder == nullptr) return;
+  const uint64_t deadline = SteadyNs() + 200 * kMillisecond;
+  Channel* channel = nullptr;
+  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
+    PollFolds* folds = std::atomic_ref(thread->polls).load();
+    if (folds == nullptr || folds->IsEmpty()) continue;
+    if (channel == nullptr) channel = recorder->NewMemoryChannel(ChannelUse::kEvents);
+    while (channel == nullptr || !folds->HandOver(*channel)) {
+      if (channel == nullptr || SteadyNs() >= deadline) {
+        StoreNotice({"up to 100 ms of a thread's last MPI polls are missing"});
+        break;
+      }
+      Pause(kMillisecond);
+    }
+  }
+}
+
+void ForgetPolls() {
+  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
+    thread->polls = nullptr;
+  }
 }
 
 }  // namespace gpuprof::mpi

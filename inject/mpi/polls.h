@@ -18,5 +18,9 @@ void AddPoll(const Function& function, const void* caller, uint64_t began, uint6
 // Records what the calling thread holds. Async-signal-safe.
 void FlushPolls();
 void FlushPollsOfEndingThread(Thread& thread);
+// Once recording has stopped, and before the trace is finished.
+void FlushPollsOfAllThreads();
+// In a forked child, where they are the parent's.
+void ForgetPolls();
 
 }  // namespace gpuprof::mpi

@@ -83,6 +83,7 @@ void ChangeTriggers(Change change) {
   const bool is_program = !OwnThread::IsCurrent();
   if ((is_program ? !Recording() : gate.state != Gate::kOpen) && !BetweenCaptures()) return;
   Channel* own = is_program ? EventChannel() : nullptr;
+  if (own != nullptr && gate.state == Gate::kOpen) TellSources(&SourceHooks::may_pause);
   Edge edge;
   {
     const Lock lock;

@@ -18,7 +18,9 @@ struct SourceHooks {
   // A capture opens, also in a forked child; without GPROF_CAPTURE there is only one. On any
   // thread, which may be the program's, so it must be quick and wait for no file.
   void (*open)() = nullptr;
-  // A capture closes, and another may open. Likewise.
+  // On a thread of the program's, which is about to do what may close the capture.
+  void (*may_pause)() = nullptr;
+  // A capture closes, and another may open. As `open`.
   void (*pause)() = nullptr;
   // Recording ends for good. On the supervisor, and within 500 ms.
   void (*stop)(format::Ending reason) = nullptr;

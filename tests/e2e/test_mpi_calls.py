@@ -184,6 +184,19 @@ def test_polls_are_folded_and_all_counted(mpi, out):
     assert len(folds) <= 2 * 6 and all(call.has_stack for call in folds)
 
 
+@pytest.mark.parametrize("capture", ["all", "nvtx:step"])
+def test_no_threads_polls_are_lost_at_an_edge_or_the_exit(out, capture):
+    record(out, scenario("mpich", "polling-threads"), GPROF_CAPTURE=capture)
+    found = counts(out, "mpi")
+    assert (found["MPI_Iprobe"], found["MPI_Test"]) == (5000, 500)
+
+
+def test_the_thread_that_closes_a_capture_records_its_polls_at_once(out):
+    command = scenario("mpich", "polling-threads", "killed")
+    record(out, command, status=-9, GPROF_CAPTURE="nvtx:step")
+    assert counts(out, "mpi")["MPI_Iprobe"] == 5000
+
+
 def test_a_spinning_thread_shows_while_it_spins_and_after_a_kill(out):
     with recording(out, scenario("mpich", "spin", "for-ever")) as process:
         rounds = int(process.stdout.readline())

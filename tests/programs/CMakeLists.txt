@@ -81,7 +81,8 @@ foreach(mpi IN ITEMS openmpi mpich)
       -rdynamic -ldl)
   endforeach()
   # GCC takes MPICH's MPI_STATUSES_IGNORE for an array that is too short.
-  compile_with_mpi(mpicc.${mpi} mpi_scenarios_${mpi} mpi_scenarios.c -pthread -Wno-stringop-overflow)
+  compile_with_mpi(mpicc.${mpi} mpi_scenarios_${mpi} mpi_scenarios.c -pthread -Wno-stringop-overflow
+    -isystem ${GPUPROF_CUDA_ROOT}/include -ldl)
   compile_with_mpi(mpicc.${mpi} libmpi_tool_${mpi}.so mpi_lookalikes.c -DTOOL -shared -fPIC)
   compile_with_mpi(mpifort.${mpi} mpi_fortran_${mpi} mpi_fortran.F90 -ffree-line-length-none)
 endforeach()

@@ -2,6 +2,7 @@
  * scenario. Messages that could be mistaken for each other differ in size. */
 #include <glob.h>
 #include <mpi.h>
+#include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -288,6 +289,40 @@ SCENARIO Spin(void) {
   MPI_Wait(&request, IGNORE);
 }
 
+enum { kSteps = 5 };
+static pthread_barrier_t turn;
+
+static void* PollInSteps(void* unused) {
+  MPI_Request none = MPI_REQUEST_NULL;
+  for (int step = 0, flag = 0; step < kSteps; ++step) {
+    pthread_barrier_wait(&turn);
+    for (int i = 0; i < 100; ++i) MPI_Test(&none, &flag, IGNORE);
+    pthread_barrier_wait(&turn);
+  }
+  pause();
+  return unused;
+}
+
+/* Two threads poll in each step, and one of them is still there at the exit. */
+SCENARIO PollingThreads(void) {
+  pthread_t thread;
+  pthread_barrier_init(&turn, NULL, 2);
+  pthread_create(&thread, NULL, PollInSteps, NULL);
+  for (int step = 0, flag = 0; step < kSteps; ++step) {
+    nvtxRangePushA("step");
+    pthread_barrier_wait(&turn);
+    for (int i = 0; i < 1000; ++i) MPI_Iprobe(0, 0, WORLD, &flag, IGNORE);
+    pthread_barrier_wait(&turn);
+    nvtxRangePop();
+  }
+  if (arguments[2] != NULL) raise(SIGKILL);
+  if (fork() == 0) {
+    nvtxRangePushA("step");
+    exit(0);
+  }
+  wait(NULL);
+}
+
 /* Goes on until a file matches the pattern in the next argument. */
 SCENARIO Late(void) {
   MPI_Comm reversed;
@@ -354,12 +389,13 @@ int main(int argc, char** argv) {
                     {"many-tags", ManyTags},
                     {"many-requests", ManyRequests},
                     {"spin", Spin},
+                    {"polling-threads", PollingThreads},
                     {"late", Late},
                     {"parent", Parent},
                     {"cost", Cost}};
   CHECK(argc > 1);
   arguments = argv;
-  const int wanted = strcmp(argv[1], "threads") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+  const int wanted = strstr(argv[1], "threads") != NULL ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
   int provided = 0;
   MPI_Init_thread(NULL, NULL, wanted, &provided);
   CHECK(provided >= wanted);
