@@ -11,6 +11,8 @@ namespace {
 GPROF_THREAD_LOCAL const void* outer_frame = nullptr;
 // 1 more than the window in which that call's beginning was recorded, or 0.
 GPROF_THREAD_LOCAL uint32_t outer_window = 0;
+// Whether the innermost call that the thread is in went to a PMPI tool, and not to MPI.
+GPROF_THREAD_LOCAL bool is_in_tool = false;
 GPROF_THREAD_LOCAL const Function* repeating = nullptr;
 
 uint32_t Window() { return windows_opened.load(std::memory_order_relaxed); }
@@ -35,6 +37,20 @@ bool Call::IsNested(const void* frame) {
   if (frame < outer_frame) return true;
   NoteEscape();
   return false;
+}
+
+bool Call::IsFromTool() { return is_in_tool; }
+
+int Call::InvokeNested(void* next, const Word* arguments) {
+  const bool was_in_tool = std::exchange(is_in_tool, !library.Holds(next));
+  const int result = Invoke(next, arguments);
+  is_in_tool = was_in_tool;
+  return result;
+}
+
+int Call::RunNested() {
+  is_nested_ = true;
+  return function_.handler(*this);
 }
 
 int Call::Run() {
@@ -94,6 +110,7 @@ void Call::RecordTransfer(Kind kind, const Transfer& transfer, const uint64_t& t
 }
 
 [[gnu::noinline]] int Call::Forward() {
+  if (is_nested_) return InvokeNested(next_, arguments_);
   if (!Polls()) {
     Begin();
   } else if (is_recorded_) {
@@ -101,6 +118,7 @@ void Call::RecordTransfer(Kind kind, const Transfer& transfer, const uint64_t& t
   }
   outer_frame = __builtin_frame_address(0);
   outer_window = channel_ != nullptr ? window_ + 1 : 0;
+  is_in_tool = !library.Holds(next_);
   const int result = Invoke(next_, arguments_);
   // If not, a user-level thread has made calls meanwhile, and ended this one.
   const bool is_intact = std::exchange(outer_frame, nullptr) == __builtin_frame_address(0);

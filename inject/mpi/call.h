@@ -30,8 +30,15 @@ class Call {
   // Whether the thread is inside another Call. `frame` is an address in the hook's own frames.
   static bool IsNested(const void* frame);
 
+  // Of a nested call: whether it comes from a PMPI tool to which we passed the enclosing one.
+  static bool IsFromTool();
+  // Passes a nested call on.
+  static int InvokeNested(void* next, const Word* arguments);
+
   // Runs the function's handler.
   int Run();
+  // Likewise for a nested call, which takes its numbers and leaves no events.
+  int RunNested();
 
   Style GetStyle() const { return function_.style; }
   bool Blocks() const { return GetStyle() == Style::kBlocking; }
@@ -90,7 +97,7 @@ class Call {
   void* const next_;
   Word* const arguments_;
   const void* const caller_;
-  bool is_recorded_ = false, wants_stack_ = false, is_repeat_ = false;
+  bool is_recorded_ = false, wants_stack_ = false, is_repeat_ = false, is_nested_ = false;
   uint32_t window_ = 0;
   Channel* channel_ = nullptr;      // Set once the beginning is recorded.
   uint64_t began_ = 0, ended_ = 0;  // In ticks.

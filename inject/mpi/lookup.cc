@@ -81,6 +81,7 @@ Segment SegmentOf(const void* address) {
           reinterpret_cast<uint64_t>(result.start) - start < segment.p_memsz) {
         result.start = reinterpret_cast<const void*>(start);
         result.end = reinterpret_cast<const void*>(start + segment.p_memsz);
+        result.module_path = module->dlpi_name;
         return 1;
       }
     }

@@ -29,6 +29,7 @@ class Module {
 struct Segment {
   const void *start, *end;
   size_t module_index;  // In the order of loading.
+  const char* module_path = "";
 };
 Segment SegmentOf(const void* address);  // Empty if no module holds it.
 

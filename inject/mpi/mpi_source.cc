@@ -8,6 +8,7 @@
 #include "inject/mpi/lookup.h"
 #include "inject/mpi/polls.h"
 #include "inject/mpi/table.h"
+#include "inject/process/launchers.h"
 #include "inject/process/rank_correction.h"
 #include "inject/process/session.h"
 
@@ -48,6 +49,20 @@ void NoteRunning() {
                              is_alone || agrees || !is_users_choice);
   RedirectMpi4Imports();
   Advance(Phase::kIdentified, Phase::kRunning);
+}
+
+// A callback that ends by jumping to an MPI_ function also seems to call from MPI's library.
+bool IsMpisOwn(const Entry& entry, const void* caller) {
+  if (library.Holds(caller)) return entry.IsProfilingName();
+  const std::string_view module = BaseName(SegmentOf(caller).module_path);
+  return module.starts_with("mca_") || module.starts_with("libmca_");  // Open MPI's components.
+}
+
+// The other side of a callback's transfer may be an ordinary call, so it must take its number.
+[[gnu::noinline]] int PassOnNested(const Entry& entry, void* next, Word* arguments,
+                                   const void* caller) {
+  if (Call::IsFromTool() || IsMpisOwn(entry, caller)) return Call::InvokeNested(next, arguments);
+  return Call(entry.function, next, arguments, caller).RunNested();
 }
 
 // Whether the call is to be followed, although MPI was not known to run.
@@ -97,8 +112,12 @@ int Intercept(Entry& entry, Word* arguments, const void* caller) {
     const Handle freed = library.HandleAt(arguments[0]);
     if (freed != library.World() && freed != library.Self()) ForgetCommunicator(freed);
   }
+  const bool is_nested = Call::IsNested(__builtin_frame_address(0));
+  if (is_nested && is_running && function.handler != Abort) {
+    return PassOnNested(entry, binding.next, arguments, caller);
+  }
   // MPI also calls itself from functions that have no hook.
-  if (Call::IsNested(__builtin_frame_address(0)) ||
+  if (is_nested ||
       (is_running ? entry.IsProfilingName() && library.Holds(caller)
                   : !Prepare(function, binding))) {
     return PassOn(entry, binding.next, arguments);

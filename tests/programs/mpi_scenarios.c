@@ -199,6 +199,24 @@ SCENARIO Communicators(void) {
   MPI_Bcast(in, 10, MPI_CHAR, 0, MPI_COMM_SELF);
 }
 
+/* NOLINTNEXTLINE(misc-unused-parameters) */
+static int TalkOnDelete(MPI_Comm communicator, int key, void* value, void* state) {
+  MPI_Send(out, 1, MPI_CHAR, !rank, 0, WORLD);
+  MPI_Recv(in, 1, MPI_CHAR, MPI_ANY_SOURCE, 0, WORLD, IGNORE);
+  return MPI_Barrier(WORLD);
+}
+
+/* Rank 0 does in a callback what rank 1 does outside one. */
+SCENARIO Callback(void) {
+  MPI_Comm own;
+  int key = 0;
+  MPI_Comm_dup(MPI_COMM_SELF, &own);
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, TalkOnDelete, &key, NULL);
+  rank == 0 ? MPI_Comm_set_attr(own, key, NULL) : TalkOnDelete(own, key, NULL, NULL);
+  MPI_Comm_free(&own);
+  MPI_Sendrecv(out, 2, MPI_CHAR, !rank, 0, in, 2, MPI_CHAR, !rank, 0, WORLD, IGNORE);
+}
+
 static void* Exchange(void* tag_pointer) {
   const int tag = *(int*)tag_pointer;
   char received[512];
@@ -384,6 +402,7 @@ int main(int argc, char** argv) {
   } kScenarios[] = {{"messages", Messages},
                     {"collectives", Collectives},
                     {"communicators", Communicators},
+                    {"callback", Callback},
                     {"threads", Threads},
                     {"errors", Errors},
                     {"many-tags", ManyTags},
