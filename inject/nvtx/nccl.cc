@@ -70,11 +70,16 @@ bool IsAnotherDevice(uint64_t device) {
   return !first_plus_one.compare_exchange_strong(known, device + 1) && known != device + 1;
 }
 
+RankAndSize PlaceInJob() {
+  const RankAndSize corrected = corrected_rank;
+  return corrected ? corrected : RankAndSize{ThePlan().process.rank, ThePlan().process.world_size};
+}
+
 // NCCL does not tell who the other members are. In a communicator as large as the job, in which
 // this process has its own rank, they are taken to have theirs. Were that wrong, the other side
 // would not number its messages, and so nothing would be matched wrongly.
 std::optional<uint32_t> JobRank(const Communicator& communicator, std::optional<uint64_t> rank) {
-  const ProcessInfo& process = ThePlan().process;
+  const RankAndSize process = PlaceInJob();
   const bool is_world =
       communicator.size == process.world_size && communicator.own_rank == process.rank;
   return is_world && rank && *rank < process.world_size ? rank : std::nullopt;
@@ -135,7 +140,7 @@ void OnNcclPop(const NcclPayload& payload) {
   const std::optional<uint64_t> device = payload[NcclPayload::kDevice];
   if (payload[NcclPayload::kDeviceCount] > 1 || (device && IsAnotherDevice(*device))) {
     has_several_devices = true;
-    if (ThePlan().process.world_size > 1) {
+    if (PlaceInJob().world_size > 1) {
       StoreNotice({"a process uses NCCL on several GPUs, so its waits for others are not counted"});
     }
   }

@@ -5,7 +5,9 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+from e2e.test_ranks import launcher
 from support import (
+    LIBRARY,
     PROGRAMS,
     STANDIN,
     by,
@@ -13,6 +15,7 @@ from support import (
     record,
     recording,
     report,
+    run,
     timeline,
     wait_for,
     warnings,
@@ -56,6 +59,15 @@ def test_calls_get_their_kernels_and_are_matched_across_ranks(out: Path) -> None
     assert by(report(out, "ranks"), "rank")[1]["caused_wait_ns"] == 5 * KERNEL_NS
     assert by(report(out, "nvtx"))["ncclCommInitRank"]["open"] == 0
     assert "NCCL" not in warnings(out)
+
+
+def test_peers_go_by_the_rank_that_mpi_gives(out: Path) -> None:
+    settings = [f"LD_PRELOAD={LIBRARY}:libmpich.so.12", f"LD_LIBRARY_PATH={STANDIN}"]
+    job = ["env", *settings, f"GPROF_OUTPUT={out}", SCENARIOS, "steps-under-mpi"]
+    # With this option, MPICH's launcher sets no variable that tells the rank.
+    run([*launcher("mpich", 1), "-pmi-port", *job, 0, ":", "-n", 1, *job, 1])
+    sends = [call for call in calls(out, "peer", "number") if call[0] == "ncclSend"]
+    assert sends == [("ncclSend", 1, 1)]
 
 
 def test_collectives_are_counted_before_the_window_opens(out: Path) -> None:

@@ -7,6 +7,10 @@
 
 #include "tests/programs/scenario.h"
 
+// There if a test preloads an MPI.
+extern "C" [[gnu::weak]] int MPI_Init(int*, char***);  // NOLINT(readability-identifier-naming)
+extern "C" [[gnu::weak]] int MPI_Finalize();  // NOLINT(readability-identifier-naming)
+
 namespace {
 
 constexpr uint64_t kWorld = 0xABCDEF0123456789, kHalf = 0x77;
@@ -130,6 +134,12 @@ void Steps() {
   cuStreamSynchronize(stream);
 }
 
+void StepsUnderMpi() {
+  REQUIRE(MPI_Init != nullptr && MPI_Init(nullptr, nullptr) == 0);
+  Steps();
+  MPI_Finalize();
+}
+
 // Calls twice, and once more for each line of its input.
 void OnRequest() {
   SetUp();
@@ -173,6 +183,7 @@ void Absent() {
 int main(int argc, char** argv) {
   return RunScenario(argc, argv,
                      {{"steps", Steps},
+                      {"steps-under-mpi", StepsUnderMpi},
                       {"on-request", OnRequest},
                       {"two-devices", TwoDevices},
                       {"short-payload", ShortPayload},
