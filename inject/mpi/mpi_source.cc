@@ -66,7 +66,7 @@ bool IsMpisOwn(const Entry& entry, const void* caller) {
 }
 
 // Whether the call is to be followed, although MPI was not known to run.
-[[gnu::noinline]] bool Prepare(const Function& function, const Binding& binding) {
+[[gnu::noinline]] bool Prepare(const Entry& entry, const Binding& binding, const void* caller) {
   if (binding.anchor == nullptr) return false;
   if (phase == Phase::kUnidentified) {
     const std::lock_guard lock(advancing);
@@ -77,8 +77,13 @@ bool IsMpisOwn(const Entry& entry, const void* caller) {
     }
   }
   if (phase == Phase::kOff || binding.anchor != anchor) return false;
-  if (function.handler == Init) return true;
+  if (entry.function.handler == Init) return true;
   NoteRunning();  // MPI_Init may have been found with dlsym.
+  static constinit std::atomic<bool> said{false};
+  if (phase == Phase::kIdentified && !said && !IsMpisOwn(entry, caller) && !said.exchange(true)) {
+    Notice({"MPI calls made without MPI_Init, as with MPI sessions, are not recorded. "
+            "GPROF_TRACE=-mpi silences this"});
+  }
   return phase == Phase::kRunning;
 }
 
@@ -119,7 +124,7 @@ int Intercept(Entry& entry, Word* arguments, const void* caller) {
   // MPI also calls itself from functions that have no hook.
   if (is_nested ||
       (is_running ? entry.IsProfilingName() && library.Holds(caller)
-                  : !Prepare(function, binding))) {
+                  : !Prepare(entry, binding, caller))) {
     return PassOn(entry, binding.next, arguments);
   }
   return Call(function, binding.next, arguments, caller).Run();

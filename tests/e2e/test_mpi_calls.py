@@ -325,6 +325,11 @@ def test_mpi_corrects_the_rank_of_a_process_and_its_children(out):
     assert len({row["run"] for row in rows}) == 1
 
 
+def test_a_program_with_only_sessions_is_told_that_its_calls_are_missing(out):
+    assert launch("mpich", 1, out, scenario("mpich", "session")).stderr.count("sessions") == 1
+    assert counts(out, "mpi") == {} and "MPI sessions" in warnings(out)
+
+
 def test_a_world_of_one_leaves_the_launchers_rank(out):
     record(out, [PROGRAMS / "mpi_ranks_mpich"], RANK=2, WORLD_SIZE=4)
     assert [row["rank"] for row in info(out)] == [2]

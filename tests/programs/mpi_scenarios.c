@@ -395,6 +395,22 @@ SCENARIO Cost(void) {
          best[1] * 1e9 / kRounds, best[2] * 1e9 / kRounds);
 }
 
+#if MPI_VERSION >= 4
+SCENARIO Session(void) {
+  MPI_Session session;
+  MPI_Group group;
+  MPI_Comm all;
+  MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+  MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+  MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_RETURN, &all);
+  nvtxMarkA("so that there is a trace");
+  CHECK(MPI_Barrier(all) == MPI_SUCCESS);
+  MPI_Comm_free(&all);
+  MPI_Group_free(&group);
+  MPI_Session_finalize(&session);
+}
+#endif
+
 int main(int argc, char** argv) {
   static const struct {
     const char* name;
@@ -414,6 +430,12 @@ int main(int argc, char** argv) {
                     {"cost", Cost}};
   CHECK(argc > 1);
   arguments = argv;
+#if MPI_VERSION >= 4
+  if (strcmp(argv[1], "session") == 0) {
+    Session();
+    return 0;
+  }
+#endif
   const int wanted = strstr(argv[1], "threads") != NULL ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
   int provided = 0;
   MPI_Init_thread(NULL, NULL, wanted, &provided);
