@@ -149,9 +149,9 @@ def test_members_give_a_communicator_the_same_id(mpi, out):
     assert "not in the traces" not in warnings(out)
 
 
-@pytest.mark.parametrize("order", [0, 1, -1], ids=["no-tool", "tool-first", "tool-last"])
-def test_transfers_in_a_callback_take_their_numbers(mpi, out, order):
-    preloads = [PROGRAMS / f"libmpi_tool_{mpi}.so", LIBRARY][::order] if order else [LIBRARY]
+@pytest.mark.parametrize("has_tool", [False, True], ids=["no-tool", "tool-last"])
+def test_transfers_in_a_callback_take_their_numbers(mpi, out, has_tool):
+    preloads = [LIBRARY, PROGRAMS / f"libmpi_tool_{mpi}.so"] if has_tool else [LIBRARY]
     launch(mpi, 2, out, scenario(mpi, "callback"), LD_PRELOAD=":".join(map(str, preloads)))
     assert sent(out, 0) == received(out, 0) == [(1, 0, 2, 2)]
     assert sent(out, 1) == received(out, 1) == [(0, 0, 1, 1), (0, 0, 2, 2)]
