@@ -15,6 +15,8 @@ using format::Kind;
 constexpr size_t kMostItems = 1 << 14;
 // Calls whose ends fell outside a capture would otherwise pile up.
 constexpr size_t kMostCallsAndTransfers = 256;
+// Cancelled and freed requests never end.
+constexpr size_t kMostRequests = 1024;
 
 uint64_t Hash(std::string_view bytes) { return std::hash<std::string_view>()(bytes); }
 
@@ -72,6 +74,36 @@ class LastingEvents::Record {
     return Hash({name.data(), name.size()});
   } catch (const protozero::exception&) {
     return 0;
+  }
+
+  struct TransferLabel {
+    format::TransferType type = format::TransferType::kNone;
+    bool blocking = false, is_nccl = false;
+  };
+  TransferLabel AsTransfer() const try {
+    using Tag = format::LabelTag;
+    const std::string_view attributes = Attributes();
+    protozero::pbf_message<Tag> label(attributes.data(), attributes.size());
+    TransferLabel found;
+    while (label.next()) {
+      const Tag tag = label.tag();
+      if (label.wire_type() != protozero::pbf_wire_type::varint) return {};
+      const auto value = static_cast<uint32_t>(label.get_uint64());
+      if (tag == Tag::kTransfer) found.type = format::TransferType{value};
+      if (tag == Tag::kBlocking) found.blocking = value != 0;
+      if (tag == Tag::kApi) found.is_nccl = format::Api{value} == format::Api::kNccl;
+    }
+    return found;
+  } catch (const protozero::exception&) {
+    return {};
+  }
+
+  // The same for the start and the end of a request, if those of `fields` that it has are.
+  uint64_t RequestKey(std::initializer_list<Field> fields) const {
+    std::array<uint64_t, 1 + format::kMaxFields> words{Hash(Attributes())};
+    for (const Field field : fields)
+      words[1 + static_cast<size_t>(field)] = Has(field) + Get(field);
+    return Hash({reinterpret_cast<const char*>(words.data()), sizeof words});
   }
 
   std::unique_ptr<Copy> MakeCopy(const format::ClockMap& clock) const {
@@ -138,6 +170,7 @@ void LastingEvents::Take(const Record& record, Item item, Thread& thread) {
       return;
     case Kind::kTransferStart:
     case Kind::kTransferEnd:
+      TakeTransfer(record, item, thread);
       if (!thread.calls.empty() && thread.calls.size() < kMostItems) {
         thread.calls.push_back(std::move(item));
       }
@@ -179,12 +212,51 @@ void LastingEvents::Take(const Record& record, Item item, Thread& thread) {
       item.detail = record.Get(Field::kCount);
       const auto latest = keyed_.find({kind, 0});
       if (latest == keyed_.end() || latest->second.detail < item.detail) {
+        if (kind == Kind::kCaptureBegin) requests_.clear();  // They may have ended unrecorded.
         Set({kind, 0}, std::move(item));
       }
       return;
     }
     default:
       return;
+  }
+}
+
+void LastingEvents::TakeTransfer(const Record& record, Item& item, Thread& thread) {
+  using Type = format::TransferType;
+  const Record::TransferLabel label = record.AsTransfer();
+  const bool starts = item.kind == Kind::kTransferStart;
+  const bool is_collective = label.type == Type::kCollective || label.type == Type::kSynchronising;
+  if (label.is_nccl && is_collective) thread.collective = {item, std::nullopt};
+  if (label.is_nccl || (label.blocking && !is_collective)) return;
+  const auto call =
+      std::ranges::find(thread.calls.rbegin(), thread.calls.rend(), Kind::kCallBegin, &Item::kind);
+  if (call == thread.calls.rend()) return;
+  if (starts && is_collective) thread.collective = {item, *call};
+  // Only a probe both starts and ends, and it completes no request.
+  if (label.blocking || (!starts && thread.calls.back().kind == Kind::kTransferStart)) return;
+
+  uint64_t key = is_collective ? record.RequestKey({Field::kSeq})
+                               : record.RequestKey({Field::kPeer, Field::kPayload});
+  if (!starts && label.type == Type::kReceive) {
+    // It ends with its real source and tag, but may have been posted for any.
+    for (const uint64_t posted : {key, record.RequestKey({Field::kPeer}),
+                                  record.RequestKey({Field::kPayload}), record.RequestKey({})}) {
+      const auto found = requests_.find(posted);
+      if (found == requests_.end() || found->second.count <= 0) continue;
+      key = posted;
+      break;
+    }
+  }
+  if (requests_.size() >= kMostRequests && !requests_.contains(key)) return;
+  item.detail = key;
+  Requests& requests = requests_[key];
+  requests.count += starts ? 1 : -1;
+  if (requests.count == 0) {
+    requests_.erase(key);
+  } else if (starts) {
+    requests.latest = {item, *call};
+    new_requests_.push_back(key);
   }
 }
 
@@ -216,6 +288,16 @@ void LastingEvents::CopyNewItems(Thread& thread, format::ChannelView channel,
     if (const auto found = keyed_.find(key); found != keyed_.end()) copy(found->second);
   }
   new_keys_.clear();
+  const auto copy_started = [&](std::optional<Started>& started) {
+    if (started) copy(started->transfer);
+    if (started && started->call) copy(*started->call);
+  };
+  copy_started(thread.collective);
+  for (const uint64_t key : new_requests_) {
+    const auto found = requests_.find(key);
+    if (found != requests_.end()) copy_started(found->second.latest);
+  }
+  new_requests_.clear();
 }
 
 // Only the second time that one is missing, since its last events may not have been read before.
@@ -234,8 +316,40 @@ void LastingEvents::ForgetEndedThreads() {
   }
 }
 
+// As a TRANSFER_START with its call's name and a RESULT: see trace.proto.
+void LastingEvents::AddKept(const Started& started, uint64_t unfinished,
+                            format::FrameBuilder& builder) {
+  const auto entry_of = [](const Item& item) {
+    const auto header = std::bit_cast<format::RecordHeader>(item.copy->ring[0]);
+    return format::EntryAt(item.copy->dictionary, header.label).value_or(format::Entry{});
+  };
+  const Copy& original = *started.transfer.copy;
+  const Record record({original.ring, original.dictionary}, 0);
+  const format::Entry named = entry_of(started.call ? *started.call : started.transfer);
+  std::string label(named.bytes.substr(0, named.name_size));
+  label += record.Attributes();
+
+  Copy kept;
+  kept.dictionary.resize(1 + (label.size() + 7) / 8);
+  kept.dictionary[0] = std::bit_cast<uint64_t>(format::EntryHeader{
+      .size = static_cast<uint32_t>(label.size()), .name_size = named.name_size});
+  label.copy(reinterpret_cast<char*>(kept.dictionary.data() + 1), label.size());
+  format::RecordHeader header = record.Header();
+  header.label = 1;
+  header.fields |= Bit(Field::kResult);
+  kept.ring[kept.words++] = std::bit_cast<uint64_t>(header);
+  kept.ring[kept.words++] = record.Word(1);
+  for (unsigned rest = header.fields; rest != 0; rest &= rest - 1) {
+    const auto field = static_cast<Field>(std::countr_zero(rest));
+    kept.ring[kept.words++] = field == Field::kResult ? unfinished : record.Get(field);
+  }
+  format::Cursor cursor{0, started.transfer.tid};
+  builder.Add({kept.ring, kept.dictionary}, cursor, kept.words, format::ClockMap{});
+}
+
 bool LastingEvents::AddTo(format::FrameBuilder& builder) {
   ForgetEndedThreads();
+  std::erase_if(requests_, [](const auto& entry) { return entry.second.count < 0; });
   std::vector<const Item*> items;
   for (const auto& [key, item] : keyed_) {
     if (item.copy != nullptr) items.push_back(&item);
@@ -250,6 +364,19 @@ bool LastingEvents::AddTo(format::FrameBuilder& builder) {
     if (builder.Full()) return false;
     format::Cursor cursor{0, item->tid};
     builder.Add({item->copy->ring, item->copy->dictionary}, cursor, item->copy->words, nanoseconds);
+  }
+  for (const auto& [tid, thread] : threads_) {
+    if (thread.collective && !builder.Full()) AddKept(*thread.collective, 0, builder);
+  }
+  // Calls that are still open were added above, with their transfers.
+  std::map<uint64_t, int64_t> added;
+  for (const Item* item : items) {
+    if (item->kind == Kind::kTransferStart) ++added[item->detail];
+    if (item->kind == Kind::kTransferEnd) --added[item->detail];
+  }
+  for (const auto& [key, requests] : requests_) {
+    const int64_t unfinished = requests.count - added[key];
+    if (unfinished > 0 && !builder.Full()) AddKept(*requests.latest, unfinished, builder);
   }
   return !overflowed_;
 }

@@ -81,8 +81,9 @@ bool IsMpisOwn(const Entry& entry, const void* caller) {
   NoteRunning();  // MPI_Init may have been found with dlsym.
   static constinit std::atomic<bool> said{false};
   if (phase == Phase::kIdentified && !said && !IsMpisOwn(entry, caller) && !said.exchange(true)) {
-    Notice({"MPI calls made without MPI_Init, as with MPI sessions, are not recorded. "
-            "GPROF_TRACE=-mpi silences this"});
+    Notice(
+        {"MPI calls made without MPI_Init, as with MPI sessions, are not recorded. "
+         "GPROF_TRACE=-mpi silences this"});
   }
   return phase == Phase::kRunning;
 }
@@ -122,9 +123,8 @@ int Intercept(Entry& entry, Word* arguments, const void* caller) {
     return PassOnNested(entry, binding.next, arguments, caller);
   }
   // MPI also calls itself from functions that have no hook.
-  if (is_nested ||
-      (is_running ? entry.IsProfilingName() && library.Holds(caller)
-                  : !Prepare(entry, binding, caller))) {
+  if (is_nested || (is_running ? entry.IsProfilingName() && library.Holds(caller)
+                               : !Prepare(entry, binding, caller))) {
     return PassOn(entry, binding.next, arguments);
   }
   return Call(function, binding.next, arguments, caller).Run();

@@ -57,6 +57,20 @@ def test_names_the_rank_that_never_joins(mpi: str, absence: str, state: str, out
     check(out, state)
 
 
+def test_a_flight_recorder_keeps_what_a_long_wait_is_for(out: Path) -> None:
+    with recording(out, [PROGRAMS / "mpi_scenarios_mpich", "hang"], GPROF_KEEP_LAST="1ms"):
+
+        def has_only_the_wait() -> bool:
+            text = gpuprof("summary", out, "--report", "mpi", status=None).stdout
+            return "MPI_Waitall" in text and "MPI_Barrier" not in text
+
+        wait_for(has_only_the_wait)
+    main = report(out, "last")[0]
+    assert main["waits_for"] == "from rank 0 (tag 5), for MPI_Iallreduce #2"
+    assert main["last_collective"] == "MPI_Barrier #3"
+    assert [(row["name"], row["count"]) for row in report(out, "mpi")] == [("MPI_Waitall", 1)]
+
+
 def test_a_clean_run_has_only_its_exit(out: Path) -> None:
     record(out, [PROGRAMS / "nvtx_scenarios", "ranges", 10])
     assert outline(out)[1] == "rank 0 exited"

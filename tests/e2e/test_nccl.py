@@ -116,6 +116,18 @@ def test_last_tells_which_rank_has_not_called(out: Path) -> None:
     assert report(out, "mpi") == []
 
 
+def test_a_flight_recorder_keeps_the_latest_collective(out: Path) -> None:
+    settings = variables(0, "never") | {"GPROF_KEEP_LAST": "1ms"}
+    with recording(out, [SCENARIOS, "absent", 0], **settings):
+
+        def has_only_the_wait() -> bool:
+            text = gpuprof("summary", out, "--report", "api", status=None).stdout
+            return "cuStreamSynchronize" in text and "cuLaunchKernel" not in text
+
+        wait_for(has_only_the_wait)
+    assert report(out, "last")[0]["last_collective"] == "ncclAllReduce #2"
+
+
 @pytest.mark.skipif(not REAL_NCCL.exists(), reason="NCCL is not installed")
 def test_reads_the_schemas_of_the_real_library(out: Path) -> None:
     # Without a GPU there is no communicator, but NCCL annotates a call before it refuses it.

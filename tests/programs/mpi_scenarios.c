@@ -361,6 +361,21 @@ SCENARIO Late(void) {
   if (rank == 0) printf("%d\n", rounds);
 }
 
+/* Leaves requests open, and waits for them until it is killed. */
+SCENARIO Hang(void) {
+  MPI_Request r[3];
+  MPI_Irecv(in, 1, MPI_CHAR, MPI_ANY_SOURCE, 4, WORLD, &r[0]);
+  MPI_Send(out, 1, MPI_CHAR, 0, 4, WORLD);
+  MPI_Wait(&r[0], IGNORE);
+  MPI_Ibarrier(WORLD, &r[0]);
+  MPI_Wait(&r[0], IGNORE);
+  MPI_Irecv(in, 1, MPI_CHAR, 0, 5, WORLD, &r[0]);
+  MPI_Irecv(in + 1, 1, MPI_CHAR, 0, 5, WORLD, &r[1]);
+  MPI_Iallreduce(out, in + 8, 1, MPI_INT, MPI_SUM, WORLD, &r[2]);
+  MPI_Barrier(WORLD);
+  MPI_Waitall(3, r, MPI_STATUSES_IGNORE);
+}
+
 /* Runs the remaining arguments, and then dies. */
 SCENARIO Parent(void) {
   if (fork() == 0) _exit(execv(arguments[2], arguments + 2));
@@ -426,6 +441,7 @@ int main(int argc, char** argv) {
                     {"spin", Spin},
                     {"polling-threads", PollingThreads},
                     {"late", Late},
+                    {"hang", Hang},
                     {"parent", Parent},
                     {"cost", Cost}};
   CHECK(argc > 1);

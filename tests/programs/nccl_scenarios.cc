@@ -9,7 +9,7 @@
 
 // There if a test preloads an MPI.
 extern "C" [[gnu::weak]] int MPI_Init(int*, char***);  // NOLINT(readability-identifier-naming)
-extern "C" [[gnu::weak]] int MPI_Finalize();  // NOLINT(readability-identifier-naming)
+extern "C" [[gnu::weak]] int MPI_Finalize();           // NOLINT(readability-identifier-naming)
 
 namespace {
 

@@ -4,6 +4,7 @@
 #include "viewer-export/analysis/last/thread_tail.h"
 #include "viewer-export/analysis/quantities.h"
 #include "viewer-export/analysis/report.h"
+#include "viewer-export/read/kept_transfers.h"
 
 namespace gpuprof {
 namespace {
@@ -36,7 +37,7 @@ Row RowOf(const LastState& thread) {
           text(thread.unreported.latest)};
 }
 
-class LastReport : public SelfOrderingReport {
+class LastReport : public SelfOrderingReport, public KeptTransferObserver {
  public:
   explicit LastReport(const ReportOptions& options) : stack_depth_(options.stack_depth) {}
 
@@ -73,6 +74,15 @@ class LastReport : public SelfOrderingReport {
       if (call.result == 0 && call.Start() >= last_capture_.begin)
         open_transfers_.Add(call.label->name, transfer);
     }
+  }
+
+  void OnEarlierCollective(uint32_t tid, const Transfer& latest) override {
+    tails_[tid].AddEarlierCollective(latest);
+  }
+
+  void OnEarlierRequests(const Transfer& transfer, uint64_t unfinished, int64_t time) override {
+    if (time < last_capture_.begin) return;
+    open_transfers_.Add(transfer.label->name, transfer, std::min<uint64_t>(unfinished, UINT32_MAX));
   }
 
   void End() override {

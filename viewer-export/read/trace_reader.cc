@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "viewer-export/read/allocation_join.h"
+#include "viewer-export/read/kept_transfers.h"
 #include "viewer-export/read/launch_join.h"
 #include "viewer-export/read/nccl_join.h"
 #include "viewer-export/read/pairing.h"
@@ -118,8 +119,11 @@ class Reader final : private Observer {
       case Kind::kMark:
       case Kind::kCallEnd:
       case Kind::kOperatorEnd:
-      case Kind::kTransferStart:
       case Kind::kTransferEnd:
+        pairing_.Add(event);
+        return nccl_.Add(event);
+      case Kind::kTransferStart:
+        if (event.Has(Field::kResult)) return AddKeptTransfer(event);
         pairing_.Add(event);
         return nccl_.Add(event);
       case Kind::kCallBegin:
@@ -187,6 +191,19 @@ class Reader final : private Observer {
         return;
       default:
         return;
+    }
+  }
+
+  void AddKeptTransfer(const Event& event) {
+    const uint64_t unfinished = event.Get(Field::kResult);
+    for (Observer* observer : observers_) {
+      auto* wants = dynamic_cast<KeptTransferObserver*>(observer);
+      if (wants == nullptr) continue;
+      if (unfinished == 0) {
+        wants->OnEarlierCollective(event.tid, Transfer::Of(event));
+      } else {
+        wants->OnEarlierRequests(Transfer::Of(event), unfinished, event.time);
+      }
     }
   }
 

@@ -44,7 +44,7 @@ std::string DescribePeers(std::span<const Transfer> transfers) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-void OpenTransfers::Add(Name call, const Transfer& transfer) {
+void OpenTransfers::Add(Name call, const Transfer& transfer, int64_t count) {
   constexpr size_t kMostOpen = 1 << 16;
   if (transfer.label->blocking || overflowed_) return;
   if (call.View() == "MPI_Probe") return;  // It ends a wait for a message, but no request.
@@ -62,7 +62,7 @@ void OpenTransfers::Add(Name call, const Transfer& transfer) {
     }
   }
   Open& open = open_[key];
-  open = {transfer, call, open.count + (transfer.starts ? 1 : -1)};
+  open = {transfer, call, open.count + (transfer.starts ? count : -count)};
   if (open.count == 0) open_.erase(key);
   overflowed_ = open_.size() > kMostOpen;
 }

@@ -24,7 +24,7 @@ std::string DescribePeers(std::span<const Transfer> transfers);
 // not say for which until it returns.
 class OpenTransfers {
  public:
-  void Add(Name call, const Transfer& transfer);
+  void Add(Name call, const Transfer& transfer, int64_t count = 1);
   // As DescribePeers, and then the oldest collective.
   std::string Describe() const;
 

@@ -82,6 +82,10 @@ void ThreadTail::AddCall(const Call& call, std::span<const Transfer> transfers) 
   if (is_mpi) left_mpi_at_ = call.end;
 }
 
+void ThreadTail::AddEarlierCollective(const Transfer& latest) {
+  if (collective_.Empty()) NoteCollectives(latest.label->name, {&latest, 1}, /*is_open=*/false);
+}
+
 void ThreadTail::AddPolls(const Call& polls) {
   seen_at_ = std::max(seen_at_, polls.Start());
   communicates_ = true;

@@ -27,6 +27,7 @@ class ThreadTail {
 
   void AddRange(const Range& range, StackId stack);
   void AddCall(const Call& call, std::span<const Transfer> transfers);  // Of CUDA or MPI.
+  void AddEarlierCollective(const Transfer& latest);  // From before all calls that are added.
   void AddPolls(const Call& polls);
   void AddWait(const Call& wait, Name function);
   void AddSample(const Sample& sample, std::span<const Name> functions);
