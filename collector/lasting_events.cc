@@ -376,7 +376,8 @@ bool LastingEvents::AddTo(format::FrameBuilder& builder) {
   }
   for (const auto& [key, requests] : requests_) {
     const int64_t unfinished = requests.count - added[key];
-    if (unfinished > 0 && !builder.Full()) AddKept(*requests.latest, unfinished, builder);
+    if (unfinished <= 0 || !requests.latest || builder.Full()) continue;
+    AddKept(*requests.latest, unfinished, builder);
   }
   return !overflowed_;
 }
