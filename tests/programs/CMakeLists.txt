@@ -76,7 +76,7 @@ function(compile_with_mpi compiler output source)
   endif()
 endfunction()
 foreach(mpi IN ITEMS openmpi mpich)
-  foreach(name IN ITEMS mpi_late mpi_ranks)
+  foreach(name IN ITEMS mpi_absent mpi_late mpi_ranks)
     compile_with_mpi(mpicc.${mpi} ${name}_${mpi} ${name}.c -isystem ${GPUPROF_CUDA_ROOT}/include
       -rdynamic -ldl)
   endforeach()
