@@ -8,6 +8,7 @@
 #include "inject/mpi/lookup.h"
 #include "inject/mpi/polls.h"
 #include "inject/mpi/table.h"
+#include "inject/process/launchers.h"
 #include "inject/process/rank_correction.h"
 #include "inject/process/session.h"
 
@@ -50,8 +51,22 @@ void NoteRunning() {
   Advance(Phase::kIdentified, Phase::kRunning);
 }
 
+// A callback that ends by jumping to an MPI_ function also seems to call from MPI's library.
+bool IsMpisOwn(const Entry& entry, const void* caller) {
+  if (library.Holds(caller)) return entry.IsProfilingName();
+  const std::string_view module = BaseName(SegmentOf(caller).module_path);
+  return module.starts_with("mca_") || module.starts_with("libmca_");  // Open MPI's components.
+}
+
+// The other side of a callback's transfer may be an ordinary call, so it must take its number.
+[[gnu::noinline]] int PassOnNested(const Entry& entry, void* next, Word* arguments,
+                                   const void* caller) {
+  if (Call::IsFromTool() || IsMpisOwn(entry, caller)) return Call::InvokeNested(next, arguments);
+  return Call(entry.function, next, arguments, caller).RunNested();
+}
+
 // Whether the call is to be followed, although MPI was not known to run.
-[[gnu::noinline]] bool Prepare(const Function& function, const Binding& binding) {
+[[gnu::noinline]] bool Prepare(const Entry& entry, const Binding& binding, const void* caller) {
   if (binding.anchor == nullptr) return false;
   if (phase == Phase::kUnidentified) {
     const std::lock_guard lock(advancing);
@@ -62,8 +77,14 @@ void NoteRunning() {
     }
   }
   if (phase == Phase::kOff || binding.anchor != anchor) return false;
-  if (function.handler == Init) return true;
+  if (entry.function.handler == Init) return true;
   NoteRunning();  // MPI_Init may have been found with dlsym.
+  static constinit std::atomic<bool> said{false};
+  if (phase == Phase::kIdentified && !said && !IsMpisOwn(entry, caller) && !said.exchange(true)) {
+    Notice(
+        {"MPI calls made without MPI_Init, as with MPI sessions, are not recorded. "
+         "GPROF_TRACE=-mpi silences this"});
+  }
   return phase == Phase::kRunning;
 }
 
@@ -97,10 +118,13 @@ int Intercept(Entry& entry, Word* arguments, const void* caller) {
     const Handle freed = library.HandleAt(arguments[0]);
     if (freed != library.World() && freed != library.Self()) ForgetCommunicator(freed);
   }
+  const bool is_nested = Call::IsNested(__builtin_frame_address(0));
+  if (is_nested && is_running && function.handler != Abort) {
+    return PassOnNested(entry, binding.next, arguments, caller);
+  }
   // MPI also calls itself from functions that have no hook.
-  if (Call::IsNested(__builtin_frame_address(0)) ||
-      (is_running ? entry.IsProfilingName() && library.Holds(caller)
-                  : !Prepare(function, binding))) {
+  if (is_nested || (is_running ? entry.IsProfilingName() && library.Holds(caller)
+                               : !Prepare(entry, binding, caller))) {
     return PassOn(entry, binding.next, arguments);
   }
   return Call(function, binding.next, arguments, caller).Run();
@@ -133,11 +157,17 @@ namespace gpuprof {
 constinit const SourceHooks kMpiHooks{
     .start = mpi::StartSource,
     .open = [] { ++mpi::windows_opened; },
-    .stop = [](format::Ending) { mpi::phase = mpi::Phase::kOff; },
+    .may_pause = mpi::FlushPolls,
+    .stop =
+        [](format::Ending reason) {
+          mpi::phase = mpi::Phase::kOff;
+          if (reason != format::Ending::kLimit) mpi::FlushPollsOfAllThreads();
+        },
     .flush = [](bool) { mpi::FlushPolls(); },
     // A child cannot use its parent's MPI, and may have the locks of our tables held for ever.
     .reset_in_child =
         [] {
+          mpi::ForgetPolls();
           if (mpi::phase != mpi::Phase::kUnidentified) mpi::phase = mpi::Phase::kOff;
         },
     .thread_ends = mpi::FlushPollsOfEndingThread};

@@ -149,6 +149,15 @@ def test_members_give_a_communicator_the_same_id(mpi, out):
     assert "not in the traces" not in warnings(out)
 
 
+@pytest.mark.parametrize("has_tool", [False, True], ids=["no-tool", "tool-last"])
+def test_transfers_in_a_callback_take_their_numbers(mpi, out, has_tool):
+    preloads = [LIBRARY, PROGRAMS / f"libmpi_tool_{mpi}.so"] if has_tool else [LIBRARY]
+    launch(mpi, 2, out, scenario(mpi, "callback"), LD_PRELOAD=":".join(map(str, preloads)))
+    assert sent(out, 0) == received(out, 0) == [(1, 0, 2, 2)]
+    assert sent(out, 1) == received(out, 1) == [(0, 0, 1, 1), (0, 0, 2, 2)]
+    assert [transfers(out, rank)[-1].number for rank in (0, 1)] == [2, 2]  # MPI_Finalize
+
+
 def test_threads_share_handles_without_mixing_them(mpi, out):
     record(out, scenario(mpi, "threads"), **ALONE)
     sizes = {tag: range(100 * tag + 1, 100 * tag + 101) for tag in range(4)}
@@ -182,6 +191,19 @@ def test_polls_are_folded_and_all_counted(mpi, out):
     assert rows["MPI_Test"]["count"] == rows["MPI_Iprobe"]["count"] == rounds
     folds = [call for call in calls(out) if call.polls]
     assert len(folds) <= 2 * 6 and all(call.has_stack for call in folds)
+
+
+@pytest.mark.parametrize("capture", ["all", "nvtx:step"])
+def test_no_threads_polls_are_lost_at_an_edge_or_the_exit(out, capture):
+    record(out, scenario("mpich", "polling-threads"), GPROF_CAPTURE=capture)
+    found = counts(out, "mpi")
+    assert (found["MPI_Iprobe"], found["MPI_Test"]) == (5000, 500)
+
+
+def test_the_thread_that_closes_a_capture_records_its_polls_at_once(out):
+    command = scenario("mpich", "polling-threads", "killed")
+    record(out, command, status=-9, GPROF_CAPTURE="nvtx:step")
+    assert counts(out, "mpi")["MPI_Iprobe"] == 5000
 
 
 def test_a_spinning_thread_shows_while_it_spins_and_after_a_kill(out):
@@ -301,6 +323,11 @@ def test_mpi_corrects_the_rank_of_a_process_and_its_children(out):
     rows = info(out)
     assert sorted(row["rank"] for row in rows) == [0, 0, 1, 1]
     assert len({row["run"] for row in rows}) == 1
+
+
+def test_a_program_with_only_sessions_is_told_that_its_calls_are_missing(out):
+    assert launch("mpich", 1, out, scenario("mpich", "session")).stderr.count("sessions") == 1
+    assert counts(out, "mpi") == {} and "MPI sessions" in warnings(out)
 
 
 def test_a_world_of_one_leaves_the_launchers_rank(out):

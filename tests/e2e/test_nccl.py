@@ -5,7 +5,9 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+from e2e.test_ranks import launcher
 from support import (
+    LIBRARY,
     PROGRAMS,
     STANDIN,
     by,
@@ -13,6 +15,7 @@ from support import (
     record,
     recording,
     report,
+    run,
     timeline,
     wait_for,
     warnings,
@@ -56,6 +59,15 @@ def test_calls_get_their_kernels_and_are_matched_across_ranks(out: Path) -> None
     assert by(report(out, "ranks"), "rank")[1]["caused_wait_ns"] == 5 * KERNEL_NS
     assert by(report(out, "nvtx"))["ncclCommInitRank"]["open"] == 0
     assert "NCCL" not in warnings(out)
+
+
+def test_peers_go_by_the_rank_that_mpi_gives(out: Path) -> None:
+    settings = [f"LD_PRELOAD={LIBRARY}:libmpich.so.12", f"LD_LIBRARY_PATH={STANDIN}"]
+    job = ["env", *settings, f"GPROF_OUTPUT={out}", SCENARIOS, "steps-under-mpi"]
+    # With this option, MPICH's launcher sets no variable that tells the rank.
+    run([*launcher("mpich", 1), "-pmi-port", *job, 0, ":", "-n", 1, *job, 1])
+    sends = [call for call in calls(out, "peer", "number") if call[0] == "ncclSend"]
+    assert sends == [("ncclSend", 1, 1)]
 
 
 def test_collectives_are_counted_before_the_window_opens(out: Path) -> None:
@@ -102,6 +114,18 @@ def test_last_tells_which_rank_has_not_called(out: Path) -> None:
         wait_for(lambda: headline in gpuprof(*arguments, status=None, COLUMNS=200).stdout)
     assert [row["unreported_ops"] for row in report(out, "last") if row["unreported_ops"]] == [2, 1]
     assert report(out, "mpi") == []
+
+
+def test_a_flight_recorder_keeps_the_latest_collective(out: Path) -> None:
+    settings = variables(0, "never") | {"GPROF_KEEP_LAST": "1ms"}
+    with recording(out, [SCENARIOS, "absent", 0], **settings):
+
+        def has_only_the_wait() -> bool:
+            text = gpuprof("summary", out, "--report", "api", status=None).stdout
+            return "cuStreamSynchronize" in text and "cuLaunchKernel" not in text
+
+        wait_for(has_only_the_wait)
+    assert report(out, "last")[0]["last_collective"] == "ncclAllReduce #2"
 
 
 @pytest.mark.skipif(not REAL_NCCL.exists(), reason="NCCL is not installed")

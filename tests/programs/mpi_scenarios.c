@@ -2,6 +2,7 @@
  * scenario. Messages that could be mistaken for each other differ in size. */
 #include <glob.h>
 #include <mpi.h>
+#include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -198,6 +199,24 @@ SCENARIO Communicators(void) {
   MPI_Bcast(in, 10, MPI_CHAR, 0, MPI_COMM_SELF);
 }
 
+/* NOLINTNEXTLINE(misc-unused-parameters) */
+static int TalkOnDelete(MPI_Comm communicator, int key, void* value, void* state) {
+  MPI_Send(out, 1, MPI_CHAR, !rank, 0, WORLD);
+  MPI_Recv(in, 1, MPI_CHAR, MPI_ANY_SOURCE, 0, WORLD, IGNORE);
+  return MPI_Barrier(WORLD);
+}
+
+/* Rank 0 does in a callback what rank 1 does outside one. */
+SCENARIO Callback(void) {
+  MPI_Comm own;
+  int key = 0;
+  MPI_Comm_dup(MPI_COMM_SELF, &own);
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, TalkOnDelete, &key, NULL);
+  rank == 0 ? MPI_Comm_set_attr(own, key, NULL) : TalkOnDelete(own, key, NULL, NULL);
+  MPI_Comm_free(&own);
+  MPI_Sendrecv(out, 2, MPI_CHAR, !rank, 0, in, 2, MPI_CHAR, !rank, 0, WORLD, IGNORE);
+}
+
 static void* Exchange(void* tag_pointer) {
   const int tag = *(int*)tag_pointer;
   char received[512];
@@ -288,6 +307,40 @@ SCENARIO Spin(void) {
   MPI_Wait(&request, IGNORE);
 }
 
+enum { kSteps = 5 };
+static pthread_barrier_t turn;
+
+static void* PollInSteps(void* unused) {
+  MPI_Request none = MPI_REQUEST_NULL;
+  for (int step = 0, flag = 0; step < kSteps; ++step) {
+    pthread_barrier_wait(&turn);
+    for (int i = 0; i < 100; ++i) MPI_Test(&none, &flag, IGNORE);
+    pthread_barrier_wait(&turn);
+  }
+  pause();
+  return unused;
+}
+
+/* Two threads poll in each step, and one of them is still there at the exit. */
+SCENARIO PollingThreads(void) {
+  pthread_t thread;
+  pthread_barrier_init(&turn, NULL, 2);
+  pthread_create(&thread, NULL, PollInSteps, NULL);
+  for (int step = 0, flag = 0; step < kSteps; ++step) {
+    nvtxRangePushA("step");
+    pthread_barrier_wait(&turn);
+    for (int i = 0; i < 1000; ++i) MPI_Iprobe(0, 0, WORLD, &flag, IGNORE);
+    pthread_barrier_wait(&turn);
+    nvtxRangePop();
+  }
+  if (arguments[2] != NULL) raise(SIGKILL);
+  if (fork() == 0) {
+    nvtxRangePushA("step");
+    exit(0);
+  }
+  wait(NULL);
+}
+
 /* Goes on until a file matches the pattern in the next argument. */
 SCENARIO Late(void) {
   MPI_Comm reversed;
@@ -306,6 +359,21 @@ SCENARIO Late(void) {
   MPI_Send(out, 5, MPI_CHAR, rank, 1, reversed);
   MPI_Wait(&request, IGNORE);
   if (rank == 0) printf("%d\n", rounds);
+}
+
+/* Leaves requests open, and waits for them until it is killed. */
+SCENARIO Hang(void) {
+  MPI_Request r[3];
+  MPI_Irecv(in, 1, MPI_CHAR, MPI_ANY_SOURCE, 4, WORLD, &r[0]);
+  MPI_Send(out, 1, MPI_CHAR, 0, 4, WORLD);
+  MPI_Wait(&r[0], IGNORE);
+  MPI_Ibarrier(WORLD, &r[0]);
+  MPI_Wait(&r[0], IGNORE);
+  MPI_Irecv(in, 1, MPI_CHAR, 0, 5, WORLD, &r[0]);
+  MPI_Irecv(in + 1, 1, MPI_CHAR, 0, 5, WORLD, &r[1]);
+  MPI_Iallreduce(out, in + 8, 1, MPI_INT, MPI_SUM, WORLD, &r[2]);
+  MPI_Barrier(WORLD);
+  MPI_Waitall(3, r, MPI_STATUSES_IGNORE);
 }
 
 /* Runs the remaining arguments, and then dies. */
@@ -342,6 +410,22 @@ SCENARIO Cost(void) {
          best[1] * 1e9 / kRounds, best[2] * 1e9 / kRounds);
 }
 
+#if MPI_VERSION >= 4
+SCENARIO Session(void) {
+  MPI_Session session;
+  MPI_Group group;
+  MPI_Comm all;
+  MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+  MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+  MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_RETURN, &all);
+  nvtxMarkA("so that there is a trace");
+  CHECK(MPI_Barrier(all) == MPI_SUCCESS);
+  MPI_Comm_free(&all);
+  MPI_Group_free(&group);
+  MPI_Session_finalize(&session);
+}
+#endif
+
 int main(int argc, char** argv) {
   static const struct {
     const char* name;
@@ -349,17 +433,26 @@ int main(int argc, char** argv) {
   } kScenarios[] = {{"messages", Messages},
                     {"collectives", Collectives},
                     {"communicators", Communicators},
+                    {"callback", Callback},
                     {"threads", Threads},
                     {"errors", Errors},
                     {"many-tags", ManyTags},
                     {"many-requests", ManyRequests},
                     {"spin", Spin},
+                    {"polling-threads", PollingThreads},
                     {"late", Late},
+                    {"hang", Hang},
                     {"parent", Parent},
                     {"cost", Cost}};
   CHECK(argc > 1);
   arguments = argv;
-  const int wanted = strcmp(argv[1], "threads") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+#if MPI_VERSION >= 4
+  if (strcmp(argv[1], "session") == 0) {
+    Session();
+    return 0;
+  }
+#endif
+  const int wanted = strstr(argv[1], "threads") != NULL ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
   int provided = 0;
   MPI_Init_thread(NULL, NULL, wanted, &provided);
   CHECK(provided >= wanted);
