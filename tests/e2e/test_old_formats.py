@@ -1,7 +1,7 @@
 """Traces of each format version, which every later build must open. Never record them again.
 
-They come from the programs in tests/programs, with the CUDA ones on the stand-ins. Those in format-1
-are packed, but for the one that was killed.
+They come from the programs in tests/programs, with the CUDA ones on the stand-ins. Those in
+format-1 are packed, but for the one that was killed.
 """
 
 import gzip
