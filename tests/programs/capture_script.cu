@@ -61,7 +61,7 @@ static std::map<std::string, nvtxRangeId_t> started;
 static cudaStream_t stream = nullptr;
 
 static void Do(const std::string& word, const std::string& value) {
-  const long number = atol(value.c_str());
+  const long number = strtol(value.c_str(), nullptr, 10);
   cudaGraph_t graph;
   void* memory;
   if (word == "push") return (void)nvtxRangePushA(value.c_str());
@@ -107,7 +107,7 @@ static void Run(char** words) {
     if (word == "thread") {
       std::thread(Run, words).detach();
     } else if (word == "repeat") {
-      for (long i = atol(value.c_str()); i > 0; --i) Run(words);
+      for (long i = strtol(value.c_str(), nullptr, 10); i > 0; --i) Run(words);
     } else {
       Do(word, value);
       continue;

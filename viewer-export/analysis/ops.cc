@@ -18,6 +18,7 @@ struct Operators : RangeTimes {
     RangeTimes::Merge(other);
     allocated += other.allocated;
   }
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): Archive picks it by type.
   void Carry(Archive& archive) {
     RangeTimes::Carry(archive);
     archive(allocated);

@@ -66,7 +66,7 @@ void Verdict::Add(const Table& table) {
 }
 
 std::string Verdict::GpuHeadline() const {
-  const std::string share =
+  std::string share =
       fmt::format("GPU busy {:.1f}% of {}", 100.0 * gpu_busy_ / gpu_span_, ReadableTime(gpu_span_));
   if (busy_percents_.size() < 2) return share;
   const auto [least, most] = std::ranges::minmax(busy_percents_);

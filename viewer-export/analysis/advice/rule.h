@@ -47,7 +47,8 @@ class ReportRule final : public Rule {
   void Merge(Rule& other) override { report_->Merge(*static_cast<ReportRule&>(other).report_); }
   void Carry(Archive& archive) override { report_->Carry(archive); }
   std::vector<Finding> Finish() override {
-    return findings_ ? *std::exchange(findings_, std::nullopt) : interpret_(report_->Finish());
+    std::optional<std::vector<Finding>> known = std::exchange(findings_, std::nullopt);
+    return known ? std::move(*known) : interpret_(report_->Finish());
   }
 
   // In place of its own report's, which then needs no input.
