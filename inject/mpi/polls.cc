@@ -90,7 +90,7 @@ class PollFolds {
   void Flush(Channel* channel) {
     if (IsEmpty() || channel == nullptr) return;
     const Claim claim(busy_);
-    if (claim.holds && (gate.state == Gate::kOpen || BetweenCaptures())) Emit(*channel);
+    if (claim.holds && OpenOrBetweenCaptures()) Emit(*channel);
   }
 
   // For another thread, with a channel of its own. False if the owner is in the way.

@@ -121,8 +121,6 @@ void RecordWithAttributes(Event& event, nvtxDomainHandle_t domain,
               [&](std::string_view name) { RecordNamed(event, name); });
 }
 
-bool RecordingMayGoOn() { return Recording() || BetweenCaptures(); }
-
 // Whether a range that begins now may be held, or be a trigger.
 bool BeginNeedsALook() { return BetweenCaptures() || !trigger::name.empty(); }
 
@@ -165,8 +163,8 @@ bool RecordsStart(nvtxRangeId_t& id, nvtxDomainHandle_t domain,
 
 // Between captures, only for a range whose begin is in the trace or belongs there.
 [[gnu::always_inline]] inline bool RecordsPop(nvtxDomainHandle_t domain) {
-  return Recording() ||
-         (BetweenCaptures() && !DropHeldPush(domain) && depths.Of(KeyOf(domain)) > 0);
+  return RecordingMayGoOn() &&
+         (!BetweenCaptures() || (!DropHeldPush(domain) && depths.Of(KeyOf(domain)) > 0));
 }
 
 [[gnu::always_inline]] inline int LeaveRange(uint64_t domain) {

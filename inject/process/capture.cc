@@ -81,7 +81,7 @@ void EmitQuietly(Edge edge) {
 template <typename Change>
 void ChangeTriggers(Change change) {
   const bool is_program = !OwnThread::IsCurrent();
-  if ((is_program ? !Recording() : gate.state != Gate::kOpen) && !BetweenCaptures()) return;
+  if (!(is_program ? RecordingMayGoOn() : OpenOrBetweenCaptures())) return;
   Channel* own = is_program ? EventChannel() : nullptr;
   if (own != nullptr && gate.state == Gate::kOpen) TellSources(&SourceHooks::may_pause);
   Edge edge;

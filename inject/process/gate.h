@@ -36,4 +36,19 @@ inline bool Recording() {
   return state == Gate::kOpen;
 }
 
+// In a capture or between two. These read the gate once: another thread may open a capture between
+// two separate tests, and then both fail. The first has none of Recording's effects.
+inline bool OpenOrBetweenCaptures() {
+  const Gate::State state = gate.state.load(std::memory_order_relaxed);
+  return state == Gate::kOpen || state == Gate::kPaused;
+}
+
+inline bool RecordingMayGoOn() {
+  const Gate::State state = gate.state.load(std::memory_order_relaxed);
+  if (state > Gate::kOpen) [[unlikely]] {
+    return RecordingInRareState() || OpenOrBetweenCaptures();
+  }
+  return state != Gate::kShut;
+}
+
 }  // namespace gpuprof

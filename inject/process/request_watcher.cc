@@ -58,7 +58,7 @@ void RequestWatcher::Run() {
   } catch (const std::bad_alloc&) {
     Debug({"out of memory for creating the output folder"});
   }
-  while (gate.state == Gate::kOpen || BetweenCaptures()) {
+  while (OpenOrBetweenCaptures()) {
     Look();
     if (!has_looked_.exchange(true)) wakeup_.Notify();
     if (wakeup_.WaitFor(CaptureRequest::kPollInterval, [&] { return stopping_.load(); })) return;

@@ -43,7 +43,7 @@ void LeaveThread(void* slot) {
     return;
   }
   Thread& thread = *static_cast<Thread*>(slot);
-  if (this_thread.has_emitted && (Recording() || BetweenCaptures()) && EventChannel() != nullptr) {
+  if (this_thread.has_emitted && RecordingMayGoOn() && EventChannel() != nullptr) {
     ThreadName::Current().EmitTo(*this_thread.events);
     Record(Event(Kind::kThreadEnd));
   }

@@ -80,7 +80,7 @@ std::unique_ptr<Context> Begin(const void* record_function) {
 // Without a context the begin was not recorded, which the reader counts.
 void End(const void* /*record_function*/, Context* context) {
   if (context != nullptr && context->took_stack) StopSharingStack();
-  if (!Recording() && !(context != nullptr && BetweenCaptures())) return;
+  if (!(context != nullptr ? RecordingMayGoOn() : Recording())) return;
   Event event(Kind::kOperatorEnd);
   if (context != nullptr) event.Set(Field::kId, context->id);
   Record(event);

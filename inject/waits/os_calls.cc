@@ -63,8 +63,7 @@ void EndOsCall(const char* name, uint64_t began) {
   const uint64_t end_ticks = Ticks();
   // Our own threads have no slot.
   Thread* thread = this_thread.slot;
-  if (thread == nullptr || !(gate.state == Gate::kOpen || BetweenCaptures()) || !SessionIsOurs())
-    return;
+  if (thread == nullptr || !OpenOrBetweenCaptures() || !SessionIsOurs()) return;
   if (std::exchange(recording_a_call, true)) return CountLoss(format::Loss::kEventsDropped);
   const ErrnoGuard errno_guard;
   RecordCall(*thread, name, duration, end_ticks);

@@ -106,6 +106,15 @@ def test_a_range_opens_a_capture_each_time_and_may_nest(out):
     assert warnings(out) == ""
 
 
+def test_a_capture_that_opens_during_another_threads_call_leaves_its_ranges_paired(out):
+    busy = "thread repeat=1000000000 measure=push } }"
+    play(out, f"{busy} repeat=300000 range=step }}", GPROF_CAPTURE="nvtx:step", GPROF_TRACE="nvtx")
+    assert warnings(out) == ""
+    rows = by(report(out, "nvtx"))
+    assert rows["step"]["count"] == 300_000
+    assert rows["forward_pass"]["open"] <= 1
+
+
 @pytest.mark.parametrize("killed", [False, True])
 def test_open_ranges_of_a_thread_that_never_runs_again_are_kept(out, killed):
     asleep = "thread name=loader push=a domain-push=b begin=c wait hang }"
