@@ -99,9 +99,7 @@ void Recorder::ProvideChannels() {
     Order& order = orders_[i];
     if (!order.wanted.exchange(false)) continue;
     if (order.ready == nullptr && !writer_->Closed()) {
-      const auto use = static_cast<ChannelUse>(i);
-      Channel* channel = NewChannelOnWriter(use);
-      order.ready = channel != nullptr ? channel : NewMemoryChannel(use);
+      order.ready = NewChannelOnWriter(static_cast<ChannelUse>(i));
     }
     link_.progress.Notify();
   }
@@ -129,6 +127,11 @@ Channel* Recorder::AwaitChannel(ChannelUse use) {
 }
 
 Channel* Recorder::NewChannelOnWriter(ChannelUse use) {
+  Channel* channel = NewSpooledChannel(use);
+  return channel != nullptr ? channel : NewMemoryChannel(use);
+}
+
+Channel* Recorder::NewSpooledChannel(ChannelUse use) {
   return Register(writer_->NewSpooledChannel(NextSize(use), use));
 }
 

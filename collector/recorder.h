@@ -42,6 +42,8 @@ class Recorder {
   Channel* NewMemoryChannel(ChannelUse use);
 
   // For `chores` only. Null when the spool has no room.
+  Channel* NewSpooledChannel(ChannelUse use);
+  // For `chores` only. In the spool if that has room, or else as NewMemoryChannel.
   Channel* NewChannelOnWriter(ChannelUse use);
   // For `chores` only: has it run again by this time, in SteadyNs.
   void ScheduleChores(uint64_t time) { chores_due_ = std::min(chores_due_, time); }

@@ -80,7 +80,7 @@ void Call::BeginUnlessRepeated() {
 }
 
 void Call::RecordBegin() {
-  channel_ = this_thread.events != nullptr ? this_thread.events : OpenEventChannel();
+  channel_ = EventChannel();
   if (channel_ == nullptr) {
     is_recorded_ = false;
     return;

@@ -179,7 +179,7 @@ void StartPollClock() {
 }
 
 void AddPoll(const Function& function, const void* caller, uint64_t began, uint64_t ended) {
-  if (this_thread.events == nullptr && OpenEventChannel() == nullptr) return;
+  if (EventChannel() == nullptr) return;
   PollFolds*& folds = this_thread.slot->polls;
   if (folds == nullptr) {
     void* memory = MapMemory(sizeof(PollFolds));

@@ -216,7 +216,6 @@ void AnnounceHeldRangesOnWriter() {
   if (gate.state == Gate::kOpen) recorder.ScheduleChores(SteadyNs() + kAnnounceInterval);
   if (!any_held) return;
   if (writer_channel == nullptr) writer_channel = recorder.NewChannelOnWriter(ChannelUse::kSamples);
-  if (writer_channel == nullptr) writer_channel = recorder.NewMemoryChannel(ChannelUse::kSamples);
   AnnounceAll(writer_channel);
 }
 

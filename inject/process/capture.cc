@@ -97,7 +97,7 @@ void ChangeTriggers(Change change) {
 void Chores() {
   const Plan& plan = ThePlan();
   if (spooled_channel != nullptr || !plan.process.has_captures) return;
-  spooled_channel = TheRecorder()->NewChannelOnWriter(ChannelUse::kSamples);
+  spooled_channel = TheRecorder()->NewSpooledChannel(ChannelUse::kSamples);
 }
 
 void ThreadEmits(Thread& thread) {

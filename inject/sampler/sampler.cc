@@ -151,7 +151,7 @@ void Upgrade(Thread& thread, Recorder& recorder) {
   ThreadSampling& state = thread.sampling;
   const pid_t tid = thread.tid;
   if (state.spooled_channel == nullptr) {
-    state.spooled_channel = recorder.NewChannelOnWriter(ChannelUse::kSamples);
+    state.spooled_channel = recorder.NewSpooledChannel(ChannelUse::kSamples);
   }
   if (perf_is_denied || tid == 0) return;
   void* page = StartPerfClock(tid, period_ns);
@@ -172,7 +172,6 @@ void TidyAfterPause(Recorder& recorder) {
   const bool lingers = SteadyNs() < linger_until;
   if (lingers) recorder.ScheduleChores(linger_until);
   if (pause_channel == nullptr) pause_channel = recorder.NewChannelOnWriter(ChannelUse::kSamples);
-  if (pause_channel == nullptr) pause_channel = recorder.NewMemoryChannel(ChannelUse::kSamples);
   for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
     ThreadSampling& state = thread->sampling;
     const SlotLock lock(state);

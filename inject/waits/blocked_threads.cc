@@ -55,8 +55,6 @@ void Emit(const Event& event, pid_t tid, uint64_t time) {
   Recorder& recorder = *TheRecorder();
   if (scanner->channel == nullptr)
     scanner->channel = recorder.NewChannelOnWriter(ChannelUse::kSamples);
-  if (scanner->channel == nullptr)
-    scanner->channel = recorder.NewMemoryChannel(ChannelUse::kSamples);
   if (scanner->channel == nullptr) return CountLoss(format::Loss::kSamplesDropped);
   scanner->channel->SetOwner(tid);
   scanner->channel->Emit(event, time);

@@ -6,9 +6,9 @@
 
 #include "tools/gpuprof/input.h"
 #include "tools/gpuprof/messages.h"
+#include "tools/gpuprof/output_folder.h"
 #include "tools/gpuprof/table_options.h"
 #include "viewer-export/export/exporter.h"
-#include "viewer-export/read/error.h"
 #include "viewer-export/read/parallel.h"
 
 namespace gpuprof {
@@ -35,11 +35,7 @@ fs::path MakeOutputFolder(const Arguments& arguments) {
   fs::path folder = arguments.output;
   if (folder.empty())
     folder = fs::is_directory(arguments.paths[0], error) ? arguments.paths[0] : ".";
-  fs::create_directories(folder, error);
-  if (error) {
-    throw Error(fmt::format("cannot create the folder {}: {}; choose another with -o",
-                            folder.native(), error.message()));
-  }
+  CreateOutputFolder(folder);
   return folder;
 }
 

@@ -10,6 +10,8 @@
 #include "collector/setting_values.h"
 #include "tools/gpuprof/input.h"
 #include "tools/gpuprof/messages.h"
+#include "tools/gpuprof/output_folder.h"
+#include "tools/gpuprof/table_options.h"
 #include "tools/gpuprof/tables.h"
 #include "viewer-export/analysis/quantities.h"
 #include "viewer-export/export/escape.h"
@@ -70,13 +72,7 @@ DiffOptions OptionsOf(const Arguments& arguments) {
     options.tables = {kDiffKinds};
     options.tables.insert(options.tables.end(), options.kinds.begin(), options.kinds.end());
   }
-  if (arguments.limit) {
-    const auto limit = ParseUnsigned(*arguments.limit);
-    if (!limit) RejectValue("--limit", *arguments.limit, "a whole number");
-    if (*limit != 0) options.limit = *limit;
-  } else if (options.format == TableFormat::kTable) {
-    options.limit = kDefaultRows;
-  }
+  options.limit = LimitOf(arguments, options.format == TableFormat::kTable ? kDefaultRows : 0);
   if (arguments.fail_above) options.percent = PercentOf(*arguments.fail_above);
   return options;
 }
@@ -140,12 +136,7 @@ struct Side {
 };
 
 void WriteStacks(const fs::path& folder, Side& a, Side& b) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) {
-    throw Error(fmt::format("cannot create the folder {}: {}; choose another with -o",
-                            folder.native(), error.message()));
-  }
+  CreateOutputFolder(folder);
   WriteStackDiff({a.Chosen().traces, a.input.reading, a.stack_notes},
                  {b.Chosen().traces, b.input.reading, b.stack_notes},
                  *FileOutput(folder / "diff_stacks.txt"),

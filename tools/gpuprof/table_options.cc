@@ -59,8 +59,13 @@ void CheckHistogram(SummaryOptions options) {
 
 std::vector<std::string_view> DimensionNames() { return NamesOf(kDimensions); }
 
+size_t LimitOf(const Arguments& arguments, size_t default_limit) {
+  const size_t limit = arguments.limit ? CountOf("--limit", *arguments.limit) : default_limit;
+  return limit == 0 ? SIZE_MAX : limit;
+}
+
 SummaryOptions SummaryOptionsOf(const Arguments& arguments, size_t default_limit) {
-  SummaryOptions options{.limit = default_limit};
+  SummaryOptions options;
   for (const std::string& name : arguments.reports) {
     const ReportSpec* spec = &AllReports()[Choose("report", name, NamesOf(AllReports()))];
     if (std::ranges::count(options.reports, spec) == 0) options.reports.push_back(spec);
@@ -77,8 +82,7 @@ SummaryOptions SummaryOptionsOf(const Arguments& arguments, size_t default_limit
   if (arguments.stack_depth) {
     options.rows.stack_depth = CountOf("--stack-depth", *arguments.stack_depth);
   }
-  if (arguments.limit) options.limit = CountOf("--limit", *arguments.limit);
-  if (options.limit == 0) options.limit = SIZE_MAX;
+  options.limit = LimitOf(arguments, default_limit);
   if (arguments.sort) {
     options.sort_column = Normalize(*arguments.sort);
     CheckSortColumn(options);

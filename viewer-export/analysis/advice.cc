@@ -104,8 +104,8 @@ class AdviceReport : public Report {
     for (size_t i = 0; i < rules_.size(); ++i) {
       for (const Finding& finding : rules_[i]->Finish()) {
         if (finding.cost < least) continue;
-        table.rows.push_back({Name(kRules[i].name), finding.site.Empty() ? Cell() : finding.site,
-                              finding.cost, Name(finding.message)});
+        table.rows.push_back(
+            {Name(kRules[i].name), TextCell(finding.site), finding.cost, Name(finding.message)});
       }
     }
     return table;

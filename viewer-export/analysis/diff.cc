@@ -21,8 +21,6 @@ constexpr size_t kMostCauses = 3;
 
 Measure Once(uint64_t time) { return Measure::OfDurations(1, time, Measure::Wide{time} * time); }
 
-Cell TextCell(Name name) { return name.Empty() ? Cell() : name; }
-
 Cell MeanCell(const Measure& measure) {
   return measure.count == 0 ? Cell() : Mean(measure.time, measure.count);
 }

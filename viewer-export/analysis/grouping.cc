@@ -104,9 +104,9 @@ void Grouping::AppendTo(Row& row, const RowKey& key) const {
     if (uses_number_[i]) row.push_back(key.numbers[i] == RowKey::kNone ? Cell() : key.numbers[i]);
   }
   row.insert(row.end(), key.own.begin(), key.own.begin() + own_columns_.size());
-  if (options_.by_shape) row.push_back(key.shape.Empty() ? Cell() : key.shape);
-  if (options_.by_site) row.push_back(key.site.Empty() ? Cell() : key.site);
-  if (options_.stack_depth != 0) row.push_back(key.stack.Empty() ? Cell() : key.stack);
+  if (options_.by_shape) row.push_back(TextCell(key.shape));
+  if (options_.by_site) row.push_back(TextCell(key.site));
+  if (options_.stack_depth != 0) row.push_back(TextCell(key.stack));
 }
 
 }  // namespace gpuprof

@@ -17,24 +17,23 @@ uint32_t WeightOf(std::initializer_list<bool> conditions) {
 }
 
 Row RowOf(const LastState& thread) {
-  const auto text = [](Name name) { return name.Empty() ? Cell() : name; };
   return {uint64_t{thread.rank},
           uint64_t{thread.pid},
           uint64_t{thread.tid},
-          text(thread.thread_name),
+          TextCell(thread.thread_name),
           Name(thread.KindName()),
           thread.name,
           thread.number ? Cell(*thread.number) : Cell(),
           thread.communicator != 0 ? Name(CommunicatorName(thread.communicator)) : Cell(),
-          text(thread.waits_for),
+          TextCell(thread.waits_for),
           thread.since ? Cell(*thread.since) : Cell(),
           thread.since ? Cell(thread.duration) : Cell(),
-          text(thread.range),
-          text(thread.place.site),
+          TextCell(thread.range),
+          TextCell(thread.place.site),
           thread.place.stack,
-          text(thread.last_collective),
+          TextCell(thread.last_collective),
           thread.unreported.count,
-          text(thread.unreported.latest)};
+          TextCell(thread.unreported.latest)};
 }
 
 class LastReport : public SelfOrderingReport, public KeptTransferObserver {

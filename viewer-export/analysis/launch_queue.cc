@@ -14,11 +14,10 @@ void LaunchQueue::Add(const Operation& operation, const Call* launch) {
 
 void LaunchQueue::Finish(const std::function<void(const QueueChange&)>& deliver) {
   std::map<std::pair<uint32_t, uint32_t>, uint64_t> depths;
-  for (edges_.Sort(); const Edge* edge = edges_.Front(); edges_.Pop()) {
-    uint64_t& depth = depths[{edge->device, edge->stream}];
-    deliver({edge->time, edge->device, edge->stream, edge->is_start ? --depth : ++depth});
-  }
-  edges_ = Sorter<Edge>();
+  edges_.Drain([&](const Edge& edge) {
+    uint64_t& depth = depths[{edge.device, edge.stream}];
+    deliver({edge.time, edge.device, edge.stream, edge.is_start ? --depth : ++depth});
+  });
 }
 
 }  // namespace gpuprof

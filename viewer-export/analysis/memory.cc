@@ -85,7 +85,7 @@ class MemoryReport : public Report {
       rank_rows_[our_index.emplace_back(IndexOf(row.key))].usage.Merge(row.usage);
     }
     other.indexes_.clear();
-    other.TakeSteps([&](Step step) {
+    other.steps_.Drain([&](Step step) {
       step.row = our_index[step.row];
       steps_.Add(step);
     });
@@ -147,11 +147,6 @@ class MemoryReport : public Report {
     return found->second;
   }
 
-  void TakeSteps(const auto& take) {
-    for (steps_.Sort(); const Step* step = steps_.Front(); steps_.Pop()) take(*step);
-    steps_ = Sorter<Step>();
-  }
-
   // To visit every row at each new peak would take quadratic time. A row notes what it held at the
   // latest peak only when it next changes.
   void FindPeaks() {
@@ -168,7 +163,7 @@ class MemoryReport : public Report {
     holders.reserve(rank_rows_.size());
     for (const RankRow& row : rank_rows_) holders.push_back({&locations[PeakKeyOf(row.key)]});
 
-    TakeSteps([&](const Step& step) {
+    steps_.Drain([&](const Step& step) {
       Usage& usage = rank_rows_[step.row].usage;
       Holder& holder = holders[step.row];
       auto& [held, peak] = *holder.location;

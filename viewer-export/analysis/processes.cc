@@ -44,18 +44,12 @@ Table ListProcesses(std::span<const Run> runs, const ReadOptions& reading, Notes
     Notes its_notes;
     ProcessName named;
     const TraceTotals totals = ReadTrace(*trace, reading, {&named}, its_notes);
-    table.rows[i] = {Name(trace->bytes.path),
-                     run,
-                     uint64_t{process.rank},
-                     Name(process.host),
-                     uint64_t{process.pid},
-                     uint64_t{process.parent_pid},
-                     named.name.Empty() ? Cell() : named.name,
-                     Name(process.command),
-                     Name(trace->Ended()),
-                     totals.events,
-                     totals.dropped,
-                     totals.damaged_bytes};
+    table.rows[i] = {Name(trace->bytes.path), run,
+                     uint64_t{process.rank},  Name(process.host),
+                     uint64_t{process.pid},   uint64_t{process.parent_pid},
+                     TextCell(named.name),    Name(process.command),
+                     Name(trace->Ended()),    totals.events,
+                     totals.dropped,          totals.damaged_bytes};
     const std::lock_guard lock(mutex);
     notes.Merge(its_notes);
   });

@@ -27,13 +27,6 @@ struct Change {
   std::array<uint64_t, 5> Numbers() const { return {rank, device, stream, depth, pid}; }
 };
 
-// Empties `from`.
-template <typename Take>
-void Drain(Sorter<Change>& from, Take take) {
-  for (from.Sort(); const Change* change = from.Front(); from.Pop()) take(*change);
-  from = Sorter<Change>();
-}
-
 class QueueReport : public SelfOrderingReport {
  public:
   void Begin(const TraceContext& trace) override { process_ = &trace.file.process; }
@@ -54,13 +47,13 @@ class QueueReport : public SelfOrderingReport {
   void Merge(Report& other) override {
     auto& theirs = static_cast<QueueReport&>(other);
     if (count_ < theirs.count_) std::swap(changes_, theirs.changes_);  // Copies the fewer.
-    Drain(theirs.changes_, [&](const Change& change) { changes_.Add(change); });
+    theirs.changes_.Drain([&](const Change& change) { changes_.Add(change); });
     count_ += std::exchange(theirs.count_, 0);
   }
 
   void Carry(Archive& archive) override {
     archive(count_);
-    if (!archive.IsReading()) return Drain(changes_, [&](Change change) { archive(change); });
+    if (!archive.IsReading()) return changes_.Drain([&](Change change) { archive(change); });
     for (size_t i = 0; i < count_; ++i) {
       Change change{};
       archive(change);
@@ -94,7 +87,7 @@ class QueueReport : public SelfOrderingReport {
   // From large to small, as in every table.
   void KeyBy(size_t column) {
     Sorter<Change> keyed;
-    Drain(changes_, [&](Change change) {
+    changes_.Drain([&](Change change) {
       change.sort_key =
           -(column == 0 ? change.time : static_cast<int64_t>(change.Numbers()[column - 1]));
       keyed.Add(change);

@@ -178,7 +178,7 @@ class RanksReport : public Report {
     if (const auto extra = rank.LargestExtra()) {
       const auto& [place, time] = *extra;
       const Name name = place.own[1];
-      row.insert(row.end(), {time, name.Empty() ? Cell() : name, place.site, place.stack});
+      row.insert(row.end(), {time, TextCell(name), place.site, place.stack});
     }
     return row;
   }

@@ -17,6 +17,8 @@ namespace gpuprof {
 using Cell = std::variant<std::monostate, uint64_t, int64_t, double, Name>;
 using Row = std::vector<Cell>;
 
+inline Cell TextCell(Name name) { return name.Empty() ? Cell() : name; }
+
 // How a column is shown to people. CSV and JSON have the plain values.
 enum class Unit {
   kText,
