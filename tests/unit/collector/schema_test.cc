@@ -19,7 +19,7 @@ std::string Letters(std::string name) {
 
 // For each enum or message, by the path of its scope, the name that goes with each number.
 Numbers ReadNumbers(const std::string& file) {
-  const auto folder = std::filesystem::path(__FILE__).parent_path() / "../../../collector/format";
+  const auto folder = std::filesystem::path(FORMAT_FOLDER);
   const std::string text = std::regex_replace(ReadFile(folder / file), std::regex("//.*"), "");
   const std::regex token(
       R"((?:message|enum class|enum) (\w+)[^{]*\{|\b(?:k(?=[A-Z]))?(\w+) = (\d+)\b|\{|\})");
