@@ -20,6 +20,7 @@ ALLOWED = {
         "viewer-export/",
         "collector/format/",
         "collector/setting",
+        "collector/mpi_abi.h",
         "collector/torch_shim.h",
     ),
     "tests/": ("",),

@@ -4,8 +4,10 @@
 
 #include "collector/settings.h"
 #include "tools/gpuprof/commands.h"
+#include "tools/gpuprof/library_path.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/table_options.h"
+#include "tools/gpuprof/terminal.h"
 #include "viewer-export/export/exporter.h"
 
 namespace gpuprof {
@@ -130,6 +132,13 @@ void DefinePrepare(CLI::App& command, Arguments& arguments) {
   AddValue(command, "--cache", "DIR", arguments.cache, "Where to keep it, in place of GPROF_CACHE");
 }
 
+void DefineDoctor(CLI::App& command, Arguments& arguments) {
+  AddValue(command, "-o,--output", "DIR", arguments.output,
+           "The folder to check, if not the default");
+  AddValue(command, "--python", "PATH", arguments.python, "The program's Python (default python3)");
+  AddValue(command, "--mpi", "LIBRARY", arguments.mpi, "The program's libmpi (default: any found)");
+}
+
 void DefineRequest(CLI::App& command, Arguments& arguments) {
   command.add_option("folder", arguments.output, "The job's output folder")
       ->type_name("DIR")
@@ -141,27 +150,45 @@ struct Command {
   const char* purpose;
   void (*define)(CLI::App&, Arguments&);
   int (*run)(const Arguments&);
-  const char* example;
+  std::string_view example;
+  std::string_view more_examples;  // Lines for the command's own help.
 };
 
 constexpr Command kCommands[] = {
     {"record", "Run a program under the profiler", DefineRecord, RunRecord,
-     "mpirun -n 4 gpuprof record --duration 30s -o out -- ./app"},
+     "mpirun -n 4 gpuprof record --duration 30s -o out -- ./app",
+     "gpuprof record --trace +torch,+shapes,+memory -- python train.py\n"
+     "gpuprof record --capture nvtx:step --ranks 0 -- ./app"},
     {"start", "Open a capture in a job that runs with --capture manual", DefineRequest, RunStart,
      "gpuprof start out"},
     {"stop", "Close that capture", DefineRequest, RunStop, "gpuprof stop out"},
     {"info", "List the recorded processes", DefineInfo, RunInfo, "gpuprof info out"},
-    {"summary", "Print tables of kernels, copies, calls, ranges and CPU time", DefineSummary,
-     RunSummary, "gpuprof summary out --report kernels --by rank --format csv"},
-    {"convert", "Write timelines, stack files and summaries", DefineConvert, RunConvert,
-     "gpuprof convert out -o results"},
-    {"diff", "Show what changed between two runs", DefineDiff, RunDiff,
+    {"summary", "Print the verdict, tables and advice", DefineSummary, RunSummary,
+     "gpuprof summary out",
+     "gpuprof summary out --report kernels --by rank --format csv\n"
+     "gpuprof summary out --report idle --from 10s --stack-depth 3\n"
+     "gpuprof summary out --report last"},
+    {"convert", "Write timelines, stack files, summaries and a page to share", DefineConvert,
+     RunConvert, "gpuprof convert out -o results",
+     "gpuprof convert out --merge --format html\n"
+     "gpuprof convert out --rank 0 --format perfetto,sqlite,pprof"},
+    {"diff", "Show what changed between two runs", DefineDiff, RunDiff, "gpuprof diff before after",
      "gpuprof diff before after --fail-above 5% -o stacks"},
     {"pack", "Make traces readable without their binaries and spools", AddTraceOptions, RunPack,
      "gpuprof pack out"},
     {"prepare", "Build the shim that records the shapes of PyTorch's operators", DefinePrepare,
      RunPrepare, "gpuprof prepare --python .venv/bin/python"},
+    {"doctor", "Check what will work on this machine", DefineDoctor, RunDoctor,
+     "srun --gpus 1 gpuprof doctor", "gpuprof doctor --python .venv/bin/python -o /scratch/out"},
 };
+
+std::string ExamplesOf(const Command& command) {
+  std::string text = "Example: " + std::string(command.example);
+  for (const std::string_view line : Split(command.more_examples, '\n')) {
+    if (!line.empty()) text += "\n     or: " + std::string(line);
+  }
+  return text;
+}
 
 // Removes the recorded program's words, which CLI11 would interpret: it splits "[a,b]", for one.
 Words TakeProgram(Words& words, const CLI::App& record) {
@@ -175,6 +202,11 @@ Words TakeProgram(Words& words, const CLI::App& record) {
   return program;
 }
 
+std::string SeeHelp(const CLI::App& command) {
+  const bool is_top = command.get_parent() == nullptr;
+  return "; see `gpuprof " + (is_top ? "" : command.get_name() + " ") + "--help`";
+}
+
 [[noreturn]] void RejectFlag(const CLI::App& command, const std::string& word) {
   Words flags;
   for (const CLI::Option* option : command.get_options()) {
@@ -183,26 +215,40 @@ Words TakeProgram(Words& words, const CLI::App& record) {
   const std::string closest(
       ClosestWord(word.substr(0, word.find('=')), {flags.begin(), flags.end()}));
   throw UsageError("unknown option " + word +
-                   (closest.empty() ? "" : " (did you mean " + closest + "?)") + "; see `gpuprof " +
-                   command.get_name() + " --help`");
+                   (closest.empty() ? "" : " (did you mean " + closest + "?)") + SeeHelp(command));
 }
 
 }  // namespace
 
 int RunCommandLine(Words words, Team& team) {
-  CLI::App app("Profiles CUDA, NVTX and CPU time, for one process or many ranks.", "gpuprof");
+  CLI::App app("Profiles CUDA, MPI, Python and CPU time, for one process or many ranks.",
+               "gpuprof");
   app.set_version_flag("--version", "gpuprof " GPUPROF_VERSION);
+  app.add_flag("--library-path")->description("Print the path of libgprof.so, for LD_PRELOAD");
   app.require_subcommand(1);
   Arguments arguments{.team = &team};
   std::string examples = "Examples:";
   for (const Command& command : kCommands) {
     CLI::App& parser = *app.add_subcommand(std::string(command.name), command.purpose);
-    parser.allow_extras()->footer(std::string("Example: ") + command.example);
+    parser.allow_extras()->footer(ExamplesOf(command));
     command.define(parser, arguments);
-    examples += std::string("\n  ") + command.example;
+    examples += "\n  " + std::string(command.example);
   }
-  app.footer(examples);
+  app.footer(examples + "\n  LD_PRELOAD=$(gpuprof --library-path) ./app");
 
+  if (!words.empty() && words[0] == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  if (!words.empty() && words[0].starts_with('-') && app.get_option_no_throw(words[0]) == nullptr) {
+    RejectFlag(app, words[0]);
+  }
+  if (words == Words{"--library-path"}) {
+    const auto output = StandardOutput();
+    *output << FindLibrary() << '\n';
+    output->Finish();
+    return 0;
+  }
   const bool names_command = !words.empty() && !words[0].starts_with('-');
   const Command& command =
       kCommands[names_command ? Choose("command", words[0], NamesOf(kCommands)) : 0];
@@ -215,10 +261,8 @@ int RunCommandLine(Words words, Team& team) {
     return team.Leads() ? app.exit(request) : 0;
   } catch (const CLI::ParseError& error) {
     if (!names_command)
-      throw UsageError("expected a command: " + Listed(NamesOf(kCommands)) +
-                       "; see `gpuprof --help`");
-    throw UsageError(std::string(error.what()) + "; see `gpuprof " + parser.get_name() +
-                     " --help`");
+      throw UsageError("expected a command: " + Listed(NamesOf(kCommands)) + SeeHelp(app));
+    throw UsageError(error.what() + SeeHelp(parser));
   }
   for (const std::string& word : parser.remaining()) {
     if (word != "--") RejectFlag(parser, word);
@@ -227,6 +271,8 @@ int RunCommandLine(Words words, Team& team) {
     throw UsageError("gpuprof-mpi runs only summary and convert; use `gpuprof " +
                      parser.get_name() + "`");
   }
+  // The program that `record` runs inherits its handling of signals, and MPI has its own.
+  if (command.run != RunRecord && &team == &Team::Alone()) EndQuietlyOnClosedPipe();
   return command.run(arguments);
 }
 

@@ -43,8 +43,7 @@ struct Arguments {
   std::vector<std::string> program;
   bool no_pack = false;
 
-  std::string python = "python3";
-  std::optional<std::string> cache;
+  std::optional<std::string> python, cache, mpi;
 };
 
 int RunRecord(const Arguments& arguments);
@@ -54,6 +53,7 @@ int RunConvert(const Arguments& arguments);
 int RunDiff(const Arguments& arguments);
 int RunPack(const Arguments& arguments);
 int RunPrepare(const Arguments& arguments);
+int RunDoctor(const Arguments& arguments);
 int RunStart(const Arguments& arguments);
 int RunStop(const Arguments& arguments);
 

@@ -11,6 +11,7 @@
 #include "tools/gpuprof/input.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/output_folder.h"
+#include "tools/gpuprof/progress_bar.h"
 #include "tools/gpuprof/table_options.h"
 #include "tools/gpuprof/tables.h"
 #include "viewer-export/analysis/quantities.h"
@@ -113,6 +114,7 @@ struct Side {
 
   void Read(const DiffKindSet& kinds) {
     const bool lacks_traces = !input.notes.Lines().empty();
+    const ProgressBar bar(fmt::format("reading {}", letter), Chosen().traces);
     profile = ReadDiffProfile(Chosen().traces, input.reading, kinds, input.notes);
     profile.is_incomplete |= lacks_traces;
   }
@@ -137,6 +139,7 @@ struct Side {
 
 void WriteStacks(const fs::path& folder, Side& a, Side& b) {
   CreateOutputFolder(folder);
+  const ProgressBar bar("writing stacks", BytesOf(a.Chosen().traces) + BytesOf(b.Chosen().traces));
   WriteStackDiff({a.Chosen().traces, a.input.reading, a.stack_notes},
                  {b.Chosen().traces, b.input.reading, b.stack_notes},
                  *FileOutput(folder / "diff_stacks.txt"),

@@ -7,6 +7,7 @@
 
 #include "collector/setting_values.h"
 #include "tools/gpuprof/messages.h"
+#include "tools/gpuprof/progress_bar.h"
 #include "viewer-export/read/discovery.h"
 #include "viewer-export/read/error.h"
 #include "viewer-export/read/job/clock_alignment.h"
@@ -119,7 +120,9 @@ Input::Input(const Arguments& arguments, const std::function<void(std::vector<Ru
   std::shared_ptr<MatchedCalls> matched;  // Of the last run, which is the one that a team reads.
   for (Run& run : runs) {
     if (across != Across::kNothing) AlignHosts(run.traces, notes, team);
-    if (across == Across::kClocksAndCalls) matched = MatchCalls(run.traces, notes, team);
+    if (across != Across::kClocksAndCalls) continue;
+    const ProgressBar bar("matching ranks", OwnShare(run.traces, team));
+    matched = MatchCalls(run.traces, notes, team);
   }
   if (ranks) {
     KeepRanks(runs, *ranks, rank_list);

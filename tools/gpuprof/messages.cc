@@ -1,20 +1,23 @@
 #include "tools/gpuprof/messages.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
-#include <cstdio>
 
 #include "collector/setting_values.h"
 #include "tools/gpuprof/commands.h"
+#include "tools/gpuprof/terminal.h"
 #include "viewer-export/export/escape.h"
 
 namespace gpuprof {
 
 void Say(std::string_view message) {
-  // One write, so that the lines of ranks do not mix.
-  std::fputs(("gpuprof: " + TerminalText(message) + "\n").c_str(), stderr);
+  constexpr std::string_view kWarning = "warning:";
+  const bool warns = message.starts_with(kWarning);
+  WriteLine("gpuprof: " + (warns ? Coloured(kWarning, Colour::kYellow, STDERR_FILENO) : "") +
+            TerminalText(message.substr(warns ? kWarning.size() : 0)));
 }
 
 void Warn(const Notes& notes) {

@@ -2,20 +2,36 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
 #include <mutex>
 
 #include "tools/gpuprof/input.h"
 #include "tools/gpuprof/messages.h"
+#include "tools/gpuprof/progress_bar.h"
 #include "viewer-export/read/error.h"
 #include "viewer-export/read/pack.h"
 #include "viewer-export/read/parallel.h"
 
 namespace gpuprof {
+namespace {
+
+uint64_t SizeOf(const std::vector<std::string>& files) {
+  uint64_t bytes = 0;
+  for (const std::string& file : files) {
+    std::error_code error;
+    const uint64_t size = std::filesystem::file_size(file, error);
+    bytes += error ? 0 : size;
+  }
+  return bytes;
+}
+
+}  // namespace
 
 PackCounts PackAll(const std::vector<std::string>& files, const SymbolPaths& paths, Notes& notes) {
   Symbolizer symbolizer(paths);
   std::mutex mutex;
   PackCounts counts;
+  const ProgressBar bar("packing", SizeOf(files));
   ParallelFor(files.size(), [&](size_t i) {
     Notes its_notes;
     bool packed = false, failed = false;

@@ -16,6 +16,7 @@
 #include "tools/gpuprof/commands.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/shim_source.h"
+#include "tools/gpuprof/variable.h"
 #include "viewer-export/read/error.h"
 
 namespace gpuprof {
@@ -55,11 +56,10 @@ void Compile(const std::string& python, const fs::path& package, const std::stri
   const std::string stem = fmt::format("{}.{:08x}", path, std::random_device()());
   const std::string source = stem + ".cc", built = stem + ".tmp";
   std::ofstream(source) << kShimSource;
-  const char* compiler = std::getenv("CXX");
   const std::string command = fmt::format(
       "{} -O1 -DNDEBUG -shared -fPIC -fvisibility=hidden -w -D_GLIBCXX_USE_CXX11_ABI={} {} "
       "-isystem {} {} -o {} -L{} -ltorch_cpu -lc10",
-      compiler != nullptr && *compiler != '\0' ? compiler : "c++", abi == "0" ? 0 : 1,
+      Variable("CXX").empty() ? "c++" : Variable("CXX"), abi == "0" ? 0 : 1,
       ShellWord("-DGPROF_SHIM_MARK=\"" + shim::MarkOf(key) + '"'),
       ShellWord((package / "include").string()), ShellWord(source), ShellWord(built),
       ShellWord((package / "lib").string()));
@@ -141,12 +141,13 @@ void PrepareForProgram(const std::vector<std::string>& program, const Settings& 
 int RunPrepare(const Arguments& arguments) {
   Settings settings = ParseSettings(environ).settings;
   if (arguments.cache) settings.cache = *arguments.cache;
-  const auto package = FindTorch(arguments.python);
+  const std::string python = arguments.python.value_or("python3");
+  const auto package = FindTorch(python);
   if (!package) {
-    throw Error(arguments.python +
+    throw Error(python +
                 " does not run, or has no PyTorch; name the program's Python with --python");
   }
-  fmt::print("{}\n", Prepare(arguments.python, *package, settings));
+  fmt::print("{}\n", Prepare(python, *package, settings));
   return 0;
 }
 

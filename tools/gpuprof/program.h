@@ -7,6 +7,7 @@
 #include <string>
 
 #include "tools/gpuprof/commands.h"
+#include "tools/gpuprof/doctor_probes.h"
 
 namespace gpuprof {
 
@@ -22,6 +23,9 @@ inline Outcome RunProgram(int argc, char** argv, Team& team) try {
   mallopt(M_MMAP_THRESHOLD, 16 << 20);
   mallopt(M_TRIM_THRESHOLD, 128 << 20);
   mallopt(M_TOP_PAD, 16 << 20);
+  if (argc > 0 && argv[0] == kProbeName) {
+    return {RunProbe(std::vector<std::string>(argv + 1, argv + argc))};
+  }
   return {RunCommandLine({argv + 1, argv + argc}, team)};
 } catch (const UsageError& error) {
   return {2, error.what()};

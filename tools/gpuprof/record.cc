@@ -13,9 +13,11 @@
 #include "collector/settings.h"
 #include "tools/gpuprof/child.h"
 #include "tools/gpuprof/commands.h"
+#include "tools/gpuprof/library_path.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/pack.h"
 #include "tools/gpuprof/prepare.h"
+#include "tools/gpuprof/variable.h"
 #include "viewer-export/read/error.h"
 #include "viewer-export/read/trace_file.h"
 
@@ -23,11 +25,6 @@ namespace gpuprof {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string_view Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 // Flags become variables, which is how the library gets them.
 Settings ExportSettings(const Arguments& arguments) {
@@ -44,20 +41,6 @@ Settings ExportSettings(const Arguments& arguments) {
   if (parsed.problems.empty()) return parsed.settings;
   for (size_t i = 0; i + 1 < parsed.problems.size(); ++i) Say(parsed.problems[i]);
   throw UsageError(parsed.problems.back());
-}
-
-std::string FindLibrary() {
-  std::error_code error;
-  const fs::path prefix = fs::read_symlink("/proc/self/exe", error).parent_path().parent_path();
-  const std::string library = prefix / "lib/libgprof.so";
-  if (!fs::exists(library, error)) {
-    throw Error(library + " is missing; it belongs in the lib folder beside gpuprof's bin folder");
-  }
-  if (library.find_first_of(" :") != std::string::npos) {
-    throw Error("LD_PRELOAD cannot name " + library +
-                "; move it to a path without spaces or colons");
-  }
-  return library;
 }
 
 void ExportLibrary(const std::string& library, const Settings& settings) {

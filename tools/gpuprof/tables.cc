@@ -4,12 +4,12 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "collector/setting_values.h"
 #include "tools/gpuprof/input.h"
 #include "tools/gpuprof/messages.h"
+#include "tools/gpuprof/progress_bar.h"
 #include "tools/gpuprof/table_options.h"
+#include "tools/gpuprof/variable.h"
 #include "viewer-export/analysis/processes.h"
 #include "viewer-export/export/escape.h"
 #include "viewer-export/export/table_writers.h"
@@ -22,8 +22,7 @@ TableFormat FormatOf(const Arguments& arguments) {
 
 size_t TerminalWidth() {
   constexpr uint64_t kNarrowest = 20, kWidest = 10'000;
-  const char* variable = std::getenv("COLUMNS");
-  const uint64_t columns = ParseUnsigned(variable == nullptr ? "" : variable).value_or(0);
+  const uint64_t columns = ParseUnsigned(Variable("COLUMNS")).value_or(0);
   if (columns > 0) return std::clamp(columns, kNarrowest, kWidest);
   winsize size{};
   const bool known = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
@@ -39,7 +38,12 @@ void WriteOne(const Table& table, TableFormat format, Output& output) {
 int RunInfo(const Arguments& arguments) {
   const TableFormat format = FormatOf(arguments);
   Input input(arguments, Input::Default::kAllRuns);
-  const Table table = ListProcesses(input.runs, input.reading, input.notes);
+  uint64_t bytes = 0;
+  for (const Run& run : input.runs) bytes += BytesOf(run.traces);
+  const Table table = [&] {
+    const ProgressBar bar("reading", bytes);
+    return ListProcesses(input.runs, input.reading, input.notes);
+  }();
   Warn(input.notes);
   const auto output = StandardOutput();
   WriteOne(table, format, *output);
@@ -59,8 +63,10 @@ int RunSummary(const Arguments& arguments) {
               options.ComparesRanks() ? Input::Across::kClocksAndCalls : Input::Across::kClocks);
   const Run& run = input.runs.back();
   Verdict verdict;
-  const std::vector<Table> tables =
-      Summarize(run.traces, input.reading, options, input.notes, &verdict, *arguments.team);
+  const std::vector<Table> tables = [&] {
+    const ProgressBar bar("reading", OwnShare(run.traces, *arguments.team));
+    return Summarize(run.traces, input.reading, options, input.notes, &verdict, *arguments.team);
+  }();
   if (!arguments.team->Leads()) return 0;
   Warn(input.notes);
 

@@ -11,6 +11,7 @@
 #include "collector/format/spool_recovery.h"
 #include "viewer-export/read/error.h"
 #include "viewer-export/read/packed_symbols.h"
+#include "viewer-export/read/progress.h"
 #include "viewer-export/read/trace_file.h"
 #include "viewer-export/read/wire.h"
 
@@ -41,6 +42,7 @@ std::string CollectStacks(const TraceFile& file, StackTable& stacks) {
   std::string facts;
   for (auto frame = reader.After(sizeof(format::FileHeader)); frame;
        frame = reader.After(frame->end)) {
+    trace_bytes_done += frame->end - frame->begin;
     try {
       facts = FactsOf(frame->message);
       stacks.AddFrame(frame->message);

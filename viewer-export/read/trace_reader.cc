@@ -7,6 +7,7 @@
 #include "viewer-export/read/launch_join.h"
 #include "viewer-export/read/nccl_join.h"
 #include "viewer-export/read/pairing.h"
+#include "viewer-export/read/progress.h"
 #include "viewer-export/read/stack_names.h"
 #include "viewer-export/read/trace_health.h"
 
@@ -84,6 +85,7 @@ class Reader final : private Observer {
     uint64_t expected = 0;
     for (auto frame = reader.After(offset); frame; frame = reader.After(offset)) {
       health_.damaged_bytes += frame->begin - offset;
+      trace_bytes_done += frame->end - offset;
       offset = frame->end;
       // A frame that was read before would double its events.
       const auto facts =
