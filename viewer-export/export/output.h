@@ -51,6 +51,18 @@ std::unique_ptr<Output> StandardOutput();
 // Appears under `path`, replacing any file there, only once it is finished.
 std::unique_ptr<Output> FileOutput(const std::string& path);
 
+// What a FileOutput writes to, for a format that must seek and read. Valid until Finish.
+struct OpenFile {
+  int descriptor;
+  std::string path;
+};
+OpenFile FileBehind(const Output& output);
+
+std::unique_ptr<Output> GzipOutput(std::unique_ptr<Output> target);
+
+// Adds the bytes that pass to `count`, which must outlive it.
+std::unique_ptr<Output> CountedOutput(std::unique_ptr<Output> target, uint64_t& count);
+
 // Appends to `text`, which must outlive it.
 std::unique_ptr<Output> StringOutput(std::string& text);
 
