@@ -17,6 +17,14 @@ namespace {
 enum class Side : uint8_t { kBefore, kAfter };
 enum class Form : uint8_t { kPlain, kDifferential };
 
+// Flame graph tools would take a number at the end of a name for the first of two weights.
+std::string WithoutLooseNumber(std::string frame) {
+  const size_t last = frame.find_last_not_of(' ');
+  const size_t space = frame.find_last_not_of("0123456789.", last);
+  if (space < last && frame[space] == ' ') frame[space] = '_';
+  return frame;
+}
+
 // Weights by path of function names, which merges native stacks that differ only in their lines.
 class FlameTree {
  public:
@@ -26,7 +34,7 @@ class FlameTree {
 
   uint32_t Child(uint32_t parent, Name function) {
     const auto [folded, is_new_name] = folded_.try_emplace(function);
-    if (is_new_name) folded->second = Name(FoldedFrame(function.View()));
+    if (is_new_name) folded->second = Name(WithoutLooseNumber(FoldedFrame(function.View())));
     const auto [child, is_new] = children_.try_emplace({parent, folded->second}, weights_.size());
     if (is_new) weights_.emplace_back();
     return child->second;
