@@ -1,4 +1,5 @@
 find_package(fmt REQUIRED)
+find_package(SQLite3 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_library(LIBDW dw REQUIRED)
 find_library(LIBELF elf REQUIRED)
@@ -8,4 +9,4 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS read/*.cc analysis/*.cc export/*.cc)
 add_library(viewer STATIC ${sources})
 target_link_libraries(viewer
   PUBLIC trace_format fmt::fmt
-  PRIVATE ${LIBDW} ${LIBELF} ZLIB::ZLIB Threads::Threads ${LIBIBERTY})
+  PRIVATE ${LIBDW} ${LIBELF} SQLite::SQLite3 ZLIB::ZLIB Threads::Threads ${LIBIBERTY})

@@ -126,6 +126,7 @@ const Stack& StackNames::FramesAt(uint32_t location) {
                         IsInterpreter(*module, frame)});
     }
   }
+  for (StackFrame& frame : frames) frame.location = location;
   return frames;
 }
 

@@ -24,6 +24,7 @@ struct StackFrame : SourceFrame {
   bool is_python = false;
   bool is_interpreter = false;  // Native code of Python's own.
   bool is_inferred = false;     // It is another thread's.
+  uint32_t location = 0;        // In its trace's StackTable.
 };
 
 // "function (file.py:line)" for Python, and the function alone for native code.
@@ -50,6 +51,10 @@ class StackNames {
   Stack OfSample(StackId stack);
   // Ends with the call itself, in place of all that lies inside it.
   Stack OfCall(StackId stack, const Label& call);
+  // Null for a frame that stands for a call or a gap.
+  const Module* ModuleOf(const StackFrame& frame) const {
+    return table_.Locations()[frame.location].module;
+  }
 
  private:
   Stack Expand(StackId stack);
