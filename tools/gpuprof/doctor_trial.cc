@@ -121,7 +121,7 @@ class TrialObserver final : public Observer {
 
 // There may be several, where a script starts the program.
 void ReadTraces(const fs::path& folder, Trial& trial) {
-  Symbolizer symbolizer({});
+  Symbolizer symbolizer;
   TrialObserver observer(trial);
   Notes notes;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
