@@ -10,3 +10,6 @@ add_library(viewer STATIC ${sources})
 target_link_libraries(viewer
   PUBLIC trace_format fmt::fmt
   PRIVATE ${LIBDW} ${LIBELF} SQLite::SQLite3 ZLIB::ZLIB Threads::Threads ${LIBIBERTY})
+
+include(${PROJECT_SOURCE_DIR}/tools/cmake/Page.cmake)
+embed_page(viewer)

@@ -57,7 +57,9 @@ int RunConvert(const Arguments& arguments) {
   const std::vector<const FormatSpec*> formats = FormatsOf(arguments);
   const SummaryOptions summary = SummaryOptionsOf(arguments, kDefaultTableRows);
   const bool compares_ranks =
-      summary.ComparesRanks() && std::ranges::count(formats, "summary", &FormatSpec::name) != 0;
+      summary.ComparesRanks() && std::ranges::any_of(formats, [](const FormatSpec* format) {
+        return format->name == "summary" || format->name == "html";
+      });
   Input input(arguments, Input::Default::kNewestRun,
               compares_ranks ? Input::Across::kClocksAndCalls : Input::Across::kClocks);
   const fs::path folder = MakeOutputFolder(arguments);
@@ -71,6 +73,7 @@ int RunConvert(const Arguments& arguments) {
   Written all;
   ParallelFor(sets.size(), [&](size_t i) {
     ExportJob job{.run = run, .traces = sets[i], .summary = summary, .run_notes = input.notes};
+    job.window = input.reading.window;
     Written written{.sets = 1};
     if (!arguments.merge) job.rank = sets[i][0].process.rank;
     const std::string prefix = job.rank ? fmt::format("rank{}_", *job.rank) : "all_";

@@ -4,6 +4,8 @@
 DEPS=$PWD/build/deps
 VENV=$DEPS/venv
 
+source tools/setup/web_libraries.sh
+
 fail() {
   echo "tools/build: $*" >&2
   exit 1
@@ -112,10 +114,12 @@ install_build_dependencies() {
   install_cuda
   install_cupti12
   install_libunwind
+  install_web_libraries
 }
 
 install_test_dependencies() {
   install_system_packages clang-format-22 clang-tidy-22 libjemalloc2 libtcmalloc-minimal4 git
   pip_install tests pytest==8.4.2 pytest-timeout==2.4.0 ruff==0.14.0 mypy==1.18.2 nvtx==0.2.15
   pip_install torch --no-compile torch==2.9.1 numpy==2.3.4 mpi4py==4.1.1
+  install_web_linters
 }

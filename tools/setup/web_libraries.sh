@@ -61,9 +61,12 @@ install_web_libraries() {
   rm -rf "$work"
 }
 
-# Biome and TypeScript, for tools/lint.
+# Biome and TypeScript, for tools/lint. Source dependencies.sh first.
 install_web_linters() {
   local prefix=${DEPS:-$PWD/build/deps}/web-lint
   [[ -x $prefix/bin/biome && -x $prefix/bin/tsc ]] && return
-  micromamba create --quiet -y -p "$prefix" -c conda-forge biome=2.4.10 typescript=5.9.3
+  command -v micromamba >/dev/null ||
+    fail "micromamba is missing; it installs Biome and TypeScript, which check the page's JavaScript"
+  micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
+    biome=2.4.10 typescript=5.9.3 >/dev/null || fail "cannot install Biome and TypeScript"
 }

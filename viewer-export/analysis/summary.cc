@@ -44,7 +44,8 @@ Summary::Summary(const SummaryOptions& options)
 }
 
 std::span<const std::unique_ptr<Report>> Summary::BorrowersOf(size_t index) const {
-  if (options_.rows != ReportOptions() ||
+  // Histograms only add a column.
+  if (options_.rows != ReportOptions{.histogram = options_.rows.histogram} ||
       dynamic_cast<SelfOrderingReport*>(reports_[index].get()) != nullptr) {
     return {};
   }

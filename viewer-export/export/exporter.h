@@ -23,6 +23,7 @@ struct ExportJob {
   // Opens the file that ends in `suffix`, such as "trace.json".
   std::function<std::unique_ptr<Output>(std::string_view suffix)> open;
   Notes run_notes;  // Those that hold for every set.
+  Window window;    // The part of the run that is read.
 };
 
 // Its observers see each trace of the job in turn.

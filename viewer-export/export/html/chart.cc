@@ -1,0 +1,117 @@
+#include "viewer-export/export/html/chart.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numeric>
+
+#include "viewer-export/export/html/json.h"
+
+namespace gpuprof::html {
+namespace {
+
+constexpr int64_t kBins = 4096;
+constexpr size_t kMostLanes = 64;
+constexpr size_t kMostCells = 32768;  // Lanes times bins, in the page.
+
+size_t PlaceOf(int64_t bin) { return bin & (kBins - 1); }
+
+}  // namespace
+
+void Chart::Add(const Source& source, size_t layer, int64_t start, int64_t end, double level) {
+  if (end <= start) return;
+  if (Empty()) {
+    start_ = start;
+    end_ = start + 1;
+  }
+  const int64_t new_start = std::min(start_, start), new_end = std::max(end_, end);
+  while (((new_end - 1) >> shift_) - (new_start >> shift_) >= kBins) WidenBins();
+  start_ = new_start;
+  end_ = new_end;
+
+  Lane& lane = LaneOf(source);
+  lane.start = std::min(lane.start, start);
+  lane.end = std::max(lane.end, end);
+  while (start < end) {
+    const int64_t bin = start >> shift_, until = std::min(end, (bin + 1) << shift_);
+    lane.layers[layer][PlaceOf(bin)] += level * static_cast<double>(until - start);
+    start = until;
+  }
+}
+
+Chart::Lane& Chart::LaneOf(const Source& source) {
+  if (!Empty() && lanes_.back().last == source) return lanes_.back();
+  if (Empty() || lanes_.back().sources == sources_per_lane_) {
+    if (lanes_.size() == kMostLanes) PairLanes();
+    lanes_.push_back({source, source, 0, INT64_MAX, INT64_MIN, {layers_, Series(kBins)}});
+  }
+  lanes_.back().last = source;
+  ++lanes_.back().sources;
+  return lanes_.back();
+}
+
+void Chart::PairLanes() {
+  std::vector<Lane> pairs;
+  for (size_t i = 0; i < lanes_.size(); i += 2) {
+    Lane& pair = pairs.emplace_back(std::move(lanes_[i]));
+    const Lane& next = lanes_[i + 1];
+    pair.last = next.last;
+    pair.sources += next.sources;
+    pair.start = std::min(pair.start, next.start);
+    pair.end = std::max(pair.end, next.end);
+    for (size_t layer = 0; layer < layers_; ++layer) {
+      Series& sum = pair.layers[layer];
+      std::ranges::transform(sum, next.layers[layer], sum.begin(), std::plus());
+    }
+  }
+  lanes_ = std::move(pairs);
+  sources_per_lane_ *= 2;
+}
+
+void Chart::WidenBins() {
+  for (Lane& lane : lanes_) {
+    for (Series& series : lane.layers) {
+      Series wider(kBins);
+      for (int64_t bin = FirstBin(); bin <= LastBin(); ++bin) {
+        wider[PlaceOf(bin >> 1)] += series[PlaceOf(bin)];
+      }
+      series = std::move(wider);
+    }
+  }
+  ++shift_;
+}
+
+void Chart::Write(Output& output) {
+  while (lanes_.size() * (LastBin() - FirstBin() + 1) > kMostCells) WidenBins();
+  output << "{\"name\":" << Text(name_) << ",\"start\":" << (FirstBin() << shift_)
+         << ",\"binWidth\":" << (int64_t{1} << shift_) << ",\"lanes\":";
+  WriteArray(lanes_, output, [&](const Lane& lane) { WriteLane(lane, output); });
+  output << '}';
+}
+
+void Chart::WriteLane(const Lane& lane, Output& output) const {
+  output << "\n{\"ranks\":[" << lane.first.rank << ',' << lane.last.rank
+         << "],\"device\":" << (lane.first.device ? std::to_string(*lane.first.device) : "null")
+         << ",\"sources\":" << lane.sources << ",\"start\":" << lane.start
+         << ",\"end\":" << lane.end << ",\"totals\":";
+  WriteArray(lane.layers, output, [&](const Series& series) {
+    output << fmt::format("{:.0f}", std::reduce(series.begin(), series.end()));
+  });
+  output << ",\"layers\":";
+  const double full = std::ldexp(static_cast<double>(lane.sources), shift_);
+  WriteArray(lane.layers, output, [&](const Series& series) {
+    output << '[';
+    for (int64_t bin = FirstBin(); bin <= LastBin(); ++bin) {
+      // Rounding never makes a bin look empty.
+      const double time = series[PlaceOf(bin)];
+      const double thousandths = time > 0 ? std::max(1.0, 1000 * time / full) : 0;
+      output << fmt::format("{}{:.0f}", bin == FirstBin() ? "" : ",", thousandths);
+    }
+    output << ']';
+  });
+  output << '}';
+}
+
+}  // namespace gpuprof::html

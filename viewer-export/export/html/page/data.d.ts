@@ -1,0 +1,103 @@
+// What html.cc writes into the page. Times are nanoseconds.
+
+/** The name of code: as it is, or whole and then shortened. */
+export type Code = string | [whole: string, short: string];
+/** `to` is exclusive. */
+export type Bin = [from: number, to: number, count: number];
+/** In a column of numbers, a string is an integer of 2^53 or more. */
+export type Cell = null | number | Code | Bin[];
+
+export interface Column {
+  name: string;
+  unit: string;
+  hidden: boolean;
+  hiddenIfBlank: boolean;
+  /** Those with the highest value are the first to go for lack of room. */
+  lesser: number;
+}
+
+export interface Table {
+  name: string;
+  title: string;
+  columns: Column[];
+  rows: Cell[][];
+  omittedRows: number;
+  /** If there is one, it is shown in place of the rows. */
+  outline: [indent: number, words: string, code: Code][];
+  omittedLines: number;
+}
+
+export interface Cost {
+  time: number;
+  what: string;
+  code: Code;
+  /** Where most of the time is spent or asked for, if that is known. */
+  site: Code;
+  siteShare: number;
+}
+
+export interface VerdictSection {
+  headline: string;
+  whole: number;
+  costs: Cost[];
+}
+
+export type Subject = "gpu" | "mpi" | "cpu";
+
+export interface Lane {
+  ranks: [first: number, last: number];
+  device: number | null;
+  /** The number of GPUs or ranks that share the lane. */
+  sources: number;
+  start: number;
+  end: number;
+  /** For each layer, its time summed over the sources. */
+  totals: number[];
+  /** For each layer and bin, thousandths of the bin's width, averaged over the sources. */
+  layers: number[][];
+}
+
+export interface Chart {
+  name: Subject;
+  start: number;
+  binWidth: number;
+  lanes: Lane[];
+}
+
+export interface FlameGraph {
+  name: Subject;
+  /** The root is first, and a parent precedes its children. Names are indices into `names`. */
+  nodes: [
+    parent: number,
+    name: number,
+    time: number,
+    timeOfOmittedChildren: number,
+    isUserCode: 0 | 1,
+    lines: [place: number, time: number][],
+  ][];
+  names: Code[];
+  omittedNodes: number;
+}
+
+export interface Report {
+  title: string;
+  run: string;
+  worldSize: number;
+  from: number | null;
+  to: number | null;
+  warnings: string[];
+  omittedWarnings: number;
+  verdict: VerdictSection[];
+  tables: Table[];
+  charts: Chart[];
+  flameGraphs: FlameGraph[];
+  copySizes: { kind: string; bins: Bin[] }[];
+}
+
+declare global {
+  // The libraries come without types.
+  // biome-ignore-start lint/suspicious/noExplicitAny: see above
+  const d3: any;
+  const flamegraph: any;
+  // biome-ignore-end lint/suspicious/noExplicitAny: see above
+}
