@@ -11,8 +11,7 @@ std::span<const FormatSpec> AllFormats() {
   static constexpr FormatSpec kFormats[] = {
       {"chrome", true, MakeChromeExporter},   {"stacks", true, MakeStacksExporter},
       {"summary", true, MakeSummaryExporter}, {"sqlite", false, MakeSqliteExporter},
-      {"pprof", false, MakePprofExporter},
-      {"html", false, MakeHtmlExporter},
+      {"pprof", false, MakePprofExporter},    {"html", false, MakeHtmlExporter},
   };
   return kFormats;
 }

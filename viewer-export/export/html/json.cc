@@ -74,8 +74,12 @@ std::string Text(std::string_view text) {
 }
 
 std::string Code(std::string_view text) {
-  const std::string whole = Text(text);
-  const std::string brief = JsonString(ShortenCode(TerminalText(text), kShortCode));
+  constexpr std::string_view kNoScope = "(anonymous namespace)::";
+  std::string plain = TerminalText(text);
+  for (size_t at = 0; (at = plain.find(kNoScope, at)) != std::string::npos;) {
+    plain.erase(at, kNoScope.size());
+  }
+  const std::string whole = Text(text), brief = JsonString(ShortenCode(plain, kShortCode));
   return brief == whole ? whole : fmt::format("[{},{}]", whole, brief);
 }
 

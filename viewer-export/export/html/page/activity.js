@@ -1,7 +1,7 @@
 // Activity over time: a lane for each GPU or rank, all on one axis that zooms.
 
 import { addTooltip, button, element, leftOut, legendEntry, onWidth } from "./dom.js";
-import { fixed, readableTime } from "./quantities.js";
+import { counted, fixed, readableTime } from "./quantities.js";
 
 /** @import { Chart, Lane } from "./data.js" */
 /** @typedef {[from: number, to: number]} Span */
@@ -108,13 +108,7 @@ class ChartView {
         element("h3", "", style.title),
         ...(chart.name === "gpu"
           ? [...legend, legendEntry(IDLE_COLOR, "idle")]
-          : [
-              element(
-                "span",
-                "hint",
-                `full height is ${this.top} thread${this.top > 1 ? "s" : ""}`,
-              ),
-            ]),
+          : [element("span", "hint", `full height is ${counted(this.top, "thread")} or more`)]),
         element("span", "hint last", style.total),
       ),
       element(

@@ -92,7 +92,7 @@ export function flameView(graph) {
   const chart = flamegraph()
     .inverted(true)
     .cellHeight(20)
-    .minFrameSize(1)
+    .minFrameSize(2)
     .transitionDuration(0)
     .resetHeightOnZoom(true)
     .sort((/** @type {DrawnFrame} */ a, /** @type {DrawnFrame} */ b) => b.data.value - a.data.value)

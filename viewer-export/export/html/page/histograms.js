@@ -12,13 +12,14 @@ const BARS_HEIGHT = 72;
  * @param {Bin[]} bins
  * @param {(value: number) => string} readable
  * @param {string} noun What is counted.
+ * @param {number} doublings The least that the axis spans, so that a lone bin is still a bar.
  */
-export function histogramView(bins, readable, noun) {
+export function histogramView(bins, readable, noun, doublings = 2) {
   // Bins differ in width, so it is a bar's area that shows its count.
   const position = (/** @type {number} */ value) => Math.log2(Math.max(value, 0.5));
   const density = (/** @type {Bin} */ [from, to, count]) => count / (position(to) - position(from));
   const domain = [position(bins[0][0]), position(bins[bins.length - 1][1])];
-  const margin = Math.max(0, 1 - (domain[1] - domain[0])) / 2;
+  const margin = Math.max(0, doublings - (domain[1] - domain[0])) / 2;
   const x = d3.scaleLinear().domain([domain[0] - margin, domain[1] + margin]);
   const y = d3.scaleLinear([0, d3.max(bins, density)], [0, BARS_HEIGHT]);
   const height = (/** @type {Bin} */ bin) => Math.max(2, y(density(bin)));
@@ -117,7 +118,15 @@ export function histogramsView(report) {
         "figure",
         "",
         element("figcaption", "", codeName(kind)),
-        histogramView(bins, readableBytes, "operation"),
+        element(
+          "p",
+          "hint",
+          counted(
+            d3.sum(bins, (/** @type {Bin} */ bin) => bin[2]),
+            "operation",
+          ),
+        ),
+        histogramView(bins, readableBytes, "operation", 10),
       ),
     );
     cards.push(histogramCard("sizes", "Copy and memset sizes", sizes));

@@ -25,7 +25,8 @@ function showReport(report) {
 
   const links = element("div", "", element("strong", "", "gpuprof"));
   const page = element("div", "", headingView(report), warningsView(report));
-  if (tables.length === 0) page.append(element("p", "hint", "No ranges, CUDA calls, GPU work or CPU samples to report."));
+  if (tables.length === 0)
+    page.append(element("p", "hint", "No ranges, CUDA calls, GPU work or CPU samples to report."));
   for (const [id, title, parts] of sections) {
     if (parts.length === 0) continue;
     const section = element("section", "", element("h2", "", title), ...parts);

@@ -41,11 +41,19 @@ export function warningsView(report) {
   );
 }
 
+/** A function that is its own site is not named twice. @param {Cost} cost */
+function siteView({ code, site }) {
+  const own = `${wholeName(code)} (`;
+  return wholeName(site).startsWith(own)
+    ? element("code", "place", wholeName(site).slice(own.length, -1))
+    : codeName(site);
+}
+
 /** @type {(cost: Cost, whole: number) => HTMLElement} */
 function costView(cost, whole) {
   const fill = element("i", cost.what.startsWith("idle") ? "idle" : "");
   fill.style.width = `${Math.min(100, (100 * cost.time) / whole)}%`;
-  const lead = cost.siteShare > 0.995 ? "at " : `${fixed(100 * cost.siteShare, 0)}% of it at `;
+  const lead = cost.siteShare > 0.995 ? " at " : `, ${fixed(100 * cost.siteShare, 0)}% of it at `;
   return element(
     "li",
     "",
@@ -56,7 +64,7 @@ function costView(cost, whole) {
       "span",
       "",
       element("span", "what", cost.what && `${cost.what} `, cost.code && codeName(cost.code)),
-      cost.site && element("span", "site", ` ${lead}`, codeName(cost.site)),
+      cost.site && element("span", "site", lead, siteView(cost)),
     ),
   );
 }
