@@ -46,7 +46,9 @@ def test_commands_in_the_readme_run_in_order(tmp_path):
     assert "relax" in printed[1]
     assert len({row["run"] for row in info(tmp_path / "gprof-out")}) == 2
     shapes = report(tmp_path / "torch-out", "ops", "--by", "shape")
-    assert ("aten::mm", "[[2, 5], [5, 3]]", 3) in {(r["name"], r["shape"], r["count"]) for r in shapes}
+    assert ("aten::mm", "[[2, 5], [5, 3]]", 3) in {
+        (r["name"], r["shape"], r["count"]) for r in shapes
+    }
     assert sorted(row["rank"] for row in info(tmp_path / "job")) == [0, 1]
     assert {path.name for path in (tmp_path / "job").glob("all_*")} == {
         "all_report.html",
