@@ -54,7 +54,9 @@ void ReadEverything(TraceFile trace, bool vary_options) {
   NoteMissingRanks(runs[0], notes);
 
   std::vector<const FormatSpec*> formats;
-  for (const FormatSpec& format : AllFormats()) formats.push_back(&format);
+  for (const FormatSpec& format : AllFormats()) {
+    if (format.name != "sqlite") formats.push_back(&format);  // It needs a real file.
+  }
   const auto open = [](std::string_view) { return std::make_unique<Discard>(); };
   Export({runs[0], runs[0].traces, 0, summary, open}, formats, reading, notes);
 

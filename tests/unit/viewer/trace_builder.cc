@@ -246,7 +246,9 @@ Result Read(const std::vector<std::string>& traces, const std::string& report,
 std::map<std::string, std::string> Convert(const std::vector<std::string>& traces, Window window) {
   std::map<std::string, std::string> files;
   std::vector<const FormatSpec*> formats;
-  for (const FormatSpec& format : AllFormats()) formats.push_back(&format);
+  for (const FormatSpec& format : AllFormats()) {
+    if (format.name != "sqlite") formats.push_back(&format);  // It needs a real file.
+  }
   Notes notes;
   const Run run = OpenRun(traces, notes);
   const auto open = [&](std::string_view suffix) {

@@ -103,7 +103,7 @@ inline Result Read(const std::string& trace, const std::string& report, const st
   return Read(std::vector{trace}, report, columns, query);
 }
 
-// The contents of every exported file, by suffix.
+// The contents of every exported file but the database, by suffix.
 std::map<std::string, std::string> Convert(const std::vector<std::string>& traces,
                                            Window window = {});
 
