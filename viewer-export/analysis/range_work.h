@@ -44,8 +44,6 @@ class RangeWork {
     bool operator<(const Point& other) const { return position < other.position; }
   };
 
-  class OpenRanges;
-
   Sorter<Point> points_;
   std::optional<Point> launch_;  // Gathers the operations of a graph.
   uint64_t range_count_ = 0;

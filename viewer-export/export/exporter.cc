@@ -5,13 +5,14 @@ namespace gpuprof {
 // Each is defined in the file named after its format.
 using MakeExporter = std::unique_ptr<Exporter>(const ExportJob&);
 MakeExporter MakeChromeExporter, MakeStacksExporter, MakeSummaryExporter;
-MakeExporter MakeSqliteExporter, MakePprofExporter, MakeHtmlExporter;
+MakeExporter MakeSqliteExporter, MakePprofExporter, MakeHtmlExporter, MakePerfettoExporter;
 
 std::span<const FormatSpec> AllFormats() {
   static constexpr FormatSpec kFormats[] = {
       {"chrome", true, MakeChromeExporter},   {"stacks", true, MakeStacksExporter},
       {"summary", true, MakeSummaryExporter}, {"sqlite", false, MakeSqliteExporter},
-      {"pprof", false, MakePprofExporter},    {"html", false, MakeHtmlExporter},
+      {"pprof", false, MakePprofExporter},    {"perfetto", false, MakePerfettoExporter},
+      {"html", false, MakeHtmlExporter},
   };
   return kFormats;
 }

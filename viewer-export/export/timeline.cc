@@ -6,6 +6,7 @@ namespace gpuprof {
 
 bool Slice::operator<(const Slice& other) const {
   if (start != other.start) return start < other.start;
+  if (IsOnGpu() != other.IsOnGpu()) return other.IsOnGpu();  // A flow starts before it ends.
   // A range is added when it ends, so after the ranges inside it.
   return std::tie(other.end, kind, other.order) < std::tie(end, other.kind, order);
 }
@@ -36,12 +37,27 @@ void Timeline::AddTransfer(Slice owner, const Transfer& transfer) {
   slices_.Add(owner);
 }
 
+void Timeline::AddToThread(const Slice& slice) {
+  if (std::exchange(last_tid_, slice.tid) != slice.tid) order_.Add(0, slice.tid);
+  slices_.Add(slice);
+}
+
+uint32_t Timeline::IndexOf(Stream stream) {
+  const auto [found, is_new] = stream_indexes_.try_emplace(stream, streams_.size());
+  if (is_new) {
+    streams_.push_back(stream);
+    order_.Add(uint64_t{stream.first} + 1, stream.second);
+  }
+  return found->second;
+}
+
 void Timeline::Add(const Range& range) {
   const Slice::Kind kind = range.nests ? Slice::Kind::kRange : Slice::Kind::kStartedRange;
   const Slice slice{range.start, range.end,  ++count_,          range.tid,
                     kind,        range.open, {range.annotation}};
   if (range.transfer != nullptr) AddTransfer(slice, *range.transfer);
-  slices_.Add(slice);
+  projection_.Add(range);
+  AddToThread(slice);
 }
 
 void Timeline::Add(const TorchOperator& op) {
@@ -49,17 +65,18 @@ void Timeline::Add(const TorchOperator& op) {
   const Slice::Kind kind = range.nests ? Slice::Kind::kOperator : Slice::Kind::kAsyncOperator;
   Slice slice{range.start, range.end, ++count_, range.tid, kind, range.open};
   slice.torch = {range.annotation.label, op.allocated, 0, op.stack, false};
-  slices_.Add(slice);
+  if (range.annotation.label->scope == format::Scope::kUserRange) projection_.Add(range);
+  AddToThread(slice);
 }
 
 void Timeline::Add(const MemoryChange& change) {
   Slice slice{change.time, change.time, ++count_, change.tid, Slice::Kind::kMemoryChange};
   slice.torch = {change.label, change.bytes, change.address, change.stack, change.is_free};
-  slices_.Add(slice);
+  AddToThread(slice);
 }
 
 void Timeline::Add(const Mark& mark) {
-  slices_.Add(
+  AddToThread(
       {mark.time, mark.time, ++count_, mark.tid, Slice::Kind::kMark, false, {mark.annotation}});
 }
 
@@ -70,7 +87,7 @@ void Timeline::Add(const Call& call) {
   }
   Slice slice{call.Start(), call.end, ++count_, call.tid, Slice::Kind::kCall, call.open};
   slice.call = {call.label, call.correlation, call.stack, call.result};
-  slices_.Add(slice);
+  AddToThread(slice);
 }
 
 void Timeline::Add(const Communication& communication) {
@@ -79,40 +96,62 @@ void Timeline::Add(const Communication& communication) {
   Slice slice{call.Start(), call.end, ++count_, call.tid, Slice::Kind::kCall, call.open};
   slice.call = {call.label, 0, call.stack, call.result};
   for (const Transfer& transfer : communication.transfers) AddTransfer(slice, transfer);
-  slices_.Add(slice);
+  AddToThread(slice);
 }
 
 void Timeline::Add(const Polls& polls) {
   const Call& call = polls.call;
   Slice slice{call.Start(), call.end, ++count_, call.tid, Slice::Kind::kPolls};
   slice.call = {call.label, 0, call.stack, 0, polls.count, polls.total};
-  slices_.Add(slice);
+  AddToThread(slice);
 }
 
 void Timeline::Add(const Operation& operation, const Call* launch) {
   counters_.Add(operation, launch);
-  // A launch outside the window is not on the timeline.
-  const bool has_flow =
-      launch != nullptr && launch->Start() >= first_call_ && launch->Start() <= last_call_;
-  Slice slice{operation.start, operation.end, ++count_, 0, Slice::Kind::kOperation};
+  const uint32_t stream = IndexOf({operation.label->device, operation.label->stream.value_or(0)});
+  if (launch != nullptr) projection_.Add(*launch, {stream, operation.start, operation.end});
+  // A launch outside the window is not on the timeline, and no viewer draws a flow back in time.
+  const bool has_flow = launch != nullptr && launch->Start() >= first_call_ &&
+                        launch->Start() <= std::min(last_call_, operation.start);
+  Slice slice{operation.start, operation.end, ++count_, stream, Slice::Kind::kOperation};
   slice.gpu = {operation.label,  operation.correlation, operation.bytes, operation.graph_node,
                operation.copies, operation.kind,        has_flow};
   slices_.Add(slice);
   if (has_flow) {
-    slices_.Add({launch->Start(), launch->end, count_, launch->tid, Slice::Kind::kFlowStart});
+    // Its end puts it before the call.
+    Slice flow{launch->Start(), INT64_MAX, count_, launch->tid, Slice::Kind::kFlowStart};
+    flow.call = {launch->label, launch->correlation};
+    slices_.Add(flow);
   }
 }
 
 void Timeline::Finish(const Placer& place, const TimelineCounters::Plot& plot) {
+  projection_.Finish([&](const Annotation& annotation, const StreamExtent& work) {
+    slices_.Add({work.start,
+                 work.end,
+                 ++count_,
+                 work.stream,
+                 Slice::Kind::kProjectedRange,
+                 false,
+                 {annotation}});
+  });
   slices_.Sort();
   const int64_t start = slices_.Front() != nullptr ? slices_.Front()->start : 0;
   std::map<uint64_t, std::vector<Transfer>> transfers;  // By the `order` of their slice.
+  // By the thread and correlation id of their call.
+  std::map<std::pair<uint32_t, uint64_t>, std::vector<uint64_t>> flows;
   for (; const Slice* slice = slices_.Front(); slices_.Pop()) {
     if (slice->kind == Slice::Kind::kTransfer) {
       transfers[slice->order].push_back(slice->AsTransfer());
+    } else if (slice->kind == Slice::Kind::kFlowStart) {
+      flows[{slice->tid, slice->call.correlation}].push_back(slice->order);
     } else {
       const auto own = transfers.extract(slice->order);
-      place(*slice, Place(*slice), own ? own.mapped() : std::span<const Transfer>());
+      const auto launched = slice->kind == Slice::Kind::kCall
+                                ? flows.extract({slice->tid, slice->call.correlation})
+                                : decltype(flows)::node_type();
+      place({*slice, Place(*slice), own ? own.mapped() : std::span<const Transfer>(),
+             launched ? launched.mapped() : std::span<const uint64_t>()});
     }
   }
   counters_.Finish(start, plot);
@@ -122,20 +161,18 @@ Track Timeline::Place(const Slice& slice) {
   using enum Slice::Kind;
   const bool may_overlap = slice.kind == kStartedRange || slice.kind == kAsyncOperator;
   Track track{0, slice.tid, may_overlap ? Track::Kind::kStartedRanges : Track::Kind::kThread};
-  if (slice.kind == kOperation) {
-    track = {uint64_t{slice.gpu.label->device} + 1, slice.gpu.label->stream.value_or(0),
-             Track::Kind::kStream};
+  if (slice.IsOnGpu()) {
+    const auto [device, stream] = streams_[slice.tid];
+    track = {uint64_t{device} + 1, stream,
+             slice.kind == kOperation ? Track::Kind::kStream : Track::Kind::kStreamRanges};
   }
   if (slice.kind == kCall && slice.call.label->IsWait()) track.kind = Track::Kind::kWaits;
   if (slice.kind == kPolls) track.kind = Track::Kind::kPolls;
   Lanes& lanes = lanes_[track];
   if (slice.kind == kOperation || may_overlap) {
     track.lane = lanes.KeepApart(slice.start, slice.end);
-  } else if (slice.kind == kFlowStart) {
-    track.lane = lanes.last_call_lane;  // It sorts right after its call.
-  } else if (slice.kind != kMark && slice.kind != kMemoryChange) {
+  } else if (!slice.IsInstant()) {
     track.lane = lanes.Nest(slice.start, slice.end);
-    if (slice.kind == kCall) lanes.last_call_lane = track.lane;
   }
   return track;
 }

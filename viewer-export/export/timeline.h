@@ -1,7 +1,6 @@
 // Lays the events of one trace out on tracks, in order of time, for any timeline format.
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -9,36 +8,27 @@
 #include <vector>
 
 #include "viewer-export/export/timeline_counters.h"
+#include "viewer-export/export/timeline_projection.h"
+#include "viewer-export/export/timeline_tracks.h"
 #include "viewer-export/read/observer.h"
 #include "viewer-export/read/sorter.h"
 
 namespace gpuprof {
 
-// One row of a timeline. Its slices nest or do not touch. Rows compare in display order.
-struct Track {
-  enum class Kind : uint8_t { kThread, kStartedRanges, kPolls, kWaits, kSamples, kStream };
-
-  uint64_t group;  // 0 for the CPU, or else 1 more than the device.
-  uint32_t id;     // A tid or a stream.
-  Kind kind;
-  uint32_t lane = 0;  // Above 0 for slices that overlap those of the lanes before.
-
-  auto operator<=>(const Track&) const = default;
-};
-
 struct Slice {
   // Where slices have the same extent, this is their order from the outside in.
   enum class Kind : uint8_t {
-    kTransfer,  // Not drawn: it belongs to the range or call with the same `order`.
+    kTransfer,   // Not drawn: it belongs to the range or call with the same `order`.
+    kFlowStart,  // Not drawn: it belongs to the call with its thread and correlation id.
     kRange,
     kStartedRange,
     kOperator,
     kAsyncOperator,
     kCall,
     kPolls,
-    kFlowStart,
     kMark,
     kMemoryChange,
+    kProjectedRange,  // A range, over the work that it launched on one stream.
     kOperation
   };
 
@@ -71,10 +61,10 @@ struct Slice {
 
   int64_t start, end;
   uint64_t order;  // As added. Also the id of a flow, which its start and its operation share.
-  uint32_t tid;
+  uint32_t tid;    // On a GPU, the stream's index in the timeline.
   Kind kind;
   bool open;
-  union {  // By `kind`. A flow's start has none.
+  union {  // By `kind`.
     Annotation annotation;
     CallDetail call;
     TransferDetail transfer;
@@ -87,15 +77,27 @@ struct Slice {
             gpu.bytes, gpu.graph_node,  gpu.copies, gpu.kind};
   }
   Transfer AsTransfer() const;
+  bool IsOnGpu() const { return kind >= Kind::kProjectedRange; }
+  bool IsInstant() const { return kind == Kind::kMark || kind == Kind::kMemoryChange; }
   bool IsTorch() const {
     return kind == Kind::kOperator || kind == Kind::kAsyncOperator || kind == Kind::kMemoryChange;
   }
   bool operator<(const Slice& other) const;
 };
 
+struct PlacedSlice {
+  const Slice& slice;
+  Track track;
+  std::span<const Transfer> transfers;
+  std::span<const uint64_t> launched;  // The flow ids of a call's operations.
+};
+
 // Sorting puts each slice before those inside it, which viewers need where their starts are equal.
 class Timeline {
  public:
+  // Tells `order` of every thread and stream that is added.
+  explicit Timeline(TrackOrder& order) : order_(order) {}
+
   void Add(const Range& range);
   void Add(const TorchOperator& op);
   void Add(const MemoryChange& change);
@@ -104,11 +106,11 @@ class Timeline {
   void Add(const Call& call);
   void Add(const Communication& communication);
   void Add(const Polls& polls);
-  // Gets a flow from its launch, if that has been added.
+  // After all ranges and calls. Gets a flow from its launch, if that has been added.
   void Add(const Operation& operation, const Call* launch);
 
-  // Places every slice, with its transfers, and then plots the counters.
-  using Placer = std::function<void(const Slice&, const Track&, std::span<const Transfer>)>;
+  // Places every slice, in order of time, and then plots the counters.
+  using Placer = std::function<void(const PlacedSlice&)>;
   void Finish(const Placer& place, const TimelineCounters::Plot& plot);
 
  private:
@@ -117,8 +119,6 @@ class Timeline {
     // The first lane in which the slice nests, or in which it overlaps nothing.
     uint32_t Nest(int64_t start, int64_t end);
     uint32_t KeepApart(int64_t start, int64_t end);
-
-    uint32_t last_call_lane = 0;
 
    private:
     template <typename T>
@@ -129,10 +129,19 @@ class Timeline {
     MinHeap<uint32_t> free_;
   };
 
+  using Stream = std::pair<uint32_t, uint32_t>;  // The device, and the stream's id.
+
+  void AddToThread(const Slice& slice);
+  uint32_t IndexOf(Stream stream);
   void AddTransfer(Slice owner, const Transfer& transfer);
   Track Place(const Slice& slice);
 
+  TrackOrder& order_;
+  std::optional<uint32_t> last_tid_;
+  std::map<Stream, uint32_t> stream_indexes_;
+  std::vector<Stream> streams_;
   Sorter<Slice> slices_;
+  RangeProjection projection_;
   TimelineCounters counters_;
   uint64_t count_ = 0;
   int64_t first_call_ = INT64_MAX, last_call_ = INT64_MIN;

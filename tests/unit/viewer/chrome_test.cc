@@ -127,6 +127,8 @@ TEST(Chrome, JoinsEachOperationToItsLaunch) {
             "thread 1 (loader): X 10 cudaLaunchKernel\n"
             "thread 1 (loader): s 10 ac2g\n"
             "thread 1 (loader): s 10 ac2g\n"
+            "stream 7 ranges: X 30 outer\n"
+            "stream 7 ranges: X 30 inner\n"
             "stream 7: X 30 a\n"
             "stream 7: f 30 ac2g\n"
             "stream 7 lane 2: X 40 b\n"

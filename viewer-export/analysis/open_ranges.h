@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+namespace gpuprof {
+
+// Tells the work added since a range was opened. Ranges close in any order, and very many may be
+// open, so neither adding nor closing may visit them all. `Work` starts empty, and has an `Add`.
+template <typename Work>
+class OpenRanges {
+ public:
+  void Add(const auto& work) { entries_.back().work.Add(work); }
+
+  void Open(uint64_t range) {
+    if (entries_.size() > 2 * indexes_.size() + 64) DropClosed();
+    indexes_[range] = entries_.back().next = entries_.size();
+    entries_.emplace_back();
+  }
+
+  Work Close(uint64_t range) {
+    const size_t index = indexes_.extract(range).mapped();
+    Work work = entries_.back().work;
+    if (index + 1 != entries_.size()) work.Add(ExtendToLast(index).work);
+    return work;
+  }
+
+ private:
+  // The work from a range's opening until that of the entry `next`, or until now for the last.
+  struct Entry {
+    Work work;
+    size_t next = 0;
+  };
+
+  // Also extends the entries on the way, which shortens later walks.
+  const Entry& ExtendToLast(size_t index) {
+    const size_t last = entries_.size() - 1;
+    for (size_t at = index; entries_[at].next != last; at = entries_[at].next) path_.push_back(at);
+    for (; !path_.empty(); path_.pop_back()) {
+      Entry& entry = entries_[path_.back()];
+      entry.work.Add(entries_[entry.next].work);
+      entry.next = last;
+    }
+    return entries_[index];
+  }
+
+  void DropClosed() {
+    std::vector<Entry> kept;
+    for (auto& [range, index] : indexes_) {
+      const bool is_last = index + 1 == entries_.size();
+      kept.push_back({is_last ? Work() : ExtendToLast(index).work, indexes_.size()});
+      index = kept.size() - 1;
+    }
+    kept.push_back(entries_.back());
+    entries_ = std::move(kept);
+  }
+
+  std::vector<Entry> entries_{1};
+  std::unordered_map<uint64_t, size_t> indexes_;  // Of the open ranges.
+  std::vector<size_t> path_;
+};
+
+}  // namespace gpuprof
