@@ -104,6 +104,7 @@ void DefineConvert(CLI::App& command, Arguments& arguments) {
   AddList(command, "--format", "LIST", arguments.formats, Listed(NamesOf(AllFormats())))
       ->delimiter(',');
   command.add_flag("--merge", arguments.merge, "Write one set of files, all_*, for all ranks");
+  command.add_flag("--gzip", arguments.gzip, "Compress the timelines: chrome and perfetto");
   AddReadOptions(command, arguments);
   AddTableOptions(command, arguments);
 }

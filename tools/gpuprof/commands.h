@@ -36,6 +36,7 @@ struct Arguments {
   std::vector<std::string> formats;
   std::string output;
   bool merge = false;
+  bool gzip = false;
 
   std::optional<std::string> run_a, run_b, fail_above;
 

@@ -3,11 +3,15 @@
 #include <algorithm>
 #include <filesystem>
 #include <mutex>
+#include <optional>
+#include <tuple>
 
 #include "tools/gpuprof/input.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/output_folder.h"
+#include "tools/gpuprof/progress_bar.h"
 #include "tools/gpuprof/table_options.h"
+#include "viewer-export/analysis/quantities.h"
 #include "viewer-export/export/exporter.h"
 #include "viewer-export/read/parallel.h"
 
@@ -27,6 +31,12 @@ std::vector<const FormatSpec*> FormatsOf(const Arguments& arguments) {
     const FormatSpec& format = AllFormats()[i];
     if (arguments.formats.empty() ? format.is_default : chosen[i]) formats.push_back(&format);
   }
+  const auto is_timeline = [](const FormatSpec* format) {
+    return format->name == "chrome" || format->name == "perfetto";
+  };
+  if (arguments.gzip && std::ranges::none_of(formats, is_timeline)) {
+    throw UsageError("--gzip compresses only timelines; add chrome or perfetto to --format");
+  }
   return formats;
 }
 
@@ -43,13 +53,33 @@ struct Written {
   Notes notes;
   size_t sets = 0;
   std::vector<std::string> first_files;  // Of the run's first set.
+  uint64_t largest_json_bytes = 0;       // Before compression.
+  std::string largest_json;
 
   void Merge(const Written& other) {
     notes.Merge(other.notes);
     sets += other.sets;
     if (first_files.empty()) first_files = other.first_files;
+    if (std::tie(other.largest_json_bytes, largest_json) >
+        std::tie(largest_json_bytes, other.largest_json)) {
+      largest_json_bytes = other.largest_json_bytes;
+      largest_json = other.largest_json;
+    }
   }
 };
+
+void WarnOfLargeJson(const Written& written, const std::vector<const FormatSpec*>& formats) {
+  constexpr uint64_t kMaxComfortableBytes = 200'000'000;
+  if (written.largest_json_bytes <= kMaxComfortableBytes) return;
+  const bool has_perfetto = std::ranges::count(formats, "perfetto", &FormatSpec::name) != 0;
+  Notes notes;
+  notes.Add(fmt::format(
+      "{} holds {} of JSON, which viewers open slowly or not at all; {}, or write less with "
+      "--rank or --from and --to",
+      written.largest_json, ReadableBytes(written.largest_json_bytes),
+      has_perfetto ? "open the .pftrace file" : "use --format perfetto"));
+  Warn(notes);
+}
 
 }  // namespace
 
@@ -71,6 +101,9 @@ int RunConvert(const Arguments& arguments) {
 
   std::mutex mutex;
   Written all;
+  uint64_t bytes = 0;
+  for (const Traces set : sets) bytes += BytesOf(set);
+  std::optional<ProgressBar> bar(std::in_place, "converting", bytes);
   ParallelFor(sets.size(), [&](size_t i) {
     ExportJob job{.run = run, .traces = sets[i], .summary = summary, .run_notes = input.notes};
     job.window = input.reading.window;
@@ -78,19 +111,27 @@ int RunConvert(const Arguments& arguments) {
     if (!arguments.merge) job.rank = sets[i][0].process.rank;
     const std::string prefix = job.rank ? fmt::format("rank{}_", *job.rank) : "all_";
     job.open = [&](std::string_view suffix) {
-      const std::string name = prefix + std::string(suffix);
+      const bool is_json = suffix == "trace.json";
+      const bool compresses = arguments.gzip && (is_json || suffix == "trace.pftrace");
+      const std::string name = prefix + std::string(suffix) + (compresses ? ".gz" : "");
       if (sets[i].data() == run.traces.data()) written.first_files.push_back(name);
-      return FileOutput(folder / name);
+      std::unique_ptr<Output> output = FileOutput(folder / name);
+      if (compresses) output = GzipOutput(std::move(output));
+      if (!is_json) return output;
+      written.largest_json = name;
+      return CountedOutput(std::move(output), written.largest_json_bytes);
     };
     Export(job, formats, input.reading, written.notes);
     const std::lock_guard lock(mutex);
     all.Merge(written);
   });
+  bar.reset();
   team.Reduce(all);
   if (!team.Leads()) return 0;
 
   all.notes.Merge(input.notes);
   Warn(all.notes);
+  WarnOfLargeJson(all, formats);
   const size_t others = all.sets - 1;
   Say(fmt::format("wrote {}{} to {}", Listed({all.first_files.begin(), all.first_files.end()}),
                   others == 0 ? ""
