@@ -9,6 +9,8 @@ void FlameChart::Add(const Sample& sample) {
   // a longer pause, in which the thread slept or was in the kernel, shows as a gap.
   const bool continues = !thread.open.empty() && sample.time - thread.end <= 2 * sample.sampled;
   const int64_t start = continues ? thread.end : std::max(thread.end, sample.time - sample.sampled);
+  // Perfetto puts JSON's ends before beginnings of the same time, so an empty slice never ends.
+  if (sample.time <= start) return;
 
   const Stack stack = stacks_.OfSample(sample.stack);
   size_t shared = 0;
@@ -21,7 +23,7 @@ void FlameChart::Add(const Sample& sample) {
     const Name function = thread.open.emplace_back(FunctionName(stack[i]));
     sink_(sample.tid, start, function.Empty() ? Name("[unnamed]") : function);
   }
-  thread.end = std::max(start, sample.time);
+  thread.end = sample.time;
 }
 
 void FlameChart::Finish() {

@@ -19,7 +19,7 @@ class FlameChart {
 
   FlameChart(StackNames& stacks, Sink sink) : stacks_(stacks), sink_(std::move(sink)) {}
 
-  void Add(const Sample& sample);
+  void Add(const Sample& sample);  // In order of time.
   void Finish();
 
  private:

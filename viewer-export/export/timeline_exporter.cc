@@ -1,5 +1,6 @@
 #include "viewer-export/export/timeline_exporter.h"
 
+#include "viewer-export/export/flame_chart.h"
 #include "viewer-export/read/job/mailboxes.h"
 
 namespace gpuprof {
@@ -29,33 +30,39 @@ TimelineExporter::TimelineExporter(const ExportJob& job)
 
 void TimelineExporter::Begin(const TraceContext& trace) {
   const uint64_t first_id = kIdsPerProcess * trace_count_++;
-  const auto keep_edge = [this](uint32_t tid, int64_t time, Name function) {
-    current_->order.Add(0, tid);
-    current_->sample_edges.Add({current_->sample_edge_count++, time, function, tid});
-  };
   current_.reset(new Trace{.context = trace,
                            .first_id = first_id,
                            .labels = {trace.stacks, first_id, Encoder()},
-                           .chart = {trace.stacks, keep_edge},
-                           .sample_edges = Sorter<SampleEdge>()});
+                           .samples = Sorter<Sample, IsEarlier>()});
+}
+
+void TimelineExporter::OnSample(const Sample& sample) {
+  if (!sample.HasStack()) return;
+  current_->order.Add(0, sample.tid);
+  current_->samples.Add(sample);
 }
 
 // Times move to the common clock only here, after the layout. That keeps their order, and so
 // slices still nest.
 void TimelineExporter::End() {
   const TraceFile& file = current_->context.file;
-  current_->chart.Finish();
   BeginTrace(current_->context, current_->order);
-  current_->sample_edges.Drain([&](const SampleEdge& edge) {
-    DrawSampleEdge({0, edge.tid, Track::Kind::kSamples}, file.OnCommonClock(edge.time),
-                   edge.function);
-  });
+  DrawSamples();
   current_->timeline.Finish([this](const PlacedSlice& placed) { Draw(placed); },
                             [&](const Counter& counter, int64_t time, uint64_t value) {
                               DrawCounter(counter, file.OnCommonClock(time), value);
                             });
   EndTrace();
   current_.reset();
+}
+
+void TimelineExporter::DrawSamples() {
+  const TraceContext& trace = current_->context;
+  FlameChart chart(trace.stacks, [&](uint32_t tid, int64_t time, Name function) {
+    DrawSampleEdge({0, tid, Track::Kind::kSamples}, trace.file.OnCommonClock(time), function);
+  });
+  current_->samples.Drain([&](const Sample& sample) { chart.Add(sample); });
+  chart.Finish();
 }
 
 void TimelineExporter::Draw(const PlacedSlice& placed) {
@@ -77,6 +84,8 @@ void TimelineExporter::FindArrows(const PlacedSlice& placed) {
     arrows_.push_back({kIsLaunched, current_->first_id + slice.order});
   }
   if (!has_several_ranks_ || slice.kind != Slice::Kind::kCall || slice.call.result != 0) return;
+  // A probe only looks at a message, and a later call receives it.
+  if (slice.call.label->name.View().ends_with("robe")) return;
   for (const Transfer& transfer : placed.transfers) {
     const std::optional<MessageId> message = MessageId::Of(transfer);
     if (!message || transfer.starts != message->is_outgoing) continue;

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "viewer-export/export/exporter.h"
-#include "viewer-export/export/flame_chart.h"
 #include "viewer-export/export/timeline.h"
 #include "viewer-export/export/timeline_labels.h"
 
@@ -52,23 +51,16 @@ class TimelineExporter : public Exporter, private Observer {
   void ForgetEncodedSlices() { current_->labels.Forget(); }
 
  private:
-  struct SampleEdge {
-    uint64_t order;
-    int64_t time;
-    Name function;
-    uint32_t tid;
-
-    bool operator<(const SampleEdge& other) const { return order < other.order; }
+  struct IsEarlier {
+    bool operator()(const Sample& a, const Sample& b) const { return a.time < b.time; }
   };
   struct Trace {
     const TraceContext& context;
     uint64_t first_id;
     SliceLabels labels;
-    FlameChart chart;
     TrackOrder order;
     Timeline timeline{order};
-    Sorter<SampleEdge> sample_edges;  // They wait for the names of their threads.
-    uint64_t sample_edge_count = 0;
+    Sorter<Sample, IsEarlier> samples;  // A trace may hold them out of order.
   };
 
   void Begin(const TraceContext& trace) override;
@@ -81,12 +73,13 @@ class TimelineExporter : public Exporter, private Observer {
   void OnCommunication(const Communication& call) override { current_->timeline.Add(call); }
   void OnPolls(const Polls& polls) override { current_->timeline.Add(polls); }
   void OnWait(const Call& wait) override { current_->timeline.Add(wait); }
-  void OnSample(const Sample& sample) override { current_->chart.Add(sample); }
+  void OnSample(const Sample& sample) override;
   void OnOperation(const Operation& operation, const Call* launch) override {
     current_->timeline.Add(operation, launch);
   }
   void End() override;
 
+  void DrawSamples();
   void Draw(const PlacedSlice& placed);
   void FindArrows(const PlacedSlice& placed);
 

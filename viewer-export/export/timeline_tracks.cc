@@ -23,13 +23,15 @@ std::string WithName(const std::string& thing, std::string_view name) {
 std::string GroupName(const TraceContext& trace, uint64_t group) {
   const Process& process = trace.file.process;
   const Name name = trace.names.process;
-  std::string owner =
-      fmt::format("rank {} {} (pid {} on {})", process.rank,
-                  name.Empty() ? process.program : name.View(), process.pid, process.host);
-  if (group == 0) return owner;
+  const std::string owner = fmt::format(
+      "{} (pid {} on {})", name.Empty() ? process.program : name.View(), process.pid, process.host);
+  if (group == 0) return fmt::format("rank {} {}", process.rank, owner);
+  // The GPU comes first, because Perfetto cuts the middle out of a long name.
   const uint32_t device = group - 1;
-  return WithName(fmt::format("{} GPU {}", owner, device),
-                  NameOf(device, trace.names.device_aliases, trace.names.devices));
+  return fmt::format("rank {} {} of {}", process.rank,
+                     WithName(fmt::format("GPU {}", device),
+                              NameOf(device, trace.names.device_aliases, trace.names.devices)),
+                     owner);
 }
 
 std::string TrackName(const TraceContext& trace, const Track& track) {

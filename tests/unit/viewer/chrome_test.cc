@@ -220,6 +220,16 @@ TEST(Chrome, DrawsSamplesAsAFlameChartWithGapsForPauses) {
             "thread 1 CPU samples: E 100\n");
 }
 
+TEST(Chrome, DrawsSamplesInOrderOfTimeAndNoneThatIsEmpty) {
+  TraceBuilder t;
+  t.Sample(100, 10, {{"second"}}).Sample(10, 10, {{"first"}}).Sample(200, 0, {{"empty"}});
+  EXPECT_EQ(Listing(t),
+            "thread 1 CPU samples: B 0 first\n"
+            "thread 1 CPU samples: E 10\n"
+            "thread 1 CPU samples: B 90 second\n"
+            "thread 1 CPU samples: E 100\n");
+}
+
 TEST(Chrome, SlicesOfATrackAlwaysNest) {
   for (unsigned seed = 0; seed < 10; ++seed) {
     std::mt19937 random(seed);
