@@ -29,11 +29,7 @@ TimelineExporter::TimelineExporter(const ExportJob& job)
                          job.traces.front().process.rank != job.traces.back().process.rank) {}
 
 void TimelineExporter::Begin(const TraceContext& trace) {
-  const uint64_t first_id = kIdsPerProcess * trace_count_++;
-  current_.reset(new Trace{.context = trace,
-                           .first_id = first_id,
-                           .labels = {trace.stacks, first_id, Encoder()},
-                           .samples = Sorter<Sample, IsEarlier>()});
+  current_ = std::make_unique<Trace>(trace, kIdsPerProcess * trace_count_++, Encoder());
 }
 
 void TimelineExporter::OnSample(const Sample& sample) {

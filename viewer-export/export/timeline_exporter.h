@@ -55,6 +55,9 @@ class TimelineExporter : public Exporter, private Observer {
     bool operator()(const Sample& a, const Sample& b) const { return a.time < b.time; }
   };
   struct Trace {
+    Trace(const TraceContext& trace, uint64_t first, SliceEncoder& encoder)
+        : context(trace), first_id(first), labels(trace.stacks, first, encoder) {}
+
     const TraceContext& context;
     uint64_t first_id;
     SliceLabels labels;
