@@ -1,14 +1,8 @@
 # The parts without hooks are a library of their own, so that unit tests can link them.
 add_library(inject_parts STATIC
   cuda/call_table.cc cuda/gpu_clock.cc cuda/memory_calls.cc process/launchers.cc
-  unwind/modules.cc unwind/step_rule.cc unwind/unwinder.cc)
-target_link_libraries(inject_parts PUBLIC collector cuda_headers static_libunwind ${CMAKE_DL_LIBS})
-
-# Send libunwind's locking allocator and its pipe to the substitutes in unwind/step_rule.cc.
-set(pool _UI${CMAKE_SYSTEM_PROCESSOR}__mempool)
-target_link_options(inject_parts INTERFACE
-  LINKER:--wrap=${pool}_alloc,--defsym=__wrap_${pool}_alloc=gprof_unwind_allocate
-  LINKER:--wrap=${pool}_free,--defsym=__wrap_${pool}_free=gprof_unwind_free)
+  unwind/modules.cc unwind/step_rule.cc unwind/unwind_table.cc unwind/unwinder.cc)
+target_link_libraries(inject_parts PUBLIC collector cuda_headers ${CMAKE_DL_LIBS})
 
 set(mpi_sources
   mpi/call.cc mpi/collectives.cc mpi/communicators.cc mpi/hooks.cc mpi/library.cc mpi/lookup.cc
@@ -33,7 +27,6 @@ add_library(gprof SHARED
   waits/blocked_threads.cc waits/os_call_hooks.cc waits/os_calls.cc)
 target_link_libraries(gprof PRIVATE inject_parts)
 target_link_options(gprof PRIVATE -static-libstdc++ -static-libgcc
-  LINKER:--wrap=pipe2,--defsym=__wrap_pipe2=gprof_unwind_no_pipe
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free
   LINKER:--exclude-libs=ALL,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   # Lazy binding is not async-signal-safe, and NVTX closes the libraries that it opens.

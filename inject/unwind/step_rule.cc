@@ -1,182 +1,170 @@
 #include "inject/unwind/step_rule.h"
 
-#include <libunwind.h>
-
 #include <optional>
 #include <utility>
 
-// libunwind exports this for unwinders of other address spaces, but declares it in no header.
-extern "C" int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t*,
-                                                  unw_proc_info_t*, int, void*);
+#include "inject/unwind/table_reader.h"
+#include "inject/unwind/unwind_table.h"
 
 namespace gpuprof {
 namespace {
 
-// A symbol is a tag that no address has, a number, and a biased offset to which arithmetic applies.
-// Numbers below kFirstLoad are registers; the others are the results of loads.
-constexpr uint64_t kSymbolTag = 0x5B;
-constexpr uint64_t kOffsetBias = uint64_t{1} << 39;
-constexpr unsigned kFirstLoad = 128;
-
-constexpr uint64_t Symbol(uint64_t number) { return kSymbolTag << 56 | number << 40 | kOffsetBias; }
-constexpr bool IsSymbol(uint64_t value) { return value >> 56 == kSymbolTag; }
-constexpr unsigned NumberOf(uint64_t symbol) { return symbol >> 40 & 0xFFFF; }
-constexpr int64_t OffsetOf(uint64_t symbol) { return symbol - Symbol(NumberOf(symbol)); }
-
-struct ImaginaryFrame {
-  uint64_t address;
-  const Module& module;
-  MemoryProbe& probe;
-  bool has_unwind_info = false;
-  uint64_t load_addresses[16];
-  unsigned loads = 0;
-
-  // Stands in for libunwind's memory pools, which take a lock.
-  struct Block {
-    alignas(16) char bytes[1024];
-    bool used = false;
-  } blocks[4];
+// The DW_OP operations that compilers, linkers and hand-written code use to describe frames.
+enum Operation : uint8_t {
+  kLoad = 0x06,
+  kByte = 0x08,
+  kSignedByte = 0x09,
+  kShort = 0x0A,
+  kSignedShort = 0x0B,
+  kInt = 0x0C,
+  kSignedInt = 0x0D,
+  kUnsigned = 0x10,
+  kSigned = 0x11,
+  kDrop = 0x13,
+  kAnd = 0x1A,
+  kMinus = 0x1C,
+  kPlus = 0x22,
+  kPlusConstant = 0x23,
+  kShiftLeft = 0x24,
+  kAtLeast = 0x2A,
+  kFirstLiteral = 0x30,
+  kFirstRegister = 0x70,
+  kAnyRegister = 0x92,
 };
 
-constinit unw_addr_space_t address_space = nullptr;
-GPROF_THREAD_LOCAL ImaginaryFrame* current_frame = nullptr;
+// A base, as in a Formula, plus an offset. What cannot be said in this way is kUnknown.
+struct Value {
+  static constexpr uint8_t kConstant = 0xFE, kUnknown = 0xFD;
+  uint8_t base = kUnknown;
+  uint64_t offset = 0;
 
-int FindProcedure(unw_addr_space_t space, unw_word_t address, unw_proc_info_t* procedure,
-                  int need_unwind_info, void* argument) {
-  auto& frame = *static_cast<ImaginaryFrame*>(argument);
-  // The form of .eh_frame_hdr that every linker writes: 32-bit fields and a sorted table.
-  struct {
-    uint8_t version, frame_encoding, count_encoding, table_encoding;
-    int32_t frame;
-    uint32_t count;
-  } header;
-  constexpr uint8_t kUnsigned32 = 0x03, kSigned32 = 0x0B, kRelativeToHeader = 0x30;
-  const uint64_t start = frame.module.eh_frame_header;
-  if (!frame.probe.Read(start, header) || header.version != 1 ||
-      (header.frame_encoding & 0x07) != kUnsigned32 || header.count_encoding != kUnsigned32 ||
-      header.table_encoding != (kRelativeToHeader | kSigned32)) {
-    return -UNW_EINVAL;
+  Value operator+(uint64_t more) const { return {base, offset + more}; }
+};
+
+Value Constant(uint64_t number) { return {Value::kConstant, number}; }
+
+Value Combine(uint8_t operation, Value left, Value right) {
+  if (operation == kPlus && left.base == Value::kConstant) std::swap(left, right);
+  if (right.base != Value::kConstant) return {};
+  if (operation == kPlus) return left + right.offset;
+  if (operation == kMinus) return left + -right.offset;
+  if (left.base != Value::kConstant) return {};
+  if (operation == kAnd) return Constant(left.offset & right.offset);
+  if (operation == kShiftLeft && right.offset < 64) return Constant(left.offset << right.offset);
+  if (operation != kAtLeast) return {};
+  return Constant(static_cast<int64_t>(left.offset) >= static_cast<int64_t>(right.offset) ? 1 : 0);
+}
+
+std::optional<Formula> FormulaFor(Value value, bool load) {
+  const auto offset = static_cast<int64_t>(value.offset);
+  const bool has_base = value.base != Value::kUnknown && value.base != Value::kConstant;
+  if (!has_base || !std::in_range<int32_t>(offset)) return std::nullopt;
+  return Formula{static_cast<int32_t>(offset), value.base, load};
+}
+
+// Works through a row with registers that are only names, so that the result holds for any stack.
+class Translation {
+ public:
+  Translation(uint64_t address, MemoryProbe& probe) : address_(address), probe_(probe) {}
+
+  StepRule Run(const UnwindRow& row) {
+    if (row.return_address.kind == RegisterRule::kUndefined) return {.kind = StepRule::kOutermost};
+    cfa_ = row.cfa_expression != 0 ? Evaluate(row.cfa_expression)
+                                   : Register(row.cfa_register) + row.cfa_offset;
+    const auto sp = Restore(row.sp, cfa_);
+    const auto fp = Restore(row.fp, Register(arch::kFramePointer));
+    const auto pc = Restore(row.return_address, Register(row.return_register));
+    if (!sp || !fp || !pc) return {};
+    return {.kind = row.is_signal_frame ? StepRule::kSignal : StepRule::kCall,
+            .has_anchor = anchor_.has_value(),
+            .anchor = anchor_.value_or(Formula{}),
+            .sp = *sp,
+            .fp = *fp,
+            .pc = *pc};
   }
-  unw_dyn_info_t table{};
-  table.format = UNW_INFO_FORMAT_REMOTE_TABLE;
-  table.start_ip = frame.module.code_start;
-  table.end_ip = frame.module.code_end;
-  table.u.rti.segbase = start;
-  table.u.rti.table_data = start + sizeof header;
-  table.u.rti.table_len = header.count;
-  const int result = UNW_OBJ(dwarf_search_unwind_table)(space, address, &table, procedure,
-                                                        need_unwind_info, argument);
-  frame.has_unwind_info = result >= 0;
-  // On UNW_ENOINFO libunwind would start guessing, which symbols cannot support.
-  return result < 0 ? -UNW_EINVAL : result;
-}
 
-int AccessMemory(unw_addr_space_t, unw_word_t address, unw_word_t* value, int write,
-                 void* argument) {
-  auto& frame = *static_cast<ImaginaryFrame*>(argument);
-  if (write != 0) return -UNW_EINVAL;
-  if (!IsSymbol(address)) return frame.probe.Read(address, *value) ? 0 : -UNW_EINVAL;
-  unsigned load = 0;
-  while (load < frame.loads && frame.load_addresses[load] != address) ++load;
-  if (load == std::size(frame.load_addresses)) return -UNW_EINVAL;
-  if (load == frame.loads) frame.load_addresses[frame.loads++] = address;
-  *value = Symbol(kFirstLoad + load);
-  return 0;
-}
-
-int AccessRegister(unw_addr_space_t, unw_regnum_t number, unw_word_t* value, int write,
-                   void* argument) {
-  if (write != 0 || number < 0 || number > arch::kProgramCounter) return -UNW_EBADREG;
-  const bool is_pc = number == arch::kProgramCounter;
-  *value = is_pc ? static_cast<ImaginaryFrame*>(argument)->address : Symbol(number);
-  return 0;
-}
-
-// `anchor` is the number of the load that the rule's anchor stands for, or 0.
-std::optional<Formula> FormulaFor(uint64_t value, const ImaginaryFrame& frame, unsigned anchor) {
-  bool load = false;
-  if (IsSymbol(value) && NumberOf(value) >= kFirstLoad && NumberOf(value) != anchor) {
-    if (OffsetOf(value) != 0 || NumberOf(value) - kFirstLoad >= frame.loads) return std::nullopt;
-    value = frame.load_addresses[NumberOf(value) - kFirstLoad];
-    load = true;
+ private:
+  Value Register(uint64_t number) const {
+    if (number == arch::kProgramCounter) return Constant(address_);
+    return {number < arch::kProgramCounter ? static_cast<uint8_t>(number) : Value::kUnknown};
   }
-  if (!IsSymbol(value) || !std::in_range<int32_t>(OffsetOf(value))) return std::nullopt;
-  const bool anchored = anchor != 0 && NumberOf(value) == anchor;
-  if (!anchored && NumberOf(value) > arch::kProgramCounter) return std::nullopt;
-  return Formula{static_cast<int32_t>(OffsetOf(value)),
-                 anchored ? Formula::kAnchor : static_cast<uint8_t>(NumberOf(value)), load};
-}
 
-StepRule Step(ImaginaryFrame& frame) {
-  unw_cursor_t cursor;
-  if (unw_init_remote(&cursor, address_space, &frame) != 0) return {};
-  const int result = unw_step(&cursor);
-  if (result < 0 || !frame.has_unwind_info) return {};
-  if (result == 0) return {.kind = StepRule::kOutermost};
-
-  unw_word_t sp = 0, fp = 0, pc = 0;
-  if (unw_get_reg(&cursor, UNW_REG_SP, &sp) != 0 || unw_get_reg(&cursor, UNW_REG_IP, &pc) != 0 ||
-      unw_get_reg(&cursor, arch::kFramePointer, &fp) != 0 || !IsSymbol(sp)) {
-    return {};
+  // A rule has room for one load that others build on.
+  Value Load(Value place) {
+    if (anchor_) return {};
+    anchor_ = FormulaFor(place, true);
+    return {anchor_ ? Formula::kAnchor : Value::kUnknown};
   }
-  const unsigned anchor = NumberOf(sp) >= kFirstLoad ? NumberOf(sp) : 0;
-  const auto anchor_formula = anchor != 0 ? FormulaFor(Symbol(anchor), frame, 0) : Formula{};
-  const auto sp_formula = FormulaFor(sp, frame, anchor);
-  const auto fp_formula = FormulaFor(fp, frame, anchor);
-  const auto pc_formula = FormulaFor(pc, frame, anchor);
-  if (!anchor_formula || !sp_formula || !fp_formula || !pc_formula) return {};
-  return {.kind = unw_is_signal_frame(&cursor) > 0 ? StepRule::kSignal : StepRule::kCall,
-          .has_anchor = anchor != 0,
-          .anchor = *anchor_formula,
-          .sp = *sp_formula,
-          .fp = *fp_formula,
-          .pc = *pc_formula};
-}
+
+  Value Evaluate(uint64_t expression) {
+    TableReader whole(expression, UINT64_MAX, probe_);
+    TableReader code = whole.Part(whole.Unsigned());
+    Value stack[8] = {cfa_};
+    size_t depth = 1;
+    const auto pop = [&] { return depth > 0 ? stack[--depth] : Value{}; };
+    const auto perform = [&](uint8_t operation) -> Value {
+      if (operation >= kFirstLiteral && operation < kFirstLiteral + 32) {
+        return Constant(operation - kFirstLiteral);
+      }
+      if ((operation >= kFirstRegister && operation < kFirstRegister + 32) ||
+          operation == kAnyRegister) {
+        const Value base =
+            Register(operation == kAnyRegister ? code.Unsigned() : operation - kFirstRegister);
+        return base + code.Signed();
+      }
+      // clang-format off
+      switch (operation) {
+        case kLoad: return Load(pop());
+        case kByte: return Constant(code.Fixed<uint8_t>());
+        case kSignedByte: return Constant(code.Fixed<int8_t>());
+        case kShort: return Constant(code.Fixed<uint16_t>());
+        case kSignedShort: return Constant(code.Fixed<int16_t>());
+        case kInt: return Constant(code.Fixed<uint32_t>());
+        case kSignedInt: return Constant(code.Fixed<int32_t>());
+        case kUnsigned: return Constant(code.Unsigned());
+        case kSigned: return Constant(code.Signed());
+        case kDrop: pop(); return pop();
+        case kPlusConstant: return pop() + code.Unsigned();
+        case kAnd: case kMinus: case kPlus: case kShiftLeft: case kAtLeast: {
+          const Value right = pop();
+          return Combine(operation, pop(), right);
+        }
+        default: code.Fail(); return {};
+      }
+      // clang-format on
+    };
+    while (code.HasMore()) {
+      if (depth == std::size(stack)) return {};
+      const Value result = perform(code.Fixed<uint8_t>());
+      stack[depth++] = result;
+    }
+    return code.Failed() ? Value{} : pop();
+  }
+
+  std::optional<Formula> Restore(RegisterRule rule, Value by_default) {
+    // clang-format off
+    switch (rule.kind) {
+      case RegisterRule::kAtOffset: return FormulaFor(cfa_ + rule.operand, true);
+      case RegisterRule::kIsOffset: return FormulaFor(cfa_ + rule.operand, false);
+      case RegisterRule::kInRegister: return FormulaFor(Register(rule.operand), false);
+      case RegisterRule::kAtExpression: return FormulaFor(Evaluate(rule.operand), true);
+      case RegisterRule::kIsExpression: return FormulaFor(Evaluate(rule.operand), false);
+      default: return FormulaFor(by_default, false);
+    }
+    // clang-format on
+  }
+
+  uint64_t address_;
+  MemoryProbe& probe_;
+  Value cfa_;
+  std::optional<Formula> anchor_;
+};
 
 }  // namespace
 
-void StartStepRules() {
-  unw_accessors_t accessors{};
-  accessors.find_proc_info = FindProcedure;
-  accessors.put_unwind_info = [](unw_addr_space_t, unw_proc_info_t*, void*) {};
-  accessors.get_dyn_info_list_addr = [](unw_addr_space_t, unw_word_t*, void*) {
-    return -UNW_ENOINFO;
-  };
-  accessors.access_mem = AccessMemory;
-  accessors.access_reg = AccessRegister;
-  address_space = unw_create_addr_space(&accessors, 0);
-  // libunwind's own cache takes a lock. This call also runs its one-time set-up, which takes one.
-  if (address_space != nullptr) unw_set_caching_policy(address_space, UNW_CACHE_NONE);
-}
-
 StepRule DeriveStepRule(uint64_t address, const Module& module, MemoryProbe& probe) {
-  if (address_space == nullptr) return {};
-  ImaginaryFrame frame{address, module, probe};
-  // A sample may have interrupted this function.
-  ImaginaryFrame* const interrupted = std::exchange(current_frame, &frame);
-  const StepRule rule = Step(frame);
-  current_frame = interrupted;
-  return rule;
-}
-
-// The linker sends libunwind's calls here: see CMakeLists.txt.
-extern "C" {
-
-void* gprof_unwind_allocate(void* /*pool*/) {
-  for (auto& block : current_frame->blocks) {
-    if (!std::exchange(block.used, true)) return block.bytes;
-  }
-  return nullptr;
-}
-
-void gprof_unwind_free(void* /*pool*/, void* bytes) {
-  for (auto& block : current_frame->blocks) {
-    if (block.bytes == bytes) block.used = false;
-  }
-}
-
-// It would keep a pipe for checking addresses, which only its local unwinder uses.
-int gprof_unwind_no_pipe(int* /*descriptors*/, int /*flags*/) { return -1; }
+  const std::optional<UnwindRow> row = FindUnwindRow(address, module, probe);
+  return row ? Translation(address, probe).Run(*row) : StepRule{};
 }
 
 }  // namespace gpuprof

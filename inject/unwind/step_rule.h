@@ -1,8 +1,5 @@
-// How to get from a frame at one address to its caller, as worked out by libunwind.
-//
-// libunwind never sees the real stack. It steps once through an imaginary frame whose registers and
-// memory hold symbols, and the results show which it used, at which offsets. The rule can then be
-// cached, and applied with every read checked, which libunwind's own fast path does not do.
+// How to get from a frame at one address to its caller. A rule is worked out from the unwind tables
+// alone, so it can be cached, and applied to any stack with every read checked.
 #pragma once
 
 #include <cstdint>
@@ -29,10 +26,7 @@ struct StepRule {
   Formula sp, fp, pc;
 };
 
-// Call once before DeriveStepRule.
-void StartStepRules();
-
-// Async-signal-safe and lock-free. Takes microseconds, and about 8 KiB of stack.
+// Async-signal-safe and lock-free. Takes microseconds.
 StepRule DeriveStepRule(uint64_t address, const Module& module, MemoryProbe& probe);
 
 }  // namespace gpuprof

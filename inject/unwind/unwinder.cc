@@ -185,10 +185,7 @@ class Walk {
 
 }  // namespace
 
-void StartUnwinder() {
-  StartModules();
-  StartStepRules();
-}
+void StartUnwinder() { StartModules(); }
 
 void ResetUnwinderInChild() { CodeEpoch::ResetInChild(); }
 

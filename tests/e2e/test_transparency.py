@@ -210,12 +210,10 @@ def test_exported_symbols_and_needed_libraries():
     assert "libc.so.6" in needed and set(needed) <= glibc
 
 
-def test_the_library_has_no_initialisers_and_no_locking_libunwind_allocator():
+def test_the_library_has_no_initialisers():
     symbols = run(["nm", "--format=just-symbols", LIBRARY]).stdout.split()
     initialisers = {name for name in symbols if name.startswith("_GLOBAL__sub_I_")}
     assert initialisers <= {"_GLOBAL__sub_I_eh_alloc.cc", "_GLOBAL__sub_I_system_error.cc"}
-    allocators = [name for name in symbols if name.endswith("mempool_alloc")]
-    assert allocators and all(name.startswith("__wrap_") for name in allocators)
 
 
 @pytest.mark.parametrize("scenario", ["distinct-names", "distinct-registered-names"])

@@ -11,10 +11,3 @@ find_path(CUPTI_INCLUDE cupti.h REQUIRED NO_DEFAULT_PATH
   PATHS ${GPUPROF_CUDA_ROOT}/include ${GPUPROF_CUDA_ROOT}/extras/CUPTI/include)
 add_library(cuda_headers INTERFACE)
 target_include_directories(cuda_headers SYSTEM INTERFACE ${GPUPROF_CUDA_ROOT}/include ${CUPTI_INCLUDE})
-
-# Distributions' archives of libunwind are not position independent, so tools/build compiles one.
-add_library(static_libunwind INTERFACE)
-target_include_directories(static_libunwind SYSTEM INTERFACE ${GPUPROF_DEPS}/libunwind/include)
-target_link_libraries(static_libunwind INTERFACE
-  ${GPUPROF_DEPS}/libunwind/lib/libunwind-${CMAKE_SYSTEM_PROCESSOR}.a
-  ${GPUPROF_DEPS}/libunwind/lib/libunwind.a)

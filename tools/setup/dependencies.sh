@@ -65,46 +65,6 @@ install_cupti12() {
     nvidia-cuda-runtime-cu12==12.4.127 nvidia-cuda-nvcc-cu12==12.4.131
 }
 
-# Unpacks the distribution's source package into $1/source, leaving apt's own state alone.
-fetch_libunwind_source() {
-  local work=$1 file
-  command -v apt-get >/dev/null ||
-    fail "set LIBUNWIND_SOURCE to an unpacked release of libunwind, 1.6 or later"
-  mkdir -p "$work"/{sources,lists/partial,source}
-  for file in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
-    [[ -f $file ]] || continue
-    sed -E 's/^Types:.*/Types: deb-src/; /^deb-src /d; s/^deb /deb-src /' "$file" \
-      >"$work/sources/${file##*/}"
-  done
-  local apt=(apt-get -qq -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$work/sources"
-    -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work" -o "APT::Sandbox::User=$(id -un)")
-  # Third-party repositories often have no source index, which does not matter here.
-  "${apt[@]}" update >"$work/apt.log" 2>&1 || true
-  (cd "$work" && "${apt[@]}" source --download-only libunwind) ||
-    fail "cannot fetch libunwind's source (see $work/apt.log); set LIBUNWIND_SOURCE to a copy"
-  tar -xf "$work"/libunwind_*.orig.tar.?z -C "$work/source" --strip-components=1
-}
-
-install_libunwind() {
-  [[ -f $DEPS/libunwind/lib/libunwind.a ]] && return
-  local work=$DEPS/libunwind-build
-  rm -rf "$work"
-  mkdir -p "$work/objects"
-  [[ ${LIBUNWIND_SOURCE:-} ]] || fetch_libunwind_source "$work"
-  local source
-  source=$(realpath "${LIBUNWIND_SOURCE:-$work/source}")
-  echo "Building a position-independent libunwind" >&2
-  (
-    cd "$work/objects" &&
-      "$source/configure" --prefix="$DEPS/libunwind" --libdir="$DEPS/libunwind/lib" --with-pic \
-        --disable-{shared,tests,documentation,coredump,ptrace,setjmp,cxx-exceptions} \
-        --disable-{minidebuginfo,zlibdebuginfo,debug-frame,weak-backtrace} \
-        CFLAGS='-O2 -g1 -ffunction-sections' &&
-      make -j"$(nproc)" && make install
-  ) >"$work/build.log" 2>&1 || fail "libunwind did not build; see $work/build.log"
-  rm -rf "$work"
-}
-
 install_build_dependencies() {
   mkdir -p "$DEPS"
   install_system_packages g++ make cmake ninja-build pkg-config python3-venv libzstd-dev \
@@ -113,7 +73,6 @@ install_build_dependencies() {
     openmpi-bin libopenmpi-dev mpich libmpich-dev gfortran libunwind-dev libiberty-dev
   install_cuda
   install_cupti12
-  install_libunwind
   install_web_libraries
 }
 
