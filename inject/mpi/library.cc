@@ -3,12 +3,10 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <array>
-#include <string_view>
 
 #include "collector/ledger.h"
+#include "collector/mpi_abi.h"
 #include "inject/mpi/lookup.h"
-#include "inject/process/launchers.h"
 
 namespace gpuprof::mpi {
 namespace {
@@ -24,27 +22,6 @@ struct MpichStatus {
 };
 
 static_assert(sizeof(StatusRoom) >= std::max(sizeof(OpenMpiStatus), sizeof(MpichStatus)));
-
-// Both projects can also be built with the handles and constants of MPI 5's own ABI.
-bool HasStandardAbi(const Module& module, std::string_view path) {
-  if (BaseName(path).find("_abi") != std::string_view::npos) return true;
-  const auto version = reinterpret_cast<int (*)(int*, int*)>(module.Find("PMPI_Abi_get_version"));
-  int major = 0, minor = 0;
-  return version != nullptr && version(&major, &minor) == 0 && major > 0;
-}
-
-bool IsMpich(const Module& module) {
-  const auto describe =
-      reinterpret_cast<int (*)(char*, int*)>(module.Find("PMPI_Get_library_version"));
-  // The ABI's mpi.h refers to this one.
-  if (module.Find("MPIR_Dup_fn") == nullptr || describe == nullptr) return false;
-  static constinit char text[8192] = {};  // MPI_MAX_LIBRARY_VERSION_STRING
-  int length = 0;
-  describe(text, &length);
-  const std::string_view version = text;
-  return std::ranges::any_of(std::array{"MPICH", "MVAPICH", "Intel", "ParaStation"},
-                             [&](const char* name) { return version.find(name) != version.npos; });
-}
 
 // The program may have its own copy of a library's variable, which is then the one that counts.
 Handle AddressOf(const Module& module, const char* variable) {
@@ -77,14 +54,15 @@ bool Library::Identify(const void* anchor) {
   load(translate_, "PMPI_Group_translate_ranks");
   load(free_group_, "PMPI_Group_free");
 
-  const bool may_be_known = complete && !HasStandardAbi(module, place.dli_fname);
-  if (may_be_known && module.Find("ompi_mpi_comm_world") != nullptr) {
+  const auto find = [&](const char* symbol) { return module.Find(symbol); };
+  const MpiAbi abi = complete ? MpiAbiOf(place.dli_fname, find) : MpiAbi::kUnknown;
+  if (abi == MpiAbi::kOpenMpi) {
     world_ = AddressOf(module, "ompi_mpi_comm_world");
     self_ = AddressOf(module, "ompi_mpi_comm_self");
     no_communicator_ = AddressOf(module, "ompi_mpi_comm_null");
     no_request_ = AddressOf(module, "ompi_request_null");
     no_datatype_ = AddressOf(module, "ompi_mpi_datatype_null");
-  } else if (may_be_known && IsMpich(module)) {
+  } else if (abi == MpiAbi::kMpich) {
     is_mpich_ = true;
     world_ = 0x44000000;
     self_ = 0x44000001;
