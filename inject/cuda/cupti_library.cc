@@ -1,9 +1,12 @@
 #include "inject/cuda/cupti_library.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <link.h>
 
 #include <algorithm>
+#include <climits>
+#include <cstdlib>
 
 #include "collector/log.h"
 #include "inject/process/environment.h"
@@ -18,8 +21,39 @@ constexpr std::string_view kInstallHint =
 
 std::string FolderOf(const std::string& path) { return path.substr(0, path.rfind('/')); }
 
-// Beside the program's CUDA libraries, in the layouts of the toolkit, pip and conda; then in
-// toolkits; then, as "", wherever the loader looks.
+// Where Python's packages may be: those that the program has loaded from, then those of the prefix
+// that we are installed in, which is where the wheel's extras go.
+std::vector<std::string> PackageFolders() {
+  constexpr std::string_view kPackages = "-packages/";
+  std::vector<std::string> folders;
+  for (const std::string& library : LoadedLibraries("")) {
+    const size_t found = library.rfind(kPackages);
+    if (found != std::string::npos) folders.push_back(library.substr(0, found + kPackages.size()));
+  }
+  Dl_info self{};
+  char own_path[PATH_MAX];
+  if (dladdr(reinterpret_cast<void*>(&PackageFolders), &self) == 0 ||
+      realpath(self.dli_fname, own_path) == nullptr) {
+    return folders;
+  }
+  for (const char* name : {"/lib/", "/lib64/"}) {
+    const std::string lib = FolderOf(FolderOf(own_path)) + name;
+    DIR* listing = opendir(lib.c_str());
+    if (listing == nullptr) continue;
+    while (const dirent* entry = readdir(listing)) {
+      if (!std::string_view(entry->d_name).starts_with("python3")) continue;
+      for (const char* packages : {"/site-packages/", "/dist-packages/"}) {
+        const std::string folder = lib + entry->d_name + packages;
+        if (access((folder + "nvidia").c_str(), F_OK) == 0) folders.push_back(folder);
+      }
+    }
+    closedir(listing);
+  }
+  return folders;
+}
+
+// Beside the program's CUDA libraries, in the layouts of the toolkit, pip and conda; then among
+// Python's packages; then in toolkits; then, as "", wherever the loader looks.
 std::vector<std::string> CandidateFolders() {
   std::vector<std::string> folders;
   const auto add = [&](const std::string& folder) {
@@ -32,11 +66,7 @@ std::vector<std::string> CandidateFolders() {
     }
   }
   for (const std::string& driver : LoadedLibraries("libcuda.so")) add(FolderOf(driver) + "/");
-  constexpr std::string_view kPackages = "-packages/";
-  for (const std::string& library : LoadedLibraries("")) {
-    const size_t found = library.rfind(kPackages);
-    if (found == std::string::npos) continue;
-    const std::string packages = library.substr(0, found + kPackages.size());
+  for (const std::string& packages : PackageFolders()) {
     add(packages + "nvidia/cu13/lib/");
     add(packages + "nvidia/cuda_cupti/lib/");
   }
