@@ -16,7 +16,10 @@ foreach(target trace_format settings collector)
   target_compile_options(${target} PRIVATE -fvisibility=hidden -ffunction-sections -fdata-sections)
 endforeach()
 
-# The generated classes are for offline code and tests, never for the preloaded library.
+# The generated classes are for tests and benchmarks, never for the preloaded library.
+if(NOT GPUPROF_TESTS OR GPUPROF_LIBRARY_ONLY)
+  return()
+endif()
 find_package(Protobuf REQUIRED)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/format/trace.pb)
 add_custom_command(OUTPUT ${generated}.cc ${generated}.h

@@ -17,7 +17,8 @@ GPROF_THREAD_LOCAL bool starting = false;
 GPROF_THREAD_LOCAL bool is_own = false;
 std::atomic<int> count;
 
-// glibc takes a thread's static TLS out of its stack, and some programs have megabytes of it.
+}  // namespace
+
 // Measured once, before any fork could leave the loader's lock held.
 size_t StaticTlsBytes() {
   static const size_t measured = [] {
@@ -35,8 +36,6 @@ size_t StaticTlsBytes() {
   }();
   return measured;
 }
-
-}  // namespace
 
 int OwnThread::Start(const char* name, void (*body)(void*), void* argument) {
   name_ = name;

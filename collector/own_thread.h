@@ -43,4 +43,7 @@ class OwnThread {
 // close nor inherit what the thread opens. Returns false where the kernel refuses.
 bool UsePrivateDescriptors();
 
+// glibc takes a thread's static TLS out of its stack, and some programs have megabytes of it.
+size_t StaticTlsBytes();
+
 }  // namespace gpuprof

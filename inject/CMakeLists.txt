@@ -26,12 +26,22 @@ add_library(gprof SHARED
   unwind/dlclose_hook.cc
   waits/blocked_threads.cc waits/os_call_hooks.cc waits/os_calls.cc)
 target_link_libraries(gprof PRIVATE inject_parts)
+
+# The version that programs ask of pthread_cond_wait: see exports.map.in.
+set(first_version GLIBC_2.3.2)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  set(first_version GLIBC_2.17)
+endif()
+configure_file(exports.map.in exports.map @ONLY)
+set_source_files_properties(hook.cc mpi/hooks.cc PROPERTIES
+  COMPILE_DEFINITIONS GPROF_FIRST_VERSION="${first_version}")
+
 target_link_options(gprof PRIVATE -static-libstdc++ -static-libgcc
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free
-  LINKER:--exclude-libs=ALL,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  LINKER:--exclude-libs=ALL,--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map
   # Lazy binding is not async-signal-safe, and NVTX closes the libraries that it opens.
   LINKER:-z,now,-z,nodelete,-z,defs,-z,noexecstack,--gc-sections,--build-id,-Bsymbolic-functions)
-set_target_properties(gprof PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(gprof PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 
 foreach(target inject_parts gprof)
   target_compile_options(${target} PRIVATE -fvisibility=hidden -ffunction-sections -fdata-sections)

@@ -14,7 +14,7 @@ void* FindHidden(const char* name) {
   // Before glibc 2.36, RTLD_NEXT finds a symbol's oldest version, and for these two that differs.
   const std::string_view text = name;
   if (text == "pthread_cond_wait" || text == "pthread_cond_timedwait") {
-    if (void* current = dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2")) return current;
+    if (void* current = dlvsym(RTLD_NEXT, name, GPROF_FIRST_VERSION)) return current;
   }
   void* found = dlsym(RTLD_NEXT, name);
   asm volatile("");  // No tail call: RTLD_NEXT goes by the return address.

@@ -17,6 +17,9 @@ namespace gpuprof::arch {
 inline constexpr size_t kSmallestPage = 4096;
 inline constexpr size_t kLargestPage = 4096;
 
+// Whether a thread's static TLS lies above its descriptor, at the top of its stack's mapping.
+inline constexpr bool kTlsIsAboveThread = false;
+
 // When the kernel keeps time with this source, it has found the counter steady across cores.
 inline constexpr std::string_view kCounterClockSource = "tsc";
 inline uint64_t ReadCounter() { return __builtin_ia32_rdtsc(); }
@@ -61,6 +64,18 @@ struct FrameRegisters {
                : "=a"(registers.pc), "=c"(registers.sp), "=d"(registers.fp));
   return registers;
 }
+
+inline uint64_t PlainAddress(uint64_t return_address) { return return_address; }
+
+// Whether the saved frame pointer and return address are always the last words of a frame.
+inline constexpr bool kFrameRecordEndsFrame = true;
+
+// The code that signal handlers return to has an unwind table, and so needs no description.
+struct SignalReturn {
+  uint64_t code;
+  int32_t context, sp, fp, pc;
+};
+inline constexpr std::optional<SignalReturn> kSignalReturn;
 
 // The bytes before a return address.
 struct CallSite {

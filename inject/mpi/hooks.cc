@@ -51,10 +51,10 @@ template <typename... Words>
   linkage int gprof_hook_##symbol(LIST##arity(Word)) {                                          \
     return ENTER(entry_##symbol, LIST##arity());                                                \
   }
-// The loader accepts a hidden version only if it is the library's first: see exports.map.
+// The loader accepts a hidden version only if it is the library's first: see exports.map.in.
 #define EXPORT(symbol, ...)                      \
   HOOK(GPROF_EXPORT, symbol, false, __VA_ARGS__) \
-  asm(".symver gprof_hook_" #symbol ", " #symbol "@GLIBC_2.3.2");
+  asm(".symver gprof_hook_" #symbol ", " #symbol "@" GPROF_FIRST_VERSION);
 #define EXPORTED(name, ...) \
   EXPORT(MPI_##name, name, __VA_ARGS__) EXPORT(PMPI_##name, name, __VA_ARGS__)
 #define PRIVATE(name, ...)                           \

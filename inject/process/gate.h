@@ -25,11 +25,11 @@ bool RecordingInRareState();
 
 // Recording is off for now, but a capture may yet open.
 inline bool BetweenCaptures() {
-  return gate.state.load(std::memory_order_relaxed) == Gate::kPaused;
+  return gate.state.load(std::memory_order_acquire) == Gate::kPaused;
 }
 
 inline bool Recording() {
-  const Gate::State state = gate.state.load(std::memory_order_relaxed);
+  const Gate::State state = gate.state.load(std::memory_order_acquire);
   if (state > Gate::kOpen) [[unlikely]] {
     return RecordingInRareState();
   }
@@ -39,12 +39,12 @@ inline bool Recording() {
 // In a capture or between two. These read the gate once: another thread may open a capture between
 // two separate tests, and then both fail. The first has none of Recording's effects.
 inline bool OpenOrBetweenCaptures() {
-  const Gate::State state = gate.state.load(std::memory_order_relaxed);
+  const Gate::State state = gate.state.load(std::memory_order_acquire);
   return state == Gate::kOpen || state == Gate::kPaused;
 }
 
 inline bool RecordingMayGoOn() {
-  const Gate::State state = gate.state.load(std::memory_order_relaxed);
+  const Gate::State state = gate.state.load(std::memory_order_acquire);
   if (state > Gate::kOpen) [[unlikely]] {
     return RecordingInRareState() || OpenOrBetweenCaptures();
   }

@@ -6,6 +6,7 @@
 #include <climits>
 #include <new>
 
+#include "collector/own_thread.h"
 #include "inject/process/session.h"
 #include "inject/process/sources.h"
 
@@ -27,7 +28,8 @@ StackBounds BoundsOfThisStack(size_t stack_bytes) {
     // glibc keeps the thread's descriptor at the top of its stack's mapping.
     const uint64_t top = pthread_self();
     if (here > top || top - here >= stack_bytes) return {};
-    return {top - stack_bytes + 2 * arch::kLargestPage, top};
+    const size_t above = arch::kTlsIsAboveThread ? StaticTlsBytes() : 0;
+    return {top + above - stack_bytes + 2 * arch::kLargestPage, top};
   }
   // No other mapping comes this close to the main stack.
   constexpr uint64_t kReservedBytes = 64 << 20;

@@ -1,5 +1,7 @@
 #include "inject/unwind/unwinder.h"
 
+#include <algorithm>
+
 #include "inject/unwind/address_cache.h"
 #include "inject/unwind/modules.h"
 #include "inject/unwind/step_rule.h"
@@ -55,7 +57,11 @@ class Walk {
       if (fp_is_unknown_ && !guessing) [[unlikely]] {
         RecoverFramePointer(site.rule);
       }
+      const uint64_t old_sp = registers_.sp;
       bool stepped = Apply(guessing ? kFramePointerRule : site.rule);
+      if (arch::kSignalReturn && stepped && site.rule.kind == StepRule::kSignal) {
+        UseInterruptedContext(old_sp + arch::kSignalReturn->context);
+      }
       if (stepped && registers_.pc == 0 && !guessing) break;
       // A return address is just past its call, which may be the last of its function.
       if (stepped) site = SiteAt(registers_.pc - (site.rule.kind == StepRule::kSignal ? 0 : 1));
@@ -68,6 +74,7 @@ class Walk {
         buffer[depth++] = format::kUnwindFailedFrame;
         break;
       }
+      if (!arch::kFrameRecordEndsFrame && guessing) RecoverStackPointer(site.rule);
       if (ends != nullptr) (*ends)[known_ends++] = registers_.sp;
     }
     // What lies beyond a stack that is cut short goes outside its last real frame.
@@ -91,15 +98,46 @@ class Walk {
   [[gnu::noinline]] Site Discover(uint64_t address) {
     Site site{.frame = address & format::kAddressMask};
     const std::optional<Module> module = FindModule(address, epoch_, probe_);
+    const std::optional<StepRule> signal_rule = SignalRuleAt(address);
+    site.in_module = module || signal_rule;
+    if (signal_rule) site.rule = *signal_rule;
     // Not cached, since a library may yet be loaded there.
     if (!module) return site;
-    site.in_module = true;
-    site.rule = DeriveStepRule(address, *module, probe_);
+    if (!signal_rule) site.rule = DeriveStepRule(address, *module, probe_);
     if (module->reference != 0) {
       site.frame = module->reference << format::kAddressBits | (address - module->bias);
     }
     sites.Insert(address, epoch_, site);
     return site;
+  }
+
+  // `address` is at the code that signal handlers return to, or just before it.
+  std::optional<StepRule> SignalRuleAt(uint64_t address) {
+    uint64_t code = 0;
+    if (!arch::kSignalReturn || !probe_.Read(format::RoundUp(address, 4), code) ||
+        code != arch::kSignalReturn->code) {
+      return std::nullopt;
+    }
+    return StepRule{.kind = StepRule::kSignal,
+                    .sp = {arch::kSignalReturn->sp, arch::kStackPointer, true},
+                    .fp = {arch::kSignalReturn->fp, arch::kStackPointer, true},
+                    .pc = {arch::kSignalReturn->pc, arch::kStackPointer, true}};
+  }
+
+  // The interrupted function may have no frame, and its return address in a register.
+  void UseInterruptedContext(uint64_t place) {
+    const bool is_in_bounds = place - mapped_start_ < mapped_bytes_ &&
+                              place + sizeof(ucontext_t) - mapped_start_ < mapped_bytes_;
+    if (is_in_bounds || (!of_another_thread_ && probe_.IsReadable(place, sizeof(ucontext_t)))) {
+      context_ = reinterpret_cast<const ucontext_t*>(place);
+    }
+    frame_may_be_empty_ = true;
+  }
+
+  // A guess finds the caller's frame record but not its stack pointer. Its rule relates the two.
+  void RecoverStackPointer(const StepRule& rule) {
+    if (rule.kind != StepRule::kCall || rule.fp.base != arch::kStackPointer) return;
+    registers_.sp = std::max(registers_.sp, registers_.fp - rule.fp.offset);
   }
 
   // A frame that saved the register gives it back. One that needs it before then keeps a frame
@@ -114,7 +152,8 @@ class Walk {
     for (uint64_t record = format::RoundUp(registers_.sp, 16);
          record - registers_.sp < kLargestFrame && record + 8 - mapped_start_ < mapped_bytes_;
          record += 16) {
-      if (!CouldReturnTo(reinterpret_cast<const uint64_t*>(record)[1])) continue;
+      if (!CouldReturnTo(arch::PlainAddress(reinterpret_cast<const uint64_t*>(record)[1])))
+        continue;
       Walk trial = *this;
       trial.registers_.fp = record;
       StackFrame frames[format::kMaxStackDepth];
@@ -168,6 +207,7 @@ class Walk {
     const uint64_t least = registers_.sp + (frame_may_be_empty_ ? 0 : 1);
     if (rule.kind != StepRule::kSignal && caller.sp < least) return false;
     if (!Evaluate(rule.fp, anchor, caller.fp)) caller.fp = 0;
+    caller.pc = arch::PlainAddress(caller.pc);
     registers_ = caller;
     context_ = nullptr;
     frame_may_be_empty_ = false;

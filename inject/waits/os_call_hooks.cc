@@ -57,6 +57,17 @@ template <Purpose kPurpose, typename Function, typename... Arguments>
   }
 #define TIMED(Result, name, ...) HOOK(kWork, name, Result, name, __VA_ARGS__)
 #define PAUSE(Result, name, ...) HOOK(kPause, name, Result, name, __VA_ARGS__)
+// With hidden versions, only programs that were linked to glibc's own find these. Others may look
+// for them on a glibc that has nothing to pass the call to. They moved to libc in 2.34.
+#define PAUSE_SINCE_2_30(name, parameters, ...)                                            \
+  GPROF_HIDDEN_FUNCTION(name)                                                              \
+  GPROF_EXPORT int gprof_hook_##name parameters {                                          \
+    return Timed<Purpose::kPause, int(*) parameters>(hidden_##name, #name, __VA_ARGS__);   \
+  }                                                                                        \
+  GPROF_EXPORT [[gnu::alias("gprof_hook_" #name)]] int gprof_hook_moved_##name parameters; \
+  asm(".symver gprof_hook_" #name ", " #name                                               \
+      "@GLIBC_2.30\n"                                                                      \
+      ".symver gprof_hook_moved_" #name ", " #name "@GLIBC_2.34");
 // NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
@@ -94,15 +105,13 @@ TIMED(int, pthread_mutex_lock, (pthread_mutex_t* a) noexcept, a)
 TIMED(int, pthread_mutex_timedlock, (pthread_mutex_t* a, const timespec* b) noexcept, a, b)
 TIMED(int, pthread_rwlock_rdlock, (pthread_rwlock_t* a) noexcept, a)
 TIMED(int, pthread_rwlock_wrlock, (pthread_rwlock_t* a) noexcept, a)
-// exports.map gives these two a version, so that callers of glibc's older ones bypass us.
+// exports.map.in gives these two a version, so that callers of glibc's older ones bypass us.
 PAUSE(int, pthread_cond_wait, (pthread_cond_t* a, pthread_mutex_t* b), a, b)
 PAUSE(int, pthread_cond_timedwait, (pthread_cond_t* a, pthread_mutex_t* b, const timespec* c), a, b, c)
 PAUSE(int, sem_wait, (sem_t* a), a)
 PAUSE(int, sem_timedwait, (sem_t* a, const timespec* b), a, b)
-#if __GLIBC_PREREQ(2, 30)
-PAUSE(int, pthread_cond_clockwait, (pthread_cond_t* a, pthread_mutex_t* b, clockid_t c, const timespec* d), a, b, c, d)
-PAUSE(int, sem_clockwait, (sem_t* a, clockid_t b, const timespec* c), a, b, c)
-#endif
+PAUSE_SINCE_2_30(pthread_cond_clockwait, (pthread_cond_t* a, pthread_mutex_t* b, clockid_t c, const timespec* d), a, b, c, d)
+PAUSE_SINCE_2_30(sem_clockwait, (sem_t* a, clockid_t b, const timespec* c), a, b, c)
 PAUSE(int, pthread_join, (pthread_t a, void** b), a, b)
 
 PAUSE(pid_t, wait, (int* a), a)

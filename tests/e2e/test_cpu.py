@@ -59,6 +59,13 @@ def test_every_thread_is_sampled(out):
         assert weight(folded, function) == pytest.approx(300 * MS, rel=0.1)
 
 
+def test_stacks_lead_out_of_a_signal_handler(out):
+    record(out, [SCENARIOS, "in-handler"])
+    known = ["main", "AwaitAlarm", "InterruptedLeaf", "InHandler"]
+    whole = [ns for frames, ns in stacks(out) if [f for f in frames if f in known] == known]
+    assert sum(whole) == pytest.approx(300 * MS, rel=0.15)
+
+
 def test_time_in_system_calls_is_kept_and_not_charged_to_the_next_stack(out):
     in_kernel = int(record(out, [SCENARIOS, "system-calls"]).stdout)
     folded = stacks(out)

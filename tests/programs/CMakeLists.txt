@@ -12,10 +12,16 @@ function(add_program source)
   add_dependencies(programs ${name})
 endfunction()
 
+foreach(source IN ITEMS nvtx_from_c.c nvtx_scenarios.cc cpu_scenarios.cc ending_scenarios.cc)
+  add_program(${source})
+endforeach()
+if(GPUPROF_LIBRARY_ONLY)  # Those above are all that run under emulation.
+  return()
+endif()
+
 foreach(source IN ITEMS
-    nvtx_from_c.c nvtx_scenarios.cc cpu_scenarios.cc timed_scenarios.cc restrict.cc
-    ending_scenarios.cc signal_scenarios.cc resource_scenarios.cc stack_scenarios.cc c_host.c
-    own_allocator.c wait_scenarios.cc)
+    timed_scenarios.cc restrict.cc signal_scenarios.cc resource_scenarios.cc stack_scenarios.cc
+    c_host.c own_allocator.c wait_scenarios.cc)
   add_program(${source})
 endforeach()
 target_compile_options(own_allocator PRIVATE -fno-builtin)

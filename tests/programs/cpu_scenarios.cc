@@ -16,6 +16,23 @@ OWN_FRAME void InMaskedThread() { Burn(300); }
 OWN_FRAME void InC11Thread() { Burn(300); }
 OWN_FRAME void Computing() { Burn(300); }
 
+volatile sig_atomic_t handled = 0;
+OWN_FRAME void InHandler(int /*signal*/) {
+  Burn(300);
+  handled = 1;
+}
+// On aarch64 this has no frame, and its return address stays in a register.
+OWN_FRAME void InterruptedLeaf() {
+  while (handled == 0) {
+  }
+}
+OWN_FRAME void AwaitAlarm() {
+  signal(SIGALRM, InHandler);
+  ualarm(50'000, 0);
+  InterruptedLeaf();
+  StayOnStack();
+}
+
 namespace {
 
 void Split() {
@@ -72,6 +89,7 @@ int main(int argc, char** argv) {
   const int status = RunScenario(argc, argv,
                                  {{"split", Split},
                                   {"threads", Threads},
+                                  {"in-handler", AwaitAlarm},
                                   {"system-calls", SystemCalls},
                                   {"brief-threads", BriefThreads},
                                   {"burn", [] { Burn(NumberArgument(0)); }}});
