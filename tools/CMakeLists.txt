@@ -5,7 +5,7 @@ list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(commands OBJECT ${sources})
 set_source_files_properties(gpuprof/command_line.cc PROPERTIES
   COMPILE_DEFINITIONS GPUPROF_VERSION="${PROJECT_VERSION}")
-target_link_libraries(commands PUBLIC viewer settings PRIVATE CLI11::CLI11)
+target_link_libraries(commands PUBLIC viewer settings PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
 
 add_executable(gpuprof gpuprof/main.cc)
 target_link_libraries(gpuprof PRIVATE commands)

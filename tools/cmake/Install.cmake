@@ -1,0 +1,35 @@
+# PREFIX/bin/gpuprof finds PREFIX/lib/libgprof.so by its own path, so `lib` is never `lib64`.
+set(bin bin)
+set(prefix .)
+if(SKBUILD)  # pip puts these two parts of a wheel in the environment's prefix.
+  set(bin ${SKBUILD_SCRIPTS_DIR})
+  set(prefix ${SKBUILD_DATA_DIR})
+endif()
+set(documents ${prefix}/share/doc/gpuprof)
+
+install(TARGETS gprof LIBRARY DESTINATION ${prefix}/lib)
+if(TARGET gpuprof)
+  install(TARGETS gpuprof RUNTIME DESTINATION ${bin})
+endif()
+if(TARGET gpuprof-mpi)  # `tools/build gprof gpuprof` leaves it out.
+  install(TARGETS gpuprof-mpi RUNTIME DESTINATION ${bin} OPTIONAL)
+endif()
+install(FILES LICENSE README.md DESTINATION ${documents})
+install(DIRECTORY docs DESTINATION ${documents})
+install(DIRECTORY ${GPUPROF_DEPS}/web/licenses/ DESTINATION ${documents}/licenses/web OPTIONAL)
+
+if(GPUPROF_BUNDLE_FROM)
+  # An RPATH comes before LD_LIBRARY_PATH, where a cluster may keep older copies. A RUNPATH does not.
+  set_target_properties(gpuprof PROPERTIES INSTALL_RPATH $ORIGIN/../lib/gpuprof)
+  target_link_options(gpuprof PRIVATE LINKER:--disable-new-dtags)
+  set_target_properties(gpuprof gprof PROPERTIES
+    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH OFF)
+  # Under the names that the loader asks for, since a wheel cannot hold links.
+  foreach(name IN ITEMS
+      libbz2.so.1.0 libdw.so.1 libelf.so.1 liblzma.so.5 libsqlite3.so.0 libz.so.1 libzstd.so.1)
+    file(REAL_PATH ${GPUPROF_BUNDLE_FROM}/lib/${name} file)
+    install(PROGRAMS ${file} DESTINATION ${prefix}/lib/gpuprof RENAME ${name})
+  endforeach()
+  install(DIRECTORY ${GPUPROF_DEPS}/licenses DESTINATION ${documents})
+  install(FILES tools/cmake/release/NOTICE DESTINATION ${documents}/licenses)
+endif()
