@@ -125,6 +125,7 @@ def test_kills_at_200_random_moments_lose_and_double_nothing(tmp_path, counter_f
 def test_ending_while_other_threads_emit(tmp_path, counter_file, how):
     for attempt in range(5):
         out = tmp_path / str(attempt)
+        counter_file.write_bytes(bytes(4096))
         record(out, [SCENARIOS, "emitter", counter_file, how, 50_000], status=3)
         assert check_against_emitters_own_count(out, counter_file) > 0
 

@@ -43,7 +43,7 @@ def test_c_ranges_and_return_values(out):
 def test_c_colours_categories_payloads_and_thread_names(out):
     record(out, [PROGRAMS / "nvtx_from_c"])
     events = timeline(out)
-    arguments = {event["name"]: event.get("args", {}) for event in events}
+    arguments = {event["name"]: event.get("args", {}) for event in events if "name" in event}
     assert "112233" in arguments["step 🚀"]["color"]
     assert arguments["step 🚀"]["category_name"] == "solver"
     assert arguments["load"]["category_name"] == "input"
@@ -51,7 +51,7 @@ def test_c_colours_categories_payloads_and_thread_names(out):
     assert payloads == [1 << 40, -7, 1.5]
     assert "payload" not in arguments["extended"]
     assert {"plain mark", "wide mark"} <= arguments.keys()
-    threads = " ".join(e["args"]["name"] for e in events if e["name"] == "thread_name")
+    threads = " ".join(e["args"]["name"] for e in events if e.get("name") == "thread_name")
     assert "conductor" in threads and "hélper" in threads
 
 

@@ -65,6 +65,7 @@ void Emitter() {
       }
     }).detach();
   }
+  while (NumberArgument(2) > 0 && returned[0] == 0) usleep(1000);  // A slow machine starts late.
   usleep(NumberArgument(2));
   End(arguments[1]);
 }

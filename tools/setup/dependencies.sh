@@ -65,6 +65,29 @@ install_cupti12() {
     nvidia-cuda-runtime-cu12==12.4.127 nvidia-cuda-nvcc-cu12==12.4.131
 }
 
+# Unpacks the distribution's zstd for aarch64 into build/deps/aarch64, leaving apt's own state alone.
+install_aarch64_zstd() {
+  [[ -d $DEPS/aarch64 ]] && return
+  local work=$DEPS/aarch64-download
+  rm -rf "$work"
+  mkdir -p "$work/lists/partial"
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+    -o Dir::State::status=/dev/null -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work"
+    -o "APT::Sandbox::User=$(id -un)")
+  # Third-party repositories often lack this architecture, which does not matter here.
+  "${apt[@]}" update >"$work/apt.log" 2>&1 || true
+  (cd "$work" && "${apt[@]}" download libzstd-dev) ||
+    fail "cannot fetch libzstd-dev for arm64 (see $work/apt.log); unpack a copy in $DEPS/aarch64"
+  dpkg-deb --extract "$work"/libzstd-dev_*.deb "$work/files"
+  mv "$work/files" "$DEPS/aarch64"
+  rm -rf "$work"
+}
+
+install_aarch64_tools() {
+  install_system_packages g++-aarch64-linux-gnu qemu-user
+  install_aarch64_zstd
+}
+
 install_build_dependencies() {
   mkdir -p "$DEPS"
   install_system_packages g++ make cmake ninja-build pkg-config python3-venv libzstd-dev \
@@ -77,8 +100,11 @@ install_build_dependencies() {
 }
 
 install_test_dependencies() {
-  install_system_packages clang-format-22 clang-tidy-22 libjemalloc2 libtcmalloc-minimal4 git
+  install_system_packages clang-format-22 clang-tidy-22 libjemalloc2 libtcmalloc-minimal4 git \
+    chromium fonts-dejavu-core strace
+  install_aarch64_tools
   pip_install tests pytest==8.4.2 pytest-timeout==2.4.0 ruff==0.14.0 mypy==1.18.2 nvtx==0.2.15
+  pip_install browser playwright==1.66.1
   pip_install torch --no-compile torch==2.9.1 numpy==2.3.4 mpi4py==4.1.1
   install_web_linters
 }
