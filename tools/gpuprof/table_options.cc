@@ -48,7 +48,7 @@ void CheckHistogram(SummaryOptions options) {
   if (HasHistograms(options)) return;
   std::vector<std::string_view> suitable;
   for (const ReportSpec& spec : AllReports()) {
-    options.reports = {&spec};
+    options.reports.assign(1, &spec);
     if (HasHistograms(options)) suitable.push_back(spec.name);
   }
   throw UsageError("--histogram needs a report with statistics of durations; choose from " +
