@@ -95,9 +95,12 @@ std::string Load(Cupti& cupti, const std::string& path) {
   GPROF_CUPTI_FUNCTIONS(GPROF_RESOLVE)
 #undef GPROF_RESOLVE
 
+  // CUPTI 13.5 does not even tell its version unless it can use the driver.
+  if (const CUptiResult result = cupti.GetVersion(&cupti.version); result != CUPTI_SUCCESS) {
+    return path + " is probably too new for the driver: " + cupti.Describe(result);
+  }
   // Records of other major versions may be laid out differently.
   constexpr uint32_t kCuda12 = 18, kCuda14 = 140000;
-  cupti.GetVersion(&cupti.version);
   if (cupti.version < kCuda12 || cupti.version >= kCuda14) return path + " is not CUPTI 12 or 13";
   return "";
 }
