@@ -117,7 +117,9 @@ def install_protozero(include: Path, licenses: Path, work: Path) -> None:
 
 def install_web_libraries(folder: Path) -> None:
     script = ["bash", "-ec", 'source "$0"; install_web_libraries', str(WEB_SCRIPT)]
-    subprocess.run(script, env=os.environ | {"DEPS": str(folder), "PYTHON": sys.executable}, check=True)
+    subprocess.run(
+        script, env=os.environ | {"DEPS": str(folder), "PYTHON": sys.executable}, check=True
+    )
 
 
 def install(folder: Path) -> None:
@@ -133,8 +135,7 @@ def install(folder: Path) -> None:
             install_cuda_headers(folder / "cuda/include", licenses, Path(work))
             install_protozero(folder / "conda/include", licenses, Path(work))
         stamp.write_text(wanted)
-    if WEB_SCRIPT.exists():
-        install_web_libraries(folder)
+    install_web_libraries(folder)
 
 
 def main() -> None:
