@@ -1,8 +1,8 @@
 """The library for aarch64 under qemu-user, with its traces read by this machine's gpuprof.
 
 qemu keeps the host's memory order and page size, so this cannot show faults that depend on those.
-Two kinds of test cannot run: qemu 7.2 aborts when a forked child starts a thread, and its own thread
-keeps a process alive after the program's last has ended.
+Two kinds of test cannot run: qemu 7.2 aborts when a forked child starts a thread, and its own
+thread keeps a process alive after the program's last has ended.
 """
 
 import random

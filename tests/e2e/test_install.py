@@ -15,7 +15,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support import BUILD, PROGRAMS, ROOT, STANDIN, by, counts, report, require_namespaces, run
+from support import BUILD, ROOT, STANDIN, by, report, require_namespaces, run
 
 pytestmark = pytest.mark.timeout(3000)  # Whichever test comes first waits for the compiler.
 
@@ -113,12 +113,14 @@ def test_the_example_is_recorded_and_converted(prefix, elsewhere, tmp_path):
     elsewhere(gpuprof, "convert", "gprof-out", "-o", "exports")
     for rank in (0, 1):
         events = json.loads((tmp_path / f"exports/rank{rank}_trace.json").read_text())
-        names = Counter(event.get("name") for event in events["traceEvents"])
+        names = Counter(e["name"] for e in events["traceEvents"] if e.get("cat") != "cpu_sample")
         assert (names["step"], names["MPI_Sendrecv"]) == (1500, 3000)
         assert re.search(r";main;.*Step", (tmp_path / f"exports/rank{rank}_stacks.txt").read_text())
     elsewhere(gpuprof, "convert", "gprof-out", "--format", "sqlite", "-o", "tables")
     (database,) = (tmp_path / "tables").glob("*.sqlite")
     assert database.read_bytes().startswith(b"SQLite format 3")
+    elsewhere(gpuprof, "convert", "gprof-out", "--format", "html", "-o", "page")
+    assert "Mike Bostock" in (tmp_path / "page/all_report.html").read_text()
 
 
 def test_the_library_is_found_through_a_link_and_doctor_accepts_it(prefix, elsewhere, tmp_path):
@@ -199,7 +201,8 @@ def test_the_licences_come_along(release):
     with tarfile.open(release.tarball) as tarball, zipfile.ZipFile(release.wheel) as wheel:
         listings = [tarball.getnames(), wheel.namelist()]
     projects = "bzip2 cli11 elfutils fmt gcc liblzma nvtx protozero xxhash zlib zstd"
-    expected = ["LICENSE", "licenses/NOTICE", *(f"licenses/{name}/." for name in projects.split())]
+    expected = ["LICENSE", "licenses/NOTICE", "licenses/web/d3.txt", "licenses/web/d3-flame-graph"]
+    expected += [f"licenses/{name}/." for name in projects.split()]
     for names in listings:
         for pattern in expected:
             assert any(re.search(f"/share/doc/gpuprof/{pattern}", name) for name in names), pattern
@@ -207,7 +210,7 @@ def test_the_licences_come_along(release):
 
 
 @pytest.mark.parametrize(("major", "standin"), [(12, BUILD / "standin12"), (13, STANDIN)])
-def test_an_extra_brings_a_cupti_that_the_library_finds(release, tmp_path, out, major, standin):
+def test_an_extra_brings_a_cupti_that_the_library_finds(release, tmp_path, major, standin):
     prefix = pip_install(tmp_path / "venv", f"{release.wheel}[cu{major}]")
     (cupti,) = prefix.glob(f"lib/**/libcupti.so.{major}")
     (tmp_path / "driver").mkdir()
@@ -215,8 +218,13 @@ def test_an_extra_brings_a_cupti_that_the_library_finds(release, tmp_path, out, 
     doctor = [prefix / "bin/gpuprof", "doctor"]
     variables = {"LD_LIBRARY_PATH": tmp_path / "driver", "cwd": tmp_path}
 
-    # NVIDIA's CUPTI is loaded and asked, but cannot work with the stand-in's driver.
-    print(run(doctor, status=None, **variables).stdout)
+    # NVIDIA's CUPTI is loaded ahead of any toolkit's, but cannot work with the stand-in's driver.
+    log = {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": tmp_path / "loader"}
+    assert "too new for the driver" in run(doctor, status=1, **variables, **log).stdout
+    loads = (re.findall("init: (.*libcupti.*)", f.read_text()) for f in tmp_path.glob("loader.*"))
+    assert {paths[0] for paths in loads if paths} == {str(cupti)}
+    chart = run(doctor, status=1, GPROF_CUPTI=cupti, **variables).stdout
+    assert f"{cupti} is probably too new for the driver" in chart
 
     shutil.copy(standin / cupti.name, cupti)
     chart = run(doctor, **variables).stdout
