@@ -113,12 +113,14 @@ def test_the_example_is_recorded_and_converted(prefix, elsewhere, tmp_path):
     elsewhere(gpuprof, "convert", "gprof-out", "-o", "exports")
     for rank in (0, 1):
         events = json.loads((tmp_path / f"exports/rank{rank}_trace.json").read_text())
-        names = Counter(e["name"] for e in events["traceEvents"] if e.get("cat") != "cpu_sample")
+        names = Counter(
+            e.get("name") for e in events["traceEvents"] if e.get("cat") != "cpu_sample"
+        )
         assert (names["step"], names["MPI_Sendrecv"]) == (1500, 3000)
         assert re.search(r";main;.*Step", (tmp_path / f"exports/rank{rank}_stacks.txt").read_text())
     elsewhere(gpuprof, "convert", "gprof-out", "--format", "sqlite", "-o", "tables")
-    (database,) = (tmp_path / "tables").glob("*.sqlite")
-    assert database.read_bytes().startswith(b"SQLite format 3")
+    headers = [file.read_bytes()[:15] for file in (tmp_path / "tables").glob("*.sqlite")]
+    assert headers == [b"SQLite format 3"] * 2
     elsewhere(gpuprof, "convert", "gprof-out", "--format", "html", "-o", "page")
     assert "Mike Bostock" in (tmp_path / "page/all_report.html").read_text()
 

@@ -210,6 +210,16 @@ def test_exported_symbols_and_needed_libraries():
     assert "libc.so.6" in needed and set(needed) <= glibc
 
 
+def test_waits_newer_than_glibc_2_28_are_hooked_by_their_versions(out, tmp_path):
+    names = ["pthread_cond_clockwait", "sem_clockwait"]
+    source = "".join(f"int {name}(); void* use_{name} = {name};" for name in names)
+    (tmp_path / "new.c").write_text(source + "int main(void) { return 0; }")
+    run(["cc", "-pthread", "new.c", "-o", "new"], cwd=tmp_path)
+    bindings = record(out, [tmp_path / "new"], LD_DEBUG="bindings").stderr
+    for name in names:
+        assert re.search(rf"/new \[0\] to {re.escape(str(LIBRARY))} .*`{name}'", bindings)
+
+
 def test_the_library_has_no_initialisers():
     symbols = run(["nm", "--format=just-symbols", LIBRARY]).stdout.split()
     initialisers = {name for name in symbols if name.startswith("_GLOBAL__sub_I_")}
