@@ -122,7 +122,7 @@ def test_the_example_is_recorded_and_converted(prefix, elsewhere, tmp_path):
     headers = [file.read_bytes()[:15] for file in (tmp_path / "tables").glob("*.sqlite")]
     assert headers == [b"SQLite format 3"] * 2
     elsewhere(gpuprof, "convert", "gprof-out", "--format", "html", "-o", "page")
-    assert "Mike Bostock" in (tmp_path / "page/all_report.html").read_text()
+    assert "Mike Bostock" in (tmp_path / "page/rank0_report.html").read_text()
 
 
 def test_the_library_is_found_through_a_link_and_doctor_accepts_it(prefix, elsewhere, tmp_path):
