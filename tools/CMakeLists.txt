@@ -21,14 +21,7 @@ if(GPUPROF_MPI AND NOT GPUPROF_SANITIZE)
 endif()
 
 if(GPUPROF_TESTS AND NOT GPUPROF_SANITIZE)
-  add_executable(generate-job benchmarks/generate_job.cc)
-  target_link_libraries(generate-job PRIVATE viewer settings trace_proto)
-  set_target_properties(generate-job PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
-  add_custom_target(benchmark_tools DEPENDS generate-job gpuprof)  # What tools/bench builds.
-  if(TARGET gpuprof-mpi)
-    add_dependencies(benchmark_tools gpuprof-mpi)
-  endif()
+  add_subdirectory(benchmarks)
 endif()
 
 # `gpuprof prepare` compiles the shape shim on the user's machine, so it carries the source.

@@ -16,6 +16,8 @@ constexpr int64_t kLeadIn = 1'000'000;
 constinit std::atomic<int64_t> monotonic = 0;
 constinit int64_t realtime_ahead_by = 0;
 constinit int64_t recorded_to_monotonic = 0;
+constinit bool keeps_pace = false;
+constinit int64_t kernel_ahead_by = 0;
 
 int64_t KernelTime(clockid_t clock) {
   timespec now{};
@@ -40,7 +42,16 @@ void StartClockAt(int64_t recorded_time) {
 
 int64_t ToMonotonic(int64_t recorded_time) { return recorded_time + recorded_to_monotonic; }
 
-void AdvanceClockTo(int64_t recorded_time) { monotonic = ToMonotonic(recorded_time); }
+void KeepPace() { keeps_pace = true; }
+
+void AdvanceClockTo(int64_t recorded_time) {
+  monotonic = ToMonotonic(recorded_time);
+  if (!keeps_pace) return;
+  if (kernel_ahead_by == 0) kernel_ahead_by = KernelTime(CLOCK_MONOTONIC) - monotonic;
+  const int64_t early = monotonic + kernel_ahead_by - KernelTime(CLOCK_MONOTONIC);
+  const timespec pause{early / kSecond, early % kSecond};
+  if (early > kLeadIn) nanosleep(&pause, nullptr);
+}
 
 extern "C" int clock_gettime(clockid_t clock, timespec* time) noexcept {
   int64_t now = Monotonic();

@@ -10,5 +10,7 @@ namespace gpuprof::replay {
 void StartClockAt(int64_t recorded_time);
 int64_t ToMonotonic(int64_t recorded_time);
 void AdvanceClockTo(int64_t recorded_time);
+// From now on AdvanceClockTo waits, so that the replay runs no faster than the recording did.
+void KeepPace();
 
 }  // namespace gpuprof::replay

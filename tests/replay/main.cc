@@ -15,8 +15,9 @@ namespace gpuprof::replay {
 namespace {
 
 constexpr const char* kUsage =
-    "usage: GPROF_CLOCK=system LD_PRELOAD=libgprof.so gpu-replay FILE\n"
-    "FILE is a Kineto JSON trace or an Nsight Systems SQLite export, plain or gzipped.\n";
+    "usage: GPROF_CLOCK=system LD_PRELOAD=libgprof.so gpu-replay [--paced] FILE\n"
+    "FILE is a Kineto JSON trace or an Nsight Systems SQLite export, plain or gzipped.\n"
+    "--paced takes as long as the recording did.\n";
 
 // No program can end a call before it starts. Such GPU records stay: CUPTI does deliver them.
 void DropBackwardEvents(Recording& recording) {
@@ -96,14 +97,17 @@ int Replay(const char* path) {
 
 int main(int count, char** arguments) {
   const bool help = count == 2 && std::strcmp(arguments[1], "--help") == 0;
-  if (count != 2 || help) {
+  const bool paced = count == 3 && std::strcmp(arguments[1], "--paced") == 0;
+  if ((count != 2 && !paced) || help) {
     std::fputs(gpuprof::replay::kUsage, help ? stdout : stderr);
     return help ? 0 : 2;
   }
+  if (paced) gpuprof::replay::KeepPace();
+  const char* path = arguments[count - 1];
   try {
-    return gpuprof::replay::Replay(arguments[1]);
+    return gpuprof::replay::Replay(path);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "gpu-replay: %s: %s\n", arguments[1], error.what());
+    std::fprintf(stderr, "gpu-replay: %s: %s\n", path, error.what());
     return 1;
   }
 }

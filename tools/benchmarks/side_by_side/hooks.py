@@ -1,0 +1,143 @@
+"""What one event costs the thread that causes it."""
+
+from dataclasses import replace
+from typing import Optional
+
+from side_by_side.lab import BUILD, PROGRAMS, PYTHON, WORK, Contender, Figures, medians, nsys, ours
+from side_by_side.sheet import Sheet, readable
+
+NO_SAMPLES = "-s none --cpuctxsw=none"
+FLOOR = PROGRAMS / "libfloor.so"
+# Without these, Open MPI refuses root, and spends most of a short run looking for a network.
+ONE_RANK: dict[str, object] = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_ess_singleton_isolated": 1}
+STANDINS: dict[str, object] = {"LD_LIBRARY_PATH": BUILD / "standin", "STANDIN_KERNEL_NS": 100}
+
+
+def added(results: dict[str, Figures], name: str, key: str = "ns") -> float:
+    return results[name][key] - results["alone"][key]
+
+
+def print_costs(sheet: Sheet, results: dict[str, Figures]) -> Optional[float]:
+    """Prints what each adds to the first, and returns nsys's."""
+    sheet.row("alone", results["alone"]["ns"], "ns")
+    for name in results:
+        if name.startswith("gpuprof"):
+            writer = readable(added(results, name, "other_threads_ns"), "ns")
+            sheet.row(f"{name} adds", added(results, name), "ns", f"its own threads use {writer}")
+    if "floor" in results:
+        sheet.row("the floor adds", added(results, "floor"), "ns")
+    theirs = added(results, "nsys") if "nsys" in results else None
+    sheet.peer_row("nsys adds", theirs, added(results, "gpuprof"), "ns")
+    return theirs
+
+
+def print_size(sheet: Sheet, figures: Figures) -> None:
+    stacks = (figures["trace_bytes"] - figures["stackless_bytes"]) / figures["events"]
+    note = f"of which stacks {stacks:.2f}; {figures['events']:,.0f} events, none dropped"
+    sheet.row("trace, for each event", figures["trace_bytes"] / figures["events"], "bytes", note)
+
+
+def nvtx(sheet: Sheet) -> None:
+    for threads in (1, 2):
+        sheet.title(f"NVTX push and pop, on {threads} thread{'s' * (threads - 1)}")
+        rounds = sheet.events // threads
+        command = [PROGRAMS / "ranges", rounds, threads]
+        recorded = ours(command, {"nvtx": rounds * threads + 1})
+        results = medians(
+            {
+                "alone": Contender(command),
+                "floor": Contender(command, {"NVTX_INJECTION64_PATH": FLOOR}),
+                "gpuprof": recorded,
+                "gpuprof on one core": replace(recorded, one_core=True) if threads == 1 else None,
+                "nsys": nsys(f"-t nvtx {NO_SAMPLES}", command),
+            },
+            sheet.runs,
+        )
+        theirs = print_costs(sheet, results)
+        own = results["gpuprof"]
+        print_size(sheet, own)
+        sheet.target_against("nsys", theirs, added(results, "gpuprof"), 10)
+        if threads == 1:
+            sheet.target("150 ns on one core", added(results, "gpuprof on one core"), 150)
+            sheet.target("4 bytes a range", own["trace_bytes"] / rounds, 4)
+
+
+def launches(count: int, python_frames: int, pause_ms: int = 0) -> list[object]:
+    library = PROGRAMS / "liblaunches.so"
+    return [PYTHON, WORK / "launches.py", library, count, python_frames, pause_ms]
+
+
+def with_empty_callbacks(command: list[object]) -> Contender:
+    injection = {"CUDA_INJECTION64_PATH": PROGRAMS / "libempty_callbacks.so"}
+    return Contender(command, STANDINS | injection)
+
+
+def launch(sheet: Sheet) -> None:
+    count = sheet.events // 2  # A call and a kernel each.
+    for python_frames, most in ((0, 700), (30, 1500)):
+        merged = f" and {python_frames} of Python" if python_frames else ""
+        sheet.title(f"A kernel launch on the stand-ins, under 40 native frames{merged}")
+        command = launches(count, python_frames)
+        # The interpreter only drives the loop in the first.
+        sources = {} if python_frames else {"GPROF_TRACE": "-python"}
+        recorded = ours(command, {"api": count, "kernels": count}, **STANDINS, **sources)
+        results = medians(
+            {
+                "alone": with_empty_callbacks(command),
+                "gpuprof": recorded,
+                "gpuprof on one core": replace(recorded, one_core=True),
+            },
+            sheet.runs,
+        )
+        print_costs(sheet, results)
+        print_size(sheet, results["gpuprof"])
+        sheet.target(readable(most, "ns"), added(results, "gpuprof"), most)
+
+
+def mpi(sheet: Sheet) -> None:
+    sheet.title("MPI_Allreduce of one rank")
+    command = [PROGRAMS / "allreduce", sheet.events]
+    recorded = ours(command, {"mpi": sheet.events}, **ONE_RANK)
+    traced = nsys(f"-t mpi {NO_SAMPLES}", command)
+    results = medians(
+        {
+            "alone": Contender(command, ONE_RANK),
+            "floor": Contender(command, ONE_RANK | {"LD_PRELOAD": FLOOR}),
+            "gpuprof": recorded,
+            "gpuprof on one core": replace(recorded, one_core=True),
+            "nsys": traced and replace(traced, variables=ONE_RANK),
+        },
+        sheet.runs,
+    )
+    theirs = print_costs(sheet, results)
+    print_size(sheet, results["gpuprof"])
+    sheet.target_against("nsys", theirs, added(results, "gpuprof"), 10)
+
+
+def idle(sheet: Sheet) -> None:
+    pause_ms, count = 600, sheet.events // 4
+    stopped: dict[str, object] = {"GPROF_DURATION": "200ms"}
+    waiting: dict[str, object] = {"GPROF_CAPTURE": "profiler-api"}
+    between: dict[str, object] = {"GPROF_CAPTURE": "nvtx:first"}
+    ranges = Contender([PROGRAMS / "ranges", 4 * sheet.events, 1, pause_ms])
+    calls = Contender([PROGRAMS / "allreduce", 4 * sheet.events, pause_ms], ONE_RANK)
+    kernels = launches(count, 0, pause_ms)
+    # After the stop CUPTI calls nobody, so a launch has no hook to time.
+    for name, alone, variables, hooks, states in (
+        ("an NVTX push or pop", ranges, {}, 2, (stopped, waiting, between)),
+        ("an MPI call", calls, ONE_RANK, 1, (stopped, waiting)),
+        ("a launch's entry or exit", with_empty_callbacks(kernels), STANDINS, 2, (waiting,)),
+    ):
+        sheet.title(f"Not recording: {name}")
+        names = {"after the last stop": stopped, "before a capture": waiting, "between": between}
+        contenders: dict[str, Optional[Contender]] = {"alone": alone}
+        for when, state in names.items():
+            if state in states:
+                contenders[when] = ours(alone.command, {}, **variables, **state)
+        results = medians(contenders, sheet.runs)
+        sheet.row("alone", results["alone"]["ns"] / hooks, "ns")
+        for when in list(contenders)[1:]:
+            sheet.row(f"{when}, gpuprof adds", added(results, when) / hooks, "ns")
+        for when in list(contenders)[1:]:
+            most = 5 if names[when] is stopped else 25
+            sheet.target(f"{most} ns {when}", added(results, when) / hooks, most)

@@ -1,0 +1,132 @@
+"""Runs the contenders in turns, and checks that gpuprof recorded all that they did."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Optional
+
+BUILD = Path(__file__).resolve().parents[3] / "build"
+PROGRAMS = BUILD / "benchmarks"
+WORK = Path(__file__).resolve().parents[1] / "work"
+GPUPROF, LIBRARY = BUILD / "bin/gpuprof", BUILD / "lib/libgprof.so"
+PYTHON = BUILD / "deps/venv/bin/python"
+PEERS = {"nsys": BUILD / "deps/nsys/nsys", "py-spy": BUILD / "deps/venv/bin/py-spy"}
+
+Command = Sequence[object]
+Figures = dict[str, float]
+
+
+@dataclass
+class Contender:
+    """A command. It runs in an empty folder, where gpuprof's traces go to gprof-out."""
+
+    command: Command
+    variables: dict[str, object] = field(default_factory=dict)
+    one_core: bool = False
+    # Checks what the run left in the folder, and may give further figures.
+    inspect: Optional[Callable[[Path], Figures]] = None
+
+
+def peer(name: str) -> Optional[Path]:
+    """Null, having said so, if it is not installed."""
+    if found := shutil.which(PEERS.get(name, name)):
+        return Path(found)
+    print(f"  {name} is not installed, and is left out")
+    return None
+
+
+def nsys(options: str, command: Command) -> Optional[Contender]:
+    program = peer("nsys")
+    return program and Contender([program, "profile", "-o", "report", *options.split(), *command])
+
+
+def ours(command: Command, events: dict[str, int], **variables: object) -> Contender:
+    """`events` gives, for some reports, the least that their counts must add up to."""
+
+    def inspect(folder: Path) -> Figures:
+        return check_traces(folder / "gprof-out", events)
+
+    return Contender(command, {"LD_PRELOAD": LIBRARY, **variables}, inspect=inspect)
+
+
+def ask_gpuprof(*words: object) -> Any:
+    command = [str(word) for word in (GPUPROF, *words, "--format", "json")]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+def check_traces(folder: Path, events: dict[str, int]) -> Figures:
+    if not events and not folder.exists():
+        return {}
+    processes = ask_gpuprof("info", folder)
+    if lost := sum(row["dropped"] + row["damaged_bytes"] for row in processes):
+        sys.exit(f"gpuprof lost {lost} events or bytes, so its figures do not count")
+    for report, expected in events.items():
+        rows = ask_gpuprof("summary", folder, "--report", report, "--limit", 0)
+        if (found := sum(row["count"] for row in rows)) < expected:
+            sys.exit(f"the {report} report counts {found} events, and {expected} happened")
+    traces = list(folder.glob("*.gprof"))
+    return {
+        "events": sum(row["events"] for row in processes),
+        "trace_bytes": sum(trace.stat().st_size for trace in traces),
+        "stackless_bytes": int(subprocess.check_output([PROGRAMS / "stackless-size", *traces])),
+    }
+
+
+def environment(variables: dict[str, object]) -> dict[str, str]:
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("GPROF_", "LD_PRELOAD"))}
+    return kept | {name: str(value) for name, value in variables.items()}
+
+
+def run_in(folder: Path, contender: Contender) -> Figures:
+    """What the program printed as JSON, with the `seconds` and `peak_bytes` of the whole command."""
+    command = [str(word) for word in contender.command]
+    cores = sorted(os.sched_getaffinity(0))[: 1 if contender.one_core else 2]
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        start = time.monotonic()
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment(contender.variables),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            preexec_fn=lambda: os.sched_setaffinity(0, cores),
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        figures = {"seconds": time.monotonic() - start, "peak_bytes": usage.ru_maxrss * 1024.0}
+        log.seek(0)
+        output = log.read()
+    _, found, printed = output.partition('{"ns"')
+    # py-spy often fails to reap a program that has finished.
+    if status != 0 and not (found and command[0] == str(PEERS["py-spy"])):
+        sys.exit(f"{' '.join(command)} failed:\n{output[-2000:]}")
+    if found:
+        figures |= json.JSONDecoder().raw_decode(found + printed)[0]
+    return figures | (contender.inspect(folder) if contender.inspect else {})
+
+
+def run(contender: Contender) -> Figures:
+    with scratch() as folder:
+        return run_in(Path(folder), contender)
+
+
+def scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="gpuprof-bench-")
+
+
+def medians(contenders: dict[str, Optional[Contender]], runs: int) -> dict[str, Figures]:
+    """They take turns, so that a change in the machine's speed touches them all."""
+    present = {name: contender for name, contender in contenders.items() if contender}
+    rounds = [{name: run(contender) for name, contender in present.items()} for _ in range(runs)]
+    return {
+        name: {key: statistics.median(row[name][key] for row in rounds) for key in rounds[0][name]}
+        for name in present
+    }
