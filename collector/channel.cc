@@ -7,13 +7,15 @@ namespace {
 
 // The longest event, after a gap and a change of owner.
 constexpr uint64_t kReserveWords = (2 + format::kMaxFields) + 3 + 2;
-constexpr size_t kDictionaryWordsPerSlot = 16;
+constexpr size_t kDictionaryWordsPerSlot = 16, kSlotsPerAlias = 4;
 
 }  // namespace
 
 Channel* Channel::Create(void* memory, ChannelSize size, ChannelUse use, WriterLink& link) {
   const size_t slots = size.dictionary_words / kDictionaryWordsPerSlot;
-  const size_t bytes = sizeof(Channel) + slots * sizeof(Dictionary::Slot);
+  const size_t alias_count = slots / kSlotsPerAlias;
+  const size_t bytes = sizeof(Channel) + slots * sizeof(Dictionary::Slot) +
+                       alias_count * sizeof(Dictionary::Alias);
   auto* own = static_cast<char*>(MapMemory(bytes));
   if (own == nullptr) return nullptr;
   Syscall(SYS_madvise, own, bytes, MADV_DONTFORK);
@@ -23,17 +25,37 @@ Channel* Channel::Create(void* memory, ChannelSize size, ChannelUse use, WriterL
   header.ring_words = size.ring_words;
   header.dictionary_words = size.dictionary_words;
   auto* index = reinterpret_cast<Dictionary::Slot*>(own + sizeof(Channel));
-  return new (own) Channel(header, {index, slots}, use, link);
+  auto* aliases = reinterpret_cast<Dictionary::Alias*>(index + slots);
+  return new (own) Channel(header, {index, slots}, {aliases, alias_count}, use, link);
 }
 
-Channel::Channel(format::ChannelHeader& header, std::span<Dictionary::Slot> index, ChannelUse use,
-                 WriterLink& link)
+Channel::Channel(format::ChannelHeader& header, std::span<Dictionary::Slot> index,
+                 std::span<Dictionary::Alias> aliases, ChannelUse use, WriterLink& link)
     : header_(header),
       ring_(header.Ring()),
       ring_mask_(header.ring_words - 1),
-      dictionary_({header.Dictionary(), header.dictionary_words}, index),
       use_(use),
-      link_(link) {}
+      link_(link),
+      dictionary_({header.Dictionary(), header.dictionary_words}, index, aliases) {}
+
+uint32_t Channel::InternStack(const Event& event) {
+  if (event.known_stack_ != 0) {
+    // A generation has begun since it was found. The next must not overwrite it before it is read.
+    if (event.known_generation_ + 1 == dictionary_.Generation()) {
+      generation_start_ = head_ + 1;
+      return event.known_stack_;
+    }
+    // Only a signal handler that filled a whole generation meanwhile comes to this.
+    static constexpr format::StackFrame kLost = format::kUnwindFailedFrame;
+    return dictionary_.Intern({}, {reinterpret_cast<const char*>(&kLost), sizeof kLost}, {});
+  }
+  for (const ScriptFunction& function : event.functions_) {
+    *function.frame |= format::ScriptFrame(dictionary_.Intern(function.name, function.file, {}), 0);
+  }
+  const uint32_t reference = dictionary_.Intern({}, event.stack_, {});
+  if (event.stack_key_ != 0) dictionary_.AddAlias(event.stack_key_, reference);
+  return reference;
+}
 
 bool Channel::MakeRoom(Dictionary::Demand demand, uint64_t time) {
   const uint64_t ring_words = ring_mask_ + 1;

@@ -51,6 +51,18 @@ class Channel {
     checked_until_ = 0;
   }
 
+  // For the producer. Gives the event the stack that an earlier one had under this key, if the
+  // dictionary still has it. The event must then be emitted here, and soon.
+  bool AttachKnownStack(Event& event, uint64_t key) const {
+    event.known_generation_ = dictionary_.Generation();
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    event.known_stack_ = emitting_.load(std::memory_order_relaxed) ? 0 : dictionary_.Find(key);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (event.known_generation_ != dictionary_.Generation()) event.known_stack_ = 0;
+    if (event.known_stack_ != 0) event.fields_ |= Bit(Field::kStack);
+    return event.known_stack_ != 0;
+  }
+
   // For the producer. Records the event, or counts it as dropped and returns false. Takes no lock,
   // and makes a system call only when the ring is half full.
   [[gnu::always_inline]] bool Emit(const Event& event, uint64_t time) {
@@ -81,8 +93,8 @@ class Channel {
   Channel* next = nullptr;  // In the recorder's list.
 
  private:
-  Channel(format::ChannelHeader& header, std::span<Dictionary::Slot> index, ChannelUse use,
-          WriterLink& link);
+  Channel(format::ChannelHeader& header, std::span<Dictionary::Slot> index,
+          std::span<Dictionary::Alias> aliases, ChannelUse use, WriterLink& link);
 
   void Put(uint64_t& position, uint64_t word) { ring_[position++ & ring_mask_] = word; }
 
@@ -92,14 +104,14 @@ class Channel {
       record.label =
           dictionary_.Intern(event.name_, event.attributes.Head(), event.attributes.Tail());
     }
-    for (const ScriptFunction& function : event.functions_) {
-      *function.frame |=
-          format::ScriptFrame(dictionary_.Intern(function.name, function.file, {}), 0);
-    }
     uint64_t position = head_;
     Put(position, std::bit_cast<uint64_t>(record));
     Put(position, time);
-    if (!event.stack_.empty()) Put(position, dictionary_.Intern({}, event.stack_, {}));
+    if ((event.fields_ & Bit(Field::kStack)) != 0) {
+      const bool is_known =
+          event.known_stack_ != 0 && event.known_generation_ == dictionary_.Generation();
+      Put(position, is_known ? event.known_stack_ : InternStack(event));
+    }
     for (unsigned rest = event.fields_ & ~Bit(Field::kStack); rest != 0; rest &= rest - 1) {
       Put(position, event.values_[std::countr_zero(rest)]);
     }
@@ -107,6 +119,7 @@ class Channel {
     format::Store(header_.head, position);
   }
 
+  uint32_t InternStack(const Event& event);
   bool MakeRoom(Dictionary::Demand demand, uint64_t time);
   bool AwaitTail(uint64_t position);
   format::Loss LossReason() const;
@@ -118,13 +131,13 @@ class Channel {
   uint64_t head_ = 0;
   uint64_t checked_until_ = 0;  // Any record may start before this position without more ado.
   std::atomic<bool> emitting_{false};
-  Dictionary dictionary_;
   uint64_t generation_start_ = 0;  // Records before this position refer to the other half.
   uint32_t owner_ = 0, recorded_owner_ = 0;
   uint64_t gap_ = 0;              // Events dropped since the last record.
   uint64_t stalled_at_ = kNever;  // The tail that we last gave up waiting on.
   const ChannelUse use_;
   WriterLink& link_;
+  Dictionary dictionary_;
 
   alignas(64) std::atomic<uint64_t> tail_{0};  // Everything before it is in the trace.
 };

@@ -7,10 +7,12 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <array>
 #include <bit>
 #include <cstring>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "collector/format/spool_layout.h"
 
@@ -23,9 +25,15 @@ class Dictionary {
     uint32_t reference;
   };
 
-  // `index` is zeroed, and its size is a power of two.
-  Dictionary(std::span<uint64_t> storage, std::span<Slot> index)
-      : storage_(storage), index_(index), half_end_(storage.size() / 2) {}
+  // A second way to an entry, for those that take long to spell out.
+  struct Alias {
+    uint64_t key;
+    uint32_t reference;
+  };
+
+  // `index` and `aliases` are zeroed, and their sizes are powers of two.
+  Dictionary(std::span<uint64_t> storage, std::span<Slot> index, std::span<Alias> aliases)
+      : storage_(storage), index_(index), aliases_(aliases), half_end_(storage.size() / 2) {}
 
   struct Demand {
     size_t entries, bytes;
@@ -41,13 +49,69 @@ class Dictionary {
     half_end_ = next_ + storage_.size() / 2;
     entries_ = 0;
     std::memset(index_.data(), 0, index_.size_bytes());
+    hints_ = {};
+    ForgetAliases();
+    ++generation_;
+  }
+  uint32_t Generation() const { return generation_; }
+
+  // 0 if this generation has no entry with that alias.
+  uint32_t Find(uint64_t key) const { return AliasSlot(key).reference; }
+
+  void AddAlias(uint64_t key, uint32_t reference) {
+    if (2 * alias_count_ >= aliases_.size()) ForgetAliases();
+    AliasSlot(key) = {key, reference};
+    ++alias_count_;
   }
 
   // The reference of the entry that consists of these parts. Needs HasRoom.
-  uint32_t Intern(std::string_view name, std::string_view head, std::string_view tail) {
+  [[gnu::always_inline]] uint32_t Intern(std::string_view name, std::string_view head,
+                                         std::string_view tail) {
     const auto header = std::bit_cast<uint64_t>(
         format::EntryHeader{static_cast<uint32_t>(name.size() + head.size() + tail.size()),
                             static_cast<uint32_t>(name.size())});
+    // Text tends to come again at the same address, and then comparing it is enough.
+    const uint64_t place = AddressOf(name) + 3 * AddressOf(head) + 5 * AddressOf(tail) + header;
+    uint32_t& hint = hints_[place * 0x9E3779B97F4A7C15 >> (64 - kHintBits)];
+    if (hint == 0 || !Holds(hint, header, name, head, tail)) hint = Search(header, name, head, tail);
+    return hint;
+  }
+
+ private:
+  static constexpr unsigned kHintBits = 9;
+
+  static uint64_t AddressOf(std::string_view part) {
+    return reinterpret_cast<uint64_t>(part.data());
+  }
+
+  static uint32_t Hash(std::string_view part) {
+    return part.empty() ? 0 : XXH3_64bits(part.data(), part.size());
+  }
+
+  template <typename Word>
+  static bool EndsMatch(const char* stored, std::string_view part) {
+    const size_t last = part.size() - sizeof(Word);
+    return std::memcmp(stored, part.data(), sizeof(Word)) == 0 &&
+           std::memcmp(stored + last, part.data() + last, sizeof(Word)) == 0;
+  }
+
+  // Most parts are so short that a call of memcmp would take longer than the comparison.
+  [[gnu::always_inline]] static bool Matches(const char* stored, std::string_view part) {
+    const size_t size = part.size();
+    if (size < 4) return size == 0 || (size == 1 ? *stored == part[0] : EndsMatch<int16_t>(stored, part));
+    if (size <= 16) return size < 8 ? EndsMatch<int32_t>(stored, part) : EndsMatch<int64_t>(stored, part);
+    return std::memcmp(stored, part.data(), size) == 0;
+  }
+
+  [[gnu::always_inline]] bool Holds(uint32_t reference, uint64_t header, std::string_view name,
+                                    std::string_view head, std::string_view tail) const {
+    const auto* stored = reinterpret_cast<const char*>(&storage_[reference]);
+    return storage_[reference - 1] == header && Matches(stored, name) &&
+           Matches(stored + name.size(), head) && Matches(stored + name.size() + head.size(), tail);
+  }
+
+  [[gnu::noinline]] uint32_t Search(uint64_t header, std::string_view name, std::string_view head,
+                                    std::string_view tail) {
     const uint32_t hash = Hash(name) + 3 * Hash(head) + 5 * Hash(tail);
     for (size_t i = hash;; ++i) {
       Slot& slot = index_[i & (index_.size() - 1)];
@@ -55,23 +119,21 @@ class Dictionary {
         slot = {hash, Append(header, {name, head, tail})};
         return slot.reference;
       }
-      if (slot.hash != hash || storage_[slot.reference - 1] != header) continue;
-      const auto* stored = reinterpret_cast<const char*>(&storage_[slot.reference]);
-      if (Consume(stored, name) && Consume(stored, head) && Consume(stored, tail)) {
+      if (slot.hash == hash && Holds(slot.reference, header, name, head, tail)) {
         return slot.reference;
       }
     }
   }
 
- private:
-  static uint32_t Hash(std::string_view part) {
-    return part.empty() ? 0 : XXH3_64bits(part.data(), part.size());
+  Alias& AliasSlot(uint64_t key) const {
+    for (size_t i = key >> 32;; ++i) {
+      Alias& alias = aliases_[i & (aliases_.size() - 1)];
+      if (alias.key == key || alias.reference == 0) return alias;
+    }
   }
 
-  static bool Consume(const char*& stored, std::string_view part) {
-    if (part.empty()) return true;
-    stored += part.size();
-    return std::memcmp(stored - part.size(), part.data(), part.size()) == 0;
+  void ForgetAliases() {
+    if (std::exchange(alias_count_, 0) != 0) std::memset(aliases_.data(), 0, aliases_.size_bytes());
   }
 
   uint32_t Append(uint64_t header, std::initializer_list<std::string_view> parts) {
@@ -88,9 +150,12 @@ class Dictionary {
 
   std::span<uint64_t> storage_;
   std::span<Slot> index_;
+  std::span<Alias> aliases_;
   size_t half_end_;
   size_t next_ = 0;
-  size_t entries_ = 0;
+  size_t entries_ = 0, alias_count_ = 0;
+  uint32_t generation_ = 0;
+  std::array<uint32_t, 1 << kHintBits> hints_{};
 };
 
 }  // namespace gpuprof

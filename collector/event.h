@@ -101,6 +101,9 @@ class Event {
     if (!stack.empty()) fields_ |= format::Bit(Field::kStack);
   }
 
+  // A number, never 0, that no other stack has, by which Channel::AttachKnownStack finds this one.
+  void SetStackKey(uint64_t key) { stack_key_ = key; }
+
   // For the stack's frames of interpreted code; at most 256. The event can then be emitted only
   // once.
   void SetScriptFunctions(std::span<const ScriptFunction> functions) { functions_ = functions; }
@@ -115,6 +118,8 @@ class Event {
   uint16_t fields_ = 0;
   std::string_view name_;
   std::string_view stack_;
+  uint64_t stack_key_ = 0;
+  uint32_t known_stack_ = 0, known_generation_ = 0;  // In the dictionary, in place of stack_.
   std::span<const ScriptFunction> functions_;
   uint64_t values_[format::kMaxFields];
 };

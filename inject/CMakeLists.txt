@@ -1,7 +1,8 @@
 # The parts without hooks are a library of their own, so that unit tests can link them.
 add_library(inject_parts STATIC
   cuda/call_table.cc cuda/gpu_clock.cc cuda/memory_calls.cc process/launchers.cc
-  unwind/modules.cc unwind/step_rule.cc unwind/unwind_table.cc unwind/unwinder.cc)
+  unwind/known_walks.cc unwind/modules.cc unwind/step_rule.cc unwind/unwind_table.cc
+  unwind/unwinder.cc)
 target_link_libraries(inject_parts PUBLIC collector cuda_headers ${CMAKE_DL_LIBS})
 
 set(mpi_sources
@@ -19,8 +20,8 @@ add_library(gprof SHARED
   process/ending_hooks.cc process/fork_hooks.cc process/plan.cc process/session.cc
   process/sources.cc process/step_aside_hooks.cc process/supervisor.cc process/thread_hooks.cc
   process/threads.cc
-  python/frame_reader.cc python/layout.cc python/line_table.cc python/merged_stack.cc
-  python/process_name.cc
+  python/fingerprints.cc python/frame_reader.cc python/layout.cc python/line_table.cc
+  python/merged_stack.cc python/process_name.cc
   sampler/cpu_timers.cc sampler/sample_signal.cc sampler/sampler.cc
   torch/allocations.cc torch/operators.cc torch/torch_source.cc
   unwind/dlclose_hook.cc

@@ -11,17 +11,17 @@ namespace {
 
 constexpr size_t kMaxNameCharacters = 1024;
 constexpr size_t kMaxLineTableBytes = 16 << 20;
-// From 3.12 the interpreter puts a frame of its own on the C stack each time C calls it.
-constexpr uint8_t kFirstOwnerOnCStack = 3;
-constexpr uint64_t kReferenceTagBits = 3;
 
 }  // namespace
 
-const char* FrameReader::Bytes(uint64_t address, size_t size) {
+[[gnu::always_inline]] inline const char* FrameReader::Bytes(uint64_t address, size_t size) {
+  if (checked_) return CheckedBytes(address, size);
+  return address >= arch::kSmallestPage ? reinterpret_cast<const char*>(address) : nullptr;
+}
+
+const char* FrameReader::CheckedBytes(uint64_t address, size_t size) {
   if (memory_file_ < 0) {
-    const bool readable =
-        checked_ ? probe_.IsReadable(address, size) : address >= arch::kSmallestPage;
-    return readable ? reinterpret_cast<const char*>(address) : nullptr;
+    return probe_.IsReadable(address, size) ? reinterpret_cast<const char*>(address) : nullptr;
   }
   if (size > room_.size() ||
       Syscall(SYS_pread64, memory_file_, room_.data(), size, address) != static_cast<long>(size)) {
@@ -41,13 +41,6 @@ T FrameReader::Get(uint64_t address) {
 template uint64_t FrameReader::Get(uint64_t);
 
 bool FrameReader::IsA(uint64_t object, uint64_t type) { return Get(object + kObjectType) == type; }
-
-uint64_t FrameReader::Place(uint64_t thread_state) {
-  uint64_t frame = Get(thread_state + layout_.thread_frame);
-  if (layout_.minor == 11 || layout_.minor == 12) frame = Get(frame + layout_.c_frame_current);
-  if (frame == 0) return 0;
-  return frame * 0x9E3779B97F4A7C15 + 2 * Get(frame + layout_.frame_instruction);
-}
 
 FrameReader::Result FrameReader::Read(uint64_t thread_state, std::span<Frame> frames) {
   uint64_t frame = Get(thread_state + layout_.thread_frame);

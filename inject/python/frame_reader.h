@@ -36,9 +36,6 @@ class FrameReader {
   // Innermost first.
   Result Read(uint64_t thread_state, std::span<Frame> frames);
 
-  // A hash of the innermost frame's address and instruction.
-  uint64_t Place(uint64_t thread_state);
-
   uint64_t NextThreadState(uint64_t thread_state) { return Get(thread_state + kNextThreadState); }
 
   uint64_t HandleOf(uint64_t thread_state) { return Get(thread_state + layout_.thread_handle); }
@@ -49,6 +46,7 @@ class FrameReader {
   T Get(uint64_t address);
   // Null if they cannot be read. A copy lasts as long as `room_` is not given back.
   const char* Bytes(uint64_t address, size_t size);
+  const char* CheckedBytes(uint64_t address, size_t size);
   bool IsA(uint64_t object, uint64_t type);
 
   std::optional<Frame> Describe(uint64_t frame, uint64_t code);

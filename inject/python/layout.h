@@ -32,6 +32,11 @@ inline constexpr uint32_t kObjectSize = 16;
 inline constexpr uint32_t kBytesText = 32;
 inline constexpr uint32_t kStringState = 32;
 inline constexpr uint32_t kNextThreadState = 8;
+// From 3.12 the interpreter puts a frame of its own on the C stack each time C calls it.
+inline constexpr uint8_t kFirstOwnerOnCStack = 3;
+inline constexpr uint64_t kReferenceTagBits = 3;
+
+inline constexpr size_t kMaxFrames = 256;  // That a stack keeps.
 
 // Looks for an interpreter among the loaded files, which need not have started. Returns an empty
 // string, also if there is none, or else the version of one that we cannot read.

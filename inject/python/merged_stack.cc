@@ -5,6 +5,8 @@
 #include <link.h>
 
 #include "collector/format/file.h"
+#include "inject/python/fingerprints.h"
+#include "inject/unwind/known_walks.h"
 #include "inject/unwind/modules.h"
 
 namespace gpuprof {
@@ -61,6 +63,21 @@ bool IsAutogradThread(std::span<const StackFrame> native) {
   });
 }
 
+constexpr uint64_t kMayBeAutograd = 1;
+
+// Never 0. The ends of the frames decide where Python's go among them.
+uint64_t DigestOf(std::span<const StackFrame> native, const FrameEnds& ends) {
+  uint64_t hash = 0;
+  for (size_t i = 0; i < native.size(); ++i) hash = MixWords(hash, native[i], ends[i]);
+  return hash << 2 | 2 | (layout.minor != 0 && IsAutogradThread(native) ? kMayBeAutograd : 0);
+}
+
+// 0 without Python. Thread states are freed under their threads at shutdown.
+uint64_t OwnInnermostFrame() {
+  if (layout.minor == 0 || layout.is_finalizing() != 0) return 0;
+  return python::InnermostFrame(layout, reinterpret_cast<uint64_t>(layout.this_thread_state()));
+}
+
 // The state of the thread that is in backward() or grad(), or 0 unless there is exactly one.
 [[gnu::noinline]] uint64_t ThreadWaitingForAutograd() {
   void* interpreter = layout.main_interpreter();
@@ -85,14 +102,47 @@ bool IsAutogradThread(std::span<const StackFrame> native) {
 constinit const SourceHooks kPythonHooks{.start = Start, .open = [] { NoteUnreadable(false); }};
 
 uint64_t PythonPlace() {
-  if (layout.minor == 0 || layout.is_finalizing() != 0) return 1;
-  const auto state = reinterpret_cast<uint64_t>(layout.this_thread_state());
-  return state == 0 ? 1 : FrameReader(layout, false).Place(state) | 1;
+  const uint64_t frame = OwnInnermostFrame();
+  return frame == 0 ? 1 : MixWords(0, frame, python::InstructionOf(layout, frame)) | 1;
 }
 
 MergedStack* MergedStack::Create() {
   void* memory = MapMemory(sizeof(MergedStack));
   return memory != nullptr ? new (memory) MergedStack : nullptr;
+}
+
+// 0 if it cannot be had now.
+[[gnu::always_inline]] inline uint64_t MergedStack::DigestOfNative(StackBounds bounds) {
+  if (known_walks_ == nullptr) [[unlikely]] {
+    // As with channels, the first few threads tend to launch the kernels.
+    static constinit std::atomic<unsigned> created{0};
+    known_walks_ = KnownWalks::Create(created++ < 4 ? 2 << 20 : 64 << 10);
+  }
+  if (known_walks_ == nullptr || std::exchange(is_recognising_, true)) return 0;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  const uint64_t digest = DigestFromHere(bounds, *known_walks_, DigestOf, native_, native_ends_);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  is_recognising_ = false;
+  return digest;
+}
+
+void MergedStack::AttachCaller(Event& event, StackBounds bounds, const Channel& channel) {
+  const uint64_t native = DigestOfNative(bounds);
+  if (native == 0) return (void)AttachOwn(event, nullptr, bounds, false);
+  uint64_t frame = OwnInnermostFrame(), waiting = 0;
+  if (frame == 0 && (native & kMayBeAutograd) != 0 && layout.is_finalizing() == 0) {
+    waiting = ThreadWaitingForAutograd();
+    frame = python::InnermostFrame(layout, waiting);
+  }
+  const uint64_t key =
+      frame == 0 ? native : MixWords(python::FingerprintOfFrames(layout, frame), native, waiting);
+  if (channel.AttachKnownStack(event, key)) return;
+
+  const uint64_t read = AttachOwn(event, nullptr, bounds, false);
+  // The key must be of the frames that were read. Another thread may have come or gone meanwhile.
+  if (python::InnermostFrame(layout, read) == frame && (frame == 0 || python::WatchCode(layout, frame))) {
+    event.SetStackKey(key);
+  }
 }
 
 void MergedStack::AttachBlocked(Event& event, pthread_t thread, arch::FrameRegisters registers,
@@ -114,30 +164,27 @@ void MergedStack::AttachBlocked(Event& event, pthread_t thread, arch::FrameRegis
   Merge(event, native, state != 0 ? reader.Read(state, python_) : FrameReader::Result{}, false);
 }
 
-void MergedStack::AttachOwn(Event& event, const ucontext_t* context, StackBounds bounds,
-                            bool interrupted) {
+uint64_t MergedStack::AttachOwn(Event& event, const ucontext_t* context, StackBounds bounds,
+                                bool interrupted) {
   // Thread states are freed under their threads at shutdown.
   const bool with_python = layout.minor != 0 && layout.is_finalizing() == 0;
   FrameEnds* ends = with_python ? &native_ends_ : nullptr;
   const Native native = context != nullptr ? UnwindFromSignal(*context, bounds, native_, ends)
                                            : UnwindFromHere(bounds, native_, ends);
-  bool inferred = false;
-  const auto python =
-      with_python ? ReadPython(interrupted, native, inferred) : FrameReader::Result{};
-  Merge(event, native, python, inferred);
-}
-
-FrameReader::Result MergedStack::ReadPython(bool interrupted, Native native, bool& inferred) {
-  FrameReader& reader = reader_.emplace(layout, interrupted);
-  if (const auto own = reinterpret_cast<uint64_t>(layout.this_thread_state())) {
-    if (const auto result = reader.Read(own, python_); result.count > 0) return result;
+  if (!with_python) {
+    event.SetStack(native);
+    return 0;
   }
+  FrameReader& reader = reader_.emplace(layout, interrupted);
+  const auto own = reinterpret_cast<uint64_t>(layout.this_thread_state());
+  FrameReader::Result python = own != 0 ? reader.Read(own, python_) : FrameReader::Result{};
   // The other thread stays put while this one is in the middle of its work, which a sample cannot
   // be sure of.
-  const uint64_t waiting =
-      !interrupted && IsAutogradThread(native) ? ThreadWaitingForAutograd() : 0;
-  inferred = waiting != 0;
-  return inferred ? reader.Read(waiting, python_) : FrameReader::Result{};
+  const bool may_infer = python.count == 0 && !interrupted && IsAutogradThread(native);
+  const uint64_t waiting = may_infer ? ThreadWaitingForAutograd() : 0;
+  if (waiting != 0) python = reader.Read(waiting, python_);
+  Merge(event, native, python, waiting != 0);
+  return waiting != 0 ? waiting : own;
 }
 
 // Before 3.11 each Python frame has one native frame of the evaluator.
@@ -147,7 +194,7 @@ void MergedStack::AnchorBySymbol(Native native, std::span<Frame> frames) const {
   };
   // They can differ in number while the innermost is being entered or left, so count from the
   // outermost if both stacks reach it.
-  const bool whole = !IsMarker(native.back()) && frames.size() < kMaxPythonFrames;
+  const bool whole = !IsMarker(native.back()) && frames.size() < python::kMaxFrames;
   ptrdiff_t surplus = whole ? std::ranges::count_if(native, is_evaluator) - std::ssize(frames) : 0;
   size_t next = 0;
   for (size_t i = 0; i < native.size(); ++i) {

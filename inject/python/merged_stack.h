@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "collector/event.h"
+#include "collector/channel.h"
 #include "inject/process/sources.h"
 #include "inject/python/frame_reader.h"
 #include "inject/unwind/unwinder.h"
@@ -30,6 +30,10 @@ class MergedStack {
   // As of now, where the interpreter may be in the middle of anything.
   void AttachAnywhere(Event& event, StackBounds bounds) { AttachOwn(event, nullptr, bounds, true); }
 
+  // As of now, for an event that is about to go to `channel`. A stack that this has had before is
+  // only recognised, which takes a tenth of the time. Not for our own signal handler.
+  void AttachCaller(Event& event, StackBounds bounds, const Channel& channel);
+
   // That of a blocked thread: see UnwindBlocked. For the writer only, and not async-signal-safe.
   void AttachBlocked(Event& event, pthread_t thread, arch::FrameRegisters registers,
                      StackBounds bounds);
@@ -37,20 +41,21 @@ class MergedStack {
   static MergedStack* Create();  // Never freed. Null if out of memory.
 
  private:
-  static constexpr size_t kMaxPythonFrames = 256;
-
   using Native = std::span<const format::StackFrame>;
-  void AttachOwn(Event& event, const ucontext_t* context, StackBounds bounds, bool interrupted);
-  python::FrameReader::Result ReadPython(bool interrupted, Native native, bool& inferred);
+  // Returns the thread state whose Python frames it took, or 0.
+  uint64_t AttachOwn(Event& event, const ucontext_t* context, StackBounds bounds, bool interrupted);
+  uint64_t DigestOfNative(StackBounds bounds);
   void AnchorBySymbol(Native native, std::span<python::Frame> frames) const;
   void Merge(Event& event, Native native, python::FrameReader::Result python, bool inferred);
 
+  KnownWalks* known_walks_ = nullptr;
+  bool is_recognising_ = false;  // For a signal handler to see.
   StackBuffer native_;
   FrameEnds native_ends_;
   StackBuffer merged_;
   std::optional<python::FrameReader> reader_;
-  python::Frame python_[kMaxPythonFrames];
-  ScriptFunction functions_[kMaxPythonFrames];
+  python::Frame python_[python::kMaxFrames];
+  ScriptFunction functions_[python::kMaxFrames];
 };
 
 }  // namespace gpuprof

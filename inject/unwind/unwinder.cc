@@ -1,8 +1,10 @@
 #include "inject/unwind/unwinder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "inject/unwind/address_cache.h"
+#include "inject/unwind/known_walks.h"
 #include "inject/unwind/modules.h"
 #include "inject/unwind/step_rule.h"
 
@@ -42,6 +44,12 @@ class Walk {
     return mapped_bytes_ != 0;
   }
 
+  // `fp_source` is a word of the stack that holds the first frame pointer.
+  void Collect(Evidence& evidence, uint64_t fp_source) {
+    evidence_ = &evidence;
+    fp_source_ = fp_source;
+  }
+
   std::span<const StackFrame> Run(std::span<StackFrame> buffer, FrameEnds* ends) {
     size_t depth = 0, known_ends = 0;
     Site site = SiteAt(registers_.pc);
@@ -68,6 +76,7 @@ class Walk {
       // Outside any module there may be generated code, but a guess that leads there is likely
       // junk.
       if (stepped && !site.in_module) {
+        if (evidence_ != nullptr) evidence_->Spoil();
         stepped = !(guessing && was_in_module) && probe_.IsReadable(registers_.pc, 1);
       }
       if (!stepped) {
@@ -137,6 +146,7 @@ class Walk {
   // A guess finds the caller's frame record but not its stack pointer. Its rule relates the two.
   void RecoverStackPointer(const StepRule& rule) {
     if (rule.kind != StepRule::kCall || rule.fp.base != arch::kStackPointer) return;
+    if (evidence_ != nullptr) NoteFramePointer();
     registers_.sp = std::max(registers_.sp, registers_.fp - rule.fp.offset);
   }
 
@@ -198,6 +208,7 @@ class Walk {
   }
 
   [[gnu::always_inline]] bool Apply(const StepRule& rule) {
+    if (evidence_ != nullptr) NoteReads(rule);
     uint64_t anchor = 0;
     arch::FrameRegisters caller{};
     if (rule.has_anchor && !Evaluate(rule.anchor, 0, anchor)) return false;
@@ -214,6 +225,36 @@ class Walk {
     return true;
   }
 
+  // Adds what Apply is about to depend on. A saved frame pointer counts only once it is used, since
+  // code that keeps none has any value in that register.
+  [[gnu::noinline]] void NoteReads(const StepRule& rule) {
+    if (rule.kind == StepRule::kSignal) return evidence_->Spoil();
+    uint64_t anchor = 0;
+    const auto source_of = [&](Formula formula) {
+      if (formula.base == arch::kFramePointer) NoteFramePointer();
+      uint64_t address = 0;
+      return formula.load && Evaluate({formula.offset, formula.base, false}, anchor, address)
+                 ? std::optional(address)
+                 : std::nullopt;
+    };
+    if (rule.has_anchor) {
+      NoteWord(source_of(rule.anchor));
+      Evaluate(rule.anchor, 0, anchor);
+    }
+    NoteWord(source_of(rule.sp));
+    NoteWord(source_of(rule.pc));
+    const bool keeps_fp = rule.fp.base == arch::kFramePointer && !rule.fp.load;
+    if (!keeps_fp || rule.fp.offset != 0) fp_source_ = source_of(rule.fp);
+  }
+
+  void NoteFramePointer() { NoteWord(std::exchange(fp_source_, std::nullopt)); }
+
+  void NoteWord(std::optional<uint64_t> address) {
+    if (!address) return;
+    if (*address - mapped_start_ >= mapped_bytes_) return evidence_->Spoil();
+    evidence_->Add(*address);
+  }
+
   arch::FrameRegisters registers_;
   const ucontext_t* context_;  // The other registers, known only in the innermost frame.
   bool frame_may_be_empty_ = context_ != nullptr;
@@ -221,6 +262,8 @@ class Walk {
   uint64_t mapped_start_ = 0, mapped_bytes_ = 0;
   const uint32_t epoch_ = CodeEpoch::Current();
   MemoryProbe probe_;
+  Evidence* evidence_ = nullptr;
+  std::optional<uint64_t> fp_source_;  // Where registers_.fp came from, until that is in evidence.
 };
 
 }  // namespace
@@ -247,6 +290,22 @@ std::span<const StackFrame> UnwindBlocked(arch::FrameRegisters registers, StackB
                                                              std::span<StackFrame> buffer,
                                                              FrameEnds* ends) {
   return Walk(arch::CurrentRegisters(), nullptr, bounds).Run(buffer, ends);
+}
+
+[[gnu::noinline]] uint64_t DigestFromHere(StackBounds bounds, KnownWalks& known, Digest digest,
+                                          StackBuffer& buffer, FrameEnds& ends) {
+  const arch::FrameRegisters registers = arch::CurrentRegisters();
+  const volatile uint64_t first_fp = registers.fp;
+  const uint32_t epoch = CodeEpoch::Current();
+  const bool can_be_known = epoch != 0 && bounds.low <= registers.sp && registers.sp < bounds.high;
+  if (can_be_known) {
+    if (const auto result = known.Find(registers.sp, {epoch, bounds.high})) return *result;
+  }
+  Walk walk(registers, nullptr, bounds);
+  if (can_be_known) walk.Collect(known.NewEvidence(), reinterpret_cast<uint64_t>(&first_fp));
+  const uint64_t result = digest(walk.Run(buffer, &ends), ends);
+  if (can_be_known) known.Add(result);
+  return result;
 }
 
 }  // namespace gpuprof

@@ -35,6 +35,14 @@ std::span<const format::StackFrame> UnwindFromHere(StackBounds bounds,
                                                    std::span<format::StackFrame> buffer,
                                                    FrameEnds* ends = nullptr);
 
+class KnownWalks;
+using Digest = uint64_t (*)(std::span<const format::StackFrame> frames, const FrameEnds& ends);
+
+// What `digest` makes of the stack from here. If `known` has seen that stack, it is not walked.
+// `buffer` and `ends` are scratch.
+uint64_t DigestFromHere(StackBounds bounds, KnownWalks& known, Digest digest, StackBuffer& buffer,
+                        FrameEnds& ends);
+
 // For a thread that is blocked in the kernel, which tells only `pc` and `sp`. Nothing but its own
 // stack is read, which the caller must keep mapped. Empty if `sp` is not in it.
 std::span<const format::StackFrame> UnwindBlocked(arch::FrameRegisters registers,

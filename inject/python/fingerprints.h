@@ -1,0 +1,40 @@
+// Numbers that tell where a thread is in Python, from the addresses in its frames alone. Nothing is
+// checked, so the thread must be in a call to C.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "collector/mix.h"
+#include "inject/python/layout.h"
+
+namespace gpuprof::python {
+
+template <typename T = uint64_t>
+T Peek(uint64_t address) {
+  T value;
+  std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
+  return value;
+}
+
+// 0 if there is none.
+inline uint64_t InnermostFrame(const Layout& layout, uint64_t thread_state) {
+  const uint64_t frame = thread_state != 0 ? Peek(thread_state + layout.thread_frame) : 0;
+  const bool is_c_frame = frame != 0 && (layout.minor == 11 || layout.minor == 12);
+  return is_c_frame ? Peek(frame + layout.c_frame_current) : frame;
+}
+
+inline uint64_t InstructionOf(const Layout& layout, uint64_t frame) {
+  const uint64_t place = frame + layout.frame_instruction;
+  return layout.minor >= 11 ? Peek(place) : Peek<uint32_t>(place);
+}
+
+// Of the code and instruction of `frame` and its callers. It stands for their names and lines once
+// WatchCode has been called for them: it changes if any of that code is freed, since other code
+// could then get its address.
+uint64_t FingerprintOfFrames(const Layout& layout, uint64_t frame);
+
+// Call it after FingerprintOfFrames. False if freed code would go unnoticed.
+bool WatchCode(const Layout& layout, uint64_t frame);
+
+}  // namespace gpuprof::python

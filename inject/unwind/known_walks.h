@@ -1,0 +1,95 @@
+// What came of a thread's earlier walks of its own stack, so that they need not be made again.
+//
+// A walk depends only on where it starts and on the words that it reads. If those words are as they
+// were, so is its result, and comparing them takes a tenth of the time, since no load waits for
+// another. Walks that start alike form a tree: where a word differs, its value names the next to try.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+
+#include "collector/format/framing.h"
+
+namespace gpuprof {
+
+// Other frames' variables are none of a sanitizer's business.
+[[gnu::no_sanitize_address]] inline uint64_t WordAt(uint64_t address) {
+  using Unaligned [[gnu::aligned(1), gnu::may_alias]] = uint64_t;
+  return *reinterpret_cast<const Unaligned*>(address);
+}
+
+// The words of the stack that a walk's result depends on, in the order in which it used them.
+class Evidence {
+ public:
+  struct Word {
+    uint64_t address, value;
+    bool operator==(const Word&) const = default;
+  };
+
+  void Reset() { count_ = 0; }
+  void Add(uint64_t address) {
+    if (count_ < words_.size()) words_[count_] = {address, WordAt(address)};
+    ++count_;
+  }
+  // The result depends on something else too.
+  void Spoil() { count_ = words_.size() + 1; }
+  bool IsComplete() const { return count_ <= words_.size(); }
+  std::span<const Word> Words() const { return {words_.data(), count_}; }
+
+ private:
+  size_t count_;
+  std::array<Word, 2 * format::kMaxStackDepth> words_;
+};
+
+// For one thread at a time. Async-signal-safe, but not reentrant.
+class KnownWalks {
+ public:
+  // What makes all walks stale when it changes.
+  struct Setting {
+    uint32_t code_epoch;
+    uint64_t stack_top;
+    bool operator==(const Setting&) const = default;
+  };
+
+  // Never freed. Null if out of memory. When it is full it forgets everything.
+  static KnownWalks* Create(size_t bytes);
+
+  // Everything from `sp` to the stack's top must be mapped.
+  std::optional<uint64_t> Find(uint64_t sp, Setting setting);
+
+  // After a Find that failed: the walk fills this, and then Add keeps its result.
+  Evidence& NewEvidence() {
+    evidence_.Reset();
+    return evidence_;
+  }
+  void Add(uint64_t result);
+
+ private:
+  // The walk to try when word `index` of walk `from` has this value. From walk 0, the value is `sp`.
+  struct Fork {
+    uint32_t from, index;
+    uint64_t value;
+    bool operator==(const Fork&) const = default;
+  };
+  struct Branch {
+    Fork fork;
+    uint32_t to;  // 0 in an empty slot.
+  };
+
+  KnownWalks(std::span<Branch> branches, std::span<Evidence::Word> room)
+      : branches_(branches), room_(room) {}
+  Branch& SlotOf(Fork fork);
+  std::span<const Evidence::Word> WordsOf(uint32_t walk) const;
+  void Forget();
+
+  const std::span<Branch> branches_;  // A hash table.
+  // For each walk, its number of words and its result, and then those words.
+  const std::span<Evidence::Word> room_;
+  size_t used_ = 1, walk_count_ = 0;
+  Setting setting_{};
+  Fork missing_{};  // Where the latest Find gave up.
+  Evidence evidence_;
+};
+
+}  // namespace gpuprof
