@@ -14,6 +14,13 @@ constexpr uint16_t kDeltaCoded = Bit(Field::kId) | Bit(Field::kSeq) | Bit(Field:
 constexpr size_t kMaxEntryBytes = 4 * kMaxNameBytes;
 constexpr size_t kMaxVarint = protozero::max_varint_length;
 
+// std::popcount is a call, in code for any x86-64.
+constexpr size_t CountFields(unsigned fields) {
+  size_t count = 0;
+  for (; fields != 0; fields &= fields - 1) ++count;
+  return count;
+}
+
 }  // namespace
 
 std::optional<Entry> EntryAt(std::span<const uint64_t> table, uint64_t reference) {
@@ -28,45 +35,13 @@ std::optional<Entry> EntryAt(std::span<const uint64_t> table, uint64_t reference
 }
 
 bool FrameBuilder::Add(ChannelView channel, Cursor& cursor, uint64_t head, const ClockMap& clock) {
-  const auto word = [&](uint64_t position) {
-    return channel.ring[position & (channel.ring.size() - 1)];
-  };
   if (head - cursor.position > channel.ring.size()) return false;
-
-  ClockSegment segment;
-  while (cursor.position != head && !Full()) {
-    uint64_t position = cursor.position;
-    const auto record = std::bit_cast<RecordHeader>(word(position++));
-    const size_t words = 2 + std::popcount(record.fields);
-    if (words > head - cursor.position) break;
-    uint64_t time = word(position++);
-    if (record.kind == kOwnerRecord) {
-      EndTrack(cursor.tid);
-      cursor = {cursor.position + words, time};
-      continue;
-    }
-
-    const bool has_stack = (record.fields & Bit(Field::kStack)) != 0;
-    const uint32_t stack = has_stack ? StackOf(word(position), channel) : 0;
-    const uint32_t shape = ShapeOf(record, channel);
-    if (shape == 0 || (has_stack && stack == 0)) break;
-
-    const bool on_gpu = IsGpuOperation(record.kind);
-    if (!on_gpu) {
-      if (!segment.Covers(time)) segment = clock.SegmentAt(time);
-      time = segment.ToNs(time);
-    }
-    track_shapes_.Add(shape);
-    track_times_.AddDelta(time, previous_time_);
-    previous_time_ = time;
-    for (unsigned rest = record.fields; rest != 0; rest &= rest - 1) {
-      const auto field = static_cast<Field>(std::countr_zero(rest));
-      const uint64_t value = word(position++);
-      AddField(static_cast<unsigned>(field), field == Field::kStack ? stack : value);
-      if (on_gpu && field == Field::kDuration) previous_time_ += value;
-    }
-    size_bound_ += words * kMaxVarint;
-    cursor.position = position;
+  while (AddTrack(channel, cursor.position, head, clock)) {
+    EndTrack(cursor.tid);
+    const auto word = [&](uint64_t i) {
+      return channel.ring[(cursor.position + i) & (channel.ring.size() - 1)];
+    };
+    cursor = {cursor.position + 2, word(1)};
   }
   const bool intact = cursor.position == head || Full();
   EndTrack(cursor.tid);
@@ -77,24 +52,67 @@ bool FrameBuilder::Add(ChannelView channel, Cursor& cursor, uint64_t head, const
   return intact;
 }
 
-void FrameBuilder::AddField(unsigned field, uint64_t value) {
-  if ((kDeltaCoded >> field & 1) != 0) {
-    track_fields_[field].AddDelta(value, std::exchange(previous_fields_[field], value));
-  } else {
-    track_fields_[field].Add(value);
+// This loop is most of the writer's time. What it can, it keeps in local variables, which the
+// compiler need not read again after each byte is stored.
+bool FrameBuilder::AddTrack(ChannelView channel, uint64_t& start, uint64_t head,
+                            const ClockMap& clock) {
+  const auto word = [ring = channel.ring.data(), mask = channel.ring.size() - 1](uint64_t at) {
+    return ring[at & mask];
+  };
+  ClockSegment segment;
+  uint64_t position = start, previous_time = 0;
+  bool owner_changes = false;
+  while (head - position >= 2 && !Full()) {
+    const uint64_t header = word(position);
+    const auto record = std::bit_cast<RecordHeader>(header);
+    const size_t words = 2 + CountFields(record.fields);
+    owner_changes = record.kind == kOwnerRecord && words == 2;
+    if (record.kind == kOwnerRecord || words > head - position) break;
+
+    uint64_t next = position + 2;
+    uint32_t stack = 0;
+    if ((record.fields & Bit(Field::kStack)) != 0) {
+      stack = channel_stacks_.At(word(next));
+      if (stack == 0 && (stack = NewStack(word(next), channel)) == 0) break;
+      ++next;
+    }
+    uint32_t shape = channel_shapes_.At(header);
+    if (shape == 0 && (shape = NewShape(record, channel)) == 0) break;
+
+    uint64_t time = word(position + 1);
+    const bool on_gpu = IsGpuOperation(record.kind);
+    if (!on_gpu) {
+      if (!segment.Covers(time)) segment = clock.SegmentAt(time);
+      time = segment.ToNs(time);
+    }
+    track_shapes_.Add(shape);
+    track_times_.AddDelta(time, std::exchange(previous_time, time));
+    if (stack != 0) track_fields_[static_cast<size_t>(Field::kStack)].Add(stack);
+    for (unsigned rest = record.fields & ~Bit(Field::kStack); rest != 0; rest &= rest - 1) {
+      const unsigned field = std::countr_zero(rest);
+      const uint64_t value = word(next++);
+      if ((kDeltaCoded >> field & 1) != 0) {
+        track_fields_[field].AddDelta(value, std::exchange(previous_fields_[field], value));
+      } else {
+        track_fields_[field].Add(value);
+      }
+      if (on_gpu && field == static_cast<unsigned>(Field::kDuration)) previous_time += value;
+    }
+    size_bound_ += words * kMaxVarint;
+    position = next;
   }
+  start = position;
+  return owner_changes;
 }
 
-uint32_t FrameBuilder::ShapeOf(RecordHeader record, ChannelView channel) {
-  uint32_t& index = channel_shapes_.At(std::bit_cast<uint64_t>(record));
-  if (index != 0) return index;
+uint32_t FrameBuilder::NewShape(RecordHeader record, ChannelView channel) {
   const uint32_t label = record.label == 0 ? 0 : LabelOf(record.label, channel);
   if (record.label != 0 && label == 0) return 0;
   shape_kinds_.Add(static_cast<uint64_t>(record.kind));
   shape_labels_.Add(label);
   shape_fields_.Add(record.fields);
   size_bound_ += 3 * kMaxVarint;
-  return index = ++shape_count_;
+  return channel_shapes_.At(std::bit_cast<uint64_t>(record)) = ++shape_count_;
 }
 
 uint32_t FrameBuilder::LabelOf(uint32_t reference, ChannelView channel) {
@@ -112,9 +130,7 @@ uint32_t FrameBuilder::LabelOf(uint32_t reference, ChannelView channel) {
   return index = ++label_count_;
 }
 
-uint32_t FrameBuilder::StackOf(uint64_t reference, ChannelView channel) {
-  uint32_t& index = channel_stacks_.At(reference);
-  if (index != 0) return index;
+uint32_t FrameBuilder::NewStack(uint64_t reference, ChannelView channel) {
   const auto entry = EntryAt(channel.dictionary, reference);
   const size_t depth = entry ? entry->bytes.size() / sizeof(StackFrame) : 0;
   if (depth > kMaxStackDepth) return 0;
@@ -138,7 +154,7 @@ uint32_t FrameBuilder::StackOf(uint64_t reference, ChannelView channel) {
     }
     caller = node;
   }
-  return index = caller;
+  return channel_stacks_.At(reference) = caller;
 }
 
 uint32_t FrameBuilder::ModuleOf(uint32_t reference) {
@@ -184,7 +200,6 @@ void FrameBuilder::EndTrack(uint64_t tid) {
     size_bound_ += kMaxVarint;
   }
   size_bound_ += 2 * kMaxVarint;
-  previous_time_ = 0;
   previous_fields_ = {};
 }
 

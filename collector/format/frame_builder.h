@@ -55,14 +55,16 @@ class FrameBuilder {
   // Only damaged tables, whose entries overlap, can come to this much.
   static constexpr size_t kDamagedBytes = 3 << 20;
 
+  // Adds records up to a change of owner, and then returns true. Advances `start`.
+  bool AddTrack(ChannelView channel, uint64_t& start, uint64_t head, const ClockMap& clock);
+
   // Each returns an index in this frame, or 0 for a bad reference.
-  uint32_t ShapeOf(RecordHeader record, ChannelView channel);
+  uint32_t NewShape(RecordHeader record, ChannelView channel);
   uint32_t LabelOf(uint32_t reference, ChannelView channel);
-  uint32_t StackOf(uint64_t reference, ChannelView channel);
+  uint32_t NewStack(uint64_t reference, ChannelView channel);
   uint32_t ModuleOf(uint32_t reference);
   uint32_t FunctionOf(uint32_t reference, ChannelView channel);
 
-  void AddField(unsigned field, uint64_t value);
   void EndTrack(uint64_t tid);
   void AddFacts(const FrameFacts& facts);
 
@@ -79,7 +81,6 @@ class FrameBuilder {
 
   PackedColumn track_shapes_, track_times_;
   std::array<PackedColumn, kMaxFields> track_fields_;
-  uint64_t previous_time_ = 0;
   std::array<uint64_t, kMaxFields> previous_fields_{};
 };
 
