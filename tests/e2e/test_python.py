@@ -3,6 +3,8 @@
 PYTHONS, a list of interpreters separated by colons, replaces the two that are tested by default.
 """
 
+import collections
+import json
 import os
 import re
 import shutil
@@ -204,6 +206,53 @@ def test_a_launch_through_ctypes_shows_its_line_even_after_a_kill(script):
     assert {row["site"]: row["count"] for row in rows} == {first: 3, second: 5}
 
 
+def test_launches_keep_their_own_sites_when_code_is_freed_and_replaced(script):
+    # Each function gets the address of the one before it, and has the same instructions.
+    source = f"""
+        library = ctypes.CDLL("{PROGRAMS}/libcuda_library.so")
+        addresses = set()
+        for i in range(300):
+            scope = {{"launch": library.Launch}}
+            text = "\\n" * (i % 7) + f"def f{{i % 100}}(): launch(4)"
+            exec(compile(text, "/made.py", "exec"), scope)
+            function = scope.pop(f"f{{i % 100}}")
+            addresses.add(id(function.__code__))
+            function()
+            del function
+        print(len(addresses))
+    """
+    assert int(script.record(source, LD_LIBRARY_PATH=STANDIN).stdout) < 100
+    rows = report(script.out, "launches", "--user-code", "/made.py")
+    assert {row["site"]: row["count"] for row in rows} == {
+        f"f{i % 100} (made.py:{i % 7 + 1})": 4 for i in range(300)
+    }
+
+
+def test_launches_from_many_paths_and_threads_are_counted_by_path(script):
+    source = f"""
+        import collections, json, random, threading
+        library = ctypes.CDLL("{PROGRAMS}/libcuda_library.so")
+        def a(path): step(path)
+        def b(path): step(path)
+        def c(path): list(map(step, [path]))
+        def step(path): globals()[path[0]](path[1:]) if path else library.Launch(1)
+        random.seed(1)
+        paths = ["".join(random.choices("abc", k=random.randint(1, 5))) for _ in range(6000)]
+        def walk(share):
+            for path in share: step(path)
+        threads = [threading.Thread(target=walk, args=(paths[i::6],)) for i in range(6)]
+        library.Launch(0)
+        for thread in threads: thread.start()
+        for thread in threads: thread.join()
+        print(json.dumps(collections.Counter(paths)))
+    """
+    expected = json.loads(script.record(source, LD_LIBRARY_PATH=STANDIN, STANDIN_KERNEL_NS=1).stdout)
+    counted = collections.Counter()
+    for frames, ns in stacks(script.out, "rank0_gpu_stacks.txt"):
+        counted["".join(f[0] for f in frames if re.match(r"[abc] \(job.py", f))] += ns
+    assert counted == expected
+
+
 def test_an_autograd_threads_work_gets_the_site_that_waits_for_it(script, tmp_path):
     # A model of PyTorch: without a GPU, the real one runs backward() on the calling thread.
     packages = tmp_path / "site-packages"
@@ -218,11 +267,13 @@ def test_an_autograd_threads_work_gets_the_site_that_waits_for_it(script, tmp_pa
     source = """
         import torch.autograd
         torch.autograd.backward()  # backward
+        for _ in range(2): torch.autograd.backward()  # again
         torch.autograd.other()
     """
     script.record(source, LD_LIBRARY_PATH=STANDIN, PYTHONPATH=packages)
     sites = {row["count"]: row["site"] for row in report(script.out, "launches")}
     assert sites[4] == script.frame("<module>", "backward") + " [inferred]"
+    assert sites[8] == script.frame("<module>", "again") + " [inferred]"
     assert "job.py" not in sites[2]
 
 

@@ -31,6 +31,40 @@ TEST_F(Recording, WhatThreadsEmitIsWhatIsRead) {
   EXPECT_FALSE(std::filesystem::exists(TracePath() + ".spool"));
 }
 
+TEST_F(Recording, AKnownStackOutlastsTheGenerationThatItsEventEnds) {
+  Channel& channel = *recorder_->NewChannel(ChannelUse::kEvents);
+  channel.SetOwner(1);
+  constexpr uint64_t kKey = 77;
+  const std::vector<uint64_t> stack = {0x1001, 0x1002, 0x1003};
+  size_t count = 0;
+  const auto emit = [&](Event event) {
+    const std::string name = std::to_string(count++) + std::string(16'000, '.');
+    event.SetName(name);
+    return channel.Emit(event, 1);
+  };
+  Event first(Kind::kCallBegin);
+  first.SetStack(stack);
+  first.SetStackKey(kKey);
+  emit(first);
+  Suspend();
+
+  // The writer reads all but the last of these, which is the first of a new generation.
+  for (Event known(Kind::kCallBegin); channel.AttachKnownStack(known, kKey);) {
+    recorder_->Resume();
+    recorder_->Flush(60 * kSecond);
+    Suspend();
+    ASSERT_TRUE(emit(known));
+  }
+  const size_t with_stack = count;
+  ASSERT_GT(with_stack, 100);
+  while (emit(Event(Kind::kMark))) continue;
+  recorder_->Resume();
+  Finish();
+  const auto events = DecodedTrace(ReadFile(TracePath())).threads.at(1);
+  ASSERT_GT(events.size(), with_stack);
+  for (size_t i = 0; i < with_stack; ++i) EXPECT_EQ(events[i].stack, stack) << i;
+}
+
 TEST_F(Recording, AStalledWriterCostsOneWaitThenCountedDropsAndAGap) {
   Channel& channel = *recorder_->NewChannel(ChannelUse::kEvents);
   channel.SetOwner(1);
