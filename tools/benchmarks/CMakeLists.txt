@@ -4,8 +4,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
 
 add_executable(generate-job generate_job.cc)
 target_link_libraries(generate-job PRIVATE viewer settings trace_proto)
-add_executable(stackless-size stackless_size.cc)
-target_link_libraries(stackless-size PRIVATE trace_format trace_proto)
+add_executable(stack-bytes stack_bytes.cc)
+target_link_libraries(stack-bytes PRIVATE trace_format trace_proto)
 
 add_executable(ranges work/ranges.cc)
 target_link_libraries(ranges PRIVATE cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
@@ -15,7 +15,7 @@ add_library(empty_callbacks MODULE work/empty_callbacks.cc)
 target_link_libraries(empty_callbacks PRIVATE cuda_headers standin_cupti)
 
 add_custom_target(benchmark_tools
-  DEPENDS generate-job stackless-size ranges launches empty_callbacks gprof gpuprof gpu-replay standins)
+  DEPENDS generate-job stack-bytes ranges launches empty_callbacks gprof gpuprof gpu-replay standins)
 
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI COMPONENTS CXX)

@@ -32,7 +32,7 @@ def print_costs(sheet: Sheet, results: dict[str, Figures]) -> Optional[float]:
 
 
 def print_size(sheet: Sheet, figures: Figures) -> None:
-    stacks = (figures["trace_bytes"] - figures["stackless_bytes"]) / figures["events"]
+    stacks = figures["stack_bytes"] / figures["events"]
     note = f"of which stacks {stacks:.2f}; {figures['events']:,.0f} events, none dropped"
     sheet.row("trace, for each event", figures["trace_bytes"] / figures["events"], "bytes", note)
 

@@ -36,7 +36,7 @@ class Contender:
 
 
 def peer(name: str) -> Optional[Path]:
-    """Null, having said so, if it is not installed."""
+    """None, having said so, if it is not installed."""
     if found := shutil.which(PEERS.get(name, name)):
         return Path(found)
     print(f"  {name} is not installed, and is left out")
@@ -76,12 +76,13 @@ def check_traces(folder: Path, events: dict[str, int]) -> Figures:
     return {
         "events": sum(row["events"] for row in processes),
         "trace_bytes": sum(trace.stat().st_size for trace in traces),
-        "stackless_bytes": int(subprocess.check_output([PROGRAMS / "stackless-size", *traces])),
+        "stack_bytes": int(subprocess.check_output([PROGRAMS / "stack-bytes", *traces])),
     }
 
 
 def environment(variables: dict[str, object]) -> dict[str, str]:
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("GPROF_", "LD_PRELOAD"))}
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each run would compile PyTorch again.
     return kept | {name: str(value) for name, value in variables.items()}
 
 

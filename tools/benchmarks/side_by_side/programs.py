@@ -12,7 +12,7 @@ from side_by_side.lab import PROGRAMS, PYTHON, WORK, Contender, Figures, medians
 from side_by_side.sheet import Sheet, readable
 
 MEGABYTE = 10**6
-OPERATOR_EVENTS_A_STEP = 200  # Fewer than the truth, which is printed.
+EVENTS_A_STEP = 200  # Of train.py, rounded down.
 
 
 def slowdown(results: dict[str, Figures], name: str) -> float:
@@ -57,7 +57,7 @@ def torch(sheet: Sheet) -> None:
     cache = lab.BUILD / "cache/shims"
     prepare = [lab.GPUPROF, "prepare", "--python", PYTHON, "--cache", cache]
     subprocess.run([str(word) for word in prepare], check=True, capture_output=True)
-    steps = max(sheet.events // OPERATOR_EVENTS_A_STEP, 1000)
+    steps = max(sheet.events // EVENTS_A_STEP, 1000)
     command = [PYTHON, WORK / "train.py", steps]
     sources: dict[str, object] = {"GPROF_TRACE": "+torch,+shapes,+memory", "GPROF_CACHE": cache}
     results = medians(
@@ -66,7 +66,7 @@ def torch(sheet: Sheet) -> None:
             "the floor: observers that do nothing": ours(
                 command, {}, **sources, GPROF_CAPTURE="profiler-api"
             ),
-            "gpuprof": ours(command, {"ops": 100 * steps}, **sources),
+            "gpuprof": ours(command, {"ops": 90 * steps}, **sources),
             # It keeps everything in memory, about a megabyte a step.
             "torch.profiler, for 1,000 steps": Contender([*command[:2], 1000, "torch.profiler"]),
         },

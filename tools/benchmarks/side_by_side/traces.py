@@ -25,9 +25,8 @@ def size(sheet: Sheet) -> None:
         figures = lab.run(ours(command, {}, GPROF_CLOCK="system", GPROF_TRACE="-cpu"))
         if (events := figures.get("events", 0)) < LEAST_EVENTS:
             continue
-        sizes.append(figures["stackless_bytes"] / events)
-        stacks = figures["trace_bytes"] / events - sizes[-1]
-        note = f"and {stacks:.2f} for the replay's stacks; {events:,.0f} events"
+        sizes.append(figures["trace_bytes"] / events)
+        note = f"of which the replay's stacks {figures['stack_bytes'] / events:.2f}; {events:,.0f} events"
         sheet.row(path.name.split(".")[0], sizes[-1], "bytes", note)
     sheet.target("6 bytes", max(sizes, default=0), 6 if sizes else None)
 

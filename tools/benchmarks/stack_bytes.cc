@@ -1,4 +1,4 @@
-// stackless-size TRACE...: prints how many bytes the traces would take without their stacks.
+// stack-bytes TRACE...: prints how much smaller the traces would be without their stacks.
 #include <zstd.h>
 
 #include <fstream>
@@ -12,7 +12,7 @@
 namespace gpuprof {
 namespace {
 
-std::string WithoutStacks(std::string_view payload) {
+int64_t SavedWithoutStacks(std::string_view payload) {
   std::string message(format::kMaxFrameBytes, '\0');
   const size_t size =
       ZSTD_decompress(message.data(), message.size(), payload.data(), payload.size());
@@ -20,6 +20,9 @@ std::string WithoutStacks(std::string_view payload) {
   if (ZSTD_isError(size) || !frame.ParseFromArray(message.data(), static_cast<int>(size))) {
     throw std::runtime_error("a frame is damaged");
   }
+  format::Framer framer;
+  const auto compressed = [&] { return std::ssize(framer.Wrap(frame.SerializeAsString(), 0)); };
+  const int64_t whole = compressed();
   frame.clear_stacks();
   frame.clear_modules();
   for (auto& track : *frame.mutable_tracks()) {
@@ -29,17 +32,16 @@ std::string WithoutStacks(std::string_view payload) {
     };
     columns.erase(std::remove_if(columns.begin(), columns.end(), is_stack), columns.end());
   }
-  return frame.SerializeAsString();
+  return whole - compressed();
 }
 
-size_t StacklessSize(const char* path) {
+int64_t StackBytes(const char* path) {
   const std::string file = (std::ostringstream() << std::ifstream(path).rdbuf()).str();
-  format::Framer framer;
-  size_t size = sizeof(format::FileHeader);
-  for (std::string_view rest = std::string_view(file).substr(size); !rest.empty();) {
+  int64_t size = 0;
+  for (auto rest = std::string_view(file).substr(sizeof(format::FileHeader)); !rest.empty();) {
     const auto header = format::ParseFrameHeader(rest);
     if (!header) throw std::runtime_error("a frame is damaged");
-    size += framer.Wrap(WithoutStacks(rest.substr(sizeof *header, header->size)), 0).size();
+    size += SavedWithoutStacks(rest.substr(sizeof *header, header->size));
     rest = rest.substr(sizeof *header + header->size);
   }
   return size;
@@ -49,10 +51,10 @@ size_t StacklessSize(const char* path) {
 }  // namespace gpuprof
 
 int main(int count, char** words) try {
-  size_t size = 0;
-  for (int i = 1; i < count; ++i) size += gpuprof::StacklessSize(words[i]);
+  int64_t size = 0;
+  for (int i = 1; i < count; ++i) size += gpuprof::StackBytes(words[i]);
   std::cout << size << '\n';
 } catch (const std::exception& error) {
-  std::cerr << "stackless-size: " << error.what() << '\n';
+  std::cerr << "stack-bytes: " << error.what() << '\n';
   return 1;
 }
