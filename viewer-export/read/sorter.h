@@ -17,7 +17,7 @@ class Sorter {
   static_assert(std::is_trivially_copyable_v<Record>);
 
  public:
-  explicit Sorter(size_t memory_bytes = 8 << 20) : capacity_(memory_bytes / sizeof(Record)) {}
+  explicit Sorter(size_t memory_bytes = 2 << 20) : capacity_(memory_bytes / sizeof(Record)) {}
 
   void Add(const Record& record) {
     if (records_.size() == capacity_) Spill();
