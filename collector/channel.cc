@@ -14,8 +14,8 @@ constexpr size_t kDictionaryWordsPerSlot = 16, kSlotsPerAlias = 4;
 Channel* Channel::Create(void* memory, ChannelSize size, ChannelUse use, WriterLink& link) {
   const size_t slots = size.dictionary_words / kDictionaryWordsPerSlot;
   const size_t alias_count = slots / kSlotsPerAlias;
-  const size_t bytes = sizeof(Channel) + slots * sizeof(Dictionary::Slot) +
-                       alias_count * sizeof(Dictionary::Alias);
+  const size_t bytes =
+      sizeof(Channel) + slots * sizeof(Dictionary::Slot) + alias_count * sizeof(Dictionary::Alias);
   auto* own = static_cast<char*>(MapMemory(bytes));
   if (own == nullptr) return nullptr;
   Syscall(SYS_madvise, own, bytes, MADV_DONTFORK);

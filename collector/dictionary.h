@@ -73,7 +73,8 @@ class Dictionary {
     // Text tends to come again at the same address, and then comparing it is enough.
     const uint64_t place = AddressOf(name) + 3 * AddressOf(head) + 5 * AddressOf(tail) + header;
     uint32_t& hint = hints_[place * 0x9E3779B97F4A7C15 >> (64 - kHintBits)];
-    if (hint == 0 || !Holds(hint, header, name, head, tail)) hint = Search(header, name, head, tail);
+    if (hint == 0 || !Holds(hint, header, name, head, tail))
+      hint = Search(header, name, head, tail);
     return hint;
   }
 
@@ -98,8 +99,10 @@ class Dictionary {
   // Most parts are so short that a call of memcmp would take longer than the comparison.
   [[gnu::always_inline]] static bool Matches(const char* stored, std::string_view part) {
     const size_t size = part.size();
-    if (size < 4) return size == 0 || (size == 1 ? *stored == part[0] : EndsMatch<int16_t>(stored, part));
-    if (size <= 16) return size < 8 ? EndsMatch<int32_t>(stored, part) : EndsMatch<int64_t>(stored, part);
+    if (size < 4)
+      return size == 0 || (size == 1 ? *stored == part[0] : EndsMatch<int16_t>(stored, part));
+    if (size <= 16)
+      return size < 8 ? EndsMatch<int32_t>(stored, part) : EndsMatch<int64_t>(stored, part);
     return std::memcmp(stored, part.data(), size) == 0;
   }
 

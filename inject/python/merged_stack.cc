@@ -140,7 +140,8 @@ void MergedStack::AttachCaller(Event& event, StackBounds bounds, const Channel& 
 
   const uint64_t read = AttachOwn(event, nullptr, bounds, false);
   // The key must be of the frames that were read. Another thread may have come or gone meanwhile.
-  if (python::InnermostFrame(layout, read) == frame && (frame == 0 || python::WatchCode(layout, frame))) {
+  if (python::InnermostFrame(layout, read) == frame &&
+      (frame == 0 || python::WatchCode(layout, frame))) {
     event.SetStackKey(key);
   }
 }

@@ -2,7 +2,8 @@
 //
 // A walk depends only on where it starts and on the words that it reads. If those words are as they
 // were, so is its result, and comparing them takes a tenth of the time, since no load waits for
-// another. Walks that start alike form a tree: where a word differs, its value names the next to try.
+// another. Walks that start alike form a tree: where a word differs, its value names the next to
+// try.
 #pragma once
 
 #include <array>
@@ -66,7 +67,8 @@ class KnownWalks {
   void Add(uint64_t result);
 
  private:
-  // The walk to try when word `index` of walk `from` has this value. From walk 0, the value is `sp`.
+  // The walk to try when word `index` of walk `from` has this value. From walk 0, the value is
+  // `sp`.
   struct Fork {
     uint32_t from, index;
     uint64_t value;

@@ -246,7 +246,9 @@ def test_launches_from_many_paths_and_threads_are_counted_by_path(script):
         for thread in threads: thread.join()
         print(json.dumps(collections.Counter(paths)))
     """
-    expected = json.loads(script.record(source, LD_LIBRARY_PATH=STANDIN, STANDIN_KERNEL_NS=1).stdout)
+    expected = json.loads(
+        script.record(source, LD_LIBRARY_PATH=STANDIN, STANDIN_KERNEL_NS=1).stdout
+    )
     counted = collections.Counter()
     for frames, ns in stacks(script.out, "rank0_gpu_stacks.txt"):
         counted["".join(f[0] for f in frames if re.match(r"[abc] \(job.py", f))] += ns

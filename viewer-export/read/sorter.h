@@ -3,15 +3,17 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <type_traits>
 #include <vector>
 
+#include "viewer-export/read/record_deltas.h"
 #include "viewer-export/read/scratch_file.h"
 
 namespace gpuprof {
 
-// Sorts any number of records in bounded memory, spilling sorted batches to a temporary file.
-// Add them all, call Sort, then take them with Front and Pop.
+// Sorts any number of records, stably, in bounded memory, spilling sorted batches to a temporary
+// file. Add them all, call Sort, then take them with Front and Pop.
 template <typename Record, typename Less = std::less<Record>>
 class Sorter {
   static_assert(std::is_trivially_copyable_v<Record>);
@@ -31,22 +33,29 @@ class Sorter {
   void Sort() {
     if (batches_.empty()) {
       SortRecords();
-      if (!records_.empty()) batches_.push_back({.buffer = std::move(records_)});
-    } else {
-      Spill();
-      records_ = std::vector<Record>();
-      for (Batch& batch : batches_) Refill(batch);
+      sorted_ = std::move(records_);
+      return;
     }
-    for (Batch& batch : batches_) heap_.push_back(&batch);
+    Spill();
+    records_ = std::vector<Record>();
+    for (Batch& batch : batches_) {
+      if (Advance(batch)) heap_.push_back(&batch);
+    }
     std::ranges::make_heap(heap_, Later);
   }
 
   // Null after the last. Valid until Pop.
-  const Record* Front() const { return heap_.empty() ? nullptr : &heap_.front()->Front(); }
+  const Record* Front() const {
+    if (!heap_.empty()) return &heap_.front()->front;
+    return taken_ < sorted_.size() ? &sorted_[taken_] : nullptr;
+  }
 
   void Pop() {
-    Batch& batch = *heap_.front();
-    if (++batch.next == batch.buffer.size() && !Refill(batch)) {
+    if (heap_.empty()) {
+      ++taken_;
+      return;
+    }
+    if (!Advance(*heap_.front())) {
       heap_.front() = heap_.back();
       heap_.pop_back();
     }
@@ -61,16 +70,19 @@ class Sorter {
   }
 
  private:
-  struct Batch {
-    uint64_t offset = 0;  // Of what is still in the file.
-    uint64_t left = 0;
-    std::vector<Record> buffer;
-    size_t next = 0;
+  using Deltas = RecordDeltas<Record>;
 
-    const Record& Front() const { return buffer[next]; }
+  struct Batch {
+    uint64_t offset = 0, end = 0;  // Of what is still in the file.
+    std::vector<char> buffer;      // Has room for Unpack to read past `filled`.
+    size_t next = 0, filled = 0;
+    Deltas deltas;
+    Record front{};
   };
 
-  static bool Later(const Batch* a, const Batch* b) { return Less()(b->Front(), a->Front()); }
+  static bool Later(const Batch* a, const Batch* b) {
+    return a < b ? Less()(b->front, a->front) : !Less()(a->front, b->front);
+  }
 
   void SortRecords() {
     std::vector<Record> buffer;
@@ -105,21 +117,39 @@ class Sorter {
   }
 
   void Spill() {
+    constexpr size_t kBytesPerWrite = 128 << 10;
     SortRecords();
-    batches_.push_back({.offset = file_.Size(), .left = records_.size()});
-    file_.Append(records_.data(), records_.size() * sizeof(Record));
+    const uint64_t offset = file_.Size();
+    const auto bytes = std::make_unique_for_overwrite<char[]>(kBytesPerWrite + Deltas::kMostBytes);
+    char* cursor = bytes.get();
+    Deltas deltas;
+    for (const Record& record : records_) {
+      cursor = deltas.Pack(record, cursor);
+      if (cursor < bytes.get() + kBytesPerWrite && &record != &records_.back()) continue;
+      file_.Append(bytes.get(), cursor - bytes.get());
+      cursor = bytes.get();
+    }
+    batches_.push_back({.offset = offset, .end = file_.Size()});
     records_.clear();
   }
 
-  bool Refill(Batch& batch) {
-    const size_t count = std::min<uint64_t>(batch.left, capacity_ / batches_.size() + 1);
-    if (count == 0) return false;
-    batch.buffer.resize(count);
-    file_.Read(batch.offset, batch.buffer.data(), count * sizeof(Record));
-    batch.offset += count * sizeof(Record);
-    batch.left -= count;
-    batch.next = 0;
+  // Takes the batch's next record as its front, if it has one.
+  bool Advance(Batch& batch) {
+    if (batch.filled - batch.next < Deltas::kMostBytes && batch.offset != batch.end) Refill(batch);
+    if (batch.next == batch.filled) return false;
+    const char* start = batch.buffer.data();
+    batch.next = batch.deltas.Unpack(start + batch.next, batch.front) - start;
     return true;
+  }
+
+  void Refill(Batch& batch) {
+    batch.offset -= batch.filled - batch.next;  // Part of a record may be left.
+    const size_t share = capacity_ * sizeof(Record) / batches_.size() + 2 * Deltas::kMostBytes;
+    batch.filled = std::min<uint64_t>(batch.end - batch.offset, share);
+    batch.buffer.resize(batch.filled + Deltas::kMostBytes);
+    file_.Read(batch.offset, batch.buffer.data(), batch.filled);
+    batch.offset += batch.filled;
+    batch.next = 0;
   }
 
   // Usually the same batch stays in front, and this stops at once.
@@ -133,6 +163,8 @@ class Sorter {
 
   size_t capacity_;
   std::vector<Record> records_;
+  std::vector<Record> sorted_;  // All of them, if nothing was spilled.
+  size_t taken_ = 0;
   ScratchFile file_;
   std::vector<Batch> batches_;
   std::vector<Batch*> heap_;

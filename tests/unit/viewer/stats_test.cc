@@ -72,7 +72,21 @@ TEST(Sorter, SortsMoreThanFitsInItsMemory) {
   }
 }
 
-TEST(Sorter, KeepsTheOrderOfEqualRecordsInMemory) {
+TEST(Sorter, EveryBitOfARecordSurvivesTheFile) {
+  using Record = std::array<uint32_t, 7>;  // Not a whole number of words.
+  std::mt19937_64 random(1);
+  std::vector<Record> records(20'000), sorted;
+  Sorter<Record> sorter(300 * sizeof(Record));
+  for (Record& record : records) {
+    for (uint32_t& part : record) part = static_cast<int64_t>(random()) >> (32 + random() % 32);
+    sorter.Add(record);
+  }
+  sorter.Drain([&](const Record& record) { sorted.push_back(record); });
+  std::ranges::sort(records);
+  EXPECT_EQ(sorted, records);
+}
+
+TEST(Sorter, KeepsTheOrderOfEqualRecords) {
   struct Record {
     uint64_t key, order;
     bool operator<(const Record& other) const { return key < other.key; }
@@ -80,7 +94,7 @@ TEST(Sorter, KeepsTheOrderOfEqualRecordsInMemory) {
   };
   for (const uint64_t disorder : {1, 5, 100, 100'000}) {
     std::vector<Record> records, sorted;
-    Sorter<Record> sorter;
+    Sorter<Record> sorter(disorder % 10 == 0 ? 1000 : 1 << 20);
     for (const uint64_t value : SpreadValues(3001)) {
       sorter.Add(
           records.emplace_back(Record{(records.size() + value % disorder) / 8, records.size()}));

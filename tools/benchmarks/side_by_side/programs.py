@@ -102,7 +102,9 @@ def start(sheet: Sheet) -> None:
             output = Path(folder) / "traces"
             preloaded = {"LD_PRELOAD": lab.LIBRARY, "GPROF_OUTPUT": output, "GPROF_RUN": "bench"}
             both = lab.environment({}), lab.environment(preloaded)
-            times = [[lifetime_ns(command, variables) for variables in both] for _ in range(repeats)]
+            times = [
+                [lifetime_ns(command, variables) for variables in both] for _ in range(repeats)
+            ]
             lab.check_traces(output, {"nvtx": ranges * repeats} if ranges else {})
         alone, recorded = (statistics.median(column) for column in zip(*times))
         sheet.row("alone", alone, "ns")

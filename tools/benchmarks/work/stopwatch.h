@@ -24,10 +24,11 @@ class Stopwatch {
     const int64_t others = Now(CLOCK_PROCESS_CPUTIME_ID) - process_ - own;
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);
-    std::printf("{\"ns\": %.2f, \"cpu_ns\": %.2f, \"other_threads_ns\": %.2f, \"peak_bytes\": %ld}\n",
-                static_cast<double>(wall) / static_cast<double>(rounds),
-                static_cast<double>(own) / static_cast<double>(rounds),
-                static_cast<double>(others) / static_cast<double>(rounds), usage.ru_maxrss * 1024);
+    std::printf(
+        "{\"ns\": %.2f, \"cpu_ns\": %.2f, \"other_threads_ns\": %.2f, \"peak_bytes\": %ld}\n",
+        static_cast<double>(wall) / static_cast<double>(rounds),
+        static_cast<double>(own) / static_cast<double>(rounds),
+        static_cast<double>(others) / static_cast<double>(rounds), usage.ru_maxrss * 1024);
     std::fflush(stdout);
   }
 
