@@ -43,9 +43,13 @@ def peer(name: str) -> Optional[Path]:
     return None
 
 
+def under(name: str, options: str, command: Command) -> Optional[Contender]:
+    program = peer(name)
+    return Contender([program, *options.split(), *command]) if program else None
+
+
 def nsys(options: str, command: Command) -> Optional[Contender]:
-    program = peer("nsys")
-    return program and Contender([program, "profile", "-o", "report", *options.split(), *command])
+    return under("nsys", f"profile -o report {options}", command)
 
 
 def ours(command: Command, events: dict[str, int], **variables: object) -> Contender:
@@ -87,7 +91,7 @@ def environment(variables: dict[str, object]) -> dict[str, str]:
 
 
 def run_in(folder: Path, contender: Contender) -> Figures:
-    """What the program printed as JSON, with the `seconds` and `peak_bytes` of the whole command."""
+    """What the program printed as JSON, with the `seconds` and `peak_bytes` of it all."""
     command = [str(word) for word in contender.command]
     cores = sorted(os.sched_getaffinity(0))[: 1 if contender.one_core else 2]
     with tempfile.TemporaryFile("w+", errors="replace") as log:

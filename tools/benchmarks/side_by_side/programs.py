@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Optional
 
 from side_by_side import hooks, lab
-from side_by_side.lab import PROGRAMS, PYTHON, WORK, Contender, Figures, medians, nsys, ours, peer
+from side_by_side.lab import PROGRAMS, PYTHON, WORK, Contender, Figures, medians, nsys, ours, under
 from side_by_side.sheet import Sheet, readable
 
 MEGABYTE = 10**6
@@ -22,7 +22,6 @@ def slowdown(results: dict[str, Figures], name: str) -> float:
 def samples(sheet: Sheet) -> None:
     sheet.title("Samples at 1 kHz, of Python and native work")
     command = [PYTHON, WORK / "compute.py", max(sheet.events // 500, 1000)]
-    perf, spy = peer("perf"), peer("py-spy")
     equal_work = "-b dwarf --sampling-period=1000000 --samples-per-backtrace=1 --cpuctxsw=none"
     python = "--python-sampling=true --python-sampling-frequency=1000"
     perf_options = "record -q -N -e cpu-clock -F 1000 --call-graph dwarf --"
@@ -32,8 +31,8 @@ def samples(sheet: Sheet) -> None:
             "alone": Contender(command),
             "gpuprof": ours(command, {}),
             "nsys, with Python": nsys(f"-t nvtx {equal_work} {python}", command),
-            "perf, without Python": perf and Contender([perf, *perf_options.split(), *command]),
-            "py-spy --native, at 100 Hz": spy and Contender([spy, *spy_options.split(), *command]),
+            "perf, without Python": under("perf", perf_options, command),
+            "py-spy --native, at 100 Hz": under("py-spy", spy_options, command),
         },
         sheet.runs,
     )

@@ -26,7 +26,8 @@ def size(sheet: Sheet) -> None:
         if (events := figures.get("events", 0)) < LEAST_EVENTS:
             continue
         sizes.append(figures["trace_bytes"] / events)
-        note = f"of which the replay's stacks {figures['stack_bytes'] / events:.2f}; {events:,.0f} events"
+        stacks = figures["stack_bytes"] / events
+        note = f"of which the replay's stacks {stacks:.2f}; {events:,.0f} events"
         sheet.row(path.name.split(".")[0], sizes[-1], "bytes", note)
     sheet.target("6 bytes", max(sizes, default=0), 6 if sizes else None)
 
