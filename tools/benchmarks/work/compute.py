@@ -1,18 +1,18 @@
 """compute.py ROUNDS: a fixed amount of Python and native work, under 20 Python frames."""
 
+import hashlib
 import json
 import sys
 import time
-import zlib
 
-DATA = bytes(range(256)) * 64
+DATA = bytes(range(256)) * 128
 
 
 def work(depth: int) -> int:
     if depth > 0:
         return work(depth - 1)
     squares = sorted((i * i) % 1009 for i in range(2000))
-    return len(zlib.compress(DATA)) + len(json.dumps(squares))
+    return len(hashlib.sha512(DATA).digest()) + len(json.dumps(squares))
 
 
 rounds = int(sys.argv[1])
