@@ -53,7 +53,9 @@ uint32_t Channel::InternStack(const Event& event) {
     *function.frame |= format::ScriptFrame(dictionary_.Intern(function.name, function.file, {}), 0);
   }
   const uint32_t reference = dictionary_.Intern({}, event.stack_, {});
-  if (event.stack_key_ != 0) dictionary_.AddAlias(event.stack_key_, reference);
+  if (event.stack_key_ != 0 && *event.takes_ == event.own_take_) {
+    dictionary_.AddAlias(event.stack_key_, reference);
+  }
   return reference;
 }
 

@@ -2,6 +2,7 @@
 // which fields and attributes go with each kind.
 #pragma once
 
+#include <atomic>
 #include <cstring>
 #include <span>
 #include <string_view>
@@ -102,7 +103,13 @@ class Event {
   }
 
   // A number, never 0, that no other stack has, by which Channel::AttachKnownStack finds this one.
-  void SetStackKey(uint64_t key) { stack_key_ = key; }
+  // A signal handler may take another stack into the same room. The key holds only while `takes`,
+  // which counts those, is still `own_take`.
+  void SetStackKey(uint64_t key, const std::atomic<uint32_t>& takes, uint32_t own_take) {
+    stack_key_ = key;
+    takes_ = &takes;
+    own_take_ = own_take;
+  }
 
   // For the stack's frames of interpreted code; at most 256. The event can then be emitted only
   // once.
@@ -119,6 +126,8 @@ class Event {
   std::string_view name_;
   std::string_view stack_;
   uint64_t stack_key_ = 0;
+  const std::atomic<uint32_t>* takes_;  // These two are set with the key.
+  uint32_t own_take_;
   uint32_t known_stack_ = 0, known_generation_ = 0;  // In the dictionary, in place of stack_.
   std::span<const ScriptFunction> functions_;
   uint64_t values_[format::kMaxFields];

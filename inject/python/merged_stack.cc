@@ -127,6 +127,8 @@ MergedStack* MergedStack::Create() {
 }
 
 void MergedStack::AttachCaller(Event& event, StackBounds bounds, const Channel& channel) {
+  const uint32_t take = takes_.load(std::memory_order_relaxed) + 1;
+  takes_.store(take, std::memory_order_relaxed);
   const uint64_t native = DigestOfNative(bounds);
   if (native == 0) return (void)AttachOwn(event, nullptr, bounds, false);
   uint64_t frame = OwnInnermostFrame(), waiting = 0;
@@ -142,7 +144,7 @@ void MergedStack::AttachCaller(Event& event, StackBounds bounds, const Channel& 
   // The key must be of the frames that were read. Another thread may have come or gone meanwhile.
   if (python::InnermostFrame(layout, read) == frame &&
       (frame == 0 || python::WatchCode(layout, frame))) {
-    event.SetStackKey(key);
+    event.SetStackKey(key, takes_, take);
   }
 }
 

@@ -50,6 +50,7 @@ class MergedStack {
 
   KnownWalks* known_walks_ = nullptr;
   bool is_recognising_ = false;  // For a signal handler to see.
+  std::atomic<uint32_t> takes_{0};  // See Event::SetStackKey.
   StackBuffer native_;
   FrameEnds native_ends_;
   StackBuffer merged_;

@@ -44,7 +44,8 @@ TEST_F(Recording, AKnownStackOutlastsTheGenerationThatItsEventEnds) {
   };
   Event first(Kind::kCallBegin);
   first.SetStack(stack);
-  first.SetStackKey(kKey);
+  const std::atomic<uint32_t> takes = 1;
+  first.SetStackKey(kKey, takes, 1);
   emit(first);
   Suspend();
 
@@ -63,6 +64,19 @@ TEST_F(Recording, AKnownStackOutlastsTheGenerationThatItsEventEnds) {
   const auto events = DecodedTrace(ReadFile(TracePath())).threads.at(1);
   ASSERT_GT(events.size(), with_stack);
   for (size_t i = 0; i < with_stack; ++i) EXPECT_EQ(events[i].stack, stack) << i;
+}
+
+TEST_F(Recording, AStackThatASignalHandlerOverwroteIsNotRemembered) {
+  Channel& channel = *recorder_->NewChannel(ChannelUse::kEvents);
+  const std::vector<uint64_t> stack = {0x1001};
+  const std::atomic<uint32_t> takes = 2;
+  for (const uint32_t take : {1, 2}) {
+    Event event(Kind::kCallBegin), next(Kind::kCallBegin);
+    event.SetStack(stack);
+    event.SetStackKey(77, takes, take);
+    ASSERT_TRUE(channel.Emit(event, 1));
+    EXPECT_EQ(channel.AttachKnownStack(next, 77), take == takes);
+  }
 }
 
 TEST_F(Recording, AStalledWriterCostsOneWaitThenCountedDropsAndAGap) {
