@@ -3,7 +3,18 @@
 from dataclasses import replace
 from typing import Optional
 
-from side_by_side.lab import BUILD, PROGRAMS, PYTHON, WORK, Contender, Figures, medians, nsys, ours
+from side_by_side.lab import (
+    BUILD,
+    PROGRAMS,
+    PYTHON,
+    WORK,
+    Contender,
+    Figures,
+    medians,
+    nsys,
+    ours,
+    waiting,
+)
 from side_by_side.sheet import Sheet, readable
 
 NO_SAMPLES = "-s none --cpuctxsw=none"
@@ -62,9 +73,9 @@ def nvtx(sheet: Sheet) -> None:
             sheet.target("4 bytes a range", own["trace_bytes"] / rounds, 4)
 
 
-def launches(count: int, python_frames: int, pause_ms: int = 0) -> list[object]:
+def launches(count: int, python_frames: int, pause_ms: int = 0, paths: int = 32) -> list[object]:
     library = PROGRAMS / "liblaunches.so"
-    return [PYTHON, WORK / "launches.py", library, count, python_frames, pause_ms]
+    return [PYTHON, WORK / "launches.py", library, count, python_frames, pause_ms, paths]
 
 
 def with_empty_callbacks(command: list[object]) -> Contender:
@@ -80,12 +91,16 @@ def launch(sheet: Sheet) -> None:
         command = launches(count, python_frames)
         # The interpreter only drives the loop in the first.
         sources = {} if python_frames else {"GPROF_TRACE": "-python"}
-        recorded = ours(command, {"api": count, "kernels": count}, **STANDINS, **sources)
+        frame = "forward_1 " if python_frames else "LaunchKernels"
+        recorded = ours(command, {"api": count, "kernels": count}, frame, **STANDINS, **sources)
+        few = count // 25
+        unseen = launches(few, python_frames, paths=few)
         results = medians(
             {
                 "alone": with_empty_callbacks(command),
                 "gpuprof": recorded,
                 "gpuprof on one core": replace(recorded, one_core=True),
+                "gpuprof, if no stack repeats,": ours(unseen, {"api": few}, **STANDINS, **sources),
             },
             sheet.runs,
         )
@@ -97,7 +112,7 @@ def launch(sheet: Sheet) -> None:
 def mpi(sheet: Sheet) -> None:
     sheet.title("MPI_Allreduce of one rank")
     command = [PROGRAMS / "allreduce", sheet.events]
-    recorded = ours(command, {"mpi": sheet.events}, **ONE_RANK)
+    recorded = ours(command, {"mpi": sheet.events}, "main", **ONE_RANK)
     traced = nsys(f"-t mpi {NO_SAMPLES}", command)
     results = medians(
         {
@@ -116,28 +131,34 @@ def mpi(sheet: Sheet) -> None:
 
 def idle(sheet: Sheet) -> None:
     pause_ms, count = 600, sheet.events // 4
-    stopped: dict[str, object] = {"GPROF_DURATION": "200ms"}
-    waiting: dict[str, object] = {"GPROF_CAPTURE": "profiler-api"}
-    between: dict[str, object] = {"GPROF_CAPTURE": "nvtx:first"}
-    ranges = Contender([PROGRAMS / "ranges", 4 * sheet.events, 1, pause_ms])
-    calls = Contender([PROGRAMS / "allreduce", 4 * sheet.events, pause_ms], ONE_RANK)
+    ranges = [PROGRAMS / "ranges", 4 * sheet.events, 1, pause_ms]
+    calls = [PROGRAMS / "allreduce", 4 * sheet.events, pause_ms]
     kernels = launches(count, 0, pause_ms)
+    stopped, before, between = "after the last stop", "before a capture", "between captures"
+    of_ranges = {
+        "alone": Contender(ranges),
+        stopped: ours(ranges, {"nvtx": 1}, GPROF_DURATION="200ms"),
+        before: waiting(ranges),
+        between: ours(ranges, {"nvtx": 1}, GPROF_CAPTURE="nvtx:first"),
+    }
+    of_calls = {
+        "alone": Contender(calls, ONE_RANK),
+        stopped: ours(calls, {}, **ONE_RANK, GPROF_DURATION="500ms"),
+        before: waiting(calls, **ONE_RANK),
+    }
     # After the stop CUPTI calls nobody, so a launch has no hook to time.
-    for name, alone, variables, hooks, states in (
-        ("an NVTX push or pop", ranges, {}, 2, (stopped, waiting, between)),
-        ("an MPI call", calls, ONE_RANK, 1, (stopped, waiting)),
-        ("a launch's entry or exit", with_empty_callbacks(kernels), STANDINS, 2, (waiting,)),
+    of_kernels = {"alone": with_empty_callbacks(kernels), before: waiting(kernels, **STANDINS)}
+    for name, contenders, hooks in (
+        ("an NVTX push or pop", of_ranges, 2),
+        ("an MPI call", of_calls, 1),
+        ("a launch's entry or exit", of_kernels, 2),
     ):
         sheet.title(f"Not recording: {name}")
-        names = {"after the last stop": stopped, "before a capture": waiting, "between": between}
-        contenders: dict[str, Optional[Contender]] = {"alone": alone}
-        for when, state in names.items():
-            if state in states:
-                contenders[when] = ours(alone.command, {}, **variables, **state)
-        results = medians(contenders, sheet.runs)
+        results = medians(dict(contenders), sheet.runs)
         sheet.row("alone", results["alone"]["ns"] / hooks, "ns")
-        for when in list(contenders)[1:]:
-            sheet.row(f"{when}, gpuprof adds", added(results, when) / hooks, "ns")
-        for when in list(contenders)[1:]:
-            most = 5 if names[when] is stopped else 25
-            sheet.target(f"{most} ns {when}", added(results, when) / hooks, most)
+        costs = {when: added(results, when) / hooks for when in results if when != "alone"}
+        for when, cost in costs.items():
+            sheet.row(f"{when}, gpuprof adds", cost, "ns")
+        for when, cost in costs.items():
+            most = 5 if when == stopped else 25
+            sheet.target(f"{most} ns {when}", cost, most)

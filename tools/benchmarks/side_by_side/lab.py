@@ -52,13 +52,30 @@ def nsys(options: str, command: Command) -> Optional[Contender]:
     return under("nsys", f"profile -o report {options}", command)
 
 
-def ours(command: Command, events: dict[str, int], **variables: object) -> Contender:
-    """`events` gives, for some reports, the least that their counts must add up to."""
+def ours(
+    command: Command, events: dict[str, int], frame: str = "", /, **variables: object
+) -> Contender:
+    """`events` gives, for some reports, the least that their counts must add up to.
+
+    With a `frame`, only events count that have it in their stack.
+    """
 
     def inspect(folder: Path) -> Figures:
-        return check_traces(folder / "gprof-out", events)
+        return check_traces(folder / "gprof-out", events, frame)
 
     return Contender(command, {"LD_PRELOAD": LIBRARY, **variables}, inspect=inspect)
+
+
+def waiting(command: Command, **variables: object) -> Contender:
+    """For a run whose capture never begins, which may leave no trace."""
+
+    def inspect(folder: Path) -> Figures:
+        if any(row["events"] for row in processes_in(folder / "gprof-out")):
+            sys.exit("gpuprof recorded events outside a capture")
+        return {}
+
+    settings = {"LD_PRELOAD": LIBRARY, "GPROF_CAPTURE": "profiler-api", **variables}
+    return Contender(command, settings, inspect=inspect)
 
 
 def ask_gpuprof(*words: object) -> Any:
@@ -66,16 +83,22 @@ def ask_gpuprof(*words: object) -> Any:
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
-def check_traces(folder: Path, events: dict[str, int]) -> Figures:
-    if not events and not folder.exists():
-        return {}
-    processes = ask_gpuprof("info", folder)
+def processes_in(folder: Path) -> Any:
+    return ask_gpuprof("info", folder) if any(folder.glob("*.gprof")) else []
+
+
+def check_traces(folder: Path, events: dict[str, int], frame: str = "") -> Figures:
+    if not (processes := processes_in(folder)):
+        sys.exit("gpuprof left no trace")
     if lost := sum(row["dropped"] + row["damaged_bytes"] for row in processes):
         sys.exit(f"gpuprof lost {lost} events or bytes, so its figures do not count")
+    by_stack = ["--stack-depth", 100] if frame else []
     for report, expected in events.items():
-        rows = ask_gpuprof("summary", folder, "--report", report, "--limit", 0)
-        if (found := sum(row["count"] for row in rows)) < expected:
-            sys.exit(f"the {report} report counts {found} events, and {expected} happened")
+        rows = ask_gpuprof("summary", folder, "--report", report, "--limit", 0, *by_stack)
+        found = sum(row["count"] for row in rows if frame in row.get("stack", ""))
+        if found < expected:
+            under_frame = f" under {frame}" if frame else ""
+            sys.exit(f"the {report} report counts {found}{under_frame}, and {expected} happened")
     traces = list(folder.glob("*.gprof"))
     return {
         "events": sum(row["events"] for row in processes),
@@ -91,7 +114,10 @@ def environment(variables: dict[str, object]) -> dict[str, str]:
 
 
 def run_in(folder: Path, contender: Contender) -> Figures:
-    """What the program printed as JSON, with the `seconds` and `peak_bytes` of it all."""
+    """What the program printed as JSON, with the `seconds` and `peak_bytes` of it all.
+
+    Unless the program prints its own, the peak is no less than that of this process.
+    """
     command = [str(word) for word in contender.command]
     cores = sorted(os.sched_getaffinity(0))[: 1 if contender.one_core else 2]
     with tempfile.TemporaryFile("w+", errors="replace") as log:

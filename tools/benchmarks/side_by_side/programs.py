@@ -62,10 +62,8 @@ def torch(sheet: Sheet) -> None:
     results = medians(
         {
             "alone": Contender(command),
-            "the floor: observers that do nothing": ours(
-                command, {}, **sources, GPROF_CAPTURE="profiler-api"
-            ),
-            "gpuprof": ours(command, {"ops": 90 * steps}, **sources),
+            "the floor: observers that do nothing": lab.waiting(command, **sources),
+            "gpuprof": ours(command, {"ops": 90 * steps}, "train ", **sources),
             # It keeps everything in memory, about a megabyte a step.
             "torch.profiler, for 1,000 steps": Contender([*command[:2], 1000, "torch.profiler"]),
         },
@@ -104,7 +102,8 @@ def start(sheet: Sheet) -> None:
             times = [
                 [lifetime_ns(command, variables) for variables in both] for _ in range(repeats)
             ]
-            lab.check_traces(output, {"nvtx": ranges * repeats} if ranges else {})
+            if ranges:
+                lab.check_traces(output, {"nvtx": ranges * repeats})
         alone, recorded = (statistics.median(column) for column in zip(*times))
         sheet.row("alone", alone, "ns")
         sheet.row("gpuprof adds", recorded - alone, "ns")
@@ -131,9 +130,10 @@ def memory(sheet: Sheet) -> None:
         for events in (sheet.events, 4 * sheet.events):
             words = command(events, threads)
             on_gpu = command is launches
+            counts = {"kernels": events // 2} if on_gpu else {"nvtx": events // threads * threads}
             contenders: dict[str, Optional[Contender]] = {
                 "alone": hooks.with_empty_callbacks(words) if on_gpu else Contender(words),
-                "gpuprof": ours(words, {}, **hooks.STANDINS),
+                "gpuprof": ours(words, counts, **hooks.STANDINS),
             }
             peaks.append(hooks.added(medians(contenders, 1), "gpuprof", "peak_bytes"))
             sheet.row(f"{events:,} events", peaks[-1], "bytes")

@@ -70,7 +70,7 @@ def export(sheet: Sheet) -> None:
 
 def growth(sheet: Sheet) -> None:
     def record_ranges(folder: Path, events: int) -> None:
-        lab.run_in(folder, ours([PROGRAMS / "ranges", events], {}))
+        lab.run_in(folder, ours([PROGRAMS / "ranges", events], {"nvtx": events + 1}))
 
     def generate_job(folder: Path, events: int) -> None:
         command = [PROGRAMS / "generate-job", folder / "gprof-out", 2, events // 2]

@@ -12,12 +12,12 @@
 
 namespace {
 
-constexpr int kFrames = 40, kPaths = 32, kLaunchesPerSynchronise = 1000;
+constexpr int kFrames = 40, kKernels = 32, kLaunchesPerSynchronise = 1000;
 
-std::array<CUfunction, kPaths> kernels;
+std::array<CUfunction, kKernels> kernels;
 bench::Stopwatch stopwatch;
 long launched = 0;
-int frames_to_add = -1;
+int paths = 1, frames_to_add = -1;
 
 void Check(CUresult result) {
   if (result == CUDA_SUCCESS) return;
@@ -25,9 +25,9 @@ void Check(CUresult result) {
   std::exit(1);
 }
 
-template <int kPath>
+template <int kKernel>
 [[gnu::noipa]] void Launch() {
-  Check(cuLaunchKernel(kernels[kPath], 1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, nullptr));
+  Check(cuLaunchKernel(kernels[kKernel], 1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, nullptr));
   if (++launched % kLaunchesPerSynchronise == 0) Check(cuCtxSynchronize());
 }
 
@@ -35,7 +35,7 @@ template <int kPath>
 template <int kLevel>
 [[gnu::noipa]] void Descend(int levels, int path, void (*launch)()) {
   if constexpr (kLevel < kFrames) {
-    if (levels > 1 && (path & 1 << kLevel % 8) != 0) {
+    if (levels > 1 && (path & 1 << kLevel % 20) != 0) {
       Descend<kLevel + 1>(levels - 1, path, launch);
       asm volatile("nop");  // Keeps the two calls apart, and either from being a jump.
       return;
@@ -45,21 +45,22 @@ template <int kLevel>
   }
 }
 
-template <int... kPath>
-constexpr auto Launchers(std::integer_sequence<int, kPath...> /*paths*/) {
-  return std::array{Launch<kPath>...};
+template <int... kKernel>
+constexpr auto Launchers(std::integer_sequence<int, kKernel...> /*paths*/) {
+  return std::array{Launch<kKernel>...};
 }
 
 }  // namespace
 
-extern "C" void Start() {
+extern "C" void Start(int path_count) {
+  paths = path_count;
   CUcontext context = nullptr;
   CUmodule module = nullptr;
   Check(cuInit(0));
   Check(cuDevicePrimaryCtxRetain(&context, 0));
   Check(cuCtxSetCurrent(context));
   Check(cuModuleLoadData(&module, ""));
-  for (int i = 0; i < kPaths; ++i) {
+  for (int i = 0; i < kKernels; ++i) {
     // About as long as the names of PyTorch's kernels.
     const std::string name = "elementwise_kernel_" + std::to_string(i) + std::string(160, 'x');
     Check(cuModuleGetFunction(&kernels[i], module, name.c_str()));
@@ -68,15 +69,15 @@ extern "C" void Start() {
 
 // Each launch has kFrames native frames above CUDA's, counting those of the caller.
 extern "C" void LaunchKernels(long count) {
-  static constexpr auto kLaunchers = Launchers(std::make_integer_sequence<int, kPaths>());
+  static constexpr auto kLaunchers = Launchers(std::make_integer_sequence<int, kKernels>());
   if (frames_to_add < 0) {
     void* frames[kFrames];
     frames_to_add = kFrames - 1 - backtrace(frames, kFrames);
     stopwatch = {};
   }
   for (long i = 0; i < count; ++i) {
-    const int path = static_cast<int>(launched % kPaths);
-    Descend<0>(frames_to_add, path, kLaunchers[path]);
+    const int path = static_cast<int>(launched % paths);
+    Descend<0>(frames_to_add, path, kLaunchers[path % kKernels]);
   }
 }
 

@@ -1,4 +1,4 @@
-"""launches.py LIBRARY LAUNCHES FRAMES [PAUSE_MS]: launches kernels under so many Python frames."""
+"""launches.py LIBRARY LAUNCHES FRAMES PAUSE_MS PATHS: launches kernels under Python frames."""
 
 import ctypes
 import sys
@@ -18,13 +18,13 @@ def forward_{0}(count):
 
 def main() -> None:
     library = ctypes.PyDLL(sys.argv[1])
-    launches, frames = int(sys.argv[2]), int(sys.argv[3])
+    launches, frames, pause_ms, paths = map(int, sys.argv[2:])
     scope: dict[str, Any] = {"forward_0": library.LaunchKernels}
     own_frames = 2
     for level in range(1, frames - own_frames + 1):
         exec(compile(FUNCTION.format(level, level - 1), FILE.format(level), "exec"), scope)
-    library.Start()
-    time.sleep(int(sys.argv[4]) / 1000 if sys.argv[4:] else 0)
+    library.Start(paths)
+    time.sleep(pause_ms / 1000)
     outermost = scope[f"forward_{max(frames - own_frames, 0)}"]
     for _ in range(launches):
         outermost(1)
