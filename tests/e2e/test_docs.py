@@ -12,7 +12,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # These build the project, which takes minutes. Each has the file that runs it.
 RUN_ELSEWHERE = {
-    "pip install .": "tools/release",
+    "pip install .": "tests/e2e/test_install.py, with a git URL for the dot",
     "tools/demo": "tests/e2e/test_project.py",
     "tools/test": ".ci/run",
 }
