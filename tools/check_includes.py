@@ -19,6 +19,7 @@ ALLOWED = {
         "tools/",
         "viewer-export/",
         "collector/format/",
+        "collector/arch/",
         "collector/setting",
         "collector/mpi_abi.h",
         "collector/torch_shim.h",

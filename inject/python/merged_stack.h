@@ -49,7 +49,7 @@ class MergedStack {
   void Merge(Event& event, Native native, python::FrameReader::Result python, bool inferred);
 
   KnownWalks* known_walks_ = nullptr;
-  bool is_recognising_ = false;  // For a signal handler to see.
+  bool is_recognising_ = false;     // For a signal handler to see.
   std::atomic<uint32_t> takes_{0};  // See Event::SetStackKey.
   StackBuffer native_;
   FrameEnds native_ends_;

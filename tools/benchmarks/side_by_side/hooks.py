@@ -91,7 +91,7 @@ def launch(sheet: Sheet) -> None:
         command = launches(count, python_frames)
         # The interpreter only drives the loop in the first.
         sources = {} if python_frames else {"GPROF_TRACE": "-python"}
-        frame = "forward_1 " if python_frames else "LaunchKernels"
+        frame = "main (launches.py" if python_frames else "LaunchKernels"
         recorded = ours(command, {"api": count, "kernels": count}, frame, **STANDINS, **sources)
         few = count // 25
         unseen = launches(few, python_frames, paths=few)

@@ -4,13 +4,13 @@
 #include <nvtx3/nvToolsExt.h>
 #include <sys/mman.h>
 
-#include "collector/system.h"
+#include "collector/arch/arch.h"
 
 namespace {
 
 constexpr size_t kWords = 1 << 17;
-GPROF_THREAD_LOCAL uint64_t* ring = nullptr;
-GPROF_THREAD_LOCAL size_t head = 0;
+[[gnu::tls_model("initial-exec")]] thread_local uint64_t* ring = nullptr;
+[[gnu::tls_model("initial-exec")]] thread_local size_t head = 0;
 
 int Stamp() {
   if (ring == nullptr) [[unlikely]] {
