@@ -66,6 +66,15 @@ class Channel {
   // For the producer. Records the event, or counts it as dropped and returns false. Takes no lock,
   // and makes a system call only when the ring is half full.
   [[gnu::always_inline]] bool Emit(const Event& event, uint64_t time) {
+    const Outline outline{event.kind, event.fields_, event.name_, event.attributes.Head(),
+                          event.attributes.Tail()};
+    Dictionary::Demand demand{
+        2 + event.functions_.size(),
+        outline.name.size() + outline.head.size() + outline.tail.size() + event.stack_.size()};
+    for (const ScriptFunction& function : event.functions_) {
+      demand.bytes += function.name.size() + function.file.size();
+    }
+    const bool interns = outline.HasLabel() || outline.HasStack();
     // A signal handler of the program's may have interrupted this very function.
     if (emitting_.load(std::memory_order_relaxed)) [[unlikely]] {
       CountLoss(LossReason());
@@ -73,15 +82,9 @@ class Channel {
     }
     emitting_.store(true, std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    Dictionary::Demand demand{2 + event.functions_.size(),
-                              event.name_.size() + event.attributes.Head().size() +
-                                  event.attributes.Tail().size() + event.stack_.size()};
-    for (const ScriptFunction& function : event.functions_) {
-      demand.bytes += function.name.size() + function.file.size();
-    }
-    const bool room =
-        (head_ < checked_until_ && dictionary_.HasRoom(demand)) || MakeRoom(demand, time);
-    if (room) Append(event, time);
+    const bool room = (head_ < checked_until_ && (!interns || dictionary_.HasRoom(demand))) ||
+                      MakeRoom(demand, time);
+    if (room) Append(outline, event, time);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     emitting_.store(false, std::memory_order_relaxed);
     return room;
@@ -93,27 +96,44 @@ class Channel {
   Channel* next = nullptr;  // In the recorder's list.
 
  private:
+  static constexpr uint64_t kPrefetchWords = 64;
+
   Channel(format::ChannelHeader& header, std::span<Dictionary::Slot> index,
           std::span<Dictionary::Alias> aliases, ChannelUse use, WriterLink& link);
 
   void Put(uint64_t& position, uint64_t word) { ring_[position++ & ring_mask_] = word; }
 
-  [[gnu::always_inline]] void Append(const Event& event, uint64_t time) {
-    format::RecordHeader record{.kind = event.kind, .fields = event.fields_};
-    if (!event.name_.empty() || !event.attributes.Head().empty()) {
-      record.label =
-          dictionary_.Intern(event.name_, event.attributes.Head(), event.attributes.Tail());
-    }
-    uint64_t position = head_;
-    Put(position, std::bit_cast<uint64_t>(record));
-    Put(position, time);
-    if ((event.fields_ & Bit(Field::kStack)) != 0) {
+  // Copied from the event before the fence, after which the compiler would forget what it knows of
+  // it. Most of Append then folds away in each hook.
+  struct Outline {
+    Kind kind;
+    uint16_t fields;
+    std::string_view name, head, tail;
+    bool HasLabel() const { return !name.empty() || !head.empty(); }
+    bool HasStack() const { return (fields & Bit(Field::kStack)) != 0; }
+  };
+
+  [[gnu::always_inline]] void Append(const Outline& outline, const Event& event, uint64_t time) {
+    format::RecordHeader record{.kind = outline.kind, .fields = outline.fields};
+    if (outline.HasLabel())
+      record.label = dictionary_.Intern(outline.name, outline.head, outline.tail);
+    uint32_t stack = 0;
+    if (outline.HasStack()) {
       const bool is_known =
           event.known_stack_ != 0 && event.known_generation_ == dictionary_.Generation();
-      Put(position, is_known ? event.known_stack_ : InternStack(event));
+      stack = is_known ? event.known_stack_ : InternStack(event);
     }
-    for (unsigned rest = event.fields_ & ~Bit(Field::kStack); rest != 0; rest &= rest - 1) {
-      Put(position, event.values_[std::countr_zero(rest)]);
+    uint64_t position = head_;
+    const auto put = [&, ring = ring_, mask = ring_mask_](uint64_t word) {
+      ring[position++ & mask] = word;
+    };
+    // The writer's core had this part of the ring last.
+    __builtin_prefetch(&ring_[(position + kPrefetchWords) & ring_mask_], 1);
+    put(std::bit_cast<uint64_t>(record));
+    put(time);
+    if (outline.HasStack()) put(stack);
+    for (unsigned rest = outline.fields & ~Bit(Field::kStack); rest != 0; rest &= rest - 1) {
+      put(event.values_[std::countr_zero(rest)]);
     }
     head_ = position;
     format::Store(header_.head, position);

@@ -158,7 +158,7 @@ void Address(Transfer& message, Numbering numbering) {
   }
 }
 
-std::optional<Shape> CountCollective(Transfer& collective) {
+[[gnu::flatten]] std::optional<Shape> CountCollective(Transfer& collective) {
   Lock lock(mutex);
   Communicator* communicator = Describe(collective);
   if (communicator == nullptr) return std::nullopt;

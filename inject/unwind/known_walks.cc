@@ -12,6 +12,10 @@ namespace {
 
 constexpr size_t kBytesPerBranch = 256;
 
+constexpr auto kHasChanged = [](const Evidence::Word& word) {
+  return WordAt(word.address) != word.value;
+};
+
 }  // namespace
 
 KnownWalks* KnownWalks::Create(size_t bytes) {
@@ -35,7 +39,7 @@ inline std::span<const Evidence::Word> KnownWalks::WordsOf(uint32_t walk) const 
   return room_.subspan(walk + 1, room_[walk].address);
 }
 
-std::optional<uint64_t> KnownWalks::Find(uint64_t sp, Setting setting) {
+uint64_t KnownWalks::Find(uint64_t sp, Setting setting) {
   if (setting != setting_) [[unlikely]] {
     Forget();
     setting_ = setting;
@@ -45,10 +49,10 @@ std::optional<uint64_t> KnownWalks::Find(uint64_t sp, Setting setting) {
     const uint32_t walk = SlotOf(fork).to;
     if (walk == 0) {
       missing_ = fork;
-      return std::nullopt;
+      return 0;
     }
     const auto words = WordsOf(walk);
-    while (index < words.size() && WordAt(words[index].address) == words[index].value) ++index;
+    index = std::find_if(words.begin() + index, words.end(), kHasChanged) - words.begin();
     if (index == words.size()) return room_[walk].value;
     fork = {walk, index, WordAt(words[index].address)};
   }

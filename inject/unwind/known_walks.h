@@ -7,7 +7,6 @@
 #pragma once
 
 #include <array>
-#include <optional>
 #include <span>
 
 #include "collector/format/framing.h"
@@ -56,8 +55,8 @@ class KnownWalks {
   // Never freed. Null if out of memory. When it is full it forgets everything.
   static KnownWalks* Create(size_t bytes);
 
-  // Everything from `sp` to the stack's top must be mapped.
-  std::optional<uint64_t> Find(uint64_t sp, Setting setting);
+  // Everything from `sp` to the stack's top must be mapped. 0 for a walk that is not known.
+  uint64_t Find(uint64_t sp, Setting setting);
 
   // After a Find that failed: the walk fills this, and then Add keeps its result.
   Evidence& NewEvidence() {

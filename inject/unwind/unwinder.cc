@@ -299,7 +299,7 @@ std::span<const StackFrame> UnwindBlocked(arch::FrameRegisters registers, StackB
   const uint32_t epoch = CodeEpoch::Current();
   const bool can_be_known = epoch != 0 && bounds.low <= registers.sp && registers.sp < bounds.high;
   if (can_be_known) {
-    if (const auto result = known.Find(registers.sp, {epoch, bounds.high})) return *result;
+    if (const uint64_t result = known.Find(registers.sp, {epoch, bounds.high})) return result;
   }
   Walk walk(registers, nullptr, bounds);
   if (can_be_known) walk.Collect(known.NewEvidence(), reinterpret_cast<uint64_t>(&first_fp));
