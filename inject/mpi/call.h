@@ -43,6 +43,8 @@ class Call {
   Style GetStyle() const { return function_.style; }
   bool Blocks() const { return GetStyle() == Style::kBlocking; }
   bool Polls() const { return GetStyle() == Style::kPoll; }
+  // Whether its transfer may yet be recorded, by this call or by the one that completes it.
+  bool MayBeSeen() const { return is_recorded_ || !Blocks(); }
 
   Word operator[](size_t i) const { return arguments_[i]; }
   size_t Last() const { return function_.arity - 1; }

@@ -31,17 +31,17 @@ class Collective {
   Shape GetShape() const { return shape_.value_or(Shape{}); }
   const Transfer& GetTransfer() const { return transfer_; }
 
-  // `bytes` is called if HasData.
+  // `bytes` is called if HasData, and an event may show it.
   template <typename Bytes>
   int Run(Bytes bytes) {
-    if (HasData()) transfer_.bytes = bytes();
+    if (HasData() && call_.MayBeSeen()) transfer_.bytes = bytes();
     return call_.Carry(transfer_);
   }
 
   // For one that gives every member something of every other's, unless its result is empty.
   template <typename Bytes, typename NeedsAll>
   int RunSynchronising(Bytes bytes, NeedsAll needs_all) {
-    if (HasData()) transfer_.bytes = bytes();
+    if (HasData() && call_.MayBeSeen()) transfer_.bytes = bytes();
     if (shape_ && !shape_->is_inter && needs_all()) transfer_.type = TransferType::kSynchronising;
     return call_.Carry(transfer_);
   }
