@@ -17,6 +17,7 @@ from side_by_side.lab import (
 )
 from side_by_side.sheet import Sheet, readable
 
+SHORT_RUNS_A_RUN = 5  # Small differences take many short turns to tell from noise.
 NO_SAMPLES = "-s none --cpuctxsw=none"
 FLOOR = PROGRAMS / "libfloor.so"
 # Without these, Open MPI refuses root, and spends most of a short run looking for a network.
@@ -25,7 +26,7 @@ STANDINS: dict[str, object] = {"LD_LIBRARY_PATH": BUILD / "standin", "STANDIN_KE
 
 
 def added(results: dict[str, Figures], name: str, key: str = "ns") -> float:
-    return results[name][key] - results["alone"][key]
+    return results[name][f"added_{key}"]
 
 
 def print_costs(sheet: Sheet, results: dict[str, Figures]) -> Optional[float]:
@@ -73,9 +74,9 @@ def nvtx(sheet: Sheet) -> None:
             sheet.target("4 bytes a range", own["trace_bytes"] / rounds, 4)
 
 
-def launches(count: int, python_frames: int, pause_ms: int = 0, paths: int = 32) -> list[object]:
+def launches(count: int, python_frames: int, paths: int = 32) -> list[object]:
     library = PROGRAMS / "liblaunches.so"
-    return [PYTHON, WORK / "launches.py", library, count, python_frames, pause_ms, paths]
+    return [PYTHON, WORK / "launches.py", library, count, python_frames, paths]
 
 
 def with_empty_callbacks(command: list[object]) -> Contender:
@@ -130,20 +131,19 @@ def mpi(sheet: Sheet) -> None:
 
 
 def idle(sheet: Sheet) -> None:
-    pause_ms, count = 600, sheet.events // 4
-    ranges = [PROGRAMS / "ranges", 4 * sheet.events, 1, pause_ms]
-    calls = [PROGRAMS / "allreduce", 4 * sheet.events, pause_ms]
-    kernels = launches(count, 0, pause_ms)
+    ranges = [PROGRAMS / "ranges", sheet.events, 1]
+    calls = [PROGRAMS / "allreduce", sheet.events]
+    kernels = launches(sheet.events // 25, 0)
     stopped, before, between = "after the last stop", "before a capture", "between captures"
     of_ranges = {
         "alone": Contender(ranges),
-        stopped: ours(ranges, {"nvtx": 1}, GPROF_DURATION="200ms"),
+        stopped: ours([*ranges, 250], {"nvtx": 1}, GPROF_DURATION="100ms"),
         before: waiting(ranges),
         between: ours(ranges, {"nvtx": 1}, GPROF_CAPTURE="nvtx:first"),
     }
     of_calls = {
         "alone": Contender(calls, ONE_RANK),
-        stopped: ours(calls, {}, **ONE_RANK, GPROF_DURATION="500ms"),
+        stopped: ours([*calls, 500], {}, **ONE_RANK, GPROF_DURATION="400ms"),
         before: waiting(calls, **ONE_RANK),
     }
     # After the stop CUPTI calls nobody, so a launch has no hook to time.
@@ -154,7 +154,7 @@ def idle(sheet: Sheet) -> None:
         ("a launch's entry or exit", of_kernels, 2),
     ):
         sheet.title(f"Not recording: {name}")
-        results = medians(dict(contenders), sheet.runs)
+        results = medians(dict(contenders), SHORT_RUNS_A_RUN * sheet.runs)
         sheet.row("alone", results["alone"]["ns"] / hooks, "ns")
         costs = {when: added(results, when) / hooks for when in results if when != "alone"}
         for when, cost in costs.items():

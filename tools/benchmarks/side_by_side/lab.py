@@ -55,7 +55,7 @@ def nsys(options: str, command: Command) -> Optional[Contender]:
 def ours(
     command: Command, events: dict[str, int], frame: str = "", /, **variables: object
 ) -> Contender:
-    """`events` gives, for some reports, the least that their counts must add up to.
+    """`events` gives, for some reports or "info", the least that their counts must add up to.
 
     With a `frame`, only events count that have it in their stack.
     """
@@ -94,7 +94,11 @@ def check_traces(folder: Path, events: dict[str, int], frame: str = "") -> Figur
         sys.exit(f"gpuprof lost {lost} events or bytes, so its figures do not count")
     by_stack = ["--stack-depth", 100] if frame else []
     for report, expected in events.items():
-        rows = ask_gpuprof("summary", folder, "--report", report, "--limit", 0, *by_stack)
+        rows = (
+            [{"count": row["events"]} for row in processes]
+            if report == "info"
+            else ask_gpuprof("summary", folder, "--report", report, "--limit", 0, *by_stack)
+        )
         found = sum(row["count"] for row in rows if frame in row.get("stack", ""))
         if found < expected:
             under_frame = f" under {frame}" if frame else ""
@@ -153,11 +157,21 @@ def scratch() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="gpuprof-bench-")
 
 
+def compared(figures: Figures, alone: Figures) -> Figures:
+    differences = {f"added_{key}": figures[key] - alone[key] for key in alone if key in figures}
+    return figures | differences | {"slowdown": figures["ns"] / alone["ns"]}
+
+
 def medians(contenders: dict[str, Optional[Contender]], runs: int) -> dict[str, Figures]:
-    """They take turns, so that a change in the machine's speed touches them all."""
+    """They take turns, and each is compared with "alone" of the same turn, if there is one.
+
+    The speed of a shared machine changes from second to second, by more than most costs.
+    """
     present = {name: contender for name, contender in contenders.items() if contender}
-    rounds = [{name: run(contender) for name, contender in present.items()} for _ in range(runs)]
+    turns = [{name: run(contender) for name, contender in present.items()} for _ in range(runs)]
+    if "alone" in present:
+        turns = [{name: compared(turn[name], turn["alone"]) for name in turn} for turn in turns]
     return {
-        name: {key: statistics.median(row[name][key] for row in rounds) for key in rounds[0][name]}
+        name: {key: statistics.median(turn[name][key] for turn in turns) for key in turns[0][name]}
         for name in present
     }

@@ -8,20 +8,17 @@ from pathlib import Path
 from typing import Optional
 
 from side_by_side import hooks, lab
-from side_by_side.lab import PROGRAMS, PYTHON, WORK, Contender, Figures, medians, nsys, ours, under
+from side_by_side.lab import PROGRAMS, PYTHON, WORK, Contender, medians, nsys, ours, under
 from side_by_side.sheet import Sheet, readable
 
 MEGABYTE = 10**6
 EVENTS_A_STEP = 200  # Of train.py, rounded down.
 
 
-def slowdown(results: dict[str, Figures], name: str) -> float:
-    return results[name]["ns"] / results["alone"]["ns"]
-
-
 def samples(sheet: Sheet) -> None:
     sheet.title("Samples at 1 kHz, of Python and native work")
-    command = [PYTHON, WORK / "compute.py", max(sheet.events // 500, 1000)]
+    rounds = 2000
+    command = [PYTHON, WORK / "compute.py", rounds]
     equal_work = "-b dwarf --sampling-period=1000000 --samples-per-backtrace=1 --cpuctxsw=none"
     python = "--python-sampling=true --python-sampling-frequency=1000"
     perf_options = "record -q -N -e cpu-clock -F 1000 --call-graph dwarf --"
@@ -34,21 +31,20 @@ def samples(sheet: Sheet) -> None:
             "perf, without Python": under("perf", perf_options, command),
             "py-spy --native, at 100 Hz": under("py-spy", spy_options, command),
         },
-        sheet.runs,
+        hooks.SHORT_RUNS_A_RUN * sheet.runs,
     )
     own = results["gpuprof"]
-    rounds = int(str(command[-1]))
     seconds = own["cpu_ns"] * rounds / 1e9
     if own["events"] < 900 * seconds:
         raise SystemExit(f"{own['events']} samples in {seconds:.1f} s are not 1 kHz")
     sheet.row("alone", results["alone"]["ns"] * rounds, "ns")
     writer = f"its own threads use {own['other_threads_ns'] / own['ns']:.2%} of a core"
     for name in list(results)[1:]:
-        sheet.row(name, slowdown(results, name), "x", writer if name == "gpuprof" else "")
+        sheet.row(name, results[name]["slowdown"], "x", writer if name == "gpuprof" else "")
     hooks.print_size(sheet, own)
-    sheet.target("1.03x", slowdown(results, "gpuprof"), 1.03)
+    sheet.target("1.03x", results["gpuprof"]["slowdown"], 1.03)
     theirs = results.get("nsys, with Python")
-    sheet.target("no slower than nsys", own["ns"], theirs["ns"] if theirs else None)
+    sheet.target("no slower than nsys", own["slowdown"], theirs["slowdown"] if theirs else None)
 
 
 def torch(sheet: Sheet) -> None:
@@ -71,12 +67,12 @@ def torch(sheet: Sheet) -> None:
     )
     sheet.row("alone", results["alone"]["ns"], "ns")
     for name in list(results)[1:]:
-        note = f"+{readable(hooks.added(results, name, 'peak_bytes'), 'bytes')}"
+        note = f"memory {hooks.added(results, name, 'peak_bytes') / MEGABYTE:+.0f} MB"
         if name == "gpuprof":
             note += f"; its own threads use {readable(results[name]['other_threads_ns'], 'ns')}"
-        sheet.row(name, slowdown(results, name), "x", note)
+        sheet.row(name, results[name]["slowdown"], "x", note)
     hooks.print_size(sheet, results["gpuprof"])
-    sheet.target("1.5x", slowdown(results, "gpuprof"), 1.5)
+    sheet.target("1.5x", results["gpuprof"]["slowdown"], 1.5)
 
 
 def lifetime_ns(command: list[str], variables: dict[str, str]) -> int:
@@ -130,7 +126,8 @@ def memory(sheet: Sheet) -> None:
         for events in (sheet.events, 4 * sheet.events):
             words = command(events, threads)
             on_gpu = command is launches
-            counts = {"kernels": events // 2} if on_gpu else {"nvtx": events // threads * threads}
+            # A table of so many distinct names would take minutes.
+            counts = {"kernels": events // 2} if on_gpu else {"info": events // threads * threads}
             contenders: dict[str, Optional[Contender]] = {
                 "alone": hooks.with_empty_callbacks(words) if on_gpu else Contender(words),
                 "gpuprof": ours(words, counts, **hooks.STANDINS),
@@ -138,4 +135,4 @@ def memory(sheet: Sheet) -> None:
             peaks.append(hooks.added(medians(contenders, 1), "gpuprof", "peak_bytes"))
             sheet.row(f"{events:,} events", peaks[-1], "bytes")
         sheet.target("32 MB and 1 MB a thread", max(peaks), (32 + threads) * MEGABYTE)
-        sheet.target("flat, to 2 MB", peaks[1] - peaks[0], 2 * MEGABYTE)
+        sheet.target("flat, to a tenth", peaks[1], 1.1 * peaks[0])

@@ -1,8 +1,7 @@
-"""launches.py LIBRARY LAUNCHES FRAMES PAUSE_MS PATHS: launches kernels under Python frames."""
+"""launches.py LIBRARY LAUNCHES FRAMES PATHS: launches kernels under Python frames."""
 
 import ctypes
 import sys
-import time
 from typing import Any
 
 # A typical function, whose call comes after a few statements, in a file with a typical path.
@@ -18,13 +17,12 @@ def forward_{0}(count):
 
 def main() -> None:
     library = ctypes.PyDLL(sys.argv[1])
-    launches, frames, pause_ms, paths = map(int, sys.argv[2:])
+    launches, frames, paths = map(int, sys.argv[2:])
     scope: dict[str, Any] = {"forward_0": library.LaunchKernels}
     own_frames = 2
     for level in range(1, frames - own_frames + 1):
         exec(compile(FUNCTION.format(level, level - 1), FILE.format(level), "exec"), scope)
     library.Start(paths)
-    time.sleep(pause_ms / 1000)
     outermost = scope[f"forward_{max(frames - own_frames, 0)}"]
     for _ in range(launches):
         outermost(1)
