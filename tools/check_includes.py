@@ -15,11 +15,11 @@ ALLOWED = {
     "collector/": ("collector/",),
     "inject/": ("inject/", "collector/"),
     "viewer-export/": ("viewer-export/", "collector/format/"),
+    "tools/benchmarks/work/": ("tools/", "collector/arch/", "inject/cuda/buffer_pool.h"),
     "tools/": (
         "tools/",
         "viewer-export/",
         "collector/format/",
-        "collector/arch/",
         "collector/setting",
         "collector/mpi_abi.h",
         "collector/torch_shim.h",
