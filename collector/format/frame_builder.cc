@@ -73,11 +73,13 @@ bool FrameBuilder::AddTrack(ChannelView channel, uint64_t& start, uint64_t head,
     uint32_t stack = 0;
     if ((record.fields & Bit(Field::kStack)) != 0) {
       stack = channel_stacks_.At(word(next));
-      if (stack == 0 && (stack = NewStack(word(next), channel)) == 0) break;
+      if (stack == 0) stack = NewStack(word(next), channel);
+      if (stack == 0) break;
       ++next;
     }
     uint32_t shape = channel_shapes_.At(header);
-    if (shape == 0 && (shape = NewShape(record, channel)) == 0) break;
+    if (shape == 0) shape = NewShape(record, channel);
+    if (shape == 0) break;
 
     uint64_t time = word(position + 1);
     const bool on_gpu = IsGpuOperation(record.kind);

@@ -74,7 +74,7 @@ TEST(Sorter, SortsMoreThanFitsInItsMemory) {
 
 TEST(Sorter, EveryBitOfARecordSurvivesTheFile) {
   using Record = std::array<uint32_t, 7>;  // Not a whole number of words.
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): to be repeatable.
   std::vector<Record> records(20'000), sorted;
   Sorter<Record> sorter(300 * sizeof(Record));
   for (Record& record : records) {

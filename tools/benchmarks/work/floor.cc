@@ -29,10 +29,9 @@ extern "C" int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
   NvtxFunctionTable table = nullptr;
   unsigned size = 0;
   callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &table, &size);
-  *table[NVTX_CBID_CORE_RangePushA] = reinterpret_cast<NvtxFunctionPointer>(
-      reinterpret_cast<void*>(+[](const char*) { return Stamp(); }));
-  *table[NVTX_CBID_CORE_RangePop] =
-      reinterpret_cast<NvtxFunctionPointer>(reinterpret_cast<void*>(Stamp));
+  *table[NVTX_CBID_CORE_RangePushA] =
+      reinterpret_cast<NvtxFunctionPointer>(+[](const char*) { return Stamp(); });
+  *table[NVTX_CBID_CORE_RangePop] = reinterpret_cast<NvtxFunctionPointer>(Stamp);
   return 1;
 }
 
