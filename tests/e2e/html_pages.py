@@ -6,9 +6,10 @@ import json
 from e2e.browser import tab
 from e2e.table_exports import export
 
-# Charts are drawn in the frame after the one that lays them out.
+# Charts are drawn in the frame after the one that lays them out, and D3 then moves them into place.
 DRAWN = """async () => {
-  for (let i = 0; i < 3; ++i) await new Promise(requestAnimationFrame);
+  const moving = () => [...document.querySelectorAll("svg, svg *")].some((e) => e.__transition);
+  for (let i = 0; i < 3 || moving(); ++i) await new Promise(requestAnimationFrame);
 }"""
 
 CELLS = """(card) => {
