@@ -99,7 +99,7 @@ def check_traces(folder: Path, events: dict[str, int], frame: str = "") -> Figur
             if report == "info"
             else ask_gpuprof("summary", folder, "--report", report, "--limit", 0, *by_stack)
         )
-        found = sum(row["count"] for row in rows if frame in row.get("stack", ""))
+        found = sum(row["count"] for row in rows if frame in (row.get("stack") or ""))
         if found < expected:
             under_frame = f" under {frame}" if frame else ""
             sys.exit(f"the {report} report counts {found}{under_frame}, and {expected} happened")
