@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "collector/utf8.h"
+#include "inject/python/fingerprints.h"
 #include "inject/python/line_table.h"
 
 namespace gpuprof::python {
@@ -15,7 +16,7 @@ constexpr size_t kMaxLineTableBytes = 16 << 20;
 }  // namespace
 
 [[gnu::always_inline]] inline const char* FrameReader::Bytes(uint64_t address, size_t size) {
-  if (checked_) return CheckedBytes(address, size);
+  if (checked_ && !probe_.IsKnown(address, size)) return CheckedBytes(address, size);
   return address >= arch::kSmallestPage ? reinterpret_cast<const char*>(address) : nullptr;
 }
 
@@ -31,14 +32,29 @@ const char* FrameReader::CheckedBytes(uint64_t address, size_t size) {
 }
 
 template <typename T>
-T FrameReader::Get(uint64_t address) {
+[[gnu::always_inline]] inline T FrameReader::Get(uint64_t address) {
+  if (checked_ ? probe_.IsKnown(address, sizeof(T)) : address >= arch::kSmallestPage) [[likely]] {
+    return Peek<T>(address);
+  }
+  return GetSlowly<T>(address);
+}
+
+template <typename T>
+[[gnu::noinline]] T FrameReader::GetSlowly(uint64_t address) {
   T value{};
   const std::span<char> room = room_;
   if (const char* bytes = Bytes(address, sizeof value)) std::memcpy(&value, bytes, sizeof value);
   room_ = room;
   return value;
 }
-template uint64_t FrameReader::Get(uint64_t);
+
+uint64_t FrameReader::NextThreadState(uint64_t thread_state) {
+  return Get(thread_state + kNextThreadState);
+}
+
+uint64_t FrameReader::HandleOf(uint64_t thread_state) {
+  return Get(thread_state + layout_.thread_handle);
+}
 
 bool FrameReader::IsA(uint64_t object, uint64_t type) { return Get(object + kObjectType) == type; }
 

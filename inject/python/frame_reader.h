@@ -36,14 +36,15 @@ class FrameReader {
   // Innermost first.
   Result Read(uint64_t thread_state, std::span<Frame> frames);
 
-  uint64_t NextThreadState(uint64_t thread_state) { return Get(thread_state + kNextThreadState); }
-
-  uint64_t HandleOf(uint64_t thread_state) { return Get(thread_state + layout_.thread_handle); }
+  uint64_t NextThreadState(uint64_t thread_state);
+  uint64_t HandleOf(uint64_t thread_state);
 
  private:
   // 0 if it cannot be read.
   template <typename T = uint64_t>
   T Get(uint64_t address);
+  template <typename T>
+  T GetSlowly(uint64_t address);
   // Null if they cannot be read. A copy lasts as long as `room_` is not given back.
   const char* Bytes(uint64_t address, size_t size);
   const char* CheckedBytes(uint64_t address, size_t size);

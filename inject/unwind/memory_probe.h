@@ -10,6 +10,13 @@ namespace gpuprof {
 // Async-signal-safe. It remembers readable pages, so it must be short-lived.
 class MemoryProbe {
  public:
+  // True only of what IsReadable has already found, within one page.
+  bool IsKnown(uint64_t address, size_t size) const {
+    const uint64_t page = address / arch::kSmallestPage;
+    return page != 0 && readable_[page % std::size(readable_)] == page &&
+           size <= arch::kSmallestPage - address % arch::kSmallestPage;
+  }
+
   bool IsReadable(uint64_t address, size_t size) {
     if (size == 0 || address + size < address) return false;
     const uint64_t last = (address + size - 1) / arch::kSmallestPage;
@@ -36,7 +43,7 @@ class MemoryProbe {
                    sizeof(SignalMask)) == -EINVAL;
   }
 
-  uint64_t readable_[16] = {};
+  uint64_t readable_[64] = {};
 };
 
 }  // namespace gpuprof
