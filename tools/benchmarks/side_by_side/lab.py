@@ -118,7 +118,7 @@ def environment(variables: dict[str, object]) -> dict[str, str]:
 
 
 def run_in(folder: Path, contender: Contender) -> Figures:
-    """What the program printed as JSON, with the `seconds` and `peak_bytes` of it all.
+    """What the program printed as JSON, with the `seconds`, `cpu_seconds` and `peak_bytes` of all.
 
     Unless the program prints its own, the peak is no less than that of this process.
     """
@@ -137,6 +137,7 @@ def run_in(folder: Path, contender: Contender) -> Figures:
         )
         _, status, usage = os.wait4(process.pid, 0)
         figures = {"seconds": time.monotonic() - start, "peak_bytes": usage.ru_maxrss * 1024.0}
+        figures["cpu_seconds"] = usage.ru_utime + usage.ru_stime
         log.seek(0)
         output = log.read()
     _, found, printed = output.partition('{"ns"')
@@ -171,7 +172,10 @@ def medians(contenders: dict[str, Optional[Contender]], runs: int) -> dict[str, 
     turns = [{name: run(contender) for name, contender in present.items()} for _ in range(runs)]
     if "alone" in present:
         turns = [{name: compared(turn[name], turn["alone"]) for name in turn} for turn in turns]
-    return {
+    results = {
         name: {key: statistics.median(turn[name][key] for turn in turns) for key in turns[0][name]}
         for name in present
     }
+    for name in present if "alone" in present else ():
+        results[name]["fastest_ns"] = min(turn[name]["ns"] for turn in turns)
+    return results

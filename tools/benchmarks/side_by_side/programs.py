@@ -40,7 +40,10 @@ def samples(sheet: Sheet) -> None:
     sheet.row("alone", results["alone"]["ns"] * rounds, "ns")
     writer = f"its own threads use {own['other_threads_ns'] / own['ns']:.2%} of a core"
     for name in list(results)[1:]:
-        sheet.row(name, results[name]["slowdown"], "x", writer if name == "gpuprof" else "")
+        note = (
+            f"{results[name]['fastest_ns'] / results['alone']['fastest_ns']:.3f}x at their fastest"
+        )
+        sheet.row(name, results[name]["slowdown"], "x", note + f"; {writer}" * (name == "gpuprof"))
     hooks.print_size(sheet, own)
     sheet.target("1.03x", results["gpuprof"]["slowdown"], 1.03)
     theirs = results.get("nsys, with Python")

@@ -88,12 +88,14 @@ def growth(sheet: Sheet) -> None:
                     "summary": Contender([GPUPROF, "summary", traces]),
                     "convert": Contender([GPUPROF, "convert", traces, "-o", "."]),
                 }
-                results.append(medians(commands, 1))
+                results.append(medians(commands, sheet.runs if events == sheet.events else 1))
             for name, figures in results[-1].items():
                 peak = readable(figures["peak_bytes"], "bytes")
-                sheet.row(f"{name} of {events:,}", figures["seconds"] * 1e9, "ns", peak)
+                note = f"{readable(figures['cpu_seconds'] * 1e9, 'ns')} of CPU time; {peak}"
+                sheet.row(f"{name} of {events:,}", figures["seconds"] * 1e9, "ns", note)
         small, large = results
-        times = max(large[name]["seconds"] / small[name]["seconds"] for name in small)
-        sheet.target("linear time, to within a quarter", times, 12.5)
+        # The small output fits in the page cache, and the large one waits for the disk.
+        times = max(large[name]["cpu_seconds"] / small[name]["cpu_seconds"] for name in small)
+        sheet.target("linear CPU time, to within a quarter", times, 12.5)
         peaks = [figures["peak_bytes"] for result in results for figures in result.values()]
         sheet.target("150 MB", max(peaks), 150e6)
