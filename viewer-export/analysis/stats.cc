@@ -68,6 +68,8 @@ void Stats::AddRepeated(uint64_t value, uint64_t times) {
 void Stats::AddSummed(uint64_t count, uint64_t total, uint64_t least, uint64_t most) {
   count = std::min<uint64_t>(count, UINT32_MAX);
   if (count >= 2 && most <= total && least <= total - most) {
+    // The three are rounded apart, and with two values no third takes up the difference.
+    if (count == 2) most = total - least;
     Add(least);
     Add(most);
     count -= 2;

@@ -38,6 +38,22 @@ TEST(Stats, QuantilesAreExactUpToTheLimitAndCloseBeyond) {
   }
 }
 
+// A total and its extremes are each rounded from clock ticks, so they need not add up.
+TEST(Stats, SummedValuesKeepTheirCountAndTotalWhateverTheExtremes) {
+  for (const uint64_t count : {1, 2, 3, 4, 10'001}) {
+    for (uint64_t total = 0; total < 12; ++total) {
+      for (uint64_t most = 0; most < 12; ++most) {
+        for (uint64_t least = 0; least <= most; ++least) {
+          Stats stats;
+          stats.AddSummed(count, total, least, most);
+          ASSERT_EQ(std::pair(stats.Count(), stats.Total()), std::pair(count, total))
+              << "from " << least << " to " << most;
+        }
+      }
+    }
+  }
+}
+
 TEST(Stats, MergingInAnyGroupsGivesTheSameRow) {
   for (const size_t count : {50, 10'000, 10'001, 45'000}) {
     const std::vector<uint64_t> values = SpreadValues(count);
