@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+from collections import Counter
 
 import pytest
 from support import (
@@ -24,6 +25,7 @@ from support import (
 
 SCENARIOS = PROGRAMS / "cuda_scenarios"
 SCALE = "Scale(float*)"
+NO_LAUNCH = "[no launch]"
 NEVER_ENDS = {"STANDIN_KERNEL_NS": "Stuck=never"}
 
 
@@ -129,8 +131,26 @@ def test_graph_launches_own_their_operations(out):
 def test_every_kernel_of_many_threads_finds_its_launch(out, fault):
     trace(out, "threads", 5000, **fault)
     rows = report(out, "launches", "--by", "stream")
-    assert [row["count"] for row in rows] == [5000] * 4
-    assert sum(row["total_ns"] for row in rows) == duration(truth(out, "kernel"))
+    kernels = truth(out, "kernel")
+    assert list(Counter(kernel["stream"] for kernel in kernels).values()) == [5000] * 4
+    # Which call gets the id zero, and so owns nothing, depends on how the threads take turns.
+    expected = Counter((kernel["stream"], kernel["correlation"] == 0) for kernel in kernels)
+    assert len(rows) == len(expected)
+    assert {(int(r["stream"]), r["site"] == NO_LAUNCH): r["count"] for r in rows} == expected
+    assert sum(row["total_ns"] for row in rows) == duration(kernels)
+
+
+def test_a_kernel_whose_id_wraps_to_zero_is_kept_without_a_launch(out, tmp_path):
+    """To CUPTI, zero means that a record belongs to no call, so a match would be a guess."""
+    trace(tmp_path / "probe", "two-functions")
+    second = truth(tmp_path / "probe", "kernel")[1]["correlation"]
+    trace(out, "two-functions", STANDIN_FIRST_CORRELATION=2**32 + 1 - second)
+    rows = report(out, "launches")
+    assert sorted((row["site"].split(" (")[0], row["count"]) for row in rows) == [
+        ("LaunchFive", 5),
+        ("LaunchThree", 2),
+        (NO_LAUNCH, 1),
+    ]
 
 
 @pytest.mark.parametrize(
