@@ -1,12 +1,13 @@
 find_package(CLI11 REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS gpuprof/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS gpuprof/*.cc)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 file(GLOB shared CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/inject/detect/*.cc)
 add_library(commands OBJECT ${sources} ${shared})
 set_source_files_properties(gpuprof/command_line.cc PROPERTIES
   COMPILE_DEFINITIONS GPUPROF_VERSION="${PROJECT_VERSION}")
 target_link_libraries(commands PUBLIC viewer settings PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
+precompile_headers(commands <fmt/core.h>)
 
 add_executable(gpuprof gpuprof/main.cc)
 target_link_libraries(gpuprof PRIVATE commands)

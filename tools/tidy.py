@@ -18,6 +18,8 @@ from pathlib import Path
 TIDY = "clang-tidy-22"
 BUILD = Path("build")
 PASSED = Path(os.environ.get("GPUPROF_TIDY_CACHE", BUILD / "cache/tidy"))
+DATABASE = BUILD / "tidy"
+GCC_PCH = re.compile(r" -Winvalid-pch -include \S+/cmake_pch\.hxx")
 INCLUDE_FOLDERS = (Path(), BUILD, BUILD / "tools/generated")
 INCLUDE = re.compile(rb'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 PROGRESS = re.compile(r"^(\d+ warnings? generated|\[1/1\] .* Processing file).*\n", re.MULTILINE)
@@ -68,7 +70,7 @@ def check(file: Path, settings: str) -> bool:
     stamp = PASSED / digest([file, *forced], settings + " ".join(flags))
     if stamp.exists():
         return True
-    how = ["--", *flags] if flags else ["-p", "build", "--extra-arg=-Wno-unknown-warning-option"]
+    how = ["--", *flags] if flags else ["-p", str(DATABASE), "--extra-arg=-Wno-unknown-warning-option"]
     result = subprocess.run([TIDY, "--quiet", file, *how], capture_output=True, text=True)
     print(result.stdout + PROGRESS.sub("", result.stderr), end="", flush=True)
     if result.returncode == 0:
@@ -79,7 +81,10 @@ def check(file: Path, settings: str) -> bool:
 def main(files: list[Path]) -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
     shared = output_of(TIDY, "--version") + Path(".clang-tidy").read_text()
-    listed = (BUILD / "compile_commands.json").read_text().replace(f"{Path.cwd()}", ".")
+    listed = GCC_PCH.sub("", (BUILD / "compile_commands.json").read_text())
+    DATABASE.mkdir(exist_ok=True)
+    (DATABASE / "compile_commands.json").write_text(listed)
+    listed = listed.replace(f"{Path.cwd()}", ".")
     commands = {Path(entry["file"]): entry["command"] for entry in json.loads(listed)}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(lambda file: check(file, shared + commands.get(file, "")), files))

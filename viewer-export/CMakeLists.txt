@@ -1,15 +1,19 @@
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(ZLIB REQUIRED)
+find_path(BOOST_PFR_INCLUDE boost/pfr/core.hpp REQUIRED PATHS ${GPUPROF_DEPS}/boost/include)
 find_library(LIBDW dw REQUIRED)
 find_library(LIBELF elf REQUIRED)
 find_library(LIBIBERTY iberty REQUIRED)  # For its demangler.
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS read/*.cc analysis/*.cc export/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(viewer STATIC ${sources})
+target_include_directories(viewer SYSTEM PUBLIC ${BOOST_PFR_INCLUDE})
 target_link_libraries(viewer
-  PUBLIC trace_format fmt::fmt
+  PUBLIC trace_format fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE ${LIBDW} ${LIBELF} SQLite::SQLite3 ZLIB::ZLIB Threads::Threads ${LIBIBERTY})
+precompile_headers(viewer <fmt/core.h>)
 
 include(${PROJECT_SOURCE_DIR}/tools/cmake/Page.cmake)
 embed_page(viewer)

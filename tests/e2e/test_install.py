@@ -202,7 +202,8 @@ def test_a_release_records_and_reports_on_the_real_glibc_2_28(from_tarball, tmp_
 def test_the_licences_come_along(release):
     with tarfile.open(release.tarball) as tarball, zipfile.ZipFile(release.wheel) as wheel:
         listings = [tarball.getnames(), wheel.namelist()]
-    projects = "bzip2 cli11 elfutils fmt gcc liblzma nvtx protozero xxhash zlib zstd"
+    projects = "bzip2 cli11 elfutils fmt gcc libboost liblzma nlohmann_json nvtx protozero xxhash"
+    projects += " zlib zstd"
     expected = ["LICENSE", "licenses/NOTICE", "licenses/web/d3.txt", "licenses/web/d3-flame-graph"]
     expected += [f"licenses/{name}/." for name in projects.split()]
     for names in listings:

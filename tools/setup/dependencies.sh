@@ -84,6 +84,22 @@ install_aarch64_zstd() {
   rm -rf "$work"
 }
 
+# Boost.PFR came with Boost 1.75, and needs no other part of Boost. It is unpacked and not installed,
+# because a newer Boost would displace Debian 12's default one, 1.74.
+install_boost_pfr() {
+  [[ -f /usr/include/boost/pfr/core.hpp || -d $DEPS/boost ]] && return
+  command -v apt-get >/dev/null || return 0
+  local work=$DEPS/boost-download package
+  package=$(apt-cache pkgnames libboost1. | grep -x 'libboost[0-9.]*-dev' | sort -V | tail -1) || true
+  rm -rf "$work"
+  mkdir -p "$work"
+  (cd "$work" && apt-get -qq -o "APT::Sandbox::User=$(id -un)" download "$package" &&
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x --wildcards './usr/include/boost/pfr*') ||
+    fail "apt has no Boost 1.75 or later. Run apt-get update, or put Boost.PFR in $DEPS/boost/include"
+  mv "$work/usr" "$DEPS/boost"
+  rm -rf "$work"
+}
+
 install_aarch64_tools() {
   install_system_packages g++-aarch64-linux-gnu qemu-user
   install_aarch64_zstd
@@ -95,6 +111,7 @@ install_build_dependencies() {
     libxxhash-dev libprotozero-dev libprotobuf-dev protobuf-compiler libdw-dev libfmt-dev \
     libcli11-dev libgtest-dev libgmock-dev nlohmann-json3-dev libsqlite3-dev zlib1g-dev \
     openmpi-bin libopenmpi-dev mpich libmpich-dev gfortran libunwind-dev libiberty-dev
+  install_boost_pfr
   install_cuda
   install_cupti12
   install_web_libraries

@@ -32,8 +32,10 @@ LIBRARIES = [
     "cli11 2.3.*",
     "elfutils 0.194.*",
     "fmt 9.1.*",
+    "libboost-headers 1.82.*",
     "liblzma",
     "libsqlite 3.*",
+    "nlohmann_json 3.11.*",
     "xxhash 0.8.*",
     "zlib 1.3.*",
     "zstd-static 1.5.*",
@@ -79,7 +81,7 @@ def install_conda_packages(prefix: Path, licenses: Path) -> None:
     shipped = [spec.split()[0] for spec in LIBRARIES]
     for name in shipped:
         if name != "libsqlite":  # It is in the public domain.
-            shutil.copytree(texts[name], licenses / name.removesuffix("-static"))
+            shutil.copytree(texts[name], licenses / re.sub("-(static|headers)$", "", name))
     shutil.copytree(prefix / "share/licenses/gcc", licenses / "gcc")
     # GCC's exception and the LGPL both add to this text.
     for name in ("gcc", "elfutils"):

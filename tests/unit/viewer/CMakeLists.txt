@@ -1,6 +1,5 @@
-find_package(nlohmann_json REQUIRED)
-
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(viewer_tests ${sources} ../../fuzz/trace_reader_fuzzer.cc)
-target_link_libraries(viewer_tests
-  PRIVATE viewer trace_proto nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+target_link_libraries(viewer_tests PRIVATE viewer trace_proto GTest::gmock GTest::gtest_main)
+target_compile_options(viewer_tests PRIVATE -O0)
+precompile_headers(viewer_tests <fmt/core.h> <gmock/gmock.h> <random>)
