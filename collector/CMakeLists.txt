@@ -5,10 +5,9 @@ target_link_libraries(trace_format PUBLIC ${ZSTD_STATIC})
 
 add_library(settings STATIC setting_values.cc settings.cc)
 
-add_library(collector STATIC
-  channel.cc clock.cc contexts.cc definition_log.cc definitions.cc entry_table.cc
-  flight_recorder.cc kept_frames.cc ledger.cc log.cc open_events.cc own_thread.cc
-  process_info.cc recorder.cc spool.cc trace_file.cc writer.cc)
+file(GLOB sources CONFIGURE_DEPENDS
+  base/*.cc channel/*.cc files/*.cc flight_recorder/*.cc writer/*.cc)
+add_library(collector STATIC ${sources})
 target_compile_definitions(collector PUBLIC GPUPROF_VERSION="${PROJECT_VERSION}")
 target_link_libraries(collector PUBLIC trace_format settings Threads::Threads)
 

@@ -1,6 +1,7 @@
 #include "collector/settings.h"
 
 #include <algorithm>
+#include <array>
 
 namespace gpuprof {
 namespace {
@@ -98,14 +99,26 @@ bool ApplyText(Settings& settings, std::string_view value) {
   return true;
 }
 
+// What GPROF_TRACE accepts, spelt out at compile time from the sources' names.
+constexpr auto kAcceptedSources = [] {
+  std::array<char, 256> text{};
+  char* end = text.data();
+  const auto add = [&](std::string_view part) { end = std::ranges::copy(part, end).out; };
+  add("a list of ");
+  for (const std::string_view name : kSourceNames) {
+    add(name);
+    add(", ");
+  }
+  add("all or none, each with an optional + or -");
+  return text;
+}();
+
 using Value = std::string_view;
 constexpr SettingSpec kSettings[] = {
     {"GPROF_OUTPUT", "Folder for the traces (default gprof-out)", "a folder",
      ApplyText<&Settings::output>},
     {"GPROF_TRACE", "Sources to record, such as cuda,nvtx; -cpu adjusts the default",
-     "a list of cuda, nvtx, cpu, python, mpi, osrt, torch, shapes, memory, cuda-all, all or none, "
-     "each with an optional + or -",
-     ApplySources},
+     kAcceptedSources.data(), ApplySources},
     {"GPROF_SAMPLE_HZ", "Samples per second of each thread's CPU time (default 1000)",
      "a whole number from 1 to 20000",
      [](Settings& s, Value v) { return ApplyNumber(s.sample_hz, ParseUnsigned(v), 1, 20000); }},

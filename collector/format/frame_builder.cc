@@ -161,7 +161,7 @@ uint32_t FrameBuilder::NewStack(uint64_t reference, ChannelView channel) {
 }
 
 uint32_t FrameBuilder::ModuleOf(uint32_t reference) {
-  const auto entry = EntryAt(ledger_.modules, reference);
+  const auto entry = EntryAt(tables_.modules, reference);
   if (!entry) return 0;
   uint32_t& index = modules_.At(reference);
   if (index != 0) return index;
@@ -210,13 +210,13 @@ void FrameBuilder::AddFacts(const FrameFacts& facts) {
   pbf_builder<FrameTag> frame(message_);
   if (!facts.process.empty()) {
     frame.add_bytes(FrameTag::kProcess, facts.process.data(), facts.process.size());
-    for (const auto& slot : ledger_.notices) {
+    for (const auto& slot : tables_.notices) {
       const std::string_view notice = View(slot);
       if (!notice.empty()) frame.add_bytes(FrameTag::kNotices, notice.data(), notice.size());
     }
   }
   for (unsigned reason = 0; reason < kMaxLossReasons; ++reason) {
-    const uint64_t count = Load(ledger_.losses[reason]);
+    const uint64_t count = Load(tables_.losses[reason]);
     if (count == 0) continue;
     pbf_builder<LossTag> loss(frame, FrameTag::kLosses);
     loss.add_uint32(LossTag::kReason, reason);

@@ -40,7 +40,7 @@ struct FrameFacts {
 
 class FrameBuilder {
  public:
-  explicit FrameBuilder(const Ledger& ledger) : ledger_(ledger) {}
+  explicit FrameBuilder(const ProcessTables& tables) : tables_(tables) {}
 
   // Adds the records from `cursor` to `head`, and advances the cursor. Stops early when the frame
   // is Full. Returns false, with the cursor at it, on a record that makes no sense.
@@ -70,7 +70,7 @@ class FrameBuilder {
   void EndTrack(uint64_t tid);
   void AddFacts(const FrameFacts& facts);
 
-  const Ledger& ledger_;
+  const ProcessTables& tables_;
   size_t size_bound_ = 0;
   std::string message_, finished_;
 

@@ -121,7 +121,7 @@ std::string_view View(const FixedText<kCapacity>& text) {
 using Notice = FixedText<2040>;
 
 // What belongs to the process as a whole. It only grows.
-struct Ledger {
+struct ProcessTables {
   uint64_t losses[kMaxLossReasons];
   Notice notices[16];
   uint64_t modules[(256 << 10) / 8];
@@ -157,7 +157,7 @@ struct SpoolHeader {
   Checkpoint checkpoints[2];
   FixedText<4096> trace_path;
   FixedText<32 << 10> process;  // The Process message.
-  Ledger ledger;
+  ProcessTables tables;
 };
 inline constexpr size_t kSpoolHeaderBytes = RoundUp(sizeof(SpoolHeader), kSpoolAlignment);
 

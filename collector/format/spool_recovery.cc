@@ -42,7 +42,7 @@ SpoolTail Snapshot(std::string_view spool, uint64_t commits, bool live) {
   const uint64_t state = Load(header.state);
   if (state == SpoolHeader::kFinished) return tail;
 
-  FrameBuilder builder(header.ledger);
+  FrameBuilder builder(header.tables);
   Framer framer;
   FrameFacts facts{.alive_at = Load(header.alive_at), .wall_offset = checkpoint.wall_offset};
   uint32_t sequence = commits;

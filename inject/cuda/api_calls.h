@@ -4,15 +4,14 @@
 #include <atomic>
 #include <optional>
 
+#include "inject/cuda/api_callback.h"
 #include "inject/cuda/call_parameters.h"
 #include "inject/cuda/call_table.h"
 #include "inject/cuda/cupti_library.h"
 #include "inject/cuda/detacher.h"
 #include "inject/cuda/graphs.h"
 #include "inject/cuda/launch_log.h"
-#include "inject/cuda/memory_calls.h"
-#include "inject/cuda/stream_captures.h"
-#include "inject/cuda/stream_ids.h"
+#include "inject/cuda/stream_tracker.h"
 
 namespace gpuprof::cuda {
 
@@ -39,20 +38,15 @@ class ApiCalls {
     CallTraits traits;
     CallParameters parameters;
   };
-  struct Callback;
 
   Function& FunctionOf(CUpti_CallbackDomain domain, CUpti_CallbackId id) {
     return functions_[domain == CUPTI_CB_DOMAIN_RUNTIME_API ? 0 : 1][id];
   }
-  void Enter(const Callback& call);
-  void Exit(const Callback& call);
-  void RecordBegin(const Callback& call, bool is_outermost, bool is_captured);
-  void EndQuery(const Callback& call, uint64_t began);
-  void FollowStreams(const Callback& call, bool is_recorded);
-  void FollowGraphs(const Callback& call, bool is_recorded, bool is_captured);
-  void RecordSync(format::Kind kind, const Callback& call);
-  void RecordMemory(const MemoryEffect& effect);
-  void RecordContextEnd(CUcontext context);
+  void Enter(const ApiCallback& call);
+  void Exit(const ApiCallback& call);
+  void RecordBegin(const ApiCallback& call, bool is_outermost, bool adds_to_graph);
+  void EndQuery(const ApiCallback& call, uint64_t began);
+  void FollowGraphs(const ApiCallback& call, bool is_recorded, bool adds_to_graph);
 
   const Cupti& cupti_;
   LaunchLog& log_;
@@ -61,8 +55,7 @@ class ApiCalls {
   const uint64_t millisecond_;  // In ticks.
   void (*const flush_)();
   Function functions_[2][kMaxIds];
-  StreamIds stream_ids_;
-  StreamCaptures stream_captures_;
+  StreamTracker streams_;
   Graphs graphs_;
   std::atomic<bool> exiting_{false};
 };

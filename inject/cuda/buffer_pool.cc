@@ -3,7 +3,7 @@
 #include <span>
 #include <utility>
 
-#include "collector/ledger.h"
+#include "collector/base/process_tables.h"
 
 namespace gpuprof::cuda {
 

@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "collector/own_thread.h"
+#include "collector/base/own_thread.h"
 #include "inject/cuda/buffer_pool.h"
 #include "inject/cuda/gpu_records.h"
 

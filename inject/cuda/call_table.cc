@@ -44,8 +44,9 @@ Role RoleOf(std::string_view verb) {
 
 CallTraits::Effect EffectOf(std::string_view verb) {
   using enum CallTraits::Effect;
-  if (StartsWithAny(verb, {"StreamBeginCapture", "StreamBeginRecapture"})) return kBeginsCapture;
-  if (verb.starts_with("StreamEndCapture")) return kEndsCapture;
+  if (StartsWithAny(verb, {"StreamBeginCapture", "StreamBeginRecapture"}))
+    return kBeginsStreamCapture;
+  if (verb.starts_with("StreamEndCapture")) return kEndsStreamCapture;
   if (verb == "ProfilerStart") return kStartsProfiler;
   if (verb == "ProfilerStop") return kStopsProfiler;
   if (IsAny(verb, {"DeviceSynchronize", "ThreadSynchronize", "CtxSynchronize"})) {

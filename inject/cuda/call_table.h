@@ -10,8 +10,8 @@ namespace gpuprof::cuda {
 struct CallTraits {
   enum Effect : uint8_t {
     kNone,
-    kBeginsCapture,
-    kEndsCapture,
+    kBeginsStreamCapture,
+    kEndsStreamCapture,
     kDestroysStream,
     kCreatesContext,
     kDestroysContext,  // Records that are not flushed by then are lost.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "collector/system.h"
+#include "collector/base/system.h"
 
 namespace gpuprof::cuda {
 

@@ -1,9 +1,9 @@
 #include "inject/cuda/cuda_source.h"
 
 #include "inject/cuda/flusher.h"
-#include "inject/hook.h"
-#include "inject/process/session.h"
-#include "inject/process/threads.h"
+#include "inject/linking/hook.h"
+#include "inject/session/session.h"
+#include "inject/session/threads.h"
 
 namespace gpuprof::cuda {
 namespace {
@@ -25,7 +25,6 @@ struct Tracer {
   Flusher flusher{cupti, launch_log, pool, records, calls, detacher};
 };
 
-constinit bool enabled = false;
 constinit std::atomic<bool> injected{false}, stopped{false};
 // Never freed, since CUPTI may call back until the process is gone. Null in a forked child, where
 // any call to the parent's CUPTI may hang.
@@ -67,7 +66,7 @@ void OnState(Tracer& current, CUpti_CallbackId id, const CUpti_StateData& data) 
   const char* start = id == CUPTI_CBID_STATE_ERROR ? "CUPTI had an error: " : "CUPTI warns: ";
   if (!StoreNotice({start, message})) return;
   ++stored;
-  Warn({start, message});
+  LogWarning({start, message});
 }
 
 void CUPTIAPI OnCallback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id,
@@ -162,11 +161,11 @@ void StartTracing(Recorder& recorder) {
   if (auto refusal =
           ConnectToCupti(cupti, ThePlan().settings.cupti, driver.Version(), OnCallback)) {
     if (refusal->is_other_tool) return Notice({"CUDA is not traced: ", refusal->message});
-    Debug({"CUPTI cannot be used, which matters only if CUDA starts"});
+    LogDebug({"CUPTI cannot be used, which matters only if CUDA starts"});
     held_since = SteadyNs();
     held_problem = new std::string(std::move(refusal->message));
     std::atexit(OnExit);
-    return recorder.AskForChores();
+    return recorder.RequestBackgroundWork();
   }
   auto* created = new Tracer(*channel);
   created->records.ObserveClocks();
@@ -209,14 +208,14 @@ void YieldTo(Tracer& current, const char* call, const void* function) {
   current.flusher.Abandon();
   // Until it is finalised, our copy is the one tool that the driver serves.
   if (IsInOurCupti(function) || (is_at_rest && FinaliseNow(cupti, driver))) return;
-  Warn(
+  LogWarning(
       {"the program's client may fail: it uses another copy of CUPTI, and ours could not be "
        "finalised",
        is_at_rest ? "" : " without waiting for GPU work", ". Set GPROF_TRACE=-cuda"});
 }
 
-void Start(bool is_enabled) {
-  enabled = is_enabled;
+void Start() {
+  const bool enabled = IsEnabled(Source::kCuda);
   if (enabled && ThePlan().process.has_captures) launch_log.SetCaptures(&capture_log);
   // Libraries that the program links run their constructors before ours has set the variable.
   if (enabled && !injected && Driver::Find().IsRunning()) {
@@ -226,12 +225,12 @@ void Start(bool is_enabled) {
   }
 }
 
-void Chores() {
+void DoBackgroundWork() {
   if (held_problem == nullptr) return;
   ReportHeldProblem();
   // Nothing tells us that CUDA has failed to start, so we look ever more seldom.
   const uint64_t now = SteadyNs();
-  TheRecorder()->ScheduleChores(now + 10 * kMillisecond + (now - held_since) / 4);
+  TheRecorder()->ScheduleBackgroundWork(now + 10 * kMillisecond + (now - held_since) / 4);
 }
 
 void Open() {
@@ -257,7 +256,7 @@ void Flush(bool certain) {
   // The driver cannot be asked in a signal handler, so the writer does it.
   if (Recorder* recorder = held_problem != nullptr ? TheRecorder() : nullptr) {
     const uint64_t checks = problem_checks;
-    recorder->AskForChores();
+    recorder->RequestBackgroundWork();
     progress.WaitFor(200 * kMillisecond,
                      [&] { return problem_checks != checks || recorder->Closed(); });
   }
@@ -286,7 +285,7 @@ constinit const SourceHooks kCudaHooks{.start = cuda::Start,
                                        .stop = cuda::Stop,
                                        .flush = cuda::Flush,
                                        .reset_in_child = cuda::ResetInChild,
-                                       .chores = cuda::Chores};
+                                       .background_work = cuda::DoBackgroundWork};
 
 std::optional<uint32_t> CudaStreamId(void* stream) {
   cuda::Tracer* current = cuda::stopped ? nullptr : cuda::LiveTracer();
@@ -301,15 +300,15 @@ void YieldCupti(const char* name, const void* function) {
   const ErrnoGuard errno_guard;
   // The limit is for a thread that holds the loader's lock, which the one that we wait for may
   // need.
-  constexpr uint64_t kPatience = 10 * kSecond;
+  constexpr uint64_t kTimeout = 10 * kSecond;
   pid_t nobody = 0;
   if (!yielding_thread.compare_exchange_strong(nobody, ThreadId())) {
-    progress.WaitFor(kPatience, [] { return yielding_thread == 0; });
+    progress.WaitFor(kTimeout, [] { return yielding_thread == 0; });
     return;
   }
   const char* none = nullptr;
   if (other_client.compare_exchange_strong(none, name)) {
-    progress.WaitFor(kPatience, [] { return starting_thread == 0; });
+    progress.WaitFor(kTimeout, [] { return starting_thread == 0; });
     Tracer* current = starting_thread == 0 && SessionIsOurs() ? tracer.load() : nullptr;
     if (current != nullptr) YieldTo(*current, name, function);
   }
@@ -326,7 +325,7 @@ GPROF_EXPORT int InitializeInjection() {
   EnsureStarted();
   Recording();  // Starts a forked child that was waiting for its first event.
   Recorder* recorder = TheRecorder();
-  if (!cuda::enabled || cuda::stopped || recorder == nullptr) return 1;
+  if (!IsEnabled(Source::kCuda) || cuda::stopped || recorder == nullptr) return 1;
   const ErrnoGuard errno_guard;
   cuda::starting_thread = ThreadId();
   try {

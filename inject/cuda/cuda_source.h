@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "inject/process/sources.h"
+#include "inject/session/source_hooks.h"
 
 namespace gpuprof {
 

@@ -6,11 +6,11 @@
 
 #include <algorithm>
 
-#include "collector/log.h"
+#include "collector/base/log.h"
 #include "inject/cuda/cupti_search.h"
 #include "inject/cuda/other_clients.h"
-#include "inject/imports.h"
-#include "inject/process/launchers.h"
+#include "inject/linking/base_name.h"
+#include "inject/linking/imports.h"
 
 namespace gpuprof::cuda {
 namespace {
@@ -60,7 +60,7 @@ void HideCopies(const std::string& path) {
   copies.push_back(path);
   for (const std::string& copy : copies) {
     void* library = dlopen(copy.c_str(), RTLD_LAZY | RTLD_NOLOAD);
-    if (library != nullptr && !HideSoname(library)) Debug({copy, " keeps its soname"});
+    if (library != nullptr && !HideSoname(library)) LogDebug({copy, " keeps its soname"});
   }
 }
 
@@ -172,17 +172,17 @@ std::optional<Refusal> ConnectToCupti(Cupti& cupti, const std::string& chosen, i
     const std::string error = Load(cupti, path);
     if (!is_loaded) HideCopies(path);
     if (!error.empty()) {
-      Debug({"passed over ", error});
+      LogDebug({"passed over ", error});
       if (load_error.empty()) load_error = " (" + error + ")";
       continue;
     }
     if (refusals.RuleOut(cupti.version)) continue;
     const CUptiResult result = cupti.Subscribe(&cupti.subscriber, callback, nullptr);
     if (result == CUPTI_SUCCESS) {
-      Debug({"tracing CUDA with ", path});
+      LogDebug({"tracing CUDA with ", path});
       return std::nullopt;
     }
-    Debug({path, " refused: ", cupti.Describe(result)});
+    LogDebug({path, " refused: ", cupti.Describe(result)});
     if (result != CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
       refusals.Add(path, cupti, result);
       continue;

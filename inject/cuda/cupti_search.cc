@@ -8,9 +8,9 @@
 #include <climits>
 #include <cstdlib>
 
-#include "collector/small_file.h"
+#include "collector/base/small_file.h"
 #include "inject/cuda/cupti_library.h"
-#include "inject/process/environment.h"
+#include "inject/session/environment.h"
 
 namespace gpuprof::cuda {
 namespace {

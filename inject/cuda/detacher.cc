@@ -1,11 +1,11 @@
 #include "inject/cuda/detacher.h"
 
-#include "collector/log.h"
+#include "collector/base/log.h"
 
 namespace gpuprof::cuda {
 namespace {
 
-constexpr uint64_t kPatience = 30 * kSecond;
+constexpr uint64_t kTimeout = 30 * kSecond;
 
 uintptr_t KeyOf(const void* handle) { return reinterpret_cast<uintptr_t>(handle) + 1; }
 
@@ -40,15 +40,15 @@ void Detacher::NoteReturn(CallTraits traits, const CUpti_CallbackData& data) {
   wakeup_.Notify();
   cupti_.Unsubscribe(cupti_.subscriber);
   if (cupti_.Finalize() == CUPTI_SUCCESS) {
-    Debug({"CUPTI is finalised"});
+    LogDebug({"CUPTI is finalised"});
   } else {
-    Warn({"GPROF_DETACH: CUPTI refused to be finalised"});
+    LogWarning({"GPROF_DETACH: CUPTI refused to be finalised"});
   }
 }
 
 bool Detacher::Offer() {
   State offered = state_ = State::kOffered;
-  wakeup_.WaitFor(kPatience, [&] { return state_ != State::kOffered || cancelled_; });
+  wakeup_.WaitFor(kTimeout, [&] { return state_ != State::kOffered || cancelled_; });
   return cancelled_ || !state_.compare_exchange_strong(offered, State::kOff);
 }
 

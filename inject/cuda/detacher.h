@@ -5,7 +5,7 @@
 #include <atomic>
 #include <optional>
 
-#include "collector/wakeup.h"
+#include "collector/base/wakeup.h"
 #include "inject/cuda/call_table.h"
 #include "inject/cuda/cupti_library.h"
 #include "inject/cuda/driver.h"

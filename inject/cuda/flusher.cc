@@ -6,17 +6,17 @@ namespace {
 using Ending = Flusher::Ending;
 
 constexpr uint64_t kFlushInterval = 100 * kMillisecond;
-constexpr uint64_t kFlushPatience = 200 * kMillisecond;
+constexpr uint64_t kFlushTimeout = 200 * kMillisecond;
 constexpr uint64_t kPoll = 2 * kMillisecond;
 
-struct Patience {
+struct Timeouts {
   uint64_t settle;  // For running operations to finish.
   uint64_t
       delivery;    // For buffers to arrive after a forced flush, which they have been seen to do.
   uint64_t total;  // Of the thread that waits for all this.
 };
 
-constexpr Patience PatienceAt(Ending ending) {
+constexpr Timeouts TimeoutsAt(Ending ending) {
   if (ending == Ending::kExit) return {200 * kMillisecond, 500 * kMillisecond, 2 * kSecond};
   if (ending == Ending::kStop) return {200 * kMillisecond, 200 * kMillisecond, 500 * kMillisecond};
   // A buffer that came late would go to the other client, which might free it.
@@ -69,7 +69,7 @@ void Flusher::Serve() {
     const uint64_t asked = flushes_asked_;
     if (asked == flushes_done_ && SteadyNs() < due) continue;
     if (force_wanted_.exchange(false)) {
-      FlushAll(kFlushPatience / 2);
+      FlushAll(kFlushTimeout / 2);
     } else {
       FlushFinished();
     }
@@ -79,7 +79,7 @@ void Flusher::Serve() {
   }
 }
 
-void Flusher::AskCupti(bool forced) {
+void Flusher::FlushCupti(bool forced) {
   // A flush has been reported to hang where CUDA was never used, as when it finds no device.
   if (Dead() || (pool_.Count().requests == 0 && log_.LastLaunch() == 0)) return;
   cupti_.ActivityFlushAll(forced ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
@@ -90,32 +90,32 @@ void Flusher::AskCupti(bool forced) {
 
 void Flusher::FlushFinished() {
   const uint64_t owed = log_.LastKernel();
-  AskCupti(false);
+  FlushCupti(false);
   const bool all_are_back = pool_.Count().held == 0;
   reader_.CatchUp();
   if (all_are_back) CheckForSilence(owed);
 }
 
-void Flusher::FlushAll(uint64_t patience) {
+void Flusher::FlushAll(uint64_t timeout) {
   pool_.Await(true);
-  AskCupti(true);
-  const uint64_t deadline = SteadyNs() + patience;
+  FlushCupti(true);
+  const uint64_t deadline = SteadyNs() + timeout;
   while (!Dead() && pool_.Count().awaited > 0 && SteadyNs() < deadline) Pause(kPoll);
   reader_.CatchUp();
 }
 
 // Everything is saved before tracing is turned off, which can hang or drop what CUPTI still holds.
 void Flusher::SaveLastRecords() {
-  const Patience patience = PatienceAt(ending_);
-  const uint64_t deadline = SteadyNs() + patience.settle;
+  const Timeouts timeout = TimeoutsAt(ending_);
+  const uint64_t deadline = SteadyNs() + timeout.settle;
   pool_.Await(false);
-  for (AskCupti(false); !Dead() && pool_.Count().awaited > 0 && SteadyNs() < deadline;
-       AskCupti(false)) {
+  for (FlushCupti(false); !Dead() && pool_.Count().awaited > 0 && SteadyNs() < deadline;
+       FlushCupti(false)) {
     Pause(kPoll);
   }
   work_is_unfinished_ = pool_.Count().awaited > 0;
   const uint64_t owed = log_.LastKernel();
-  FlushAll(patience.delivery);
+  FlushAll(timeout.delivery);
   CheckForSilence(owed);
 }
 
@@ -126,10 +126,10 @@ void Flusher::TurnTracingOff() {
   }
   // Other threads may have launched meanwhile, and no buffer of ours may be left to a later client.
   // A launch that was already under way can still take one after the flush, hence the second look.
-  if (!exiting_) FlushAll(PatienceAt(ending_).delivery);
+  if (!exiting_) FlushAll(TimeoutsAt(ending_).delivery);
   Pause(kPoll);
   const BufferPool::Counts counts = pool_.Count();
-  if (!exiting_ && counts.held > counts.awaited) FlushAll(PatienceAt(ending_).delivery);
+  if (!exiting_ && counts.held > counts.awaited) FlushAll(TimeoutsAt(ending_).delivery);
 }
 
 void Flusher::Unsubscribe() {
@@ -141,7 +141,7 @@ void Flusher::Unsubscribe() {
 void Flusher::Detach() {
   if (!detacher_.Watching() || Dead()) return;
   if (!work_is_unfinished_ && detacher_.Offer()) return;
-  Warn(
+  LogWarning(
       {"GPROF_DETACH: CUPTI stays attached, with tracing off, because finalising it would wait for "
        "GPU work that ",
        work_is_unfinished_ ? "was still running at the stop" : "the program has not waited for"});
@@ -151,7 +151,7 @@ void Flusher::Detach() {
 // For when CUPTI should have delivered the record of launch `owed`.
 void Flusher::CheckForSilence(uint64_t owed) {
   const auto lost = [](format::Loss reason) {
-    return format::Load(TheLedger().losses[static_cast<size_t>(reason)]) != 0;
+    return format::Load(TheProcessTables().losses[static_cast<size_t>(reason)]) != 0;
   };
   const bool silent = !Dead() && records_.HighestId() < owed && !records_.has_gaps &&
                       !lost(format::Loss::kGpuDropped) && !lost(format::Loss::kGpuBuffersUnread);
@@ -187,7 +187,7 @@ bool Flusher::Flush(bool forced) {
   if (forced) force_wanted_ = true;
   const uint64_t ticket = ++flushes_asked_;
   work_.Notify();
-  return progress_.WaitFor(kFlushPatience, [&] { return flushes_done_ >= ticket || saved_; });
+  return progress_.WaitFor(kFlushTimeout, [&] { return flushes_done_ >= ticket || saved_; });
 }
 
 bool Flusher::Stop(Ending ending) {
@@ -197,7 +197,7 @@ bool Flusher::Stop(Ending ending) {
   work_.Notify();
   // Having given up once, only another client has reason to wait again.
   if (gave_up_ && ending != Ending::kYield) return false;
-  if (progress_.WaitFor(PatienceAt(ending).total, [&] { return done_.load(); })) {
+  if (progress_.WaitFor(TimeoutsAt(ending).total, [&] { return done_.load(); })) {
     return !work_is_unfinished_;
   }
   gave_up_ = true;

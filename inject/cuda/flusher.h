@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "collector/own_thread.h"
+#include "collector/base/own_thread.h"
 #include "inject/cuda/api_calls.h"
 #include "inject/cuda/buffer_reader.h"
 
@@ -51,9 +51,9 @@ class Flusher {
  private:
   void Run();
   void Serve();
-  void AskCupti(bool forced);
+  void FlushCupti(bool forced);
   void FlushFinished();
-  void FlushAll(uint64_t patience);
+  void FlushAll(uint64_t timeout);
   void SaveLastRecords();
   void TurnTracingOff();
   void Detach();

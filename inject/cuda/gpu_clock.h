@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "collector/clock.h"
+#include "collector/base/clock.h"
 
 namespace gpuprof::cuda {
 

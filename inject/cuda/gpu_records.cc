@@ -53,14 +53,14 @@ Memory MemoryOf(uint16_t kind) {
 }
 
 template <typename Copy>
-void DescribeCopy(Event& event, const Copy& copy) {
+void DescribeCopy(PendingEvent& event, const Copy& copy) {
   event.attributes.AddNumber(LabelTag::kDirection, DirectionOf(copy.copyKind));
   event.attributes.AddNumber(LabelTag::kSourceMemory, MemoryOf(copy.srcKind));
   event.attributes.AddNumber(LabelTag::kTargetMemory, MemoryOf(copy.dstKind));
   event.Set(Field::kBytes, copy.bytes);
 }
 
-void AddUnsigned(Event& event, LabelTag tag, uint32_t value) {
+void AddUnsigned(PendingEvent& event, LabelTag tag, uint32_t value) {
   if (value != 0) event.attributes.AddNumber(tag, value);
 }
 
@@ -164,7 +164,7 @@ void GpuRecords::ReadRecord(const CUpti_Activity& record) {
 }
 
 template <typename Record>
-void GpuRecords::EmitOperation(Event& event, const Record& record) {
+void GpuRecords::EmitOperation(PendingEvent& event, const Record& record) {
   const uint64_t id = log_.Widen(record.correlationId);
   if (id > highest_id_) highest_id_.store(id, std::memory_order_relaxed);
   Interval time{1, 0};
@@ -197,7 +197,7 @@ void GpuRecords::EmitOperation(Event& event, const Record& record) {
 }
 
 void GpuRecords::ReadKernel(const CUpti_ActivityKernel9& kernel) {
-  Event event(Kind::kKernel);
+  PendingEvent event(Kind::kKernel);
   if (kernel.name != nullptr) event.SetName(kernel.name);
   AddUnsigned(event, LabelTag::kGridX, kernel.gridX);
   AddUnsigned(event, LabelTag::kGridY, kernel.gridY);
@@ -212,7 +212,7 @@ void GpuRecords::ReadKernel(const CUpti_ActivityKernel9& kernel) {
 }
 
 void GpuRecords::ReadCopy(const CUpti_ActivityMemcpy5& copy) {
-  Event event(Kind::kMemcpy);
+  PendingEvent event(Kind::kMemcpy);
   DescribeCopy(event, copy);
   constexpr uint32_t kCuda12_8 = 26;
   if (cupti_.version >= kCuda12_8) {
@@ -223,7 +223,7 @@ void GpuRecords::ReadCopy(const CUpti_ActivityMemcpy5& copy) {
 }
 
 void GpuRecords::ReadPeerCopy(const CUpti_ActivityMemcpyPtoP4& copy) {
-  Event event(Kind::kMemcpy);
+  PendingEvent event(Kind::kMemcpy);
   DescribeCopy(event, copy);
   AddUnsigned(event, LabelTag::kSourceDevice, copy.srcDeviceId);
   AddUnsigned(event, LabelTag::kTargetDevice, copy.dstDeviceId);
@@ -231,14 +231,14 @@ void GpuRecords::ReadPeerCopy(const CUpti_ActivityMemcpyPtoP4& copy) {
 }
 
 void GpuRecords::ReadSet(const CUpti_ActivityMemset4& set) {
-  Event event(Kind::kMemset);
+  PendingEvent event(Kind::kMemset);
   event.attributes.AddNumber(LabelTag::kTargetMemory, MemoryOf(set.memoryKind));
   event.Set(Field::kBytes, set.bytes);
   EmitOperation(event, set);
 }
 
 void GpuRecords::ReadGraphRun(const CUpti_ActivityGraphTrace& run) {
-  Event event(Kind::kGraphRun);
+  PendingEvent event(Kind::kGraphRun);
   event.SetName("[graph]");
   // A graph whose first node runs on the host names no device, so it goes where its stream is.
   CUpti_ActivityGraphTrace placed = run;
@@ -260,7 +260,7 @@ void GpuRecords::ReadStream(const CUpti_ActivityStream& stream) {
 
 void GpuRecords::DefineStream(uint32_t stream, uint32_t context, format::StreamType type) {
   if (whole_graphs_) context_of_stream_[stream] = context;
-  Event event(Kind::kStream);
+  PendingEvent event(Kind::kStream);
   event.Define();
   event.Set(DefinitionField::kKey, stream);
   AddUnsigned(event, LabelTag::kContext, context);
@@ -272,7 +272,7 @@ void GpuRecords::DefineStream(uint32_t stream, uint32_t context, format::StreamT
 void GpuRecords::ReadDevice(const CUpti_ActivityDevice4& device) {
   // CUPTI also lists the devices that CUDA_VISIBLE_DEVICES hides, whose ids mean nothing to CUDA.
   if (device.isCudaVisible == 0) return;
-  Event event(Kind::kDevice);
+  PendingEvent event(Kind::kDevice);
   event.Define();
   event.Set(DefinitionField::kKey, device.id);
   if (device.name != nullptr) event.SetName(device.name);

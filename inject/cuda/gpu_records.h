@@ -5,7 +5,7 @@
 #include <span>
 #include <unordered_map>
 
-#include "collector/channel.h"
+#include "collector/channel/channel.h"
 #include "inject/cuda/buffer_pool.h"
 #include "inject/cuda/cupti_library.h"
 #include "inject/cuda/gpu_clock.h"
@@ -50,7 +50,7 @@ class GpuRecords {
   void DefineStream(uint32_t stream, uint32_t context, format::StreamType type);
 
   template <typename Record>
-  void EmitOperation(Event& event, const Record& record);
+  void EmitOperation(PendingEvent& event, const Record& record);
 
   const Cupti& cupti_;
   LaunchLog& log_;

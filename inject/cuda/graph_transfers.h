@@ -4,9 +4,10 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string_view>
 
-#include "collector/event.h"
+#include "collector/channel/event.h"
 
 namespace gpuprof::cuda {
 
@@ -20,9 +21,19 @@ struct TransferCounter {
 };
 
 // `description` is a NODE_TRANSFER with its label, BYTES and PEER.
-using AddNodeTransfer = std::function<void(Event& description, TransferCounter counter)>;
+using AddNodeTransfer = std::function<void(PendingEvent& description, TransferCounter counter)>;
 
-// If set, it is called on the thread that has just created a kernel node, inside the launch.
-inline constinit std::atomic<void (*)(const AddNodeTransfer& add)> describe_node_transfers{nullptr};
+// What a communication library does for graphs. Both run on the program's thread, inside the CUDA
+// call whose correlation id is `call`.
+struct GraphTransferHooks {
+  // The thread has just created a kernel node. Calls `add` for each transfer of that node.
+  void (*describe_node)(const AddNodeTransfer& add, uint64_t call);
+  // A recorded launch has started collectives. The last of them has this name and number.
+  void (*note_last_collective)(std::string_view name, std::optional<uint64_t> number,
+                               uint64_t call);
+};
+
+// Null until the library makes a call during a stream capture.
+inline constinit std::atomic<const GraphTransferHooks*> graph_transfer_hooks{nullptr};
 
 }  // namespace gpuprof::cuda

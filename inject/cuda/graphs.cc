@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "inject/process/definitions.h"
-#include "inject/python/caller_stack.h"
+#include "inject/session/definitions.h"
+#include "inject/stacks/caller_stack.h"
 
 namespace gpuprof::cuda {
 namespace {
@@ -30,18 +30,6 @@ void Count(Executable& executable, TransferCounter counter) {
   }
 }
 
-// The last collective of a launch, or without a `name`, none.
-void DefineLatestCollective(std::string_view name, std::optional<uint64_t> number, uint64_t call) {
-  Event event(Kind::kTransferStart);
-  event.SetName(name);
-  event.attributes.AddNumber(LabelTag::kApi, format::Api::kNccl);
-  event.attributes.AddNumber(LabelTag::kRole, format::Role::kGraphLaunch);
-  event.attributes.AddNumber(LabelTag::kTransfer, format::TransferType::kCollective);
-  event.Set(Field::kId, call);
-  if (number) event.Set(Field::kSeq, *number);
-  DefineIfCollective(event, format::TransferType::kCollective);
-}
-
 // Counts also between captures, so that every rank counts alike.
 void NumberTransfers(const Executable& executable, uint64_t call, bool is_recorded) {
   const TransferCounter* last = nullptr;
@@ -50,7 +38,7 @@ void NumberTransfers(const Executable& executable, uint64_t call, bool is_record
     const bool has_numbers = counter.count != nullptr;
     const uint64_t before = has_numbers ? counter.count->fetch_add(count) : 0;
     if (!is_recorded) continue;
-    Event event(Kind::kReplayNumbers);
+    PendingEvent event(Kind::kReplayNumbers);
     event.Set(ReplayField::kCall, call);
     event.Set(ReplayField::kCount, count);
     if (has_numbers) {
@@ -63,10 +51,11 @@ void NumberTransfers(const Executable& executable, uint64_t call, bool is_record
       last_number = has_numbers ? std::optional(before + count) : std::nullopt;
     }
   }
-  if (last != nullptr) DefineLatestCollective(last->collective, last_number, call);
+  if (last == nullptr) return;
+  graph_transfer_hooks.load()->note_last_collective(last->collective, last_number, call);
 }
 
-void RecordUnlessStopped(const Event& event) {
+void RecordUnlessStopped(const PendingEvent& event) {
   if (RecordingMayGoOn()) Record(event);
 }
 
@@ -123,12 +112,12 @@ void Graphs::Create(Node node, bool is_kernel, const EnclosingCall& call) {
     const std::lock_guard lock(mutex_);
     graphs_[node.graph].nodes.push_back(node.id);
   }
-  const auto place = [&](Event& event) {
+  const auto place = [&](PendingEvent& event) {
     event.Set(DefinitionField::kScope, node.graph);
     event.Set(NodeField::kCall, call.correlation);
   };
   if (traces_nodes_ && RecordingMayGoOn()) {
-    Event event(Kind::kNodeCreated);
+    PendingEvent event(Kind::kNodeCreated);
     event.DefineInContext();
     place(event);
     event.Set(DefinitionField::kKey, node.id);
@@ -140,9 +129,9 @@ void Graphs::Create(Node node, bool is_kernel, const EnclosingCall& call) {
     AttachCallerStack(event);
     Record(event);
   }
-  const auto describe = describe_node_transfers.load(std::memory_order_acquire);
-  if (describe == nullptr || !is_kernel) return;
-  describe([&](Event& event, TransferCounter counter) {
+  const GraphTransferHooks* hooks = graph_transfer_hooks.load(std::memory_order_acquire);
+  if (hooks == nullptr || !is_kernel) return;
+  const auto add = [&](PendingEvent& event, TransferCounter counter) {
     event.Define();
     place(event);
     event.Set(NodeField::kOriginal, node.id);
@@ -152,10 +141,8 @@ void Graphs::Create(Node node, bool is_kernel, const EnclosingCall& call) {
       graphs_[node.graph].transfers.emplace(node.id, counter);
     }
     if (traces_nodes_) RecordUnlessStopped(event);
-    // Its call was recorded as the thread's latest, before it was known to start nothing.
-    if (!counter.collective.empty() && Recording())
-      DefineLatestCollective("", {}, call.correlation);
-  });
+  };
+  hooks->describe_node(add, call.correlation);
 }
 
 void Graphs::Clone(Node node, Node original, const EnclosingCall& call) {
@@ -253,7 +240,7 @@ bool Graphs::OnLaunch(CUgraphExec handle, uint64_t call, bool is_recorded) {
 
 void Graphs::DefineClone(uint64_t node, uint64_t scope, Node original, uint64_t call) const {
   if (!traces_nodes_) return;
-  Event event(Kind::kNodeCloned);
+  PendingEvent event(Kind::kNodeCloned);
   event.Define();
   event.Set(DefinitionField::kKey, node);
   event.Set(DefinitionField::kScope, scope);
@@ -265,7 +252,7 @@ void Graphs::DefineClone(uint64_t node, uint64_t scope, Node original, uint64_t 
 
 void Graphs::Undefine(uint64_t scope, uint64_t call) const {
   if (!traces_nodes_) return;
-  Event event(Kind::kUndefine);
+  PendingEvent event(Kind::kUndefine);
   event.Set(DefinitionField::kScope, scope);
   event.Set(NodeField::kCall, call);
   RecordUnlessStopped(event);

@@ -11,10 +11,10 @@
 #include <utility>
 
 #include "collector/arch/tail_jump.h"
-#include "collector/system.h"
+#include "collector/base/system.h"
 #include "inject/cuda/cuda_source.h"
 #include "inject/cuda/cupti_library.h"
-#include "inject/hook.h"
+#include "inject/linking/hook.h"
 
 // The calls that a client may begin with, and that would take CUPTI from us or fail because of us.
 // The other `_v2` calls need a subscriber, and so come later.

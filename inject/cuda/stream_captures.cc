@@ -1,6 +1,6 @@
 #include "inject/cuda/stream_captures.h"
 
-#include "collector/system.h"
+#include "collector/base/system.h"
 
 namespace gpuprof::cuda {
 namespace {
@@ -21,7 +21,7 @@ void StreamCaptures::Begin(CUstream stream) {
 }
 
 void StreamCaptures::End(CUstream stream) {
-  if (!AnyStreamIsCaptured()) return;
+  if (!AnyStreamCaptureIsOpen()) return;
   const std::lock_guard lock(mutex_);
   if (origins_.erase(KeyOf(stream)) == 0) return;
   const auto is_part = [&](const auto& entry) { return entry.second == KeyOf(stream); };
@@ -31,7 +31,7 @@ void StreamCaptures::End(CUstream stream) {
 }
 
 bool StreamCaptures::Record(CUstream stream, CUevent event) {
-  if (!AnyStreamIsCaptured()) return false;
+  if (!AnyStreamCaptureIsOpen()) return false;
   const std::lock_guard lock(mutex_);
   const auto found = streams_.find(KeyOf(stream));
   if (found == streams_.end()) {
@@ -43,7 +43,7 @@ bool StreamCaptures::Record(CUstream stream, CUevent event) {
 }
 
 bool StreamCaptures::Wait(CUstream stream, CUevent event) {
-  if (!AnyStreamIsCaptured()) return false;
+  if (!AnyStreamCaptureIsOpen()) return false;
   const std::lock_guard lock(mutex_);
   if (const auto found = events_.find(event); found != events_.end()) {
     streams_.try_emplace(KeyOf(stream), found->second);

@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "inject/cuda/capture_count.h"
+#include "inject/cuda/stream_capture_count.h"
 
 namespace gpuprof::cuda {
 
@@ -27,7 +27,7 @@ class StreamCaptures {
 
   // A stream that is not known may be any.
   bool Holds(std::optional<CUstream> stream) {
-    return AnyStreamIsCaptured() && (!stream || HoldsKnown(*stream));
+    return AnyStreamCaptureIsOpen() && (!stream || HoldsKnown(*stream));
   }
 
  private:

@@ -1,6 +1,6 @@
 #include "inject/cuda/stream_ids.h"
 
-#include "collector/system.h"
+#include "collector/base/system.h"
 
 namespace gpuprof::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #include "inject/mpi/call.h"
 
-#include "inject/python/caller_stack.h"
+#include "inject/stacks/caller_stack.h"
 #include "inject/waits/polls.h"
 
 namespace gpuprof::mpi {
@@ -9,12 +9,12 @@ namespace {
 // While the thread is in MPI: an address above the frames of the calls that MPI makes.
 GPROF_THREAD_LOCAL const void* outer_frame = nullptr;
 // 1 more than the window in which that call's beginning was recorded, or 0.
-GPROF_THREAD_LOCAL uint32_t outer_window = 0;
+GPROF_THREAD_LOCAL uint32_t outer_epoch = 0;
 // Whether the innermost call that the thread is in went to a PMPI tool, and not to MPI.
 GPROF_THREAD_LOCAL bool is_in_tool = false;
 GPROF_THREAD_LOCAL const Function* repeating = nullptr;
 
-uint32_t Window() { return windows_opened.load(std::memory_order_relaxed); }
+uint32_t CaptureEpoch() { return capture_epoch.load(std::memory_order_relaxed); }
 
 // The earlier call never returned to us, and calls from deeper frames since were taken for nested.
 void NoteEscape() {
@@ -23,8 +23,8 @@ void NoteEscape() {
   StoreNotice(
       {"an MPI call was left by an exception or a jump: later ones are not matched across "
        "ranks, and some may be missing"});
-  if (outer_window != Window() + 1 || !Recording()) return;
-  Event end(Kind::kCallEnd);
+  if (outer_epoch != CaptureEpoch() + 1 || !Recording()) return;
+  PendingEvent end(Kind::kCallEnd);
   end.Set(Field::kResult, UINT32_MAX);
   Record(end);
 }
@@ -55,7 +55,7 @@ int Call::RunNested() {
 int Call::Run() {
   this_thread.feeds_others = true;
   is_recorded_ = Recording();
-  window_ = Window();
+  capture_epoch_ = CaptureEpoch();
   wants_stack_ = Blocks() || Polls();
   if (Blocks()) Begin();  // Here the stack is shortest.
   const int result = function_.handler(*this);
@@ -63,7 +63,7 @@ int Call::Run() {
   if (!is_recorded_) return result;
   if (result != 0) Begin();
   if (channel_ != nullptr) {
-    Event end(Kind::kCallEnd);
+    PendingEvent end(Kind::kCallEnd);
     if (result != 0) end.Set(Field::kResult, static_cast<uint32_t>(result));
     channel_->Emit(end, ended_);
     Recording();  // As in Record.
@@ -85,7 +85,7 @@ void Call::RecordBegin() {
     return;
   }
   FlushPolls();
-  Event begin(Kind::kCallBegin);
+  PendingEvent begin(Kind::kCallBegin);
   begin.SetName(function_.name);
   begin.attributes.AddNumber(LabelTag::kApi, format::Api::kMpi);
   if (wants_stack_) AttachCallerStack(begin);
@@ -96,7 +96,7 @@ void Call::RecordBegin() {
 void Call::RecordTransfer(Kind kind, const Transfer& transfer, const uint64_t& time) {
   Begin();
   if (channel_ == nullptr || transfer.type == TransferType::kNone) return;
-  Event event(kind);
+  PendingEvent event(kind);
   Describe(event, transfer);
   channel_->Emit(event, time);
 }
@@ -109,19 +109,19 @@ void Call::RecordTransfer(Kind kind, const Transfer& transfer, const uint64_t& t
     began_ = Ticks();
   }
   outer_frame = __builtin_frame_address(0);
-  outer_window = channel_ != nullptr ? window_ + 1 : 0;
+  outer_epoch = channel_ != nullptr ? capture_epoch_ + 1 : 0;
   is_in_tool = !library.Holds(next_);
   const int result = Invoke(next_, arguments_);
   // If not, a user-level thread has made calls meanwhile, and ended this one.
   const bool is_intact = std::exchange(outer_frame, nullptr) == __builtin_frame_address(0);
   if (is_recorded_) {
     ended_ = Ticks();
-    is_recorded_ = is_intact && Recording() && window_ == Window();
+    is_recorded_ = is_intact && Recording() && capture_epoch_ == CaptureEpoch();
   }
   return result;
 }
 
-int Call::Carry(const Transfer& transfer) {
+int Call::ForwardTransfer(const Transfer& transfer) {
   Start(transfer);
   const int result = Forward();
   if (result != 0) {
@@ -134,7 +134,7 @@ int Call::Carry(const Transfer& transfer) {
 
 int Plain(Call& call) {
   call.WantStack();
-  return call.Carry({});
+  return call.ForwardTransfer({});
 }
 
 }  // namespace gpuprof::mpi

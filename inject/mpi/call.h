@@ -6,11 +6,11 @@
 
 #include <algorithm>
 
-#include "collector/channel.h"
+#include "collector/channel/channel.h"
 #include "inject/mpi/communicators.h"
 #include "inject/mpi/functions.h"
 #include "inject/mpi/requests.h"
-#include "inject/process/definitions.h"
+#include "inject/session/definitions.h"
 
 namespace gpuprof::mpi {
 
@@ -21,7 +21,7 @@ inline int Invoke(void* function, const Word* w) {
                                             w[9], w[10], w[11]);
 }
 
-[[gnu::always_inline]] inline void Describe(Event& event, const Transfer& transfer) {
+[[gnu::always_inline]] inline void Describe(PendingEvent& event, const Transfer& transfer) {
   event.attributes.AddNumber(LabelTag::kTransfer, transfer.type);
   event.attributes.AddNumber(LabelTag::kCommunicator, transfer.communicator);
   event.attributes.AddNumber(LabelTag::kCommunicatorSize, transfer.members);
@@ -33,7 +33,7 @@ inline int Invoke(void* function, const Word* w) {
 }
 
 // Grows each time that recording begins.
-inline constinit std::atomic<uint32_t> windows_opened{0};
+inline constinit std::atomic<uint32_t> capture_epoch{0};
 
 class Call {
  public:
@@ -102,7 +102,7 @@ class Call {
   // Calls MPI.
   int Forward();
   // Forwards a call that starts this transfer and, unless it blocks, returns a request for it.
-  int Carry(const Transfer& transfer);
+  int ForwardTransfer(const Transfer& transfer);
 
   // Remembers the request in argument i, which this call has made for a transfer under way.
   void AddRequest(size_t i, const Transfer& transfer) {
@@ -133,7 +133,7 @@ class Call {
   Word* const arguments_;
   const void* const caller_;
   bool is_recorded_ = false, wants_stack_ = false, is_repeat_ = false, is_nested_ = false;
-  uint32_t window_ = 0;
+  uint32_t capture_epoch_ = 0;
   Channel* channel_ = nullptr;      // Set once the beginning is recorded.
   uint64_t began_ = 0, ended_ = 0;  // In ticks.
 };

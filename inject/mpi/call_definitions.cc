@@ -1,11 +1,11 @@
 // What a Call defines for a flight recorder, apart from the code that every MPI call runs.
 #include "inject/mpi/call.h"
-#include "inject/process/threads.h"
+#include "inject/session/threads.h"
 
 namespace gpuprof::mpi {
 
 void Call::DefineCollective(const Transfer& transfer) const {
-  Event start(Kind::kTransferStart);
+  PendingEvent start(Kind::kTransferStart);
   start.SetName(function_.name);
   Describe(start, transfer);
   DefineIfCollective(start, transfer.type);
@@ -14,7 +14,7 @@ void Call::DefineCollective(const Transfer& transfer) const {
 // Between captures nothing is defined, so that `last` sees the process as its capture left it.
 void Call::DefineRequest(uint32_t slot, const Transfer& transfer) const {
   if (!is_recorded_ || slot == 0 || transfer.type == TransferType::kNone) return;
-  Event event(Kind::kRequest);
+  PendingEvent event(Kind::kRequest);
   event.SetName(function_.name);
   Describe(event, transfer);
   DefineByKey(event, slot);
@@ -29,7 +29,7 @@ std::optional<Request> Call::FinishDefinedRequest(Handle handle, uint64_t as_of,
       !Recording()) {
     return request;
   }
-  Event event(Kind::kRequest);
+  PendingEvent event(Kind::kRequest);
   DefineByKey(event, request->slot);
   if (Channel* channel = EventChannel()) channel->Emit(event, time);
   return request;

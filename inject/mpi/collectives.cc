@@ -28,14 +28,14 @@ class Collective {
   bool IsRoot() const {
     return shape_ && transfer_.rank == (shape_->is_inter ? library.ThisRoot() : shape_->rank);
   }
-  Shape GetShape() const { return shape_.value_or(Shape{}); }
+  CommunicatorShape GetShape() const { return shape_.value_or(CommunicatorShape{}); }
   const Transfer& GetTransfer() const { return transfer_; }
 
   // `bytes` is called if HasData, and an event may show it.
   template <typename Bytes>
   int Run(Bytes bytes) {
     if (HasData() && call_.MayBeSeen()) transfer_.bytes = bytes();
-    return call_.Carry(transfer_);
+    return call_.ForwardTransfer(transfer_);
   }
 
   // For one that gives every member something of every other's, unless its result is empty.
@@ -43,7 +43,7 @@ class Collective {
   int RunSynchronising(Bytes bytes, NeedsAll needs_all) {
     if (HasData() && call_.MayBeSeen()) transfer_.bytes = bytes();
     if (shape_ && !shape_->is_inter && needs_all()) transfer_.type = TransferType::kSynchronising;
-    return call_.Carry(transfer_);
+    return call_.ForwardTransfer(transfer_);
   }
   template <typename Bytes>
   int RunSynchronising(Bytes bytes) {
@@ -53,7 +53,7 @@ class Collective {
  private:
   Call& call_;
   Transfer transfer_;
-  const std::optional<Shape> shape_;
+  const std::optional<CommunicatorShape> shape_;
   const Root root_;
 };
 
@@ -114,7 +114,7 @@ int Bcast(Call& call) {
   if (bcast.HasData() || !bcast.IsRoot()) return bcast.Run([&] { return Block(call, 1); });
   Transfer from_other_group = bcast.GetTransfer();
   from_other_group.bytes = Block(call, 1);
-  return call.Carry(from_other_group);
+  return call.ForwardTransfer(from_other_group);
 }
 
 int Reduce(Call& call) {

@@ -5,7 +5,7 @@
 #include <new>
 #include <numeric>
 
-#include "collector/ledger.h"
+#include "collector/base/process_tables.h"
 #include "inject/mpi/table.h"
 
 namespace gpuprof::mpi {
@@ -17,7 +17,7 @@ constexpr uint64_t kLost = UINT64_MAX;
 
 struct Communicator {
   uint64_t id;
-  Shape shape;
+  CommunicatorShape shape;
   bool has_world_order;
   uint64_t collectives = 0;
   bool lost_collectives = false, lost_receives = false;
@@ -112,7 +112,7 @@ uint64_t* CounterOf(Communicator& communicator, const Transfer& message) {
   return counter;
 }
 
-void Add(Handle handle, uint64_t id, const Shape& shape, bool has_world_order) {
+void Add(Handle handle, uint64_t id, const CommunicatorShape& shape, bool has_world_order) {
   ForgetCommunicator(handle);
   const Lock lock(mutex);
   if (communicators.Size() == kMostCommunicators) return;
@@ -137,7 +137,7 @@ uint64_t HashOfMembers(Handle handle, Library::Group group, int size) {
 }  // namespace
 
 void AddPredefinedCommunicators(std::optional<uint32_t> job_rank, bool numbered) {
-  const Shape world = library.ShapeOf(library.World());
+  const CommunicatorShape world = library.ShapeOf(library.World());
   first_job_rank = static_cast<int>(job_rank.value_or(0));
   own_job_rank = first_job_rank + world.rank;
   lost_all = !numbered;
@@ -145,7 +145,7 @@ void AddPredefinedCommunicators(std::optional<uint32_t> job_rank, bool numbered)
   Add(library.Self(), Mix(2, own_job_rank), library.ShapeOf(library.Self()), false);
 }
 
-void Address(Transfer& message, Numbering numbering) {
+void AddressMessage(Transfer& message, Numbering numbering) {
   Lock lock(mutex);
   message.number = 0;
   Communicator* communicator = Describe(message);
@@ -158,7 +158,7 @@ void Address(Transfer& message, Numbering numbering) {
   }
 }
 
-[[gnu::flatten]] std::optional<Shape> CountCollective(Transfer& collective) {
+[[gnu::flatten]] std::optional<CommunicatorShape> CountCollective(Transfer& collective) {
   Lock lock(mutex);
   Communicator* communicator = Describe(collective);
   if (communicator == nullptr) return std::nullopt;
@@ -207,7 +207,7 @@ void LoseAllCounts() {
   lost_any = true;
 }
 
-void AddDuplicate(Handle created, const Transfer& creation, const Shape& shape) {
+void AddDuplicate(Handle created, const Transfer& creation, const CommunicatorShape& shape) {
   if (creation.number == 0) return ForgetCommunicator(created);
   Lock lock(mutex);
   const Communicator* parent = FindAgain(creation);
@@ -219,14 +219,14 @@ void AddDuplicate(Handle created, const Transfer& creation, const Shape& shape) 
 void AddDerived(Handle created, const Transfer& creation) {
   if (creation.number == 0) return ForgetCommunicator(created);
   // One call may make several, with no member in common.
-  const Shape shape = library.ShapeOf(created);
+  const CommunicatorShape shape = library.ShapeOf(created);
   int leader = AskWorldRank(created, Library::Group::kLocal, 0);
   if (shape.is_inter) leader = std::min(leader, AskWorldRank(created, Library::Group::kRemote, 0));
   Add(created, Mix(Mix(creation.communicator, creation.number), leader), shape, false);
 }
 
 void AddByMembers(Handle created, uint64_t salt) {
-  const Shape shape = library.ShapeOf(created);
+  const CommunicatorShape shape = library.ShapeOf(created);
   uint64_t members = HashOfMembers(created, Library::Group::kLocal, shape.size);
   // The sum is the same on both sides.
   if (shape.is_inter) members += HashOfMembers(created, Library::Group::kRemote, shape.peers);

@@ -34,10 +34,10 @@ void AddPredefinedCommunicators(std::optional<uint32_t> job_rank, bool numbered)
 
 enum class Numbering : uint8_t { kNone, kPeek, kTake };
 // Fills in a message's communicator, peer and number, from its handle, rank and tag.
-void Address(Transfer& message, Numbering numbering);
+void AddressMessage(Transfer& message, Numbering numbering);
 
 // Fills in a collective's communicator, number and root. Nothing for an unknown communicator.
-std::optional<Shape> CountCollective(Transfer& collective);
+std::optional<CommunicatorShape> CountCollective(Transfer& collective);
 
 // For a message that was cancelled, so that the next takes its place.
 void GiveBackNumber(const Transfer& message);
@@ -48,7 +48,7 @@ bool HasLostCount(const Transfer& message);
 void LoseAllCounts();
 
 // `creation` is the collective of the parent that made it. A duplicate need not be usable yet.
-void AddDuplicate(Handle created, const Transfer& creation, const Shape& shape);
+void AddDuplicate(Handle created, const Transfer& creation, const CommunicatorShape& shape);
 void AddDerived(Handle created, const Transfer& creation);
 // For one whose members share no collective. `salt` is anything else that they agree on.
 void AddByMembers(Handle created, uint64_t salt);

@@ -3,9 +3,9 @@
 #include <cstring>
 #include <span>
 
-#include "collector/system.h"
-#include "inject/hook.h"
-#include "inject/imports.h"
+#include "collector/base/system.h"
+#include "inject/linking/hook.h"
+#include "inject/linking/imports.h"
 #include "inject/mpi/library.h"
 #include "inject/mpi/lookup.h"
 #include "inject/mpi/mpi_source.h"
@@ -14,7 +14,7 @@ namespace gpuprof::mpi {
 namespace {
 
 template <typename... Words>
-[[gnu::noinline]] int Slowly(Words... words, Entry& entry, const void* caller) {
+[[gnu::noinline]] int SlowPath(Words... words, HookEntry& entry, const void* caller) {
   Word arguments[kMostArguments];
   Word* place = arguments;
   ((*place++ = words), ...);
@@ -23,10 +23,10 @@ template <typename... Words>
 }
 
 template <typename... Words>
-[[gnu::always_inline]] inline int Enter(Entry& entry, Words... words) {
+[[gnu::always_inline]] inline int Enter(HookEntry& entry, Words... words) {
   void* bypass = entry.bypass.load(std::memory_order_relaxed);
   if (bypass != nullptr) return reinterpret_cast<int (*)(Words...)>(bypass)(words...);
-  return Slowly<Words...>(words..., entry, __builtin_return_address(0));
+  return SlowPath<Words...>(words..., entry, __builtin_return_address(0));
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of declarations.
@@ -44,12 +44,13 @@ template <typename... Words>
 #define LIST12(T) LIST10(T), T k, T l
 #define ENTER(entry, ...) Enter(entry __VA_OPT__(, ) __VA_ARGS__)
 
-#define HOOK(linkage, symbol, large, name, arity, handler, style)                               \
-  namespace {                                                                                   \
-  constinit Entry entry_##symbol{#symbol, {"MPI_" #name, handler, Style::style, arity, large}}; \
-  }                                                                                             \
-  linkage int gprof_hook_##symbol(LIST##arity(Word)) {                                          \
-    return ENTER(entry_##symbol, LIST##arity());                                                \
+#define HOOK(linkage, symbol, large, name, arity, handler, style)                          \
+  namespace {                                                                              \
+  constinit HookEntry entry_##symbol{#symbol,                                              \
+                                     {"MPI_" #name, handler, Style::style, arity, large}}; \
+  }                                                                                        \
+  linkage int gprof_hook_##symbol(LIST##arity(Word)) {                                     \
+    return ENTER(entry_##symbol, LIST##arity());                                           \
   }
 // The loader accepts a hidden version only if it is the library's first: see exports.map.in.
 #define EXPORT(symbol, ...)                      \
@@ -76,7 +77,7 @@ GPROF_MPI4_FUNCTIONS(NOTHING, LARGE)
 namespace {
 
 struct Hook {
-  const Entry* entry;
+  const HookEntry* entry;
   void* code;
 };
 
@@ -111,7 +112,7 @@ void RewriteImports(std::atomic<uint64_t>& loads_seen, Choose choose) {
   for (const ImportSlot& slot :
        FindImports([](const char* symbol, bool) { return Find(kHooks, symbol) != nullptr; })) {
     // Holding the module also waits for another thread that is still loading it.
-    const Module module = Module::Named(slot.module.c_str());
+    const ModuleHandle module = ModuleHandle::Named(slot.module.c_str());
     if (!module || module.Base() != slot.module_base || *slot.place == nullptr) continue;
     if (void* target = choose(module, slot)) slot.Write(target);
   }
@@ -125,7 +126,8 @@ void ClearWeakReferences() {
   for (const ImportSlot& slot : FindImports([](const char* symbol, bool is_weak) {
          return is_weak && Find(kExported, symbol) != nullptr;
        })) {
-    if (*slot.place == Find(kExported, slot.symbol)->code && FindHidden(slot.symbol) == nullptr) {
+    if (*slot.place == Find(kExported, slot.symbol)->code &&
+        FindNextFunction(slot.symbol) == nullptr) {
       slot.Write(nullptr);
     }
   }
@@ -134,16 +136,16 @@ void ClearWeakReferences() {
 void RedirectMpi4Imports() {
   static constinit std::atomic<uint64_t> loads_seen{0};
   if (!library.HasMpi4()) return;
-  RewriteImports<kPrivate>(loads_seen, [](const Module&, const ImportSlot& slot) {
+  RewriteImports<kPrivate>(loads_seen, [](const ModuleHandle&, const ImportSlot& slot) {
     // A tool that is in front of us keeps its calls, and passes them to the PMPI_ name.
-    const bool is_ours = dlsym(RTLD_DEFAULT, slot.symbol) == FindHidden(slot.symbol);
+    const bool is_ours = dlsym(RTLD_DEFAULT, slot.symbol) == FindNextFunction(slot.symbol);
     return is_ours ? Find(kPrivate, slot.symbol)->code : nullptr;
   });
 }
 
 void ReleaseUsersOfStubs() {
   static constinit std::atomic<uint64_t> loads_seen{0};
-  RewriteImports<kExported>(loads_seen, [](const Module& module, const ImportSlot& slot) {
+  RewriteImports<kExported>(loads_seen, [](const ModuleHandle& module, const ImportSlot& slot) {
     const Binding binding = BindOwn(module, slot.symbol, slot.place);
     return binding.anchor == nullptr && !slot.module.empty() ? binding.next : nullptr;
   });

@@ -12,7 +12,7 @@
 namespace gpuprof::mpi {
 
 // A function under one of its two names.
-struct Entry {
+struct HookEntry {
   const char* symbol;
   Function function;
   std::atomic<void*> bypass{nullptr};  // Once set, the hook only jumps there.

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "collector/ledger.h"
+#include "collector/base/process_tables.h"
 #include "inject/detect/mpi_abi.h"
 #include "inject/mpi/lookup.h"
 
@@ -24,7 +24,7 @@ struct MpichStatus {
 static_assert(sizeof(StatusRoom) >= std::max(sizeof(OpenMpiStatus), sizeof(MpichStatus)));
 
 // The program may have its own copy of a library's variable, which is then the one that counts.
-Handle AddressOf(const Module& module, const char* variable) {
+Handle AddressOf(const ModuleHandle& module, const char* variable) {
   void* copy = dlsym(RTLD_DEFAULT, variable);
   return reinterpret_cast<Handle>(copy != nullptr ? copy : module.Find(variable));
 }
@@ -33,7 +33,7 @@ Handle AddressOf(const Module& module, const char* variable) {
 
 bool Library::Identify(const void* anchor) {
   const ErrnoGuard errno_guard;
-  Module module = Module::Holding(anchor);
+  ModuleHandle module = ModuleHandle::Holding(anchor);
   Dl_info place{.dli_fname = ""};
   dladdr(anchor, &place);
 
@@ -111,8 +111,8 @@ uint64_t Library::SizeOf(Handle datatype) const {
   return is_datatype && type_size_(datatype, &size) == 0 && size > 0 ? size : 0;
 }
 
-Shape Library::ShapeOf(Handle communicator) const {
-  Shape shape{};
+CommunicatorShape Library::ShapeOf(Handle communicator) const {
+  CommunicatorShape shape{};
   int is_inter = 0;
   rank_(communicator, &shape.rank);
   size_(communicator, &shape.size);

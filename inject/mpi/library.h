@@ -23,7 +23,7 @@ struct StatusRoom {
   uint64_t words[3];
 };
 
-struct Shape {
+struct CommunicatorShape {
   int rank, size;  // In the local group.
   int peers;       // The size of the group that ranks in arguments refer to.
   bool is_inter;
@@ -55,7 +55,7 @@ class Library {
 
   // 0 for the null datatype, and for whatever else is recognisably none.
   uint64_t SizeOf(Handle datatype) const;
-  Shape ShapeOf(Handle communicator) const;
+  CommunicatorShape ShapeOf(Handle communicator) const;
 
   enum class Group : uint8_t { kLocal, kRemote };
   // Negative for a process that is not in this one's world.

@@ -6,11 +6,11 @@
 #include <span>
 #include <string_view>
 
-#include "collector/system.h"
-#include "inject/hook.h"
+#include "collector/base/system.h"
+#include "inject/linking/hook.h"
 #include "inject/unwind/address_cache.h"
 
-GPROF_HIDES(dlclose)
+GPROF_INTERPOSES(dlclose)
 
 namespace gpuprof::mpi {
 namespace {
@@ -22,12 +22,12 @@ constinit void* linked_anchor = nullptr;
 
 // By the caller's page, which belongs to one module, and the entry.
 struct Known {
-  const Entry* entry;
+  const HookEntry* entry;
   Binding binding;
 };
 constinit AddressCache<Known, 10> known_callers{};
 
-Binding BindIn(const Module& module, const char* symbol) {
+Binding BindIn(const ModuleHandle& module, const char* symbol) {
   void* next = module.Find(symbol);
   return {next, next != nullptr ? module.Find(kAnchor) : nullptr};
 }
@@ -56,14 +56,14 @@ bool WasLoadedBefore(const void* code, const void* other) {
   Binding binding{};
   if (!is_linked) {
     ReleaseUsersOfStubs();
-    binding = BindOwn(Module::Holding(caller), symbol, caller);
+    binding = BindOwn(ModuleHandle::Holding(caller), symbol, caller);
   }
-  if (binding.next == nullptr) binding = {FindHidden(symbol), FindHidden(kAnchor)};
-  if (binding.next == nullptr) binding = BindIn(Module::Holding(caller), symbol);
+  if (binding.next == nullptr) binding = {FindNextFunction(symbol), FindNextFunction(kAnchor)};
+  if (binding.next == nullptr) binding = BindIn(ModuleHandle::Holding(caller), symbol);
   // The caller may have jumped here, or rely on the libraries of the module that loaded it.
   char path[PATH_MAX];
   for (size_t i = 1; binding.next == nullptr && PathOfModule(i, path); ++i) {
-    binding = BindIn(Module::Named(path), symbol);
+    binding = BindIn(ModuleHandle::Named(path), symbol);
   }
   dlerror();  // Our failed lookups are not the program's.
   return binding;
@@ -92,44 +92,44 @@ Segment SegmentOf(const void* address) {
   return found;
 }
 
-Module Module::Named(const char* path) {
-  return Module(dlopen(path[0] == '\0' ? nullptr : path, RTLD_LAZY | RTLD_NOLOAD));
+ModuleHandle ModuleHandle::Named(const char* path) {
+  return ModuleHandle(dlopen(path[0] == '\0' ? nullptr : path, RTLD_LAZY | RTLD_NOLOAD));
 }
 
-Module Module::Holding(const void* address) {
+ModuleHandle ModuleHandle::Holding(const void* address) {
   Dl_info place;
   link_map* map = nullptr;
   const bool found = dladdr1(address, &place, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP) != 0;
   // The program's scope is the global one, in which a tool may come before us.
-  return found && map->l_name[0] != '\0' ? Named(map->l_name) : Module(nullptr);
+  return found && map->l_name[0] != '\0' ? Named(map->l_name) : ModuleHandle(nullptr);
 }
 
 // Our own dlclose would empty every cache of addresses.
-Module::~Module() {
+ModuleHandle::~ModuleHandle() {
   if (handle_ != nullptr) Next_dlclose()(handle_);
 }
 
-uint64_t Module::Base() const {
+uint64_t ModuleHandle::Base() const {
   link_map* map = nullptr;
   return dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 ? map->l_addr : 0;
 }
 
-void* Module::Find(const char* symbol) const {
+void* ModuleHandle::Find(const char* symbol) const {
   return handle_ != nullptr ? dlsym(handle_, symbol) : nullptr;
 }
 
 void StartLookup() {
-  is_linked = FindHidden("MPI_Init") != nullptr;
-  if (is_linked) linked_anchor = FindHidden(kAnchor);
+  is_linked = FindNextFunction("MPI_Init") != nullptr;
+  if (is_linked) linked_anchor = FindNextFunction(kAnchor);
 }
 
-Binding BindOwn(const Module& module, const char* symbol, const void* inside) {
+Binding BindOwn(const ModuleHandle& module, const char* symbol, const void* inside) {
   // What became global after the module was loaded, as Open MPI does in MPI_Init, came too late.
-  const void* global = FindHidden(symbol);
+  const void* global = FindNextFunction(symbol);
   return global == nullptr || WasLoadedBefore(inside, global) ? BindIn(module, symbol) : Binding{};
 }
 
-Binding Bind(Entry& entry, const void* caller) {
+Binding Bind(HookEntry& entry, const void* caller) {
   if (void* next = entry.next.load(std::memory_order_relaxed)) return {next, linked_anchor};
   const uint64_t key = reinterpret_cast<uint64_t>(caller) / arch::kSmallestPage ^
                        reinterpret_cast<uint64_t>(&entry) << 36;

@@ -9,12 +9,12 @@
 namespace gpuprof::mpi {
 
 // Keeps a module loaded that already is.
-class Module {
+class ModuleHandle {
  public:
-  static Module Named(const char* path);  // "" is the program.
-  static Module Holding(const void* address);
-  Module(const Module&) = delete;
-  ~Module();
+  static ModuleHandle Named(const char* path);  // "" is the program.
+  static ModuleHandle Holding(const void* address);
+  ModuleHandle(const ModuleHandle&) = delete;
+  ~ModuleHandle();
 
   explicit operator bool() const { return handle_ != nullptr; }
   uint64_t Base() const;
@@ -22,7 +22,7 @@ class Module {
   void KeepForEver() { handle_ = nullptr; }
 
  private:
-  explicit Module(void* handle) : handle_(handle) {}
+  explicit ModuleHandle(void* handle) : handle_(handle) {}
   void* handle_;
 };
 
@@ -43,8 +43,8 @@ struct Binding {
 void StartLookup();
 
 // To the module's own libraries, unless a global definition was there first. `inside` is in it.
-Binding BindOwn(const Module& module, const char* symbol, const void* inside);
+Binding BindOwn(const ModuleHandle& module, const char* symbol, const void* inside);
 
-Binding Bind(Entry& entry, const void* caller);
+Binding Bind(HookEntry& entry, const void* caller);
 
 }  // namespace gpuprof::mpi

@@ -4,12 +4,12 @@
 
 #include <mutex>
 
+#include "inject/linking/base_name.h"
 #include "inject/mpi/call.h"
 #include "inject/mpi/lookup.h"
 #include "inject/mpi/table.h"
-#include "inject/process/launchers.h"
-#include "inject/process/rank_correction.h"
-#include "inject/process/session.h"
+#include "inject/session/rank_correction.h"
+#include "inject/session/session.h"
 
 namespace gpuprof::mpi {
 namespace {
@@ -32,7 +32,7 @@ bool Advance(Phase from, Phase to) { return phase.compare_exchange_strong(from, 
 void NoteRunning() {
   const std::lock_guard lock(advancing);
   if (phase != Phase::kIdentified || !library.IsRunning()) return;
-  const Shape world = library.ShapeOf(library.World());
+  const CommunicatorShape world = library.ShapeOf(library.World());
   const ProcessInfo& process = ThePlan().process;
   // Under torchrun, or an srun without PMI, each rank that starts MPI gets a world of its own.
   const bool is_alone = world.size == 1 && (process.rank != 0 || process.world_size > 1);
@@ -51,21 +51,21 @@ void NoteRunning() {
 }
 
 // A callback that ends by jumping to an MPI_ function also seems to call from MPI's library.
-bool IsMpisOwn(const Entry& entry, const void* caller) {
+bool IsMpisOwn(const HookEntry& entry, const void* caller) {
   if (library.Holds(caller)) return entry.IsProfilingName();
   const std::string_view module = BaseName(SegmentOf(caller).module_path);
   return module.starts_with("mca_") || module.starts_with("libmca_");  // Open MPI's components.
 }
 
 // The other side of a callback's transfer may be an ordinary call, so it must take its number.
-[[gnu::noinline]] int PassOnNested(const Entry& entry, void* next, Word* arguments,
+[[gnu::noinline]] int PassOnNested(const HookEntry& entry, void* next, Word* arguments,
                                    const void* caller) {
   if (Call::IsFromTool() || IsMpisOwn(entry, caller)) return Call::InvokeNested(next, arguments);
   return Call(entry.function, next, arguments, caller).RunNested();
 }
 
 // Whether the call is to be followed, although MPI was not known to run.
-[[gnu::noinline]] bool Prepare(const Entry& entry, const Binding& binding, const void* caller) {
+[[gnu::noinline]] bool Prepare(const HookEntry& entry, const Binding& binding, const void* caller) {
   if (binding.anchor == nullptr) return false;
   if (phase == Phase::kUnidentified) {
     const std::lock_guard lock(advancing);
@@ -86,7 +86,7 @@ bool IsMpisOwn(const Entry& entry, const void* caller) {
   return phase == Phase::kRunning;
 }
 
-[[gnu::noinline]] int PassOn(Entry& entry, void* next, const Word* arguments) {
+[[gnu::noinline]] int PassOn(HookEntry& entry, void* next, const Word* arguments) {
   if (entry.function.handler == Abort) {
     PrepareToDie();
     if (next == nullptr) _exit(static_cast<int>(arguments[1]));
@@ -96,15 +96,15 @@ bool IsMpisOwn(const Entry& entry, const void* caller) {
   return next != nullptr ? Invoke(next, arguments) : kOtherError;
 }
 
-void StartSource(bool enabled) {
+void StartSource() {
   StartLookup();
   ClearWeakReferences();
-  phase = enabled ? Phase::kUnidentified : Phase::kOff;
+  phase = IsEnabled(Source::kMpi) ? Phase::kUnidentified : Phase::kOff;
 }
 
 }  // namespace
 
-int Intercept(Entry& entry, Word* arguments, const void* caller) {
+int Intercept(HookEntry& entry, Word* arguments, const void* caller) {
   if (phase.load(std::memory_order_acquire) == Phase::kUnstarted) EnsureStarted();
   const Function& function = entry.function;
   const Binding binding = Bind(entry, caller);
@@ -138,7 +138,7 @@ int Init(Call& call) {
 int Finalize(Call& call) {
   Transfer last{.type = TransferType::kCollective, .blocking = true, .handle = library.World()};
   CountCollective(last);
-  const int result = call.Carry(last);
+  const int result = call.ForwardTransfer(last);
   if (result == 0) phase = Phase::kOff;
   return result;
 }
@@ -154,7 +154,7 @@ namespace gpuprof {
 
 constinit const SourceHooks kMpiHooks{
     .start = mpi::StartSource,
-    .open = [] { ++mpi::windows_opened; },
+    .open = [] { ++mpi::capture_epoch; },
     .stop = [](format::Ending) { mpi::phase = mpi::Phase::kOff; },
     // A child cannot use its parent's MPI, and may have the locks of our tables held for ever.
     .reset_in_child =

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "inject/mpi/hooks.h"
-#include "inject/process/sources.h"
+#include "inject/session/source_hooks.h"
 
 namespace gpuprof {
 
@@ -11,7 +11,7 @@ extern const SourceHooks kMpiHooks;
 namespace mpi {
 
 // What every hook does. There are kMostArguments `arguments`.
-int Intercept(Entry& entry, Word* arguments, const void* caller);
+int Intercept(HookEntry& entry, Word* arguments, const void* caller);
 
 }  // namespace mpi
 }  // namespace gpuprof

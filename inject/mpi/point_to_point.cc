@@ -15,7 +15,7 @@ Transfer Message(const Call& call, TransferType type, size_t rank, size_t commun
                    .handle = call.HandleIn(communicator),
                    .rank = call.Int(rank),
                    .tag = call.Int(rank + 1)};
-  Address(message, numbering);
+  AddressMessage(message, numbering);
   return message;
 }
 
@@ -33,7 +33,7 @@ Transfer Resolved(Transfer receive, const Status& status) {
   if (receive.HasWildcard()) {
     receive.rank = status.source;
     receive.tag = status.tag;
-    Address(receive, Numbering::kTake);
+    AddressMessage(receive, Numbering::kTake);
   } else if (receive.number != 0 && HasLostCount(receive)) {
     receive.number = 0;
   }
@@ -44,7 +44,7 @@ Transfer Resolved(Transfer receive, const Status& status) {
 int AwaitMessage(Call& call, const Transfer& receive) {
   StatusRoom room;
   call.WantStatus(call.Last(), &room);
-  const int result = call.Carry(receive);
+  const int result = call.ForwardTransfer(receive);
   if (result == 0) {
     call.End(Resolved(receive, library.StatusAt(call[call.Last()])));
   }
@@ -71,7 +71,7 @@ int Exchange(Call& call, size_t source, size_t communicator) {
   } else {
     // MPICH does not fill in the status of this kind of request.
     call.Start(receive);
-    result = call.Carry(send);
+    result = call.ForwardTransfer(send);
     if (result != 0 || receive.HasWildcard()) LoseCount(receive);
   }
   if (result != 0) LoseCount(send);
@@ -79,7 +79,7 @@ int Exchange(Call& call, size_t source, size_t communicator) {
 }
 
 // A probe has the source, tag, communicator and, if it polls, a flag. Nothing if none was found.
-std::optional<Transfer> Look(Call& call, Numbering numbering, int& result) {
+std::optional<Transfer> RunProbe(Call& call, Numbering numbering, int& result) {
   Transfer wanted;
   if (call.Blocks()) {
     wanted = Message(call, TransferType::kReceive, 0, 2, Numbering::kNone);
@@ -94,7 +94,7 @@ std::optional<Transfer> Look(Call& call, Numbering numbering, int& result) {
     const Status status = library.StatusAt(call[call.Last()]);
     wanted.rank = status.source;
     wanted.tag = status.tag;
-    Address(wanted, numbering);
+    AddressMessage(wanted, numbering);
   }
   return wanted;
 }
@@ -107,7 +107,8 @@ int StartEach(Call& call, Word handles, int count) {
     if (!request || !request->is_persistent) continue;
     request->is_active = true;
     request->is_cancelled = false;
-    if (request->transfer.type != TransferType::kNone) Address(request->transfer, Numbering::kTake);
+    if (request->transfer.type != TransferType::kNone)
+      AddressMessage(request->transfer, Numbering::kTake);
     requests.Replace(handle, *request);
     call.Start(request->transfer);
     call.NoteStarted(request->slot, request->transfer);
@@ -201,7 +202,7 @@ int Send(Call& call) {
   if (call.GetStyle() == Style::kPersistent) {
     return Prepare(call, Outgoing(call, 5, Numbering::kNone));
   }
-  return call.Carry(Outgoing(call, 5, Numbering::kTake));
+  return call.ForwardTransfer(Outgoing(call, 5, Numbering::kTake));
 }
 
 int Receive(Call& call) {
@@ -209,7 +210,7 @@ int Receive(Call& call) {
     return Prepare(call, Message(call, TransferType::kReceive, 3, 5, Numbering::kNone));
   }
   const Transfer receive = Message(call, TransferType::kReceive, 3, 5, Numbering::kTake);
-  return call.Blocks() ? AwaitMessage(call, receive) : call.Carry(receive);
+  return call.Blocks() ? AwaitMessage(call, receive) : call.ForwardTransfer(receive);
 }
 
 int Sendrecv(Call& call) { return Exchange(call, 8, 10); }
@@ -218,7 +219,7 @@ int SendrecvReplace(Call& call) { return Exchange(call, 5, 7); }
 // A probe that blocks is where the wait for a message is. The receive then has the bytes.
 int Probe(Call& call) {
   int result = 0;
-  std::optional<Transfer> found = Look(call, Numbering::kPeek, result);
+  std::optional<Transfer> found = RunProbe(call, Numbering::kPeek, result);
   if (found && call.Polls()) call.BeginUnlessRepeated();
   if (found && call.Blocks()) {
     found->blocking = false;  // The receive is yet to be posted.
@@ -229,7 +230,7 @@ int Probe(Call& call) {
 
 int MatchedProbe(Call& call) {
   int result = 0;
-  std::optional<Transfer> found = Look(call, Numbering::kTake, result);
+  std::optional<Transfer> found = RunProbe(call, Numbering::kTake, result);
   if (!found) return result;
   call.Blocks() ? call.End(*found) : call.Start(*found);
   found->blocking = false;

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <new>
 
-#include "collector/ledger.h"
+#include "collector/base/process_tables.h"
 
 namespace gpuprof::mpi {
 namespace {

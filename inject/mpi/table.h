@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "collector/system.h"
+#include "collector/base/system.h"
 
 namespace gpuprof::mpi {
 

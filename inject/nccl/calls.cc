@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "inject/cuda/capture_count.h"
-#include "inject/nccl/captured_calls.h"
+#include "inject/cuda/stream_capture_count.h"
 #include "inject/nccl/communicators.h"
-#include "inject/process/definitions.h"
-#include "inject/process/threads.h"
+#include "inject/nccl/graph_nodes.h"
+#include "inject/session/definitions.h"
+#include "inject/session/threads.h"
 
 namespace gpuprof::nccl {
 namespace {
@@ -72,8 +72,8 @@ void StartTransfer(const Function& function, std::string_view name, const Payloa
   }
   Transfer transfer{function.name, function.type, *bytes};
   Identify(transfer, payload);
-  if (cuda::AnyStreamIsCaptured() && transfer.NeedsKernel()) AwaitNode(transfer);
-  Event event(Kind::kTransferStart);
+  if (cuda::AnyStreamCaptureIsOpen() && transfer.NeedsKernel()) AwaitNode(transfer);
+  PendingEvent event(Kind::kTransferStart);
   transfer.Describe(event);
   event.SetName(name);
   if (open_groups != 0) event.Set(Field::kCount, open_groups);
@@ -92,18 +92,16 @@ std::span<const nvtxPayloadData_t> PayloadsOf(const nvtxEventAttributes_t& attri
 
 }  // namespace
 
-void OnPush(const nvtxEventAttributes_t* attributes) {
+void OnPush(std::string_view name, const nvtxEventAttributes_t& attributes) {
   ++open_ranges;
-  const nvtxEventAttributes_t given = nvtx::ReadAttributes(attributes);
-  nvtx::WithMessage(given.messageType, given.message, [&](std::string_view name) {
-    if (name == "ncclGroupStart") ++open_groups;
-    if ((name == "ncclGroupEnd" || name == "ncclGroupSimulateEnd") && open_groups != 0) {
-      --open_groups;
-    }
-    if (const Function* function = FunctionNamed(name)) {
-      StartTransfer(*function, name, Payload(PayloadsOf(given)));
-    }
-  });
+
+  if (name == "ncclGroupStart") ++open_groups;
+  if ((name == "ncclGroupEnd" || name == "ncclGroupSimulateEnd") && open_groups != 0) {
+    --open_groups;
+  }
+  if (const Function* function = FunctionNamed(name)) {
+    StartTransfer(*function, name, Payload(PayloadsOf(attributes)));
+  }
   if (open_groups == 0) BeginLaunch();
 }
 

@@ -3,16 +3,14 @@
 // and allocate nothing, unless a stream is being captured.
 #pragma once
 
+#include <string_view>
+
 #include "inject/nccl/payload.h"
 
 namespace gpuprof::nccl {
 
-inline bool Owns(nvtxDomainHandle_t domain) {
-  return domain != nullptr && nvtx::NameOf(domain)->View() == "NCCL";
-}
-
 // After the push has been recorded.
-void OnPush(const nvtxEventAttributes_t* attributes);
+void OnPush(std::string_view name, const nvtxEventAttributes_t& attributes);
 void OnPop();
 // A call that makes a communicator describes it as it returns.
 void OnDescription(const Payload& payload);

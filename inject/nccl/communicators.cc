@@ -1,7 +1,7 @@
 #include "inject/nccl/communicators.h"
 
-#include "collector/ledger.h"
-#include "inject/process/session.h"
+#include "collector/base/process_tables.h"
+#include "inject/session/session.h"
 
 namespace gpuprof::nccl {
 namespace {

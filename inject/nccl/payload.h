@@ -1,9 +1,7 @@
 // Reads the payloads of NCCL's ranges, by the schemas that it registers. Lock-free.
 #pragma once
 
-#include "inject/nvtx/names.h"
-
-// After names.h, which leaves out NVTX's implementation.
+#define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExtPayload.h>
 
 #include <array>

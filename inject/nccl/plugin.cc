@@ -13,8 +13,8 @@
 #include <cstring>
 #include <span>
 
-#include "collector/system.h"
-#include "inject/imports.h"
+#include "collector/base/system.h"
+#include "inject/linking/imports.h"
 #include "inject/nccl/communicators.h"
 
 namespace gpuprof::nccl {

@@ -1,15 +1,16 @@
 #include "inject/nvtx/held_ranges.h"
 
 #include "inject/nvtx/ranges.h"
-#include "inject/process/capture.h"
-#include "inject/process/session.h"
+#include "inject/session/capture.h"
+#include "inject/session/per_thread.h"
+#include "inject/session/session.h"
 
 namespace gpuprof::nvtx {
 namespace {
 
 struct HeldRange {
-  // Whoever makes it kBusy has the other members, and never waits for anything meanwhile.
-  enum State : uint8_t { kFree, kBusy, kHeld, kAnnounced };
+  // Whoever makes it kLocked has the other members, and never waits for anything meanwhile.
+  enum State : uint8_t { kFree, kLocked, kHeld, kAnnounced };
   std::atomic<State> state;
   uint32_t tid;
   uint64_t id;       // A pushed range gets one when it is announced.
@@ -19,16 +20,16 @@ struct HeldRange {
   size_t name_size;
   char name[424];
 
-  State Seize() {
+  State Lock() {
     State before;
-    while ((before = state.exchange(kBusy, std::memory_order_acquire)) == kBusy) Pause(1000);
+    while ((before = state.exchange(kLocked, std::memory_order_acquire)) == kLocked) Pause(1000);
     return before;
   }
-  bool SeizeIf(State expected) {
+  bool TryLock(State expected) {
     return state.load(std::memory_order_relaxed) == expected &&
-           state.compare_exchange_strong(expected, kBusy, std::memory_order_acquire);
+           state.compare_exchange_strong(expected, kLocked, std::memory_order_acquire);
   }
-  void Release(State after) { state.store(after, std::memory_order_release); }
+  void Unlock(State after) { state.store(after, std::memory_order_release); }
 
   // Returns false if a capture has just opened, whose number this may have missed.
   bool Hold(nvtxDomainHandle_t its_domain, const nvtxEventAttributes_t* given,
@@ -38,14 +39,14 @@ struct HeldRange {
     domain = its_domain;
     attributes = ReadAttributes(given);
     name_size = its_name.copy(name, sizeof name);
-    Release(kHeld);
+    Unlock(kHeld);
     return true;
   }
 
   bool WasCaptured() const { return capture <= captures_opened; }
 
   void EmitTo(Channel& channel, Kind kind) const {
-    Event event(kind);
+    PendingEvent event(kind);
     Describe(event, domain, attributes, {name, name_size});
     event.Set(Field::kCount, capture);
     if (id != 0) event.Set(Field::kId, id);
@@ -54,20 +55,17 @@ struct HeldRange {
   }
 };
 
-}  // namespace
-
 struct HeldStack {
   size_t size;
   bool changing;  // A signal handler that finds this set must keep off.
   HeldRange ranges[64];
 };
 
-namespace {
-
 constexpr size_t kStartedSlots = 512, kProbes = 8;
 constexpr unsigned kSlotShift = 48;
 constexpr uint64_t kAnnounceInterval = 100 * kMillisecond;
 
+constinit PerThread<HeldStack> held_stacks;
 constinit HeldRange started[kStartedSlots]{};
 constinit std::atomic<bool> any_held{false};
 constinit std::atomic<uint64_t> announcements{0};
@@ -90,8 +88,8 @@ class Changing {
 };
 
 HeldStack* ThisStack() {
-  const Thread* thread = this_thread.slot;
-  return thread != nullptr ? thread->held_ranges.load(std::memory_order_relaxed) : nullptr;
+  const ThreadSlot* thread = this_thread.slot;
+  return thread != nullptr ? held_stacks.Find(*thread) : nullptr;
 }
 
 // A held range counts as a traced event: it starts the writer, which may have to announce it.
@@ -102,18 +100,18 @@ bool PrepareToHold() {
 }
 
 void Announce(HeldRange& range, Kind kind, Channel& channel) {
-  if (!range.SeizeIf(HeldRange::kHeld)) return;
-  if (!range.WasCaptured()) return range.Release(HeldRange::kHeld);
+  if (!range.TryLock(HeldRange::kHeld)) return;
+  if (!range.WasCaptured()) return range.Unlock(HeldRange::kHeld);
   if (kind == Kind::kRangeHeld) range.id = ++announcements;
   channel.SetOwner(range.tid);
   range.EmitTo(channel, kind);
-  range.Release(HeldRange::kAnnounced);
+  range.Unlock(HeldRange::kAnnounced);
 }
 
 void AnnounceAll(Channel* channel) {
   if (channel == nullptr) return;
-  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
-    HeldStack* stack = thread->held_ranges;
+  for (ThreadSlot* thread = FirstThread(); thread != nullptr; thread = thread->next) {
+    HeldStack* stack = held_stacks.Find(*thread);
     if (stack == nullptr) continue;
     for (HeldRange& range : stack->ranges) {
       if (range.state == HeldRange::kFree) break;
@@ -130,9 +128,9 @@ bool HoldPush(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes
   if (name.size() > sizeof HeldRange::name || !PrepareToHold()) return false;
   HeldStack* stack = ThisStack();
   if (stack == nullptr) [[unlikely]] {
-    void* memory = MapMemory(sizeof(HeldStack));
-    if (memory == nullptr) return false;
-    this_thread.slot->held_ranges = stack = static_cast<HeldStack*>(memory);
+    // Zeroed memory is an empty stack. A constructor would touch every page.
+    stack = held_stacks.Set(*this_thread.slot, static_cast<HeldStack*>(MapMemory(sizeof *stack)));
+    if (stack == nullptr) return false;
   }
   if (stack->changing || stack->size == std::size(stack->ranges)) return false;
   const Changing changing(*stack);
@@ -150,20 +148,20 @@ bool DropHeldPush(nvtxDomainHandle_t domain) {
   if (stack == nullptr || stack->changing || stack->size == 0) return false;
   const Changing changing(*stack);
   HeldRange& range = stack->ranges[stack->size - 1];
-  const HeldRange::State state = range.Seize();
+  const HeldRange::State state = range.Lock();
   const bool drop = KeyOf(range.domain) == KeyOf(domain) && !range.WasCaptured();
-  range.Release(drop ? HeldRange::kFree : state);
+  range.Unlock(drop ? HeldRange::kFree : state);
   if (drop) --stack->size;
   return drop;
 }
 
-void RecordHeldPushes(Thread& thread) {
-  HeldStack* stack = thread.held_ranges;
+void RecordHeldPushes(ThreadSlot& thread) {
+  HeldStack* stack = held_stacks.Find(thread);
   if (stack == nullptr || stack->changing) return;
   const Changing changing(*stack);
   for (HeldRange& range : std::span(stack->ranges, std::exchange(stack->size, 0))) {
-    range.Seize();
-    range.Release(HeldRange::kFree);  // Only this thread fills it again.
+    range.Lock();
+    range.Unlock(HeldRange::kFree);  // Only this thread fills it again.
     range.EmitTo(*thread.events, Kind::kRangePush);
   }
 }
@@ -177,11 +175,11 @@ nvtxRangeId_t HoldStart(nvtxRangeId_t id, nvtxDomainHandle_t domain,
   for (size_t probe = 0; probe < kProbes; ++probe, ++passed) {
     const size_t slot = (tid * kProbes + passed) % kStartedSlots;
     HeldRange& range = started[slot];
-    if (!range.SeizeIf(HeldRange::kFree)) continue;
+    if (!range.TryLock(HeldRange::kFree)) continue;
     range.tid = tid;
     range.id = id |= kHeldId | slot << kSlotShift;
     if (range.Hold(domain, attributes, name)) return id;
-    range.Release(HeldRange::kFree);
+    range.Unlock(HeldRange::kFree);
     break;
   }
   return 0;
@@ -189,7 +187,7 @@ nvtxRangeId_t HoldStart(nvtxRangeId_t id, nvtxDomainHandle_t domain,
 
 bool DropHeldStart(nvtxRangeId_t id) {
   HeldRange& range = started[(id >> kSlotShift) % kStartedSlots];
-  const HeldRange::State state = range.Seize();
+  const HeldRange::State state = range.Lock();
   const bool is_ours = state != HeldRange::kFree && range.id == id;
   const bool captured = is_ours && range.WasCaptured();
   if (captured && state == HeldRange::kHeld) {
@@ -201,11 +199,11 @@ bool DropHeldStart(nvtxRangeId_t id) {
                    .attributes = range.attributes,
                    .name_size = range.name_size};
     std::memcpy(copy.name, range.name, range.name_size);
-    range.Release(HeldRange::kFree);
+    range.Unlock(HeldRange::kFree);
     if (Channel* channel = EventChannel()) copy.EmitTo(*channel, Kind::kRangeStart);
     return false;
   }
-  range.Release(is_ours ? HeldRange::kFree : state);
+  range.Unlock(is_ours ? HeldRange::kFree : state);
   return is_ours && !captured;
 }
 
@@ -213,7 +211,7 @@ void AnnounceHeldRangesOnWriter() {
   if (captures_opened == 0 || !ThePlan().process.has_captures) return;
   Recorder& recorder = *TheRecorder();
   // A thread may have been about to hold one as the capture opened.
-  if (gate.state == Gate::kOpen) recorder.ScheduleChores(SteadyNs() + kAnnounceInterval);
+  if (gate.state == Gate::kOpen) recorder.ScheduleBackgroundWork(SteadyNs() + kAnnounceInterval);
   if (!any_held) return;
   if (writer_channel == nullptr) writer_channel = recorder.NewChannelOnWriter(ChannelUse::kSamples);
   AnnounceAll(writer_channel);
@@ -225,12 +223,12 @@ void AnnounceHeldRangesAtStop() {
   AnnounceAll(recorder->NewMemoryChannel(ChannelUse::kSamples));
 }
 
-void ForgetHeldPushes(Thread& thread) {
-  HeldStack* stack = thread.held_ranges;
+void ForgetHeldPushes(ThreadSlot& thread) {
+  HeldStack* stack = held_stacks.Find(thread);
   if (stack == nullptr) return;
   for (HeldRange& range : std::span(stack->ranges, std::exchange(stack->size, 0))) {
-    range.Seize();
-    range.Release(HeldRange::kFree);
+    range.Lock();
+    range.Unlock(HeldRange::kFree);
   }
 }
 
@@ -240,11 +238,9 @@ void ForgetHeldRangesInChild() {
   for (HeldRange& range : started) {
     if (range.state != HeldRange::kFree) range.state = HeldRange::kFree;
   }
-  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
-    if (HeldStack* stack = thread->held_ranges.exchange(nullptr)) {
-      Syscall(SYS_munmap, stack, sizeof(HeldStack));
-    }
-  }
+  held_stacks.ForEach(
+      [](ThreadSlot&, HeldStack& stack) { Syscall(SYS_munmap, &stack, sizeof stack); });
+  held_stacks.ForgetAll();
 }
 
 }  // namespace gpuprof::nvtx

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "inject/nvtx/names.h"
-#include "inject/process/threads.h"
+#include "inject/session/threads.h"
 
 namespace gpuprof::nvtx {
 
@@ -22,13 +22,13 @@ nvtxRangeId_t HoldStart(nvtxRangeId_t id, nvtxDomainHandle_t domain,
 bool DropHeldStart(nvtxRangeId_t id);
 
 // Before any other event of the calling thread, so that its track stays in order.
-void RecordHeldPushes(Thread& thread);
+void RecordHeldPushes(ThreadSlot& thread);
 
 // These record what a capture has found open, for threads that may never run again.
 void AnnounceHeldRangesOnWriter();
 void AnnounceHeldRangesAtStop();
 
-void ForgetHeldPushes(Thread& thread);
+void ForgetHeldPushes(ThreadSlot& thread);
 void ForgetHeldRangesInChild();
 
 }  // namespace gpuprof::nvtx

@@ -1,12 +1,12 @@
 #include "inject/nvtx/injection.h"
 
-#include "inject/hook.h"
+#include "inject/linking/hook.h"
 #include "inject/nccl/calls.h"
 #include "inject/nccl/plugin.h"
 #include "inject/nvtx/held_ranges.h"
 #include "inject/nvtx/ranges.h"
 #include "inject/nvtx/trigger.h"
-#include "inject/process/session.h"
+#include "inject/session/session.h"
 
 namespace gpuprof::nvtx {
 namespace {
@@ -14,11 +14,18 @@ namespace {
 using Domain = nvtxDomainHandle_t;
 using EventAttributes = const nvtxEventAttributes_t*;
 
-constinit bool enabled = false;
+// The ranges of this domain also go to inject/nccl.
+bool IsNccl(Domain domain) { return domain != nullptr && NameOf(domain)->View() == "NCCL"; }
 
-class Table {
+[[gnu::noinline]] void PassPushToNccl(EventAttributes attributes) {
+  const nvtxEventAttributes_t given = ReadAttributes(attributes);
+  WithMessage(given.messageType, given.message,
+              [&](std::string_view name) { nccl::OnPush(name, given); });
+}
+
+class FunctionTable {
  public:
-  Table(const NvtxExportTableCallbacks& callbacks, NvtxCallbackModule module) {
+  FunctionTable(const NvtxExportTableCallbacks& callbacks, NvtxCallbackModule module) {
     if (callbacks.GetModuleFunctionTable(module, &slots_, &size_) == 0) size_ = 0;
   }
 
@@ -40,7 +47,7 @@ void FillTextCalls(const NvtxExportTableCallbacks& callbacks) {
   constexpr unsigned kWide = std::is_same_v<Char, wchar_t> ? 1 : 0;
   using String = const Char*;
 
-  Table core(callbacks, NVTX_CB_MODULE_CORE);
+  FunctionTable core(callbacks, NVTX_CB_MODULE_CORE);
   core.Set(NVTX_CBID_CORE_MarkA + kWide, [](String name) {
     if (Recording()) Mark(Text(name).View());
   });
@@ -53,10 +60,10 @@ void FillTextCalls(const NvtxExportTableCallbacks& callbacks) {
   core.Set(NVTX_CBID_CORE_NameOsThreadA + kWide,
            [](uint32_t tid, String name) { NameThread(tid, Text(name).View()); });
 
-  Table domains(callbacks, NVTX_CB_MODULE_CORE2);
+  FunctionTable domains(callbacks, NVTX_CB_MODULE_CORE2);
   domains.Set(NVTX_CBID_CORE2_DomainCreateA + kWide, [](String name) {
     const Domain domain = CreateDomain(Text(name).View());
-    if (nccl::Owns(domain)) nccl::OfferPlugin(name);
+    if (IsNccl(domain)) nccl::OfferPlugin(name);
     return domain;
   });
   domains.Set(NVTX_CBID_CORE2_DomainRegisterStringA + kWide,
@@ -68,22 +75,22 @@ void FillTextCalls(const NvtxExportTableCallbacks& callbacks) {
 
   const auto name_device = [](int device, String name) { NameDevice(device, Text(name).View()); };
   const auto name_stream = [](void* stream, String name) { NameStream(stream, Text(name).View()); };
-  Table driver(callbacks, NVTX_CB_MODULE_CUDA);
+  FunctionTable driver(callbacks, NVTX_CB_MODULE_CUDA);
   driver.Set(NVTX_CBID_CUDA_NameCuDeviceA + kWide, name_device);
   driver.Set(NVTX_CBID_CUDA_NameCuStreamA + kWide, name_stream);
-  Table runtime(callbacks, NVTX_CB_MODULE_CUDART);
+  FunctionTable runtime(callbacks, NVTX_CB_MODULE_CUDART);
   runtime.Set(NVTX_CBID_CUDART_NameCudaDeviceA + kWide, name_device);
   runtime.Set(NVTX_CBID_CUDART_NameCudaStreamA + kWide, name_stream);
 }
 
 int PushInDomain(Domain domain, EventAttributes given) {
   const int level = PushEx(domain, given);
-  if (nccl::Owns(domain)) nccl::OnPush(given);
+  if (IsNccl(domain)) PassPushToNccl(given);
   return level;
 }
 
 int PopInDomain(Domain domain) {
-  if (nccl::Owns(domain)) nccl::OnPop();
+  if (IsNccl(domain)) nccl::OnPop();
   return Pop(domain);
 }
 
@@ -91,7 +98,7 @@ void FillTables(const NvtxExportTableCallbacks& callbacks) {
   FillTextCalls<char>(callbacks);
   FillTextCalls<wchar_t>(callbacks);
 
-  Table core(callbacks, NVTX_CB_MODULE_CORE);
+  FunctionTable core(callbacks, NVTX_CB_MODULE_CORE);
   core.Set(NVTX_CBID_CORE_RangePushA, PushA);
   core.Set(NVTX_CBID_CORE_RangePushW, PushW);
   core.Set(NVTX_CBID_CORE_RangePop, PopDefault);
@@ -102,7 +109,7 @@ void FillTables(const NvtxExportTableCallbacks& callbacks) {
            [](EventAttributes given) { return StartEx(nullptr, given); });
   core.Set(NVTX_CBID_CORE_MarkEx, [](EventAttributes given) { MarkEx(nullptr, given); });
 
-  Table domains(callbacks, NVTX_CB_MODULE_CORE2);
+  FunctionTable domains(callbacks, NVTX_CB_MODULE_CORE2);
   domains.Set(NVTX_CBID_CORE2_DomainRangePushEx, PushInDomain);
   domains.Set(NVTX_CBID_CORE2_DomainRangePop, PopInDomain);
   domains.Set(NVTX_CBID_CORE2_DomainRangeStartEx, StartEx);
@@ -115,8 +122,7 @@ void FillTables(const NvtxExportTableCallbacks& callbacks) {
               });
 }
 
-void StartSource(bool is_enabled) {
-  enabled = is_enabled;
+void StartSource() {
   const Settings& settings = ThePlan().settings;
   if (settings.capture == CaptureMode::kNvtx) trigger::name = settings.capture_range;
 }
@@ -130,7 +136,7 @@ void ResetInChild() {
 uint64_t RegisterSchema(Domain domain, const nvtxPayloadSchemaAttr_t* schema) {
   static constinit std::atomic<uint64_t> next_id{NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START};
   if (schema == nullptr) return 0;
-  if (nccl::Owns(domain)) nccl::Payload::Register(*schema);
+  if (IsNccl(domain)) nccl::Payload::Register(*schema);
   const bool has_id = (schema->fieldMask & NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID) != 0;
   return has_id && schema->schemaId != 0 ? schema->schemaId : next_id++;
 }
@@ -150,7 +156,7 @@ void FillPayloadSlots(const nvtxExtModuleSegment_t& segment) {
   set(NVTX3EXT_CBID_nvtxRangePushPayload,
       [](Domain domain, Payloads, size_t) { return PushInDomain(domain, &kUnnamed); });
   set(NVTX3EXT_CBID_nvtxRangePopPayload, [](Domain domain, Payloads payloads, size_t count) {
-    if (nccl::Owns(domain) && payloads != nullptr)
+    if (IsNccl(domain) && payloads != nullptr)
       nccl::OnDescription(nccl::Payload({payloads, count}));
     return PopInDomain(domain);
   });
@@ -167,7 +173,7 @@ constinit const gpuprof::SourceHooks gpuprof::kNvtxHooks{
     .start = nvtx::StartSource,
     .stop = [](format::Ending) { nvtx::AnnounceHeldRangesAtStop(); },
     .reset_in_child = nvtx::ResetInChild,
-    .chores = nvtx::AnnounceHeldRangesOnWriter,
+    .background_work = nvtx::AnnounceHeldRangesOnWriter,
     .thread_ends = nvtx::ForgetHeldPushes,
     .thread_emits = nvtx::RecordHeldPushes};
 
@@ -175,7 +181,7 @@ constinit const gpuprof::SourceHooks gpuprof::kNvtxHooks{
 // made from here would wait for ever. Returns 0 to have NVTX do nothing.
 GPROF_EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
   gpuprof::EnsureStarted();
-  if (!gpuprof::nvtx::enabled) return 0;
+  if (!gpuprof::IsEnabled(gpuprof::Source::kNvtx)) return 0;
   const auto* callbacks =
       static_cast<const NvtxExportTableCallbacks*>(get_table(NVTX_ETID_CALLBACKS));
   if (callbacks == nullptr) return 0;
@@ -191,8 +197,8 @@ GPROF_EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
 GPROF_EXPORT int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t* module) {
   constexpr uint16_t kOldestPayloadVersion = 0x0103;  // NCCL's. The high byte is the major version.
   gpuprof::EnsureStarted();
-  if (!gpuprof::nvtx::enabled || module->moduleId != NVTX_EXT_PAYLOAD_MODULEID ||
-      module->compatId < kOldestPayloadVersion ||
+  if (!gpuprof::IsEnabled(gpuprof::Source::kNvtx) ||
+      module->moduleId != NVTX_EXT_PAYLOAD_MODULEID || module->compatId < kOldestPayloadVersion ||
       module->compatId >> 8 != NVTX_EXT_PAYLOAD_COMPATID >> 8 || module->segmentsCount == 0) {
     return 0;
   }

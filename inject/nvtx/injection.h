@@ -2,7 +2,7 @@
 // in its own tables of functions.
 #pragma once
 
-#include "inject/process/sources.h"
+#include "inject/session/source_hooks.h"
 
 namespace gpuprof {
 

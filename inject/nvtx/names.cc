@@ -4,7 +4,7 @@
 #include <nvtx3/nvToolsExtCudaRt.h>
 
 #include "inject/cuda/cuda_source.h"
-#include "inject/process/threads.h"
+#include "inject/session/threads.h"
 
 namespace gpuprof::nvtx {
 namespace {
@@ -30,14 +30,14 @@ Category* FindCategory(nvtxDomainHandle_t domain, uint32_t category, bool add) {
 
 // 0 for a thread that we do not track, whose name then lasts for ever.
 uint64_t ScopeOfThread(pid_t tid) {
-  for (const Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
+  for (const ThreadSlot* thread = FirstThread(); thread != nullptr; thread = thread->next) {
     if (tid != 0 && thread->tid == tid) return thread->scope;
   }
   return 0;
 }
 
 void NamePosixThread(pthread_t handle, std::string_view name) {
-  for (const Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
+  for (const ThreadSlot* thread = FirstThread(); thread != nullptr; thread = thread->next) {
     if (const pid_t tid = thread->tid; tid != 0 && thread->handle == handle) NameThread(tid, name);
   }
 }
@@ -68,7 +68,7 @@ std::string_view CategoryName(nvtxDomainHandle_t domain, uint32_t category) {
 }
 
 void NameThread(uint32_t tid, std::string_view name) {
-  Event event(Kind::kThreadAlias);
+  PendingEvent event(Kind::kThreadAlias);
   event.SetName(name);
   // Many programs pass pthread_self(), although NVTX asks for the kernel's id.
   if (tid == static_cast<uint32_t>(pthread_self())) tid = ThreadId();
@@ -79,7 +79,7 @@ void NameThread(uint32_t tid, std::string_view name) {
 void NameStream(void* stream, std::string_view name) {
   const std::optional<uint32_t> id = CudaStreamId(stream);
   if (!id) return;
-  Event event(Kind::kStreamName);
+  PendingEvent event(Kind::kStreamName);
   event.SetName(name);
   event.attributes.AddNumber(LabelTag::kStream, *id);
   RecordName(event, *id);
@@ -87,7 +87,7 @@ void NameStream(void* stream, std::string_view name) {
 
 void NameDevice(int device, std::string_view name) {
   if (device < 0) return;
-  Event event(Kind::kDeviceAlias);
+  PendingEvent event(Kind::kDeviceAlias);
   event.SetName(name);
   event.attributes.AddNumber(LabelTag::kDevice, device);
   RecordName(event, device);

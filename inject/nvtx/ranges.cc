@@ -4,7 +4,7 @@
 
 #include "inject/nvtx/held_ranges.h"
 #include "inject/nvtx/trigger.h"
-#include "inject/process/threads.h"
+#include "inject/session/threads.h"
 
 namespace gpuprof::nvtx {
 namespace {
@@ -46,7 +46,7 @@ nvtxRangeId_t NewRangeId() {
 }
 
 // Moves a trailing `marker` and number from the name to a field, if that loses nothing.
-void TakeSuffix(std::string_view& name, std::string_view marker, Field field, Event& event) {
+void TakeSuffix(std::string_view& name, std::string_view marker, Field field, PendingEvent& event) {
   constexpr size_t kMaxDigits = 18;
   const std::string_view digits = name.substr(name.find_last_not_of("0123456789") + 1);
   const std::string_view stem = name.substr(0, name.size() - digits.size());
@@ -60,7 +60,7 @@ void TakeSuffix(std::string_view& name, std::string_view marker, Field field, Ev
   name = stem.substr(0, stem.size() - marker.size());
 }
 
-[[gnu::always_inline]] inline void AddName(Event& event, std::string_view name) {
+[[gnu::always_inline]] inline void AddName(PendingEvent& event, std::string_view name) {
   // PyTorch makes every name distinct in this way.
   if (!name.empty() && name.back() >= '0' && name.back() <= '9') {
     TakeSuffix(name, ", op_id = ", Field::kOpId, event);
@@ -69,16 +69,16 @@ void TakeSuffix(std::string_view& name, std::string_view marker, Field field, Ev
   event.SetName(name);
 }
 
-[[gnu::always_inline]] inline void RecordNamed(Event& event, std::string_view name) {
+[[gnu::always_inline]] inline void RecordNamed(PendingEvent& event, std::string_view name) {
   AddName(event, name);
   Record(event);
 }
 
-void AddDomain(Event& event, nvtxDomainHandle_t domain) {
+void AddDomain(PendingEvent& event, nvtxDomainHandle_t domain) {
   if (KeyOf(domain) != 0) event.attributes.AddShortText(LabelTag::kDomain, NameOf(domain)->View());
 }
 
-void AddPayload(Event& event, const nvtxEventAttributes_t& given) {
+void AddPayload(PendingEvent& event, const nvtxEventAttributes_t& given) {
   const auto add = [&](PayloadType type, uint64_t bits) {
     event.attributes.AddNumber(LabelTag::kPayloadType, type);
     event.Set(Field::kPayload, bits);
@@ -101,7 +101,8 @@ void AddPayload(Event& event, const nvtxEventAttributes_t& given) {
   }
 }
 
-void AddAttributes(Event& event, nvtxDomainHandle_t domain, const nvtxEventAttributes_t& given) {
+void AddAttributes(PendingEvent& event, nvtxDomainHandle_t domain,
+                   const nvtxEventAttributes_t& given) {
   AddDomain(event, domain);
   if (given.colorType == NVTX_COLOR_ARGB)
     event.attributes.AddFixed32(LabelTag::kColor, given.color);
@@ -113,7 +114,7 @@ void AddAttributes(Event& event, nvtxDomainHandle_t domain, const nvtxEventAttri
   AddPayload(event, given);
 }
 
-void RecordWithAttributes(Event& event, nvtxDomainHandle_t domain,
+void RecordWithAttributes(PendingEvent& event, nvtxDomainHandle_t domain,
                           const nvtxEventAttributes_t* attributes) {
   const nvtxEventAttributes_t given = ReadAttributes(attributes);
   AddAttributes(event, domain, given);
@@ -122,19 +123,19 @@ void RecordWithAttributes(Event& event, nvtxDomainHandle_t domain,
 }
 
 // Whether a range that begins now may be held, or be a trigger.
-bool BeginNeedsALook() { return BetweenCaptures() || !trigger::name.empty(); }
+bool MayHoldOrTrigger() { return BetweenCaptures() || !trigger::name.empty(); }
 
 // Returns whether the push is to be recorded.
-[[gnu::always_inline]] inline bool LookAtPush(nvtxDomainHandle_t domain,
-                                              const nvtxEventAttributes_t* attributes,
-                                              std::string_view name) {
+[[gnu::always_inline]] inline bool HoldOrTriggerPush(nvtxDomainHandle_t domain,
+                                                     const nvtxEventAttributes_t* attributes,
+                                                     std::string_view name) {
   if (!trigger::name.empty()) trigger::NotePush(name, KeyOf(domain), depths.Of(KeyOf(domain)));
   return !BetweenCaptures() || !HoldPush(domain, attributes, name);
 }
 
 // Likewise for a start, whose id it may change.
-bool LookAtStart(nvtxRangeId_t& id, nvtxDomainHandle_t domain,
-                 const nvtxEventAttributes_t* attributes, std::string_view name) {
+bool HoldOrTriggerStart(nvtxRangeId_t& id, nvtxDomainHandle_t domain,
+                        const nvtxEventAttributes_t* attributes, std::string_view name) {
   if (trigger::Matches(name)) {
     id |= trigger::kId;
     BeginTrigger();
@@ -146,19 +147,21 @@ bool LookAtStart(nvtxRangeId_t& id, nvtxDomainHandle_t domain,
 
 bool RecordsPush(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes) {
   if (!RecordingMayGoOn()) return false;
-  if (!BeginNeedsALook()) return true;
+  if (!MayHoldOrTrigger()) return true;
   const nvtxEventAttributes_t given = ReadAttributes(attributes);
-  return WithMessage(given.messageType, given.message,
-                     [&](std::string_view name) { return LookAtPush(domain, &given, name); });
+  return WithMessage(given.messageType, given.message, [&](std::string_view name) {
+    return HoldOrTriggerPush(domain, &given, name);
+  });
 }
 
 bool RecordsStart(nvtxRangeId_t& id, nvtxDomainHandle_t domain,
                   const nvtxEventAttributes_t* attributes) {
   if (!RecordingMayGoOn()) return false;
-  if (!BeginNeedsALook()) return true;
+  if (!MayHoldOrTrigger()) return true;
   const nvtxEventAttributes_t given = ReadAttributes(attributes);
-  return WithMessage(given.messageType, given.message,
-                     [&](std::string_view name) { return LookAtStart(id, domain, &given, name); });
+  return WithMessage(given.messageType, given.message, [&](std::string_view name) {
+    return HoldOrTriggerStart(id, domain, &given, name);
+  });
 }
 
 // Between captures, only for a range whose begin is in the trace or belongs there.
@@ -177,8 +180,8 @@ template <typename Char>
 [[gnu::always_inline]] inline int Push(const Char* name) {
   if (RecordingMayGoOn()) {
     const Text text(name);
-    if (LookAtPush(nullptr, nullptr, text.View())) {
-      Event event(Kind::kRangePush);
+    if (HoldOrTriggerPush(nullptr, nullptr, text.View())) {
+      PendingEvent event(Kind::kRangePush);
       RecordNamed(event, text.View());
     }
   }
@@ -187,7 +190,7 @@ template <typename Char>
 
 }  // namespace
 
-void Describe(Event& event, nvtxDomainHandle_t domain, const nvtxEventAttributes_t& given,
+void Describe(PendingEvent& event, nvtxDomainHandle_t domain, const nvtxEventAttributes_t& given,
               std::string_view name) {
   AddAttributes(event, domain, given);
   AddName(event, name);
@@ -195,7 +198,7 @@ void Describe(Event& event, nvtxDomainHandle_t domain, const nvtxEventAttributes
 
 int PushEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes) {
   if (RecordsPush(domain, attributes)) {
-    Event event(Kind::kRangePush);
+    PendingEvent event(Kind::kRangePush);
     RecordWithAttributes(event, domain, attributes);
   }
   return depths.Of(KeyOf(domain))++;
@@ -206,7 +209,7 @@ int PushW(const wchar_t* name) { return Push(name); }
 
 int Pop(nvtxDomainHandle_t domain) {
   if (RecordsPop(domain)) {
-    Event event(Kind::kRangePop);
+    PendingEvent event(Kind::kRangePop);
     AddDomain(event, domain);
     Record(event);
   }
@@ -214,14 +217,14 @@ int Pop(nvtxDomainHandle_t domain) {
 }
 
 int PopDefault() {
-  if (RecordsPop(nullptr)) Record(Event(Kind::kRangePop));
+  if (RecordsPop(nullptr)) Record(PendingEvent(Kind::kRangePop));
   return LeaveRange(0);
 }
 
 nvtxRangeId_t StartEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes) {
   nvtxRangeId_t id = NewRangeId();
   if (RecordsStart(id, domain, attributes)) {
-    Event event(Kind::kRangeStart);
+    PendingEvent event(Kind::kRangeStart);
     event.Set(Field::kId, id);
     RecordWithAttributes(event, domain, attributes);
   }
@@ -230,8 +233,8 @@ nvtxRangeId_t StartEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* at
 
 nvtxRangeId_t Start(std::string_view name) {
   nvtxRangeId_t id = NewRangeId();
-  if (RecordingMayGoOn() && LookAtStart(id, nullptr, nullptr, name)) {
-    Event event(Kind::kRangeStart);
+  if (RecordingMayGoOn() && HoldOrTriggerStart(id, nullptr, nullptr, name)) {
+    PendingEvent event(Kind::kRangeStart);
     event.Set(Field::kId, id);
     RecordNamed(event, name);
   }
@@ -241,7 +244,7 @@ nvtxRangeId_t Start(std::string_view name) {
 void End(nvtxRangeId_t id) {
   if (!RecordingMayGoOn()) return;
   if ((id & kHeldId) == 0 || !DropHeldStart(id)) {
-    Event event(Kind::kRangeEnd);
+    PendingEvent event(Kind::kRangeEnd);
     event.Set(Field::kId, id);
     Record(event);
   }
@@ -250,13 +253,13 @@ void End(nvtxRangeId_t id) {
 
 void MarkEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes) {
   if (!Recording()) return;
-  Event event(Kind::kMark);
+  PendingEvent event(Kind::kMark);
   RecordWithAttributes(event, domain, attributes);
 }
 
 void Mark(std::string_view name) {
   if (!Recording()) return;
-  Event event(Kind::kMark);
+  PendingEvent event(Kind::kMark);
   RecordNamed(event, name);
 }
 

@@ -17,7 +17,7 @@ nvtxRangeId_t Start(std::string_view name);
 void End(nvtxRangeId_t id);
 
 // Gives an event a range's name and attributes, apart from their message.
-void Describe(Event& event, nvtxDomainHandle_t domain, const nvtxEventAttributes_t& given,
+void Describe(PendingEvent& event, nvtxDomainHandle_t domain, const nvtxEventAttributes_t& given,
               std::string_view name);
 
 void MarkEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes);

@@ -7,10 +7,10 @@
 #include <mutex>
 #include <new>
 
-#include "collector/event.h"
+#include "collector/base/own_thread.h"
+#include "collector/channel/event.h"
 #include "collector/format/file.h"
-#include "collector/own_thread.h"
-#include "inject/process/session.h"
+#include "inject/session/session.h"
 
 namespace gpuprof {
 namespace {

@@ -6,8 +6,8 @@
 #include <cwchar>
 #include <string_view>
 
-#include "collector/event.h"
-#include "collector/utf8.h"
+#include "collector/base/utf8.h"
+#include "collector/channel/event.h"
 
 namespace gpuprof {
 

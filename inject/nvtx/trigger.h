@@ -4,7 +4,7 @@
 #include <atomic>
 #include <string_view>
 
-#include "inject/process/capture.h"
+#include "inject/session/capture.h"
 
 namespace gpuprof::nvtx::trigger {
 

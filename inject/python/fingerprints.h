@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "collector/mix.h"
+#include "collector/base/mix.h"
 #include "inject/python/layout.h"
 
 namespace gpuprof::python {

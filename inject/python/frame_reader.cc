@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "collector/utf8.h"
+#include "collector/base/utf8.h"
 #include "inject/python/fingerprints.h"
 #include "inject/python/line_table.h"
 

@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "inject/process/session.h"
-#include "inject/process/threads.h"
+#include "inject/session/session.h"
+#include "inject/session/threads.h"
 
 namespace gpuprof {
 namespace {
@@ -88,7 +88,7 @@ void NameIfBootstrapping(void* open_arguments) {
   }
   is_named = true;
   const std::string name = NameOf(caller.Attribute("f_locals").Value("self"));
-  Event event(Kind::kProcessName);
+  PendingEvent event(Kind::kProcessName);
   event.SetName(name);
   RecordName(event, 0);
 }
@@ -116,8 +116,8 @@ bool StartsWorkers(const std::string& word) {
          word == "--multiprocessing-fork";
 }
 
-void Start(bool enabled) {
-  has_api = enabled && Resolve(api.is_initialized, "Py_IsInitialized") &&
+void Start() {
+  has_api = IsEnabled(Source::kPython) && Resolve(api.is_initialized, "Py_IsInitialized") &&
             Resolve(api.holds_gil, "PyGILState_Check") &&
             Resolve(api.this_thread_state, "PyGILState_GetThisThreadState") &&
             Resolve(api.current_frame, "PyEval_GetFrame") &&

@@ -1,7 +1,7 @@
 // Names the workers of Python's multiprocessing, which their command lines do not tell apart.
 #pragma once
 
-#include "inject/process/sources.h"
+#include "inject/session/source_hooks.h"
 
 namespace gpuprof {
 

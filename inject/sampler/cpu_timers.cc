@@ -4,8 +4,8 @@
 #include <linux/perf_event.h>
 #include <sys/auxv.h>
 
+#include "collector/base/system.h"
 #include "collector/format/file.h"
-#include "collector/system.h"
 #include "inject/sampler/sample_signal.h"
 
 namespace gpuprof {

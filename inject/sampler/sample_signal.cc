@@ -6,17 +6,17 @@
 #include <algorithm>
 #include <cstring>
 
-#include "collector/system.h"
-#include "inject/hook.h"
-#include "inject/process/gate.h"
+#include "collector/base/system.h"
+#include "inject/linking/hook.h"
+#include "inject/session/gate.h"
 
 extern "C" sighandler_t __sysv_signal(int, sighandler_t) noexcept;
 
-GPROF_HIDES(sigaction)
-GPROF_HIDES(signal)
-GPROF_HIDES(__sysv_signal)
-GPROF_HIDES(pthread_sigmask)
-GPROF_HIDES(sigtimedwait)
+GPROF_INTERPOSES(sigaction)
+GPROF_INTERPOSES(signal)
+GPROF_INTERPOSES(__sysv_signal)
+GPROF_INTERPOSES(pthread_sigmask)
+GPROF_INTERPOSES(sigtimedwait)
 
 namespace gpuprof {
 namespace {

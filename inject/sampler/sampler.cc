@@ -2,11 +2,11 @@
 
 #include <bit>
 
-#include "inject/process/session.h"
-#include "inject/process/threads.h"
-#include "inject/python/merged_stack.h"
 #include "inject/sampler/cpu_timers.h"
 #include "inject/sampler/sample_signal.h"
+#include "inject/session/session.h"
+#include "inject/session/threads.h"
+#include "inject/stacks/merged_stack.h"
 
 namespace gpuprof {
 namespace {
@@ -37,15 +37,12 @@ void Disarm(ThreadSampling& state) {
 }
 
 void DisarmAll() {
-  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
-    Disarm(thread->sampling);
-  }
+  thread_sampling.ForEach([](ThreadSlot&, ThreadSampling& state) { Disarm(state); });
 }
 
 bool MaySignal() { return sampling && !reclaimed; }
 
-void Arm(Thread& thread) {
-  ThreadSampling& state = thread.sampling;
+void Arm(ThreadSlot& thread, ThreadSampling& state) {
   const SlotLock lock(state);
   if (!state.running || state.accounted_until != ThreadSampling::kNotCounting) return;
   state.accounted_until = ThreadCpuNs(thread.tid);
@@ -73,8 +70,7 @@ uint64_t TakeCpuTime(ThreadSampling& state, uint64_t now, bool keep_counting) {
 }
 
 // For the thread in the slot. Async-signal-safe.
-Channel* ChannelOf(Thread& thread, Recorder& recorder) {
-  ThreadSampling& state = thread.sampling;
+Channel* ChannelOf(ThreadSlot& thread, ThreadSampling& state, Recorder& recorder) {
   Channel* channel = state.spooled_channel;
   if (channel == nullptr && state.memory_channel == nullptr) {
     state.memory_channel = recorder.NewMemoryChannel(ChannelUse::kSamples);
@@ -89,16 +85,17 @@ Channel* ChannelOf(Thread& thread, Recorder& recorder) {
 }
 
 void EmitUnsampled(Channel& channel, uint64_t cpu_ns, uint64_t time = Ticks()) {
-  Event event(Kind::kSample);
+  PendingEvent event(Kind::kSample);
   event.Set(Field::kUnsampled, cpu_ns);
   channel.Emit(event, time);
 }
 
 void OnSample(const ucontext_t& context, bool from_perf) {
-  Thread* thread = this_thread.slot;
+  ThreadSlot* thread = this_thread.slot;
   Recorder* recorder = TheRecorder();
   if (thread == nullptr || recorder == nullptr || gate.state != Gate::kOpen) return;
-  ThreadSampling& state = thread->sampling;
+  // Only a thread with this state has the signal stack that a sample runs on.
+  ThreadSampling& state = *thread_sampling.Find(*thread);
   const uint64_t cpu = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
   if (cpu < state.resting_until) {
     ++state.skipped_signals;
@@ -106,7 +103,7 @@ void OnSample(const ucontext_t& context, bool from_perf) {
   }
   const ErrnoGuard errno_guard;
   const uint64_t time = Ticks();
-  Channel* channel = ChannelOf(*thread, *recorder);
+  Channel* channel = ChannelOf(*thread, state, *recorder);
   if (channel == nullptr) return;
 
   // A signal stands for one period. Time beyond that went where no signal comes, mostly to system
@@ -122,7 +119,7 @@ void OnSample(const ucontext_t& context, bool from_perf) {
     name.EmitTo(*channel);
   }
   MergedStack stack;
-  Event event(Kind::kSample);
+  PendingEvent event(Kind::kSample);
   stack.AttachTo(event, &context, thread->stack);
   event.Set(Field::kDuration, weight);
   if (elapsed > weight) event.Set(Field::kUnsampled, elapsed - weight);
@@ -134,7 +131,7 @@ void OnSample(const ucontext_t& context, bool from_perf) {
 
   if (state.upgrade == ThreadSampling::kNotAsked && recorder->Active()) {
     state.upgrade = ThreadSampling::kAsked;
-    recorder->AskForChores();
+    recorder->RequestBackgroundWork();
   }
   const uint64_t done = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
   state.resting_until = done + kRestFactor * (done - cpu);
@@ -147,8 +144,7 @@ void OnReclaimed() {
   StoreNotice({"CPU sampling stopped: the program uses SIGURG, which sampling needs"});
 }
 
-void Upgrade(Thread& thread, Recorder& recorder) {
-  ThreadSampling& state = thread.sampling;
+void Upgrade(ThreadSlot& thread, ThreadSampling& state, Recorder& recorder) {
   const pid_t tid = thread.tid;
   if (state.spooled_channel == nullptr) {
     state.spooled_channel = recorder.NewSpooledChannel(ChannelUse::kSamples);
@@ -157,7 +153,7 @@ void Upgrade(Thread& thread, Recorder& recorder) {
   void* page = StartPerfClock(tid, period_ns);
   if (page == nullptr) {
     perf_is_denied = errno == EACCES || errno == ENOSYS || errno == ENOENT;
-    Debug({"sampling at the kernel's tick rate: perf_event_open: ", ErrorText(errno)});
+    LogDebug({"sampling at the kernel's tick rate: perf_event_open: ", ErrorText(errno)});
     return;
   }
   const SlotLock lock(state);
@@ -170,34 +166,34 @@ void Upgrade(Thread& thread, Recorder& recorder) {
 void TidyAfterPause(Recorder& recorder) {
   const uint64_t linger_until = paused_at + kLinger;
   const bool lingers = SteadyNs() < linger_until;
-  if (lingers) recorder.ScheduleChores(linger_until);
+  if (lingers) recorder.ScheduleBackgroundWork(linger_until);
   if (pause_channel == nullptr) pause_channel = recorder.NewChannelOnWriter(ChannelUse::kSamples);
-  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
-    ThreadSampling& state = thread->sampling;
+  thread_sampling.ForEach([&](ThreadSlot& thread, ThreadSampling& state) {
     const SlotLock lock(state);
-    if (!state.running) continue;
+    if (!state.running) return;
     if (state.left_at_pauses != 0 && pause_channel != nullptr) {
-      pause_channel->SetOwner(thread->tid);
+      pause_channel->SetOwner(thread.tid);
       EmitUnsampled(*pause_channel, state.left_at_pauses.exchange(0), paused_at_ticks);
     }
-    if (lingers || sampling) continue;
+    if (lingers || sampling) return;
     Disarm(state);
     state.upgrade = ThreadSampling::kNotAsked;
-  }
+  });
 }
 
-void Chores() {
+void DoBackgroundWork() {
   if (paused_at != 0) TidyAfterPause(*TheRecorder());
-  for (Thread* thread = FirstThread(); thread != nullptr && MaySignal(); thread = thread->next) {
+  if (!MaySignal()) return;
+  thread_sampling.ForEach([](ThreadSlot& thread, ThreadSampling& state) {
     auto asked = ThreadSampling::kAsked;
-    if (thread->sampling.upgrade.compare_exchange_strong(asked, ThreadSampling::kAnswered)) {
-      Upgrade(*thread, *TheRecorder());
+    if (MaySignal() && state.upgrade.compare_exchange_strong(asked, ThreadSampling::kAnswered)) {
+      Upgrade(thread, state, *TheRecorder());
     }
-  }
+  });
 }
 
-void Start(bool enabled) {
-  if (!enabled) return ReturnSampleSignal();
+void Start() {
+  if (!IsEnabled(Source::kCpu)) return ReturnSampleSignal();
   period_ns = kSecond / ThePlan().settings.sample_hz;
   if (BorrowSampleSignal({OnSample, OnReclaimed})) return;
   ReturnSampleSignal();
@@ -208,19 +204,18 @@ void Open() {
   if (period_ns == 0) return;
   if (reclaimed) OnReclaimed();  // A forked child needs the notice too.
   sampling = true;
-  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) Arm(*thread);
+  thread_sampling.ForEach(Arm);
 }
 
 void PauseSampling() {
   if (!sampling.exchange(false)) return;
   paused_at_ticks = Ticks();
   paused_at = SteadyNs();
-  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
-    ThreadSampling& state = thread->sampling;
+  thread_sampling.ForEach([](ThreadSlot& thread, ThreadSampling& state) {
     const SlotLock lock(state);
-    if (state.running) state.left_at_pauses += TakeCpuTime(state, ThreadCpuNs(thread->tid), false);
-  }
-  TheRecorder()->AskForChores();
+    if (state.running) state.left_at_pauses += TakeCpuTime(state, ThreadCpuNs(thread.tid), false);
+  });
+  TheRecorder()->RequestBackgroundWork();
 }
 
 void Stop(format::Ending reason) {
@@ -232,16 +227,16 @@ void Stop(format::Ending reason) {
   Recorder* recorder = TheRecorder();
   if (!was_sampling || recorder == nullptr || !recorder->Active()) return;
   Channel* channel = recorder->NewMemoryChannel(ChannelUse::kSamples);
-  for (Thread* thread = FirstThread(); thread != nullptr && channel != nullptr;
-       thread = thread->next) {
-    const pid_t tid = thread->tid;
-    if (tid == 0) continue;
-    const uint64_t rest = TakeCpuTime(thread->sampling, ThreadCpuNs(tid), false) +
-                          thread->sampling.left_at_pauses.exchange(0);
-    if (rest == 0) continue;
+  if (channel == nullptr) return;
+  thread_sampling.ForEach([&](ThreadSlot& thread, ThreadSampling& state) {
+    const pid_t tid = thread.tid;
+    if (tid == 0) return;
+    const uint64_t rest =
+        TakeCpuTime(state, ThreadCpuNs(tid), false) + state.left_at_pauses.exchange(0);
+    if (rest == 0) return;
     channel->SetOwner(tid);
     EmitUnsampled(*channel, rest);
-  }
+  });
 }
 
 void ResetForNewThread(ThreadSampling& state) {
@@ -251,15 +246,18 @@ void ResetForNewThread(ThreadSampling& state) {
   state.name[0] = '\0';
 }
 
-void ThreadBegins(Thread& thread) {
-  ResetForNewThread(thread.sampling);
-  PrepareThreadForSamples(thread.sampling);
-  thread.sampling.running = true;
-  if (sampling) Arm(thread);
+void ThreadBegins(ThreadSlot& thread) {
+  ThreadSampling* state = thread_sampling.FindOrCreate(thread);
+  if (state == nullptr) return (void)StoreNotice({"some threads are not sampled: out of memory"});
+  ResetForNewThread(*state);
+  PrepareThreadForSamples(*state);
+  state->running = true;
+  if (sampling) Arm(thread, *state);
 }
 
-void ThreadEnds(Thread& thread) {
-  ThreadSampling& state = thread.sampling;
+void ThreadEnds(ThreadSlot& thread) {
+  if (thread_sampling.Find(thread) == nullptr) return;
+  ThreadSampling& state = *thread_sampling.Find(thread);
   {
     const SlotLock lock(state);
     state.running = false;
@@ -270,10 +268,10 @@ void ThreadEnds(Thread& thread) {
                         state.left_at_pauses.exchange(0);
   Recorder* recorder = TheRecorder();
   if (rest == 0 || !(sampling || BetweenCaptures()) || recorder == nullptr) return;
-  if (Channel* channel = ChannelOf(thread, *recorder)) {
+  if (Channel* channel = ChannelOf(thread, state, *recorder)) {
     EmitUnsampled(*channel, rest);
     UndefineThread(thread, *channel);
-    channel->Emit(Event(Kind::kThreadGone), Ticks());
+    channel->Emit(PendingEvent(Kind::kThreadGone), Ticks());
   }
 }
 
@@ -282,15 +280,14 @@ void ResetInChild() {
   sampling = false;
   paused_at = 0;
   pause_channel = nullptr;
-  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
-    ThreadSampling& state = thread->sampling;
+  thread_sampling.ForEach([](ThreadSlot& thread, ThreadSampling& state) {
     ResetForNewThread(state);
     state.timer = ThreadSampling::kNoTimer;
     state.perf_page = nullptr;
     state.spooled_channel = state.memory_channel = nullptr;
     state.locked = false;
-    state.running = thread == this_thread.slot;
-  }
+    state.running = &thread == this_thread.slot;
+  });
 }
 
 }  // namespace
@@ -300,7 +297,7 @@ constinit const SourceHooks kSamplerHooks{.start = Start,
                                           .pause = PauseSampling,
                                           .stop = Stop,
                                           .reset_in_child = ResetInChild,
-                                          .chores = Chores,
+                                          .background_work = DoBackgroundWork,
                                           .thread_begins = ThreadBegins,
                                           .thread_ends = ThreadEnds};
 

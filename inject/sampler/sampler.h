@@ -1,7 +1,7 @@
 // The `cpu` source: samples the stack of every thread, in proportion to its CPU time.
 #pragma once
 
-#include "inject/process/sources.h"
+#include "inject/session/source_hooks.h"
 
 namespace gpuprof {
 

@@ -4,11 +4,10 @@
 #include <atomic>
 #include <cstdint>
 
-#include "collector/system.h"
+#include "collector/base/system.h"
+#include "inject/session/per_thread.h"
 
 namespace gpuprof {
-
-class Channel;
 
 struct ThreadSampling {
   static constexpr int kNoTimer = -1;
@@ -39,6 +38,9 @@ struct ThreadSampling {
   char name[16] = {};            // As last recorded.
   char* signal_stack = nullptr;  // Its lowest address.
 };
+
+// A slot has none if memory was out when its thread began, and that thread is not sampled.
+inline constinit PerThread<ThreadSampling> thread_sampling;
 
 class SlotLock {
  public:

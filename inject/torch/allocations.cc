@@ -4,8 +4,8 @@
 
 #include <dlfcn.h>
 
-#include "inject/imports.h"
-#include "inject/process/threads.h"
+#include "inject/linking/imports.h"
+#include "inject/session/threads.h"
 #include "inject/torch/shared_stack.h"
 
 namespace gpuprof::torch {
@@ -30,7 +30,7 @@ constinit decltype(&Report) real_report = nullptr;
 [[gnu::noinline]] void RecordChange(Kind kind, void* memory, uint64_t bytes, Device device) {
   const ErrnoGuard errno_guard;
   if (memory == nullptr || !Recording()) return;
-  Event event(kind);
+  PendingEvent event(kind);
   event.Set(Field::kAddress, reinterpret_cast<uint64_t>(memory));
   if (bytes != 0) event.Set(Field::kBytes, bytes);
   if (device.type != 0) event.attributes.AddNumber(LabelTag::kDeviceType, device.type);

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <memory>
 
-#include "inject/cuda/capture_count.h"
-#include "inject/process/threads.h"
+#include "inject/cuda/stream_capture_count.h"
+#include "inject/session/threads.h"
 #include "inject/torch/shared_stack.h"
 
 namespace gpuprof::torch {
@@ -47,7 +47,7 @@ uint64_t NewId() {
   return next++;
 }
 
-void AddShapes(Event& event, const void* record_function, std::span<char> room) {
+void AddShapes(PendingEvent& event, const void* record_function, std::span<char> room) {
   const size_t size = write_shapes(record_function, room.data(), room.size());
   if (size > room.size()) {
     CountLoss(format::Loss::kNamesTruncated);
@@ -59,14 +59,14 @@ void AddShapes(Event& event, const void* record_function, std::span<char> room) 
 template <Scope kScope>
 std::unique_ptr<Context> Begin(const void* record_function) {
   // A graph that is captured now may be replayed in a later capture of ours.
-  if (!Recording() && !(cuda::AnyStreamIsCaptured() && BetweenCaptures())) return nullptr;
+  if (!Recording() && !(cuda::AnyStreamCaptureIsOpen() && BetweenCaptures())) return nullptr;
   const ErrnoGuard errno_guard;
   std::unique_ptr<Context> context(new (std::nothrow) Context);
   if (context == nullptr) {
     CountLoss(format::Loss::kEventsDropped);
     return nullptr;
   }
-  Event event(Kind::kOperatorBegin);
+  PendingEvent event(Kind::kOperatorBegin);
   event.Set(Field::kId, context->id = NewId());
   const char* name = name_of(record_function);
   event.SetName(name != nullptr ? name : "");
@@ -83,7 +83,7 @@ std::unique_ptr<Context> Begin(const void* record_function) {
 void End(const void* /*record_function*/, Context* context) {
   if (context != nullptr && context->took_stack) StopSharingStack();
   if (!(context != nullptr ? RecordingMayGoOn() : Recording())) return;
-  Event event(Kind::kOperatorEnd);
+  PendingEvent event(Kind::kOperatorEnd);
   if (context != nullptr) event.Set(Field::kId, context->id);
   Record(event);
 }

@@ -2,7 +2,7 @@
 // stack, which is most of the cost; the reader gives it to those that follow without one.
 #pragma once
 
-#include "inject/python/caller_stack.h"
+#include "inject/stacks/caller_stack.h"
 
 namespace gpuprof::torch {
 
@@ -13,7 +13,7 @@ inline void StopSharingStack() { place_of_shared_stack = 0; }
 
 // Returns true if it took a stack. If that is to be shared, call StopSharingStack when the event
 // ends.
-inline bool AttachStackUnlessShared(Event& event, bool share) {
+inline bool AttachStackUnlessShared(PendingEvent& event, bool share) {
   const uint64_t place = PythonPlace();
   if (place == place_of_shared_stack) return false;
   place_of_shared_stack = share ? place : 0;

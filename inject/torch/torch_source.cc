@@ -6,9 +6,9 @@
 #include <cstring>
 
 #include "inject/detect/torch_shim.h"
-#include "inject/process/environment.h"
-#include "inject/process/launchers.h"
-#include "inject/process/session.h"
+#include "inject/linking/base_name.h"
+#include "inject/session/environment.h"
+#include "inject/session/session.h"
 #include "inject/torch/allocations.h"
 #include "inject/torch/operators.h"
 
@@ -36,7 +36,7 @@ void AddProblem(const char* text, bool print = true) {
     break;
   }
   StoreProblems();
-  if (print) Warn({text});
+  if (print) LogWarning({text});
 }
 
 // The path of PyTorch's main library, or null if it is not loaded.
@@ -101,9 +101,8 @@ int OnAuditEvent(const char* event, void* /*arguments*/, void* /*data*/) {
   return 0;
 }
 
-void Start(bool enabled) {
-  static constinit bool started = false;  // These hooks serve two sources.
-  if (!enabled || std::exchange(started, true)) return;
+void Start() {
+  if (!IsEnabled(Source::kTorch) && !IsEnabled(Source::kMemory)) return;
   const auto add_hook = reinterpret_cast<int (*)(decltype(&OnAuditEvent), void*)>(
       dlsym(RTLD_DEFAULT, "PySys_AddAuditHook"));
   if (add_hook == nullptr || add_hook(OnAuditEvent, nullptr) != 0) return;

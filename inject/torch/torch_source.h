@@ -1,7 +1,7 @@
 // The `torch`, `shapes` and `memory` sources. They attach when Python has loaded PyTorch.
 #pragma once
 
-#include "inject/process/sources.h"
+#include "inject/session/source_hooks.h"
 
 namespace gpuprof {
 

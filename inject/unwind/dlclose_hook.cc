@@ -1,8 +1,8 @@
 // Tells the unwinder when code may go away. dlopen has no hook: it acts on who called it.
-#include "inject/hook.h"
+#include "inject/linking/hook.h"
 #include "inject/unwind/address_cache.h"
 
-GPROF_HIDES(dlclose)
+GPROF_INTERPOSES(dlclose)
 
 GPROF_EXPORT int dlclose(void* handle) noexcept {
   gpuprof::CodeEpoch::BeginUnload();

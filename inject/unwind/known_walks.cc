@@ -5,14 +5,14 @@
 #include <cstring>
 #include <new>
 
-#include "collector/system.h"
+#include "collector/base/system.h"
 
 namespace gpuprof {
 namespace {
 
 constexpr size_t kBytesPerBranch = 256;
 
-constexpr auto kHasChanged = [](const Evidence::Word& word) {
+constexpr auto kHasChanged = [](const ReadSet::Word& word) {
   return WordAt(word.address) != word.value;
 };
 
@@ -23,44 +23,45 @@ KnownWalks* KnownWalks::Create(size_t bytes) {
   void* memory = MapMemory(sizeof(KnownWalks) + branch_count * sizeof(Branch) + bytes);
   if (memory == nullptr) return nullptr;
   auto* branches = reinterpret_cast<Branch*>(static_cast<KnownWalks*>(memory) + 1);
-  auto* room = reinterpret_cast<Evidence::Word*>(branches + branch_count);
+  auto* room = reinterpret_cast<ReadSet::Word*>(branches + branch_count);
   return new (memory) KnownWalks({branches, branch_count}, {room, bytes / sizeof *room});
 }
 
-inline KnownWalks::Branch& KnownWalks::SlotOf(Fork fork) {
-  const uint64_t mixed = fork.value + (uint64_t{fork.from} << 20) + (uint64_t{fork.index} << 10);
+inline KnownWalks::Branch& KnownWalks::SlotOf(Divergence divergence) {
+  const uint64_t mixed =
+      divergence.value + (uint64_t{divergence.from} << 20) + (uint64_t{divergence.index} << 10);
   for (size_t i = mixed * 0x9E3779B97F4A7C15 >> 40;; ++i) {
     Branch& branch = branches_[i & (branches_.size() - 1)];
-    if (branch.to == 0 || branch.fork == fork) return branch;
+    if (branch.to == 0 || branch.divergence == divergence) return branch;
   }
 }
 
-inline std::span<const Evidence::Word> KnownWalks::WordsOf(uint32_t walk) const {
+inline std::span<const ReadSet::Word> KnownWalks::WordsOf(uint32_t walk) const {
   return room_.subspan(walk + 1, room_[walk].address);
 }
 
-uint64_t KnownWalks::Find(uint64_t sp, Setting setting) {
-  if (setting != setting_) [[unlikely]] {
+uint64_t KnownWalks::Find(uint64_t sp, Validity validity) {
+  if (validity != validity_) [[unlikely]] {
     Forget();
-    setting_ = setting;
+    validity_ = validity;
   }
-  Fork fork{.value = sp};
+  Divergence divergence{.value = sp};
   for (uint32_t index = 0;; ++index) {
-    const uint32_t walk = SlotOf(fork).to;
+    const uint32_t walk = SlotOf(divergence).to;
     if (walk == 0) {
-      missing_ = fork;
+      missing_ = divergence;
       return 0;
     }
     const auto words = WordsOf(walk);
     index = std::find_if(words.begin() + index, words.end(), kHasChanged) - words.begin();
     if (index == words.size()) return room_[walk].value;
-    fork = {walk, index, WordAt(words[index].address)};
+    divergence = {walk, index, WordAt(words[index].address)};
   }
 }
 
 void KnownWalks::Add(uint64_t result) {
-  if (!evidence_.IsComplete()) return;
-  const auto words = evidence_.Words();
+  if (!read_set_.IsComplete()) return;
+  const auto words = read_set_.Words();
   const size_t size = 1 + words.size();
   if (used_ + size > room_.size() || 2 * walk_count_ >= branches_.size()) return Forget();
   // Find skips the words that led to a walk, so they must be its own.
@@ -68,7 +69,7 @@ void KnownWalks::Add(uint64_t result) {
     const auto shared = WordsOf(missing_.from).first(missing_.index + 1);
     if (words.size() < shared.size() ||
         !std::equal(shared.begin(), shared.end() - 1, words.begin()) ||
-        words[missing_.index] != Evidence::Word{shared.back().address, missing_.value}) {
+        words[missing_.index] != ReadSet::Word{shared.back().address, missing_.value}) {
       return;
     }
   }

@@ -20,7 +20,7 @@ namespace gpuprof {
 }
 
 // The words of the stack that a walk's result depends on, in the order in which it used them.
-class Evidence {
+class ReadSet {
  public:
   struct Word {
     uint64_t address, value;
@@ -33,7 +33,7 @@ class Evidence {
     ++count_;
   }
   // The result depends on something else too.
-  void Spoil() { count_ = words_.size() + 1; }
+  void Invalidate() { count_ = words_.size() + 1; }
   bool IsComplete() const { return count_ <= words_.size(); }
   std::span<const Word> Words() const { return {words_.data(), count_}; }
 
@@ -46,51 +46,51 @@ class Evidence {
 class KnownWalks {
  public:
   // What makes all walks stale when it changes.
-  struct Setting {
+  struct Validity {
     uint32_t code_epoch;
     uint64_t stack_top;
-    bool operator==(const Setting&) const = default;
+    bool operator==(const Validity&) const = default;
   };
 
   // Never freed. Null if out of memory. When it is full it forgets everything.
   static KnownWalks* Create(size_t bytes);
 
   // Everything from `sp` to the stack's top must be mapped. 0 for a walk that is not known.
-  uint64_t Find(uint64_t sp, Setting setting);
+  uint64_t Find(uint64_t sp, Validity validity);
 
   // After a Find that failed: the walk fills this, and then Add keeps its result.
-  Evidence& NewEvidence() {
-    evidence_.Reset();
-    return evidence_;
+  ReadSet& NewReadSet() {
+    read_set_.Reset();
+    return read_set_;
   }
   void Add(uint64_t result);
 
  private:
   // The walk to try when word `index` of walk `from` has this value. From walk 0, the value is
   // `sp`.
-  struct Fork {
+  struct Divergence {
     uint32_t from, index;
     uint64_t value;
-    bool operator==(const Fork&) const = default;
+    bool operator==(const Divergence&) const = default;
   };
   struct Branch {
-    Fork fork;
+    Divergence divergence;
     uint32_t to;  // 0 in an empty slot.
   };
 
-  KnownWalks(std::span<Branch> branches, std::span<Evidence::Word> room)
+  KnownWalks(std::span<Branch> branches, std::span<ReadSet::Word> room)
       : branches_(branches), room_(room) {}
-  Branch& SlotOf(Fork fork);
-  std::span<const Evidence::Word> WordsOf(uint32_t walk) const;
+  Branch& SlotOf(Divergence divergence);
+  std::span<const ReadSet::Word> WordsOf(uint32_t walk) const;
   void Forget();
 
   const std::span<Branch> branches_;  // A hash table.
   // For each walk, its number of words and its result, and then those words.
-  const std::span<Evidence::Word> room_;
+  const std::span<ReadSet::Word> room_;
   size_t used_ = 1, walk_count_ = 0;
-  Setting setting_{};
-  Fork missing_{};  // Where the latest Find gave up.
-  Evidence evidence_;
+  Validity validity_{};
+  Divergence missing_{};  // Where the latest Find gave up.
+  ReadSet read_set_;
 };
 
 }  // namespace gpuprof

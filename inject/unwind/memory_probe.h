@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "collector/system.h"
+#include "collector/base/system.h"
 
 namespace gpuprof {
 

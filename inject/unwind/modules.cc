@@ -8,7 +8,7 @@
 
 #include <span>
 
-#include "collector/event.h"
+#include "collector/channel/event.h"
 #include "inject/unwind/address_cache.h"
 
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[];
@@ -33,7 +33,7 @@ struct FoundObject {
 using FindObject = int (*)(void*, FoundObject*);
 constinit FindObject find_object = nullptr;
 constinit const link_map* program_map = nullptr;
-constinit AddressCache<Module, 10> modules_by_map{};
+constinit AddressCache<CodeModule, 10> modules_by_map{};
 
 // The loader's record of the file that may hold `address`, or 0.
 uint64_t FindLinkMap(uint64_t address, MemoryProbe& probe) {
@@ -115,8 +115,8 @@ size_t PathOf(const link_map& map, bool is_program, MemoryProbe& probe, char* pa
   return size;
 }
 
-[[gnu::noinline]] uint32_t AddToLedger(const link_map& map, bool is_program, Segments segments,
-                                       MemoryProbe& probe) {
+[[gnu::noinline]] uint32_t AddToModuleTable(const link_map& map, bool is_program, Segments segments,
+                                            MemoryProbe& probe) {
   // The path comes last in the message, so the other fields are put in front of it.
   constexpr size_t kHeadRoom = 320;
   char buffer[kHeadRoom + kMaxPath];
@@ -143,12 +143,12 @@ size_t PathOf(const link_map& map, bool is_program, MemoryProbe& probe, char* pa
   return reference;
 }
 
-std::optional<Module> Describe(uint64_t map_address, MemoryProbe& probe) {
+std::optional<CodeModule> Describe(uint64_t map_address, MemoryProbe& probe) {
   link_map map;
   if (!probe.Read(map_address, map)) return std::nullopt;
   const bool is_program = map_address == reinterpret_cast<uint64_t>(program_map);
   const Segments segments = SegmentsOf(map, is_program, probe);
-  Module module{.bias = map.l_addr, .code_start = UINT64_MAX};
+  CodeModule module{.bias = map.l_addr, .code_start = UINT64_MAX};
   for (const Elf64_Phdr& segment : segments) {
     const uint64_t start = map.l_addr + segment.p_vaddr;
     if (segment.p_type == PT_GNU_EH_FRAME) module.eh_frame_header = start;
@@ -157,7 +157,7 @@ std::optional<Module> Describe(uint64_t map_address, MemoryProbe& probe) {
     module.code_end = std::max(module.code_end, start + segment.p_memsz);
   }
   if (module.code_end == 0) return std::nullopt;
-  module.reference = AddToLedger(map, is_program, segments, probe);
+  module.reference = AddToModuleTable(map, is_program, segments, probe);
   return module;
 }
 
@@ -170,12 +170,12 @@ void StartModules(bool use_find_object) {
   dlinfo(program, RTLD_DI_LINKMAP, &program_map);
 }
 
-std::optional<Module> FindModule(uint64_t address, uint32_t epoch, MemoryProbe& probe) {
+std::optional<CodeModule> FindModule(uint64_t address, uint32_t epoch, MemoryProbe& probe) {
   const uint64_t map = FindLinkMap(address, probe);
   if (map == 0) return std::nullopt;
-  Module module;
+  CodeModule module;
   if (!modules_by_map.Find(map, epoch, module)) {
-    const std::optional<Module> described = Describe(map, probe);
+    const std::optional<CodeModule> described = Describe(map, probe);
     if (!described) return std::nullopt;
     module = *described;
     modules_by_map.Insert(map, epoch, module);

@@ -8,7 +8,7 @@
 
 namespace gpuprof {
 
-struct Module {
+struct CodeModule {
   uint64_t bias;                  // Address in the process minus address in the file.
   uint64_t code_start, code_end;  // Spanning its executable segments.
   uint64_t eh_frame_header;       // 0 when it has none.
@@ -19,6 +19,6 @@ struct Module {
 void StartModules(bool use_find_object = true);
 
 // Async-signal-safe.
-std::optional<Module> FindModule(uint64_t address, uint32_t epoch, MemoryProbe& probe);
+std::optional<CodeModule> FindModule(uint64_t address, uint32_t epoch, MemoryProbe& probe);
 
 }  // namespace gpuprof

@@ -11,13 +11,13 @@ namespace gpuprof {
 // Where a register of the caller is. The CFA is the frame's own base, its canonical frame address.
 struct RegisterRule {
   enum Kind : uint8_t {
-    kUnchanged,
+    kSameValue,
     kUndefined,
-    kAtOffset,      // Saved at the CFA plus `operand`.
-    kIsOffset,      // The CFA plus `operand`.
-    kInRegister,    // In the register numbered `operand`.
-    kAtExpression,  // `operand` is the address of an expression, which starts with its size.
-    kIsExpression,
+    kOffset,      // Saved at the CFA plus `operand`.
+    kValOffset,   // The CFA plus `operand`.
+    kRegister,    // In the register numbered `operand`.
+    kExpression,  // `operand` is the address of an expression, which starts with its size.
+    kValExpression,
   };
   Kind kind;
   int64_t operand;
@@ -29,11 +29,12 @@ struct UnwindRow {
   int64_t cfa_offset;
   uint64_t cfa_expression;  // Unless 0, it replaces the two above.
   RegisterRule sp, fp, return_address;
-  uint64_t return_register;
+  uint64_t return_address_register;
   bool is_signal_frame;
 };
 
 // Null if no table covers `address`, or it cannot be read. Async-signal-safe and lock-free.
-std::optional<UnwindRow> FindUnwindRow(uint64_t address, const Module& module, MemoryProbe& probe);
+std::optional<UnwindRow> FindUnwindRow(uint64_t address, const CodeModule& module,
+                                       MemoryProbe& probe);
 
 }  // namespace gpuprof

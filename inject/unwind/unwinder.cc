@@ -6,7 +6,7 @@
 #include "inject/unwind/address_cache.h"
 #include "inject/unwind/known_walks.h"
 #include "inject/unwind/modules.h"
-#include "inject/unwind/step_rule.h"
+#include "inject/unwind/unwind_rule.h"
 
 namespace gpuprof {
 namespace {
@@ -14,19 +14,19 @@ namespace {
 using format::StackFrame;
 
 // What is known about one address of code.
-struct Site {
+struct AddressInfo {
   StackFrame frame;
-  StepRule rule;
+  UnwindRule rule;
   bool in_module;
 };
 
-constinit AddressCache<Site, 15> sites{};
+constinit AddressCache<AddressInfo, 15> address_infos{};
 
 // For generated code and assembly without unwind tables, which may or may not keep frame pointers.
-constexpr StepRule kFramePointerRule{.kind = StepRule::kCall,
-                                     .sp = {16, arch::kFramePointer, false},
-                                     .fp = {0, arch::kFramePointer, true},
-                                     .pc = {8, arch::kFramePointer, true}};
+constexpr UnwindRule kFramePointerRule{.kind = UnwindRule::kCall,
+                                       .sp = {16, arch::kFramePointer, false},
+                                       .fp = {0, arch::kFramePointer, true},
+                                       .pc = {8, arch::kFramePointer, true}};
 
 class Walk {
  public:
@@ -45,38 +45,38 @@ class Walk {
   }
 
   // `fp_source` is a word of the stack that holds the first frame pointer.
-  void Collect(Evidence& evidence, uint64_t fp_source) {
-    evidence_ = &evidence;
+  void Collect(ReadSet& read_set, uint64_t fp_source) {
+    read_set_ = &read_set;
     fp_source_ = fp_source;
   }
 
   std::span<const StackFrame> Run(std::span<StackFrame> buffer, FrameEnds* ends) {
     size_t depth = 0, known_ends = 0;
-    Site site = SiteAt(registers_.pc);
+    AddressInfo site = InfoAt(registers_.pc);
     for (;;) {
       buffer[depth++] = site.frame;
-      if (site.rule.kind == StepRule::kOutermost) break;
+      if (site.rule.kind == UnwindRule::kOutermost) break;
       if (depth == buffer.size() - 1) {
         buffer[depth++] = format::kDepthLimitFrame;
         break;
       }
-      const bool guessing = site.rule.kind == StepRule::kUnknown;
+      const bool guessing = site.rule.kind == UnwindRule::kUnknown;
       const bool was_in_module = site.in_module;
       if (fp_is_unknown_ && !guessing) [[unlikely]] {
         RecoverFramePointer(site.rule);
       }
       const uint64_t old_sp = registers_.sp;
       bool stepped = Apply(guessing ? kFramePointerRule : site.rule);
-      if (arch::kSignalReturn && stepped && site.rule.kind == StepRule::kSignal) {
+      if (arch::kSignalReturn && stepped && site.rule.kind == UnwindRule::kSignal) {
         UseInterruptedContext(old_sp + arch::kSignalReturn->context);
       }
       if (stepped && registers_.pc == 0 && !guessing) break;
       // A return address is just past its call, which may be the last of its function.
-      if (stepped) site = SiteAt(registers_.pc - (site.rule.kind == StepRule::kSignal ? 0 : 1));
+      if (stepped) site = InfoAt(registers_.pc - (site.rule.kind == UnwindRule::kSignal ? 0 : 1));
       // Outside any module there may be generated code, but a guess that leads there is likely
       // junk.
       if (stepped && !site.in_module) {
-        if (evidence_ != nullptr) evidence_->Spoil();
+        if (read_set_ != nullptr) read_set_->Invalidate();
         stepped = !(guessing && was_in_module) && probe_.IsReadable(registers_.pc, 1);
       }
       if (!stepped) {
@@ -96,41 +96,41 @@ class Walk {
   }
 
  private:
-  [[gnu::always_inline]] Site SiteAt(uint64_t address) {
-    Site site;
-    if (sites.Find(address, epoch_, site)) [[likely]] {
+  [[gnu::always_inline]] AddressInfo InfoAt(uint64_t address) {
+    AddressInfo site;
+    if (address_infos.Find(address, epoch_, site)) [[likely]] {
       return site;
     }
     return Discover(address);
   }
 
-  [[gnu::noinline]] Site Discover(uint64_t address) {
-    Site site{.frame = address & format::kAddressMask};
-    const std::optional<Module> module = FindModule(address, epoch_, probe_);
-    const std::optional<StepRule> signal_rule = SignalRuleAt(address);
+  [[gnu::noinline]] AddressInfo Discover(uint64_t address) {
+    AddressInfo site{.frame = address & format::kAddressMask};
+    const std::optional<CodeModule> module = FindModule(address, epoch_, probe_);
+    const std::optional<UnwindRule> signal_rule = SignalRuleAt(address);
     site.in_module = module || signal_rule;
     if (signal_rule) site.rule = *signal_rule;
     // Not cached, since a library may yet be loaded there.
     if (!module) return site;
-    if (!signal_rule) site.rule = DeriveStepRule(address, *module, probe_);
+    if (!signal_rule) site.rule = DeriveUnwindRule(address, *module, probe_);
     if (module->reference != 0) {
       site.frame = module->reference << format::kAddressBits | (address - module->bias);
     }
-    sites.Insert(address, epoch_, site);
+    address_infos.Insert(address, epoch_, site);
     return site;
   }
 
   // `address` is at the code that signal handlers return to, or just before it.
-  std::optional<StepRule> SignalRuleAt(uint64_t address) {
+  std::optional<UnwindRule> SignalRuleAt(uint64_t address) {
     uint64_t code = 0;
     if (!arch::kSignalReturn || !probe_.Read(format::RoundUp(address, 4), code) ||
         code != arch::kSignalReturn->code) {
       return std::nullopt;
     }
-    return StepRule{.kind = StepRule::kSignal,
-                    .sp = {arch::kSignalReturn->sp, arch::kStackPointer, true},
-                    .fp = {arch::kSignalReturn->fp, arch::kStackPointer, true},
-                    .pc = {arch::kSignalReturn->pc, arch::kStackPointer, true}};
+    return UnwindRule{.kind = UnwindRule::kSignal,
+                      .sp = {arch::kSignalReturn->sp, arch::kStackPointer, true},
+                      .fp = {arch::kSignalReturn->fp, arch::kStackPointer, true},
+                      .pc = {arch::kSignalReturn->pc, arch::kStackPointer, true}};
   }
 
   // The interrupted function may have no frame, and its return address in a register.
@@ -144,15 +144,15 @@ class Walk {
   }
 
   // A guess finds the caller's frame record but not its stack pointer. Its rule relates the two.
-  void RecoverStackPointer(const StepRule& rule) {
-    if (rule.kind != StepRule::kCall || rule.fp.base != arch::kStackPointer) return;
-    if (evidence_ != nullptr) NoteFramePointer();
+  void RecoverStackPointer(const UnwindRule& rule) {
+    if (rule.kind != UnwindRule::kCall || rule.fp.base != arch::kStackPointer) return;
+    if (read_set_ != nullptr) NoteFramePointer();
     registers_.sp = std::max(registers_.sp, registers_.fp - rule.fp.offset);
   }
 
   // A frame that saved the register gives it back. One that needs it before then keeps a frame
   // record, which is the first pair of words that could be a link and a return from this function.
-  [[gnu::noinline]] void RecoverFramePointer(const StepRule& rule) {
+  [[gnu::noinline]] void RecoverFramePointer(const UnwindRule& rule) {
     constexpr uint64_t kLargestFrame = 64 << 10;
     if (rule.sp.base != arch::kFramePointer) {
       fp_is_unknown_ = !rule.fp.load;
@@ -207,8 +207,8 @@ class Walk {
     return true;
   }
 
-  [[gnu::always_inline]] bool Apply(const StepRule& rule) {
-    if (evidence_ != nullptr) NoteReads(rule);
+  [[gnu::always_inline]] bool Apply(const UnwindRule& rule) {
+    if (read_set_ != nullptr) NoteReads(rule);
     uint64_t anchor = 0;
     arch::FrameRegisters caller{};
     if (rule.has_anchor && !Evaluate(rule.anchor, 0, anchor)) return false;
@@ -216,7 +216,7 @@ class Walk {
       return false;
     // Only a signal changes stacks, and only the innermost frame can be empty.
     const uint64_t least = registers_.sp + (frame_may_be_empty_ ? 0 : 1);
-    if (rule.kind != StepRule::kSignal && caller.sp < least) return false;
+    if (rule.kind != UnwindRule::kSignal && caller.sp < least) return false;
     if (!Evaluate(rule.fp, anchor, caller.fp)) caller.fp = 0;
     caller.pc = arch::PlainAddress(caller.pc);
     registers_ = caller;
@@ -227,8 +227,8 @@ class Walk {
 
   // Adds what Apply is about to depend on. A saved frame pointer counts only once it is used, since
   // code that keeps none has any value in that register.
-  [[gnu::noinline]] void NoteReads(const StepRule& rule) {
-    if (rule.kind == StepRule::kSignal) return evidence_->Spoil();
+  [[gnu::noinline]] void NoteReads(const UnwindRule& rule) {
+    if (rule.kind == UnwindRule::kSignal) return read_set_->Invalidate();
     uint64_t anchor = 0;
     const auto source_of = [&](Formula formula) {
       if (formula.base == arch::kFramePointer) NoteFramePointer();
@@ -251,8 +251,8 @@ class Walk {
 
   void NoteWord(std::optional<uint64_t> address) {
     if (!address) return;
-    if (*address - mapped_start_ >= mapped_bytes_) return evidence_->Spoil();
-    evidence_->Add(*address);
+    if (*address - mapped_start_ >= mapped_bytes_) return read_set_->Invalidate();
+    read_set_->Add(*address);
   }
 
   arch::FrameRegisters registers_;
@@ -262,7 +262,7 @@ class Walk {
   uint64_t mapped_start_ = 0, mapped_bytes_ = 0;
   const uint32_t epoch_ = CodeEpoch::Current();
   MemoryProbe probe_;
-  Evidence* evidence_ = nullptr;
+  ReadSet* read_set_ = nullptr;
   std::optional<uint64_t> fp_source_;  // Where registers_.fp came from, until that is in evidence.
 };
 
@@ -302,7 +302,7 @@ std::span<const StackFrame> UnwindBlocked(arch::FrameRegisters registers, StackB
     if (const uint64_t result = known.Find(registers.sp, {epoch, bounds.high})) return result;
   }
   Walk walk(registers, nullptr, bounds);
-  if (can_be_known) walk.Collect(known.NewEvidence(), reinterpret_cast<uint64_t>(&first_fp));
+  if (can_be_known) walk.Collect(known.NewReadSet(), reinterpret_cast<uint64_t>(&first_fp));
   const uint64_t result = digest(walk.Run(buffer, &ends), ends);
   if (can_be_known) known.Add(result);
   return result;

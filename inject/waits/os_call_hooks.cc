@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "inject/hook.h"
+#include "inject/linking/hook.h"
 #include "inject/waits/os_calls.h"
 
 namespace {
@@ -26,9 +26,9 @@ template <Purpose kPurpose>
 }
 
 template <Purpose kPurpose, typename Function, typename... Arguments>
-[[gnu::noinline]] auto Slowly(gpuprof::HiddenFunction& hidden, const char* name,
-                              Arguments... arguments) {
-  const auto next = reinterpret_cast<Function>(hidden.Resolve());
+[[gnu::noinline]] auto SlowPath(gpuprof::NextFunction& next_function, const char* name,
+                                Arguments... arguments) {
+  const auto next = reinterpret_cast<Function>(next_function.Resolve());
   if (!IsTimed<kPurpose>()) return next(arguments...);
   const uint64_t began = gpuprof::BeginOsCall();
   const auto result = next(arguments...);
@@ -37,11 +37,11 @@ template <Purpose kPurpose, typename Function, typename... Arguments>
 }
 
 template <Purpose kPurpose, typename Function, typename... Arguments>
-[[gnu::always_inline]] inline auto Timed(gpuprof::HiddenFunction& hidden, const char* name,
+[[gnu::always_inline]] inline auto Timed(gpuprof::NextFunction& next_function, const char* name,
                                          Arguments... arguments) {
-  void* next = hidden.address.load(std::memory_order_relaxed);
+  void* next = next_function.address.load(std::memory_order_relaxed);
   if (next == nullptr || IsTimed<kPurpose>()) [[unlikely]] {
-    return Slowly<kPurpose, Function>(hidden, name, arguments...);
+    return SlowPath<kPurpose, Function>(next_function, name, arguments...);
   }
   return reinterpret_cast<Function>(next)(arguments...);
 }
@@ -49,24 +49,25 @@ template <Purpose kPurpose, typename Function, typename... Arguments>
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of a declaration.
-#define HOOK(purpose, shown, Result, name, parameters, ...)                                   \
-  GPROF_EXPORT Result name parameters;                                                        \
-  GPROF_HIDDEN_FUNCTION(name)                                                                 \
-  GPROF_EXPORT Result name parameters {                                                       \
-    return Timed<Purpose::purpose, Result(*) parameters>(hidden_##name, #shown, __VA_ARGS__); \
+#define HOOK(purpose, shown, Result, name, parameters, ...)                            \
+  GPROF_EXPORT Result name parameters;                                                 \
+  GPROF_NEXT_FUNCTION(name)                                                            \
+  GPROF_EXPORT Result name parameters {                                                \
+    return Timed<Purpose::purpose, Result(*) parameters>(next_function_##name, #shown, \
+                                                         __VA_ARGS__);                 \
   }
 #define TIMED(Result, name, ...) HOOK(kWork, name, Result, name, __VA_ARGS__)
 #define PAUSE(Result, name, ...) HOOK(kPause, name, Result, name, __VA_ARGS__)
 // With hidden versions, only programs that were linked to glibc's own find these. Others may look
 // for them on a glibc that has nothing to pass the call to. They moved to libc in 2.34.
-#define PAUSE_SINCE_2_30(name, parameters, ...)                                            \
-  GPROF_HIDDEN_FUNCTION(name)                                                              \
-  GPROF_EXPORT int gprof_hook_##name parameters {                                          \
-    return Timed<Purpose::kPause, int(*) parameters>(hidden_##name, #name, __VA_ARGS__);   \
-  }                                                                                        \
-  GPROF_EXPORT [[gnu::alias("gprof_hook_" #name)]] int gprof_hook_moved_##name parameters; \
-  asm(".symver gprof_hook_" #name ", " #name                                               \
-      "@GLIBC_2.30\n"                                                                      \
+#define PAUSE_SINCE_2_30(name, parameters, ...)                                                 \
+  GPROF_NEXT_FUNCTION(name)                                                                     \
+  GPROF_EXPORT int gprof_hook_##name parameters {                                               \
+    return Timed<Purpose::kPause, int(*) parameters>(next_function_##name, #name, __VA_ARGS__); \
+  }                                                                                             \
+  GPROF_EXPORT [[gnu::alias("gprof_hook_" #name)]] int gprof_hook_moved_##name parameters;      \
+  asm(".symver gprof_hook_" #name ", " #name                                                    \
+      "@GLIBC_2.30\n"                                                                           \
       ".symver gprof_hook_moved_" #name ", " #name "@GLIBC_2.34");
 // NOLINTEND(bugprone-macro-parentheses)
 

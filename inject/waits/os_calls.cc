@@ -1,57 +1,55 @@
 #include "inject/waits/os_calls.h"
 
-#include "inject/process/capture.h"
-#include "inject/process/session.h"
-#include "inject/process/threads.h"
-#include "inject/python/merged_stack.h"
+#include "inject/session/capture.h"
+#include "inject/session/per_thread.h"
+#include "inject/session/session.h"
+#include "inject/session/threads.h"
+#include "inject/stacks/merged_stack.h"
 
 namespace gpuprof {
 namespace {
 
-constinit bool enabled = false, pauses_enabled = false;
+constinit bool enabled = false;  // The `osrt` source.
 constinit uint64_t threshold_ns = 0;
 constinit std::atomic<uint64_t> opened_at{0};
+// Not AttachCallerStack's, since a wait may be inside a CUDA call whose own stack is still in use.
+constinit PerThread<MergedStack> wait_stacks;
 GPROF_THREAD_LOCAL bool recording_a_call = false;
 
-void RecordCall(Thread& thread, const char* name, uint64_t duration, uint64_t end_ticks) {
-  // This may be inside a CUDA call whose own stack is still in use.
-  if (thread.wait_stack == nullptr) thread.wait_stack = MergedStack::Create();
+void RecordCall(ThreadSlot& thread, const char* name, uint64_t duration, uint64_t end_ticks) {
+  MergedStack* stack = wait_stacks.FindOrCreate(thread);
   Channel* channel = this_thread.events;
   if (channel == nullptr) channel = OpenEventChannel(Activation::kBySupervisor);
   if (channel == nullptr) return;
-  Event event(Kind::kOsCall);
+  PendingEvent event(Kind::kOsCall);
   event.SetName(name);
   event.attributes.AddNumber(LabelTag::kApi,
                              enabled ? format::Api::kOsRuntime : format::Api::kPause);
   event.Set(Field::kDuration, duration);
-  if (thread.wait_stack != nullptr) thread.wait_stack->AttachAnywhere(event, thread.stack);
+  if (stack != nullptr) stack->AttachAnywhere(event, thread.stack);
   channel->Emit(event, end_ticks);
 }
 
-void Start(bool is_enabled) {
-  enabled = is_enabled;
+void Start() {
+  enabled = IsEnabled(Source::kOsrt);
   threshold_ns = ThePlan().settings.osrt_threshold_ns;
 }
 
 void Open() {
   if (captures_opened == 0) opened_at = MonotonicNs();
   timing_os_calls = enabled;
+  timing_pauses = enabled || IsEnabled(Source::kCpu);
 }
+
+void StopTiming() { timing_os_calls = timing_pauses = false; }
 
 }  // namespace
 
 constinit const SourceHooks kOsCallHooks{.start = Start,
                                          .open = Open,
-                                         .pause = [] { timing_os_calls = false; },
-                                         .stop = [](format::Ending) { timing_os_calls = false; },
-                                         .reset_in_child = [] { timing_os_calls = false; }};
-
-constinit const SourceHooks kPauseHooks{
-    .start = [](bool is_enabled) { pauses_enabled = is_enabled; },
-    .open = [] { timing_pauses = pauses_enabled || enabled; },
-    .pause = [] { timing_pauses = false; },
-    .stop = [](format::Ending) { timing_pauses = false; },
-    .reset_in_child = [] { timing_pauses = false; }};
+                                         .pause = StopTiming,
+                                         .stop = [](format::Ending) { StopTiming(); },
+                                         .reset_in_child = StopTiming};
 
 bool ThreadPausesMatter() { return enabled || this_thread.feeds_others; }
 
@@ -62,7 +60,7 @@ void EndOsCall(const char* name, uint64_t began) {
   if (duration < threshold_ns) return;
   const uint64_t end_ticks = Ticks();
   // Our own threads have no slot.
-  Thread* thread = this_thread.slot;
+  ThreadSlot* thread = this_thread.slot;
   if (thread == nullptr || !OpenOrBetweenCaptures() || !SessionIsOurs()) return;
   if (std::exchange(recording_a_call, true)) return CountLoss(format::Loss::kEventsDropped);
   const ErrnoGuard errno_guard;

@@ -6,11 +6,11 @@
 #include <atomic>
 #include <cstdint>
 
-#include "inject/process/sources.h"
+#include "inject/session/source_hooks.h"
 
 namespace gpuprof {
 
-extern const SourceHooks kOsCallHooks, kPauseHooks;
+extern const SourceHooks kOsCallHooks;
 
 inline constinit std::atomic<bool> timing_os_calls{false}, timing_pauses{false};
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <new>
 
-#include "inject/process/session.h"
-#include "inject/process/threads.h"
-#include "inject/python/merged_stack.h"
+#include "inject/session/per_thread.h"
+#include "inject/session/session.h"
+#include "inject/stacks/merged_stack.h"
 
 namespace gpuprof {
 namespace {
@@ -15,13 +15,13 @@ constexpr uint64_t kInterval = 100 * kMillisecond;
 constexpr size_t kMostSites = 8, kMostFolds = kMostSites + 7;
 
 constinit uint64_t origin_ticks = 0, origin_ns = 0;
-constinit std::atomic<uint32_t> windows_opened{0};
+constinit std::atomic<uint32_t> capture_epoch{0};
 
 // An event with the stack of the first poll, which it keeps until the last.
 class HeldEvent {
  public:
-  Event& Renew(StackBounds bounds) {
-    Event& event = *new (&event_) Event(Kind::kPolls);
+  PendingEvent& Renew(StackBounds bounds) {
+    PendingEvent& event = *new (&event_) PendingEvent(Kind::kPolls);
     if (stack_ == nullptr) stack_ = MergedStack::Create();
     if (stack_ != nullptr) stack_->AttachTo(event, nullptr, bounds);
     // Python may free the names meanwhile.
@@ -36,10 +36,10 @@ class HeldEvent {
     event.SetScriptFunctions({functions_, count});
     return event;
   }
-  Event& Get() { return event_; }
+  PendingEvent& Get() { return event_; }
 
  private:
-  Event event_{Kind::kPolls};
+  PendingEvent event_{Kind::kPolls};
   MergedStack* stack_ = nullptr;
   ScriptFunction functions_[256];
   char text_[ScriptFunction::kMaxTextBytes];
@@ -51,8 +51,6 @@ struct Fold {
   HeldEvent* event;
 };
 
-}  // namespace
-
 class PollFolds {
  public:
   void Add(const PollSite& site, const PollTimes& times) {
@@ -62,8 +60,8 @@ class PollFolds {
       return;
     }
     // No fold spans two captures.
-    const uint32_t window = windows_opened.load(std::memory_order_relaxed);
-    if (std::exchange(window_, window) != window) Emit(*this_thread.events);
+    const uint32_t epoch = capture_epoch.load(std::memory_order_relaxed);
+    if (std::exchange(epoch_, epoch) != epoch) Emit(*this_thread.events);
     Fold* fold = Find(site);
     if (fold == nullptr) fold = Open(site);
     if (fold == nullptr) return CountLoss(format::Loss::kEventsDropped);
@@ -124,7 +122,7 @@ class PollFolds {
       held = new (memory) HeldEvent;
     }
     tid_ = this_thread.slot->tid;
-    Event& event = held->Renew(this_thread.slot->stack);
+    PendingEvent& event = held->Renew(this_thread.slot->stack);
     event.SetName(site.name);
     event.attributes.AddNumber(LabelTag::kApi, site.api);
     return &(folds_[used_++] = {.site = site, .event = held});
@@ -137,7 +135,7 @@ class PollFolds {
     const std::span folds(folds_, used_.exchange(0));
     std::ranges::sort(folds, {}, [](const Fold& fold) { return fold.times.last; });
     for (const auto& [site, fold, held] : folds) {
-      Event& event = held->Get();
+      PendingEvent& event = held->Get();
       event.Set(Field::kCount, fold.count);
       event.Set(Field::kDuration, to_ns(fold.last - std::min(fold.first, fold.last)));
       event.Set(Field::kPayload, to_ns(fold.total));
@@ -152,9 +150,13 @@ class PollFolds {
   pid_t tid_ = 0;
   uint64_t due_ = 0;
   double ns_per_tick_ = 1;
-  uint32_t window_ = 0;
+  uint32_t epoch_ = 0;
   std::atomic<bool> busy_{false};
 };
+
+constinit PerThread<PollFolds> poll_folds;
+
+}  // namespace
 
 double NsPerTick() {
   if (!internal::ticks_are_counter) return 1;
@@ -165,30 +167,27 @@ double NsPerTick() {
 
 void AddPolls(const PollSite& site, const PollTimes& times) {
   if (EventChannel() == nullptr) return;
-  PollFolds*& folds = this_thread.slot->polls;
-  if (folds == nullptr) {
-    void* memory = MapMemory(sizeof(PollFolds));
-    if (memory == nullptr) return CountLoss(format::Loss::kEventsDropped);
-    std::atomic_ref(folds).store(new (memory) PollFolds);
-  }
+  PollFolds* folds = poll_folds.FindOrCreate(*this_thread.slot);
+  if (folds == nullptr) return CountLoss(format::Loss::kEventsDropped);
   folds->Add(site, times);
 }
 
 void FlushPolls() {
-  const Thread* thread = this_thread.slot;
-  if (thread != nullptr && thread->polls != nullptr) thread->polls->Flush(this_thread.events);
+  const ThreadSlot* thread = this_thread.slot;
+  PollFolds* folds = thread != nullptr ? poll_folds.Find(*thread) : nullptr;
+  if (folds != nullptr) folds->Flush(this_thread.events);
 }
 
 namespace {
 
-void StartPollClock(bool /*enabled*/) {
+void StartPollClock() {
   const ClockOffset now = CompareClocks(Ticks, MonotonicNs);
   origin_ticks = now.time;
   origin_ns = now.time + now.offset;
 }
 
-void FlushPollsOfEndingThread(Thread& thread) {
-  if (thread.polls != nullptr) thread.polls->Flush(thread.events);
+void FlushPollsOfEndingThread(ThreadSlot& thread) {
+  if (PollFolds* folds = poll_folds.Find(thread)) folds->Flush(thread.events);
 }
 
 void FlushPollsOfAllThreads(format::Ending reason) {
@@ -196,8 +195,8 @@ void FlushPollsOfAllThreads(format::Ending reason) {
   if (recorder == nullptr || reason == format::Ending::kLimit) return;
   const uint64_t deadline = SteadyNs() + 200 * kMillisecond;
   Channel* channel = nullptr;
-  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
-    PollFolds* folds = std::atomic_ref(thread->polls).load();
+  for (ThreadSlot* thread = FirstThread(); thread != nullptr; thread = thread->next) {
+    PollFolds* folds = poll_folds.Find(*thread);
     if (folds == nullptr || folds->IsEmpty()) continue;
     if (channel == nullptr) channel = recorder->NewMemoryChannel(ChannelUse::kEvents);
     while (channel == nullptr || !folds->HandOver(*channel)) {
@@ -210,21 +209,14 @@ void FlushPollsOfAllThreads(format::Ending reason) {
   }
 }
 
-// In a forked child they are the parent's.
-void ForgetPolls() {
-  for (Thread* thread = FirstThread(); thread != nullptr; thread = thread->next) {
-    thread->polls = nullptr;
-  }
-}
-
 }  // namespace
 
 constinit const SourceHooks kPollHooks{.start = StartPollClock,
-                                       .open = [] { ++windows_opened; },
+                                       .open = [] { ++capture_epoch; },
                                        .may_pause = FlushPolls,
                                        .stop = FlushPollsOfAllThreads,
                                        .flush = [](bool) { FlushPolls(); },
-                                       .reset_in_child = ForgetPolls,
+                                       .reset_in_child = [] { poll_folds.ForgetAll(); },
                                        .thread_ends = FlushPollsOfEndingThread};
 
 }  // namespace gpuprof

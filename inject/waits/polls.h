@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "inject/process/sources.h"
+#include "inject/session/source_hooks.h"
 
 namespace gpuprof {
 

@@ -31,9 +31,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   flip(&header.size, sizeof header.size);
   fill(&header.state, 4 * sizeof(uint64_t));
   fill(&channel + 1, 8 * (kRingWords + kDictionaryWords));
-  fill(header.ledger.modules, 64);
-  fill(header.ledger.losses, 16);
-  fill(header.ledger.notices, 16);
+  fill(header.tables.modules, 64);
+  fill(header.tables.losses, 16);
+  fill(header.tables.notices, 16);
   fill(&header.process, 16);
   for (Checkpoint& checkpoint : header.checkpoints) fill(&checkpoint, sizeof checkpoint);
 

@@ -1,2 +1,5 @@
 add_subdirectory(collector)
+if(NOT GPUPROF_SANITIZE)
+  add_subdirectory(inject)
+endif()
 add_subdirectory(viewer)

@@ -4,10 +4,3 @@ add_executable(collector_tests
 target_link_libraries(collector_tests PRIVATE collector trace_proto GTest::gtest_main)
 set_source_files_properties(schema_test.cc PROPERTIES
   COMPILE_DEFINITIONS FORMAT_FOLDER="${PROJECT_SOURCE_DIR}/collector/format")
-
-if(NOT GPUPROF_SANITIZE)
-  add_executable(inject_tests
-    buffer_pool_test.cc
-    call_table_test.cc gpu_clock_test.cc known_walks_test.cc memory_calls_test.cc unwinder_test.cc)
-  target_link_libraries(inject_tests PRIVATE inject_parts GTest::gtest_main)
-endif()

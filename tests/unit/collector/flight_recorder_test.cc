@@ -1,4 +1,4 @@
-#include "collector/flight_recorder.h"
+#include "collector/flight_recorder/flight_recorder.h"
 
 #include <malloc.h>
 
@@ -70,7 +70,7 @@ class FlightRecording : public RecordingTest {
   const uint32_t tid_ = ThreadId();
   WriterLink link_;
   Channel* channel_ = nullptr;
-  TraceFile trace_;
+  TraceOutput trace_;
   std::unique_ptr<FlightRecorder> flight_;
   uint64_t time_ = 0, read_ = 0, longest_advance_ = 0;
   uint32_t frames_ = 1;
@@ -178,7 +178,7 @@ TEST_F(FlightRecording, TheGraphsOfAServingStackTakeSeveralFramesAndLittleMemory
       functions[depth] = {names[(depth + line_of(node, depth)) % kFunctions], "model.py",
                           &frames[depth]};
     }
-    Event event(Kind::kNodeCreated);
+    PendingEvent event(Kind::kNodeCreated);
     event.DefineInContext();
     event.SetName("cudaLaunchKernel");
     event.SetStack(frames);

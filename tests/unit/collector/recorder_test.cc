@@ -37,12 +37,12 @@ TEST_F(Recording, AKnownStackOutlastsTheGenerationThatItsEventEnds) {
   constexpr uint64_t kKey = 77;
   const std::vector<uint64_t> stack = {0x1001, 0x1002, 0x1003};
   size_t count = 0;
-  const auto emit = [&](Event event) {
+  const auto emit = [&](PendingEvent event) {
     const std::string name = std::to_string(count++) + std::string(16'000, '.');
     event.SetName(name);
     return channel.Emit(event, 1);
   };
-  Event first(Kind::kCallBegin);
+  PendingEvent first(Kind::kCallBegin);
   first.SetStack(stack);
   const std::atomic<uint32_t> takes = 1;
   first.SetStackKey(kKey, takes, 1);
@@ -50,7 +50,7 @@ TEST_F(Recording, AKnownStackOutlastsTheGenerationThatItsEventEnds) {
   Suspend();
 
   // The writer reads all but the last of these, which is the first of a new generation.
-  for (Event known(Kind::kCallBegin); channel.AttachKnownStack(known, kKey);) {
+  for (PendingEvent known(Kind::kCallBegin); channel.AttachKnownStack(known, kKey);) {
     recorder_->Resume();
     recorder_->Flush(60 * kSecond);
     Suspend();
@@ -58,7 +58,7 @@ TEST_F(Recording, AKnownStackOutlastsTheGenerationThatItsEventEnds) {
   }
   const size_t with_stack = count;
   ASSERT_GT(with_stack, 100);
-  while (emit(Event(Kind::kMark))) continue;
+  while (emit(PendingEvent(Kind::kMark))) continue;
   recorder_->Resume();
   Finish();
   const auto events = DecodedTrace(ReadFile(TracePath())).threads.at(1);
@@ -71,7 +71,7 @@ TEST_F(Recording, AStackThatASignalHandlerOverwroteIsNotRemembered) {
   const std::vector<uint64_t> stack = {0x1001};
   const std::atomic<uint32_t> takes = 2;
   for (const uint32_t take : {1, 2}) {
-    Event event(Kind::kCallBegin), next(Kind::kCallBegin);
+    PendingEvent event(Kind::kCallBegin), next(Kind::kCallBegin);
     event.SetStack(stack);
     event.SetStackKey(77, takes, take);
     ASSERT_TRUE(channel.Emit(event, 1));

@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "collector/recorder.h"
+#include "collector/writer/recorder.h"
 #include "tests/unit/collector/decoded_trace.h"
 
 namespace gpuprof {
@@ -11,7 +11,7 @@ namespace gpuprof {
 class RecordingTest : public testing::Test {
  protected:
   void SetUp() override {
-    ResetLedger();
+    ResetProcessTables();
     folder_ = testing::TempDir() + "recording-XXXXXX";
     ASSERT_NE(mkdtemp(folder_.data()), nullptr);
     recorder_ = std::make_unique<Recorder>(
@@ -46,7 +46,7 @@ inline DecodedEvent RandomEvent(std::mt19937_64& random) {
 }
 
 inline bool Emit(Channel& channel, const DecodedEvent& source, uint8_t flags = 0) {
-  Event event(static_cast<Kind>(source.kind));
+  PendingEvent event(static_cast<Kind>(source.kind));
   if (flags == format::RecordHeader::kDefinition) event.Define();
   if (flags == format::RecordHeader::kInContext) event.DefineInContext();
   event.SetName(source.name);

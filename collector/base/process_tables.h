@@ -1,0 +1,34 @@
+// What belongs to the process rather than to a thread: losses, notices and the modules that stacks
+// refer to. It is kept in memory and mirrored to the spool once there is one. Everything here is
+// lock-free and async-signal-safe.
+#pragma once
+
+#include "collector/base/log.h"
+#include "collector/format/spool_layout.h"
+
+namespace gpuprof {
+
+void CountLoss(format::Loss reason, uint64_t count = 1);
+
+// Stores a message for every report to show. Returns false if it was there already.
+bool StoreNotice(MessageParts words);
+// Stores it, and prints it the first time.
+void Notice(MessageParts words);
+
+// The reference for an encoded Module message, the same for equal ones. 0 when the table is full.
+uint32_t InternModule(std::string_view message);
+
+std::string_view ModuleMessage(uint32_t reference);  // Empty for 0.
+
+const format::ProcessTables& TheProcessTables();
+
+// Grows whenever a loss or a notice is added.
+uint64_t ProcessTablesRevision();
+
+// From now on `copy`, which must be zeroed and stay mapped, follows the ledger.
+void MirrorProcessTables(format::ProcessTables* copy);
+
+// For a forked child. Modules stay, since its code is its parent's.
+void ResetProcessTables();
+
+}  // namespace gpuprof

@@ -1,0 +1,172 @@
+// A ring with its dictionary: the way from one producer at a time to the writer.
+// format/spool_layout.h describes the memory, which is in the spool or else anonymous.
+#pragma once
+
+#include <atomic>
+
+#include "collector/base/wakeup.h"
+#include "collector/channel/dictionary.h"
+#include "collector/channel/event.h"
+
+namespace gpuprof {
+
+enum class ChannelUse : uint8_t {
+  kEvents,   // A thread's ranges and calls.
+  kGpu,      // The process's GPU operations.
+  kSamples,  // Written from a signal handler, so it never waits.
+};
+
+struct ChannelSize {
+  size_t ring_words;
+  size_t dictionary_words;
+  size_t Bytes() const { return format::ChannelBytes(ring_words, dictionary_words); }
+};
+
+// How producers and the writer get each other's attention.
+struct WriterLink {
+  Wakeup work;
+  std::atomic<bool> frame_wanted{false};
+  Wakeup progress;
+  std::atomic<uint32_t> frames{0};  // Committed so far.
+  std::atomic<bool> closed{false};  // No ring will be drained again.
+
+  void AskForFrame() {
+    if (!frame_wanted.exchange(true)) work.Notify();
+  }
+};
+
+class Channel {
+ public:
+  // How long a producer waits for room, once for each stall, before it starts to drop events.
+  static constexpr uint64_t kTimeout = kSecond;
+
+  // `memory` is zeroed and of size.Bytes(). Returns null if out of memory. Async-signal-safe.
+  // Channels are never freed, and a forked child has none of its parent's.
+  static Channel* Create(void* memory, ChannelSize size, ChannelUse use, WriterLink& link);
+
+  // For the producer. Later events belong to thread `tid`.
+  void SetOwner(uint32_t tid) {
+    if (tid == owner_) return;
+    owner_ = tid;
+    checked_until_ = 0;
+  }
+
+  // For the producer. Gives the event the stack that an earlier one had under this key, if the
+  // dictionary still has it. The event must then be emitted here, and soon.
+  bool AttachKnownStack(PendingEvent& event, uint64_t key) const {
+    event.known_generation_ = dictionary_.Generation();
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    event.known_stack_ = emitting_.load(std::memory_order_relaxed) ? 0 : dictionary_.Find(key);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (event.known_generation_ != dictionary_.Generation()) event.known_stack_ = 0;
+    if (event.known_stack_ != 0) event.fields_ |= Bit(Field::kStack);
+    return event.known_stack_ != 0;
+  }
+
+  // For the producer. Records the event, or counts it as dropped and returns false. Takes no lock,
+  // and makes a system call only when the ring is half full.
+  [[gnu::always_inline]] bool Emit(const PendingEvent& event, uint64_t time) {
+    const Outline outline{event.kind,
+                          event.flags_,
+                          event.fields_,
+                          event.name_,
+                          event.attributes.Head(),
+                          event.attributes.Tail()};
+    Dictionary::Demand demand{
+        2 + event.functions_.size(),
+        outline.name.size() + outline.head.size() + outline.tail.size() + event.stack_.size()};
+    for (const ScriptFunction& function : event.functions_) {
+      demand.bytes += function.name.size() + function.file.size();
+    }
+    const bool interns = outline.HasLabel() || outline.HasStack();
+    // A signal handler of the program's may have interrupted this very function.
+    if (emitting_.load(std::memory_order_relaxed)) [[unlikely]] {
+      CountLoss(LossReason());
+      return false;
+    }
+    emitting_.store(true, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    const bool room = (head_ < checked_until_ && (!interns || dictionary_.HasRoom(demand))) ||
+                      MakeRoom(demand, time);
+    if (room) Append(outline, event, time);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    emitting_.store(false, std::memory_order_relaxed);
+    return room;
+  }
+
+  // For the writer.
+  format::ChannelHeader& Header() { return header_; }
+  void Release(uint64_t position) { tail_.store(position, std::memory_order_release); }
+  Channel* next = nullptr;  // In the recorder's list.
+
+ private:
+  static constexpr uint64_t kPrefetchWords = 64;
+
+  Channel(format::ChannelHeader& header, std::span<Dictionary::Slot> index,
+          std::span<Dictionary::Alias> aliases, ChannelUse use, WriterLink& link);
+
+  void Put(uint64_t& position, uint64_t word) { ring_[position++ & ring_mask_] = word; }
+
+  // Copied from the event before the fence, after which the compiler would forget what it knows of
+  // it. Most of Append then folds away in each hook.
+  struct Outline {
+    Kind kind;
+    uint8_t flags;
+    uint16_t fields;
+    std::string_view name, head, tail;
+    bool HasLabel() const { return !name.empty() || !head.empty(); }
+    bool HasStack() const { return (fields & Bit(Field::kStack)) != 0; }
+  };
+
+  [[gnu::always_inline]] void Append(const Outline& outline, const PendingEvent& event,
+                                     uint64_t time) {
+    format::RecordHeader record{
+        .kind = outline.kind, .flags = outline.flags, .fields = outline.fields};
+    if (outline.HasLabel())
+      record.label = dictionary_.Intern(outline.name, outline.head, outline.tail);
+    uint32_t stack = 0;
+    if (outline.HasStack()) {
+      const bool is_known =
+          event.known_stack_ != 0 && event.known_generation_ == dictionary_.Generation();
+      stack = is_known ? event.known_stack_ : InternStack(event);
+    }
+    uint64_t position = head_;
+    const auto put = [&, ring = ring_, mask = ring_mask_](uint64_t word) {
+      ring[position++ & mask] = word;
+    };
+    // The writer's core had this part of the ring last.
+    __builtin_prefetch(&ring_[(position + kPrefetchWords) & ring_mask_], 1);
+    put(std::bit_cast<uint64_t>(record));
+    put(time);
+    if (outline.HasStack()) put(stack);
+    for (unsigned rest = outline.fields & ~Bit(Field::kStack); rest != 0; rest &= rest - 1) {
+      put(event.values_[std::countr_zero(rest)]);
+    }
+    head_ = position;
+    format::Store(header_.head, position);
+  }
+
+  uint32_t InternStack(const PendingEvent& event);
+  bool MakeRoom(Dictionary::Demand demand, uint64_t time);
+  bool AwaitTail(uint64_t position);
+  format::Loss LossReason() const;
+
+  // The producer's.
+  format::ChannelHeader& header_;
+  uint64_t* const ring_;
+  const uint64_t ring_mask_;
+  uint64_t head_ = 0;
+  uint64_t checked_until_ = 0;  // Any record may start before this position without more ado.
+  std::atomic<bool> emitting_{false};
+  uint64_t generation_start_ = 0;  // Records before this position refer to the other half.
+  uint32_t owner_ = 0, recorded_owner_ = 0;
+  uint64_t gap_ = 0;              // Events dropped since the last record.
+  uint64_t stalled_at_ = kNever;  // The tail that we last gave up waiting on.
+  const ChannelUse use_;
+  WriterLink& link_;
+  Dictionary dictionary_;
+
+  alignas(64) std::atomic<uint64_t> tail_{0};  // Everything before it is in the trace.
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,69 @@
+// Pairs the format's begins and ends on their way to the trace, and keeps the begins that are still
+// open once their frames are discarded. For the writer thread alone. Throws std::bad_alloc.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "collector/flight_recorder/entry_table.h"
+#include "collector/flight_recorder/kept_frames.h"
+
+namespace gpuprof {
+
+class OpenEvents {
+ public:
+  // Its time is in nanoseconds. Its dictionary must stay as it is until EndBatch.
+  void Take(const KeptRecord& record);
+  // Most begins end within their batch, so only now are the labels and stacks of the rest copied.
+  void EndBatch();
+
+  // The begins of the ranges and operators that a thread is in, oldest first, each operator with
+  // its stack. Valid until the next call of any method.
+  std::span<const KeptRecord> ContextOf(uint32_t tid);
+
+  // The time of the oldest begin, or the largest number.
+  uint64_t OldestTime();
+
+  // Adds all that is open, oldest first. Returns false if there has been too much to keep.
+  bool AddTo(KeptFrames& frames);
+
+ private:
+  using Key = std::pair<format::Kind, uint64_t>;
+  struct Item {
+    KeptRecord record;
+    uint64_t order;
+    uint64_t domain = 0;  // A hash, for a pushed range.
+  };
+  struct Thread {
+    std::vector<Item> ranges;
+    std::vector<Item> calls;  // Each followed by its transfers.
+    // The ranges that it started and the operators that it nests in. Some may have ended elsewhere.
+    std::vector<Key> begun;
+    KeptRecord stack_holder;  // Has the stack that an operator without one shares.
+    bool is_in_batch = false, was_gone = false;
+  };
+
+  Thread& ThreadOf(uint32_t tid);
+  void Push(const KeptRecord& record);
+  void Pop(const KeptRecord& record);
+  void TakeInCall(const KeptRecord& record);
+  void BeginOperator(KeptRecord record);
+  void EndOperator(const KeptRecord& record);
+  bool Set(Key key, const KeptRecord& record);
+  bool Pair(Key key, const KeptRecord& record);
+  void ForEachItem(auto visit);
+  void Compact();
+  void ForgetEndedThreads();
+
+  std::map<uint32_t, Thread> threads_;
+  std::map<Key, Item> keyed_;
+  std::vector<Key> new_keys_;
+  std::vector<Thread*> threads_in_batch_;
+  std::vector<KeptRecord> context_;
+  EntryTable table_;
+  size_t compacted_bytes_ = 0;
+  uint64_t count_ = 0;
+  bool overflowed_ = false;
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,79 @@
+#include "collector/writer/process_info.h"
+
+#include <sys/random.h>
+
+#include <algorithm>
+#include <charconv>
+#include <protozero/pbf_builder.hpp>
+
+#include "collector/base/small_file.h"
+#include "collector/format/schema.h"
+#include "collector/setting_values.h"
+
+namespace gpuprof {
+
+std::string ProcessInfo::FileStem() const {
+  std::string safe_host = host;
+  std::ranges::replace_if(safe_host, [](char c) { return c <= ' ' || c == '/'; }, '_');
+  return "rank" + std::to_string(rank) + "-" + safe_host + "-" + std::to_string(pid);
+}
+
+std::string ProcessInfo::Encode(uint64_t token, const std::string& spool_path) const {
+  using Tag = format::ProcessTag;
+  constexpr size_t kMaxCommandBytes = 16 << 10;
+  constexpr size_t kMaxIdBytes = 1 << 10;
+  std::string bytes;
+  protozero::pbf_builder<Tag> message(bytes);
+  for (const std::string& word : command) {
+    if (bytes.size() + word.size() > kMaxCommandBytes) {
+      const size_t room = kMaxCommandBytes - std::min(bytes.size(), kMaxCommandBytes);
+      message.add_bytes(Tag::kCommand, word.substr(0, room) + "...");
+      break;
+    }
+    message.add_bytes(Tag::kCommand, word);
+  }
+  message.add_bytes(Tag::kRun, run.substr(0, kMaxIdBytes));
+  message.add_bool(Tag::kRunIsShared, run_is_shared);
+  message.add_uint32(Tag::kRank, rank);
+  message.add_uint32(Tag::kWorldSize, world_size);
+  message.add_bytes(Tag::kHost, host);
+  message.add_bytes(Tag::kBootId,
+                    std::string(Trim(ReadSmallFile("/proc/sys/kernel/random/boot_id"))));
+  message.add_uint32(Tag::kPid, pid);
+  message.add_uint32(Tag::kParentPid, parent_pid);
+  message.add_uint64(Tag::kStartedAt, started_at);
+  message.add_uint64(Tag::kWindowStart, window_start);
+  message.add_sint64(Tag::kWallOffset, wall_offset);
+  message.add_bytes(Tag::kSources, sources);
+  message.add_uint32(Tag::kSampleHz, sample_hz);
+  message.add_bytes(Tag::kVersion, GPUPROF_VERSION);
+  message.add_fixed64(Tag::kToken, token);
+  message.add_bytes(Tag::kSpoolPath, spool_path);
+  message.add_bytes(Tag::kRecorder, recorder.substr(0, kMaxIdBytes));
+  if (has_captures) message.add_bool(Tag::kHasCaptures, true);
+  if (keep_last != 0) message.add_uint64(Tag::kKeepLast, keep_last);
+  return bytes;
+}
+
+std::string RankAndSize::Encode() const {
+  std::string bytes;
+  protozero::pbf_builder<format::ProcessTag> message(bytes);
+  message.add_uint32(format::ProcessTag::kRank, rank);
+  message.add_uint32(format::ProcessTag::kWorldSize, world_size);
+  return bytes;
+}
+
+uint64_t RandomToken() {
+  uint64_t token = 0;
+  if (Syscall(SYS_getrandom, &token, sizeof token, GRND_NONBLOCK) != sizeof token) {
+    token = (KernelClockNs(CLOCK_REALTIME) ^ uint64_t{1} * ProcessId() << 40) * 0x9E3779B97F4A7C15;
+  }
+  return token | uint64_t{1} << 63;  // Never 0, and always 16 digits.
+}
+
+std::string ToHex(uint64_t value) {
+  char digits[16];
+  return {digits, std::to_chars(std::begin(digits), std::end(digits), value, 16).ptr};
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,103 @@
+// One process image's recording. It starts dormant, with no file and no thread. Once activated, its
+// writer thread does all file work, so a stalled disk costs the program's threads bounded waits.
+// Methods may be called from any thread. A forked child must abandon its parent's and make another.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "collector/base/own_thread.h"
+#include "collector/channel/channel.h"
+#include "collector/writer/process_info.h"
+#include "collector/writer/writer_options.h"
+
+namespace gpuprof {
+
+class Writer;
+
+class Recorder {
+ public:
+  // At most this long passes before an event is in the trace.
+  static constexpr uint64_t kFrameInterval = 240 * kMillisecond;
+
+  struct Callbacks {
+    // Runs on the writer thread after RequestBackgroundWork.
+    void (*background_work)() = nullptr;
+    // Notified when the recorder becomes Closed.
+    Wakeup* closed = nullptr;
+  };
+
+  Recorder(WriterOptions options, ProcessInfo process, Callbacks callbacks);
+  ~Recorder();  // For tests, after Suspend. In the library it lasts as long as the process.
+
+  // Starts the writer, which creates the trace and the spool. Does not wait.
+  void Activate();
+
+  // Activates, and returns a channel in the spool; failing that, one in memory; failing that, null.
+  Channel* NewChannel(ChannelUse use);
+  // The same when another thread is about to activate. Async-signal-safe.
+  Channel* AwaitChannel(ChannelUse use);
+
+  // A channel that does not survive a kill, or null. Async-signal-safe; does not activate.
+  Channel* NewMemoryChannel(ChannelUse use);
+
+  // For `chores` only. Null when the spool has no room.
+  Channel* NewSpooledChannel(ChannelUse use);
+  // For `chores` only. In the spool if that has room, or else as NewMemoryChannel.
+  Channel* NewChannelOnWriter(ChannelUse use);
+  // For `chores` only: has it run again by this time, in SteadyNs.
+  void ScheduleBackgroundWork(uint64_t time) {
+    background_work_due_ = std::min(background_work_due_, time);
+  }
+
+  // Async-signal-safe, like the rest of this group. They wait at most `patience`.
+  void RequestBackgroundWork();
+  void Flush(uint64_t timeout);
+  void Finish(TraceEnd trace_end, uint64_t timeout);
+  // Tells readers of the spool what the end of this image, should it come now, would mean.
+  void SetExecuting(bool executing);
+  bool Active() const { return activated_; }
+  bool Closed() const { return link_.closed; }
+
+  // Ends the writer thread for a while. Returns false if it is stalled, and so still there.
+  bool Suspend(uint64_t deadline);
+  void Resume();
+  // Gives up while suspended. What was recorded stays in the spool.
+  void Abandon(MessageParts cause);
+
+ private:
+  void StartThread();
+  void Run();
+  void Serve();
+  void ProvideChannels();
+  void Close();
+  ChannelSize NextSize(ChannelUse use);
+  Channel* Register(Channel* channel);
+
+  const WriterOptions options_;
+  const ProcessInfo process_;
+  const Callbacks callbacks_;
+  format::ClockMap first_pairs_{};
+
+  WriterLink link_;
+  OwnThread thread_;
+  std::unique_ptr<Writer> writer_;
+  std::atomic<format::SpoolHeader*> spool_{nullptr};
+  std::atomic<Channel*> channels_{nullptr};
+  std::atomic<unsigned> large_channels_{0};
+
+  // Requests to the writer.
+  struct ChannelRequest {
+    std::atomic<bool> wanted{false};
+    std::atomic<Channel*> ready{nullptr};
+  };
+  ChannelRequest channel_requests_[3];  // By ChannelUse.
+  std::atomic<bool> stalled_{false};
+  std::atomic<bool> activated_{false}, background_work_wanted_{false}, suspended_{false};
+  std::atomic<uint64_t> flushes_asked_{0}, flushes_done_{0};
+  std::atomic<bool> finish_claimed_{false}, finishing_{false};
+  TraceEnd trace_end_{};
+  uint64_t background_work_due_ = kNever;
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,220 @@
+#include "collector/writer/writer.h"
+
+#include "collector/base/clock.h"
+#include "collector/format/spool_recovery.h"
+
+namespace gpuprof {
+namespace {
+
+using format::Load;
+using format::Store;
+
+constexpr uint64_t kHeartbeat = 5 * kSecond;
+constexpr uint64_t kSyncInterval = 5 * kSecond;
+constexpr uint32_t kFramesPerProcessMessage = 16;
+// Kept free under the size limit, besides the Process message, for the frame that says so.
+constexpr size_t kLastFrameBytes = 1024;
+
+template <size_t kCapacity>
+void Assign(format::FixedText<kCapacity>& target, std::string_view text) {
+  Store(target.size, text.copy(target.bytes, kCapacity));
+}
+
+}  // namespace
+
+Writer::Writer(const WriterOptions& options, const ProcessInfo& process,
+               const format::ClockMap& clock, WriterLink& link)
+    : options_(options), link_(link), clock_(clock) {
+  const auto give_up = [&](int error) {
+    Fail({"cannot write a trace in ", options.folder, ": ", ErrorText(error),
+          "; nothing is recorded. Set GPROF_OUTPUT to a writable folder with free space"});
+  };
+  if (const int error = trace_.Create(options.folder, process.FileStem())) {
+    give_up(error);
+    return;
+  }
+  const uint64_t token = RandomToken();
+  CreateSpool(process.FileStem(), token);
+  process_ = process.Encode(token, shared_spool_folder_.empty() ? "" : spool_.Path());
+  const std::string_view frame = BuildFrame(std::nullopt);
+  const std::string start = format::EncodeFileHeader().append(frame);
+  if (const int error = trace_.Append(start)) {
+    trace_.Remove();
+    spool_.Remove();
+    give_up(error);
+    return;
+  }
+  if (process.keep_last != 0) flight_.emplace(process.keep_last, trace_, start);
+  AddClockPair(clock_);
+  Commit();
+  if (format::SpoolHeader* header = spool_.Header()) {
+    header->version = format::kSpoolVersion;
+    header->token = token;
+    if (const auto first = format::ParseFrameHeader(frame)) {
+      header->first_frame_checksum = first->payload_checksum;
+    }
+    header->alive_at = MonotonicNs();
+    Assign(header->trace_path, trace_.Path());
+    Assign(header->process, process_);
+    MirrorProcessTables(&header->tables);
+    Store(header->magic, format::kSpoolMagic);
+  }
+  LogDebug({"recording to ", trace_.Path()});
+}
+
+void Writer::CreateSpool(const std::string& stem, uint64_t token) {
+  const std::string suffix(format::kSpoolSuffix);
+  if (trace_.SuitsSpool() && spool_.Create(trace_.Path() + suffix, 0666) == 0) return;
+  const std::string name =
+      "/" + std::string(format::kSharedSpoolPrefix) + stem + "-" + ToHex(token) + suffix;
+  int error = ENOENT;
+  for (const std::string& folder : options_.spool_folders) {
+    if (&folder == &options_.spool_folders.front()) MakeFolders(folder);
+    error = spool_.Create(folder + name, 0600);
+    if (error == 0) {
+      shared_spool_folder_ = folder;
+      return;
+    }
+  }
+  Notice(
+      {"cannot create a crash buffer: ", ErrorText(error),
+       "; a kill would lose the last 250 ms. Set GPROF_SPOOL to a local folder with free space"});
+}
+
+Channel* Writer::NewSpooledChannel(ChannelSize size, ChannelUse use) {
+  if (closed_ || spool_.Header() == nullptr) return nullptr;
+  void* memory = spool_.Grow(size.Bytes());
+  if (memory == nullptr) {
+    // If this matters, the trace itself will soon fail too, and that gets the one warning.
+    StoreNotice({"cannot grow the crash buffer: ", ErrorText(errno),
+                 "; a kill would lose the last 250 ms of some threads"});
+    return nullptr;
+  }
+  auto& header = *static_cast<format::ChannelHeader*>(memory);
+  header.ring_words = size.ring_words;
+  header.dictionary_words = size.dictionary_words;
+  spool_.Publish();
+  return Channel::Create(memory, size, use, link_);
+}
+
+void Writer::Drain(Channel* channels, std::optional<TraceEnd> trace_end) {
+  if (closed_) return;
+  const uint64_t drained_until = flight_ ? MonotonicNs() : 0;
+  readings_.clear();
+  for (Channel* channel = channels; channel != nullptr; channel = channel->next) {
+    const format::ChannelHeader& header = channel->Header();
+    readings_.push_back({channel, header.cursors[frames_ % 2], Load(header.head)});
+  }
+  // After the heads, so that every event's time is interpolated.
+  AddClockPair(clock_);
+  if (spool_.Header() != nullptr) Store(spool_.Header()->alive_at, MonotonicNs());
+
+  for (Reading& reading : readings_) {
+    format::ChannelHeader& header = reading.channel->Header();
+    const format::ChannelView view{{header.Ring(), header.ring_words},
+                                   {header.Dictionary(), header.dictionary_words}};
+    while (!closed_ && reading.cursor.position != reading.head) {
+      const format::Cursor from = reading.cursor;
+      if (!builder_.Add(view, reading.cursor, reading.head, clock_)) {
+        return Fail({"recording stopped: something overwrote the profiler's buffers"});
+      }
+      if (flight_) flight_->Follow(view, from, reading.cursor.position, clock_);
+      if (builder_.Full()) WriteFrame(std::nullopt);
+    }
+  }
+  const bool due = TakeCorrectedRank() || !builder_.Empty() || trace_end ||
+                   written_revision_ != ProcessTablesRevision() ||
+                   SteadyNs() - written_at_ >= kHeartbeat;
+  if (due && !closed_) WriteFrame(trace_end);
+  if (flight_ && !closed_) {
+    flight_->Advance(frames_,
+                     {.process = process_, .alive_at = drained_until, .wall_offset = wall_offset_},
+                     spool_.Header());
+  }
+}
+
+// From then on every frame describes the process, since readers believe the first or the last.
+bool Writer::TakeCorrectedRank() {
+  const RankAndSize corrected = corrected_rank;
+  if (!corrected || std::exchange(rank_is_corrected_, true)) return false;
+  process_ += corrected.Encode();
+  if (spool_.Header() != nullptr) Assign(spool_.Header()->process, process_);
+  return true;
+}
+
+std::string_view Writer::BuildFrame(std::optional<TraceEnd> trace_end) {
+  const uint64_t revision = ProcessTablesRevision();
+  const bool describe = frames_ < 2 || frames_ % kFramesPerProcessMessage == 0 || trace_end ||
+                        revision != written_revision_ || rank_is_corrected_;
+  written_revision_ = revision;
+  wall_offset_ = WallOffset();
+  format::FrameFacts facts{.alive_at = trace_end ? trace_end->time : MonotonicNs(),
+                           .wall_offset = wall_offset_};
+  if (describe) facts.process = process_;
+  if (trace_end) facts.ending = trace_end->reason;
+  return framer_.Wrap(builder_.Finish(facts), frames_);
+}
+
+void Writer::WriteFrame(std::optional<TraceEnd> trace_end) {
+  std::string_view frame = BuildFrame(trace_end);
+  if (trace_.Size() + frame.size() + process_.size() + kLastFrameBytes > options_.max_size) {
+    Notice({"recording stopped early: the trace reached GPROF_MAX_SIZE (",
+            std::to_string(options_.max_size),
+            " bytes). Raise it, or record less with GPROF_DURATION or GPROF_TRACE"});
+    // What did not fit is left out, so the trace ends where its last frame did.
+    trace_end = {format::Ending::kLimit, MonotonicNs() - (SteadyNs() - written_at_)};
+    frame = BuildFrame(trace_end);
+  }
+  if (const int error = trace_.Append(frame)) {
+    Fail({"recording stopped early: cannot write to ", trace_.Path(), ": ", ErrorText(error),
+          "; what was recorded until then is kept unless the file is gone"});
+    return;
+  }
+  Commit();
+  if (flight_ && !trace_end) flight_->Append(frame);
+  if (trace_end) {
+    Close();
+    if (spool_.Header() != nullptr) Store(spool_.Header()->state, format::SpoolHeader::kFinished);
+    spool_.Remove();
+  } else if (!trace_.SuitsSpool() && written_at_ - synced_at_ >= kSyncInterval) {
+    trace_.Sync();
+    synced_at_ = written_at_;
+  }
+}
+
+void Writer::Commit() {
+  const uint32_t spare = ++frames_ % 2;
+  written_at_ = SteadyNs();
+  if (frames_ == 1) synced_at_ = written_at_;
+  for (Reading& reading : readings_) reading.channel->Header().cursors[spare] = reading.cursor;
+  if (format::SpoolHeader* header = spool_.Header()) {
+    header->checkpoints[spare] = {trace_.Size(), wall_offset_, clock_};
+    Store(header->commits, frames_);
+  }
+  for (Reading& reading : readings_) reading.channel->Release(reading.cursor.position);
+  link_.frames = frames_;
+  link_.progress.Notify();
+}
+
+void Writer::TidySpoolFolder() {
+  if (!shared_spool_folder_.empty()) format::FoldDeadSpools(shared_spool_folder_);
+}
+
+void Writer::Fail(MessageParts cause) {
+  Notice(cause);
+  if (spool_.Header() != nullptr) Store(spool_.Header()->state, format::SpoolHeader::kFailed);
+  Close();
+}
+
+void Writer::Close() {
+  if (flight_) flight_->RemoveSuccessors();
+  trace_.Close();
+  closed_ = true;
+}
+
+void Writer::ReleaseDescriptors() {
+  if (flight_) flight_->ReleaseDescriptors();
+  trace_.Close();
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,73 @@
+// Moves events from channels to the trace, keeping the spool in step. For the writer thread alone.
+// On any failure it leaves a notice and becomes Closed. Throws std::bad_alloc.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "collector/channel/channel.h"
+#include "collector/files/spool.h"
+#include "collector/files/trace_output.h"
+#include "collector/flight_recorder/flight_recorder.h"
+#include "collector/format/frame_builder.h"
+#include "collector/format/framing.h"
+#include "collector/writer/process_info.h"
+#include "collector/writer/writer_options.h"
+
+namespace gpuprof {
+
+class Writer {
+ public:
+  // Creates the trace, with its first frame, and the spool. `clock` holds the pairs taken so far.
+  Writer(const WriterOptions& options, const ProcessInfo& process, const format::ClockMap& clock,
+         WriterLink& link);
+
+  // Null when the spool has no room, or there is none.
+  Channel* NewSpooledChannel(ChannelSize size, ChannelUse use);
+
+  // Writes what the list of channels holds, or else a heartbeat if one is due. With a finale, also
+  // ends the trace and removes the spool.
+  void Drain(Channel* channels, std::optional<TraceEnd> trace_end);
+
+  // Folds in the spools that this user's dead processes left in the shared folder.
+  void TidySpoolFolder();
+
+  void Fail(MessageParts cause);
+  void ReleaseDescriptors();
+
+  bool Closed() const { return closed_; }
+  format::SpoolHeader* SpoolHeader() const { return spool_.Header(); }
+
+ private:
+  struct Reading {
+    Channel* channel;
+    format::Cursor cursor;
+    uint64_t head;
+  };
+
+  void CreateSpool(const std::string& stem, uint64_t token);
+  std::string_view BuildFrame(std::optional<TraceEnd> trace_end);
+  void WriteFrame(std::optional<TraceEnd> trace_end);
+  void Commit();
+  bool TakeCorrectedRank();
+  void Close();
+
+  const WriterOptions& options_;
+  WriterLink& link_;
+  TraceOutput trace_;
+  Spool spool_;
+  std::optional<FlightRecorder> flight_;
+  std::string shared_spool_folder_;
+  std::string process_;
+  format::ClockMap clock_;
+  format::FrameBuilder builder_{TheProcessTables()};
+  format::Framer framer_;
+  std::vector<Reading> readings_;
+  int64_t wall_offset_ = 0;
+  uint32_t frames_ = 0;
+  uint64_t written_revision_ = 0;
+  uint64_t written_at_ = 0, synced_at_ = 0;  // In SteadyNs.
+  bool closed_ = false, rank_is_corrected_ = false;
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,218 @@
+#include "inject/lifecycle/lifecycle.h"
+
+#include <cxxabi.h>
+#include <link.h>
+
+#include "collector/base/clock.h"
+#include "inject/lifecycle/make_plan.h"
+#include "inject/linking/base_name.h"
+#include "inject/linking/hook.h"
+#include "inject/session/capture.h"
+#include "inject/session/definitions.h"
+#include "inject/session/environment.h"
+#include "inject/session/gate.h"
+#include "inject/session/session.h"
+#include "inject/session/source_hooks.h"
+#include "inject/session/threads.h"
+#include "inject/unwind/unwinder.h"
+
+GPROF_EXPORT const char* gprof_version() { return GPUPROF_VERSION; }
+
+namespace gpuprof {
+namespace {
+
+constexpr uint64_t kExitTimeout = 4 * kSecond;
+
+constinit const Plan* plan = nullptr;
+constinit std::atomic<Supervisor*> supervisor{nullptr};
+constinit Wakeup attention;
+constinit std::atomic<uint64_t> exit_deadline{0};
+constinit std::atomic<pid_t> parent_of_fork{0};
+constinit bool allocator_survives_fork = true;
+GPROF_THREAD_LOCAL bool child_may_allocate = true;
+GPROF_THREAD_LOCAL bool is_exiting_thread = false;
+
+// Our path, unless we are not the first libgprof.so in front of libc. A child that drops LD_PRELOAD
+// still inherits the injection variables, and CUDA or NVTX then load us without our hooks.
+std::string PreloadedPath() {
+  Dl_info own{}, first{};
+  dladdr(&attention, &own);
+  void* program = dlopen(nullptr, RTLD_LAZY);
+  void* symbol = dlsym(program, "gprof_version");
+  dlclose(program);
+  if (symbol == nullptr || dladdr(symbol, &first) == 0 || first.dli_fbase != own.dli_fbase)
+    return "";
+  char absolute[PATH_MAX];
+  return realpath(own.dli_fname, absolute) != nullptr ? absolute : own.dli_fname;
+}
+
+void DoBackgroundWork() {
+  TellSources(&SourceHooks::background_work);
+  OpenSpooledCaptureChannel();
+}
+
+void BeginImage() {
+  RecordingWindow window = plan->window;
+  const uint64_t now = SteadyNs();
+  // What starts after the SIGTERM is most likely cleaning up.
+  if (now >= window.terminate_at) window.terminate_at = kNever;
+  const bool records = !plan->sources.Empty() && now < window.end;
+  if (!records && window.terminate_at == kNever) return;
+  Recorder* recorder = nullptr;
+  if (records) {
+    for (const std::string& problem : plan->problems) StoreNotice({problem});
+    ProcessInfo process = plan->process;
+    process.pid = ProcessId();
+    process.parent_pid = parent_of_fork != 0 ? parent_of_fork.load() : getppid();
+    process.started_at = MonotonicNs();
+    process.window_start = process.started_at + (std::max(window.start, now) - now);
+    process.wall_offset = WallOffset();
+    recorder = new Recorder(plan->output, std::move(process),
+                            {.background_work = DoBackgroundWork, .closed = &attention});
+    SetRecorder(recorder);
+  }
+  gate.pid = ProcessId();
+  AdoptThisThread();
+  auto* created = new Supervisor(window, recorder, attention);
+  supervisor = created;
+  if (!created->Start()) SetRecorder(nullptr);
+}
+
+void BeginChild() {
+  const ErrnoGuard errno_guard;
+  try {
+    BeginImage();
+  } catch (const std::bad_alloc&) {
+    LogWarning({"a forked child is not recorded: out of memory"});
+  }
+}
+
+// glibc and jemalloc take their locks around fork. With others, one may stay held for ever in the
+// child, which is entitled to do nothing but exec; and starting a thread calls the allocator.
+bool AllocatorSurvivesFork() {
+  Dl_info allocator{};
+  dladdr(dlsym(RTLD_DEFAULT, "calloc"), &allocator);
+  return allocator.dli_fname != nullptr && (BaseName(allocator.dli_fname).starts_with("libc.") ||
+                                            dlsym(RTLD_DEFAULT, "mallctl") != nullptr);
+}
+
+void BeforeFork() {
+  parent_of_fork = ProcessId();
+  child_may_allocate = allocator_survives_fork || LiveThreadCount() <= 1;
+  if (!child_may_allocate) {
+    StoreNotice(
+        {"forked children are recorded only from their first NVTX or CUDA call: the program has "
+         "threads, and an allocator that may not be safe after fork"});
+  }
+}
+
+// Runs inside libc's fork, where another allocator's locks may still be held.
+void ResetInChild() {
+  gate.state = Gate::kShut;
+  gate.pid = 0;
+  SetRecorder(nullptr);
+  supervisor = nullptr;
+  is_exiting_thread = false;
+  OwnThread::ForgetAll();
+  ForgetRelayedMessages();
+  ResetProcessTables();
+  ResetUnwinderInChild();
+  ForgetOtherThreads();
+  TellSources(&SourceHooks::reset_in_child);
+  ResetCapturesInChild();
+}
+
+void Start() {
+  const ErrnoGuard errno_guard;
+  ResolveHooks();
+  const std::string library = PreloadedPath();
+  plan = library.empty() ? new Plan() : new Plan(MakePlan(library));
+  keeps_last = plan->process.keep_last != 0;
+  StartLog(plan->settings.log, &attention);
+  if (plan->problems_are_new) {
+    for (const std::string& problem : plan->problems) LogWarning({problem});
+  }
+
+  const bool records = !plan->sources.Empty() && SteadyNs() < plan->window.end;
+  SetPlan(*plan, records ? plan->sources : Sources());
+  if (records) {
+    ChooseClock(!plan->settings.system_clock);
+    StartUnwinder();
+  } else {
+    StopTrackingThreads();
+  }
+  TellSources(&SourceHooks::start);
+  if (records || plan->window.terminate_at != kNever) {
+    Syscall(SYS_madvise, &gate, sizeof gate, MADV_WIPEONFORK);
+    allocator_survives_fork = AllocatorSurvivesFork();
+    pthread_atfork(BeforeFork, nullptr, ResetInChild);
+    // Registered before libc registers the libraries' destructors, and tied to no library, this
+    // runs after them all, and so sees the ranges that they emit.
+    abi::__cxa_atexit([](void*) { FinishBeforeExit(); }, nullptr, nullptr);
+    std::at_quick_exit(FinishBeforeExit);
+    BeginImage();
+  }
+  dlerror();  // Our failed lookups are not the program's.
+}
+
+[[gnu::constructor]] void OnLoad() { EnsureStarted(); }
+
+}  // namespace
+
+void EnsureStarted() {
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, Start);
+}
+
+Supervisor* TheSupervisor() { return SessionIsOurs() ? supervisor.load() : nullptr; }
+
+void StartInChild() {
+  if (plan == nullptr || gate.pid != 0) return;
+  if (!child_may_allocate) {
+    gate.state = Gate::kChildNotStarted;
+    return;
+  }
+  BeginChild();
+  if (TheRecorder() != nullptr) TellSources(&SourceHooks::forked);
+}
+
+void FlushBeforeDeath(bool certain) {
+  if (SessionIsOurs()) TellSources(&SourceHooks::flush, certain);
+}
+
+void PrepareToDie() {
+  constexpr uint64_t kFlushTimeout = 200 * kMillisecond;
+  FlushBeforeDeath(true);
+  Recorder* recorder = SessionIsOurs() ? TheRecorder() : nullptr;
+  if (recorder != nullptr) recorder->Flush(kFlushTimeout);
+}
+
+void AskSupervisorToActivate() {
+  if (Supervisor* current = TheSupervisor()) current->AskToActivate();
+}
+
+void NoteMainThreadEnded() {
+  if (Supervisor* current = TheSupervisor()) current->NoteMainThreadEnded();
+}
+
+void FinishBeforeExit() {
+  Supervisor* current = TheSupervisor();
+  if (current == nullptr) return;
+  is_exiting_thread = true;
+  FlushBeforeDeath(true);
+  exit_deadline = SteadyNs() + kExitTimeout;
+  current->FinishForExit(exit_deadline);
+  // What is left of exit takes no time, unless it needs one of the threads that we hold up.
+  exit_deadline = SteadyNs() + 500 * kMillisecond;
+}
+
+bool RecordingInRareState() {
+  auto state = Gate::kChildNotStarted;
+  if (gate.state.compare_exchange_strong(state, Gate::kShut)) BeginChild();
+  if (state == Gate::kExiting && !is_exiting_thread && !OwnThread::IsCurrent()) {
+    while (SteadyNs() < exit_deadline) Pause(10 * kMillisecond);
+  }
+  return gate.state == Gate::kOpen;
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,20 @@
+// The library's life in one process: start-up, fork and exit. lifecycle.cc also defines what
+// session/upcalls.h declares, apart from the list of sources.
+#pragma once
+
+#include "inject/lifecycle/supervisor.h"
+
+namespace gpuprof {
+
+// Null in a process that has no session, and in a vfork child. Async-signal-safe.
+Supervisor* TheSupervisor();
+
+// Starts a forked child's session, after libc's fork has returned. If the child cannot safely start
+// a thread yet, its first event starts the session instead.
+void StartInChild();
+
+// Both are async-signal-safe, and do nothing in a vfork child.
+void FlushBeforeDeath(bool certain);  // The sources put what they still hold into the spool.
+void FinishBeforeExit();              // Ends the trace.
+
+}  // namespace gpuprof

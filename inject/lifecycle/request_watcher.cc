@@ -1,0 +1,78 @@
+#include "inject/lifecycle/request_watcher.h"
+
+#include <fcntl.h>
+
+#include "collector/files/trace_output.h"
+#include "inject/session/capture.h"
+#include "inject/session/session.h"
+
+namespace gpuprof {
+namespace {
+
+using format::CaptureRequest;
+
+std::optional<CaptureRequest> ReadRequest(const std::string& path) {
+  // Opening the folder makes NFS check what it has cached of it, such as that the file is missing.
+  const format::File folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!folder) return std::nullopt;
+  const format::File file(
+      openat(folder.Get(), CaptureRequest::kFileName, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  char text[64];
+  const long size = Syscall(SYS_read, file.Get(), text, sizeof text);
+  return size > 0 ? CaptureRequest::Parse({text, static_cast<size_t>(size)}) : std::nullopt;
+}
+
+bool PredatesRank(const CaptureRequest& request) {
+  const uint64_t age_of_rank = SteadyNs() - ThePlan().window.origin;
+  return request.time < KernelClockNs(CLOCK_REALTIME) - age_of_rank;
+}
+
+}  // namespace
+
+void RequestWatcher::Start() {
+  // One that missed Stop's deadline is still there, and carries on.
+  const bool is_needed = thread_.Join(SteadyNs());
+  stopping_ = false;
+  if (!is_needed) return;
+  const int error = thread_.Start(
+      "gprof-watch", [](void* self) { static_cast<RequestWatcher*>(self)->Run(); }, this);
+  if (error != 0) {
+    StoreNotice(
+        {"`gpuprof start` and `stop` are not seen: cannot start a thread: ", ErrorText(error)});
+    return;
+  }
+  wakeup_.WaitFor(CaptureRequest::kPollInterval, [&] { return has_checked_.load(); });
+}
+
+void RequestWatcher::Stop(uint64_t deadline) {
+  stopping_ = true;
+  wakeup_.Notify();
+  thread_.Join(deadline);
+}
+
+void RequestWatcher::Run() {
+  if (UsePrivateDescriptors()) RelayMessagesOfThisThread();
+  try {
+    // So that `gpuprof start` can tell a job that has no trace yet from a misspelt folder.
+    MakeFolders(ThePlan().output.folder);
+  } catch (const std::bad_alloc&) {
+    LogDebug({"out of memory for creating the output folder"});
+  }
+  while (OpenOrBetweenCaptures()) {
+    CheckForRequest();
+    if (!has_checked_.exchange(true)) wakeup_.Notify();
+    if (wakeup_.WaitFor(CaptureRequest::kPollInterval, [&] { return stopping_.load(); })) return;
+  }
+}
+
+void RequestWatcher::CheckForRequest() {
+  const std::optional<CaptureRequest> request = ReadRequest(ThePlan().output.folder);
+  if (!request || request == std::exchange(latest_, request)) return;
+  // Only what was there at first is judged by its time, which another host's clock gave.
+  if (has_checked_ || !PredatesRank(*request)) return WantCapture(request->start);
+  if (request->start) {
+    StoreNotice({"a `gpuprof start` from before this rank began was ignored"});
+  }
+}
+
+}  // namespace gpuprof

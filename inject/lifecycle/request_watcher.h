@@ -1,0 +1,32 @@
+// The thread that looks in the output folder for `gpuprof start` and `stop`. It does nothing else,
+// so a stalled folder delays only those requests.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "collector/base/own_thread.h"
+#include "collector/base/wakeup.h"
+#include "collector/format/capture_request.h"
+
+namespace gpuprof {
+
+class RequestWatcher {
+ public:
+  // Waits a moment for the first look, so that a process that starts in a capture is in it at once.
+  // Also resumes after Stop.
+  void Start();
+  // Waits until `deadline` at most for the thread to end.
+  void Stop(uint64_t deadline);
+
+ private:
+  void Run();
+  void CheckForRequest();
+
+  OwnThread thread_;
+  Wakeup wakeup_;
+  std::atomic<bool> stopping_{false}, has_checked_{false};
+  std::optional<format::CaptureRequest> latest_;
+};
+
+}  // namespace gpuprof

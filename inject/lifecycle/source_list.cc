@@ -1,0 +1,33 @@
+// Every event source. A new one needs a line here.
+
+#include "inject/cuda/cuda_source.h"
+#include "inject/mpi/mpi_source.h"
+#include "inject/nvtx/injection.h"
+#include "inject/python/process_name.h"
+#include "inject/sampler/blocked_threads.h"
+#include "inject/sampler/sampler.h"
+#include "inject/session/upcalls.h"
+#include "inject/stacks/merged_stack.h"
+#include "inject/torch/torch_source.h"
+#include "inject/waits/os_calls.h"
+#include "inject/waits/polls.h"
+
+namespace gpuprof {
+
+std::span<const SourceHooks* const> AllSources() {
+  static constexpr const SourceHooks* kSources[] = {
+      &kSamplerHooks,        // cpu: samples
+      &kNvtxHooks,           // nvtx, and NCCL through its ranges
+      &kCudaHooks,           // cuda, cuda-all
+      &kPythonHooks,         // python: frames in stacks
+      &kBlockedThreadHooks,  // cpu: threads that stay blocked
+      &kOsCallHooks,         // osrt, and cpu's pauses
+      &kProcessNameHooks,    // python: names of worker processes
+      &kTorchHooks,          // torch, shapes, memory
+      &kMpiHooks,            // mpi
+      &kPollHooks,           // cuda and mpi: polls that found nothing
+  };
+  return kSources;
+}
+
+}  // namespace gpuprof

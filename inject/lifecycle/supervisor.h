@@ -1,0 +1,62 @@
+// The thread that opens and closes the recording window. It uses no signal and does no file work,
+// so it keeps its deadlines whatever the program or the writer is blocked in.
+#pragma once
+
+#include <atomic>
+
+#include "collector/base/own_thread.h"
+#include "collector/writer/recorder.h"
+#include "inject/lifecycle/request_watcher.h"
+#include "inject/session/plan.h"
+
+namespace gpuprof {
+
+class Supervisor {
+ public:
+  // `recorder` is null in a process that only awaits its SIGTERM.
+  Supervisor(RecordingWindow window, Recorder* recorder, Wakeup& attention)
+      : window_(window), recorder_(recorder), attention_(attention) {}
+
+  // Opens the window before returning, if it is due.
+  bool Start();
+
+  // Has the trace ended, waiting until `deadline` at most. Async-signal-safe.
+  void FinishForExit(uint64_t deadline);
+
+  // Has the recorder activated, for a caller that cannot start a thread. Async-signal-safe.
+  void AskToActivate();
+
+  // The main thread has left by pthread_exit, so our threads could keep the process alive.
+  void NoteMainThreadEnded();
+
+  // Ends our threads, for system calls that need a single-threaded process, and restarts them.
+  void Suspend();
+  void Resume();
+
+  pid_t ThreadId() const;  // 0 if the thread could not be started.
+
+ private:
+  enum class Phase : uint8_t { kWaiting, kOpen, kStopped };
+
+  bool StartThread(bool resuming);
+  void Run();
+  uint64_t RunDueWork();  // Returns when the next is due.
+  void Open();
+  void Stop(format::Ending reason);
+  void HandleExit();
+  void WatchForRequests();
+  uint64_t CpuUntilActivation() const;
+
+  RecordingWindow window_;
+  Recorder* const recorder_;
+  Wakeup& attention_;
+  OwnThread thread_;
+  RequestWatcher watcher_;
+  Wakeup progress_;
+  std::atomic<Phase> phase_{Phase::kWaiting};
+  uint64_t cpu_at_open_ = 0;
+  std::atomic<bool> activation_asked_{false}, exit_asked_{false}, exit_handled_{false};
+  std::atomic<bool> main_ended_{false}, suspended_{false}, gone_{false};
+};
+
+}  // namespace gpuprof

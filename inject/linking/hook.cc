@@ -1,0 +1,30 @@
+#include "inject/linking/hook.h"
+
+#include <span>
+#include <string_view>
+
+extern "C" {
+[[gnu::visibility("hidden")]] extern gpuprof::NextFunction __start_gprof_next[];
+[[gnu::visibility("hidden")]] extern gpuprof::NextFunction __stop_gprof_next[];
+}
+
+namespace gpuprof {
+
+void* FindNextFunction(const char* name) {
+  // Before glibc 2.36, RTLD_NEXT finds a symbol's oldest version, and for these two that differs.
+  const std::string_view text = name;
+  if (text == "pthread_cond_wait" || text == "pthread_cond_timedwait") {
+    if (void* current = dlvsym(RTLD_NEXT, name, GPROF_FIRST_VERSION)) return current;
+  }
+  void* found = dlsym(RTLD_NEXT, name);
+  asm volatile("");  // No tail call: RTLD_NEXT goes by the return address.
+  return found;
+}
+
+void ResolveHooks() {
+  for (NextFunction& function : std::span(__start_gprof_next, __stop_gprof_next)) {
+    function.Resolve();
+  }
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,41 @@
+// For defining functions that stand in front of libc's.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <atomic>
+
+#define GPROF_EXPORT extern "C" [[gnu::visibility("default")]]
+
+namespace gpuprof {
+
+void* FindNextFunction(const char* name);
+
+// The definition that a hook hides. Hooks can run before our constructor, so it is found on first
+// use; but dlsym is not async-signal-safe, so ResolveHooks finds them all at start-up.
+struct NextFunction {
+  const char* name;
+  std::atomic<void*> address{nullptr};
+
+  void* Resolve() {
+    void* found = address.load(std::memory_order_relaxed);
+    if (found == nullptr) address = found = FindNextFunction(name);
+    return found;
+  }
+};
+
+void ResolveHooks();
+
+// Defines next_function_<name>. The linker gathers them into one array.
+#define GPROF_NEXT_FUNCTION(name) \
+  [[gnu::section("gprof_next"),   \
+    gnu::used]] constinit static gpuprof::NextFunction next_function_##name{#name};
+
+// Also defines Next_<name>(), which returns the hidden function.
+#define GPROF_INTERPOSES(name)                                                  \
+  GPROF_NEXT_FUNCTION(name)                                                     \
+  static auto Next_##name() {                                                   \
+    return reinterpret_cast<decltype(&(name))>(next_function_##name.Resolve()); \
+  }
+
+}  // namespace gpuprof

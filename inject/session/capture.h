@@ -1,0 +1,40 @@
+// Opens and closes the gate. A capture is open while the window of GPROF_DELAY and GPROF_DURATION
+// is, and GPROF_CAPTURE's trigger asks for one. Any thread may call these; each has had its effect
+// when it returns, and none makes another thread wait for a file.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "collector/channel/channel.h"
+#include "inject/session/gate.h"
+
+namespace gpuprof {
+
+// So far. It grows just after the gate opens.
+inline constinit std::atomic<uint64_t> captures_opened{0};
+
+void OpenWindow();
+// For good. The gate becomes `if_capturing` if it was open, and otherwise shuts.
+void CloseWindow(Gate::State if_capturing);
+
+// For triggers that switch.
+void WantCapture(bool wanted);
+// For triggers that overlap: a capture is wanted until as many have ended as have begun.
+void BeginTrigger();
+void EndTrigger();
+
+// Leaves a notice that names the cause, if the process has recorded nothing.
+void ExplainIfNeverCaptured();
+
+// A dormant process has no spool, so it records a capture's edges in memory, where a kill would
+// lose them. The next two put them in the spool once there is one.
+
+// For the writer thread. Later edges that our own threads record go to a channel in the spool.
+void OpenSpooledCaptureChannel();
+// For a thread that has just got its channel. Repeats there a begin that is only in memory.
+void SpoolCaptureBegin(Channel& channel);
+
+void ResetCapturesInChild();
+
+}  // namespace gpuprof

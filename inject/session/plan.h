@@ -1,0 +1,32 @@
+// What this process image is to record, and where.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "collector/base/system.h"
+#include "collector/settings.h"
+#include "collector/writer/process_info.h"
+#include "collector/writer/writer_options.h"
+
+namespace gpuprof {
+
+// In SteadyNs.
+struct RecordingWindow {
+  uint64_t origin = 0;  // When the rank's first process began.
+  uint64_t start = 0;
+  uint64_t end = kNever;
+  uint64_t terminate_at = kNever;
+};
+
+struct Plan {
+  Settings settings;
+  Sources sources;  // Those that will record: none in a launcher, or in a rank that was left out.
+  RecordingWindow window;
+  WriterOptions output;
+  ProcessInfo process;  // Without what differs between a process and its forked child.
+  std::vector<std::string> problems;
+  bool problems_are_new = false;  // No ancestor in this rank has printed them.
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,32 @@
+// How to get from a frame at one address to its caller. A rule is worked out from the unwind tables
+// alone, so it can be cached, and applied to any stack with every read checked.
+#pragma once
+
+#include <cstdint>
+
+#include "inject/unwind/memory_probe.h"
+#include "inject/unwind/modules.h"
+
+namespace gpuprof {
+
+// A base plus an offset; if `load`, the word at that address.
+struct Formula {
+  static constexpr uint8_t kAnchor = 0xFF;
+  int32_t offset;
+  uint8_t base;  // A DWARF register number, or kAnchor.
+  bool load;
+} __attribute__((packed));
+
+struct UnwindRule {
+  enum Kind : uint8_t { kUnknown, kOutermost, kCall, kSignal };
+  Kind kind;
+  bool has_anchor;
+  // Frames that realign the stack keep the old stack pointer in memory; the rest is relative to it.
+  Formula anchor;
+  Formula sp, fp, pc;
+};
+
+// Async-signal-safe and lock-free. Takes microseconds.
+UnwindRule DeriveUnwindRule(uint64_t address, const CodeModule& module, MemoryProbe& probe);
+
+}  // namespace gpuprof
