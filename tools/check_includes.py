@@ -9,13 +9,39 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+# The guest's layers, lowest first. Each may include itself and those before it.
+GUEST_LAYERS = (
+    "collector/format/",
+    "collector/setting",
+    "collector/arch/",
+    "collector/base/",
+    "collector/channel/",
+    "collector/files/",
+    "collector/flight_recorder/",
+    "collector/writer/",
+    "inject/detect/",
+    "inject/linking/",
+    "inject/unwind/",
+    "inject/session/",
+    "inject/python/",
+    "inject/stacks/",
+    "inject/waits/",
+    "inject/sampler/",
+    "inject/cuda/",
+    "inject/nccl/",
+    "inject/nvtx/",
+    "inject/mpi/",
+    "inject/torch/",
+    "inject/lifecycle/",
+)
 # For each folder, the first that matches: what it may include from the project.
 ALLOWED = {
-    "collector/format/": ("collector/format/",),
-    "collector/": ("collector/",),
-    # Both the library and the gpuprof command are built with it.
+    **{layer: GUEST_LAYERS[: index + 1] for index, layer in enumerate(GUEST_LAYERS)},
+    # Both the library and the gpuprof command are built with it, so it gets less than its layer.
     "inject/detect/": ("inject/detect/", "collector/format/"),
-    "inject/": ("inject/", "collector/"),
+    # For a file that is in no layer yet.
+    "collector/": ("collector/format/",),
+    "inject/": ("collector/",),
     "viewer-export/": ("viewer-export/", "collector/format/"),
     "tools/benchmarks/work/": (
         "tools/",
