@@ -31,10 +31,19 @@ void Recorder::StartThread() {
   if (Closed()) return;
   const int error =
       thread_.Start("gprof-writer", [](void* self) { static_cast<Recorder*>(self)->Run(); }, this);
-  if (error != 0) Abandon({"recording stopped: cannot start a thread: ", ErrorText(error)});
+  if (error != 0) Fail({"recording stopped: cannot start a thread: ", ErrorText(error)});
 }
 
 void Recorder::Abandon(MessageParts cause) {
+  if (Closed()) return;
+  if (Suspend(SteadyNs() + kSecond)) return Fail(cause);
+  // The writer thread is stalled, and the Writer is still its alone.
+  Notice(cause);
+  Close();
+}
+
+// For the writer thread, or for another while there is no writer thread.
+void Recorder::Fail(MessageParts cause) {
   if (Closed()) return;
   if (writer_ != nullptr) {
     writer_->Fail(cause);
@@ -63,7 +72,7 @@ void Recorder::Run() {
     writer_->ReleaseDescriptors();
     if (writer_->Closed()) Close();
   } catch (const std::bad_alloc&) {
-    Abandon({"recording stopped early: out of memory"});
+    Fail({"recording stopped early: out of memory"});
   }
 }
 

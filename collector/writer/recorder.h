@@ -62,7 +62,7 @@ class Recorder {
   // Ends the writer thread for a while. Returns false if it is stalled, and so still there.
   bool Suspend(uint64_t deadline);
   void Resume();
-  // Gives up while suspended. What was recorded stays in the spool.
+  // Ends the writer thread for good, and gives up. What was recorded stays in the spool.
   void Abandon(MessageParts cause);
 
  private:
@@ -70,6 +70,7 @@ class Recorder {
   void Run();
   void Serve();
   void ProvideChannels();
+  void Fail(MessageParts cause);
   void Close();
   ChannelSize NextSize(ChannelUse use);
   Channel* Register(Channel* channel);
