@@ -130,7 +130,7 @@ inline constexpr std::optional<SignalReturn> kSignalReturn =
 struct CallSite {
   uint32_t instruction;
 
-  // Relative to the return address.
+  // The target of a direct call, relative to the return address.
   std::optional<int32_t> DirectTarget() const {
     const int32_t offset = (static_cast<int32_t>(instruction << 6) >> 4) - 4;
     return instruction >> 26 == 0x25 ? std::optional(offset) : std::nullopt;  // bl

@@ -81,7 +81,7 @@ inline constexpr std::optional<SignalReturn> kSignalReturn;
 struct CallSite {
   uint8_t bytes[8];
 
-  // Relative to the return address.
+  // The target of a direct call, relative to the return address.
   std::optional<int32_t> DirectTarget() const {
     int32_t offset = 0;
     std::memcpy(&offset, bytes + 4, sizeof offset);

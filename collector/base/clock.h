@@ -36,7 +36,8 @@ struct ClockOffset {
   uint64_t error;
 };
 
-// `inner` between two readings of `outer`. The best of a few, in case the thread is interrupted.
+// Reads `inner` between two readings of `outer`. Takes the best of a few tries, in case the thread
+// is interrupted.
 template <typename Outer, typename Inner>
 ClockOffset CompareClocks(Outer outer, Inner inner) {
   ClockOffset best{.error = UINT64_MAX};

@@ -1,4 +1,5 @@
-// Messages on the program's stderr. All async-signal-safe, and callable from any thread.
+// Messages on the program's stderr. Any thread may call these functions, and all but StartLog and
+// ErrorText are async-signal-safe. Only one thread may call PrintRelayedMessages.
 #pragma once
 
 #include <initializer_list>
@@ -26,7 +27,7 @@ void LogDebug(MessageParts words);
 void RelayMessagesOfThisThread();
 bool HasRelayedMessages();
 void PrintRelayedMessages();
-void ForgetRelayedMessages();  // After fork.
+void ForgetRelayedMessages();  // For a forked child.
 
 // The text for an errno value, in English whatever the program's locale.
 std::string_view ErrorText(int error);

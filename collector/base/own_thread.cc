@@ -19,7 +19,7 @@ std::atomic<int> count;
 
 }  // namespace
 
-// Measured once, before any fork could leave the loader's lock held.
+// The size is measured once, before any fork could leave the loader's lock held.
 size_t StaticTlsBytes() {
   static const size_t measured = [] {
     size_t total = 0;

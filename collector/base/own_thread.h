@@ -1,5 +1,5 @@
-// A thread of the profiler's. It blocks every signal, so the program's signals go where they would
-// without it, and it is never sampled.
+// A thread of the profiler's. It blocks every signal that a program can use, so the program's
+// signals go where they would without it, and it is never sampled.
 #pragma once
 
 #include <pthread.h>
@@ -26,7 +26,7 @@ class OwnThread {
   static bool IsBeingStarted();
   static bool IsCurrent();
   static int Count();
-  static void ForgetAll();  // After fork.
+  static void ForgetAll();  // For a forked child.
 
  private:
   static void* Run(void* self);

@@ -16,8 +16,9 @@ using format::Store;
 using format::View;
 
 format::ProcessTables tables;
-// Writers update `ledger`, then a counter, then look for the mirror; MirrorProcessTables sets the
-// mirror, then reads the counters. So one of the two copies each change.
+// A thread that changes the tables then updates a counter, and then looks for the mirror.
+// MirrorProcessTables sets the mirror, and then reads the counters. So at least one of the two
+// copies each change.
 std::atomic<format::ProcessTables*> mirror;
 std::atomic<pid_t> mirror_owner;
 std::atomic<uint64_t> revision, notices_used, module_words_used;

@@ -1,6 +1,6 @@
-// What belongs to the process rather than to a thread: losses, notices and the modules that stacks
-// refer to. It is kept in memory and mirrored to the spool once there is one. Everything here is
-// lock-free and async-signal-safe.
+// The tables that belong to the process rather than to a thread: losses, notices and the modules
+// that stacks refer to. They are kept in memory and mirrored to the spool once there is one.
+// Everything here is lock-free and async-signal-safe.
 #pragma once
 
 #include "collector/base/log.h"
@@ -12,7 +12,7 @@ void CountLoss(format::Loss reason, uint64_t count = 1);
 
 // Stores a message for every report to show. Returns false if it was there already.
 bool StoreNotice(MessageParts words);
-// Stores it, and prints it the first time.
+// Stores the message, and prints it the first time.
 void Notice(MessageParts words);
 
 // The reference for an encoded Module message, the same for equal ones. 0 when the table is full.
@@ -25,7 +25,7 @@ const format::ProcessTables& TheProcessTables();
 // Grows whenever a loss or a notice is added.
 uint64_t ProcessTablesRevision();
 
-// From now on `copy`, which must be zeroed and stay mapped, follows the ledger.
+// From now on `copy`, which must be zeroed and stay mapped, follows every change to the tables.
 void MirrorProcessTables(format::ProcessTables* copy);
 
 // For a forked child. Modules stay, since its code is its parent's.

@@ -10,7 +10,7 @@
 
 namespace gpuprof {
 
-// At most the first `limit` bytes, and nothing on failure.
+// Returns at most the first `limit` bytes, and nothing on failure.
 inline std::string ReadSmallFile(const char* path, size_t limit = 256) {
   std::string text(limit, 0);
   const long file = Syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);

@@ -13,7 +13,8 @@
 
 #include "collector/arch/arch.h"
 
-// The default model may allocate on first use, which a signal handler must not.
+// A thread-local variable with the initial-exec TLS model. The default model may allocate on first
+// use, which a signal handler must not.
 #define GPROF_THREAD_LOCAL __attribute__((tls_model("initial-exec"))) constinit thread_local
 
 namespace gpuprof {
@@ -44,7 +45,7 @@ inline timespec ToTimespec(uint64_t ns) {
   return {static_cast<time_t>(ns / kSecond), static_cast<long>(ns % kSecond)};
 }
 
-// 0 if the clock is gone, as an ended thread's is.
+// Returns 0 if the clock is gone, as an ended thread's is.
 inline uint64_t KernelClockNs(clockid_t clock) {
   timespec time{};
   Syscall(SYS_clock_gettime, clock, &time);

@@ -1,4 +1,4 @@
-// wcstombs would depend on the program's locale, and is not async-signal-safe.
+// Encodes UTF-8. wcstombs would depend on the program's locale, and is not async-signal-safe.
 #pragma once
 
 #include <cstdint>

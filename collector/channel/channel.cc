@@ -5,7 +5,7 @@
 namespace gpuprof {
 namespace {
 
-// The longest event, after a gap and a change of owner.
+// Room for the longest event, after a gap and a change of owner.
 constexpr uint64_t kReserveWords = (2 + format::kMaxFields) + 3 + 2;
 constexpr size_t kDictionaryWordsPerSlot = 16, kSlotsPerAlias = 4;
 
@@ -40,7 +40,8 @@ Channel::Channel(format::ChannelHeader& header, std::span<Dictionary::Slot> inde
 
 uint32_t Channel::InternStack(const PendingEvent& event) {
   if (event.known_stack_ != 0) {
-    // A generation has begun since it was found. The next must not overwrite it before it is read.
+    // A generation has begun since the stack was found. The next generation must not overwrite the
+    // stack before the writer has read this event.
     if (event.known_generation_ + 1 == dictionary_.Generation()) {
       generation_start_ = head_ + 1;
       return event.known_stack_;
@@ -80,7 +81,7 @@ bool Channel::MakeRoom(Dictionary::Demand demand, uint64_t time) {
   if (half_full || new_generation) link_.AskForFrame();
   checked_until_ = tail + (half_full ? ring_words - kReserveWords : ring_words / 2);
 
-  // These are published with the event that follows.
+  // These two records are published with the event that follows.
   if (std::exchange(recorded_owner_, owner_) != owner_) {
     Put(head_, std::bit_cast<uint64_t>(format::RecordHeader{.kind = format::kOwnerRecord}));
     Put(head_, owner_);

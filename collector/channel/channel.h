@@ -1,5 +1,11 @@
 // A ring with its dictionary: the way from one producer at a time to the writer.
 // format/spool_layout.h describes the memory, which is in the spool or else anonymous.
+//
+// The producer interns an event's label and stack in the dictionary, appends a record at the ring's
+// *head*, and publishes the new head. The writer moves the *tail* once the records are in the
+// trace. The fast path compares the head with one limit, checked_until_. MakeRoom does everything
+// else: it wakes the writer, waits for room, starts a new generation of the dictionary, and records
+// a change of owner or a gap.
 #pragma once
 
 #include <atomic>
@@ -27,7 +33,7 @@ struct WriterLink {
   Wakeup work;
   std::atomic<bool> frame_wanted{false};
   Wakeup progress;
-  std::atomic<uint32_t> frames{0};  // Committed so far.
+  std::atomic<uint32_t> frames{0};  // The number of trace frames committed so far.
   std::atomic<bool> closed{false};  // No ring will be drained again.
 
   void AskForFrame() {
@@ -63,8 +69,9 @@ class Channel {
     return event.known_stack_ != 0;
   }
 
-  // For the producer. Records the event, or counts it as dropped and returns false. Takes no lock,
-  // and makes a system call only when the ring is half full.
+  // For the producer. Records the event, or counts it as dropped and returns false. It takes no
+  // lock. It makes system calls only when the ring is half full or the dictionary is full, and may
+  // then wait for the writer.
   [[gnu::always_inline]] bool Emit(const PendingEvent& event, uint64_t time) {
     const Outline outline{event.kind,
                           event.flags_,
@@ -107,8 +114,8 @@ class Channel {
 
   void Put(uint64_t& position, uint64_t word) { ring_[position++ & ring_mask_] = word; }
 
-  // Copied from the event before the fence, after which the compiler would forget what it knows of
-  // it. Most of Append then folds away in each hook.
+  // The parts of an event that are copied before the fence, after which the compiler would forget
+  // what it knows of them. Most of Append then folds away in each hook.
   struct Outline {
     Kind kind;
     uint8_t flags;
@@ -151,14 +158,15 @@ class Channel {
   bool AwaitTail(uint64_t position);
   format::Loss LossReason() const;
 
-  // The producer's.
+  // Only the producer uses these members.
   format::ChannelHeader& header_;
   uint64_t* const ring_;
   const uint64_t ring_mask_;
   uint64_t head_ = 0;
-  uint64_t checked_until_ = 0;  // Any record may start before this position without more ado.
+  uint64_t checked_until_ = 0;  // A record that starts before this position needs no MakeRoom.
   std::atomic<bool> emitting_{false};
-  uint64_t generation_start_ = 0;  // Records before this position refer to the other half.
+  // Records before this position refer to the dictionary's other half.
+  uint64_t generation_start_ = 0;
   uint32_t owner_ = 0, recorded_owner_ = 0;
   uint64_t gap_ = 0;              // Events dropped since the last record.
   uint64_t stalled_at_ = kNever;  // The tail that we last gave up waiting on.

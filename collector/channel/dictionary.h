@@ -25,7 +25,7 @@ class Dictionary {
     uint32_t reference;
   };
 
-  // A second way to an entry, for those that take long to spell out.
+  // A second key for an entry that takes long to spell out, as a stack does.
   struct Alias {
     uint64_t key;
     uint32_t reference;
@@ -55,7 +55,7 @@ class Dictionary {
   }
   uint32_t Generation() const { return generation_; }
 
-  // 0 if this generation has no entry with that alias.
+  // Returns 0 if this generation has no entry with that alias.
   uint32_t Find(uint64_t key) const { return AliasSlot(key).reference; }
 
   void AddAlias(uint64_t key, uint32_t reference) {
@@ -64,7 +64,7 @@ class Dictionary {
     ++alias_count_;
   }
 
-  // The reference of the entry that consists of these parts. Needs HasRoom.
+  // The reference of the entry that consists of these parts. The caller must have checked HasRoom.
   [[gnu::always_inline]] uint32_t Intern(std::string_view name, std::string_view head,
                                          std::string_view tail) {
     const auto header = std::bit_cast<uint64_t>(

@@ -45,7 +45,7 @@ class SmallMessage {
     AddKey(tag, kFixed32);
     AddBytes({reinterpret_cast<const char*>(&value), sizeof value});
   }
-  // There is room for two of these.
+  // The message has room for two such texts.
   void AddShortText(Tag tag, std::string_view text) {
     text = text.substr(0, kMaxShortText);
     AddKey(tag, kLengthPrefixed);
@@ -99,19 +99,19 @@ class PendingEvent {
   }
   // Makes it a definition, which a flight recorder keeps: see DefinitionField in trace.proto.
   void Define() { flags_ |= format::RecordHeader::kDefinition; }
-  // The same, and the ranges and operators that are open on its thread are kept with it.
+  // As Define, and the ranges and operators that are open on its thread are kept with it.
   void DefineInContext() {
     flags_ |= format::RecordHeader::kDefinition | format::RecordHeader::kInContext;
   }
-  // Innermost first, and at most kMaxStackDepth.
+  // The stack frames are innermost first, and at most kMaxStackDepth.
   void SetStack(std::span<const format::StackFrame> stack) {
     stack_ = {reinterpret_cast<const char*>(stack.data()), stack.size_bytes()};
     if (!stack.empty()) fields_ |= format::Bit(Field::kStack);
   }
 
-  // A number, never 0, that no other stack has, by which Channel::AttachKnownStack finds this one.
-  // A signal handler may take another stack into the same room. The key holds only while `takes`,
-  // which counts those, is still `own_take`.
+  // Gives the stack a key, by which Channel::AttachKnownStack finds it later. No other stack may
+  // have that key, and it is never 0. A signal handler may overwrite the stack with another, so the
+  // key is used only if `takes`, which counts the stacks taken there, is still `own_take`.
   void SetStackKey(uint64_t key, const std::atomic<uint32_t>& takes, uint32_t own_take) {
     stack_key_ = key;
     takes_ = &takes;
@@ -136,7 +136,8 @@ class PendingEvent {
   uint64_t stack_key_ = 0;
   const std::atomic<uint32_t>* takes_;  // These two are set with the key.
   uint32_t own_take_;
-  uint32_t known_stack_ = 0, known_generation_ = 0;  // In the dictionary, in place of stack_.
+  // A reference into the dictionary, in place of stack_.
+  uint32_t known_stack_ = 0, known_generation_ = 0;
   std::span<const ScriptFunction> functions_;
   uint64_t values_[format::kMaxFields];
 };

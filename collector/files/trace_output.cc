@@ -23,7 +23,8 @@ int TraceOutput::Create(const std::string& folder, const std::string& stem) {
   for (unsigned image = 0;; ++image) {
     const int error = CreateAt(base + (image == 0 ? "" : "-" + std::to_string(image)) + ".gprof");
     if (error != EEXIST) return error;
-    // Most likely this process before an exec, which leaves its spool behind.
+    // The file is most likely this process's own from before an exec, which leaves its spool
+    // behind.
     format::FoldSpool(path_ + std::string(format::kSpoolSuffix), path_, 0);
   }
 }
@@ -64,7 +65,7 @@ bool TraceOutput::DescriptorIsOurs(struct stat& status) const {
 int TraceOutput::Append(std::string_view bytes) {
   struct stat status;
   if (!DescriptorIsOurs(status)) {
-    file_.Release();  // The program closed it, and the number may be its own by now.
+    file_.Release();  // The program closed the descriptor, and may have reused its number.
     if (const int error = Open(0)) return error;
     if (!DescriptorIsOurs(status)) {
       file_ = format::File();

@@ -17,7 +17,7 @@ class TraceOutput {
 
   // Creates exactly `path`.
   int CreateAt(const std::string& path);
-  // Renames `other` over this file, and goes on with that.
+  // Renames `other` over this file, and appends to that file from then on.
   int ReplaceWith(TraceOutput& other);
 
   int Append(std::string_view bytes);

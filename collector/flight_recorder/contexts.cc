@@ -8,7 +8,7 @@ using format::Kind;
 
 // An entry is the outer context, the begin's RecordHeader, and its values.
 uint32_t Extend(EntryTable& table, uint32_t outer, KeptRecord begin) {
-  // The last two say that it was held between captures.
+  // kCount and kPeer only say that the range was held between captures.
   for (const Field field : {Field::kId, Field::kCount, Field::kPeer}) begin.Remove(field);
   table.Keep(begin);
   std::array<uint64_t, 2 + format::kMaxFields> words{outer, std::bit_cast<uint64_t>(begin.header)};

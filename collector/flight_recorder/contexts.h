@@ -1,6 +1,6 @@
 // The ranges and operators that were open around a definition. A *context* is a reference into an
 // EntryTable, or 0 for none: the innermost begin and the context around that. Times and ids are
-// left out, so that definitions from one place share one. One thread at a time. Throws
+// left out, so that definitions from one place share a context. One thread at a time. Throws
 // std::bad_alloc.
 #pragma once
 
@@ -45,7 +45,7 @@ class ContextPlayer {
   KeptFrames& frames_;
   std::map<uint32_t, std::vector<Level>> threads_;  // Outermost first.
   std::vector<uint32_t> wanted_;
-  uint64_t next_id_ = UINT64_MAX;  // They count down, away from those that events really have.
+  uint64_t next_id_ = UINT64_MAX;  // Ids count down, away from those that events really have.
 };
 
 }  // namespace gpuprof

@@ -11,7 +11,7 @@ namespace gpuprof {
 
 class DefinitionLog {
  public:
-  // Its references are into the EntryTable that goes with the log.
+  // The references in a definition are into the EntryTable that goes with the log.
   struct Definition {
     KeptRecord record;
     uint32_t context = 0;
@@ -20,7 +20,7 @@ class DefinitionLog {
   // Removes the definition that `record` replaces. Returns false, and changes nothing, if that one
   // is in fact the later of the two.
   bool MakeWayFor(const KeptRecord& record);
-  // After MakeWayFor, unless nothing here has its kind, scope and key.
+  // Call MakeWayFor first, unless nothing here has the definition's kind, scope and key.
   void Append(Definition definition);
 
   void ForEach(auto visit) const {
@@ -35,15 +35,15 @@ class DefinitionLog {
   size_t Bytes() const { return bytes_.size() + sizeof(uint32_t) * slots_.size(); }
 
  private:
-  static constexpr char kRemoved = 0, kPresent = 1;  // The first byte of each.
+  static constexpr char kRemoved = 0, kPresent = 1;  // The first byte of each definition.
 
-  // Returns the offset of the next.
+  // Returns the offset of the next definition.
   size_t Read(size_t offset, Definition& definition) const;
   uint32_t& SlotOf(const KeptRecord& record);
   void GrowIndex();
 
   std::string bytes_;
-  // A hash table of those with a key: 1 more than the offset of the latest, or 0.
+  // A hash table of the definitions with a key: 1 more than the offset of the latest, or 0.
   std::vector<uint32_t> slots_ = std::vector<uint32_t>(64);
   size_t used_slots_ = 0;
 };

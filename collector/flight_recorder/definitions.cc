@@ -32,7 +32,7 @@ void Definitions::Take(KeptRecord record, std::span<const KeptRecord> context) {
   }
   const uint64_t scope = record.Get(DefinitionField::kScope);
   const bool ends = record.header.kind == format::Kind::kUndefine;
-  // Even without room for the new one, the old one must go: it is no longer true.
+  // Even without room for the new definition, the old one must go: it is no longer true.
   if ((ends && scope == 0) || !log_.MakeWayFor(record)) return;
   const size_t bytes = Bytes();
   if (bytes >= most_bytes_) {
@@ -51,7 +51,7 @@ void Definitions::Take(KeptRecord record, std::span<const KeptRecord> context) {
   offered_bytes_ += Bytes() - bytes;
 }
 
-// Returns whether there were any. Their definitions stay in the log until it is compacted.
+// Returns whether it dropped any scope. The definitions stay in the log until it is compacted.
 bool Definitions::DropEndedScopes(uint64_t now, uint64_t successors_after_end) {
   std::unordered_set<uint64_t> expired;
   for (const auto& [id, scope] : scopes_) {

@@ -1,6 +1,12 @@
-// Keeps definitions once their frames are discarded, by the rules at DefinitionField in
-// trace.proto. What they mean is for their sources and the reader to know. For the writer thread
-// alone. Throws std::bad_alloc.
+// Keeps definitions once their trace frames are discarded, by the rules at DefinitionField in
+// trace.proto. What they mean is for their sources and the reader to know.
+//
+// Definitions are appended to a log, where one with a key removes the earlier one of its kind,
+// scope and key. An UNDEFINE ends a scope. Some time later the scope is dropped, unless a
+// definition that stays needs it. The log is compacted from time to time, by copying what is left
+// to a new one.
+//
+// For the writer thread alone. Throws std::bad_alloc.
 #pragma once
 
 #include <unordered_map>
@@ -15,8 +21,8 @@ class Definitions {
  public:
   static constexpr size_t kMostBytes = 64 << 20;
   // Events that refer to a scope can come after its end, as may its own definitions, from other
-  // channels. So it is kept for this many successors and this long. Short of room, only the time
-  // counts.
+  // channels. So it is kept for this many successors and this long. When room is short, only the
+  // time counts.
   static constexpr uint64_t kSuccessorsAfterEnd = 2, kNsAfterEnd = 2'000'000'000;
 
   explicit Definitions(size_t most_bytes = kMostBytes) : most_bytes_(most_bytes) {}

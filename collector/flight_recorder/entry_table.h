@@ -1,6 +1,6 @@
 // A dictionary, laid out as a channel's, that holds once each label and stack of the records that
-// outlast their channel's. It only grows: to reclaim room, keep what is still wanted in a new one.
-// One thread at a time. Throws std::bad_alloc.
+// outlast their channel's dictionary. It only grows: to reclaim room, keep what is still wanted in
+// a new one. One thread at a time. Throws std::bad_alloc.
 #pragma once
 
 #include <vector>

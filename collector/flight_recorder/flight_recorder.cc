@@ -6,7 +6,8 @@
 namespace gpuprof {
 namespace {
 
-// With many definitions and a short duration, the writer would do little but begin successors.
+// After beginning a successor, the writer waits this many times as long as that took. With many
+// definitions and a short duration, it would otherwise do little else.
 constexpr uint64_t kRestFactor = 20;
 
 }  // namespace
@@ -29,7 +30,7 @@ void FlightRecorder::Follow(format::ChannelView channel, format::Cursor from, ui
       from.tid = record.time;
       continue;
     }
-    if (format::IsGpuOperation(header.kind)) continue;  // Its time is not in ticks.
+    if (format::IsGpuOperation(header.kind)) continue;  // A GPU operation's time is not in ticks.
     if (!segment.Covers(record.time)) segment = clock.SegmentAt(record.time);
     record.time = segment.ToNs(record.time);
     if ((header.flags & RecordHeader::kInContext) != 0) {

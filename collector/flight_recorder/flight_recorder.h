@@ -1,7 +1,14 @@
-// GPROF_KEEP_LAST. Twice in each such duration a *successor* of the trace is begun, with the
-// definitions and open begins from before, and gets every later frame too. Once it covers the
-// duration it is renamed over the trace. So no file is ever changed in place or copied, and each is
-// whole at every moment. For the writer thread alone. Throws std::bad_alloc.
+// The flight recorder, which keeps only about the last GPROF_KEEP_LAST of a trace.
+//
+// Twice in each such duration it begins a *successor*: a second file that gets every later frame of
+// the trace too. Once a successor covers the duration, it is renamed over the trace. So no file is
+// ever changed in place or copied, and each is whole at every moment.
+//
+// A successor starts with what later events need from the time that it lacks (kept_frames.h): the
+// definitions (definitions.h), and the begins that are still open (open_events.h). To know those,
+// the flight recorder reads every record that the writer does.
+//
+// For the writer thread alone. Throws std::bad_alloc.
 #pragma once
 
 #include <deque>
@@ -24,7 +31,8 @@ class FlightRecorder {
   // Takes each frame that was appended to the trace.
   void Append(std::string_view frame);
 
-  // Call when `frames` frames are committed, with every event from before facts.alive_at.
+  // Begins and promotes successors as they fall due. Call it when `frames` frames are committed,
+  // which hold every event from before facts.alive_at.
   void Advance(uint32_t frames, const format::FrameFacts& facts, format::SpoolHeader* spool);
 
   void ReleaseDescriptors();

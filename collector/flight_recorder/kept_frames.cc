@@ -6,7 +6,7 @@ namespace gpuprof {
 namespace {
 
 constexpr size_t kRingWords = 1 << 17;
-constexpr size_t kLongestRecord = 2 + 2 + format::kMaxFields;  // With a change of owner.
+constexpr size_t kLongestRecord = 2 + 2 + format::kMaxFields;  // In words, with a change of owner.
 
 }  // namespace
 

@@ -1,4 +1,4 @@
-// Makes the frames that stand for a flight recording's discarded ones: see Frame.kept_from in
+// Makes the trace frames that stand for a flight recording's discarded ones: see Frame.kept_from in
 // trace.proto. One thread at a time. Throws std::bad_alloc.
 #pragma once
 
@@ -17,8 +17,8 @@ class KeptFrames {
   // `sequence` is that of the last frame that is discarded.
   KeptFrames(const format::FrameFacts& facts, uint32_t sequence, Output output);
 
-  // Its time is in nanoseconds. Its label and stack are in one dictionary, which must stay as it
-  // is until Finish.
+  // The record's time is in nanoseconds. Its label and stack are in one dictionary, which must stay
+  // as it is until Finish.
   void Add(KeptRecord record);
   void Finish();
 

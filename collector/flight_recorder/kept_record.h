@@ -45,8 +45,8 @@ struct KeptRecord {
   uint32_t tid = 0;
   uint64_t time = 0;
   std::array<uint64_t, format::kMaxFields> values{};
-  // What the references of its label and its stack are into. Each is empty where that is the
-  // EntryTable of whoever keeps the record.
+  // The dictionaries that its label and its stack refer to. An empty one means the EntryTable of
+  // whoever keeps the record.
   Dictionary labels, stacks;
 };
 

@@ -10,7 +10,7 @@ namespace {
 using format::Field;
 using format::Kind;
 
-// For each thread's ranges, and for all that is paired by key.
+// The limit for each thread's ranges, and for all the records that are paired by key.
 constexpr size_t kMostItems = 1 << 14;
 // Calls whose ends fell outside a capture would otherwise pile up.
 constexpr size_t kMostCallsAndTransfers = 256;
@@ -84,7 +84,8 @@ OpenEvents::Thread& OpenEvents::ThreadOf(uint32_t tid) {
 }
 
 void OpenEvents::Push(const KeptRecord& record) {
-  // One that replaces a RANGE_HELD. If that is yet to be read, a record of no kind awaits it.
+  // A push with an id replaces a RANGE_HELD. If that is yet to be read, a record of no kind awaits
+  // it.
   if (const uint64_t id = record.Get(Field::kId)) Pair({Kind::kRangeHeld, id}, {});
   std::vector<Item>& ranges = ThreadOf(record.tid).ranges;
   if (ranges.size() == kMostItems) {
@@ -116,7 +117,7 @@ void OpenEvents::TakeInCall(const KeptRecord& record) {
   }
 }
 
-// It gets a stack of its own, since the event whose stack it shares may not be kept.
+// A kept operator gets a stack of its own, since the event whose stack it shares may not be kept.
 void OpenEvents::BeginOperator(KeptRecord record) {
   Thread& thread = ThreadOf(record.tid);
   if (record.Has(Field::kStack)) {
@@ -129,7 +130,8 @@ void OpenEvents::BeginOperator(KeptRecord record) {
   if (key.second != 0 && Pair(key, record)) thread.begun.push_back(key);
 }
 
-// Operators that began inside it and go on are asynchronous: the thread is no longer in them.
+// Operators that began inside the ending one and go on are asynchronous: the thread is no longer in
+// them.
 void OpenEvents::EndOperator(const KeptRecord& record) {
   const Key key{Kind::kOperatorBegin, record.Get(Field::kId)};
   if (key.second == 0 || Pair(key, record)) return;
@@ -151,8 +153,8 @@ bool OpenEvents::Set(Key key, const KeptRecord& record) {
   return true;
 }
 
-// The two halves may be on different channels, and so come in either order. Returns whether this
-// one is kept to await the other.
+// A begin and its end may be on different channels, and so come in either order. Returns whether
+// this one is kept to await the other.
 bool OpenEvents::Pair(Key key, const KeptRecord& record) {
   return keyed_.erase(key) == 0 && Set(key, record);
 }
@@ -227,7 +229,8 @@ uint64_t OpenEvents::OldestTime() {
   return oldest;
 }
 
-// Only the second time that one is missing, since its last events may not have been read before.
+// A thread is forgotten only the second time that it is found missing, since its last events may
+// not have been read at the first.
 void OpenEvents::ForgetEndedThreads() {
   for (auto entry = threads_.begin(); entry != threads_.end();) {
     auto& [tid, thread] = *entry;

@@ -1,5 +1,15 @@
 // Pairs the format's begins and ends on their way to the trace, and keeps the begins that are still
-// open once their frames are discarded. For the writer thread alone. Throws std::bad_alloc.
+// open, so that a successor can repeat them. Each sort of event is paired as the reader pairs it:
+// - A pop ends its thread's latest push in the same domain.
+// - Calls nest on their thread. A call's transfers are kept with it, until it ends.
+// - Started ranges, held ranges and operators are paired by id. Their halves may be on different
+//   channels, so whichever is read first waits for the other.
+// - A blocked thread's stack is kept until the thread is unblocked.
+//
+// Records come in *batches*, each from one channel, and refer to that channel's dictionary. What is
+// still open at a batch's end is copied to an EntryTable, since the dictionary will be reused.
+//
+// For the writer thread alone. Throws std::bad_alloc.
 #pragma once
 
 #include <map>
@@ -12,7 +22,7 @@ namespace gpuprof {
 
 class OpenEvents {
  public:
-  // Its time is in nanoseconds. Its dictionary must stay as it is until EndBatch.
+  // The record's time is in nanoseconds. Its dictionary must stay as it is until EndBatch.
   void Take(const KeptRecord& record);
   // Most begins end within their batch, so only now are the labels and stacks of the rest copied.
   void EndBatch();
@@ -36,10 +46,11 @@ class OpenEvents {
   };
   struct Thread {
     std::vector<Item> ranges;
-    std::vector<Item> calls;  // Each followed by its transfers.
-    // The ranges that it started and the operators that it nests in. Some may have ended elsewhere.
+    std::vector<Item> calls;  // Each call is followed by its transfers.
+    // The ranges that the thread started and the operators that it is in. Some may have ended on
+    // another thread.
     std::vector<Key> begun;
-    KeptRecord stack_holder;  // Has the stack that an operator without one shares.
+    KeptRecord stack_holder;  // The record whose stack an operator without one shares.
     bool is_in_batch = false, was_gone = false;
   };
 

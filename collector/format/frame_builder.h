@@ -24,7 +24,7 @@ struct Entry {
   uint32_t name_size;
 };
 
-// Of a dictionary or the module table. Empty for a bad reference.
+// An entry of a dictionary or of the module table. Empty for a bad reference.
 std::optional<Entry> EntryAt(std::span<const uint64_t> table, uint64_t reference);
 
 // Everything in a frame besides its events.

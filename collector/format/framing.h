@@ -1,4 +1,5 @@
-// The bytes of a .gprof file around its messages: a FileHeader, then frames. All little-endian.
+// The bytes of a .gprof file around its messages: a FileHeader, then frames. All little-endian. A
+// *frame* here is one compressed block of the file; a function's place in a stack is a StackFrame.
 #pragma once
 
 #include <bit>

@@ -1,5 +1,5 @@
-// A hash map from two integers to a non-zero index, which keeps its memory from frame to frame.
-// The standard ones allocate for each entry, through the profiled program's malloc.
+// A hash map from two integers to a non-zero index, which keeps its memory from frame to frame. The
+// standard ones allocate for each entry.
 #pragma once
 
 #include <cstdint>

@@ -68,7 +68,8 @@ constexpr bool IsGpuOperation(Kind kind) {
          kind == Kind::kGraphRun;
 }
 
-// Of the kinds up to kThreadGone. Later kinds number their own, so that fields never run out.
+// The fields of the kinds up to kThreadGone. Later kinds number their own, so that fields never run
+// out.
 enum class Field : uint8_t {
   kStack = 0,
   kId = 1,

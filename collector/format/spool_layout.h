@@ -67,7 +67,7 @@ inline constexpr auto kOwnerRecord = static_cast<Kind>(255);
 // fields, encoded; a stack is an array of StackFrame, innermost first; a module is a Module.
 struct EntryHeader {
   uint32_t size;       // In bytes, without this header or padding.
-  uint32_t name_size;  // Of a label.
+  uint32_t name_size;  // For a label, the bytes of its name.
 };
 
 // A module's reference above kAddressBits of address, as in the Stacks message.
@@ -120,7 +120,7 @@ std::string_view View(const FixedText<kCapacity>& text) {
 
 using Notice = FixedText<2040>;
 
-// What belongs to the process as a whole. It only grows.
+// The tables that belong to the process as a whole. They only grow.
 struct ProcessTables {
   uint64_t losses[kMaxLossReasons];
   Notice notices[16];
@@ -149,7 +149,7 @@ struct SpoolHeader {
   uint64_t version;
   uint64_t token;
   uint64_t first_frame_checksum;  // Identifies the trace without decoding it.
-  uint64_t size;                  // Of this header and all finished channels.
+  uint64_t size;                  // The bytes of this header and all finished channels.
   uint64_t state;
   uint64_t folding;  // Not 0 once the trace may hold recovered frames after the checkpoint.
   uint64_t alive_at;

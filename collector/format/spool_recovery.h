@@ -35,7 +35,7 @@ struct SpoolTail {
   // more of the file would double events. The frames include an End unless recording goes on.
   uint64_t trace_bytes = 0;
   std::string frames;
-  uint64_t damaged_bytes = 0;  // Of ring records that made no sense.
+  uint64_t damaged_bytes = 0;  // The bytes of ring records that made no sense.
 };
 
 // Changes nothing. `token` is Process.token; with 0, when that is unknown, any spool matches.
@@ -47,7 +47,8 @@ SpoolTail ReadSpoolTail(const std::string& spool_path, const std::string& trace_
 SpoolTail RecoverSpool(std::string_view spool, uint64_t token, bool live);
 
 // Appends a dead process's tail to its trace and removes the spool. Safe to interrupt and to race.
-// Returns false, changing nothing that a reader would see, if it is live or cannot be folded.
+// Returns false, changing nothing that a reader would see, if the process is alive or the spool
+// cannot be folded.
 bool FoldSpool(const std::string& spool_path, const std::string& trace_path, uint64_t token);
 
 // Folds each spool of this user in `folder` whose process is dead into the trace that it names.

@@ -26,14 +26,15 @@ struct ProcessInfo {
   bool has_captures = false;
   uint64_t keep_last = 0;
 
-  // "rank0-host-123"
+  // The trace's name without its suffix, such as "rank0-host-123".
   std::string FileStem() const;
 
-  // A command line beyond 16 KiB ends in "...".
+  // Encodes the Process message. A command line beyond 16 KiB ends in "...".
   std::string Encode(uint64_t token, const std::string& spool_path) const;
 };
 
-// What MPI says, where it differs from what the process started with. Forked children keep it.
+// The rank and size that a source has learnt, where they differ from what the process started with.
+// Forked children keep them.
 struct alignas(8) RankAndSize {
   uint32_t rank, world_size;
 

@@ -1,6 +1,7 @@
 // One process image's recording. It starts dormant, with no file and no thread. Once activated, its
 // writer thread does all file work, so a stalled disk costs the program's threads bounded waits.
-// Methods may be called from any thread. A forked child must abandon its parent's and make another.
+// Methods may be called from any thread, unless they say otherwise. A forked child must leave its
+// parent's recorder alone, and make another.
 #pragma once
 
 #include <atomic>
@@ -17,11 +18,11 @@ class Writer;
 
 class Recorder {
  public:
-  // At most this long passes before an event is in the trace.
+  // The writer drains the channels at least this often, unless the disk stalls it.
   static constexpr uint64_t kFrameInterval = 240 * kMillisecond;
 
   struct Callbacks {
-    // Runs on the writer thread after RequestBackgroundWork.
+    // Runs on the writer thread, when it has been requested or scheduled.
     void (*background_work)() = nullptr;
     // Notified when the recorder becomes Closed.
     Wakeup* closed = nullptr;
@@ -35,22 +36,22 @@ class Recorder {
 
   // Activates, and returns a channel in the spool; failing that, one in memory; failing that, null.
   Channel* NewChannel(ChannelUse use);
-  // The same when another thread is about to activate. Async-signal-safe.
+  // As NewChannel, when another thread is about to activate. Async-signal-safe.
   Channel* AwaitChannel(ChannelUse use);
 
   // A channel that does not survive a kill, or null. Async-signal-safe; does not activate.
   Channel* NewMemoryChannel(ChannelUse use);
 
-  // For `chores` only. Null when the spool has no room.
+  // For `background_work` only. Returns null when the spool has no room.
   Channel* NewSpooledChannel(ChannelUse use);
-  // For `chores` only. In the spool if that has room, or else as NewMemoryChannel.
+  // For `background_work` only. The channel is in the spool if that has room, or else in memory.
   Channel* NewChannelOnWriter(ChannelUse use);
-  // For `chores` only: has it run again by this time, in SteadyNs.
+  // For `background_work` only: has it run again by this time, in SteadyNs.
   void ScheduleBackgroundWork(uint64_t time) {
     background_work_due_ = std::min(background_work_due_, time);
   }
 
-  // Async-signal-safe, like the rest of this group. They wait at most `patience`.
+  // Async-signal-safe, like the rest of this group. They wait at most `timeout`.
   void RequestBackgroundWork();
   void Flush(uint64_t timeout);
   void Finish(TraceEnd trace_end, uint64_t timeout);

@@ -12,7 +12,8 @@ using format::Store;
 constexpr uint64_t kHeartbeat = 5 * kSecond;
 constexpr uint64_t kSyncInterval = 5 * kSecond;
 constexpr uint32_t kFramesPerProcessMessage = 16;
-// Kept free under the size limit, besides the Process message, for the frame that says so.
+// These bytes are kept free under the size limit, besides the Process message, for the frame that
+// reports the limit.
 constexpr size_t kLastFrameBytes = 1024;
 
 template <size_t kCapacity>
@@ -105,7 +106,7 @@ void Writer::Drain(Channel* channels, std::optional<TraceEnd> trace_end) {
     const format::ChannelHeader& header = channel->Header();
     readings_.push_back({channel, header.cursors[frames_ % 2], Load(header.head)});
   }
-  // After the heads, so that every event's time is interpolated.
+  // The clocks are read after the heads, so that every event's time is interpolated.
   AddClockPair(clock_);
   if (spool_.Header() != nullptr) Store(spool_.Header()->alive_at, MonotonicNs());
 
@@ -133,7 +134,8 @@ void Writer::Drain(Channel* channels, std::optional<TraceEnd> trace_end) {
   }
 }
 
-// From then on every frame describes the process, since readers believe the first or the last.
+// After a correction every frame describes the process, since readers believe the first or the
+// last.
 bool Writer::TakeCorrectedRank() {
   const RankAndSize corrected = corrected_rank;
   if (!corrected || std::exchange(rank_is_corrected_, true)) return false;

@@ -25,8 +25,8 @@ class Writer {
   // Null when the spool has no room, or there is none.
   Channel* NewSpooledChannel(ChannelSize size, ChannelUse use);
 
-  // Writes what the list of channels holds, or else a heartbeat if one is due. With a finale, also
-  // ends the trace and removes the spool.
+  // Writes what the list of channels holds, or else a heartbeat if one is due. With a `trace_end`,
+  // also ends the trace and removes the spool.
   void Drain(Channel* channels, std::optional<TraceEnd> trace_end);
 
   // Folds in the spools that this user's dead processes left in the shared folder.

@@ -13,7 +13,7 @@ inline format::Api ApiOf(CUpti_CallbackDomain domain) {
                                                : format::Api::kCudaDriver;
 }
 
-// For work that allocates. No exception may cross a callback.
+// Runs work that allocates, since no exception may cross a callback.
 void WithoutThrowing(auto work) {
   const ErrnoGuard errno_guard;
   try {
@@ -42,7 +42,8 @@ struct ApiCallback {
     return CallParameters::At<Pointer>(data.functionParams, index);
   }
 
-  // Only at the exit. The runtime and the driver share the values that matter here.
+  // Valid only at the call's exit. The runtime and the driver share the error codes that matter
+  // here.
   uint32_t Result() const {
     const bool has_status = data.functionReturnValue != nullptr && traits.returns_status;
     return has_status ? *static_cast<const uint32_t*>(data.functionReturnValue) : 0;

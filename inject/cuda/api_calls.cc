@@ -19,29 +19,29 @@ struct OpenCall {
   CUpti_CallbackId id;
   uint32_t correlation;
   uint8_t domain;
-  bool outermost;  // Not merely the way in which an enclosing call does its work.
+  bool outermost;  // The call is not merely the way in which an enclosing one does its work.
   bool recorded;
-  bool adds_to_graph;  // It adds to a graph, and runs nothing.
+  bool adds_to_graph;  // The call is part of a stream capture, and so runs nothing.
 };
 
-// Small, since a library that the driver loads takes its thread-local storage from a scarce
-// reserve.
+// This must stay small, since a library that the driver loads takes its thread-local storage from a
+// scarce reserve.
 struct CallingThread {
   OpenCall open[6];
   unsigned depth;
   CUcontext context;
   QueryLoop* queries;  // Null until a query has failed.
-  // These three are of open[0].
+  // These three describe open[0].
   const char* name;
-  uint64_t query_began;  // In ticks. 0 unless it is a query that is being timed.
-  char* kernel;          // A captured launch's, for its node: symbolName ends with the callback.
+  uint64_t query_began;  // In ticks. 0 unless the call is a query that is being timed.
+  char* kernel;  // The name for a new graph node: a copy, since symbolName ends with the callback.
 
   bool IsInRuntime() const { return depth > 0 && open[0].domain == CUPTI_CB_DOMAIN_RUNTIME_API; }
 };
 GPROF_THREAD_LOCAL CallingThread thread{};
 constinit PerThread<QueryLoop> query_loops;
 
-// Null if the thread has ended or memory is out.
+// Returns null if the thread has ended or memory is out.
 QueryLoop* OpenQueryLoop() {
   if (thread.queries != nullptr) return this_thread.slot != nullptr ? thread.queries : nullptr;
   const ErrnoGuard errno_guard;
@@ -86,7 +86,8 @@ CUptiResult ApiCalls::SetEnabled(bool enabled) {
   const auto least = traces_all_ ? CallTraits::kOnRequest : CallTraits::kAlways;
   CUptiResult error = CUPTI_SUCCESS;
   bool any_worked = false;
-  // One by one, also to disable: cuptiEnableDomain turned off too much before 12.6.1.
+  // Callbacks are set one by one, also to disable them: cuptiEnableDomain turned off too much
+  // before 12.6.1.
   for (const CUpti_CallbackDomain domain : kDomains) {
     for (CUpti_CallbackId id = 1; id < kMaxIds; ++id) {
       if (FunctionOf(domain, id).traits.subscription < least) continue;
@@ -142,7 +143,8 @@ void ApiCalls::Enter(const ApiCallback& call) {
   }
   EndQueryLoop();
   if (traits.effect == CallTraits::kDestroysContext) flush_();
-  // Not at the exit, when another thread's new executable may already have the handle.
+  // This cannot wait for the exit, when another thread's new executable may already have the
+  // handle.
   if (traits.effect == CallTraits::kDestroysExecutable) {
     WithoutThrowing(
         [&] { graphs_.OnDestroying(call.Parameter<CUgraphExec>(0), log_.Widen(correlation)); });
@@ -158,7 +160,7 @@ void ApiCalls::Enter(const ApiCallback& call) {
   }
   open.recorded = is_recording;
   if (is_recording) return RecordBegin(call, outermost, open.adds_to_graph);
-  // Ids may wrap between captures too.
+  // Correlation ids may wrap between captures too, so the log must see them.
   log_.Widen(correlation);
   if (detacher_.Watching() && (traits.StartsGpuWork() || traits.role == Role::kHostLaunch)) {
     detacher_.NoteWork(call.data.context, traits.per_thread_stream
@@ -190,7 +192,7 @@ void ApiCalls::RecordBegin(const ApiCallback& call, bool is_outermost, bool adds
   const uint64_t now = Ticks();
   if (traits.StartsGpuWork()) log_.NoteLaunch(correlation, now);
   if (channel != nullptr) channel->Emit(event, now);
-  Recording();  // As in Record.
+  Recording();  // The trace may have ended meanwhile: see Record.
 }
 
 void ApiCalls::Exit(const ApiCallback& call) {

@@ -1,4 +1,10 @@
 // Records CUDA runtime and driver calls from CUPTI's callbacks, on the program's threads.
+//
+// Each thread has a small stack of open calls, since the runtime does its work through the driver.
+// Only the outermost call is recorded, and any inner one that creates a context. At its exit, a
+// call goes to whichever of stream_tracker.h, graphs.h and memory_events.h it concerns. Streams and
+// graphs are followed between captures too. Queries are recorded only if they form a loop
+// (query_loop.h).
 #pragma once
 
 #include <atomic>
@@ -20,7 +26,8 @@ class ApiCalls {
   // `flush` is called, from a callback, before a context is destroyed.
   ApiCalls(const Cupti& cupti, LaunchLog& log, Detacher& detacher, void (*flush)());
 
-  // One thread at a time. Returns the first error.
+  // Turns the callbacks on or off. For one thread at a time. Returns the first error if CUPTI
+  // refused them all.
   CUptiResult SetEnabled(bool enabled);
 
   void OnCallback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& data);

@@ -24,7 +24,7 @@ uint8_t* BufferPool::TakeSpare() {
   try {
     if (buffer != nullptr) spares_.insert(buffer);
   } catch (const std::bad_alloc&) {
-    return buffer;  // It will pass for another client's, and stay mapped.
+    return buffer;  // The buffer will pass for another client's, and stay mapped.
   }
   return buffer;
 }

@@ -21,17 +21,17 @@ class BufferPool {
   struct Filled {
     uint8_t* buffer;
     size_t size;
-    bool forced;  // A forced flush fetched it, so its records may be incomplete.
+    bool forced;  // A forced flush fetched the buffer, so its records may be incomplete.
   };
 
   struct Counts {
-    uint64_t requests;  // Of CUPTI's, whether or not they were met.
+    uint64_t requests;  // CUPTI's requests for a buffer, whether or not they were met.
     uint64_t queued, recycled;
-    size_t held;     // By CUPTI.
-    size_t awaited;  // Of those, the ones that it held at the last Await.
+    size_t held;     // The buffers that CUPTI holds.
+    size_t awaited;  // The buffers that it has held since the last Await.
   };
 
-  // Null when CUPTI holds a million records, or memory is out.
+  // Returns null when CUPTI holds every buffer, which is a million records, or when memory is out.
   uint8_t* Take();
   // For a CUPTI that must not be refused: a buffer that is unmapped, unread, when it comes back.
   uint8_t* TakeSpare();
@@ -42,8 +42,8 @@ class BufferPool {
   std::optional<Filled> NextFilled();
   void Recycle(uint8_t* buffer);
 
-  // Singles out the buffers that CUPTI holds now. On a busy GPU it always holds some, but once
-  // these are back, so is the record of every earlier launch.
+  // Marks the buffers that CUPTI holds now. On a busy GPU it always holds some, but once these are
+  // back, so is the record of every earlier launch.
   void Await(bool forced);
 
   Counts Count() const;

@@ -17,7 +17,8 @@ int BufferReader::Start() {
 }
 
 void BufferReader::Run() {
-  // Also without buffers, so that a step of the system's clock is dated.
+  // The thread wakes this often even without buffers, so that a step of the system's clock is
+  // dated.
   constexpr uint64_t kClockInterval = 100 * kMillisecond;
   for (bool is_last = false; !is_last;) {
     work_.WaitFor(kClockInterval, [&] { return ending_ || is_wanted_; });
@@ -30,7 +31,7 @@ void BufferReader::Run() {
 }
 
 void BufferReader::ReadFilled() {
-  // Only those that were delivered before the clocks are read.
+  // Read only the buffers that were delivered before the clocks were compared.
   const BufferPool::Counts counts = pool_.Count();
   if (!abandoned_) records_.ObserveClocks();
   for (uint64_t left = counts.queued - counts.recycled; left > 0; --left) {
@@ -46,7 +47,7 @@ void BufferReader::ReadFilled() {
 }
 
 void BufferReader::NoteFilledBuffer() {
-  // A wake-up for each would come a thousand times a second, and slow the program's cores.
+  // A wake-up for each buffer would come a thousand times a second, and slow the program's cores.
   constexpr uint32_t kBatch = 16;
   if (++unread_ == kBatch) Wake();
 }

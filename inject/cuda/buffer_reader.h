@@ -20,7 +20,8 @@ class BufferReader {
   // Returns once the buffers that are queued now have been read, or never will be.
   void CatchUp();
 
-  // From now on buffers are counted as lost, since CUPTI may have freed their names.
+  // From now on buffers are counted as lost, since CUPTI may have freed the names that they point
+  // to.
   void Abandon() { abandoned_ = true; }
   bool Abandoned() const { return abandoned_; }
 

@@ -18,7 +18,7 @@ class CallParameters {
   CallParameters(CUpti_CallbackDomain domain, CUpti_CallbackId id, std::string_view name,
                  const CallTraits& traits);
 
-  // Each is empty if the call has none, or we do not know where it is.
+  // Each returns nothing if the call has no such parameter, or we do not know where it is.
   std::optional<CUstream> Stream(const void* parameters) const {
     if (parameters == nullptr || stream_ == kAbsent) return std::nullopt;
     if (stream_ >= 0) return HandleAt<CUstream>(parameters, stream_);
@@ -40,7 +40,7 @@ class CallParameters {
   }
 
  private:
-  // Other values are offsets.
+  // Where a parameter is. Values from 0 up are offsets in bytes.
   enum : int16_t { kAbsent = -1, kDefaultStream = -2, kInRuntimeConfig = -3, kInDriverConfig = -4 };
 
   static constexpr int16_t kFirst = 0, kSecond = sizeof(void*);

@@ -76,7 +76,7 @@ CallTraits::Effect EffectOf(std::string_view verb) {
   return kNone;
 }
 
-// Rare and slow, so the line that asked for it is worth a stack.
+// These calls are rare and slow, so the line that made one is worth a stack.
 bool PreparesCode(std::string_view verb) {
   return StartsWithAny(verb, {"ModuleLoad", "LibraryLoad", "LinkComplete", "GraphInstantiate"});
 }

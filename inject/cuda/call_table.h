@@ -54,9 +54,9 @@ struct CallTraits {
 // `name` is as CUPTI gives it, with suffixes.
 CallTraits ClassifyCall(std::string_view name);
 
-// Without any _vN, _ptsz and _ptds.
+// The name without any _vN, _ptsz and _ptds.
 std::string_view PlainCallName(std::string_view name);
-// Also without cuda or cu, which makes it the same for the runtime and the driver.
+// The plain name without "cuda" or "cu", which makes it the same for the runtime and the driver.
 std::string_view VerbOf(std::string_view name);
 
 }  // namespace gpuprof::cuda

@@ -1,5 +1,6 @@
-// Tells which GPU operations belong to a capture, long after it has closed. Lock-free, for any
-// thread; Open and Close for one at a time.
+// Tells which GPU operations belong to a capture of ours, long after it has closed. For each
+// capture it keeps the span of time and the span of correlation ids. Lock-free, for any thread, but
+// only one thread at a time may call Open and Close.
 #pragma once
 
 #include <algorithm>
@@ -62,7 +63,7 @@ class CaptureLog {
         limit = middle;
       }
     }
-    // Better to keep what is older than all that we remember than to lose it.
+    // An operation that is older than every remembered capture is kept rather than lost.
     return index < count && (At(index).*low <= to || (index == oldest && oldest != 0));
   }
 

@@ -26,13 +26,13 @@ struct Tracer {
 };
 
 constinit std::atomic<bool> injected{false}, stopped{false};
-// Never freed, since CUPTI may call back until the process is gone. Null in a forked child, where
-// any call to the parent's CUPTI may hang.
+// The tracer is never freed, since CUPTI may call back until the process is gone. Null in a forked
+// child, where any call to the parent's CUPTI may hang.
 constinit std::atomic<Tracer*> tracer{nullptr};
 constinit Driver driver;
 
-// The first call of the program's own CUPTI client, and the threads that are starting our tracing
-// or ending it for that client. Each of the two waits for the other.
+// The name of the first call that the program's own CUPTI client made. Then the thread that is
+// starting our tracing, and the one that is ending it for that client; each waits for the other.
 constinit std::atomic<const char*> other_client{nullptr};
 constinit std::atomic<pid_t> starting_thread{0}, yielding_thread{0};
 constinit Wakeup progress;
@@ -85,7 +85,8 @@ void CUPTIAPI OnCallback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId id
 void CUPTIAPI OnBufferWanted(uint8_t** buffer, size_t* size, size_t* max_records) {
   Tracer* current = tracer;
   *buffer = current != nullptr ? current->pool.Take() : nullptr;
-  // To decline would crash these versions. What comes back is counted as unread.
+  // Declining a request crashes CUPTI before 12.9, so it gets a spare. What comes back in that is
+  // counted as unread.
   constexpr uint32_t kCuda12_9 = 28;
   if (*buffer == nullptr && current != nullptr && cupti.version < kCuda12_9) {
     *buffer = current->pool.TakeSpare();
@@ -102,7 +103,8 @@ void CUPTIAPI OnBufferFilled(CUcontext, uint32_t, uint8_t* buffer, size_t, size_
 }
 
 void ReportHeldProblem() {
-  // Another client would get a callback for our question, on a thread that it does not expect.
+  // Another client would get a callback for our call to the driver, on a thread that it does not
+  // expect.
   const bool may_ask = other_client == nullptr || !OwnThread::IsCurrent();
   if (held_problem != nullptr && may_ask && driver.IsRunning()) {
     if (const std::string* problem = held_problem.exchange(nullptr)) {
@@ -125,7 +127,8 @@ void OnExit() {
 }
 
 void EnableRecords(GpuRecords& records) {
-  // Without them, threads that launch share a lock. They are the default from 13.0.
+  // Without per-thread buffers, threads that launch share a lock. Such buffers are the default from
+  // 13.0.
   constexpr uint32_t kCuda12_3 = 21, kCuda13 = 130000;
   if (cupti.version >= kCuda12_3 && cupti.version < kCuda13) {
     uint8_t on = 1;
@@ -206,7 +209,7 @@ void YieldTo(Tracer& current, const char* call, const void* function) {
   const bool is_at_rest = current.flusher.Stop(Flusher::Ending::kYield);
   current.flusher.Unsubscribe();
   current.flusher.Abandon();
-  // Until it is finalised, our copy is the one tool that the driver serves.
+  // Until our copy of CUPTI is finalised, it is the one tool that the driver serves.
   if (IsInOurCupti(function) || (is_at_rest && FinaliseNow(cupti, driver))) return;
   LogWarning(
       {"the program's client may fail: it uses another copy of CUPTI, and ours could not be "
@@ -245,7 +248,7 @@ void Stop(format::Ending reason) {
   stopped = true;
   if (reason != format::Ending::kExit) ReportHeldProblem();
   Tracer* current = tracer;
-  // An exit has had its flush, from OnExit or as `flush`.
+  // At an exit, OnExit or the `flush` hook has flushed already.
   if (current == nullptr || reason == format::Ending::kExit) return;
   current->records.window_end = MonotonicNs();
   if (ThePlan().settings.detach && other_client == nullptr) current->detacher.Watch();
@@ -298,8 +301,8 @@ void YieldCupti(const char* name, const void* function) {
   if (OwnThread::IsCurrent() || starting_thread == ThreadId() || yielding_thread == ThreadId())
     return;
   const ErrnoGuard errno_guard;
-  // The limit is for a thread that holds the loader's lock, which the one that we wait for may
-  // need.
+  // The timeout is for when this thread holds the loader's lock, which the thread that we wait for
+  // may need.
   constexpr uint64_t kTimeout = 10 * kSecond;
   pid_t nobody = 0;
   if (!yielding_thread.compare_exchange_strong(nobody, ThreadId())) {

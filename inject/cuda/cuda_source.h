@@ -1,5 +1,11 @@
-// The `cuda` source. The driver loads us by CUDA_INJECTION64_PATH as it starts; until then, and in
-// a program without CUDA, nothing here runs.
+// The `cuda` source. The driver loads us by CUDA_INJECTION64_PATH as it starts. Until then, and in
+// a program without CUDA, nothing is traced.
+//
+// CUPTI reports in two ways, which the reader joins by correlation id:
+// - It calls back on the program's thread at each call's entry and exit (api_calls.h).
+// - It fills our buffers (buffer_pool.h) with activity records of GPU operations. One thread of
+//   ours makes it give them back (flusher.h), and another reads them (buffer_reader.h,
+//   gpu_records.h).
 #pragma once
 
 #include <cstdint>

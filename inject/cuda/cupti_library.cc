@@ -31,7 +31,7 @@ std::string VersionText(int version) {
   return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
 }
 
-// Returns an empty string, or why it cannot be used.
+// Loads the CUPTI at `path`. Returns an empty string, or why it cannot be used.
 std::string Load(Cupti& cupti, const std::string& path) {
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
@@ -54,7 +54,8 @@ std::string Load(Cupti& cupti, const std::string& path) {
   return "";
 }
 
-// For a process that had no CUPTI of its own. The one at `path` may be a front for another.
+// Hides the sonames of the copies that we loaded, in a process that had no CUPTI of its own. The
+// library at `path` may be a wrapper that has loaded another.
 void HideCopies(const std::string& path) {
   std::vector<std::string> copies = LoadedLibraries("libcupti");
   copies.push_back(path);
@@ -106,7 +107,7 @@ class Refusals {
   std::string first_;
 };
 
-// The paths that lead to a file, and to another than those before them.
+// Keeps the paths that exist, and of several to one file only the first.
 std::vector<std::string> DistinctFiles(std::vector<std::string> paths) {
   std::vector<std::pair<dev_t, ino_t>> seen;
   std::erase_if(paths, [&](const std::string& path) {

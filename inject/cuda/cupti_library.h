@@ -10,7 +10,7 @@
 
 namespace gpuprof::cuda {
 
-// Each is in every supported version.
+// Each of these functions is in every supported version.
 #define GPROF_CUPTI_FUNCTIONS(X) \
   X(GetVersion)                  \
   X(GetResultString)             \
@@ -51,8 +51,8 @@ struct Refusal {
 };
 
 // Loads the best libcupti that accepts `callback` as its subscriber. `chosen` is GPROF_CUPTI, and
-// `driver_version` is as in CUDA_VERSION. Only once the driver is there: some versions crash
-// without it.
+// `driver_version` is as in CUDA_VERSION. Call it only once the driver is loaded: some versions
+// crash without it.
 std::optional<Refusal> ConnectToCupti(Cupti& cupti, const std::string& chosen, int driver_version,
                                       CUpti_CallbackFunc callback);
 

@@ -15,7 +15,7 @@
 namespace gpuprof::cuda {
 namespace {
 
-// Each ends in a slash.
+// Each folder ends in a slash.
 using Folders = std::vector<std::string>;
 
 std::string Parent(const std::string& path) { return path.substr(0, path.rfind('/')); }
@@ -32,7 +32,7 @@ void AddPipLayouts(Folders& folders, const std::string& packages) {
   folders.push_back(packages + "/nvidia/cuda_cupti/lib/");
 }
 
-// For the Pythons under `prefix` whose folder's name starts with `python`.
+// Adds the folders of each Python under `prefix` whose own folder's name starts with `python`.
 void AddPackagesOfPrefix(Folders& folders, const std::string& prefix, std::string_view python) {
   for (const std::string& lib : {prefix + "/lib/", prefix + "/lib64/"}) {
     DIR* listing = opendir(lib.c_str());
@@ -46,7 +46,8 @@ void AddPackagesOfPrefix(Folders& folders, const std::string& prefix, std::strin
   }
 }
 
-// As it was started, which for a virtual environment is a link. Empty if Python will not say.
+// The interpreter's path as it was started, which in a virtual environment is a link. Empty if
+// Python will not say.
 std::string PythonExecutable() {
   const auto get = reinterpret_cast<wchar_t* (*)()>(dlsym(RTLD_DEFAULT, "Py_GetProgramFullPath"));
   const wchar_t* wide = get != nullptr ? get() : nullptr;
@@ -86,7 +87,8 @@ Folders FoldersOfInterpreter() {
   return folders;
 }
 
-// In the layouts of the toolkit, pip and conda.
+// Adds the places beside the loaded runtime and driver, in the layouts of the toolkit, pip and
+// conda.
 void AddNeighboursOfCuda(Folders& folders) {
   for (const std::string& runtime : LoadedLibraries("libcudart")) {
     for (const char* relative : {"/", "/../../cuda_cupti/lib/", "/../extras/CUPTI/lib64/",
@@ -99,8 +101,8 @@ void AddNeighboursOfCuda(Folders& folders) {
   }
 }
 
-// Those that the program has loaded from, then those of the prefix that we are installed in, which
-// is where the wheel's extras go.
+// Adds the package folders that the program has loaded libraries from, and then those of the prefix
+// that we are installed in, which is where the wheel's extras go.
 void AddOtherPackages(Folders& folders) {
   constexpr std::string_view kPackages = "-packages/";
   for (const std::string& library : LoadedLibraries("")) {
@@ -125,7 +127,8 @@ void AddToolkits(Folders& folders) {
   }
 }
 
-// We cannot leave this to dlopen: a library that is opened by its soname keeps that name for good.
+// Adds the loader's own search path. We cannot leave that search to dlopen: a library that is
+// opened by its soname keeps that name for good.
 void AddLoadersPath(Folders& folders) {
   void* program = dlopen(nullptr, RTLD_LAZY);
   Dl_serinfo sizes;

@@ -1,5 +1,9 @@
-// cuptiFinalize must run in an exit callback, on a thread of the program's, and waits for all GPU
-// work. So for GPROF_DETACH it is called only as a synchronisation returns that has left none.
+// Finalises CUPTI. cuptiFinalize must run in an exit callback, on a thread of the program's, and
+// waits for all GPU work. So for GPROF_DETACH it is called only at the exit of a synchronisation
+// that has left no work running.
+//
+// The supervisor calls Watch as recording stops. The flusher calls Offer once it has every record.
+// The first suitable synchronisation then takes the offer, unless it has timed out.
 #pragma once
 
 #include <atomic>
@@ -21,7 +25,7 @@ class Detacher {
   bool Watching() const { return state_.load(std::memory_order_relaxed) != State::kOff; }
   // `stream` is empty if it is not known.
   void NoteWork(CUcontext context, std::optional<CUstream> stream);
-  // For an outermost call that succeeded, with no stream under capture.
+  // For an outermost call that succeeded, while no stream capture is open.
   void NoteReturn(CallTraits traits, const CUpti_CallbackData& data);
 
   // For the flusher, once it has all records. Waits a while for a thread to finalise. Returns false
@@ -34,7 +38,8 @@ class Detacher {
 
  private:
   enum class State : uint8_t { kOff, kWatching, kOffered, kTaken };
-  // All the work since Watch had this handle, plus one.
+  // context_ and stream_ are 1 more than the handle that all work since Watch has used, or else one
+  // of these.
   static constexpr uintptr_t kNoWork = 0, kSeveral = UINTPTR_MAX;
 
   const Cupti& cupti_;

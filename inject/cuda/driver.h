@@ -5,7 +5,7 @@
 
 namespace gpuprof::cuda {
 
-// The functions of the driver that the process has loaded, if any. It then stays loaded.
+// The functions of the driver that the process has loaded, if any. The driver then stays loaded.
 class Driver {
  public:
   static Driver Find();

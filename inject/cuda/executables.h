@@ -14,9 +14,10 @@
 namespace gpuprof::cuda {
 
 struct Executable {
-  uint64_t scope;               // Of its nodes' definitions.
+  uint64_t scope;               // The scope of its nodes' definitions.
   std::vector<uint64_t> nodes;  // In the order in which their originals were created.
-  std::vector<std::pair<TransferCounter, uint64_t>> transfers;  // How many each counter numbers.
+  // How many numbers a launch takes from each counter.
+  std::vector<std::pair<TransferCounter, uint64_t>> transfers;
   bool has_conditions;
 };
 

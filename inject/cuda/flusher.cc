@@ -13,7 +13,7 @@ struct Timeouts {
   uint64_t settle;  // For running operations to finish.
   uint64_t
       delivery;    // For buffers to arrive after a forced flush, which they have been seen to do.
-  uint64_t total;  // Of the thread that waits for all this.
+  uint64_t total;  // For the thread that waits for all of this.
 };
 
 constexpr Timeouts TimeoutsAt(Ending ending) {
@@ -148,7 +148,7 @@ void Flusher::Detach() {
   if (!exiting_) Unsubscribe();
 }
 
-// For when CUPTI should have delivered the record of launch `owed`.
+// Call this when CUPTI should have delivered the record of the launch whose id is `owed`.
 void Flusher::CheckForSilence(uint64_t owed) {
   const auto lost = [](format::Loss reason) {
     return format::Load(TheProcessTables().losses[static_cast<size_t>(reason)]) != 0;
@@ -160,10 +160,11 @@ void Flusher::CheckForSilence(uint64_t owed) {
   if (silent && (ending_ != Ending::kNone || silent_flushes_ > kTolerated)) ReportSilence();
 }
 
-// CUPTI gives its one set of buffer callbacks to whoever registered last, so after a client that we
-// did not see, our buffers never come back. Neither do they behind a long kernel, but then CUPTI
-// asks for more. So the proof is more launches than fit in those that it holds. Each change that we
-// see in the latest launch counts as one. Returns whether it is worth looking again soon.
+// Detects a client that has taken our records unseen. CUPTI calls the buffer callbacks of whoever
+// registered last, so our buffers then never come back. They also stay away behind a long kernel,
+// but in that case CUPTI asks for more. So the proof is more launches, since its last request, than
+// fit in the buffers that it holds. Each change that we see in the latest launch's id counts as one
+// launch. Returns whether it is worth looking again soon.
 bool Flusher::CountUnrecordedLaunches() {
   const uint64_t kernel = log_.LastKernel();
   const BufferPool::Counts counts = pool_.Count();
@@ -195,7 +196,7 @@ bool Flusher::Stop(Ending ending) {
   Ending none = Ending::kNone;
   ending_.compare_exchange_strong(none, ending);
   work_.Notify();
-  // Having given up once, only another client has reason to wait again.
+  // After one timeout, only another client has reason to wait again.
   if (gave_up_ && ending != Ending::kYield) return false;
   if (progress_.WaitFor(TimeoutsAt(ending).total, [&] { return done_.load(); })) {
     return !work_is_unfinished_;

@@ -1,5 +1,13 @@
 // The thread that gets GPU records out of CUPTI. CUPTI's flush and disable calls have been known to
-// hang, so only this thread makes them, and nobody waits for it without a limit.
+// hang, so only this thread makes them, and nobody waits for it without a timeout.
+//
+// It goes through four phases:
+// 1. Serve: every 100 ms, and on request, ask CUPTI for the buffers whose records are complete.
+//    Watch for *silence*, which is launches without records: another client has taken them.
+// 2. SaveLastRecords, after Stop: give running work a moment to finish, and then force a flush.
+// 3. TurnTracingOff, unless the process is exiting: unsubscribe, disable the records, and flush
+//    again, so that no buffer of ours is left with CUPTI.
+// 4. Detach, for GPROF_DETACH: offer CUPTI to be finalised (detacher.h).
 #pragma once
 
 #include <atomic>
@@ -36,13 +44,14 @@ class Flusher {
   void Abandon() { reader_.Abandon(); }
   bool Dead() const { return reader_.Abandoned(); }
 
-  // Has finished records put in the spool; with `forced`, also those that share a buffer with
-  // unfinished ones, which are lost. Returns false on running out of patience. Async-signal-safe.
+  // Gets the finished records into the spool. With `forced` it also gets those that share a buffer
+  // with unfinished records, and the unfinished ones are lost. Returns false on a timeout.
+  // Async-signal-safe.
   bool Flush(bool forced);
 
   // Saves the last records. Then, except at an exit, it unsubscribes and turns tracing off; but if
-  // the detacher is watching, the callbacks stay on until that is done. The first call's ending
-  // counts. Returns whether CUPTI answered and all GPU work had finished.
+  // the detacher is watching, the callbacks stay on until that is done. Only the first call's
+  // `ending` counts. Returns whether CUPTI answered and all GPU work had finished.
   bool Stop(Ending ending);
 
   // Does nothing the second time. For any thread.

@@ -21,14 +21,15 @@ class GpuClock {
   // Returns the size of the step since the previous reading, or 0.
   uint64_t Observe(ClockOffset reading);
 
-  // Needs one Observe first. `possible` is when the operation can have run, in monotonic time.
+  // Observe must have been called. `possible` is when the operation can have run, in monotonic
+  // time.
   Interval Convert(Interval raw, Interval possible) const;
 
  private:
   struct Era {
     int64_t offset;
     uint64_t error;
-    Interval span;  // Generous: from the last reading before it to the first after it.
+    Interval span;  // From the last reading before the era to the first after it.
   };
 
   size_t BestEra(uint64_t raw, Interval possible, size_t preferred) const;

@@ -77,7 +77,7 @@ format::StreamType StreamTypeOf(uint32_t flags) {
   }
 }
 
-// As nvidia-smi prints it, or empty if CUPTI has left it out.
+// The UUID as nvidia-smi prints it, or "" if CUPTI has left it out.
 std::string UuidText(const CUuuid& uuid) {
   if (std::ranges::all_of(uuid.bytes, [](char byte) { return byte == 0; })) return "";
   constexpr std::string_view kDigits = "0123456789abcdef";
@@ -94,7 +94,7 @@ std::string UuidText(const CUuuid& uuid) {
 }  // namespace
 
 std::span<const GpuRecords::NamedKind> GpuRecords::Kinds() const {
-  // The last takes the place of the records of a graph's nodes.
+  // The last kind, if it is enabled, takes the place of the records of a graph's nodes.
   static constexpr NamedKind kKinds[] = {
       {CUPTI_ACTIVITY_KIND_DEVICE, "devices"}, {CUPTI_ACTIVITY_KIND_CONTEXT, "contexts"},
       {CUPTI_ACTIVITY_KIND_STREAM, "streams"}, {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, "kernels"},

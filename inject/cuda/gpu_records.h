@@ -25,14 +25,14 @@ class GpuRecords {
   // The kinds of record to enable.
   std::span<const NamedKind> Kinds() const;
 
-  // Call often, and after a buffer's delivery before reading it.
+  // Call this often, and always between a buffer's delivery and reading it.
   void ObserveClocks();
   void Read(BufferPool::Filled filled);
 
   // The highest correlation id in any record so far.
   uint64_t HighestId() const { return highest_id_; }
 
-  // Operations that start after it, in monotonic time, are left out.
+  // The end of the window, in monotonic time. Operations that start later are left out.
   std::atomic<uint64_t> window_end{kNever};
   // Some launches will have no record, for a reason that has been reported.
   std::atomic<bool> has_gaps{false};

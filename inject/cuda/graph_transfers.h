@@ -13,9 +13,9 @@ namespace gpuprof::cuda {
 
 // Numbers transfers in the order in which they are started, as SEQ does.
 struct TransferCounter {
-  std::atomic<uint64_t>* count;  // Must last for ever. Null for transfers without a number.
+  std::atomic<uint64_t>* count;  // It must last for ever. Null for transfers without a number.
   std::string_view collective;   // The static name of the transfer's call. Empty for a message.
-  uint64_t order;                // Of the transfer, among all that were captured.
+  uint64_t order;                // The transfer's place among all those of stream captures.
 
   uint64_t Id() const { return reinterpret_cast<uintptr_t>(count); }
 };

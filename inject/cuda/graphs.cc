@@ -30,7 +30,8 @@ void Count(Executable& executable, TransferCounter counter) {
   }
 }
 
-// Counts also between captures, so that every rank counts alike.
+// Takes the numbers of a launch's transfers. It counts between captures too, so that every rank
+// counts alike.
 void NumberTransfers(const Executable& executable, uint64_t call, bool is_recorded) {
   const TransferCounter* last = nullptr;
   std::optional<uint64_t> last_number;
@@ -182,7 +183,8 @@ void Graphs::DestroyGraph(CUgraph graph, uint64_t call) {
 void Graphs::OnInstantiated(CUgraphExec executable, uint64_t call) {
   const std::unique_ptr<Instantiation> made(
       static_cast<Instantiation*>(std::exchange(instantiation_of_thread, nullptr)));
-  if (executable != nullptr) OnDestroying(executable, call);  // Its context's end may have.
+  // The handle may have an old entry, if its context ended without destroying it.
+  if (executable != nullptr) OnDestroying(executable, call);
   if (made == nullptr) return;
   if (executable == nullptr) return Undefine(made->executable.scope, call);
   std::ranges::sort(made->clones);
@@ -214,7 +216,8 @@ void Graphs::OnUpdated(CUgraphExec handle, CUgraph graph, uint64_t call) {
       for (const auto& [node, counter] : source->second.transfers) Count(*executable, counter);
     }
   }
-  // With child graphs there is no such pairing. Better the launching line than a wrong one.
+  // With child graphs there is no such pairing. The work then goes to the launching line, which is
+  // better than a wrong one.
   Undefine(std::exchange(executable->scope, ++last_scope_), call);
   for (size_t i = 0; i < originals.size(); ++i) {
     DefineClone(executable->nodes[i], executable->scope, {id, originals[i]}, call);

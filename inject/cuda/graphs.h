@@ -1,10 +1,10 @@
 // Follows CUDA graphs as they are built, so that the work of a replay can be charged to the call
-// that captured it. A GPU record names a node of the executable, which is a clone of a captured
-// node, or of a clone of one. Each step of that chain is a definition, and so outlasts captures and
-// the flight recorder's trimming. A launch does nothing for each node.
+// that added its node. A GPU record names a node of the executable, which is a clone of the
+// original node, or a clone of a clone. Each link of that chain is a definition, and so outlasts
+// our captures and the flight recorder's trimming. A launch does no work for each node.
 //
-// For the program's threads, inside CUPTI's callbacks. All but OnLaunch take a lock, and may throw
-// std::bad_alloc.
+// For the program's threads, inside CUPTI's callbacks. All methods but OnLaunch may take a lock,
+// and throw std::bad_alloc.
 #pragma once
 
 #include <atomic>
@@ -20,11 +20,11 @@ namespace gpuprof::cuda {
 
 // The outermost call that a thread is in.
 struct EnclosingCall {
-  const char* name;    // Null if it is in none that we see.
-  const char* kernel;  // Null unless it launches one.
+  const char* name;    // Null if the thread is in no call that we see.
+  const char* kernel;  // Null unless the call launches a kernel.
   format::Api api;
   CallTraits traits;
-  uint64_t correlation;  // Without a call, one later than that of every launch so far.
+  uint64_t correlation;  // Without a call, this is later than every launch so far.
 };
 
 class Graphs {
@@ -39,14 +39,14 @@ class Graphs {
   void OnResource(CUpti_CallbackId id, const CUpti_GraphData& data, const EnclosingCall& call);
 
   void OnDestroying(CUgraphExec executable, uint64_t call);
-  // As each of these calls returns. `executable` is null if instantiation failed.
+  // Call these two as the CUDA call returns. `executable` is null if instantiation failed.
   void OnInstantiated(CUgraphExec executable, uint64_t call);
   void OnUpdated(CUgraphExec executable, CUgraph graph, uint64_t call);
   // Returns whether GPU records are certain to follow.
   bool OnLaunch(CUgraphExec executable, uint64_t call, bool is_recorded);
 
  private:
-  // Its kernel, copy and memset nodes only.
+  // A graph's kernel, copy and memset nodes. Other nodes leave no GPU record.
   struct Graph {
     std::vector<uint64_t> nodes;
     std::unordered_multimap<uint64_t, TransferCounter> transfers;  // By node.
@@ -68,9 +68,10 @@ class Graphs {
   const Cupti& cupti_;
   const bool traces_nodes_;
   std::mutex mutex_;  // Never held while an event is recorded, which may wait.
-  std::unordered_map<uint32_t, Graph> graphs_;      // By CUPTI's id, which is also their scope.
-  std::atomic<uint64_t> last_scope_{UINT32_MAX};    // Executables have those above CUPTI's ids.
-  std::atomic<Executables*> executables_{nullptr};  // Made for the first, and never freed.
+  std::unordered_map<uint32_t, Graph> graphs_;    // By CUPTI's id, which is also their scope.
+  std::atomic<uint64_t> last_scope_{UINT32_MAX};  // Executables' scopes lie above CUPTI's ids.
+  // Made for the first executable, and never freed.
+  std::atomic<Executables*> executables_{nullptr};
 };
 
 }  // namespace gpuprof::cuda

@@ -17,7 +17,7 @@ class LaunchLog {
     const uint64_t reference = reference_.load(std::memory_order_relaxed);
     const int64_t wide = reference + static_cast<int32_t>(id - static_cast<uint32_t>(reference));
     const uint64_t result = reference == 0 || wide < 0 ? id : wide;
-    // Seldom, so that threads need not share a cache line for it.
+    // The reference moves seldom, so that threads do not contend for its cache line.
     if (reference == 0 || result > reference + (1 << 16)) {
       reference_.store(result, std::memory_order_relaxed);
     }
@@ -43,7 +43,7 @@ class LaunchLog {
   uint64_t LastLaunch() const { return last_launch_; }
   uint64_t LastKernel() const { return last_kernel_; }
 
-  // Null where all the time is recorded.
+  // Null if the process records without a pause.
   CaptureLog* Captures() const { return captures_; }
   void SetCaptures(CaptureLog* captures) { captures_ = captures; }
 

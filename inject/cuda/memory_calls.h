@@ -13,15 +13,16 @@ namespace gpuprof::cuda {
 struct MemoryEffect {
   format::Kind kind;
   uint64_t address = 0;
-  uint64_t handle = 0;  // Of physical memory.
+  uint64_t handle = 0;  // A handle of physical memory, from cuMemCreate.
   std::optional<uint64_t> bytes;
   format::Memory memory = format::Memory::kUnknown;
-  std::optional<uint32_t> device;  // If the call names it. Otherwise it is the context's.
+  // Set if the call names a device; otherwise the context's is meant.
+  std::optional<uint32_t> device;
   bool outlives_context = false;
 };
 
-// Only at the exit of a call that succeeded, since it reads the call's results. Empty for calls
-// that leave memory alone, among them cudaFree(0) and allocations of nothing.
+// Call this only at the exit of a call that succeeded, since it reads the call's results. Empty for
+// calls that leave memory alone, among them cudaFree(0) and allocations of nothing.
 std::optional<MemoryEffect> MemoryEffectOf(CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                            const void* parameters);
 

@@ -14,7 +14,7 @@ void RecordMemoryEffect(const Cupti& cupti, CUcontext context, const MemoryEffec
     const bool on_device =
         effect.memory == format::Memory::kDevice || effect.memory == format::Memory::kArray;
     uint32_t device = effect.device.value_or(0), context_id = 0;
-    // Better no location than the wrong device.
+    // An allocation had better have no location than the wrong device.
     if (!on_device || effect.device || cupti.GetDeviceId(context, &device) == CUPTI_SUCCESS) {
       event.attributes.AddNumber(LabelTag::kTargetMemory, effect.memory);
       event.attributes.AddNumber(LabelTag::kDevice, device);

@@ -98,7 +98,7 @@ void* FindWithDetour(void* library, const char* symbol) {
   return function;
 }
 
-// In the library, if it is loaded, or in those that it needs.
+// Looks the symbol up in the library at `path`, if that is loaded, and in its dependencies.
 void* FindFrom(const char* path, const char* symbol, const char* version) {
   void* library = path[0] != '\0' ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
   if (library == nullptr) return nullptr;

@@ -14,14 +14,14 @@ namespace gpuprof::cuda {
 // Times are in ticks.
 class QueryLoop {
  public:
-  // From inside the query, since a loop takes its stack. `is_driver` and `effect` tell which of the
-  // four queries it is, and `target` is its event or stream.
+  // Call this from inside the query, since a loop takes its stack. `is_driver` and `effect` tell
+  // which of the four queries it is, and `target` is its event or stream.
   void AddFailure(bool is_driver, CallTraits::Effect effect, const void* target,
                   const PollTimes& times, uint64_t millisecond) {
     if (failures_ == 0) first_ = times.first;
     targets_[failures_++ % std::size(targets_)] = target;
     held_[2 * is_driver + (effect == CallTraits::kQueriesStream)].Add(times);
-    // Fewer take microseconds, unless the loop sleeps.
+    // Fewer queries than this take only microseconds, unless the loop sleeps.
     constexpr uint64_t kSpins = 8;
     is_confirmed_ |= failures_ >= kSpins || (failures_ >= 2 && times.last - first_ >= millisecond);
     if (!is_confirmed_) return;

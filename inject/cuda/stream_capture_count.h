@@ -1,4 +1,5 @@
-// For sources whose events belong to a graph's nodes, and so matter even between our own captures.
+// Whether any stream is being captured into a graph. Events at such a time describe the graph's
+// nodes, and so matter even between our own captures.
 #pragma once
 
 #include <atomic>

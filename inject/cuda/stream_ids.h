@@ -1,4 +1,5 @@
-// Turns stream handles into the ids that GPU records have. Lock-free, for any thread.
+// Turns stream handles into the ids that GPU records have. For any thread. Each thread caches the
+// latest few, and asks CUPTI only for the others.
 #pragma once
 
 #include <atomic>
@@ -8,7 +9,8 @@
 
 namespace gpuprof::cuda {
 
-// The stream that a call's handle stands for. The null handle depends on how it was compiled.
+// The stream that a call's handle stands for. The null handle depends on how the caller was
+// compiled.
 inline CUstream ExplicitStream(CUstream stream, bool per_thread) {
   if (stream != nullptr) return stream;
   return per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;

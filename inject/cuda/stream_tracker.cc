@@ -31,7 +31,7 @@ void StreamTracker::OnReturn(const ApiCallback& call, CUcontext context, bool is
   if (!is_recorded) return;
   switch (effect) {
     case kRecordsEvent:
-      // Replays may record a captured event unseen, so what it stood for is no longer known.
+      // Replays of a graph may record this event unseen, so what it stood for is no longer known.
       return RecordSync(adds_to_graph ? Kind::kEventDestroy : Kind::kEventRecord, call, context);
     case kDestroysEvent:
       return RecordSync(Kind::kEventDestroy, call, context);
@@ -62,7 +62,7 @@ void StreamTracker::RecordSync(Kind kind, const ApiCallback& call, CUcontext con
     event.attributes.AddNumber(LabelTag::kStream, *id);
   }
   if (kind == Kind::kThreadWaitedForContext) {
-    // CUDA 13's cuCtxSynchronize may name another than the thread's.
+    // CUDA 13's cuCtxSynchronize may name another context than the thread's.
     const bool may_name = call.domain == CUPTI_CB_DOMAIN_DRIVER_API &&
                           call.id == CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize_v2;
     const CUcontext named = may_name ? call.Parameter<CUcontext>(0) : nullptr;

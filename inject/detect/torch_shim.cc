@@ -55,8 +55,8 @@ std::string DefaultCache() {
   return home != nullptr && home[0] == '/' ? std::string(home) + "/.cache/gprof" : "";
 }
 
-// The section headers come last, so they show whether it was cut short. Mapping such a file would
-// kill the program.
+// The section headers come last, so they show whether the file was cut short. Mapping such a file
+// would kill the program.
 bool IsWhole(const format::File& file, uint64_t size) {
   Elf64_Ehdr header{};
   return Read(file, 0, header) && header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr) <= size;

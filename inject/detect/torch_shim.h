@@ -7,9 +7,11 @@
 namespace gpuprof::shim {
 
 inline constexpr int kVersion = 1;
-inline constexpr std::string_view kTorchLibrary = "lib/libtorch_cpu.so";  // In the package.
+// Relative to PyTorch's package.
+inline constexpr std::string_view kTorchLibrary = "lib/libtorch_cpu.so";
 
-// Tells builds apart: by build id, or else by size and time of change. Empty if it is unreadable.
+// Tells builds apart: by build id, or else by size and time of change. Returns "" if the library is
+// unreadable.
 std::string KeyOf(const std::string& torch_library);
 
 // `cache` is GPROF_CACHE. Empty if neither it nor the environment names a folder.

@@ -1,5 +1,5 @@
 // Hooks on the ways in which a process ends itself without running exit handlers. The spool would
-// survive them all; these add what CUPTI still holds, and say how the process ended.
+// survive them all; these hooks add what CUPTI still holds, and say how the process ended.
 #include <alloca.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -66,11 +66,13 @@ bool IsExecutableOnPath(const char* file) {
   }
 }
 
-// The spool stays, since exec may fail, and other threads run until it succeeds.
+// Runs `call`, an exec of `name`. The spool stays, since exec may fail, and other threads run until
+// it succeeds.
 template <typename Call>
 int Executing(const char* name, bool (*may_succeed)(const char*), Call call) {
   Recorder* recorder = SessionIsOurs() ? TheRecorder() : nullptr;
-  // The last flush loses unfinished GPU work, and Python tries each folder of PATH in turn.
+  // The last flush loses unfinished GPU work, so skip it for an exec that must fail: Python tries
+  // each folder of PATH in turn.
   if (recorder != nullptr && recorder->Active() && (name == nullptr || may_succeed(name))) {
     PrepareToDie();
   }

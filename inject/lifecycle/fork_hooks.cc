@@ -36,7 +36,7 @@ GPROF_EXPORT int forkpty(int* master, char* name, const termios* settings,
   return gpuprof::Forking([&] { return Next_forkpty()(master, name, settings, size); });
 }
 
-// libc's own would fork and exit without our hooks, and the parent would seem to have crashed.
+// libc's daemon would fork and exit without our hooks, and the parent would seem to have crashed.
 GPROF_EXPORT int daemon(int keep_directory, int keep_streams) noexcept {
   const pid_t child = fork();
   if (child > 0) _exit(0);

@@ -1,3 +1,6 @@
+// Start runs once for each exec. It makes the plan, starts the sources, and registers the handlers
+// for fork and exit. BeginImage then starts a *session*: a recorder and a supervisor. A forked
+// child keeps its parent's plan, forgets its parent's session, and calls BeginImage again.
 #include "inject/lifecycle/lifecycle.h"
 
 #include <cxxabi.h>
@@ -32,8 +35,9 @@ constinit bool allocator_survives_fork = true;
 GPROF_THREAD_LOCAL bool child_may_allocate = true;
 GPROF_THREAD_LOCAL bool is_exiting_thread = false;
 
-// Our path, unless we are not the first libgprof.so in front of libc. A child that drops LD_PRELOAD
-// still inherits the injection variables, and CUDA or NVTX then load us without our hooks.
+// Returns our path, or "" unless we are the first libgprof.so in front of libc. A child that drops
+// LD_PRELOAD still inherits the injection variables, and CUDA or NVTX then load us without our
+// hooks.
 std::string PreloadedPath() {
   Dl_info own{}, first{};
   dladdr(&attention, &own);
@@ -54,7 +58,7 @@ void DoBackgroundWork() {
 void BeginImage() {
   RecordingWindow window = plan->window;
   const uint64_t now = SteadyNs();
-  // What starts after the SIGTERM is most likely cleaning up.
+  // A process that starts after the SIGTERM is most likely cleaning up, and gets none.
   if (now >= window.terminate_at) window.terminate_at = kNever;
   const bool records = !plan->sources.Empty() && now < window.end;
   if (!records && window.terminate_at == kNever) return;
@@ -87,8 +91,9 @@ void BeginChild() {
   }
 }
 
-// glibc and jemalloc take their locks around fork. With others, one may stay held for ever in the
-// child, which is entitled to do nothing but exec; and starting a thread calls the allocator.
+// glibc and jemalloc take their locks around fork. With other allocators, a lock may stay held for
+// ever in the child, which is entitled to do nothing but exec; and starting a thread calls the
+// allocator.
 bool AllocatorSurvivesFork() {
   Dl_info allocator{};
   dladdr(dlsym(RTLD_DEFAULT, "calloc"), &allocator);

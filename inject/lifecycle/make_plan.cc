@@ -90,7 +90,7 @@ RecordingWindow ChooseWindow(const Settings& settings, const ProcessInfo& proces
   return window;
 }
 
-// Also for children, which may start in another directory.
+// Rewrites the variable too, since children may start in another directory.
 std::string MakeAbsolute(const char* variable, const std::string& path) {
   char directory[PATH_MAX];
   if (path.empty() || path.starts_with('/') || getcwd(directory, sizeof directory) == nullptr) {

@@ -30,7 +30,7 @@ bool PredatesRank(const CaptureRequest& request) {
 }  // namespace
 
 void RequestWatcher::Start() {
-  // One that missed Stop's deadline is still there, and carries on.
+  // A thread that missed Stop's deadline is still there, and carries on.
   const bool is_needed = thread_.Join(SteadyNs());
   stopping_ = false;
   if (!is_needed) return;
@@ -53,7 +53,8 @@ void RequestWatcher::Stop(uint64_t deadline) {
 void RequestWatcher::Run() {
   if (UsePrivateDescriptors()) RelayMessagesOfThisThread();
   try {
-    // So that `gpuprof start` can tell a job that has no trace yet from a misspelt folder.
+    // With the folder there, `gpuprof start` can tell a job that has no trace yet from a
+    // misspelling.
     MakeFolders(ThePlan().output.folder);
   } catch (const std::bad_alloc&) {
     LogDebug({"out of memory for creating the output folder"});
@@ -68,7 +69,8 @@ void RequestWatcher::Run() {
 void RequestWatcher::CheckForRequest() {
   const std::optional<CaptureRequest> request = ReadRequest(ThePlan().output.folder);
   if (!request || request == std::exchange(latest_, request)) return;
-  // Only what was there at first is judged by its time, which another host's clock gave.
+  // Only a request that the first check finds is judged by its time, which another host's clock
+  // gave.
   if (has_checked_ || !PredatesRank(*request)) return WantCapture(request->start);
   if (request->start) {
     StoreNotice({"a `gpuprof start` from before this rank began was ignored"});

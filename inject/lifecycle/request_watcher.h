@@ -13,8 +13,8 @@ namespace gpuprof {
 
 class RequestWatcher {
  public:
-  // Waits a moment for the first look, so that a process that starts in a capture is in it at once.
-  // Also resumes after Stop.
+  // Starts the thread, also after Stop. Waits a moment for its first check, so that a process that
+  // starts during a capture records at once.
   void Start();
   // Waits until `deadline` at most for the thread to end.
   void Stop(uint64_t deadline);

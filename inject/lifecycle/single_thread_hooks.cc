@@ -1,5 +1,5 @@
-// Hooks on the calls that a thread of ours would make fail. Our threads end, and restart
-// afterwards.
+// Hooks on the calls that need a single-threaded process, and so would fail because of our threads.
+// Our threads end before the call, and restart after it.
 #include <grp.h>
 #include <linux/capability.h>
 #include <sched.h>
@@ -36,14 +36,15 @@ std::array<uint32_t, 6> CapabilitiesOf(pid_t tid) {
 }
 
 // glibc repeats a change of user or group in every thread, and aborts if their results differ. They
-// can when the program has changed its capabilities, which belong to one thread.
+// can differ when the program has changed its capabilities, which belong to one thread.
 template <typename Call>
 int ChangingIdentity(Call call) {
   const Supervisor* supervisor = TheSupervisor();
   const bool differs =
       supervisor != nullptr && (Syscall(SYS_prctl, PR_GET_SECUREBITS) > 0 ||
                                 CapabilitiesOf(0) != CapabilitiesOf(supervisor->ThreadId()));
-  // Otherwise the writer had better stay, since it may be unable to open the trace again.
+  // If the capabilities agree, the writer stays, since the new user may be unable to reopen the
+  // trace.
   return differs ? WithoutOurThreads(call) : call();
 }
 

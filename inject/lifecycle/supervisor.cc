@@ -33,7 +33,7 @@ bool OnlyOurThreadsRemain() {
 bool Supervisor::Start() {
   if (recorder_ == nullptr) phase_ = Phase::kStopped;
   if (phase_ == Phase::kWaiting) gate.state = Gate::kPaused;
-  // So that the captures' edges have a place in the spool as soon as there is one.
+  // Background work gives the captures' edges a channel in the spool, as soon as there is a spool.
   if (phase_ == Phase::kWaiting && ThePlan().process.has_captures)
     recorder_->RequestBackgroundWork();
   if (phase_ == Phase::kWaiting && SteadyNs() >= window_.start) Open();
@@ -87,7 +87,7 @@ uint64_t Supervisor::RunDueWork() {
     if (!exit_asked_) Syscall(SYS_kill, ProcessId(), SIGTERM);
   }
   PrintRelayedMessages();
-  // As libc would have when the last of the program's threads ended.
+  // Exit as libc would have when the last of the program's threads ended.
   if (main_ended_ && OnlyOurThreadsRemain()) std::exit(0);
 
   uint64_t due = window_.terminate_at;
@@ -178,7 +178,7 @@ void Supervisor::Suspend() {
 
 void Supervisor::Resume() {
   if (recorder_ != nullptr) recorder_->Resume();
-  // One that missed Suspend's deadline is still there, and carries on.
+  // A thread that missed Suspend's deadline is still there, and carries on.
   const bool restart = !gone_ && thread_.Join(SteadyNs());
   suspended_ = false;
   if (restart) StartThread(true);

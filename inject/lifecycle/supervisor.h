@@ -17,13 +17,14 @@ class Supervisor {
   Supervisor(RecordingWindow window, Recorder* recorder, Wakeup& attention)
       : window_(window), recorder_(recorder), attention_(attention) {}
 
-  // Opens the window before returning, if it is due.
+  // Opens the window before returning, if it is due. Returns false if the thread cannot start.
   bool Start();
 
-  // Has the trace ended, waiting until `deadline` at most. Async-signal-safe.
+  // Asks the thread to end the trace, and waits until `deadline` at most. Async-signal-safe.
   void FinishForExit(uint64_t deadline);
 
-  // Has the recorder activated, for a caller that cannot start a thread. Async-signal-safe.
+  // Asks the thread to activate the recorder, for a caller that cannot start a thread.
+  // Async-signal-safe.
   void AskToActivate();
 
   // The main thread has left by pthread_exit, so our threads could keep the process alive.
@@ -40,7 +41,7 @@ class Supervisor {
 
   bool StartThread(bool resuming);
   void Run();
-  uint64_t RunDueWork();  // Returns when the next is due.
+  uint64_t RunDueWork();  // Returns the time at which more work is due.
   void Open();
   void Stop(format::Ending reason);
   void HandleExit();

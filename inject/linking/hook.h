@@ -1,4 +1,4 @@
-// For defining functions that stand in front of libc's.
+// For defining *hooks*: exported functions that interpose on libc's, and pass the call on.
 #pragma once
 
 #include <dlfcn.h>
@@ -9,10 +9,11 @@
 
 namespace gpuprof {
 
+// Looks a symbol up with RTLD_NEXT. Returns null if no later module defines it.
 void* FindNextFunction(const char* name);
 
-// The definition that a hook hides. Hooks can run before our constructor, so it is found on first
-// use; but dlsym is not async-signal-safe, so ResolveHooks finds them all at start-up.
+// The definition that a hook interposes on. Hooks can run before our constructor, so it is found on
+// first use; but dlsym is not async-signal-safe, so ResolveHooks finds them all at start-up.
 struct NextFunction {
   const char* name;
   std::atomic<void*> address{nullptr};
@@ -26,12 +27,12 @@ struct NextFunction {
 
 void ResolveHooks();
 
-// Defines next_function_<name>. The linker gathers them into one array.
+// Defines the NextFunction next_function_<name>. The linker gathers all of these into one array.
 #define GPROF_NEXT_FUNCTION(name) \
   [[gnu::section("gprof_next"),   \
     gnu::used]] constinit static gpuprof::NextFunction next_function_##name{#name};
 
-// Also defines Next_<name>(), which returns the hidden function.
+// Also defines Next_<name>(), which returns the address of that function with its type.
 #define GPROF_INTERPOSES(name)                                                  \
   GPROF_NEXT_FUNCTION(name)                                                     \
   static auto Next_##name() {                                                   \

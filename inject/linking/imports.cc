@@ -39,7 +39,7 @@ class DynamicSection {
     const auto* names = Table<char>(DT_STRTAB);
     for (const auto& [table, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), {DT_RELA, DT_RELASZ}}) {
       const std::span entries(Table<Elf64_Rela>(table), Value(size) / sizeof(Elf64_Rela));
-      // The relative ones come first, and are most of them.
+      // Relative relocations come first and are the majority, and none is an import.
       const size_t skipped = table == DT_RELA ? std::min(Value(DT_RELACOUNT), entries.size()) : 0;
       for (const Elf64_Rela& entry : entries.subspan(skipped)) {
         if (!arch::IsImportRelocation(ELF64_R_TYPE(entry.r_info))) continue;
@@ -53,12 +53,12 @@ class DynamicSection {
   }
 
   // The loader reads the soname afresh for each search. Its text also names the library's symbol
-  // version, and so must stay; the entry is made to skip its first letter instead.
+  // version, and so must stay; the DT_SONAME entry is made to skip its first letter instead.
   bool HideSoname() const {
     const Elf64_Dyn* soname = Find(DT_SONAME);
     if (soname == nullptr) return true;
     if (!std::string_view(Table<char>(DT_STRTAB) + soname->d_un.d_val).starts_with("lib")) {
-      return true;  // It is hidden already.
+      return true;  // The soname is hidden already.
     }
     return dynamic_is_data_ && SlotAt(reinterpret_cast<uint64_t>(&soname->d_un), "")
                                    .Write(reinterpret_cast<void*>(soname->d_un.d_val + 1));

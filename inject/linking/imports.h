@@ -15,11 +15,11 @@ struct Import {
   void* replacement;
 };
 
-// In every library whose file name starts with `prefix`. Returns how many entries of their offset
-// tables it changed.
+// Acts on every library whose file name starts with `prefix`. Returns how many entries of their
+// global offset tables it changed.
 int RedirectImports(std::string_view prefix, std::initializer_list<Import> imports);
 
-// An entry of an offset table. Its pointers are valid while its module stays loaded.
+// An entry of a global offset table. Its pointers are valid while its module stays loaded.
 struct ImportSlot {
   std::string module;  // Empty for the program.
   uint64_t module_base;
@@ -30,9 +30,10 @@ struct ImportSlot {
   bool Write(void* value) const;
 };
 
-// Of all modules.
+// The wanted imports of all loaded modules.
 std::vector<ImportSlot> FindImports(bool (*wanted)(const char* symbol, bool is_weak));
 
+// A count that grows whenever the loader loads a module.
 uint64_t ModulesEverLoaded();
 
 // Keeps a library that we have opened by its path from satisfying a later need for its soname. The

@@ -8,7 +8,7 @@ namespace {
 
 // While the thread is in MPI: an address above the frames of the calls that MPI makes.
 GPROF_THREAD_LOCAL const void* outer_frame = nullptr;
-// 1 more than the window in which that call's beginning was recorded, or 0.
+// 1 more than the capture epoch in which the outer call's begin was recorded, or 0.
 GPROF_THREAD_LOCAL uint32_t outer_epoch = 0;
 // Whether the innermost call that the thread is in went to a PMPI tool, and not to MPI.
 GPROF_THREAD_LOCAL bool is_in_tool = false;
@@ -57,7 +57,7 @@ int Call::Run() {
   is_recorded_ = Recording();
   capture_epoch_ = CaptureEpoch();
   wants_stack_ = Blocks() || Polls();
-  if (Blocks()) Begin();  // Here the stack is shortest.
+  if (Blocks()) Begin();  // The stack is shortest here, and so cheapest to take.
   const int result = function_.handler(*this);
   if (!is_repeat_) repeating = nullptr;
   if (!is_recorded_) return result;
@@ -66,7 +66,7 @@ int Call::Run() {
     PendingEvent end(Kind::kCallEnd);
     if (result != 0) end.Set(Field::kResult, static_cast<uint32_t>(result));
     channel_->Emit(end, ended_);
-    Recording();  // As in Record.
+    Recording();  // The trace may have ended meanwhile: see Record.
   } else if (is_recorded_) {
     AddPolls({function_.name, format::Api::kMpi, caller_}, PollTimes::Of(began_, ended_));
   }
@@ -112,7 +112,7 @@ void Call::RecordTransfer(Kind kind, const Transfer& transfer, const uint64_t& t
   outer_epoch = channel_ != nullptr ? capture_epoch_ + 1 : 0;
   is_in_tool = !library.Holds(next_);
   const int result = Invoke(next_, arguments_);
-  // If not, a user-level thread has made calls meanwhile, and ended this one.
+  // The frame differs if another user-level thread has made calls meanwhile, and so ended this one.
   const bool is_intact = std::exchange(outer_frame, nullptr) == __builtin_frame_address(0);
   if (is_recorded_) {
     ended_ = Ticks();

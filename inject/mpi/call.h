@@ -14,7 +14,7 @@
 
 namespace gpuprof::mpi {
 
-// Passes more arguments than most functions have, which they ignore.
+// Calls an MPI function with twelve arguments. Most functions have fewer, and ignore the rest.
 inline int Invoke(void* function, const Word* w) {
   using Widest = int (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
   return reinterpret_cast<Widest>(function)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8],
@@ -32,7 +32,7 @@ inline int Invoke(void* function, const Word* w) {
   if (transfer.number != 0) event.Set(Field::kSeq, transfer.number);
 }
 
-// Grows each time that recording begins.
+// Grows just before each capture opens.
 inline constinit std::atomic<uint32_t> capture_epoch{0};
 
 class Call {
@@ -43,14 +43,14 @@ class Call {
   // Whether the thread is inside another Call. `frame` is an address in the hook's own frames.
   static bool IsNested(const void* frame);
 
-  // Of a nested call: whether it comes from a PMPI tool to which we passed the enclosing one.
+  // Whether a nested call comes from a PMPI tool to which we passed the enclosing call.
   static bool IsFromTool();
   // Passes a nested call on.
   static int InvokeNested(void* next, const Word* arguments);
 
   // Runs the function's handler.
   int Run();
-  // Likewise for a nested call, which takes its numbers and leaves no events.
+  // Runs the handler of a nested call, which takes its transfers' numbers but leaves no events.
   int RunNested();
 
   Style GetStyle() const { return function_.style; }
@@ -66,7 +66,7 @@ class Call {
     return reinterpret_cast<int*>(arguments_[i])[index];
   }
   Handle HandleIn(size_t i) const { return library.AsHandle(arguments_[i]); }
-  // Both give 0 for what is negative or missing.
+  // The count in argument i, or in the array there. Both give 0 for a negative or missing count.
   uint64_t Count(size_t i) const {
     return std::max<int64_t>(function_.has_large_counts ? int64_t(arguments_[i]) : Int(i), 0);
   }
@@ -75,7 +75,8 @@ class Call {
     const auto* large = reinterpret_cast<const int64_t*>(arguments_[i]);
     return std::max<int64_t>(function_.has_large_counts ? large[index] : IntAt(i, index), 0);
   }
-  // Of `count` items of the datatype in argument i, which need not be valid for none.
+  // The size of `count` items of the datatype in argument i, which need not be valid if `count` is
+  // 0.
   uint64_t Bytes(uint64_t count, size_t i) const {
     return count != 0 ? count * library.SizeOf(HandleIn(i)) : 0;
   }
@@ -88,7 +89,8 @@ class Call {
   void Begin() {
     if (is_recorded_ && channel_ == nullptr) RecordBegin();
   }
-  // For a poll whose find stays to be found again: a run of them shows only the first.
+  // For a poll that leaves what it found in place, as MPI_Iprobe does. Of a run of such polls, only
+  // the first is recorded as a call.
   void BeginUnlessRepeated();
   void Start(const Transfer& transfer) {
     if (!is_recorded_) return;

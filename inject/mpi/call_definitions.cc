@@ -22,7 +22,8 @@ void Call::DefineRequest(uint32_t slot, const Transfer& transfer) const {
 }
 
 std::optional<Request> Call::FinishDefinedRequest(Handle handle, uint64_t as_of, bool freed) {
-  // Timed before the slot is free, so that another thread's request in it counts as later.
+  // The event is timed before the slot is free, so that another thread's request in it counts as
+  // later.
   const uint64_t time = Ticks();
   const std::optional<Request> request = requests.Finish(handle, as_of, freed);
   if (!request || !request->is_active || request->transfer.type == TransferType::kNone ||

@@ -22,8 +22,8 @@ class Collective {
     call.WantStack();
   }
 
-  // Whether this process has data of its own in it. That is not so in the root's group of an
-  // intercommunicator, and we cannot tell for an unknown communicator.
+  // Whether this process has data of its own in the collective. That is not so in the root's group
+  // of an intercommunicator, and we cannot tell for an unknown communicator.
   bool HasData() const { return shape_ && (root_ == kUnrooted || transfer_.rank >= 0); }
   bool IsRoot() const {
     return shape_ && transfer_.rank == (shape_->is_inter ? library.ThisRoot() : shape_->rank);
@@ -38,7 +38,8 @@ class Collective {
     return call_.ForwardTransfer(transfer_);
   }
 
-  // For one that gives every member something of every other's, unless its result is empty.
+  // For a collective that gives every member something of every other's, unless its result is
+  // empty.
   template <typename Bytes, typename NeedsAll>
   int RunSynchronising(Bytes bytes, NeedsAll needs_all) {
     if (HasData() && call_.MayBeSeen()) transfer_.bytes = bytes();
@@ -59,7 +60,7 @@ class Collective {
 
 uint64_t NoBytes() { return 0; }
 
-// Of a count that is followed by its datatype.
+// The bytes that a count argument and the datatype after it describe.
 uint64_t Block(const Call& call, size_t count) { return call.Bytes(call.Count(count), count + 1); }
 
 uint64_t Sum(const Call& call, size_t counts, int size) {
@@ -77,16 +78,16 @@ bool NoneIsEmpty(const Call& call, size_t counts, int size) {
 
 bool InPlace(const Call& call, size_t buffer = 0) { return library.IsInPlace(call[buffer]); }
 
-// Of the calls that gather or exchange equal blocks.
+// This process's bytes, in the calls that gather or exchange equal blocks.
 uint64_t OwnBlock(const Call& call) { return Block(call, InPlace(call) ? 4 : 1); }
 
-// Of the calls that gather unequal ones.
+// This process's bytes, in the calls that gather unequal blocks.
 uint64_t OwnUnequalBlock(const Call& call, const Collective& collective) {
   if (!InPlace(call)) return Block(call, 1);
   return call.Bytes(call.CountAt(4, collective.GetShape().rank), 6);
 }
 
-// Nothing for MPI_COMM_NULL.
+// The communicator that the call made. Empty if it failed, or gave MPI_COMM_NULL.
 std::optional<Handle> Created(const Call& call, size_t argument, int result) {
   if (result != 0 || library.HandleAt(call[argument]) == library.NoCommunicator()) return {};
   // Libraries that are loaded late tend to begin by making a communicator of their own.
@@ -180,7 +181,7 @@ int Alltoall(Call& call) {
   return all.RunSynchronising([&] { return OwnBlock(call) * all.GetShape().peers; });
 }
 
-// In these two, a member cannot tell what the others exchange.
+// These two never count as synchronising, since a member cannot tell what the others exchange.
 int Alltoallv(Call& call) {
   Collective all(call, 8);
   const size_t counts = InPlace(call) ? 5 : 1;
@@ -228,7 +229,7 @@ int CreateInter(Call& call) {
   return result;
 }
 
-// The hook has forgotten it, as it does in nested calls too.
+// Intercept has already forgotten the communicator, as it does for nested calls too.
 int FreeCommunicator(Call& call) { return call.Forward(); }
 
 }  // namespace gpuprof::mpi

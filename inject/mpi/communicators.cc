@@ -12,7 +12,7 @@ namespace gpuprof::mpi {
 namespace {
 
 constexpr size_t kMostCommunicators = 1 << 16;
-constexpr size_t kMostCounters = 1 << 16;  // Of all communicators together.
+constexpr size_t kMostCounters = 1 << 16;  // For all communicators together.
 constexpr uint64_t kLost = UINT64_MAX;
 
 struct Communicator {
@@ -30,7 +30,7 @@ struct Communicator {
 using Lock = std::unique_lock<SpinLock>;
 constinit SpinLock mutex;
 constinit Table<Communicator*> communicators;
-constinit Table<uint64_t> creations;  // By AddByMembers, for each set of members.
+constinit Table<uint64_t> creations;  // AddByMembers's count for each set of members.
 constinit size_t counters = 0;
 constinit bool lost_all = false;
 constinit std::atomic<bool> lost_any{false};
@@ -39,7 +39,8 @@ constinit int own_job_rank = 0, first_job_rank = 0;
 uint64_t Mix(uint64_t hash, uint64_t value) {
   hash = (hash ^ hash >> 31) * 0xBF58476D1CE4E5B9 + value;
   hash = (hash ^ hash >> 29) * 0x94D049BB133111EB;
-  return (hash ^ hash >> 32) | uint64_t{1} << 63;  // Neither 0 nor the world's.
+  // The top bit keeps an id from being 0 or the world's.
+  return (hash ^ hash >> 32) | uint64_t{1} << 63;
 }
 
 Communicator* Find(Handle handle) {
@@ -76,7 +77,8 @@ int AskWorldRank(Handle handle, Library::Group group, int rank) {
   return world_rank;
 }
 
-// Asking for all ranks at once takes quadratic time in Open MPI. Drops the lock meanwhile.
+// Translates one rank, since asking for all at once takes quadratic time in Open MPI. Drops the
+// lock while it asks MPI.
 int JobRank(Communicator& communicator, Handle handle, int rank, Lock& lock) {
   if (rank < 0 || rank >= communicator.shape.peers) return -1;
   if (communicator.has_world_order) return first_job_rank + rank;
@@ -99,7 +101,7 @@ uint64_t KeyOf(const Transfer& message) {
          static_cast<uint32_t>(message.tag);
 }
 
-// Null if the message is to have no number.
+// Returns null if the message is to have no number.
 uint64_t* CounterOf(Communicator& communicator, const Transfer& message) {
   if (lost_all || message.peer < 0 || message.tag < 0) return nullptr;
   if (message.IsReceive() && communicator.lost_receives) return nullptr;
@@ -174,7 +176,7 @@ void GiveBackNumber(const Transfer& message) {
   const Lock lock(mutex);
   Communicator* communicator = message.number != 0 ? FindAgain(message) : nullptr;
   if (uint64_t* counter = communicator != nullptr ? CounterOf(*communicator, message) : nullptr) {
-    // Otherwise later ones already have numbers that are one too high.
+    // Unless this was the latest message, later ones already have numbers that are one too high.
     *counter = *counter == message.number ? *counter - 1 : kLost;
     if (*counter == kLost) lost_any = true;
   }
@@ -218,7 +220,8 @@ void AddDuplicate(Handle created, const Transfer& creation, const CommunicatorSh
 
 void AddDerived(Handle created, const Transfer& creation) {
   if (creation.number == 0) return ForgetCommunicator(created);
-  // One call may make several, with no member in common.
+  // One call may make several communicators with no member in common, so the id needs a leader's
+  // rank.
   const CommunicatorShape shape = library.ShapeOf(created);
   int leader = AskWorldRank(created, Library::Group::kLocal, 0);
   if (shape.is_inter) leader = std::min(leader, AskWorldRank(created, Library::Group::kRemote, 0));

@@ -1,5 +1,11 @@
-// The communicators that we saw created, with the counters that number their transfers. Every
-// member reaches the same ids and numbers by itself. All of this may be called from any thread.
+// The communicators that we saw created, with the counters that number their transfers. For any
+// thread.
+//
+// The reader matches transfers across ranks by communicator id and number, and every member works
+// both out by itself. An id is a hash of the parent's id and of the number of the collective that
+// made the communicator. Collectives are numbered in order. Messages are numbered for each
+// direction, peer and tag, within which MPI keeps their order. Once a count may be wrong, later
+// transfers get no number, so that none is matched wrongly.
 #pragma once
 
 #include <optional>
@@ -15,11 +21,11 @@ using format::TransferType;
 struct Transfer {
   TransferType type = TransferType::kNone;
   bool blocking = false;
-  Handle handle = 0;          // Of the communicator.
+  Handle handle = 0;          // The communicator's handle.
   uint64_t communicator = 0;  // 0 if we do not know it.
   uint32_t members = 0;
   int rank = -1;  // The other side or the root, as the communicator numbers it.
-  int peer = -1;  // The same in the job.
+  int peer = -1;  // The same process, as the job numbers it.
   int tag = -1;
   uint64_t number = 0;
   uint64_t bytes = 0;
@@ -28,15 +34,16 @@ struct Transfer {
   bool HasWildcard() const { return IsReceive() && (rank < 0 || tag < 0); }
 };
 
-// Once MPI runs. Each process with a world of its own has a `job_rank`. Without `numbered`, the
-// job's ranks are not MPI's, and nothing is to be matched.
+// Call this once MPI runs. A process whose MPI world is only itself gives its `job_rank`.
+// `numbered` is false if the job's ranks are not MPI's, and then nothing is to be matched.
 void AddPredefinedCommunicators(std::optional<uint32_t> job_rank, bool numbered);
 
 enum class Numbering : uint8_t { kNone, kPeek, kTake };
 // Fills in a message's communicator, peer and number, from its handle, rank and tag.
 void AddressMessage(Transfer& message, Numbering numbering);
 
-// Fills in a collective's communicator, number and root. Nothing for an unknown communicator.
+// Fills in a collective's communicator, number and root. Returns nothing for an unknown
+// communicator.
 std::optional<CommunicatorShape> CountCollective(Transfer& collective);
 
 // For a message that was cancelled, so that the next takes its place.
@@ -44,16 +51,17 @@ void GiveBackNumber(const Transfer& message);
 // For a transfer that may or may not have happened: those like it have no numbers from now on.
 void LoseCount(const Transfer& transfer);
 bool HasLostCount(const Transfer& message);
-// After calls have passed us by.
+// For when some calls have bypassed our hooks.
 void LoseAllCounts();
 
-// `creation` is the collective of the parent that made it. A duplicate need not be usable yet.
+// `creation` is the parent's collective that made the communicator. A duplicate need not be usable
+// yet.
 void AddDuplicate(Handle created, const Transfer& creation, const CommunicatorShape& shape);
 void AddDerived(Handle created, const Transfer& creation);
-// For one whose members share no collective. `salt` is anything else that they agree on.
+// For a communicator whose members share no collective. `salt` is anything else that they agree on.
 void AddByMembers(Handle created, uint64_t salt);
 uint64_t IdOf(Handle communicator);  // 0 if unknown.
-// Before MPI frees it.
+// Call this before MPI frees the communicator.
 void ForgetCommunicator(Handle communicator);
 
 }  // namespace gpuprof::mpi

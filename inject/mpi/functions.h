@@ -14,7 +14,7 @@ inline constexpr size_t kMostArguments = 12;
 enum class Style : uint8_t {
   kBlocking,
   kImmediate,   // Its last argument receives a request.
-  kPersistent,  // Likewise, for MPI_Start.
+  kPersistent,  // Its last argument receives a request for MPI_Start.
   kPoll,        // It returns at once, and may have found nothing to do.
 };
 

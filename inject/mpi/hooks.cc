@@ -102,7 +102,8 @@ const Hook* Find(std::span<const Hook> hooks, const char* symbol) {
   return nullptr;
 }
 
-// If modules have been loaded since `loads_seen`. `choose` gives the new target, or null for none.
+// Rewrites the imports of kHooks' symbols, if modules have been loaded since `loads_seen`. `choose`
+// gives an import's new target, or null to leave it.
 template <const auto& kHooks, typename Choose>
 void RewriteImports(std::atomic<uint64_t>& loads_seen, Choose choose) {
   // Two threads would change a page's protection under each other.

@@ -16,7 +16,8 @@ struct HookEntry {
   const char* symbol;
   Function function;
   std::atomic<void*> bypass{nullptr};  // Once set, the hook only jumps there.
-  std::atomic<void*> next{nullptr};    // Set if it is the same for all callers, for ever.
+  // The real function, if it is the same for all callers for ever.
+  std::atomic<void*> next{nullptr};
 
   bool IsProfilingName() const { return symbol[0] == 'P'; }
 };
@@ -24,7 +25,7 @@ struct HookEntry {
 // Gives null back to the weak references that only our exports have satisfied.
 void ClearWeakReferences();
 
-// These two act on the modules that are loaded by now, and are cheap unless there are new ones.
+// These two act on the modules that are loaded by now, and are cheap unless there are new modules.
 void RedirectMpi4Imports();
 // Binds modules to serial stubs of their own directly, since a hook cannot tell who jumped to it.
 void ReleaseUsersOfStubs();

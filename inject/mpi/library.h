@@ -1,5 +1,5 @@
 // The MPI in this process: everything that differs between Open MPI and MPICH, and the few local
-// queries that we make. Each needs valid handles, since MPI's answer to others is to abort the job.
+// queries that we make. Each query needs valid handles, since MPI aborts the job otherwise.
 #pragma once
 
 #include <cstdint>
@@ -31,7 +31,8 @@ struct CommunicatorShape {
 
 class Library {
  public:
-  // Of the MPI that has this function. False, with a warning, if we do not know its ABI.
+  // Identifies the MPI that holds the function `anchor`. Returns false, with a warning, if we do
+  // not know its ABI.
   bool Identify(const void* anchor);
 
   bool Holds(const void* code) const { return code_start_ <= code && code < code_end_; }
@@ -53,12 +54,12 @@ class Library {
   bool IgnoresStatus(Word status) const { return status == (is_mpich_ ? 1 : 0); }
   Status StatusAt(Word array, size_t index = 0) const;
 
-  // 0 for the null datatype, and for whatever else is recognisably none.
+  // Returns 0 for the null datatype, and for a handle that is recognisably no datatype.
   uint64_t SizeOf(Handle datatype) const;
   CommunicatorShape ShapeOf(Handle communicator) const;
 
   enum class Group : uint8_t { kLocal, kRemote };
-  // Negative for a process that is not in this one's world.
+  // Translates ranks. The result is negative for a process that is not in this one's world.
   void ToWorldRanks(Handle communicator, Group group, std::span<const int> ranks, int* out) const;
 
  private:

@@ -20,7 +20,8 @@ constexpr const char* kAnchor = "PMPI_Comm_rank";
 constinit bool is_linked = false;
 constinit void* linked_anchor = nullptr;
 
-// By the caller's page, which belongs to one module, and the entry.
+// A cached binding. Its key is the caller's page, which belongs to one module, and the hook's
+// entry.
 struct Known {
   const HookEntry* entry;
   Binding binding;
@@ -32,7 +33,8 @@ Binding BindIn(const ModuleHandle& module, const char* symbol) {
   return {next, next != nullptr ? module.Find(kAnchor) : nullptr};
 }
 
-// The loader's lock forbids opening a module while listing them. False after the last.
+// The loader's lock forbids opening a module while listing them. Returns false after the last
+// module.
 bool PathOfModule(size_t index, char (&path)[PATH_MAX]) {
   struct Search {
     size_t left;

@@ -8,7 +8,7 @@
 
 namespace gpuprof::mpi {
 
-// Keeps a module loaded that already is.
+// A reference to a module that is already loaded, which keeps it loaded.
 class ModuleHandle {
  public:
   static ModuleHandle Named(const char* path);  // "" is the program.
@@ -18,7 +18,7 @@ class ModuleHandle {
 
   explicit operator bool() const { return handle_ != nullptr; }
   uint64_t Base() const;
-  void* Find(const char* symbol) const;  // In it or its dependencies.
+  void* Find(const char* symbol) const;  // Searches the module and its dependencies.
   void KeepForEver() { handle_ = nullptr; }
 
  private:
@@ -28,7 +28,7 @@ class ModuleHandle {
 
 struct Segment {
   const void *start, *end;
-  size_t module_index;  // In the order of loading.
+  size_t module_index;  // The module's place in the order of loading.
   const char* module_path = "";
 };
 Segment SegmentOf(const void* address);  // Empty if no module holds it.
@@ -39,12 +39,14 @@ struct Binding {
   void* anchor;
 };
 
-// Before the program's main, to see whether it is linked with an MPI.
+// Call this before the program's main, to see whether it is linked with an MPI.
 void StartLookup();
 
-// To the module's own libraries, unless a global definition was there first. `inside` is in it.
+// Binds `symbol` to the module's own libraries, unless a global definition was there first.
+// `inside` is an address in the module.
 Binding BindOwn(const ModuleHandle& module, const char* symbol, const void* inside);
 
+// Finds the function that `caller` would have reached. The answer is cached.
 Binding Bind(HookEntry& entry, const void* caller);
 
 }  // namespace gpuprof::mpi

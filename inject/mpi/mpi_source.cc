@@ -21,10 +21,11 @@ enum class Phase : uint8_t {
   kUnidentified,  // No MPI has been called.
   kIdentified,
   kRunning,
-  kOff,  // For good.
+  kOff,  // MPI is not followed again in this process.
 };
 constinit std::atomic<Phase> phase{Phase::kUnstarted};
-constinit const void* anchor = nullptr;  // Of `library`.
+constinit const void* anchor = nullptr;  // The Binding::anchor of `library`.
+// Held while MPI is identified, or found to be running. That happens once, and does call MPI.
 constinit SpinLock advancing;
 
 bool Advance(Phase from, Phase to) { return phase.compare_exchange_strong(from, to); }
@@ -50,7 +51,8 @@ void NoteRunning() {
   Advance(Phase::kIdentified, Phase::kRunning);
 }
 
-// A callback that ends by jumping to an MPI_ function also seems to call from MPI's library.
+// Whether MPI itself made the call. The caller's address is not enough, since a callback that ends
+// by jumping to an MPI_ function also seems to call from MPI's library.
 bool IsMpisOwn(const HookEntry& entry, const void* caller) {
   if (library.Holds(caller)) return entry.IsProfilingName();
   const std::string_view module = BaseName(SegmentOf(caller).module_path);
@@ -64,7 +66,7 @@ bool IsMpisOwn(const HookEntry& entry, const void* caller) {
   return Call(entry.function, next, arguments, caller).RunNested();
 }
 
-// Whether the call is to be followed, although MPI was not known to run.
+// For a call that comes before MPI is known to run. Returns whether the call is to be recorded.
 [[gnu::noinline]] bool Prepare(const HookEntry& entry, const Binding& binding, const void* caller) {
   if (binding.anchor == nullptr) return false;
   if (phase == Phase::kUnidentified) {

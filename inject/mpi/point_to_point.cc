@@ -6,7 +6,8 @@
 namespace gpuprof::mpi {
 namespace {
 
-// Its tag follows its rank. Nothing travels to or from MPI_PROC_NULL.
+// Describes a message from the call's arguments, in which the tag follows the rank. Nothing travels
+// to or from MPI_PROC_NULL.
 Transfer Message(const Call& call, TransferType type, size_t rank, size_t communicator,
                  Numbering numbering) {
   if (call.Int(rank) == library.NoProcess()) return {};
@@ -26,7 +27,7 @@ Transfer Outgoing(const Call& call, size_t communicator, Numbering numbering) {
   return send;
 }
 
-// The receive with what it got.
+// Completes a receive's description with what its status says.
 Transfer Resolved(Transfer receive, const Status& status) {
   if (!receive.IsReceive()) return receive;
   receive.bytes = status.bytes;
@@ -78,7 +79,8 @@ int Exchange(Call& call, size_t source, size_t communicator) {
   return result;
 }
 
-// A probe has the source, tag, communicator and, if it polls, a flag. Nothing if none was found.
+// A probe has the source, tag, communicator and, if it polls, a flag. Returns nothing if no message
+// was found.
 std::optional<Transfer> RunProbe(Call& call, Numbering numbering, int& result) {
   Transfer wanted;
   if (call.Blocks()) {
@@ -122,7 +124,8 @@ int StartEach(Call& call, Word handles, int count) {
   return result;
 }
 
-// A wait or test. It remembers the handles, which MPI overwrites, and sees to the statuses.
+// A wait or test. It remembers the handles, which MPI overwrites, and provides statuses if the
+// program does not.
 class Completion {
  public:
   Completion(Call& call, Word handles, int count)
@@ -143,7 +146,7 @@ class Completion {
   Completion(const Completion&) = delete;
   ~Completion() { std::free(many_); }
 
-  // Calls MPI, and then `collect`, which is to call Complete, if the flag in that argument allows.
+  // Calls MPI, and then `collect`, which is to call Complete, if the argument at `flag` allows.
   template <typename Collect>
   int Run(std::optional<size_t> flag, Collect collect) {
     as_of_ = requests.Now();

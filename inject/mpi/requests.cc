@@ -13,7 +13,7 @@ constexpr size_t kMostRequests = 1 << 16;
 }  // namespace
 
 void Abandon(const Request& request) {
-  // Any other was counted when it began, and goes ahead.
+  // Any other request was counted when it began, and its transfer goes ahead.
   if (request.is_active && (request.is_cancelled || request.transfer.HasWildcard())) {
     LoseCount(request.transfer);
   }
@@ -40,7 +40,7 @@ uint32_t Requests::Add(Handle handle, const Request& request) {
   StoreNotice(
       {"too many MPI requests were open at once: the ends and received bytes of some "
        "transfers are missing"});
-  // Its starts will go uncounted.
+  // The starts of a persistent request will go uncounted.
   if (request.is_persistent) LoseCount(request.transfer);
   Abandon(request);
   return 0;

@@ -1,8 +1,8 @@
 // The transfers behind MPI's request and message handles. For any thread.
 //
-// A handle can stand for several: MPI gives all sends that complete at once the same one, and may
-// give a handle to another thread before the wait that freed it has returned to us. So a wait takes
-// the newest of those that were there when it began.
+// A handle can stand for several requests: MPI gives all sends that complete at once the same one,
+// and may give a handle to another thread before the wait that freed it has returned to us. So a
+// wait takes the newest of those that were there when it began.
 #pragma once
 
 #include <optional>
@@ -16,7 +16,7 @@ struct Request {
   Transfer transfer;  // Its type is kNone if there is nothing to say when it completes.
   bool is_persistent = false;
   bool is_active = true;
-  bool is_cancelled = false;  // The program has asked for that.
+  bool is_cancelled = false;  // The program has called MPI_Cancel.
   uint32_t slot = 0;  // From 1, set by Add. Another request gets it only when this one is removed.
 };
 
@@ -25,13 +25,14 @@ void Abandon(const Request& request);
 
 class Requests {
  public:
-  // To be read before the call that may free handles.
+  // The time that Finish takes as `as_of`. Read it before the call that may free handles.
   uint64_t Now() const { return added_.load(std::memory_order_relaxed); }
 
-  // Returns its slot. If there is no room, abandons it and returns 0.
+  // Returns the request's slot. If there is no room, abandons the request and returns 0.
   uint32_t Add(Handle handle, const Request& request);
 
-  // A copy of it as it was. It is removed; a persistent one only becomes inactive, unless `freed`.
+  // Returns the request as it was, and removes it. A persistent request only becomes inactive,
+  // unless it was `freed`.
   std::optional<Request> Finish(Handle handle, uint64_t as_of, bool freed);
 
   // For a handle that the program holds.

@@ -10,7 +10,8 @@
 
 namespace gpuprof::mpi {
 
-// Held for a few instructions, and never across a call to MPI.
+// A lock that yields while it waits. One that guards a table is held for a few instructions, and
+// never across a call to MPI.
 class SpinLock {
  public:
   void lock() {  // NOLINT(readability-identifier-naming): for std::lock_guard.
@@ -36,7 +37,7 @@ class Table {
     return slot.used ? &slot.value : nullptr;
   }
 
-  // A zeroed value for a key that is not there. Null if memory is out.
+  // Adds a key that is not there, and returns its zeroed value. Null if memory is out.
   Value* Add(uint64_t key) {
     if (2 * (size_ + 1) > slots_.size() && !Grow()) return nullptr;
     ++size_;

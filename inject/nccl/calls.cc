@@ -49,12 +49,14 @@ void Identify(Transfer& transfer, const Payload& payload) {
   if (transfer.IsMessage() && transfer.peer) {
     transfer.counter = communicator->Messages(*transfer.peer, transfer.type == TransferType::kSend);
   } else if (!transfer.IsMessage() && transfer.bytes != 0) {
-    // An empty one leaves no node to show that it was captured, and so could not be counted alike.
+    // Empty collectives get no number. In a stream capture they leave no node, so ranks could not
+    // count them alike.
     transfer.counter = &communicator->Collectives();
   }
 }
 
-// Null for a call that makes no transfer. Since NCCL 2.31, each collective has a second form.
+// Returns null for a call that makes no transfer. Since NCCL 2.31, each collective has a second
+// form.
 const Function* FunctionNamed(std::string_view name) {
   constexpr std::string_view kSecondForm = "Config";
   if (name.ends_with(kSecondForm)) name.remove_suffix(kSecondForm.size());

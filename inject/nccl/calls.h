@@ -1,6 +1,7 @@
-// Follows NCCL through its NVTX ranges, and records the transfers that its calls ask for. These
-// run whether or not recording is on, so that every rank counts alike. They take no lock
-// and allocate nothing, unless a stream is being captured.
+// Follows NCCL through its NVTX ranges, which inject/nvtx passes here, and records the transfers
+// that its calls ask for. These functions run whether or not recording is on, so that every rank
+// counts alike. Once the thread has a channel they take no lock and allocate nothing, except during
+// a stream capture.
 #pragma once
 
 #include <string_view>
@@ -9,7 +10,7 @@
 
 namespace gpuprof::nccl {
 
-// After the push has been recorded.
+// Call this after the push has been recorded.
 void OnPush(std::string_view name, const nvtxEventAttributes_t& attributes);
 void OnPop();
 // A call that makes a communicator describes it as it returns.

@@ -53,8 +53,9 @@ void Communicator::Describe(uint32_t size, uint32_t own_rank) {
 }
 
 // NCCL does not tell who the other members are. In a communicator as large as the job, in which
-// this process has its own rank, they are taken to have theirs. Were that wrong, the other side
-// would not number its messages, and so nothing would be matched wrongly.
+// this process has its own rank, every other member is taken to have its rank in the job too. Were
+// that wrong, the other side would not number its messages, and so nothing would be matched
+// wrongly.
 std::optional<uint32_t> Communicator::JobRank(std::optional<uint64_t> rank) const {
   const RankAndSize process = PlaceInJob();
   const bool is_world = size_ == process.world_size && own_rank_ == process.rank;

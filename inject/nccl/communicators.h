@@ -12,18 +12,18 @@ using Counter = std::atomic<uint64_t>;
 
 class Communicator {
  public:
-  // Null if there is no room, and for the id 0. That is all that a communicator has until NCCL has
-  // finished making it, and before NCCL 2.25.
+  // Returns null if there is no room, and for the id 0. A communicator has that id until NCCL has
+  // finished making it, and always before NCCL 2.25.
   static Communicator* Find(uint64_t id);
 
   void Describe(uint32_t size, uint32_t own_rank);
   uint32_t Size() const { return size_; }  // 0 until it is described.
 
-  // Empty unless it is known which rank of the job has this rank here.
+  // Translates a rank of this communicator to a rank of the job. Empty if that is not known.
   std::optional<uint32_t> JobRank(std::optional<uint64_t> rank) const;
 
   Counter& Collectives() { return collectives_; }
-  // Null if there is no room.
+  // The counter of messages to or from `peer`. Null if there is no room.
   Counter* Messages(uint32_t peer, bool are_sent) const;
 
  private:

@@ -13,7 +13,7 @@ namespace {
 
 struct Awaiting {
   std::vector<Transfer> transfers;
-  bool is_launching = false;  // A program may capture kernels of its own inside a group.
+  bool is_launching = false;  // A program may add kernels of its own inside a group.
 };
 GPROF_THREAD_LOCAL Awaiting* awaiting = nullptr;
 
@@ -56,7 +56,8 @@ void Transfer::Describe(PendingEvent& event) const {
   event.SetName(name);
   event.attributes.AddNumber(LabelTag::kApi, format::Api::kNccl);
   event.attributes.AddNumber(LabelTag::kTransfer, type);
-  event.attributes.AddNumber(LabelTag::kBlocking, true);  // Its kernel sees it through.
+  // The kernel lasts until the transfer is complete.
+  event.attributes.AddNumber(LabelTag::kBlocking, true);
   if (communicator != 0) {
     event.attributes.AddNumber(LabelTag::kCommunicator, communicator);
     event.attributes.AddNumber(LabelTag::kCommunicatorSize, communicator_size);

@@ -1,5 +1,6 @@
-// Hands the transfers of NCCL's calls to the graph's node that comes to carry them out. A call does
-// not tell its stream, so only the node shows that it was captured. All for the calling thread.
+// Hands the transfers of NCCL's calls to the graph node that will carry them out. A call does not
+// tell its stream, so only the new node shows that the call was part of a stream capture. All state
+// here is the calling thread's.
 #pragma once
 
 #include <cstdint>
@@ -12,13 +13,13 @@
 namespace gpuprof::nccl {
 
 struct Transfer {
-  std::string_view name;  // Static.
+  std::string_view name;  // The text lasts for ever.
   format::TransferType type;
   uint64_t bytes;
   uint64_t communicator = 0;
   uint32_t communicator_size = 0;
   std::optional<uint32_t> peer;
-  Counter* counter = nullptr;  // That it has taken a number from.
+  Counter* counter = nullptr;  // The counter that the transfer took its number from.
 
   bool IsMessage() const {
     return type == format::TransferType::kSend || type == format::TransferType::kReceive;
@@ -28,9 +29,9 @@ struct Transfer {
   void Describe(PendingEvent& event) const;
 };
 
-// Allocates, and so is only for a time when some stream is being captured.
+// Keeps a transfer until its node appears. This allocates, so call it only during a stream capture.
 void AwaitNode(const Transfer& transfer);
-// Until the thread's outermost call returns, its next kernel node is that of these transfers.
+// From BeginLaunch to EndLaunch, the thread's next kernel node gets the transfers that are kept.
 void BeginLaunch();
 void EndLaunch();
 

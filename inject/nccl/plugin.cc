@@ -25,7 +25,7 @@ namespace {
 constexpr int kOldestVersion = 22700, kFirstDisturbedVersion = 23100;
 
 constexpr const char* kDefaultPlugin = "libnccl-profiler.so";
-constexpr size_t kLongestPath = 254;  // NCCL cuts longer ones.
+constexpr size_t kLongestPath = 254;  // NCCL cuts longer paths.
 constexpr int kSuccess = 0;
 
 int Initialise(void** context, int* wanted_events, uint64_t id, int size, int rank) {
@@ -69,7 +69,7 @@ link_map* ModuleAt(const void* address) {
   return is_found ? static_cast<link_map*>(module) : nullptr;
 }
 
-// 0 where NCCL is linked statically and its functions are hidden.
+// Returns 0 where NCCL is linked statically and its functions are hidden.
 int VersionOf(const link_map& nccl) {
   void* handle = dlopen(*nccl.l_name != 0 ? nccl.l_name : nullptr, RTLD_LAZY | RTLD_NOLOAD);
   if (handle == nullptr) return 0;
@@ -141,7 +141,8 @@ void* FindSymbol(void* handle, const char* name) {
   return plugin;
 }
 
-// NCCL asks after it has put the settings of its files into the environment.
+// Stands in for NCCL's getenv, which NCCL calls after it has put its files' settings into the
+// environment.
 char* GetVariable(const char* name) {
   char* value = getenv(name);  // NOLINT(concurrency-mt-unsafe): it is NCCL's own call.
   if (value != nullptr || name != std::string_view("NCCL_PROFILER_PLUGIN")) return value;

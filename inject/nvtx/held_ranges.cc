@@ -9,12 +9,12 @@ namespace gpuprof::nvtx {
 namespace {
 
 struct HeldRange {
-  // Whoever makes it kLocked has the other members, and never waits for anything meanwhile.
+  // The thread that sets kLocked owns the other members, and never waits for anything meanwhile.
   enum State : uint8_t { kFree, kLocked, kHeld, kAnnounced };
   std::atomic<State> state;
   uint32_t tid;
-  uint64_t id;       // A pushed range gets one when it is announced.
-  uint64_t capture;  // The first that can hold it.
+  uint64_t id;       // A pushed range gets an id when it is announced.
+  uint64_t capture;  // The number of the first capture that the range can reach.
   nvtxDomainHandle_t domain;
   nvtxEventAttributes_t attributes;
   size_t name_size;
@@ -31,7 +31,7 @@ struct HeldRange {
   }
   void Unlock(State after) { state.store(after, std::memory_order_release); }
 
-  // Returns false if a capture has just opened, whose number this may have missed.
+  // Returns false if a capture has just opened, whose number `capture` may have missed.
   bool Hold(nvtxDomainHandle_t its_domain, const nvtxEventAttributes_t* given,
             std::string_view its_name) {
     capture = captures_opened + 1;
@@ -57,7 +57,7 @@ struct HeldRange {
 
 struct HeldStack {
   size_t size;
-  bool changing;  // A signal handler that finds this set must keep off.
+  bool changing;  // A signal handler that finds this set must leave the stack alone.
   HeldRange ranges[64];
 };
 
@@ -139,6 +139,7 @@ bool HoldPush(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes
   range.id = 0;
   if (!range.Hold(domain, attributes, name)) return false;
   ++stack->size;
+  // The thread's next event then takes the slow path, which calls RecordHeldPushes.
   this_thread.events = nullptr;
   return true;
 }
@@ -161,7 +162,7 @@ void RecordHeldPushes(ThreadSlot& thread) {
   const Changing changing(*stack);
   for (HeldRange& range : std::span(stack->ranges, std::exchange(stack->size, 0))) {
     range.Lock();
-    range.Unlock(HeldRange::kFree);  // Only this thread fills it again.
+    range.Unlock(HeldRange::kFree);  // Only this thread can fill the entry again.
     range.EmitTo(*thread.events, Kind::kRangePush);
   }
 }
@@ -210,7 +211,7 @@ bool DropHeldStart(nvtxRangeId_t id) {
 void AnnounceHeldRangesOnWriter() {
   if (captures_opened == 0 || !ThePlan().process.has_captures) return;
   Recorder& recorder = *TheRecorder();
-  // A thread may have been about to hold one as the capture opened.
+  // A thread may have been about to hold a range as the capture opened.
   if (gate.state == Gate::kOpen) recorder.ScheduleBackgroundWork(SteadyNs() + kAnnounceInterval);
   if (!any_held) return;
   if (writer_channel == nullptr) writer_channel = recorder.NewChannelOnWriter(ChannelUse::kSamples);

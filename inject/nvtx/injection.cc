@@ -29,7 +29,7 @@ class FunctionTable {
     if (callbacks.GetModuleFunctionTable(module, &slots_, &size_) == 0) size_ = 0;
   }
 
-  // Older versions of NVTX have fewer slots. Those that we leave do nothing.
+  // Older versions of NVTX have fewer slots. A slot that we leave empty does nothing.
   template <typename Function>
   void Set(unsigned id, Function function) {
     if (id >= size_ || slots_[id] == nullptr) return;
@@ -41,7 +41,7 @@ class FunctionTable {
   unsigned size_ = 0;
 };
 
-// Every call with a string comes twice, and the wide one has the next id.
+// Every call with a string has a narrow and a wide form, and the wide one has the next id.
 template <typename Char>
 void FillTextCalls(const NvtxExportTableCallbacks& callbacks) {
   constexpr unsigned kWide = std::is_same_v<Char, wchar_t> ? 1 : 0;
@@ -193,9 +193,10 @@ GPROF_EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
   return 1;
 }
 
-// The same for each extension of NVTX that a library uses.
+// As InitializeInjectionNvtx2, for each extension of NVTX that a library uses.
 GPROF_EXPORT int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t* module) {
-  constexpr uint16_t kOldestPayloadVersion = 0x0103;  // NCCL's. The high byte is the major version.
+  // NCCL's version. The high byte is the major version.
+  constexpr uint16_t kOldestPayloadVersion = 0x0103;
   gpuprof::EnsureStarted();
   if (!gpuprof::IsEnabled(gpuprof::Source::kNvtx) ||
       module->moduleId != NVTX_EXT_PAYLOAD_MODULEID || module->compatId < kOldestPayloadVersion ||

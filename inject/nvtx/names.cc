@@ -28,7 +28,7 @@ Category* FindCategory(nvtxDomainHandle_t domain, uint32_t category, bool add) {
   return nullptr;
 }
 
-// 0 for a thread that we do not track, whose name then lasts for ever.
+// Returns 0 for a thread that we do not track, whose name then lasts for ever.
 uint64_t ScopeOfThread(pid_t tid) {
   for (const ThreadSlot* thread = FirstThread(); thread != nullptr; thread = thread->next) {
     if (tid != 0 && thread->tid == tid) return thread->scope;

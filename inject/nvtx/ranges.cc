@@ -14,7 +14,7 @@ using format::PayloadType;
 // How many ranges a thread has open in each domain. Only return values depend on it.
 struct Depths {
   int in_default;
-  int spare;  // For domains beyond the table.
+  int spare;  // Shared by the domains that do not fit in `others`.
   struct {
     uint64_t domain;
     int depth;
@@ -61,7 +61,7 @@ void TakeSuffix(std::string_view& name, std::string_view marker, Field field, Pe
 }
 
 [[gnu::always_inline]] inline void AddName(PendingEvent& event, std::string_view name) {
-  // PyTorch makes every name distinct in this way.
+  // PyTorch appends numbers that make every name distinct, which would fill the dictionary.
   if (!name.empty() && name.back() >= '0' && name.back() <= '9') {
     TakeSuffix(name, ", op_id = ", Field::kOpId, event);
     TakeSuffix(name, ", seq = ", Field::kSeq, event);
@@ -125,7 +125,8 @@ void RecordWithAttributes(PendingEvent& event, nvtxDomainHandle_t domain,
 // Whether a range that begins now may be held, or be a trigger.
 bool MayHoldOrTrigger() { return BetweenCaptures() || !trigger::name.empty(); }
 
-// Returns whether the push is to be recorded.
+// Opens a capture if the push is a trigger, and holds it if it comes between captures. Returns
+// whether the caller is to record it.
 [[gnu::always_inline]] inline bool HoldOrTriggerPush(nvtxDomainHandle_t domain,
                                                      const nvtxEventAttributes_t* attributes,
                                                      std::string_view name) {
@@ -133,7 +134,7 @@ bool MayHoldOrTrigger() { return BetweenCaptures() || !trigger::name.empty(); }
   return !BetweenCaptures() || !HoldPush(domain, attributes, name);
 }
 
-// Likewise for a start, whose id it may change.
+// The same for a started range, whose id it may change.
 bool HoldOrTriggerStart(nvtxRangeId_t& id, nvtxDomainHandle_t domain,
                         const nvtxEventAttributes_t* attributes, std::string_view name) {
   if (trigger::Matches(name)) {
@@ -164,7 +165,7 @@ bool RecordsStart(nvtxRangeId_t& id, nvtxDomainHandle_t domain,
   });
 }
 
-// Between captures, only for a range whose begin is in the trace or belongs there.
+// Between captures, a pop is recorded only if its push is in the trace or belongs there.
 [[gnu::always_inline]] inline bool RecordsPop(nvtxDomainHandle_t domain) {
   return RecordingMayGoOn() &&
          (!BetweenCaptures() || (!DropHeldPush(domain) && depths.Of(KeyOf(domain)) > 0));

@@ -49,7 +49,8 @@ bool StartChunk() {
   chunk_used = 0;
   if (full == nullptr) return true;
   const ErrnoGuard errno_guard;
-  // On a thread of ours, which has its own descriptors and ignores a file size limit's signal.
+  // A thread of ours writes the file: it has its own descriptors, and blocks a file size limit's
+  // signal.
   auto* mover = new (std::nothrow) OwnThread;
   if (mover == nullptr) return true;
   mover->Start("gprof-strings", MoveToFile, full);

@@ -12,8 +12,8 @@ struct StoredString {
   std::string_view View() const { return {reinterpret_cast<const char*>(this + 1), size}; }
 };
 
-// Never null. Equal strings almost always get the same pointer. All but the latest few megabytes
-// move to a temporary file, so memory stays bounded. Takes a lock; leaves errno alone.
+// Never returns null. Equal strings almost always get the same pointer. All but the latest few
+// megabytes move to a temporary file, so memory stays bounded. Takes a lock; leaves errno alone.
 const StoredString* StoreString(std::string_view text);
 
 void ResetStringStoreInChild();

@@ -13,7 +13,7 @@ inline constexpr uint64_t kId = uint64_t{1} << 62;
 
 inline constinit std::string_view name;  // Empty in other modes.
 
-// A thread's open pushed ranges of that name. One inside another of its domain changes nothing.
+// A thread's open pushed ranges of that name. Only the outermost in each domain is listed.
 struct Pushed {
   size_t count;
   struct {
@@ -23,7 +23,7 @@ struct Pushed {
 };
 inline GPROF_THREAD_LOCAL Pushed pushed{};
 
-// As reports name it: without what PyTorch appends.
+// Compares the name as reports show it: without the numbers that PyTorch appends.
 inline bool Matches(std::string_view range) {
   if (name.empty() || !range.starts_with(name)) [[likely]] {
     return false;
@@ -32,7 +32,7 @@ inline bool Matches(std::string_view range) {
   return range.empty() || range.starts_with(", seq = ") || range.starts_with(", op_id = ");
 }
 
-// Before the push is recorded.
+// Call this before the push is recorded.
 inline void NotePush(std::string_view range, uint64_t domain, int level) {
   if (!Matches(range) || pushed.count == std::size(pushed.ranges)) return;
   for (size_t i = 0; i < pushed.count; ++i) {
@@ -42,7 +42,7 @@ inline void NotePush(std::string_view range, uint64_t domain, int level) {
   BeginTrigger();
 }
 
-// After the pop is recorded.
+// Call this after the pop is recorded.
 inline void NotePop(uint64_t domain, int level) {
   for (size_t i = 0; i < pushed.count; ++i) {
     if (pushed.ranges[i].domain != domain || pushed.ranges[i].level != level) continue;

@@ -10,7 +10,8 @@ constexpr uint32_t kTypeDestructor = 48;  // tp_dealloc
 
 constinit std::atomic<Destructor> interpreters_destructor{nullptr};
 constinit std::atomic<uint64_t> epoch{0};
-// By a hash of the address. Most code that is freed, such as eval's, was never in a stack of ours.
+// Which code objects are watched, by a hash of the address. Most code that is freed, such as
+// eval's, was never in a stack of ours.
 constinit std::atomic<bool> watched[1 << 15]{};
 
 std::atomic<bool>& WatchOf(uint64_t code) {
@@ -20,7 +21,9 @@ std::atomic<bool>& WatchOf(uint64_t code) {
 void DestroyCode(void* code) {
   std::atomic<bool>& watch = WatchOf(reinterpret_cast<uint64_t>(code));
   if (watch) {
-    watch = false;  // First, so that whoever sets it again has an epoch that ends or is new.
+    // Cleared first, so that a thread that sets it again has read an epoch that is about to end, or
+    // the new one.
+    watch = false;
     ++epoch;
   }
   interpreters_destructor.load()(code);
@@ -59,7 +62,7 @@ uint64_t FingerprintOfFrames(const Layout& layout, uint64_t frame) {
 bool WatchCode(const Layout& layout, uint64_t frame) {
   Destructor current = DestructorOfCode(layout);
   if (current != DestroyCode) {
-    // Only once: a later tool's destructor may call ours.
+    // Install our destructor only once: a later tool's destructor may call ours.
     Destructor none = nullptr;
     if (interpreters_destructor.compare_exchange_strong(none, current)) {
       DestructorOfCode(layout).compare_exchange_strong(current, DestroyCode);

@@ -17,7 +17,7 @@ T Peek(uint64_t address) {
   return value;
 }
 
-// 0 if there is none.
+// The address of a thread's innermost Python frame, or 0 if there is none.
 inline uint64_t InnermostFrame(const Layout& layout, uint64_t thread_state) {
   const uint64_t frame = thread_state != 0 ? Peek(thread_state + layout.thread_frame) : 0;
   const bool is_c_frame = frame != 0 && (layout.minor == 11 || layout.minor == 12);
@@ -29,12 +29,13 @@ inline uint64_t InstructionOf(const Layout& layout, uint64_t frame) {
   return layout.minor >= 11 ? Peek(place) : Peek<uint32_t>(place);
 }
 
-// Of the code and instruction of `frame` and its callers. It stands for their names and lines once
-// WatchCode has been called for them: it changes if any of that code is freed, since other code
-// could then get its address.
+// A hash of the code and instruction of `frame` and its callers. It stands for their names and
+// lines once WatchCode has been called for them: it changes if any of that code is freed, since
+// other code could then get the same address.
 uint64_t FingerprintOfFrames(const Layout& layout, uint64_t frame);
 
-// Call it after FingerprintOfFrames. False if freed code would go unnoticed.
+// Watches for the frames' code to be freed. Call it after FingerprintOfFrames. Returns false if
+// freed code would go unnoticed.
 bool WatchCode(const Layout& layout, uint64_t frame);
 
 }  // namespace gpuprof::python

@@ -12,7 +12,7 @@
 namespace gpuprof::python {
 
 struct Frame {
-  std::string_view function, file;  // In the code object, or else in the reader.
+  std::string_view function, file;  // The text is in the code object, or else in the reader.
   uint32_t line;
   // An address in the native frame of the interpreter's call that runs this frame; 0 before 3.11.
   uint64_t anchor;
@@ -21,7 +21,7 @@ struct Frame {
 class FrameReader {
  public:
   // A thread that was interrupted, or is running elsewhere, may be halfway through changing its
-  // frames, so every read must be `checked`. One that is in a call to C is not.
+  // frames, so every read must be `checked`. A thread that is in a call to C needs no checks.
   FrameReader(const Layout& layout, bool checked) : layout_(layout), checked_(checked) {}
 
   // For a thread that may wake at any moment and unmap what we are reading: the kernel copies it,
@@ -33,19 +33,19 @@ class FrameReader {
     size_t count;
     bool complete;  // The outermost frame was reached.
   };
-  // Innermost first.
+  // Fills `frames`, innermost first.
   Result Read(uint64_t thread_state, std::span<Frame> frames);
 
   uint64_t NextThreadState(uint64_t thread_state);
   uint64_t HandleOf(uint64_t thread_state);
 
  private:
-  // 0 if it cannot be read.
+  // Returns 0 if the value cannot be read.
   template <typename T = uint64_t>
   T Get(uint64_t address);
   template <typename T>
   T GetSlowly(uint64_t address);
-  // Null if they cannot be read. A copy lasts as long as `room_` is not given back.
+  // Returns null if the bytes cannot be read. A copy lasts until `room_` is given back.
   const char* Bytes(uint64_t address, size_t size);
   const char* CheckedBytes(uint64_t address, size_t size);
   bool IsA(uint64_t object, uint64_t type);
@@ -59,7 +59,8 @@ class FrameReader {
   const int memory_file_ = -1;
   std::span<char> room_;
   MemoryProbe probe_;
-  // For names that are not ASCII. Frames share their file's, so the latest is remembered.
+  // The UTF-8 of names that are not ASCII. Frames often share a file's name, so the latest are
+  // reused.
   std::array<char, 4096> text_;
   size_t text_used_ = 0;
   struct {

@@ -23,7 +23,7 @@ bool Resolve(Function& function, const char* name) {
 
 uint64_t WordAt(uint64_t address) { return *reinterpret_cast<const uint64_t*>(address); }
 
-// From the type's own list of attributes. 0 if it has no such member.
+// Finds an offset in the type's own list of members. Returns 0 if it has no such member.
 uint32_t MemberOffset(uint64_t type, std::string_view name) {
   struct Member {
     const char* name;

@@ -1,4 +1,4 @@
-// Where CPython keeps what we read. All differences between its versions are here.
+// Where CPython keeps what we read. Every offset that differs between its versions is here.
 #pragma once
 
 #include <cstdint>
@@ -6,13 +6,13 @@
 
 namespace gpuprof::python {
 
-// Offsets in bytes. One that a version lacks is 0 and unused.
+// Offsets in bytes. An offset that a version lacks is 0 and unused.
 struct Layout {
-  int minor = 0;  // Of the version; 0 when there is no interpreter that we can read.
+  int minor = 0;  // The x of 3.x, or 0 when there is no interpreter that we can read.
 
   // In a thread state: the innermost frame or, in 3.11 and 3.12, the C frame that points to it.
   uint32_t thread_frame, c_frame_current, c_frame_previous;
-  uint32_t thread_handle;  // Its pthread_t.
+  uint32_t thread_handle;  // In a thread state: the thread's pthread_t.
   // In a frame. `instruction` is an index before 3.11, and then a pointer. `entry` is what marks
   // the boundary with C: a flag in 3.11, and then the frame's owner.
   uint32_t frame_previous, frame_code, frame_instruction, frame_entry;
@@ -36,7 +36,7 @@ inline constexpr uint32_t kNextThreadState = 8;
 inline constexpr uint8_t kFirstOwnerOnCStack = 3;
 inline constexpr uint64_t kReferenceTagBits = 3;
 
-inline constexpr size_t kMaxFrames = 256;  // That a stack keeps.
+inline constexpr size_t kMaxFrames = 256;  // The most Python frames that a stack keeps.
 
 // Looks for an interpreter among the loaded files, which need not have started. Returns an empty
 // string, also if there is none, or else the version of one that we cannot read.

@@ -26,7 +26,7 @@ struct Watch {
   bool recorded = false;
 };
 
-// The writer's alone.
+// Only the writer thread uses the scanner.
 struct Scanner {
   std::unordered_map<const ThreadSlot*, Watch> watches;
   uint64_t next_scan = 0;
@@ -36,7 +36,7 @@ struct Scanner {
 
 constinit Scanner* scanner = nullptr;
 
-// The kernel's line ends with the stack pointer and the address, unless it says "running".
+// The line in /proc ends with the stack pointer and the program counter, unless it says "running".
 std::optional<arch::FrameRegisters> RegistersOf(pid_t tid) {
   const std::string line =
       ReadSmallFile(("/proc/self/task/" + std::to_string(tid) + "/syscall").c_str());
@@ -66,12 +66,12 @@ void RecordBlocked(ThreadSlot& thread, Watch& watch) {
   ThreadSampling* state = thread_sampling.Find(thread);
   if (!registers || state == nullptr) return;
   {
-    // The thread cannot end, and so its stack cannot be unmapped, while we hold this.
+    // The thread cannot end, and so its stack cannot be unmapped, while we hold this lock.
     const SlotLock lock(*state);
     if (!state->running || thread.tid != watch.tid) return;
     scanner->stack.AttachBlocked(event, thread.handle, *registers, thread.stack);
   }
-  // If it woke meanwhile, what we read may be a mixture.
+  // If the thread woke meanwhile, what we read may be a mixture of two stacks.
   if (ThreadCpuNs(watch.tid) != watch.cpu) return;
   event.SetName("[blocked]");
   event.attributes.AddNumber(LabelTag::kApi, format::Api::kBlocked);
@@ -81,7 +81,7 @@ void RecordBlocked(ThreadSlot& thread, Watch& watch) {
 }
 
 void Scan() {
-  // Between captures, only to see the ends of the waits that were recorded.
+  // Between captures the scan goes on, but only to see the ends of the waits that were recorded.
   const bool capturing = gate.state == Gate::kOpen;
   if (!IsEnabled(Source::kCpu) || !(capturing || (BetweenCaptures() && scanner != nullptr))) return;
   if (scanner == nullptr) scanner = new Scanner;

@@ -11,7 +11,7 @@
 namespace gpuprof {
 namespace {
 
-// The kernel's encoding, as in pthread_getcpuclockid, which needs a pthread_t that is still valid.
+// The kernel's id for a thread's CPU clock. pthread_getcpuclockid would need a valid pthread_t.
 clockid_t CpuClockOf(pid_t tid) {
   return static_cast<clockid_t>(~static_cast<unsigned>(tid) << 3 | 6);
 }

@@ -7,16 +7,17 @@
 
 namespace gpuprof {
 
-// 0 if the thread has ended. Async-signal-safe.
+// A thread's CPU time, or 0 if it has ended. Async-signal-safe.
 uint64_t ThreadCpuNs(pid_t tid);
 
-// Cheap to make and always allowed, but it fires at most once a kernel tick. Returns its id or
-// -errno. Both async-signal-safe.
+// A POSIX timer is cheap to make and always allowed, but it fires at most once a kernel tick.
+// Starting returns its id or -errno. Both functions are async-signal-safe.
 int StartCpuTimer(pid_t tid, uint64_t period_ns);
 void StopCpuTimer(int timer);
 
-// Keeps its period, and fires only in user code, so it never interrupts a system call. Starting one
-// takes a descriptor for a moment, and may block for milliseconds. Returns null with errno set.
+// A perf event keeps its period, and fires only in user code, so it never interrupts a system call.
+// Starting one takes a descriptor for a moment, and may block for milliseconds. Returns null with
+// errno set.
 void* StartPerfClock(pid_t tid, uint64_t period_ns);
 void StopPerfClock(void* page);  // Async-signal-safe.
 

@@ -22,7 +22,8 @@ namespace gpuprof {
 namespace {
 
 constexpr SignalMask kSampleMask = MaskOf(kSampleSignal);
-// Handlers of the program's that ask for an alternate stack, and have none, run on ours too.
+// Our alternate stack is large, because the program's handlers run on it too if they ask for such a
+// stack and have none.
 constexpr size_t kSignalStackBytes = 2 << 20;
 
 constinit SignalBorrower borrower{};
@@ -34,7 +35,7 @@ constinit struct sigaction program_action{};
 // The program has blocked the signal in this thread, and we have not.
 GPROF_THREAD_LOCAL bool block_is_hidden = false;
 GPROF_THREAD_LOCAL char* signal_stack = nullptr;
-// What the program believes it has while ours is installed.
+// The alternate stack that the program believes it has, while ours is installed.
 GPROF_THREAD_LOCAL stack_t apparent_stack{.ss_flags = SS_DISABLE};
 
 bool IsHandler(const struct sigaction& action) {
@@ -81,7 +82,8 @@ void SendAgain(const siginfo_t& info) {
   }
 }
 
-// Makes the hidden block real, and sends the signal again for it to wait or find another thread.
+// Really blocks the signal that the program believes blocked. Then sends it again, so that it stays
+// pending or finds another thread.
 void PassOn(const siginfo_t& info, ucontext_t& context) {
   Reclaim();
   block_is_hidden = false;
@@ -125,7 +127,7 @@ void OnSignal(int signal, siginfo_t* info, void* raw_context) {
   }
 }
 
-// Ours stays in front of the program's, with its flags and mask, to honour hidden blocks.
+// Our handler stays in front of the program's, with its flags and mask, to honour hidden blocks.
 int InstallHandler(struct sigaction* previous) {
   struct sigaction action = program_action;
   if (!IsHandler(action)) {

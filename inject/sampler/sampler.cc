@@ -20,8 +20,8 @@ constexpr uint64_t kLinger = kSecond;
 
 constinit uint64_t period_ns = 0;  // 0 when this source is off.
 constinit std::atomic<bool> sampling{false}, reclaimed{false};
-constinit std::atomic<uint64_t> paused_at{0}, paused_at_ticks{0};  // The first in SteadyNs.
-// The writer's.
+constinit std::atomic<uint64_t> paused_at{0}, paused_at_ticks{0};  // paused_at is in SteadyNs.
+// Only the writer thread uses these two.
 constinit bool perf_is_denied = false;
 constinit Channel* pause_channel = nullptr;
 
@@ -59,7 +59,7 @@ void Arm(ThreadSlot& thread, ThreadSampling& state) {
   }
 }
 
-// The thread's CPU time up to `now` that no record has accounted for, which the caller now must.
+// Returns the thread's CPU time up to `now` that no record accounts for. The caller must record it.
 uint64_t TakeCpuTime(ThreadSampling& state, uint64_t now, bool keep_counting) {
   uint64_t since = state.accounted_until;
   const uint64_t next = keep_counting ? now : ThreadSampling::kNotCounting;
@@ -69,7 +69,7 @@ uint64_t TakeCpuTime(ThreadSampling& state, uint64_t now, bool keep_counting) {
   return now - std::min(since, now);
 }
 
-// For the thread in the slot. Async-signal-safe.
+// The channel for a thread's samples. Only that thread may call this. Async-signal-safe.
 Channel* ChannelOf(ThreadSlot& thread, ThreadSampling& state, Recorder& recorder) {
   Channel* channel = state.spooled_channel;
   if (channel == nullptr && state.memory_channel == nullptr) {
@@ -140,7 +140,7 @@ void OnSample(const ucontext_t& context, bool from_perf) {
 void OnReclaimed() {
   reclaimed = true;
   if (SessionIsOurs()) DisarmAll();
-  // Quietly, since many utilities set a handler for every signal, and leave no trace.
+  // Nothing is printed, since many utilities set a handler for every signal, and leave no trace.
   StoreNotice({"CPU sampling stopped: the program uses SIGURG, which sampling needs"});
 }
 
@@ -220,7 +220,7 @@ void PauseSampling() {
 
 void Stop(format::Ending reason) {
   const bool was_sampling = sampling.exchange(false) || paused_at != 0;
-  // At exit the kernel does it faster.
+  // At exit the kernel deletes the timers faster than we could.
   if (reason != format::Ending::kExit) DisarmAll();
   // After a failure of this process's trace, a forked child may still record.
   if (reason == format::Ending::kTimer) ReturnSampleSignal();

@@ -17,8 +17,8 @@ struct ThreadSampling {
   std::atomic<int> timer{kNoTimer};
   std::atomic<void*> perf_page{nullptr};
 
-  // Held to arm or inspect the thread from another, and by the thread as it ends. Never in a signal
-  // handler.
+  // This lock is held to arm or inspect the thread from another, and by the thread as it ends. A
+  // signal handler never takes it.
   std::atomic<bool> locked{false};
   std::atomic<bool> running{false};
 
@@ -35,8 +35,8 @@ struct ThreadSampling {
   uint64_t resting_until = 0;
   uint32_t skipped_signals = 0;
 
-  char name[16] = {};            // As last recorded.
-  char* signal_stack = nullptr;  // Its lowest address.
+  char name[16] = {};            // The thread's name, as last recorded.
+  char* signal_stack = nullptr;  // The lowest address of our alternate stack.
 };
 
 // A slot has none if memory was out when its thread began, and that thread is not sampled.

@@ -9,6 +9,7 @@
 namespace gpuprof {
 namespace {
 
+// The begin or the end of a capture.
 struct CaptureEdge {
   Kind kind = Kind::kNone;
   uint64_t number = 0, ticks = 0;
@@ -23,7 +24,7 @@ struct CaptureEdge {
 
 constinit std::atomic<bool> locked{false};
 
-// A signal handler may call a trigger, or exit, so none runs meanwhile.
+// Blocks signals while it is held, because a signal handler may call a trigger or exit.
 class Lock {
  public:
   Lock() {
@@ -37,16 +38,17 @@ class Lock {
   ErrnoGuard errno_guard_;
 };
 
-// Under the lock.
+// The lock guards these variables.
 constinit bool window_opened = false, is_forked = false;
 constinit uint64_t triggers = 0;
 constinit Channel* memory_channel = nullptr;
 
 constinit std::atomic<Channel*> spooled_channel{nullptr};
-// Of the latest capture, if its begin is only in memory, where a kill would lose it.
+// When the latest capture began, if that is recorded only in memory, where a kill would lose it.
 constinit std::atomic<uint64_t> unspooled_begin{0};
 
-// Under the lock. Returns the edge, if there is one to record.
+// Opens or pauses the gate as the window and the triggers demand. The caller holds the lock.
+// Returns the edge to record, whose kind is kNone if there is none.
 CaptureEdge MoveGate() {
   const bool wanted =
       window_opened && (triggers > 0 || ThePlan().settings.capture == CaptureMode::kAll);
@@ -55,7 +57,7 @@ CaptureEdge MoveGate() {
   if (wanted) {
     edge = {Kind::kCaptureBegin, captures_opened + 1, Ticks()};
     unspooled_begin = 0;
-    // Sources first, so that they are ready for the first event of any thread.
+    // The sources hear first, so that they are ready for the first event of any thread.
     TellSources(&SourceHooks::open);
     gate.state = Gate::kOpen;
     ++captures_opened;
@@ -68,7 +70,8 @@ CaptureEdge MoveGate() {
   return ThePlan().process.has_captures ? edge : CaptureEdge();
 }
 
-// Under the lock. Neither waits for the writer nor wakes a dormant process.
+// Records an edge without waiting for the writer or activating a dormant process. The caller holds
+// the lock.
 void EmitQuietly(CaptureEdge edge) {
   if (edge.kind == Kind::kNone) return;
   if (Channel* channel = spooled_channel) return edge.EmitTo(*channel);

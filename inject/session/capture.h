@@ -1,6 +1,12 @@
-// Opens and closes the gate. A capture is open while the window of GPROF_DELAY and GPROF_DURATION
-// is, and GPROF_CAPTURE's trigger asks for one. Any thread may call these; each has had its effect
-// when it returns, and none makes another thread wait for a file.
+// Opens and closes captures, by moving the gate.
+//
+// The *window* is the one stretch of time that GPROF_DELAY and GPROF_DURATION allow. A *capture* is
+// a part of the window that is recorded, because GPROF_CAPTURE's *trigger* asks for it. Without a
+// trigger the whole window is one capture. (CUDA's capture of a stream into a graph is unrelated,
+// and is always called a *stream capture*.)
+//
+// Any thread may call these functions. Each has had its effect when it returns, and none makes
+// another thread wait for a file.
 #pragma once
 
 #include <atomic>
@@ -11,14 +17,14 @@
 
 namespace gpuprof {
 
-// So far. It grows just after the gate opens.
+// The number of captures so far. It grows just after the gate opens.
 inline constinit std::atomic<uint64_t> captures_opened{0};
 
 void OpenWindow();
-// For good. The gate becomes `if_capturing` if it was open, and otherwise shuts.
+// Ends recording for good. The gate becomes `if_capturing` if it was open, and otherwise shuts.
 void CloseWindow(Gate::State if_capturing);
 
-// For triggers that switch.
+// For triggers that switch on and off, such as cudaProfilerStart and cudaProfilerStop.
 void WantCapture(bool wanted);
 // For triggers that overlap: a capture is wanted until as many have ended as have begun.
 void BeginTrigger();

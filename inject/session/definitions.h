@@ -1,4 +1,5 @@
-// Definitions that more than one source makes. DefinitionField in trace.proto has the rules.
+// Definitions that more than one source makes. A *definition* is a record that a flight recorder
+// keeps after its time is discarded. DefinitionField in trace.proto has the rules.
 #pragma once
 
 #include "collector/channel/event.h"

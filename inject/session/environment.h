@@ -11,7 +11,7 @@
 
 namespace gpuprof {
 
-// Empty when unset.
+// Returns an empty string if the variable is unset.
 inline std::string_view GetVariable(std::string_view name) {
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
@@ -22,7 +22,8 @@ inline std::string_view GetVariable(std::string_view name) {
   return {};
 }
 
-// For start-up only, since other threads may be reading the environment later. "" unsets.
+// For start-up only, since other threads may be reading the environment later. An empty `value`
+// unsets the variable.
 inline void SetVariable(const char* name, const std::string& value) {
   if (GetVariable(name) == value) return;
   if (value.empty()) {

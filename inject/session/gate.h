@@ -1,4 +1,25 @@
-// Whether hooks record. Async-signal-safe, except when it starts a child.
+// The gate says whether hooks record. Every hook reads it first, with one load.
+//
+//                     (5)          (1)            (2)          (4)
+//   kChildNotStarted <---> kShut -----> kPaused <-----> kOpen -----> kExiting
+//                            ^             |              |
+//                            +-------------+--------------+
+//                                         (3)
+//
+// 1. A session starts, on the thread that runs our constructor or has returned from fork
+//    (Supervisor::Start).
+// 2. A capture opens or closes, under capture.cc's lock. The thread that meets the trigger does it:
+//    one of the program's, the request watcher, or the one that opens the window.
+// 3. Recording ends for good, on the supervisor's thread, or on the thread that failed to start it.
+// 4. As 3, when the process exits during a capture.
+// 5. Every forked child begins in kShut, and normally goes on with 1. If it cannot safely start a
+//    thread yet, the thread that forked sets kChildNotStarted. The first thread to reach a hook
+//    then sets kShut again, and goes on with 1.
+//
+// The order of the values matters twice. kShut is 0, because a forked child finds the gate zeroed.
+// The states after kOpen are those that need the slow path, so that one comparison finds them.
+//
+// Everything here is async-signal-safe, except when the slow path starts a child's session.
 #pragma once
 
 #include <atomic>
@@ -8,12 +29,12 @@
 
 namespace gpuprof {
 
-// It fills a page that the kernel zeroes in every forked child, even one that bypasses libc's fork
-// handlers. A child therefore stays off its parent's rings, which it does not have.
+// The gate fills a page that the kernel zeroes in every forked child, even one that bypasses libc's
+// fork handlers. A child therefore stays off its parent's rings, which it does not have.
 struct alignas(arch::kLargestPage) Gate {
   enum State : uint8_t { kShut, kPaused, kOpen, kExiting, kChildNotStarted };
   std::atomic<State> state;
-  std::atomic<pid_t> pid;  // Of the process that the session belongs to; 0 without one.
+  std::atomic<pid_t> pid;  // The process that the session belongs to, or 0 if there is none.
 };
 inline constinit Gate gate{};
 
@@ -25,6 +46,7 @@ inline bool BetweenCaptures() {
   return gate.state.load(std::memory_order_acquire) == Gate::kPaused;
 }
 
+// Whether a capture is open. It may start a child's session, or hold up a thread during exit.
 inline bool Recording() {
   const Gate::State state = gate.state.load(std::memory_order_acquire);
   if (state > Gate::kOpen) [[unlikely]] {
@@ -33,8 +55,9 @@ inline bool Recording() {
   return state == Gate::kOpen;
 }
 
-// In a capture or between two. These read the gate once: another thread may open a capture between
-// two separate tests, and then both fail. The first has none of Recording's effects.
+// Whether a capture is open or may yet open. Both functions read the gate once, because another
+// thread may open a capture between two separate tests, and then both tests would fail.
+// RecordingMayGoOn takes the slow path as Recording does; OpenOrBetweenCaptures has no effects.
 inline bool OpenOrBetweenCaptures() {
   const Gate::State state = gate.state.load(std::memory_order_acquire);
   return state == Gate::kOpen || state == Gate::kPaused;

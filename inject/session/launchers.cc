@@ -21,7 +21,8 @@ std::string NoRun() { return ""; }
 
 std::string TorchRun() {
   const std::string_view id = GetVariable("TORCHELASTIC_RUN_ID");
-  if (id.empty() || id == "none") return "";  // The default, unless --standalone or --rdzv-id.
+  // torchrun's id is "none" without --standalone or --rdzv-id.
+  if (id.empty() || id == "none") return "";
   const std::string_view restarts = GetVariable("TORCHELASTIC_RESTART_COUNT");
   return Named("torchrun-", id) + (restarts == "0" ? "" : Named("-r", restarts));
 }
@@ -37,7 +38,7 @@ std::string SlurmRun() {
 struct Launcher {
   std::string_view rank, size;
   std::string (*run)();
-  std::string_view also_set;  // Must be set too, for variables with a common name.
+  std::string_view also_set;  // Must be set too, where `rank` is a common name.
 };
 
 // Innermost first: torchrun starts under MPI, and MPI under a scheduler.
@@ -102,7 +103,7 @@ Placement DetectPlacement() {
       found = {*rank, size, launcher.run()};
     } else if (*rank == found->rank && size != 0 &&
                (size == found->world_size || found->world_size == 0)) {
-      // One launcher under two names, as srun is when it provides PMI.
+      // This is one launcher under two names, as srun is when it provides PMI.
       found->world_size = size;
       if (found->run.empty()) found->run = launcher.run();
     }

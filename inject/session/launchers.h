@@ -14,7 +14,7 @@ struct Placement {
   std::string run;          // Empty when the launcher gives its ranks no common id.
 };
 
-// From the environment. The innermost launcher wins.
+// Reads the placement from the environment. The innermost launcher wins.
 Placement DetectPlacement();
 
 // Whether this command line is that of gpuprof, of a launcher or of a launcher's daemon.

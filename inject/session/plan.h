@@ -11,17 +11,19 @@
 
 namespace gpuprof {
 
-// In SteadyNs.
+// The time in which GPROF_DELAY and GPROF_DURATION allow recording, in SteadyNs.
 struct RecordingWindow {
   uint64_t origin = 0;  // When the rank's first process began.
   uint64_t start = 0;
   uint64_t end = kNever;
+  // When GPROF_ON_STOP=exit sends its SIGTERM.
   uint64_t terminate_at = kNever;
 };
 
 struct Plan {
   Settings settings;
-  Sources sources;  // Those that will record: none in a launcher, or in a rank that was left out.
+  // The sources that will record: none in a launcher, or in a rank that was left out.
+  Sources sources;
   RecordingWindow window;
   WriterOptions output;
   ProcessInfo process;  // Without what differs between a process and its forked child.

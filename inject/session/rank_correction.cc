@@ -10,7 +10,7 @@
 namespace gpuprof {
 namespace {
 
-// The rank and size that the launcher's variables give, and then the right ones.
+// The variable holds the rank and size that the launcher gave, and then the right ones.
 constexpr const char* kVariable = "GPROF_INTERNAL_RANK";
 constinit char assignment[80] = {};
 

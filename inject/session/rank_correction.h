@@ -1,4 +1,4 @@
-// For when MPI gives a process another rank or size than its launcher's variables did.
+// Corrects a process's rank and world size, where MPI's differ from the launcher's variables.
 #pragma once
 
 #include <cstdint>
@@ -7,10 +7,11 @@
 
 namespace gpuprof {
 
-// Before MPI starts threads, which may be reading the environment when the correction comes.
+// Call this before MPI starts threads, which may be reading the environment when the correction
+// comes.
 void PrepareRankCorrection();
 
-// For this process's trace, and for those of its later children.
+// Corrects this process's trace, and the traces of its later children.
 void CorrectRank(uint32_t rank, uint32_t world_size);
 
 // At start-up: takes over a parent's correction, unless a launcher has come between.

@@ -23,7 +23,7 @@ constinit std::atomic<bool> tracking{true};
 constinit pthread_key_t exit_key = 0;
 GPROF_THREAD_LOCAL int exit_rounds = 0;
 
-// Bounds that may be too narrow but are never too wide. pthread_getattr_np would allocate.
+// Returns bounds that may be too narrow but are never too wide. pthread_getattr_np would allocate.
 StackBounds BoundsOfThisStack(size_t stack_bytes) {
   const auto here = reinterpret_cast<uint64_t>(__builtin_frame_address(0));
   if (stack_bytes != 0) {
@@ -41,7 +41,7 @@ StackBounds BoundsOfThisStack(size_t stack_bytes) {
 }
 
 void LeaveThread(void* slot) {
-  // Go last, since other keys' destructors may emit events.
+  // Ask to be called again until the last round, since other keys' destructors may emit events.
   if (++exit_rounds < PTHREAD_DESTRUCTOR_ITERATIONS) {
     pthread_setspecific(exit_key, slot);
     return;

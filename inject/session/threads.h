@@ -12,15 +12,16 @@
 
 namespace gpuprof {
 
-// Reused, with its channels, when its thread has ended; never freed.
+// What the library keeps for one thread. When the thread ends, a later one reuses the slot and its
+// channels. Slots are never freed.
 struct ThreadSlot {
   std::atomic<bool> in_use{true};
   std::atomic<pid_t> tid{0};  // 0 unless a thread is running in this slot.
   std::atomic<pthread_t> handle{0};
-  std::atomic<uint64_t> scope{0};  // Of the definitions that end with the thread.
+  std::atomic<uint64_t> scope{0};  // The scope of definitions that end with the thread.
   ThreadSlot* next = nullptr;
 
-  // From the creating thread.
+  // The creating thread fills in these three.
   void* routine = nullptr;
   void* argument = nullptr;
   size_t stack_bytes = 0;  // 0 when unknown.
@@ -33,17 +34,18 @@ struct ThreadSlot {
   std::atomic<void*> source_state[kSourceStates]{};
 };
 
+// What a hook needs of the calling thread, in thread-local storage.
 struct ThisThread {
   ThreadSlot* slot;
   Channel* events;    // Null until the thread's first event.
-  bool unavailable;   // It has ended, or is in the middle of getting a channel.
-  bool feeds_others;  // It has launched GPU work or called MPI, so its pauses hold others up.
+  bool unavailable;   // The thread has ended, or is in the middle of getting a channel.
+  bool feeds_others;  // The thread starts work that others depend on, so its pauses matter.
   bool has_emitted;
 };
 inline GPROF_THREAD_LOCAL ThisThread this_thread{};
 
-// A slot for a thread that is about to be created, or null if it is not to be tracked. It is given
-// back by ReleaseThread, or when the thread that calls EnterThread with it ends.
+// A slot for a thread that is about to be created, or null if it is not to be tracked. The slot is
+// given back by ReleaseThread, or when the thread that calls EnterThread with it ends.
 ThreadSlot* ReserveThread();
 void ReleaseThread(ThreadSlot& thread);
 void EnterThread(ThreadSlot& thread);
@@ -51,12 +53,13 @@ void EnterThread(ThreadSlot& thread);
 // For the main thread, and for threads that were not started through our hooks.
 void AdoptThisThread();
 
-// The list of all slots, in use or not. Safe to walk at any time.
+// The head of the list of all slots, in use or not. The list is safe to walk at any time.
 ThreadSlot* FirstThread();
 int LiveThreadCount();
 
+// For a process that records nothing: later threads get no slot.
 void StopTrackingThreads();
-void ForgetOtherThreads();  // After fork.
+void ForgetOtherThreads();  // For a forked child.
 
 // The kernel's name for the calling thread. Async-signal-safe.
 struct ThreadName {
@@ -69,9 +72,11 @@ struct ThreadName {
 // Ends the definitions of a thread that is ending, on one of its channels.
 void UndefineThread(const ThreadSlot& thread, Channel& channel);
 
-// Null, with the loss counted, if the thread cannot have one.
-// Starting the writer calls the program's allocator, which some hooks must leave to another thread.
+// Says which thread activates a dormant recorder. Starting the writer calls the program's
+// allocator, which some hooks must leave to the supervisor.
 enum class Activation : uint8_t { kHere, kBySupervisor };
+// Gets the calling thread its channel. Returns null if recording is over, or, with the loss
+// counted, if the thread cannot have a channel.
 Channel* OpenEventChannel(Activation activation = Activation::kHere);
 
 inline Channel* EventChannel() {

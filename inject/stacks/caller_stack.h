@@ -9,8 +9,8 @@ namespace gpuprof {
 // Room to take the stacks in, which the thread's own stack may lack.
 inline constinit PerThread<MergedStack> caller_stacks;
 
-// For an event of the thread's own channel.
-// Does nothing if the thread has ended or memory is out. The thread's next call replaces the stack.
+// Attaches the calling thread's stack to an event for that thread's own channel. Does nothing if
+// the thread has ended or memory is out. The thread's next call overwrites the stack.
 inline void AttachCallerStack(PendingEvent& event) {
   if (this_thread.slot == nullptr && !this_thread.unavailable) AdoptThisThread();
   ThreadSlot* slot = this_thread.slot;

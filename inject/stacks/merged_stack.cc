@@ -67,14 +67,14 @@ bool IsAutogradThread(std::span<const StackFrame> native) {
 
 constexpr uint64_t kMayBeAutograd = 1;
 
-// Never 0. The ends of the frames decide where Python's go among them.
+// Never returns 0. The native frames' ends count too, since they decide where Python's frames go.
 uint64_t DigestOf(std::span<const StackFrame> native, const FrameEnds& ends) {
   uint64_t hash = 0;
   for (size_t i = 0; i < native.size(); ++i) hash = MixWords(hash, native[i], ends[i]);
   return hash << 2 | 2 | (layout.minor != 0 && IsAutogradThread(native) ? kMayBeAutograd : 0);
 }
 
-// 0 without Python. Thread states are freed under their threads at shutdown.
+// Returns 0 without Python, and at its shutdown, when thread states are freed under their threads.
 uint64_t OwnInnermostFrame() {
   if (layout.minor == 0 || layout.is_finalizing() != 0) return 0;
   return python::InnermostFrame(layout, reinterpret_cast<uint64_t>(layout.this_thread_state()));
@@ -113,7 +113,7 @@ MergedStack* MergedStack::Create() {
   return memory != nullptr ? new (memory) MergedStack : nullptr;
 }
 
-// 0 if it cannot be had now.
+// Returns 0 if memory is out, or if a signal handler has interrupted this function.
 [[gnu::always_inline]] inline uint64_t MergedStack::DigestOfNative(StackBounds bounds) {
   if (known_walks_ == nullptr) [[unlikely]] {
     // As with channels, the first few threads tend to launch the kernels.
@@ -183,8 +183,8 @@ uint64_t MergedStack::AttachOwn(PendingEvent& event, const ucontext_t* context, 
   FrameReader& reader = reader_.emplace(layout, interrupted);
   const auto own = reinterpret_cast<uint64_t>(layout.this_thread_state());
   FrameReader::Result python = own != 0 ? reader.Read(own, python_) : FrameReader::Result{};
-  // The other thread stays put while this one is in the middle of its work, which a sample cannot
-  // be sure of.
+  // The waiting thread's frames hold still while this thread does its work. A sample may have
+  // interrupted something else, and so cannot rely on that.
   const bool may_infer = python.count == 0 && !interrupted && IsAutogradThread(native);
   const uint64_t waiting = may_infer ? ThreadWaitingForAutograd() : 0;
   if (waiting != 0) python = reader.Read(waiting, python_);
@@ -197,7 +197,7 @@ void MergedStack::AnchorBySymbol(Native native, std::span<Frame> frames) const {
   const auto is_evaluator = [](StackFrame frame) {
     return evaluator_start <= frame && frame < evaluator_end;
   };
-  // They can differ in number while the innermost is being entered or left, so count from the
+  // The two counts can differ while the innermost frame is being entered or left, so count from the
   // outermost if both stacks reach it.
   const bool whole = !IsMarker(native.back()) && frames.size() < python::kMaxFrames;
   ptrdiff_t surplus = whole ? std::ranges::count_if(native, is_evaluator) - std::ssize(frames) : 0;

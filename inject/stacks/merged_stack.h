@@ -1,5 +1,18 @@
-// The `python` source: a thread's stack with Python frames in their place among the native ones.
-// In a program without Python, or with the source off, it is just the native stack.
+// A thread's stack, with Python frames in their place among the native ones. In a program without
+// Python, or with the `python` source off, it is just the native stack.
+//
+// The unwinder gives each native frame's *end*: the address just above its part of the thread's
+// stack. The frame reader gives each Python frame's *anchor*: an address inside the native frame of
+// the interpreter call that runs it. Both lists are innermost first, so merging them by address
+// puts each Python frame just inside its interpreter call. Before 3.11 frames have no anchor, and
+// are paired with the native frames of the evaluator by counting.
+//
+// A call's stack is usually one that the thread has had before. AttachCaller therefore first makes
+// a key, from a digest of the native stack (unwind/known_walks.h) and a fingerprint of the Python
+// frames (python/fingerprints.h). If the channel knows the key, nothing is walked or read.
+//
+// PyTorch's autograd threads run no Python, so they take the Python frames of the thread that waits
+// in backward(), behind a marker that says so.
 #pragma once
 
 #include <pthread.h>
@@ -20,23 +33,25 @@ extern const SourceHooks kPythonHooks;
 // the same throughout one call to C, except while that calls back into Python.
 uint64_t PythonPlace();
 
-// Async-signal-safe. It takes about 40 KiB, and must outlive the event's emission.
+// Room for one stack. It takes about 40 KiB, and must outlive the event's emission. The methods are
+// async-signal-safe, except for AttachBlocked.
 class MergedStack {
  public:
   // Gives the event the calling thread's stack: as of the signal, or with no `context`, as of now.
   void AttachTo(PendingEvent& event, const ucontext_t* context, StackBounds bounds) {
     AttachOwn(event, context, bounds, context != nullptr);
   }
-  // As of now, where the interpreter may be in the middle of anything.
+  // Takes the stack as of now, from a place where the interpreter may be in the middle of anything.
   void AttachAnywhere(PendingEvent& event, StackBounds bounds) {
     AttachOwn(event, nullptr, bounds, true);
   }
 
-  // As of now, for an event that is about to go to `channel`. A stack that this has had before is
-  // only recognised, which takes a tenth of the time. Not for our own signal handler.
+  // Takes the stack as of now, for an event that is about to go to `channel`. A stack that has been
+  // seen before is only recognised, which takes a tenth of the time. Not for our own signal
+  // handler.
   void AttachCaller(PendingEvent& event, StackBounds bounds, const Channel& channel);
 
-  // That of a blocked thread: see UnwindBlocked. For the writer only, and not async-signal-safe.
+  // Takes the stack of another thread, which is blocked: see UnwindBlocked. For the writer only.
   void AttachBlocked(PendingEvent& event, pthread_t thread, arch::FrameRegisters registers,
                      StackBounds bounds);
 
@@ -52,7 +67,7 @@ class MergedStack {
   void Merge(PendingEvent& event, Native native, python::FrameReader::Result python, bool inferred);
 
   KnownWalks* known_walks_ = nullptr;
-  bool is_recognising_ = false;     // For a signal handler to see.
+  bool is_recognising_ = false;     // Keeps a signal handler out of known_walks_.
   std::atomic<uint32_t> takes_{0};  // See PendingEvent::SetStackKey.
   StackBuffer native_;
   FrameEnds native_ends_;

@@ -46,7 +46,8 @@ void* Allocate(size_t bytes) {
 }
 
 void Free(void* memory) {
-  RecordChange(Kind::kTensorFree, memory, 0, {});  // Before another thread can get the address.
+  // Recorded first, since another thread may then get the same address.
+  RecordChange(Kind::kTensorFree, memory, 0, {});
   real_free(memory);
 }
 

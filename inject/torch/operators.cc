@@ -15,8 +15,7 @@ namespace {
 using format::Scope;
 
 // Stands in for at::ObserverContext, which has nothing but a virtual destructor. PyTorch keeps it
-// from an operator's begin to its end, on whichever thread, and frees it by that destructor of
-// ours.
+// from an operator's begin to its end, on whichever thread, and frees it through our destructor.
 struct Context {
   virtual ~Context() = default;
   uint64_t id = 0;
@@ -58,7 +57,7 @@ void AddShapes(PendingEvent& event, const void* record_function, std::span<char>
 
 template <Scope kScope>
 std::unique_ptr<Context> Begin(const void* record_function) {
-  // A graph that is captured now may be replayed in a later capture of ours.
+  // A graph that a stream capture builds now may be replayed in a later capture of ours.
   if (!Recording() && !(cuda::AnyStreamCaptureIsOpen() && BetweenCaptures())) return nullptr;
   const ErrnoGuard errno_guard;
   std::unique_ptr<Context> context(new (std::nothrow) Context);

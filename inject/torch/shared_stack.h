@@ -11,8 +11,8 @@ inline GPROF_THREAD_LOCAL uint64_t place_of_shared_stack = 0;
 
 inline void StopSharingStack() { place_of_shared_stack = 0; }
 
-// Returns true if it took a stack. If that is to be shared, call StopSharingStack when the event
-// ends.
+// Returns true if it took a stack. If that stack is to be shared, call StopSharingStack when the
+// event ends.
 inline bool AttachStackUnlessShared(PendingEvent& event, bool share) {
   const uint64_t place = PythonPlace();
   if (place == place_of_shared_stack) return false;

@@ -19,7 +19,8 @@ namespace {
 constexpr const char* kWarnedVariable = "GPROF_INTERNAL_NO_SHIM";
 
 constinit std::atomic<bool> attached{false};
-constinit char* warned = nullptr;  // Changed in place, since setenv is not safe among threads.
+// The variable's value, changed in place since setenv is not thread-safe.
+constinit char* warned = nullptr;
 // Why something is not recorded. A forked child has the same gaps, and its trace must say so too.
 constinit std::atomic<const char*> problems[3]{};
 
@@ -68,7 +69,7 @@ torch::ShapeWriter LoadShim(const char* torch_path) {
 }
 
 void Attach(const char* path) {
-  // Never closed: PyTorch holds our callbacks, and we hold its functions.
+  // The library is never closed: PyTorch holds our callbacks, and we hold its functions.
   void* library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
   const Sources sources = ThePlan().sources;
   if (sources.Has(Source::kTorch)) {

@@ -11,7 +11,7 @@ namespace gpuprof {
 // Unloading a library can put other code at an address, so facts hold only within an epoch.
 class CodeEpoch {
  public:
-  // 0 while a library is being unloaded: nothing is cached then.
+  // Returns 0 while a library is being unloaded: nothing is cached then.
   static uint32_t Current() {
     const uint64_t state = state_.load(std::memory_order_acquire);
     return static_cast<uint32_t>(state) != 0 ? 0 : state >> 32;
@@ -41,7 +41,8 @@ class AddressCache {
     if (epoch == 0) return;
     Entry& first = entries_[IndexOf(address)];
     Entry& second = entries_[IndexOf(address) ^ 1];
-    // When both are current they take turns, so two addresses cannot keep evicting each other.
+    // When both entries are current they take turns, so two addresses cannot keep evicting each
+    // other.
     const bool use_first =
         first.epoch != epoch || (second.epoch == epoch && first.version <= second.version);
     (use_first ? first : second).Write(address, epoch, value);

@@ -52,7 +52,7 @@ class DwarfReader {
     return base + EncodedValue(encoding);
   }
 
-  // Only the encoding's width and sign count.
+  // As EncodedPointer, but uses only the encoding's format and adds no base.
   uint64_t EncodedValue(uint8_t encoding) {
     // clang-format off
     switch (encoding & 0x0F) {

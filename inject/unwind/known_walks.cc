@@ -64,7 +64,7 @@ void KnownWalks::Add(uint64_t result) {
   const auto words = read_set_.Words();
   const size_t size = 1 + words.size();
   if (used_ + size > room_.size() || 2 * walk_count_ >= branches_.size()) return Forget();
-  // Find skips the words that led to a walk, so they must be its own.
+  // Find skips the words that led it to a walk, so the new walk must begin with those same words.
   if (missing_.from != 0) {
     const auto shared = WordsOf(missing_.from).first(missing_.index + 1);
     if (words.size() < shared.size() ||

@@ -1,9 +1,9 @@
-// What came of a thread's earlier walks of its own stack, so that they need not be made again.
+// The results of a thread's earlier walks of its own stack, so that they need not be made again.
 //
-// A walk depends only on where it starts and on the words that it reads. If those words are as they
-// were, so is its result, and comparing them takes a tenth of the time, since no load waits for
-// another. Walks that start alike form a tree: where a word differs, its value names the next to
-// try.
+// A walk depends only on where it starts and on the words that it reads: its *read set*. If those
+// words are as they were, so is its result. Comparing them takes a tenth of a walk's time, since no
+// load waits for another. Walks that start at the same sp form a tree: where a word differs, its
+// value selects the next walk to compare with.
 #pragma once
 
 #include <array>
@@ -32,7 +32,7 @@ class ReadSet {
     if (count_ < words_.size()) words_[count_] = {address, WordAt(address)};
     ++count_;
   }
-  // The result depends on something else too.
+  // Marks the result as depending on more than these words, so that it is not kept.
   void Invalidate() { count_ = words_.size() + 1; }
   bool IsComplete() const { return count_ <= words_.size(); }
   std::span<const Word> Words() const { return {words_.data(), count_}; }
@@ -45,20 +45,21 @@ class ReadSet {
 // For one thread at a time. Async-signal-safe, but not reentrant.
 class KnownWalks {
  public:
-  // What makes all walks stale when it changes.
+  // All known walks are stale once this changes.
   struct Validity {
     uint32_t code_epoch;
     uint64_t stack_top;
     bool operator==(const Validity&) const = default;
   };
 
-  // Never freed. Null if out of memory. When it is full it forgets everything.
+  // The object is never freed, and forgets everything when it is full. Returns null if out of
+  // memory.
   static KnownWalks* Create(size_t bytes);
 
-  // Everything from `sp` to the stack's top must be mapped. 0 for a walk that is not known.
+  // Everything from `sp` to the stack's top must be mapped. Returns 0 for an unknown walk.
   uint64_t Find(uint64_t sp, Validity validity);
 
-  // After a Find that failed: the walk fills this, and then Add keeps its result.
+  // After a Find that failed, the walk fills this read set, and then Add keeps its result.
   ReadSet& NewReadSet() {
     read_set_.Reset();
     return read_set_;
@@ -66,8 +67,8 @@ class KnownWalks {
   void Add(uint64_t result);
 
  private:
-  // The walk to try when word `index` of walk `from` has this value. From walk 0, the value is
-  // `sp`.
+  // Where a stack departs from a known walk: word `index` of walk `from` has this other value. At
+  // the root of the tree, `from` is 0 and the value is sp.
   struct Divergence {
     uint32_t from, index;
     uint64_t value;
@@ -75,7 +76,7 @@ class KnownWalks {
   };
   struct Branch {
     Divergence divergence;
-    uint32_t to;  // 0 in an empty slot.
+    uint32_t to;  // The walk to try next, or 0 in an empty slot.
   };
 
   KnownWalks(std::span<Branch> branches, std::span<ReadSet::Word> room)

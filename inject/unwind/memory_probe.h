@@ -10,7 +10,7 @@ namespace gpuprof {
 // Async-signal-safe. It remembers readable pages, so it must be short-lived.
 class MemoryProbe {
  public:
-  // True only of what IsReadable has already found, within one page.
+  // Whether the bytes lie within one page that IsReadable has already found readable.
   bool IsKnown(uint64_t address, size_t size) const {
     const uint64_t page = address / arch::kSmallestPage;
     return page != 0 && readable_[page % std::size(readable_)] == page &&
@@ -36,7 +36,8 @@ class MemoryProbe {
   }
 
  private:
-  // The kernel reads the mask before it rejects the operation, so the error tells.
+  // The kernel reads the mask before it rejects the operation, so an unreadable page gives EFAULT
+  // and a readable one EINVAL.
   static bool PageIsReadable(uint64_t page) {
     constexpr int kNoSuchOperation = -1;
     return Syscall(SYS_rt_sigprocmask, kNoSuchOperation, page * arch::kSmallestPage, nullptr,

@@ -62,7 +62,8 @@ std::optional<Formula> FormulaFor(Value value, bool load) {
   return Formula{static_cast<int32_t>(offset), value.base, load};
 }
 
-// Works through a row with registers that are only names, so that the result holds for any stack.
+// Evaluates a row symbolically, with registers that are only names, so that the rule holds for any
+// stack.
 class RowTranslator {
  public:
   RowTranslator(uint64_t address, MemoryProbe& probe) : address_(address), probe_(probe) {}

@@ -21,7 +21,8 @@ struct UnwindRule {
   enum Kind : uint8_t { kUnknown, kOutermost, kCall, kSignal };
   Kind kind;
   bool has_anchor;
-  // Frames that realign the stack keep the old stack pointer in memory; the rest is relative to it.
+  // A frame that realigns the stack keeps the old stack pointer in memory. This formula loads it,
+  // and the others may then use it as their base.
   Formula anchor;
   Formula sp, fp, pc;
 };

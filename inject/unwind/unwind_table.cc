@@ -38,7 +38,7 @@ enum Instruction : uint8_t {
   DW_CFA_restore = 0xC0,
 };
 
-// A CIE: what the entries of many functions share.
+// The fields of a CIE that its FDEs depend on.
 struct Cie {
   uint64_t code_alignment_factor;
   int64_t data_alignment_factor;
@@ -47,7 +47,8 @@ struct Cie {
   bool has_augmentation_data, is_signal_frame;
 };
 
-// The address of the last function's entry that starts at or before `address`, or 0.
+// Returns the address of the last FDE that starts at or before `address`, or 0. `start` is the
+// address of .eh_frame_hdr.
 uint64_t FindFde(uint64_t address, uint64_t start, MemoryProbe& probe) {
   // The form of .eh_frame_hdr that every linker writes: 32-bit fields and a sorted table.
   struct {
@@ -78,13 +79,14 @@ uint64_t FindFde(uint64_t address, uint64_t start, MemoryProbe& probe) {
   return found;
 }
 
+// A reader of the CIE or FDE at `start`, from just after its length.
 DwarfReader EntryAt(uint64_t start, MemoryProbe& probe) {
   DwarfReader reader(start, UINT64_MAX, probe);
   const auto size = reader.Fixed<uint32_t>();
   return reader.Part(size != UINT32_MAX ? size : reader.Fixed<uint64_t>());
 }
 
-// Leaves `entry` at its instructions.
+// Leaves `entry` at the CIE's initial instructions.
 Cie ReadCie(DwarfReader& entry) {
   Cie cie{};
   const auto id = entry.Fixed<uint32_t>();
@@ -112,6 +114,7 @@ Cie ReadCie(DwarfReader& entry) {
   return cie;
 }
 
+// Runs call frame instructions.
 class RowBuilder {
  public:
   RowBuilder(const Cie& cie, uint64_t function_start) : cie_(cie), location_(function_start) {
@@ -163,9 +166,13 @@ class RowBuilder {
       case DW_CFA_restore_extended: rule = RuleOf(initial_, number); break;
       case DW_CFA_undefined: rule = {RegisterRule::kUndefined}; break;
       case DW_CFA_same_value: rule = {RegisterRule::kSameValue}; break;
-      case DW_CFA_register: rule = {RegisterRule::kRegister, static_cast<int64_t>(code.Uleb128())}; break;
+      case DW_CFA_register:
+        rule = {RegisterRule::kRegister, static_cast<int64_t>(code.Uleb128())};
+        break;
       case DW_CFA_expression: rule = {RegisterRule::kExpression, SkipExpression(code)}; break;
-      case DW_CFA_val_expression: rule = {RegisterRule::kValExpression, SkipExpression(code)}; break;
+      case DW_CFA_val_expression:
+        rule = {RegisterRule::kValExpression, SkipExpression(code)};
+        break;
       default: code.Fail();
     }
   }
@@ -174,8 +181,10 @@ class RowBuilder {
     const auto instruction = code.Fixed<uint8_t>();
     const uint8_t operand = instruction & 0x3F;
     switch (instruction > operand ? instruction - operand : instruction) {
-      // A walk strips every return address, whether it is signed or not.
-      case DW_CFA_nop: case DW_CFA_AARCH64_negate_ra_state: case DW_CFA_AARCH64_negate_ra_state_with_pc: break;
+      // A walk strips the signature from every return address, so it need not know which are
+      // signed.
+      case DW_CFA_nop: case DW_CFA_AARCH64_negate_ra_state:
+      case DW_CFA_AARCH64_negate_ra_state_with_pc: break;
       case DW_CFA_GNU_args_size: code.Uleb128(); break;
       case DW_CFA_set_loc: location_ = code.EncodedPointer(cie_.pointer_encoding); break;
       case DW_CFA_advance_loc: Advance(operand); break;

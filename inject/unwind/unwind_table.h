@@ -1,4 +1,10 @@
-// Looks an address up in its module's .eh_frame, as DWARF 5 (section 6.4) and the LSB describe it.
+// Reads the call frame information (CFI) in a module's .eh_frame, as DWARF 5 (section 6.4) and the
+// LSB describe it.
+//
+// The sorted table in .eh_frame_hdr leads to the frame description entry (FDE) of the function that
+// holds an address. The FDE points to a common information entry (CIE), which many functions share.
+// Running the CIE's initial instructions, and then the FDE's up to the address, gives one row of
+// DWARF's table: how to find the canonical frame address (CFA) and the caller's registers.
 #pragma once
 
 #include <optional>
@@ -8,7 +14,7 @@
 
 namespace gpuprof {
 
-// Where a register of the caller is. The CFA is the frame's own base, its canonical frame address.
+// Where a register of the caller is, with DWARF's names for the rules.
 struct RegisterRule {
   enum Kind : uint8_t {
     kSameValue,
@@ -23,7 +29,7 @@ struct RegisterRule {
   int64_t operand;
 };
 
-// Only the registers that a walk follows.
+// A row of the table, with only the registers that a walk follows.
 struct UnwindRow {
   uint64_t cfa_register;
   int64_t cfa_offset;
@@ -33,7 +39,7 @@ struct UnwindRow {
   bool is_signal_frame;
 };
 
-// Null if no table covers `address`, or it cannot be read. Async-signal-safe and lock-free.
+// Empty if no FDE covers `address`, or it cannot be read. Async-signal-safe and lock-free.
 std::optional<UnwindRow> FindUnwindRow(uint64_t address, const CodeModule& module,
                                        MemoryProbe& probe);
 

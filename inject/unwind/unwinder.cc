@@ -38,13 +38,15 @@ class Walk {
     }
   }
 
-  // Only the stack in `bounds` is read then, since another thread may unmap anything else.
+  // Prepares to walk another thread's stack. Only the memory in `bounds` is read then, since that
+  // thread may unmap anything else. Returns false if sp is outside the bounds.
   bool AsAnotherThread() {
     of_another_thread_ = fp_is_unknown_ = frame_may_be_empty_ = true;
     return mapped_bytes_ != 0;
   }
 
-  // `fp_source` is a word of the stack that holds the first frame pointer.
+  // Has the walk note the words that it reads. `fp_source` is the address of a word of the stack
+  // that holds the first frame pointer.
   void Collect(ReadSet& read_set, uint64_t fp_source) {
     read_set_ = &read_set;
     fp_source_ = fp_source;
@@ -110,7 +112,7 @@ class Walk {
     const std::optional<UnwindRule> signal_rule = SignalRuleAt(address);
     site.in_module = module || signal_rule;
     if (signal_rule) site.rule = *signal_rule;
-    // Not cached, since a library may yet be loaded there.
+    // An address outside any module is not cached, since a library may yet be loaded there.
     if (!module) return site;
     if (!signal_rule) site.rule = DeriveUnwindRule(address, *module, probe_);
     if (module->reference != 0) {
@@ -120,7 +122,8 @@ class Walk {
     return site;
   }
 
-  // `address` is at the code that signal handlers return to, or just before it.
+  // Returns a rule if `address` is at the signal trampoline, which handlers return to, or just
+  // before it.
   std::optional<UnwindRule> SignalRuleAt(uint64_t address) {
     uint64_t code = 0;
     if (!arch::kSignalReturn || !probe_.Read(format::RoundUp(address, 4), code) ||
@@ -143,15 +146,18 @@ class Walk {
     frame_may_be_empty_ = true;
   }
 
-  // A guess finds the caller's frame record but not its stack pointer. Its rule relates the two.
+  // A step by frame pointer gives the caller's fp, but on aarch64 not its sp. The caller's own rule
+  // says how far above sp it saved its frame record, which is where fp points.
   void RecoverStackPointer(const UnwindRule& rule) {
     if (rule.kind != UnwindRule::kCall || rule.fp.base != arch::kStackPointer) return;
     if (read_set_ != nullptr) NoteFramePointer();
     registers_.sp = std::max(registers_.sp, registers_.fp - rule.fp.offset);
   }
 
-  // A frame that saved the register gives it back. One that needs it before then keeps a frame
-  // record, which is the first pair of words that could be a link and a return from this function.
+  // The kernel does not tell a blocked thread's fp. It becomes known at the first frame that saved
+  // it. If a rule needs it sooner, that frame has a frame record: scan upwards for the first pair
+  // of words that could be a saved fp and a return address, and from which the rest of the stack
+  // unwinds.
   [[gnu::noinline]] void RecoverFramePointer(const UnwindRule& rule) {
     constexpr uint64_t kLargestFrame = 64 << 10;
     if (rule.sp.base != arch::kFramePointer) {
@@ -175,6 +181,7 @@ class Walk {
     }
   }
 
+  // Whether `address` follows a call instruction that could have called the current function.
   bool CouldReturnTo(uint64_t address) {
     constexpr uint64_t kLargestFunction = 128 << 10;
     arch::CallSite site;
@@ -225,8 +232,8 @@ class Walk {
     return true;
   }
 
-  // Adds what Apply is about to depend on. A saved frame pointer counts only once it is used, since
-  // code that keeps none has any value in that register.
+  // Adds to the read set the words that Apply is about to depend on. A saved frame pointer counts
+  // only once it is used, since code that keeps none has any value in that register.
   [[gnu::noinline]] void NoteReads(const UnwindRule& rule) {
     if (rule.kind == UnwindRule::kSignal) return read_set_->Invalidate();
     uint64_t anchor = 0;
@@ -263,7 +270,8 @@ class Walk {
   const uint32_t epoch_ = CodeEpoch::Current();
   MemoryProbe probe_;
   ReadSet* read_set_ = nullptr;
-  std::optional<uint64_t> fp_source_;  // Where registers_.fp came from, until that is in evidence.
+  // The word that registers_.fp came from, until it is in the read set.
+  std::optional<uint64_t> fp_source_;
 };
 
 }  // namespace

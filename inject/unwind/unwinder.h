@@ -1,5 +1,15 @@
-// Walks the calling thread's stack. It needs no frame pointers, takes no lock, allocates nothing
-// and checks every read, so it is async-signal-safe whatever state the stack or the loader is in.
+// Walks a thread's stack. It needs no frame pointers, takes no lock, allocates nothing and checks
+// every read, so it is async-signal-safe whatever state the stack or the loader is in.
+//
+// A walk follows only three registers: pc, sp and fp. For each frame it does this:
+// 1. Look up the pc in a cache that all threads share (address_cache.h).
+// 2. On a miss, find the module (modules.h), run its CFI up to the pc (unwind_table.h), and reduce
+//    the resulting row to an UnwindRule (unwind_rule.h). Code without CFI gets a guess instead:
+//    that it keeps a frame pointer.
+// 3. Apply the rule, which gives the caller's three registers.
+//
+// A walk that cannot go on ends with format::kUnwindFailedFrame, and one that fills its buffer with
+// format::kDepthLimitFrame.
 #pragma once
 
 #include <ucontext.h>
@@ -21,7 +31,7 @@ struct StackBounds {
 
 using StackBuffer = std::array<format::StackFrame, format::kMaxStackDepth>;
 
-// For each frame, the address just above its part of the stack. The last has UINT64_MAX.
+// For each frame, the address just above its part of the stack. The last frame has UINT64_MAX.
 using FrameEnds = std::array<uint64_t, format::kMaxStackDepth>;
 
 void StartUnwinder();
@@ -38,8 +48,8 @@ std::span<const format::StackFrame> UnwindFromHere(StackBounds bounds,
 class KnownWalks;
 using Digest = uint64_t (*)(std::span<const format::StackFrame> frames, const FrameEnds& ends);
 
-// What `digest` makes of the stack from here. If `known` has seen that stack, it is not walked.
-// `buffer` and `ends` are scratch.
+// Returns what `digest` makes of the stack from here. If `known` has seen that stack, it is not
+// walked again. `buffer` and `ends` are scratch space.
 uint64_t DigestFromHere(StackBounds bounds, KnownWalks& known, Digest digest, StackBuffer& buffer,
                         FrameEnds& ends);
 

@@ -1,7 +1,7 @@
 // The hooks behind os_calls.h. Unless it is timed, a call costs a test and a jump.
 //
 // Threads are cancelled inside these calls, so this file is compiled without exception support.
-#undef _FORTIFY_SOURCE  // It would define some of these inline.
+#undef _FORTIFY_SOURCE  // With it, libc's headers would define some of these functions inline.
 
 #include <poll.h>
 #include <pthread.h>
@@ -58,8 +58,9 @@ template <Purpose kPurpose, typename Function, typename... Arguments>
   }
 #define TIMED(Result, name, ...) HOOK(kWork, name, Result, name, __VA_ARGS__)
 #define PAUSE(Result, name, ...) HOOK(kPause, name, Result, name, __VA_ARGS__)
-// With hidden versions, only programs that were linked to glibc's own find these. Others may look
-// for them on a glibc that has nothing to pass the call to. They moved to libc in 2.34.
+// These hooks have hidden symbol versions, so only programs that were linked to glibc's functions
+// find them. Other programs may look for them on a glibc that has nothing to pass the call to. The
+// functions moved to libc in 2.34, and so have two versions.
 #define PAUSE_SINCE_2_30(name, parameters, ...)                                                 \
   GPROF_NEXT_FUNCTION(name)                                                                     \
   GPROF_EXPORT int gprof_hook_##name parameters {                                               \

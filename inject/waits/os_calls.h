@@ -17,8 +17,8 @@ inline constinit std::atomic<bool> timing_os_calls{false}, timing_pauses{false};
 // Whether the calling thread's pauses are wanted, given that `timing_pauses` is set.
 bool ThreadPausesMatter();
 
-// Around a call that is to be timed. They may run in a signal handler or inside the program's
-// allocator, so they take no lock and allocate nothing. They leave errno alone.
+// Call these around a call that is to be timed. They may run in a signal handler or inside the
+// program's allocator, so they take no lock and use no heap. They leave errno alone.
 uint64_t BeginOsCall();
 void EndOsCall(const char* name, uint64_t began);
 

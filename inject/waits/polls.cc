@@ -11,13 +11,15 @@ namespace gpuprof {
 namespace {
 
 constexpr uint64_t kInterval = 100 * kMillisecond;
-// Further sites join the first of their function, of which MPI has seven.
+// Beyond kMostSites, a site joins the first fold of the same function. MPI has seven such
+// functions.
 constexpr size_t kMostSites = 8, kMostFolds = kMostSites + 7;
 
 constinit uint64_t origin_ticks = 0, origin_ns = 0;
+// Grows just before each capture opens.
 constinit std::atomic<uint32_t> capture_epoch{0};
 
-// An event with the stack of the first poll, which it keeps until the last.
+// A fold's event. It has the stack of the first poll, and keeps that until the fold is recorded.
 class HeldEvent {
  public:
   PendingEvent& Renew(StackBounds bounds) {
@@ -72,14 +74,15 @@ class PollFolds {
     Emit(*this_thread.events);
   }
 
-  // For the thread itself. Between captures too, since a fold has the time of its last poll.
+  // For the owning thread. It works between captures too, since a fold has the time of its last
+  // poll.
   void Flush(Channel* channel) {
     if (IsEmpty() || channel == nullptr) return;
     const Claim claim(busy_);
     if (claim.holds && OpenOrBetweenCaptures()) Emit(*channel);
   }
 
-  // For another thread, with a channel of its own. False if the owner is in the way.
+  // For another thread, which gives a channel of its own. Returns false if the owner is busy here.
   bool HandOver(Channel& channel) {
     const Claim claim(busy_);
     if (!claim.holds) return false;
@@ -91,7 +94,8 @@ class PollFolds {
   bool IsEmpty() const { return used_.load(std::memory_order_relaxed) == 0; }
 
  private:
-  // Against the thread that stops recording, and a signal handler that ends the process.
+  // A try-lock. It keeps out the thread that stops recording, and a signal handler that ends the
+  // process.
   struct Claim {
     explicit Claim(std::atomic<bool>& busy)
         : flag(busy), holds(!busy.exchange(true, std::memory_order_acquire)) {}

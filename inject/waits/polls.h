@@ -1,5 +1,6 @@
-// Folds a thread's polls that found nothing, by call site, into one event for each tenth of a
-// second. MPI's tests and probes, and CUDA's queries, both come here.
+// A *poll* is a call that returns at once, such as MPI_Test or cudaEventQuery. Programs spin on
+// these, so the polls that found nothing are merged: a *fold* is one event for all of a thread's
+// polls from one call site in a tenth of a second.
 #pragma once
 
 #include <algorithm>
@@ -18,7 +19,7 @@ struct PollSite {
   const void* caller;  // Null if it is not known.
 };
 
-// Of one poll or several, in ticks.
+// The times of one poll or several, in ticks.
 struct PollTimes {
   uint64_t count, first, last, total, shortest, longest;
 
@@ -39,13 +40,14 @@ struct PollTimes {
   }
 };
 
-// From inside a poll, whose stack a new fold takes.
+// Call this from inside a poll, since a new fold takes the caller's stack.
 void AddPolls(const PollSite& site, const PollTimes& times);
 
-// Records what the calling thread holds. Async-signal-safe.
+// Records the calling thread's folds. Async-signal-safe.
 void FlushPolls();
 
-// As measured since the process started. It reads the clocks, so keep the result.
+// The length of a tick, as measured since the process started. This reads the clocks, so keep the
+// result.
 double NsPerTick();
 
 }  // namespace gpuprof
