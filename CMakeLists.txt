@@ -4,6 +4,7 @@ project(gpuprof VERSION 0.1.0 LANGUAGES C CXX)
 set(GPUPROF_SANITIZE "" CACHE STRING "Value for -fsanitize. Builds only what is never preloaded.")
 option(GPUPROF_TESTS "Build the tests, the stand-ins and the examples" ON)
 option(GPUPROF_LIBRARY_ONLY "Build only libgprof.so, as for another architecture" OFF)
+option(GPUPROF_UNITY "Compile sources in groups: quicker from scratch, slower after an edit" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -18,13 +19,16 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # Clusters keep libraries outside the
 include(tools/cmake/CompileTime.cmake)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(GPUPROF_UNITY)  # A local variable may well have the name of a constant in another file.
+  add_compile_options(-Wno-shadow)
+endif()
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   add_compile_options(-fsigned-char -mbranch-protection=standard -Wno-psabi)
 endif()
 if(GPUPROF_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=${GPUPROF_SANITIZE} -fno-sanitize-recover=all)
-  # Under its sanitizers, GCC sees uninitialised values in <regex>.
-  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  # clang warns of elided braces, and of what libstdc++ 12 uses in its own std::stable_sort.
+  add_compile_options("$<$<CXX_COMPILER_ID:Clang>:-Wno-missing-braces;-Wno-deprecated-declarations>")
   add_link_options(-fsanitize=${GPUPROF_SANITIZE})
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
@@ -48,5 +52,14 @@ elseif(GPUPROF_TESTS)
   add_subdirectory(tests)
   if(NOT GPUPROF_SANITIZE)
     add_subdirectory(tools/example)
+  endif()
+endif()
+
+# The preloaded library is never grouped, so that a release holds the same code as the tested one.
+unite_sources(standin_driver standin_runtime standin_cupti standin_cupti12 gpu-replay)
+if(GPUPROF_UNITY)
+  unite_sources(viewer commands viewer_tests collector_tests)
+  if(GPUPROF_SANITIZE)
+    unite_sources(collector trace_format settings)
   endif()
 endif()

@@ -15,7 +15,5 @@ SUITES += [pytest.param(suite, marks=pytest.mark.variants) for suite in SANITIZE
 def test_suite(suite):
     if not (BUILD / suite).exists():
         pytest.skip(f"build/{suite} is not built; tools/test builds it")
-    # GCC 12's sanitizers cannot cope with the address randomisation of recent kernels.
-    fixed_addresses = ["setarch", "-R"] if "san/" in suite else []
-    result = run([*fixed_addresses, BUILD / suite, "--gtest_brief=1"], timeout=280)
+    result = run([BUILD / suite, "--gtest_brief=1"], timeout=280)
     assert re.search(r"PASSED +\] [1-9]\d* tests", result.stdout)

@@ -1,4 +1,4 @@
-# What makes compiling quick: the compiler's cache, and precompiled headers.
+# What makes compiling quick: the compiler's cache, precompiled headers and unity builds.
 find_program(CCACHE ccache)
 if(CCACHE)
   # Without this sloppiness, ccache caches nothing that uses a precompiled header. Its depend mode
@@ -14,7 +14,50 @@ endif()
 # precompile_headers(TARGET [<header>...]) precompiles the usual standard headers and the given ones.
 # Give it no header of the project, since an edit to one would compile the whole target again.
 function(precompile_headers target)
+  if(GPUPROF_UNITY)  # A group reads its headers only once anyway.
+    return()
+  endif()
   target_precompile_headers(${target} PRIVATE
     <algorithm> <array> <cstring> <filesystem> <functional> <map> <memory> <mutex> <optional> <set>
     <span> <string> <unordered_map> <vector> ${ARGN})
+endfunction()
+
+# unite_sources(TARGET...) compiles each target's sources in the groups that tools/unity.py finds.
+# An edit then costs a new configuration and a whole group, so this suits what is seldom rebuilt.
+function(unite_sources)
+  set(script ${PROJECT_SOURCE_DIR}/tools/unity.py)
+  foreach(target IN LISTS ARGN)
+    if(NOT TARGET ${target})
+      continue()
+    endif()
+    find_package(Python REQUIRED QUIET COMPONENTS Interpreter)
+    get_target_property(folder ${target} SOURCE_DIR)
+    get_target_property(listed ${target} SOURCES)
+    set(sources "")
+    foreach(source IN LISTS listed)
+      cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${folder} NORMALIZE)
+      cmake_path(IS_PREFIX PROJECT_BINARY_DIR ${source} is_generated)
+      if(NOT is_generated)
+        cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+        list(APPEND sources ${source})
+      endif()
+    endforeach()
+
+    execute_process(COMMAND ${Python_EXECUTABLE} ${script} ${sources}
+      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+      OUTPUT_VARIABLE groups OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+    string(REPLACE "\n" ";" groups "${groups}")
+    list(POP_BACK groups inputs)
+    string(REPLACE "|" ";" inputs "${inputs}")
+    list(TRANSFORM inputs PREPEND ${PROJECT_SOURCE_DIR}/)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script} ${inputs})
+    foreach(group IN LISTS groups)
+      string(REPLACE "|" ";" group "${group}")
+      list(GET group 0 first)
+      string(MAKE_C_IDENTIFIER ${first} name)
+      list(TRANSFORM group PREPEND ${PROJECT_SOURCE_DIR}/)
+      set_source_files_properties(${group} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${name})
+    endforeach()
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  endforeach()
 endfunction()
