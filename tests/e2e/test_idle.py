@@ -62,7 +62,7 @@ for _ in range(4):
 
 @pytest.mark.parametrize("width", [80, 120])
 def test_the_summary_opens_with_the_verdict_and_fits_the_terminal(out, width):
-    starved(out, 100)
+    starved(out, 400)  # The naps must outlast the time that a busy machine takes from the spins.
     lines = gpuprof("summary", out, "--limit", 1, COLUMNS=width).stdout.splitlines()
     (gpu,) = report(out, "gpu")
     assert lines[2].startswith(f"GPU busy {gpu['percent']:.1f}% of ")

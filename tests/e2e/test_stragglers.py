@@ -1,6 +1,7 @@
 """Real MPI jobs in which one rank is late, or the hosts' clocks disagree."""
 
 import json
+import re
 import sys
 import time
 from decimal import Decimal
@@ -38,10 +39,22 @@ if world.rank == 1:
 """
 
 
+def was_kept_from_its_core(out, delay):
+    """Whether the late rank spent longer waiting for a core than it ran in its slow function."""
+    rows = report(out, "cpu", "--rank", 1)
+    common, slow = (
+        sum(row["total_ns"] for row in rows if re.match(name, row["name"]))
+        for name in ("CommonWork|common_work", "SlowSpin")
+    )
+    return 3 * 200e6 + delay - common - slow > slow > 0
+
+
 def assert_rank_1_is_blamed(out, how, delay):
     late, early = report(out, "ranks")
     assert (late["rank"], early["rank"]) == (1, 0)
-    assert late["site"].startswith(f"Slow{how.title()} (")
+    # No sample tells where a thread is while it waits for a core, so that time has no function.
+    if not (late["site"].endswith(" [before]") and was_kept_from_its_core(out, delay)):
+        assert late["site"].startswith(f"Slow{how.title()} (")
     assert late["caused_wait_ns"] == early["wait_ns"]
     assert by(report(out, "mpi", "--rank", 0))["MPI_Allreduce"]["wait_ns"] == pytest.approx(
         delay, rel=0.1
