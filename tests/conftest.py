@@ -1,11 +1,15 @@
 import fcntl
 import functools
+import os
 import re
 import shutil
 
 import pytest
 
 pytest.register_assert_rewrite("support")
+
+# Packages are installed without bytecode. If none is saved, each import compiles PyTorch anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 # What tools/test cannot install. Any other skip means that a check has silently stopped running.
 EXPECTED_SKIPS = re.compile(
@@ -31,7 +35,13 @@ def pytest_runtest_makereport(item):
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: item.get_closest_marker("variants") is not None)
+    """Orders whole files, since a worker takes a file at a time."""
+
+    def files_marked(name):
+        return {item.path for item in items if item.get_closest_marker(name)}
+
+    first, last = files_marked("long"), files_marked("variants")
+    items.sort(key=lambda item: (item.path in last, item.path not in first))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -17,7 +17,8 @@ from types import SimpleNamespace
 import pytest
 from support import BUILD, ROOT, STANDIN, by, report, require_namespaces, run
 
-pytestmark = pytest.mark.timeout(3000)  # Whichever test comes first waits for the compiler.
+# Whichever test comes first waits for the compiler.
+pytestmark = [pytest.mark.long, pytest.mark.timeout(3000)]
 
 RELEASE_DEPS = BUILD / "deps/release"
 GLIBC = re.compile(r"lib(c|m|dl|rt|pthread|util)\.so\.\d|ld-linux-.*")
@@ -40,7 +41,8 @@ def pip_install(prefix, *arguments, **variables):
     """Installs into a virtual environment, which it makes if need be."""
     if not prefix.exists():
         run([sys.executable, "-m", "venv", prefix])
-    run([prefix / "bin/pip", "install", *arguments], timeout=2800, **variables)
+    # The compilers must not starve the tests that run meanwhile.
+    run(["nice", "-n", 5, prefix / "bin/pip", "install", *arguments], timeout=2800, **variables)
     return prefix
 
 

@@ -26,6 +26,8 @@ from support import (
     warnings,
 )
 
+pytestmark = pytest.mark.long
+
 PYTHON = os.environ.get("TORCH_PYTHON", sys.executable)
 EVERYTHING = "+torch,+shapes,+memory"
 EXAMPLES = ROOT / "tools/example"
@@ -33,8 +35,7 @@ EXAMPLES = ROOT / "tools/example"
 
 @pytest.fixture(autouse=True)
 def quick_start(monkeypatch):
-    """Spinning OpenMP threads make a loaded machine crawl, as does compiling PyTorch's modules."""
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    """Spinning OpenMP threads make a loaded machine crawl."""
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
 
 
@@ -294,7 +295,7 @@ def test_timed_mpi_job_with_a_rank_blocked_in_a_collective(out, tmp_path, cache)
     launch += ["-n", 2, "env", f"LD_PRELOAD={LIBRARY}", PYTHON, EXAMPLES / "train_mpi.py"]
     settings = {"GPROF_TRACE": EVERYTHING, "GPROF_CACHE": cache, "GPROF_ON_STOP": "exit"}
     # On a loaded machine the ranks may still be starting at the first deadline.
-    for seconds in (12, 90):
+    for seconds in (12, 30, 90):
         shutil.rmtree(out, ignore_errors=True)
         timed = {"GPROF_OUTPUT": out, "GPROF_DURATION": seconds}
         run([*launch, "--stall-at", 20], status=None, **timed, **settings)

@@ -72,8 +72,7 @@ def rehearsal(pack, tmp_path_factory):
 
     def rehearse(output):
         options = ["--rehearse", STANDIN, "--step-limit", 300, "--only", *halves[output]]
-        # Without its cache of bytecode, each import of PyTorch takes seconds longer.
-        suite(pack, output, *options, status=None, PYTHONDONTWRITEBYTECODE="")
+        suite(pack, output, *options, status=None)
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(rehearse, halves))
@@ -83,6 +82,7 @@ def rehearsal(pack, tmp_path_factory):
     return steps, {name: each.read(name) for each in archives for name in each.namelist()}
 
 
+@pytest.mark.long
 @pytest.mark.timeout(660)
 class TestRehearsal:
     """Exercises the suite's own logic. The answers are the simulation's, not a GPU's."""

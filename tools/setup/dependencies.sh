@@ -1,7 +1,7 @@
 # Functions that install dependencies, for tools/build and tools/test. Each does nothing when its
 # dependency is there. Only system packages need root; everything else goes to build/deps.
 
-DEPS=$PWD/build/deps
+DEPS=$(realpath -m build/deps)  # Checkouts may share it through a link, and stamps hold its path.
 VENV=$DEPS/venv
 
 source tools/setup/nvidia_software.sh
@@ -32,15 +32,28 @@ install_system_packages() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}"
 }
 
-# pip_install NAME ARGUMENTS...: runs once for each distinct list of arguments.
-pip_install() {
-  local stamp=$DEPS/$1.stamp
-  shift
+# install_once INSTALLER NAME ARGUMENTS...: runs once for each distinct list of arguments.
+install_once() {
+  local installer=$1 stamp=$DEPS/$2.stamp
+  shift 2
   [[ -f $stamp && $(<"$stamp") == "$*" ]] && return
   [[ -x $VENV/bin/pip ]] || python3 -m venv "$VENV"
-  "$VENV/bin/pip" install --quiet "$@"
+  "$installer" "$@"
   echo "$*" >"$stamp"
 }
+
+with_pip() { "$VENV/bin/pip" install --quiet "$@"; }
+pip_install() { install_once with_pip "$@"; }
+
+# uv unpacks the tests' gigabytes far more quickly than pip. It reads none of pip's settings, so it
+# is told of pip's index. Its temporary cache lies in build/deps, so that it links and need not copy.
+with_uv() {
+  pip_install "uv-${VENV##*/}" uv==0.14.0
+  local index=${PIP_INDEX_URL:-$("$VENV/bin/pip" config get global.index-url 2>/dev/null || true)}
+  TMPDIR=$DEPS "$VENV/bin/uv" pip install --quiet --no-cache --python "$VENV/bin/python" \
+    ${index:+--default-index "$index"} "$@"
+}
+uv_install() { install_once with_uv "$@"; }
 
 # Links build/deps/cuda to a CUDA 13 toolkit, or else to NVIDIA's own Python packages.
 install_cuda() {
@@ -118,13 +131,16 @@ install_build_dependencies() {
 }
 
 install_test_dependencies() {
-  install_system_packages clang-format-22 clang-tidy-22 libjemalloc2 libtcmalloc-minimal4 git \
-    chromium fonts-dejavu-core strace
+  install_system_packages clang-22 libclang-rt-22-dev clang-format-22 clang-tidy-22 libjemalloc2 \
+    libtcmalloc-minimal4 git chromium fonts-dejavu-core strace
   install_aarch64_tools
   install_real_drivers
-  pip_install tests pytest==8.4.2 pytest-timeout==2.4.0 ruff==0.14.0 mypy==1.18.2 nvtx==0.2.15
-  pip_install browser playwright==1.66.1
-  pip_install torch --no-compile torch==2.9.1 numpy==2.3.4 mpi4py==4.1.1
-  pip_install oldest-nccl --upgrade --no-deps --target "$DEPS/oldest-nccl" nvidia-nccl-cu12==2.21.5
+  uv_install tests pytest==8.4.2 pytest-timeout==2.4.0 pytest-xdist==3.8.0 ruff==0.14.0 \
+    mypy==1.18.2 nvtx==0.2.15
+  uv_install browser playwright==1.66.1
+  # The tests need PyTorch's CUDA build, for its Kineto, CUPTI, NCCL and Triton. That build does not
+  # load without all of NVIDIA's libraries.
+  uv_install torch --no-compile torch==2.9.1 numpy==2.3.4 mpi4py==4.1.1
+  uv_install oldest-nccl --upgrade --no-deps --target "$DEPS/oldest-nccl" nvidia-nccl-cu12==2.21.5
   install_web_linters
 }
