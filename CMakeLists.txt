@@ -56,6 +56,10 @@ elseif(GPUPROF_TESTS)
 endif()
 
 # The preloaded library is never grouped, so that a release holds the same code as the tested one.
+if(NOT GPUPROF_SANITIZE)
+  precompile_headers(collector)
+  precompile_headers(inject_objects)
+endif()
 unite_sources(standin_driver standin_runtime standin_cupti standin_cupti12 gpu-replay)
 if(GPUPROF_UNITY)
   unite_sources(viewer commands viewer_tests collector_tests)

@@ -7,7 +7,7 @@ add_library(commands OBJECT ${sources} ${shared})
 set_source_files_properties(gpuprof/command_line.cc PROPERTIES
   COMPILE_DEFINITIONS GPUPROF_VERSION="${PROJECT_VERSION}")
 target_link_libraries(commands PUBLIC viewer settings PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
-precompile_headers(commands <fmt/core.h>)
+precompile_headers(commands <filesystem> <fmt/core.h> <map> <set>)
 
 add_executable(gpuprof gpuprof/main.cc)
 target_link_libraries(gpuprof PRIVATE commands)

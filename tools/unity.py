@@ -154,6 +154,6 @@ def groups_of(files: Iterable[Path]) -> list[list[Path]]:
 
 
 if __name__ == "__main__":
-    sources = [Path(argument) for argument in sys.argv[1:]]
+    sources = [Path(os.path.relpath(argument)) for argument in sys.argv[1:]]
     for line in [*groups_of(sources), sorted(reached_from(sources))]:
         print(*line, sep="|")

@@ -13,7 +13,7 @@ target_include_directories(viewer SYSTEM PUBLIC ${BOOST_PFR_INCLUDE})
 target_link_libraries(viewer
   PUBLIC trace_format fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE ${LIBDW} ${LIBELF} SQLite::SQLite3 ZLIB::ZLIB Threads::Threads ${LIBIBERTY})
-precompile_headers(viewer <fmt/core.h>)
+precompile_headers(viewer <filesystem> <fmt/core.h> <map> <set>)
 
 include(${PROJECT_SOURCE_DIR}/tools/cmake/Page.cmake)
 embed_page(viewer)

@@ -11,15 +11,36 @@ if(CCACHE)
   endforeach()
 endif()
 
+# Sets `variable` to the absolute paths of a target's sources, without the generated ones.
+function(sources_of target variable)
+  get_target_property(folder ${target} SOURCE_DIR)
+  get_target_property(listed ${target} SOURCES)
+  set(sources "")
+  foreach(source IN LISTS listed)
+    cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${folder} NORMALIZE)
+    cmake_path(IS_PREFIX PROJECT_BINARY_DIR ${source} is_generated)
+    if(NOT is_generated)
+      list(APPEND sources ${source})
+    endif()
+  endforeach()
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
 # precompile_headers(TARGET [<header>...]) precompiles the usual standard headers and the given ones.
 # Give it no header of the project, since an edit to one would compile the whole target again.
 function(precompile_headers target)
-  if(GPUPROF_UNITY)  # A group reads its headers only once anyway.
-    return()
-  endif()
   target_precompile_headers(${target} PRIVATE
-    <algorithm> <array> <cstring> <filesystem> <functional> <map> <memory> <mutex> <optional> <set>
-    <span> <string> <unordered_map> <vector> ${ARGN})
+    <algorithm> <array> <atomic> <cstring> <functional> <memory> <mutex> <optional> <span> <string>
+    <unordered_map> <vector> ${ARGN})
+  # GCC cannot use the result for a source with options of its own, such as -fno-exceptions.
+  sources_of(${target} sources)
+  foreach(source IN LISTS sources)
+    get_source_file_property(options ${source} TARGET_DIRECTORY ${target} COMPILE_OPTIONS)
+    if(options)
+      set_source_files_properties(${source} TARGET_DIRECTORY ${target}
+        PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+    endif()
+  endforeach()
 endfunction()
 
 # unite_sources(TARGET...) compiles each target's sources in the groups that tools/unity.py finds.
@@ -31,18 +52,7 @@ function(unite_sources)
       continue()
     endif()
     find_package(Python REQUIRED QUIET COMPONENTS Interpreter)
-    get_target_property(folder ${target} SOURCE_DIR)
-    get_target_property(listed ${target} SOURCES)
-    set(sources "")
-    foreach(source IN LISTS listed)
-      cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${folder} NORMALIZE)
-      cmake_path(IS_PREFIX PROJECT_BINARY_DIR ${source} is_generated)
-      if(NOT is_generated)
-        cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
-        list(APPEND sources ${source})
-      endif()
-    endforeach()
-
+    sources_of(${target} sources)
     execute_process(COMMAND ${Python_EXECUTABLE} ${script} ${sources}
       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
       OUTPUT_VARIABLE groups OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
@@ -58,6 +68,7 @@ function(unite_sources)
       list(TRANSFORM group PREPEND ${PROJECT_SOURCE_DIR}/)
       set_source_files_properties(${group} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${name})
     endforeach()
-    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+      DISABLE_PRECOMPILE_HEADERS ON)  # A group reads its headers only once anyway.
   endforeach()
 endfunction()
