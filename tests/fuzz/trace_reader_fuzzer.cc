@@ -3,12 +3,12 @@
 #include <string>
 
 #include "collector/format/framing.h"
-#include "viewer-export/analysis/processes.h"
+#include "viewer-export/reports/processes.h"
 #include "viewer-export/export/exporter.h"
-#include "viewer-export/export/table_writers.h"
-#include "viewer-export/read/error.h"
-#include "viewer-export/read/job/clock_alignment.h"
-#include "viewer-export/read/job/matching.h"
+#include "viewer-export/export/tables/table_writers.h"
+#include "viewer-export/base/error.h"
+#include "viewer-export/job/clock_alignment.h"
+#include "viewer-export/job/matching.h"
 
 namespace gpuprof {
 namespace {

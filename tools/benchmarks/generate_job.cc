@@ -12,7 +12,7 @@
 
 #include "collector/setting_values.h"
 #include "tools/benchmarks/trace_writer.h"
-#include "viewer-export/read/parallel.h"
+#include "viewer-export/base/parallel.h"
 
 namespace gpuprof::benchmarks {
 namespace {

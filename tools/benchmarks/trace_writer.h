@@ -12,7 +12,7 @@
 
 #include "collector/format/framing.h"
 #include "collector/format/trace.pb.h"
-#include "viewer-export/export/output.h"
+#include "viewer-export/base/output.h"
 
 namespace gpuprof::benchmarks {
 

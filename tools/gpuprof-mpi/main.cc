@@ -7,7 +7,7 @@
 
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/program.h"
-#include "viewer-export/read/error.h"
+#include "viewer-export/base/error.h"
 
 namespace gpuprof {
 namespace {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "viewer-export/read/team/team.h"
+#include "viewer-export/base/team.h"
 
 namespace gpuprof {
 

@@ -11,9 +11,9 @@
 #include "tools/gpuprof/output_folder.h"
 #include "tools/gpuprof/progress_bar.h"
 #include "tools/gpuprof/table_options.h"
-#include "viewer-export/analysis/quantities.h"
+#include "viewer-export/base/quantities.h"
 #include "viewer-export/export/exporter.h"
-#include "viewer-export/read/parallel.h"
+#include "viewer-export/base/parallel.h"
 
 namespace gpuprof {
 namespace {

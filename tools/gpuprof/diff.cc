@@ -1,4 +1,4 @@
-#include "viewer-export/analysis/diff.h"
+#include "viewer-export/reports/diff/diff.h"
 
 #include <fmt/core.h>
 
@@ -14,12 +14,12 @@
 #include "tools/gpuprof/progress_bar.h"
 #include "tools/gpuprof/table_options.h"
 #include "tools/gpuprof/tables.h"
-#include "viewer-export/analysis/quantities.h"
+#include "viewer-export/base/quantities.h"
 #include "viewer-export/export/escape.h"
 #include "viewer-export/export/readable.h"
-#include "viewer-export/export/stacks.h"
-#include "viewer-export/export/table_writers.h"
-#include "viewer-export/read/error.h"
+#include "viewer-export/export/stacks/folded.h"
+#include "viewer-export/export/tables/table_writers.h"
+#include "viewer-export/base/error.h"
 
 namespace gpuprof {
 namespace {

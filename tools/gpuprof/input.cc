@@ -8,11 +8,11 @@
 #include "collector/setting_values.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/progress_bar.h"
-#include "viewer-export/read/discovery.h"
-#include "viewer-export/read/error.h"
-#include "viewer-export/read/job/clock_alignment.h"
-#include "viewer-export/read/job/job_gpus.h"
-#include "viewer-export/read/job/matching.h"
+#include "viewer-export/input/inputs.h"
+#include "viewer-export/base/error.h"
+#include "viewer-export/job/clock_alignment.h"
+#include "viewer-export/job/job_gpus.h"
+#include "viewer-export/job/matching.h"
 
 namespace gpuprof {
 namespace {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "tools/gpuprof/commands.h"
-#include "viewer-export/read/runs.h"
-#include "viewer-export/read/trace_reader.h"
+#include "viewer-export/job/runs.h"
+#include "viewer-export/join/trace_reader.h"
 
 namespace gpuprof {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "viewer-export/read/notes.h"
+#include "viewer-export/base/notes.h"
 
 namespace gpuprof {
 

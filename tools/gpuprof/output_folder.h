@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "viewer-export/read/error.h"
+#include "viewer-export/base/error.h"
 
 namespace gpuprof {
 

@@ -8,9 +8,9 @@
 #include "tools/gpuprof/input.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/progress_bar.h"
-#include "viewer-export/read/error.h"
-#include "viewer-export/read/pack.h"
-#include "viewer-export/read/parallel.h"
+#include "viewer-export/base/error.h"
+#include "viewer-export/input/pack.h"
+#include "viewer-export/base/parallel.h"
 
 namespace gpuprof {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "viewer-export/read/notes.h"
-#include "viewer-export/read/symbolizer.h"
+#include "viewer-export/base/notes.h"
+#include "viewer-export/symbols/symbolizer.h"
 
 namespace gpuprof {
 

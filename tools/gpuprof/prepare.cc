@@ -17,7 +17,7 @@
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/shim_source.h"
 #include "tools/gpuprof/variable.h"
-#include "viewer-export/read/error.h"
+#include "viewer-export/base/error.h"
 
 namespace gpuprof {
 namespace {

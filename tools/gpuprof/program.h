@@ -7,7 +7,7 @@
 #include <string>
 
 #include "tools/gpuprof/commands.h"
-#include "tools/gpuprof/doctor_probes.h"
+#include "tools/gpuprof/doctor/probes.h"
 
 namespace gpuprof {
 

@@ -9,7 +9,7 @@
 #include <system_error>
 
 #include "tools/gpuprof/terminal.h"
-#include "viewer-export/read/progress.h"
+#include "viewer-export/base/progress.h"
 
 namespace gpuprof {
 namespace {

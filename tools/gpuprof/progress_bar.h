@@ -5,7 +5,7 @@
 #include <string>
 #include <thread>
 
-#include "viewer-export/read/trace_file.h"
+#include "viewer-export/input/gprof/trace_file.h"
 
 namespace gpuprof {
 

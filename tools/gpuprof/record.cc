@@ -18,8 +18,8 @@
 #include "tools/gpuprof/pack.h"
 #include "tools/gpuprof/prepare.h"
 #include "tools/gpuprof/variable.h"
-#include "viewer-export/read/error.h"
-#include "viewer-export/read/trace_file.h"
+#include "viewer-export/base/error.h"
+#include "viewer-export/input/gprof/trace_file.h"
 
 namespace gpuprof {
 namespace {

@@ -12,7 +12,7 @@
 #include "collector/format/file.h"
 #include "tools/gpuprof/commands.h"
 #include "tools/gpuprof/messages.h"
-#include "viewer-export/read/error.h"
+#include "viewer-export/base/error.h"
 
 namespace gpuprof {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "tools/gpuprof/commands.h"
-#include "viewer-export/analysis/summary.h"
+#include "viewer-export/reports/summary.h"
 
 namespace gpuprof {
 

@@ -10,9 +10,9 @@
 #include "tools/gpuprof/progress_bar.h"
 #include "tools/gpuprof/table_options.h"
 #include "tools/gpuprof/variable.h"
-#include "viewer-export/analysis/processes.h"
+#include "viewer-export/reports/processes.h"
 #include "viewer-export/export/escape.h"
-#include "viewer-export/export/table_writers.h"
+#include "viewer-export/export/tables/table_writers.h"
 
 namespace gpuprof {
 

@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "viewer-export/analysis/summary.h"
-#include "viewer-export/export/output.h"
-#include "viewer-export/read/runs.h"
+#include "viewer-export/reports/summary.h"
+#include "viewer-export/base/output.h"
+#include "viewer-export/job/runs.h"
 
 namespace gpuprof {
 

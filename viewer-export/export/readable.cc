@@ -6,7 +6,7 @@
 #include <cctype>
 
 #include "viewer-export/export/utf8.h"
-#include "viewer-export/read/demangle.h"
+#include "viewer-export/symbols/demangle.h"
 
 namespace gpuprof {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <span>
 
-#include "viewer-export/read/event_decoder.h"
-#include "viewer-export/read/trace_file.h"
+#include "viewer-export/input/gprof/event_decoder.h"
+#include "viewer-export/input/gprof/trace_file.h"
 
 namespace gpuprof {
 

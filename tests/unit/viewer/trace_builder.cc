@@ -6,9 +6,9 @@
 
 #include "collector/format/framing.h"
 #include "viewer-export/export/exporter.h"
-#include "viewer-export/read/job/clock_alignment.h"
-#include "viewer-export/read/job/job_gpus.h"
-#include "viewer-export/read/job/matching.h"
+#include "viewer-export/job/clock_alignment.h"
+#include "viewer-export/job/job_gpus.h"
+#include "viewer-export/job/matching.h"
 
 namespace gpuprof::test {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "collector/format/trace.pb.h"
-#include "viewer-export/analysis/summary.h"
+#include "viewer-export/reports/summary.h"
 
 namespace gpuprof::test {
 

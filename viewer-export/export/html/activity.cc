@@ -4,7 +4,7 @@
 #include <tuple>
 
 #include "viewer-export/export/html/json.h"
-#include "viewer-export/read/operation_names.h"
+#include "viewer-export/symbols/operation_names.h"
 
 namespace gpuprof::html {
 

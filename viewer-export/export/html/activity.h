@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
-#include "viewer-export/analysis/gpu_lanes.h"
+#include "viewer-export/derive/gpu_lanes.h"
 #include "viewer-export/export/html/chart.h"
-#include "viewer-export/read/sorter.h"
+#include "viewer-export/base/sorter.h"
 
 namespace gpuprof::html {
 

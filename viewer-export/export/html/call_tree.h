@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "viewer-export/export/output.h"
-#include "viewer-export/read/stack_names.h"
+#include "viewer-export/base/output.h"
+#include "viewer-export/symbols/stack_names.h"
 
 namespace gpuprof::html {
 

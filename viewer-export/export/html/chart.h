@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "viewer-export/export/output.h"
-#include "viewer-export/read/name.h"
+#include "viewer-export/base/output.h"
+#include "viewer-export/base/name.h"
 
 namespace gpuprof::html {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "viewer-export/export/html/json.h"
-#include "viewer-export/read/operation_names.h"
+#include "viewer-export/symbols/operation_names.h"
 
 namespace gpuprof::html {
 

@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "viewer-export/export/html/call_tree.h"
-#include "viewer-export/read/observer.h"
-#include "viewer-export/read/operation_names.h"
+#include "viewer-export/join/observer.h"
+#include "viewer-export/symbols/operation_names.h"
 
 namespace gpuprof::html {
 

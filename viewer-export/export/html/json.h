@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "viewer-export/analysis/table.h"
-#include "viewer-export/export/output.h"
+#include "viewer-export/reports/common/table.h"
+#include "viewer-export/base/output.h"
 
 namespace gpuprof::html {
 

@@ -1,0 +1,322 @@
+// The `mpi` and `ranks` reports, the straggler rule, and the alignment of clocks.
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "tests/unit/viewer/trace_builder.h"
+#include "viewer-export/job/clock_alignment.h"
+#include "viewer-export/job/runs.h"
+
+namespace gpuprof::test {
+namespace {
+
+using pb::Label;
+using testing::HasSubstr;
+
+constexpr uint64_t kUs = 1000, kMs = 1'000'000, kSecond = 1'000'000'000;
+constexpr char kWaits[] = "rank wait_ns caused_wait_ns";
+
+class Job {
+ public:
+  explicit Job(uint32_t size) : ranks_(size) {
+    for (uint32_t rank = 0; rank < size; ++rank) {
+      ranks_[rank].process.set_rank(rank);
+      ranks_[rank].process.set_world_size(size);
+      ranks_[rank].process.set_run_is_shared(true);
+    }
+  }
+  TraceBuilder& operator[](size_t rank) { return ranks_[rank]; }
+
+  std::vector<std::string> Traces() const {
+    std::vector<std::string> traces;
+    traces.reserve(ranks_.size());
+    for (const TraceBuilder& rank : ranks_) traces.push_back(rank.Bytes());
+    return traces;
+  }
+  std::string Rows(const std::string& report, const std::string& columns) const {
+    return Read(Traces(), report, columns).rows;
+  }
+
+ private:
+  std::vector<TraceBuilder> ranks_;
+};
+
+Functions At(const std::string& function) { return {{function, "/src/app.c", 5}}; }
+Part Meeting(uint64_t number) { return {Label::SYNCHRONISING, number}; }
+Part Started(Label::TransferType type, std::optional<uint32_t> peer) {
+  return {type, 1, peer, pb::TRANSFER_START, false};
+}
+Part Ended(Label::TransferType type, std::optional<uint32_t> peer, bool blocking = false) {
+  return {type, 1, peer, pb::TRANSFER_END, blocking};
+}
+
+TEST(Waits, InACollectiveAreChargedToTheLastToArrive) {
+  Job job(3);
+  job[0].Mpi(100, 520, "MPI_Allreduce", {Meeting(1)}).Mpi(900, 930, "MPI_Barrier", {Meeting(2)});
+  job[1].Mpi(500, 525, "MPI_Allreduce", {Meeting(1)}).Mpi(890, 920, "MPI_Barrier", {Meeting(2)});
+  job[2].Mpi(300, 530, "MPI_Allreduce", {Meeting(1)}).Mpi(600, 920, "MPI_Barrier", {Meeting(2)});
+  EXPECT_EQ(job.Rows("mpi", "name count total_ns wait_ns transfer_ns bytes"),
+            "MPI_Allreduce | 3 | 675 | 600 | 75 | 24\nMPI_Barrier | 3 | 380 | 310 | 70 | 24\n");
+  EXPECT_EQ(job.Rows("ranks", kWaits), "1 | 10 | 600\n0 | 400 | 310\n2 | 500 | 0\n");
+}
+
+TEST(Waits, NeedNotIncludeARankThatCameAfterTheCallReturned) {
+  Job job(3);
+  const Part from_rank_1{Label::COLLECTIVE, 1, 1};
+  job[0].Mpi(100, 320, "MPI_Bcast", {from_rank_1});
+  job[1].Mpi(300, 310, "MPI_Bcast", {from_rank_1});
+  job[2].Mpi(900, 910, "MPI_Bcast", {from_rank_1});
+  EXPECT_EQ(job.Rows("ranks", kWaits), "1 | 0 | 200\n0 | 200 | 0\n2 | 0 | 0\n");
+}
+
+TEST(Waits, ForANonBlockingCollectiveLieInTheCallThatCompletesIt) {
+  Job job(2);
+  const Part start = Started(Label::SYNCHRONISING, {}), end = Ended(Label::SYNCHRONISING, {});
+  job[0].Mpi(100, 110, "MPI_Iallreduce", {start}).Mpi(400, 720, "MPI_Wait", {end});
+  job[1].Mpi(700, 710, "MPI_Iallreduce", {start}).Mpi(800, 810, "MPI_Wait", {end});
+  EXPECT_EQ(job.Rows("mpi", "name wait_ns bytes"), "MPI_Wait | 300 | 0\nMPI_Iallreduce | 0 | 16\n");
+}
+
+TEST(Waits, ForSeveralMessagesGoToTheLatestSender) {
+  Job job(3);
+  job[0].Mpi(10, 20, "MPI_Irecv", {Started(Label::RECEIVE, 1)});
+  job[0].Mpi(20, 30, "MPI_Irecv", {Started(Label::RECEIVE, 2)});
+  job[0].Mpi(100, 650, "MPI_Waitall", {Ended(Label::RECEIVE, 1), Ended(Label::RECEIVE, 2)});
+  job[1].Mpi(300, 310, "MPI_Send", {{Label::SEND, 1, 0}});
+  job[2].Mpi(600, 610, "MPI_Send", {{Label::SEND, 1, 0}});
+  EXPECT_EQ(job.Rows("ranks", kWaits), "2 | 0 | 500\n0 | 500 | 0\n1 | 0 | 0\n");
+}
+
+TEST(Waits, ForALateReceiverCountOnlyIfTheSendLastedUntilThen) {
+  for (const uint64_t send_end : {110, 520}) {
+    Job job(2);
+    job[0].Mpi(100, send_end, "MPI_Send", {{Label::SEND, 1, 1}});
+    job[1].Mpi(500, 530, "MPI_Recv", {{Label::RECEIVE, 1, 0}, Ended(Label::RECEIVE, 0, true)});
+    EXPECT_EQ(job.Rows("ranks", kWaits),
+              send_end == 110 ? "0 | 0 | 0\n1 | 0 | 0\n" : "1 | 0 | 400\n0 | 400 | 0\n");
+  }
+}
+
+TEST(Waits, AreMatchedByNumberWhereTracesBeginAtDifferentCollectives) {
+  Job job(3);
+  job[0].Mpi(100, 200, "MPI_Barrier", {Meeting(31)}).Mpi(300, 510, "MPI_Barrier", {Meeting(32)});
+  job[1].Mpi(500, 510, "MPI_Barrier", {Meeting(32)});
+  job[2].Mpi(450, 510, "MPI_Barrier", {Meeting(32)});
+  const Result result = Read(job.Traces(), "ranks", kWaits);
+  EXPECT_EQ(result.rows, "1 | 0 | 250\n0 | 200 | 0\n2 | 50 | 0\n");
+  EXPECT_THAT(result.notes, HasSubstr("1 of 2 collectives are not in the traces of all"));
+}
+
+TEST(Waits, ThatNeverEndOrLackTheirOtherSideAreNeitherTransferNorAStragglers) {
+  Job job(3);
+  job[0].Mpi(100, 0, "MPI_Barrier", {Meeting(1)}).Sample(900 * kMs, kMs, At("f"));
+  job[1].Mpi(30 * kMs + 100, 0, "MPI_Barrier", {Meeting(1)}).Sample(900 * kMs, kMs, At("f"));
+  job[2].Mpi(100, 700, "MPI_Recv", {Ended(Label::RECEIVE, 5, true)});
+  EXPECT_EQ(job.Rows("mpi", "name wait_ns transfer_ns unexplained_ns"),
+            "MPI_Barrier | 30000000 | 0 | 1739999800\nMPI_Recv | 0 | 0 | 600\n");
+  EXPECT_EQ(job.Rows("advice", "rule"), "");
+}
+
+TEST(Polls, ExplainIdleTimeThatNothingElseDoes) {
+  Label test = Named("MPI_Test");
+  test.set_api(Label::MPI);
+  TraceBuilder trace;
+  trace.Add(pb::POLLS, 9 * kMs, test,
+            {{pb::DURATION, 8 * kMs}, {pb::COUNT, 9}, {pb::STACK, trace.StackOf(At("polls"))}});
+  trace.Launch(9 * kMs, 9 * kMs, 2).Kernel(0, kMs, "k", 1).Kernel(9 * kMs, 10 * kMs, "k", 2);
+  EXPECT_EQ(Read(trace.Bytes(), "idle", "call site idle_ns").rows,
+            "MPI_Test | polls (app.c:5) | 8000000\n");
+  EXPECT_THAT(Read(trace.Bytes(), "advice", "message").rows, HasSubstr("mend the late rank"));
+}
+
+TEST(Polls, CountInFullWithExactExtremes) {
+  Label test = Named("MPI_Test");
+  test.set_api(Label::MPI);
+  TraceBuilder trace;
+  trace.Add(pb::POLLS, 9 * kMs, test,
+            {{pb::DURATION, 8 * kMs},
+             {pb::PAYLOAD, 1'500'007},
+             {pb::COUNT, 30'000},
+             {pb::SHORTEST, 20},
+             {pb::LONGEST, 9000}});
+  trace.Mpi(10 * kMs, 10 * kMs + 100, "MPI_Test", {});
+  EXPECT_EQ(Read(trace.Bytes(), "mpi", "count folded total_ns min_ns max_ns").rows,
+            "30001 | 30000 | 1500107 | 20 | 9000\n");
+}
+
+// In each step all ranks compute for 6 ms and then pack for 1, but `slow` packs for 4 more.
+Job Steps(std::optional<uint32_t> slow(uint64_t step)) {
+  Job job(4);
+  for (uint32_t rank = 0; rank < 4; ++rank) {
+    job[rank].Mpi(1, 2, "MPI_Init", {});
+    for (uint64_t step = 0; step < 8; ++step) {
+      const uint64_t start = 2 + step * 12 * kMs, work = slow(step) == rank ? 11 : 7;
+      for (uint64_t i = 1; i <= work; ++i) {
+        job[rank].Sample(start + i * kMs, kMs, At(i <= 6 ? "compute" : "pack"));
+      }
+      job[rank].Mpi(start + work * kMs, start + 12 * kMs, "MPI_Barrier", {Meeting(step + 1)});
+    }
+  }
+  return job;
+}
+
+TEST(Straggler, IsNamedWithWhereItSpentMoreThanTheOthersRatherThanMost) {
+  const Job job = Steps([](uint64_t) { return std::optional<uint32_t>(2); });
+  EXPECT_THAT(job.Rows("ranks", "rank caused_wait_ns extra_ns site"),
+              testing::StartsWith("2 | 96000000 | 32000000 | pack (app.c:5)\n0 | 0 | - | -\n"));
+  EXPECT_EQ(job.Rows("advice", "rule site cost_ns"), "straggler | pack (app.c:5) | 96000000\n");
+  EXPECT_THAT(job.Rows("advice", "message"), HasSubstr("waited 96.0 ms for rank 2 on host"));
+}
+
+TEST(Straggler, IsNotCalledOutWhereRanksTakeTurnsAtBeingLate) {
+  const Job job = Steps([](uint64_t step) { return std::optional<uint32_t>(step % 4); });
+  EXPECT_EQ(job.Rows("advice", "rule"), "");
+}
+
+// Ranks 0 to 4 are a chain that passes a message along, and then all eight meet.
+TEST(Straggler, IsFoundBehindTheRanksThatItMadeLate) {
+  for (const uint64_t own_delay_of_rank_4 : {0, 10}) {
+    Job job(8);
+    const uint64_t end = (12 + own_delay_of_rank_4) * kMs;
+    for (uint32_t rank = 0; rank < 8; ++rank) {
+      job[rank].Mpi(1, 2, "MPI_Init", {});
+      uint64_t now = kMs;
+      if (rank >= 1 && rank <= 4) {
+        job[rank].Mpi(now, 11 * kMs + rank, "MPI_Recv", {Ended(Label::RECEIVE, rank - 1, true)});
+      }
+      if (rank <= 4) now = 11 * kMs + rank;
+      if (rank <= 3) job[rank].Mpi(now, now + 1, "MPI_Send", {{Label::SEND, 1, rank + 1}});
+      if (rank == 4) now += own_delay_of_rank_4 * kMs;
+      job[rank].Mpi(now + 1, end, "MPI_Barrier", {Meeting(1)});
+    }
+    std::istringstream rows(job.Rows("ranks", "rank root_wait_ns"));
+    std::map<uint32_t, uint64_t> milliseconds;
+    uint64_t rank = 0, time = 0;
+    for (char bar = 0; rows >> rank >> bar >> time;) milliseconds[rank] = (time + kMs / 2) / kMs;
+    // The chain waits 4 times 10 ms and the other three 10 each, and then all seven for rank 4.
+    // The split between two causes is an estimate, and their sum is not.
+    EXPECT_NEAR(milliseconds[0], 70, own_delay_of_rank_4);
+    EXPECT_EQ(milliseconds[0] + milliseconds[4], 70 + 7 * own_delay_of_rank_4);
+  }
+}
+
+// Each step, a ring of eight trades halos. Rank 4 takes 10 ms longer, and sets the pace for all.
+std::vector<std::string> Ring() {
+  constexpr uint32_t kRanks = 8;
+  Job job(kRanks);
+  std::vector<uint64_t> now(kRanks, 10);
+  for (uint32_t rank = 0; rank < kRanks; ++rank) job[rank].Mpi(1, 10, "MPI_Barrier", {Meeting(1)});
+  for (uint64_t step = 1; step <= 40; ++step) {
+    std::vector<uint64_t> ready = now;
+    for (uint32_t rank = 0; rank < kRanks; ++rank) ready[rank] += (rank == 4 ? 11 : 1) * kMs + rank;
+    for (uint32_t rank = 0; rank < kRanks; ++rank) {
+      const uint32_t left = (rank + kRanks - 1) % kRanks, right = (rank + 1) % kRanks;
+      now[rank] = std::max({ready[left], ready[rank], ready[right]}) + 100;
+      std::vector<Part> received;
+      for (const uint32_t peer : {left, right}) {
+        job[rank].Mpi(ready[rank], ready[rank], "MPI_Isend",
+                      {{Label::SEND, step, peer, pb::TRANSFER_START, false}});
+        received.push_back({Label::RECEIVE, step, peer, pb::TRANSFER_END, false});
+      }
+      job[rank].Mpi(ready[rank], now[rank], "MPI_Waitall", received);
+    }
+  }
+  for (uint32_t rank = 0; rank < kRanks; ++rank) {
+    job[rank].Mpi(now[rank] + rank, std::ranges::max(now) + kUs, "MPI_Finalize", {Meeting(2)});
+  }
+  return job.Traces();
+}
+
+TEST(Straggler, InARingIsTheOnlyOneBlamedEvenIfItHasNoTrace) {
+  std::vector<std::string> traces = Ring();
+  EXPECT_THAT(Read(traces, "advice", "message").rows,
+              testing::MatchesRegex("[^\n]* for rank 4 on host[^\n]*: (9.|100)% of all[^\n]*\n"));
+  traces.erase(traces.begin() + 4);
+  EXPECT_THAT(Read(traces, "advice", "message").rows,
+              testing::MatchesRegex("[^\n]* for rank 4, [^\n]*does not exist.\n"));
+}
+
+// A host's reading of the true time.
+struct Clock {
+  double offset, drift, later_drift;
+
+  uint64_t operator()(uint64_t time) const {
+    const double later = std::max(0.0, time - 30.0 * kSecond);
+    return std::llround(100.0 * kSecond + offset + time * (1 + drift) + later * later_drift);
+  }
+};
+
+struct Alignment {
+  uint64_t worst_miss = 0, bound = 0;
+};
+
+// A rank on each host. They leave each barrier within 8 us of the last arrival.
+Alignment Align(const std::vector<Clock>& clocks, uint64_t barriers, uint64_t period,
+                uint64_t lateness_of_rank_1) {
+  std::mt19937 random(6);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
+  Job job(clocks.size());
+  const uint64_t end = (barriers + 10) * period;
+  std::vector<TraceFile> files;
+  for (uint32_t rank = 0; rank < clocks.size(); ++rank) {
+    const Clock& clock = clocks[rank];
+    job[rank].process.set_boot_id("boot " + std::to_string(rank));
+    job[rank].process.set_started_at(clock(0));
+    for (uint64_t i = 1; i <= barriers; ++i) {
+      const uint64_t all_here = (i + 5) * period;
+      const uint64_t early = random() % (20 * kUs) + (rank == 1 ? 0 : lateness_of_rank_1);
+      job[rank].Mpi(clock(all_here - early), clock(all_here + 2 * kUs + random() % (6 * kUs)),
+                    "MPI_Barrier", {Meeting(i)});
+    }
+    files.push_back(OpenTraceInMemory("rank0-host-100.gprof", job[rank].Bytes(clock(end))));
+  }
+  Run run = GroupIntoRuns(std::move(files)).at(0);
+  Notes notes;
+  AlignHosts(run.traces, notes);
+  EXPECT_THAT(notes.Lines(), testing::IsEmpty());
+
+  Alignment result;
+  for (uint32_t rank = 1; rank < clocks.size(); ++rank) {
+    const auto common = [&](uint32_t of, uint64_t time) {
+      return run.traces[of].OnCommonClock(RunTime(clocks[of](time), run.traces[of].to_run_time));
+    };
+    for (uint64_t time = 0; time <= end; time += end / 100) {
+      const uint64_t miss = std::abs(common(rank, time) - common(0, time));
+      EXPECT_LE(miss, run.traces[rank].clock->error) << "rank " << rank << " at " << time;
+      result.worst_miss = std::max(result.worst_miss, miss);
+    }
+    result.bound = std::max(result.bound, run.traces[rank].clock->error);
+  }
+  return result;
+}
+
+TEST(Clocks, ThatAreSecondsApartAndDriftAreAlignedWithinTheBound) {
+  EXPECT_LT(Align({{0, 0}, {7e9, 100e-6}, {-3e9, -100e-6}}, 500, 2 * kMs, 0).bound, 20 * kUs);
+}
+
+TEST(Clocks, FollowAChangeOfRateInALongRun) {
+  EXPECT_LT(Align({{0, 0}, {7e9, 100e-6, -5e-6}}, 5000, 20 * kMs, 0).bound, 100 * kUs);
+}
+
+TEST(Clocks, AreNotPulledByARankThatIsAlwaysLate) {
+  const Alignment alignment = Align({{0, 0}, {2e9, 100e-6}}, 200, 20 * kMs, 10 * kMs);
+  EXPECT_LT(alignment.worst_miss, 20 * kUs);
+  EXPECT_GT(alignment.bound, 10 * kMs);
+}
+
+TEST(Clocks, HaveAnHonestBoundAfterASingleCollective) {
+  EXPECT_GT(Align({{0, 0}, {2e9, 400e-6}}, 1, kSecond, 0).worst_miss, kMs);
+}
+
+TEST(Clocks, FallBackToTheWallClockAndSaySo) {
+  Job job(2);
+  for (const uint32_t rank : {0, 1}) {
+    job[rank].process.set_boot_id("boot " + std::to_string(rank));
+    job[rank].Mpi(100, 200, "MPI_Bcast", {{Label::COLLECTIVE, 1, 0}});
+  }
+  const Result result = Read(job.Traces(), "ranks", "rank clock_error_ns");
+  EXPECT_EQ(result.rows, "0 | 0\n1 | -\n");
+  EXPECT_THAT(result.notes, HasSubstr("by the wall clock"));
+}
+
+}  // namespace
+}  // namespace gpuprof::test

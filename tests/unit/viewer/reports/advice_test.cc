@@ -1,0 +1,336 @@
+#include <gmock/gmock.h>
+
+#include <functional>
+
+#include "tests/unit/viewer/trace_builder.h"
+#include "viewer-export/reports/advice/rule.h"
+#include "viewer-export/export/tables/table_writers.h"
+
+namespace gpuprof::test {
+namespace {
+
+using pb::Label;
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr uint64_t kUs = 1000;
+constexpr auto kUp = Label::HOST_TO_DEVICE, kDown = Label::DEVICE_TO_HOST;
+
+// A thread of calls, with one stream that runs each operation as soon as its call has returned.
+// Times are in microseconds. A call's site is "f (app.cu:LINE)".
+class Program {
+ public:
+  Program& Repeat(int times, const std::function<void(Program&)>& body) {
+    for (int i = 0; i < times; ++i) body(*this);
+    return *this;
+  }
+  Program& Work(uint64_t time) {
+    now_ += time;
+    return *this;
+  }
+  Program& Call(uint32_t line, const std::string& name, Label::Role role, uint64_t time) {
+    Label label = Named(name);
+    label.set_api(Label::CUDA_RUNTIME);
+    label.set_role(role);
+    trace.Call(now_ * kUs, (now_ + time) * kUs, label, ++id_, {{.name = "f", .line = line}});
+    return Work(time);
+  }
+  // The call takes 10.
+  Program& Launch(uint32_t line, uint64_t time) {
+    Call(line, "cudaLaunchKernel", Label::LAUNCH, 10);
+    const uint64_t start = std::max(now_, gpu_free_);
+    gpu_free_ = start + time;
+    trace.Kernel(start * kUs, gpu_free_ * kUs, "k", id_);
+    return *this;
+  }
+  Program& Unrecorded(uint64_t time) {
+    gpu_free_ += time;
+    return *this;
+  }
+  // It returns `time` after the GPU has finished.
+  Program& Drain(uint32_t line, const std::string& name, Label::Role role, uint64_t time) {
+    return Call(line, name, role, std::max(now_, gpu_free_) - now_ + time);
+  }
+  Program& Sync(uint32_t line, const std::string& name = "cudaDeviceSynchronize") {
+    return Drain(line, name, Label::WAIT, 5);
+  }
+  // The call takes 20, and the copy 1.
+  Program& CopyAsync(uint32_t line, uint64_t bytes, Label::Direction direction,
+                     Label::Memory host = Label::PINNED) {
+    Call(line, "cudaMemcpyAsync", Label::COPY, 20);
+    return AddCopy(std::max(now_, gpu_free_), 1, bytes, direction, host);
+  }
+  // The call waits for the GPU, and then for a copy that takes 200.
+  Program& Copy(uint32_t line, uint64_t bytes, Label::Direction direction,
+                Label::Memory host = Label::PINNED) {
+    Drain(line, "cudaMemcpy", Label::COPY, 200);
+    return AddCopy(now_ - 200, 200, bytes, direction, host);
+  }
+  Program& Mpi() {
+    trace.Mpi(now_ * kUs, (now_ + 20) * kUs, "MPI_Sendrecv", {});
+    return Work(20);
+  }
+  Program& Malloc(uint32_t line) { return Call(line, "cudaMalloc", Label::ALLOCATE, 100); }
+  Program& Free(uint32_t line) { return Drain(line, "cudaFree", Label::FREE, 50); }
+
+  std::string Findings() const { return Read(trace.Bytes(), "advice", "rule site cost").rows; }
+  std::string Messages() const { return Read(trace.Bytes(), "advice", "message").rows; }
+
+  TraceBuilder trace;
+
+ private:
+  Program& AddCopy(uint64_t start, uint64_t time, uint64_t bytes, Label::Direction direction,
+                   Label::Memory host) {
+    Label label;
+    label.set_direction(direction);
+    label.set_source_memory(direction == kUp ? host : Label::DEVICE_MEMORY);
+    label.set_target_memory(direction == kUp ? Label::DEVICE_MEMORY : host);
+    trace.Add(pb::MEMCPY, start * kUs, label,
+              {{pb::ID, id_}, {pb::DURATION, time * kUs}, {pb::BYTES, bytes}});
+    gpu_free_ = start + time;
+    return *this;
+  }
+
+  uint64_t now_ = 0, gpu_free_ = 0, id_ = 0;
+};
+
+Program Loop(int times, const std::function<void(Program&)>& body) {
+  return Program().Repeat(times, body);
+}
+
+TEST(NeedlessSync, IsSilentWhereMpiFollows) {
+  const Program program = Loop(100, [](Program& p) { p.Launch(1, 100).Sync(2).Mpi(); });
+  EXPECT_EQ(program.Findings(), "");
+}
+
+TEST(GpuGaps, FireWhereTheHostWasWhileTheGpuRanDry) {
+  const Program program = Loop(
+      4, [](Program& p) { p.Call(1, "cudaHostRegister", Label::OTHER, 5000).Launch(2, 1000); });
+  EXPECT_EQ(program.Findings(), "gpu-gaps | f (app.cu:1) | 12000000\n");
+  EXPECT_THAT(program.Messages(), HasSubstr("in \"cudaHostRegister\": 3 times, for 4.00 ms"));
+}
+
+TEST(GpuGaps, AreSilentWhileKernelsHideTheHostsWorkOrGapsAreShort) {
+  EXPECT_EQ(Loop(20, [](Program& p) { p.Work(5000).Launch(2, 6000); }).Findings(), "");
+  EXPECT_EQ(Loop(20, [](Program& p) { p.Work(1500).Launch(2, 1000); }).Findings(), "");
+}
+
+TEST(TinyCopies, FireAtTheStartOfEachRun) {
+  const Program program = Loop(50, [](Program& p) {
+    p.CopyAsync(1, 100, kUp).CopyAsync(2, 200, kUp).CopyAsync(3, 300, kUp).Launch(4, 5);
+  });
+  // Two calls of 20 in each run, during 1 of which the copy before was running.
+  EXPECT_EQ(program.Findings(), "tiny-copies | f (app.cu:1) | 1900000\n");
+  EXPECT_THAT(program.Messages(),
+              HasSubstr("150 copies of 200 B on average came in runs of about 3"));
+}
+
+TEST(TinyCopies, AreSilentIfLargeOrApartOrHiddenByKernels) {
+  EXPECT_EQ(Loop(200, [](Program& p) { p.CopyAsync(1, 1 << 20, kUp); }).Findings(), "");
+  EXPECT_EQ(Loop(200, [](Program& p) { p.CopyAsync(1, 8, kUp).Launch(2, 25); }).Findings(), "");
+  EXPECT_THAT(Loop(200, [](Program& p) { p.CopyAsync(1, 8, kUp).Work(2000); }).Findings(),
+              Not(HasSubstr("copies")));
+  const auto copy = [](Program& p) { p.CopyAsync(2, 8, kUp); };
+  EXPECT_EQ(Program().Launch(1, 10'000).Repeat(200, copy).Findings(), "");
+}
+
+TEST(PageableCopies, CostTheirCallsWithoutTheWaitForKernels) {
+  const Program program =
+      Loop(11, [](Program& p) { p.Launch(1, 1000).Copy(2, 4000, kDown, Label::PAGEABLE); });
+  EXPECT_EQ(program.Findings(), "pageable-copies | f (app.cu:2) | 2000000\n");
+  EXPECT_THAT(program.Messages(), HasSubstr("11 copies of 4.00 kB on average"));
+  EXPECT_THAT(program.Messages(), HasSubstr("cudaMemcpyAsync"));
+}
+
+TEST(PageableCopies, AreSilentIfPinnedOrScalar) {
+  const auto upload = [](Label::Memory host) {
+    return Loop(100, [&](Program& p) { p.CopyAsync(1, 1 << 20, kUp, host).Work(10); });
+  };
+  EXPECT_EQ(upload(Label::PAGEABLE).Findings(), "pageable-copies | f (app.cu:1) | 1980000\n");
+  EXPECT_THAT(upload(Label::PAGEABLE).Messages(), Not(HasSubstr("cudaMemcpyAsync")));
+  EXPECT_EQ(upload(Label::PINNED).Findings(), "");
+  EXPECT_EQ(
+      Loop(50, [](Program& p) { p.Launch(1, 100).Copy(2, 8, kDown, Label::PAGEABLE); }).Findings(),
+      "");
+}
+
+TEST(SyncCopies, FireForBlockingCalls) {
+  const Program program = Loop(11, [](Program& p) { p.Launch(1, 1000).Copy(2, 1 << 20, kUp); });
+  EXPECT_EQ(program.Findings(), "sync-copies | f (app.cu:2) | 2000000\n");
+  EXPECT_THAT(program.Messages(), HasSubstr("11 synchronous copies of 1.05 MB on average blocked "
+                                            "their thread for 13.2 ms"));
+}
+
+TEST(SyncCopies, FireForACopyThatIsWaitedForAtOnce) {
+  const Program program = Loop(101, [](Program& p) {
+    p.CopyAsync(1, 4000, kUp).Sync(2, "cudaStreamSynchronize").Launch(3, 100).Work(100);
+  });
+  // 20 + 1 + 5 in each round. Of the first, which pays for initialisation, only the 1.
+  EXPECT_EQ(program.Findings(), "sync-copies | f (app.cu:1) | 2601000\n");
+}
+
+TEST(SyncCopies, AreSilentIfAsynchronousOrASmallResult) {
+  EXPECT_EQ(Loop(99, [](Program& p) { p.CopyAsync(1, 1 << 20, kUp).Launch(2, 5); }).Findings(), "");
+  EXPECT_EQ(Loop(99, [](Program& p) { p.Launch(1, 100).Copy(2, 4000, kDown); }).Findings(), "");
+}
+
+TEST(NeedlessSync, CostsTheGapBeforeTheNextKernel) {
+  const Program program = Loop(101, [](Program& p) { p.Launch(1, 100).Sync(2); });
+  EXPECT_EQ(program.Findings(), "needless-sync | f (app.cu:2) | 1500000\n");
+  EXPECT_THAT(program.Messages(), HasSubstr("100 synchronisations, which took 10.5 ms"));
+}
+
+TEST(NeedlessSync, CostsNoMoreThanItsOwnLength) {
+  const Program program = Loop(301, [](Program& p) { p.Launch(1, 20).Work(100).Sync(2); });
+  EXPECT_EQ(program.Findings(), "needless-sync | f (app.cu:2) | 1500000\n");
+}
+
+TEST(NeedlessSync, IsSilentIfTheHostUsesTheResult) {
+  const std::function<void(Program&)> uses[] = {
+      [](Program& p) { p.Sync(2).Copy(3, 8, kDown); },
+      [](Program& p) { p.CopyAsync(2, 8, kDown).Launch(3, 100).Sync(4); },
+      [](Program& p) {
+        p.Sync(2, "cudaEventSynchronize").Call(3, "cudaEventElapsedTime", Label::OTHER, 1);
+      },
+      [](Program& p) { p.Sync(2).Work(500); },
+      [](Program& p) { p.Drain(2, "cudaStreamWaitEvent", Label::WAIT, 5); },
+  };
+  for (const auto& use : uses) {
+    EXPECT_EQ(Loop(200, [&](Program& p) { use(p.Launch(1, 100)); }).Findings(), "") << &use - uses;
+  }
+}
+
+TEST(LaunchBound, FiresAtTheSiteWithTheLongestGaps) {
+  const Program program = Loop(100, [](Program& p) { p.Launch(1, 2).Work(30).Launch(2, 2); });
+  EXPECT_EQ(program.Findings(), "launch-bound | f (app.cu:2) | 4592000\n");  // 100 * 38 + 99 * 8
+  EXPECT_THAT(program.Messages(), HasSubstr("200 kernels of 2.00 us on average, in 1 stretch,"));
+}
+
+TEST(LaunchBound, IsSilentIfTheGpuIsMostlyBusyOrTheHostHasOtherWork) {
+  EXPECT_EQ(Loop(300, [](Program& p) { p.Launch(1, 40).Work(40); }).Findings(), "");
+  EXPECT_EQ(Loop(300, [](Program& p) { p.Launch(1, 60).Work(200); }).Findings(), "");
+  EXPECT_EQ(Loop(300, [](Program& p) { p.Launch(1, 2).Work(1000); }).Findings(), "");
+}
+
+TEST(LaunchBound, IsSilentIfTheKernelsWereQueuedInTime) {
+  TraceBuilder t;
+  for (uint64_t i = 1; i <= 300; ++i) {
+    t.Launch(i, i + 1, i).Kernel(i * 20 * kUs, (i * 20 + 2) * kUs, "k", i);
+  }
+  EXPECT_EQ(Read(t.Bytes(), "advice", "rule").rows, "");
+}
+
+TEST(AllocationInLoop, CostsItsCallsWithoutTheWaitForKernels) {
+  Program program;
+  program.Call(9, "cudaFree", Label::FREE, 300'000);
+  program.Repeat(21, [](Program& p) { p.Malloc(1).Launch(2, 1000).Free(3); });
+  // 20 allocations of 100 and the frees of 50 before them.
+  EXPECT_EQ(program.Findings(), "allocation-in-loop | f (app.cu:1) | 3000000\n");
+  EXPECT_THAT(program.Messages(), HasSubstr("20 times. The GPU stood idle for 2.00 ms in those"));
+}
+
+TEST(AllocationInLoop, IsSilentAtStartUpAndForPools) {
+  Program start_up;
+  start_up.Launch(1, 10).Repeat(50, [](Program& p) { p.Malloc(2); }).Launch(3, 100);
+  EXPECT_THAT(start_up.Repeat(50, [](Program& p) { p.Free(4); }).Findings(),
+              Not(HasSubstr("allocation")));
+  const auto pooled = [](Program& p) {
+    p.Call(1, "cudaMallocAsync", Label::ALLOCATE, 100).Launch(2, 5);
+    p.Call(3, "cudaFreeAsync", Label::FREE, 50);
+  };
+  EXPECT_EQ(Loop(50, pooled).Findings(), "");
+}
+
+TEST(Advice, LeavesOutTrifles) {
+  const auto round = [](Program& p) { p.Launch(1, 100).Sync(2); };
+  EXPECT_EQ(Loop(60, round).Findings(), "");
+  EXPECT_EQ(Loop(101, round).Work(1000).Launch(3, 150'000).Findings(), "");
+  EXPECT_NE(Loop(101, round).Work(1000).Launch(3, 130'000).Findings(), "");
+}
+
+TEST(Advice, LeavesOutTheFirstCall) {
+  const auto copy = [](Program& p) { p.Copy(1, 1 << 20, kUp); };
+  EXPECT_EQ(Loop(5, copy).Findings(), "");
+  EXPECT_EQ(Loop(6, copy).Findings(), "sync-copies | f (app.cu:1) | 1000000\n");
+}
+
+TEST(Advice, DoesNotChargeACopyForWaitingOnWorkThatTheTraceLacks) {
+  const Program program = Loop(11, [](Program& p) {
+    p.Launch(1, 10).Unrecorded(5000).Copy(2, 1000, kDown, Label::PAGEABLE);
+  });
+  EXPECT_EQ(program.Findings(), "pageable-copies | f (app.cu:2) | 2510000\n");  // 10 * (51 + 200)
+}
+
+TEST(Advice, SumsRanksButNeedsRepetitionWithinOneAndPutsTheLargestFirst) {
+  std::vector<std::string> traces;
+  for (uint32_t rank = 0; rank < 8; ++rank) {
+    Program program = Loop(11, [](Program& p) { p.Launch(1, 100).Sync(2); });
+    program.Repeat(5, [](Program& p) { p.Copy(3, 1 << 20, kUp); }).Copy(4, 1 << 20, kUp);
+    program.trace.process.set_rank(rank);
+    program.trace.process.set_pid(100 + rank);
+    traces.push_back(program.trace.Bytes());
+  }
+  EXPECT_EQ(Read(traces, "advice", "rule site cost").rows,
+            "sync-copies | f (app.cu:3) | 6400000\n"
+            "needless-sync | f (app.cu:2) | 1200000\n");
+}
+
+TEST(Advice, ARuleCanWrapAReport) {
+  struct Ranks : Report {
+    void EndRank() override { ++count; }
+    void Merge(Report& other) override { count += static_cast<Ranks&>(other).count; }
+    void Carry(Archive& archive) override { archive(count); }
+    Table Finish() override { return {.rows = {{count}}}; }
+    uint64_t count = 0;
+  };
+  const auto interpret = [](const Table& table) {
+    return std::vector<advice::Finding>{{.cost = std::get<uint64_t>(table.rows[0][0])}};
+  };
+  advice::ReportRule first(std::make_unique<Ranks>(), interpret);
+  advice::ReportRule second(std::make_unique<Ranks>(), interpret);
+  first.Input().EndRank();
+  second.Input().EndRank();
+  first.Merge(second);
+  EXPECT_EQ(first.Finish().at(0).cost, 2);
+}
+
+std::string Rendered(std::vector<Row> rows, size_t width) {
+  Table table =
+      Summary({{&*std::ranges::find(AllReports(), "advice", &ReportSpec::name)}}).Finish().at(0);
+  table.rows = std::move(rows);
+  std::string text;
+  const auto output = StringOutput(text);
+  WriteText(table, width, *output);
+  output->Finish();
+  return text;
+}
+
+TEST(AdviceText, IsWrappedAndEscaped) {
+  const Name message("All of these calls together took 1.50 ms. Try \x1b[2J less.");
+  EXPECT_EQ(Rendered({{Name("a"), Name("f (a.c:1)"), uint64_t{3000}, message},
+                      {Name("b"), Name("solver::Step\n (solver.cc:12)"), uint64_t{2000}, Name("x")},
+                      {Name("c"), Cell(), uint64_t{1000}, Name("y")}},
+                     40),
+            R"(Advice (advice)
+1. a: 3.00 us at stake in f (a.c:1)
+   All of these calls together took
+   1.50 ms. Try \x1b[2J less.
+
+2. b: 2.00 us at stake
+   in solver::Step\n (solver.cc:12)
+   x
+
+3. c: 1.00 us at stake
+   y
+
+Findings can overlap, so their times do
+not add up.
+)");
+}
+
+TEST(AdviceText, SaysWhenThereAreNoFindings) {
+  EXPECT_EQ(Rendered({}, 80), "Advice (advice)\nNo findings: no rule saw enough time at stake.\n");
+}
+
+}  // namespace
+}  // namespace gpuprof::test

@@ -1,0 +1,343 @@
+// The `last` report, and the join of NCCL's calls to their kernels.
+#include <gmock/gmock.h>
+
+#include "tests/unit/viewer/trace_builder.h"
+#include "viewer-export/export/tables/table_writers.h"
+#include "viewer-export/job/runs.h"
+
+namespace gpuprof::test {
+namespace {
+
+using pb::Label;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+constexpr uint64_t kMs = 1'000'000, kSecond = 1'000'000'000;
+
+std::vector<TraceBuilder> Ranks(uint32_t count) {
+  std::vector<TraceBuilder> ranks(count);
+  for (uint32_t rank = 0; rank < count; ++rank) {
+    ranks[rank].process.set_rank(rank);
+    ranks[rank].process.set_pid(1);
+    ranks[rank].process.set_world_size(count);
+    ranks[rank].process.set_run_is_shared(true);
+  }
+  return ranks;
+}
+
+std::vector<std::string> KilledAt(uint64_t time, std::vector<TraceBuilder> ranks) {
+  std::vector<std::string> traces;
+  traces.reserve(ranks.size());
+  for (TraceBuilder& rank : ranks) {
+    rank.Thread(1).Add(pb::MARK, time, Named("end")).CurrentFrame().set_alive_at(time);
+    traces.push_back(rank.Bytes(0));
+  }
+  return traces;
+}
+
+std::string Outline(const std::vector<std::string>& traces) {
+  std::vector<TraceFile> files;
+  files.reserve(traces.size());
+  for (const std::string& bytes : traces)
+    files.push_back(OpenTraceInMemory("rank0-host-1.gprof", bytes));
+  Symbolizer symbolizer;
+  Notes notes;
+  const SummaryOptions options{
+      .reports = {&*std::ranges::find(AllReports(), "last", &ReportSpec::name)}, .limit = 40};
+  Table table =
+      Summarize(GroupIntoRuns(std::move(files)).at(0).traces, {symbolizer}, options, notes)[0];
+  table.title = "";
+  std::string text;
+  const auto output = StringOutput(text);
+  WriteText(table, 80, *output);
+  output->Finish();
+  return text;
+}
+
+Functions In(const std::string& function) {
+  return {{"main", "/src/app.c", 9}, {function, "/src/app.c", 5}};
+}
+
+Label OfApi(const std::string& name, Label::Api api) {
+  Label label = Named(name);
+  label.set_api(api);
+  return label;
+}
+
+void Block(TraceBuilder& trace, uint64_t since, const std::string& function) {
+  trace.Add(pb::BLOCKED, since + 50 * kMs, OfApi("[blocked]", Label::BLOCKED_THREAD),
+            {{pb::DURATION, 50 * kMs}, {pb::STACK, trace.StackOf(In(function))}});
+}
+
+TEST(Last, GroupsRanksAndIdleThreads) {
+  auto ranks = Ranks(8);
+  for (uint32_t rank = 0; rank < 8; ++rank) {
+    TraceBuilder& t = ranks[rank];
+    t.Mpi(10, 20, "MPI_Allreduce", {{Label::SYNCHRONISING, 811}}, In("step"));
+    if (rank == 3) Block(t, kSecond, "load_batch");
+    if (rank != 3)
+      t.Mpi(2 * kSecond, 0, "MPI_Allreduce", {{Label::SYNCHRONISING, 812}}, In("step"));
+    for (uint32_t tid = 2; tid < 12; ++tid) Block(t.Thread(tid), 0, "idle");
+  }
+  EXPECT_EQ(Outline(KilledAt(5 * kSecond, ranks)),
+            R"(ranks 0-2,4-7 in MPI_Allreduce #812; rank 3 in load_batch
+Odd one out: rank 3, in no MPI or NCCL call.
+
+ranks 0-2,4-7 in MPI_Allreduce #812 for 3.00 s
+  stack of rank 0, thread 1:
+    step (app.c:5)
+    main (app.c:9)
+
+rank 3 in load_batch for 4.00 s
+  is blocked
+  latest collective: MPI_Allreduce #811
+  stack of rank 3, thread 1:
+    load_batch (app.c:5)
+    main (app.c:9)
+
+Other threads
+  80 threads of ranks 0-7 blocked in idle (app.c:5)
+)");
+}
+
+TEST(Last, SaysWhomReceivesWaitFor) {
+  const auto posted = [](std::optional<uint32_t> peer, pb::Kind kind = pb::TRANSFER_START) {
+    return Part{.type = Label::RECEIVE, .number = 1, .peer = peer, .kind = kind, .blocking = false};
+  };
+  auto ranks = Ranks(4);
+  ranks[0].Mpi(10, 0, "MPI_Recv", {{.type = Label::RECEIVE, .peer = 1, .tag = 7}});
+  ranks[1].Mpi(10, 20, "MPI_Irecv", {posted({})}).Mpi(20, 30, "MPI_Irecv", {posted(2)});
+  ranks[1].Mpi(30, 40, "MPI_Waitany", {posted(3, pb::TRANSFER_END)}).Mpi(50, 0, "MPI_Waitany", {});
+  ranks[2].Mpi(10, 20, "MPI_Ibarrier",
+               {{.type = Label::SYNCHRONISING, .number = 4, .blocking = false}});
+  for (const uint64_t end : {200, 300}) {
+    ranks[2].Add(pb::POLLS, end, OfApi("MPI_Test", Label::MPI),
+                 {{pb::DURATION, 90}, {pb::COUNT, 5}});
+  }
+  ranks[3].Mpi(10, 0, "MPI_Ssend", {{Label::SEND, 1, 0}});
+  EXPECT_EQ(Read(KilledAt(1000, ranks), "last", "rank state name waits_for since_ns").rows,
+            "0 | mpi | MPI_Recv | from rank 1 (tag 7) | 10\n"
+            "1 | mpi | MPI_Waitany | from rank 2 (tag 0) | 50\n"
+            "2 | polling | MPI_Test | for MPI_Ibarrier #4 | 110\n"
+            "3 | mpi | MPI_Ssend | to rank 0 (tag 0) | 10\n");
+}
+
+TEST(Last, StaysShortForAThousandRanksThatWaitForEachOther) {
+  auto ranks = Ranks(1000);
+  for (uint32_t rank = 0; rank < 999; ++rank) {
+    ranks[rank].Mpi(10, 0, "MPI_Recv", {{Label::RECEIVE, 1, rank + 1}});
+  }
+  ranks[999].Sample(500, 1, In("spin"));
+  const std::string text = Outline(KilledAt(1000, ranks));
+  EXPECT_THAT(text, StartsWith("ranks 0-998 in MPI_Recv; rank 999 in spin\nOdd one out: rank 999"));
+  EXPECT_LT(std::ranges::count(text, '\n'), 20) << text;
+}
+
+TEST(Last, TellsApartCollectivesOfDifferentCommunicators) {
+  auto ranks = Ranks(3);
+  for (uint32_t rank = 0; rank < 3; ++rank) {
+    ranks[rank].Mpi(
+        10, 0, "MPI_Barrier",
+        {{.type = Label::SYNCHRONISING, .number = 1, .communicator = rank == 1 ? 0xABU : 1U}});
+  }
+  EXPECT_THAT(Outline(KilledAt(1000, ranks)),
+              StartsWith("ranks 0,2 in MPI_Barrier #1 on world; rank 1 in MPI_Barrier #1 on 0xab\n"
+                         "Odd one out: rank 1.\n"));
+}
+
+TEST(Last, PrefersCallsToRangesAndRangesToSamples) {
+  auto ranks = Ranks(1);
+  TraceBuilder& t = ranks[0];
+  t.Push(5, "epoch").Launch(10, 20, 1).Launch(20, 30, 2, {}, "_Z5stuckv").Kernel(21, 25, "done", 1);
+  t.Add(pb::CALL_BEGIN, 40, OfApi("cudaDeviceSynchronize", Label::CUDA_RUNTIME), {{pb::ID, 3}});
+  t.Thread(2).Push(10, "outer").Push(20, "inner").Sample(30, 1, In("decode"));
+  t.Thread(3).Sample(10, 1, In("parse")).Sample(20, 1, In("sort")).Sample(30, 1, In("sort"));
+  t.Thread(4).Sample(10, 1, In("gone")).Add(pb::THREAD_GONE, 20);
+  t.Thread(5).Add(pb::POLLS, 20, OfApi("MPI_Test", Label::MPI), {{pb::DURATION, 10}});
+  t.Sample(kSecond, 1, In("after_polls"));
+  EXPECT_EQ(Read(KilledAt(kSecond, ranks), "last",
+                 "thread state name since_ns range unreported_ops last_unreported")
+                .rows,
+            "1 | cuda | cudaDeviceSynchronize | 40 | epoch | 1 | stuck()\n"
+            "5 | running | after_polls | 1000000000 | - | 0 | -\n"
+            "2 | running | inner | 20 | inner | 0 | -\n"
+            "3 | running | sort | 20 | - | 0 | -\n");
+}
+
+TEST(Last, TellsOnlyOfTheLastCapture) {
+  auto ranks = Ranks(2);
+  for (TraceBuilder& t : ranks) {
+    t.process.set_has_captures(true);
+    t.Add(pb::CAPTURE_BEGIN, 10, {}, {{pb::COUNT, 1}});
+    t.Mpi(20, 0, "MPI_Barrier", {{Label::SYNCHRONISING, 1}});
+    t.Add(pb::CAPTURE_END, 30, {}, {{pb::COUNT, 1}});
+  }
+  ranks[1].Add(pb::CAPTURE_BEGIN, 40, {}, {{pb::COUNT, 2}}).Sample(50, 1, In("solve"));
+  EXPECT_THAT(Outline(KilledAt(1000, ranks)),
+              StartsWith("rank 0 in MPI_Barrier #1; rank 1 in solve\n"
+                         "For rank 0, this is as of the end of the last capture.\n"));
+}
+
+struct NcclCall {
+  uint64_t number;
+  uint64_t groups = 0, communicator = 9;
+  uint32_t size = 2;
+};
+
+Label AllReduceOn(NcclCall call) {
+  Label label = OfApi("ncclAllReduce", Label::NCCL);
+  label.set_transfer(Label::SYNCHRONISING);
+  label.set_blocking(true);
+  label.set_communicator(call.communicator);
+  label.set_communicator_size(call.size);
+  return label;
+}
+
+// Leaves the range open.
+TraceBuilder& AllReduce(TraceBuilder& trace, uint64_t time, NcclCall call) {
+  return trace.Push(time, "ncclAllReduce", "NCCL")
+      .Add(pb::TRANSFER_START, time, AllReduceOn(call),
+           {{pb::SEQ, call.number}, {pb::BYTES, 8}, {pb::COUNT, call.groups}});
+}
+
+TEST(Nccl, KernelsAlignClocksAndShowWhoIsLate) {
+  auto ranks = Ranks(2);
+  for (uint32_t rank = 0; rank < 2; ++rank) {
+    TraceBuilder& t = ranks[rank];
+    t.process.set_boot_id("boot " + std::to_string(rank));
+    for (uint64_t i = 1; i <= 20; ++i) {
+      const uint64_t time = i * kMs + rank * 3 * kSecond, late = rank == 1 && i == 10 ? 0 : 400'000;
+      const uint64_t start = i == 10 ? time - late : time;
+      AllReduce(t, start - 90, {i}).Launch(start - 80, start - 70, i).Pop(start - 60, "NCCL");
+      t.Kernel(start, time + 1000, "ncclDevKernel_AllReduce", i);
+    }
+  }
+  EXPECT_EQ(Read(KilledAt(4 * kSecond, ranks), "ranks", "rank clock_offset_ns caused_wait_ns").rows,
+            "1 | 3000000000 | 400000\n0 | 0 | 0\n");
+}
+
+TEST(Nccl, GivesNoTimesWhereTheKernelIsInDoubt) {
+  Label captured = OfApi("cuLaunchKernelEx", Label::CUDA_DRIVER);
+  captured.set_role(Label::LAUNCH);
+  captured.set_captured(true);
+  TraceBuilder t;
+  AllReduce(t, 10, {1}).Call(11, 12, captured, 1).Pop(13, "NCCL");  // Not a loss.
+  AllReduce(t, 20, {2}).Pop(21, "NCCL").Launch(22, 23, 2);          // Launched outside the call.
+  AllReduce(t, 30, {.number = 3, .groups = 1}).Pop(31, "NCCL");
+  t.Push(32, "ncclGroupEnd", "NCCL").Launch(33, 34, 3).Launch(35, 36, 4).Pop(37, "NCCL");
+  AllReduce(t, 40, {.number = 4, .groups = 1}).Pop(41, "NCCL");
+  AllReduce(t, 42, {.number = 1, .groups = 1, .communicator = 5}).Pop(43, "NCCL");
+  t.Push(44, "ncclGroupEnd", "NCCL").Launch(45, 46, 5).Pop(47, "NCCL");
+  AllReduce(t, 50, {.number = 1, .communicator = 6, .size = 1}).Launch(51, 52, 6).Pop(53, "NCCL");
+  AllReduce(t, 60, {.number = 5, .groups = 1}).Pop(61, "NCCL");
+  AllReduce(t, 62, {.number = 6, .groups = 1}).Pop(63, "NCCL");
+  t.Push(64, "ncclGroupEnd", "NCCL").Launch(65, 66, 7).Pop(67, "NCCL");
+  for (uint64_t id = 1; id <= 7; ++id) t.Kernel(100 * id, 101 * id, "ncclDevKernel", id);
+  const Result result = Read(t.Bytes(), "mpi", "name count total_ns bytes");
+  EXPECT_EQ(result.rows, "ncclAllReduce | 1 | 7 | 16\n");
+  EXPECT_THAT(result.notes, HasSubstr("one of several): 4"));
+}
+
+TEST(Nccl, ACollectiveOfUnknownSizeThatLaunchesNothingIsALossOnlyIfSomeKernelHasNoCall) {
+  for (const bool has_stray_kernel : {false, true}) {
+    TraceBuilder t;
+    AllReduce(t, 10, {.number = 1, .size = 0}).Pop(11, "NCCL");
+    AllReduce(t, 20, {.number = 2, .size = 0}).Launch(21, 22, 1, {}, "_Z13oneRankReducev");
+    t.Pop(23, "NCCL").Kernel(30, 31, "_Z13oneRankReducev", 1);
+    if (has_stray_kernel) t.Thread(2).Launch(40, 41, 2).Kernel(50, 51, "ncclDevKernel", 2);
+    EXPECT_EQ(Read(t.Bytes(), "mpi", "name").notes.ends_with("one of several): 2\n"),
+              has_stray_kernel);
+  }
+}
+
+template <typename Enum>
+pb::Field As(Enum field) {
+  return static_cast<pb::Field>(field);
+}
+
+constexpr uint64_t kCounter = 77;
+
+void CaptureKernel(TraceBuilder& trace, uint64_t node, uint64_t stack, bool has_transfer) {
+  const std::pair call{As(pb::NodeField::CALL), 1}, scope{As(pb::DefinitionField::SCOPE), 1};
+  trace.Add(pb::NODE_CREATED, 1, OfApi("cuLaunchKernelEx", Label::CUDA_DRIVER),
+            {call, scope, {As(pb::DefinitionField::KEY), node}, {pb::STACK, stack}});
+  if (!has_transfer) return;
+  trace.Add(pb::NODE_TRANSFER, 1, AllReduceOn({}),
+            {call,
+             scope,
+             {As(pb::NodeField::ORIGINAL), node},
+             {As(pb::NodeField::COUNTER), kCounter},
+             {pb::BYTES, 8}});
+}
+
+// Its id is its time.
+void LaunchGraph(TraceBuilder& trace, uint64_t time, uint64_t first_number, uint64_t count) {
+  Label launch = OfApi("cuGraphLaunch", Label::CUDA_DRIVER);
+  launch.set_role(Label::GRAPH_LAUNCH);
+  trace.Add(pb::CALL_BEGIN, time, launch,
+            {{pb::ID, time}, {pb::STACK, trace.StackOf(In("replay"))}});
+  trace.Add(pb::REPLAY_NUMBERS, time, {},
+            {{As(pb::ReplayField::CALL), time},
+             {As(pb::ReplayField::COUNTER), kCounter},
+             {As(pb::ReplayField::FIRST), first_number},
+             {As(pb::ReplayField::COUNT), count}});
+  trace.Add(pb::CALL_END, time + 1);
+}
+
+void RunNode(TraceBuilder& trace, uint64_t node, uint64_t launch, uint64_t start, uint64_t end) {
+  trace.Add(pb::KERNEL, start, Named("ncclDevKernel"),
+            {{pb::ID, launch}, {pb::DURATION, end - start}, {pb::GRAPH_NODE, node}});
+}
+
+TEST(NcclInGraphs, TheLateRankIsBlamedForWhatItDidBetweenAnEagerCallAndTheLaunch) {
+  auto ranks = Ranks(2);
+  for (uint32_t rank = 0; rank < 2; ++rank) {
+    TraceBuilder& t = ranks[rank];
+    CaptureKernel(t, 5, t.StackOf(In("layer")), true);
+    for (uint64_t step = 1; step <= 10; ++step) {
+      const uint64_t eager = step * 10 * kMs, launch = eager + (1 + 4 * rank) * kMs;
+      // Rank 1 is a little late for the eager call too.
+      const uint64_t called = eager + rank * 100'000;
+      AllReduce(t, called, {2 * step - 1})
+          .Launch(called + 1, called + 2, called)
+          .Pop(called + 3, "NCCL");
+      t.Kernel(called + 10, eager + 200'000, "ncclDevKernel", called);
+      LaunchGraph(t, launch, 2 * step, 1);
+      RunNode(t, 5, launch, launch + 10, eager + 6 * kMs);
+    }
+  }
+  EXPECT_EQ(Read(KilledAt(kSecond, ranks), "ranks", "rank caused_wait_ns site").rows,
+            "1 | 41000000 | replay (app.c:5) [before]\n0 | 0 | -\n");
+}
+
+TEST(NcclInGraphs, AReplayThatLacksAKernelIsNotMatched) {
+  auto ranks = Ranks(2);
+  for (uint32_t rank = 0; rank < 2; ++rank) {
+    TraceBuilder& t = ranks[rank];
+    for (const uint64_t node : {5, 6}) CaptureKernel(t, node, t.StackOf(In("layer")), true);
+    LaunchGraph(t, 100, 1, 2);
+    if (rank == 0) RunNode(t, 5, 100, 200, 300);
+    RunNode(t, 6, 100, 400, 500);
+  }
+  const Result result = Read(KilledAt(1000, ranks), "mpi", "count wait_ns unexplained_ns");
+  EXPECT_EQ(result.rows, "3 | 0 | 300\n");
+  EXPECT_THAT(result.notes, HasSubstr("one of several): 1"));
+  EXPECT_THAT(result.notes, HasSubstr("has no known kernel: 1"));
+}
+
+TEST(NcclInGraphs, KernelsWithoutTransfersAreLossesAndPutTheirGroupInDoubt) {
+  TraceBuilder t;
+  const uint64_t large_group = t.StackOf(In("large_group"));
+  CaptureKernel(t, 1, large_group, true);
+  CaptureKernel(t, 2, large_group, false);
+  CaptureKernel(t, 3, t.StackOf(In("background_thread")), false);
+  CaptureKernel(t, 4, t.StackOf(In("layer")), true);
+  LaunchGraph(t, 100, 1, 2);
+  for (uint64_t node = 1; node <= 4; ++node) RunNode(t, node, 100, 200 * node, 201 * node);
+  const Result result = Read(t.Bytes(), "mpi", "count total_ns");
+  EXPECT_EQ(result.rows, "1 | 4\n");
+  EXPECT_THAT(result.notes, HasSubstr("one of several): 2"));
+}
+
+}  // namespace
+}  // namespace gpuprof::test

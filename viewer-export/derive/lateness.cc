@@ -1,0 +1,126 @@
+#include "viewer-export/derive/lateness.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace gpuprof {
+namespace {
+
+// A place must explain this much of a rank's lateness to be named.
+constexpr double kLeastShare = 0.25;
+constexpr size_t kMostRecentWaits = 256;
+constexpr int kMostHops = 1024;  // Blame can go round in a circle.
+
+uint64_t Whole(double time) { return static_cast<uint64_t>(std::min(time, 0x1p62)); }
+
+}  // namespace
+
+uint64_t Approaches::TotalSetback() const {
+  uint64_t total = 0;
+  for (const auto& [rank, time] : setbacks) total += time;
+  return total;
+}
+
+void Approaches::Merge(const Approaches& other) {
+  for (const auto& [rank, time] : other.setbacks) setbacks[rank] += time;
+  count += other.count;
+  for (const auto& [place, time] : other.times) times[place] += time;
+}
+
+void Lateness::Merge(const Lateness& other) {
+  late.Merge(other.late);
+  early.Merge(other.early);
+  wait += other.wait;
+}
+
+double Lateness::Inherited() const {
+  if (late.count == 0) return 0;
+  const double extra = 1.0 * late.TotalSetback() * early.count / late.count - early.TotalSetback();
+  return std::clamp<double>(extra, 0, wait);
+}
+
+void RankTimes::Merge(const RankTimes& other) {
+  if (other.is_read && (!is_read || other.host < host)) {
+    is_read = true;
+    host = other.host;
+    clock_offset = other.clock_offset;
+    clock_error = other.clock_error;
+  }
+  cpu += other.cpu;
+  gpu += other.gpu;
+  communication += other.communication;
+  wait += other.wait;
+  inferred_wait += other.inferred_wait;
+  unexplained += other.unexplained;
+  caused_wait += other.caused_wait;
+  for (const auto& [members, theirs] : other.lateness) lateness[members].Merge(theirs);
+}
+
+std::map<uint32_t, double> RankTimes::InheritedShares() const {
+  uint64_t whole = 0;
+  for (const auto& [members, kind] : lateness) whole += kind.wait;
+  std::map<uint32_t, double> shares;
+  for (const auto& [members, kind] : lateness) {
+    const double inherited = kind.Inherited(), setbacks = kind.late.TotalSetback();
+    if (inherited == 0) continue;
+    for (const auto& [rank, time] : kind.late.setbacks) {
+      shares[rank] += inherited / whole * time / setbacks;
+    }
+  }
+  return shares;
+}
+
+std::optional<std::pair<RowKey, uint64_t>> RankTimes::LargestExtra() const {
+  std::unordered_map<RowKey, double, RowKey::Hash> extras;
+  double late_by = 0;
+  for (const auto& [members, kind] : lateness) {
+    if (kind.early.count == 0) continue;
+    const double scale = 1.0 * kind.late.count / kind.early.count;
+    late_by += kind.wait * scale;
+    for (const auto& [place, time] : kind.late.times) extras[place] += time;
+    for (const auto& [place, time] : kind.early.times) extras[place] -= time * scale;
+  }
+  const auto order = [](const auto& entry) {
+    return std::tie(entry.second, entry.first.own, entry.first.site, entry.first.stack);
+  };
+  const auto largest = std::ranges::max_element(extras, {}, order);
+  if (largest == extras.end() || largest->second < std::max(1.0, kLeastShare * late_by)) {
+    return std::nullopt;
+  }
+  return std::pair(largest->first, Whole(largest->second));
+}
+
+std::map<uint32_t, uint64_t> RootWaits(const std::map<uint32_t, RankTimes>& ranks) {
+  std::map<uint32_t, std::map<uint32_t, double>> shares;
+  std::map<uint32_t, uint64_t> kept, moving;
+  for (const auto& [number, rank] : ranks) {
+    shares[number] = rank.InheritedShares();
+    moving[number] = rank.caused_wait;
+  }
+  for (int hop = 0; !moving.empty(); ++hop) {
+    for (const auto& [number, time] : std::exchange(moving, {})) {
+      uint64_t left = time;
+      for (const auto& [earlier, share] : shares[number]) {
+        const uint64_t part = hop < kMostHops ? std::min(Whole(share * time), left) : 0;
+        if (part != 0) moving[earlier] += part;
+        left -= part;
+      }
+      kept[number] += left;
+    }
+  }
+  return kept;
+}
+
+void RecentWaits::Add(uint64_t order, uint32_t rank, uint64_t time) {
+  if (waits_.size() == kMostRecentWaits) waits_.pop_front();
+  waits_.push_back({order, time, rank});
+}
+
+void RecentWaits::AddTo(Approaches& approaches, uint64_t after,
+                        std::optional<uint32_t> except) const {
+  for (auto wait = waits_.rbegin(); wait != waits_.rend() && wait->order > after; ++wait) {
+    if (wait->rank != except) approaches.setbacks[wait->rank] += wait->time;
+  }
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,104 @@
+#include "viewer-export/derive/thread_activity.h"
+
+namespace gpuprof {
+namespace {
+
+// A sample speaks for time up to this many of its periods away. Any further, and the thread was not
+// running its own code, so that it may have been anywhere.
+constexpr int64_t kSampleReach = 2;
+
+}  // namespace
+
+void HostActivity::Add(const Range& range) {
+  spans_.Add({range.start, range.end, range.first.order, range.annotation.label, range.tid, 0,
+              Layer::kRange});
+}
+
+void HostActivity::Add(const Call& call) {
+  const Layer layer = call.label->api == format::Api::kBlocked ? Layer::kBlocked
+                      : call.label->IsWait()                   ? Layer::kWait
+                                                               : Layer::kCall;
+  spans_.Add({call.Start(), call.end, call.begin.order, call.label, call.tid, call.stack, layer});
+}
+
+void HostActivity::Add(const Polls& polls) {
+  const Call& call = polls.call;
+  spans_.Add({call.Start(), call.end, 0, call.label, call.tid, call.stack, Layer::kPolling});
+}
+
+void HostActivity::Add(const Sample& sample) {
+  if (sample.stack == 0) return;
+  spans_.Add({sample.time, sample.time + std::min(sample.sampled, kMaxTime / 4), 0, nullptr,
+              sample.tid, sample.stack, Layer::kSample});
+}
+
+void HostActivity::OpenSpans::Add(const Span& span) {
+  if (spans_.size() >= tidy_at_) {
+    std::erase_if(spans_, [&](const Span& earlier) { return earlier.end <= span.start; });
+    tidy_at_ = 2 * spans_.size() + 64;
+  }
+  spans_.push_back(span);
+}
+
+const HostActivity::Span* HostActivity::OpenSpans::At(int64_t time) {
+  while (!spans_.empty() && spans_.back().end <= time) spans_.pop_back();
+  return spans_.empty() ? nullptr : &spans_.back();
+}
+
+void HostActivity::OpenThrough(uint32_t tid, int64_t time) {
+  if (thread_.tid != tid) thread_ = {.tid = tid};
+  for (; const Span* span = spans_.Front(); spans_.Pop()) {
+    if (std::tie(span->tid, span->start) > std::tie(tid, time)) break;
+    if (span->tid == tid && span->layer != Layer::kSample && span->end > time) {
+      thread_.Of(span->layer).Add(*span);
+    }
+  }
+}
+
+Activity HostActivity::Next(uint32_t tid, int64_t start, int64_t limit) {
+  OpenThrough(tid, start);
+  const Span* next = spans_.Front();
+  if (next != nullptr && next->tid != tid) next = nullptr;
+  Activity activity{start, next != nullptr ? std::min(limit, next->start) : limit};
+  for (const Layer layer : {Layer::kRange, Layer::kBlocked, Layer::kWait, Layer::kCall}) {
+    const Span* span = thread_.Of(layer).At(start);
+    if (span == nullptr) continue;
+    activity.end = std::min(activity.end, span->end);
+    if (layer == Layer::kRange) {
+      activity.range = span->label->name;
+    } else if (span->stack != 0 || activity.stack == 0) {
+      activity.call = span->label;
+      activity.stack = span->stack;
+    }
+  }
+  if (activity.stack != 0) return activity;
+  // Anything may lie between two polls, so they speak only for time that nothing else explains.
+  const Span* polls = thread_.Of(Layer::kPolling).At(start);
+  if (polls != nullptr) activity.end = std::min(activity.end, polls->end);
+  UseSamples(activity, next);
+  if (activity.stack == 0 && polls != nullptr) {
+    activity.call = polls->label;
+    activity.stack = polls->stack;
+  }
+  return activity;
+}
+
+// Most stretches are far shorter than a period. Only samples that fell in such stretches may stand
+// for them: the nearest in time is more likely to show the thread waiting for a busy GPU.
+void HostActivity::UseSamples(Activity& activity, const Span* next) {
+  const auto reach = [](const Span& sample) { return kSampleReach * (sample.end - sample.start); };
+  if (next != nullptr && next->layer == Layer::kSample && next->start == activity.end) {
+    if (activity.end - activity.start > reach(*next)) {
+      activity.end -= reach(*next) / kSampleReach;
+      return;
+    }
+    thread_.latest_samples[activity.range] = *next;
+  }
+  const auto found = thread_.latest_samples.find(activity.range);
+  if (found == thread_.latest_samples.end()) return;
+  if (activity.end - activity.start > reach(found->second)) return;
+  activity.stack = found->second.stack;
+  activity.is_sampled = true;
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,117 @@
+// A SQLite file in the layout of Nsight Systems' export, which docs/sqlite.md describes.
+//
+// Times are not corrected for the drift between hosts' clocks. That would change either durations,
+// which must add up to the reports', or the nesting that queries find by comparing times.
+#include <algorithm>
+#include <set>
+
+#include "viewer-export/export/exporter.h"
+#include "viewer-export/export/run_extent.h"
+#include "viewer-export/export/sqlite/process_rows.h"
+
+namespace gpuprof {
+namespace {
+
+using sqlite::If;
+
+// Many queries join on the correlation id alone. These are the timeline's ids.
+constexpr uint64_t kIdsPerProcess = uint64_t{1} << 36;
+// Above any of Linux's, and within the 24 bits that Nsight gives a pid.
+constexpr uint32_t kFirstSparePid = 5'000'000;
+
+class SqliteExporter : public Exporter, private Observer {
+ public:
+  explicit SqliteExporter(const ExportJob& job)
+      : job_(job), output_(job.open("trace.sqlite")), database_(FileBehind(*output_)) {}
+
+  std::vector<Observer*> Observers() override { return {this}; }
+
+  void Finish(const Notes& notes) override {
+    for (const std::string& note : notes.Lines()) {
+      tables_.diagnostics.Add(
+          {sqlite::kUnknownTimestamp, sqlite::kFromAnalysis, sqlite::kWarning, note});
+    }
+    for (const auto& [number, device] : gpus_) {
+      tables_.gpus.Add({number, If(!device.name.Empty(), device.name.View()),
+                        If(!device.uuid.Empty(), device.uuid.View())});
+    }
+    DescribeRun();
+    // Nsight repeats the stack for each sample.
+    database_.Execute(R"(
+        INSERT OR FAIL INTO SAMPLING_CALLCHAINS
+            (id, symbol, module, unresolved, stackDepth, sourceFile, sourceLine, isUserCode)
+        SELECT sample.id, symbol, module, unresolved, stackDepth, sourceFile, sourceLine, isUserCode
+        FROM COMPOSITE_EVENTS sample
+        CROSS JOIN GPUPROF_CALLCHAINS frame ON frame.id = sample.callchainId)");
+    database_.Close();
+    output_->Finish();
+  }
+
+ private:
+  void DescribeRun() {
+    tables_.metadata.Add({"EXPORT_PRODUCT_NAME", "gpuprof"});
+    tables_.metadata.Add({"GPUPROF_RUN", job_.run.id});
+    const auto [start, start_since_epoch, duration] = ExtentOf(job_.traces);
+    tables_.analysis.Add({duration, start, start + duration});
+    tables_.session.Add({start_since_epoch, start});
+    database_.Execute(R"(
+        UPDATE TARGET_INFO_SESSION_START_TIME
+        SET utcTime = strftime('%Y-%m-%dT%H:%M:%S', utcEpochNs / 1000000000, 'unixepoch'))");
+  }
+
+  // A pid repeats after an exec, and on other hosts.
+  uint32_t Claim(uint32_t pid) {
+    if (pid == 0 || pid >= kFirstSparePid || pids_.contains(pid)) pid = next_spare_pid_++;
+    pids_.insert(pid);
+    return pid;
+  }
+
+  void Begin(const TraceContext& trace) override {
+    const uint64_t first_correlation = kIdsPerProcess * pids_.size();
+    rows_ = std::make_unique<sqlite::ProcessRows>(trace, Claim(trace.file.process.pid),
+                                                  first_correlation, tables_, numbering_);
+  }
+
+  void OnRange(const Range& range) override { rows_->Add(range); }
+  void OnMark(const Mark& mark) override { rows_->Add(mark); }
+  void OnOperator(const TorchOperator& op) override { rows_->Add(op); }
+  void OnAllocation(const Allocation& block) override { rows_->Add(block); }
+  void OnCall(const Call& call) override { rows_->AddCudaCall(call); }
+  void OnCommunication(const Communication& call) override { rows_->Add(call); }
+  void OnPolls(const Polls& polls) override { rows_->Add(polls); }
+  void OnQueries(const Polls& queries) override { rows_->Add(queries); }
+  void OnDependency(const Dependency& dependency) override { rows_->Add(dependency); }
+  void OnWait(const Call& wait) override { rows_->AddWait(wait); }
+  void OnSample(const Sample& sample) override { rows_->Add(sample); }
+  void OnOperation(const Operation& operation, const Call* /*launch*/) override {
+    rows_->Add(operation);
+  }
+
+  // Queries join on the device's number alone, so it gets one row, with what all agree on.
+  void End() override {
+    for (const auto& [number, device] : rows_->Finish()) {
+      sqlite::Device& agreed = gpus_.try_emplace(number, device).first->second;
+      if (agreed.name != device.name) agreed.name = {};
+      if (agreed.uuid != device.uuid) agreed.uuid = {};
+    }
+    rows_.reset();
+  }
+
+  const ExportJob& job_;
+  std::unique_ptr<Output> output_;
+  sqlite::Database database_;
+  sqlite::Schema tables_{database_};
+  sqlite::Numbering numbering_;
+  std::set<uint32_t> pids_;
+  uint32_t next_spare_pid_ = kFirstSparePid;
+  std::map<uint32_t, sqlite::Device> gpus_;
+  std::unique_ptr<sqlite::ProcessRows> rows_;
+};
+
+}  // namespace
+
+std::unique_ptr<Exporter> MakeSqliteExporter(const ExportJob& job) {
+  return std::make_unique<SqliteExporter>(job);
+}
+
+}  // namespace gpuprof

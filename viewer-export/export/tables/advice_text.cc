@@ -1,0 +1,60 @@
+#include "viewer-export/export/tables/advice_text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <string>
+
+#include "viewer-export/base/quantities.h"
+#include "viewer-export/export/escape.h"
+#include "viewer-export/export/tables/prose.h"
+#include "viewer-export/export/readable.h"
+
+namespace gpuprof {
+namespace {
+
+constexpr size_t kWidestProse = 100;  // Longer lines are hard to read.
+constexpr size_t kNarrowestText = 12;
+
+}  // namespace
+
+void WriteAdvice(const Table& table, size_t width, Output& output) {
+  if (table.rows.empty()) {
+    WriteWrapped("", "No findings: no rule saw enough time at stake.", width, output);
+    return;
+  }
+  const size_t digits = std::to_string(table.rows.size()).size();
+  const std::string indent(digits + 2, ' ');
+  const size_t room = std::max(width, indent.size() + kNarrowestText) - indent.size();
+  const size_t prose_room = std::min(room, kWidestProse - indent.size());
+
+  size_t number = 0;
+  for (const Row& row : table.rows) {
+    const auto cell = [&](std::string_view column) -> const Cell& {
+      return row.at(table.FindColumn(column).value_or(SIZE_MAX));
+    };
+    const auto text = [&](std::string_view column) {
+      const Name* name = std::get_if<Name>(&cell(column));
+      return name == nullptr ? std::string() : TerminalText(name->View());
+    };
+    if (number++ != 0) output << '\n';
+    const std::string lead = fmt::format("{:>{}}. ", number, digits), site = text("site");
+    const std::string heading = fmt::format("{}: {} at stake", text("rule"),
+                                            ReadableTime(std::get<uint64_t>(cell("cost_ns"))));
+    if (const std::string whole = fmt::format("{} in {}", heading, site);
+        !site.empty() && DisplayWidth(whole) <= room) {
+      output << lead << whole << '\n';
+    } else {
+      WriteWrapped(lead, heading, room, output);
+      if (!site.empty()) output << indent << "in " << ShortenCode(site, room - 3) << '\n';
+    }
+    WriteWrapped(indent, text("message"), prose_room, output);
+  }
+  if (table.omitted_rows != 0) output << "... " << table.omitted_rows << " more; see --limit\n";
+  if (table.rows.size() > 1) {
+    output << '\n';
+    WriteWrapped("", "Findings can overlap, so their times do not add up.", width, output);
+  }
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+
+#include "viewer-export/reports/common/table.h"
+#include "viewer-export/reports/verdict.h"
+#include "viewer-export/base/output.h"
+
+namespace gpuprof {
+
+inline constexpr size_t kDefaultWidth = 120;
+
+// For people: readable units, and names shortened and columns left out to fit `width`.
+void WriteText(const Table& table, size_t width, Output& output);
+// Those of `tables` that have rows.
+void WriteText(std::span<const Table> tables, size_t width, Output& output);
+
+// Ends with an empty line, unless there is nothing to say.
+void WriteText(const Verdict& verdict, size_t width, Output& output);
+
+void WriteCsv(const Table& table, Output& output);
+
+// An array of row objects.
+void WriteJson(const Table& table, Output& output);
+// An object with such an array under each table's name.
+void WriteJson(std::span<const Table> tables, Output& output);
+
+}  // namespace gpuprof

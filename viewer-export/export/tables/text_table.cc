@@ -1,0 +1,220 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "viewer-export/derive/idle_causes.h"
+#include "viewer-export/base/quantities.h"
+#include "viewer-export/export/tables/advice_text.h"
+#include "viewer-export/export/escape.h"
+#include "viewer-export/export/tables/prose.h"
+#include "viewer-export/export/readable.h"
+#include "viewer-export/export/tables/table_writers.h"
+#include "viewer-export/model/gpu_id.h"
+
+namespace gpuprof {
+namespace {
+
+constexpr size_t kGap = 2;
+constexpr size_t kNarrowestText = 12;
+constexpr std::string_view kWaitedFor = "waited_for";  // It gets a line of its own.
+
+// A column that is shown.
+struct Shown {
+  size_t index;
+  Column column;
+  std::string heading;
+  size_t width;
+  bool is_indented;  // By the column before it.
+
+  bool IsText() const { return column.IsText(); }
+};
+using Layout = std::vector<Shown>;
+
+std::string CellText(const Cell& cell, Unit unit) {
+  if (const auto* text = std::get_if<Name>(&cell)) return TerminalText(text->View());
+  if (const auto* real = std::get_if<double>(&cell)) {
+    return unit == Unit::kPercent ? fmt::format("{:.1f}", *real) : fmt::format("{:.2f}", *real);
+  }
+  if (const auto* change = std::get_if<int64_t>(&cell)) {
+    if (unit == Unit::kInstant) return ReadableInstant(*change);
+    const uint64_t size = *change < 0 ? 0 - static_cast<uint64_t>(*change) : *change;
+    return (*change < 0 ? "-" : *change > 0 ? "+" : "") + CellText(size, unit);
+  }
+  const auto* number = std::get_if<uint64_t>(&cell);
+  if (number == nullptr) return "-";
+  if (unit == Unit::kNanoseconds) return ReadableTime(*number);
+  return unit == Unit::kBytes ? ReadableBytes(*number) : std::to_string(*number);
+}
+
+std::string CellText(const Cell& cell, const Column& column) {
+  const std::string text = CellText(cell, column.unit);
+  return column.name == kGpuIdColumn.name ? WithShortUuid(text) : text;
+}
+
+// The cells carry their units, so the heading need not.
+std::string Heading(const Column& column) {
+  if (column.unit == Unit::kPercent) return "%";
+  if (column.name == "gb_per_s") return "GB/s";
+  if (column.name == "host_memory") return "host";
+  std::string_view name = column.name;
+  if (name.ends_with("_ns")) name.remove_suffix(std::string_view("_ns").size());
+  return std::string(name);
+}
+
+bool IsBlank(const Cell& cell) {
+  return cell == Cell() || cell == Cell(uint64_t{0}) || cell == Cell(int64_t{0}) ||
+         cell == Cell(0.0) || cell == Cell(Name());
+}
+
+size_t IndentOf(const Shown& shown, const Row& row) {
+  return shown.is_indented ? kGap * std::get<uint64_t>(row[shown.index - 1]) : 0;
+}
+
+Layout NaturalLayout(const Table& table) {
+  Layout layout;
+  for (size_t i = 0; i < table.columns.size(); ++i) {
+    const Column& column = table.columns[i];
+    if (column.hidden || column.unit == Unit::kLevel || column.unit == Unit::kHistogram) continue;
+    if (column.name == kWaitedFor) continue;
+    const auto is_hidden = [&](const Row& row) {
+      return column.hidden_if_blank ? IsBlank(row[i]) : row[i] == Cell();
+    };
+    if (std::ranges::all_of(table.rows, is_hidden)) continue;
+    Shown shown{i, column, Heading(column), Heading(column).size(),
+                i > 0 && table.columns[i - 1].unit == Unit::kLevel};
+    for (const Row& row : table.rows) {
+      shown.width =
+          std::max(shown.width, IndentOf(shown, row) + DisplayWidth(CellText(row[i], column)));
+    }
+    layout.push_back(std::move(shown));
+  }
+  return layout;
+}
+
+// With no text column wider than `text_width`.
+size_t TotalWidth(const Layout& layout, size_t text_width) {
+  size_t total = 0;
+  for (const Shown& shown : layout) {
+    total += kGap + (shown.IsText() ? std::min(shown.width, text_width) : shown.width);
+  }
+  return total - std::min(total, kGap);
+}
+
+// Names matter more than the lesser statistics, which go until names have this much room.
+size_t RoomForNames(const Layout& layout, size_t width) {
+  const auto is_long = [&](const Shown& shown) {
+    return shown.IsText() && shown.width > width / 5;
+  };
+  const auto is_long_name = [&](const Shown& shown) {
+    return is_long(shown) && shown.column.name != "site";
+  };
+  // A site is still of use with little more than its file and line.
+  if (std::ranges::none_of(layout, is_long_name)) return width * 28 / 100;
+  return width * (std::ranges::count_if(layout, is_long) == 1 ? 45 : 32) / 100;
+}
+
+void Fit(Layout& layout, size_t width) {
+  const size_t room_for_names = RoomForNames(layout, width);
+  while (TotalWidth(layout, room_for_names) > width) {
+    const auto least =
+        std::ranges::max_element(layout, {}, [](const Shown& s) { return s.column.expendable; });
+    if (least->column.expendable == 0) break;
+    layout.erase(least);
+  }
+  size_t text_width = width;
+  while (text_width > kNarrowestText && TotalWidth(layout, text_width) > width) --text_width;
+  for (Shown& shown : layout) {
+    if (shown.IsText()) shown.width = std::min(shown.width, std::max(text_width, kNarrowestText));
+  }
+}
+
+template <typename TextOf>
+void WriteLine(const Layout& layout, TextOf text_of, Output& output) {
+  std::string line;
+  for (const Shown& shown : layout) {
+    const std::string text = text_of(shown);
+    const std::string padding(shown.width - std::min(shown.width, DisplayWidth(text)), ' ');
+    line.append(shown.IsText() ? text + padding : padding + text).append(kGap, ' ');
+  }
+  output << std::string_view(line).substr(0, line.find_last_not_of(' ') + 1) << '\n';
+}
+
+std::string FittedText(const Shown& shown, const Row& row) {
+  std::string text = CellText(row[shown.index], shown.column);
+  if (!shown.IsText()) return text;  // A streamed row may be wider than those that were measured.
+  const size_t indent = std::min(IndentOf(shown, row), shown.width * 2 / 3);
+  const auto shorten = shown.column.unit == Unit::kCode ? ShortenCode : Shorten;
+  return std::string(indent, ' ') + shorten(text, shown.width - indent);
+}
+
+// Only the operation's name is shortened, so that its stream and a guess always show.
+void WriteWaitedFor(Name waited_for, size_t width, Output& output) {
+  if (waited_for.Empty()) return;
+  constexpr std::string_view kWords = "  waited for ";
+  const std::string text = TerminalText(waited_for.View());
+  const size_t name_end = std::min(text.rfind(kStreamMark), text.size());
+  const size_t rest = kWords.size() + text.size() - name_end;
+  const std::string name =
+      ShortenCode(text.substr(0, name_end), std::max(width, rest + kNarrowestText) - rest);
+  output << Shorten(fmt::format("{}{}{}", kWords, name, text.substr(name_end)), width) << '\n';
+}
+
+// A line for each bin, and one for each empty stretch between two.
+void WriteHistogram(const Histogram& bins, size_t width, Output& output) {
+  constexpr size_t kLongestBar = 50;
+  uint64_t most = 1;
+  for (const Bin& bin : bins) most = std::max(most, bin.count);
+  const size_t digits = std::max<size_t>(5, std::to_string(most).size());
+  const auto write = [&](const Bin& bin) {
+    const std::string label = fmt::format("  {:>7} - {:>7}  {:>{}}", ReadableTime(bin.from),
+                                          ReadableTime(bin.to), bin.count, digits);
+    const size_t room = std::min(kLongestBar, width - std::min(width, label.size() + 1));
+    const size_t length = (bin.count * room + most - 1) / most;
+    output << label << (length == 0 ? "" : " ") << std::string(length, '#') << '\n';
+  };
+  for (size_t i = 0; i < bins.size(); ++i) {
+    if (i > 0 && bins[i - 1].to != bins[i].from) write({bins[i - 1].to, bins[i].from, 0});
+    write(bins[i]);
+  }
+}
+
+}  // namespace
+
+void WriteText(const Table& table, size_t width, Output& output) {
+  if (!table.title.empty()) output << table.title << " (" << table.name << ")\n";
+  if (table.name == "advice") return WriteAdvice(table, width, output);
+  if (!table.outline.empty()) return WriteOutline(table.outline, width, output);
+  if (table.rows.empty()) {
+    output << "No rows.\n";
+    return;
+  }
+  Layout layout = NaturalLayout(table);
+  Fit(layout, width);
+  WriteLine(layout, [](const Shown& shown) { return Shorten(shown.heading, shown.width); }, output);
+  WriteLine(layout, [](const Shown& shown) { return std::string(shown.width, '-'); }, output);
+  const size_t histogram =
+      std::ranges::find(table.columns, Unit::kHistogram, &Column::unit) - table.columns.begin();
+  const bool has_waits = table.FindColumn(kWaitedFor).has_value();
+  table.ForEachRow([&](const Row& row) {
+    WriteLine(layout, [&](const Shown& shown) { return FittedText(shown, row); }, output);
+    if (has_waits) WriteWaitedFor(table.NameAt(row, kWaitedFor), width, output);
+    if (histogram < row.size()) {
+      WriteHistogram(table.histograms[std::get<uint64_t>(row[histogram])], width, output);
+    }
+  });
+  if (table.omitted_rows != 0) output << "... " << table.omitted_rows << " more; see --limit\n";
+}
+
+void WriteText(std::span<const Table> tables, size_t width, Output& output) {
+  bool any = false;
+  for (const Table& table : tables) {
+    if (table.rows.empty() || table.says_little) continue;
+    if (std::exchange(any, true)) output << '\n';
+    WriteText(table, width, output);
+  }
+  if (!any) output << "No ranges, CUDA calls, GPU work or CPU samples to report.\n";
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,166 @@
+// Perfetto's own format: a stream of TrackEvent packets.
+#include <protozero/pbf_builder.hpp>
+
+#include "viewer-export/export/timeline/perfetto_packets.h"
+#include "viewer-export/export/timeline/timeline_exporter.h"
+
+namespace gpuprof {
+namespace {
+
+using perfetto::EventType;
+using EventField = perfetto::Event;
+using EventFields = protozero::pbf_builder<EventField>;
+
+constexpr size_t kMaxInternedBytes = 16 << 20;
+
+// Its groups are plain tracks and not Perfetto's processes, which it sorts by how busy they are.
+class PerfettoExporter : public TimelineExporter {
+ public:
+  explicit PerfettoExporter(const ExportJob& job)
+      : TimelineExporter(job),
+        output_(job.open("trace.pftrace")),
+        packets_(*output_),
+        root_(packets_.AddTrack({.name = "run " + job.run.id, .is_group = true})) {}
+
+  void Finish(const Notes& notes) override {
+    std::vector<std::string> warnings = notes.Lines();
+    if (early_events_ != 0) {
+      warnings.push_back("times before the start of the run, moved to it: " +
+                         std::to_string(early_events_));
+    }
+    // Instants at one time would hide each other, so each has a track, which is named after it.
+    for (const std::string& warning : warnings) {
+      const uint64_t track = packets_.AddTrack({.name = "warning: " + warning, .parent = root_});
+      fields_.clear();
+      packets_.Heading("warning", warning, {}, fields_);
+      packets_.AddEvent(EventType::kInstant, track, first_time_.value_or(0), fields_);
+    }
+    output_->Finish();
+  }
+
+ private:
+  struct OpenSlice {
+    int64_t end;
+    std::string fields;  // Of its end event.
+  };
+  struct Row {
+    uint64_t id = 0;
+    std::vector<OpenSlice> open;  // From the outermost.
+  };
+
+  SliceEncoder& Encoder() override { return packets_; }
+
+  void BeginTrace(const TraceContext& trace, TrackOrder& order) override {
+    trace_ = &trace;
+    order_ = &order;
+  }
+
+  void EndTrace() override {
+    for (auto& [track, row] : rows_) EndSlices(row, INT64_MAX);
+    rows_.clear();
+    counters_.clear();
+    if (!groups_.empty()) first_group_rank_ += groups_.rbegin()->first + 1;
+    groups_.clear();
+  }
+
+  void DrawSlice(const DrawnSlice& slice) override {
+    Row& row = RowOf(slice.track);
+    EndSlices(row, slice.start);
+    fields_.assign(slice.text.heading).append(slice.text.arguments);
+    OpenSlice open{slice.end};
+    for (const ArrowEnd& arrow : slice.arrows) {
+      EventFields(arrow.kind == ArrowEnd::Kind::kReceives ? open.fields : fields_)
+          .add_fixed64(arrow.Leaves() ? EventField::kFlow : EventField::kTerminatingFlow, arrow.id);
+    }
+    AddEvent(slice.is_instant ? EventType::kInstant : EventType::kBegin, row.id, slice.start,
+             fields_);
+    if (!slice.is_instant) row.open.push_back(std::move(open));
+    LimitInternedText();
+  }
+
+  void DrawSampleEdge(const Track& track, int64_t time, Name function) override {
+    fields_.clear();
+    if (!function.Empty()) packets_.Heading("cpu_sample", function.View(), {}, fields_);
+    AddEvent(function.Empty() ? EventType::kEnd : EventType::kBegin, RowOf(track).id, time,
+             fields_);
+    LimitInternedText();
+  }
+
+  void DrawCounter(const Counter& counter, int64_t time, uint64_t value) override {
+    uint64_t& track = counters_[&counter];
+    if (track == 0) {
+      track = packets_.AddTrack(
+          {.name = counter.name,
+           .parent = GroupOf(counter.group),
+           .rank = order_->End() + counters_.size(),
+           .counter_unit = counter.unit == "bytes" ? perfetto::kUnitBytes : perfetto::kUnitCount});
+    }
+    fields_.clear();
+    EventFields(fields_).add_uint64(EventField::kCounterValue, value);
+    AddEvent(EventType::kCounter, track, time, fields_);
+  }
+
+  // Perfetto sorts events by time, and keeps the order of the file where that is equal.
+  void EndSlices(Row& row, int64_t until) {
+    for (; !row.open.empty() && row.open.back().end <= until; row.open.pop_back()) {
+      AddEvent(EventType::kEnd, row.id, row.open.back().end, row.open.back().fields);
+    }
+  }
+
+  // Perfetto would drop an event with a negative time.
+  void AddEvent(EventType type, uint64_t track, int64_t time, std::string_view fields) {
+    early_events_ += time < 0;
+    const uint64_t shown = std::max<int64_t>(time, 0);
+    first_time_ = std::min(shown, first_time_.value_or(shown));
+    packets_.AddEvent(type, track, shown, fields);
+  }
+
+  void LimitInternedText() {
+    if (packets_.InternedBytes() <= kMaxInternedBytes) return;
+    packets_.ForgetText();
+    ForgetEncodedSlices();
+  }
+
+  Row& RowOf(const Track& track) {
+    Row& row = rows_[track];
+    if (row.id == 0) {
+      row.id = packets_.AddTrack({.name = TrackName(*trace_, track),
+                                  .parent = GroupOf(track.group),
+                                  .rank = order_->NumberOf(track)});
+    }
+    return row;
+  }
+
+  uint64_t GroupOf(uint64_t group) {
+    uint64_t& id = groups_[group];
+    if (id == 0) {
+      id = packets_.AddTrack({.name = GroupName(*trace_, group),
+                              .parent = root_,
+                              .rank = first_group_rank_ + group,
+                              .is_group = true});
+    }
+    return id;
+  }
+
+  std::unique_ptr<Output> output_;
+  PerfettoPackets packets_;
+  uint64_t root_;
+  uint64_t first_group_rank_ = 1;  // After the warnings.
+  uint64_t early_events_ = 0;
+  std::optional<uint64_t> first_time_;
+  std::string fields_;
+
+  const TraceContext* trace_ = nullptr;
+  TrackOrder* order_ = nullptr;
+  std::map<uint64_t, uint64_t> groups_;
+  std::map<Track, Row> rows_;
+  std::map<const Counter*, uint64_t> counters_;
+};
+
+}  // namespace
+
+std::unique_ptr<Exporter> MakePerfettoExporter(const ExportJob& job) {
+  return std::make_unique<PerfettoExporter>(job);
+}
+
+}  // namespace gpuprof

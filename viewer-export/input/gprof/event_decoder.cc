@@ -1,0 +1,112 @@
+#include "viewer-export/input/gprof/event_decoder.h"
+
+#include <bit>
+
+#include "viewer-export/input/gprof/wire.h"
+
+namespace gpuprof {
+namespace {
+
+using format::ColumnTag;
+using format::Field;
+using format::FrameTag;
+using format::ShapesTag;
+using format::TrackTag;
+
+struct Column {
+  Varints numbers;
+  bool holds_deltas = false;
+  uint64_t value = 0;
+
+  uint64_t Next() { return value = holds_deltas ? value + numbers.NextDelta() : numbers.Next(); }
+};
+using Columns = std::array<Column, format::kMaxFields>;
+
+void AddColumn(Columns& columns, std::string_view message) {
+  uint64_t index = 0;
+  Column column;
+  ForEachField<ColumnTag>(message, [&](ColumnTag tag, const WireField& field) {
+    if (tag == ColumnTag::kField) index = field.number;
+    if (tag == ColumnTag::kValues) column = {Varints(field.bytes), false};
+    if (tag == ColumnTag::kDeltas) column = {Varints(field.bytes), true};
+  });
+  if (index < columns.size()) columns[index] = column;
+}
+
+}  // namespace
+
+EventDecoder::EventDecoder(uint64_t to_run_time, StackTable& stacks, Sink sink)
+    : to_run_time_(to_run_time), stacks_(stacks), sink_(std::move(sink)) {}
+
+bool EventDecoder::Decode(std::string_view frame_message) try {
+  stack_ids_ = stacks_.AddFrame(frame_message);
+  ReadShapes(frame_message);
+  ForEachField<FrameTag>(frame_message, [&](FrameTag tag, const WireField& field) {
+    if (tag == FrameTag::kTracks) ReadTrack(field.bytes);
+  });
+  return true;
+} catch (const MalformedMessage&) {
+  return false;
+}
+
+const Label* EventDecoder::Intern(std::string_view label_message) {
+  const Label*& label = labels_by_message_[std::string(label_message)];
+  if (label == nullptr) {
+    labels_.push_back(ParseLabel(label_message));
+    labels_.back().index = labels_.size() - 1;
+    label = &labels_.back();
+  }
+  return label;
+}
+
+void EventDecoder::ReadShapes(std::string_view frame_message) {
+  std::vector<const Label*> labels{Intern("")};
+  std::string_view shapes;
+  ForEachField<FrameTag>(frame_message, [&](FrameTag tag, const WireField& field) {
+    if (tag == FrameTag::kLabels) labels.push_back(Intern(field.bytes));
+    if (tag == FrameTag::kShapes) shapes = field.bytes;
+  });
+
+  Varints kinds, label_indexes, fields;
+  ForEachField<ShapesTag>(shapes, [&](ShapesTag tag, const WireField& field) {
+    if (tag == ShapesTag::kKind) kinds = Varints(field.bytes);
+    if (tag == ShapesTag::kLabel) label_indexes = Varints(field.bytes);
+    if (tag == ShapesTag::kFields) fields = Varints(field.bytes);
+  });
+  shapes_.clear();
+  while (!kinds.Empty()) {
+    const auto kind = static_cast<format::Kind>(std::min<uint64_t>(kinds.Next(), UINT8_MAX));
+    shapes_.push_back(
+        {kind, static_cast<uint16_t>(fields.Next()), Indexed(labels, label_indexes.Next())});
+  }
+}
+
+void EventDecoder::ReadTrack(std::string_view message) {
+  Event event{};
+  Varints shapes, times;
+  Columns columns;
+  ForEachField<TrackTag>(message, [&](TrackTag tag, const WireField& field) {
+    if (tag == TrackTag::kTid) event.tid = field.number;
+    if (tag == TrackTag::kShape) shapes = Varints(field.bytes);
+    if (tag == TrackTag::kTimeDelta) times = Varints(field.bytes);
+    if (tag == TrackTag::kColumns) AddColumn(columns, field.bytes);
+  });
+
+  for (uint64_t time = 0; !shapes.Empty();) {
+    const Shape& shape = Indexed(shapes_, shapes.Next() - 1);
+    time += times.NextDelta();
+    event.kind = shape.kind;
+    event.fields = shape.fields;
+    event.label = shape.label;
+    event.time = RunTime(time, to_run_time_);
+    for (unsigned rest = shape.fields; rest != 0; rest &= rest - 1) {
+      const int index = std::countr_zero(rest);
+      const uint64_t value = columns[index].Next();
+      event.values[index] = Field(index) == Field::kStack ? Indexed(stack_ids_, value) : value;
+    }
+    if (format::IsGpuOperation(shape.kind)) time += event.Get(Field::kDuration);
+    sink_(event);
+  }
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,91 @@
+#include "viewer-export/input/gprof/trace_health.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace gpuprof {
+namespace {
+
+constexpr size_t kMaxNotices = 64;
+
+// In the order of format::Loss.
+constexpr const char* kLossTexts[] = {
+    "events dropped while recording",
+    "CPU samples dropped while recording",
+    "GPU records dropped while recording",
+    "GPU records left out because they came without times",
+    "buffers of GPU records that could not be read in full",
+    "names truncated while recording",
+};
+
+void ExplainEnding(const TraceFile& file, bool is_cut, Notes& notes) {
+  const uint32_t rank = file.process.rank;
+  if (file.running) {
+    notes.Add(file.spool_was_read
+                  ? "still running; this is what it has recorded so far"
+                  : "still running; up to the last 250 ms of events are not in the trace yet",
+              rank);
+  } else if (file.ending == format::Ending::kUnclean) {
+    notes.Add("a process was killed or crashed; its last events were recovered from its spool",
+              rank);
+  } else if (!file.ending && !is_cut) {
+    const std::string spool =
+        file.spool_problem.empty() ? "was not found" : "is unusable (" + file.spool_problem + ")";
+    notes.Add(fmt::format("a trace has no end and its spool {}: up to the last 250 ms of events "
+                          "are missing, or more if the file was cut short",
+                          spool),
+              rank);
+  }
+}
+
+}  // namespace
+
+void TraceHealth::Add(const FrameFacts& facts) {
+  for (const std::string& notice : facts.notices) {
+    if (notices.size() < kMaxNotices) notices.insert(notice);
+  }
+  for (size_t i = 0; i < losses.size(); ++i) losses[i] = std::max(losses[i], facts.losses[i]);
+}
+
+uint64_t TraceHealth::Dropped() const {
+  uint64_t dropped = 0;
+  for (size_t i = 0; i < losses.size(); ++i) {
+    if (static_cast<format::Loss>(i) != format::Loss::kNamesTruncated) dropped += losses[i];
+  }
+  return dropped;
+}
+
+void TraceHealth::Explain(const TraceFile& file, Notes& notes) const {
+  const uint32_t rank = file.process.rank;
+  const std::string& path = file.bytes.path;
+  for (const std::string& notice : notices) notes.Add(notice, rank);
+  for (size_t i = 0; i < losses.size(); ++i) {
+    notes.Count(i < std::size(kLossTexts) ? kLossTexts[i] : "losses of a newer kind", losses[i],
+                rank);
+  }
+  const bool is_cut = cut_bytes != 0 && !file.ending;
+  if (is_cut) {
+    notes.Add(fmt::format(
+        "{} is cut short or damaged at its end: its last {} bytes are unreadable, "
+        "and all after the first {:.3f} s of the process is missing",
+        path, cut_bytes, static_cast<int64_t>(file.alive_at - file.process.started_at) / 1e9));
+  }
+  const uint64_t damaged = damaged_bytes + (is_cut ? 0 : cut_bytes);
+  if (damaged != 0 || missing_frames != 0) {
+    notes.Add(fmt::format("{} is damaged: {} bytes are unreadable, and {} of {} frames are missing",
+                          path, damaged, missing_frames, file.next_sequence));
+  }
+  if (file.process_is_guessed) {
+    notes.Add(path + " has lost its process's description; rank and pid are from the file's name");
+  }
+  if (file.kept_from != 0) {
+    notes.Add(
+        fmt::format("GPROF_KEEP_LAST kept about the last {:g} s; earlier events were discarded",
+                    file.process.keep_last / 1e9),
+        rank);
+  }
+  ExplainEnding(file, is_cut, notes);
+}
+
+}  // namespace gpuprof

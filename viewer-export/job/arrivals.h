@@ -1,0 +1,67 @@
+// When the ranks of a job came to each collective. Its size does not depend on their number.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <unordered_map>
+
+#include "viewer-export/base/spill_buffer.h"
+#include "viewer-export/base/archive.h"
+#include "viewer-export/model/transfer.h"
+
+namespace gpuprof {
+
+// Of one collective, over the ranks that recorded it.
+struct Arrivals {
+  int64_t first = INT64_MAX, last = INT64_MIN, root = INT64_MIN;
+  int64_t first_to_leave = INT64_MAX;  // Of those whose call completed it.
+  uint32_t last_rank = 0;
+  uint32_t count = 0, members = 0;
+
+  void Merge(const Arrivals& other);
+};
+
+class ArrivalTable {
+ public:
+  static constexpr size_t kPageSize = 32;
+  using Page = std::array<Arrivals, kPageSize>;
+  using PageId = std::pair<uint64_t, uint64_t>;  // The communicator, and the number over kPageSize.
+
+  // A rank takes each communicator's collectives in order, so these keep one page of each at hand.
+  class Writer {
+   public:
+    explicit Writer(ArrivalTable& table) : table_(table) {}
+    // `collective` has a number.
+    void Add(const Transfer& collective, const Arrivals& arrival);
+    void Flush();
+
+   private:
+    ArrivalTable& table_;
+    std::unordered_map<uint64_t, std::pair<uint64_t, Page>> pages_;
+  };
+  class Reader {
+   public:
+    explicit Reader(const ArrivalTable& table) : table_(table) {}
+    Arrivals Find(const Transfer& collective);
+
+   private:
+    const ArrivalTable& table_;
+    std::unordered_map<uint64_t, std::pair<uint64_t, Page>> pages_;
+  };
+
+  // From any thread, until the first read.
+  void Merge(PageId id, const Page& page);
+  void ForEachPage(const std::function<void(PageId, const Page&)>& visit) const;
+  void Merge(const ArrivalTable& other);
+  void Carry(Archive& archive);
+
+ private:
+  std::mutex mutex_;
+  std::map<PageId, uint64_t> places_;
+  SpillBuffer pages_;
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "viewer-export/join/observer.h"
+#include "viewer-export/base/sorter.h"
+
+namespace gpuprof {
+
+// Joins the transfers that NCCL's calls ask for to the kernels that carry them out. NCCL launches
+// those inside the call or, for the calls of a group, inside the outermost ncclGroupEnd.
+// A call that is captured into a graph runs nothing, and is passed over.
+class NcclJoin {
+ public:
+  NcclJoin(Window window, const Captures& captures) : window_(window), captures_(captures) {}
+
+  // Takes the events of ranges and transfers, each after Pairing has, and kThreadEnd and kGap.
+  void Add(const Event& event) {
+    if (event.label->api == format::Api::kNccl || !threads_.empty()) Follow(event);
+  }
+  void Add(const Call& call);
+  void Add(const Operation& operation);
+  // Events of any thread are missing here.
+  void Gap();
+
+  // For a range that is ending. Null unless it is a call of NCCL's that asked for one.
+  const Transfer* TransferOf(const Range& range) const;
+
+  // Delivers every kernel, in the order of the launches. Returns the number of transfers in the
+  // window whose kernel is not known.
+  uint64_t Finish(Observer& output);
+
+ private:
+  struct Request {
+    Transfer transfer;
+    int64_t time;
+  };
+  struct Thread {
+    std::optional<Request> latest;  // Until its range ends.
+    std::vector<Request> unlaunched;
+    uint64_t open_groups = 0;
+    bool is_launching = false;  // It is in the range in which NCCL launches for `unlaunched`.
+    uint32_t inner_ranges = 0;  // NCCL's, open inside that one.
+    std::optional<Call> launch;
+    bool has_other_launches = false;
+  };
+  struct Launched {
+    Call launch;
+    Request request;
+    uint64_t order;
+
+    bool operator<(const Launched& other) const {
+      return std::tie(launch.correlation, order) < std::tie(other.launch.correlation, other.order);
+    }
+  };
+  struct Kernel {
+    uint64_t correlation;
+    int64_t start, end;
+
+    bool operator<(const Kernel& other) const { return correlation < other.correlation; }
+  };
+
+  void Follow(const Event& event);
+  void Ask(const Event& event);
+  void Settle(Thread& thread);
+  void GiveUp(Thread& thread);
+
+  Window window_;
+  const Captures& captures_;
+  std::unordered_map<uint32_t, Thread> threads_;  // Those with a transfer under way.
+  Sorter<Launched> launched_;
+  Sorter<Kernel> kernels_;
+  uint64_t count_ = 0, unjoined_ = 0, kernel_count_ = 0;
+  // Collectives that launched nothing, on communicators that may have only one rank.
+  uint64_t maybe_alone_ = 0;
+  bool traces_cuda_ = false;
+  // Names a kernel that serves calls of several names. No label of the trace has its index.
+  Label group_{.index = INT32_MAX, .name = Name("ncclGroupEnd"), .api = format::Api::kNccl};
+};
+
+}  // namespace gpuprof

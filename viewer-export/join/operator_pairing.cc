@@ -1,0 +1,150 @@
+#include "viewer-export/join/operator_pairing.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace gpuprof {
+
+void OperatorPairing::Begin(const Event& event, Place place) {
+  const Open begun{event.Get(format::Field::kId), event.label,
+                   static_cast<StackId>(event.Get(format::Field::kStack)), event.tid, place};
+  if (const auto end = early_ends_.extract(begun.id)) {
+    DeliverAsynchronous(begun, end.mapped(), /*open=*/false);
+  } else if (thread_of_.try_emplace(begun.id, place.position.thread).second) {
+    stacks_[place.position.thread].push_back(begun);
+  }
+}
+
+void OperatorPairing::End(uint64_t id, Place place) {
+  if (const auto found = thread_of_.find(id); found != thread_of_.end()) {
+    Stack& stack = stacks_[found->second];
+    if (found->second == place.position.thread) {
+      while (stack.back().id != id) Detach(stack, stack.size() - 1);
+      return Pop(stack, place, /*open=*/false);
+    }
+    Detach(stack,
+           stack.rend() - std::ranges::find(stack.rbegin(), stack.rend(), id, &Open::id) - 1);
+  }
+  if (const auto begun = detached_.extract(id)) {
+    DeliverAsynchronous(begun.mapped(), place.position.time, /*open=*/false);
+  } else if (id == 0) {
+    // Otherwise it began between captures, where operators are not followed.
+    unpaired_ends_ += captures_.IsAllTheTime();
+  } else if (!early_ends_.try_emplace(id, place.position.time).second) {
+    ++unpaired_ends_;
+  }
+}
+
+void OperatorPairing::Allocate(uint64_t thread, int64_t time, uint64_t bytes) {
+  const auto found = stacks_.find(thread);
+  if (found == stacks_.end() || found->second.empty() || !window_.Contains(time)) return;
+  found->second.back().allocated += bytes;
+}
+
+std::vector<Origin::Enclosure> OperatorPairing::OpenOn(uint64_t thread) const {
+  std::vector<Origin::Enclosure> open;
+  if (!HasOpen(thread)) return open;
+  for (const Open& begun : stacks_.at(thread)) open.push_back({begun.label, begun.stack});
+  return open;
+}
+
+bool OperatorPairing::HasOpen(uint64_t thread) const {
+  const auto found = stacks_.find(thread);
+  return found != stacks_.end() && !found->second.empty();
+}
+
+void OperatorPairing::LeaveCapture(Place place) {
+  if (!HasOpen(place.position.thread)) return;
+  Stack& stack = stacks_[place.position.thread];
+  Stack rest = stack;
+  while (!stack.empty()) Pop(stack, place, /*open=*/false);
+  for (Open& begun : rest) {
+    begun.first.position.time = place.position.time + 1;
+    thread_of_.emplace(begun.id, place.position.thread);
+  }
+  stack = std::move(rest);
+}
+
+void OperatorPairing::EnterCapture(Position& now, uint64_t calls_begun) {
+  if (!HasOpen(now.thread)) return;
+  for (Open& begun : stacks_[now.thread]) {
+    ++now.order;
+    begun = {begun.id, begun.label, begun.stack, begun.tid, {now, calls_begun}};
+  }
+}
+
+uint64_t OperatorPairing::Abandon(uint64_t thread) {
+  uint64_t count = std::exchange(detached_, {}).size();  // Any thread may have ended these.
+  if (const auto stack = stacks_.extract(thread)) {
+    for (const Open& begun : stack.mapped()) count += thread_of_.erase(begun.id);
+  }
+  return count;
+}
+
+uint64_t OperatorPairing::AbandonAll() {
+  stacks_.clear();
+  return std::exchange(thread_of_, {}).size() + std::exchange(detached_, {}).size();
+}
+
+uint64_t OperatorPairing::DropUnpairedEnds() {
+  return std::exchange(unpaired_ends_, 0) + std::exchange(early_ends_, {}).size();
+}
+
+void OperatorPairing::Finish(int64_t last_time) {
+  for (auto& [thread, stack] : stacks_) {
+    while (!stack.empty()) {
+      Pop(stack, {{thread, last_time, UINT64_MAX}, UINT64_MAX}, /*open=*/true);
+    }
+  }
+  for (const auto& [id, begun] : detached_) DeliverAsynchronous(begun, last_time, /*open=*/true);
+}
+
+void OperatorPairing::Detach(Stack& stack, size_t index) {
+  const Open& begun = stack[index];
+  if (index > 0) {
+    stack[index - 1].children += begun.children;
+    stack[index - 1].allocated += begun.allocated;
+  }
+  thread_of_.erase(begun.id);
+  detached_.emplace(begun.id, begun);
+  stack.erase(stack.begin() + index);
+}
+
+void OperatorPairing::Pop(Stack& stack, Place last, bool open) {
+  const Open begun = stack.back();
+  stack.pop_back();
+  thread_of_.erase(begun.id);
+  Deliver(begun, last, /*nests=*/true, open);
+  if (stack.empty()) return;
+  stack.back().children +=
+      window_.Clamp(last.position.time) - window_.Clamp(begun.first.position.time);
+  stack.back().allocated += begun.allocated;
+}
+
+// Nothing that its thread did meanwhile is its own, so its extent there is empty.
+void OperatorPairing::DeliverAsynchronous(const Open& begun, int64_t time, bool open) {
+  Place last = begun.first;
+  last.position.time = std::max(time, last.position.time);
+  Deliver(begun, last, /*nests=*/false, open);
+}
+
+void OperatorPairing::Deliver(const Open& begun, Place last, bool nests, bool open) {
+  const Position& first = begun.first.position;
+  captures_.ForEachPart(first.time, last.position.time, [&](int64_t from, int64_t to) {
+    const int64_t start = window_.Clamp(from), end = window_.Clamp(to);
+    if (start == end && !window_.Contains(from)) return;
+    const Range range{.annotation = {begun.label},
+                      .tid = begun.tid,
+                      .start = start,
+                      .end = end,
+                      .self = nests ? end - start - begun.children : 0,
+                      .nests = nests,
+                      .open = open && to == last.position.time,
+                      .first = first,
+                      .last = last.position,
+                      .may_hold_calls = last.calls_begun != begun.first.calls_begun};
+    output_.OnOperator({range, begun.stack, nests ? begun.allocated : 0});
+  });
+}
+
+}  // namespace gpuprof

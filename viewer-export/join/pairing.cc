@@ -1,0 +1,352 @@
+#include "viewer-export/join/pairing.h"
+
+#include <algorithm>
+
+namespace gpuprof {
+namespace {
+
+using format::Field;
+using format::Kind;
+
+Annotation AnnotationOf(const Event& event) {
+  return {event.label, event.Get(Field::kPayload), event.Get(Field::kSeq), event.Get(Field::kOpId),
+          event.fields};
+}
+
+// Where an event of another thread falls in the thread of `first`, and not before it.
+Position Later(const Position& first, int64_t time) {
+  return {first.thread, std::max(time, first.time), UINT64_MAX};
+}
+
+bool BeginsRange(Kind kind) {
+  return kind == Kind::kRangePush || kind == Kind::kRangeStart || kind == Kind::kRangeHeld;
+}
+
+}  // namespace
+
+void Pairing::Add(const Event& event) {
+  if (event.Has(Field::kCount) && BeginsRange(event.kind)) [[unlikely]] {
+    return AddHeld(event);
+  }
+  Thread& thread = ThreadOf(event.tid);
+  Advance(thread, event.time);
+  switch (event.kind) {
+    case Kind::kRangePush:
+      Push(thread, event);
+      break;
+    case Kind::kRangePop:
+      Pop(thread, event.label->domain);
+      break;
+    case Kind::kRangeStart:
+      Start(thread, thread.now, event);
+      break;
+    case Kind::kRangeEnd:
+      End(thread, event.Get(Field::kId));
+      break;
+    case Kind::kMark:
+      if (window_.Contains(thread.now.time)) {
+        output_.OnMark({AnnotationOf(event), thread.tid, thread.now.time, thread.now});
+      }
+      break;
+    case Kind::kCallBegin:
+      BeginCall(thread, event);
+      break;
+    case Kind::kCallEnd:
+      EndCall(thread, event.Get(Field::kResult), /*open=*/false);
+      break;
+    case Kind::kTransferStart:
+    case Kind::kTransferEnd:
+      if (!thread.calls.empty() && thread.calls.back().label->api == format::Api::kMpi) {
+        thread.transfers.push_back(Transfer::Of(event));
+        ++stacked_;
+      }
+      break;
+    case Kind::kOperatorBegin:
+      operators_.Begin(event, {thread.now, thread.calls_begun});
+      break;
+    case Kind::kOperatorEnd:
+      operators_.End(event.Get(Field::kId), {thread.now, thread.calls_begun});
+      break;
+    case Kind::kTensorAllocate:
+      operators_.Allocate(thread.now.thread, thread.now.time, event.Get(Field::kBytes));
+      break;
+    case Kind::kThreadEnd:
+      EndThread(thread);
+      break;
+    case Kind::kGap:
+      ++gaps_;
+      unpaired_.abandoned += Abandon(thread) + operators_.Abandon(thread.now.thread);
+      break;
+    default:
+      break;
+  }
+  if (stacked_ + started_.size() + early_ends_.size() + operators_.Size() > kMaxOpen)
+    EnforceLimit();
+}
+
+// It began between captures, and counts from the next.
+void Pairing::AddHeld(const Event& event) {
+  Event plain = event;
+  plain.fields &= ~format::Bit(Field::kCount);
+  plain.time = std::min(event.time, captures_.BeginOf(event.Get(Field::kCount)));
+  if (event.kind == Kind::kRangeStart) {
+    const Thread& thread = ThreadOf(event.Get(Field::kPeer));
+    Start(thread, {thread.now.thread, plain.time, 0}, plain);
+  }
+  const uint64_t id = event.Get(Field::kId);
+  if (event.kind != Kind::kRangeStart && id != 0 && held_.erase(id) == 0 &&
+      held_.size() < kMaxOpen) {
+    held_[id] = event.kind == Kind::kRangeHeld ? std::optional(plain) : std::nullopt;
+  }
+  if (event.kind != Kind::kRangeStart && event.kind != Kind::kRangeHeld) return Add(plain);
+  if (started_.size() > kMaxOpen) EnforceLimit();
+}
+
+Origin Pairing::OpenAt(const Event& event) {
+  const Thread& thread = ThreadOf(event.tid);
+  std::vector<const OpenRange*> ranges;
+  for (const OpenRange& range : thread.ranges) ranges.push_back(&range);
+  for (const auto& [id, started] : started_) {
+    if (started.range.first.thread == thread.now.thread) ranges.push_back(&started.range);
+  }
+  std::ranges::stable_sort(ranges, {}, &OpenRange::first);
+  Origin open{.tid = event.tid, .operators = operators_.OpenOn(thread.now.thread)};
+  for (const OpenRange* range : ranges) open.ranges.push_back({range->annotation.label, 0});
+  return open;
+}
+
+void Pairing::Gap() {
+  ++gaps_;
+  unpaired_.abandoned += operators_.AbandonAll();
+  for (auto& [tid, thread] : threads_) unpaired_.abandoned += Abandon(thread);
+  unpaired_.abandoned +=
+      std::erase_if(held_, [](const auto& held) { return held.second.has_value(); });
+}
+
+Pairing::Unpaired Pairing::Finish(int64_t last_time) {
+  for (auto& [id, held] : held_) {
+    if (!held) continue;
+    held->kind = Kind::kRangePush;
+    Add(*held);
+  }
+  for (Thread& thread : ended_threads_) CloseAll(thread, last_time);
+  for (auto& [tid, thread] : threads_) CloseAll(thread, last_time);
+  for (const auto& [id, started] : started_) {
+    // Any thread may have ended it, so any gap may hide its end.
+    if (started.gaps_before != gaps_) {
+      ++unpaired_.abandoned;
+      continue;
+    }
+    Deliver(started.range, started.tid, Later(started.range.first, last_time), /*nests=*/false,
+            /*open=*/true, /*may_hold_calls=*/true);
+  }
+  operators_.Finish(last_time);
+  unpaired_.ends += early_ends_.size() + operators_.DropUnpairedEnds();
+  return unpaired_;
+}
+
+Pairing::Thread& Pairing::ThreadOf(uint32_t tid) {
+  if (recent_ != nullptr && recent_->tid == tid) return *recent_;
+  const auto [found, is_new] = threads_.try_emplace(tid);
+  recent_ = &found->second;
+  if (is_new) {
+    recent_->tid = tid;
+    recent_->now = {++thread_count_, -kMaxTime, 0};
+  }
+  return *recent_;
+}
+
+void Pairing::Advance(Thread& thread, int64_t time) {
+  if (time >= thread.next_edge) [[unlikely]] {
+    CrossEdges(thread, time);
+  }
+  Charge(thread, time);
+}
+
+void Pairing::CrossEdges(Thread& thread, int64_t time) {
+  while (time >= thread.next_edge) {
+    int64_t edge = thread.next_edge;
+    if (thread.in_capture) {
+      Charge(thread, edge - 1);
+      LeaveCapture(thread);
+    }
+    CutCalls(thread);
+    // With nothing open, the captures in between do not matter.
+    if (thread.ranges.empty() && !operators_.HasOpen(thread.now.thread)) edge = time;
+    const std::span<const Captures::Span> later = captures_.From(edge);
+    thread.in_capture = !later.empty() && later[0].begin <= time;
+    if (thread.in_capture) {
+      Charge(thread, later[0].begin);
+      EnterCapture(thread);
+    }
+    thread.next_edge = later.empty()       ? INT64_MAX
+                       : thread.in_capture ? later[0].end + 1
+                                           : later[0].begin;
+  }
+}
+
+// What is left of each range then begins in the gap, where nothing is delivered.
+void Pairing::LeaveCapture(Thread& thread) {
+  CutCalls(thread);
+  operators_.LeaveCapture({thread.now, thread.calls_begun});
+  for (auto range = thread.ranges.rbegin(); range != thread.ranges.rend(); ++range) {
+    Deliver(*range, thread.tid, thread.now, /*nests=*/true, /*open=*/false,
+            range->calls_before != thread.calls_begun);
+    range->first.time = thread.now.time + 1;
+  }
+}
+
+void Pairing::EnterCapture(Thread& thread) {
+  for (OpenRange& range : thread.ranges) {
+    ++thread.now.order;
+    range = {range.annotation, thread.now, 0, thread.calls_begun};
+  }
+  operators_.EnterCapture(thread.now, thread.calls_begun);
+}
+
+// Their ends are not recorded outside their capture, and must not be taken from another call.
+void Pairing::CutCalls(Thread& thread) {
+  while (!thread.calls.empty()) EndCall(thread, 0, /*open=*/true);
+}
+
+// Charging each stretch to the innermost range makes self times add up exactly, also where ranges
+// of different domains overlap without nesting.
+void Pairing::Charge(Thread& thread, int64_t time) {
+  const int64_t before = thread.now.time;
+  thread.now.time = std::max(time, before);
+  ++thread.now.order;
+  if (!thread.ranges.empty()) {
+    thread.ranges.back().self += window_.Clamp(thread.now.time) - window_.Clamp(before);
+  }
+  if (!thread.calls.empty()) thread.calls.back().self += thread.now.time - before;
+}
+
+void Pairing::Push(Thread& thread, const Event& event) {
+  thread.ranges.push_back({AnnotationOf(event), thread.now, 0, thread.calls_begun});
+  thread.domains[event.label->domain].push_back(std::prev(thread.ranges.end()));
+  ++stacked_;
+}
+
+void Pairing::Pop(Thread& thread, Name domain) {
+  auto& stack = thread.domains[domain];
+  if (stack.empty()) {
+    ++unpaired_.ends;
+    return;
+  }
+  const auto range = stack.back();
+  Deliver(*range, thread.tid, thread.now, /*nests=*/true, /*open=*/false,
+          range->calls_before != thread.calls_begun);
+  thread.ranges.erase(range);
+  stack.pop_back();
+  --stacked_;
+}
+
+void Pairing::Start(const Thread& thread, Position first, const Event& event) {
+  const OpenRange range{AnnotationOf(event), first, 0, thread.calls_begun};
+  const uint64_t id = event.Get(Field::kId);
+  if (const auto end = early_ends_.extract(id)) {
+    Deliver(range, thread.tid, Later(range.first, end.mapped()), /*nests=*/false, /*open=*/false,
+            /*may_hold_calls=*/true);
+  } else if (!started_.insert_or_assign(id, StartedRange{range, thread.tid, gaps_}).second) {
+    ++unpaired_.abandoned;
+  }
+}
+
+void Pairing::End(const Thread& thread, uint64_t id) {
+  const auto found = started_.extract(id);
+  if (!found) {
+    if (!early_ends_.try_emplace(id, thread.now.time).second) ++unpaired_.ends;
+    return;
+  }
+  const OpenRange& range = found.mapped().range;
+  const bool same_thread = range.first.thread == thread.now.thread;
+  Deliver(range, found.mapped().tid, same_thread ? thread.now : Later(range.first, thread.now.time),
+          /*nests=*/false, /*open=*/false,
+          !same_thread || range.first.order == 0 || range.calls_before != thread.calls_begun);
+}
+
+void Pairing::BeginCall(Thread& thread, const Event& event) {
+  thread.calls.push_back({.label = event.label,
+                          .correlation = event.Get(Field::kId),
+                          .begin = thread.now,
+                          .tid = thread.tid,
+                          .stack = static_cast<StackId>(event.Get(Field::kStack))});
+  ++thread.calls_begun;
+  ++stacked_;
+}
+
+void Pairing::EndCall(Thread& thread, uint32_t result, bool open) {
+  if (thread.calls.empty()) {
+    // Otherwise it may have been cut at the end of an earlier capture.
+    unpaired_.ends += captures_.IsAllTheTime();
+    return;
+  }
+  Call& call = thread.calls.back();
+  call.end = open ? std::min(thread.now.time, captures_.EndAround(call.Start())) : thread.now.time;
+  call.result = result;
+  call.open = open;
+  if (call.label->api == format::Api::kMpi) {
+    output_.OnCommunication({call, thread.transfers, call.Start()});
+    stacked_ -= thread.transfers.size();
+    thread.transfers.clear();
+  } else {
+    output_.OnCall(call);
+  }
+  thread.calls.pop_back();
+  --stacked_;
+}
+
+void Pairing::EndThread(Thread& thread) {
+  auto ended = threads_.extract(thread.tid);
+  recent_ = nullptr;
+  if (thread.ranges.empty() && thread.calls.empty()) return;
+  ended_threads_.push_back(std::move(ended.mapped()));
+}
+
+void Pairing::CloseAll(Thread& thread, int64_t last_time) {
+  Advance(thread, last_time);
+  CutCalls(thread);
+  for (; !thread.ranges.empty(); thread.ranges.pop_back()) {
+    const OpenRange& range = thread.ranges.back();
+    Deliver(range, thread.tid, thread.now, /*nests=*/true, /*open=*/true,
+            range.calls_before != thread.calls_begun);
+  }
+}
+
+void Pairing::Deliver(const OpenRange& range, uint32_t tid, Position last, bool nests, bool open,
+                      bool may_hold_calls) {
+  captures_.ForEachPart(range.first.time, last.time, [&](int64_t from, int64_t to) {
+    const int64_t start = window_.Clamp(from), end = window_.Clamp(to);
+    if (start == end && !window_.Contains(from)) return;
+    output_.OnRange({range.annotation, tid, start, end, nests ? range.self : end - start, nests,
+                     open && to == last.time,
+                     from == range.first.time ? range.first : Position{last.thread, from, 0},
+                     to == last.time ? last : Position{last.thread, to, UINT64_MAX},
+                     may_hold_calls});
+  });
+}
+
+uint64_t Pairing::Abandon(Thread& thread) {
+  const size_t count = thread.ranges.size() + thread.calls.size();
+  if (count == 0) return 0;
+  stacked_ -= thread.transfers.size();
+  thread = {.tid = thread.tid,
+            .now = thread.now,
+            .calls_begun = thread.calls_begun,
+            .next_edge = thread.next_edge,
+            .in_capture = thread.in_capture};
+  stacked_ -= count;
+  return count;
+}
+
+void Pairing::EnforceLimit() {
+  for (auto& [tid, thread] : threads_) unpaired_.over_limit += Abandon(thread);
+  for (Thread& thread : ended_threads_) unpaired_.over_limit += Abandon(thread);
+  ended_threads_.clear();
+  unpaired_.over_limit += started_.size() + operators_.AbandonAll();
+  unpaired_.ends += early_ends_.size() + operators_.DropUnpairedEnds();
+  started_.clear();
+  early_ends_.clear();
+}
+
+}  // namespace gpuprof

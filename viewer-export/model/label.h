@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "collector/format/schema.h"
+#include "viewer-export/base/name.h"
+
+namespace gpuprof {
+
+// The Label message of trace.proto, which explains the members.
+struct Label {
+  uint32_t index = 0;  // Dense, and unique among the labels of one trace.
+
+  Name name;
+  Name domain;
+  Name category_name;
+  Name kernel;
+  std::optional<uint32_t> color;
+  uint32_t category = 0;
+  format::PayloadType payload_type{};
+
+  format::Api api{};
+  format::Role role{};
+  bool captured = false;
+
+  uint32_t device = 0;
+  uint32_t context = 0;
+  std::optional<uint32_t> stream;
+  std::array<uint32_t, 3> grid{};
+  std::array<uint32_t, 3> block{};
+  uint32_t registers = 0;
+  uint32_t static_shared_bytes = 0;
+  uint32_t dynamic_shared_bytes = 0;
+
+  format::Direction direction{};
+  format::Memory source_memory{};
+  format::Memory target_memory{};
+  uint32_t source_device = 0;
+  uint32_t target_device = 0;
+
+  format::Scope scope{};
+  Name input_shapes;
+  uint32_t device_type = 0;
+
+  format::TransferType transfer{};
+  uint64_t communicator = 0;
+  uint32_t communicator_size = 0;
+  bool blocking = false;
+
+  Name uuid;
+  std::optional<uint32_t> gpu_instance, compute_instance;
+  format::StreamType stream_type{};
+
+  bool IsWait() const {
+    using enum format::Api;
+    return api == kOsRuntime || api == kPause || api == kBlocked;
+  }
+};
+
+// Throws MalformedMessage.
+Label ParseLabel(std::string_view message);
+
+}  // namespace gpuprof

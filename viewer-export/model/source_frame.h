@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "viewer-export/base/name.h"
+
+namespace gpuprof {
+
+struct SourceFrame {
+  Name function;
+  Name file;  // Empty without debug information.
+  uint32_t line = 0;
+
+  // False for a module and offset.
+  bool IsNamed() const { return function.View().find("+0x") == std::string_view::npos; }
+};
+
+// The functions at one address: the one that was called, then those inlined into it.
+using SourceFrames = std::vector<SourceFrame>;
+
+inline constexpr size_t kMaxInlineDepth = 128;
+
+// Compares two answers for one address: lines are better than a name, and that than an offset.
+inline bool IsMoreDetailed(const SourceFrames& a, const SourceFrames& b) {
+  return std::pair(a[0].line != 0, a[0].IsNamed()) > std::pair(b[0].line != 0, b[0].IsNamed());
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,181 @@
+#include "viewer-export/reports/diff/diff.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+
+#include "viewer-export/reports/diff/match.h"
+#include "viewer-export/reports/common/stats.h"
+
+namespace gpuprof {
+namespace {
+
+constexpr double kStandardErrors = 3;
+// Clocks and caches shift all of a run's events together, which their spread cannot show.
+constexpr double kDrift = 0.02;
+// Starting processes takes this long on a busy machine.
+constexpr uint64_t kLeastElapsedNoise = 100'000'000;
+// The gate takes a total to be at least the largest one divided by this.
+constexpr uint64_t kSmallTotalDivisor = 5;
+constexpr size_t kMostCauses = 3;
+
+Measure Once(uint64_t time) { return Measure::OfDurations(1, time, Measure::Wide{time} * time); }
+
+Cell MeanCell(const Measure& measure) {
+  return measure.count == 0 ? Cell() : Mean(measure.time, measure.count);
+}
+
+void AddChangeColumns(std::vector<Column>& columns) {
+  using enum Unit;
+  columns.insert(columns.end(), {{"before_ns", kNanoseconds},
+                                 {"after_ns", kNanoseconds, 1},
+                                 {"change_ns", kNanoseconds},
+                                 {"change_percent", kPercent},
+                                 {"noise_ns", kNanoseconds, 2},
+                                 {"verdict", kText}});
+}
+
+}  // namespace
+
+Change::Change(const Measure& from, const Measure& to, uint64_t least_noise)
+    : before(from), after(to) {
+  const double error = std::sqrt(static_cast<double>(before.variance + after.variance));
+  const double estimate = std::max(kStandardErrors * error, kDrift * before.time);
+  noise = std::max<uint64_t>(least_noise, std::llround(std::min(estimate, 0x1p62)));
+}
+
+Diff::Diff(const DiffProfile& before, const DiffProfile& after)
+    : elapsed_(Once(before.elapsed), Once(after.elapsed), kLeastElapsedNoise),
+      before_is_incomplete_(before.is_incomplete),
+      after_is_incomplete_(after.is_incomplete) {
+  for (size_t kind = 0; kind < kDiffKinds; ++kind) {
+    const uint64_t least_noise = kDiffReports[kind].least_noise;
+    for (const auto [a, b] : MatchRows(before.rows[kind], after.rows[kind])) {
+      const DiffKey& key = (b != nullptr ? b : a)->first;
+      const DiffCost from = a != nullptr ? a->second : DiffCost();
+      const DiffCost to = b != nullptr ? b->second : DiffCost();
+      rows_[kind].push_back({key,
+                             a != nullptr && a->first != key ? a->first.site : Name(),
+                             {from.shown, to.shown, least_noise},
+                             {from.self, to.self, least_noise}});
+    }
+    std::ranges::stable_sort(rows_[kind], [](const RowChange& a, const RowChange& b) {
+      return a.shown.Size() != b.shown.Size() ? a.shown.Size() > b.shown.Size() : a.key < b.key;
+    });
+  }
+}
+
+Change Diff::Total(DiffKind kind) const {
+  Measure before, after;
+  for (const RowChange& row : rows_[kind]) {
+    before.Add(row.self.before);
+    after.Add(row.self.after);
+  }
+  return {before, after, kDiffReports[kind].least_noise};
+}
+
+Name Diff::VerdictOn(const Change& change, bool is_sampled) const {
+  const auto is_absent = [](const Measure& side) { return side.count == 0 && side.time == 0; };
+  const bool is_new = is_absent(change.before), is_gone = is_absent(change.after);
+  // That a timed event happened is a fact, but a function can go unsampled by chance.
+  if ((is_sampled || !(is_new || is_gone)) && change.IsNoise()) {
+    return Name(change.Size() == 0 ? "same" : "noise");
+  }
+  const bool grew = is_new || change.Growth() > 0;
+  const std::string word = is_new ? "new" : is_gone ? "gone" : grew ? "slower" : "faster";
+  const bool may_be_loss = grew ? before_is_incomplete_ : after_is_incomplete_;
+  return Name(may_be_loss ? word + "?" : word);
+}
+
+void Diff::AppendChange(Row& row, const Change& change, bool is_sampled) const {
+  const uint64_t before = change.before.time;
+  row.insert(row.end(), {before, change.after.time, change.Growth(),
+                         before == 0 ? Cell() : 100.0 * change.Growth() / before, change.noise,
+                         VerdictOn(change, is_sampled)});
+}
+
+Table Diff::Totals() const {
+  Table table{.name = kDiffTotals, .title = "Changes overall", .columns = {{"name", Unit::kText}}};
+  AddChangeColumns(table.columns);
+  AppendChange(table.rows.emplace_back(Row{Name("elapsed")}), elapsed_, false);
+  for (size_t kind = 0; kind < kDiffKinds; ++kind) {
+    if (rows_[kind].empty()) continue;
+    AppendChange(table.rows.emplace_back(Row{Name(kDiffReports[kind].name)}),
+                 Total(static_cast<DiffKind>(kind)), kind == kDiffCpu);
+  }
+  return table;
+}
+
+Table Diff::Rows(DiffKind kind, size_t limit) const {
+  using enum Unit;
+  const bool has_domain = kind == kDiffNvtx, nests = has_domain || kind == kDiffOps;
+  const bool is_sampled = kind == kDiffCpu;
+  Table table{.name = kDiffReports[kind].name, .title = kDiffReports[kind].title};
+  std::vector<Column>& columns = table.columns;
+  if (has_domain) columns.push_back({"domain", kText, 0, true});
+  columns.push_back({"name", kind == kDiffKernels || is_sampled ? kCode : kText});
+  if (!has_domain) columns.push_back({"site", kCode, 0, true});
+  AddChangeColumns(columns);
+  if (nests) columns.push_back({"self_change_ns", kNanoseconds, 1});
+  columns.insert(columns.end(), {{"before_count", kNumber, 4}, {"after_count", kNumber, 3}});
+  if (!is_sampled) {
+    columns.insert(columns.end(),
+                   {{"before_mean_ns", kNanoseconds, 6}, {"after_mean_ns", kNanoseconds, 5}});
+  }
+  if (!has_domain) columns.push_back({"before_site", kCode, 7, true});
+
+  const std::span shown = std::span(rows_[kind]).first(std::min(limit, rows_[kind].size()));
+  table.omitted_rows = rows_[kind].size() - shown.size();
+  for (const RowChange& change : shown) {
+    const Measure &before = change.shown.before, &after = change.shown.after;
+    Row& row = table.rows.emplace_back();
+    if (has_domain) row.emplace_back(change.key.domain);
+    row.emplace_back(change.key.name);
+    if (!has_domain) row.push_back(TextCell(change.key.site));
+    AppendChange(row, change.shown, is_sampled);
+    if (nests) row.emplace_back(change.self.Growth());
+    row.insert(row.end(), {before.count, after.count});
+    if (!is_sampled) row.insert(row.end(), {MeanCell(before), MeanCell(after)});
+    if (!has_domain) row.push_back(TextCell(change.before_site));
+  }
+  return table;
+}
+
+std::vector<Excess> Diff::Gate(double limit) const {
+  using enum Excess::Outcome;
+  uint64_t largest = 0;
+  for (size_t kind = 0; kind < kDiffKinds; ++kind) {
+    largest = std::max(largest, Total(static_cast<DiffKind>(kind)).before.time);
+  }
+  std::vector<Excess> excesses;
+  for (size_t i = 0; i < kDiffKinds; ++i) {
+    const auto kind = static_cast<DiffKind>(i);
+    const Change total = Total(kind);
+    if (!total.GrewByOver(limit, total.before.time)) continue;
+    const uint64_t base = std::max(total.before.time, largest / kSmallTotalDivisor);
+    // One erratic row, such as a collective that waits, must not hide the growth of steady ones.
+    double steady_growth = 0;
+    for (const RowChange& row : rows_[kind]) {
+      if (!row.self.IsNoise()) steady_growth += row.self.Growth();
+    }
+    const bool is_real = !total.IsNoise() || steady_growth > limit * base;
+    const bool matters = total.GrewByOver(limit, base);
+    excesses.push_back({kind, !matters ? kTooSmall : is_real ? kFails : kWithinNoise});
+  }
+  return excesses;
+}
+
+std::vector<const RowChange*> Diff::Causes(DiffKind kind) const {
+  std::vector<const RowChange*> causes;
+  for (const RowChange& row : rows_[kind]) {
+    if (row.self.Growth() > 0) causes.push_back(&row);
+  }
+  std::ranges::stable_sort(causes, std::greater(), [](auto* row) { return row->self.Size(); });
+  size_t kept = std::min(causes.size(), kMostCauses);
+  // A row with under a tenth of the first one's growth would only distract.
+  while (kept > 1 && causes[kept - 1]->self.Size() < causes[0]->self.Size() / 10) --kept;
+  causes.resize(kept);
+  return causes;
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,165 @@
+#include "viewer-export/symbols/stack_names.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "viewer-export/symbols/code_origin.h"
+#include "viewer-export/symbols/demangle.h"
+
+namespace gpuprof {
+namespace {
+
+constexpr std::string_view kInferredFrame = "[inferred]";
+
+StackFrame Placeholder(std::string_view text) { return {{Name(text)}}; }
+
+std::string_view UnmappedName(uint64_t address) {
+  if (address == format::kDepthLimitFrame) return "[truncated]";
+  if (address == format::kInferredCallersFrame) return kInferredFrame;
+  return address == format::kUnwindFailedFrame ? "[unwind failed]" : "[unknown code]";
+}
+
+// Whether `function` is the entry point of `call`, which may have a version or stream suffix.
+bool IsEntryPoint(std::string_view function, std::string_view call) {
+  if (call.empty() || !function.starts_with(call)) return false;
+  const std::string_view suffix = function.substr(call.size());
+  return suffix.empty() || suffix.starts_with("_v") || suffix.starts_with("_pt");
+}
+
+// For each kernel nvcc generates a host function of the same name, which is not the user's either.
+void DisownKernelStub(Stack& stack, Name kernel) {
+  const auto frame = std::find_if(stack.rbegin(), stack.rend(),
+                                  [](const StackFrame& f) { return f.is_user_code; });
+  if (kernel.Empty() || frame == stack.rend()) return;
+  const auto base_name = [](std::string_view name) { return name.substr(0, name.find('<')); };
+  if (base_name(frame->function.View()) == base_name(PlainFunctionName(kernel.View()))) {
+    frame->is_user_code = false;
+  }
+}
+
+std::string_view FileName(const StackFrame& frame) {
+  const std::string_view file = frame.file.View();
+  return file.substr(file.rfind('/') + 1);
+}
+
+std::string WithLine(const StackFrame& frame) {
+  return fmt::format("{} ({}:{})", frame.function.View(), FileName(frame), frame.line);
+}
+
+std::string Describe(const StackFrame& frame) {
+  const bool has_line = !frame.file.Empty() && frame.line != 0;
+  const std::string text = has_line ? WithLine(frame) : std::string(frame.function.View());
+  return frame.is_inferred ? fmt::format("{} {}", text, kInferredFrame) : text;
+}
+
+}  // namespace
+
+Name NameWithLine(const StackFrame& frame) {
+  return frame.is_python ? Name(WithLine(frame)) : frame.function;
+}
+
+Name FunctionName(const StackFrame& frame) {
+  if (!frame.is_python) return frame.function;
+  return Name(fmt::format("{} ({})", frame.function.View(), FileName(frame)));
+}
+
+Stack StackNames::OfSample(StackId stack) {
+  Stack frames = Expand(stack);
+  if (frames.empty()) frames.push_back(Placeholder(stack == 0 ? kNoStackFrame : "[profiler]"));
+  return frames;
+}
+
+Stack StackNames::OfCall(StackId stack, const Label& call) {
+  Stack frames = Expand(stack);
+  if (call.IsWait()) {
+    frames.push_back({{call.name}});
+    return frames;
+  }
+  // A static CUDA runtime is part of the program's binary, and shows only by its entry point.
+  const auto entry = std::find_if(frames.rbegin(), frames.rend(), [&](const StackFrame& frame) {
+    return IsEntryPoint(frame.function.View(), call.name.View());
+  });
+  if (entry != frames.rend()) frames.erase(entry.base() - 1, frames.end());
+  while (!frames.empty() && frames.back().is_inside_cuda) frames.pop_back();
+  DisownKernelStub(frames, call.kernel);
+  frames.push_back({{call.name}});
+  return frames;
+}
+
+Stack StackNames::Expand(StackId stack) {
+  Stack frames;
+  for (bool inferred = false; stack != 0; stack = table_[stack].caller) {
+    const Stack& here = FramesAt(table_[stack].location);
+    for (size_t i = here.size(); i-- > 0;) frames.emplace_back(here[i]).is_inferred = inferred;
+    const auto [module, address] = table_.Locations()[table_[stack].location];
+    inferred = inferred || (module == nullptr && address == format::kInferredCallersFrame);
+  }
+  // Without Python frames to stand for them, the interpreter's are all there is to see.
+  if (!options_.interpreter_frames && std::ranges::any_of(frames, &StackFrame::is_python)) {
+    std::erase_if(frames, [](const StackFrame& frame) { return frame.is_interpreter; });
+  }
+  std::ranges::reverse(frames);
+  return frames;
+}
+
+const Stack& StackNames::FramesAt(uint32_t location) {
+  if (location >= locations_.size()) locations_.resize(table_.Locations().size());
+  std::optional<Stack>& known = locations_[location];
+  if (known) return *known;
+
+  Stack& frames = known.emplace();
+  const auto [module, address] = table_.Locations()[location];
+  if (module == nullptr) {
+    frames.push_back(Placeholder(UnmappedName(address)));
+  } else if (module->function) {
+    frames.push_back(
+        {{Name(module->function.value_or("")), Name(module->path), static_cast<uint32_t>(address)},
+         IsUserScript(module->path, options_.user_code)});
+    frames.back().is_named = frames.back().is_python = true;
+  } else if (module->path.starts_with('[')) {
+    frames.push_back(Placeholder(module->path));
+  } else if (!module->is_profiler) {
+    for (const SourceFrame& frame : Resolve(*module, address)) {
+      frames.push_back({frame, IsUserCode(*module, frame, options_.user_code),
+                        IsInsideCuda(*module, frame), frame.IsNamed(), false,
+                        IsInterpreter(*module, frame)});
+    }
+  }
+  for (StackFrame& frame : frames) frame.location = location;
+  return frames;
+}
+
+SourceFrames StackNames::Resolve(const Module& module, uint64_t address) {
+  if (!packed_) packed_ = ReadPackedSymbols(file_);
+  const SourceFrames* packed = FindPacked(*packed_, module, address);
+  // A user who says where symbols are may have better ones than were packed.
+  if (packed != nullptr && !symbolizer_.HasUserPaths()) return *packed;
+  const SourceFrames* found = symbolizer_.Resolve(module, address);
+  if (packed != nullptr && (found == nullptr || !IsMoreDetailed(*found, *packed))) return *packed;
+  if (found != nullptr) return *found;
+  notes_.Add(symbolizer_.Problem(module));
+  return {{OffsetName(module, address)}};
+}
+
+Name Site(const Stack& stack, size_t skip) {
+  if (stack.size() <= skip) return Name(kNoStackFrame);
+  const auto innermost = stack.rbegin() + skip;
+  auto frame = std::find_if(innermost, stack.rend(), [](auto& f) { return f.is_user_code; });
+  if (frame == stack.rend()) {
+    frame = std::find_if(innermost, stack.rend(), [](auto& f) { return f.is_named; });
+  }
+  return Name(Describe(frame == stack.rend() ? *innermost : *frame));
+}
+
+Name UserFrames(const Stack& stack, size_t depth, size_t skip) {
+  std::string text;
+  for (auto frame = stack.rbegin(); frame != stack.rend() && depth > 0; ++frame) {
+    if (!frame->is_user_code) continue;
+    text.insert(0, Describe(*frame) + (text.empty() ? "" : " > "));
+    --depth;
+  }
+  return text.empty() ? Site(stack, skip) : Name(text);
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "viewer-export/model/label.h"
+#include "viewer-export/base/notes.h"
+#include "viewer-export/input/gprof/packed_symbols.h"
+#include "viewer-export/model/stack_table.h"
+#include "viewer-export/symbols/symbolizer.h"
+
+namespace gpuprof {
+
+// Roots that stand in for a stack.
+inline constexpr std::string_view kUnsampledFrame = "[kernel or unsampled]";
+inline constexpr std::string_view kNoStackFrame = "[no stack]";
+inline constexpr std::string_view kNoLaunchFrame = "[no launch]";
+
+struct StackFrame : SourceFrame {
+  bool is_user_code = false;
+  bool is_inside_cuda = false;
+  bool is_named = false;  // Not an offset or a placeholder.
+  bool is_python = false;
+  bool is_interpreter = false;  // Native code of Python's own.
+  bool is_inferred = false;     // It is another thread's.
+  uint32_t location = 0;        // In its trace's StackTable.
+};
+
+// "function (file.py:line)" for Python, and the function alone for native code.
+Name NameWithLine(const StackFrame& frame);
+// The same without the line. Python has too many functions of one name to do without the file.
+Name FunctionName(const StackFrame& frame);
+
+// Which frames are shown, and which count as the user's.
+struct StackOptions {
+  std::vector<std::string> user_code;  // Absolute paths; empty for the default rule.
+  bool interpreter_frames = false;
+};
+
+using Stack = std::vector<StackFrame>;  // Outermost first.
+
+// The stacks of one trace as people read them. Only addresses that are asked for get resolved.
+class StackNames {
+ public:
+  StackNames(const TraceFile& file, const StackTable& table, Symbolizer& symbolizer,
+             const StackOptions& options, Notes& notes)
+      : file_(file), table_(table), symbolizer_(symbolizer), options_(options), notes_(notes) {}
+
+  // Without the profiler's frames. Never empty.
+  Stack OfSample(StackId stack);
+  // Ends with the call itself, in place of all that lies inside it.
+  Stack OfCall(StackId stack, const Label& call);
+  // Null for a frame that stands for a call or a gap.
+  const Module* ModuleOf(const StackFrame& frame) const {
+    return table_.Locations()[frame.location].module;
+  }
+
+ private:
+  Stack Expand(StackId stack);
+  const Stack& FramesAt(uint32_t location);
+  SourceFrames Resolve(const Module& module, uint64_t address);
+
+  const TraceFile& file_;
+  const StackTable& table_;
+  Symbolizer& symbolizer_;
+  const StackOptions& options_;
+  Notes& notes_;
+  std::optional<PackedSymbols> packed_;
+  std::vector<std::optional<Stack>> locations_;
+};
+
+// "function (file:line)" for the innermost frame of the user's code, or else the innermost named
+// one. `skip` innermost frames are not candidates.
+Name Site(const Stack& stack, size_t skip = 0);
+
+// The `depth` innermost frames of the user's code, outermost first, joined by " > ".
+Name UserFrames(const Stack& stack, size_t depth, size_t skip = 0);
+
+}  // namespace gpuprof
