@@ -68,8 +68,8 @@ void BufferReader::AskToEnd() {
   work_.Notify();
 }
 
-void BufferReader::AwaitEnd() {
-  progress_.WaitUntil(kNever, [&] { return ended_.load(); });
+void BufferReader::AwaitEnd(uint64_t deadline) {
+  progress_.WaitUntil(deadline, [&] { return ended_.load(); });
 }
 
 }  // namespace gpuprof::cuda

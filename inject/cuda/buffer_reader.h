@@ -25,9 +25,10 @@ class BufferReader {
   void Abandon() { abandoned_ = true; }
   bool Abandoned() const { return abandoned_; }
 
-  // The thread reads what is queued, and ends. AwaitEnd returns after its last call to CUPTI.
+  // The thread reads what is queued, and ends. AwaitEnd returns after its last call to CUPTI, or at
+  // the deadline.
   void AskToEnd();
-  void AwaitEnd();
+  void AwaitEnd(uint64_t deadline = kNever);
 
  private:
   void Run();

@@ -203,6 +203,8 @@ bool Flusher::Stop(Ending ending) {
   }
   gave_up_ = true;
   reader_.AskToEnd();
+  // The reader's last pass calls CUPTI, which it must not do after the driver's exit handler.
+  if (ending == Ending::kExit) reader_.AwaitEnd(SteadyNs() + kSecond);
   if (!saved_) {
     Notice({"the last GPU operations are missing: CUPTI did not answer a request to flush"});
   }
