@@ -224,7 +224,7 @@ size_t TakeDropCount() { return std::exchange(Locked()->drops, 0); }
 void AddRecord(const Record& record) {
   const Locked state;
   if (state->request == nullptr) return;
-  state->clock.Sample();
+  state->clock.Sample(record.timed ? record.timing.start : INT64_MAX);
   const pthread_t filler = state->per_thread ? pthread_self() : pthread_t{};
   const auto found = state->filling.find(filler);
   Buffer* buffer = found != state->filling.end() ? found->second : nullptr;

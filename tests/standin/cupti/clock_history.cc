@@ -29,7 +29,7 @@ ClockHistory::Epoch ClockHistory::Measure() const {
   return {before, reading - (before + half_width), half_width};
 }
 
-void ClockHistory::Sample() {
+void ClockHistory::Sample(int64_t start) {
   Epoch sample = Measure();
   if (!epochs_.empty()) {
     const Epoch& last = epochs_.back();
@@ -41,6 +41,7 @@ void ClockHistory::Sample() {
     if (again.uncertainty < sample.uncertainty)
       sample = {sample.from, again.offset, again.uncertainty};
   }
+  if (!epochs_.empty()) sample.from = std::clamp(start, epochs_.back().from, sample.from);
   epochs_.push_back(sample);
 }
 

@@ -14,8 +14,9 @@ class ClockHistory {
   // Replaces CLOCK_REALTIME.
   void UseClock(Clock clock);
 
-  // Compares the clocks. A step counts from the first comparison that sees it.
-  void Sample();
+  // Compares the clocks. A step counts from the first comparison that sees it, or from `start` if
+  // that is earlier: a thread may lose its core between scheduling an operation and coming here.
+  void Sample(int64_t start = INT64_MAX);
 
   // What to add to a monotonic time, as the clocks stood at that time. Needs an earlier Sample.
   int64_t OffsetAt(int64_t monotonic) const;
