@@ -4,7 +4,7 @@ project(gpuprof VERSION 0.1.0 LANGUAGES C CXX)
 set(GPUPROF_SANITIZE "" CACHE STRING "Value for -fsanitize. Builds only what is never preloaded.")
 option(GPUPROF_TESTS "Build the tests, the stand-ins and the examples" ON)
 option(GPUPROF_LIBRARY_ONLY "Build only libgprof.so, as for another architecture" OFF)
-option(GPUPROF_UNITY "Compile sources in groups: quicker from scratch, slower after an edit" OFF)
+option(GPUPROF_UNITY "Compile sources in groups: quicker from scratch, slower after an edit" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -19,9 +19,6 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # Clusters keep libraries outside the
 include(tools/cmake/CompileTime.cmake)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
-if(GPUPROF_UNITY)  # A local variable may well have the name of a constant in another file.
-  add_compile_options(-Wno-shadow)
-endif()
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   add_compile_options(-fsigned-char -mbranch-protection=standard -Wno-psabi)
 endif()

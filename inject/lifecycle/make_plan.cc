@@ -125,8 +125,8 @@ void ClaimInjection(Plan& plan, Source source, const char* variable, const std::
     return;
   }
   plan.sources.Set(source, false);
-  plan.problems.push_back(std::string(source == Source::kCuda ? "CUDA" : "NVTX") +
-                          " is not traced: " + variable + " names another tool, " + current +
+  const std::string name = source == Source::kCuda ? "CUDA" : "NVTX";
+  plan.problems.push_back(name + " is not traced: " + variable + " names another tool, " + current +
                           ". Unset it, or run without that tool");
 }
 

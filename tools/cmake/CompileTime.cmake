@@ -70,5 +70,7 @@ function(unite_sources)
     endforeach()
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
       DISABLE_PRECOMPILE_HEADERS ON)  # A group reads its headers only once anyway.
+    # A local variable may well have the name of a constant in another file.
+    target_compile_options(${target} PRIVATE -Wno-shadow $<$<CXX_COMPILER_ID:GNU>:-Wshadow=local>)
   endforeach()
 endfunction()

@@ -78,7 +78,7 @@ TEST(CallParameters, FindsTheStreamAndTheEvent) {
   const cudaStreamWaitEvent_v3020_params wait{.stream = stream, .event = event};
   EXPECT_EQ(PARAMETERS(RUNTIME, cudaStreamWaitEvent_v3020).Stream(&wait), stream);
   EXPECT_EQ(PARAMETERS(RUNTIME, cudaStreamWaitEvent_v3020).Event(&wait), event);
-  const cuStreamWaitValue32_v2_params value{.stream = stream, .addr = 8};
+  static const cuStreamWaitValue32_v2_params value{.stream = stream, .addr = 8};
   EXPECT_EQ(PARAMETERS(DRIVER, cuStreamWaitValue32_v2).Event(&value), std::nullopt);
 #undef PARAMETERS
 }
