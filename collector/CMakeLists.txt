@@ -29,3 +29,4 @@ add_custom_command(OUTPUT ${generated}.cc ${generated}.h
 add_library(trace_proto STATIC ${generated}.cc)
 target_include_directories(trace_proto SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
 target_link_libraries(trace_proto PUBLIC protobuf::libprotobuf-lite)
+set_source_files_properties(flight_recorder/open_events.cc PROPERTIES COMPILE_OPTIONS -Werror=switch)

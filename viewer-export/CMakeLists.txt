@@ -14,6 +14,8 @@ target_link_libraries(viewer
   PUBLIC trace_format fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE ${LIBDW} ${LIBELF} SQLite::SQLite3 ZLIB::ZLIB Threads::Threads ${LIBIBERTY})
 precompile_headers(viewer <filesystem> <fmt/core.h> <map> <set>)
+# A switch with no default must name every value, so that a new kind cannot be forgotten.
+target_compile_options(viewer PRIVATE -Werror=switch)
 
 include(${PROJECT_SOURCE_DIR}/tools/cmake/Page.cmake)
 embed_page(viewer)

@@ -72,7 +72,45 @@ void OpenEvents::Take(const KeptRecord& record) {
     case Kind::kUnblocked:
       keyed_.erase({Kind::kBlocked, record.tid});
       return;
-    default:
+    // These neither begin nor end anything. With no default, a new kind must be placed too.
+    case Kind::kNone:
+    case Kind::kMark:
+    case Kind::kKernel:
+    case Kind::kMemcpy:
+    case Kind::kMemset:
+    case Kind::kSample:
+    case Kind::kThreadName:
+    case Kind::kThreadAlias:
+    case Kind::kDevice:
+    case Kind::kStreamName:
+    case Kind::kDeviceAlias:
+    case Kind::kOsCall:
+    case Kind::kTensorFree:
+    case Kind::kProcessName:
+    case Kind::kCudaAllocate:
+    case Kind::kCudaFree:
+    case Kind::kCudaRetain:
+    case Kind::kCudaUnmap:
+    case Kind::kContextEnd:
+    case Kind::kPolls:
+    case Kind::kCaptureBegin:
+    case Kind::kCaptureEnd:
+    case Kind::kThreadGone:
+    case Kind::kUndefine:
+    case Kind::kNodeCreated:
+    case Kind::kNodeCloned:
+    case Kind::kNodeTransfer:
+    case Kind::kReplayNumbers:
+    case Kind::kGraphRun:
+    case Kind::kStream:
+    case Kind::kEventRecord:
+    case Kind::kEventDestroy:
+    case Kind::kStreamWaitsForEvent:
+    case Kind::kThreadWaitedForEvent:
+    case Kind::kThreadWaitedForStream:
+    case Kind::kThreadWaitedForContext:
+    case Kind::kRequest:
+    case Kind::kLatestCollective:
       return;
   }
 }

@@ -68,6 +68,11 @@ constexpr bool IsGpuOperation(Kind kind) {
          kind == Kind::kGraphRun;
 }
 
+// A trace without any of these is left out of the passes that compare ranks.
+constexpr bool IsTransfer(Kind kind) {
+  return kind == Kind::kTransferStart || kind == Kind::kTransferEnd || kind == Kind::kReplayNumbers;
+}
+
 // The fields of the kinds up to kThreadGone. Later kinds number their own, so that fields never run
 // out.
 enum class Field : uint8_t {

@@ -57,6 +57,16 @@ def test_each_node_has_the_line_and_ranges_that_captured_it(out, settings):
     assert warnings(out) == ""
 
 
+def test_a_window_that_opens_after_a_launch_has_its_work_in_the_tree(out):
+    trace(out, "model")
+    query = "SELECT max(start) FROM CUPTI_ACTIVITY_KIND_KERNEL"
+    [(last_kernel,)] = database(out).execute(query).fetchall()
+    window = ["--from", f"{last_kernel}ns"]
+    assert by(report(out, "nvtx", *window), "name")["layer"]["gpu_ns"] == MATMUL
+    tree = report(out, "tree", *window)
+    assert [row["gpu_ns"] for row in tree if row["path"].endswith("layer")] == [MATMUL]
+
+
 def test_exports_and_the_tree_follow_the_capture_too(out):
     trace(out, "model")
     under = Counter()

@@ -27,7 +27,14 @@ def test_demo_profiles_two_ranks_and_writes_their_exports():
     [
         ("inject/a.cc", '"collector/channel.h"', True),
         ("tools/a.cc", '"collector/settings.h"', True),
-        ("viewer-export/a.cc", '"collector/format/trace.pb.h"', True),
+        ("viewer-export/input/a.cc", '"collector/format/framing.h"', True),
+        ("viewer-export/join/a.cc", '"collector/format/framing.h"', False),
+        ("viewer-export/job/a.cc", '"viewer-export/input/inputs.h"', True),
+        ("viewer-export/job/a.cc", '"viewer-export/input/gprof/wire.h"', False),
+        ("tools/a.cc", '"viewer-export/input/gprof/wire.h"', False),
+        ("viewer-export/export/html/a.cc", '"viewer-export/derive/facts.h"', True),
+        ("viewer-export/derive/a.cc", '"viewer-export/reports/summary.h"', False),
+        ("viewer-export/in_no_layer/a.cc", '"viewer-export/base/name.h"', False),
         ("tools/a.cc", '"inject/detect/mpi_abi.h"', True),
         ("tools/a.cc", '"inject/hook.h"', False),
         ("inject/detect/a.cc", '"inject/hook.h"', False),
@@ -115,3 +122,17 @@ def test_clang_tidy_finds_a_fault_among_clean_files_until_it_is_gone(tmp_path, f
     assert findings(1) == findings(1) == [("2.cc", "3", check)]
     (tmp_path / "2.cc").write_text("")
     assert findings(0) == []
+
+
+@pytest.mark.parametrize(("layer", "allowed"), [("base", True), ("derive", False)])
+def test_a_forward_declaration_counts_as_an_include(tmp_path, layer, allowed):
+    sources = {
+        "viewer-export/join/a.h": "struct Dwarf;\nclass Waits;\n",
+        f"viewer-export/{layer}/b.h": "class Waits final : public Fact {\n};\n",
+    }
+    for file, text in sources.items():
+        (tmp_path / file).parent.mkdir(parents=True)
+        (tmp_path / file).write_text(text)
+    check = [sys.executable, ROOT / "tools/check_includes.py", *sources]
+    result = run(check, cwd=tmp_path, status=0 if allowed else 1)
+    assert allowed or result.stderr.startswith("viewer-export/join/a.h:2: declares Waits")

@@ -3,12 +3,11 @@
 #include <string>
 
 #include "collector/format/framing.h"
-#include "viewer-export/reports/processes.h"
+#include "viewer-export/base/error.h"
 #include "viewer-export/export/exporter.h"
 #include "viewer-export/export/tables/table_writers.h"
-#include "viewer-export/base/error.h"
-#include "viewer-export/job/clock_alignment.h"
-#include "viewer-export/job/matching.h"
+#include "viewer-export/input/gprof_files.h"
+#include "viewer-export/reports/processes.h"
 
 namespace gpuprof {
 namespace {
@@ -32,36 +31,33 @@ std::string AsTrace(std::string_view input) {
 }
 
 // The trace meets a copy of itself, as the next rank on another host.
-std::vector<Run> AsJob(TraceFile trace, Notes& notes) {
-  std::vector<Run> runs = GroupIntoRuns({std::move(trace)});
-  TraceFile peer = runs[0].traces[0];
-  peer.process.rank = std::max(peer.process.rank, peer.process.rank + 1);
+Job AsJob(Trace trace, Window window) {
+  Run run = GroupIntoRuns({std::move(trace)}).at(0);
+  Trace peer = run.traces[0];
+  peer.process.rank = std::max(peer.process.rank, Rank{Raw(peer.process.rank) + 1});
   peer.process.boot_id += "another";
-  runs[0].traces.push_back(std::move(peer));
-  AlignHosts(runs[0].traces, notes);
-  MatchCalls(runs[0].traces, notes);
-  return runs;
+  run.traces.push_back(std::move(peer));
+  // Module paths come from the input, and must lead to no file.
+  const auto symbolizer = std::make_shared<Symbolizer>(SymbolPaths{.sysroot = "/dev/null/"});
+  return PrepareJob(std::move(run), {Passes::All(), {window, {}, symbolizer}});
 }
 
-void ReadEverything(TraceFile trace, bool vary_options) {
-  Notes notes;
-  const std::vector<Run> runs = AsJob(std::move(trace), notes);
-  // Module paths come from the input, and must lead to no file.
-  Symbolizer symbolizer({.sysroot = "/dev/null/"});
-  const ReadOptions reading{symbolizer, vary_options ? Window{4, 1000} : Window()};
+void ReadEverything(Trace trace, bool vary_options) {
+  const Job job =
+      AsJob(std::move(trace), vary_options ? Window{RunTime{4}, RunTime{1000}} : Window());
   SummaryOptions summary;
   if (vary_options) summary.rows = {true, true, true, true, true, true, true, true, true, 3, true};
-  NoteMissingRanks(runs[0], notes);
 
   std::vector<const FormatSpec*> formats;
-  for (const FormatSpec& format : AllFormats()) {
-    if (format.name != "sqlite") formats.push_back(&format);  // It needs a real file.
+  for (const FormatSpec* format : AllFormats()) {
+    if (format->kind != FormatSpec::Kind::kDatabase) formats.push_back(format);
   }
-  const auto open = [](std::string_view) { return std::make_unique<Discard>(); };
-  Export({runs[0], runs[0].traces, 0, summary, open}, formats, reading, notes);
+  const auto open = [](const FormatSpec&, std::string_view) { return std::make_unique<Discard>(); };
+  Notes notes;
+  Export({job, job.share, Rank{}, summary, open}, formats, notes);
 
-  std::vector<Table> tables = Summarize(runs[0].traces, reading, summary, notes);
-  tables.push_back(ListProcesses(runs, reading, notes));
+  std::vector<Table> tables = Summarize(job, summary, notes).tables;
+  tables.push_back(ListProcesses({&job, 1}, notes));
   Discard output;
   WriteJson(tables, output);
   WriteText(tables, 40, output);
@@ -73,7 +69,7 @@ void ReadEverything(TraceFile trace, bool vary_options) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace gpuprof;
-  std::optional<TraceFile> trace;
+  std::optional<Trace> trace;
   try {
     trace = OpenTraceInMemory("rank0-host-1.gprof",
                               AsTrace({reinterpret_cast<const char*>(data), size}));

@@ -3,7 +3,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
 
 add_executable(generate-job generate_job.cc)
-target_link_libraries(generate-job PRIVATE viewer settings trace_proto)
+target_link_libraries(generate-job PRIVATE viewer settings)
+add_executable(compare-sorts compare_sorts.cc)
+target_link_libraries(compare-sorts PRIVATE viewer)
 add_executable(stack-bytes stack_bytes.cc)
 target_link_libraries(stack-bytes PRIVATE trace_format trace_proto)
 
@@ -19,7 +21,7 @@ target_link_options(timed_cupti PRIVATE LINKER:--no-as-needed)
 add_executable(graph_launches work/graph_launches.cc)
 target_link_libraries(graph_launches PRIVATE cuda_headers standin_driver ${CMAKE_DL_LIBS})
 
-add_custom_target(benchmark_tools DEPENDS generate-job stack-bytes ranges launches empty_callbacks
+add_custom_target(benchmark_tools DEPENDS generate-job compare-sorts stack-bytes ranges launches empty_callbacks
   timed_cupti graph_launches gprof gpuprof gpu-replay standins)
 
 set(MPI_CXX_SKIP_MPICXX ON)

@@ -11,15 +11,15 @@
 #include <vector>
 
 #include "collector/setting_values.h"
-#include "tools/benchmarks/trace_writer.h"
 #include "viewer-export/base/parallel.h"
+#include "viewer-export/input/trace_writer.h"
 
 namespace gpuprof::benchmarks {
 namespace {
 
-using Shape = Definitions::Shape;
-using enum pb::Field;
-using enum pb::Kind;
+using format::Api, format::Direction, format::Field, format::Kind, format::Memory, format::Role,
+    format::TransferType;
+using enum Field;
 
 constexpr int64_t kMicro = 1000, kMilli = 1'000'000, kSecond = 1'000'000'000;
 constexpr uint64_t kEventsPerStep =
@@ -76,50 +76,67 @@ struct HostClock {
         wall_error(host == 0 ? 0 : Noise(host, 2, 4 * kSecond) - 2 * kSecond),
         drift(host == 0 ? 0 : (Noise(host, 3, 201) - 100) * 1e-6) {}
 
-  uint64_t Reading(int64_t time) const { return at_start + time + std::llround(time * drift); }
+  HostTime Reading(int64_t time) const {
+    return HostTime{} + at_start + time + std::llround(time * drift);
+  }
   int64_t WallOffset() const { return 1'750'000'000 * kSecond + wall_error - at_start; }
 
   int64_t at_start, wall_error;
   double drift;
 };
 
-struct Program : Definitions {
-  static pb::Label Named(const std::string& name, pb::Label::Api api = pb::Label::NO_API,
-                         pb::Label::Role role = pb::Label::OTHER) {
-    pb::Label label;
-    label.set_name(name);
-    label.set_api(api);
-    label.set_role(role);
+// The events of one kind and label, with the fields in which they differ.
+struct Shape {
+  Kind kind;
+  TraceWriter::LabelId label;
+  std::vector<Field> fields;
+};
+
+// What the events of a rank refer to.
+struct Program {
+  Shape AddShape(Kind kind, const Label& label, std::vector<Field> fields) {
+    return {kind, writer.AddLabel(label), std::move(fields)};
+  }
+  // The stack that has `function` inside `caller`, which is 0 for none.
+  uint64_t AddStack(uint64_t caller, const std::string& function, uint32_t line) {
+    return Raw(writer.AddFrame(static_cast<StackId>(caller), {"/home/user/solver/solver"},
+                               {Name(function), Name("/home/user/solver/solver.cu"), line}));
+  }
+  static Label Named(const std::string& name, Api api = Api::kNone, Role role = Role::kOther) {
+    Label label;
+    label.name = Name(name);
+    label.api = api;
+    label.role = role;
     return label;
   }
-  Shape Range(const std::string& name) { return AddShape(RANGE_PUSH, Named(name), {}); }
-  Shape Cuda(const std::string& name, pb::Label::Role role) {
-    return AddShape(CALL_BEGIN, Named(name, pb::Label::CUDA_RUNTIME, role), {STACK, ID});
+  Shape Range(const std::string& name) { return AddShape(Kind::kRangePush, Named(name), {}); }
+  Shape Cuda(const std::string& name, Role role) {
+    return AddShape(Kind::kCallBegin, Named(name, Api::kCudaRuntime, role), {kStack, kId});
   }
   Shape Mpi(const std::string& name) {
-    return AddShape(CALL_BEGIN, Named(name, pb::Label::MPI), {STACK});
+    return AddShape(Kind::kCallBegin, Named(name, Api::kMpi), {kStack});
   }
   Shape Kernel(const std::string& name) {
-    pb::Label label = Named(name);
-    label.set_stream(7);
-    return AddShape(KERNEL, label, {ID, DURATION});
+    Label label = Named(name);
+    label.stream = StreamId{7};
+    return AddShape(Kind::kKernel, label, {kId, kDuration});
   }
   Shape Download() {
-    pb::Label label;
-    label.set_stream(7);
-    label.set_direction(pb::Label::DEVICE_TO_HOST);
-    label.set_source_memory(pb::Label::DEVICE_MEMORY);
-    label.set_target_memory(pb::Label::PAGEABLE);
-    return AddShape(MEMCPY, label, {ID, DURATION, BYTES});
+    Label label;
+    label.stream = StreamId{7};
+    label.direction = Direction::kDeviceToHost;
+    label.source_memory = Memory::kDevice;
+    label.target_memory = Memory::kPageable;
+    return AddShape(Kind::kMemcpy, label, {kId, kDuration, kBytes});
   }
-  Shape Transfer(pb::Kind kind, pb::Label::TransferType type) {
-    pb::Label label;
-    label.set_transfer(type);
-    label.set_communicator(1);
-    label.set_communicator_size(ranks);
-    label.set_blocking(type == pb::Label::SYNCHRONISING);
-    return label.blocking() ? AddShape(kind, label, {BYTES, SEQ})
-                            : AddShape(kind, label, {BYTES, PAYLOAD, SEQ, PEER});
+  Shape Transfer(Kind kind, TransferType type) {
+    Label label;
+    label.transfer = type;
+    label.communicator = CommunicatorId::kWorld;
+    label.communicator_size = ranks;
+    label.blocking = type == TransferType::kSynchronising;
+    return label.blocking ? AddShape(kind, label, {kBytes, kSeq})
+                          : AddShape(kind, label, {kBytes, kPayload, kSeq, kPeer});
   }
   // Samples fall on several lines of a function.
   std::vector<uint64_t> Lines(uint64_t caller, const std::string& function, uint32_t first) {
@@ -129,28 +146,29 @@ struct Program : Definitions {
   }
   uint64_t InSolve(uint32_t line) { return AddStack(in_main, "Solve", line); }
 
-  explicit Program(uint32_t job_ranks) : ranks(job_ranks) {}
+  Program(TraceWriter& its_writer, uint32_t job_ranks) : writer(its_writer), ranks(job_ranks) {}
 
+  TraceWriter& writer;
   uint32_t ranks;
   Shape step = Range("step"), relax = Range("relax"), assemble = Range("assemble");
-  Shape halo = Range("halo"), pop = AddShape(RANGE_POP, {}, {});
-  Shape launch = Cuda("cudaLaunchKernel", pb::Label::LAUNCH);
-  Shape copy = Cuda("cudaMemcpy", pb::Label::COPY), call_end = AddShape(CALL_END, {}, {});
+  Shape halo = Range("halo"), pop = AddShape(Kind::kRangePop, {}, {});
+  Shape launch = Cuda("cudaLaunchKernel", Role::kLaunch);
+  Shape copy = Cuda("cudaMemcpy", Role::kCopy), call_end = AddShape(Kind::kCallEnd, {}, {});
   Shape stencil = Kernel("stencil"), residual = Kernel("residual"), download = Download();
   Shape irecv = Mpi("MPI_Irecv"), isend = Mpi("MPI_Isend"), waitall = Mpi("MPI_Waitall");
   Shape allreduce = Mpi("MPI_Allreduce");
-  Shape reduction = Transfer(TRANSFER_START, pb::Label::SYNCHRONISING);
-  Shape send_start = Transfer(TRANSFER_START, pb::Label::SEND);
-  Shape send_end = Transfer(TRANSFER_END, pb::Label::SEND);
-  Shape receive_start = Transfer(TRANSFER_START, pb::Label::RECEIVE);
-  Shape receive_end = Transfer(TRANSFER_END, pb::Label::RECEIVE);
-  Shape sample = AddShape(SAMPLE, {}, {STACK, DURATION});
-  Shape read = AddShape(OS_CALL, Named("read", pb::Label::OS_RUNTIME), {STACK, DURATION});
-  Shape blocked = AddShape(BLOCKED, Named("blocked", pb::Label::BLOCKED_THREAD), {STACK, DURATION});
-  Shape unblocked = AddShape(UNBLOCKED, {}, {});
-  Shape zeros = AddShape(OPERATOR_BEGIN, Named("aten::zeros"), {STACK, ID});
-  Shape operator_end = AddShape(OPERATOR_END, {}, {ID});
-  Shape allocate = AddShape(TENSOR_ALLOCATE, {}, {STACK, BYTES, ADDRESS});
+  Shape reduction = Transfer(Kind::kTransferStart, TransferType::kSynchronising);
+  Shape send_start = Transfer(Kind::kTransferStart, TransferType::kSend);
+  Shape send_end = Transfer(Kind::kTransferEnd, TransferType::kSend);
+  Shape receive_start = Transfer(Kind::kTransferStart, TransferType::kReceive);
+  Shape receive_end = Transfer(Kind::kTransferEnd, TransferType::kReceive);
+  Shape sample = AddShape(Kind::kSample, {}, {kStack, kDuration});
+  Shape read = AddShape(Kind::kOsCall, Named("read", Api::kOsRuntime), {kStack, kDuration});
+  Shape blocked = AddShape(Kind::kBlocked, Named("blocked", Api::kBlocked), {kStack, kDuration});
+  Shape unblocked = AddShape(Kind::kUnblocked, {}, {});
+  Shape zeros = AddShape(Kind::kOperatorBegin, Named("aten::zeros"), {kStack, kId});
+  Shape operator_end = AddShape(Kind::kOperatorEnd, {}, {kId});
+  Shape allocate = AddShape(Kind::kTensorAllocate, {}, {kStack, kBytes, kAddress});
 
   uint64_t in_main = AddStack(0, "main", 310), in_load = AddStack(in_main, "LoadMesh", 20);
   uint64_t at_stencil = AddStack(InSolve(201), "Relax", 52);
@@ -163,16 +181,16 @@ struct Program : Definitions {
   uint64_t at_waitall = AddStack(InSolve(204), "TradeHalos", 153), at_allreduce = InSolve(205);
 };
 
-class Rank {
+class RankWriter {
  public:
-  Rank(const std::string& folder, const Job& job, const Program& program, uint32_t rank)
+  RankWriter(const std::string& folder, const Job& job, uint32_t rank)
       : job_(job),
-        p_(program),
         rank_(rank),
         host_(fmt::format("node{:04}", rank / job.ranks_per_host)),
         clock_(rank / job.ranks_per_host),
-        writer_(fmt::format("{}/rank{}-{}-{}.gprof", folder, rank, host_, Pid()), program,
-                Description()) {}
+        output_(FileOutput(fmt::format("{}/rank{}-{}-{}.gprof", folder, rank, host_, ItsPid()))),
+        writer_(*output_, Description()),
+        p_(writer_, job.ranks) {}
 
   void Write() {
     SetUp();
@@ -185,32 +203,36 @@ class Rank {
       Assemble(step);
       Reduce(step);
     }
-    writer_.Finish(clock_.Reading(job_.step_starts.back() + kMilli));
+    writer_.Finish(format::Ending::kExit, clock_.Reading(job_.step_starts.back() + kMilli));
   }
 
  private:
-  enum Track { kEvents, kSamples, kBlocked };
+  enum Track : uint32_t { kEvents, kSamples, kBlocked };
 
-  uint32_t Pid() const { return 1000 + rank_; }
+  uint32_t ItsPid() const { return 1000 + rank_; }
 
-  pb::Process Description() const {
-    pb::Process process;
-    process.set_run("generated");
-    process.set_run_is_shared(true);
-    process.set_rank(rank_);
-    process.set_world_size(job_.ranks);
-    process.set_host(host_);
-    process.set_boot_id(host_);
-    process.set_pid(Pid());
-    process.add_command("solver");
-    process.set_started_at(clock_.Reading(0));
-    process.set_wall_offset(clock_.WallOffset());
+  Process Description() const {
+    Process process;
+    process.run = "generated";
+    process.run_is_shared = true;
+    process.rank = static_cast<Rank>(rank_);
+    process.world_size = job_.ranks;
+    process.host = host_;
+    process.boot_id = host_;
+    process.pid = static_cast<Pid>(ItsPid());
+    process.program = process.command = "solver";
+    process.started_at = clock_.Reading(0);
+    process.wall_offset = clock_.WallOffset();
     return process;
   }
 
   void Add(const Shape& shape, int64_t time, std::initializer_list<uint64_t> values = {},
            Track track = kEvents) {
-    writer_.Add(shape.on_gpu ? 0 : Pid(), track, shape, clock_.Reading(time), values);
+    values_.clear();
+    for (const uint64_t value : values)
+      values_.emplace_back(shape.fields.at(values_.size()), value);
+    writer_.Add({Tid{format::IsGpuOperation(shape.kind) ? 0 : ItsPid()}, track}, shape.kind,
+                shape.label, clock_.Reading(time), values_);
   }
   void Sample(int64_t time, uint64_t stack) { Add(p_.sample, time, {stack, kMilli}, kSamples); }
 
@@ -287,18 +309,19 @@ class Rank {
   }
 
   const Job& job_;
-  const Program& p_;
   uint32_t rank_;
   std::string host_;
   HostClock clock_;
+  std::unique_ptr<Output> output_;
   TraceWriter writer_;
+  Program p_;
+  std::vector<FieldValue> values_;
 };
 
 void Generate(const std::string& folder, Job job) {
   job.Schedule();
-  const Program program(job.ranks);
   std::filesystem::create_directories(folder);
-  ParallelFor(job.ranks, [&](size_t rank) { Rank(folder, job, program, rank).Write(); });
+  ParallelFor(job.ranks, [&](size_t rank) { RankWriter(folder, job, rank).Write(); });
   fmt::print(R"({{"straggler": {}, "delay_ns": {}}})"
              "\n",
              job.Straggler(), kDelay * job.steps);

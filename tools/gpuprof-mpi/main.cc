@@ -69,9 +69,9 @@ class MpiTeam final : public Team {
     return any_has_more;
   }
 
-  bool Swap(std::vector<std::string>& parcels, bool has_more) override {
+  bool Swap(std::vector<std::string>& messages, bool has_more) override {
     std::vector<int> sizes(Size()), their_sizes(Size());
-    std::ranges::transform(parcels, sizes.begin(), &std::string::size);
+    std::ranges::transform(messages, sizes.begin(), &std::string::size);
     std::vector<MPI_Request> requests(2 * Size(), MPI_REQUEST_NULL);
     BeginStep(has_more);
     MPI_Ialltoall(sizes.data(), 1, MPI_INT, their_sizes.data(), 1, MPI_INT, MPI_COMM_WORLD,
@@ -87,12 +87,12 @@ class MpiTeam final : public Team {
                   &requests[2 * i]);
       }
       if (sizes[i] != 0) {
-        MPI_Isend(parcels[i].data(), sizes[i], MPI_BYTE, i, 0, MPI_COMM_WORLD,
+        MPI_Isend(messages[i].data(), sizes[i], MPI_BYTE, i, 0, MPI_COMM_WORLD,
                   &requests[2 * i + 1]);
       }
     }
     Wait(requests);
-    parcels = std::move(theirs);
+    messages = std::move(theirs);
     return any_has_more;
   }
 

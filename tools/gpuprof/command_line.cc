@@ -1,6 +1,7 @@
 // The only file that includes CLI11, which is slow to compile.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <csignal>
 
 #include "collector/settings.h"
 #include "tools/gpuprof/commands.h"
@@ -274,6 +275,8 @@ int RunCommandLine(Words words, Team& team) {
   }
   // The program that `record` runs inherits its handling of signals, and MPI has its own.
   if (command.run != RunRecord && &team == &Team::Alone()) EndQuietlyOnClosedPipe();
+  // Makes a file size limit an error that is reported and cleaned up after, like a full disk.
+  if (!arguments.paths.empty()) std::signal(SIGXFSZ, SIG_IGN);
   return command.run(arguments);
 }
 

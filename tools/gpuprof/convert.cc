@@ -6,20 +6,19 @@
 #include <optional>
 #include <tuple>
 
-#include "tools/gpuprof/input.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/output_folder.h"
 #include "tools/gpuprof/progress_bar.h"
+#include "tools/gpuprof/selection.h"
 #include "tools/gpuprof/table_options.h"
+#include "viewer-export/base/parallel.h"
 #include "viewer-export/base/quantities.h"
 #include "viewer-export/export/exporter.h"
-#include "viewer-export/base/parallel.h"
 
 namespace gpuprof {
 namespace {
 
 namespace fs = std::filesystem;
-using Traces = std::span<const TraceFile>;
 
 std::vector<const FormatSpec*> FormatsOf(const Arguments& arguments) {
   std::vector<bool> chosen(AllFormats().size());
@@ -28,13 +27,10 @@ std::vector<const FormatSpec*> FormatsOf(const Arguments& arguments) {
   }
   std::vector<const FormatSpec*> formats;
   for (size_t i = 0; i < chosen.size(); ++i) {
-    const FormatSpec& format = AllFormats()[i];
-    if (arguments.formats.empty() ? format.is_default : chosen[i]) formats.push_back(&format);
+    const FormatSpec* format = AllFormats()[i];
+    if (arguments.formats.empty() ? format->is_default : chosen[i]) formats.push_back(format);
   }
-  const auto is_timeline = [](const FormatSpec* format) {
-    return format->name == "chrome" || format->name == "perfetto";
-  };
-  if (arguments.gzip && std::ranges::none_of(formats, is_timeline)) {
+  if (arguments.gzip && std::ranges::none_of(formats, &FormatSpec::IsTimeline)) {
     throw UsageError("--gzip compresses only timelines; add chrome or perfetto to --format");
   }
   return formats;
@@ -71,14 +67,13 @@ struct Written {
 void WarnOfLargeJson(const Written& written, const std::vector<const FormatSpec*>& formats) {
   constexpr uint64_t kMaxComfortableBytes = 200'000'000;
   if (written.largest_json_bytes <= kMaxComfortableBytes) return;
-  const bool has_perfetto = std::ranges::count(formats, "perfetto", &FormatSpec::name) != 0;
-  Notes notes;
-  notes.Add(fmt::format(
+  const bool has_perfetto =
+      std::ranges::count(formats, FormatSpec::Kind::kCompactTimeline, &FormatSpec::kind) != 0;
+  Warn(fmt::format(
       "{} holds {} of JSON, which viewers open slowly or not at all; {}, or write less with "
       "--rank or --from and --to",
       written.largest_json, ReadableBytes(written.largest_json_bytes),
       has_perfetto ? "open the .pftrace file" : "use --format perfetto"));
-  Warn(notes);
 }
 
 }  // namespace
@@ -86,44 +81,32 @@ void WarnOfLargeJson(const Written& written, const std::vector<const FormatSpec*
 int RunConvert(const Arguments& arguments) {
   const std::vector<const FormatSpec*> formats = FormatsOf(arguments);
   const SummaryOptions summary = SummaryOptionsOf(arguments, kDefaultTableRows);
-  const auto writes = [&](std::string_view name) {
-    return std::ranges::count(formats, name, &FormatSpec::name) != 0;
-  };
-  const bool compares_ranks = summary.ComparesRanks() && (writes("summary") || writes("html"));
-  const bool compares_gpus = writes("html") || (writes("summary") && summary.ComparesGpus());
-  Input input(arguments, Input::Default::kNewestRun,
-              compares_ranks ? Input::Across::kClocksAndCalls : Input::Across::kClocks,
-              compares_gpus ? Input::Gpus::kCompared : Input::Gpus::kUnneeded);
+  const Job job =
+      Selection(arguments, Selection::KeepNewestRun).PrepareNewest(PassesFor(formats, summary));
   const fs::path folder = MakeOutputFolder(arguments);
-  const Run& run = input.runs.back();
   Team& team = *arguments.team;
-  std::vector<Traces> sets;
-  if (!arguments.merge) sets = SplitByRank(OwnShare(run.traces, team));
-  if (arguments.merge && team.Leads()) sets = {run.traces};
+  const std::vector<Traces> sets =
+      arguments.merge && team.Leads() ? std::vector{job.share} : SplitByRank(job.share);
 
   std::mutex mutex;
   Written all;
-  uint64_t bytes = 0;
-  for (const Traces set : sets) bytes += BytesOf(set);
-  std::optional<ProgressBar> bar(std::in_place, "converting", bytes);
+  std::optional<ProgressBar> bar(std::in_place, "converting", job.share);
   ParallelFor(sets.size(), [&](size_t i) {
-    ExportJob job{.run = run, .traces = sets[i], .summary = summary, .run_notes = input.notes};
-    job.window = input.reading.window;
+    ExportRequest request{.job = job, .traces = sets[i], .summary = summary};
     Written written{.sets = 1};
-    if (!arguments.merge) job.rank = sets[i][0].process.rank;
-    const std::string prefix = job.rank ? fmt::format("rank{}_", *job.rank) : "all_";
-    job.open = [&](std::string_view suffix) {
-      const bool is_json = suffix == "trace.json";
-      const bool compresses = arguments.gzip && (is_json || suffix == "trace.pftrace");
+    if (!arguments.merge) request.rank = sets[i][0].process.rank;
+    const std::string prefix = request.rank ? fmt::format("rank{}_", *request.rank) : "all_";
+    request.open = [&](const FormatSpec& format, std::string_view suffix) {
+      const bool compresses = arguments.gzip && format.IsTimeline();
       const std::string name = prefix + std::string(suffix) + (compresses ? ".gz" : "");
-      if (sets[i].data() == run.traces.data()) written.first_files.push_back(name);
+      if (sets[i].data() == job.run.traces.data()) written.first_files.push_back(name);
       std::unique_ptr<Output> output = FileOutput(folder / name);
       if (compresses) output = GzipOutput(std::move(output));
-      if (!is_json) return output;
+      if (format.kind != FormatSpec::Kind::kJsonTimeline) return output;
       written.largest_json = name;
       return CountedOutput(std::move(output), written.largest_json_bytes);
     };
-    Export(job, formats, input.reading, written.notes);
+    Export(request, formats, written.notes);
     const std::lock_guard lock(mutex);
     all.Merge(written);
   });
@@ -131,7 +114,7 @@ int RunConvert(const Arguments& arguments) {
   team.Reduce(all);
   if (!team.Leads()) return 0;
 
-  all.notes.Merge(input.notes);
+  all.notes.Merge(job.notes);
   Warn(all.notes);
   WarnOfLargeJson(all, formats);
   const size_t others = all.sets - 1;

@@ -8,18 +8,18 @@
 #include <filesystem>
 
 #include "collector/setting_values.h"
-#include "tools/gpuprof/input.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/output_folder.h"
 #include "tools/gpuprof/progress_bar.h"
+#include "tools/gpuprof/selection.h"
 #include "tools/gpuprof/table_options.h"
 #include "tools/gpuprof/tables.h"
+#include "viewer-export/base/error.h"
 #include "viewer-export/base/quantities.h"
 #include "viewer-export/export/escape.h"
 #include "viewer-export/export/readable.h"
 #include "viewer-export/export/stacks/folded.h"
 #include "viewer-export/export/tables/table_writers.h"
-#include "viewer-export/base/error.h"
 
 namespace gpuprof {
 namespace {
@@ -83,9 +83,10 @@ struct Side {
   // Without `run`, it is the one before `later` if that is given and has one, or else the newest.
   Side(std::string_view its_letter, const Arguments& arguments, const std::string& path,
        const std::optional<std::string>& run, const Side* later)
-      : letter(its_letter), input(ArgumentsFor(arguments, path, run), [&](std::vector<Run>& runs) {
-          KeepDefault(runs, later);
-        }) {}
+      : letter(its_letter),
+        job(Selection(ArgumentsFor(arguments, path, run), [&](std::vector<Run>& runs, const Team&) {
+              KeepDefault(runs, later);
+            }).PrepareNewest({.clocks = true})) {}
 
   static Arguments ArgumentsFor(Arguments arguments, const std::string& path,
                                 const std::optional<std::string>& run) {
@@ -113,26 +114,21 @@ struct Side {
   }
 
   void Read(const DiffKindSet& kinds) {
-    const bool lacks_traces = !input.notes.Lines().empty();
     const ProgressBar bar(fmt::format("reading {}", letter), Chosen().traces);
-    profile = ReadDiffProfile(Chosen().traces, input.reading, kinds, input.notes);
-    profile.is_incomplete |= lacks_traces;
+    profile = ReadDiffProfile(job, kinds, notes);
   }
 
-  const Run& Chosen() const { return input.runs.back(); }
+  const Run& Chosen() const { return job.run; }
 
-  std::set<uint32_t> Ranks() const {
-    std::set<uint32_t> ranks;
-    for (const TraceFile& trace : Chosen().traces) ranks.insert(trace.process.rank);
-    return ranks;
-  }
+  std::set<Rank> Ranks() const { return RanksOf(Chosen().traces); }
 
   bool EndedByTimer() const {
-    return std::ranges::count(Chosen().traces, format::Ending::kTimer, &TraceFile::ending) != 0;
+    return std::ranges::count(Chosen().traces, format::Ending::kTimer, &Trace::ending) != 0;
   }
 
   std::string_view letter;
-  Input input;
+  Job job;
+  Notes notes;
   DiffProfile profile;
   Notes stack_notes;  // Of a second pass, which repeats those of the first.
 };
@@ -140,22 +136,21 @@ struct Side {
 void WriteStacks(const fs::path& folder, Side& a, Side& b) {
   CreateOutputFolder(folder);
   const ProgressBar bar("writing stacks", BytesOf(a.Chosen().traces) + BytesOf(b.Chosen().traces));
-  WriteStackDiff({a.Chosen().traces, a.input.reading, a.stack_notes},
-                 {b.Chosen().traces, b.input.reading, b.stack_notes},
+  WriteStackDiff({a.job, a.stack_notes}, {b.job, b.stack_notes},
                  *FileOutput(folder / "diff_stacks.txt"),
                  *FileOutput(folder / "diff_gpu_stacks.txt"));
   Say("wrote diff_stacks.txt, diff_gpu_stacks.txt to " + folder.native());
 }
 
 void WarnOfLosses(const Side& side, std::string_view false_impression) {
-  std::vector<std::string> lines = side.input.notes.Lines();
+  std::vector<std::string> lines = side.notes.Lines();
   for (const std::string& line : side.stack_notes.Lines()) {
     if (std::ranges::count(lines, line) == 0) lines.push_back(line);
   }
-  for (const std::string& line : lines) Say(fmt::format("warning: {}: {}", side.letter, line));
+  for (const std::string& line : lines) Warn(fmt::format("{}: {}", side.letter, line));
   if (side.profile.is_incomplete) {
-    Say(
-        fmt::format("warning: {} is incomplete, so what looks like {} may be missing events; "
+    Warn(
+        fmt::format("{} is incomplete, so what looks like {} may be missing events; "
                     "such verdicts end in ?",
                     side.letter, false_impression));
   }
@@ -164,24 +159,25 @@ void WarnOfLosses(const Side& side, std::string_view false_impression) {
 void WarnOfUnlikeRuns(const Side& a, const Side& b, bool has_end_time) {
   const size_t processes_a = a.Chosen().traces.size(), processes_b = b.Chosen().traces.size();
   if (a.Ranks() != b.Ranks()) {
-    Say(
-        fmt::format("warning: A has {} but B has {}, and times are sums over ranks; --rank "
+    Warn(
+        fmt::format("A has {} but B has {}, and times are sums over ranks; --rank "
                     "compares the same ones",
                     DescribeRanks(a.Ranks()), DescribeRanks(b.Ranks())));
   } else if (processes_a != processes_b) {
-    Say(
-        fmt::format("warning: the number of processes is {} in A but {} in B, and times are sums "
+    Warn(
+        fmt::format("the number of processes is {} in A but {} in B, and times are sums "
                     "over them",
                     processes_a, processes_b));
   }
   for (size_t kind = 0; kind < kDiffKinds; ++kind) {
     const bool a_lacks = a.profile.rows[kind].empty();
     if (a_lacks == b.profile.rows[kind].empty()) continue;
-    Say(fmt::format("warning: only {} has {}; check that both runs recorded the same sources",
-                    a_lacks ? "B" : "A", kDiffReports[kind].subject));
+    Warn(fmt::format("only {} has {}; check that both runs recorded the same sources",
+                     a_lacks ? "B" : "A", kDiffReports[kind].subject));
   }
   if (has_end_time || a.EndedByTimer() || b.EndedByTimer()) {
-    Say("warning: in a fixed time (--to or GPROF_DURATION) a slower program does less rather than "
+    Warn(
+        "in a fixed time (--to or GPROF_DURATION) a slower program does less rather than "
         "take longer, which totals and --fail-above miss; compare the counts and means");
   }
 }
@@ -202,7 +198,7 @@ void WriteTables(const Diff& diff, const Side& a, const Side& b, const DiffOptio
     for (const Side* side : {&a, &b}) {
       const Run& run = side->Chosen();
       *output << (side == &a ? "A (before): " : "B (after):  ")
-              << TerminalText(DescribeTraces(run.id, run.traces)) << '\n';
+              << TerminalText(DescribeRun(run, run.traces)) << '\n';
     }
     *output << '\n';
     WriteText(tables, TerminalWidth(), *output);
@@ -225,7 +221,7 @@ void SayCause(const RowChange& row) {
   const bool has_children = row.self.after.time != row.shown.after.time;
   Say(fmt::format("  {}{}{}{} {}", has_children ? "the self time of " : "", brief(name),
                   domain.Empty() ? "" : " in " + brief(domain),
-                  site.Empty() ? "" : " at " + brief(site), DescribeGrowth(row.self)));
+                  site.text.Empty() ? "" : " at " + brief(site.text), DescribeGrowth(row.self)));
 }
 
 // Explains the outcome, and returns the exit status.
@@ -256,8 +252,8 @@ int ApplyGate(const Diff& diff, const Side& b, double percent) {
   if (failed) return kGateFailed;
   const Change& elapsed = diff.Elapsed();
   if (!elapsed.IsNoise() && elapsed.GrewByOver(percent / 100, elapsed.before.time)) {
-    Say(fmt::format("warning: elapsed time {}; waiting is gated only inside an NVTX range",
-                    DescribeGrowth(elapsed)));
+    Warn(fmt::format("elapsed time {}; waiting is gated only inside an NVTX range",
+                     DescribeGrowth(elapsed)));
   }
   Say(flag + (b.profile.is_incomplete ? " passed, but B is incomplete and may hide a regression"
                                       : " passed"));
@@ -286,7 +282,7 @@ int RunDiff(const Arguments& arguments) {
                       "runs with --run-a and --run-b",
                       a.Chosen().id, path_a));
     }
-    Say("warning: A and B are the same run");
+    Warn("A and B are the same run");
   }
   a.Read(options.kinds);
   b.Read(options.kinds);

@@ -13,15 +13,15 @@
 
 namespace gpuprof {
 
-void Say(std::string_view message) {
-  constexpr std::string_view kWarning = "warning:";
-  const bool warns = message.starts_with(kWarning);
-  WriteLine("gpuprof: " + (warns ? Coloured(kWarning, Colour::kYellow, STDERR_FILENO) : "") +
-            TerminalText(message.substr(warns ? kWarning.size() : 0)));
+void Say(std::string_view message) { WriteLine("gpuprof: " + TerminalText(message)); }
+
+void Warn(std::string_view message) {
+  WriteLine(fmt::format("gpuprof: {} {}", Coloured("warning:", Colour::kYellow, STDERR_FILENO),
+                        TerminalText(message)));
 }
 
 void Warn(const Notes& notes) {
-  for (const std::string& line : notes.Lines()) Say("warning: " + line);
+  for (const std::string& line : notes.Lines()) Warn(line);
 }
 
 std::string Listed(const std::vector<std::string_view>& words) {

@@ -11,6 +11,7 @@ namespace gpuprof {
 
 // One line, whatever bytes `message` holds.
 void Say(std::string_view message);
+void Warn(std::string_view message);
 void Warn(const Notes& notes);
 
 std::string Listed(const std::vector<std::string_view>& words);  // "a, b, c"
@@ -31,7 +32,13 @@ std::string ShellWord(std::string_view path);
 std::vector<std::string_view> NamesOf(const auto& entries) {
   std::vector<std::string_view> names;
   names.reserve(std::size(entries));
-  for (const auto& entry : entries) names.push_back(entry.name);
+  for (const auto& entry : entries) {
+    if constexpr (requires { entry->name; }) {
+      names.push_back(entry->name);
+    } else {
+      names.push_back(entry.name);
+    }
+  }
   return names;
 }
 

@@ -5,12 +5,12 @@
 #include <filesystem>
 #include <mutex>
 
-#include "tools/gpuprof/input.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/progress_bar.h"
+#include "tools/gpuprof/selection.h"
 #include "viewer-export/base/error.h"
-#include "viewer-export/input/pack.h"
 #include "viewer-export/base/parallel.h"
+#include "viewer-export/input/gprof_files.h"
 
 namespace gpuprof {
 namespace {
@@ -38,7 +38,7 @@ PackCounts PackAll(const std::vector<std::string>& files, const SymbolPaths& pat
     try {
       packed = PackTrace(files[i], symbolizer, its_notes);
     } catch (const Error& error) {
-      its_notes.Add(error.what());
+      its_notes.Add(NoteKind::kNotPacked, error.what());
       failed = true;
     }
     const std::lock_guard lock(mutex);
@@ -51,13 +51,14 @@ PackCounts PackAll(const std::vector<std::string>& files, const SymbolPaths& pat
 
 int RunPack(const Arguments& arguments) {
   // The point is a folder that reads anywhere, so all of its runs are packed.
-  Input input(arguments, Input::Default::kAllRuns);
   std::vector<std::string> files;
-  for (const Run& run : input.runs) {
-    for (const TraceFile& trace : run.traces) files.push_back(trace.bytes.path);
+  Notes notes;
+  for (const Job& job : Selection(arguments, Selection::KeepAllRuns).Prepare({})) {
+    for (const Trace& trace : job.run.traces) files.push_back(trace.path);
+    notes.Merge(job.notes);
   }
-  const PackCounts counts = PackAll(files, SymbolPathsOf(arguments), input.notes);
-  Warn(input.notes);
+  const PackCounts counts = PackAll(files, SymbolPathsOf(arguments), notes);
+  Warn(notes);
   Say(fmt::format("packed {} of {} {}", counts.packed, files.size(),
                   files.size() == 1 ? "trace" : "traces"));
   return counts.failed == 0 ? 0 : 1;

@@ -134,7 +134,7 @@ void PrepareForProgram(const std::vector<std::string>& program, const Settings& 
     // If the program finds a PyTorch where we found none, the library says what to do.
     if (const auto package = FindTorch(python)) Prepare(python, *package, settings);
   } catch (const Error& error) {
-    if (settings.log != LogLevel::kQuiet) Say(std::string("warning: ") + error.what());
+    if (settings.log != LogLevel::kQuiet) Warn(error.what());
   }
 }
 

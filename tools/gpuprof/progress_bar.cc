@@ -52,13 +52,7 @@ ProgressBar::ProgressBar(std::string_view doing, uint64_t bytes) {
   }
 }
 
-ProgressBar::ProgressBar(std::string_view doing, std::span<const TraceFile> traces)
+ProgressBar::ProgressBar(std::string_view doing, Traces traces)
     : ProgressBar(doing, BytesOf(traces)) {}
-
-uint64_t BytesOf(std::span<const TraceFile> traces) {
-  uint64_t bytes = 0;
-  for (const TraceFile& trace : traces) bytes += trace.bytes.Size();
-  return bytes;
-}
 
 }  // namespace gpuprof

@@ -5,7 +5,7 @@
 #include <string>
 #include <thread>
 
-#include "viewer-export/input/gprof/trace_file.h"
+#include "viewer-export/model/trace.h"
 
 namespace gpuprof {
 
@@ -14,12 +14,10 @@ namespace gpuprof {
 class ProgressBar {
  public:
   ProgressBar(std::string_view doing, uint64_t bytes);
-  ProgressBar(std::string_view doing, std::span<const TraceFile> traces);
+  ProgressBar(std::string_view doing, Traces traces);
 
  private:
   std::jthread painter_;
 };
-
-uint64_t BytesOf(std::span<const TraceFile> traces);
 
 }  // namespace gpuprof

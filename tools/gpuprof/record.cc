@@ -19,7 +19,7 @@
 #include "tools/gpuprof/prepare.h"
 #include "tools/gpuprof/variable.h"
 #include "viewer-export/base/error.h"
-#include "viewer-export/input/gprof/trace_file.h"
+#include "viewer-export/input/gprof_files.h"
 
 namespace gpuprof {
 namespace {
@@ -71,7 +71,7 @@ std::string HostMarker() {
 
 struct OwnTraces {
   std::vector<std::string> files;
-  std::set<uint32_t> ranks;
+  std::set<Rank> ranks;
 };
 
 // Opens only this host's files, since every rank of a large job does this at once.
@@ -93,7 +93,7 @@ OwnTraces FindOwnTraces(const std::string& folder, const std::string& recorder) 
 // Of a job's recorders, only that of the lowest rank that records says where the traces are.
 bool SpeaksForJob(const Settings& settings, const OwnTraces& own) {
   const uint32_t speaker = settings.ranks ? std::ranges::min(settings.ranks->ranges).first : 0;
-  if (!own.ranks.empty()) return own.ranks.contains(speaker);
+  if (!own.ranks.empty()) return own.ranks.contains(Rank{speaker});
   for (const char* name : {settings.rank_from.c_str(), "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK",
                            "PMIX_RANK", "PALS_RANKID", "FLUX_TASK_RANK", "SLURM_PROCID"}) {
     if (const auto rank = ParseUnsigned(Variable(name))) return *rank == speaker;
@@ -144,7 +144,7 @@ int RunRecord(const Arguments& arguments) {
   try {
     Conclude(settings, recorder, !arguments.no_pack);
   } catch (const std::bad_alloc&) {
-    Say("warning: out of memory while packing; run `gpuprof pack` later");
+    Warn("out of memory while packing; run `gpuprof pack` later");
   }
   return EndLike(child.status);
 }

@@ -1,5 +1,7 @@
 #include "tools/gpuprof/table_options.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "collector/setting_values.h"
@@ -10,18 +12,18 @@ namespace {
 
 struct Dimension {
   std::string_view name;
-  bool ReportOptions::* option;
+  bool RowOptions::* option;
 };
 constexpr Dimension kDimensions[] = {
-    {"rank", &ReportOptions::by_rank},
-    {"process", &ReportOptions::by_process},
-    {"thread", &ReportOptions::by_thread},
-    {"device", &ReportOptions::by_device},
-    {"stream", &ReportOptions::by_stream},
-    {"size", &ReportOptions::by_size},
-    {"shape", &ReportOptions::by_shape},
-    {"site", &ReportOptions::by_site},
-    {"launch-site", &ReportOptions::by_launch_site},
+    {"rank", &RowOptions::by_rank},
+    {"process", &RowOptions::by_process},
+    {"thread", &RowOptions::by_thread},
+    {"device", &RowOptions::by_device},
+    {"stream", &RowOptions::by_stream},
+    {"size", &RowOptions::by_size},
+    {"shape", &RowOptions::by_shape},
+    {"site", &RowOptions::by_site},
+    {"launch-site", &RowOptions::by_launch_site},
 };
 
 size_t CountOf(std::string_view flag, const std::string& value) {
@@ -30,21 +32,27 @@ size_t CountOf(std::string_view flag, const std::string& value) {
   return *count;
 }
 
-// Checked against empty tables, so that a mistake shows before a long read.
+// Options are checked against these, so that a mistake shows before a long read.
+std::vector<Table> EmptyTables(const SummaryOptions& options) {
+  const Job none;
+  Facts facts(none);
+  return Summary(facts, options).Result().tables;
+}
+
 void CheckSortColumn(const SummaryOptions& options) {
   std::vector<std::string_view> columns;
-  for (const Table& table : Summary(options).Finish()) {
-    if (table.FindColumn(options.sort_column)) return;
+  for (const Table& table : EmptyTables(options)) {
+    if (table.FindColumn(options.tables.sort_column)) return;
     for (const Column& column : table.columns) {
       if (column.unit == Unit::kHistogram) continue;
       if (std::ranges::count(columns, column.name) == 0) columns.push_back(column.name);
     }
   }
-  Choose("column", options.sort_column, columns);
+  Choose("column", options.tables.sort_column, columns);
 }
 
 bool HasHistograms(const SummaryOptions& options) {
-  return std::ranges::any_of(Summary(options).Finish(), [](const Table& table) {
+  return std::ranges::any_of(EmptyTables(options), [](const Table& table) {
     return std::ranges::count(table.columns, Unit::kHistogram, &Column::unit) != 0;
   });
 }
@@ -52,9 +60,9 @@ bool HasHistograms(const SummaryOptions& options) {
 void CheckHistogram(SummaryOptions options) {
   if (HasHistograms(options)) return;
   std::vector<std::string_view> suitable;
-  for (const ReportSpec& spec : AllReports()) {
-    options.reports.assign(1, &spec);
-    if (HasHistograms(options)) suitable.push_back(spec.name);
+  for (const ReportSpec* spec : AllReports()) {
+    options.reports.assign(1, spec);
+    if (HasHistograms(options)) suitable.push_back(spec->name);
   }
   throw UsageError("--histogram needs a report with statistics of durations; choose from " +
                    Listed(suitable));
@@ -72,24 +80,24 @@ size_t LimitOf(const Arguments& arguments, size_t default_limit) {
 SummaryOptions SummaryOptionsOf(const Arguments& arguments, size_t default_limit) {
   SummaryOptions options;
   for (const std::string& name : arguments.reports) {
-    const ReportSpec* spec = &AllReports()[Choose("report", name, NamesOf(AllReports()))];
+    const ReportSpec* spec = AllReports()[Choose("report", name, NamesOf(AllReports()))];
     if (std::ranges::count(options.reports, spec) == 0) options.reports.push_back(spec);
-  }
-  if ((arguments.from || arguments.to) &&
-      std::ranges::count(options.reports, "last", &ReportSpec::name) != 0) {
-    throw UsageError("`last` tells how the traces end, so it takes no --from or --to");
+    if (spec->needs_whole_run && (arguments.from || arguments.to)) {
+      throw UsageError(
+          fmt::format("`{}` tells how the traces end, so it takes no --from or --to", spec->name));
+    }
   }
   for (const std::string& name : arguments.by) {
     options.rows.*kDimensions[Choose("--by value", name, DimensionNames())].option = true;
   }
   options.rows.raw_names = arguments.raw_names;
-  options.rows.histogram = arguments.histogram;
+  options.tables.histogram = arguments.histogram;
   if (arguments.stack_depth) {
     options.rows.stack_depth = CountOf("--stack-depth", *arguments.stack_depth);
   }
-  options.limit = LimitOf(arguments, default_limit);
+  options.tables.limit = LimitOf(arguments, default_limit);
   if (arguments.sort) {
-    options.sort_column = Normalize(*arguments.sort);
+    options.tables.sort_column = Normalize(*arguments.sort);
     CheckSortColumn(options);
   }
   if (arguments.histogram) CheckHistogram(options);

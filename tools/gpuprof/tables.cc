@@ -5,14 +5,13 @@
 #include <unistd.h>
 
 #include "collector/setting_values.h"
-#include "tools/gpuprof/input.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/progress_bar.h"
+#include "tools/gpuprof/selection.h"
 #include "tools/gpuprof/table_options.h"
 #include "tools/gpuprof/variable.h"
-#include "viewer-export/reports/processes.h"
-#include "viewer-export/export/escape.h"
 #include "viewer-export/export/tables/table_writers.h"
+#include "viewer-export/reports/processes.h"
 
 namespace gpuprof {
 
@@ -37,14 +36,18 @@ void WriteOne(const Table& table, TableFormat format, Output& output) {
 
 int RunInfo(const Arguments& arguments) {
   const TableFormat format = FormatOf(arguments);
-  Input input(arguments, Input::Default::kAllRuns);
+  const std::vector<Job> jobs = Selection(arguments, Selection::KeepAllRuns).Prepare({});
   uint64_t bytes = 0;
-  for (const Run& run : input.runs) bytes += BytesOf(run.traces);
+  Notes notes;
+  for (const Job& job : jobs) {
+    bytes += BytesOf(job.share);
+    notes.Merge(job.notes);
+  }
   const Table table = [&] {
     const ProgressBar bar("reading", bytes);
-    return ListProcesses(input.runs, input.reading, input.notes);
+    return ListProcesses(jobs, notes);
   }();
-  Warn(input.notes);
+  Warn(notes);
   const auto output = StandardOutput();
   WriteOne(table, format, *output);
   output->Finish();
@@ -59,17 +62,17 @@ int RunSummary(const Arguments& arguments) {
     throw UsageError("CSV holds one table; choose it with --report: " +
                      Listed(NamesOf(AllReports())));
   }
-  Input input(arguments, Input::Default::kNewestRun,
-              options.ComparesRanks() ? Input::Across::kClocksAndCalls : Input::Across::kClocks,
-              options.ComparesGpus() ? Input::Gpus::kCompared : Input::Gpus::kUnneeded);
-  const Run& run = input.runs.back();
-  Verdict verdict;
-  const std::vector<Table> tables = [&] {
-    const ProgressBar bar("reading", OwnShare(run.traces, *arguments.team));
-    return Summarize(run.traces, input.reading, options, input.notes, &verdict, *arguments.team);
+  // The heading has the length of the run.
+  const bool has_heading = options.reports.size() != 1 && format == TableFormat::kTable;
+  const Job job = Selection(arguments, Selection::KeepNewestRun)
+                      .PrepareNewest(options.NeededPasses() | Passes{.clocks = has_heading});
+  Notes notes = job.notes;
+  const auto [verdict, tables] = [&] {
+    const ProgressBar bar("reading", job.share);
+    return Summarize(job, options, notes, *arguments.team);
   }();
   if (!arguments.team->Leads()) return 0;
-  Warn(input.notes);
+  Warn(notes);
 
   const auto output = StandardOutput();
   if (options.reports.size() == 1) {
@@ -77,8 +80,8 @@ int RunSummary(const Arguments& arguments) {
   } else if (format == TableFormat::kJson) {
     WriteJson(tables, *output);
   } else {
-    *output << TerminalText(DescribeTraces(run.id, run.traces)) << '\n';
-    *output << (options.reports.empty() ? PointToLast(run.traces) : "") << '\n';
+    WriteHeading(job.run, job.run.traces, !options.NamesReports(), *output);
+    *output << '\n';
     WriteText(verdict, TerminalWidth(), *output);
     WriteText(tables, TerminalWidth(), *output);
   }

@@ -4,8 +4,8 @@
 #include <cstddef>
 
 #include "tools/gpuprof/commands.h"
-#include "viewer-export/reports/common/table.h"
 #include "viewer-export/base/output.h"
+#include "viewer-export/reports/common/table.h"
 
 namespace gpuprof {
 

@@ -17,17 +17,17 @@ constexpr size_t kBlockBytes = 256 << 10;
 
 }  // namespace
 
-void Archive::Write(const Carrier& carry, Sink sink) {
+void Archive::Write(const Serialiser& serialise, Sink sink) {
   Archive archive;
   archive.sink_ = std::move(sink);
-  carry(archive);
+  serialise(archive);
   if (!archive.block_.empty()) archive.sink_(archive.block_);
 }
 
-void Archive::Read(const Carrier& carry, Source source) {
+void Archive::Read(const Serialiser& serialise, Source source) {
   Archive archive;
   archive.source_ = std::move(source);
-  carry(archive);
+  serialise(archive);
   if (archive.read_ != archive.block_.size() || !archive.source_().empty()) Mismatch();
 }
 
@@ -46,7 +46,9 @@ void Archive::Bytes(void* bytes, size_t size) {
       const size_t part = std::min<size_t>(end - next, kBlockBytes - block_.size());
       block_.append(next, part);
       next += part;
-      if (block_.size() == kBlockBytes) sink_(std::exchange(block_, {}));
+      if (block_.size() < kBlockBytes) continue;
+      sink_(block_);
+      block_.clear();
     }
   }
 }

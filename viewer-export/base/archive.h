@@ -1,6 +1,7 @@
-// Turns values into bytes for another process of the same program, and back.
+// Serialises values for another process of the same program.
 #pragma once
 
+#include <boost/pfr/core.hpp>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -14,20 +15,21 @@
 #include <vector>
 
 #include "viewer-export/base/name.h"
+#include "viewer-export/base/uint128.h"
 
 namespace gpuprof {
 
 // `archive(a, b)` writes its arguments or replaces them with what it reads, so one list serves both
-// ways. It takes numbers, Names, standard containers, and plain structs, whose members it finds by
-// itself. Any other class needs a `void Carry(Archive&)`. A pointer does not compile.
+// ways. It takes numbers, Names, standard containers, and plain structs, whose members Boost.PFR
+// finds. Any other class needs a `void Serialise(Archive&)`. A pointer does not compile.
 class Archive {
  public:
   using Sink = std::function<void(std::string_view block)>;
   using Source = std::function<std::string()>;  // The blocks in order, and then empty ones.
-  using Carrier = std::function<void(Archive&)>;
+  using Serialiser = std::function<void(Archive&)>;
 
-  static void Write(const Carrier& carry, Sink sink);
-  static void Read(const Carrier& carry, Source source);
+  static void Write(const Serialiser& serialise, Sink sink);
+  static void Read(const Serialiser& serialise, Source source);
 
   bool IsReading() const { return source_ != nullptr; }
 
@@ -42,23 +44,14 @@ class Archive {
   }
   void Bytes(void* bytes, size_t size);
   template <typename Struct>
-  void Members(Struct& value);
+  void Members(Struct& value) {
+    static_assert(std::is_aggregate_v<Struct>, "this type needs a Serialise, or cannot be sent");
+    boost::pfr::for_each_field(value, [this](auto& member) { One(member); });
+  }
 
  private:
-  struct Anything {
-    template <typename T>
-    operator T() const;
-  };
-  template <typename Struct, typename... Initialisers>
-  static constexpr size_t CountMembers() {
-    if constexpr (requires { Struct{Initialisers()..., Anything()}; }) {
-      return CountMembers<Struct, Initialisers..., Anything>();
-    } else {
-      return sizeof...(Initialisers);
-    }
-  }
   template <typename Class>
-  static Class DeclarerOf(void (Class::*carry)(Archive&));
+  static Class DeclarerOf(void (Class::*serialise)(Archive&));
 
   Archive() = default;
 
@@ -69,10 +62,6 @@ class Archive {
   void One(std::optional<T>& value) {
     if (Count(value.has_value()) == 0) return value.reset();
     One(value ? *value : value.emplace());
-  }
-  template <typename T>
-  void One(std::shared_ptr<T>& value) {
-    if (value) throw std::logic_error("a shared value cannot be sent to another process");
   }
   template <typename Container>
   void Keyed(Container& container);
@@ -88,12 +77,12 @@ class Archive {
 
 template <typename T>
 void Archive::One(T& value) {
-  if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
+  if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_same_v<T, Uint128>) {
     Bytes(&value, sizeof value);
-  } else if constexpr (requires { value.Carry(*this); }) {
-    static_assert(sizeof(decltype(DeclarerOf(&T::Carry))) == sizeof(T),
-                  "a class that adds members to its base needs a Carry of its own");
-    value.Carry(*this);
+  } else if constexpr (requires { value.Serialise(*this); }) {
+    static_assert(sizeof(decltype(DeclarerOf(&T::Serialise))) == sizeof(T),
+                  "a class that adds members to its base needs a Serialise of its own");
+    value.Serialise(*this);
   } else if constexpr (requires { typename T::key_type; }) {
     Keyed(value);
   } else if constexpr (requires { value.resize(0); }) {
@@ -128,39 +117,6 @@ void Archive::Keyed(Container& container) {
       if (IsReading()) container.insert(key);
     }
   }
-}
-
-template <typename Struct>
-void Archive::Members(Struct& value) {
-  static_assert(std::is_aggregate_v<Struct>, "this type needs a Carry, or cannot be sent");
-  constexpr size_t kCount = CountMembers<Struct>();
-  static_assert(kCount <= 20, "add a line below");
-#define GPUPROF_MEMBERS(count, ...)  \
-  if constexpr (kCount == (count)) { \
-    auto& [__VA_ARGS__] = value;     \
-    (*this)(__VA_ARGS__);            \
-  }
-  GPUPROF_MEMBERS(1, a)
-  GPUPROF_MEMBERS(2, a, b)
-  GPUPROF_MEMBERS(3, a, b, c)
-  GPUPROF_MEMBERS(4, a, b, c, d)
-  GPUPROF_MEMBERS(5, a, b, c, d, e)
-  GPUPROF_MEMBERS(6, a, b, c, d, e, f)
-  GPUPROF_MEMBERS(7, a, b, c, d, e, f, g)
-  GPUPROF_MEMBERS(8, a, b, c, d, e, f, g, h)
-  GPUPROF_MEMBERS(9, a, b, c, d, e, f, g, h, i)
-  GPUPROF_MEMBERS(10, a, b, c, d, e, f, g, h, i, j)
-  GPUPROF_MEMBERS(11, a, b, c, d, e, f, g, h, i, j, k)
-  GPUPROF_MEMBERS(12, a, b, c, d, e, f, g, h, i, j, k, l)
-  GPUPROF_MEMBERS(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
-  GPUPROF_MEMBERS(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
-  GPUPROF_MEMBERS(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
-  GPUPROF_MEMBERS(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
-  GPUPROF_MEMBERS(17, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q)
-  GPUPROF_MEMBERS(18, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r)
-  GPUPROF_MEMBERS(19, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s)
-  GPUPROF_MEMBERS(20, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t)
-#undef GPUPROF_MEMBERS
 }
 
 }  // namespace gpuprof

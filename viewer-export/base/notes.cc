@@ -2,61 +2,81 @@
 
 #include <fmt/core.h>
 
-#include "viewer-export/base/archive.h"
+#include "viewer-export/base/invariant.h"
 
 namespace gpuprof {
 
-void Notes::Add(const std::string& text, std::optional<uint32_t> rank) {
-  Note& note = notes_[text];
+Severity SeverityOf(NoteKind kind) {
+  using enum NoteKind;
+  switch (kind) {
+    case kNotPacked:
+    case kEarlyEventsDiscarded:  // As the user asked.
+    case kNothingCaptured:
+    case kEndsWithoutBegin:  // Whole runs have them: after a fork, or from an unbalanced pop.
+      return Severity::kInfo;
+    case kProcessGuessed:
+    case kNamesTruncated:
+    case kSymbolsMissing:
+    case kStacksTruncated:
+    case kAllocationsUnmatched:
+    case kGpuClockOff:
+    case kGraphCaptureMissing:
+    case kNcclUntimed:
+    case kWallClockOnly:
+    case kTransfersUnmatched:
+    case kCommunicatorSizeInferred:
+      return Severity::kImprecise;
+    case kFileSkipped:
+    case kRanksMissing:
+    case kDamage:
+    case kRecorderNotice:  // A trace gives only its text, and most say what was not recorded.
+    case kEventsDropped:
+    case kEndedEarly:
+    case kBeginsAbandoned:
+    case kLaunchesUnreported:
+      return Severity::kDataLoss;
+  }
+  BreakInvariant("every note is of a known kind");
+}
+
+void Notes::Add(NoteKind kind, const std::string& text, std::optional<Rank> rank) {
+  Note& note = notes_[{text, kind}];
   if (rank) note.ranks.insert(*rank);
 }
 
-void Notes::Count(const std::string& text, uint64_t count, uint32_t rank) {
+void Notes::Count(NoteKind kind, const std::string& text, uint64_t count, Rank rank) {
   if (count == 0) return;
-  Add(text, rank);
-  notes_[text].count += count;
+  Add(kind, text, rank);
+  notes_[{text, kind}].count += count;
 }
 
 void Notes::Merge(const Notes& other) {
-  for (const auto& [text, theirs] : other.notes_) {
-    Note& ours = notes_[text];
+  for (const auto& [key, theirs] : other.notes_) {
+    Note& ours = notes_[key];
     ours.ranks.insert(theirs.ranks.begin(), theirs.ranks.end());
     ours.count += theirs.count;
   }
 }
 
-void Notes::Carry(Archive& archive) { archive(notes_); }
+void Notes::Serialise(Archive& archive) { archive(notes_); }
+
+std::set<NoteKind> Notes::KindsWith(Severity severity) const {
+  std::set<NoteKind> kinds;
+  for (const auto& [key, note] : notes_) {
+    if (SeverityOf(key.second) == severity) kinds.insert(key.second);
+  }
+  return kinds;
+}
 
 std::vector<std::string> Notes::Lines() const {
   std::vector<std::string> lines;
-  for (const auto& [text, note] : notes_) {
+  for (const auto& [key, note] : notes_) {
+    const std::string& text = key.first;
     std::string line = note.ranks.empty() ? text : DescribeRanks(note.ranks) + ": " + text;
     if (note.count != 0) line += fmt::format(": {}", note.count);
     lines.push_back(std::move(line));
   }
   return lines;
-}
-
-std::string DescribeRanks(const std::set<uint32_t>& ranks) {
-  std::vector<std::pair<uint32_t, uint32_t>> spans;
-  for (uint32_t rank : ranks) {
-    if (spans.empty() || spans.back().second + 1 != rank) spans.emplace_back(rank, rank);
-    spans.back().second = rank;
-  }
-  return DescribeRankSpans(spans);
-}
-
-std::string DescribeRankSpans(const std::vector<std::pair<uint32_t, uint32_t>>& spans) {
-  constexpr size_t kMostSpans = 16;
-  std::string list;
-  for (size_t i = 0; i < std::min(spans.size(), kMostSpans); ++i) {
-    const auto [first, last] = spans[i];
-    list += fmt::format("{}{}", i == 0 ? "" : ",", first);
-    if (last != first) list += fmt::format("-{}", last);
-  }
-  if (spans.size() > kMostSpans) list += ",...";
-  const bool single = spans.size() == 1 && spans[0].first == spans[0].second;
-  return (single ? "rank " : "ranks ") + list;
 }
 
 }  // namespace gpuprof

@@ -1,3 +1,4 @@
+// What the user must know about the input, beside the results.
 #pragma once
 
 #include <cstdint>
@@ -7,33 +8,70 @@
 #include <string>
 #include <vector>
 
+#include "viewer-export/base/archive.h"
+#include "viewer-export/base/rank.h"
+
 namespace gpuprof {
 
-class Archive;
+enum class Severity : uint8_t {
+  kInfo,       // The results are whole and exact.
+  kImprecise,  // The events are all there, but some are less well named, placed or matched.
+  kDataLoss,   // Events that should have been recorded are missing from the totals.
+};
 
-// What the user must know about the input. The same note from many ranks becomes one line.
+// Code decides by these. A note's text is only for people.
+enum class NoteKind : uint8_t {
+  // Of files and runs.
+  kFileSkipped,
+  kRanksMissing,
+  kDamage,
+  kProcessGuessed,
+  kNotPacked,
+  // Of the recording.
+  kRecorderNotice,
+  kEventsDropped,
+  kNamesTruncated,
+  kEndedEarly,
+  kEarlyEventsDiscarded,
+  kNothingCaptured,
+  // Of stacks.
+  kSymbolsMissing,
+  kStacksTruncated,
+  // Of the joins.
+  kEndsWithoutBegin,
+  kBeginsAbandoned,
+  kAllocationsUnmatched,
+  kLaunchesUnreported,
+  kGpuClockOff,
+  kGraphCaptureMissing,
+  kNcclUntimed,
+  // Of the comparison of ranks.
+  kWallClockOnly,
+  kTransfersUnmatched,
+  kCommunicatorSizeInferred,
+};
+
+Severity SeverityOf(NoteKind kind);
+
+// The same note from many ranks becomes one line.
 class Notes {
  public:
-  void Add(const std::string& text, std::optional<uint32_t> rank = std::nullopt);
+  void Add(NoteKind kind, const std::string& text, std::optional<Rank> rank = std::nullopt);
   // Reads "text: count", summed over processes. A count of 0 adds nothing.
-  void Count(const std::string& text, uint64_t count, uint32_t rank);
+  void Count(NoteKind kind, const std::string& text, uint64_t count, Rank rank);
   void Merge(const Notes& other);
-  void Carry(Archive& archive);
+  void Serialise(Archive& archive);
 
+  std::set<NoteKind> KindsWith(Severity severity) const;
   // In an order that does not depend on which file was read first. Not escaped.
   std::vector<std::string> Lines() const;
 
  private:
   struct Note {
-    std::set<uint32_t> ranks;
+    std::set<Rank> ranks;
     uint64_t count = 0;
   };
-  std::map<std::string, Note> notes_;
+  std::map<std::pair<std::string, NoteKind>, Note> notes_;
 };
-
-// "rank 3", or "ranks 0-2,5".
-std::string DescribeRanks(const std::set<uint32_t>& ranks);
-// The same for ascending, inclusive spans.
-std::string DescribeRankSpans(const std::vector<std::pair<uint32_t, uint32_t>>& spans);
 
 }  // namespace gpuprof

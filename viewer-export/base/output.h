@@ -9,6 +9,8 @@
 #include <string_view>
 #include <utility>
 
+#include "viewer-export/base/strong_type.h"
+
 namespace gpuprof {
 
 // Buffered output. Call Finish at the end; any failure throws Error.
@@ -35,6 +37,7 @@ class Output {
     used_ += std::to_chars(start, start + kLongestNumber, number).ptr - start;
     return *this;
   }
+  Output& operator<<(StrongType auto id) { return *this << Raw(id); }
 
   virtual void Finish() { Flush(); }
 

@@ -30,8 +30,4 @@ std::string ReadableInstant(int64_t nanoseconds) {
 
 std::string ReadableBytes(uint64_t bytes) { return Scaled(bytes, {"B", "kB", "MB", "GB", "TB"}); }
 
-std::string CommunicatorName(uint64_t communicator) {
-  return communicator == 1 ? "world" : fmt::format("{:#x}", communicator);
-}
-
 }  // namespace gpuprof

@@ -10,7 +10,4 @@ std::string ReadableTime(uint64_t nanoseconds);    // "12.3 ms"
 std::string ReadableInstant(int64_t nanoseconds);  // "0.012345678 s"
 std::string ReadableBytes(uint64_t bytes);         // "4.10 kB", in powers of 1000
 
-// "world", or the id in hexadecimal.
-std::string CommunicatorName(uint64_t communicator);
-
 }  // namespace gpuprof

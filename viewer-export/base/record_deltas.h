@@ -10,6 +10,7 @@ namespace gpuprof {
 // Stores each record of a series as its difference from the one before, word by word. Sorted
 // records differ little, and shrink to about a quarter, with no branch and no buffer for each
 // series. One object either packs a series or unpacks it. Both may touch kMostBytes at the cursor.
+// `tools/bench sorter` sets it beside zstd.
 template <typename Record>
 class RecordDeltas {
   static constexpr size_t kPairs = (sizeof(Record) + 15) / 16;

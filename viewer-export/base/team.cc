@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "viewer-export/base/spill_buffer.h"
-#include "viewer-export/job/runs.h"
 
 namespace gpuprof {
 namespace {
@@ -22,10 +21,10 @@ Team& Team::Alone() {
 
 void Team::Exchange(const std::function<void(const Send&)>& produce,
                     const std::function<void(std::string_view)>& receive) {
-  std::vector<std::string> parcels(size_);  // Each block follows its size.
+  std::vector<std::string> messages(size_);  // Each block follows its size.
   size_t held = 0;
   const auto round = [&](bool has_more) {
-    std::vector<std::string> swapped = std::exchange(parcels, std::vector<std::string>(size_));
+    std::vector<std::string> swapped = std::exchange(messages, std::vector<std::string>(size_));
     held = 0;
     const bool goes_on = Swap(swapped, has_more);
     for (std::string_view rest : swapped) {
@@ -38,7 +37,7 @@ void Team::Exchange(const std::function<void(const Send&)>& produce,
   };
   produce([&](size_t to, std::string_view block) {
     const size_t size = block.size();
-    parcels.at(to).append(reinterpret_cast<const char*>(&size), sizeof size).append(block);
+    messages.at(to).append(reinterpret_cast<const char*>(&size), sizeof size).append(block);
     held += size;
     if (held >= kRoundBytes) round(true);
   });
@@ -46,8 +45,8 @@ void Team::Exchange(const std::function<void(const Send&)>& produce,
   }
 }
 
-void Team::Pass(std::optional<size_t> to, const Archive::Carrier& write, bool receives,
-                const Archive::Carrier& read) {
+void Team::Pass(std::optional<size_t> to, const Archive::Serialiser& write, bool receives,
+                const Archive::Serialiser& read) {
   SpillBuffer received;
   std::vector<std::pair<uint64_t, size_t>> blocks;
   Exchange(
@@ -67,7 +66,7 @@ void Team::Pass(std::optional<size_t> to, const Archive::Carrier& write, bool re
   });
 }
 
-void Team::Reduce(const Archive::Carrier& write, const Archive::Carrier& merge) {
+void Team::Reduce(const Archive::Serialiser& write, const Archive::Serialiser& merge) {
   for (size_t step = 1; step < size_; step *= 2) {
     const size_t place = index_ % (2 * step);
     Pass(place == step ? std::optional(index_ - step) : std::nullopt, write,
@@ -75,31 +74,12 @@ void Team::Reduce(const Archive::Carrier& write, const Archive::Carrier& merge) 
   }
 }
 
-void Team::BroadcastWith(const Archive::Carrier& carry) {
+void Team::BroadcastWith(const Archive::Serialiser& serialise) {
   for (size_t step = std::bit_ceil(size_) / 2; step != 0; step /= 2) {
     const size_t place = index_ % (2 * step);
     const bool sends = place == 0 && index_ + step < size_;
-    Pass(sends ? std::optional(index_ + step) : std::nullopt, carry, place == step, carry);
+    Pass(sends ? std::optional(index_ + step) : std::nullopt, serialise, place == step, serialise);
   }
-}
-
-std::vector<std::span<const TraceFile>> ShareOut(std::span<const TraceFile> traces,
-                                                 size_t members) {
-  const auto bytes_of = [](std::span<const TraceFile> some) {
-    double bytes = 0;
-    for (const TraceFile& trace : some) bytes += trace.bytes.Size() + 1;
-    return bytes;
-  };
-  const double all = bytes_of(traces);
-  double before = 0;
-  std::vector<std::span<const TraceFile>> shares(members);
-  for (const auto rank : SplitByRank(traces)) {
-    const double bytes = bytes_of(rank);
-    auto& share = shares[std::min<size_t>((before + bytes / 2) / all * members, members - 1)];
-    share = {share.empty() ? rank.begin() : share.begin(), rank.end()};
-    before += bytes;
-  }
-  return shares;
 }
 
 }  // namespace gpuprof

@@ -3,13 +3,15 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
+#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "viewer-export/base/archive.h"
-#include "viewer-export/input/gprof/trace_file.h"
+#include "viewer-export/base/parallel.h"
 
 namespace gpuprof {
 
@@ -33,7 +35,7 @@ class Team {
 
   // Brings all members' values to the leader, along a tree. `write` writes the member's own, and
   // `merge` reads another's and adds it.
-  void Reduce(const Archive::Carrier& write, const Archive::Carrier& merge);
+  void Reduce(const Archive::Serialiser& write, const Archive::Serialiser& merge);
   template <typename Value>
   void Reduce(Value& value) {
     Reduce([&](Archive& archive) { archive(value); },
@@ -57,28 +59,44 @@ class Team {
     Broadcast(value);
   }
 
+  // Gives every member `work(i)` for each i below `count`. The members and their threads share the
+  // work out.
+  template <typename Work>
+  auto Map(size_t count, Work work) {
+    using Result = decltype(work(count));
+    struct Results {
+      std::map<size_t, Result> by_index;
+
+      void Merge(Results& other) { by_index.merge(other.by_index); }
+    } results;
+    std::mutex mutex;
+    ParallelFor(count, [&](size_t i) {
+      if (i % size_ != index_) return;
+      Result result = work(i);
+      const std::lock_guard lock(mutex);
+      results.by_index.emplace(i, std::move(result));
+    });
+    Pool(results);
+    std::vector<Result> in_order;
+    in_order.reserve(count);
+    for (auto& [index, result] : results.by_index) in_order.push_back(std::move(result));
+    return in_order;
+  }
+
  protected:
   Team(size_t size, size_t index) : size_(size), index_(index) {}
 
-  // Sends `parcels[i]` to member i, and replaces it with what that member sent. Returns whether any
-  // member `has_more`.
-  virtual bool Swap(std::vector<std::string>& /*parcels*/, bool has_more) { return has_more; }
+  // Sends `messages[i]` to member i, and replaces it with what that member sent. Returns whether
+  // any member `has_more`.
+  virtual bool Swap(std::vector<std::string>& /*messages*/, bool has_more) { return has_more; }
 
  private:
-  void BroadcastWith(const Archive::Carrier& carry);
+  void BroadcastWith(const Archive::Serialiser& serialise);
   // Each member writes to one other at most, and reads only if one wrote to it.
-  void Pass(std::optional<size_t> to, const Archive::Carrier& write, bool receives,
-            const Archive::Carrier& read);
+  void Pass(std::optional<size_t> to, const Archive::Serialiser& write, bool receives,
+            const Archive::Serialiser& read);
 
   size_t size_, index_;
 };
-
-// Divides traces that are in the order of a run's into `members` stretches of whole ranks, with
-// about as many bytes in each. Some may be empty.
-std::vector<std::span<const TraceFile>> ShareOut(std::span<const TraceFile> traces, size_t members);
-
-inline std::span<const TraceFile> OwnShare(std::span<const TraceFile> traces, const Team& team) {
-  return ShareOut(traces, team.Size())[team.Index()];
-}
 
 }  // namespace gpuprof

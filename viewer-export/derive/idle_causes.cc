@@ -2,29 +2,18 @@
 
 namespace gpuprof {
 
-std::string_view NameOf(IdleCause cause) {
-  constexpr std::string_view kNames[] = {"host", "launch_latency", "stream_wait", "other"};
-  return kNames[static_cast<size_t>(cause)];
-}
-
-std::array<GapPart, 4> IdleGaps::Add(const Lane& lane, const Operation& operation,
-                                     const Call* launch, int64_t filled_until) {
-  const Label& label = *operation.label;
-  int64_t& lane_until = lanes_busy_until_.try_emplace(lane, since_).first->second;
-  int64_t& stream_until =
-      streams_busy_until_.try_emplace({label.device, label.stream.value_or(0)}, since_)
-          .first->second;
+std::array<GapPart, 4> IdleCauses::Add(const GpuGap& gap, RunTime stream_free,
+                                       const Operation& operation, const Call* launch) {
   for (; !running_.empty() && running_.top().end <= operation.start; running_.pop()) {
     latest_to_end_ = running_.top();
   }
 
-  const int64_t start = std::max(lane_until, filled_until);
-  const int64_t end = std::max(start, unreported_.DoubtBefore(operation, launch));
+  const RunTime start = gap.start, end = std::max(start, gap.in_doubt_from);
   std::array<GapPart, 4> parts{GapPart{IdleCause::kOther, start, end}};
   if (launch != nullptr) {
-    const int64_t called = std::clamp(launch->Start(), start, end);
-    const int64_t returned = std::clamp(launch->end, called, end);
-    const GapPart wait = StreamWait(operation, std::max(launch->end, stream_until), returned, end);
+    const RunTime called = std::clamp(launch->Start(), start, end);
+    const RunTime returned = std::clamp(launch->end, called, end);
+    const GapPart wait = StreamWait(operation, std::max(launch->end, stream_free), returned, end);
     const bool is_prompt = operation.start - wait.end <= kUsualLatency;
     parts = {{{IdleCause::kHost, start, called},
               {IdleCause::kLaunchLatency, called, returned},
@@ -32,17 +21,15 @@ std::array<GapPart, 4> IdleGaps::Add(const Lane& lane, const Operation& operatio
               {is_prompt ? IdleCause::kLaunchLatency : IdleCause::kOther, wait.end, end}}};
   }
 
-  lane_until = std::max(lane_until, operation.end);
-  stream_until = std::max(stream_until, operation.end);
   running_.push({operation.label, operation.correlation, operation.end, operation.kind});
   return parts;
 }
 
-GapPart IdleGaps::StreamWait(const Operation& operation, int64_t could_start, int64_t start,
-                             int64_t end) const {
+GapPart IdleCauses::StreamWait(const Operation& operation, RunTime could_start, RunTime start,
+                               RunTime end) const {
   if (operation.waits_are_known) {
     const Awaited& awaited = operation.awaited;
-    const int64_t until = awaited.label != nullptr ? std::clamp(awaited.end, start, end) : start;
+    const RunTime until = awaited.label != nullptr ? std::clamp(awaited.end, start, end) : start;
     return {IdleCause::kStreamWait, start, until, awaited};
   }
   // Work that is held up though launched and first in its stream, and then starts just as another

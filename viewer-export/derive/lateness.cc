@@ -15,14 +15,14 @@ uint64_t Whole(double time) { return static_cast<uint64_t>(std::min(time, 0x1p62
 
 }  // namespace
 
-uint64_t Approaches::TotalSetback() const {
+uint64_t TimeBeforeCalls::TotalEarlierWait() const {
   uint64_t total = 0;
-  for (const auto& [rank, time] : setbacks) total += time;
+  for (const auto& [rank, time] : earlier_waits) total += time;
   return total;
 }
 
-void Approaches::Merge(const Approaches& other) {
-  for (const auto& [rank, time] : other.setbacks) setbacks[rank] += time;
+void TimeBeforeCalls::Merge(const TimeBeforeCalls& other) {
+  for (const auto& [rank, time] : other.earlier_waits) earlier_waits[rank] += time;
   count += other.count;
   for (const auto& [place, time] : other.times) times[place] += time;
 }
@@ -35,11 +35,12 @@ void Lateness::Merge(const Lateness& other) {
 
 double Lateness::Inherited() const {
   if (late.count == 0) return 0;
-  const double extra = 1.0 * late.TotalSetback() * early.count / late.count - early.TotalSetback();
+  const double extra =
+      1.0 * late.TotalEarlierWait() * early.count / late.count - early.TotalEarlierWait();
   return std::clamp<double>(extra, 0, wait);
 }
 
-void RankTimes::Merge(const RankTimes& other) {
+void RankTotals::Merge(const RankTotals& other) {
   if (other.is_read && (!is_read || other.host < host)) {
     is_read = true;
     host = other.host;
@@ -56,22 +57,22 @@ void RankTimes::Merge(const RankTimes& other) {
   for (const auto& [members, theirs] : other.lateness) lateness[members].Merge(theirs);
 }
 
-std::map<uint32_t, double> RankTimes::InheritedShares() const {
+std::map<Rank, double> RankTotals::InheritedShares() const {
   uint64_t whole = 0;
   for (const auto& [members, kind] : lateness) whole += kind.wait;
-  std::map<uint32_t, double> shares;
+  std::map<Rank, double> shares;
   for (const auto& [members, kind] : lateness) {
-    const double inherited = kind.Inherited(), setbacks = kind.late.TotalSetback();
+    const double inherited = kind.Inherited(), earlier_waits = kind.late.TotalEarlierWait();
     if (inherited == 0) continue;
-    for (const auto& [rank, time] : kind.late.setbacks) {
-      shares[rank] += inherited / whole * time / setbacks;
+    for (const auto& [rank, time] : kind.late.earlier_waits) {
+      shares[rank] += inherited / whole * time / earlier_waits;
     }
   }
   return shares;
 }
 
-std::optional<std::pair<RowKey, uint64_t>> RankTimes::LargestExtra() const {
-  std::unordered_map<RowKey, double, RowKey::Hash> extras;
+std::optional<std::pair<ActivityPlace, uint64_t>> RankTotals::LargestExtra() const {
+  std::unordered_map<ActivityPlace, double, ActivityPlace::Hash> extras;
   double late_by = 0;
   for (const auto& [members, kind] : lateness) {
     if (kind.early.count == 0) continue;
@@ -80,9 +81,7 @@ std::optional<std::pair<RowKey, uint64_t>> RankTimes::LargestExtra() const {
     for (const auto& [place, time] : kind.late.times) extras[place] += time;
     for (const auto& [place, time] : kind.early.times) extras[place] -= time * scale;
   }
-  const auto order = [](const auto& entry) {
-    return std::tie(entry.second, entry.first.own, entry.first.site, entry.first.stack);
-  };
+  const auto order = [](const auto& entry) { return std::tie(entry.second, entry.first); };
   const auto largest = std::ranges::max_element(extras, {}, order);
   if (largest == extras.end() || largest->second < std::max(1.0, kLeastShare * late_by)) {
     return std::nullopt;
@@ -90,9 +89,9 @@ std::optional<std::pair<RowKey, uint64_t>> RankTimes::LargestExtra() const {
   return std::pair(largest->first, Whole(largest->second));
 }
 
-std::map<uint32_t, uint64_t> RootWaits(const std::map<uint32_t, RankTimes>& ranks) {
-  std::map<uint32_t, std::map<uint32_t, double>> shares;
-  std::map<uint32_t, uint64_t> kept, moving;
+std::map<Rank, uint64_t> RootWaits(const std::map<Rank, RankTotals>& ranks) {
+  std::map<Rank, std::map<Rank, double>> shares;
+  std::map<Rank, uint64_t> kept, moving;
   for (const auto& [number, rank] : ranks) {
     shares[number] = rank.InheritedShares();
     moving[number] = rank.caused_wait;
@@ -111,15 +110,14 @@ std::map<uint32_t, uint64_t> RootWaits(const std::map<uint32_t, RankTimes>& rank
   return kept;
 }
 
-void RecentWaits::Add(uint64_t order, uint32_t rank, uint64_t time) {
+void RecentWaits::Add(uint64_t order, Rank rank, uint64_t time) {
   if (waits_.size() == kMostRecentWaits) waits_.pop_front();
   waits_.push_back({order, time, rank});
 }
 
-void RecentWaits::AddTo(Approaches& approaches, uint64_t after,
-                        std::optional<uint32_t> except) const {
+void RecentWaits::AddTo(TimeBeforeCalls& before, uint64_t after, std::optional<Rank> except) const {
   for (auto wait = waits_.rbegin(); wait != waits_.rend() && wait->order > after; ++wait) {
-    if (wait->rank != except) approaches.setbacks[wait->rank] += wait->time;
+    if (wait->rank != except) before.earlier_waits[wait->rank] += wait->time;
   }
 }
 

@@ -9,26 +9,24 @@
 #include <unordered_map>
 #include <utility>
 
-#include "viewer-export/derive/grouping.h"
+#include "viewer-export/derive/activity_place.h"
 
 namespace gpuprof {
 
-inline constexpr std::string_view kBetweenCaptures = "[between captures]";
-
 // How some threads spent the time leading up to some calls.
-struct Approaches {
+struct TimeBeforeCalls {
   uint64_t count = 0;
-  std::unordered_map<RowKey, uint64_t, RowKey::Hash> times;
-  std::map<uint32_t, uint64_t> setbacks;  // Earlier waits for third ranks, by those.
+  std::unordered_map<ActivityPlace, uint64_t, ActivityPlace::Hash> times;
+  std::map<Rank, uint64_t> earlier_waits;  // For third ranks, which set the threads back.
 
-  uint64_t TotalSetback() const;
-  void Merge(const Approaches& other);
+  uint64_t TotalEarlierWait() const;
+  void Merge(const TimeBeforeCalls& other);
 };
 
 // Of one rank, at calls of one kind.
 struct Lateness {
-  Approaches late, early;  // Its own, and those of the ranks that waited for it.
-  uint64_t wait = 0;       // That of `early`.
+  TimeBeforeCalls late, early;  // Its own, and those of the ranks that waited for it.
+  uint64_t wait = 0;            // How long those ranks waited.
 
   void Merge(const Lateness& other);
   // How much of `wait` comes from the rank having waited for third ranks longer than the others
@@ -36,7 +34,7 @@ struct Lateness {
   double Inherited() const;
 };
 
-struct RankTimes {
+struct RankTotals {
   bool is_read = false;  // Or else it is only known from the waits of others.
   Name host;
   std::optional<int64_t> clock_offset;
@@ -47,27 +45,27 @@ struct RankTimes {
   // compare.
   std::map<uint32_t, Lateness> lateness;
 
-  void Merge(const RankTimes& other);
+  void Merge(const RankTotals& other);
   // The shares of its lateness that third ranks caused.
-  std::map<uint32_t, double> InheritedShares() const;
+  std::map<Rank, double> InheritedShares() const;
   // The place where it spent the most time beyond the mean of those that waited, and that time.
-  std::optional<std::pair<RowKey, uint64_t>> LargestExtra() const;
+  std::optional<std::pair<ActivityPlace, uint64_t>> LargestExtra() const;
 };
 
 // Hands the waiting that each rank caused on to the ranks that made it late, and so forth.
-std::map<uint32_t, uint64_t> RootWaits(const std::map<uint32_t, RankTimes>& ranks);
+std::map<Rank, uint64_t> RootWaits(const std::map<Rank, RankTotals>& ranks);
 
 // A thread's latest waits of some length.
 class RecentWaits {
  public:
-  void Add(uint64_t order, uint32_t rank, uint64_t time);
+  void Add(uint64_t order, Rank rank, uint64_t time);
 
-  void AddTo(Approaches& approaches, uint64_t after, std::optional<uint32_t> except) const;
+  void AddTo(TimeBeforeCalls& before, uint64_t after, std::optional<Rank> except) const;
 
  private:
   struct Wait {
     uint64_t order, time;
-    uint32_t rank;
+    Rank rank;
   };
   std::deque<Wait> waits_;
 };

@@ -5,35 +5,23 @@
 #include <functional>
 #include <tuple>
 
-#include "viewer-export/join/observer.h"
 #include "viewer-export/base/sorter.h"
+#include "viewer-export/derive/facts.h"
 
 namespace gpuprof {
 
-// When an operation joined its stream's queue. A clock error cannot put that after its start.
-inline int64_t QueuedAt(const Operation& operation, const Call& launch) {
-  return std::min(launch.Start(), operation.start);
-}
-
 struct QueueChange {
-  int64_t time;
-  uint32_t device, stream;
+  RunTime time;
+  DeviceId device;
+  StreamId stream;
   uint64_t depth;  // Of the stream, after the change.
 };
 
-// The changes of each stream's queue in one trace, in bounded memory.
-class LaunchQueue {
- public:
-  // An operation without a launch was never seen queued, and changes nothing.
-  void Add(const Operation& operation, const Call* launch);
-  // Delivers two changes for each operation in order of time, launches first where that is equal.
-  // The queue is then empty.
-  void Finish(const std::function<void(const QueueChange&)>& deliver);
-
- private:
+class LaunchQueue final : public TraceFact {
   struct Edge {
-    int64_t time;
-    uint32_t device, stream;
+    RunTime time;
+    DeviceId device;
+    StreamId stream;
     bool is_start;
 
     bool operator<(const Edge& other) const {
@@ -42,6 +30,33 @@ class LaunchQueue {
     }
   };
 
+ public:
+  // The depth over all devices and streams.
+  class Gauge {
+   public:
+    explicit Gauge(const LaunchQueue& queue) : edges_(queue.edges_.Read()) {}
+    // After all that happens at `time`, which must never decrease.
+    uint64_t At(RunTime time);
+
+   private:
+    Sorter<Edge>::Reader edges_;
+    uint64_t depth_ = 0;
+  };
+
+  explicit LaunchQueue(Facts& /*facts*/) {}
+
+  // Keeps this trace's queue, if it is called before the first operation. It can then be read at
+  // End.
+  void Demand() { is_demanded_ = true; }
+  // Two changes for each operation in order of time, launches first where that is equal.
+  void ForEachChange(const std::function<void(const QueueChange&)>& visit) const;
+
+  void OnOperation(const Operation& operation, const Call* launch) override;
+  void End() override;
+  void ForgetTrace() override;
+
+ private:
+  bool is_demanded_ = false;
   Sorter<Edge> edges_;
 };
 

@@ -8,6 +8,10 @@ namespace gpuprof {
 
 // Tells the work added since a range was opened. Ranges close in any order, and very many may be
 // open, so neither adding nor closing may visit them all. `Work` starts empty, and has an `Add`.
+//
+// Each opening starts an entry, which takes the work until the next. A range's work is the sum of
+// the chain from its entry to the last. As in union-find, a walk along the chain compresses its
+// path.
 template <typename Work>
 class OpenRanges {
  public:

@@ -1,45 +1,34 @@
 #include "viewer-export/derive/range_starvation.h"
 
-#include "viewer-export/derive/launch_queue.h"
-
 namespace gpuprof {
 
-void RangeStarvation::AddRange(const Range& range, Starvation& totals) {
-  if (!has_gpu_work_) return;
-  has_ranges_ = true;
-  edges_.Add({range.start, Step::kRangeBegins, &totals});
-  edges_.Add({range.end, Step::kRangeEnds, &totals});
+RangeStarvation::RangeStarvation(Facts& facts)
+    : gaps_(facts.Get<GpuGaps>(GpuScope{})), queue_(facts.Get<LaunchQueue>()) {
+  facts.Need({.gpu_work = true});
 }
 
-void RangeStarvation::AddOperation(const Operation& operation, const Call* launch) {
-  if (!has_ranges_) return;
-  if (launch != nullptr) {
-    edges_.Add({QueuedAt(operation, *launch), Step::kQueued});
-    edges_.Add({operation.start, Step::kStarted});
+void RangeStarvation::Add(const Range& range, Starvation& totals) {
+  if (!has_gpu_work_) return;
+  if (!std::exchange(has_ranges_, true)) {
+    gaps_.Demand();
+    queue_.Demand();
   }
-  const int64_t idle_until = unreported_.DoubtBefore(operation, launch);
-  if (busy_until_ && *busy_until_ < idle_until) {
-    edges_.Add({*busy_until_, Step::kIdleBegins});
-    edges_.Add({idle_until, Step::kIdleEnds});
-  }
-  busy_until_ = std::max(busy_until_.value_or(operation.end), operation.end);
+  edges_.Add({range.start, &totals, false});
+  edges_.Add({range.end, &totals, true});
 }
 
 void RangeStarvation::End() {
-  uint64_t depth = 0, idle_so_far = 0;
-  int64_t now = 0, open_gaps = 0;
+  if (!std::exchange(has_ranges_, false)) return;
+  GpuGaps::IdleClock idle = gaps_.Clock();
+  LaunchQueue::Gauge depth(queue_);
   edges_.Drain([&](const Edge& edge) {
-    if (open_gaps != 0) idle_so_far += edge.time - now;
-    now = edge.time;
-    depth += (edge.step == Step::kQueued) - (edge.step == Step::kStarted);
-    open_gaps += (edge.step == Step::kIdleBegins) - (edge.step == Step::kIdleEnds);
-    if (edge.step == Step::kRangeBegins) {
-      edge.totals->queued += depth;
-      edge.totals->idle -= idle_so_far;  // It wraps around until the range ends.
+    if (edge.is_end) {
+      edge.totals->idle += idle.Until(edge.time).certain;
+    } else {
+      edge.totals->idle -= idle.Until(edge.time).certain;  // It wraps around until the range ends.
+      edge.totals->queued += depth.At(edge.time);
     }
-    if (edge.step == Step::kRangeEnds) edge.totals->idle += idle_so_far;
   });
-  *this = {};
 }
 
 }  // namespace gpuprof

@@ -2,8 +2,9 @@
 
 #include <cstdint>
 
-#include "viewer-export/derive/gpu_lanes.h"
 #include "viewer-export/base/sorter.h"
+#include "viewer-export/derive/gpu_gaps.h"
+#include "viewer-export/derive/launch_queue.h"
 
 namespace gpuprof {
 
@@ -19,32 +20,30 @@ struct Starvation {
   double MeanDepth(uint64_t ranges) const { return ranges == 0 ? 0 : 1.0 * queued / ranges; }
 };
 
-// Finds that for each range of one trace, over all its devices and streams, in bounded memory.
+// Finds the Starvation of each range of one trace, over all its devices and streams.
 class RangeStarvation {
  public:
-  void Begin(const TraceContext& trace) { has_gpu_work_ = trace.HasGpuWork(); }
+  explicit RangeStarvation(Facts& facts);
+
+  void Begin(const TraceContext& context) {
+    has_gpu_work_ = context.trace.survey.may_have_gpu_work;
+  }
   // End adds to `totals`.
-  void AddRange(const Range& range, Starvation& totals);
-  void AddOperation(const Operation& operation, const Call* launch);
-  void AddUnreported(const Call& launch) { unreported_.Add(launch); }
+  void Add(const Range& range, Starvation& totals);
   void End();
 
  private:
-  // Where times are equal, a range sees what the GPU did at its first instant.
-  enum class Step : uint8_t { kQueued, kStarted, kIdleBegins, kIdleEnds, kRangeBegins, kRangeEnds };
   struct Edge {
-    int64_t time;
-    Step step;
+    RunTime time;
     Starvation* totals;
+    bool is_end;
 
-    bool operator<(const Edge& other) const {
-      return time != other.time ? time < other.time : step < other.step;
-    }
+    bool operator<(const Edge& other) const { return time < other.time; }
   };
 
+  GpuGaps& gaps_;
+  LaunchQueue& queue_;
   bool has_gpu_work_ = false, has_ranges_ = false;
-  UnreportedWork unreported_;
-  std::optional<int64_t> busy_until_;
   Sorter<Edge> edges_;
 };
 

@@ -1,43 +1,36 @@
 #include "viewer-export/derive/range_work.h"
 
-#include "viewer-export/derive/open_ranges.h"
-
 namespace gpuprof {
 
-void RangeWork::AddRange(const Range& range, GpuTotals& totals) {
-  if (!range.may_hold_calls) return;
-  ++range_count_;
-  points_.Add({range.first, range_count_, nullptr});
-  points_.Add({range.last, range_count_, &totals});
+void GpuWorkByStream::Add(const StreamWork& work) {
+  const auto at = std::ranges::lower_bound(streams, work.stream, {}, &StreamWork::stream);
+  if (at == streams.end() || at->stream != work.stream) {
+    streams.insert(at, work);
+  } else {
+    at->Add(work);
+  }
 }
 
-void RangeWork::AddOperation(const Operation& operation, const Call& launch) {
-  if (range_count_ == 0) return;
-  if (!launch_ || launch_->position != launch.begin) {
-    if (launch_) points_.Add(*launch_);
-    launch_ = Point{launch.begin};
+void LaunchedWork::OnOperation(const Operation& operation, const Call* launch) {
+  if (!trace_.is_demanded) return;
+  const Stream stream{operation.label->device, operation.label->StreamOrDefault()};
+  const auto [index, is_new] = trace_.stream_indexes.try_emplace(stream, trace_.streams.size());
+  if (is_new) trace_.streams.push_back(stream);
+  if (launch == nullptr) return;
+
+  std::optional<Launch>& latest = trace_.latest;
+  if (!latest || latest->position != launch->begin || latest->work.stream != index->second) {
+    if (latest) trace_.launches.Add(*latest);
+    latest = Launch{launch->begin, {{}, index->second}};
   }
-  launch_->work.Add(
+  latest->work.Add(
       {static_cast<uint64_t>(operation.end - operation.start), operation.start, operation.end});
 }
 
-void RangeWork::Finish() {
-  if (!launch_) return;
-  points_.Add(*launch_);
-  points_.Sort();
-
-  OpenRanges<Work> open;
-  for (; const Point* point = points_.Front(); points_.Pop()) {
-    if (point->range == 0) {
-      open.Add(point->work);
-    } else if (point->totals == nullptr) {
-      open.Open(point->range);
-    } else {
-      const Work inside = open.Close(point->range);
-      point->totals->time += inside.time;
-      if (inside.start < inside.end) point->totals->span += inside.end - inside.start;
-    }
-  }
+// Unless they were demanded, they stay unsorted, and so reading them breaks an invariant.
+void LaunchedWork::End() {
+  if (trace_.latest) trace_.launches.Add(*trace_.latest);
+  if (trace_.is_demanded) trace_.launches.Sort();
 }
 
 }  // namespace gpuprof

@@ -1,52 +1,132 @@
+// The GPU work of ranges. An operation belongs to every range that was open on its thread when its
+// launch began.
+//
+// The launches of a trace are sorted along each thread once. Each reader sorts the edges of its own
+// ranges in the same way, and one sweep over both finds the work inside each range.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <vector>
 
-#include "viewer-export/join/observer.h"
 #include "viewer-export/base/sorter.h"
+#include "viewer-export/derive/facts.h"
+#include "viewer-export/derive/open_ranges.h"
 
 namespace gpuprof {
 
-struct GpuTotals {
-  uint64_t time = 0;  // The operations' durations.
-  uint64_t span = 0;  // For each range, from its first operation's start to its last one's end.
+// Some operations, taken together.
+struct GpuWork {
+  uint64_t time = 0;  // Their durations.
+  RunTime start = RunTime::kMax, end = RunTime::kMin;
+
+  void Add(const GpuWork& other) {
+    time += other.time;
+    start = std::min(start, other.start);
+    end = std::max(end, other.end);
+  }
+  uint64_t Span() const { return start < end ? end - start : 0; }
 };
 
-// Finds the GPU work launched inside each range of one trace, in bounded memory: it sorts the
-// ranges' edges and the launches along each thread, and sweeps over them once.
-class RangeWork {
+struct StreamWork : GpuWork {
+  uint32_t stream;  // An index into LaunchedWork::Streams.
+};
+
+// The same, with each stream's apart.
+struct GpuWorkByStream {
+  std::vector<StreamWork> streams;  // Ascending.
+
+  void Add(const StreamWork& work);
+  void Add(const GpuWorkByStream& other) {
+    for (const StreamWork& work : other.streams) Add(work);
+  }
+};
+
+class LaunchedWork final : public TraceFact {
  public:
-  // Finish adds the range's work to `totals`.
-  void AddRange(const Range& range, GpuTotals& totals);
-  void AddOperation(const Operation& operation, const Call& launch);
-  void Finish();
+  using Stream = std::pair<DeviceId, StreamId>;
+  struct Launch {
+    Position position;
+    StreamWork work;
+
+    bool operator<(const Launch& other) const { return position < other.position; }
+  };
+
+  explicit LaunchedWork(Facts& /*facts*/) {}
+
+  // Keeps this trace's launches, if it is called before the first operation. They can be read at
+  // End.
+  void Demand() { trace_.is_demanded = true; }
+  Sorter<Launch>::Reader Read() const { return trace_.launches.Read(); }
+  // In the order of their first operations.
+  const std::vector<Stream>& Streams() const { return trace_.streams; }
+
+  void OnOperation(const Operation& operation, const Call* launch) override;
+  void End() override;
+  void ForgetTrace() override { trace_ = {}; }
 
  private:
-  struct Work {
-    uint64_t time = 0;
-    int64_t start = INT64_MAX, end = INT64_MIN;
-
-    void Add(const Work& other) {
-      time += other.time;
-      start = std::min(start, other.start);
-      end = std::max(end, other.end);
-    }
+  struct TraceState {
+    bool is_demanded = false;
+    std::vector<Stream> streams;
+    std::map<Stream, uint32_t> stream_indexes;
+    std::optional<Launch> latest;  // Gathers the operations of a graph.
+    Sorter<Launch> launches;
   };
-  // A launch if `range` is 0, a range's end if it has `totals`, and else a range's start.
-  struct Point {
+
+  TraceState trace_;
+};
+
+// `Tag` is what the reader knows a range by. `Work` is GpuWork or GpuWorkByStream.
+template <typename Tag, typename Work = GpuWork>
+class RangeWork {
+ public:
+  explicit RangeWork(Facts& facts) : launched_(facts.Get<LaunchedWork>()) {}
+
+  // For ranges that are added only after the operations have come.
+  void ExpectRanges() { launched_.Demand(); }
+
+  const std::vector<LaunchedWork::Stream>& Streams() const { return launched_.Streams(); }
+
+  void Add(const Range& range, const Tag& tag) {
+    if (!range.may_hold_calls || range.last < range.first) return;
+    launched_.Demand();
+    ++count_;
+    edges_.Add({range.first, count_, false});
+    edges_.Add({range.last, count_, true, tag});
+  }
+
+  // At End. Calls `visit(tag, work)` for the ranges, each after those inside it. It may leave out
+  // those without work.
+  template <typename Visit>
+  void Finish(Visit visit) {
+    if (std::exchange(count_, 0) == 0) return;
+    auto launches = launched_.Read();
+    if (launches.Front() == nullptr) return edges_.Clear();
+    OpenRanges<Work> open;
+    edges_.Drain([&](const Edge& edge) {
+      for (; launches.Front() != nullptr && launches.Front()->position < edge.position;
+           launches.Pop()) {
+        open.Add(launches.Front()->work);
+      }
+      edge.is_end ? visit(edge.tag, open.Close(edge.range)) : open.Open(edge.range);
+    });
+  }
+
+ private:
+  struct Edge {
     Position position;
     uint64_t range;
-    GpuTotals* totals;
-    Work work;
+    bool is_end;
+    Tag tag;
 
-    bool operator<(const Point& other) const { return position < other.position; }
+    bool operator<(const Edge& other) const { return position < other.position; }
   };
 
-  Sorter<Point> points_;
-  std::optional<Point> launch_;  // Gathers the operations of a graph.
-  uint64_t range_count_ = 0;
+  LaunchedWork& launched_;
+  Sorter<Edge> edges_;
+  uint64_t count_ = 0;
 };
 
 }  // namespace gpuprof

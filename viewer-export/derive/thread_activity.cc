@@ -9,30 +9,40 @@ constexpr int64_t kSampleReach = 2;
 
 }  // namespace
 
-void HostActivity::Add(const Range& range) {
-  spans_.Add({range.start, range.end, range.first.order, range.annotation.label, range.tid, 0,
-              Layer::kRange});
+void ThreadActivity::OnRange(const Range& range) {
+  Add({range.start, range.end, range.first.order, range.annotation.label, range.tid, StackId::kNone,
+       Layer::kRange});
 }
 
-void HostActivity::Add(const Call& call) {
+void ThreadActivity::OnCall(const Call& call) {
   const Layer layer = call.label->api == format::Api::kBlocked ? Layer::kBlocked
                       : call.label->IsWait()                   ? Layer::kWait
                                                                : Layer::kCall;
-  spans_.Add({call.Start(), call.end, call.begin.order, call.label, call.tid, call.stack, layer});
+  Add({call.Start(), call.end, call.begin.order, call.label, call.tid, call.stack, layer});
 }
 
-void HostActivity::Add(const Polls& polls) {
+// For NCCL, the times are those of a kernel.
+void ThreadActivity::OnCommunication(const Communication& communication) {
+  if (communication.call.label->api == format::Api::kMpi) OnCall(communication.call);
+}
+
+void ThreadActivity::OnPolls(const Polls& polls) {
   const Call& call = polls.call;
-  spans_.Add({call.Start(), call.end, 0, call.label, call.tid, call.stack, Layer::kPolling});
+  Add({call.Start(), call.end, 0, call.label, call.tid, call.stack, Layer::kPolling});
 }
 
-void HostActivity::Add(const Sample& sample) {
-  if (sample.stack == 0) return;
-  spans_.Add({sample.time, sample.time + std::min(sample.sampled, kMaxTime / 4), 0, nullptr,
-              sample.tid, sample.stack, Layer::kSample});
+void ThreadActivity::OnSample(const Sample& sample) {
+  if (sample.stack == StackId::kNone) return;
+  Add({sample.time, sample.time + std::min(sample.sampled, kMaxDuration / 4), 0, nullptr,
+       sample.tid, sample.stack, Layer::kSample});
 }
 
-void HostActivity::OpenSpans::Add(const Span& span) {
+void ThreadActivity::ForgetTrace() {
+  is_demanded_ = false;
+  spans_.Clear();
+}
+
+void ThreadActivity::OpenSpans::Add(const Span& span) {
   if (spans_.size() >= tidy_at_) {
     std::erase_if(spans_, [&](const Span& earlier) { return earlier.end <= span.start; });
     tidy_at_ = 2 * spans_.size() + 64;
@@ -40,12 +50,12 @@ void HostActivity::OpenSpans::Add(const Span& span) {
   spans_.push_back(span);
 }
 
-const HostActivity::Span* HostActivity::OpenSpans::At(int64_t time) {
+const ThreadActivity::Span* ThreadActivity::OpenSpans::At(RunTime time) {
   while (!spans_.empty() && spans_.back().end <= time) spans_.pop_back();
   return spans_.empty() ? nullptr : &spans_.back();
 }
 
-void HostActivity::OpenThrough(uint32_t tid, int64_t time) {
+void ThreadActivity::Playback::OpenThrough(Tid tid, RunTime time) {
   if (thread_.tid != tid) thread_ = {.tid = tid};
   for (; const Span* span = spans_.Front(); spans_.Pop()) {
     if (std::tie(span->tid, span->start) > std::tie(tid, time)) break;
@@ -55,7 +65,7 @@ void HostActivity::OpenThrough(uint32_t tid, int64_t time) {
   }
 }
 
-Activity HostActivity::Next(uint32_t tid, int64_t start, int64_t limit) {
+Activity ThreadActivity::Playback::Next(Tid tid, RunTime start, RunTime limit) {
   OpenThrough(tid, start);
   const Span* next = spans_.Front();
   if (next != nullptr && next->tid != tid) next = nullptr;
@@ -66,17 +76,17 @@ Activity HostActivity::Next(uint32_t tid, int64_t start, int64_t limit) {
     activity.end = std::min(activity.end, span->end);
     if (layer == Layer::kRange) {
       activity.range = span->label->name;
-    } else if (span->stack != 0 || activity.stack == 0) {
+    } else if (span->stack != StackId::kNone || activity.stack == StackId::kNone) {
       activity.call = span->label;
       activity.stack = span->stack;
     }
   }
-  if (activity.stack != 0) return activity;
+  if (activity.stack != StackId::kNone) return activity;
   // Anything may lie between two polls, so they speak only for time that nothing else explains.
   const Span* polls = thread_.Of(Layer::kPolling).At(start);
   if (polls != nullptr) activity.end = std::min(activity.end, polls->end);
   UseSamples(activity, next);
-  if (activity.stack == 0 && polls != nullptr) {
+  if (activity.stack == StackId::kNone && polls != nullptr) {
     activity.call = polls->label;
     activity.stack = polls->stack;
   }
@@ -85,11 +95,11 @@ Activity HostActivity::Next(uint32_t tid, int64_t start, int64_t limit) {
 
 // Most stretches are far shorter than a period. Only samples that fell in such stretches may stand
 // for them: the nearest in time is more likely to show the thread waiting for a busy GPU.
-void HostActivity::UseSamples(Activity& activity, const Span* next) {
+void ThreadActivity::Playback::UseSamples(Activity& activity, const Span* next) {
   const auto reach = [](const Span& sample) { return kSampleReach * (sample.end - sample.start); };
   if (next != nullptr && next->layer == Layer::kSample && next->start == activity.end) {
     if (activity.end - activity.start > reach(*next)) {
-      activity.end -= reach(*next) / kSampleReach;
+      activity.end = activity.end - reach(*next) / kSampleReach;
       return;
     }
     thread_.latest_samples[activity.range] = *next;

@@ -1,46 +1,71 @@
-// Answers "what was this thread doing then?" for one trace, in bounded memory.
+// What each thread of a trace was doing at any time, in bounded memory.
+//
+// Ranges, calls, waits, polls and samples become spans, which are sorted along each thread. A
+// playback keeps the open spans in layers. At any moment the innermost range names the activity,
+// and the highest layer that has a stack places it. Where none has, a nearby sample may.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <tuple>
 #include <unordered_map>
 #include <vector>
 
-#include "viewer-export/join/observer.h"
 #include "viewer-export/base/sorter.h"
+#include "viewer-export/derive/facts.h"
 
 namespace gpuprof {
 
 // What a thread did throughout a stretch of time.
 struct Activity {
-  int64_t start, end;
+  RunTime start, end;
   Name range;         // The innermost range or operator, if any.
   const Label* call;  // The innermost call or wait, if any.
   StackId stack;      // 0 if nothing shows where the thread was.
   bool is_sampled;    // The stack is a sample's rather than the call's.
 };
 
-// Keeps what a trace's threads did, and then plays it back along each thread.
-class HostActivity {
- public:
-  void Add(const Range& range);
-  void Add(const Call& call_or_wait);
-  void Add(const Polls& polls);
-  void Add(const Sample& sample);
+// A stretch of a thread's time that is asked about. The asker's own details follow in a subclass.
+struct ThreadInterval {
+  RunTime start, end;
+  Tid tid;
 
-  // Hands out `questions` as Activities. A Question has `tid`, `start` and `end`, and sorts by the
-  // first two. Its answers come in order and cover it exactly. Both are empty afterwards.
-  template <typename Question, typename Answer>
-  void Explain(Sorter<Question>& questions, Answer answer);
+  bool operator<(const ThreadInterval& other) const {
+    return std::tie(tid, start) < std::tie(other.tid, other.start);
+  }
+};
+
+class ThreadActivity final : public TraceFact {
+ public:
+  explicit ThreadActivity(Facts& /*facts*/) {}
+
+  // Keeps what this trace's threads do, if it is called at Begin.
+  void Demand() { is_demanded_ = true; }
+
+  // At End, calls `visit(interval, activity)`. The activities of an interval come in order and
+  // cover it exactly. `intervals` is empty afterwards.
+  template <std::derived_from<ThreadInterval> Interval, typename Visit>
+  void Explain(Sorter<Interval>& intervals, Visit visit) const;
+
+  void OnRange(const Range& range) override;
+  void OnOperator(const TorchOperator& op) override { OnRange(op.range); }
+  void OnCall(const Call& call) override;
+  void OnWait(const Call& wait) override { OnCall(wait); }
+  void OnCommunication(const Communication& communication) override;
+  void OnPolls(const Polls& polls) override;
+  void OnQueries(const Polls& queries) override { OnPolls(queries); }
+  void OnSample(const Sample& sample) override;
+  void End() override { spans_.Sort(); }
+  void ForgetTrace() override;
 
  private:
   // In rising order of what they say about a thread's place.
   enum class Layer : uint8_t { kRange, kPolling, kSample, kBlocked, kWait, kCall };
   struct Span {
-    int64_t start, end;  // A sample is taken at `start`, and stands for `end - start`.
+    RunTime start, end;  // A sample is taken at `start`, and stands for `end - start`.
     uint64_t order;
     const Label* label;
-    uint32_t tid;
+    Tid tid;
     StackId stack;
     Layer layer;
 
@@ -54,7 +79,7 @@ class HostActivity {
    public:
     void Add(const Span& span);
     // The latest to begin of those that last beyond `time`, which must never go back.
-    const Span* At(int64_t time);
+    const Span* At(RunTime time);
 
    private:
     std::vector<Span> spans_;
@@ -62,48 +87,63 @@ class HostActivity {
   };
 
   struct ThreadState {
-    uint32_t tid = 0;
+    Tid tid{};
     OpenSpans layers[6];
-    // For each range, the latest sample taken during a question.
+    // For each range, the latest sample taken during an interval.
     std::unordered_map<Name, Span> latest_samples;
 
     OpenSpans& Of(Layer layer) { return layers[static_cast<size_t>(layer)]; }
   };
 
-  // The activity from `start` until it changes, or at most until `limit`. Times on one thread, and
-  // threads, must be asked for in rising order.
-  Activity Next(uint32_t tid, int64_t start, int64_t limit);
-  void OpenThrough(uint32_t tid, int64_t time);
-  void UseSamples(Activity& activity, const Span* next);
+  class Playback {
+   public:
+    explicit Playback(const Sorter<Span>& spans) : spans_(spans.Read()) {}
 
+    // The activity from `start` until it changes, or at most until `limit`. Times on one thread,
+    // and threads, must be asked for in rising order.
+    Activity Next(Tid tid, RunTime start, RunTime limit);
+
+   private:
+    void OpenThrough(Tid tid, RunTime time);
+    void UseSamples(Activity& activity, const Span* next);
+
+    Sorter<Span>::Reader spans_;
+    ThreadState thread_;
+  };
+
+  void Add(const Span& span) {
+    if (is_demanded_) spans_.Add(span);
+  }
+
+  bool is_demanded_ = false;
   Sorter<Span> spans_;
-  ThreadState thread_;
 };
 
-template <typename Question, typename Answer>
-void HostActivity::Explain(Sorter<Question>& questions, Answer answer) {
-  spans_.Sort();
-  questions.Sort();
-  std::vector<Question> open;  // All of one thread.
-  for (int64_t now = 0; !open.empty() || questions.Front() != nullptr;) {
-    const uint32_t tid = open.empty() ? questions.Front()->tid : open[0].tid;
-    if (open.empty()) now = questions.Front()->start;
-    int64_t limit = INT64_MAX;
-    for (; questions.Front() != nullptr && questions.Front()->tid == tid; questions.Pop()) {
-      if (questions.Front()->start > now) {
-        limit = questions.Front()->start;
+template <std::derived_from<ThreadInterval> Interval, typename Visit>
+void ThreadActivity::Explain(Sorter<Interval>& intervals, Visit visit) const {
+  intervals.Sort();
+  if (intervals.Front() == nullptr) return intervals.Clear();
+  Invariant(is_demanded_, "a thread's activity is demanded before it is asked about");
+  Playback playback(spans_);
+  std::vector<Interval> open;  // All of one thread.
+  for (RunTime now{}; !open.empty() || intervals.Front() != nullptr;) {
+    const Tid tid = open.empty() ? intervals.Front()->tid : open[0].tid;
+    if (open.empty()) now = intervals.Front()->start;
+    RunTime limit = RunTime::kMax;
+    for (; intervals.Front() != nullptr && intervals.Front()->tid == tid; intervals.Pop()) {
+      if (intervals.Front()->start > now) {
+        limit = intervals.Front()->start;
         break;
       }
-      open.push_back(*questions.Front());
+      open.push_back(*intervals.Front());
     }
-    for (const Question& question : open) limit = std::min(limit, question.end);
-    const Activity activity = Next(tid, now, limit);
-    for (const Question& question : open) answer(question, activity);
+    for (const Interval& interval : open) limit = std::min(limit, interval.end);
+    const Activity activity = playback.Next(tid, now, limit);
+    for (const Interval& interval : open) visit(interval, activity);
     now = activity.end;
-    std::erase_if(open, [&](const Question& question) { return question.end <= now; });
+    std::erase_if(open, [&](const Interval& interval) { return interval.end <= now; });
   }
-  questions = Sorter<Question>();
-  *this = {};
+  intervals.Clear();
 }
 
 }  // namespace gpuprof

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "viewer-export/export/utf8.h"
 
 namespace gpuprof {
@@ -35,6 +37,24 @@ std::string JsonString(std::string_view text) {
     }
   }
   return json += '"';
+}
+
+std::string ValidUtf8(std::string_view text, bool without_nulls) {
+  const auto is_plain = [](uint8_t byte) { return byte != 0 && byte < 0x80; };
+  if (std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string valid;
+  while (!text.empty()) {
+    const auto [code, bytes] = TakeCharacter(text);
+    valid += code == Character::kInvalid || (code == 0 && without_nulls) ? kReplacement : bytes;
+  }
+  return valid;
+}
+
+bool HasControls(std::string_view text) {
+  while (!text.empty()) {
+    if (IsControl(TakeCharacter(text).code)) return true;
+  }
+  return false;
 }
 
 std::string CsvField(std::string_view text) {

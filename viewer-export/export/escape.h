@@ -9,6 +9,13 @@ namespace gpuprof {
 // A string literal, with its quotes.
 std::string JsonString(std::string_view text);
 
+// For a format that quotes text itself. What is not UTF-8, and with `without_nulls` each zero byte,
+// becomes U+FFFD.
+std::string ValidUtf8(std::string_view text, bool without_nulls = false);
+
+// Whether it has a character that must not reach a terminal as it is.
+bool HasControls(std::string_view text);
+
 // One field. Text that a spreadsheet would run as a formula gets a leading apostrophe.
 std::string CsvField(std::string_view text);
 

@@ -1,35 +1,39 @@
 #include "viewer-export/export/exporter.h"
 
+// Each is defined beside its exporter.
+#define GPUPROF_FORMATS(X) \
+  X(kChromeFormat)         \
+  X(kStacksFormat)         \
+  X(kSummaryFormat)        \
+  X(kSqliteFormat)         \
+  X(kPprofFormat)          \
+  X(kPerfettoFormat)       \
+  X(kHtmlFormat)
+
 namespace gpuprof {
 
-// Each is defined in the file named after its format.
-using MakeExporter = std::unique_ptr<Exporter>(const ExportJob&);
-MakeExporter MakeChromeExporter, MakeStacksExporter, MakeSummaryExporter;
-MakeExporter MakeSqliteExporter, MakePprofExporter, MakeHtmlExporter, MakePerfettoExporter;
+#define DECLARE(name) extern const FormatSpec name;
+GPUPROF_FORMATS(DECLARE)
 
-std::span<const FormatSpec> AllFormats() {
-  static constexpr FormatSpec kFormats[] = {
-      {"chrome", true, MakeChromeExporter},   {"stacks", true, MakeStacksExporter},
-      {"summary", true, MakeSummaryExporter}, {"sqlite", false, MakeSqliteExporter},
-      {"pprof", false, MakePprofExporter},    {"perfetto", false, MakePerfettoExporter},
-      {"html", false, MakeHtmlExporter},
-  };
+std::span<const FormatSpec* const> AllFormats() {
+#define ADDRESS(name) &(name),
+  static constexpr const FormatSpec* kFormats[] = {GPUPROF_FORMATS(ADDRESS)};
   return kFormats;
 }
 
-void Export(const ExportJob& job, const std::vector<const FormatSpec*>& formats,
-            const ReadOptions& reading, Notes& notes) {
+Passes PassesFor(std::span<const FormatSpec* const> formats, const SummaryOptions& summary) {
+  Passes passes;
+  for (const FormatSpec* format : formats) passes = passes | format->needs(summary);
+  return passes;
+}
+
+void Export(const ExportRequest& request, std::span<const FormatSpec* const> formats,
+            Notes& notes) {
+  Facts facts(request.job);
   std::vector<std::unique_ptr<Exporter>> exporters;
-  std::vector<Observer*> observers;
-  for (const FormatSpec* format : formats) {
-    exporters.push_back(format->make(job));
-    for (Observer* observer : exporters.back()->Observers()) observers.push_back(observer);
-  }
-  for (const auto rank : SplitByRank(job.traces)) {
-    for (const TraceFile& trace : rank) ReadTrace(trace, reading, observers, notes);
-    for (Observer* observer : observers) observer->EndRank();
-  }
-  Notes all_notes = job.run_notes;
+  for (const FormatSpec* format : formats) exporters.push_back(format->make(facts, request));
+  facts.ReadInOrder(request.traces, notes);
+  Notes all_notes = request.job.notes;
   all_notes.Merge(notes);
   for (const auto& exporter : exporters) exporter->Finish(all_notes);
 }

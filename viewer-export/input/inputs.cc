@@ -4,24 +4,36 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
-#include <mutex>
 #include <set>
 
 #include "viewer-export/base/error.h"
-#include "viewer-export/base/parallel.h"
+#include "viewer-export/input/input_format.h"
+
+// Each is defined in its format's folder. A file goes to the first that takes it.
+#define GPUPROF_INPUTS(X) X(kGprofInput)
 
 namespace gpuprof {
+
+#define DECLARE(name) extern const InputFormat name;
+GPUPROF_INPUTS(DECLARE)
+
 namespace {
 
 namespace fs = std::filesystem;
+
+#define ADDRESS(name) &(name),
+constexpr const InputFormat* kInputs[] = {GPUPROF_INPUTS(ADDRESS)};
+
+bool IsListed(const std::string& path) {
+  return std::ranges::any_of(kInputs, [&](const auto* input) { return input->is_listed(path); });
+}
 
 std::vector<std::string> TracesAt(const std::string& path) {
   std::error_code error;
   std::vector<std::string> files;
   if (fs::is_directory(path, error)) {
     for (fs::directory_iterator entry(path, error), end; entry != end; entry.increment(error)) {
-      if (entry->path().native().ends_with(kTraceSuffix)) files.push_back(entry->path());
+      if (IsListed(entry->path())) files.push_back(entry->path());
     }
   } else {
     files.push_back(path);
@@ -34,16 +46,33 @@ std::vector<std::string> TracesAt(const std::string& path) {
   return files;
 }
 
-// By the file's index.
-struct Opened {
-  std::map<size_t, TraceFile> traces;
-  std::map<size_t, std::string> problems;
+struct OpenedFile {
+  size_t input = 0;  // An index into kInputs.
+  std::vector<Trace> traces;
+  std::string problem;  // If there are none.
 
-  void Merge(Opened& other) {
-    traces.merge(other.traces);
-    problems.merge(other.problems);
+  void Serialise(Archive& archive) {
+    archive(input, problem);
+    traces.resize(archive.Count(traces.size()));
+    for (Trace& trace : traces) {
+      // No other thread has the source yet.
+      const auto source = archive.IsReading() ? kInputs[input]->make_empty_source()
+                                              : std::const_pointer_cast<EventSource>(trace.source);
+      archive(static_cast<TraceInfo&>(trace), *source);
+      trace.source = source;
+    }
   }
 };
+
+OpenedFile Open(const std::string& path) try {
+  for (size_t input = 0; input < std::size(kInputs); ++input) {
+    std::vector<Trace> traces = kInputs[input]->open(path);
+    if (!traces.empty()) return {input, std::move(traces)};
+  }
+  return {.problem = path + " is not a gpuprof trace; give a .gprof file or the folder of a run"};
+} catch (const Error& error) {
+  return {.problem = error.what()};
+}
 
 }  // namespace
 
@@ -69,32 +98,19 @@ std::vector<std::string> FindTraces(const std::vector<std::string>& paths) {
   return files;
 }
 
-std::vector<TraceFile> OpenTraces(const std::vector<std::string>& files, Notes& notes, Team& team) {
-  Opened opened;
-  std::mutex mutex;
-  ParallelFor(files.size(), [&](size_t i) {
-    if (i % team.Size() != team.Index()) return;
-    Opened one;
-    try {
-      one.traces.emplace(i, OpenTrace(files[i]));
-    } catch (const Error& error) {
-      one.problems.emplace(i, error.what());
-    }
-    const std::lock_guard lock(mutex);
-    opened.Merge(one);
-  });
-  team.Pool(opened);
-  std::vector<TraceFile> traces;
-  traces.reserve(opened.traces.size());
-  for (auto& [index, trace] : opened.traces) traces.push_back(std::move(trace));
+std::vector<Trace> OpenTraces(const std::vector<std::string>& files, Notes& notes, Team& team) {
+  std::vector<Trace> traces;
   std::vector<std::string> problems;
-  problems.reserve(opened.problems.size());
-  for (auto& [index, problem] : opened.problems) problems.push_back(std::move(problem));
+  for (OpenedFile& file : team.Map(files.size(), [&](size_t i) { return Open(files[i]); })) {
+    if (file.traces.empty()) problems.push_back(std::move(file.problem));
+    std::ranges::move(file.traces, std::back_inserter(traces));
+  }
   if (traces.empty() && problems.size() == 1) throw Error(problems[0]);
   if (traces.empty() && !problems.empty()) {
     throw Error(fmt::format("none of {} files can be used: {}", files.size(), problems[0]));
   }
-  for (const std::string& problem : problems) notes.Add("skipped: " + problem);
+  for (const std::string& problem : problems)
+    notes.Add(NoteKind::kFileSkipped, "skipped: " + problem);
   return traces;
 }
 

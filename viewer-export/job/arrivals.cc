@@ -23,7 +23,7 @@ void Arrivals::Merge(const Arrivals& other) {
 
 void ArrivalTable::Writer::Add(const Transfer& collective, const Arrivals& arrival) {
   if (pages_.size() >= kMostPagesAtHand) Flush();
-  const uint64_t communicator = collective.label->communicator;
+  const CommunicatorId communicator = collective.label->communicator;
   const uint64_t number = collective.number.value_or(0);
   const auto [found, is_new] = pages_.try_emplace(communicator);
   auto& [index, page] = found->second;
@@ -74,7 +74,7 @@ void ArrivalTable::Merge(const ArrivalTable& other) {
   other.ForEachPage([&](PageId id, const Page& page) { Merge(id, page); });
 }
 
-void ArrivalTable::Carry(Archive& archive) {
+void ArrivalTable::Serialise(Archive& archive) {
   const size_t count = archive.Count(places_.size());
   if (!archive.IsReading()) return ForEachPage([&](PageId id, Page page) { archive(id, page); });
   places_.clear();

@@ -8,17 +8,17 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "viewer-export/base/spill_buffer.h"
 #include "viewer-export/base/archive.h"
+#include "viewer-export/base/spill_buffer.h"
 #include "viewer-export/model/transfer.h"
 
 namespace gpuprof {
 
 // Of one collective, over the ranks that recorded it.
 struct Arrivals {
-  int64_t first = INT64_MAX, last = INT64_MIN, root = INT64_MIN;
-  int64_t first_to_leave = INT64_MAX;  // Of those whose call completed it.
-  uint32_t last_rank = 0;
+  CommonTime first = CommonTime::kMax, last = CommonTime::kMin, root = CommonTime::kMin;
+  CommonTime first_to_leave = CommonTime::kMax;  // Of those whose call completed it.
+  Rank last_rank{};
   uint32_t count = 0, members = 0;
 
   void Merge(const Arrivals& other);
@@ -28,7 +28,7 @@ class ArrivalTable {
  public:
   static constexpr size_t kPageSize = 32;
   using Page = std::array<Arrivals, kPageSize>;
-  using PageId = std::pair<uint64_t, uint64_t>;  // The communicator, and the number over kPageSize.
+  using PageId = std::pair<CommunicatorId, uint64_t>;  // With the number over kPageSize.
 
   // A rank takes each communicator's collectives in order, so these keep one page of each at hand.
   class Writer {
@@ -40,7 +40,7 @@ class ArrivalTable {
 
    private:
     ArrivalTable& table_;
-    std::unordered_map<uint64_t, std::pair<uint64_t, Page>> pages_;
+    std::unordered_map<CommunicatorId, std::pair<uint64_t, Page>> pages_;
   };
   class Reader {
    public:
@@ -49,14 +49,14 @@ class ArrivalTable {
 
    private:
     const ArrivalTable& table_;
-    std::unordered_map<uint64_t, std::pair<uint64_t, Page>> pages_;
+    std::unordered_map<CommunicatorId, std::pair<uint64_t, Page>> pages_;
   };
 
   // From any thread, until the first read.
   void Merge(PageId id, const Page& page);
   void ForEachPage(const std::function<void(PageId, const Page&)>& visit) const;
   void Merge(const ArrivalTable& other);
-  void Carry(Archive& archive);
+  void Serialise(Archive& archive);
 
  private:
   std::mutex mutex_;

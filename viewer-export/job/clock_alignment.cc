@@ -1,50 +1,44 @@
 #include "viewer-export/job/clock_alignment.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "viewer-export/base/parallel.h"
 #include "viewer-export/job/clock_bounds.h"
 #include "viewer-export/job/matching.h"
-#include "viewer-export/base/parallel.h"
-#include "viewer-export/input/gprof/survey.h"
 
 namespace gpuprof {
 namespace {
 
 // The traces that share a monotonic clock.
 struct Host {
-  std::vector<TraceFile*> traces;
-  int64_t first = INT64_MAX, last = INT64_MIN;
+  std::vector<Trace*> traces;
+  RunTime first = RunTime::kMax, last = RunTime::kMin;
   std::optional<ClockFit> fit;
 };
 
-struct Fits {
-  std::map<size_t, std::optional<ClockFit>> by_host;
-
-  void Merge(Fits& other) { by_host.merge(other.by_host); }
-};
+std::string_view ClockOf(const Trace& trace) {
+  return trace.process.boot_id.empty() ? trace.process.host : trace.process.boot_id;
+}
 
 // In the order of their lowest ranks.
-std::vector<Host> HostsOf(std::span<TraceFile> traces) {
+std::vector<Host> HostsOf(std::span<Trace> traces) {
   std::vector<Host> hosts;
   std::map<std::string_view, size_t> indexes;
-  for (TraceFile& trace : traces) {
-    const Process& process = trace.process;
-    const std::string_view clock = process.boot_id.empty() ? process.host : process.boot_id;
-    const auto [index, is_new] = indexes.try_emplace(clock, hosts.size());
+  for (Trace& trace : traces) {
+    const auto [index, is_new] = indexes.try_emplace(ClockOf(trace), hosts.size());
     Host& host = is_new ? hosts.emplace_back() : hosts[index->second];
     host.traces.push_back(&trace);
-    host.first = std::min(host.first, RunTime(process.started_at, trace.to_run_time));
-    host.last = std::max({host.last, host.first, RunTime(trace.alive_at, trace.to_run_time)});
+    host.first = std::min(host.first, trace.clock.ToRun(trace.process.started_at));
+    host.last = std::max({host.last, host.first, trace.clock.ToRun(trace.alive_at)});
   }
   return hosts;
 }
 
 // Calls `visit(call, collective)` for each synchronising collective that one call saw through.
 template <typename Visit>
-void ForEachMeeting(const TraceFile& trace, Visit visit) {
-  struct Meetings : Observer {
-    explicit Meetings(Visit& to_call) : visitor(to_call) {}
+void ForEachSynchronisation(const Trace& trace, Visit visit) {
+  struct Filter : Observer {
+    explicit Filter(Visit& to_call) : visitor(to_call) {}
     void OnCommunication(const Communication& communication) override {
       const Call& call = communication.call;
       if (call.open || call.result != 0) return;
@@ -56,31 +50,21 @@ void ForEachMeeting(const TraceFile& trace, Visit visit) {
       }
     }
     Visit& visitor;
-  } meetings(visit);
-  ReadTransfers(trace, meetings);
+  } filter(visit);
+  ReadTransfers(trace, filter);
 }
 
-// Returns the number of hosts if none has any.
-size_t FirstWithTransfers(const std::vector<Host>& hosts, Team& team) {
-  struct Least {
-    size_t index;
-    void Merge(const Least& other) { index = std::min(index, other.index); }
-  } first{team.Index()};
-  const auto has_transfers = [](const TraceFile* trace) { return HoldsTransfers(*trace); };
-  while (first.index < hosts.size() &&
-         std::ranges::none_of(hosts[first.index].traces, has_transfers)) {
-    first.index += team.Size();
-  }
-  team.Pool(first);
-  return std::min(first.index, hosts.size());
+bool MayHaveTransfers(const Host& host) {
+  return std::ranges::any_of(host.traces,
+                             [](const Trace* t) { return t->survey.may_have_transfers; });
 }
 
 void Gather(const Host& reference, ArrivalTable& table, Team& team) {
   ParallelFor(reference.traces.size(), [&](size_t i) {
     if (i % team.Size() != team.Index()) return;
-    const TraceFile& trace = *reference.traces[i];
+    const Trace& trace = *reference.traces[i];
     ArrivalTable::Writer writer(table);
-    ForEachMeeting(trace, [&](const Call& call, const Transfer& collective) {
+    ForEachSynchronisation(trace, [&](const Call& call, const Transfer& collective) {
       writer.Add(collective, ArrivalOf(trace, call, collective));
     });
     writer.Flush();
@@ -91,28 +75,28 @@ void Gather(const Host& reference, ArrivalTable& table, Team& team) {
 std::optional<ClockFit> FitTo(const ArrivalTable& reference, const Host& host) {
   ClockBounds bounds;
   ArrivalTable::Reader reader(reference);
-  for (const TraceFile* trace : host.traces) {
-    ForEachMeeting(*trace, [&](const Call& call, const Transfer& collective) {
+  for (const Trace* trace : host.traces) {
+    ForEachSynchronisation(*trace, [&](const Call& call, const Transfer& collective) {
       const Arrivals theirs = reader.Find(collective);
       if (theirs.count != 0) bounds.Add(call.Start(), call.end, theirs.last, theirs.first_to_leave);
     });
   }
   if (bounds.Empty()) return std::nullopt;
   ClockFit fit = bounds.Fit(host.first, host.last);
-  const int64_t middle = std::midpoint(host.first, host.last);
-  fit.offset = middle - fit.Corrected(middle);
+  fit.offset = -fit.CorrectionAt(host.first + (host.last - host.first) / 2);
   return fit;
 }
 
 // Takes each host's offset out of its times, so that the run again begins at 0.
 void Apply(std::vector<Host>& hosts, Notes& notes) {
   const auto offset = [](const Host& host) { return host.fit ? host.fit->offset : 0; };
-  int64_t origin = INT64_MAX;
+  RunTime origin = RunTime::kMax;
   for (const Host& host : hosts) origin = std::min(origin, host.first - offset(host));
-  if (std::ranges::all_of(hosts, [&](const Host& host) { return offset(host) == 0; })) origin = 0;
+  if (std::ranges::all_of(hosts, [&](const Host& host) { return offset(host) == 0; }))
+    origin = RunTime{};
 
   for (Host& host : hosts) {
-    const int64_t shift = offset(host) + origin;
+    const int64_t shift = offset(host) + Raw(origin);
     std::shared_ptr<ClockFit> clock;
     if (host.fit) {
       clock = std::make_shared<ClockFit>(*host.fit);
@@ -120,11 +104,11 @@ void Apply(std::vector<Host>& hosts, Notes& notes) {
         knot = {knot.time - shift, knot.correction + clock->offset};
       }
     }
-    for (TraceFile* trace : host.traces) {
-      trace->to_run_time -= shift;
-      trace->clock = clock;
+    for (Trace* trace : host.traces) {
+      trace->clock = {trace->clock.run_start + shift, clock};
       if (clock) continue;
       notes.Add(
+          NoteKind::kWallClockOnly,
           "times are compared with another host's by the wall clock, whose error is unknown, since "
           "the two recorded no barrier or other synchronising collective together",
           trace->process.rank);
@@ -134,25 +118,23 @@ void Apply(std::vector<Host>& hosts, Notes& notes) {
 
 }  // namespace
 
-void AlignHosts(std::span<TraceFile> traces, Notes& notes, Team& team) {
+bool HaveSeveralClocks(Traces traces) {
+  return std::ranges::adjacent_find(traces, std::not_equal_to(), ClockOf) != traces.end();
+}
+
+void AlignHosts(std::span<Trace> traces, Notes& notes, Team& team) {
   std::vector<Host> hosts = HostsOf(traces);
   if (hosts.empty()) return;
-  const size_t reference = hosts.size() > 1 ? FirstWithTransfers(hosts, team) : hosts.size();
-  if (reference == hosts.size()) {
+  const size_t reference = std::ranges::find_if(hosts, MayHaveTransfers) - hosts.begin();
+  if (hosts.size() == 1 || reference == hosts.size()) {
     hosts[0].fit.emplace();
   } else {
     ArrivalTable table;
     Gather(hosts[reference], table, team);
-    Fits fits;
-    std::mutex mutex;
-    ParallelFor(hosts.size(), [&](size_t i) {
-      if (i % team.Size() != team.Index()) return;
-      std::optional<ClockFit> fit = i == reference ? ClockFit() : FitTo(table, hosts[i]);
-      const std::lock_guard lock(mutex);
-      fits.by_host[i] = std::move(fit);
+    auto fits = team.Map(hosts.size(), [&](size_t i) -> std::optional<ClockFit> {
+      return i == reference ? ClockFit() : FitTo(table, hosts[i]);
     });
-    team.Pool(fits);
-    for (auto& [index, fit] : fits.by_host) hosts[index].fit = std::move(fit);
+    for (size_t i = 0; i < hosts.size(); ++i) hosts[i].fit = std::move(fits[i]);
   }
   Apply(hosts, notes);
 }

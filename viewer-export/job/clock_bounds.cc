@@ -142,15 +142,15 @@ void ClockBounds::Slot::Merge(const Slot& other) {
   }
 }
 
-void ClockBounds::Add(int64_t start, int64_t end, int64_t reference_last_start,
-                      int64_t reference_first_end) {
-  const auto point = [](int64_t own, int64_t reference) {
-    return Point{static_cast<double>(own), static_cast<double>(reference - own)};
+void ClockBounds::Add(RunTime start, RunTime end, CommonTime reference_last_start,
+                      CommonTime reference_first_end) {
+  const auto point = [](RunTime own, CommonTime reference) {
+    return Point{static_cast<double>(Raw(own)), static_cast<double>(Raw(reference) - Raw(own))};
   };
   Slot slot{point(start, reference_first_end), point(end, reference_last_start),
             point(end, reference_first_end)};
   slot.doubt = slot.upper.correction - slot.lower.correction;
-  slots_.try_emplace(end >> slot_bits_, slot).first->second.Merge(slot);
+  slots_.try_emplace(Raw(end) >> slot_bits_, slot).first->second.Merge(slot);
   while (slots_.size() > kMostSlots) {
     ++slot_bits_;
     for (const auto& [index, narrow] : std::exchange(slots_, {})) {
@@ -159,7 +159,7 @@ void ClockBounds::Add(int64_t start, int64_t end, int64_t reference_last_start,
   }
 }
 
-ClockFit ClockBounds::Fit(int64_t first, int64_t last) const {
+ClockFit ClockBounds::Fit(RunTime first, RunTime last) const {
   std::vector<Slot> slots;
   slots.reserve(slots_.size());
   for (const auto& [index, slot] : slots_) slots.push_back(slot);
@@ -169,13 +169,13 @@ ClockFit ClockBounds::Fit(int64_t first, int64_t last) const {
   for (size_t i = 0; i <= segments.size(); ++i) {
     const Segment& before = segments[std::max<size_t>(i, 1) - 1];
     const Segment& after = segments[std::min(i, segments.size() - 1)];
-    const double time = i == 0 ? std::min<double>(first, after.Start())
+    const double time = i == 0 ? std::min<double>(Raw(first), after.Start())
                         : i < segments.size()
                             ? after.Start()
-                            : std::max<double>(last, slots.back().likely.time + 1);
+                            : std::max<double>(Raw(last), slots.back().likely.time + 1);
     const double correction = (before.Estimate(time) + after.Estimate(time)) / 2;
     const double error = std::max(before.Error(time, correction), after.Error(time, correction));
-    fit.knots.push_back({Whole(time), Whole(correction)});
+    fit.knots.push_back({RunTime{Whole(time)}, Whole(correction)});
     fit.error = std::max<int64_t>(fit.error, Whole(error) + 2);  // For rounding.
   }
   return fit;

@@ -4,17 +4,18 @@
 #include <cstdint>
 #include <map>
 
-#include "viewer-export/model/clock_fit.h"
+#include "viewer-export/model/trace_clock.h"
 
 namespace gpuprof {
 
 class ClockBounds {
  public:
   // A synchronising collective, as a rank of this host and those of the reference host saw it.
-  void Add(int64_t start, int64_t end, int64_t reference_last_start, int64_t reference_first_end);
+  void Add(RunTime start, RunTime end, CommonTime reference_last_start,
+           CommonTime reference_first_end);
   bool Empty() const { return slots_.empty(); }
   // For the times from `first` to `last`. Its offset is left at 0.
-  ClockFit Fit(int64_t first, int64_t last) const;
+  ClockFit Fit(RunTime first, RunTime last) const;
 
   struct Point {
     double time, correction;

@@ -18,11 +18,12 @@ struct CommunicatorSizes {
     uint32_t told = 0;
     uint32_t seen = 0;  // Processes that ran a kernel for it.
   };
-  std::map<uint64_t, Evidence> communicators;
+  std::map<CommunicatorId, Evidence> communicators;
 
   // For the transfers of one process, whose sizes are then merged with those of the others.
   void Add(const Label& transfer) {
-    if (transfer.api != format::Api::kNccl || transfer.communicator == 0) return;
+    if (transfer.api != format::Api::kNccl || transfer.communicator == CommunicatorId::kUnknown)
+      return;
     Evidence& own = communicators[transfer.communicator];
     own = {std::max(own.told, transfer.communicator_size), 1};
   }
@@ -34,7 +35,7 @@ struct CommunicatorSizes {
   }
 
   // `told` is what the transfer's own label says.
-  Size Of(uint64_t communicator, uint32_t told) const {
+  Size Of(CommunicatorId communicator, uint32_t told) const {
     const auto found = told == 0 ? communicators.find(communicator) : communicators.end();
     if (found == communicators.end()) return {told};
     if (found->second.told != 0) return {found->second.told};

@@ -5,71 +5,52 @@
 #include <set>
 
 #include "viewer-export/base/parallel.h"
-#include "viewer-export/input/gprof/survey.h"
+#include "viewer-export/job/runs.h"
+#include "viewer-export/model/captures.h"
+#include "viewer-export/model/event_source.h"
 
 namespace gpuprof {
 namespace {
 
 constexpr size_t kBatchStretches = 4096;
 
-// The traces in this member's share whose host has a selected rank and more than one process.
-std::vector<const TraceFile*> MayShare(std::span<const TraceFile> traces,
-                                       const JobGpus::IsSelected& is_selected, const Team& team) {
-  struct Host {
-    size_t processes = 0;
-    bool is_selected = false;
-  };
-  std::map<std::string_view, Host> hosts;
-  for (const TraceFile& trace : traces) {
-    Host& host = hosts[trace.process.host];
-    ++host.processes;
-    host.is_selected |= is_selected(trace.process.rank);
+template <typename Visit>
+struct GpuOperations : EventSink {
+  explicit GpuOperations(Visit to_call) : visit(to_call) {}
+
+  void OnEvent(const Event& event) override {
+    if (format::IsGpuOperation(event.kind)) visit(event);
   }
-  std::vector<const TraceFile*> found;
-  for (const TraceFile& trace : OwnShare(traces, team)) {
-    const Host& host = hosts.at(trace.process.host);
-    if (host.is_selected && host.processes > 1) found.push_back(&trace);
-  }
-  return found;
-}
+  void OnLostEvents() override {}
+  bool NeedsOnlyGpuOperations() const override { return true; }
+
+  Visit visit;
+};
 
 }  // namespace
 
-void JobGpus::Users::Merge(const Users& other) {
-  for (const auto& [id, users] : other.by_gpu) {
-    by_gpu[id].insert(by_gpu[id].end(), users.begin(), users.end());
-  }
-}
-
-std::shared_ptr<JobGpus> JobGpus::Find(std::span<TraceFile> traces, Window window,
-                                       const IsSelected& is_selected, Team& team) {
-  auto gpus = std::make_shared<JobGpus>();
-  const std::vector<const TraceFile*> own = MayShare(traces, is_selected, team);
-  std::vector<std::map<uint32_t, SeenGpu>> seen(own.size());
-  ParallelFor(own.size(), [&](size_t i) { seen[i] = SurveyGpus(*own[i]); });
-  for (size_t i = 0; i < own.size(); ++i) {
-    for (const auto& [number, gpu] : seen[i]) {
-      gpus->users_.by_gpu[gpu.id].push_back({own[i]->process.rank, number, gpu.is_worked});
+JobGpus::JobGpus(Traces traces, Window window, Team& team) {
+  for (const Trace& trace : traces) {
+    for (const auto& [number, gpu] : trace.survey.gpus) {
+      users_[gpu.id].push_back({trace.process.rank, number, gpu.is_worked});
     }
   }
-  team.Pool(gpus->users_);
-  gpus->ListShared();
+  ListShared();
 
+  const Traces own = OwnShare(traces, team);
   std::mutex mutex;
   ParallelFor(own.size(), [&](size_t i) {
-    gpus->ReadStretches(*own[i], seen[i], window, [&](std::span<const Stretch> stretches) {
+    ReadStretches(own[i], window, [&](std::span<const Stretch> stretches) {
       const std::lock_guard lock(mutex);
-      for (const Stretch& stretch : stretches) gpus->undelivered_.Add(stretch);
+      for (const Stretch& stretch : stretches) undelivered_.Add(stretch);
     });
   });
-  for (TraceFile& trace : traces) trace.gpus = gpus;
-  return gpus;
 }
 
 void JobGpus::ListShared() {
-  for (const auto& [id, users] : users_.by_gpu) {
+  for (const auto& [id, users] : users_) {
     if (std::ranges::count(users, true, &User::works) < 2) continue;
-    std::set<uint32_t> ranks;
+    std::set<Rank> ranks;
     for (const User& user : users) {
       if (user.works) ranks.insert(user.rank);
     }
@@ -78,46 +59,44 @@ void JobGpus::ListShared() {
   }
 }
 
-void JobGpus::ReadStretches(const TraceFile& trace, const std::map<uint32_t, SeenGpu>& seen,
-                            Window window, const Output& output) const {
-  std::map<uint32_t, uint32_t> indexes;  // By the process's number for the GPU.
-  for (const auto& [number, gpu] : seen) {
+void JobGpus::ReadStretches(const Trace& trace, Window window, const Output& output) const {
+  std::map<DeviceId, uint32_t> indexes;  // By the process's number for the GPU.
+  for (const auto& [number, gpu] : trace.survey.gpus) {
     const auto shared = shared_indexes_.find(gpu.id);
     if (gpu.is_worked && shared != shared_indexes_.end()) indexes[number] = shared->second;
   }
   if (indexes.empty()) return;
 
-  const uint32_t rank = trace.process.rank;
+  const Rank rank = trace.process.rank;
   std::vector<Stretch> batch;
-  Captures(trace).ForEachPart(-kMaxTime, 2 * kMaxTime, [&](int64_t start, int64_t end) {
-    for (const auto& [number, index] : indexes) batch.push_back({start, end, index, rank, 0});
-  });
-  StackTable stacks;
-  EventDecoder decoder(trace.to_run_time, stacks, [&](const Event& event) {
-    if (!format::IsGpuOperation(event.kind) || !window.Contains(event.time)) return;
+  Captures(trace).ForEachPart(RunTime::kEarliest, RunTime::kLatest + kMaxDuration,
+                              [&](RunTime start, RunTime end) {
+                                for (const auto& [number, index] : indexes)
+                                  batch.push_back({start, end, index, rank, 0});
+                              });
+  GpuOperations sink([&](const Event& event) {
+    if (!window.Contains(event.time)) return;
     const auto index = indexes.find(event.label->device);
     if (index == indexes.end()) return;
-    const int64_t end = event.time + event.Duration(format::Field::kDuration);
+    const RunTime end = event.time + event.Duration(format::Field::kDuration);
+    if (end < trace.KeptFrom()) return;  // As in join/delivery.cc.
     batch.push_back({event.time, end, index->second, rank, 1});
     if (batch.size() >= kBatchStretches) output(std::exchange(batch, {}));
   });
-  FrameReader reader(trace.bytes);
-  for (auto frame = reader.After(0); frame; frame = reader.After(frame->end)) {
-    if (FrameHolds(frame->message, format::IsGpuOperation)) decoder.Decode(frame->message);
-  }
+  Notes said_by_the_last_pass;
+  trace.source->Read(trace, sink, said_by_the_last_pass);
   output(batch);
 }
 
-std::vector<std::vector<size_t>> JobGpus::ReadersOfShared(
-    std::span<const std::span<const TraceFile>> shares) const {
-  std::map<uint32_t, size_t> members;  // By rank.
+std::vector<std::vector<size_t>> JobGpus::ReadersOfShared(std::span<const Traces> shares) const {
+  std::map<Rank, size_t> members;
   for (size_t member = 0; member < shares.size(); ++member) {
-    for (const TraceFile& trace : shares[member]) members[trace.process.rank] = member;
+    for (const Trace& trace : shares[member]) members[trace.process.rank] = member;
   }
   std::vector<std::vector<size_t>> readers(shared_.size());
   for (const auto& [id, index] : shared_indexes_) {
     std::set<size_t> distinct;
-    for (const User& user : users_.by_gpu.at(id)) {
+    for (const User& user : users_.at(id)) {
       const auto member = members.find(user.rank);
       if (user.works && member != members.end()) distinct.insert(member->second);
     }
@@ -126,7 +105,7 @@ std::vector<std::vector<size_t>> JobGpus::ReadersOfShared(
   return readers;
 }
 
-void JobGpus::Deliver(std::span<const std::span<const TraceFile>> shares, Team& team) {
+void JobGpus::Deliver(std::span<const Traces> shares, Team& team) {
   if (shared_.empty()) return;
   if (team.Size() == 1) return Store(undelivered_);
   const std::vector<std::vector<size_t>> readers = ReadersOfShared(shares);
@@ -161,10 +140,10 @@ void JobGpus::Store(Sorter<Stretch>& stretches) {
   finish_until(shared_.size());
 }
 
-std::optional<uint32_t> JobGpus::NumberOf(Name id, std::optional<uint32_t> rank) const {
-  const auto users = users_.by_gpu.find(id);
-  if (users == users_.by_gpu.end()) return std::nullopt;
-  std::optional<std::pair<bool, uint32_t>> best;
+std::optional<DeviceId> JobGpus::NumberOf(Name id, std::optional<Rank> rank) const {
+  const auto users = users_.find(id);
+  if (users == users_.end()) return std::nullopt;
+  std::optional<std::pair<bool, DeviceId>> best;
   for (const User& user : users->second) {
     const std::pair choice(!user.works, user.number);
     if (rank.value_or(user.rank) == user.rank && (!best || choice < *best)) best = choice;

@@ -10,46 +10,39 @@
 #include <tuple>
 #include <vector>
 
-#include "viewer-export/job/gpu_survey.h"
-#include "viewer-export/job/shared_gpu.h"
-#include "viewer-export/join/observer.h"
 #include "viewer-export/base/sorter.h"
 #include "viewer-export/base/team.h"
+#include "viewer-export/job/shared_gpu.h"
+#include "viewer-export/model/trace.h"
 
 namespace gpuprof {
 
 class JobGpus {
  public:
-  using IsSelected = std::function<bool(uint32_t rank)>;
-
-  // Gives each of a run's traces the JobGpus of them all. Only the events of processes that share a
-  // GPU are read, and only on the hosts of selected ranks. Deliver must follow.
-  static std::shared_ptr<JobGpus> Find(std::span<TraceFile> traces, Window window,
-                                       const IsSelected& is_selected, Team& team);
+  // Reads the events only of processes whose surveys show that they share a GPU. Deliver must
+  // follow.
+  JobGpus(Traces traces, Window window, Team& team);
+  JobGpus(const JobGpus&) = delete;
   // Brings each shared GPU's work to the members of the team in whose share one of its ranks is.
-  void Deliver(std::span<const std::span<const TraceFile>> shares, Team& team);
+  void Deliver(std::span<const Traces> shares, Team& team);
 
   // The lowest number that the processes of `rank`, or of any rank, call the GPU by. Those that ran
   // nothing on it count only if none did.
-  std::optional<uint32_t> NumberOf(Name id, std::optional<uint32_t> rank) const;
+  std::optional<DeviceId> NumberOf(Name id, std::optional<Rank> rank) const;
   // Null unless several processes ran work on it.
   const SharedGpu* SharedOf(Name id) const;
 
  private:
   struct User {
-    uint32_t rank, number;
+    Rank rank;
+    DeviceId number;
     bool works;
-  };
-  struct Users {
-    std::map<Name, std::vector<User>> by_gpu;
-
-    void Merge(const Users& other);
   };
   // An operation or a capture.
   struct Stretch {
-    int64_t start, end;
+    RunTime start, end;
     uint32_t gpu;  // An index into `shared_`.
-    uint32_t rank;
+    Rank rank;
     uint64_t is_work;
 
     bool operator<(const Stretch& other) const {
@@ -59,13 +52,11 @@ class JobGpus {
   using Output = std::function<void(std::span<const Stretch>)>;
 
   void ListShared();
-  void ReadStretches(const TraceFile& trace, const std::map<uint32_t, SeenGpu>& seen, Window window,
-                     const Output& output) const;
-  std::vector<std::vector<size_t>> ReadersOfShared(
-      std::span<const std::span<const TraceFile>> shares) const;
+  void ReadStretches(const Trace& trace, Window window, const Output& output) const;
+  std::vector<std::vector<size_t>> ReadersOfShared(std::span<const Traces> shares) const;
   void Store(Sorter<Stretch>& stretches);
 
-  Users users_;
+  std::map<Name, std::vector<User>> users_;  // By GPU.
   std::map<Name, uint32_t> shared_indexes_;
   std::vector<SharedGpu> shared_;
   Sorter<Stretch> undelivered_;

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "viewer-export/base/parallel.h"
-#include "viewer-export/input/gprof/survey.h"
+#include "viewer-export/job/runs.h"
 #include "viewer-export/join/trace_reader.h"
 
 namespace gpuprof {
@@ -11,7 +11,7 @@ namespace {
 
 class Matcher : public Observer {
  public:
-  Matcher(const TraceFile& trace, MatchedCalls& matched)
+  Matcher(const Trace& trace, MatchedCalls& matched)
       : trace_(trace), matched_(matched), arrivals_(matched.collectives) {}
 
   void OnCommunication(const Communication& communication) override {
@@ -24,7 +24,7 @@ class Matcher : public Observer {
           sizes.Add(*transfer.label);
         }
       } else if (const auto message = MessageId::Of(transfer)) {
-        Send(*message, call, transfer);
+        AddMessage(*message, call, transfer);
       } else {
         unnumbered += transfer.IsAwaited() && transfer.peer;
       }
@@ -33,7 +33,7 @@ class Matcher : public Observer {
 
   void End() override {
     arrivals_.Flush();
-    Post();
+    Store();
   }
 
   uint64_t unnumbered = 0;
@@ -42,34 +42,36 @@ class Matcher : public Observer {
  private:
   static constexpr size_t kMostHeld = 1 << 15;
 
-  void Send(const MessageId& message, const Call& call, const Transfer& transfer) {
+  void AddMessage(const MessageId& message, const Call& call, const Transfer& transfer) {
     if (!transfer.Arrives() && !transfer.IsAwaited()) return;
-    outbox_[message.peer].push_back(
-        {message.AsPeerSeesIt(trace_.process.rank), trace_.OnCommonClock(call.Start()),
-         trace_.OnCommonClock(call.end), transfer.Arrives(), transfer.IsAwaited()});
-    if (++held_ == kMostHeld) Post();
+    by_peer_[message.peer].push_back(
+        {message.AsPeerSeesIt(trace_.process.rank), trace_.clock.ToCommon(call.Start()),
+         trace_.clock.ToCommon(call.end), transfer.Arrives(), transfer.IsAwaited()});
+    if (++held_ == kMostHeld) Store();
   }
 
-  void Post() {
-    for (const auto& [rank, letters] : outbox_) matched_.messages.Post(rank, letters);
-    outbox_.clear();
+  void Store() {
+    for (const auto& [rank, calls] : by_peer_) matched_.messages.Add(rank, calls);
+    by_peer_.clear();
     held_ = 0;
   }
 
-  const TraceFile& trace_;
+  const Trace& trace_;
   MatchedCalls& matched_;
   ArrivalTable::Writer arrivals_;
-  std::unordered_map<uint32_t, std::vector<Letter>> outbox_;
+  std::unordered_map<Rank, std::vector<PeerCall>> by_peer_;
   size_t held_ = 0;
 };
 
 void NoteInferred(const CommunicatorSizes& sizes, Notes& notes) {
   const uint64_t count = sizes.InferredCount();
   if (count == 0) return;
-  notes.Add(fmt::format(
-      "NCCL communicators whose size is inferred from the ranks that were seen to use them, so "
-      "that waiting for any other member is missed (see `inferred_wait_ns`): {}",
-      count));
+  notes.Add(
+      NoteKind::kCommunicatorSizeInferred,
+      fmt::format(
+          "NCCL communicators whose size is inferred from the ranks that were seen to use them, so "
+          "that waiting for any other member is missed (see `inferred_wait_ns`): {}",
+          count));
 }
 
 void NoteIncomplete(const MatchedCalls& matched, Notes& notes) {
@@ -82,39 +84,38 @@ void NoteIncomplete(const MatchedCalls& matched, Notes& notes) {
     }
   });
   if (incomplete == 0) return;
-  notes.Add(fmt::format(
-      "{} of {} collectives are not in the traces of all their members, and waiting for those "
-      "members is not counted",
-      incomplete, all));
+  notes.Add(
+      NoteKind::kTransfersUnmatched,
+      fmt::format(
+          "{} of {} collectives are not in the traces of all their members, and waiting for those "
+          "members is not counted",
+          incomplete, all));
 }
 
 }  // namespace
 
-void ReadTransfers(const TraceFile& trace, Observer& observer) {
-  if (!HoldsTransfers(trace)) return;
-  Symbolizer unused;
+void ReadTransfers(const Trace& trace, Observer& observer) {
+  if (!trace.survey.may_have_transfers) return;
   Notes said_by_the_last_pass;
-  ReadTrace(trace, {.symbolizer = unused, .communication_only = true}, {&observer},
-            said_by_the_last_pass);
+  ReadTrace(trace, {.communication_only = true}, observer, said_by_the_last_pass);
 }
 
-Arrivals ArrivalOf(const TraceFile& trace, const Call& call, const Transfer& collective) {
-  const int64_t time = trace.OnCommonClock(call.Start());
+Arrivals ArrivalOf(const Trace& trace, const Call& call, const Transfer& collective) {
+  const CommonTime time = trace.clock.ToCommon(call.Start());
   Arrivals arrival{.first = time,
                    .last = time,
                    .last_rank = trace.process.rank,
                    .count = 1,
                    .members = collective.label->communicator_size};
   if (collective.peer == trace.process.rank) arrival.root = time;
-  if (collective.IsAwaited() && !call.open) arrival.first_to_leave = trace.OnCommonClock(call.end);
+  if (collective.IsAwaited() && !call.open) arrival.first_to_leave = trace.clock.ToCommon(call.end);
   return arrival;
 }
 
-std::shared_ptr<MatchedCalls> MatchCalls(std::span<TraceFile> traces, Notes& notes, Team& team) {
-  if (traces.empty() || traces.front().process.rank == traces.back().process.rank) return nullptr;
-  auto matched = std::make_shared<MatchedCalls>();
+std::unique_ptr<MatchedCalls> MatchCalls(Traces traces, Notes& notes, Team& team) {
+  auto matched = std::make_unique<MatchedCalls>();
   std::mutex mutex;
-  const std::span<const TraceFile> own = OwnShare(traces, team);
+  const Traces own = OwnShare(traces, team);
   Notes new_notes;
   ParallelFor(own.size(), [&](size_t i) {
     Matcher matcher(own[i], *matched);
@@ -122,6 +123,7 @@ std::shared_ptr<MatchedCalls> MatchCalls(std::span<TraceFile> traces, Notes& not
     const std::lock_guard lock(mutex);
     matched->sizes.Merge(matcher.sizes);
     new_notes.Count(
+        NoteKind::kTransfersUnmatched,
         "messages that cannot be matched with their other side, whose waits are not counted",
         matcher.unnumbered, own[i].process.rank);
   });
@@ -131,7 +133,6 @@ std::shared_ptr<MatchedCalls> MatchCalls(std::span<TraceFile> traces, Notes& not
   notes.Merge(new_notes);
   NoteInferred(matched->sizes, notes);
   NoteIncomplete(*matched, notes);
-  for (TraceFile& trace : traces) trace.matched = matched;
   return matched;
 }
 

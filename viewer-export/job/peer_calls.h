@@ -11,52 +11,56 @@
 
 #include "viewer-export/base/spill_buffer.h"
 #include "viewer-export/base/team.h"
+#include "viewer-export/model/trace.h"
 #include "viewer-export/model/transfer.h"
 
 namespace gpuprof {
 
 // Names a message, as one of the two ranks that it concerns sees it.
 struct MessageId {
-  uint64_t communicator, number;
-  uint32_t peer, tag;
+  CommunicatorId communicator;
+  uint64_t number;
+  Rank peer;
+  uint32_t tag;
   bool is_outgoing;
 
   auto operator<=>(const MessageId&) const = default;
 
   // Empty for a collective, and where the trace does not say which message it is.
   static std::optional<MessageId> Of(const Transfer& transfer);
-  MessageId AsPeerSeesIt(uint32_t own_rank) const {
+  MessageId AsPeerSeesIt(Rank own_rank) const {
     return {communicator, number, own_rank, tag, !is_outgoing};
   }
 };
 
 // A call in which the peer started the message, waited for it, or both.
-struct Letter {
+struct PeerCall {
   MessageId message;
-  int64_t start, end;
+  CommonTime start, end;
   bool arrives, waits;
 };
 
-class Mailboxes {
+// The calls of each rank's peers, by that rank.
+class PeerCalls {
  public:
   // From any thread, until the first read.
-  void Post(uint32_t rank, std::span<const Letter> letters);
+  void Add(Rank rank, std::span<const PeerCall> calls);
   // In batches, in no order.
-  void Read(uint32_t rank, const std::function<void(std::span<const Letter>)>& visit) const;
-  // Sends each rank's letters to the member of the team in whose share its traces are.
-  void Deliver(std::span<const std::span<const TraceFile>> shares, Team& team);
+  void Read(Rank rank, const std::function<void(std::span<const PeerCall>)>& visit) const;
+  // Sends each rank's calls to the member of the team in whose share its traces are.
+  void Deliver(std::span<const Traces> shares, Team& team);
 
  private:
   struct Batch {
     uint64_t place, size;
   };
 
-  void Store(uint32_t rank, std::string_view encoded);
+  void Store(Rank rank, std::string_view encoded);
   std::string Load(const Batch& batch) const;
 
   std::mutex mutex_;
-  std::map<uint32_t, std::vector<Batch>> batches_;
-  SpillBuffer letters_;
+  std::map<Rank, std::vector<Batch>> batches_;
+  SpillBuffer store_;
 };
 
 }  // namespace gpuprof

@@ -7,14 +7,16 @@
 #include <set>
 #include <tuple>
 
+#include "viewer-export/input/inputs.h"
+
 namespace gpuprof {
 namespace {
 
 // Ranks that never wait for each other can finish before the launcher has started the last one.
 constexpr uint64_t kLaunchSlackNs = 1'000'000'000;
 
-uint64_t WallStart(const TraceFile& trace) {
-  return trace.process.started_at + trace.process.wall_offset;
+uint64_t WallStart(const Trace& trace) {
+  return trace.process.OnWallClock(trace.process.started_at);
 }
 
 // Processes known, or believed, to belong to one job.
@@ -23,12 +25,12 @@ struct Group {
   bool shared = false;
   bool guessed = false;
   uint32_t world_size = 0;
-  std::set<uint32_t> ranks;
+  std::set<Rank> ranks;
   uint64_t start = UINT64_MAX;  // Wall clock.
   uint64_t end = 0;
-  std::vector<TraceFile> traces;
+  std::vector<Trace> traces;
 
-  void Add(TraceFile trace) {
+  void Add(Trace trace) {
     const Process& process = trace.process;
     // The lowest rank's id does not depend on which rank happened to start first.
     if (!trace.process_is_guessed && (ranks.empty() || process.rank < *ranks.begin())) {
@@ -38,7 +40,7 @@ struct Group {
     world_size = std::max(world_size, process.world_size);
     ranks.insert(process.rank);
     start = std::min(start, WallStart(trace));
-    end = std::max(end, std::max(trace.alive_at, process.started_at) + process.wall_offset);
+    end = std::max(end, process.OnWallClock(trace.LastSeen()));
     traces.push_back(std::move(trace));
   }
 
@@ -47,13 +49,13 @@ struct Group {
     if (later.start > end + kLaunchSlackNs) return false;
     if (later.guessed) return true;
     return !shared && !later.shared && world_size > 1 && world_size == later.world_size &&
-           std::ranges::none_of(later.ranks, [&](uint32_t rank) { return ranks.contains(rank); });
+           std::ranges::none_of(later.ranks, [&](Rank rank) { return ranks.contains(rank); });
   }
 };
 
-std::vector<Group> GroupById(std::vector<TraceFile> traces) {
+std::vector<Group> GroupById(std::vector<Trace> traces) {
   std::map<std::string, Group> by_id;
-  for (TraceFile& trace : traces) {
+  for (Trace& trace : traces) {
     Group& group = by_id[trace.process.run];
     group.id = trace.process.run;
     group.guessed = trace.process_is_guessed;
@@ -77,28 +79,30 @@ std::string PrintableId(std::string_view id) {
 
 // One wall offset serves a whole boot, so that its processes keep their exact monotonic order even
 // if the wall clock was stepped between their starts.
-void AlignClocks(std::vector<TraceFile>& traces) {
+void FindRunStart(std::vector<Trace>& traces) {
   std::map<std::string_view, const Process*> first_of_boot;
-  for (const TraceFile& trace : traces) {
+  for (const Trace& trace : traces) {
     const Process*& first = first_of_boot[trace.process.boot_id];
     if (first == nullptr || trace.process.started_at < first->started_at) first = &trace.process;
   }
-  uint64_t origin = UINT64_MAX;
-  for (TraceFile& trace : traces) {
-    const Process& process = trace.process;
-    trace.to_run_time =
-        process.boot_id.empty() ? process.wall_offset : first_of_boot[process.boot_id]->wall_offset;
+  const auto wall_of = [&](const Process& process) -> const Process& {
+    return process.boot_id.empty() ? process : *first_of_boot[process.boot_id];
+  };
+  uint64_t start = UINT64_MAX;  // On the wall clock.
+  for (const Trace& trace : traces) {
     // A guessed process may have started at any time before its last frame.
-    const uint64_t started_at =
-        trace.process_is_guessed && traces.size() == 1 ? 0 : process.started_at;
-    origin = std::min(origin, started_at + trace.to_run_time);
+    const HostTime started_at =
+        trace.process_is_guessed && traces.size() == 1 ? HostTime{} : trace.process.started_at;
+    start = std::min(start, wall_of(trace.process).OnWallClock(started_at));
   }
-  for (TraceFile& trace : traces) trace.to_run_time -= origin;
+  for (Trace& trace : traces) {
+    trace.clock.run_start = HostTime{start} - wall_of(trace.process).wall_offset;
+  }
 }
 
 }  // namespace
 
-std::vector<Run> GroupIntoRuns(std::vector<TraceFile> traces) {
+std::vector<Run> GroupIntoRuns(std::vector<Trace> traces) {
   std::vector<Group> jobs;
   for (Group& group : GroupById(std::move(traces))) {
     const auto job = std::find_if(jobs.rbegin(), jobs.rend(),
@@ -106,70 +110,91 @@ std::vector<Run> GroupIntoRuns(std::vector<TraceFile> traces) {
     if (job == jobs.rend()) {
       jobs.push_back(std::move(group));
     } else {
-      for (TraceFile& trace : group.traces) job->Add(std::move(trace));
+      for (Trace& trace : group.traces) job->Add(std::move(trace));
     }
   }
 
   std::vector<Run> runs;
   for (Group& job : jobs) {
-    std::ranges::sort(job.traces, {}, [](const TraceFile& trace) {
-      return std::tuple(trace.process.rank, WallStart(trace), std::string_view(trace.bytes.path));
+    std::ranges::sort(job.traces, {}, [](const Trace& trace) {
+      return std::tuple(trace.process.rank, WallStart(trace), std::string_view(trace.path));
     });
-    AlignClocks(job.traces);
+    FindRunStart(job.traces);
     runs.push_back({PrintableId(job.id), job.world_size, std::move(job.traces)});
   }
   return runs;
 }
 
-std::vector<std::span<const TraceFile>> SplitByRank(std::span<const TraceFile> traces) {
-  std::vector<std::span<const TraceFile>> ranks;
+std::vector<Run> OpenRuns(const std::vector<std::string>& paths, Notes& notes, Team& team) {
+  std::vector<std::string> files;
+  if (team.Leads()) files = FindTraces(paths);
+  team.Broadcast(files);
+  return GroupIntoRuns(OpenTraces(files, notes, team));
+}
+
+std::set<Rank> RanksOf(Traces traces) {
+  std::set<Rank> ranks;
+  for (const Trace& trace : traces) ranks.insert(trace.process.rank);
+  return ranks;
+}
+
+std::vector<Traces> SplitByRank(Traces traces) {
+  std::vector<Traces> ranks;
   while (!traces.empty()) {
-    const auto end = std::ranges::find_if(traces, [&](const TraceFile& trace) {
-      return trace.process.rank != traces[0].process.rank;
-    });
+    const auto end = std::ranges::find_if(
+        traces, [&](const Trace& trace) { return trace.process.rank != traces[0].process.rank; });
     ranks.emplace_back(traces.begin(), end);
     traces = {end, traces.end()};
   }
   return ranks;
 }
 
-std::string DescribeTraces(const std::string& run_id, std::span<const TraceFile> traces) {
-  std::set<uint32_t> ranks;
-  uint64_t end = 0;
-  const TraceFile* largest = traces.data();  // Rather than a wrapper script.
-  for (const TraceFile& trace : traces) {
-    ranks.insert(trace.process.rank);
-    end = std::max(end, std::max(trace.alive_at, trace.process.started_at) + trace.to_run_time);
-    if (trace.bytes.Size() > largest->bytes.Size()) largest = &trace;
+std::vector<Traces> ShareOut(Traces traces, size_t members) {
+  const auto weight_of = [](Traces some) {
+    return static_cast<double>(BytesOf(some) + some.size());
+  };
+  const double all = weight_of(traces);
+  double before = 0;
+  std::vector<Traces> shares(members);
+  for (const Traces rank : SplitByRank(traces)) {
+    const double weight = weight_of(rank);
+    Traces& share = shares[std::min<size_t>((before + weight / 2) / all * members, members - 1)];
+    share = {share.empty() ? rank.begin() : share.begin(), rank.end()};
+    before += weight;
   }
-  return fmt::format("Run {}: {}, {}, {} {}, {:.3f} s", run_id, largest->process.program,
-                     DescribeRanks(ranks), traces.size(),
-                     traces.size() == 1 ? "process" : "processes", end / 1e9);
+  return shares;
 }
 
-std::string PointToLast(std::span<const TraceFile> traces) {
-  bool running = false, unclean = false;
-  for (const TraceFile& trace : traces) {
-    running |= trace.running;
-    unclean |= trace.Ended() == "unclean";
-  }
-  if (!running && !unclean) return "";
-  return running ? "Still running. If it hangs, `--report last` shows what each thread is in.\n"
-                 : "Ended uncleanly. `--report last` shows what each thread was in.\n";
+std::string_view ProgramOf(Traces traces) {
+  if (traces.empty()) return {};
+  return std::ranges::max_element(traces, {}, &Trace::bytes)->process.program;
+}
+
+std::string DescribeTraces(Traces traces) {
+  RunTime end{};
+  for (const Trace& trace : traces) end = std::max(end, trace.clock.ToRun(trace.LastSeen()));
+  return fmt::format("{}, {}, {} {}, {:.3f} s", ProgramOf(traces), DescribeRanks(RanksOf(traces)),
+                     traces.size(), traces.size() == 1 ? "process" : "processes", Raw(end) / 1e9);
+}
+
+std::string DescribeRun(const Run& run, Traces traces) {
+  return fmt::format("Run {}: {}", run.id, DescribeTraces(traces));
 }
 
 void NoteMissingRanks(const Run& run, Notes& notes) {
-  std::vector<std::pair<uint32_t, uint32_t>> missing;
+  std::vector<std::pair<Rank, Rank>> missing;
   uint64_t expected = 0;
   const auto reach = [&](uint64_t rank) {
     rank = std::min<uint64_t>(rank, run.world_size);
-    if (rank > expected) missing.emplace_back(expected, rank - 1);
+    if (rank > expected)
+      missing.emplace_back(static_cast<Rank>(expected), static_cast<Rank>(rank - 1));
     expected = rank + 1;
   };
-  for (const TraceFile& trace : run.traces) reach(trace.process.rank);
+  for (const Trace& trace : run.traces) reach(Raw(trace.process.rank));
   reach(run.world_size);
   if (missing.empty()) return;
-  notes.Add(fmt::format("run {} had {} ranks, but there is no trace of {}", run.id, run.world_size,
+  notes.Add(NoteKind::kRanksMissing,
+            fmt::format("run {} had {} ranks, but there is no trace of {}", run.id, run.world_size,
                         DescribeRankSpans(missing)));
 }
 

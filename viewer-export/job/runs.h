@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "viewer-export/base/notes.h"
-#include "viewer-export/input/gprof/trace_file.h"
+#include "viewer-export/base/team.h"
+#include "viewer-export/model/trace.h"
 
 namespace gpuprof {
 
@@ -13,19 +14,36 @@ namespace gpuprof {
 struct Run {
   std::string id;  // Printable, and the same each time the same files are read.
   uint32_t world_size = 0;
-  std::vector<TraceFile> traces;  // By rank, then by start, with `to_run_time` set.
+  std::vector<Trace> traces;  // By rank, then by start, with the start of the run in their clocks.
 };
 
 // Oldest first.
-std::vector<Run> GroupIntoRuns(std::vector<TraceFile> traces);
+std::vector<Run> GroupIntoRuns(std::vector<Trace> traces);
 
-// Splits traces that are in the order of a run's.
-std::vector<std::span<const TraceFile>> SplitByRank(std::span<const TraceFile> traces);
+// The runs in the files and folders of `paths`. What cannot be used becomes a note, and if that is
+// everything, an Error.
+std::vector<Run> OpenRuns(const std::vector<std::string>& paths, Notes& notes,
+                          Team& team = Team::Alone());
 
-// "Run 4f1c: app, ranks 0-3, 5 processes, 1.250 s", for some or all of its traces.
-std::string DescribeTraces(const std::string& run_id, std::span<const TraceFile> traces);
-// A line that recommends the `last` report, or nothing if every process ended cleanly.
-std::string PointToLast(std::span<const TraceFile> traces);
+std::set<Rank> RanksOf(Traces traces);
+inline bool HaveSeveralRanks(Traces traces) {
+  return !traces.empty() && traces.front().process.rank != traces.back().process.rank;
+}
+std::vector<Traces> SplitByRank(Traces traces);
+
+// Divides traces into `members` stretches of whole ranks, with about as many bytes in each. Some
+// may be empty.
+std::vector<Traces> ShareOut(Traces traces, size_t members);
+inline Traces OwnShare(Traces traces, const Team& team) {
+  return ShareOut(traces, team.Size())[team.Index()];
+}
+
+// That of the largest trace, rather than of a wrapper script.
+std::string_view ProgramOf(Traces traces);
+// "app, ranks 0-3, 5 processes, 1.250 s"
+std::string DescribeTraces(Traces traces);
+// The same after "Run 4f1c: ", for some or all of a run's traces.
+std::string DescribeRun(const Run& run, Traces traces);
 
 // Notes the ranks of the job that have no trace.
 void NoteMissingRanks(const Run& run, Notes& notes);

@@ -1,14 +1,10 @@
 #include "viewer-export/join/allocation_join.h"
 
-#include <fmt/core.h>
-
 namespace gpuprof {
 namespace {
 
 using format::Field;
 using format::Kind;
-
-constexpr uint32_t kTorchHost = 0, kTorchCuda = 1;
 
 // CUDA's addresses are unique in a process. Each device of PyTorch has a space below these.
 constexpr uint64_t kCudaAddresses = UINT64_MAX - 1, kPhysicalMemory = UINT64_MAX;
@@ -31,23 +27,8 @@ MemoryLocation LocationOf(Kind kind, const Label& label) {
 
 }  // namespace
 
-std::optional<uint32_t> MemoryLocation::Gpu() const {
-  const bool is_gpu = kind == Kind::kGpu || (kind == Kind::kTensors && device_type == kTorchCuda);
-  return is_gpu ? std::optional(device) : std::nullopt;
-}
-
-std::string MemoryLocation::Text() const {
-  if (kind == Kind::kGpu) return fmt::format("GPU {}", device);
-  if (kind == Kind::kPinned) return "host pinned";
-  if (kind == Kind::kManaged) return "managed";
-  if (kind == Kind::kUnknown) return "unknown";
-  if (device_type == kTorchHost) return "host tensors";
-  if (device_type == kTorchCuda) return fmt::format("GPU {} tensors", device);
-  return fmt::format("device {}:{} tensors", device_type, device);
-}
-
 void AllocationJoin::BeginCall(const Event& begin) {
-  calls_[begin.tid] = {begin.label, begin.time, static_cast<StackId>(begin.Get(Field::kStack))};
+  calls_[begin.tid] = {begin.label, begin.time, begin.Stack()};
 }
 
 void AllocationJoin::Add(const Event& event) {
@@ -59,10 +40,10 @@ void AllocationJoin::Add(const Event& event) {
                 .handle = event.Get(Field::kId),
                 .bytes = event.Get(Field::kBytes),
                 .tid = event.tid,
-                .stack = static_cast<StackId>(event.Get(Field::kStack)),
+                .stack = event.Stack(),
                 .kind = event.kind};
   if (event.kind == Kind::kTensorAllocate || event.kind == Kind::kTensorFree) {
-    change.space = uint64_t{event.label->device_type} << 32 | event.label->device;
+    change.space = uint64_t{event.label->device_type} << 32 | Raw(event.label->device);
     return changes_.Add(change);
   }
   if (event.kind == Kind::kContextEnd) {
@@ -81,11 +62,12 @@ void AllocationJoin::Add(const Event& event) {
     change.space = kPhysicalMemory;
     change.key = 0;
   }
-  unknown_sizes_ += change.Allocates() && !event.Has(Field::kBytes) && event.time < window_.to;
+  unmatched_.unknown_sizes +=
+      change.Allocates() && !event.Has(Field::kBytes) && event.time < window_.to;
   changes_.Add(change);
 }
 
-void AllocationJoin::Finish(int64_t last_time, uint32_t rank, Notes& notes) {
+AllocationJoin::Unmatched AllocationJoin::Finish(RunTime last_time) {
   last_time_ = last_time;
   for (changes_.Sort(); const Change* next = changes_.Front();) {
     if (next->space == kPhysicalMemory) {
@@ -94,14 +76,7 @@ void AllocationJoin::Finish(int64_t last_time, uint32_t rank, Notes& notes) {
       MatchAddress();
     }
   }
-  notes.Count(
-      "frees left out for having no allocation (made before recording, by another process or in "
-      "lost events), whose memory is in no peak",
-      unknown_frees_, rank);
-  notes.Count("allocations with no free, taken to end when their address was given out again",
-              missing_frees_, rank);
-  notes.Count("CUDA arrays counted as 0 bytes because their format does not tell their size",
-              unknown_sizes_, rank);
+  return unmatched_;
 }
 
 void AllocationJoin::MatchAddress() {
@@ -112,13 +87,13 @@ void AllocationJoin::MatchAddress() {
        changes_.Pop(), change = changes_.Front()) {
     const bool in_window = window_.Contains(change->when.time);
     if (!held) {
-      unknown_frees_ += in_window && !change->Allocates();
+      unmatched_.unknown_frees += in_window && !change->Allocates();
     } else if (const auto reset = EndOfContext(*held); reset && *reset < change->when) {
       Deliver(*held, reset);
     } else if (change->Allocates() && captures_.EndAround(held->when.time) < change->when.time) {
       Deliver(*held, std::nullopt);
     } else {
-      missing_frees_ += in_window && change->Allocates();
+      unmatched_.missing_frees += in_window && change->Allocates();
       // Just before the next block starts, so that the two are never live together.
       Deliver(*held, Moment{change->when.time, change->when.order - change->Allocates()});
     }
@@ -158,7 +133,8 @@ void AllocationJoin::MatchPhysicalMemory() {
         mapping = by_address.erase(mapping);
       }
     } else if (named == by_handle.end()) {
-      unknown_frees_ += change->kind == Kind::kCudaFree && window_.Contains(change->when.time);
+      unmatched_.unknown_frees +=
+          change->kind == Kind::kCudaFree && window_.Contains(change->when.time);
     } else if (change->kind == Kind::kCudaRetain) {
       ++blocks.at(named->second).references;
       if (change->address != 0) by_address[change->address] = named->second;
@@ -178,7 +154,7 @@ std::optional<Allocation::Moment> AllocationJoin::EndOfContext(const Change& all
 
 void AllocationJoin::Deliver(const Change& allocation, std::optional<Moment> freed) {
   // It may have been freed unseen at any time after its capture, unless no other came.
-  const int64_t capture_end = captures_.EndAround(allocation.when.time);
+  const RunTime capture_end = captures_.EndAround(allocation.when.time);
   if (!freed && !captures_.From(capture_end + 1).empty()) freed = Moment{capture_end, UINT64_MAX};
   const Moment end = freed.value_or(Moment{last_time_, UINT64_MAX});
   if (end.time < window_.from || allocation.when.time >= window_.to) return;

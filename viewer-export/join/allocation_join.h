@@ -1,4 +1,7 @@
 // Matches the frees of one trace to its allocations, in bounded memory.
+//
+// A block may be freed on another thread, whose events are read in no order. So all changes are
+// sorted by address and then by time, and each allocation ends at the next change of its address.
 #pragma once
 
 #include <cstdint>
@@ -7,33 +10,38 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "viewer-export/base/notes.h"
-#include "viewer-export/join/observer.h"
 #include "viewer-export/base/sorter.h"
+#include "viewer-export/join/observer.h"
 
 namespace gpuprof {
 
 class AllocationJoin {
  public:
-  AllocationJoin(const Window& window, const Captures& captures, Observer& observer)
+  struct Unmatched {
+    uint64_t unknown_frees = 0;  // With no allocation.
+    uint64_t missing_frees = 0;  // The address was given out again.
+    uint64_t unknown_sizes = 0;
+  };
+
+  AllocationJoin(const Window& window, const Captures& captures, EventHandler& observer)
       : window_(window), captures_(captures), observer_(observer) {}
 
   // Each thread's events must come in order. Add takes the TENSOR_ and CUDA_ kinds and CONTEXT_END.
   void BeginCall(const Event& begin);
   void Add(const Event& event);
   // After lost events, the latest call that is known need not be the one that a thread is in.
-  void ForgetCall(uint32_t tid) { calls_.erase(tid); }
+  void ForgetCall(Tid tid) { calls_.erase(tid); }
   void ForgetCalls() { calls_.clear(); }
 
-  // Delivers the allocations that touch the window, and notes what could not be matched.
-  void Finish(int64_t last_time, uint32_t rank, Notes& notes);
+  // Delivers the allocations that touch the window.
+  Unmatched Finish(RunTime last_time);
 
  private:
   using Moment = Allocation::Moment;
 
   struct LatestCall {
     const Label* label;
-    int64_t time;
+    RunTime time;
     StackId stack;
   };
 
@@ -43,7 +51,7 @@ class AllocationJoin {
     Moment when;
     const Label *label, *call;
     uint64_t address, handle, bytes;
-    uint32_t tid;
+    Tid tid;
     StackId stack;
     format::Kind kind;
 
@@ -64,13 +72,13 @@ class AllocationJoin {
 
   Window window_;
   const Captures& captures_;
-  Observer& observer_;
-  std::unordered_map<uint32_t, LatestCall> calls_;  // By tid.
+  EventHandler& observer_;
+  std::unordered_map<Tid, LatestCall> calls_;
   Sorter<Change> changes_;
   std::set<std::pair<uint32_t, Moment>> context_ends_;
   uint64_t count_ = 0;
-  int64_t last_time_ = 0;
-  uint64_t unknown_frees_ = 0, missing_frees_ = 0, unknown_sizes_ = 0;
+  RunTime last_time_{};
+  Unmatched unmatched_;
 };
 
 }  // namespace gpuprof

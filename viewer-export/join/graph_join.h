@@ -14,8 +14,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "viewer-export/join/observer.h"
 #include "viewer-export/base/sorter.h"
+#include "viewer-export/join/nccl_kernels.h"
+#include "viewer-export/join/observer.h"
 
 namespace gpuprof {
 
@@ -27,6 +28,8 @@ class GraphJoin {
     uint64_t untimed = 0;         // Transfers whose kernels have no record, or are in doubt.
   };
 
+  explicit GraphJoin(const NcclKernels& nccl_kernels) : nccl_kernels_(nccl_kernels) {}
+
   // For kNodeCreated, and a graph launch's kCallBegin. `open` has what is open on its thread.
   void Add(const Event& event, Origin open);
   // For the other kinds of nodes, kUndefine and kReplayNumbers.
@@ -35,16 +38,17 @@ class GraphJoin {
   // Call these after all that, the second with rising ids. It delivers a Communication for each
   // node that has transfers. `launch` may be null, and `operations` empty.
   void Sort() { changes_.Sort(); }
-  void Join(uint64_t correlation, const Call* launch, std::span<Operation> operations,
-            Window window, Observer& output);
+  void Join(CorrelationId correlation, const Call* launch, std::span<Operation> operations,
+            Window window, EventHandler& output);
 
   Losses Lost() const { return losses_; }
 
  private:
   struct Change {
-    uint64_t call;
+    CorrelationId call;
     format::Kind kind;
-    uint64_t scope, node, original;
+    uint64_t scope;
+    GraphNodeId node, original;
     const Origin* origin;
     uint64_t counter, first, count;
     Transfer transfer;
@@ -64,7 +68,7 @@ class GraphJoin {
     uint64_t next, count;
   };
   // A kernel of NCCL's that ran, and whose node has transfers.
-  struct Carrier {
+  struct NcclRun {
     const Operation* kernel;
     const Node* node;
     bool mixes_communicators = false;
@@ -77,24 +81,23 @@ class GraphJoin {
   };
 
   void Apply(const Change& change, Replay& replay);
-  Node& NodeIn(uint64_t scope, uint64_t id);
+  Node& NodeIn(uint64_t scope, GraphNodeId id);
   const Origin* BesideLaunch(const Origin& origin, const Origin* open);
-  std::vector<Carrier> FindCarriers(std::span<const Operation*> kernels);
-  void KeepCertainNumbers(std::span<const Carrier> carriers, Replay& replay);
-  void Deliver(const Call& launch, const Carrier& carrier, Replay& replay, Observer& output);
+  std::vector<NcclRun> FindNcclRuns(std::span<const Operation*> kernels);
+  void KeepCertainNumbers(std::span<const NcclRun> runs, Replay& replay);
+  void Deliver(const Call& launch, const NcclRun& run, Replay& replay, EventHandler& output);
 
+  const NcclKernels& nccl_kernels_;
   std::set<Origin> origins_;
   Sorter<Change> changes_;
   bool has_origins_ = false;
-  std::unordered_map<uint64_t, Node> nodes_;
-  std::unordered_map<uint64_t, std::vector<uint64_t>> scopes_;  // The ids of their nodes.
+  std::unordered_map<GraphNodeId, Node> nodes_;
+  std::unordered_map<uint64_t, std::vector<GraphNodeId>> scopes_;  // The ids of their nodes.
   // BesideLaunch's answers for the latest `open`, which most launches share.
   const Origin* trimmed_for_ = nullptr;
   std::unordered_map<const Origin*, const Origin*> trimmed_;
   Losses losses_;
   std::vector<Transfer> transfers_;  // Of the kernel being delivered.
-  // Names a kernel that serves calls of several names. No label of the trace has its index.
-  Label group_{.index = INT32_MAX, .name = Name("ncclGroupEnd"), .api = format::Api::kNccl};
 };
 
 }  // namespace gpuprof

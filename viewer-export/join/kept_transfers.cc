@@ -1,36 +1,33 @@
 #include "viewer-export/join/kept_transfers.h"
 
-#include "viewer-export/join/observer.h"
-
 namespace gpuprof {
-
-KeptTransfers::KeptTransfers(std::span<Observer* const> observers) {
-  for (Observer* observer : observers) {
-    if (auto* wants = dynamic_cast<KeptTransferObserver*>(observer)) observers_.push_back(wants);
-  }
-}
 
 void KeptTransfers::Add(const Event& event) {
   using format::DefinitionField;
   using format::Kind;
-  if (observers_.empty()) return;
-  KeptTransfer kept{Transfer::Of(event), event.tid, event.time, event.Get(format::Field::kId)};
+  using enum KeptTransfer::Kind;
+  KeptTransfer kept{kLatestCollective, Transfer::Of(event), event.tid, event.time,
+                    event.Get<CorrelationId>(format::Field::kId)};
   kept.transfer.starts = true;
   if (event.kind == Kind::kRequest) {
+    if (!has_discarded_) return;
+    kept.kind = kUnfinishedRequests;
     // A request may finish on another thread, whose events are read in no order.
     KeptTransfer& known =
         requests_.try_emplace(event.Get(DefinitionField::kKey), kept).first->second;
     if (kept.time >= known.time) known = kept;
   } else if (event.kind == Kind::kLatestCollective) {
-    collectives_.insert_or_assign(event.Get(DefinitionField::kScope), kept);
-    if (event.label->role != format::Role::kGraphLaunch) return;
-    for (auto* observer : observers_) observer->OnGraphCollective(kept);
+    if (has_discarded_) collectives_.insert_or_assign(event.Get(DefinitionField::kScope), kept);
+    kept.kind = kGraphCollective;
+    if (event.label->role == format::Role::kGraphLaunch) output_.OnKeptTransfer(kept);
   } else if (event.kind == Kind::kUndefine) {
     collectives_.erase(event.Get(DefinitionField::kScope));
-  } else if (const uint64_t unfinished = event.Get(format::Field::kResult)) {
-    for (auto* observer : observers_) observer->OnEarlierRequests(kept, unfinished);
   } else {
-    for (auto* observer : observers_) observer->OnEarlierCollective(kept);
+    if (const uint64_t unfinished = event.Get(format::Field::kResult)) {
+      kept.kind = kUnfinishedRequests;
+      kept.count = unfinished;
+    }
+    output_.OnKeptTransfer(kept);
   }
 }
 
@@ -41,10 +38,8 @@ void KeptTransfers::Finish() {
       unfinished.push_back(request);
     }
   }
-  for (auto* observer : observers_) {
-    for (const auto& [scope, latest] : collectives_) observer->OnEarlierCollective(latest);
-    if (!requests_.empty()) observer->OnUnfinishedRequests(unfinished);
-  }
+  for (const auto& [scope, latest] : collectives_) output_.OnKeptTransfer(latest);
+  if (!requests_.empty()) output_.OnUnfinishedRequests(unfinished);
 }
 
 }  // namespace gpuprof

@@ -16,7 +16,7 @@ bool StartsGpuWork(const Call& call) {
 
 void LaunchJoin::Add(const Call& call) {
   // Not only launches: a call such as cudaMallocManaged can own operations too.
-  if (call.correlation != 0) calls_.Add(call);
+  if (call.correlation != CorrelationId::kNone) calls_.Add(call);
 }
 
 // Of calls that share an id, the launch is the outermost that starts GPU work.
@@ -29,9 +29,9 @@ Call LaunchJoin::TakeLaunch() {
   return launch;
 }
 
-void LaunchJoin::TakeOperations(uint64_t correlation, std::vector<Operation>& taken) {
+void LaunchJoin::TakeOperations(CorrelationId correlation, std::vector<Operation>& taken) {
   // Far above any graph's nodes. Operations without a launch may be many more, and share the id 0.
-  const size_t most = correlation == 0 ? 1 : 1 << 20;
+  const size_t most = correlation == CorrelationId::kNone ? 1 : 1 << 20;
   taken.clear();
   for (; const Operation* operation = operations_.Front(); operations_.Pop()) {
     if (operation->correlation != correlation || taken.size() == most) break;
@@ -39,7 +39,7 @@ void LaunchJoin::TakeOperations(uint64_t correlation, std::vector<Operation>& ta
   }
 }
 
-Sorter<LaunchJoin::Joined> LaunchJoin::Join(Window window, Observer& output) {
+Sorter<LaunchJoin::Joined> LaunchJoin::Join(Window window, EventHandler& output) {
   calls_.Sort();
   operations_.Sort();
   graphs_.Sort();
@@ -62,12 +62,12 @@ Sorter<LaunchJoin::Joined> LaunchJoin::Join(Window window, Observer& output) {
       joined.Add({{}, launch});
     }
   }
-  calls_ = decltype(calls_)();
-  operations_ = decltype(operations_)();
+  calls_.Clear();
+  operations_.Clear();
   return joined;
 }
 
-LaunchJoin::Oddities LaunchJoin::Finish(Window window, Observer& output) {
+LaunchJoin::Oddities LaunchJoin::Finish(Window window, EventHandler& output) {
   Sorter<Joined> joined = Join(window, output);
   Oddities odd;
   for (joined.Sort(); const Joined* next = joined.Front(); joined.Pop()) {

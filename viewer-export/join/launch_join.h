@@ -4,9 +4,9 @@
 #include <tuple>
 #include <vector>
 
+#include "viewer-export/base/sorter.h"
 #include "viewer-export/join/graph_join.h"
 #include "viewer-export/join/observer.h"
-#include "viewer-export/base/sorter.h"
 #include "viewer-export/join/stream_order.h"
 
 namespace gpuprof {
@@ -22,7 +22,7 @@ class LaunchJoin {
     int64_t earliest = 0;     // By how much, at most.
   };
 
-  // Both are taken through the calls, and must outlive the operations' observers.
+  // Finish replays the calls to `graphs` and `streams`. Delivered operations point into both.
   LaunchJoin(GraphJoin& graphs, StreamOrder& streams) : graphs_(graphs), streams_(streams) {}
 
   void Add(const Call& call);
@@ -30,7 +30,7 @@ class LaunchJoin {
 
   // Delivers the dependencies and the operations in the window, and the launches in it for which
   // the GPU reported nothing.
-  Oddities Finish(Window window, Observer& output);
+  Oddities Finish(Window window, EventHandler& output);
 
  private:
   struct CallOrder {
@@ -49,13 +49,13 @@ class LaunchJoin {
     Operation operation;
     Call launch;
 
-    int64_t Start() const { return operation.label != nullptr ? operation.start : launch.Start(); }
+    RunTime Start() const { return operation.label != nullptr ? operation.start : launch.Start(); }
     bool operator<(const Joined& other) const { return Start() < other.Start(); }
   };
 
   Call TakeLaunch();
-  void TakeOperations(uint64_t correlation, std::vector<Operation>& taken);
-  Sorter<Joined> Join(Window window, Observer& output);
+  void TakeOperations(CorrelationId correlation, std::vector<Operation>& taken);
+  Sorter<Joined> Join(Window window, EventHandler& output);
 
   GraphJoin& graphs_;
   StreamOrder& streams_;

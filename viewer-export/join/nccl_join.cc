@@ -54,7 +54,7 @@ void NcclJoin::Follow(const Event& event) {
 void NcclJoin::Ask(const Event& event) {
   Thread& thread = threads_[event.tid];
   thread.open_groups = event.Get(format::Field::kCount);
-  // Those are left from a group whose end was not recorded.
+  // Transfers that still wait for a launch are left from a group whose end was not recorded.
   if (thread.open_groups == 0 || thread.is_launching) GiveUp(thread);
   thread.is_launching = thread.open_groups == 0;
   thread.latest = {Transfer::Of(event), event.time};
@@ -83,7 +83,7 @@ void NcclJoin::Add(const Call& call) {
 }
 
 void NcclJoin::Add(const Operation& operation) {
-  if (operation.graph_node == 0 && IsCommunication(operation)) {
+  if (operation.graph_node == GraphNodeId::kNone && IsCommunication(operation)) {
     ++kernel_count_;
     kernels_.Add({operation.correlation, operation.start, operation.end});
   }
@@ -121,7 +121,7 @@ void NcclJoin::GiveUp(Thread& thread) {
   thread = {.open_groups = thread.open_groups};
 }
 
-void NcclJoin::Gap() {
+void NcclJoin::OnLostEvents() {
   for (auto& [tid, thread] : threads_) GiveUp(thread);
   threads_.clear();
 }
@@ -135,22 +135,19 @@ const Transfer* NcclJoin::TransferOf(const Range& range) const {
   return is_its ? &latest->transfer : nullptr;
 }
 
-uint64_t NcclJoin::Finish(Observer& output) {
-  Gap();
+NcclJoin::Losses NcclJoin::Finish(EventHandler& output) {
+  OnLostEvents();
   launched_.Sort();
   kernels_.Sort();
   std::vector<Transfer> transfers;
   uint64_t joined_kernels = 0;
   while (launched_.Front() != nullptr) {
-    const Launched first = *launched_.Front();
-    Call call = first.launch;
-    call.label = first.request.transfer.label;
+    const Call call = launched_.Front()->launch;
     transfers.clear();
     for (; const Launched* next = launched_.Front(); launched_.Pop()) {
       if (next->launch.correlation != call.correlation) break;
       Transfer& transfer = transfers.emplace_back(next->request.transfer);
       transfer.starts = !transfer.IsReceive();  // A receive counts where it ends.
-      if (transfer.label->name != call.label->name) call.label = &group_;
     }
     while (kernels_.Front() != nullptr && kernels_.Front()->correlation < call.correlation) {
       kernels_.Pop();
@@ -161,13 +158,11 @@ uint64_t NcclJoin::Finish(Observer& output) {
       continue;
     }
     ++joined_kernels;
-    call.begin.time = kernel->start;
-    call.end = kernel->end;
-    call.self = kernel->end - kernel->start;
-    output.OnCommunication({call, transfers, first.launch.Start()});
+    output.OnCommunication(
+        nccl_kernels_.Of(call, call.stack, kernel->start, kernel->end, transfers));
   }
   // If every kernel has its calls, then those that launched none needed none.
-  return unjoined_ + (traces_cuda_ && joined_kernels == kernel_count_ ? 0 : maybe_alone_);
+  return {unjoined_ + (traces_cuda_ && joined_kernels == kernel_count_ ? 0 : maybe_alone_)};
 }
 
 }  // namespace gpuprof

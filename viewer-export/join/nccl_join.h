@@ -5,8 +5,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "viewer-export/join/observer.h"
 #include "viewer-export/base/sorter.h"
+#include "viewer-export/join/nccl_kernels.h"
+#include "viewer-export/join/observer.h"
 
 namespace gpuprof {
 
@@ -15,7 +16,12 @@ namespace gpuprof {
 // A call that is captured into a graph runs nothing, and is passed over.
 class NcclJoin {
  public:
-  NcclJoin(Window window, const Captures& captures) : window_(window), captures_(captures) {}
+  struct Losses {
+    uint64_t untimed = 0;  // Transfers in the window whose kernel is not known.
+  };
+
+  NcclJoin(Window window, const Captures& captures, const NcclKernels& nccl_kernels)
+      : window_(window), captures_(captures), nccl_kernels_(nccl_kernels) {}
 
   // Takes the events of ranges and transfers, each after Pairing has, and kThreadEnd and kGap.
   void Add(const Event& event) {
@@ -24,19 +30,18 @@ class NcclJoin {
   void Add(const Call& call);
   void Add(const Operation& operation);
   // Events of any thread are missing here.
-  void Gap();
+  void OnLostEvents();
 
   // For a range that is ending. Null unless it is a call of NCCL's that asked for one.
   const Transfer* TransferOf(const Range& range) const;
 
-  // Delivers every kernel, in the order of the launches. Returns the number of transfers in the
-  // window whose kernel is not known.
-  uint64_t Finish(Observer& output);
+  // Delivers every kernel, in the order of the launches.
+  Losses Finish(EventHandler& output);
 
  private:
   struct Request {
     Transfer transfer;
-    int64_t time;
+    RunTime time;
   };
   struct Thread {
     std::optional<Request> latest;  // Until its range ends.
@@ -57,8 +62,8 @@ class NcclJoin {
     }
   };
   struct Kernel {
-    uint64_t correlation;
-    int64_t start, end;
+    CorrelationId correlation;
+    RunTime start, end;
 
     bool operator<(const Kernel& other) const { return correlation < other.correlation; }
   };
@@ -70,15 +75,14 @@ class NcclJoin {
 
   Window window_;
   const Captures& captures_;
-  std::unordered_map<uint32_t, Thread> threads_;  // Those with a transfer under way.
+  const NcclKernels& nccl_kernels_;
+  std::unordered_map<Tid, Thread> threads_;  // Those with a transfer under way.
   Sorter<Launched> launched_;
   Sorter<Kernel> kernels_;
   uint64_t count_ = 0, unjoined_ = 0, kernel_count_ = 0;
   // Collectives that launched nothing, on communicators that may have only one rank.
   uint64_t maybe_alone_ = 0;
   bool traces_cuda_ = false;
-  // Names a kernel that serves calls of several names. No label of the trace has its index.
-  Label group_{.index = INT32_MAX, .name = Name("ncclGroupEnd"), .api = format::Api::kNccl};
 };
 
 }  // namespace gpuprof

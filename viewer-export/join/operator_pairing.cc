@@ -6,8 +6,7 @@
 namespace gpuprof {
 
 void OperatorPairing::Begin(const Event& event, Place place) {
-  const Open begun{event.Get(format::Field::kId), event.label,
-                   static_cast<StackId>(event.Get(format::Field::kStack)), event.tid, place};
+  const Open begun{event.Get(format::Field::kId), event.label, event.Stack(), event.tid, place};
   if (const auto end = early_ends_.extract(begun.id)) {
     DeliverAsynchronous(begun, end.mapped(), /*open=*/false);
   } else if (thread_of_.try_emplace(begun.id, place.position.thread).second) {
@@ -35,20 +34,20 @@ void OperatorPairing::End(uint64_t id, Place place) {
   }
 }
 
-void OperatorPairing::Allocate(uint64_t thread, int64_t time, uint64_t bytes) {
+void OperatorPairing::Allocate(ThreadSerial thread, RunTime time, uint64_t bytes) {
   const auto found = stacks_.find(thread);
   if (found == stacks_.end() || found->second.empty() || !window_.Contains(time)) return;
   found->second.back().allocated += bytes;
 }
 
-std::vector<Origin::Enclosure> OperatorPairing::OpenOn(uint64_t thread) const {
+std::vector<Origin::Enclosure> OperatorPairing::OpenOn(ThreadSerial thread) const {
   std::vector<Origin::Enclosure> open;
   if (!HasOpen(thread)) return open;
   for (const Open& begun : stacks_.at(thread)) open.push_back({begun.label, begun.stack});
   return open;
 }
 
-bool OperatorPairing::HasOpen(uint64_t thread) const {
+bool OperatorPairing::HasOpen(ThreadSerial thread) const {
   const auto found = stacks_.find(thread);
   return found != stacks_.end() && !found->second.empty();
 }
@@ -73,7 +72,7 @@ void OperatorPairing::EnterCapture(Position& now, uint64_t calls_begun) {
   }
 }
 
-uint64_t OperatorPairing::Abandon(uint64_t thread) {
+uint64_t OperatorPairing::Abandon(ThreadSerial thread) {
   uint64_t count = std::exchange(detached_, {}).size();  // Any thread may have ended these.
   if (const auto stack = stacks_.extract(thread)) {
     for (const Open& begun : stack.mapped()) count += thread_of_.erase(begun.id);
@@ -90,7 +89,7 @@ uint64_t OperatorPairing::DropUnpairedEnds() {
   return std::exchange(unpaired_ends_, 0) + std::exchange(early_ends_, {}).size();
 }
 
-void OperatorPairing::Finish(int64_t last_time) {
+void OperatorPairing::Finish(RunTime last_time) {
   for (auto& [thread, stack] : stacks_) {
     while (!stack.empty()) {
       Pop(stack, {{thread, last_time, UINT64_MAX}, UINT64_MAX}, /*open=*/true);
@@ -122,7 +121,7 @@ void OperatorPairing::Pop(Stack& stack, Place last, bool open) {
 }
 
 // Nothing that its thread did meanwhile is its own, so its extent there is empty.
-void OperatorPairing::DeliverAsynchronous(const Open& begun, int64_t time, bool open) {
+void OperatorPairing::DeliverAsynchronous(const Open& begun, RunTime time, bool open) {
   Place last = begun.first;
   last.position.time = std::max(time, last.position.time);
   Deliver(begun, last, /*nests=*/false, open);
@@ -130,8 +129,8 @@ void OperatorPairing::DeliverAsynchronous(const Open& begun, int64_t time, bool 
 
 void OperatorPairing::Deliver(const Open& begun, Place last, bool nests, bool open) {
   const Position& first = begun.first.position;
-  captures_.ForEachPart(first.time, last.position.time, [&](int64_t from, int64_t to) {
-    const int64_t start = window_.Clamp(from), end = window_.Clamp(to);
+  captures_.ForEachPart(first.time, last.position.time, [&](RunTime from, RunTime to) {
+    const RunTime start = window_.Clamp(from), end = window_.Clamp(to);
     if (start == end && !window_.Contains(from)) return;
     const Range range{.annotation = {begun.label},
                       .tid = begun.tid,

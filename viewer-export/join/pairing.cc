@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "viewer-export/base/invariant.h"
+
 namespace gpuprof {
 namespace {
 
@@ -14,7 +16,7 @@ Annotation AnnotationOf(const Event& event) {
 }
 
 // Where an event of another thread falls in the thread of `first`, and not before it.
-Position Later(const Position& first, int64_t time) {
+Position Later(const Position& first, RunTime time) {
   return {first.thread, std::max(time, first.time), UINT64_MAX};
 }
 
@@ -77,20 +79,22 @@ void Pairing::Add(const Event& event) {
       ++gaps_;
       unpaired_.abandoned += Abandon(thread) + operators_.Abandon(thread.now.thread);
       break;
-    default:
+    case Kind::kRangeHeld:  // Damaged: it names no capture.
       break;
+    default:
+      BreakInvariant("Pairing gets only the kinds that it pairs");
   }
   if (stacked_ + started_.size() + early_ends_.size() + operators_.Size() > kMaxOpen)
     EnforceLimit();
 }
 
-// It began between captures, and counts from the next.
+// A held range began between captures, and counts from the next one.
 void Pairing::AddHeld(const Event& event) {
   Event plain = event;
   plain.fields &= ~format::Bit(Field::kCount);
   plain.time = std::min(event.time, captures_.BeginOf(event.Get(Field::kCount)));
   if (event.kind == Kind::kRangeStart) {
-    const Thread& thread = ThreadOf(event.Get(Field::kPeer));
+    const Thread& thread = ThreadOf(event.Get<Tid>(Field::kPeer));
     Start(thread, {thread.now.thread, plain.time, 0}, plain);
   }
   const uint64_t id = event.Get(Field::kId);
@@ -111,11 +115,11 @@ Origin Pairing::OpenAt(const Event& event) {
   }
   std::ranges::stable_sort(ranges, {}, &OpenRange::first);
   Origin open{.tid = event.tid, .operators = operators_.OpenOn(thread.now.thread)};
-  for (const OpenRange* range : ranges) open.ranges.push_back({range->annotation.label, 0});
+  for (const OpenRange* range : ranges) open.ranges.push_back({range->annotation.label});
   return open;
 }
 
-void Pairing::Gap() {
+void Pairing::OnLostEvents() {
   ++gaps_;
   unpaired_.abandoned += operators_.AbandonAll();
   for (auto& [tid, thread] : threads_) unpaired_.abandoned += Abandon(thread);
@@ -123,7 +127,7 @@ void Pairing::Gap() {
       std::erase_if(held_, [](const auto& held) { return held.second.has_value(); });
 }
 
-Pairing::Unpaired Pairing::Finish(int64_t last_time) {
+Pairing::Unpaired Pairing::Finish(RunTime last_time) {
   for (auto& [id, held] : held_) {
     if (!held) continue;
     held->kind = Kind::kRangePush;
@@ -145,27 +149,27 @@ Pairing::Unpaired Pairing::Finish(int64_t last_time) {
   return unpaired_;
 }
 
-Pairing::Thread& Pairing::ThreadOf(uint32_t tid) {
+Pairing::Thread& Pairing::ThreadOf(Tid tid) {
   if (recent_ != nullptr && recent_->tid == tid) return *recent_;
   const auto [found, is_new] = threads_.try_emplace(tid);
   recent_ = &found->second;
   if (is_new) {
     recent_->tid = tid;
-    recent_->now = {++thread_count_, -kMaxTime, 0};
+    recent_->now = {ThreadSerial{++thread_count_}, RunTime::kEarliest, 0};
   }
   return *recent_;
 }
 
-void Pairing::Advance(Thread& thread, int64_t time) {
+void Pairing::Advance(Thread& thread, RunTime time) {
   if (time >= thread.next_edge) [[unlikely]] {
     CrossEdges(thread, time);
   }
   Charge(thread, time);
 }
 
-void Pairing::CrossEdges(Thread& thread, int64_t time) {
+void Pairing::CrossEdges(Thread& thread, RunTime time) {
   while (time >= thread.next_edge) {
-    int64_t edge = thread.next_edge;
+    RunTime edge = thread.next_edge;
     if (thread.in_capture) {
       Charge(thread, edge - 1);
       LeaveCapture(thread);
@@ -179,7 +183,7 @@ void Pairing::CrossEdges(Thread& thread, int64_t time) {
       Charge(thread, later[0].begin);
       EnterCapture(thread);
     }
-    thread.next_edge = later.empty()       ? INT64_MAX
+    thread.next_edge = later.empty()       ? RunTime::kMax
                        : thread.in_capture ? later[0].end + 1
                                            : later[0].begin;
   }
@@ -204,15 +208,16 @@ void Pairing::EnterCapture(Thread& thread) {
   operators_.EnterCapture(thread.now, thread.calls_begun);
 }
 
-// Their ends are not recorded outside their capture, and must not be taken from another call.
+// The ends of calls are not recorded outside their capture, and must not be taken from another
+// call.
 void Pairing::CutCalls(Thread& thread) {
   while (!thread.calls.empty()) EndCall(thread, 0, /*open=*/true);
 }
 
 // Charging each stretch to the innermost range makes self times add up exactly, also where ranges
 // of different domains overlap without nesting.
-void Pairing::Charge(Thread& thread, int64_t time) {
-  const int64_t before = thread.now.time;
+void Pairing::Charge(Thread& thread, RunTime time) {
+  const RunTime before = thread.now.time;
   thread.now.time = std::max(time, before);
   ++thread.now.order;
   if (!thread.ranges.empty()) {
@@ -267,10 +272,10 @@ void Pairing::End(const Thread& thread, uint64_t id) {
 
 void Pairing::BeginCall(Thread& thread, const Event& event) {
   thread.calls.push_back({.label = event.label,
-                          .correlation = event.Get(Field::kId),
+                          .correlation = event.Get<CorrelationId>(Field::kId),
                           .begin = thread.now,
                           .tid = thread.tid,
-                          .stack = static_cast<StackId>(event.Get(Field::kStack))});
+                          .stack = event.Stack()});
   ++thread.calls_begun;
   ++stacked_;
 }
@@ -303,7 +308,7 @@ void Pairing::EndThread(Thread& thread) {
   ended_threads_.push_back(std::move(ended.mapped()));
 }
 
-void Pairing::CloseAll(Thread& thread, int64_t last_time) {
+void Pairing::CloseAll(Thread& thread, RunTime last_time) {
   Advance(thread, last_time);
   CutCalls(thread);
   for (; !thread.ranges.empty(); thread.ranges.pop_back()) {
@@ -313,10 +318,10 @@ void Pairing::CloseAll(Thread& thread, int64_t last_time) {
   }
 }
 
-void Pairing::Deliver(const OpenRange& range, uint32_t tid, Position last, bool nests, bool open,
+void Pairing::Deliver(const OpenRange& range, Tid tid, Position last, bool nests, bool open,
                       bool may_hold_calls) {
-  captures_.ForEachPart(range.first.time, last.time, [&](int64_t from, int64_t to) {
-    const int64_t start = window_.Clamp(from), end = window_.Clamp(to);
+  captures_.ForEachPart(range.first.time, last.time, [&](RunTime from, RunTime to) {
+    const RunTime start = window_.Clamp(from), end = window_.Clamp(to);
     if (start == end && !window_.Contains(from)) return;
     output_.OnRange({range.annotation, tid, start, end, nests ? range.self : end - start, nests,
                      open && to == last.time,

@@ -1,3 +1,11 @@
+// Pairs the begins and ends of one trace into ranges and calls, as they are read.
+//
+// Each thread has a stack of calls, and a stack of pushed ranges for each domain. Started ranges
+// and operators pair by id, since they may end on another thread, even in a track that is read
+// earlier. Every event moves its thread's Position on, and the time passed goes to the innermost
+// range and call as self time. Where a thread crosses the end of a capture, its open ranges are
+// delivered as far as they got, and go on in the next. After lost events, what was open is given up
+// and counted.
 #pragma once
 
 #include <cstdint>
@@ -7,14 +15,12 @@
 #include <unordered_map>
 #include <vector>
 
-#include "viewer-export/input/gprof/event_decoder.h"
 #include "viewer-export/join/observer.h"
 #include "viewer-export/join/operator_pairing.h"
 
 namespace gpuprof {
 
-// Pairs the begins and ends of one trace into ranges and calls. It never guesses: what cannot be
-// paired for certain is counted instead.
+// It never guesses: what cannot be paired for certain is counted instead.
 class Pairing {
  public:
   static constexpr size_t kMaxOpen = 1 << 20;  // Ranges and calls at one time.
@@ -26,7 +32,7 @@ class Pairing {
   };
 
   // `output` gets the ranges in the window, once for each capture that they are in, and every call.
-  Pairing(Window window, const Captures& captures, Observer& output)
+  Pairing(Window window, const Captures& captures, EventHandler& output)
       : window_(window),
         captures_(captures),
         output_(output),
@@ -38,9 +44,9 @@ class Pairing {
   // The ranges and operators that are open on the thread of this event.
   Origin OpenAt(const Event& event);
   // Events of any thread are missing here.
-  void Gap();
+  void OnLostEvents();
   // Delivers what is still open, ended at `last_time`.
-  Unpaired Finish(int64_t last_time);
+  Unpaired Finish(RunTime last_time);
 
  private:
   struct OpenRange {
@@ -51,14 +57,14 @@ class Pairing {
   };
   struct StartedRange {
     OpenRange range;
-    uint32_t tid;
+    Tid tid;
     uint64_t gaps_before;
   };
   struct Thread {
-    uint32_t tid;
+    Tid tid;
     Position now;
     uint64_t calls_begun = 0;
-    int64_t next_edge = -kMaxTime;  // From this time, it is in another capture or gap.
+    RunTime next_edge = RunTime::kEarliest;  // From this time, it is in another capture or gap.
     bool in_capture = false;
     std::list<OpenRange> ranges;  // Of all domains, oldest first.
     std::unordered_map<Name, std::vector<std::list<OpenRange>::iterator>> domains;
@@ -66,10 +72,10 @@ class Pairing {
     std::vector<Transfer> transfers;  // Of its open MPI call. Those do not nest.
   };
 
-  Thread& ThreadOf(uint32_t tid);
-  void Advance(Thread& thread, int64_t time);
-  void Charge(Thread& thread, int64_t time);
-  void CrossEdges(Thread& thread, int64_t time);
+  Thread& ThreadOf(Tid tid);
+  void Advance(Thread& thread, RunTime time);
+  void Charge(Thread& thread, RunTime time);
+  void CrossEdges(Thread& thread, RunTime time);
   void LeaveCapture(Thread& thread);
   void EnterCapture(Thread& thread);
   void AddHeld(const Event& event);
@@ -81,21 +87,21 @@ class Pairing {
   void EndCall(Thread& thread, uint32_t result, bool open);
   void CutCalls(Thread& thread);
   void EndThread(Thread& thread);
-  void CloseAll(Thread& thread, int64_t last_time);
-  void Deliver(const OpenRange& range, uint32_t tid, Position last, bool nests, bool open,
+  void CloseAll(Thread& thread, RunTime last_time);
+  void Deliver(const OpenRange& range, Tid tid, Position last, bool nests, bool open,
                bool may_hold_calls);
   uint64_t Abandon(Thread& thread);
   void EnforceLimit();
 
   Window window_;
   const Captures& captures_;
-  Observer& output_;
+  EventHandler& output_;
   OperatorPairing operators_;
-  std::unordered_map<uint32_t, Thread> threads_;
+  std::unordered_map<Tid, Thread> threads_;
   Thread* recent_ = nullptr;
   std::list<Thread> ended_threads_;  // Those that left something open.
   std::unordered_map<uint64_t, StartedRange> started_;
-  std::unordered_map<uint64_t, int64_t> early_ends_;  // Read before their starts.
+  std::unordered_map<uint64_t, RunTime> early_ends_;  // Read before their starts.
   // By id: each RANGE_HELD that no push has replaced, or nothing if the push was read first.
   std::map<uint64_t, std::optional<Event>> held_;
   uint64_t thread_count_ = 0, gaps_ = 0;

@@ -10,7 +10,7 @@ using format::StreamType;
 using format::SyncField;
 using Via = Dependency::Via;
 
-void Deliver(Observer* output, const Dependency& dependency) {
+void Deliver(EventHandler* output, const Dependency& dependency) {
   if (output != nullptr) output->OnDependency(dependency);
 }
 
@@ -25,8 +25,8 @@ void StreamOrder::Add(const Event& event) {
   is_empty_ = false;
   const Label& label = *event.label;
   if (event.kind != Kind::kStream) {
-    return steps_.Add({event.Get(SyncField::kCall), event.Get(SyncField::kEvent), event.time,
-                       &label, event.kind});
+    return syncs_.Add({event.Get<CorrelationId>(SyncField::kCall), event.Get(SyncField::kEvent),
+                       event.time, &label, event.kind});
   }
   if (!label.stream) return;
   Stream& stream = streams_[*label.stream];
@@ -37,36 +37,37 @@ void StreamOrder::Add(const Event& event) {
 }
 
 // Something is put into the stream, behind all that it must wait for unasked.
-StreamOrder::Stream& StreamOrder::Enqueue(uint32_t id, Waiter waiter) {
+StreamOrder::Stream& StreamOrder::Enqueue(StreamId id, Waiter waiter) {
   Stream& stream = streams_[id];
   if (std::exchange(stream.unknown_waits, unknown_waits_) != unknown_waits_) {
     stream.tail.is_certain = false;
   }
-  const auto follow = [&](uint32_t other) {
+  const auto follow = [&](StreamId other) {
     const Tail& tail = streams_[other].tail;
     stream.tail.Add(tail);
     if (tail.last.label == nullptr) return;
-    Deliver(waiter.output, {Via::kLegacyStream, waiter.call, id, 0, other, tail.last});
+    Deliver(waiter.output,
+            {Via::kLegacyStream, waiter.call, id, CorrelationId::kNone, other, tail.last});
   };
   if (stream.type == StreamType::kLegacy) {
     Context& context = contexts_[stream.context];
-    for (const uint32_t other : std::exchange(context.ahead_of_legacy, {})) follow(other);
-    ++context.legacy_steps;
+    for (const StreamId other : std::exchange(context.ahead_of_legacy, {})) follow(other);
+    ++context.legacy_entries;
   } else if (stream.type == StreamType::kBlocking) {
     Context& context = contexts_[stream.context];
     const bool is_behind =
-        std::exchange(stream.legacy_steps, context.legacy_steps) != context.legacy_steps;
+        std::exchange(stream.legacy_entries, context.legacy_entries) != context.legacy_entries;
     if (is_behind && context.legacy) follow(*context.legacy);
     context.ahead_of_legacy.insert(id);
   }
   return stream;
 }
 
-void StreamOrder::WaitForEvent(const Step& step, Waiter waiter) {
-  const auto found = events_.find(step.event);
+void StreamOrder::WaitForEvent(const Sync& sync, Waiter waiter) {
+  const auto found = events_.find(sync.event);
   const Recorded* recorded = found != events_.end() ? &found->second : nullptr;
-  const bool is_stream = step.kind == Kind::kStreamWaitsForEvent;
-  const std::optional<uint32_t> id = is_stream ? step.label->stream : std::nullopt;
+  const bool is_stream = sync.kind == Kind::kStreamWaitsForEvent;
+  const std::optional<StreamId> id = is_stream ? sync.label->stream : std::nullopt;
   if (is_stream && !id) {
     ++unknown_waits_;
     return;
@@ -79,38 +80,39 @@ void StreamOrder::WaitForEvent(const Step& step, Waiter waiter) {
   }
   if (recorded == nullptr) return;
   Deliver(waiter.output,
-          {Via::kEvent, step.call, id, recorded->call, recorded->stream, recorded->tail.last});
+          {Via::kEvent, sync.call, id, recorded->call, recorded->stream, recorded->tail.last});
 }
 
-void StreamOrder::Apply(const Step& step, Waiter waiter) {
+void StreamOrder::Apply(const Sync& sync, Waiter waiter) {
   // Events may have been recorded again between two captures.
-  if (step.time > capture_end_) {
+  if (sync.time > capture_end_) {
     events_.clear();
-    capture_end_ = captures_.EndAround(step.time);
+    capture_end_ = captures_.EndAround(sync.time);
   }
-  const std::optional<uint32_t> id = step.label->stream;
-  if (step.kind == Kind::kEventRecord && id && step.event != 0) {
-    events_[step.event] = {Enqueue(*id, waiter).tail, step.call, *id};
-  } else if (step.kind == Kind::kEventRecord || step.kind == Kind::kEventDestroy) {
-    events_.erase(step.event);
-  } else if (step.kind == Kind::kThreadWaitedForStream) {
+  const std::optional<StreamId> id = sync.label->stream;
+  if (sync.kind == Kind::kEventRecord && id && sync.event != 0) {
+    events_[sync.event] = {Enqueue(*id, waiter).tail, sync.call, *id};
+  } else if (sync.kind == Kind::kEventRecord || sync.kind == Kind::kEventDestroy) {
+    events_.erase(sync.event);
+  } else if (sync.kind == Kind::kThreadWaitedForStream) {
     if (!id) return;
     // Waiting for the legacy stream is waiting for the blocking ones too.
     const bool is_legacy = streams_[*id].type == StreamType::kLegacy;
     const Stream& stream = is_legacy ? Enqueue(*id, waiter) : streams_[*id];
-    Deliver(waiter.output, {Via::kStream, step.call, std::nullopt, 0, *id, stream.tail.last});
-  } else if (step.kind == Kind::kThreadWaitedForContext) {
-    const Awaited& last = contexts_[step.label->context].last;
-    if (last.label == nullptr) return;
     Deliver(waiter.output,
-            {Via::kContext, step.call, std::nullopt, 0, last.label->stream.value_or(0), last});
+            {Via::kStream, sync.call, std::nullopt, CorrelationId::kNone, *id, stream.tail.last});
+  } else if (sync.kind == Kind::kThreadWaitedForContext) {
+    const Awaited& last = contexts_[sync.label->context].last;
+    if (last.label == nullptr) return;
+    Deliver(waiter.output, {Via::kContext, sync.call, std::nullopt, CorrelationId::kNone,
+                            last.label->StreamOrDefault(), last});
   } else {
-    WaitForEvent(step, waiter);
+    WaitForEvent(sync, waiter);
   }
 }
 
 // `first` and `last` differ for a graph, whose nodes may run on streams of CUDA's own.
-void StreamOrder::Run(uint32_t id, Operation& first, const Operation& last, Waiter waiter) {
+void StreamOrder::Run(StreamId id, Operation& first, const Operation& last, Waiter waiter) {
   Stream& stream = Enqueue(id, waiter);
   const bool has_waited = std::exchange(stream.has_waited, false);
   first.waits_are_known =
@@ -124,26 +126,26 @@ void StreamOrder::Run(uint32_t id, Operation& first, const Operation& last, Wait
   if (last.end > of_context.end) of_context = stream.tail.last;
 }
 
-void StreamOrder::Join(uint64_t correlation, const Call* launch, std::span<Operation> operations,
-                       Window window, Observer& output) {
+void StreamOrder::Join(CorrelationId correlation, const Call* launch,
+                       std::span<Operation> operations, Window window, EventHandler& output) {
   if (is_empty_) return;
-  for (; const Step* step = steps_.Front(); steps_.Pop()) {
-    if (step->call > correlation) break;
-    Apply(*step, {step->call, window.Contains(step->time) ? &output : nullptr});
+  for (; const Sync* sync = syncs_.Front(); syncs_.Pop()) {
+    if (sync->call > correlation) break;
+    Apply(*sync, {sync->call, window.Contains(sync->time) ? &output : nullptr});
   }
-  if (operations.empty() || correlation == 0) return;
+  if (operations.empty() || correlation == CorrelationId::kNone) return;
   Operation& first = *std::ranges::min_element(operations, {}, &Operation::start);
   const Waiter waiter{correlation, window.Contains(first.start) ? &output : nullptr};
-  const bool is_graph = first.graph_node != 0 ||
+  const bool is_graph = first.graph_node != GraphNodeId::kNone ||
                         (launch != nullptr && launch->label->role == format::Role::kGraphLaunch);
   if (is_graph) {
-    const std::optional<uint32_t> given = launch != nullptr ? launch->label->stream : std::nullopt;
-    Run(given.value_or(first.label->stream.value_or(0)), first,
+    const std::optional<StreamId> given = launch != nullptr ? launch->label->stream : std::nullopt;
+    Run(given.value_or(first.label->StreamOrDefault()), first,
         *std::ranges::max_element(operations, {}, &Operation::end), waiter);
   } else {
     std::ranges::stable_sort(operations, {}, &Operation::start);
     for (Operation& operation : operations) {
-      Run(operation.label->stream.value_or(0), operation, operation, waiter);
+      Run(operation.label->StreamOrDefault(), operation, operation, waiter);
     }
   }
   // Without the launch, the waits before it were not recorded either.

@@ -13,8 +13,8 @@
 #include <span>
 #include <unordered_map>
 
-#include "viewer-export/join/observer.h"
 #include "viewer-export/base/sorter.h"
+#include "viewer-export/join/observer.h"
 
 namespace gpuprof {
 
@@ -27,18 +27,19 @@ class StreamOrder {
 
   // Call these after all that, the second with rising ids. It gives the operations of one call what
   // they waited for, and delivers the dependencies up to that call.
-  void Sort() { steps_.Sort(); }
-  void Join(uint64_t correlation, const Call* launch, std::span<Operation> operations,
-            Window window, Observer& output);
+  void Sort() { syncs_.Sort(); }
+  void Join(CorrelationId correlation, const Call* launch, std::span<Operation> operations,
+            Window window, EventHandler& output);
 
  private:
-  struct Step {
-    uint64_t call, event;
-    int64_t time;
+  struct Sync {
+    CorrelationId call;
+    uint64_t event;
+    RunTime time;
     const Label* label;
     format::Kind kind;
 
-    bool operator<(const Step& other) const { return call < other.call; }
+    bool operator<(const Sync& other) const { return call < other.call; }
   };
   struct Tail {
     Awaited last;
@@ -50,37 +51,37 @@ class StreamOrder {
     format::StreamType type{};
     uint32_t context = 0;
     Tail tail;
-    bool has_waited = false;     // For an event, since its latest operation.
-    uint64_t unknown_waits = 0;  // How many of `unknown_waits_` its tail includes.
-    uint64_t legacy_steps = 0;   // Likewise for its context's.
+    bool has_waited = false;      // For an event, since its latest operation.
+    uint64_t unknown_waits = 0;   // How many of `unknown_waits_` its tail includes.
+    uint64_t legacy_entries = 0;  // Likewise for the entries of its context's legacy stream.
   };
   struct Context {
-    std::optional<uint32_t> legacy;
-    uint64_t legacy_steps = 0;
-    std::set<uint32_t> ahead_of_legacy;  // Blocking streams with work since the legacy stream's.
+    std::optional<StreamId> legacy;
+    uint64_t legacy_entries = 0;
+    std::set<StreamId> ahead_of_legacy;  // Blocking streams with work since the legacy stream's.
     Awaited last;
   };
   struct Recorded {
     Tail tail;
-    uint64_t call;
-    uint32_t stream;
+    CorrelationId call;
+    StreamId stream;
   };
   // Where the dependencies of one call go. Null outside the window.
   struct Waiter {
-    uint64_t call;
-    Observer* output;
+    CorrelationId call;
+    EventHandler* output;
   };
 
-  void Apply(const Step& step, Waiter waiter);
-  void WaitForEvent(const Step& step, Waiter waiter);
-  Stream& Enqueue(uint32_t id, Waiter waiter);
-  void Run(uint32_t id, Operation& first, const Operation& last, Waiter waiter);
+  void Apply(const Sync& sync, Waiter waiter);
+  void WaitForEvent(const Sync& sync, Waiter waiter);
+  Stream& Enqueue(StreamId id, Waiter waiter);
+  void Run(StreamId id, Operation& first, const Operation& last, Waiter waiter);
 
   const Captures& captures_;
-  int64_t capture_end_ = INT64_MIN;  // Of the capture that `events_` are from.
+  RunTime capture_end_ = RunTime::kMin;  // Of the capture that `events_` are from.
   bool is_empty_ = true;
-  Sorter<Step> steps_;
-  std::unordered_map<uint32_t, Stream> streams_;
+  Sorter<Sync> syncs_;
+  std::unordered_map<StreamId, Stream> streams_;
   std::unordered_map<uint32_t, Context> contexts_;
   std::unordered_map<uint64_t, Recorded> events_;  // By handle.
   uint64_t unknown_waits_ = 0;                     // By streams that the trace does not name.

@@ -8,6 +8,7 @@
 
 #include "viewer-export/model/label.h"
 #include "viewer-export/model/stack_table.h"
+#include "viewer-export/model/time.h"
 
 namespace gpuprof {
 
@@ -17,9 +18,9 @@ struct MemoryLocation {
 
   Kind kind;
   uint32_t device_type = 0;  // Of tensors, as in Label.
-  uint32_t device = 0;
+  DeviceId device{};
 
-  std::optional<uint32_t> Gpu() const;
+  std::optional<DeviceId> Gpu() const;
   std::string Text() const;
 
   auto operator<=>(const MemoryLocation&) const = default;
@@ -28,14 +29,14 @@ struct MemoryLocation {
 struct Allocation {
   // `order` tells apart those of one process that have the same time.
   struct Moment {
-    int64_t time;
+    RunTime time;
     uint64_t order;
 
     auto operator<=>(const Moment&) const = default;
   };
 
   MemoryLocation location;
-  uint32_t tid;
+  Tid tid;
   uint64_t bytes;
   Moment start, end;  // Cut to the window.
   const Label* call;  // The CUDA call that allocated, if there is one.

@@ -12,7 +12,7 @@ std::string UuidWithInstance(const Label& described) {
                      described.compute_instance.value_or(0));
 }
 
-Name GpuId(const Process& process, uint32_t device, const Label* described) {
+Name GpuId(const Process& process, DeviceId device, const Label* described) {
   if (described == nullptr || described->uuid.Empty()) {
     return Name(
         fmt::format("{}:rank {}:pid {}:{}", process.host, process.rank, process.pid, device));

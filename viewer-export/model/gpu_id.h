@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "viewer-export/input/gprof/frame_facts.h"
 #include "viewer-export/model/label.h"
+#include "viewer-export/model/process.h"
 
 namespace gpuprof {
 
@@ -15,7 +15,7 @@ std::string UuidWithInstance(const Label& described);
 
 // "host:" and then the above. Without a UUID in `described`, which may be null, it is
 // "host:rank R:pid P:N", which no other process shares.
-Name GpuId(const Process& process, uint32_t device, const Label* described);
+Name GpuId(const Process& process, DeviceId device, const Label* described);
 
 // For people: of a UUID in `text`, only the first group of digits stays.
 std::string WithShortUuid(std::string_view text);

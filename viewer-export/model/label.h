@@ -7,10 +7,14 @@
 
 #include "collector/format/schema.h"
 #include "viewer-export/base/name.h"
+#include "viewer-export/model/ids.h"
 
 namespace gpuprof {
 
-// The Label message of trace.proto, which explains the members.
+// A longer name is cut to this.
+inline constexpr size_t kMaxNameBytes = 16 << 10;
+
+// What the events of one sort share. The Label message of trace.proto explains the members.
 struct Label {
   uint32_t index = 0;  // Dense, and unique among the labels of one trace.
 
@@ -26,9 +30,9 @@ struct Label {
   format::Role role{};
   bool captured = false;
 
-  uint32_t device = 0;
+  DeviceId device{};
   uint32_t context = 0;
-  std::optional<uint32_t> stream;
+  std::optional<StreamId> stream;
   std::array<uint32_t, 3> grid{};
   std::array<uint32_t, 3> block{};
   uint32_t registers = 0;
@@ -38,15 +42,15 @@ struct Label {
   format::Direction direction{};
   format::Memory source_memory{};
   format::Memory target_memory{};
-  uint32_t source_device = 0;
-  uint32_t target_device = 0;
+  DeviceId source_device{};
+  DeviceId target_device{};
 
   format::Scope scope{};
   Name input_shapes;
   uint32_t device_type = 0;
 
   format::TransferType transfer{};
-  uint64_t communicator = 0;
+  CommunicatorId communicator{};
   uint32_t communicator_size = 0;
   bool blocking = false;
 
@@ -54,13 +58,11 @@ struct Label {
   std::optional<uint32_t> gpu_instance, compute_instance;
   format::StreamType stream_type{};
 
+  StreamId StreamOrDefault() const { return stream.value_or(StreamId{}); }
   bool IsWait() const {
     using enum format::Api;
     return api == kOsRuntime || api == kPause || api == kBlocked;
   }
 };
-
-// Throws MalformedMessage.
-Label ParseLabel(std::string_view message);
 
 }  // namespace gpuprof

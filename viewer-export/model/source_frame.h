@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <utility>
 #include <vector>
 
 #include "viewer-export/base/name.h"
+#include "viewer-export/model/stack_table.h"
 
 namespace gpuprof {
 
@@ -25,6 +27,17 @@ inline constexpr size_t kMaxInlineDepth = 128;
 // Compares two answers for one address: lines are better than a name, and that than an offset.
 inline bool IsMoreDetailed(const SourceFrames& a, const SourceFrames& b) {
   return std::pair(a[0].line != 0, a[0].IsNamed()) > std::pair(b[0].line != 0, b[0].IsNamed());
+}
+
+using ResolvedAddresses = std::map<Module, std::map<uint64_t, SourceFrames>>;
+
+// Null if the address is not there.
+inline const SourceFrames* FindResolved(const ResolvedAddresses& resolved, const Module& module,
+                                        uint64_t address) {
+  const auto addresses = resolved.find(module);
+  if (addresses == resolved.end()) return nullptr;
+  const auto frames = addresses->second.find(address);
+  return frames == addresses->second.end() ? nullptr : &frames->second;
 }
 
 }  // namespace gpuprof

@@ -8,10 +8,11 @@
 #include <vector>
 
 #include "collector/format/index_map.h"
+#include "viewer-export/model/ids.h"
 
 namespace gpuprof {
 
-// The Module message of trace.proto.
+// A binary, or a Python function. The Module message of trace.proto explains the members.
 struct Module {
   std::string path;
   std::string build_id;
@@ -24,13 +25,6 @@ struct Module {
   bool HasSymbols() const { return !is_profiler && !function && !path.starts_with('['); }
   auto operator<=>(const Module&) const = default;
 };
-
-// Throws MalformedMessage.
-Module ParseModule(std::string_view message);
-std::string EncodeModule(const Module& module);
-
-// The innermost node of a stack in a StackTable, or 0 for none.
-using StackId = uint32_t;
 
 // The distinct stacks of one trace, as a tree of addresses.
 class StackTable {
@@ -45,21 +39,21 @@ class StackTable {
     uint32_t depth;
   };
 
-  // Adds a frame's stacks, and returns the id of each of its nodes, with 0 at index 0.
-  // Throws MalformedMessage.
-  std::vector<StackId> AddFrame(std::string_view frame_message);
+  using NumberedModule = std::pair<const Module, uint32_t>;  // Numbered from 1.
 
-  const Node& operator[](StackId id) const { return nodes_[id]; }
+  static constexpr uint32_t kMaxDepth = 512;
+
+  const NumberedModule* Intern(Module module);
+  // The stack that has this frame inside `caller`. `module` may be null.
+  StackId Add(StackId caller, const NumberedModule* module, uint64_t address);
+
+  const Node& operator[](StackId id) const { return nodes_[Raw(id)]; }
   const std::vector<Location>& Locations() const { return locations_; }
-  // Frames that were dropped for lying deeper than any writer goes.
+  // Frames that were dropped for lying deeper than kMaxDepth.
   uint64_t TooDeep() const { return too_deep_; }
 
  private:
-  using Modules = std::map<Module, uint32_t>;  // Numbered from 1.
-
-  StackId Add(StackId caller, const Modules::value_type* module, uint64_t address);
-
-  Modules modules_;
+  std::map<Module, uint32_t> modules_;
   std::vector<Location> locations_{1};
   std::vector<Node> nodes_{1};
   format::IndexMap location_ids_, node_ids_;

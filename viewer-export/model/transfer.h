@@ -1,9 +1,12 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <cstdint>
 #include <optional>
+#include <string>
 
-#include "viewer-export/input/gprof/event_decoder.h"
+#include "viewer-export/model/event.h"
 
 namespace gpuprof {
 
@@ -11,7 +14,7 @@ namespace gpuprof {
 struct Transfer {
   const Label* label;  // Has its type and communicator.
   std::optional<uint64_t> number;
-  std::optional<uint32_t> peer;  // A rank of the job. Of a collective, its root.
+  std::optional<Rank> peer;  // A rank of the job. Of a collective, its root.
   std::optional<uint32_t> tag;
   uint64_t bytes;
   bool starts;  // Or else it ends.
@@ -20,13 +23,10 @@ struct Transfer {
 
   static Transfer Of(const Event& event) {
     using format::Field;
-    const auto value = [&](Field field) {
-      return event.Has(field) ? std::optional(event.Get(field)) : std::nullopt;
-    };
     return {event.label,
-            value(Field::kSeq),
-            value(Field::kPeer),
-            value(Field::kPayload),
+            event.Find(Field::kSeq),
+            event.Find<Rank>(Field::kPeer),
+            event.Find<uint32_t>(Field::kPayload),
             event.Get(Field::kBytes),
             event.kind == format::Kind::kTransferStart};
   }
@@ -44,5 +44,10 @@ struct Transfer {
   // Each transfer's bytes count once: a receive's when it ends, and the others' when they start.
   uint64_t CountedBytes() const { return starts != IsReceive() ? bytes : 0; }
 };
+
+// "world", or the id in hexadecimal.
+inline std::string CommunicatorName(CommunicatorId communicator) {
+  return communicator == CommunicatorId::kWorld ? "world" : fmt::format("{:#x}", communicator);
+}
 
 }  // namespace gpuprof

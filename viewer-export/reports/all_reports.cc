@@ -1,35 +1,34 @@
 #include "viewer-export/reports/common/report.h"
 
+// In the order in which they are shown. Each is defined beside its report.
+#define GPUPROF_REPORTS(X) \
+  X(kGpuReport)            \
+  X(kIdleReport)           \
+  X(kQueueReport)          \
+  X(kKernelsReport)        \
+  X(kMemcpyReport)         \
+  X(kApiReport)            \
+  X(kNvtxReport)           \
+  X(kTreeReport)           \
+  X(kOpsReport)            \
+  X(kCpuReport)            \
+  X(kLaunchesReport)       \
+  X(kMpiReport)            \
+  X(kRanksReport)          \
+  X(kLastReport)           \
+  X(kOsrtReport)           \
+  X(kBlockedReport)        \
+  X(kMemoryReport)         \
+  X(kAdviceReport)
+
 namespace gpuprof {
 
-// Each is defined in the file named after its report.
-using MakeReport = std::unique_ptr<Report>(const ReportOptions&);
-MakeReport MakeKernelsReport, MakeMemcpyReport, MakeApiReport, MakeNvtxReport, MakeCpuReport,
-    MakeLaunchesReport, MakeOpsReport, MakeOsrtReport, MakeBlockedReport, MakeGpuReport,
-    MakeIdleReport, MakeQueueReport, MakeTreeReport, MakeMemoryReport, MakeAdviceReport,
-    MakeMpiReport, MakeRanksReport, MakeLastReport;
+#define DECLARE(name) extern const ReportSpec name;
+GPUPROF_REPORTS(DECLARE)
 
-std::span<const ReportSpec> AllReports() {
-  static constexpr ReportSpec kReports[] = {
-      {"gpu", "GPU activity", "", MakeGpuReport, true, false, true},
-      {"idle", "Why the GPU was idle", "idle_ns", MakeIdleReport, true, false, true},
-      {"queue", "Launch queue depth", "", MakeQueueReport, false},
-      {"kernels", "GPU kernels", "total_ns", MakeKernelsReport},
-      {"memcpy", "GPU copies and memsets", "total_ns", MakeMemcpyReport},
-      {"api", "CUDA calls", "total_ns", MakeApiReport},
-      {"nvtx", "NVTX ranges", "total_ns", MakeNvtxReport},
-      {"tree", "Nested ranges", "", MakeTreeReport, false},
-      {"ops", "PyTorch operators", "self_ns", MakeOpsReport},
-      {"cpu", "CPU time by function", "self_ns", MakeCpuReport},
-      {"launches", "GPU time by launch site", "total_ns", MakeLaunchesReport},
-      {"mpi", "MPI and NCCL calls", "total_ns", MakeMpiReport, true, true},
-      {"ranks", "Ranks", "root_wait_ns", MakeRanksReport, true, true},
-      {"last", "What each thread was in last", "", MakeLastReport, false},
-      {"osrt", "Blocking OS calls", "total_ns", MakeOsrtReport},
-      {"blocked", "Blocked threads by site", "total_ns", MakeBlockedReport},
-      {"memory", "Memory by allocating site", "peak_bytes", MakeMemoryReport, true, false, true},
-      {"advice", "Advice", "cost_ns", MakeAdviceReport, true, true, true},
-  };
+std::span<const ReportSpec* const> AllReports() {
+#define ADDRESS(name) &(name),
+  static constexpr const ReportSpec* kReports[] = {GPUPROF_REPORTS(ADDRESS)};
   return kReports;
 }
 

@@ -1,4 +1,4 @@
-#include "viewer-export/derive/grouping.h"
+#include "viewer-export/reports/common/grouped_report.h"
 #include "viewer-export/reports/common/stats.h"
 
 namespace gpuprof {
@@ -10,7 +10,7 @@ struct Calls {
   uint64_t open = 0;
 
   static std::vector<Column> Columns() {
-    return Stats::Columns({{"open", Unit::kNumber, 0, true}});
+    return Stats::Columns({Column{"open", Unit::kNumber}.HiddenIfBlank()});
   }
   void Merge(const Calls& other) {
     stats.Merge(other.stats);
@@ -26,8 +26,8 @@ struct Calls {
 
 class ApiReport : public GroupedReport<Calls> {
  public:
-  explicit ApiReport(const ReportOptions& options)
-      : GroupedReport(options, {{"name", Unit::kText}}) {}
+  ApiReport(Facts& facts, const RowOptions& options)
+      : GroupedReport(facts, options, {{"name", Unit::kText}}) {}
 
   void OnCall(const Call& call) override {
     Calls& row = At({call.label->name}, Subject::Of(call));
@@ -46,8 +46,6 @@ class ApiReport : public GroupedReport<Calls> {
 
 }  // namespace
 
-std::unique_ptr<Report> MakeApiReport(const ReportOptions& options) {
-  return std::make_unique<ApiReport>(options);
-}
+extern constexpr ReportSpec kApiReport{"api", "CUDA calls", GetReport<ApiReport>};
 
 }  // namespace gpuprof

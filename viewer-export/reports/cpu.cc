@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "viewer-export/derive/grouping.h"
-#include "viewer-export/symbols/stack_names.h"
+#include "viewer-export/derive/stack_weights.h"
+#include "viewer-export/reports/common/grouped_report.h"
 
 namespace gpuprof {
 namespace {
@@ -20,8 +20,8 @@ struct Function {
   CpuTime self, total;
 
   static std::vector<Column> Columns() {
-    return {{"self_samples", Unit::kNumber, 1},
-            {"total_samples", Unit::kNumber, 2},
+    return {Column{"self_samples", Unit::kNumber}.Expendable(1),
+            Column{"total_samples", Unit::kNumber}.Expendable(2),
             {"self_ns", Unit::kNanoseconds},
             {"total_ns", Unit::kNanoseconds},
             {"percent", Unit::kPercent}};
@@ -38,35 +38,26 @@ struct Function {
 
 class CpuReport : public GroupedReport<Function> {
  public:
-  explicit CpuReport(const ReportOptions& options)
-      : GroupedReport(options, {{"name", Unit::kCode}}), by_thread_(options.by_thread) {}
-
-  void Begin(const TraceContext& trace) override {
-    GroupedReport::Begin(trace);
-    names_ = &trace.stacks;
-  }
-
-  void OnSample(const Sample& sample) override {
-    if (sample.HasStack()) {
-      const uint64_t tid = by_thread_ ? sample.tid : 0;
-      by_stack_[tid << 32 | sample.stack].Add({1, static_cast<uint64_t>(sample.sampled)});
-    }
-    if (sample.unsampled != 0) {
-      const CpuTime time{0, static_cast<uint64_t>(sample.unsampled)};
-      At({unsampled_}, {.tid = sample.tid}).Merge({time, time});
-    }
-  }
+  CpuReport(Facts& facts, const RowOptions& options)
+      : GroupedReport(facts, options, {{"name", Unit::kCode}}, "self_ns"),
+        samples_(facts.Get<SampleWeights>(options.by_thread)) {}
 
   void End() override {
-    for (const auto& [key, time] : by_stack_) AddStack(key >> 32, static_cast<StackId>(key), time);
-    by_stack_.clear();
+    samples_.ForEach([&](const SampledStack& stack) { Add(stack); });
+  }
+
+  void AddTo(Verdict& verdict) const override {
+    for (const auto& [key, row] : Values()) {
+      verdict.AddCost(Verdict::Topic::kCpu, {"", key.own[0], true}, row.self.time);
+    }
   }
 
  private:
-  void AddStack(uint32_t tid, StackId id, const CpuTime& time) {
-    const Subject subject{.tid = tid, .sampled_stack = id};
+  void Add(const SampledStack& stack) {
+    const CpuTime time{stack.weight.count, stack.weight.time};
+    const Subject subject{.tid = stack.tid, .sampled_stack = stack.id};
     std::vector<Name> functions;
-    for (const StackFrame& frame : names_->OfSample(id)) functions.push_back(FunctionName(frame));
+    for (const StackFrame& frame : stack.frames) functions.push_back(FunctionName(frame));
     At({functions.back()}, subject).self.Add(time);
     // A recursive function counts once.
     std::ranges::sort(functions, {}, &Name::Id);
@@ -74,16 +65,11 @@ class CpuReport : public GroupedReport<Function> {
     for (const Name function : functions) At({function}, subject).total.Add(time);
   }
 
-  bool by_thread_;
-  Name unsampled_{kUnsampledFrame};
-  StackNames* names_ = nullptr;
-  std::unordered_map<uint64_t, CpuTime> by_stack_;
+  const SampleWeights& samples_;
 };
 
 }  // namespace
 
-std::unique_ptr<Report> MakeCpuReport(const ReportOptions& options) {
-  return std::make_unique<CpuReport>(options);
-}
+extern constexpr ReportSpec kCpuReport{"cpu", "CPU time by function", GetReport<CpuReport>};
 
 }  // namespace gpuprof

@@ -1,4 +1,4 @@
-#include "viewer-export/derive/grouping.h"
+#include "viewer-export/reports/common/grouped_report.h"
 #include "viewer-export/reports/common/stats.h"
 #include "viewer-export/symbols/operation_names.h"
 
@@ -11,12 +11,18 @@ struct Kernels : Stats {
 
 class KernelsReport : public GroupedReport<Kernels> {
  public:
-  explicit KernelsReport(const ReportOptions& options)
-      : GroupedReport(options, {{"name", Unit::kCode}}) {}
+  KernelsReport(Facts& facts, const RowOptions& options)
+      : GroupedReport(facts, options, {{"name", Unit::kCode}}) {}
 
   void OnOperation(const Operation& operation, const Call* launch) override {
     if (operation.kind != format::Kind::kKernel) return;
     At({names_.Of(operation)}, Subject::Of(operation, launch)).Add(operation.end - operation.start);
+  }
+
+  void AddTo(Verdict& verdict) const override {
+    for (const auto& [key, row] : Values()) {
+      verdict.AddCost(Verdict::Topic::kGpu, {"kernel", key.own[0], true}, row.Total());
+    }
   }
 
   void End() override { names_ = {}; }
@@ -27,8 +33,6 @@ class KernelsReport : public GroupedReport<Kernels> {
 
 }  // namespace
 
-std::unique_ptr<Report> MakeKernelsReport(const ReportOptions& options) {
-  return std::make_unique<KernelsReport>(options);
-}
+extern constexpr ReportSpec kKernelsReport{"kernels", "GPU kernels", GetReport<KernelsReport>};
 
 }  // namespace gpuprof

@@ -1,4 +1,4 @@
-#include "viewer-export/derive/grouping.h"
+#include "viewer-export/reports/common/grouped_report.h"
 #include "viewer-export/reports/common/stats.h"
 #include "viewer-export/symbols/operation_names.h"
 
@@ -12,8 +12,8 @@ struct Launches {
   uint64_t longest_wait = 0;
 
   static std::vector<Column> Columns() {
-    return Stats::Columns(
-        {{"latency_mean_ns", Unit::kNanoseconds, 3}, {"latency_max_ns", Unit::kNanoseconds, 5}});
+    return Stats::Columns({Column{"latency_mean_ns", Unit::kNanoseconds}.Expendable(3),
+                           Column{"latency_max_ns", Unit::kNanoseconds}.Expendable(5)});
   }
   void AddWaits(uint64_t count, uint64_t total, uint64_t longest) {
     waits += count;
@@ -33,8 +33,9 @@ struct Launches {
 
 class LaunchesReport : public GroupedReport<Launches> {
  public:
-  explicit LaunchesReport(const ReportOptions& options)
-      : GroupedReport(options, {{"site", Unit::kCode}, {"name", Unit::kCode}}) {}
+  LaunchesReport(Facts& facts, const RowOptions& options)
+      : GroupedReport(facts, options.WithoutSite(),
+                      {{"site", Unit::kSite}, {"name", Unit::kCode}}) {}
 
   void OnOperation(const Operation& operation, const Call* launch) override {
     const Subject subject = Subject::Of(operation, launch);
@@ -54,8 +55,7 @@ class LaunchesReport : public GroupedReport<Launches> {
 
 }  // namespace
 
-std::unique_ptr<Report> MakeLaunchesReport(const ReportOptions& options) {
-  return std::make_unique<LaunchesReport>(options);
-}
+extern constexpr ReportSpec kLaunchesReport{"launches", "GPU time by launch site",
+                                            GetReport<LaunchesReport>};
 
 }  // namespace gpuprof

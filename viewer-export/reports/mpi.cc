@@ -1,5 +1,5 @@
-#include "viewer-export/derive/grouping.h"
 #include "viewer-export/derive/rank_waits.h"
+#include "viewer-export/reports/common/grouped_report.h"
 
 namespace gpuprof {
 namespace {
@@ -9,13 +9,13 @@ struct Calls {
   uint64_t bytes = 0, wait = 0, unexplained = 0, polls = 0, open = 0, inferred_wait = 0;
 
   static std::vector<Column> Columns() {
-    return Stats::Columns({{"bytes", Unit::kBytes, 3},
+    return Stats::Columns({Column{"bytes", Unit::kBytes}.Expendable(3),
                            {"wait_ns", Unit::kNanoseconds},
-                           {"transfer_ns", Unit::kNanoseconds, 1},
-                           {"unexplained_ns", Unit::kNanoseconds, 0, true},
-                           {"folded", Unit::kNumber, 4, true},
-                           {"open", Unit::kNumber, 0, true},
-                           {"inferred_wait_ns", Unit::kNanoseconds, 0, true}});
+                           Column{"transfer_ns", Unit::kNanoseconds}.Expendable(1),
+                           Column{"unexplained_ns", Unit::kNanoseconds}.HiddenIfBlank(),
+                           Column{"folded", Unit::kNumber}.Expendable(4).HiddenIfBlank(),
+                           Column{"open", Unit::kNumber}.HiddenIfBlank(),
+                           Column{"inferred_wait_ns", Unit::kNanoseconds}.HiddenIfBlank()});
   }
   void Merge(const Calls& other) {
     stats.Merge(other.stats);
@@ -36,18 +36,8 @@ struct Calls {
 
 class MpiReport : public GroupedReport<Calls> {
  public:
-  explicit MpiReport(const ReportOptions& options)
-      : GroupedReport(options, {{"name", Unit::kText}}) {}
-
-  void Begin(const TraceContext& trace) override {
-    GroupedReport::Begin(trace);
-    waits_ = {trace, [this](const Encounter& met) {
-                Calls& row = RowOf(met.call, met.launch_stack);
-                row.wait += met.wait;
-                row.inferred_wait += met.InferredWait();
-                row.unexplained += met.Unexplained();
-              }};
-  }
+  MpiReport(Facts& facts, const RowOptions& options)
+      : GroupedReport(facts, options, {{"name", Unit::kText}}), waits_(facts.Get<RankWaits>()) {}
 
   void OnCommunication(const Communication& communication) override {
     const Call& call = communication.call;
@@ -57,7 +47,6 @@ class MpiReport : public GroupedReport<Calls> {
     for (const Transfer& transfer : communication.transfers) {
       if (call.result == 0) row.bytes += transfer.CountedBytes();
     }
-    waits_.Add(communication);
   }
 
   void OnPolls(const Polls& polls) override {
@@ -68,7 +57,21 @@ class MpiReport : public GroupedReport<Calls> {
     row.polls += polls.count;
   }
 
-  void End() override { waits_.Finish(); }
+  void End() override {
+    waits_.ForEach([&](const CallWait& own) {
+      Calls& row = RowOf(own.call, own.launch_stack);
+      row.wait += own.wait;
+      row.inferred_wait += own.InferredWait();
+      row.unexplained += own.Unexplained();
+    });
+  }
+
+  void AddTo(Verdict& verdict) const override {
+    for (const auto& [key, row] : Values()) {
+      verdict.AddCost(Verdict::Topic::kCommunication, {"", key.own[0], true}, row.stats.Total());
+      verdict.AddWaiting(row.wait);
+    }
+  }
 
  private:
   Calls& RowOf(const Call& call, std::optional<StackId> launch_stack = std::nullopt) {
@@ -78,13 +81,11 @@ class MpiReport : public GroupedReport<Calls> {
     return At({call.label->name}, subject);
   }
 
-  RankWaits::Subscription waits_;
+  const RankWaits& waits_;
 };
 
 }  // namespace
 
-std::unique_ptr<Report> MakeMpiReport(const ReportOptions& options) {
-  return std::make_unique<MpiReport>(options);
-}
+extern constexpr ReportSpec kMpiReport{"mpi", "MPI and NCCL calls", GetReport<MpiReport>};
 
 }  // namespace gpuprof

@@ -6,28 +6,36 @@ namespace {
 struct Ranges : RangeTimes {
   static std::vector<Column> Columns() {
     return Stats::Columns({{"self_ns", Unit::kNanoseconds},
-                           {"gpu_ns", Unit::kNanoseconds, 1, true},
-                           {"gpu_span_ns", Unit::kNanoseconds, 5, true},
-                           {"idle_ns", Unit::kNanoseconds, 2, true},
-                           {"depth", Unit::kRate, 4, true},
-                           {"open", Unit::kNumber, 0, true}});
+                           Column{"gpu_ns", Unit::kNanoseconds}.Expendable(1).HiddenIfBlank(),
+                           Column{"gpu_span_ns", Unit::kNanoseconds}.Expendable(5).HiddenIfBlank(),
+                           Column{"idle_ns", Unit::kNanoseconds}.Expendable(2).HiddenIfBlank(),
+                           Column{"depth", Unit::kRate}.Expendable(4).HiddenIfBlank(),
+                           Column{"open", Unit::kNumber}.HiddenIfBlank()});
   }
   void AppendTo(Row& row, double percent) const {
     stats.AppendTo(row, percent);
-    row.insert(row.end(), {self, gpu.time, gpu.span, starvation.idle, MeanDepth(), open});
+    row.insert(row.end(), {self, gpu_time, gpu_span, starvation.idle, MeanDepth(), open});
   }
 };
 
 class NvtxReport : public RangeReport<Ranges> {
  public:
-  explicit NvtxReport(const ReportOptions& options)
-      : RangeReport(options, {{"domain", Unit::kText, 0, true}, {"name", Unit::kText}}),
+  NvtxReport(Facts& facts, const RowOptions& options)
+      : RangeReport(facts, options,
+                    {Column{"domain", Unit::kText}.HiddenIfBlank(), {"name", Unit::kText}},
+                    "total_ns"),
         raw_names_(options.raw_names) {}
 
   void OnRange(const Range& range) override {
     const Label& label = *range.annotation.label;
     const Name name = raw_names_ ? Name(range.annotation.RawName()) : label.name;
     Add(range, At({label.domain, name}, {.tid = range.tid}));
+  }
+
+  void AddTo(Verdict& verdict) const override {
+    for (const auto& [key, row] : Values()) {
+      verdict.AddCost(Verdict::Topic::kRanges, {"", key.own[1]}, row.self);
+    }
   }
 
  private:
@@ -45,8 +53,6 @@ class NvtxReport : public RangeReport<Ranges> {
 
 }  // namespace
 
-std::unique_ptr<Report> MakeNvtxReport(const ReportOptions& options) {
-  return std::make_unique<NvtxReport>(options);
-}
+extern constexpr ReportSpec kNvtxReport{"nvtx", "NVTX ranges", GetReport<NvtxReport>};
 
 }  // namespace gpuprof

@@ -8,31 +8,31 @@ struct Operators : RangeTimes {
 
   static std::vector<Column> Columns() {
     return Stats::Columns({{"self_ns", Unit::kNanoseconds},
-                           {"gpu_ns", Unit::kNanoseconds, 1, true},
-                           {"idle_ns", Unit::kNanoseconds, 2, true},
-                           {"depth", Unit::kRate, 4, true},
-                           {"alloc_bytes", Unit::kBytes, 1, true},
-                           {"open", Unit::kNumber, 0, true}});
+                           Column{"gpu_ns", Unit::kNanoseconds}.Expendable(1).HiddenIfBlank(),
+                           Column{"idle_ns", Unit::kNanoseconds}.Expendable(2).HiddenIfBlank(),
+                           Column{"depth", Unit::kRate}.Expendable(4).HiddenIfBlank(),
+                           Column{"alloc_bytes", Unit::kBytes}.Expendable(1).HiddenIfBlank(),
+                           Column{"open", Unit::kNumber}.HiddenIfBlank()});
   }
   void Merge(const Operators& other) {
     RangeTimes::Merge(other);
     allocated += other.allocated;
   }
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): Archive picks it by type.
-  void Carry(Archive& archive) {
-    RangeTimes::Carry(archive);
+  void Serialise(Archive& archive) {
+    RangeTimes::Serialise(archive);
     archive(allocated);
   }
   void AppendTo(Row& row, double percent) const {
     stats.AppendTo(row, percent);
-    row.insert(row.end(), {self, gpu.time, starvation.idle, MeanDepth(), allocated, open});
+    row.insert(row.end(), {self, gpu_time, starvation.idle, MeanDepth(), allocated, open});
   }
 };
 
 class OpsReport : public RangeReport<Operators> {
  public:
-  explicit OpsReport(const ReportOptions& options)
-      : RangeReport(options, {{"name", Unit::kText}}) {}
+  OpsReport(Facts& facts, const RowOptions& options)
+      : RangeReport(facts, options, {{"name", Unit::kText}}, "self_ns") {}
 
   void OnOperator(const TorchOperator& op) override {
     Operators& row = RowOf(*op.range.annotation.label, op.range.tid, op.stack);
@@ -40,8 +40,14 @@ class OpsReport : public RangeReport<Operators> {
     row.allocated += op.allocated;
   }
 
+  void AddTo(Verdict& verdict) const override {
+    for (const auto& [key, row] : Values()) {
+      verdict.AddCost(Verdict::Topic::kOperators, {"", key.own[0]}, row.self);
+    }
+  }
+
  private:
-  Operators& RowOf(const Label& label, uint32_t tid, StackId stack) {
+  Operators& RowOf(const Label& label, Tid tid, StackId stack) {
     return At({label.name}, {.tid = tid, .sampled_stack = stack, .shape = label.input_shapes});
   }
 
@@ -57,8 +63,6 @@ class OpsReport : public RangeReport<Operators> {
 
 }  // namespace
 
-std::unique_ptr<Report> MakeOpsReport(const ReportOptions& options) {
-  return std::make_unique<OpsReport>(options);
-}
+extern constexpr ReportSpec kOpsReport{"ops", "PyTorch operators", GetReport<OpsReport>};
 
 }  // namespace gpuprof

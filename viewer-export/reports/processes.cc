@@ -8,7 +8,7 @@ namespace gpuprof {
 namespace {
 
 struct ProcessName : Observer {
-  void Begin(const TraceContext& trace) override { names = &trace.names; }
+  void Begin(const TraceContext& context) override { names = &context.names; }
   void End() override { name = names->process; }
 
   const TrackNames* names = nullptr;
@@ -17,39 +17,37 @@ struct ProcessName : Observer {
 
 }  // namespace
 
-Table ListProcesses(std::span<const Run> runs, const ReadOptions& reading, Notes& notes) {
+Table ListProcesses(std::span<const Job> jobs, Notes& notes) {
   using enum Unit;
   Table table{.name = "info",
-              .columns = {{"file", kText, 4},
+              .columns = {Column{"file", kText}.Expendable(4),
                           {"run", kText},
                           {"rank", kNumber},
-                          {"host", kText, 2},
+                          Column{"host", kText}.Expendable(2),
                           {"pid", kNumber},
-                          {"parent_pid", kNumber, 3},
-                          {"name", kText, 0, true},
+                          Column{"parent_pid", kNumber}.Expendable(3),
+                          Column{"name", kText}.HiddenIfBlank(),
                           {"command", kText},
                           {"ended", kText},
                           {"events", kNumber},
-                          {"dropped", kNumber, 1, true},
-                          {"damaged_bytes", kBytes, 1, true}}};
-  std::vector<std::pair<Name, const TraceFile*>> traces;
-  for (const Run& run : runs) {
-    for (const TraceFile& trace : run.traces) traces.emplace_back(run.id, &trace);
+                          Column{"dropped", kNumber}.Expendable(1).HiddenIfBlank(),
+                          Column{"damaged_bytes", kBytes}.Expendable(1).HiddenIfBlank()}};
+  std::vector<std::pair<const Job*, const Trace*>> traces;
+  for (const Job& job : jobs) {
+    for (const Trace& trace : job.run.traces) traces.emplace_back(&job, &trace);
   }
   table.rows.resize(traces.size());
   std::mutex mutex;
   ParallelFor(traces.size(), [&](size_t i) {
-    const auto& [run, trace] = traces[i];
+    const auto& [job, trace] = traces[i];
     const Process& process = trace->process;
     Notes its_notes;
     ProcessName named;
-    const TraceTotals totals = ReadTrace(*trace, reading, {&named}, its_notes);
-    table.rows[i] = {Name(trace->bytes.path), run,
-                     uint64_t{process.rank},  Name(process.host),
-                     uint64_t{process.pid},   uint64_t{process.parent_pid},
-                     TextCell(named.name),    Name(process.command),
-                     Name(trace->Ended()),    totals.events,
-                     totals.dropped,          totals.damaged_bytes};
+    const TraceTotals totals = ReadTrace(*trace, job->reading, named, its_notes);
+    table.rows[i] = {Name(trace->path),    Name(job->run.id),       NumberCell(process.rank),
+                     Name(process.host),   NumberCell(process.pid), NumberCell(process.parent_pid),
+                     TextCell(named.name), Name(process.command),   Name(trace->Ended()),
+                     totals.events,        totals.losses.dropped,   totals.losses.damaged_bytes};
     const std::lock_guard lock(mutex);
     notes.Merge(its_notes);
   });

@@ -15,43 +15,50 @@ constexpr size_t kRowsInMemory = 10'000;
 
 struct Change {
   int64_t sort_key;  // 0 in the order of time.
-  int64_t time;
-  uint32_t rank, pid;
+  CommonTime time;
+  Rank rank;
+  Pid pid;
   uint64_t order;  // Within its trace.
-  uint32_t device, stream;
+  DeviceId device;
+  StreamId stream;
   uint64_t depth;
 
   auto operator<=>(const Change&) const = default;
 
   // For the columns after the time.
-  std::array<uint64_t, 5> Numbers() const { return {rank, device, stream, depth, pid}; }
+  std::array<uint64_t, 5> Numbers() const {
+    return {Raw(rank), Raw(device), Raw(stream), depth, Raw(pid)};
+  }
 };
 
-class QueueReport : public SelfOrderingReport {
+class QueueReport : public Report {
  public:
-  void Begin(const TraceContext& trace) override { process_ = &trace.file.process; }
+  QueueReport(Facts& facts, const RowOptions& /*options*/) : queue_(facts.Get<LaunchQueue>()) {
+    facts.Need({.clocks = true});
+  }
 
-  void OnOperation(const Operation& operation, const Call* launch) override {
-    queue_.Add(operation, launch);
+  void Begin(const TraceContext& context) override {
+    trace_ = &context.trace;
+    queue_.Demand();
   }
 
   void End() override {
     uint64_t order = 0;
-    queue_.Finish([&](const QueueChange& change) {
-      changes_.Add({0, change.time, process_->rank, process_->pid, order++, change.device,
-                    change.stream, change.depth});
+    queue_.ForEachChange([&](const QueueChange& change) {
+      changes_.Add({0, trace_->clock.ToCommon(change.time), trace_->process.rank,
+                    trace_->process.pid, order++, change.device, change.stream, change.depth});
     });
     count_ += order;
   }
 
-  void Merge(Report& other) override {
+  void Merge(Fact& other) override {
     auto& theirs = static_cast<QueueReport&>(other);
     if (count_ < theirs.count_) std::swap(changes_, theirs.changes_);  // Copies the fewer.
     theirs.changes_.Drain([&](const Change& change) { changes_.Add(change); });
     count_ += std::exchange(theirs.count_, 0);
   }
 
-  void Carry(Archive& archive) override {
+  void Serialise(Archive& archive) override {
     archive(count_);
     if (!archive.IsReading()) return changes_.Drain([&](Change change) { archive(change); });
     for (size_t i = 0; i < count_; ++i) {
@@ -61,20 +68,24 @@ class QueueReport : public SelfOrderingReport {
     }
   }
 
-  Table FinishInOrder(std::string_view sort_column, size_t most_rows) override {
+  Table Tabulate(const TableOptions& options) override {
     Table table{.columns = {std::begin(kColumns), std::end(kColumns)}};
-    if (const auto column = table.FindColumn(sort_column)) KeyBy(*column);
-    const auto changes =
-        std::make_shared<Sorter<Change>>(std::exchange(changes_, Sorter<Change>()));
-    changes->Sort();
-    const size_t shown = std::min(count_, most_rows);
-    table.omitted_rows = std::exchange(count_, 0) - shown;
-    table.next_row = [changes, left = shown](Row& row) mutable {
+    if (!by_time_) {
+      by_time_ = std::make_shared<Sorter<Change>>(std::move(changes_));
+      by_time_->Sort();
+    }
+    const auto column = table.FindColumn(options.sort_column);
+    const std::shared_ptr<const Sorter<Change>> changes = column ? SortedBy(*column) : by_time_;
+    const size_t shown = std::min(count_, options.limit);
+    table.omitted_rows = count_ - shown;
+    // The table may outlive the report, so it keeps what it reads alive.
+    const auto reader = std::make_shared<Sorter<Change>::Reader>(*changes);
+    table.next_row = [changes, reader, left = shown](Row& row) mutable {
       if (left == 0) return false;
       --left;
-      row = {changes->Front()->time};
-      for (const uint64_t number : changes->Front()->Numbers()) row.emplace_back(number);
-      changes->Pop();
+      row = {NumberCell(reader->Front()->time)};
+      for (const uint64_t number : reader->Front()->Numbers()) row.emplace_back(number);
+      reader->Pop();
       return true;
     };
     for (Row row; table.rows.size() < kRowsInMemory && table.next_row(row);) {
@@ -85,26 +96,27 @@ class QueueReport : public SelfOrderingReport {
 
  private:
   // From large to small, as in every table.
-  void KeyBy(size_t column) {
-    Sorter<Change> keyed;
-    changes_.Drain([&](Change change) {
+  std::shared_ptr<Sorter<Change>> SortedBy(size_t column) const {
+    auto keyed = std::make_shared<Sorter<Change>>();
+    by_time_->ForEach([&](Change change) {
       change.sort_key =
-          -(column == 0 ? change.time : static_cast<int64_t>(change.Numbers()[column - 1]));
-      keyed.Add(change);
+          -(column == 0 ? Raw(change.time) : static_cast<int64_t>(change.Numbers()[column - 1]));
+      keyed->Add(change);
     });
-    changes_ = std::move(keyed);
+    keyed->Sort();
+    return keyed;
   }
 
-  const Process* process_ = nullptr;
-  LaunchQueue queue_;
+  const Trace* trace_ = nullptr;
+  LaunchQueue& queue_;
   Sorter<Change> changes_;
+  std::shared_ptr<Sorter<Change>> by_time_;  // The same, from the first table on.
   size_t count_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Report> MakeQueueReport(const ReportOptions& /*options*/) {
-  return std::make_unique<QueueReport>();
-}
+extern constexpr ReportSpec kQueueReport{"queue", "Launch queue depth", GetReport<QueueReport>,
+                                         ReportSpec::Shown::kNever};
 
 }  // namespace gpuprof

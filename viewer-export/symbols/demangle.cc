@@ -4,7 +4,7 @@
 #include <cctype>
 #include <csetjmp>
 
-#include "collector/format/framing.h"
+#include "viewer-export/model/label.h"
 
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
@@ -18,7 +18,7 @@ constexpr size_t kLongestSymbol = 6 << 10;
 
 // It arrives in pieces, so the demangler can be stopped: 200 bytes can expand to terabytes.
 struct Output {
-  std::array<char, format::kMaxNameBytes> text;
+  std::array<char, kMaxNameBytes> text;
   size_t size = 0;
   std::jmp_buf when_full;
 };
@@ -93,7 +93,7 @@ std::string PlainFunctionName(std::string_view symbol) {
                              ".llvm.", ".localalias", ".__uniq."}) {
     symbol = symbol.substr(0, symbol.find(suffix, 1));
   }
-  if (!symbol.starts_with("_Z")) return std::string(symbol.substr(0, format::kMaxNameBytes));
+  if (!symbol.starts_with("_Z")) return std::string(symbol.substr(0, kMaxNameBytes));
   return std::string(WithoutSignature(Demangle(symbol)));
 }
 

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "viewer-export/symbols/elf_file.h"
 #include "viewer-export/model/stack_table.h"
+#include "viewer-export/symbols/elf_file.h"
 #include "viewer-export/symbols/symbolizer.h"
 
 namespace gpuprof {

@@ -28,22 +28,22 @@ std::string Describe(const Operation& operation) {
   if (operation.kind == Kind::kKernel) return Demangle(label.name.View());
   const std::string_view target = MemoryWord(label.target_memory);
   if (operation.kind == Kind::kMemset) return fmt::format("Memset ({})", target);
-  return fmt::format("Memcpy {} ({} -> {})", TransferKind(operation),
-                     MemoryWord(label.source_memory), target);
+  return fmt::format("Memcpy {} ({} -> {})", CopyKind(operation), MemoryWord(label.source_memory),
+                     target);
 }
 
 }  // namespace
 
-std::string_view TransferKind(const Operation& operation) {
+std::string_view CopyKind(const Operation& operation) {
   if (operation.kind == Kind::kMemset) return "memset";
   return WordFor(operation.label->direction, {"unknown", "HtoD", "DtoH", "DtoD", "HtoH", "PtoP"});
 }
 
-bool IsTransfer(const Operation& operation) {
+bool IsCopyOrMemset(const Operation& operation) {
   if (operation.kind != Kind::kKernel) return true;
   constexpr std::string_view kDriverKernels[] = {"memset8", "memset32", "memcpy32_post",
                                                  "memcpy128", "memcpy128_unaligned"};
-  return operation.graph_node != 0 &&
+  return operation.graph_node != GraphNodeId::kNone &&
          std::ranges::count(kDriverKernels, operation.label->name.View()) != 0;
 }
 

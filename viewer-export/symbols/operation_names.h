@@ -4,15 +4,15 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "viewer-export/join/observer.h"
+#include "viewer-export/model/joined_events.h"
 
 namespace gpuprof {
 
 // "HtoD", "DtoH", "DtoD", "HtoH", "PtoP", "memset" or "unknown".
-std::string_view TransferKind(const Operation& operation);
+std::string_view CopyKind(const Operation& operation);
 
 // A copy or memset, also where a graph has turned it into a kernel of the driver's.
-bool IsTransfer(const Operation& operation);
+bool IsCopyOrMemset(const Operation& operation);
 
 // A kernel of NCCL's, which moves data between ranks and waits for them.
 bool IsCommunication(const Operation& operation);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "viewer-export/symbols/code_origin.h"
 #include "viewer-export/symbols/demangle.h"
@@ -11,8 +12,6 @@ namespace gpuprof {
 namespace {
 
 constexpr std::string_view kInferredFrame = "[inferred]";
-
-StackFrame Placeholder(std::string_view text) { return {{Name(text)}}; }
 
 std::string_view UnmappedName(uint64_t address) {
   if (address == format::kDepthLimitFrame) return "[truncated]";
@@ -47,9 +46,10 @@ std::string WithLine(const StackFrame& frame) {
   return fmt::format("{} ({}:{})", frame.function.View(), FileName(frame), frame.line);
 }
 
+bool HasLine(const StackFrame& frame) { return !frame.file.Empty() && frame.line != 0; }
+
 std::string Describe(const StackFrame& frame) {
-  const bool has_line = !frame.file.Empty() && frame.line != 0;
-  const std::string text = has_line ? WithLine(frame) : std::string(frame.function.View());
+  const std::string text = HasLine(frame) ? WithLine(frame) : std::string(frame.function.View());
   return frame.is_inferred ? fmt::format("{} {}", text, kInferredFrame) : text;
 }
 
@@ -66,7 +66,8 @@ Name FunctionName(const StackFrame& frame) {
 
 Stack StackNames::OfSample(StackId stack) {
   Stack frames = Expand(stack);
-  if (frames.empty()) frames.push_back(Placeholder(stack == 0 ? kNoStackFrame : "[profiler]"));
+  if (frames.empty())
+    frames.push_back(Placeholder(stack == StackId::kNone ? kNoStackFrame : "[profiler]"));
   return frames;
 }
 
@@ -89,7 +90,7 @@ Stack StackNames::OfCall(StackId stack, const Label& call) {
 
 Stack StackNames::Expand(StackId stack) {
   Stack frames;
-  for (bool inferred = false; stack != 0; stack = table_[stack].caller) {
+  for (bool inferred = false; stack != StackId::kNone; stack = table_[stack].caller) {
     const Stack& here = FramesAt(table_[stack].location);
     for (size_t i = here.size(); i-- > 0;) frames.emplace_back(here[i]).is_inferred = inferred;
     const auto [module, address] = table_.Locations()[table_[stack].location];
@@ -122,7 +123,7 @@ const Stack& StackNames::FramesAt(uint32_t location) {
   } else if (!module->is_profiler) {
     for (const SourceFrame& frame : Resolve(*module, address)) {
       frames.push_back({frame, IsUserCode(*module, frame, options_.user_code),
-                        IsInsideCuda(*module, frame), frame.IsNamed(), false,
+                        IsInsideCuda(*module, frame), frame.IsNamed(), false, false,
                         IsInterpreter(*module, frame)});
     }
   }
@@ -131,25 +132,30 @@ const Stack& StackNames::FramesAt(uint32_t location) {
 }
 
 SourceFrames StackNames::Resolve(const Module& module, uint64_t address) {
-  if (!packed_) packed_ = ReadPackedSymbols(file_);
-  const SourceFrames* packed = FindPacked(*packed_, module, address);
+  if (!packed_) packed_ = source_.ReadSymbols();
+  const SourceFrames* packed = FindResolved(*packed_, module, address);
   // A user who says where symbols are may have better ones than were packed.
   if (packed != nullptr && !symbolizer_.HasUserPaths()) return *packed;
   const SourceFrames* found = symbolizer_.Resolve(module, address);
   if (packed != nullptr && (found == nullptr || !IsMoreDetailed(*found, *packed))) return *packed;
   if (found != nullptr) return *found;
-  notes_.Add(symbolizer_.Problem(module));
+  notes_.Add(NoteKind::kSymbolsMissing, symbolizer_.Problem(module));
   return {{OffsetName(module, address)}};
 }
 
-Name Site(const Stack& stack, size_t skip) {
-  if (stack.size() <= skip) return Name(kNoStackFrame);
+Site SiteOf(const Stack& stack, size_t skip) {
+  if (stack.size() <= skip) return {Name(kNoStackFrame), Name(kNoStackFrame), 0, true, false};
   const auto innermost = stack.rbegin() + skip;
   auto frame = std::find_if(innermost, stack.rend(), [](auto& f) { return f.is_user_code; });
   if (frame == stack.rend()) {
     frame = std::find_if(innermost, stack.rend(), [](auto& f) { return f.is_named; });
   }
-  return Name(Describe(frame == stack.rend() ? *innermost : *frame));
+  StackFrame chosen = frame == stack.rend() ? *innermost : *frame;
+  const Name text(Describe(chosen));
+  if (!HasLine(chosen)) return {text, text, 0, chosen.is_placeholder, text.View() != kNoStackFrame};
+  // Any one line can stand for them all.
+  const uint32_t line = std::exchange(chosen.line, 1);
+  return {text, Name(Describe(chosen)), line};
 }
 
 Name UserFrames(const Stack& stack, size_t depth, size_t skip) {
@@ -159,7 +165,7 @@ Name UserFrames(const Stack& stack, size_t depth, size_t skip) {
     text.insert(0, Describe(*frame) + (text.empty() ? "" : " > "));
     --depth;
   }
-  return text.empty() ? Site(stack, skip) : Name(text);
+  return text.empty() ? SiteOf(stack, skip).text : Name(text);
 }
 
 }  // namespace gpuprof

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "viewer-export/model/label.h"
 #include "viewer-export/base/notes.h"
-#include "viewer-export/input/gprof/packed_symbols.h"
+#include "viewer-export/model/event_source.h"
+#include "viewer-export/model/label.h"
 #include "viewer-export/model/stack_table.h"
 #include "viewer-export/symbols/symbolizer.h"
 
@@ -20,12 +20,19 @@ inline constexpr std::string_view kNoLaunchFrame = "[no launch]";
 struct StackFrame : SourceFrame {
   bool is_user_code = false;
   bool is_inside_cuda = false;
-  bool is_named = false;  // Not an offset or a placeholder.
+  bool is_named = false;        // Not an offset or a placeholder.
+  bool is_placeholder = false;  // It stands for code that is not known.
   bool is_python = false;
   bool is_interpreter = false;  // Native code of Python's own.
   bool is_inferred = false;     // It is another thread's.
   uint32_t location = 0;        // In its trace's StackTable.
 };
+
+inline StackFrame Placeholder(std::string_view text) {
+  StackFrame frame{{Name(text)}};
+  frame.is_placeholder = true;
+  return frame;
+}
 
 // "function (file.py:line)" for Python, and the function alone for native code.
 Name NameWithLine(const StackFrame& frame);
@@ -43,9 +50,9 @@ using Stack = std::vector<StackFrame>;  // Outermost first.
 // The stacks of one trace as people read them. Only addresses that are asked for get resolved.
 class StackNames {
  public:
-  StackNames(const TraceFile& file, const StackTable& table, Symbolizer& symbolizer,
+  StackNames(const EventSource& source, const StackTable& table, Symbolizer& symbolizer,
              const StackOptions& options, Notes& notes)
-      : file_(file), table_(table), symbolizer_(symbolizer), options_(options), notes_(notes) {}
+      : source_(source), table_(table), symbolizer_(symbolizer), options_(options), notes_(notes) {}
 
   // Without the profiler's frames. Never empty.
   Stack OfSample(StackId stack);
@@ -61,18 +68,30 @@ class StackNames {
   const Stack& FramesAt(uint32_t location);
   SourceFrames Resolve(const Module& module, uint64_t address);
 
-  const TraceFile& file_;
+  const EventSource& source_;
   const StackTable& table_;
   Symbolizer& symbolizer_;
   const StackOptions& options_;
   Notes& notes_;
-  std::optional<PackedSymbols> packed_;
+  std::optional<ResolvedAddresses> packed_;
   std::vector<std::optional<Stack>> locations_;
 };
 
-// "function (file:line)" for the innermost frame of the user's code, or else the innermost named
-// one. `skip` innermost frames are not candidates.
-Name Site(const Stack& stack, size_t skip = 0);
+// The place in the code that an event is charged to.
+struct Site {
+  Name text;          // "function (file:line)", or as much of that as is known.
+  Name without_line;  // The same for all the lines of a function.
+  uint32_t line = 0;
+  bool is_placeholder = false;
+  bool has_stack = true;
+
+  bool operator==(const Site& other) const { return text == other.text; }
+  auto operator<=>(const Site& other) const { return text <=> other.text; }
+};
+
+// The innermost frame of the user's code, or else the innermost named one. `skip` innermost frames
+// are not candidates.
+Site SiteOf(const Stack& stack, size_t skip = 0);
 
 // The `depth` innermost frames of the user's code, outermost first, joined by " > ".
 Name UserFrames(const Stack& stack, size_t depth, size_t skip = 0);

@@ -6,27 +6,19 @@
 
 #include "collector/format/framing.h"
 #include "viewer-export/export/exporter.h"
-#include "viewer-export/job/clock_alignment.h"
-#include "viewer-export/job/job_gpus.h"
-#include "viewer-export/job/matching.h"
+#include "viewer-export/input/gprof_files.h"
 
 namespace gpuprof::test {
 namespace {
 
-Run OpenRun(const std::vector<std::string>& traces, Window window, Notes& notes) {
-  std::vector<TraceFile> files;
-  files.reserve(traces.size());
-  for (const std::string& bytes : traces) {
-    files.push_back(OpenTraceInMemory("rank0-host-100.gprof", bytes));
+StackId AddStack(const Functions& stack, TraceWriter& writer) {
+  StackId id = StackId::kNone;
+  for (const Function& function : stack) {
+    const Module module{.path = function.module,
+                        .is_profiler = function.module.ends_with("libgprof.so")};
+    id = writer.AddFrame(id, module, {Name(function.name), Name(function.file), function.line});
   }
-  Run run = GroupIntoRuns(std::move(files)).at(0);
-  AlignHosts(run.traces, notes);
-  MatchCalls(run.traces, notes);
-  Team& team = Team::Alone();
-  JobGpus::Find(
-      run.traces, window, [](uint32_t) { return true; }, team)
-      ->Deliver(ShareOut(run.traces, 1), team);
-  return run;
+  return id;
 }
 
 std::string TextOf(const Cell& cell) {
@@ -39,18 +31,11 @@ std::string TextOf(const Cell& cell) {
 
 }  // namespace
 
-pb::Label Named(const std::string& name, const std::string& domain) {
-  pb::Label label;
-  label.set_name(name);
-  label.set_domain(domain);
+Label Named(const std::string& name, const std::string& domain) {
+  Label label;
+  label.name = Name(name);
+  label.domain = Name(domain);
   return label;
-}
-
-TraceBuilder::TraceBuilder() : frames_(1) {
-  process.set_run("run");
-  process.set_host("host");
-  process.set_pid(100);
-  process.add_command("./app");
 }
 
 TraceBuilder& TraceBuilder::Thread(uint32_t tid) {
@@ -58,109 +43,103 @@ TraceBuilder& TraceBuilder::Thread(uint32_t tid) {
   return *this;
 }
 
-TraceBuilder& TraceBuilder::NextFrame() {
-  frames_.emplace_back();
+TraceBuilder& TraceBuilder::Write(std::function<void(TraceWriter&)> write) {
+  writes_.push_back(std::move(write));
   return *this;
 }
 
-TraceBuilder& TraceBuilder::Add(pb::Kind kind, uint64_t time, const pb::Label& label,
-                                const Fields& fields) {
-  pb::Frame& frame = CurrentFrame();
-  const bool on_gpu = kind == pb::KERNEL || kind == pb::MEMCPY || kind == pb::MEMSET;
-  const uint32_t tid = on_gpu ? 0 : tid_;
-  if (frame.tracks().empty() || frame.tracks().rbegin()->tid() != tid) {
-    frame.add_tracks()->set_tid(tid);
-    previous_time_ = 0;
-  }
-  pb::Track& track = *frame.mutable_tracks()->rbegin();
+TraceBuilder& TraceBuilder::NextFrame() {
+  return Write([time = alive_at_](TraceWriter& writer) { writer.EndFrame(HostTime{time}); });
+}
 
-  uint32_t bits = 0;
-  for (const auto& [field, value] : fields) {
-    bits |= 1U << field;
-    pb::Column* column = nullptr;
-    for (pb::Column& candidate : *track.mutable_columns()) {
-      if (candidate.field() == field) column = &candidate;
-    }
-    if (column == nullptr) (column = track.add_columns())->set_field(field);
-    if (field == pb::ID) {
-      uint64_t previous = 0;
-      for (const int64_t delta : column->deltas()) previous += delta;
-      column->add_deltas(value - previous);
-    } else {
-      column->add_values(value);
-    }
-  }
-  *frame.add_labels() = label;
-  pb::Shapes& shapes = *frame.mutable_shapes();
-  shapes.add_kind(kind);
-  shapes.add_label(frame.labels_size());
-  shapes.add_fields(bits);
-  track.add_shape(shapes.kind_size());
-  track.add_time_delta(time - previous_time_);
-  previous_time_ = on_gpu ? time + fields.at(pb::DURATION) : time;
+TraceBuilder& TraceBuilder::AliveAt(uint64_t time) {
+  alive_at_ = time;
   return *this;
+}
+
+TraceBuilder& TraceBuilder::Notice(const std::string& text) {
+  return Write([=](TraceWriter& writer) { writer.AddNotice(text); });
+}
+
+TraceBuilder& TraceBuilder::Drop(uint64_t events) {
+  return Write([=](TraceWriter& writer) { writer.AddLoss(format::Loss::kEventsDropped, events); });
+}
+
+TraceBuilder& TraceBuilder::Add(Kind kind, uint64_t time, const Label& label,
+                                const Fields& fields) {
+  // A new track at each change of thread keeps all events in the order of these calls.
+  const Tid tid{format::IsGpuOperation(kind) ? 0 : tid_};
+  if (tid != track_.tid) track_ = {tid, track_.number + 1};
+  const auto is_stack = [](const FieldValue& value) { return value.field == Raw(Field::kStack); };
+  const auto given = std::ranges::find_if(fields, is_stack);
+  const Functions& stack = stacks_.at(given == fields.end() ? 0 : given->value);
+  return Write([=, track = track_](TraceWriter& writer) {
+    Fields values = fields;
+    std::ranges::replace_if(values, is_stack, FieldValue(Field::kStack, AddStack(stack, writer)));
+    writer.Add(track, kind, writer.AddLabel(label), HostTime{time}, values);
+  });
 }
 
 TraceBuilder& TraceBuilder::Push(uint64_t time, const std::string& name,
                                  const std::string& domain) {
-  return Add(pb::RANGE_PUSH, time, Named(name, domain));
+  return Add(Kind::kRangePush, time, Named(name, domain));
 }
 
 TraceBuilder& TraceBuilder::Pop(uint64_t time, const std::string& domain) {
-  return Add(pb::RANGE_POP, time, Named("", domain));
+  return Add(Kind::kRangePop, time, Named("", domain));
 }
 
 TraceBuilder& TraceBuilder::Start(uint64_t time, const std::string& name, uint64_t id) {
-  return Add(pb::RANGE_START, time, Named(name), {{pb::ID, id}});
+  return Add(Kind::kRangeStart, time, Named(name), {{Field::kId, id}});
 }
 
 TraceBuilder& TraceBuilder::End(uint64_t time, uint64_t id) {
-  return Add(pb::RANGE_END, time, {}, {{pb::ID, id}});
+  return Add(Kind::kRangeEnd, time, {}, {{Field::kId, id}});
 }
 
-TraceBuilder& TraceBuilder::Call(uint64_t start, uint64_t end, const pb::Label& label, uint64_t id,
+TraceBuilder& TraceBuilder::Call(uint64_t start, uint64_t end, const Label& label, uint64_t id,
                                  const Functions& stack) {
-  Fields fields{{pb::ID, id}};
-  if (!stack.empty()) fields[pb::STACK] = StackOf(stack);
-  return Add(pb::CALL_BEGIN, start, label, fields).Add(pb::CALL_END, end);
+  Fields fields{{Field::kId, id}};
+  if (!stack.empty()) fields.emplace_back(Field::kStack, StackOf(stack));
+  return Add(Kind::kCallBegin, start, label, fields).Add(Kind::kCallEnd, end);
 }
 
 TraceBuilder& TraceBuilder::Launch(uint64_t start, uint64_t end, uint64_t id,
                                    const Functions& stack, const std::string& kernel) {
-  pb::Label label = Named("cudaLaunchKernel");
-  label.set_api(pb::Label::CUDA_RUNTIME);
-  label.set_role(pb::Label::LAUNCH);
-  label.set_kernel(kernel);
+  Label label = Named("cudaLaunchKernel");
+  label.api = Api::kCudaRuntime;
+  label.role = Role::kLaunch;
+  label.kernel = Name(kernel);
   return Call(start, end, label, id, stack);
 }
 
 TraceBuilder& TraceBuilder::Mpi(uint64_t start, uint64_t end, const std::string& name,
                                 const std::vector<Part>& parts, const Functions& stack) {
-  pb::Label call = Named(name);
-  call.set_api(pb::Label::MPI);
-  Add(pb::CALL_BEGIN, start, call, {{pb::STACK, StackOf(stack)}});
+  Label call = Named(name);
+  call.api = Api::kMpi;
+  Add(Kind::kCallBegin, start, call, {{Field::kStack, StackOf(stack)}});
   for (const Part& part : parts) {
-    pb::Label label;
-    label.set_transfer(part.type);
-    label.set_blocking(part.blocking);
-    label.set_communicator(part.communicator);
-    label.set_communicator_size(part.communicator_size != 0 ? part.communicator_size
-                                                            : process.world_size());
-    Fields fields{{pb::SEQ, part.number}, {pb::BYTES, part.bytes}};
-    if (part.peer) fields[pb::PEER] = *part.peer;
-    if (part.type == pb::Label::SEND || part.type == pb::Label::RECEIVE) {
-      fields[pb::PAYLOAD] = part.tag;
+    Label label;
+    label.transfer = part.type;
+    label.blocking = part.blocking;
+    label.communicator = CommunicatorId{part.communicator};
+    label.communicator_size =
+        part.communicator_size != 0 ? part.communicator_size : process.world_size;
+    Fields fields{{Field::kSeq, part.number}, {Field::kBytes, part.bytes}};
+    if (part.peer) fields.emplace_back(Field::kPeer, *part.peer);
+    if (part.type == TransferType::kSend || part.type == TransferType::kReceive) {
+      fields.emplace_back(Field::kPayload, part.tag);
     }
-    Add(part.kind, part.kind == pb::TRANSFER_START ? start : end, label, fields);
+    Add(part.kind, part.kind == Kind::kTransferStart ? start : end, label, fields);
   }
-  return end == 0 ? *this : Add(pb::CALL_END, end);
+  return end == 0 ? *this : Add(Kind::kCallEnd, end);
 }
 
 TraceBuilder& TraceBuilder::Device(uint32_t number, const std::string& uuid) {
-  pb::Label label = Named("A100");
-  label.set_device(number);
-  label.set_uuid(uuid);
-  return Add(pb::DEVICE, 0, label);
+  Label label = Named("A100");
+  label.device = static_cast<DeviceId>(number);
+  label.uuid = Name(uuid);
+  return Add(Kind::kDevice, 0, label);
 }
 
 TraceBuilder& TraceBuilder::OnDevice(uint32_t number) {
@@ -170,69 +149,55 @@ TraceBuilder& TraceBuilder::OnDevice(uint32_t number) {
 
 TraceBuilder& TraceBuilder::Kernel(uint64_t start, uint64_t end, const std::string& name,
                                    uint64_t id, uint32_t stream) {
-  pb::Label label = Named(name);
-  label.set_device(device_);
-  label.set_stream(stream);
-  return Add(pb::KERNEL, start, label, {{pb::ID, id}, {pb::DURATION, end - start}});
+  Label label = Named(name);
+  label.device = static_cast<DeviceId>(device_);
+  label.stream = static_cast<StreamId>(stream);
+  return Add(Kind::kKernel, start, label, {{Field::kId, id}, {Field::kDuration, end - start}});
 }
 
-TraceBuilder& TraceBuilder::Copy(uint64_t start, uint64_t end, uint64_t bytes,
-                                 pb::Label::Direction direction, pb::Label::Memory source,
-                                 pb::Label::Memory target) {
-  pb::Label label;
-  label.set_stream(7);
-  label.set_direction(direction);
-  label.set_source_memory(source);
-  label.set_target_memory(target);
-  return Add(pb::MEMCPY, start, label, {{pb::DURATION, end - start}, {pb::BYTES, bytes}});
+TraceBuilder& TraceBuilder::Copy(uint64_t start, uint64_t end, uint64_t bytes, Direction direction,
+                                 Memory source, Memory target) {
+  Label label;
+  label.stream = StreamId{7};
+  label.direction = direction;
+  label.source_memory = source;
+  label.target_memory = target;
+  return Add(Kind::kMemcpy, start, label,
+             {{Field::kDuration, end - start}, {Field::kBytes, bytes}});
 }
 
 TraceBuilder& TraceBuilder::Sample(uint64_t time, uint64_t duration, const Functions& stack,
                                    uint64_t unsampled) {
-  return Add(pb::SAMPLE, time, {},
-             {{pb::STACK, StackOf(stack)}, {pb::DURATION, duration}, {pb::UNSAMPLED, unsampled}});
+  return Add(Kind::kSample, time, {},
+             {{Field::kStack, StackOf(stack)},
+              {Field::kDuration, duration},
+              {Field::kUnsampled, unsampled}});
 }
 
 uint64_t TraceBuilder::StackOf(const Functions& stack) {
-  pb::Frame& frame = CurrentFrame();
-  pb::Stacks& nodes = *frame.mutable_stacks();
-  for (const Function& function : stack) {
-    pb::Symbols& symbols = *symbols_.add_symbols();
-    symbols.mutable_module()->set_path(function.module);
-    symbols.mutable_module()->set_is_profiler(function.module.ends_with("libgprof.so"));
-    symbols.add_texts(function.name);
-    symbols.add_texts(function.file);
-    pb::ResolvedAddress& address = *symbols.add_addresses();
-    address.set_address(0x1000 + symbols_.symbols_size());
-    address.add_function(1);
-    address.add_file(2);
-    address.add_line(function.line);
-
-    *frame.add_modules() = symbols.module();
-    nodes.add_parent_distance(&function == stack.data() ? nodes.address_size() + 1 : 1);
-    nodes.add_module(frame.modules_size());
-    nodes.add_address(address.address());
-  }
-  return stack.empty() ? 0 : nodes.address_size();
+  stacks_.push_back(stack);
+  return stacks_.size() - 1;
 }
 
 std::vector<std::string> TraceBuilder::Pieces(uint64_t exit_time) const {
-  std::vector<pb::Frame> frames = frames_;
-  if (!symbols_.symbols().empty()) frames.push_back(symbols_);
-  *frames.front().mutable_process() = *frames.back().mutable_process() = process;
-  if (exit_time != 0) {
-    frames.back().mutable_end()->set_reason(pb::End::EXIT);
-    frames.back().mutable_end()->set_time(exit_time);
-  }
-  std::vector<std::string> pieces{format::EncodeFileHeader()};
-  format::Framer framer;
-  for (const pb::Frame& frame : frames) {
-    pieces.emplace_back(framer.Wrap(frame.SerializeAsString(), pieces.size() - 1));
+  const std::string bytes = Bytes(exit_time);
+  std::vector pieces{bytes.substr(0, sizeof(format::FileHeader))};
+  std::string_view rest = std::string_view(bytes).substr(pieces[0].size());
+  while (const auto header = format::ParseFrameHeader(rest)) {
+    rest.remove_prefix(pieces.emplace_back(rest.substr(0, sizeof *header + header->size)).size());
   }
   return pieces;
 }
 
-std::string TraceBuilder::Bytes(uint64_t exit_time) const { return Join(Pieces(exit_time)); }
+std::string TraceBuilder::Bytes(uint64_t exit_time) const {
+  std::string bytes;
+  const auto output = StringOutput(bytes);
+  TraceWriter writer(*output, process);
+  for (const auto& write : writes_) write(writer);
+  writer.Finish(exit_time != 0 ? std::optional(format::Ending::kExit) : std::nullopt,
+                HostTime{std::max(exit_time, alive_at_)});
+  return bytes;
+}
 
 std::string Join(const std::vector<std::string>& pieces) {
   std::string bytes;
@@ -240,14 +205,25 @@ std::string Join(const std::vector<std::string>& pieces) {
   return bytes;
 }
 
+Job OpenJob(const std::vector<std::string>& traces, Passes passes, const ReadOptions& reading) {
+  std::vector<Trace> opened;
+  opened.reserve(traces.size());
+  for (const std::string& bytes : traces) {
+    opened.push_back(OpenTraceInMemory("rank0-host-100.gprof", bytes));
+  }
+  return PrepareJob(GroupIntoRuns(std::move(opened)).at(0), {passes, reading});
+}
+
+const ReportSpec* ReportNamed(std::string_view name) {
+  return *std::ranges::find(AllReports(), name, &ReportSpec::name);
+}
+
 Result Read(const std::vector<std::string>& traces, const std::string& report,
             const std::string& columns, const Query& query) {
-  Symbolizer symbolizer;
-  Notes notes;
-  const SummaryOptions options{{&*std::ranges::find(AllReports(), report, &ReportSpec::name)},
-                               query.rows};
-  const Table table = Summarize(OpenRun(traces, query.window, notes).traces,
-                                {symbolizer, query.window, query.user_code}, options, notes)[0];
+  const SummaryOptions options{{ReportNamed(report)}, query.rows};
+  const Job job = OpenJob(traces, options.NeededPasses(), {query.window, {query.user_code}});
+  Notes notes = job.notes;
+  const Table table = Summarize(job, options, notes).tables.at(0);
   Result result;
   for (const Row& row : table.rows) {
     std::istringstream names(columns);
@@ -264,17 +240,15 @@ Result Read(const std::vector<std::string>& traces, const std::string& report,
 std::map<std::string, std::string> Convert(const std::vector<std::string>& traces, Window window) {
   std::map<std::string, std::string> files;
   std::vector<const FormatSpec*> formats;
-  for (const FormatSpec& format : AllFormats()) {
-    if (format.name != "sqlite") formats.push_back(&format);  // It needs a real file.
+  for (const FormatSpec* format : AllFormats()) {
+    if (format->kind != FormatSpec::Kind::kDatabase) formats.push_back(format);
   }
-  Notes notes;
-  const Run run = OpenRun(traces, window, notes);
-  const auto open = [&](std::string_view suffix) {
+  const Job job = OpenJob(traces, PassesFor(formats, {}), {window});
+  const auto open = [&](const FormatSpec& /*format*/, std::string_view suffix) {
     return StringOutput(files[std::string(suffix)]);
   };
-  Symbolizer symbolizer;
-  Export({run, run.traces, run.traces[0].process.rank, {}, open}, formats, {symbolizer, window},
-         notes);
+  Notes notes;
+  Export({job, job.share, job.share[0].process.rank, {}, open}, formats, notes);
   return files;
 }
 

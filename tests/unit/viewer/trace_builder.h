@@ -1,4 +1,4 @@
-// Writes small traces with libprotobuf, and so independently of the reader, and reads them back.
+// Writes small traces, and reads them back.
 #pragma once
 
 #include <cstdint>
@@ -6,14 +6,16 @@
 #include <string>
 #include <vector>
 
-#include "collector/format/trace.pb.h"
+#include "viewer-export/input/trace_writer.h"
 #include "viewer-export/reports/summary.h"
 
 namespace gpuprof::test {
 
-using Fields = std::map<pb::Field, uint64_t>;
+using format::Api, format::Direction, format::Field, format::Kind, format::Memory,
+    format::PayloadType, format::Role, format::Scope, format::StreamType, format::TransferType;
+using Fields = std::vector<FieldValue>;
 
-pb::Label Named(const std::string& name, const std::string& domain = "");
+Label Named(const std::string& name, const std::string& domain = "");
 
 // One level of a stack. It reaches the reader as an address with a packed name.
 struct Function {
@@ -26,10 +28,10 @@ using Functions = std::vector<Function>;  // Outermost first.
 
 // A transfer within an MPI call.
 struct Part {
-  pb::Label::TransferType type;
+  TransferType type;
   uint64_t number;
   std::optional<uint32_t> peer;
-  pb::Kind kind = pb::TRANSFER_START;
+  Kind kind = Kind::kTransferStart;
   bool blocking = true;
   uint64_t bytes = 8;
   uint32_t tag = 0;
@@ -40,21 +42,23 @@ struct Part {
 // The process starts at time 0. Events go to thread 1 until Thread says otherwise.
 class TraceBuilder {
  public:
-  TraceBuilder();
-
-  pb::Process process;
-  pb::Frame& CurrentFrame() { return frames_.back(); }
+  Process process{
+      .run = "run", .host = "host", .pid = Pid{100}, .program = "app", .command = "./app"};
 
   TraceBuilder& Thread(uint32_t tid);
   TraceBuilder& NextFrame();
-  TraceBuilder& Add(pb::Kind kind, uint64_t time, const pb::Label& label = {},
-                    const Fields& fields = {});
+  TraceBuilder& AliveAt(uint64_t time);
+  TraceBuilder& Notice(const std::string& text);
+  TraceBuilder& Drop(uint64_t events);
+  // For what the other methods cannot write.
+  TraceBuilder& Write(std::function<void(TraceWriter&)> write);
+  TraceBuilder& Add(Kind kind, uint64_t time, const Label& label = {}, const Fields& fields = {});
 
   TraceBuilder& Push(uint64_t time, const std::string& name, const std::string& domain = "");
   TraceBuilder& Pop(uint64_t time, const std::string& domain = "");
   TraceBuilder& Start(uint64_t time, const std::string& name, uint64_t id);
   TraceBuilder& End(uint64_t time, uint64_t id);
-  TraceBuilder& Call(uint64_t start, uint64_t end, const pb::Label& label, uint64_t id,
+  TraceBuilder& Call(uint64_t start, uint64_t end, const Label& label, uint64_t id,
                      const Functions& stack = {});
   TraceBuilder& Launch(uint64_t start, uint64_t end, uint64_t id, const Functions& stack = {},
                        const std::string& kernel = "");
@@ -66,8 +70,8 @@ class TraceBuilder {
   TraceBuilder& OnDevice(uint32_t number);
   TraceBuilder& Kernel(uint64_t start, uint64_t end, const std::string& name, uint64_t id,
                        uint32_t stream = 7);
-  TraceBuilder& Copy(uint64_t start, uint64_t end, uint64_t bytes, pb::Label::Direction direction,
-                     pb::Label::Memory source, pb::Label::Memory target);
+  TraceBuilder& Copy(uint64_t start, uint64_t end, uint64_t bytes, Direction direction,
+                     Memory source, Memory target);
   TraceBuilder& Sample(uint64_t time, uint64_t duration, const Functions& stack,
                        uint64_t unsampled = 0);
 
@@ -75,20 +79,26 @@ class TraceBuilder {
   std::vector<std::string> Pieces(uint64_t exit_time) const;
   std::string Bytes(uint64_t exit_time = 1) const;
 
-  // The value of a STACK field in the current frame.
+  // The value of a stack field.
   uint64_t StackOf(const Functions& stack);
 
  private:
-  std::vector<pb::Frame> frames_;
-  pb::Frame symbols_;
+  // They run once the process is final.
+  std::vector<std::function<void(TraceWriter&)>> writes_;
+  std::vector<Functions> stacks_{{}};
   uint32_t tid_ = 1, device_ = 0;
-  uint64_t previous_time_ = 0;
+  TraceWriter::Track track_;
+  uint64_t alive_at_ = 0;
 };
 
 std::string Join(const std::vector<std::string>& pieces);
 
+// Of the one run that the traces form.
+Job OpenJob(const std::vector<std::string>& traces, Passes passes, const ReadOptions& reading = {});
+const ReportSpec* ReportNamed(std::string_view name);
+
 struct Query {
-  ReportOptions rows;
+  RowOptions rows;
   Window window;
   std::vector<std::string> user_code;
 };

@@ -9,8 +9,8 @@
 #include "tools/gpuprof/doctor/probes.h"
 #include "tools/gpuprof/doctor/trial.h"
 #include "tools/gpuprof/variable.h"
-#include "viewer-export/base/quantities.h"
 #include "viewer-export/base/error.h"
+#include "viewer-export/base/quantities.h"
 
 namespace gpuprof {
 namespace {

@@ -6,9 +6,9 @@
 #include "tools/gpuprof/doctor/checks.h"
 #include "tools/gpuprof/library_path.h"
 #include "tools/gpuprof/terminal.h"
-#include "viewer-export/export/escape.h"
-#include "viewer-export/base/output.h"
 #include "viewer-export/base/error.h"
+#include "viewer-export/base/output.h"
+#include "viewer-export/export/escape.h"
 
 namespace gpuprof {
 namespace {

@@ -16,7 +16,8 @@
 #include "tools/gpuprof/doctor/probes.h"
 #include "tools/gpuprof/variable.h"
 #include "viewer-export/base/error.h"
-#include "viewer-export/join/trace_reader.h"
+#include "viewer-export/input/gprof_files.h"
+#include "viewer-export/job/job.h"
 
 namespace gpuprof {
 namespace {
@@ -75,7 +76,7 @@ Words LinesOf(const fs::path& path) {
   return lines;
 }
 
-void Run(const TrialPlan& plan, const fs::path& folder, Trial& trial) {
+void RunCommand(const TrialPlan& plan, const fs::path& folder, Trial& trial) {
   const fs::path out = folder / "stdout", log = folder / "stderr";
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
@@ -105,7 +106,7 @@ class TrialObserver final : public Observer {
  public:
   explicit TrialObserver(Trial& trial) : trial_(trial) {}
 
-  void Begin(const TraceContext& trace) override { stacks_ = &trace.stacks; }
+  void Begin(const TraceContext& context) override { stacks_ = &context.stacks; }
   void OnOperation(const Operation&, const Call*) override { ++trial_.gpu_operations; }
   void OnSample(const Sample& sample) override {
     if (!sample.HasStack()) return;
@@ -121,14 +122,16 @@ class TrialObserver final : public Observer {
 
 // There may be several, where a script starts the program.
 void ReadTraces(const fs::path& folder, Trial& trial) {
-  Symbolizer symbolizer;
+  const auto is_trace = [](const fs::path& path) { return path.extension() == kTraceSuffix; };
+  if (std::ranges::none_of(fs::directory_iterator(folder), is_trace)) return;
   TrialObserver observer(trial);
   Notes notes;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (entry.path().extension() != kTraceSuffix) continue;
-    const TraceFile trace = OpenTrace(entry.path());
-    trial.process = trace.process;
-    ReadTrace(trace, {.symbolizer = symbolizer}, {&observer}, notes);
+  for (Run& run : OpenRuns({folder}, notes)) {
+    const Job job = PrepareJob(std::move(run), {});
+    for (const Trace& trace : job.share) {
+      trial.process = trace.process;
+      ReadTrace(trace, job.reading, observer, notes);
+    }
   }
   trial.warnings = notes.Lines();
 }
@@ -158,7 +161,7 @@ std::string Trial::Told(const std::string& key) const {
 Trial RunTrial(const TrialPlan& plan) {
   const ScratchFolder folder(plan.folder.value_or(TemporaryFolder()));
   Trial trial;
-  Run(plan, folder.Path(), trial);
+  RunCommand(plan, folder.Path(), trial);
   ReadTraces(folder.Path(), trial);
   return trial;
 }

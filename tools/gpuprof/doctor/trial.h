@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "viewer-export/input/gprof/trace_file.h"
+#include "viewer-export/model/process.h"
 
 namespace gpuprof {
 

@@ -4,10 +4,9 @@
 
 #include <algorithm>
 #include <functional>
+#include <nlohmann/json.hpp>
 #include <queue>
 #include <unordered_map>
-
-#include "viewer-export/export/html/json.h"
 
 namespace gpuprof::html {
 namespace {
@@ -23,8 +22,10 @@ class NameList {
     return entry->second;
   }
 
-  void Write(Output& output) const {
-    WriteArray(names_, output, [&](Name name) { output << Code(name.View()); });
+  Json ToJson() const {
+    Json names = Json::array();
+    for (const Name name : names_) names.push_back(Code(name.View()));
+    return names;
   }
 
  private:
@@ -43,7 +44,7 @@ auto LargestOf(const Times& times, size_t most) {
 
 }  // namespace
 
-void CallTree::Add(const Stack& stack, Name site, uint64_t time) {
+void CallTree::Add(const Stack& stack, const Site& site, uint64_t time) {
   if (time == 0) return;
   uint32_t at = 0;
   nodes_[0].time += time;
@@ -66,8 +67,8 @@ CallTree::MainSite CallTree::MainSiteOf(Name function) const {
   const auto [site, time] = LargestOf(sites->second, 1)[0];
   double whole = 0;
   for (const auto& entry : sites->second) whole += static_cast<double>(entry.second);
-  if (site == function || site.View().starts_with('[')) return {};
-  return {site, static_cast<double>(time) / whole};
+  if (site.text == function || site.is_placeholder) return {};
+  return {site.text, static_cast<double>(time) / whole};
 }
 
 std::vector<CallTree::Kept> CallTree::Largest() const {
@@ -90,7 +91,7 @@ std::vector<CallTree::Kept> CallTree::Largest() const {
   return kept;
 }
 
-void CallTree::Write(Output& output) const {
+Json CallTree::ToJson() const {
   const std::vector<Kept> kept = Largest();
   // The time of each kept node's children that are not kept.
   std::vector<uint64_t> left_out(kept.size());
@@ -100,22 +101,23 @@ void CallTree::Write(Output& output) const {
     if (i != 0) left_out[kept[i].parent] -= nodes_[kept[i].node].time;
   }
   NameList names;
-  output << "{\"name\":" << Text(name_) << ",\"omittedNodes\":" << nodes_.size() - kept.size()
-         << ",\"nodes\":";
-  WriteArray(kept, output, [&](const Kept& entry) {
-    const Node& node = nodes_[entry.node];
-    output << '[' << entry.parent << ',' << names.IndexOf(node.name) << ',' << node.time << ','
-           << left_out[&entry - kept.data()] << (node.is_user_code ? ",1," : ",0,");
-    WriteArray(LargestOf(node.lines, kLinesPerNode), output, [&](const auto& line) {
-      const std::string_view path = line.first.first.View();
-      const Name place(fmt::format("{}:{}", path.substr(path.rfind('/') + 1), line.first.second));
-      output << '[' << names.IndexOf(place) << ',' << line.second << ']';
-    });
-    output << ']';
-  });
-  output << ",\n\"names\":";
-  names.Write(output);
-  output << '}';
+  Json nodes = Json::array();
+  for (size_t i = 0; i < kept.size(); ++i) {
+    const Node& node = nodes_[kept[i].node];
+    const size_t name = names.IndexOf(node.name);
+    Json lines = Json::array();
+    for (const auto& [line, time] : LargestOf(node.lines, kLinesPerNode)) {
+      const std::string_view path = line.first.View();
+      const Name place(fmt::format("{}:{}", path.substr(path.rfind('/') + 1), line.second));
+      lines.push_back({names.IndexOf(place), time});
+    }
+    nodes.push_back({kept[i].parent, name, node.time, left_out[i], node.is_user_code ? 1 : 0,
+                     std::move(lines)});
+  }
+  return {{"name", name_},
+          {"omittedNodes", nodes_.size() - kept.size()},
+          {"nodes", std::move(nodes)},
+          {"names", names.ToJson()}};
 }
 
 }  // namespace gpuprof::html

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "viewer-export/base/output.h"
+#include "viewer-export/export/html/data.h"
 #include "viewer-export/symbols/stack_names.h"
 
 namespace gpuprof::html {
@@ -22,11 +22,11 @@ class CallTree {
   explicit CallTree(std::string_view name) : name_(name) {}
 
   bool Empty() const { return nodes_[0].time == 0; }
-  void Add(const Stack& stack, Name site, uint64_t time);
+  void Add(const Stack& stack, const Site& site, uint64_t time);
   // The site with the most time among the stacks that end in `function`; empty if it has no line.
   MainSite MainSiteOf(Name function) const;
   // Only the largest nodes. The rest are counted, and their time stays in the graph.
-  void Write(Output& output) const;
+  Json ToJson() const;
 
  private:
   using Line = std::pair<Name, uint32_t>;
@@ -45,7 +45,7 @@ class CallTree {
 
   std::string_view name_;
   std::vector<Node> nodes_{1};
-  std::map<Name, std::map<Name, uint64_t>> sites_;  // By innermost function.
+  std::map<Name, std::map<Site, uint64_t>> sites_;  // By innermost function.
 };
 
 }  // namespace gpuprof::html

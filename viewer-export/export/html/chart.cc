@@ -1,13 +1,10 @@
 #include "viewer-export/export/html/chart.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <nlohmann/json.hpp>
 #include <numeric>
-
-#include "viewer-export/export/html/json.h"
 
 namespace gpuprof::html {
 namespace {
@@ -20,7 +17,9 @@ size_t PlaceOf(int64_t bin) { return bin & (kBins - 1); }
 
 }  // namespace
 
-void Chart::Add(const Source& source, size_t layer, int64_t start, int64_t end, double level) {
+void Chart::Add(const Source& source, size_t layer, RunTime from, RunTime to, double level) {
+  int64_t start = Raw(from);
+  const int64_t end = Raw(to);
   if (end <= start) return;
   if (Empty()) {
     start_ = start;
@@ -83,35 +82,36 @@ void Chart::WidenBins() {
   ++shift_;
 }
 
-void Chart::Write(Output& output) {
+Json Chart::ToJson() {
   while (lanes_.size() * (LastBin() - FirstBin() + 1) > kMostCells) WidenBins();
-  output << "{\"name\":" << Text(name_) << ",\"start\":" << (FirstBin() << shift_)
-         << ",\"binWidth\":" << (int64_t{1} << shift_) << ",\"lanes\":";
-  WriteArray(lanes_, output, [&](const Lane& lane) { WriteLane(lane, output); });
-  output << '}';
+  Json lanes = Json::array();
+  for (const Lane& lane : lanes_) lanes.push_back(ToJson(lane));
+  return {{"name", name_},
+          {"start", FirstBin() << shift_},
+          {"binWidth", int64_t{1} << shift_},
+          {"lanes", std::move(lanes)}};
 }
 
-void Chart::WriteLane(const Lane& lane, Output& output) const {
-  output << "\n{\"ranks\":[" << lane.first.rank << ',' << lane.last.rank
-         << "],\"device\":" << (lane.first.device ? std::to_string(*lane.first.device) : "null")
-         << ",\"gpuId\":" << Text(lane.first.gpu_id.View()) << ",\"sources\":" << lane.sources
-         << ",\"start\":" << lane.start << ",\"end\":" << lane.end << ",\"totals\":";
-  WriteArray(lane.layers, output, [&](const Series& series) {
-    output << fmt::format("{:.0f}", std::reduce(series.begin(), series.end()));
-  });
-  output << ",\"layers\":";
+Json Chart::ToJson(const Lane& lane) const {
   const double full = std::ldexp(static_cast<double>(lane.sources), shift_);
-  WriteArray(lane.layers, output, [&](const Series& series) {
-    output << '[';
+  Json totals, layers;
+  for (const Series& series : lane.layers) {
+    totals.push_back(std::llrint(std::reduce(series.begin(), series.end())));
+    Json& bins = layers.emplace_back();
     for (int64_t bin = FirstBin(); bin <= LastBin(); ++bin) {
-      // Rounding never makes a bin look empty.
+      // In thousandths. Rounding never makes a bin look empty.
       const double time = series[PlaceOf(bin)];
-      const double thousandths = time > 0 ? std::max(1.0, 1000 * time / full) : 0;
-      output << fmt::format("{}{:.0f}", bin == FirstBin() ? "" : ",", thousandths);
+      bins.push_back(time > 0 ? std::llrint(std::max(1.0, 1000 * time / full)) : 0);
     }
-    output << ']';
-  });
-  output << '}';
+  }
+  return {{"ranks", {lane.first.rank, lane.last.rank}},
+          {"device", lane.first.device ? Json(*lane.first.device) : Json()},
+          {"gpuId", Text(lane.first.gpu_id.View())},
+          {"sources", lane.sources},
+          {"start", lane.start},
+          {"end", lane.end},
+          {"totals", std::move(totals)},
+          {"layers", std::move(layers)}};
 }
 
 }  // namespace gpuprof::html

@@ -6,8 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "viewer-export/base/output.h"
 #include "viewer-export/base/name.h"
+#include "viewer-export/export/html/data.h"
+#include "viewer-export/model/ids.h"
+#include "viewer-export/model/time.h"
 
 namespace gpuprof::html {
 
@@ -16,8 +18,8 @@ namespace gpuprof::html {
 class Chart {
  public:
   struct Source {
-    uint32_t rank;
-    std::optional<uint32_t> device;
+    Rank rank;
+    std::optional<DeviceId> device;
     Name gpu_id;
 
     bool operator==(const Source&) const = default;
@@ -27,9 +29,9 @@ class Chart {
 
   bool Empty() const { return lanes_.empty(); }
   // Adds `level` times the length of the stretch. All that is of one source must come together.
-  void Add(const Source& source, size_t layer, int64_t start, int64_t end, double level = 1);
+  void Add(const Source& source, size_t layer, RunTime from, RunTime to, double level = 1);
   // Nothing may be added afterwards.
-  void Write(Output& output);
+  Json ToJson();
 
  private:
   // Nanoseconds by bin. A bin's place is its number modulo the size, so time can grow either way.
@@ -46,7 +48,7 @@ class Chart {
   void WidenBins();
   int64_t FirstBin() const { return start_ >> shift_; }
   int64_t LastBin() const { return (end_ - 1) >> shift_; }
-  void WriteLane(const Lane& lane, Output& output) const;
+  Json ToJson(const Lane& lane) const;
 
   std::string_view name_;
   size_t layers_;

@@ -2,9 +2,11 @@
 
 #include <bit>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <string_view>
 
-#include "viewer-export/export/html/json.h"
+#include "viewer-export/derive/facts.h"
+#include "viewer-export/export/html/data.h"
 #include "viewer-export/symbols/operation_names.h"
 
 namespace gpuprof::html {
@@ -12,21 +14,23 @@ namespace gpuprof::html {
 // For each kind of copy, a histogram of bytes with a bin for each doubling.
 class CopySizes : public Observer {
  public:
-  void Write(Output& output) const {
-    WriteArray(counts_, output, [&](const auto& kind) {
-      output << "{\"kind\":" << Text(kind.first) << ",\"bins\":";
-      WriteArray(kind.second, output, [&](const auto& bin) {
-        const auto [from, count] = bin;
-        output << '[' << from << ',' << std::max<uint64_t>(2 * from, 1) << ',' << count << ']';
-      });
-      output << '}';
-    });
+  explicit CopySizes(Facts& facts) { facts.Attach(*this); }
+
+  Json ToJson() const {
+    Json kinds = Json::array();
+    for (const auto& [kind, counts] : counts_) {
+      Json bins;
+      for (const auto& [from, count] : counts)
+        bins.push_back({from, std::max<uint64_t>(2 * from, 1), count});
+      kinds.push_back({{"kind", kind}, {"bins", std::move(bins)}});
+    }
+    return kinds;
   }
 
  private:
   void OnOperation(const Operation& operation, const Call* /*launch*/) override {
     if (operation.kind == format::Kind::kKernel) return;
-    ++counts_[TransferKind(operation)][std::bit_floor(std::min(operation.bytes, kLargest))];
+    ++counts_[CopyKind(operation)][std::bit_floor(std::min(operation.bytes, kLargest))];
   }
 
   static constexpr uint64_t kLargest = INT64_MAX;  // So that the last bin has an end.

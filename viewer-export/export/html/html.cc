@@ -1,83 +1,67 @@
 // One page that needs no other file: a script in it draws the data that is written here.
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <map>
+#include <nlohmann/json.hpp>
 
-#include "viewer-export/base/quantities.h"
 #include "viewer-export/export/exporter.h"
-#include "viewer-export/export/html/activity.h"
+#include "viewer-export/export/html/activity_charts.h"
 #include "viewer-export/export/html/copy_sizes.h"
+#include "viewer-export/export/html/data.h"
 #include "viewer-export/export/html/flame_graphs.h"
-#include "viewer-export/export/html/json.h"
 #include "viewer-export/export/html/page.h"
 
 namespace gpuprof {
+
+extern const FormatSpec kHtmlFormat;
+
 namespace html {
 namespace {
 
-constexpr size_t kLeastRowLimit = 1000, kMostWarnings = 10000, kMpiCosts = 3;
+constexpr size_t kLeastRowLimit = 1000, kMostWarnings = 10000;
 
 SummaryOptions PageOptions(SummaryOptions options) {
-  options.rows.histogram = true;
-  options.limit = std::max(options.limit, kLeastRowLimit);
+  options.tables.histogram = true;
+  options.tables.limit = std::max(options.tables.limit, kLeastRowLimit);
   return options;
 }
 
-// Reports outside the default summary, which the page's reader has no traces to ask for.
-std::optional<SummaryOptions> FurtherOptions(const ExportJob& job) {
-  if (!job.summary.reports.empty()) return std::nullopt;
-  const bool is_whole = job.window.from == Window().from && job.window.to == Window().to;
-  const bool with_last = is_whole && !PointToLast(job.traces).empty();
-  SummaryOptions options = PageOptions(job.summary);
-  for (const ReportSpec& spec : AllReports()) {
-    if (spec.name == "tree" || (spec.name == "last" && with_last)) options.reports.push_back(&spec);
+// Reports outside the usual summary, which the page's reader has no traces to ask for.
+SummaryOptions FurtherOptions(const SummaryOptions& summary, bool is_unfinished) {
+  using enum ReportSpec::Shown;
+  SummaryOptions options = PageOptions(summary);
+  for (const ReportSpec* spec : AllReports()) {
+    if (spec->shown == kOnPage || (spec->shown == kOnPageIfUnfinished && is_unfinished)) {
+      options.reports.push_back(spec);
+    }
   }
   return options;
 }
 
-std::optional<Verdict::Section> MpiSection(const Table& table) {
-  std::map<Name, uint64_t> times;
-  uint64_t whole = 0, waiting = 0;
-  for (const Row& row : table.rows) {
-    times[table.NameAt(row, "name")] += table.NumberAt(row, "total_ns");
-    whole += table.NumberAt(row, "total_ns");
-    waiting += table.NumberAt(row, "wait_ns");
-  }
-  if (whole == 0 || table.omitted_rows != 0) return std::nullopt;
-  Verdict::Section section{fmt::format("{} {}", table.title, ReadableTime(whole)), whole};
-  if (waiting != 0) section.headline += fmt::format(", {} of it waiting", ReadableTime(waiting));
-  for (const auto& [name, time] : times) {
-    if (time > whole / 100) section.costs.push_back({time, "", name});
-  }
-  std::ranges::stable_sort(section.costs, std::greater(), &Verdict::Cost::time);
-  section.costs.resize(std::min(kMpiCosts, section.costs.size()));
-  return section;
+Passes PassesOfPage(const SummaryOptions& summary) {
+  return FurtherOptions(summary, true).NeededPasses() | summary.NeededPasses() |
+         Facts::PassesFor([](Facts& facts) { const ActivityCharts charts(facts); });
 }
 
 class HtmlExporter : public Exporter {
  public:
-  explicit HtmlExporter(const ExportJob& job)
-      : job_(job), summary_(PageOptions(job.summary)), activity_(job.window) {
-    if (const auto options = FurtherOptions(job)) further_.emplace(*options);
-  }
-
-  std::vector<Observer*> Observers() override {
-    std::vector<Observer*> observers = summary_.Observers();
-    if (further_) std::ranges::copy(further_->Observers(), std::back_inserter(observers));
-    observers.insert(observers.end(), {&activity_, &flame_graphs_, &copy_sizes_});
-    return observers;
+  HtmlExporter(Facts& facts, const ExportRequest& request)
+      : request_(request),
+        summary_(facts, PageOptions(request.summary)),
+        charts_(facts),
+        flame_graphs_(facts),
+        copy_sizes_(facts) {
+    if (request.summary.NamesReports()) return;
+    const bool shows_end = request.job.reading.window.IsWholeRun() &&
+                           std::ranges::any_of(request.traces, &Trace::IsUnfinished);
+    further_.emplace(facts, FurtherOptions(request.summary, shows_end));
   }
 
   void Finish(const Notes& notes) override {
-    std::string data;
-    const auto json = StringOutput(data);
-    WriteData(notes, *json);
-    json->Finish();
-
+    const std::string data = Data(notes).dump();
     const std::string_view page = PageTemplate();
     const size_t mark = page.rfind(kDataMark);
-    const auto output = job_.open("report.html");
+    const auto output = request_.open(kHtmlFormat, "report.html");
     *output << page.substr(0, mark);
     // Only '<' can end a script element or change how it is parsed, and JSON has it only in
     // strings.
@@ -87,80 +71,69 @@ class HtmlExporter : public Exporter {
   }
 
  private:
-  bool HasDefaultReports() const { return job_.summary.reports.empty(); }
-
-  void WriteData(const Notes& notes, Output& output) {
-    Verdict verdict;
-    std::vector<Table> tables = summary_.Finish(&verdict);
-    if (further_) std::ranges::move(further_->Finish(), std::back_inserter(tables));
-    std::erase_if(tables, [&](const Table& table) {
-      const bool is_empty = table.rows.empty() && table.outline.empty();
-      return table.name != "advice" && (is_empty || (table.says_little && HasDefaultReports()));
-    });
-
-    output << '{';
-    WriteHeading(notes, output);
-    output << ",\n\"verdict\":";
-    WriteVerdict(verdict, tables, output);
-    output << ",\n\"tables\":";
-    const size_t most_rows = PageOptions(job_.summary).limit;
-    WriteArray(tables, output, [&](const Table& table) { WriteTable(table, most_rows, output); });
-    output << ",\n\"charts\":";
-    activity_.Write(output);
-    output << ",\n\"flameGraphs\":";
-    flame_graphs_.Write(output);
-    output << ",\n\"copySizes\":";
-    copy_sizes_.Write(output);
-    output << '}';
-  }
-
-  void WriteHeading(const Notes& notes, Output& output) const {
-    const std::string described = DescribeTraces("", job_.traces);
-    const auto edge = [](int64_t time, int64_t none) {
-      return time == none ? "null" : std::to_string(time);
-    };
-    output << "\"title\":" << Text(std::string_view(described).substr(described.find(": ") + 2))
-           << ",\"run\":" << Text(job_.run.id) << ",\"worldSize\":" << job_.run.world_size
-           << ",\"from\":" << edge(job_.window.from, Window().from)
-           << ",\"to\":" << edge(job_.window.to, Window().to);
-
+  Json Data(const Notes& notes) {
+    SummaryResult result = summary_.Result();
+    if (further_) std::ranges::move(further_->Result().tables, std::back_inserter(result.tables));
+    const Window window = request_.job.reading.window;
+    const auto edge = [](RunTime time, RunTime none) { return time == none ? Json() : Json(time); };
     std::vector<std::string> warnings = notes.Lines();
     const size_t omitted = warnings.size() - std::min(warnings.size(), kMostWarnings);
     warnings.resize(warnings.size() - omitted);
-    output << ",\"omittedWarnings\":" << omitted << ",\"warnings\":";
-    WriteArray(warnings, output, [&](const std::string& line) { output << Text(line); });
+    std::ranges::transform(warnings, warnings.begin(), Text);
+
+    return {{"title", Text(DescribeTraces(request_.traces))},
+            {"run", Text(request_.job.run.id)},
+            {"worldSize", request_.job.run.world_size},
+            {"from", edge(window.from, Window().from)},
+            {"to", edge(window.to, Window().to)},
+            {"omittedWarnings", omitted},
+            {"warnings", warnings},
+            {"verdict", VerdictData(result.verdict)},
+            {"tables", TableData(result.tables)},
+            {"charts", charts_.ToJson()},
+            {"flameGraphs", flame_graphs_.ToJson()},
+            {"copySizes", copy_sizes_.ToJson()}};
   }
 
-  void WriteVerdict(const Verdict& verdict, std::span<const Table> tables, Output& output) const {
-    std::vector<Verdict::Section> sections = verdict.Sections();
-    const auto mpi = std::ranges::find(tables, "mpi", &Table::name);
-    if (mpi != tables.end() && HasDefaultReports()) {
-      if (auto section = MpiSection(*mpi)) sections.push_back(std::move(*section));
+  Json TableData(std::span<const Table> tables) const {
+    Json data = Json::array();
+    for (const Table& table : tables) {
+      const bool is_empty = table.rows.empty() && table.outline.empty();
+      const bool is_dull = is_empty || (table.says_little && !request_.summary.NamesReports());
+      // That there are no findings is worth saying.
+      if (is_dull && table.form != Table::Form::kFindings) continue;
+      data.push_back(ToJson(table, PageOptions(request_.summary).tables.limit));
     }
-    WriteArray(sections, output, [&](const Verdict::Section& section) {
-      output << "{\"headline\":" << Text(section.headline) << ",\"whole\":" << section.whole
-             << ",\"costs\":";
-      WriteArray(section.costs, output,
-                 [&](const Verdict::Cost& cost) { WriteCost(section, cost, output); });
-      output << '}';
-    });
+    return data;
   }
 
-  void WriteCost(const Verdict::Section& section, const Verdict::Cost& cost, Output& output) const {
-    const CallTree* tree = cost.what == "kernel"                 ? &flame_graphs_.Gpu()
-                           : section.headline.starts_with("CPU") ? &flame_graphs_.Cpu()
-                           : section.headline.starts_with("MPI") ? &flame_graphs_.Mpi()
-                                                                 : nullptr;
-    const auto [site, share] = tree == nullptr ? CallTree::MainSite() : tree->MainSiteOf(cost.code);
-    output << "{\"time\":" << cost.time << ",\"what\":" << Text(cost.what)
-           << ",\"code\":" << Code(cost.code.View()) << ",\"site\":" << Code(site.View())
-           << fmt::format(",\"siteShare\":{:.4f}}}", share);
+  Json VerdictData(std::span<const Verdict::Section> verdict) const {
+    Json sections = Json::array();
+    for (const Verdict::Section& section : verdict) {
+      const CallTree& tree = section.topic == Verdict::Topic::kGpu   ? flame_graphs_.Gpu()
+                             : section.topic == Verdict::Topic::kCpu ? flame_graphs_.Cpu()
+                                                                     : flame_graphs_.Mpi();
+      Json costs = Json::array();
+      for (const Verdict::Cost& cost : section.costs) {
+        const auto [site, share] = cost.is_leaf ? tree.MainSiteOf(cost.code) : CallTree::MainSite();
+        costs.push_back({{"time", cost.time},
+                         {"what", Text(cost.what)},
+                         {"isIdle", cost.is_idle},
+                         {"code", Code(cost.code.View())},
+                         {"site", Code(site.View())},
+                         {"siteShare", share}});
+      }
+      sections.push_back({{"headline", Text(section.headline)},
+                          {"whole", section.whole},
+                          {"costs", std::move(costs)}});
+    }
+    return sections;
   }
 
-  const ExportJob& job_;
+  const ExportRequest& request_;
   Summary summary_;
   std::optional<Summary> further_;  // Empty if the user chose the reports.
-  Activity activity_;
+  ActivityCharts charts_;
   FlameGraphs flame_graphs_;
   CopySizes copy_sizes_;
 };
@@ -168,8 +141,7 @@ class HtmlExporter : public Exporter {
 }  // namespace
 }  // namespace html
 
-std::unique_ptr<Exporter> MakeHtmlExporter(const ExportJob& job) {
-  return std::make_unique<html::HtmlExporter>(job);
-}
+constexpr FormatSpec kHtmlFormat{
+    .name = "html", .needs = html::PassesOfPage, .make = MakeExporter<html::HtmlExporter>};
 
 }  // namespace gpuprof

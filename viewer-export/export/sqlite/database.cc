@@ -8,9 +8,9 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "viewer-export/export/sqlite/file.h"
-#include "viewer-export/export/utf8.h"
 #include "viewer-export/base/error.h"
+#include "viewer-export/export/escape.h"
+#include "viewer-export/export/sqlite/file.h"
 
 namespace gpuprof::sqlite {
 namespace {
@@ -19,16 +19,7 @@ namespace {
 constexpr size_t kMaxParameters = 999;
 
 // Python refuses to read invalid text, and SQL's functions stop at a zero byte.
-std::string ValidText(std::string_view text) {
-  const auto is_plain = [](uint8_t byte) { return byte != 0 && byte < 0x80; };
-  if (std::ranges::all_of(text, is_plain)) return std::string(text);
-  std::string valid;
-  while (!text.empty()) {
-    const auto [code, bytes] = TakeCharacter(text);
-    valid += code == 0 || code == Character::kInvalid ? "\uFFFD" : bytes;
-  }
-  return valid;
-}
+std::string ValidText(std::string_view text) { return ValidUtf8(text, /*without_nulls=*/true); }
 
 int Bind(sqlite3_stmt* statement, int index, const Value& value) {
   if (const auto* number = std::get_if<int64_t>(&value.content)) {

@@ -24,6 +24,7 @@ struct Value {
   Value() = default;
   // SQLite has no unsigned type, so a number from 2^63 keeps its bits and reads as negative.
   Value(std::integral auto number) : content(static_cast<int64_t>(number)) {}
+  Value(StrongType auto id) : Value(Raw(id)) {}
   Value(double number) : content(number) {}
   Value(std::string_view text) : content(text) {}
   Value(const char* text) : Value(std::string_view(text)) {}

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "viewer-export/model/mpi_calls.h"
 #include "viewer-export/symbols/demangle.h"
 
 namespace gpuprof::sqlite {
@@ -37,32 +38,16 @@ Memory MemoryOf(MemoryLocation::Kind kind) {
                             : Memory::kUnknown;
 }
 
-bool IsProbe(const Call& call) { return call.label->name.View().ends_with("robe"); }
-
-bool TakesRequests(const Call& call) {
-  const std::string_view name = call.label->name.View();
-  return name.starts_with("MPI_Wait") || name.starts_with("MPI_Test") ||
-         name.starts_with("MPI_Start");
-}
-
-// We count these as collectives, and Nsight does not.
-bool ManagesCommunicators(const Call& call) {
-  const std::string_view name = call.label->name.View();
-  constexpr std::string_view kPrefixes[] = {"MPI_Comm_",       "MPI_Cart_",      "MPI_Graph_",
-                                            "MPI_Dist_graph_", "MPI_Intercomm_", "MPI_Finalize"};
-  return std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); });
-}
-
 // NULL where this call does not tell: a receive has a size only once it has ended.
 Value SizeOf(const Transfer& transfer, const Call& call) {
   const bool is_known = transfer.IsCollective() ? transfer.bytes != 0
-                        : transfer.IsReceive()  ? !transfer.starts && !IsProbe(call)
-                                                : true;
+                        : transfer.IsReceive() ? !transfer.starts && !mpi::IsProbe(call.label->name)
+                                               : true;
   return If(is_known && call.result == 0, transfer.bytes);
 }
 
 Value CommunicatorOf(const Transfer& transfer) {
-  return If(transfer.label->communicator != 0, transfer.label->communicator);
+  return If(transfer.label->communicator != CommunicatorId::kUnknown, transfer.label->communicator);
 }
 
 // Nsight has one for each call: the send if there is one. A receive's end says what really came.
@@ -74,9 +59,9 @@ const Transfer* MainTransfer(std::span<const Transfer> transfers) {
 
 }  // namespace
 
-ProcessRows::ProcessRows(const TraceContext& trace, uint32_t pid, uint64_t first_correlation,
+ProcessRows::ProcessRows(const TraceContext& context, Pid pid, uint64_t first_correlation,
                          Schema& tables, Numbering& numbering)
-    : trace_(trace),
+    : context_(context),
       pid_(pid),
       first_correlation_(first_correlation),
       tables_(tables),
@@ -89,10 +74,11 @@ int64_t ProcessRows::StringId(Name text) {
 }
 
 int64_t ProcessRows::ChainId(Table& table, StackId stack, const Label* call) {
-  int64_t& id = chains_[&table][(call == nullptr ? 0 : uint64_t{call->index} + 1) << 32 | stack];
+  int64_t& id =
+      chains_[&table][(call == nullptr ? 0 : uint64_t{call->index} + 1) << 32 | Raw(stack)];
   if (id != 0) return id;
   id = ++numbering_.last_stack;
-  StackNames& names = trace_.stacks;
+  StackNames& names = context_.stacks;
   const Stack frames = call == nullptr ? names.OfSample(stack) : names.OfCall(stack, *call);
   for (size_t depth = 0; depth < frames.size(); ++depth) {
     const StackFrame& frame = frames[frames.size() - 1 - depth];
@@ -107,7 +93,7 @@ int64_t ProcessRows::ChainId(Table& table, StackId stack, const Label* call) {
 }
 
 Value ProcessRows::ChainOf(Table& table, const Call& call) {
-  return call.stack == 0 ? Value() : ChainId(table, call.stack, call.label);
+  return call.stack == StackId::kNone ? Value() : ChainId(table, call.stack, call.label);
 }
 
 // When and where a domain or category got its name is not recorded.
@@ -128,7 +114,7 @@ int64_t ProcessRows::DomainId(const Label& label) {
   return id;
 }
 
-void ProcessRows::AddAnnotation(const Annotation& note, EventType type, uint32_t tid, int64_t start,
+void ProcessRows::AddAnnotation(const Annotation& note, EventType type, Tid tid, RunTime start,
                                 const Value& end, bool open) {
   using enum format::PayloadType;
   const Label& label = *note.label;
@@ -153,18 +139,20 @@ void ProcessRows::Add(const Mark& mark) {
 void ProcessRows::Add(const TorchOperator& op) {
   const Range& range = op.range;
   const Label& label = *range.annotation.label;
-  tables_.operators.Add({range.start, range.end, GlobalTid(range.tid), StringId(label.name),
-                         TextOf(label.input_shapes), If(op.allocated != 0, op.allocated),
-                         op.stack == 0 ? Value() : ChainId(tables_.stacks, op.stack, nullptr),
-                         range.open});
+  tables_.operators.Add(
+      {range.start, range.end, GlobalTid(range.tid), StringId(label.name),
+       TextOf(label.input_shapes), If(op.allocated != 0, op.allocated),
+       op.stack == StackId::kNone ? Value() : ChainId(tables_.stacks, op.stack, nullptr),
+       range.open});
 }
 
 void ProcessRows::Add(const Allocation& block) {
   tables_.allocations.Add(
       {block.start.time, block.end.time, GlobalTid(block.tid), block.location.Text(), block.bytes,
-       block.stack == 0 ? Value() : ChainId(tables_.stacks, block.stack, block.call), block.open});
+       block.stack == StackId::kNone ? Value() : ChainId(tables_.stacks, block.stack, block.call),
+       block.open});
   if (block.location.kind == MemoryLocation::Kind::kTensors) return;
-  const auto add = [&](int64_t time, int operation) {
+  const auto add = [&](RunTime time, int operation) {
     tables_.cuda_memory.Add({time, GlobalPid(), block.location.Gpu(), block.bytes,
                              MemoryKind(MemoryOf(block.location.kind)), operation});
   };
@@ -197,15 +185,16 @@ void ProcessRows::Add(const Communication& communication) {
   if (call.label->api != format::Api::kMpi) return;  // NCCL's are ranges and kernels.
   const uint64_t thread = GlobalTid(call.tid);
   if (mpi_threads_.insert(call.tid).second) {
-    tables_.mpi_ranks.Add({thread, trace_.file.process.rank});
+    tables_.mpi_ranks.Add({thread, context_.trace.process.rank});
   }
   const int64_t name = StringId(call.label->name);
   const Value stack = ChainOf(tables_.stacks, call);
   const Transfer* main = MainTransfer(communication.transfers);
-  if (TakesRequests(call)) {
+  if (mpi::CompletesRequests(call.label->name) || mpi::StartsRequests(call.label->name)) {
     tables_.mpi_waits.Add({call.Start(), call.end, thread, name, stack, call.open});
-  } else if (main == nullptr || IsProbe(call) ||
-             (main->IsCollective() && ManagesCommunicators(call))) {
+  } else if (main == nullptr || mpi::IsProbe(call.label->name) ||
+             // We count these as collectives, and Nsight does not.
+             (main->IsCollective() && mpi::ManagesCommunicators(call.label->name))) {
     tables_.mpi_others.Add({call.Start(), call.end, thread, name, stack, call.open});
   } else if (main->IsCollective()) {
     tables_.mpi_collectives.Add({call.Start(), call.end, thread, name, CommunicatorOf(*main),
@@ -268,7 +257,7 @@ void ProcessRows::NoteOrigin(const Operation& operation, const Origin& origin) {
   runs.last = now.last;
 }
 
-void ProcessRows::AddNode(uint64_t node, const NodeRuns& runs) {
+void ProcessRows::AddNode(GraphNodeId node, const NodeRuns& runs) {
   tables_.graph_nodes.Add(
       {GlobalPid(), node, Correlation(runs.first), Correlation(runs.last), runs.stack});
 }
@@ -278,7 +267,7 @@ void ProcessRows::Add(const Operation& operation) {
   devices_.try_emplace(label.device);
   if (label.stream) stream_contexts_.try_emplace(*label.stream, label.context);
   const Value correlation = Correlation(operation.correlation);
-  const Value node = If(operation.graph_node != 0, operation.graph_node);
+  const Value node = If(operation.graph_node != GraphNodeId::kNone, operation.graph_node);
   if (operation.origin != nullptr) NoteOrigin(operation, *operation.origin);
   if (operation.kind == Kind::kKernel) {
     const KernelNames& names = NamesOf(label);
@@ -316,18 +305,18 @@ void ProcessRows::Add(const Operation& operation) {
   }
 }
 
-std::map<uint32_t, Device> ProcessRows::Finish() {
+std::map<DeviceId, Device> ProcessRows::Finish() {
   for (const auto& [node, runs] : graph_nodes_) AddNode(node, runs);
-  const Process& process = trace_.file.process;
-  const TrackNames& names = trace_.names;
+  const Process& process = context_.trace.process;
+  const TrackNames& names = context_.names;
   tables_.processes.Add(
       {GlobalPid(), pid_, names.process.Empty() ? process.program : names.process.View()});
-  const bool is_described = !trace_.file.process_is_guessed;
+  const bool is_described = !context_.trace.process_is_guessed;
   tables_.origins.Add({GlobalPid(), process.rank, process.host, process.pid,
                        If(is_described, process.parent_pid), If(is_described, process.command),
-                       trace_.file.Ended()});
+                       context_.trace.Ended()});
 
-  std::map<uint32_t, Name> threads = names.thread_aliases;
+  std::map<Tid, Name> threads = names.thread_aliases;
   threads.insert(names.threads.begin(), names.threads.end());
   for (const auto& [tid, name] : threads) tables_.threads.Add({StringId(name), GlobalTid(tid)});
 

@@ -26,7 +26,7 @@ struct Device {
 class ProcessRows {
  public:
   // No other process in the file has this `pid`, or these correlation ids.
-  ProcessRows(const TraceContext& trace, uint32_t pid, uint64_t first_correlation, Schema& tables,
+  ProcessRows(const TraceContext& context, Pid pid, uint64_t first_correlation, Schema& tables,
               Numbering& numbering);
 
   void Add(const Range& range);
@@ -41,7 +41,7 @@ class ProcessRows {
   void AddCudaCall(const Call& call);
   void AddWait(const Call& wait);
   // Describes the process, and its threads and streams. Returns its devices, by number.
-  std::map<uint32_t, Device> Finish();
+  std::map<DeviceId, Device> Finish();
 
  private:
   struct KernelNames {
@@ -50,26 +50,28 @@ class ProcessRows {
 
   // The launches in which a graph's node had one origin.
   struct NodeRuns {
-    uint64_t first, last;
+    CorrelationId first, last;
     int64_t stack;
   };
 
-  uint64_t GlobalPid() const { return uint64_t{pid_} << 24; }
-  uint64_t GlobalTid(uint32_t tid) const { return GlobalPid() | (tid & 0xFFFFFF); }
-  Value Correlation(uint64_t id) const { return If(id != 0, first_correlation_ + id); }
+  uint64_t GlobalPid() const { return uint64_t{Raw(pid_)} << 24; }
+  uint64_t GlobalTid(Tid tid) const { return GlobalPid() | (Raw(tid) & 0xFFFFFF); }
+  Value Correlation(CorrelationId id) const {
+    return If(id != CorrelationId::kNone, first_correlation_ + Raw(id));
+  }
   int64_t StringId(Name text);
   // Adds a stack to `table` unless it is there. With a `call`, that is its innermost frame.
   int64_t ChainId(Table& table, StackId stack, const Label* call);
   Value ChainOf(Table& table, const Call& call);
   int64_t DomainId(const Label& label);
-  void AddAnnotation(const Annotation& note, EventType type, uint32_t tid, int64_t start,
+  void AddAnnotation(const Annotation& note, EventType type, Tid tid, RunTime start,
                      const Value& end, bool open);
   void NoteOrigin(const Operation& operation, const Origin& origin);
-  void AddNode(uint64_t node, const NodeRuns& runs);
+  void AddNode(GraphNodeId node, const NodeRuns& runs);
   const KernelNames& NamesOf(const Label& kernel);
 
-  const TraceContext& trace_;
-  uint32_t pid_;
+  const TraceContext& context_;
+  Pid pid_;
   uint64_t first_correlation_;
   Schema& tables_;
   Numbering& numbering_;
@@ -78,10 +80,10 @@ class ProcessRows {
   std::unordered_map<Name, KernelNames> kernels_;
   std::unordered_map<Name, int64_t> domains_;
   std::set<std::pair<int64_t, uint32_t>> categories_;
-  std::map<uint64_t, NodeRuns> graph_nodes_;  // Not yet written.
-  std::set<uint32_t> mpi_threads_;
-  std::map<uint32_t, uint32_t> stream_contexts_;
-  std::map<uint32_t, Device> devices_;
+  std::map<GraphNodeId, NodeRuns> graph_nodes_;  // Not yet written.
+  std::set<Tid> mpi_threads_;
+  std::map<StreamId, uint32_t> stream_contexts_;
+  std::map<DeviceId, Device> devices_;
 };
 
 }  // namespace gpuprof::sqlite

@@ -10,21 +10,24 @@
 #include "viewer-export/export/sqlite/process_rows.h"
 
 namespace gpuprof {
+
+extern const FormatSpec kSqliteFormat;
+
 namespace {
 
 using sqlite::If;
 
-// Many queries join on the correlation id alone. These are the timeline's ids.
-constexpr uint64_t kIdsPerProcess = uint64_t{1} << 36;
 // Above any of Linux's, and within the 24 bits that Nsight gives a pid.
 constexpr uint32_t kFirstSparePid = 5'000'000;
 
-class SqliteExporter : public Exporter, private Observer {
+class SqliteExporter : public Exporter, private EventHandler {
  public:
-  explicit SqliteExporter(const ExportJob& job)
-      : job_(job), output_(job.open("trace.sqlite")), database_(FileBehind(*output_)) {}
-
-  std::vector<Observer*> Observers() override { return {this}; }
+  SqliteExporter(Facts& facts, const ExportRequest& request)
+      : request_(request),
+        output_(request.open(kSqliteFormat, "trace.sqlite")),
+        database_(FileBehind(*output_)) {
+    facts.Attach(static_cast<EventHandler&>(*this));
+  }
 
   void Finish(const Notes& notes) override {
     for (const std::string& note : notes.Lines()) {
@@ -50,8 +53,8 @@ class SqliteExporter : public Exporter, private Observer {
  private:
   void DescribeRun() {
     tables_.metadata.Add({"EXPORT_PRODUCT_NAME", "gpuprof"});
-    tables_.metadata.Add({"GPUPROF_RUN", job_.run.id});
-    const auto [start, start_since_epoch, duration] = ExtentOf(job_.traces);
+    tables_.metadata.Add({"GPUPROF_RUN", request_.job.run.id});
+    const auto [start, start_since_epoch, duration] = ExtentOf(request_.traces);
     tables_.analysis.Add({duration, start, start + duration});
     tables_.session.Add({start_since_epoch, start});
     database_.Execute(R"(
@@ -60,15 +63,16 @@ class SqliteExporter : public Exporter, private Observer {
   }
 
   // A pid repeats after an exec, and on other hosts.
-  uint32_t Claim(uint32_t pid) {
+  Pid Claim(Pid real) {
+    uint32_t pid = Raw(real);
     if (pid == 0 || pid >= kFirstSparePid || pids_.contains(pid)) pid = next_spare_pid_++;
     pids_.insert(pid);
-    return pid;
+    return Pid{pid};
   }
 
-  void Begin(const TraceContext& trace) override {
+  void Begin(const TraceContext& context) override {
     const uint64_t first_correlation = kIdsPerProcess * pids_.size();
-    rows_ = std::make_unique<sqlite::ProcessRows>(trace, Claim(trace.file.process.pid),
+    rows_ = std::make_unique<sqlite::ProcessRows>(context, Claim(context.trace.process.pid),
                                                   first_correlation, tables_, numbering_);
   }
 
@@ -87,6 +91,13 @@ class SqliteExporter : public Exporter, private Observer {
     rows_->Add(operation);
   }
 
+  // No table has these. A tensor's memory is in those of its allocation.
+  void OnMemoryChange(const MemoryChange& /*change*/) override {}
+  void OnThreadEnd(Tid /*tid*/, RunTime /*time*/) override {}
+  void OnUnreportedLaunch(const Call& /*launch*/) override {}
+  void OnKeptTransfer(const KeptTransfer& /*kept*/) override {}
+  void OnUnfinishedRequests(std::span<const KeptTransfer> /*requests*/) override {}
+
   // Queries join on the device's number alone, so it gets one row, with what all agree on.
   void End() override {
     for (const auto& [number, device] : rows_->Finish()) {
@@ -97,21 +108,20 @@ class SqliteExporter : public Exporter, private Observer {
     rows_.reset();
   }
 
-  const ExportJob& job_;
+  const ExportRequest& request_;
   std::unique_ptr<Output> output_;
   sqlite::Database database_;
   sqlite::Schema tables_{database_};
   sqlite::Numbering numbering_;
   std::set<uint32_t> pids_;
   uint32_t next_spare_pid_ = kFirstSparePid;
-  std::map<uint32_t, sqlite::Device> gpus_;
+  std::map<DeviceId, sqlite::Device> gpus_;
   std::unique_ptr<sqlite::ProcessRows> rows_;
 };
 
 }  // namespace
 
-std::unique_ptr<Exporter> MakeSqliteExporter(const ExportJob& job) {
-  return std::make_unique<SqliteExporter>(job);
-}
+constexpr FormatSpec kSqliteFormat{
+    .name = "sqlite", .kind = FormatSpec::Kind::kDatabase, .make = MakeExporter<SqliteExporter>};
 
 }  // namespace gpuprof

@@ -5,12 +5,14 @@
 #include <map>
 #include <unordered_map>
 
+#include "viewer-export/derive/stack_weights.h"
 #include "viewer-export/export/escape.h"
 #include "viewer-export/export/exporter.h"
-#include "viewer-export/symbols/operation_names.h"
-#include "viewer-export/symbols/stack_names.h"
 
 namespace gpuprof {
+
+extern const FormatSpec kStacksFormat;
+
 namespace {
 
 // One file shows either one run, or two side by side.
@@ -28,26 +30,12 @@ std::string WithoutLooseNumber(std::string frame) {
 // Weights by path of function names, which merges native stacks that differ only in their lines.
 class FlameTree {
  public:
-  static constexpr uint32_t kRoot = 0;
-
   explicit FlameTree(Form form) : form_(form) {}
 
-  uint32_t Child(uint32_t parent, Name function) {
-    const auto [folded, is_new_name] = folded_.try_emplace(function);
-    if (is_new_name) folded->second = Name(WithoutLooseNumber(FoldedFrame(function.View())));
-    const auto [child, is_new] = children_.try_emplace({parent, folded->second}, weights_.size());
-    if (is_new) weights_.emplace_back();
-    return child->second;
-  }
-
-  uint32_t Path(const Stack& stack) {
+  void Add(const Stack& stack, Side side, uint64_t weight) {
     uint32_t node = kRoot;
     const auto name_of = form_ == Form::kPlain ? NameWithLine : FunctionName;
     for (const StackFrame& frame : stack) node = Child(node, name_of(frame));
-    return node;
-  }
-
-  void Add(uint32_t node, Side side, uint64_t weight) {
     weights_[node][static_cast<size_t>(side)] += weight;
   }
 
@@ -81,7 +69,16 @@ class FlameTree {
   }
 
  private:
+  static constexpr uint32_t kRoot = 0;
   using Children = std::map<std::pair<uint32_t, Name>, uint32_t>;
+
+  uint32_t Child(uint32_t parent, Name function) {
+    const auto [folded, is_new_name] = folded_.try_emplace(function);
+    if (is_new_name) folded->second = Name(WithoutLooseNumber(FoldedFrame(function.View())));
+    const auto [child, is_new] = children_.try_emplace({parent, folded->second}, weights_.size());
+    if (is_new) weights_.emplace_back();
+    return child->second;
+  }
 
   Form form_;
   Children children_;
@@ -89,88 +86,71 @@ class FlameTree {
   std::unordered_map<Name, Name> folded_;
 };
 
+struct FlameTrees {
+  explicit FlameTrees(Form form) : cpu(form), gpu(form) {}
+
+  FlameTree cpu, gpu;
+};
+
 class StackFolder : public Observer {
  public:
-  explicit StackFolder(Form form) : cpu_(form), gpu_(form) {}
-
-  void Read(const StackSource& source, Side side) {
-    side_ = side;
-    for (const TraceFile& trace : source.traces)
-      ReadTrace(trace, source.reading, {this}, source.notes);
+  StackFolder(Facts& facts, FlameTrees& trees, Side side)
+      : samples_(facts.Get<SampleWeights>(false)),
+        launches_(facts.Get<LaunchWeights>()),
+        trees_(trees),
+        side_(side) {
+    facts.Attach(*this);
   }
 
-  const FlameTree& Cpu() const { return cpu_; }
-  const FlameTree& Gpu() const { return gpu_; }
+  void End() override {
+    samples_.ForEach(
+        [&](const SampledStack& s) { trees_.cpu.Add(s.frames, side_, s.weight.time); });
+    launches_.ForEach(
+        [&](const LaunchStack& s) { trees_.gpu.Add(s.frames, side_, s.weight.time); });
+  }
 
  private:
-  void Begin(const TraceContext& trace) override {
-    stacks_ = &trace.stacks;
-    operation_names_ = {};
-    sample_nodes_.clear();
-    launch_nodes_.clear();
-  }
-
-  void OnSample(const Sample& sample) override {
-    cpu_.Add(unsampled_, side_, sample.unsampled);
-    if (!sample.HasStack()) return;
-    uint32_t& node = sample_nodes_[sample.stack];
-    if (node == FlameTree::kRoot) node = cpu_.Path(stacks_->OfSample(sample.stack));
-    cpu_.Add(node, side_, sample.sampled);
-  }
-
-  void OnOperation(const Operation& operation, const Call* launch) override {
-    const Caller caller = Caller::Of(operation, launch);
-    gpu_.Add(gpu_.Child(caller.label == nullptr ? no_launch_ : NodeOf(caller),
-                        operation_names_.Of(operation)),
-             side_, operation.end - operation.start);
-  }
-
-  uint32_t NodeOf(const Caller& caller) {
-    uint32_t& node = launch_nodes_[uint64_t{caller.label->index} << 32 | caller.stack];
-    if (node == FlameTree::kRoot) node = gpu_.Path(stacks_->OfCall(caller.stack, *caller.label));
-    return node;
-  }
-
-  Side side_ = Side::kBefore;
-  FlameTree cpu_, gpu_;
-  uint32_t unsampled_ = cpu_.Child(FlameTree::kRoot, Name(kUnsampledFrame));
-  uint32_t no_launch_ = gpu_.Child(FlameTree::kRoot, Name(kNoLaunchFrame));
-
-  // Of the current trace.
-  StackNames* stacks_ = nullptr;
-  OperationNames operation_names_;
-  std::unordered_map<StackId, uint32_t> sample_nodes_;
-  std::unordered_map<uint64_t, uint32_t> launch_nodes_;
+  const SampleWeights& samples_;
+  const LaunchWeights& launches_;
+  FlameTrees& trees_;
+  Side side_;
 };
+
+void Fold(const StackSource& source, Side side, FlameTrees& trees) {
+  Facts facts(source.job);
+  StackFolder folder(facts, trees, side);
+  facts.ReadInOrder(source.job.share, source.notes);
+}
 
 class StacksExporter : public Exporter {
  public:
-  explicit StacksExporter(const ExportJob& job) : job_(job) {}
-
-  std::vector<Observer*> Observers() override { return {&folder_}; }
+  StacksExporter(Facts& facts, const ExportRequest& request)
+      : request_(request), folder_(facts, trees_, Side::kBefore) {}
 
   void Finish(const Notes& /*notes*/) override {
-    folder_.Cpu().Write(*job_.open("stacks.txt"));
-    folder_.Gpu().Write(*job_.open("gpu_stacks.txt"));
+    trees_.cpu.Write(*request_.open(kStacksFormat, "stacks.txt"));
+    trees_.gpu.Write(*request_.open(kStacksFormat, "gpu_stacks.txt"));
   }
 
  private:
-  const ExportJob& job_;
-  StackFolder folder_{Form::kPlain};
+  const ExportRequest& request_;
+  FlameTrees trees_{Form::kPlain};
+  StackFolder folder_;
 };
 
 }  // namespace
 
 void WriteStackDiff(const StackSource& before, const StackSource& after, Output& cpu, Output& gpu) {
-  StackFolder folder(Form::kDifferential);
-  folder.Read(before, Side::kBefore);
-  folder.Read(after, Side::kAfter);
-  folder.Cpu().Write(cpu);
-  folder.Gpu().Write(gpu);
+  FlameTrees trees(Form::kDifferential);
+  Fold(before, Side::kBefore, trees);
+  Fold(after, Side::kAfter, trees);
+  trees.cpu.Write(cpu);
+  trees.gpu.Write(gpu);
 }
 
-std::unique_ptr<Exporter> MakeStacksExporter(const ExportJob& job) {
-  return std::make_unique<StacksExporter>(job);
-}
+constexpr FormatSpec kStacksFormat{.name = "stacks",
+                                   .is_default = true,
+                                   .needs = [](const SummaryOptions&) { return Passes(); },
+                                   .make = MakeExporter<StacksExporter>};
 
 }  // namespace gpuprof

@@ -3,13 +3,12 @@
 #include <span>
 
 #include "viewer-export/base/output.h"
-#include "viewer-export/join/trace_reader.h"
+#include "viewer-export/job/job.h"
 
 namespace gpuprof {
 
 struct StackSource {
-  std::span<const TraceFile> traces;
-  const ReadOptions& reading;
+  const Job& job;
   Notes& notes;
 };
 

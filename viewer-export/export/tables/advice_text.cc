@@ -7,8 +7,8 @@
 
 #include "viewer-export/base/quantities.h"
 #include "viewer-export/export/escape.h"
-#include "viewer-export/export/tables/prose.h"
 #include "viewer-export/export/readable.h"
+#include "viewer-export/export/tables/prose.h"
 
 namespace gpuprof {
 namespace {
@@ -30,17 +30,14 @@ void WriteAdvice(const Table& table, size_t width, Output& output) {
 
   size_t number = 0;
   for (const Row& row : table.rows) {
-    const auto cell = [&](std::string_view column) -> const Cell& {
-      return row.at(table.FindColumn(column).value_or(SIZE_MAX));
-    };
-    const auto text = [&](std::string_view column) {
-      const Name* name = std::get_if<Name>(&cell(column));
+    const auto text = [&](FindingColumn column) {
+      const Name* name = std::get_if<Name>(&row[column]);
       return name == nullptr ? std::string() : TerminalText(name->View());
     };
     if (number++ != 0) output << '\n';
-    const std::string lead = fmt::format("{:>{}}. ", number, digits), site = text("site");
-    const std::string heading = fmt::format("{}: {} at stake", text("rule"),
-                                            ReadableTime(std::get<uint64_t>(cell("cost_ns"))));
+    const std::string lead = fmt::format("{:>{}}. ", number, digits), site = text(kFindingSite);
+    const std::string heading = fmt::format("{}: {} at stake", text(kFindingRule),
+                                            ReadableTime(std::get<uint64_t>(row[kFindingCost])));
     if (const std::string whole = fmt::format("{} in {}", heading, site);
         !site.empty() && DisplayWidth(whole) <= room) {
       output << lead << whole << '\n';
@@ -48,7 +45,7 @@ void WriteAdvice(const Table& table, size_t width, Output& output) {
       WriteWrapped(lead, heading, room, output);
       if (!site.empty()) output << indent << "in " << ShortenCode(site, room - 3) << '\n';
     }
-    WriteWrapped(indent, text("message"), prose_room, output);
+    WriteWrapped(indent, text(kFindingMessage), prose_room, output);
   }
   if (table.omitted_rows != 0) output << "... " << table.omitted_rows << " more; see --limit\n";
   if (table.rows.size() > 1) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "viewer-export/reports/common/table.h"
 #include "viewer-export/base/output.h"
+#include "viewer-export/reports/common/table.h"
 
 namespace gpuprof {
 

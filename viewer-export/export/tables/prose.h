@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "viewer-export/reports/common/table.h"
 #include "viewer-export/base/output.h"
+#include "viewer-export/reports/common/table.h"
 
 namespace gpuprof {
 

@@ -3,37 +3,43 @@
 #include "viewer-export/export/tables/table_writers.h"
 
 namespace gpuprof {
+
+extern const FormatSpec kSummaryFormat;
+
 namespace {
+
+// The heading has the length of the run.
+Passes PassesOfSummary(const SummaryOptions& summary) {
+  return summary.NeededPasses() | Passes{.clocks = true};
+}
 
 class SummaryExporter : public Exporter {
  public:
-  explicit SummaryExporter(const ExportJob& job) : job_(job), summary_(job.summary) {}
-
-  std::vector<Observer*> Observers() override { return summary_.Observers(); }
+  SummaryExporter(Facts& facts, const ExportRequest& request)
+      : request_(request), summary_(facts, request.summary) {}
 
   void Finish(const Notes& notes) override {
-    const auto output = job_.open("summary.txt");
-    *output << TerminalText(DescribeTraces(job_.run.id, job_.traces)) << '\n';
-    if (job_.summary.reports.empty()) *output << PointToLast(job_.traces);
+    const auto output = request_.open(kSummaryFormat, "summary.txt");
+    WriteHeading(request_.job.run, request_.traces, !request_.summary.NamesReports(), *output);
     for (const std::string& note : notes.Lines())
       *output << "Warning: " << TerminalText(note) << '\n';
     *output << '\n';
-    Verdict verdict;
-    const std::vector<Table> tables = summary_.Finish(&verdict);
+    const auto [verdict, tables] = summary_.Result();
     WriteText(verdict, kDefaultWidth, *output);
     WriteText(tables, kDefaultWidth, *output);
     output->Finish();
   }
 
  private:
-  const ExportJob& job_;
+  const ExportRequest& request_;
   Summary summary_;
 };
 
 }  // namespace
 
-std::unique_ptr<Exporter> MakeSummaryExporter(const ExportJob& job) {
-  return std::make_unique<SummaryExporter>(job);
-}
+constexpr FormatSpec kSummaryFormat{.name = "summary",
+                                    .is_default = true,
+                                    .needs = PassesOfSummary,
+                                    .make = MakeExporter<SummaryExporter>};
 
 }  // namespace gpuprof

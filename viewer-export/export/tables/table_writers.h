@@ -2,9 +2,9 @@
 
 #include <span>
 
-#include "viewer-export/reports/common/table.h"
-#include "viewer-export/reports/verdict.h"
 #include "viewer-export/base/output.h"
+#include "viewer-export/reports/common/table.h"
+#include "viewer-export/reports/common/verdict.h"
 
 namespace gpuprof {
 
@@ -16,7 +16,10 @@ void WriteText(const Table& table, size_t width, Output& output);
 void WriteText(std::span<const Table> tables, size_t width, Output& output);
 
 // Ends with an empty line, unless there is nothing to say.
-void WriteText(const Verdict& verdict, size_t width, Output& output);
+void WriteText(std::span<const Verdict::Section> verdict, size_t width, Output& output);
+
+// "Run 4f1c: ...", and for a summary with a verdict a pointer to `last` if that would help.
+void WriteHeading(const Run& run, Traces traces, bool with_verdict, Output& output);
 
 void WriteCsv(const Table& table, Output& output);
 

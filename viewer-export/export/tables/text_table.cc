@@ -4,12 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "viewer-export/derive/idle_causes.h"
 #include "viewer-export/base/quantities.h"
-#include "viewer-export/export/tables/advice_text.h"
 #include "viewer-export/export/escape.h"
-#include "viewer-export/export/tables/prose.h"
 #include "viewer-export/export/readable.h"
+#include "viewer-export/export/tables/advice_text.h"
+#include "viewer-export/export/tables/prose.h"
 #include "viewer-export/export/tables/table_writers.h"
 #include "viewer-export/model/gpu_id.h"
 
@@ -18,7 +17,6 @@ namespace {
 
 constexpr size_t kGap = 2;
 constexpr size_t kNarrowestText = 12;
-constexpr std::string_view kWaitedFor = "waited_for";  // It gets a line of its own.
 
 // A column that is shown.
 struct Shown {
@@ -50,17 +48,7 @@ std::string CellText(const Cell& cell, Unit unit) {
 
 std::string CellText(const Cell& cell, const Column& column) {
   const std::string text = CellText(cell, column.unit);
-  return column.name == kGpuIdColumn.name ? WithShortUuid(text) : text;
-}
-
-// The cells carry their units, so the heading need not.
-std::string Heading(const Column& column) {
-  if (column.unit == Unit::kPercent) return "%";
-  if (column.name == "gb_per_s") return "GB/s";
-  if (column.name == "host_memory") return "host";
-  std::string_view name = column.name;
-  if (name.ends_with("_ns")) name.remove_suffix(std::string_view("_ns").size());
-  return std::string(name);
+  return column.unit == Unit::kGpuId ? WithShortUuid(text) : text;
 }
 
 bool IsBlank(const Cell& cell) {
@@ -77,12 +65,12 @@ Layout NaturalLayout(const Table& table) {
   for (size_t i = 0; i < table.columns.size(); ++i) {
     const Column& column = table.columns[i];
     if (column.hidden || column.unit == Unit::kLevel || column.unit == Unit::kHistogram) continue;
-    if (column.name == kWaitedFor) continue;
+    if (column.unit == Unit::kRemark) continue;
     const auto is_hidden = [&](const Row& row) {
       return column.hidden_if_blank ? IsBlank(row[i]) : row[i] == Cell();
     };
     if (std::ranges::all_of(table.rows, is_hidden)) continue;
-    Shown shown{i, column, Heading(column), Heading(column).size(),
+    Shown shown{i, column, std::string(column.Heading()), std::string(column.Heading()).size(),
                 i > 0 && table.columns[i - 1].unit == Unit::kLevel};
     for (const Row& row : table.rows) {
       shown.width =
@@ -108,7 +96,7 @@ size_t RoomForNames(const Layout& layout, size_t width) {
     return shown.IsText() && shown.width > width / 5;
   };
   const auto is_long_name = [&](const Shown& shown) {
-    return is_long(shown) && shown.column.name != "site";
+    return is_long(shown) && shown.column.unit != Unit::kSite;
   };
   // A site is still of use with little more than its file and line.
   if (std::ranges::none_of(layout, is_long_name)) return width * 28 / 100;
@@ -145,20 +133,19 @@ std::string FittedText(const Shown& shown, const Row& row) {
   std::string text = CellText(row[shown.index], shown.column);
   if (!shown.IsText()) return text;  // A streamed row may be wider than those that were measured.
   const size_t indent = std::min(IndentOf(shown, row), shown.width * 2 / 3);
-  const auto shorten = shown.column.unit == Unit::kCode ? ShortenCode : Shorten;
+  const auto shorten = shown.column.IsCode() ? ShortenCode : Shorten;
   return std::string(indent, ' ') + shorten(text, shown.width - indent);
 }
 
-// Only the operation's name is shortened, so that its stream and a guess always show.
-void WriteWaitedFor(Name waited_for, size_t width, Output& output) {
-  if (waited_for.Empty()) return;
-  constexpr std::string_view kWords = "  waited for ";
-  const std::string text = TerminalText(waited_for.View());
-  const size_t name_end = std::min(text.rfind(kStreamMark), text.size());
-  const size_t rest = kWords.size() + text.size() - name_end;
-  const std::string name =
-      ShortenCode(text.substr(0, name_end), std::max(width, rest + kNarrowestText) - rest);
-  output << Shorten(fmt::format("{}{}{}", kWords, name, text.substr(name_end)), width) << '\n';
+// Only its code is shortened, so that the words after that always show.
+void WriteRemark(const Column& column, Name remark, size_t code_size, size_t width,
+                 Output& output) {
+  const std::string lead = fmt::format("  {} ", std::string(column.Heading()));
+  const std::string words = TerminalText(remark.View().substr(code_size));
+  const size_t rest = lead.size() + words.size();
+  const std::string code = ShortenCode(TerminalText(remark.View().substr(0, code_size)),
+                                       std::max(width, rest + kNarrowestText) - rest);
+  output << Shorten(lead + code + words, width) << '\n';
 }
 
 // A line for each bin, and one for each empty stretch between two.
@@ -184,7 +171,7 @@ void WriteHistogram(const Histogram& bins, size_t width, Output& output) {
 
 void WriteText(const Table& table, size_t width, Output& output) {
   if (!table.title.empty()) output << table.title << " (" << table.name << ")\n";
-  if (table.name == "advice") return WriteAdvice(table, width, output);
+  if (table.form == Table::Form::kFindings) return WriteAdvice(table, width, output);
   if (!table.outline.empty()) return WriteOutline(table.outline, width, output);
   if (table.rows.empty()) {
     output << "No rows.\n";
@@ -194,12 +181,15 @@ void WriteText(const Table& table, size_t width, Output& output) {
   Fit(layout, width);
   WriteLine(layout, [](const Shown& shown) { return Shorten(shown.heading, shown.width); }, output);
   WriteLine(layout, [](const Shown& shown) { return std::string(shown.width, '-'); }, output);
-  const size_t histogram =
-      std::ranges::find(table.columns, Unit::kHistogram, &Column::unit) - table.columns.begin();
-  const bool has_waits = table.FindColumn(kWaitedFor).has_value();
+  const auto index_of = [&](Unit unit) -> size_t {
+    return std::ranges::find(table.columns, unit, &Column::unit) - table.columns.begin();
+  };
+  const size_t remarks = index_of(Unit::kRemark), histogram = index_of(Unit::kHistogram);
   table.ForEachRow([&](const Row& row) {
     WriteLine(layout, [&](const Shown& shown) { return FittedText(shown, row); }, output);
-    if (has_waits) WriteWaitedFor(table.NameAt(row, kWaitedFor), width, output);
+    if (const Name* remark = remarks < row.size() ? std::get_if<Name>(&row[remarks]) : nullptr) {
+      WriteRemark(table.columns[remarks], *remark, table.code_sizes.at(*remark), width, output);
+    }
     if (histogram < row.size()) {
       WriteHistogram(table.histograms[std::get<uint64_t>(row[histogram])], width, output);
     }

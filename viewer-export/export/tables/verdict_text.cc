@@ -7,9 +7,18 @@
 
 namespace gpuprof {
 
-void WriteText(const Verdict& verdict, size_t width, Output& output) {
-  const std::vector<Verdict::Section> sections = verdict.Sections();
-  for (const Verdict::Section& section : sections) {
+void WriteHeading(const Run& run, Traces traces, bool with_verdict, Output& output) {
+  output << TerminalText(DescribeRun(run, traces)) << '\n';
+  if (!with_verdict) return;
+  if (std::ranges::any_of(traces, &Trace::running)) {
+    output << "Still running. If it hangs, `--report last` shows what each thread is in.\n";
+  } else if (std::ranges::any_of(traces, &Trace::IsUnfinished)) {
+    output << "Ended uncleanly. `--report last` shows what each thread was in.\n";
+  }
+}
+
+void WriteText(std::span<const Verdict::Section> verdict, size_t width, Output& output) {
+  for (const Verdict::Section& section : verdict) {
     output << Shorten(section.headline, width) << '\n';
     for (const Verdict::Cost& cost : section.costs) {
       std::string line = fmt::format("{:6.1f}% {:>8}  {}", 100.0 * cost.time / section.whole,
@@ -22,7 +31,7 @@ void WriteText(const Verdict& verdict, size_t width, Output& output) {
       output << Shorten(line, width) << '\n';
     }
   }
-  if (!sections.empty()) output << '\n';
+  if (!verdict.empty()) output << '\n';
 }
 
 }  // namespace gpuprof

@@ -1,12 +1,15 @@
 // Chrome's trace event JSON, as tools know it from PyTorch.
 #include <fmt/core.h>
 
+#include "viewer-export/export/escape.h"
 #include "viewer-export/export/timeline/chrome_encoder.h"
 #include "viewer-export/export/timeline/chrome_tracks.h"
-#include "viewer-export/export/escape.h"
 #include "viewer-export/export/timeline/timeline_exporter.h"
 
 namespace gpuprof {
+
+extern const FormatSpec kChromeFormat;
+
 namespace {
 
 // Exact to the nanosecond, with no floating point.
@@ -20,13 +23,14 @@ void WriteMicroseconds(int64_t nanoseconds, Output& output) {
 
 class ChromeExporter : public TimelineExporter {
  public:
-  explicit ChromeExporter(const ExportJob& job)
-      : TimelineExporter(job), output_(job.open("trace.json")) {
+  ChromeExporter(Facts& facts, const ExportRequest& request)
+      : TimelineExporter(facts, request), output_(request.open(kChromeFormat, "trace.json")) {
     // Holistic Trace Analysis finds the rank by a pattern that needs these spaces, and takes the
     // first event to be metadata.
-    *output_ << R"({"schemaVersion": 1, "displayTimeUnit": "ns", "run": )" << JsonString(job.run.id)
-             << ",\n\"distributedInfo\": {\"rank\": " << job.rank.value_or(0)
-             << R"(, "world_size": )" << std::max(job.run.world_size, 1U) << "},\n"
+    *output_ << R"({"schemaVersion": 1, "displayTimeUnit": "ns", "run": )"
+             << JsonString(request.job.run.id)
+             << ",\n\"distributedInfo\": {\"rank\": " << request.rank.value_or(Rank{})
+             << R"(, "world_size": )" << std::max(request.job.run.world_size, 1U) << "},\n"
              << "\"traceEvents\": [\n"
              << R"({"ph":"M","ts":0,"pid":0,"tid":0,"name":"producer","args":{"name":"gpuprof"}})";
   }
@@ -43,8 +47,8 @@ class ChromeExporter : public TimelineExporter {
 
  private:
   SliceEncoder& Encoder() override { return encoder_; }
-  void BeginTrace(const TraceContext& trace, TrackOrder& order) override {
-    tracks_.Begin(trace, order);
+  void BeginTrace(const TraceContext& context, TrackOrder& order) override {
+    tracks_.Begin(context, order);
   }
   void EndTrace() override { tracks_.End(*output_); }
 
@@ -62,7 +66,7 @@ class ChromeExporter : public TimelineExporter {
 
   // Begin and end events, because Perfetto shows no sample events from JSON, and tools that add up
   // complete events should not count these.
-  void DrawSampleEdge(const Track& track, int64_t time, Name function) override {
+  void DrawSampleEdge(const Track& track, CommonTime time, Name function) override {
     StartEvent(function.Empty() ? R"("E")" : R"("B")", time, track);
     *output_ << R"(,"cat":"cpu_sample")";
     if (!function.Empty()) *output_ << R"(,"name":)" << JsonString(function.View());
@@ -70,10 +74,10 @@ class ChromeExporter : public TimelineExporter {
   }
 
   // It has no duration, so tools that add up PyTorch's events pass over it.
-  void DrawCounter(const Counter& counter, int64_t time, uint64_t value) override {
+  void DrawCounter(const Counter& counter, CommonTime time, uint64_t value) override {
     *output_ << ",\n"
              << R"({"ph":"C","pid":)" << tracks_.PidOf(counter.group) << R"(,"tid":0,"ts":)";
-    WriteMicroseconds(time, *output_);
+    WriteMicroseconds(Raw(time), *output_);
     *output_ << R"(,"cat":")" << counter.category << R"(","name":)" << JsonString(counter.name)
              << R"(,"args":{")" << counter.unit << R"(":)" << value << "}}";
   }
@@ -81,7 +85,7 @@ class ChromeExporter : public TimelineExporter {
   void DrawArrowEnd(const ArrowEnd& arrow, const DrawnSlice& slice) {
     using enum ArrowEnd::Kind;
     // It belongs to the slice around it, so a message arrives just inside the end.
-    const int64_t time =
+    const CommonTime time =
         arrow.kind == kReceives ? std::max(slice.start, slice.end - 2) : slice.start;
     StartEvent(arrow.Leaves() ? R"("s")" : R"("f","bp":"e")", time, slice.track);
     if (arrow.kind == kSends || arrow.kind == kReceives) {
@@ -91,9 +95,9 @@ class ChromeExporter : public TimelineExporter {
     }
   }
 
-  void StartEvent(std::string_view phase, int64_t time, const Track& track) {
+  void StartEvent(std::string_view phase, CommonTime time, const Track& track) {
     *output_ << ",\n{\"ph\":" << phase << tracks_.Place(track) << R"(,"ts":)";
-    WriteMicroseconds(time, *output_);
+    WriteMicroseconds(Raw(time), *output_);
   }
 
   std::unique_ptr<Output> output_;
@@ -103,8 +107,9 @@ class ChromeExporter : public TimelineExporter {
 
 }  // namespace
 
-std::unique_ptr<Exporter> MakeChromeExporter(const ExportJob& job) {
-  return std::make_unique<ChromeExporter>(job);
-}
+constexpr FormatSpec kChromeFormat{.name = "chrome",
+                                   .is_default = true,
+                                   .kind = FormatSpec::Kind::kJsonTimeline,
+                                   .make = MakeExporter<ChromeExporter>};
 
 }  // namespace gpuprof

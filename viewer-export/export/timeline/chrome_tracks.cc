@@ -23,11 +23,11 @@ void WriteNameAndOrder(std::string_view level, uint64_t pid, uint64_t tid, const
 
 }  // namespace
 
-void ChromeTracks::Begin(const TraceContext& trace, TrackOrder& order) {
-  trace_ = &trace;
+void ChromeTracks::Begin(const TraceContext& context, TrackOrder& order) {
+  context_ = &context;
   order_ = &order;
   tracks_.clear();
-  const uint32_t pid = trace.file.process.pid;
+  const uint32_t pid = Raw(context.trace.process.pid);
   pids_ = {{0, Claim(pid, taken_pids_) ? pid : next_spare_pid_++}};
 }
 
@@ -52,11 +52,11 @@ uint64_t ChromeTracks::PidOf(uint64_t group) {
 
 void ChromeTracks::End(Output& output) {
   for (const auto& [group, pid] : pids_) {
-    WriteNameAndOrder("process", pid, 0, GroupName(*trace_, group), group_count_++, output);
+    WriteNameAndOrder("process", pid, 0, GroupName(*context_, group), group_count_++, output);
   }
   uint64_t order = 0;
   for (const auto& [track, ids] : tracks_) {
-    WriteNameAndOrder("thread", ids.pid, ids.tid, TrackName(*trace_, track), order++, output);
+    WriteNameAndOrder("thread", ids.pid, ids.tid, TrackName(*context_, track), order++, output);
   }
   first_spare_tid_ += order_->End();
 }

@@ -19,7 +19,7 @@ class ChromeTracks {
   const std::string& Place(const Track& track);
   uint64_t PidOf(uint64_t group);
 
-  void Begin(const TraceContext& trace, TrackOrder& order);
+  void Begin(const TraceContext& context, TrackOrder& order);
   // Writes the names and order of the current trace's tracks.
   void End(Output& output);
 
@@ -34,7 +34,7 @@ class ChromeTracks {
   uint64_t group_count_ = 0;
   std::set<uint32_t> taken_pids_, taken_tids_;
 
-  const TraceContext* trace_ = nullptr;
+  const TraceContext* context_ = nullptr;
   TrackOrder* order_ = nullptr;
   std::map<uint64_t, uint64_t> pids_;  // By group.
   std::map<Track, Ids> tracks_;

@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
+#include "viewer-export/base/sorter.h"
 #include "viewer-export/derive/launch_queue.h"
 #include "viewer-export/join/observer.h"
-#include "viewer-export/base/sorter.h"
 
 namespace gpuprof {
 
@@ -16,31 +16,33 @@ struct Counter {
   uint64_t group;    // As in Track.
   std::string name;  // Unique in its group.
   std::string_view category, unit;
+  bool counts_bytes = false;
 };
 
 class TimelineCounters {
  public:
   // The counter has the value from that time on. It stays at one address until Finish returns.
-  using Plot = std::function<void(const Counter&, int64_t time, uint64_t value)>;
+  using Plot = std::function<void(const Counter&, RunTime time, uint64_t value)>;
+
+  explicit TimelineCounters(LaunchQueue& queue) : queue_(queue) { queue.Demand(); }
 
   void Add(const Allocation& block);
-  void Add(const Operation& operation, const Call* launch) { queue_.Add(operation, launch); }
 
   // Each counter's points come in order of time, one for each time. Launches that lie before
   // `start`, where the timeline begins, are plotted there.
-  void Finish(int64_t start, const Plot& plot);
+  void Finish(RunTime start, const Plot& plot);
 
  private:
-  struct Step {
+  struct MemoryEdge {
     Allocation::Moment when;
     uint64_t change;  // Modulo 2^64.
     MemoryLocation location;
 
-    bool operator<(const Step& other) const { return when < other.when; }
+    bool operator<(const MemoryEdge& other) const { return when < other.when; }
   };
 
-  Sorter<Step> steps_;
-  LaunchQueue queue_;
+  Sorter<MemoryEdge> edges_;
+  const LaunchQueue& queue_;
 };
 
 }  // namespace gpuprof

@@ -8,7 +8,7 @@ void FlameChart::Add(const Sample& sample) {
   // A sample stands for the time before it. Jitter of up to a period does not break the chart, but
   // a longer pause, in which the thread slept or was in the kernel, shows as a gap.
   const bool continues = !thread.open.empty() && sample.time - thread.end <= 2 * sample.sampled;
-  const int64_t start = continues ? thread.end : std::max(thread.end, sample.time - sample.sampled);
+  const RunTime start = continues ? thread.end : std::max(thread.end, sample.time - sample.sampled);
   // Perfetto puts JSON's ends before beginnings of the same time, so an empty slice never ends.
   if (sample.time <= start) return;
 
@@ -30,7 +30,7 @@ void FlameChart::Finish() {
   for (auto& [tid, thread] : threads_) CloseTo(tid, thread, 0);
 }
 
-void FlameChart::CloseTo(uint32_t tid, Thread& thread, size_t depth) {
+void FlameChart::CloseTo(Tid tid, Thread& thread, size_t depth) {
   for (; thread.open.size() > depth; thread.open.pop_back()) sink_(tid, thread.end, Name());
 }
 

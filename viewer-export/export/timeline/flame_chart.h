@@ -15,7 +15,7 @@ namespace gpuprof {
 class FlameChart {
  public:
   // Called in order for each thread. An empty `function` ends the innermost slice.
-  using Sink = std::function<void(uint32_t tid, int64_t time, Name function)>;
+  using Sink = std::function<void(Tid tid, RunTime time, Name function)>;
 
   FlameChart(StackNames& stacks, Sink sink) : stacks_(stacks), sink_(std::move(sink)) {}
 
@@ -25,14 +25,14 @@ class FlameChart {
  private:
   struct Thread {
     std::vector<Name> open;
-    int64_t end = 0;  // Of the last sample.
+    RunTime end{};  // Of the last sample.
   };
 
-  void CloseTo(uint32_t tid, Thread& thread, size_t depth);
+  void CloseTo(Tid tid, Thread& thread, size_t depth);
 
   StackNames& stacks_;
   Sink sink_;
-  std::map<uint32_t, Thread> threads_;
+  std::map<Tid, Thread> threads_;
 };
 
 }  // namespace gpuprof

@@ -4,9 +4,8 @@
 
 #include <algorithm>
 
-#include "viewer-export/base/quantities.h"
-#include "viewer-export/export/timeline/chrome_encoder.h"
 #include "viewer-export/export/escape.h"
+#include "viewer-export/export/timeline/chrome_encoder.h"
 #include "viewer-export/symbols/demangle.h"
 
 namespace gpuprof {
@@ -37,6 +36,11 @@ struct Description {
               PayloadType type = PayloadType::kUnsigned) const {
     if (bits) encoder.Number(key, type, *bits, slice.arguments);
   }
+  template <StrongType Id>
+  void Number(std::string_view key, std::optional<Id> id) const {
+    if (id) Number(key, Raw(*id));
+  }
+  void Number(std::string_view key, StrongType auto id) const { Number(key, Raw(id)); }
   void NonZero(std::string_view key, uint64_t value) const {
     if (value != 0) Number(key, value);
   }
@@ -75,7 +79,8 @@ void DescribeTransfer(const Transfer& transfer, Description out) {
   out.Number("bytes", transfer.bytes);
   out.Number(transfer.IsCollective() ? "root" : "peer", transfer.peer);
   out.Number("tag", transfer.tag);
-  if (label.communicator != 0) out.Text("communicator", CommunicatorName(label.communicator));
+  if (label.communicator != CommunicatorId::kUnknown)
+    out.Text("communicator", CommunicatorName(label.communicator));
   out.NonZero("communicator_size", label.communicator_size);
   out.Number("number", transfer.number);
 }
@@ -130,7 +135,7 @@ void DescribeCall(const Label& label, const Stack* stack, Description out) {
   for (const StackFrame& frame : *stack) {
     folded += (folded.empty() ? "" : ";") + FoldedFrame(NameWithLine(frame).View());
   }
-  out.Text("site", Site(*stack, 1).View());
+  out.Text("site", SiteOf(*stack, 1).text.View());
   out.Text("stack", folded);
 }
 
@@ -147,7 +152,7 @@ void DescribeOperator(const Label& label, Description out) {
 void DescribeMemoryChange(const Label& label, bool is_free, Description out) {
   out.Heading("cpu_instant_event", is_free ? "[free]" : "[allocate]");
   out.Number("Device Type", label.device_type);
-  out.Number("Device Id", label.device_type == 0 ? -1 : int64_t{label.device},
+  out.Number("Device Id", label.device_type == 0 ? -1 : int64_t{Raw(label.device)},
              PayloadType::kSigned);
 }
 
@@ -159,7 +164,7 @@ void DescribeOperation(const Operation& operation, Name name, Description out) {
   out.Heading(category, name.View());
   out.Number("device", label.device);
   out.Number("context", label.context);
-  out.Number("stream", label.stream.value_or(0));
+  out.Number("stream", label.StreamOrDefault());
   if (operation.kind == Kind::kKernel) {
     for (const auto& [key, size] : {std::pair("grid", label.grid), {"block", label.block}}) {
       out.List(key, fmt::format("[{},{},{}]", size[0], size[1], size[2]));
@@ -175,14 +180,14 @@ void DescribeOperation(const Operation& operation, Name name, Description out) {
 // What differs between the slices of one label.
 void DescribeInstance(const Slice& slice, uint64_t first_id, Description out) {
   if (slice.kind == Slice::Kind::kOperation) {
-    out.Number("correlation", first_id + slice.gpu.correlation);
+    out.Number("correlation", first_id + Raw(slice.gpu.correlation));
     if (slice.gpu.kind != Kind::kKernel) out.Number("bytes", slice.gpu.bytes);
     if (slice.gpu.copies > 1) out.Number("copies", slice.gpu.copies);
-    out.NonZero("graph node id", slice.gpu.graph_node);
+    out.NonZero("graph node id", Raw(slice.gpu.graph_node));
   } else if (slice.kind == Slice::Kind::kCall) {
     const Label& label = *slice.call.label;
     if (!label.IsWait() && label.api != format::Api::kMpi) {
-      out.Number("correlation", first_id + slice.call.correlation);
+      out.Number("correlation", first_id + Raw(slice.call.correlation));
     }
     out.NonZero("result", slice.call.result);
   } else if (slice.kind == Slice::Kind::kPolls) {
@@ -232,9 +237,9 @@ void SliceLabels::EncodeShared(const Slice& slice) {
   const Description out{encoder_, current_};
   if (slice.kind == Slice::Kind::kCall || slice.kind == Slice::Kind::kPolls) {
     const Slice::CallDetail& call = slice.call;
-    return Cached(call_labels_, *call.label, call.stack, [&] {
+    return Cached(call_labels_, *call.label, Raw(call.stack), [&] {
       const Stack stack = stacks_.OfCall(call.stack, *call.label);
-      DescribeCall(*call.label, call.stack == 0 ? nullptr : &stack, out);
+      DescribeCall(*call.label, call.stack == StackId::kNone ? nullptr : &stack, out);
     });
   }
   if (slice.kind == Slice::Kind::kOperation) {
@@ -250,11 +255,12 @@ void SliceLabels::EncodeShared(const Slice& slice) {
       } else {
         DescribeOperator(*torch.label, out);
       }
-      if (torch.stack != 0) out.Text("site", Site(stacks_.OfSample(torch.stack)).View());
+      if (torch.stack != StackId::kNone)
+        out.Text("site", SiteOf(stacks_.OfSample(torch.stack)).text.View());
     };
     return torch.is_free ? Cached(other_labels_, *torch.label,
                                   static_cast<uint32_t>(Kind::kTensorFree), describe)
-                         : Cached(torch_labels_, *torch.label, torch.stack, describe);
+                         : Cached(torch_labels_, *torch.label, Raw(torch.stack), describe);
   }
   const Annotation& note = slice.annotation;
   const auto describe = [&] { DescribeAnnotation(note, slice.IsOnGpu(), out); };

@@ -5,6 +5,9 @@
 #include "viewer-export/export/timeline/timeline_exporter.h"
 
 namespace gpuprof {
+
+extern const FormatSpec kPerfettoFormat;
+
 namespace {
 
 using perfetto::EventType;
@@ -16,11 +19,11 @@ constexpr size_t kMaxInternedBytes = 16 << 20;
 // Its groups are plain tracks and not Perfetto's processes, which it sorts by how busy they are.
 class PerfettoExporter : public TimelineExporter {
  public:
-  explicit PerfettoExporter(const ExportJob& job)
-      : TimelineExporter(job),
-        output_(job.open("trace.pftrace")),
+  PerfettoExporter(Facts& facts, const ExportRequest& request)
+      : TimelineExporter(facts, request),
+        output_(request.open(kPerfettoFormat, "trace.pftrace")),
         packets_(*output_),
-        root_(packets_.AddTrack({.name = "run " + job.run.id, .is_group = true})) {}
+        root_(packets_.AddTrack({.name = "run " + request.job.run.id, .is_group = true})) {}
 
   void Finish(const Notes& notes) override {
     std::vector<std::string> warnings = notes.Lines();
@@ -40,7 +43,7 @@ class PerfettoExporter : public TimelineExporter {
 
  private:
   struct OpenSlice {
-    int64_t end;
+    CommonTime end;
     std::string fields;  // Of its end event.
   };
   struct Row {
@@ -50,13 +53,13 @@ class PerfettoExporter : public TimelineExporter {
 
   SliceEncoder& Encoder() override { return packets_; }
 
-  void BeginTrace(const TraceContext& trace, TrackOrder& order) override {
-    trace_ = &trace;
+  void BeginTrace(const TraceContext& context, TrackOrder& order) override {
+    context_ = &context;
     order_ = &order;
   }
 
   void EndTrace() override {
-    for (auto& [track, row] : rows_) EndSlices(row, INT64_MAX);
+    for (auto& [track, row] : rows_) EndSlices(row, CommonTime::kMax);
     rows_.clear();
     counters_.clear();
     if (!groups_.empty()) first_group_rank_ += groups_.rbegin()->first + 1;
@@ -78,7 +81,7 @@ class PerfettoExporter : public TimelineExporter {
     LimitInternedText();
   }
 
-  void DrawSampleEdge(const Track& track, int64_t time, Name function) override {
+  void DrawSampleEdge(const Track& track, CommonTime time, Name function) override {
     fields_.clear();
     if (!function.Empty()) packets_.Heading("cpu_sample", function.View(), {}, fields_);
     AddEvent(function.Empty() ? EventType::kEnd : EventType::kBegin, RowOf(track).id, time,
@@ -86,14 +89,14 @@ class PerfettoExporter : public TimelineExporter {
     LimitInternedText();
   }
 
-  void DrawCounter(const Counter& counter, int64_t time, uint64_t value) override {
+  void DrawCounter(const Counter& counter, CommonTime time, uint64_t value) override {
     uint64_t& track = counters_[&counter];
     if (track == 0) {
       track = packets_.AddTrack(
           {.name = counter.name,
            .parent = GroupOf(counter.group),
            .rank = order_->End() + counters_.size(),
-           .counter_unit = counter.unit == "bytes" ? perfetto::kUnitBytes : perfetto::kUnitCount});
+           .counter_unit = counter.counts_bytes ? perfetto::kUnitBytes : perfetto::kUnitCount});
     }
     fields_.clear();
     EventFields(fields_).add_uint64(EventField::kCounterValue, value);
@@ -101,16 +104,16 @@ class PerfettoExporter : public TimelineExporter {
   }
 
   // Perfetto sorts events by time, and keeps the order of the file where that is equal.
-  void EndSlices(Row& row, int64_t until) {
+  void EndSlices(Row& row, CommonTime until) {
     for (; !row.open.empty() && row.open.back().end <= until; row.open.pop_back()) {
       AddEvent(EventType::kEnd, row.id, row.open.back().end, row.open.back().fields);
     }
   }
 
   // Perfetto would drop an event with a negative time.
-  void AddEvent(EventType type, uint64_t track, int64_t time, std::string_view fields) {
-    early_events_ += time < 0;
-    const uint64_t shown = std::max<int64_t>(time, 0);
+  void AddEvent(EventType type, uint64_t track, CommonTime time, std::string_view fields) {
+    early_events_ += time < CommonTime{};
+    const uint64_t shown = std::max<int64_t>(Raw(time), 0);
     first_time_ = std::min(shown, first_time_.value_or(shown));
     packets_.AddEvent(type, track, shown, fields);
   }
@@ -124,7 +127,7 @@ class PerfettoExporter : public TimelineExporter {
   Row& RowOf(const Track& track) {
     Row& row = rows_[track];
     if (row.id == 0) {
-      row.id = packets_.AddTrack({.name = TrackName(*trace_, track),
+      row.id = packets_.AddTrack({.name = TrackName(*context_, track),
                                   .parent = GroupOf(track.group),
                                   .rank = order_->NumberOf(track)});
     }
@@ -134,7 +137,7 @@ class PerfettoExporter : public TimelineExporter {
   uint64_t GroupOf(uint64_t group) {
     uint64_t& id = groups_[group];
     if (id == 0) {
-      id = packets_.AddTrack({.name = GroupName(*trace_, group),
+      id = packets_.AddTrack({.name = GroupName(*context_, group),
                               .parent = root_,
                               .rank = first_group_rank_ + group,
                               .is_group = true});
@@ -150,7 +153,7 @@ class PerfettoExporter : public TimelineExporter {
   std::optional<uint64_t> first_time_;
   std::string fields_;
 
-  const TraceContext* trace_ = nullptr;
+  const TraceContext* context_ = nullptr;
   TrackOrder* order_ = nullptr;
   std::map<uint64_t, uint64_t> groups_;
   std::map<Track, Row> rows_;
@@ -159,8 +162,8 @@ class PerfettoExporter : public TimelineExporter {
 
 }  // namespace
 
-std::unique_ptr<Exporter> MakePerfettoExporter(const ExportJob& job) {
-  return std::make_unique<PerfettoExporter>(job);
-}
+constexpr FormatSpec kPerfettoFormat{.name = "perfetto",
+                                     .kind = FormatSpec::Kind::kCompactTimeline,
+                                     .make = MakeExporter<PerfettoExporter>};
 
 }  // namespace gpuprof

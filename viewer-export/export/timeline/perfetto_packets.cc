@@ -4,7 +4,7 @@
 #include <bit>
 #include <protozero/pbf_builder.hpp>
 
-#include "viewer-export/export/utf8.h"
+#include "viewer-export/export/escape.h"
 
 namespace gpuprof {
 namespace {
@@ -16,14 +16,7 @@ using AnnotationField = perfetto::Annotation;
 using EventField = perfetto::Event;
 
 // Protobuf's strings must be UTF-8, and Perfetto's SQL ends one at a null.
-std::string ProtoString(std::string_view text) {
-  std::string valid;
-  while (!text.empty()) {
-    const auto [code, bytes] = TakeCharacter(text);
-    valid += code == Character::kInvalid || code == 0 ? "\uFFFD" : bytes;
-  }
-  return valid;
-}
+std::string ProtoString(std::string_view text) { return ValidUtf8(text, /*without_nulls=*/true); }
 
 }  // namespace
 

@@ -7,8 +7,8 @@
 #include <unordered_map>
 
 #include "viewer-export/base/output.h"
-#include "viewer-export/export/timeline/perfetto_schema.h"
 #include "viewer-export/export/timeline/labels.h"
+#include "viewer-export/export/timeline/perfetto_schema.h"
 
 namespace gpuprof {
 

@@ -28,7 +28,7 @@ void Timeline::AddTransfer(Slice owner, const Transfer& transfer) {
   owner.transfer = {transfer.label,
                     transfer.number.value_or(0),
                     transfer.bytes,
-                    transfer.peer.value_or(0),
+                    transfer.peer.value_or(Rank{}),
                     transfer.tag.value_or(0),
                     transfer.number.has_value(),
                     transfer.peer.has_value(),
@@ -38,7 +38,7 @@ void Timeline::AddTransfer(Slice owner, const Transfer& transfer) {
 }
 
 void Timeline::AddToThread(const Slice& slice) {
-  if (std::exchange(last_tid_, slice.tid) != slice.tid) order_.Add(0, slice.tid);
+  if (std::exchange(last_thread_, slice.owner) != slice.owner) order_.Add(0, slice.owner);
   slices_.Add(slice);
 }
 
@@ -46,38 +46,44 @@ uint32_t Timeline::IndexOf(Stream stream) {
   const auto [found, is_new] = stream_indexes_.try_emplace(stream, streams_.size());
   if (is_new) {
     streams_.push_back(stream);
-    order_.Add(uint64_t{stream.first} + 1, stream.second);
+    order_.Add(GroupOf(stream.first), Raw(stream.second));
   }
   return found->second;
 }
 
 void Timeline::Add(const Range& range) {
   const Slice::Kind kind = range.nests ? Slice::Kind::kRange : Slice::Kind::kStartedRange;
-  const Slice slice{range.start, range.end,  ++count_,          range.tid,
+  const Slice slice{range.start, range.end,  ++count_,          Raw(range.tid),
                     kind,        range.open, {range.annotation}};
   if (range.transfer != nullptr) AddTransfer(slice, *range.transfer);
-  projection_.Add(range);
+  projection_.Add(range, range.annotation);
   AddToThread(slice);
 }
 
 void Timeline::Add(const TorchOperator& op) {
   const Range& range = op.range;
   const Slice::Kind kind = range.nests ? Slice::Kind::kOperator : Slice::Kind::kAsyncOperator;
-  Slice slice{range.start, range.end, ++count_, range.tid, kind, range.open};
+  Slice slice{range.start, range.end, ++count_, Raw(range.tid), kind, range.open};
   slice.torch = {range.annotation.label, op.allocated, 0, op.stack, false};
-  if (range.annotation.label->scope == format::Scope::kUserRange) projection_.Add(range);
+  if (range.annotation.label->scope == format::Scope::kUserRange)
+    projection_.Add(range, range.annotation);
   AddToThread(slice);
 }
 
 void Timeline::Add(const MemoryChange& change) {
-  Slice slice{change.time, change.time, ++count_, change.tid, Slice::Kind::kMemoryChange};
+  Slice slice{change.time, change.time, ++count_, Raw(change.tid), Slice::Kind::kMemoryChange};
   slice.torch = {change.label, change.bytes, change.address, change.stack, change.is_free};
   AddToThread(slice);
 }
 
 void Timeline::Add(const Mark& mark) {
-  AddToThread(
-      {mark.time, mark.time, ++count_, mark.tid, Slice::Kind::kMark, false, {mark.annotation}});
+  AddToThread({mark.time,
+               mark.time,
+               ++count_,
+               Raw(mark.tid),
+               Slice::Kind::kMark,
+               false,
+               {mark.annotation}});
 }
 
 void Timeline::Add(const Call& call) {
@@ -85,7 +91,7 @@ void Timeline::Add(const Call& call) {
     first_call_ = std::min(first_call_, call.Start());
     last_call_ = std::max(last_call_, call.Start());
   }
-  Slice slice{call.Start(), call.end, ++count_, call.tid, Slice::Kind::kCall, call.open};
+  Slice slice{call.Start(), call.end, ++count_, Raw(call.tid), Slice::Kind::kCall, call.open};
   slice.call = {call.label, call.correlation, call.stack, call.result};
   AddToThread(slice);
 }
@@ -93,23 +99,21 @@ void Timeline::Add(const Call& call) {
 void Timeline::Add(const Communication& communication) {
   const Call& call = communication.call;
   if (call.label->api != format::Api::kMpi) return;  // NCCL's show as ranges and kernels.
-  Slice slice{call.Start(), call.end, ++count_, call.tid, Slice::Kind::kCall, call.open};
-  slice.call = {call.label, 0, call.stack, call.result};
+  Slice slice{call.Start(), call.end, ++count_, Raw(call.tid), Slice::Kind::kCall, call.open};
+  slice.call = {call.label, CorrelationId::kNone, call.stack, call.result};
   for (const Transfer& transfer : communication.transfers) AddTransfer(slice, transfer);
   AddToThread(slice);
 }
 
 void Timeline::Add(const Polls& polls) {
   const Call& call = polls.call;
-  Slice slice{call.Start(), call.end, ++count_, call.tid, Slice::Kind::kPolls};
-  slice.call = {call.label, 0, call.stack, 0, polls.count, polls.total};
+  Slice slice{call.Start(), call.end, ++count_, Raw(call.tid), Slice::Kind::kPolls};
+  slice.call = {call.label, CorrelationId::kNone, call.stack, 0, polls.count, polls.total};
   AddToThread(slice);
 }
 
 void Timeline::Add(const Operation& operation, const Call* launch) {
-  counters_.Add(operation, launch);
-  const uint32_t stream = IndexOf({operation.label->device, operation.label->stream.value_or(0)});
-  if (launch != nullptr) projection_.Add(*launch, {stream, operation.start, operation.end});
+  const uint32_t stream = IndexOf({operation.label->device, operation.label->StreamOrDefault()});
   // A launch outside the window is not on the timeline, and no viewer draws a flow back in time.
   const bool has_flow = launch != nullptr && launch->Start() >= first_call_ &&
                         launch->Start() <= std::min(last_call_, operation.start);
@@ -119,36 +123,38 @@ void Timeline::Add(const Operation& operation, const Call* launch) {
   slices_.Add(slice);
   if (has_flow) {
     // Its end puts it before the call.
-    Slice flow{launch->Start(), INT64_MAX, count_, launch->tid, Slice::Kind::kFlowStart};
+    Slice flow{launch->Start(), RunTime::kMax, count_, Raw(launch->tid), Slice::Kind::kFlowStart};
     flow.call = {launch->label, launch->correlation};
     slices_.Add(flow);
   }
 }
 
 void Timeline::Finish(const Placer& place, const TimelineCounters::Plot& plot) {
-  projection_.Finish([&](const Annotation& annotation, const StreamExtent& work) {
-    slices_.Add({work.start,
-                 work.end,
-                 ++count_,
-                 work.stream,
-                 Slice::Kind::kProjectedRange,
-                 false,
-                 {annotation}});
+  projection_.Finish([&](const Annotation& annotation, const GpuWorkByStream& all) {
+    for (const StreamWork& work : all.streams) {
+      slices_.Add({work.start,
+                   work.end,
+                   ++count_,
+                   IndexOf(projection_.Streams()[work.stream]),
+                   Slice::Kind::kProjectedRange,
+                   false,
+                   {annotation}});
+    }
   });
   slices_.Sort();
-  const int64_t start = slices_.Front() != nullptr ? slices_.Front()->start : 0;
+  const RunTime start = slices_.Front() != nullptr ? slices_.Front()->start : RunTime{};
   std::map<uint64_t, std::vector<Transfer>> transfers;  // By the `order` of their slice.
   // By the thread and correlation id of their call.
-  std::map<std::pair<uint32_t, uint64_t>, std::vector<uint64_t>> flows;
+  std::map<std::pair<uint32_t, CorrelationId>, std::vector<uint64_t>> flows;
   for (; const Slice* slice = slices_.Front(); slices_.Pop()) {
     if (slice->kind == Slice::Kind::kTransfer) {
       transfers[slice->order].push_back(slice->AsTransfer());
     } else if (slice->kind == Slice::Kind::kFlowStart) {
-      flows[{slice->tid, slice->call.correlation}].push_back(slice->order);
+      flows[{slice->owner, slice->call.correlation}].push_back(slice->order);
     } else {
       const auto own = transfers.extract(slice->order);
       const auto launched = slice->kind == Slice::Kind::kCall
-                                ? flows.extract({slice->tid, slice->call.correlation})
+                                ? flows.extract({slice->owner, slice->call.correlation})
                                 : decltype(flows)::node_type();
       place({*slice, Place(*slice), own ? own.mapped() : std::span<const Transfer>(),
              launched ? launched.mapped() : std::span<const uint64_t>()});
@@ -160,10 +166,10 @@ void Timeline::Finish(const Placer& place, const TimelineCounters::Plot& plot) {
 Track Timeline::Place(const Slice& slice) {
   using enum Slice::Kind;
   const bool may_overlap = slice.kind == kStartedRange || slice.kind == kAsyncOperator;
-  Track track{0, slice.tid, may_overlap ? Track::Kind::kStartedRanges : Track::Kind::kThread};
+  Track track{0, slice.owner, may_overlap ? Track::Kind::kStartedRanges : Track::Kind::kThread};
   if (slice.IsOnGpu()) {
-    const auto [device, stream] = streams_[slice.tid];
-    track = {uint64_t{device} + 1, stream,
+    const auto [device, stream] = streams_[slice.owner];
+    track = {GroupOf(device), Raw(stream),
              slice.kind == kOperation ? Track::Kind::kStream : Track::Kind::kStreamRanges};
   }
   if (slice.kind == kCall && slice.call.label->IsWait()) track.kind = Track::Kind::kWaits;
@@ -180,12 +186,12 @@ Track Timeline::Place(const Slice& slice) {
   return track;
 }
 
-uint32_t Timeline::Lanes::Nest(int64_t start, int64_t end) {
+uint32_t Timeline::Lanes::Nest(RunTime start, RunTime end) {
   // Beyond these, searching every lane for every slice would take quadratic time.
   constexpr uint32_t kNestingLanes = 16;
   for (uint32_t lane = 0; lane < kNestingLanes; ++lane) {
     if (lane == open_ends_.size()) open_ends_.emplace_back();
-    std::vector<int64_t>& ends = open_ends_[lane];
+    std::vector<RunTime>& ends = open_ends_[lane];
     while (!ends.empty() && ends.back() <= start) ends.pop_back();
     if (ends.empty() || end <= ends.back()) {
       ends.push_back(end);
@@ -195,7 +201,7 @@ uint32_t Timeline::Lanes::Nest(int64_t start, int64_t end) {
   return kNestingLanes + KeepApart(start, end);
 }
 
-uint32_t Timeline::Lanes::KeepApart(int64_t start, int64_t end) {
+uint32_t Timeline::Lanes::KeepApart(RunTime start, RunTime end) {
   for (; !busy_.empty() && busy_.top().first <= start; busy_.pop()) free_.push(busy_.top().second);
   if (free_.empty()) free_.push(busy_.size());
   const uint32_t lane = free_.top();

@@ -7,11 +7,11 @@
 #include <queue>
 #include <vector>
 
+#include "viewer-export/base/sorter.h"
+#include "viewer-export/derive/range_work.h"
 #include "viewer-export/export/timeline/counters.h"
-#include "viewer-export/export/timeline/projection.h"
 #include "viewer-export/export/timeline/tracks.h"
 #include "viewer-export/join/observer.h"
-#include "viewer-export/base/sorter.h"
 
 namespace gpuprof {
 
@@ -34,7 +34,7 @@ struct Slice {
 
   struct CallDetail {
     const Label* label;
-    uint64_t correlation;
+    CorrelationId correlation;
     StackId stack;
     uint32_t result;
     uint64_t polls, time_in_polls;
@@ -42,7 +42,8 @@ struct Slice {
   struct TransferDetail {  // A Transfer, in less room.
     const Label* label;
     uint64_t number, bytes;
-    uint32_t peer, tag;
+    Rank peer;
+    uint32_t tag;
     bool has_number, has_peer, has_tag, starts;
   };
   struct TorchDetail {  // Of an operator, or of a change of memory.
@@ -53,15 +54,17 @@ struct Slice {
   };
   struct OperationDetail {
     const Label* label;
-    uint64_t correlation, bytes, graph_node;
+    CorrelationId correlation;
+    uint64_t bytes;
+    GraphNodeId graph_node;
     uint32_t copies;
     format::Kind kind;
     bool has_flow;
   };
 
-  int64_t start, end;
+  RunTime start, end;
   uint64_t order;  // As added. Also the id of a flow, which its start and its operation share.
-  uint32_t tid;    // On a GPU, the stream's index in the timeline.
+  uint32_t owner;  // The number of its thread, or on a GPU its stream's index in the timeline.
   Kind kind;
   bool open;
   union {  // By `kind`.
@@ -95,8 +98,12 @@ struct PlacedSlice {
 // Sorting puts each slice before those inside it, which viewers need where their starts are equal.
 class Timeline {
  public:
+  using Projection = RangeWork<Annotation, GpuWorkByStream>;
+
   // Tells `order` of every thread and stream that is added.
-  explicit Timeline(TrackOrder& order) : order_(order) {}
+  // It is made at Begin, and finished at End. `projection` finds where the work of ranges ran.
+  Timeline(TrackOrder& order, Projection& projection, LaunchQueue& queue)
+      : order_(order), projection_(projection), counters_(queue) {}
 
   void Add(const Range& range);
   void Add(const TorchOperator& op);
@@ -117,19 +124,19 @@ class Timeline {
   class Lanes {
    public:
     // The first lane in which the slice nests, or in which it overlaps nothing.
-    uint32_t Nest(int64_t start, int64_t end);
-    uint32_t KeepApart(int64_t start, int64_t end);
+    uint32_t Nest(RunTime start, RunTime end);
+    uint32_t KeepApart(RunTime start, RunTime end);
 
    private:
     template <typename T>
     using MinHeap = std::priority_queue<T, std::vector<T>, std::greater<>>;
 
-    std::vector<std::vector<int64_t>> open_ends_;
-    MinHeap<std::pair<int64_t, uint32_t>> busy_;
+    std::vector<std::vector<RunTime>> open_ends_;
+    MinHeap<std::pair<RunTime, uint32_t>> busy_;
     MinHeap<uint32_t> free_;
   };
 
-  using Stream = std::pair<uint32_t, uint32_t>;  // The device, and the stream's id.
+  using Stream = LaunchedWork::Stream;
 
   void AddToThread(const Slice& slice);
   uint32_t IndexOf(Stream stream);
@@ -137,14 +144,14 @@ class Timeline {
   Track Place(const Slice& slice);
 
   TrackOrder& order_;
-  std::optional<uint32_t> last_tid_;
+  Projection& projection_;
+  std::optional<uint32_t> last_thread_;
   std::map<Stream, uint32_t> stream_indexes_;
   std::vector<Stream> streams_;
   Sorter<Slice> slices_;
-  RangeProjection projection_;
   TimelineCounters counters_;
   uint64_t count_ = 0;
-  int64_t first_call_ = INT64_MAX, last_call_ = INT64_MIN;
+  RunTime first_call_ = RunTime::kMax, last_call_ = RunTime::kMin;
   std::map<Track, Lanes> lanes_;
 };
 

@@ -2,20 +2,19 @@
 
 #include "viewer-export/export/timeline/flame_chart.h"
 #include "viewer-export/job/peer_calls.h"
+#include "viewer-export/model/mpi_calls.h"
 
 namespace gpuprof {
 namespace {
 
-// Each process in a file has its own span of correlation and flow ids.
-constexpr uint64_t kIdsPerProcess = uint64_t{1} << 36;
-
 // The same for the sender and the receiver.
-uint64_t FlowId(const MessageId& message, uint32_t own_rank) {
+uint64_t FlowId(const MessageId& message, Rank own_rank) {
   const auto [sender, receiver] =
       message.is_outgoing ? std::pair(own_rank, message.peer) : std::pair(message.peer, own_rank);
   uint64_t id = 0;
-  for (const uint64_t part : {message.communicator, uint64_t{sender} << 32 | receiver,
-                              uint64_t{message.tag}, message.number}) {
+  for (const uint64_t part :
+       {Raw(message.communicator), uint64_t{Raw(sender)} << 32 | Raw(receiver),
+        uint64_t{message.tag}, message.number}) {
     id = (id ^ part) * 0x9E3779B97F4A7C15;
     id ^= id >> 32;
   }
@@ -24,48 +23,54 @@ uint64_t FlowId(const MessageId& message, uint32_t own_rank) {
 
 }  // namespace
 
-TimelineExporter::TimelineExporter(const ExportJob& job)
-    : has_several_ranks_(!job.traces.empty() &&
-                         job.traces.front().process.rank != job.traces.back().process.rank) {}
+TimelineExporter::TimelineExporter(Facts& facts, const ExportRequest& request)
+    : has_several_ranks_(HaveSeveralRanks(request.traces)),
+      projection_(facts),
+      queue_(facts.Get<LaunchQueue>()) {
+  facts.Need({.clocks = true});
+  facts.Attach(static_cast<EventHandler&>(*this));
+}
 
-void TimelineExporter::Begin(const TraceContext& trace) {
-  current_ = std::make_unique<Trace>(trace, kIdsPerProcess * trace_count_++, Encoder());
+void TimelineExporter::Begin(const TraceContext& context) {
+  current_ = std::make_unique<TraceState>(context, kIdsPerProcess * trace_count_++, Encoder(),
+                                          projection_, queue_);
 }
 
 void TimelineExporter::OnSample(const Sample& sample) {
   if (!sample.HasStack()) return;
-  current_->order.Add(0, sample.tid);
+  current_->order.Add(0, Raw(sample.tid));
   current_->samples.Add(sample);
 }
 
 // Times move to the common clock only here, after the layout. That keeps their order, and so
 // slices still nest.
 void TimelineExporter::End() {
-  const TraceFile& file = current_->context.file;
+  const TraceClock& clock = current_->context.trace.clock;
   BeginTrace(current_->context, current_->order);
   DrawSamples();
   current_->timeline.Finish([this](const PlacedSlice& placed) { Draw(placed); },
-                            [&](const Counter& counter, int64_t time, uint64_t value) {
-                              DrawCounter(counter, file.OnCommonClock(time), value);
+                            [&](const Counter& counter, RunTime time, uint64_t value) {
+                              DrawCounter(counter, clock.ToCommon(time), value);
                             });
   EndTrace();
   current_.reset();
 }
 
 void TimelineExporter::DrawSamples() {
-  const TraceContext& trace = current_->context;
-  FlameChart chart(trace.stacks, [&](uint32_t tid, int64_t time, Name function) {
-    DrawSampleEdge({0, tid, Track::Kind::kSamples}, trace.file.OnCommonClock(time), function);
+  const TraceContext& context = current_->context;
+  FlameChart chart(context.stacks, [&](Tid tid, RunTime time, Name function) {
+    DrawSampleEdge({0, Raw(tid), Track::Kind::kSamples}, context.trace.clock.ToCommon(time),
+                   function);
   });
   current_->samples.Drain([&](const Sample& sample) { chart.Add(sample); });
   chart.Finish();
 }
 
 void TimelineExporter::Draw(const PlacedSlice& placed) {
-  const TraceFile& file = current_->context.file;
+  const TraceClock& clock = current_->context.trace.clock;
   const Slice& slice = placed.slice;
   FindArrows(placed);
-  DrawSlice({placed.track, file.OnCommonClock(slice.start), file.OnCommonClock(slice.end),
+  DrawSlice({placed.track, clock.ToCommon(slice.start), clock.ToCommon(slice.end),
              slice.IsInstant(), current_->labels.Encode(slice, placed.transfers), arrows_});
 }
 
@@ -81,12 +86,12 @@ void TimelineExporter::FindArrows(const PlacedSlice& placed) {
   }
   if (!has_several_ranks_ || slice.kind != Slice::Kind::kCall || slice.call.result != 0) return;
   // A probe only looks at a message, and a later call receives it.
-  if (slice.call.label->name.View().ends_with("robe")) return;
+  if (mpi::IsProbe(slice.call.label->name)) return;
   for (const Transfer& transfer : placed.transfers) {
     const std::optional<MessageId> message = MessageId::Of(transfer);
     if (!message || transfer.starts != message->is_outgoing) continue;
     arrows_.push_back({message->is_outgoing ? kSends : kReceives,
-                       FlowId(*message, current_->context.file.process.rank)});
+                       FlowId(*message, current_->context.trace.process.rank)});
   }
 }
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "viewer-export/export/exporter.h"
-#include "viewer-export/export/timeline/timeline.h"
 #include "viewer-export/export/timeline/labels.h"
+#include "viewer-export/export/timeline/timeline.h"
 
 namespace gpuprof {
 
@@ -22,7 +22,7 @@ struct ArrowEnd {
 
 struct DrawnSlice {
   Track track;
-  int64_t start, end;
+  CommonTime start, end;
   bool is_instant;
   const EncodedSlice& text;
   std::span<const ArrowEnd> arrows;
@@ -30,21 +30,18 @@ struct DrawnSlice {
 
 // Decides what a timeline shows, and leaves the spelling to a format. Each trace is drawn once it
 // has been read: its samples, its slices, and then its counters. Times are on the common clock.
-class TimelineExporter : public Exporter, private Observer {
- public:
-  std::vector<Observer*> Observers() override { return {this}; }
-
+class TimelineExporter : public Exporter, private EventHandler {
  protected:
-  explicit TimelineExporter(const ExportJob& job);
+  TimelineExporter(Facts& facts, const ExportRequest& request);
 
   virtual SliceEncoder& Encoder() = 0;
   // Both arguments last until EndTrace.
-  virtual void BeginTrace(const TraceContext& trace, TrackOrder& order) = 0;
+  virtual void BeginTrace(const TraceContext& context, TrackOrder& order) = 0;
   // In order for each track. An empty `function` ends the innermost slice.
-  virtual void DrawSampleEdge(const Track& track, int64_t time, Name function) = 0;
+  virtual void DrawSampleEdge(const Track& track, CommonTime time, Name function) = 0;
   // In order of their starts, and each before those inside it.
   virtual void DrawSlice(const DrawnSlice& slice) = 0;
-  virtual void DrawCounter(const Counter& counter, int64_t time, uint64_t value) = 0;
+  virtual void DrawCounter(const Counter& counter, CommonTime time, uint64_t value) = 0;
   virtual void EndTrace() = 0;
 
   // For a format in which what the encoder gave has lost its meaning.
@@ -54,19 +51,23 @@ class TimelineExporter : public Exporter, private Observer {
   struct IsEarlier {
     bool operator()(const Sample& a, const Sample& b) const { return a.time < b.time; }
   };
-  struct Trace {
-    Trace(const TraceContext& trace, uint64_t first, SliceEncoder& encoder)
-        : context(trace), first_id(first), labels(trace.stacks, first, encoder) {}
+  struct TraceState {
+    TraceState(const TraceContext& its_context, uint64_t first, SliceEncoder& encoder,
+               Timeline::Projection& projection, LaunchQueue& queue)
+        : context(its_context),
+          first_id(first),
+          labels(context.stacks, first, encoder),
+          timeline(order, projection, queue) {}
 
     const TraceContext& context;
     uint64_t first_id;
     SliceLabels labels;
     TrackOrder order;
-    Timeline timeline{order};
+    Timeline timeline;
     Sorter<Sample, IsEarlier> samples;  // A trace may hold them out of order.
   };
 
-  void Begin(const TraceContext& trace) override;
+  void Begin(const TraceContext& context) override;
   void OnRange(const Range& range) override { current_->timeline.Add(range); }
   void OnOperator(const TorchOperator& op) override { current_->timeline.Add(op); }
   void OnMemoryChange(const MemoryChange& change) override { current_->timeline.Add(change); }
@@ -83,13 +84,22 @@ class TimelineExporter : public Exporter, private Observer {
   }
   void End() override;
 
+  // These are not drawn.
+  void OnDependency(const Dependency& /*dependency*/) override {}
+  void OnThreadEnd(Tid /*tid*/, RunTime /*time*/) override {}
+  void OnUnreportedLaunch(const Call& /*launch*/) override {}
+  void OnKeptTransfer(const KeptTransfer& /*kept*/) override {}
+  void OnUnfinishedRequests(std::span<const KeptTransfer> /*requests*/) override {}
+
   void DrawSamples();
   void Draw(const PlacedSlice& placed);
   void FindArrows(const PlacedSlice& placed);
 
   bool has_several_ranks_;
+  Timeline::Projection projection_;
+  LaunchQueue& queue_;
   uint64_t trace_count_ = 0;
-  std::unique_ptr<Trace> current_;
+  std::unique_ptr<TraceState> current_;
   std::vector<ArrowEnd> arrows_;
 };
 

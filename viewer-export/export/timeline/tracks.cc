@@ -8,8 +8,9 @@ namespace gpuprof {
 namespace {
 
 // The program's own name for a thing outranks the system's.
-std::string_view NameOf(uint32_t id, const std::map<uint32_t, Name>& aliases,
-                        const std::map<uint32_t, Name>& names = {}) {
+template <typename Id>
+std::string_view NameOf(Id id, const std::map<Id, Name>& aliases,
+                        const std::map<Id, Name>& names = {}) {
   for (const auto* table : {&aliases, &names}) {
     if (const auto found = table->find(id); found != table->end()) return found->second.View();
   }
@@ -21,7 +22,7 @@ std::string WithName(const std::string& thing, std::string_view name) {
 }
 
 // The number is the process's own, so the UUID says which GPU that is.
-std::string GpuName(const TrackNames& names, uint32_t device) {
+std::string GpuName(const TrackNames& names, DeviceId device) {
   std::string name(NameOf(device, names.device_aliases, names.devices));
   const auto described = names.device_labels.find(device);
   if (described != names.device_labels.end() && !described->second->uuid.Empty()) {
@@ -32,23 +33,24 @@ std::string GpuName(const TrackNames& names, uint32_t device) {
 
 }  // namespace
 
-std::string GroupName(const TraceContext& trace, uint64_t group) {
-  const Process& process = trace.file.process;
-  const Name name = trace.names.process;
+std::string GroupName(const TraceContext& context, uint64_t group) {
+  const Process& process = context.trace.process;
+  const Name name = context.names.process;
   const std::string owner = fmt::format(
       "{} (pid {} on {})", name.Empty() ? process.program : name.View(), process.pid, process.host);
   if (group == 0) return fmt::format("rank {} {}", process.rank, owner);
   // The GPU comes first, because Perfetto cuts the middle out of a long name.
-  return fmt::format("rank {} {} of {}", process.rank, GpuName(trace.names, group - 1), owner);
+  return fmt::format("rank {} {} of {}", process.rank,
+                     GpuName(context.names, static_cast<DeviceId>(group - 1)), owner);
 }
 
-std::string TrackName(const TraceContext& trace, const Track& track) {
-  const TrackNames& names = trace.names;
+std::string TrackName(const TraceContext& context, const Track& track) {
+  const TrackNames& names = context.names;
   std::string name =
       track.group != 0
-          ? WithName(fmt::format("stream {}", track.id), NameOf(track.id, names.streams))
+          ? WithName(fmt::format("stream {}", track.id), NameOf(StreamId{track.id}, names.streams))
           : WithName(fmt::format("thread {}", track.id),
-                     NameOf(track.id, names.thread_aliases, names.threads));
+                     NameOf(Tid{track.id}, names.thread_aliases, names.threads));
   if (track.kind == Track::Kind::kStartedRanges) name += " start/end ranges";
   if (track.kind == Track::Kind::kPolls) name += " MPI polls";
   if (track.kind == Track::Kind::kQueries) name += " CUDA polls";

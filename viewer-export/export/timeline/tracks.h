@@ -32,8 +32,10 @@ struct Track {
   auto operator<=>(const Track&) const = default;
 };
 
-std::string GroupName(const TraceContext& trace, uint64_t group);
-std::string TrackName(const TraceContext& trace, const Track& track);
+inline uint64_t GroupOf(DeviceId device) { return uint64_t{Raw(device)} + 1; }
+
+std::string GroupName(const TraceContext& context, uint64_t group);
+std::string TrackName(const TraceContext& context, const Track& track);
 
 // Numbers one trace's tracks in display order, before it is known which lanes they need.
 class TrackOrder {

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "viewer-export/input/gprof/messages.h"
 #include "viewer-export/input/gprof/wire.h"
 
 namespace gpuprof {
@@ -11,6 +12,7 @@ using format::ColumnTag;
 using format::Field;
 using format::FrameTag;
 using format::ShapesTag;
+using format::StacksTag;
 using format::TrackTag;
 
 struct Column {
@@ -35,11 +37,30 @@ void AddColumn(Columns& columns, std::string_view message) {
 
 }  // namespace
 
-EventDecoder::EventDecoder(uint64_t to_run_time, StackTable& stacks, Sink sink)
-    : to_run_time_(to_run_time), stacks_(stacks), sink_(std::move(sink)) {}
+std::vector<StackId> DecodeStacks(std::string_view frame_message, StackTable& stacks) {
+  std::vector<const StackTable::NumberedModule*> modules{nullptr};
+  std::string_view nodes;
+  ForEachField<FrameTag>(frame_message, [&](FrameTag tag, const WireField& field) {
+    if (tag == FrameTag::kStacks) nodes = field.bytes;
+    if (tag == FrameTag::kModules) modules.push_back(stacks.Intern(ParseModule(field.bytes)));
+  });
+
+  Varints distances, module_indexes, addresses;
+  ForEachField<StacksTag>(nodes, [&](StacksTag tag, const WireField& field) {
+    if (tag == StacksTag::kParentDistance) distances = Varints(field.bytes);
+    if (tag == StacksTag::kModule) module_indexes = Varints(field.bytes);
+    if (tag == StacksTag::kAddress) addresses = Varints(field.bytes);
+  });
+  std::vector ids{StackId::kNone};
+  while (!distances.Empty()) {
+    const StackId caller = Indexed(ids, ids.size() - distances.Next());
+    ids.push_back(stacks.Add(caller, Indexed(modules, module_indexes.Next()), addresses.Next()));
+  }
+  return ids;
+}
 
 bool EventDecoder::Decode(std::string_view frame_message) try {
-  stack_ids_ = stacks_.AddFrame(frame_message);
+  stack_ids_ = DecodeStacks(frame_message, sink_.stacks);
   ReadShapes(frame_message);
   ForEachField<FrameTag>(frame_message, [&](FrameTag tag, const WireField& field) {
     if (tag == FrameTag::kTracks) ReadTrack(field.bytes);
@@ -52,9 +73,9 @@ bool EventDecoder::Decode(std::string_view frame_message) try {
 const Label* EventDecoder::Intern(std::string_view label_message) {
   const Label*& label = labels_by_message_[std::string(label_message)];
   if (label == nullptr) {
-    labels_.push_back(ParseLabel(label_message));
-    labels_.back().index = labels_.size() - 1;
-    label = &labels_.back();
+    sink_.labels.push_back(ParseLabel(label_message));
+    sink_.labels.back().index = sink_.labels.size() - 1;
+    label = &sink_.labels.back();
   }
   return label;
 }
@@ -86,7 +107,7 @@ void EventDecoder::ReadTrack(std::string_view message) {
   Varints shapes, times;
   Columns columns;
   ForEachField<TrackTag>(message, [&](TrackTag tag, const WireField& field) {
-    if (tag == TrackTag::kTid) event.tid = field.number;
+    if (tag == TrackTag::kTid) event.tid = static_cast<Tid>(field.number);
     if (tag == TrackTag::kShape) shapes = Varints(field.bytes);
     if (tag == TrackTag::kTimeDelta) times = Varints(field.bytes);
     if (tag == TrackTag::kColumns) AddColumn(columns, field.bytes);
@@ -98,14 +119,14 @@ void EventDecoder::ReadTrack(std::string_view message) {
     event.kind = shape.kind;
     event.fields = shape.fields;
     event.label = shape.label;
-    event.time = RunTime(time, to_run_time_);
+    event.time = clock_.ToRun(HostTime{time});
     for (unsigned rest = shape.fields; rest != 0; rest &= rest - 1) {
       const int index = std::countr_zero(rest);
       const uint64_t value = columns[index].Next();
-      event.values[index] = Field(index) == Field::kStack ? Indexed(stack_ids_, value) : value;
+      event.values[index] = Field(index) == Field::kStack ? Raw(Indexed(stack_ids_, value)) : value;
     }
     if (format::IsGpuOperation(shape.kind)) time += event.Get(Field::kDuration);
-    sink_(event);
+    sink_.OnEvent(event);
   }
 }
 

@@ -1,50 +1,22 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <cstdint>
-#include <deque>
-#include <functional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
-#include "collector/format/schema.h"
-#include "viewer-export/model/label.h"
-#include "viewer-export/model/stack_table.h"
+#include "viewer-export/model/event_source.h"
 
 namespace gpuprof {
 
-// Times and durations are held within this, about 36 years, so that no difference overflows.
-inline constexpr int64_t kMaxTime = int64_t{1} << 60;
+// Adds a frame's stacks to `stacks`, and returns the id of each of its nodes, with none at index 0.
+// Throws MalformedMessage.
+std::vector<StackId> DecodeStacks(std::string_view frame_message, StackTable& stacks);
 
-inline int64_t RunTime(uint64_t trace_time, uint64_t to_run_time) {
-  return std::clamp(static_cast<int64_t>(trace_time + to_run_time), -kMaxTime, kMaxTime);
-}
-
-// An event as recorded: begins and ends are not paired yet.
-struct Event {
-  format::Kind kind;
-  uint16_t fields;
-  uint32_t tid;
-  const Label* label;                               // Never null. Lives as long as the decoder.
-  int64_t time;                                     // Since the run began.
-  std::array<uint64_t, format::kMaxFields> values;  // That of kStack is a StackId.
-
-  bool Has(format::AnyField auto field) const { return (fields & format::Bit(field)) != 0; }
-  uint64_t Get(format::AnyField auto field) const {
-    return Has(field) ? values[static_cast<size_t>(field)] : 0;
-  }
-  int64_t Duration(format::Field field) const { return std::min<uint64_t>(Get(field), kMaxTime); }
-};
-
-// Turns the frames of one trace into events, with one Label and StackId for each distinct value.
+// Turns the frames of one trace into events.
 class EventDecoder {
  public:
-  using Sink = std::function<void(const Event&)>;
-
-  EventDecoder(uint64_t to_run_time, StackTable& stacks, Sink sink);
+  EventDecoder(TraceClock clock, EventSink& sink) : clock_(std::move(clock)), sink_(sink) {}
 
   // Returns false if the message is malformed; its earlier events have been delivered by then.
   bool Decode(std::string_view frame_message);
@@ -60,10 +32,8 @@ class EventDecoder {
   void ReadShapes(std::string_view frame_message);
   void ReadTrack(std::string_view message);
 
-  uint64_t to_run_time_;
-  StackTable& stacks_;
-  Sink sink_;
-  std::deque<Label> labels_;
+  TraceClock clock_;
+  EventSink& sink_;
   std::unordered_map<std::string, const Label*> labels_by_message_;
 
   // Of the current frame.

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "viewer-export/input/gprof/frame_facts.h"
+#include "viewer-export/input/gprof/frame_status.h"
 
 namespace gpuprof {
 
@@ -11,7 +11,7 @@ namespace gpuprof {
 class FrameOrder {
  public:
   // How many frames are missing before this one. Nothing if it, or a later one, was read before.
-  std::optional<uint64_t> Admit(uint32_t sequence, const FrameFacts& facts);
+  std::optional<uint64_t> Admit(uint32_t sequence, const FrameStatus& status);
 
  private:
   uint64_t next_sequence_ = 0;

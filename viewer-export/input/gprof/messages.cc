@@ -1,59 +1,189 @@
-#include "viewer-export/model/label.h"
+// Each message has one list of its fields, which serves both parsing and encoding.
+#include "viewer-export/input/gprof/messages.h"
+
+#include <protozero/pbf_writer.hpp>
 
 #include "viewer-export/input/gprof/wire.h"
 
 namespace gpuprof {
+namespace {
 
-Label ParseLabel(std::string_view message) {
-  using Tag = format::LabelTag;
-  Label label;
-  ForEachField<Tag>(message, [&](Tag tag, const WireField& field) {
-    const auto number = static_cast<uint32_t>(field.number);
-    // clang-format off
-    switch (tag) {
-      case Tag::kName: label.name = Name(field.Text()); break;
-      case Tag::kDomain: label.domain = Name(field.Text()); break;
-      case Tag::kColor: label.color = number; break;
-      case Tag::kCategory: label.category = number; break;
-      case Tag::kCategoryName: label.category_name = Name(field.Text()); break;
-      case Tag::kPayloadType: label.payload_type = format::PayloadType{number}; break;
-      case Tag::kApi: label.api = format::Api{number}; break;
-      case Tag::kRole: label.role = static_cast<format::Role>(number); break;
-      case Tag::kKernel: label.kernel = Name(field.Text()); break;
-      case Tag::kCaptured: label.captured = number != 0; break;
-      case Tag::kDevice: label.device = number; break;
-      case Tag::kContext: label.context = number; break;
-      case Tag::kStream: label.stream = number; break;
-      case Tag::kGridX: label.grid[0] = number; break;
-      case Tag::kGridY: label.grid[1] = number; break;
-      case Tag::kGridZ: label.grid[2] = number; break;
-      case Tag::kBlockX: label.block[0] = number; break;
-      case Tag::kBlockY: label.block[1] = number; break;
-      case Tag::kBlockZ: label.block[2] = number; break;
-      case Tag::kRegisters: label.registers = number; break;
-      case Tag::kStaticSharedBytes: label.static_shared_bytes = number; break;
-      case Tag::kDynamicSharedBytes: label.dynamic_shared_bytes = number; break;
-      case Tag::kDirection: label.direction = format::Direction{number}; break;
-      case Tag::kSourceMemory: label.source_memory = format::Memory{number}; break;
-      case Tag::kTargetMemory: label.target_memory = format::Memory{number}; break;
-      case Tag::kSourceDevice: label.source_device = number; break;
-      case Tag::kTargetDevice: label.target_device = number; break;
-      case Tag::kScope: label.scope = format::Scope{number}; break;
-      case Tag::kInputShapes: label.input_shapes = Name(field.Text()); break;
-      case Tag::kDeviceType: label.device_type = number; break;
-      case Tag::kTransfer: label.transfer = format::TransferType{number}; break;
-      case Tag::kCommunicator: label.communicator = field.number; break;
-      case Tag::kCommunicatorSize: label.communicator_size = number; break;
-      case Tag::kBlocking: label.blocking = number != 0; break;
-      case Tag::kUuid: label.uuid = Name(field.Text()); break;
-      case Tag::kGpuInstance: label.gpu_instance = number; break;
-      case Tag::kComputeInstance: label.compute_instance = number; break;
-      case Tag::kStreamType: label.stream_type = format::StreamType{number}; break;
-      default: break;
-    }
-    // clang-format on
+using protozero::pbf_writer;
+
+static_assert(kMaxNameBytes == format::kMaxNameBytes);
+static_assert(StackTable::kMaxDepth == format::kMaxStackDepth);
+
+template <typename T, typename Message>
+concept Is = std::same_as<std::remove_const_t<T>, Message>;
+
+// The tag of a number that is not a varint.
+enum class Fixed32Tag : uint32_t {};
+
+void ListFields(Is<Label> auto& label, auto visit) {
+  using enum format::LabelTag;
+  visit(kName, label.name);
+  visit(kDomain, label.domain);
+  visit(Fixed32Tag{Raw(kColor)}, label.color);
+  visit(kCategory, label.category);
+  visit(kCategoryName, label.category_name);
+  visit(kPayloadType, label.payload_type);
+  visit(kApi, label.api);
+  visit(kRole, label.role);
+  visit(kKernel, label.kernel);
+  visit(kCaptured, label.captured);
+  visit(kDevice, label.device);
+  visit(kContext, label.context);
+  visit(kStream, label.stream);
+  visit(kGridX, label.grid[0]);
+  visit(kGridY, label.grid[1]);
+  visit(kGridZ, label.grid[2]);
+  visit(kBlockX, label.block[0]);
+  visit(kBlockY, label.block[1]);
+  visit(kBlockZ, label.block[2]);
+  visit(kRegisters, label.registers);
+  visit(kStaticSharedBytes, label.static_shared_bytes);
+  visit(kDynamicSharedBytes, label.dynamic_shared_bytes);
+  visit(kDirection, label.direction);
+  visit(kSourceMemory, label.source_memory);
+  visit(kTargetMemory, label.target_memory);
+  visit(kSourceDevice, label.source_device);
+  visit(kTargetDevice, label.target_device);
+  visit(kScope, label.scope);
+  visit(kInputShapes, label.input_shapes);
+  visit(kDeviceType, label.device_type);
+  visit(kTransfer, label.transfer);
+  visit(kCommunicator, label.communicator);
+  visit(kCommunicatorSize, label.communicator_size);
+  visit(kBlocking, label.blocking);
+  visit(kUuid, label.uuid);
+  visit(kGpuInstance, label.gpu_instance);
+  visit(kComputeInstance, label.compute_instance);
+  visit(kStreamType, label.stream_type);
+}
+
+void ListFields(Is<Module> auto& module, auto visit) {
+  using enum format::ModuleTag;
+  visit(kPath, module.path);
+  visit(kBuildId, module.build_id);
+  visit(kFileSize, module.file_size);
+  visit(kModifiedAt, module.modified_at);
+  visit(kIsProfiler, module.is_profiler);
+  visit(kFunction, module.function);
+}
+
+// The command and the token have encodings of their own.
+void ListFields(Is<Process> auto& process, auto visit) {
+  using enum format::ProcessTag;
+  visit(kRun, process.run);
+  visit(kRunIsShared, process.run_is_shared);
+  visit(kRank, process.rank);
+  visit(kWorldSize, process.world_size);
+  visit(kHost, process.host);
+  visit(kBootId, process.boot_id);
+  visit(kPid, process.pid);
+  visit(kParentPid, process.parent_pid);
+  visit(kStartedAt, process.started_at);
+  visit(kWindowStart, process.window_start);
+  visit(kWallOffset, process.wall_offset);
+  visit(kSpoolPath, process.spool_path);
+  visit(kRecorder, process.recorder);
+  visit(kHasCaptures, process.has_captures);
+  visit(kKeepLast, process.keep_last);
+}
+
+template <typename T>
+void Take(const WireField& field, T& member) {
+  if constexpr (requires { member.emplace(); }) {
+    Take(field, member.emplace());
+  } else if constexpr (std::is_class_v<T>) {
+    member = T(field.Text());
+  } else if constexpr (std::is_signed_v<T>) {
+    member = field.Signed();
+  } else {
+    member = static_cast<T>(field.number);
+  }
+}
+
+template <typename T>
+void Put(pbf_writer& writer, uint32_t tag, const T& member) {
+  if constexpr (requires { member.has_value(); }) {
+    if (member) Put(writer, tag, *member);
+  } else if constexpr (std::is_same_v<T, Name>) {
+    Put(writer, tag, member.View());
+  } else if constexpr (std::is_class_v<T>) {
+    const std::string_view text = std::string_view(member).substr(0, kMaxNameBytes);
+    writer.add_bytes(tag, text.data(), text.size());
+  } else if constexpr (std::is_signed_v<T>) {
+    writer.add_sint64(tag, member);
+  } else {
+    writer.add_uint64(tag, static_cast<uint64_t>(member));
+  }
+}
+
+template <typename Message>
+Message Parse(std::string_view bytes) {
+  Message message;
+  ForEachField<uint32_t>(bytes, [&](uint32_t found, const WireField& field) {
+    ListFields(message, [&](auto tag, auto& member) {
+      if (Raw(tag) == found) Take(field, member);
+    });
   });
-  return label;
+  return message;
+}
+
+std::string EncodeFields(const auto& message) {
+  std::string bytes;
+  pbf_writer writer(bytes);
+  ListFields(message, [&]<typename T>(auto tag, const T& member) {
+    if (member == T{}) return;
+    if constexpr (std::is_same_v<decltype(tag), Fixed32Tag>) {
+      writer.add_fixed32(Raw(tag), *member);
+    } else {
+      Put(writer, Raw(tag), member);
+    }
+  });
+  return bytes;
+}
+
+void AddCommandWord(Process& process, std::string_view word) {
+  if (process.command.empty()) {
+    process.program = word.substr(word.rfind('/') + 1);
+  } else if (process.command.size() < kMaxNameBytes) {
+    process.command += ' ';
+  } else {
+    return;
+  }
+  process.command += word;
+}
+
+}  // namespace
+
+Label ParseLabel(std::string_view message) { return Parse<Label>(message); }
+Module ParseModule(std::string_view message) { return Parse<Module>(message); }
+
+Process ParseProcess(std::string_view message) {
+  auto process = Parse<Process>(message);
+  ForEachField<format::ProcessTag>(message, [&](format::ProcessTag tag, const WireField& field) {
+    if (tag == format::ProcessTag::kCommand) AddCommandWord(process, field.Text());
+    if (tag == format::ProcessTag::kToken) process.token = field.number;
+  });
+  return process;
+}
+
+std::string Encode(const Label& label) { return EncodeFields(label); }
+std::string Encode(const Module& module) { return EncodeFields(module); }
+
+std::string Encode(const Process& process) {
+  std::string bytes = EncodeFields(process);
+  pbf_writer writer(bytes);
+  // The first word gives the program's name. The reader joins the rest to it again.
+  const std::string_view command = process.command;
+  const size_t program = command.find(process.program + ' ');
+  const size_t end = program == command.npos ? command.size() : program + process.program.size();
+  Put(writer, Raw(format::ProcessTag::kCommand), command.substr(0, end));
+  if (end < command.size()) Put(writer, Raw(format::ProcessTag::kCommand), command.substr(end + 1));
+  if (process.token != 0) writer.add_fixed64(Raw(format::ProcessTag::kToken), process.token);
+  return bytes;
 }
 
 }  // namespace gpuprof

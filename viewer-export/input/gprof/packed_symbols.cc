@@ -3,6 +3,8 @@
 #include <protozero/pbf_builder.hpp>
 #include <unordered_map>
 
+#include "viewer-export/input/gprof/frame_status.h"
+#include "viewer-export/input/gprof/messages.h"
 #include "viewer-export/input/gprof/wire.h"
 
 namespace gpuprof {
@@ -37,7 +39,7 @@ void ParseAddress(std::string_view message, const std::vector<Name>& texts,
 }
 
 // Returns false, having added what came before the fault, if the message is malformed.
-bool ParseSymbols(std::string_view message, PackedSymbols& symbols) try {
+bool ParseSymbols(std::string_view message, ResolvedAddresses& symbols) try {
   Module module;
   std::vector<Name> texts(1);
   ForEachField<SymbolsTag>(message, [&](SymbolsTag tag, const WireField& field) {
@@ -57,7 +59,7 @@ bool ParseSymbols(std::string_view message, PackedSymbols& symbols) try {
 class SymbolsEncoder {
  public:
   explicit SymbolsEncoder(const Module& module) {
-    pbf_builder<SymbolsTag>(message_).add_message(SymbolsTag::kModule, EncodeModule(module));
+    pbf_builder<SymbolsTag>(message_).add_message(SymbolsTag::kModule, Encode(module));
   }
 
   void Add(uint64_t address, const SourceFrames& frames) {
@@ -94,12 +96,12 @@ class SymbolsEncoder {
 
 }  // namespace
 
-PackedSymbols ReadPackedSymbols(const TraceFile& file) {
-  PackedSymbols symbols;
+ResolvedAddresses ReadPackedSymbols(const TraceFile& file) {
+  ResolvedAddresses symbols;
   if (!file.symbols_at) return symbols;
   FrameReader reader(file.bytes);
   for (auto frame = reader.After(*file.symbols_at); frame; frame = reader.After(frame->end)) {
-    if (!ParseFrameFacts(frame->message)) continue;
+    if (!ParseFrameStatus(frame->message)) continue;
     ForEachField<FrameTag>(frame->message, [&](FrameTag tag, const WireField& field) {
       if (tag == kSymbolsTag) ParseSymbols(field.bytes, symbols);
     });
@@ -107,15 +109,7 @@ PackedSymbols ReadPackedSymbols(const TraceFile& file) {
   return symbols;
 }
 
-const SourceFrames* FindPacked(const PackedSymbols& symbols, const Module& module,
-                               uint64_t address) {
-  const auto addresses = symbols.find(module);
-  if (addresses == symbols.end()) return nullptr;
-  const auto frames = addresses->second.find(address);
-  return frames == addresses->second.end() ? nullptr : &frames->second;
-}
-
-std::vector<std::string> EncodePackedSymbols(const PackedSymbols& symbols) {
+std::vector<std::string> EncodePackedSymbols(const ResolvedAddresses& symbols) {
   std::vector<std::string> frames;
   for (const auto& [module, addresses] : symbols) {
     for (auto next = addresses.begin(); next != addresses.end();) {

@@ -1,31 +1,114 @@
 #include "viewer-export/input/gprof/survey.h"
 
+#include <algorithm>
+#include <set>
+
+#include "viewer-export/input/gprof/event_decoder.h"
+#include "viewer-export/input/gprof/messages.h"
 #include "viewer-export/input/gprof/wire.h"
+#include "viewer-export/model/gpu_id.h"
 
 namespace gpuprof {
+namespace {
 
-bool FrameHolds(std::string_view message, bool (*is_wanted)(format::Kind)) try {
-  bool found = false;
-  ForEachField<format::FrameTag>(message, [&](format::FrameTag tag, const WireField& shapes) {
-    if (tag != format::FrameTag::kShapes) return;
-    ForEachField<format::ShapesTag>(shapes.bytes, [&](auto column, const WireField& field) {
-      if (column != format::ShapesTag::kKind) return;
-      for (Varints kinds(field.bytes); !kinds.Empty();) {
-        found |= is_wanted(static_cast<format::Kind>(kinds.Next()));
-      }
+using format::FrameTag;
+using format::Kind;
+using format::ShapesTag;
+
+// Calls `visit` with the kind and the encoded label of each of a frame's shapes, up to any damage.
+// The pass that reads the events reports that.
+template <typename Visit>
+void ForEachShape(std::string_view frame, Visit visit) try {
+  std::vector<std::string_view> labels(1);
+  Varints kinds, indexes;
+  ForEachField<FrameTag>(frame, [&](FrameTag tag, const WireField& field) {
+    if (tag == FrameTag::kLabels) labels.push_back(field.bytes);
+    if (tag != FrameTag::kShapes) return;
+    ForEachField<ShapesTag>(field.bytes, [&](ShapesTag column, const WireField& values) {
+      if (column == ShapesTag::kKind) kinds = Varints(values.bytes);
+      if (column == ShapesTag::kLabel) indexes = Varints(values.bytes);
     });
   });
-  return found;
+  while (!kinds.Empty()) {
+    const auto kind = static_cast<Kind>(std::min<uint64_t>(kinds.Next(), UINT8_MAX));
+    visit(kind, Indexed(labels, indexes.Next()));
+  }
 } catch (const MalformedMessage&) {
-  return false;
+  return;
 }
 
-bool HoldsEvents(const TraceFile& file, bool (*is_wanted)(format::Kind)) {
-  FrameReader reader(file.bytes);
-  for (auto frame = reader.After(0); frame; frame = reader.After(frame->end)) {
-    if (FrameHolds(frame->message, is_wanted)) return true;
+// Unlike ParseLabel, it interns no name.
+DeviceId DeviceOf(std::string_view label) {
+  DeviceId device{};
+  ForEachField<format::LabelTag>(label, [&](format::LabelTag tag, const WireField& field) {
+    if (tag == format::LabelTag::kDevice) device = static_cast<DeviceId>(field.number);
+  });
+  return device;
+}
+
+bool IsCaptureEdge(Kind kind) { return kind == Kind::kCaptureBegin || kind == Kind::kCaptureEnd; }
+
+// Takes events on a clock whose run began at `start`.
+struct CaptureEdges : EventSink {
+  explicit CaptureEdges(HostTime its_start) : start(its_start) {}
+
+  void OnEvent(const Event& event) override {
+    if (!IsCaptureEdge(event.kind)) return;
+    found.push_back({event.Get(format::Field::kCount), start + Raw(event.time),
+                     event.kind == Kind::kCaptureBegin});
   }
-  return false;
+  void OnLostEvents() override {}
+
+  HostTime start;
+  std::vector<Survey::CaptureEdge> found;
+};
+
+}  // namespace
+
+Survey SurveyFrames(const TraceBytes& bytes, const Process& process, Survey::Questions questions) {
+  Survey survey{.may_have_gpu_work = !questions.gpu_work,
+                .may_have_transfers = !questions.transfers};
+  CaptureEdges edges(process.started_at);
+  EventDecoder decoder({.run_start = edges.start}, edges);
+  std::map<DeviceId, Label> described;
+  std::set<DeviceId> worked;
+  const auto has_uuid = [](const auto& entry) { return !entry.second.uuid.Empty(); };
+
+  FrameReader reader(bytes);
+  for (uint64_t offset = 0; questions.Any();) {
+    const std::optional<Frame> frame = reader.After(offset);
+    if (!frame) break;
+    offset = frame->end;
+    bool has_edges = false;
+    ForEachShape(frame->message, [&](Kind kind, std::string_view label) {
+      survey.may_have_gpu_work |= format::IsGpuOperation(kind);
+      survey.may_have_transfers |= format::IsTransfer(kind);
+      has_edges |= IsCaptureEdge(kind);
+      if (!questions.gpus) return;
+      if (kind == Kind::kDevice) described[DeviceOf(label)] = ParseLabel(label);
+      if (format::IsGpuOperation(kind)) worked.insert(DeviceOf(label));
+    });
+    if (questions.captures && has_edges) decoder.Decode(frame->message);
+    questions.gpu_work = !survey.may_have_gpu_work;
+    questions.transfers = !survey.may_have_transfers;
+    // A recorder that gave no UUID will give none later.
+    if (!described.empty() && std::ranges::none_of(described, has_uuid)) questions.gpus = false;
+  }
+
+  if (questions.captures) survey.capture_edges = std::move(edges.found);
+  for (const auto& [device, label] : described) {
+    if (label.uuid.Empty()) continue;
+    survey.gpus[device] = {GpuId(process, device, &label), worked.contains(device)};
+  }
+  return survey;
+}
+
+bool HoldsGpuOperations(std::string_view frame_message) {
+  bool found = false;
+  ForEachShape(frame_message, [&](Kind kind, std::string_view /*label*/) {
+    found |= format::IsGpuOperation(kind);
+  });
+  return found;
 }
 
 }  // namespace gpuprof

@@ -1,21 +1,15 @@
+// Looks at the shapes of frames, which say what a frame holds without decoding its events.
 #pragma once
 
-#include "viewer-export/input/gprof/trace_file.h"
+#include <string_view>
+
+#include "viewer-export/input/gprof/frame_reader.h"
+#include "viewer-export/model/trace.h"
 
 namespace gpuprof {
 
-// Whether the trace has an event of a kind that `is_wanted`, found without decoding any. It lets a
-// report keep nothing of a trace about which it will have nothing to say.
-bool HoldsEvents(const TraceFile& file, bool (*is_wanted)(format::Kind));
+Survey SurveyFrames(const TraceBytes& bytes, const Process& process, Survey::Questions questions);
 
-// The same for one frame.
-bool FrameHolds(std::string_view message, bool (*is_wanted)(format::Kind));
-
-inline bool HoldsTransfers(const TraceFile& file) {
-  return HoldsEvents(file, [](format::Kind kind) {
-    return kind == format::Kind::kTransferStart || kind == format::Kind::kTransferEnd ||
-           kind == format::Kind::kReplayNumbers;
-  });
-}
+bool HoldsGpuOperations(std::string_view frame_message);
 
 }  // namespace gpuprof

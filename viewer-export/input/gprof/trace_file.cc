@@ -12,6 +12,8 @@
 
 #include "collector/format/spool_recovery.h"
 #include "viewer-export/base/error.h"
+#include "viewer-export/input/gprof/frame_status.h"
+#include "viewer-export/input/gprof_files.h"
 
 namespace gpuprof {
 namespace {
@@ -32,66 +34,69 @@ struct stat StatusOfFile(const std::string& path) {
 
 uint64_t SizeOfFile(const std::string& path) { return StatusOfFile(path).st_size; }
 
-void CheckFileHeader(const TraceBytes& bytes) {
+bool IsGprof(const TraceBytes& bytes) {
   FrameReader reader(bytes);
   const std::string start(reader.Read(0, sizeof(FileHeader) + sizeof(format::FrameHeader)));
   if (format::kFileMagic.starts_with(start.substr(0, format::kFileMagic.size()))) {
     FileHeader header{};
     if (start.size() >= sizeof header) std::memcpy(&header, start.data(), sizeof header);
-    if (header.version <= format::kFormatVersion) return;
+    if (header.version <= format::kFormatVersion) return true;
     throw Error(fmt::format("{} has format version {}, but this gpuprof reads up to {}; upgrade it",
                             bytes.path, header.version, format::kFormatVersion));
   }
   // A trace whose first bytes were overwritten still has frames.
-  if (bytes.path.ends_with(kTraceSuffix) && reader.After(0)) return;
-  throw Error(bytes.path + " is not a gpuprof trace; give a .gprof file or the folder of a run");
+  return bytes.path.ends_with(kTraceSuffix) && reader.After(0);
 }
 
-std::optional<Process> FindProcess(const TraceBytes& bytes) {
+std::optional<Process> FirstDescription(const TraceBytes& bytes) {
   FrameReader reader(bytes);
   for (auto frame = reader.After(sizeof(FileHeader)); frame; frame = reader.After(frame->end)) {
-    auto facts = ParseFrameFacts(frame->message);
-    if (facts && facts->process) return std::move(facts->process);
+    auto status = ParseFrameStatus(frame->message);
+    if (status && status->process) return std::move(status->process);
   }
   return std::nullopt;
 }
 
-uint64_t FindKeptFrom(const TraceBytes& bytes) {
+std::optional<HostTime> FindKeptFrom(const TraceBytes& bytes) {
   FrameReader reader(bytes);
   auto frame = reader.After(sizeof(FileHeader));
   if (frame && frame->sequence == 0) frame = reader.After(frame->end);
-  const auto facts = frame ? ParseFrameFacts(frame->message) : std::nullopt;
-  return facts ? facts->kept_from : 0;
+  const auto status = frame ? ParseFrameStatus(frame->message) : std::nullopt;
+  return status && status->kept_from != 0 ? std::optional(HostTime{status->kept_from})
+                                          : std::nullopt;
 }
 
 // Reads rank{N}-{host}-{pid}.gprof as far as it can.
-Process GuessProcess(std::string_view path, const FrameFacts& last) {
+Process GuessProcess(std::string_view path, const FrameStatus& last) {
   const std::string_view name = path.substr(path.rfind('/') + 1);
   Process process{
       .run = std::string(name), .started_at = last.alive_at, .wall_offset = last.wall_offset};
   const size_t first = name.find('-'), second = name.rfind('-');
   if (!name.starts_with("rank") || first == second) return process;
-  std::from_chars(name.data() + std::strlen("rank"), name.data() + first, process.rank);
-  std::from_chars(name.data() + second + 1, name.data() + name.size(), process.pid);
+  uint32_t rank = 0, pid = 0;
+  std::from_chars(name.data() + std::strlen("rank"), name.data() + first, rank);
+  std::from_chars(name.data() + second + 1, name.data() + name.size(), pid);
+  process.rank = Rank{rank};
+  process.pid = Pid{pid};
   process.host = name.substr(first + 1, second - first - 1);
   return process;
 }
 
-// Fills in what the end of the trace tells, and returns the last frame's facts.
-std::optional<FrameFacts> ReadEnd(TraceFile& file) {
+// Fills in what the end of the trace tells, and returns the last frame's status.
+std::optional<FrameStatus> ReadEnd(TraceFile& file) {
   FrameReader reader(file.bytes);
-  std::optional<FrameFacts> last;
+  std::optional<FrameStatus> last;
   file.symbols_at.reset();
   for (auto frame = reader.Before(file.bytes.Size()); frame; frame = reader.Before(frame->begin)) {
-    const auto facts = ParseFrameFacts(frame->message);
-    if (!facts) continue;
+    const auto status = ParseFrameStatus(frame->message);
+    if (!status) continue;
     if (!last) {
-      last = facts;
+      last = status;
       file.next_sequence = frame->sequence + 1;
-      file.ending = facts->ending;
-      file.alive_at = facts->alive_at;
+      file.info.ending = status->ending;
+      file.info.alive_at = status->alive_at;
     }
-    if (!facts->has_symbols) break;
+    if (!status->has_symbols) break;
     file.symbols_at = frame->begin;
   }
   return last;
@@ -104,25 +109,26 @@ bool IsAliveHere(uint32_t pid) {
   return status.find(") Z ") == std::string::npos;
 }
 
-bool SeemsToRun(const Process& process, const FrameFacts& last) {
+bool SeemsToRun(const Process& process, const FrameStatus& last) {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-  const auto age = static_cast<int64_t>(now.count() - last.alive_at - last.wall_offset);
+  const auto age = static_cast<int64_t>(now.count() - Raw(last.alive_at) - last.wall_offset);
   if (age > kHeartbeatNs || age < -kHeartbeatNs) return false;
   static const std::string kBootId = [] {
     std::string id;
     std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
     return id;
   }();
-  return kBootId.empty() || !process.boot_id.starts_with(kBootId) || IsAliveHere(process.pid);
+  return kBootId.empty() || !process.boot_id.starts_with(kBootId) || IsAliveHere(Raw(process.pid));
 }
 
 // Returns whether the spool settles if the process runs.
 bool AttachSpool(TraceFile& file) {
-  SpoolTail tail = format::ReadSpoolTail(file.SpoolPath(), file.bytes.path, file.process.token);
+  SpoolTail tail =
+      format::ReadSpoolTail(file.SpoolPath(), file.bytes.path, file.info.process.token);
   // The file may have grown meanwhile, or been finished.
   file.bytes.file_bytes = SizeOfFile(file.bytes.path);
   file.spool_problem = tail.problem;
-  file.running = tail.live;
+  file.info.running = tail.live;
   if (tail.status != SpoolTail::Status::kRecovered) return tail.live;
 
   file.spool_was_read = true;
@@ -132,14 +138,14 @@ bool AttachSpool(TraceFile& file) {
   return true;
 }
 
-TraceFile Open(TraceBytes bytes, bool may_have_spool) {
-  TraceFile file{.bytes = std::move(bytes)};
-  CheckFileHeader(file.bytes);
-  std::optional<Process> process = FindProcess(file.bytes);
-  std::optional<FrameFacts> last = ReadEnd(file);
+std::optional<TraceFile> Open(TraceBytes bytes, bool may_have_spool) {
+  if (!IsGprof(bytes)) return std::nullopt;
+  TraceFile file{.info = {.path = bytes.path}, .bytes = std::move(bytes)};
+  std::optional<Process> process = FirstDescription(file.bytes);
+  std::optional<FrameStatus> last = ReadEnd(file);
   bool state_is_known = false;
-  if (!file.ending && may_have_spool) {
-    file.process = process.value_or(Process());
+  if (!file.info.ending && may_have_spool) {
+    file.info.process = process.value_or(Process());
     state_is_known = AttachSpool(file);
     last = ReadEnd(file);
   }
@@ -150,10 +156,12 @@ TraceFile Open(TraceBytes bytes, bool may_have_spool) {
   }
   // The rank in a later description may have been corrected.
   if (last->process) process = last->process;
-  file.process_is_guessed = !process;
-  file.process = process ? std::move(*process) : GuessProcess(file.bytes.path, *last);
-  file.running = !file.ending && (state_is_known ? file.running : SeemsToRun(file.process, *last));
-  if (file.process.keep_last != 0) file.kept_from = FindKeptFrom(file.bytes);
+  file.info.process_is_guessed = !process;
+  file.info.process = process ? std::move(*process) : GuessProcess(file.bytes.path, *last);
+  file.info.running = !file.info.ending &&
+                      (state_is_known ? file.info.running : SeemsToRun(file.info.process, *last));
+  if (file.info.process.keep_last != 0) file.info.kept_from = FindKeptFrom(file.bytes);
+  file.info.bytes = file.bytes.Size();
   return file;
 }
 
@@ -166,34 +174,28 @@ void CopyToMemory(TraceBytes& bytes) {
 }  // namespace
 
 std::string TraceFile::SpoolPath() const {
-  return process.spool_path.empty() ? bytes.path + std::string(format::kSpoolSuffix)
-                                    : process.spool_path;
+  const std::string& elsewhere = info.process.spool_path;
+  return elsewhere.empty() ? bytes.path + std::string(format::kSpoolSuffix) : elsewhere;
 }
 
-std::string_view TraceFile::Ended() const {
-  constexpr std::string_view kWords[] = {"unclean", "exit", "exec", "timer", "limit"};
-  const auto index = static_cast<size_t>(ending.value_or(format::Ending::kUnclean));
-  return running ? "running" : kWords[index < std::size(kWords) ? index : 0];
-}
-
-TraceFile OpenTrace(const std::string& path) {
+std::optional<TraceFile> OpenTraceFile(const std::string& path) {
   constexpr int kAttempts = 20;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     const struct stat before = StatusOfFile(path);
-    TraceFile file = Open({path, static_cast<uint64_t>(before.st_size)}, true);
-    if (file.process.keep_last == 0) return file;
-    if (file.running) CopyToMemory(file.bytes);
+    std::optional<TraceFile> file = Open({path, static_cast<uint64_t>(before.st_size)}, true);
+    if (!file || file->info.process.keep_last == 0) return file;
+    if (file->info.running) CopyToMemory(file->bytes);
     if (StatusOfFile(path).st_ino == before.st_ino) return file;
   }
   throw Error(path + " is replaced faster than it can be read; raise GPROF_KEEP_LAST");
 }
 
-TraceFile OpenTraceInMemory(const std::string& name, std::string content) {
+std::optional<TraceFile> OpenTraceFile(const std::string& name, std::string content) {
   return Open({name, 0, std::move(content)}, false);
 }
 
 std::optional<Process> PeekProcess(const std::string& path) try {
-  return FindProcess({path, SizeOfFile(path)});
+  return FirstDescription({path, SizeOfFile(path)});
 } catch (const Error&) {
   return std::nullopt;
 }

@@ -20,19 +20,22 @@ constexpr const char* kLossTexts[] = {
 };
 
 void ExplainEnding(const TraceFile& file, bool is_cut, Notes& notes) {
-  const uint32_t rank = file.process.rank;
-  if (file.running) {
-    notes.Add(file.spool_was_read
+  const Rank rank = file.info.process.rank;
+  if (file.info.running) {
+    notes.Add(NoteKind::kEndedEarly,
+              file.spool_was_read
                   ? "still running; this is what it has recorded so far"
                   : "still running; up to the last 250 ms of events are not in the trace yet",
               rank);
-  } else if (file.ending == format::Ending::kUnclean) {
-    notes.Add("a process was killed or crashed; its last events were recovered from its spool",
+  } else if (file.info.ending == format::Ending::kUnclean) {
+    notes.Add(NoteKind::kEndedEarly,
+              "a process was killed or crashed; its last events were recovered from its spool",
               rank);
-  } else if (!file.ending && !is_cut) {
+  } else if (!file.info.ending && !is_cut) {
     const std::string spool =
         file.spool_problem.empty() ? "was not found" : "is unusable (" + file.spool_problem + ")";
-    notes.Add(fmt::format("a trace has no end and its spool {}: up to the last 250 ms of events "
+    notes.Add(NoteKind::kEndedEarly,
+              fmt::format("a trace has no end and its spool {}: up to the last 250 ms of events "
                           "are missing, or more if the file was cut short",
                           spool),
               rank);
@@ -41,11 +44,11 @@ void ExplainEnding(const TraceFile& file, bool is_cut, Notes& notes) {
 
 }  // namespace
 
-void TraceHealth::Add(const FrameFacts& facts) {
-  for (const std::string& notice : facts.notices) {
+void TraceHealth::Add(const FrameStatus& status) {
+  for (const std::string& notice : status.notices) {
     if (notices.size() < kMaxNotices) notices.insert(notice);
   }
-  for (size_t i = 0; i < losses.size(); ++i) losses[i] = std::max(losses[i], facts.losses[i]);
+  for (size_t i = 0; i < losses.size(); ++i) losses[i] = std::max(losses[i], status.losses[i]);
 }
 
 uint64_t TraceHealth::Dropped() const {
@@ -57,32 +60,38 @@ uint64_t TraceHealth::Dropped() const {
 }
 
 void TraceHealth::Explain(const TraceFile& file, Notes& notes) const {
-  const uint32_t rank = file.process.rank;
+  const Rank rank = file.info.process.rank;
   const std::string& path = file.bytes.path;
-  for (const std::string& notice : notices) notes.Add(notice, rank);
+  for (const std::string& notice : notices) notes.Add(NoteKind::kRecorderNotice, notice, rank);
   for (size_t i = 0; i < losses.size(); ++i) {
-    notes.Count(i < std::size(kLossTexts) ? kLossTexts[i] : "losses of a newer kind", losses[i],
+    const bool keeps_event = static_cast<format::Loss>(i) == format::Loss::kNamesTruncated;
+    notes.Count(keeps_event ? NoteKind::kNamesTruncated : NoteKind::kEventsDropped,
+                i < std::size(kLossTexts) ? kLossTexts[i] : "losses of a newer kind", losses[i],
                 rank);
   }
-  const bool is_cut = cut_bytes != 0 && !file.ending;
+  const bool is_cut = cut_bytes != 0 && !file.info.ending;
   if (is_cut) {
-    notes.Add(fmt::format(
-        "{} is cut short or damaged at its end: its last {} bytes are unreadable, "
-        "and all after the first {:.3f} s of the process is missing",
-        path, cut_bytes, static_cast<int64_t>(file.alive_at - file.process.started_at) / 1e9));
+    notes.Add(
+        NoteKind::kDamage,
+        fmt::format("{} is cut short or damaged at its end: its last {} bytes are unreadable, "
+                    "and all after the first {:.3f} s of the process is missing",
+                    path, cut_bytes, (file.info.alive_at - file.info.process.started_at) / 1e9));
   }
   const uint64_t damaged = damaged_bytes + (is_cut ? 0 : cut_bytes);
   if (damaged != 0 || missing_frames != 0) {
-    notes.Add(fmt::format("{} is damaged: {} bytes are unreadable, and {} of {} frames are missing",
+    notes.Add(NoteKind::kDamage,
+              fmt::format("{} is damaged: {} bytes are unreadable, and {} of {} frames are missing",
                           path, damaged, missing_frames, file.next_sequence));
   }
-  if (file.process_is_guessed) {
-    notes.Add(path + " has lost its process's description; rank and pid are from the file's name");
+  if (file.info.process_is_guessed) {
+    notes.Add(NoteKind::kProcessGuessed,
+              path + " has lost its process's description; rank and pid are from the file's name");
   }
-  if (file.kept_from != 0) {
+  if (file.info.kept_from) {
     notes.Add(
+        NoteKind::kEarlyEventsDiscarded,
         fmt::format("GPROF_KEEP_LAST kept about the last {:g} s; earlier events were discarded",
-                    file.process.keep_last / 1e9),
+                    file.info.process.keep_last / 1e9),
         rank);
   }
   ExplainEnding(file, is_cut, notes);

@@ -5,8 +5,8 @@
 #include <set>
 #include <string>
 
-#include "viewer-export/input/gprof/frame_facts.h"
 #include "viewer-export/base/notes.h"
+#include "viewer-export/input/gprof/frame_status.h"
 #include "viewer-export/input/gprof/trace_file.h"
 
 namespace gpuprof {
@@ -19,7 +19,7 @@ struct TraceHealth {
   uint64_t cut_bytes = 0;      // After the last frame.
   uint64_t missing_frames = 0;
 
-  void Add(const FrameFacts& facts);
+  void Add(const FrameStatus& status);
   // Events that the process could not record.
   uint64_t Dropped() const;
   // Explains all of the above, and how the process ended if that costs events.

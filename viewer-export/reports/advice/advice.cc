@@ -1,27 +1,30 @@
-// Runs the rules in advice/, and keeps the findings that are worth a reader's time.
+// Runs the rules in this folder, and keeps the findings that are worth a reader's time.
 #include "viewer-export/reports/advice/rule.h"
+#include "viewer-export/reports/common/report.h"
+
+// Each is defined in the file named after its rule.
+#define GPUPROF_RULES(X)   \
+  X(kTinyCopiesRule)       \
+  X(kPageableCopiesRule)   \
+  X(kSyncCopiesRule)       \
+  X(kNeedlessSyncRule)     \
+  X(kLaunchBoundRule)      \
+  X(kAllocationInLoopRule) \
+  X(kGpuGapsRule)          \
+  X(kStragglerRule)
 
 namespace gpuprof {
 namespace advice {
 
-// Each is defined in the file named after its rule.
-using MakeRule = std::unique_ptr<Rule>();
-MakeRule MakeTinyCopiesRule, MakePageableCopiesRule, MakeSyncCopiesRule, MakeNeedlessSyncRule,
-    MakeLaunchBoundRule, MakeAllocationInLoopRule, MakeGpuGapsRule, MakeStragglerRule;
+#define DECLARE(name) extern const RuleSpec name;
+GPUPROF_RULES(DECLARE)
+
+}  // namespace advice
 
 namespace {
 
-struct RuleSpec {
-  std::string_view name;
-  MakeRule* make;
-  std::string_view report;  // That it wraps, if it is a ReportRule.
-};
-constexpr RuleSpec kRules[] = {
-    {"tiny-copies", MakeTinyCopiesRule},   {"pageable-copies", MakePageableCopiesRule},
-    {"sync-copies", MakeSyncCopiesRule},   {"needless-sync", MakeNeedlessSyncRule},
-    {"launch-bound", MakeLaunchBoundRule}, {"allocation-in-loop", MakeAllocationInLoopRule},
-    {"gpu-gaps", MakeGpuGapsRule, "idle"}, {"straggler", MakeStragglerRule, "ranks"},
-};
+#define ADDRESS(name) &advice::name,  // NOLINT(bugprone-macro-parentheses): it is a name.
+constexpr const advice::RuleSpec* kRules[] = {GPUPROF_RULES(ADDRESS)};
 
 // A finding must cost this much, and this share of the time for which the GPU was in use.
 constexpr uint64_t kLeastCost = 1'000'000;
@@ -29,106 +32,56 @@ constexpr uint64_t kLeastPercent = 1;
 
 class AdviceReport : public Report {
  public:
-  AdviceReport() {
-    for (const RuleSpec& spec : kRules) {
-      inputs_.push_back(&rules_.emplace_back(spec.make())->Input());
-    }
+  AdviceReport(Facts& facts, const RowOptions& /*options*/) : calls_(facts.Get<HostCalls>()) {
+    for (const advice::RuleSpec* spec : kRules) rules_.push_back(spec->make(facts));
   }
 
-  void Begin(const TraceContext& trace) override {
-    steps_ = std::make_unique<Steps>(trace);
-    Forward(&Observer::Begin, trace);
-  }
-  void OnRange(const Range& range) override { Forward(&Observer::OnRange, range); }
-  void OnOperator(const TorchOperator& op) override { Forward(&Observer::OnOperator, op); }
-  void OnMemoryChange(const MemoryChange& change) override {
-    Forward(&Observer::OnMemoryChange, change);
-  }
-  void OnMark(const Mark& mark) override { Forward(&Observer::OnMark, mark); }
-  void OnCall(const Call& call) override {
-    steps_->AddCall(call);
-    Forward(&Observer::OnCall, call);
-  }
-  void OnCommunication(const Communication& communication) override {
-    if (communication.call.label->api == format::Api::kMpi) steps_->AddMpiCall(communication.call);
-    Forward(&Observer::OnCommunication, communication);
-  }
-  void OnPolls(const Polls& polls) override { Forward(&Observer::OnPolls, polls); }
-  void OnQueries(const Polls& queries) override { Forward(&Observer::OnQueries, queries); }
-  void OnWait(const Call& wait) override { Forward(&Observer::OnWait, wait); }
-  void OnSample(const Sample& sample) override { Forward(&Observer::OnSample, sample); }
-  void OnOperation(const Operation& operation, const Call* launch) override {
-    steps_->AddOperation(operation, launch);
-    Forward(&Observer::OnOperation, operation, launch);
-  }
-  void OnUnreportedLaunch(const Call& launch) override {
-    steps_->AddUnreportedLaunch(launch);
-    Forward(&Observer::OnUnreportedLaunch, launch);
-  }
   void End() override {
-    gpu_span_ += steps_->GpuSpan();
-    std::exchange(steps_, nullptr)->Deliver([&](const Step& step) {
-      for (const auto& rule : rules_) rule->OnStep(step);
+    gpu_span_ += calls_.GpuSpan();
+    calls_.ForEach([&](const HostCall& call) {
+      for (const auto& rule : rules_) rule->OnHostCall(call);
     });
-    Forward(&Observer::End);
+    for (const auto& rule : rules_) rule->EndProcess();
   }
-  void EndRank() override { Forward(&Observer::EndRank); }
 
-  void Merge(Report& other) override {
+  void Merge(Fact& other) override {
     auto& theirs = static_cast<AdviceReport&>(other);
-    gpu_span_ += std::exchange(theirs.gpu_span_, 0);
+    gpu_span_ += theirs.gpu_span_;
     for (size_t i = 0; i < rules_.size(); ++i) rules_[i]->Merge(*theirs.rules_[i]);
   }
 
-  void Carry(Archive& archive) override {
+  void Serialise(Archive& archive) override {
     archive(gpu_span_);
-    for (const auto& rule : rules_) rule->Carry(archive);
+    for (const auto& rule : rules_) rule->Serialise(archive);
   }
 
-  void ExpectTable(std::string_view name) override {
-    for (size_t i = 0; i < rules_.size(); ++i) {
-      if (kRules[i].report == name) std::erase(inputs_, &rules_[i]->Input());
-    }
-  }
-  void OnTable(const Table& table) override {
-    for (size_t i = 0; i < rules_.size(); ++i) {
-      if (kRules[i].report == table.name) dynamic_cast<ReportRule&>(*rules_[i]).UseTable(table);
-    }
-  }
-
-  Table Finish() override {
+  Table Tabulate(const TableOptions& options) override {
+    // By FindingColumn.
     Table table{.columns = {{"rule", Unit::kText},
-                            {"site", Unit::kCode},
+                            {"site", Unit::kSite},
                             {"cost_ns", Unit::kNanoseconds},
-                            {"message", Unit::kText}}};
-    const uint64_t least = std::max(kLeastCost, std::exchange(gpu_span_, 0) / 100 * kLeastPercent);
+                            {"message", Unit::kText}},
+                .form = Table::Form::kFindings};
+    const uint64_t least = std::max(kLeastCost, gpu_span_ / 100 * kLeastPercent);
     for (size_t i = 0; i < rules_.size(); ++i) {
-      for (const Finding& finding : rules_[i]->Finish()) {
+      for (const advice::Finding& finding : rules_[i]->Findings()) {
         if (finding.cost < least) continue;
         table.rows.push_back(
-            {Name(kRules[i].name), TextCell(finding.site), finding.cost, Name(finding.message)});
+            {Name(kRules[i]->name), TextCell(finding.site), finding.cost, Name(finding.message)});
       }
     }
+    table.Order(options, "cost_ns");
     return table;
   }
 
  private:
-  template <typename Method, typename... Arguments>
-  void Forward(Method method, const Arguments&... arguments) {
-    for (Observer* input : inputs_) (input->*method)(arguments...);
-  }
-
-  std::vector<std::unique_ptr<Rule>> rules_;  // In the order of kRules.
-  std::vector<Observer*> inputs_;
-  std::unique_ptr<Steps> steps_;
+  const HostCalls& calls_;
+  std::vector<std::unique_ptr<advice::Rule>> rules_;  // In the order of kRules.
   uint64_t gpu_span_ = 0;
 };
 
 }  // namespace
-}  // namespace advice
 
-std::unique_ptr<Report> MakeAdviceReport(const ReportOptions&) {
-  return std::make_unique<advice::AdviceReport>();
-}
+extern constexpr ReportSpec kAdviceReport{"advice", "Advice", GetReport<AdviceReport>};
 
 }  // namespace gpuprof

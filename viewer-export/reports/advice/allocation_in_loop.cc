@@ -4,8 +4,8 @@
 #include <array>
 #include <unordered_set>
 
-#include "viewer-export/reports/advice/rule.h"
 #include "viewer-export/base/quantities.h"
+#include "viewer-export/reports/advice/rule.h"
 
 namespace gpuprof::advice {
 namespace {
@@ -39,28 +39,28 @@ struct Heap {
 // Device memory and pinned memory are a heap each.
 class AllocationInLoop : public SiteRule<Evidence, std::array<Heap, 2>> {
  public:
-  void OnStep(const Step& step) override {
-    const bool is_free = step.Role() == format::Role::kFree;
-    if (!is_free && step.Role() != format::Role::kAllocate) return;
-    if (step.NameHas("Async")) return;  // It uses a pool already.
-    Heap& heap = state_[step.NameHas("Host") ? 1 : 0];
+  void OnHostCall(const HostCall& call) override {
+    const bool is_free = call.Role() == format::Role::kFree;
+    if (!is_free && call.Role() != format::Role::kAllocate) return;
+    if (cuda::IsAsynchronous(*call.label)) return;  // It uses a pool already.
+    Heap& heap = state_[cuda::IsOfPinnedMemory(*call.label) ? 1 : 0];
     if (is_free) {
       if (heap.live == 0) return;  // Such as the cudaFree(0) that starts CUDA.
       --heap.live;
       ++heap.frees;
-      heap.free_time += step.exposed;
+      heap.free_time += call.exposed;
       return;
     }
     ++heap.live;
-    if (heap.sites.insert(step.site).second || heap.frees == 0) return;
+    if (heap.sites.insert(call.site).second || heap.frees == 0) return;
     const uint64_t in_free = heap.free_time / heap.frees--;
     heap.free_time -= in_free;
-    At(step.site).Merge({.count = 1, .cost = step.exposed + in_free, .in_frees = in_free});
+    At(call.site).Merge({.count = 1, .cost = call.exposed + in_free, .in_frees = in_free});
   }
 };
 
 }  // namespace
 
-std::unique_ptr<Rule> MakeAllocationInLoopRule() { return std::make_unique<AllocationInLoop>(); }
+extern constexpr RuleSpec kAllocationInLoopRule{"allocation-in-loop", MakeRule<AllocationInLoop>};
 
 }  // namespace gpuprof::advice

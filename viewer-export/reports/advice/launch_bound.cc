@@ -1,8 +1,8 @@
 // Stretches in which the GPU finishes short kernels faster than the host launches them.
 #include <fmt/core.h>
 
-#include "viewer-export/reports/advice/rule.h"
 #include "viewer-export/base/quantities.h"
+#include "viewer-export/reports/advice/rule.h"
 
 namespace gpuprof::advice {
 namespace {
@@ -39,29 +39,29 @@ struct Stretch {
 
 class LaunchBound : public SiteRule<Evidence, ByThread<Stretch>> {
  public:
-  void OnStep(const Step& step) override {
-    Stretch& stretch = state_[step.begin.thread];
-    if (step.IsHostWait() || step.is_blocking_copy || step.IsDownload() ||
-        step.Role() == format::Role::kAllocate || step.Role() == format::Role::kFree ||
-        step.Role() == format::Role::kGraphLaunch) {
+  void OnHostCall(const HostCall& call) override {
+    Stretch& stretch = state_[call.begin.thread];
+    if (call.IsHostWait() || call.is_blocking_copy || call.IsDownload() ||
+        call.Role() == format::Role::kAllocate || call.Role() == format::Role::kFree ||
+        call.Role() == format::Role::kGraphLaunch) {
       return Close(stretch);
     }
-    if (step.Role() != format::Role::kLaunch) return;
+    if (call.Role() != format::Role::kLaunch) return;
 
-    const Work& kernel = step.work;
+    const CallWork& kernel = call.work;
     if (kernel.label == nullptr || kernel.end - kernel.start > kLongestKernel)
       return Close(stretch);
     if (kernel.IdleBefore() > kLongestGap) Close(stretch);
     // The gap before a stretch has another cause, as has one before a kernel already queued.
-    if (stretch.evidence.count++ != 0 && step.end > kernel.earlier_end) {
+    if (stretch.evidence.count++ != 0 && call.end > kernel.earlier_end) {
       stretch.evidence.cost += kernel.IdleBefore();
-      stretch.cost_by_site[step.site] += kernel.IdleBefore();
+      stretch.cost_by_site[call.site] += kernel.IdleBefore();
     }
     stretch.evidence.busy += kernel.end - kernel.start;
   }
 
  private:
-  void EndProcess() override {
+  void Settle() override {
     for (auto& [thread, stretch] : state_) Close(stretch);
   }
 
@@ -81,6 +81,6 @@ class LaunchBound : public SiteRule<Evidence, ByThread<Stretch>> {
 
 }  // namespace
 
-std::unique_ptr<Rule> MakeLaunchBoundRule() { return std::make_unique<LaunchBound>(); }
+extern constexpr RuleSpec kLaunchBoundRule{"launch-bound", MakeRule<LaunchBound>};
 
 }  // namespace gpuprof::advice

@@ -1,8 +1,8 @@
 // Waits for the GPU after which the host takes nothing from it, and only launches more work.
 #include <fmt/core.h>
 
-#include "viewer-export/reports/advice/rule.h"
 #include "viewer-export/base/quantities.h"
+#include "viewer-export/reports/advice/rule.h"
 
 namespace gpuprof::advice {
 namespace {
@@ -35,7 +35,8 @@ struct Evidence {
 struct Thread {
   // Waits that are yet to be judged by what follows. Several in a row count as one, the first.
   Name site;
-  int64_t waited = 0, wait_end = 0;
+  int64_t waited = 0;
+  RunTime wait_end{};
   bool is_waiting = false;
   bool has_reason = false;  // It started work that shares host memory, and has not gone on since.
   bool has_waited = false;  // Since that work.
@@ -43,40 +44,40 @@ struct Thread {
 
 class NeedlessSync : public SiteRule<Evidence, ByThread<Thread>> {
  public:
-  void OnStep(const Step& step) override {
-    Thread& thread = state_[step.begin.thread];
-    if (step.IsHostWait()) return Wait(thread, step);
-    if (step.Role() == Role::kWait || step.NameHas("EventRecord")) return;
+  void OnHostCall(const HostCall& call) override {
+    Thread& thread = state_[call.begin.thread];
+    if (call.IsHostWait()) return Wait(thread, call);
+    if (call.Role() == Role::kWait || cuda::RecordsEvent(*call.label)) return;
 
-    const bool is_launch = step.Role() == Role::kLaunch || step.Role() == Role::kGraphLaunch;
-    if (thread.is_waiting && is_launch && step.work.label != nullptr &&
-        step.begin.time - thread.wait_end <= kLongestPause) {
+    const bool is_launch = call.Role() == Role::kLaunch || call.Role() == Role::kGraphLaunch;
+    if (thread.is_waiting && is_launch && call.work.label != nullptr &&
+        call.begin.time - thread.wait_end <= kLongestPause) {
       // Without the wait, the launch would have come earlier by its length at most.
-      const int64_t cost = std::min(step.work.IdleBefore(), thread.waited);
+      const int64_t cost = std::min(call.work.IdleBefore(), thread.waited);
       At(thread.site).Merge({1, static_cast<uint64_t>(cost), static_cast<uint64_t>(thread.waited)});
     }
-    thread = {.has_reason = (thread.has_reason && !thread.has_waited) || NeedsWait(step)};
+    thread = {.has_reason = (thread.has_reason && !thread.has_waited) || NeedsWait(call)};
   }
 
  private:
-  static void Wait(Thread& thread, const Step& step) {
+  static void Wait(Thread& thread, const HostCall& call) {
     thread.has_waited = true;
     if (thread.has_reason) return;
-    if (!std::exchange(thread.is_waiting, true)) thread.site = step.site;
-    thread.waited += step.end - step.begin.time;
-    thread.wait_end = step.end;
+    if (!std::exchange(thread.is_waiting, true)) thread.site = call.site;
+    thread.waited += call.end - call.begin.time;
+    thread.wait_end = call.end;
   }
 
-  // Whether the host may have to wait for this step before it reads or reuses its own memory.
-  static bool NeedsWait(const Step& step) {
-    if (step.Role() == Role::kHostLaunch) return true;
-    if (step.Role() == Role::kCopy && step.work.label == nullptr) return true;
-    return step.work.touches_host && !step.is_blocking_copy;
+  // Whether the host may have to wait for this call before it reads or reuses its own memory.
+  static bool NeedsWait(const HostCall& call) {
+    if (call.Role() == Role::kHostLaunch) return true;
+    if (call.Role() == Role::kCopy && call.work.label == nullptr) return true;
+    return call.work.touches_host && !call.is_blocking_copy;
   }
 };
 
 }  // namespace
 
-std::unique_ptr<Rule> MakeNeedlessSyncRule() { return std::make_unique<NeedlessSync>(); }
+extern constexpr RuleSpec kNeedlessSyncRule{"needless-sync", MakeRule<NeedlessSync>};
 
 }  // namespace gpuprof::advice

@@ -3,8 +3,8 @@
 
 #include <variant>
 
-#include "viewer-export/reports/advice/rule.h"
 #include "viewer-export/base/quantities.h"
+#include "viewer-export/reports/advice/rule.h"
 
 namespace gpuprof::advice {
 namespace {
@@ -33,17 +33,17 @@ struct Evidence {
 
 class PageableCopies : public SiteRule<Evidence, std::monostate> {
  public:
-  void OnStep(const Step& step) override {
-    if (!step.IsWorthPinning()) return;
-    At(step.site).Merge({.count = step.work.count,
-                         .cost = static_cast<uint64_t>(step.exposed),
-                         .bytes = step.work.bytes,
-                         .blocking = step.is_blocking_copy});
+  void OnHostCall(const HostCall& call) override {
+    if (!call.IsWorthPinning()) return;
+    At(call.site).Merge({.count = call.work.count,
+                         .cost = static_cast<uint64_t>(call.exposed),
+                         .bytes = call.work.bytes,
+                         .blocking = call.is_blocking_copy});
   }
 };
 
 }  // namespace
 
-std::unique_ptr<Rule> MakePageableCopiesRule() { return std::make_unique<PageableCopies>(); }
+extern constexpr RuleSpec kPageableCopiesRule{"pageable-copies", MakeRule<PageableCopies>};
 
 }  // namespace gpuprof::advice

@@ -1,4 +1,4 @@
-// A rule of the advice is a file in this folder and a line in the table of ../advice.cc.
+// A rule of the advice is a file in this folder that defines a RuleSpec, and a line in advice.cc.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "viewer-export/derive/host_calls.h"
-#include "viewer-export/reports/common/report.h"
 
 namespace gpuprof::advice {
 
@@ -21,44 +20,33 @@ struct Finding {
   std::string message;  // The evidence, then what to try.
 };
 
+// It sees no events. Its constructor may ask for facts, and it gets each process's HostCalls.
 class Rule {
  public:
   virtual ~Rule() = default;
 
-  // Receives every event, and EndRank.
-  virtual Observer& Input() = 0;
-  // Steps come after a trace's events, and before its End.
-  virtual void OnStep(const Step& /*step*/) {}
-  // As for a Report.
-  virtual void Merge(Rule& other) = 0;
-  virtual void Carry(Archive& archive) = 0;
-  virtual std::vector<Finding> Finish() = 0;
+  virtual void OnHostCall(const HostCall& /*call*/) {}
+  virtual void EndProcess() {}  // After its last call.
+  // As for a Fact, if it keeps anything.
+  virtual void Merge(Rule& /*other*/) {}
+  virtual void Serialise(Archive& /*archive*/) {}
+  // After all ranks have ended.
+  virtual std::vector<Finding> Findings() const = 0;
 };
 
-// Draws findings from the finished table of a report, whose rows are neither sorted nor limited.
-class ReportRule final : public Rule {
- public:
-  using Interpret = std::vector<Finding> (*)(const Table& table);
+struct RuleSpec {
+  std::string_view name;
+  std::unique_ptr<Rule> (*make)(Facts& facts);
+};
 
-  ReportRule(std::unique_ptr<Report> report, Interpret interpret)
-      : report_(std::move(report)), interpret_(interpret) {}
-
-  Observer& Input() override { return *report_; }
-  void Merge(Rule& other) override { report_->Merge(*static_cast<ReportRule&>(other).report_); }
-  void Carry(Archive& archive) override { report_->Carry(archive); }
-  std::vector<Finding> Finish() override {
-    std::optional<std::vector<Finding>> known = std::exchange(findings_, std::nullopt);
-    return known ? std::move(*known) : interpret_(report_->Finish());
+template <typename Wanted>
+std::unique_ptr<Rule> MakeRule([[maybe_unused]] Facts& facts) {
+  if constexpr (std::is_default_constructible_v<Wanted>) {
+    return std::make_unique<Wanted>();
+  } else {
+    return std::make_unique<Wanted>(facts);
   }
-
-  // In place of its own report's, which then needs no input.
-  void UseTable(const Table& table) { findings_ = interpret_(table); }
-
- private:
-  std::unique_ptr<Report> report_;
-  Interpret interpret_;
-  std::optional<std::vector<Finding>> findings_;
-};
+}
 
 // Gives a finding for each site at which something keeps happening. Evidence has these members:
 //   static constexpr uint64_t kFewest;  // A process whose count is lower is left out.
@@ -67,21 +55,20 @@ class ReportRule final : public Rule {
 //   std::string Message() const;
 // State is what the rule remembers within one process.
 template <typename Evidence, typename State>
-class SiteRule : public Rule, private Observer {
+class SiteRule : public Rule {
  public:
-  Observer& Input() override { return *this; }
-
   void Merge(Rule& other) override {
     for (const auto& [site, evidence] : std::exchange(static_cast<SiteRule&>(other).all_, {})) {
       all_[site].Merge(evidence);
     }
   }
 
-  void Carry(Archive& archive) override { archive(all_); }
+  void Serialise(Archive& archive) override { archive(all_); }
 
-  std::vector<Finding> Finish() override {
+  std::vector<Finding> Findings() const override {
     std::vector<Finding> findings;
-    for (const auto& [site, evidence] : std::exchange(all_, {})) {
+    findings.reserve(all_.size());
+    for (const auto& [site, evidence] : all_) {
       findings.push_back({site, evidence.cost, evidence.Message()});
     }
     return findings;
@@ -89,15 +76,15 @@ class SiteRule : public Rule, private Observer {
 
  protected:
   Evidence& At(Name site) { return of_process_[site]; }
-  // After a process's last step.
-  virtual void EndProcess() {}
+  // Adds what `state_` still holds after a process's last call.
+  virtual void Settle() {}
 
   State state_{};
 
  private:
   // Counting by process keeps what each of many ranks does once from looking like a loop.
-  void End() override {
-    EndProcess();
+  void EndProcess() final {
+    Settle();
     state_ = {};
     for (const auto& [site, evidence] : std::exchange(of_process_, {})) {
       if (evidence.count >= Evidence::kFewest) all_[site].Merge(evidence);
@@ -108,6 +95,6 @@ class SiteRule : public Rule, private Observer {
 };
 
 template <typename State>
-using ByThread = std::unordered_map<uint64_t, State>;
+using ByThread = std::unordered_map<ThreadSerial, State>;
 
 }  // namespace gpuprof::advice

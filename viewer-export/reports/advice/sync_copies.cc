@@ -3,8 +3,8 @@
 
 #include <variant>
 
-#include "viewer-export/reports/advice/rule.h"
 #include "viewer-export/base/quantities.h"
+#include "viewer-export/reports/advice/rule.h"
 
 namespace gpuprof::advice {
 namespace {
@@ -36,19 +36,19 @@ struct Evidence {
 
 class SyncCopies : public SiteRule<Evidence, std::monostate> {
  public:
-  void OnStep(const Step& step) override {
+  void OnHostCall(const HostCall& call) override {
     // Pageable memory must be pinned first, and has a rule of its own.
-    if (!step.is_blocking_copy || step.IsWorthPinning()) return;
-    if (!step.IsUpload() && !(step.IsDownload() && step.work.bytes >= kSmallestDownload)) return;
-    At(step.site).Merge({.count = step.work.count,
-                         .cost = static_cast<uint64_t>(step.exposed),
-                         .bytes = step.work.bytes,
-                         .blocked = static_cast<uint64_t>(step.end - step.begin.time)});
+    if (!call.is_blocking_copy || call.IsWorthPinning()) return;
+    if (!call.IsUpload() && !(call.IsDownload() && call.work.bytes >= kSmallestDownload)) return;
+    At(call.site).Merge({.count = call.work.count,
+                         .cost = static_cast<uint64_t>(call.exposed),
+                         .bytes = call.work.bytes,
+                         .blocked = static_cast<uint64_t>(call.end - call.begin.time)});
   }
 };
 
 }  // namespace
 
-std::unique_ptr<Rule> MakeSyncCopiesRule() { return std::make_unique<SyncCopies>(); }
+extern constexpr RuleSpec kSyncCopiesRule{"sync-copies", MakeRule<SyncCopies>};
 
 }  // namespace gpuprof::advice

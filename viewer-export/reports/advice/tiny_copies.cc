@@ -1,8 +1,8 @@
 // Runs of small copies that one larger copy could replace.
 #include <fmt/core.h>
 
-#include "viewer-export/reports/advice/rule.h"
 #include "viewer-export/base/quantities.h"
+#include "viewer-export/reports/advice/rule.h"
 
 namespace gpuprof::advice {
 namespace {
@@ -34,32 +34,32 @@ struct Evidence {
 struct Run {
   Name site;
   format::Direction direction{};
-  int64_t end = 0;
+  RunTime end{};
   Evidence evidence;
 };
 
 class TinyCopies : public SiteRule<Evidence, ByThread<Run>> {
  public:
-  // Any other step ends a run, since it may depend on the copies so far.
-  void OnStep(const Step& step) override {
-    Run& run = state_[step.begin.thread];
-    if (!step.IsCopy() || step.work.count != 1 || step.work.bytes > kLargestTiny) return Close(run);
-    if (step.work.label->direction != run.direction || step.begin.time - run.end > kLongestPause) {
+  // Any other call ends a run, since it may depend on the copies so far.
+  void OnHostCall(const HostCall& call) override {
+    Run& run = state_[call.begin.thread];
+    if (!call.IsCopy() || call.work.count != 1 || call.work.bytes > kLargestTiny) return Close(run);
+    if (call.work.label->direction != run.direction || call.begin.time - run.end > kLongestPause) {
       Close(run);
     }
     if (run.evidence.count++ == 0) {
-      run.site = step.site;
-      run.direction = step.work.label->direction;
+      run.site = call.site;
+      run.direction = call.work.label->direction;
       run.evidence.runs = 1;
     } else {
-      run.evidence.cost += step.exposed;
+      run.evidence.cost += call.exposed;
     }
-    run.evidence.bytes += step.work.bytes;
-    run.end = step.end;
+    run.evidence.bytes += call.work.bytes;
+    run.end = call.end;
   }
 
  private:
-  void EndProcess() override {
+  void Settle() override {
     for (auto& [thread, run] : state_) Close(run);
   }
 
@@ -71,6 +71,6 @@ class TinyCopies : public SiteRule<Evidence, ByThread<Run>> {
 
 }  // namespace
 
-std::unique_ptr<Rule> MakeTinyCopiesRule() { return std::make_unique<TinyCopies>(); }
+extern constexpr RuleSpec kTinyCopiesRule{"tiny-copies", MakeRule<TinyCopies>};
 
 }  // namespace gpuprof::advice

@@ -1,9 +1,9 @@
 // What the `nvtx` and `ops` reports share.
 #pragma once
 
-#include "viewer-export/derive/grouping.h"
 #include "viewer-export/derive/range_starvation.h"
 #include "viewer-export/derive/range_work.h"
+#include "viewer-export/reports/common/grouped_report.h"
 #include "viewer-export/reports/common/stats.h"
 
 namespace gpuprof {
@@ -12,18 +12,19 @@ struct RangeTimes {
   Stats stats;
   uint64_t self = 0;
   uint64_t open = 0;
-  GpuTotals gpu;
+  uint64_t gpu_time = 0;
+  uint64_t gpu_span = 0;  // For each range, from its first operation's start to its last one's end.
   Starvation starvation;
 
   void Merge(const RangeTimes& other) {
     stats.Merge(other.stats);
     self += other.self;
     open += other.open;
-    gpu.time += other.gpu.time;
-    gpu.span += other.gpu.span;
+    gpu_time += other.gpu_time;
+    gpu_span += other.gpu_span;
     starvation.Merge(other.starvation);
   }
-  void Carry(Archive& archive) { archive.Members(*this); }
+  void Serialise(Archive& archive) { archive.Members(*this); }
   uint64_t Weight() const { return self; }
   double MeanDepth() const { return starvation.MeanDepth(stats.Count()); }
 };
@@ -32,27 +33,26 @@ struct RangeTimes {
 template <typename Value>
 class RangeReport : public GroupedReport<Value> {
  public:
-  using GroupedReport<Value>::GroupedReport;
+  RangeReport(Facts& facts, const RowOptions& options, std::vector<Column> own_columns,
+              std::string_view sort_column)
+      : GroupedReport<Value>(facts, options, std::move(own_columns), sort_column),
+        work_(facts),
+        starvation_(facts) {}
 
-  void Begin(const TraceContext& trace) override {
-    GroupedReport<Value>::Begin(trace);
-    starvation_.Begin(trace);
-  }
+  void Begin(const TraceContext& context) override { starvation_.Begin(context); }
 
-  void OnOperation(const Operation& operation, const Call* launch) override {
-    if (launch != nullptr) work_.AddOperation(operation, *launch);
-    starvation_.AddOperation(operation, launch);
+  void OnOperation(const Operation& operation, const Call* /*launch*/) override {
     if (operation.origin == nullptr) return;
     const auto [found, is_new] = capturing_rows_.try_emplace(operation.origin);
     if (is_new) found->second = RowsOf(*operation.origin);
-    for (RangeTimes* row : found->second) row->gpu.time += operation.end - operation.start;
+    for (RangeTimes* row : found->second) row->gpu_time += operation.end - operation.start;
   }
 
-  void OnUnreportedLaunch(const Call& launch) override { starvation_.AddUnreported(launch); }
-
   void End() override {
-    work_.Finish();
-    work_ = {};
+    work_.Finish([](RangeTimes* row, const GpuWork& work) {
+      row->gpu_time += work.time;
+      row->gpu_span += work.Span();
+    });
     capturing_rows_.clear();
     starvation_.End();
   }
@@ -66,12 +66,12 @@ class RangeReport : public GroupedReport<Value> {
     row.stats.Add(range.end - range.start);
     row.self += range.self;
     row.open += range.open;
-    work_.AddRange(range, row.gpu);
-    starvation_.AddRange(range, row.starvation);
+    work_.Add(range, &row);
+    starvation_.Add(range, row.starvation);
   }
 
  private:
-  RangeWork work_;
+  RangeWork<RangeTimes*> work_;
   RangeStarvation starvation_;
   std::unordered_map<const Origin*, std::vector<RangeTimes*>> capturing_rows_;
 };

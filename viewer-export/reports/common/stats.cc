@@ -45,7 +45,7 @@ void Stats::Add(uint64_t value) {
   if (count_ == kExactValues) MoveToBuckets();
   ++count_;
   total_ += value;
-  sum_of_squares_ += Wide{value} * value;
+  sum_of_squares_ += Uint128{value} * value;
   min_ = std::min(min_, value);
   max_ = std::max(max_, value);
   if (IsExact()) {
@@ -61,7 +61,7 @@ void Stats::AddRepeated(uint64_t value, uint64_t times) {
   Add(value);
   count_ += --times;
   total_ += value * times;
-  sum_of_squares_ += Wide{value} * value * times;
+  sum_of_squares_ += Uint128{value} * value * times;
   AddToBucket(BucketOf(value), times);
 }
 
@@ -96,9 +96,8 @@ void Stats::Merge(const Stats& other) {
   }
 }
 
-void Stats::Carry(Archive& archive) {
-  archive.Bytes(&sum_of_squares_, sizeof sum_of_squares_);
-  archive(count_, total_, min_, max_, data_);
+void Stats::Serialise(Archive& archive) {
+  archive(sum_of_squares_, count_, total_, min_, max_, data_);
 }
 
 void Stats::MoveToBuckets() {
@@ -110,10 +109,10 @@ void Stats::AddToBucket(size_t bucket, uint64_t count) {
   data_[bucket] += count;
 }
 
-uint64_t Stats::ValueAt(uint64_t index) const {
+uint64_t Stats::ValueAt(uint64_t index, std::vector<uint64_t>& values) const {
   if (IsExact()) {
-    std::ranges::nth_element(data_, data_.begin() + index);
-    return data_[index];
+    std::ranges::nth_element(values, values.begin() + index);
+    return values[index];
   }
   size_t bucket = 0;
   for (; index >= data_[bucket]; ++bucket) index -= data_[bucket];
@@ -121,18 +120,24 @@ uint64_t Stats::ValueAt(uint64_t index) const {
 }
 
 uint64_t Stats::Quantile(double fraction) const {
+  std::vector<uint64_t> values = ExactValues();
+  return Quantile(fraction, values);
+}
+
+uint64_t Stats::Quantile(double fraction, std::vector<uint64_t>& values) const {
   if (count_ == 0) return 0;
   const double position = fraction * (count_ - 1);
   const auto below = static_cast<uint64_t>(position);
-  const uint64_t low = ValueAt(below), high = ValueAt(std::min(below + 1, count_ - 1));
+  const uint64_t low = ValueAt(below, values),
+                 high = ValueAt(std::min(below + 1, count_ - 1), values);
   return low + std::llround((high - low) * (position - below));
 }
 
 uint64_t Stats::StandardDeviation() const {
   if (count_ < 2) return 0;
   // Centred in integers, since floating point would cancel the digits that matter.
-  const Wide centre = total_ / count_;
-  const Wide about_centre = sum_of_squares_ - 2 * centre * total_ + count_ * centre * centre;
+  const Uint128 centre = total_ / count_;
+  const Uint128 about_centre = sum_of_squares_ - 2 * centre * total_ + count_ * centre * centre;
   const auto excess = static_cast<double>(total_ % count_);
   const double squares = static_cast<double>(about_centre) - excess * excess / count_;
   return std::llround(std::sqrt(std::max(0.0, squares) / (count_ - 1)));
@@ -167,18 +172,24 @@ Histogram Stats::Bins() const {
 
 std::vector<Column> Stats::Columns(const std::vector<Column>& more) {
   using enum Unit;
-  std::vector<Column> columns{{"count", kNumber},           {"total_ns", kNanoseconds},
-                              {"mean_ns", kNanoseconds, 2}, {"median_ns", kNanoseconds, 6},
-                              {"p95_ns", kNanoseconds, 8},  {"min_ns", kNanoseconds, 7},
-                              {"max_ns", kNanoseconds, 4},  {"stddev_ns", kNanoseconds, 9},
+  std::vector<Column> columns{{"count", kNumber},
+                              {"total_ns", kNanoseconds},
+                              Column{"mean_ns", kNanoseconds}.Expendable(2),
+                              Column{"median_ns", kNanoseconds}.Expendable(6),
+                              Column{"p95_ns", kNanoseconds}.Expendable(8),
+                              Column{"min_ns", kNanoseconds}.Expendable(7),
+                              Column{"max_ns", kNanoseconds}.Expendable(4),
+                              Column{"stddev_ns", kNanoseconds}.Expendable(9),
                               {"percent", kPercent}};
   columns.insert(columns.end(), more.begin(), more.end());
   return columns;
 }
 
 void Stats::AppendTo(Row& row, double percent) const {
-  row.insert(row.end(), {count_, total_, Mean(total_, count_), Quantile(0.5), Quantile(0.95),
-                         std::min(min_, max_), max_, StandardDeviation(), percent});
+  std::vector<uint64_t> values = ExactValues();
+  row.insert(row.end(),
+             {count_, total_, Mean(total_, count_), Quantile(0.5, values), Quantile(0.95, values),
+              std::min(min_, max_), max_, StandardDeviation(), percent});
 }
 
 }  // namespace gpuprof

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "viewer-export/reports/common/table.h"
 #include "viewer-export/base/archive.h"
+#include "viewer-export/reports/common/table.h"
 
 namespace gpuprof {
 
@@ -18,7 +18,7 @@ class Stats {
   // Values of which only this is known. Those between the extremes are taken to be equal.
   void AddSummed(uint64_t count, uint64_t total, uint64_t least, uint64_t most);
   void Merge(const Stats& other);
-  void Carry(Archive& archive);
+  void Serialise(Archive& archive);
 
   uint64_t Count() const { return count_; }
   uint64_t Total() const { return total_; }
@@ -35,18 +35,19 @@ class Stats {
   void AppendTo(Row& row, double percent) const;
 
  private:
-  __extension__ using Wide = unsigned __int128;
-
   bool IsExact() const { return count_ <= kExactValues; }
   void AddRepeated(uint64_t value, uint64_t times);
   void MoveToBuckets();
   void AddToBucket(size_t bucket, uint64_t count);
-  uint64_t ValueAt(uint64_t index) const;
+  // `values` is a copy of `data_` while IsExact, which these reorder.
+  uint64_t Quantile(double fraction, std::vector<uint64_t>& values) const;
+  uint64_t ValueAt(uint64_t index, std::vector<uint64_t>& values) const;
+  std::vector<uint64_t> ExactValues() const { return IsExact() ? data_ : std::vector<uint64_t>(); }
 
-  Wide sum_of_squares_ = 0;
+  Uint128 sum_of_squares_ = 0;
   uint64_t count_ = 0, total_ = 0, min_ = UINT64_MAX, max_ = 0;
-  // The values while IsExact, which reading reorders; then the counts of logarithmic buckets.
-  mutable std::vector<uint64_t> data_;
+  // The values while IsExact, then the counts of logarithmic buckets.
+  std::vector<uint64_t> data_;
 };
 
 // Rounded to the nearest, and 0 for a count of 0.

@@ -1,6 +1,7 @@
 #include "viewer-export/reports/common/table.h"
 
 #include <algorithm>
+#include <map>
 #include <string>
 
 namespace gpuprof {
@@ -19,14 +20,10 @@ std::optional<size_t> Table::FindColumn(std::string_view column_name) const {
   return std::nullopt;
 }
 
-uint64_t Table::NumberAt(const Row& row, std::string_view column_name) const {
-  const auto* number = std::get_if<uint64_t>(&row.at(FindColumn(column_name).value_or(SIZE_MAX)));
-  return number == nullptr ? 0 : *number;
-}
-
-Name Table::NameAt(const Row& row, std::string_view column_name) const {
-  const auto* text = std::get_if<Name>(&row.at(FindColumn(column_name).value_or(SIZE_MAX)));
-  return text == nullptr ? Name() : *text;
+void Table::Order(const TableOptions& options, std::string_view usual_column) {
+  std::optional<size_t> column = FindColumn(options.sort_column);
+  if (!column) column = FindColumn(usual_column);
+  column ? SortBy(*column, options.limit) : Limit(options.limit);
 }
 
 void Table::Limit(size_t most_rows) {
@@ -51,6 +48,26 @@ void Table::SortBy(size_t column, size_t most_rows) {
     std::ranges::sort(rows, comes_first);
   }
   Show(column);
+}
+
+void Table::ShowGpuIdsIfNeeded() {
+  const auto id_column = std::ranges::find(columns, Unit::kGpuId, &Column::unit);
+  if (id_column == columns.end()) return;
+  std::map<Row, Cell> ids;
+  std::map<Cell, Row> numbers;
+  for (const Row& row : rows) {
+    const Cell& id = row[id_column - columns.begin()];
+    if (id == Cell()) continue;
+    Row own;
+    for (size_t i = 0; i < columns.size(); ++i) {
+      if (columns[i].numbers_gpu) own.push_back(row[i]);
+    }
+    if (ids.try_emplace(own, id).first->second != id ||
+        numbers.try_emplace(id, own).first->second != own) {
+      id_column->hidden = false;
+      return;
+    }
+  }
 }
 
 }  // namespace gpuprof

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <string>
 
-#include "viewer-export/reports/diff/match.h"
 #include "viewer-export/reports/common/stats.h"
+#include "viewer-export/reports/diff/match.h"
 
 namespace gpuprof {
 namespace {
@@ -19,7 +19,7 @@ constexpr uint64_t kLeastElapsedNoise = 100'000'000;
 constexpr uint64_t kSmallTotalDivisor = 5;
 constexpr size_t kMostCauses = 3;
 
-Measure Once(uint64_t time) { return Measure::OfDurations(1, time, Measure::Wide{time} * time); }
+Measure Once(uint64_t time) { return Measure::OfDurations(1, time, Uint128{time} * time); }
 
 Cell MeanCell(const Measure& measure) {
   return measure.count == 0 ? Cell() : Mean(measure.time, measure.count);
@@ -28,10 +28,10 @@ Cell MeanCell(const Measure& measure) {
 void AddChangeColumns(std::vector<Column>& columns) {
   using enum Unit;
   columns.insert(columns.end(), {{"before_ns", kNanoseconds},
-                                 {"after_ns", kNanoseconds, 1},
+                                 Column{"after_ns", kNanoseconds}.Expendable(1),
                                  {"change_ns", kNanoseconds},
                                  {"change_percent", kPercent},
-                                 {"noise_ns", kNanoseconds, 2},
+                                 Column{"noise_ns", kNanoseconds}.Expendable(2),
                                  {"verdict", kText}});
 }
 
@@ -55,7 +55,7 @@ Diff::Diff(const DiffProfile& before, const DiffProfile& after)
       const DiffCost from = a != nullptr ? a->second : DiffCost();
       const DiffCost to = b != nullptr ? b->second : DiffCost();
       rows_[kind].push_back({key,
-                             a != nullptr && a->first != key ? a->first.site : Name(),
+                             a != nullptr && a->first != key ? a->first.site.text : Name(),
                              {from.shown, to.shown, least_noise},
                              {from.self, to.self, least_noise}});
     }
@@ -112,17 +112,18 @@ Table Diff::Rows(DiffKind kind, size_t limit) const {
   const bool is_sampled = kind == kDiffCpu;
   Table table{.name = kDiffReports[kind].name, .title = kDiffReports[kind].title};
   std::vector<Column>& columns = table.columns;
-  if (has_domain) columns.push_back({"domain", kText, 0, true});
+  if (has_domain) columns.push_back(Column{"domain", kText}.HiddenIfBlank());
   columns.push_back({"name", kind == kDiffKernels || is_sampled ? kCode : kText});
-  if (!has_domain) columns.push_back({"site", kCode, 0, true});
+  if (!has_domain) columns.push_back(Column{"site", kSite}.HiddenIfBlank());
   AddChangeColumns(columns);
-  if (nests) columns.push_back({"self_change_ns", kNanoseconds, 1});
-  columns.insert(columns.end(), {{"before_count", kNumber, 4}, {"after_count", kNumber, 3}});
+  if (nests) columns.push_back(Column{"self_change_ns", kNanoseconds}.Expendable(1));
+  columns.insert(columns.end(), {Column{"before_count", kNumber}.Expendable(4),
+                                 Column{"after_count", kNumber}.Expendable(3)});
   if (!is_sampled) {
-    columns.insert(columns.end(),
-                   {{"before_mean_ns", kNanoseconds, 6}, {"after_mean_ns", kNanoseconds, 5}});
+    columns.insert(columns.end(), {Column{"before_mean_ns", kNanoseconds}.Expendable(6),
+                                   Column{"after_mean_ns", kNanoseconds}.Expendable(5)});
   }
-  if (!has_domain) columns.push_back({"before_site", kCode, 7, true});
+  if (!has_domain) columns.push_back(Column{"before_site", kCode}.Expendable(7).HiddenIfBlank());
 
   const std::span shown = std::span(rows_[kind]).first(std::min(limit, rows_[kind].size()));
   table.omitted_rows = rows_[kind].size() - shown.size();
@@ -131,7 +132,7 @@ Table Diff::Rows(DiffKind kind, size_t limit) const {
     Row& row = table.rows.emplace_back();
     if (has_domain) row.emplace_back(change.key.domain);
     row.emplace_back(change.key.name);
-    if (!has_domain) row.push_back(TextCell(change.key.site));
+    if (!has_domain) row.push_back(TextCell(change.key.site.text));
     AppendChange(row, change.shown, is_sampled);
     if (nests) row.emplace_back(change.self.Growth());
     row.insert(row.end(), {before.count, after.count});

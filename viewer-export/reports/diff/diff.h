@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "viewer-export/reports/diff/profile.h"
 #include "viewer-export/reports/common/table.h"
+#include "viewer-export/reports/diff/profile.h"
 
 namespace gpuprof {
 

@@ -1,7 +1,6 @@
 #include "viewer-export/reports/diff/match.h"
 
 #include <algorithm>
-#include <charconv>
 #include <string>
 #include <tuple>
 
@@ -12,21 +11,6 @@ namespace {
 using Lines = std::map<uint32_t, const DiffPair::Entry*>;
 
 constexpr size_t kLargestAlignment = 1 << 20;
-
-// Cuts the line out of "function (file:line)". It is 0 for a site that has none.
-std::pair<std::string, uint32_t> SplitLine(std::string_view site) {
-  const size_t colon = site.rfind(':');
-  if (colon != std::string_view::npos) {
-    uint32_t line = 0;
-    const std::string_view tail = site.substr(colon + 1);
-    const auto [end, error] = std::from_chars(tail.data(), tail.data() + tail.size(), line);
-    const std::string_view rest = tail.substr(end - tail.data());
-    if (error == std::errc() && line != 0 && tail[0] != '0' && rest.starts_with(')')) {
-      return {std::string(site.substr(0, colon + 1)).append(rest), line};
-    }
-  }
-  return {std::string(site), 0};
-}
 
 uint64_t CountOf(const Lines::value_type& line) { return line.second->second.shown.count; }
 
@@ -55,24 +39,24 @@ void PairEqualLines(const Lines& before, const Lines& after, std::vector<DiffPai
 void Align(const Lines& before_lines, const Lines& after_lines, std::vector<DiffPair>& pairs) {
   const std::vector<Lines::value_type> before(before_lines.begin(), before_lines.end()),
       after(after_lines.begin(), after_lines.end());
-  struct Step {
+  struct Choice {
     uint64_t unexplained_events = 0, lines_moved = 0;
     bool takes_before = false, takes_after = false;
 
-    auto operator<=>(const Step&) const = default;
+    auto operator<=>(const Choice&) const = default;
   };
   const auto distance = [](uint64_t a, uint64_t b) { return std::max(a, b) - std::min(a, b); };
-  // The best pairing of the first i lines before with the first j after, and its last step.
-  std::vector best(before.size() + 1, std::vector<Step>(after.size() + 1));
+  // The best pairing of the first i lines before with the first j after, and its last choice.
+  std::vector best(before.size() + 1, std::vector<Choice>(after.size() + 1));
   for (size_t i = 0; i <= before.size(); ++i) {
     for (size_t j = i == 0 ? 1 : 0; j <= after.size(); ++j) {
-      Step& step = best[i][j] = {UINT64_MAX};
+      Choice& choice = best[i][j] = {UINT64_MAX};
       const auto consider = [&](bool takes_before, bool takes_after, uint64_t moved) {
-        const Step& from = best[i - takes_before][j - takes_after];
+        const Choice& from = best[i - takes_before][j - takes_after];
         const uint64_t events = distance(takes_before ? CountOf(before[i - 1]) : 0,
                                          takes_after ? CountOf(after[j - 1]) : 0);
-        step = std::min(step, Step{from.unexplained_events + events, from.lines_moved + moved,
-                                   takes_before, takes_after});
+        choice = std::min(choice, Choice{from.unexplained_events + events, from.lines_moved + moved,
+                                         takes_before, takes_after});
       };
       if (i > 0) consider(true, false, 0);
       if (j > 0) consider(false, true, 0);
@@ -80,10 +64,10 @@ void Align(const Lines& before_lines, const Lines& after_lines, std::vector<Diff
     }
   }
   for (size_t i = before.size(), j = after.size(); i + j > 0;) {
-    const Step& step = best[i][j];
+    const Choice& choice = best[i][j];
     DiffPair& pair = pairs.emplace_back();
-    if (step.takes_before) pair.before = before[--i].second;
-    if (step.takes_after) pair.after = after[--j].second;
+    if (choice.takes_before) pair.before = before[--i].second;
+    if (choice.takes_after) pair.after = after[--j].second;
   }
 }
 
@@ -91,11 +75,11 @@ void Align(const Lines& before_lines, const Lines& after_lines, std::vector<Diff
 
 std::vector<DiffPair> MatchRows(const std::map<DiffKey, DiffCost>& before,
                                 const std::map<DiffKey, DiffCost>& after) {
-  std::map<std::tuple<Name, Name, std::string, bool>, std::array<Lines, 2>> functions;
+  std::map<std::tuple<Name, Name, Name, bool>, std::array<Lines, 2>> functions;
   const auto add = [&](const DiffPair::Entry& entry, size_t side) {
     const DiffKey& key = entry.first;
-    const auto [function, line] = SplitLine(key.site.View());
-    functions[{key.domain, key.name, function, line != 0}][side][line] = &entry;
+    const Site& site = key.site;
+    functions[{key.domain, key.name, site.without_line, site.line != 0}][side][site.line] = &entry;
   };
   for (const auto& entry : before) add(entry, 0);
   for (const auto& entry : after) add(entry, 1);

@@ -2,17 +2,14 @@
 
 #include <algorithm>
 #include <bit>
-#include <mutex>
 #include <unordered_map>
 
-#include "viewer-export/derive/grouping.h"
+#include "viewer-export/derive/sites.h"
+#include "viewer-export/derive/stack_weights.h"
 #include "viewer-export/symbols/operation_names.h"
-#include "viewer-export/base/parallel.h"
 
 namespace gpuprof {
 namespace {
-
-using Wide = Measure::Wide;
 
 // CPU time that no sample explains is taken to be as uncertain as if samples this far apart did.
 constexpr uint64_t kNominalPeriodNs = 1'000'000;
@@ -22,11 +19,11 @@ constexpr uint64_t kTimeSliceNs = 4'000'000;
 
 struct Durations {
   uint64_t sum = 0;
-  Wide sum_of_squares = 0;
+  Uint128 sum_of_squares = 0;
 
   void Add(uint64_t duration) {
     sum += duration;
-    sum_of_squares += Wide{duration} * duration;
+    sum_of_squares += Uint128{duration} * duration;
   }
 };
 
@@ -40,7 +37,7 @@ struct Stratum {
   struct Hash {
     size_t operator()(const Stratum& stratum) const {
       size_t hash = stratum.size_class;
-      for (const Name name : {stratum.key.domain, stratum.key.name, stratum.key.site}) {
+      for (const Name name : {stratum.key.domain, stratum.key.name, stratum.key.site.text}) {
         hash = hash * 1'000'003 + name.Id();
       }
       return hash;
@@ -57,51 +54,47 @@ uint64_t SizeClassOf(const Operation& operation) {
 }
 
 // The line that called the sampled function: its own lines shift with every optimisation.
-Name CallingSite(const Stack& stack) {
+Site CallingSite(const Stack& stack) {
   const bool has_own_caller =
       std::any_of(stack.begin(), stack.end() - 1, [](auto& frame) { return frame.is_user_code; });
-  if (!has_own_caller && stack.back().is_user_code) return Site(stack);
-  return stack.size() == 1 ? Name() : Site(stack, 1);
+  if (!has_own_caller && stack.back().is_user_code) return SiteOf(stack);
+  return stack.size() == 1 ? Site() : SiteOf(stack, 1);
 }
 
 // Among many events a lost time slice shows in the spread, but among few it must be assumed.
 Measure MeasureOf(DiffKind kind, uint64_t count, const Durations& durations) {
   Measure measure = Measure::OfDurations(count, durations.sum, durations.sum_of_squares);
   if (kind == kDiffNvtx || kind == kDiffOps) {
-    const Wide delay = std::min(kTimeSliceNs, durations.sum) / count;
+    const Uint128 delay = std::min(kTimeSliceNs, durations.sum) / count;
     measure.variance += delay * delay;
   }
   return measure;
 }
 
-bool EndedEarly(const TraceFile& trace) {
-  return trace.running || !trace.ending || trace.ending == format::Ending::kUnclean ||
-         trace.ending == format::Ending::kLimit;
-}
-
-// Reduces one trace.
-class Reducer : public Observer {
+class Reducer final : public Fact {
  public:
-  Reducer(const DiffKindSet& kinds, DiffProfile& profile) : kinds_(kinds), profile_(profile) {}
+  Reducer(Facts& facts, DiffKindSet kinds)
+      : kinds_(std::move(kinds)),
+        window_(facts.Need({.clocks = true}).reading.window),
+        sites_(facts.Get<Sites>(size_t{0})),
+        samples_(kinds_.contains(kDiffCpu) ? &facts.Get<SampleWeights>(false) : nullptr) {}
 
-  void Begin(const TraceContext& trace) override {
-    sites_.Begin(trace);
-    stacks_ = &trace.stacks;
+  DiffProfile TakeProfile() { return std::move(profile_); }
+
+  void Begin(const TraceContext& context) override {
+    const Trace& trace = context.trace;
+    const int64_t elapsed =
+        window_.Clamp(trace.clock.ToRun(trace.LastSeen())) - window_.Clamp(RunTime{});
+    profile_.elapsed = std::max<int64_t>(profile_.elapsed, elapsed);
   }
 
   void OnOperation(const Operation& operation, const Call* launch) override {
     const DiffKind kind = operation.kind == format::Kind::kKernel ? kDiffKernels : kDiffMemcpy;
     if (!kinds_.contains(kind)) return;
     const DiffKey key{.name = names_.Of(operation),
-                      .site = sites_.SiteOf(Subject::Of(operation, launch))};
+                      .site = sites_.Of(Subject::Of(operation, launch)).site};
     const uint64_t duration = operation.end - operation.start;
     Add({kind, key, SizeClassOf(operation)}, duration, duration);
-  }
-
-  void OnUnreportedLaunch(const Call& /*launch*/) override {
-    if (kinds_.contains(kDiffKernels) || kinds_.contains(kDiffMemcpy)) {
-      profile_.is_incomplete = true;
-    }
   }
 
   void OnRange(const Range& range) override {
@@ -114,32 +107,30 @@ class Reducer : public Observer {
     if (!kinds_.contains(kDiffOps)) return;
     const Range& range = op.range;
     const Label& label = *range.annotation.label;
-    const Name site = op.stack == 0 ? Name() : sites_.SiteOf({.sampled_stack = op.stack});
+    const Site site = op.stack == StackId::kNone ? Site() : sites_.Of(nullptr, op.stack).site;
     Add({kDiffOps, {.name = label.name, .site = site}, label.input_shapes.Id()},
         range.end - range.start, range.self);
   }
 
-  // Samples fall in a row as a Poisson process, whose variance is the sum of the squared weights.
-  void OnSample(const Sample& sample) override {
-    if (!kinds_.contains(kDiffCpu)) return;
-    const uint64_t sampled = sample.sampled, unsampled = sample.unsampled;
-    if (sample.HasStack()) samples_[sample.stack].Add({1, sampled, Wide{sampled} * sampled});
-    unsampled_.Add({0, unsampled, Wide{unsampled} * kNominalPeriodNs});
+  void End() override {
+    for (const auto& [stratum, events] : std::exchange(strata_, {})) {
+      const auto& [count, shown, self] = events;
+      profile_.rows[stratum.kind][stratum.key].Add(
+          {MeasureOf(stratum.kind, count, shown), MeasureOf(stratum.kind, count, self)});
+    }
+    if (samples_ != nullptr) samples_->ForEach([&](const SampledStack& stack) { AddCpu(stack); });
+    names_ = {};
   }
 
-  void End() override {
-    for (const auto& [stratum, events] : strata_) {
-      DiffCost& cost = profile_.rows[stratum.kind][stratum.key];
-      const auto& [count, shown, self] = events;
-      cost.shown.Add(MeasureOf(stratum.kind, count, shown));
-      cost.self.Add(MeasureOf(stratum.kind, count, self));
+  void Merge(Fact& other) override {
+    const DiffProfile& theirs = static_cast<Reducer&>(other).profile_;
+    for (size_t kind = 0; kind < kDiffKinds; ++kind) {
+      for (const auto& [key, cost] : theirs.rows[kind]) profile_.rows[kind][key].Add(cost);
     }
-    for (const auto& [id, measure] : samples_) {
-      const Stack stack = stacks_->OfSample(id);
-      AddCpu({.name = FunctionName(stack.back()), .site = CallingSite(stack)}, measure);
-    }
-    if (unsampled_.time != 0) AddCpu({.name = Name(kUnsampledFrame)}, unsampled_);
+    profile_.elapsed = std::max(profile_.elapsed, theirs.elapsed);
   }
+
+  void Serialise(Archive& archive) override { archive(profile_.rows, profile_.elapsed); }
 
  private:
   struct Events {
@@ -154,69 +145,49 @@ class Reducer : public Observer {
     events.self.Add(self);
   }
 
-  void AddCpu(const DiffKey& key, const Measure& measure) {
-    DiffCost& cost = profile_.rows[kDiffCpu][key];
-    cost.shown.Add(measure);
-    cost.self.Add(measure);
+  // Samples fall in a row as a Poisson process, whose variance is the sum of the squared weights.
+  void AddCpu(const SampledStack& stack) {
+    const auto [count, time, squares] = stack.weight;
+    const Measure measure{count, time, stack.id ? squares : Uint128{time} * kNominalPeriodNs};
+    const DiffKey key{.name = FunctionName(stack.frames.back()), .site = CallingSite(stack.frames)};
+    profile_.rows[kDiffCpu][key].Add({measure, measure});
   }
 
-  const DiffKindSet& kinds_;
-  DiffProfile& profile_;
-  Grouping sites_{{}, {}};
+  DiffKindSet kinds_;
+  Window window_;
+  Sites& sites_;
+  const SampleWeights* samples_;  // Null unless CPU time is compared.
+  DiffProfile profile_;
+
+  // Of the trace being read.
   OperationNames names_;
-  StackNames* stacks_ = nullptr;
   std::unordered_map<Stratum, Events, Stratum::Hash> strata_;
-  std::unordered_map<StackId, Measure> samples_;
-  Measure unsampled_;
 };
-
-void Merge(DiffProfile& whole, const DiffProfile& part) {
-  for (size_t kind = 0; kind < kDiffKinds; ++kind) {
-    for (const auto& [key, theirs] : part.rows[kind]) {
-      DiffCost& ours = whole.rows[kind][key];
-      ours.shown.Add(theirs.shown);
-      ours.self.Add(theirs.self);
-    }
-  }
-  whole.elapsed = std::max(whole.elapsed, part.elapsed);
-  whole.is_incomplete |= part.is_incomplete;
-}
 
 }  // namespace
 
-Measure Measure::OfDurations(uint64_t count, uint64_t sum, Wide sum_of_squares) {
+Measure Measure::OfDurations(uint64_t count, uint64_t sum, Uint128 sum_of_squares) {
   // A few durations say little about their spread, and one says nothing. So each group is also
   // taken to be uncertain by 5% of one duration, which fades as the count grows.
-  const Wide mean = sum / count, assumed = mean / 20;
-  Wide variance = assumed * assumed;
+  const Uint128 mean = sum / count, assumed = mean / 20;
+  Uint128 variance = assumed * assumed;
   if (count > 1) {
-    const Wide about_mean = sum_of_squares - 2 * mean * sum + count * mean * mean;
+    const Uint128 about_mean = sum_of_squares - 2 * mean * sum + count * mean * mean;
     variance += about_mean + about_mean / (count - 1);  // The count times the sample's variance.
   }
   return {count, sum, variance};
 }
 
-DiffProfile ReadDiffProfile(std::span<const TraceFile> traces, const ReadOptions& reading,
-                            const DiffKindSet& kinds, Notes& notes) {
-  DiffProfile whole;
-  std::mutex mutex;
-  ParallelFor(traces.size(), [&](size_t i) {
-    const TraceFile& trace = traces[i];
-    DiffProfile part;
-    Reducer reducer(kinds, part);
-    Notes its_notes;
-    const TraceTotals totals = ReadTrace(trace, reading, {&reducer}, its_notes);
-    part.is_incomplete |= totals.dropped != 0 || totals.damaged_bytes != 0 || EndedEarly(trace);
-    const uint64_t alive_at = std::max(trace.alive_at, trace.process.started_at);
-    const Window& window = reading.window;
-    part.elapsed =
-        std::max<int64_t>(0, window.Clamp(RunTime(alive_at, trace.to_run_time)) - window.Clamp(0));
-
-    const std::lock_guard lock(mutex);
-    Merge(whole, part);
-    notes.Merge(its_notes);
-  });
-  return whole;
+DiffProfile ReadDiffProfile(const Job& job, const DiffKindSet& kinds, Notes& notes) {
+  notes.Merge(job.notes);
+  const auto facts = DeriveFacts(job, [&](Facts& some) { some.Get<Reducer>(kinds); }, notes);
+  DiffProfile profile = facts->Get<Reducer>(kinds).TakeProfile();
+  std::set<NoteKind> losses = notes.KindsWith(Severity::kDataLoss);
+  if (!kinds.contains(kDiffKernels) && !kinds.contains(kDiffMemcpy)) {
+    losses.erase(NoteKind::kLaunchesUnreported);
+  }
+  profile.is_incomplete = !losses.empty();
+  return profile;
 }
 
 }  // namespace gpuprof

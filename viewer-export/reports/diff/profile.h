@@ -8,7 +8,8 @@
 #include <span>
 #include <string_view>
 
-#include "viewer-export/join/trace_reader.h"
+#include "viewer-export/base/uint128.h"
+#include "viewer-export/job/job.h"
 
 namespace gpuprof {
 
@@ -18,14 +19,12 @@ using DiffKindSet = std::set<DiffKind>;
 // A sum of times, and how it would vary if its terms were drawn again. All are integers, so that
 // the order of merging cannot matter.
 struct Measure {
-  __extension__ using Wide = unsigned __int128;
-
   uint64_t count = 0;
   uint64_t time = 0;
-  Wide variance = 0;
+  Uint128 variance = 0;
 
   // Of durations that should be alike.
-  static Measure OfDurations(uint64_t count, uint64_t sum, Wide sum_of_squares);
+  static Measure OfDurations(uint64_t count, uint64_t sum, Uint128 sum_of_squares);
 
   void Add(const Measure& other) {
     count += other.count;
@@ -35,7 +34,8 @@ struct Measure {
 };
 
 struct DiffKey {
-  Name domain, name, site;
+  Name domain, name;
+  Site site;
 
   auto operator<=>(const DiffKey&) const = default;
 };
@@ -43,6 +43,11 @@ struct DiffKey {
 struct DiffCost {
   Measure shown;
   Measure self;  // Its part of the report's total. Less than `shown` for a range with children.
+
+  void Add(const DiffCost& other) {
+    shown.Add(other.shown);
+    self.Add(other.self);
+  }
 };
 
 struct DiffProfile {
@@ -51,8 +56,7 @@ struct DiffProfile {
   bool is_incomplete = false;  // Events are known to be missing.
 };
 
-// Reads the traces in parallel. Rows of other kinds than `kinds` are left out.
-DiffProfile ReadDiffProfile(std::span<const TraceFile> traces, const ReadOptions& reading,
-                            const DiffKindSet& kinds, Notes& notes);
+// Rows of other kinds than `kinds` are left out. `notes` gets the job's too.
+DiffProfile ReadDiffProfile(const Job& job, const DiffKindSet& kinds, Notes& notes);
 
 }  // namespace gpuprof

@@ -1,10 +1,12 @@
+// What each thread was in when its trace ended. A ThreadTail follows each thread's events. At the
+// end of the trace each gives a state, and a weight by which one thread is chosen to speak for its
+// rank.
 #include <map>
 #include <tuple>
 
-#include "viewer-export/reports/last/thread_tail.h"
 #include "viewer-export/base/quantities.h"
 #include "viewer-export/reports/common/report.h"
-#include "viewer-export/join/kept_transfers.h"
+#include "viewer-export/reports/last/thread_tail.h"
 
 namespace gpuprof {
 namespace {
@@ -17,16 +19,18 @@ uint32_t WeightOf(std::initializer_list<bool> conditions) {
 }
 
 Row RowOf(const LastState& thread) {
-  return {uint64_t{thread.rank},
-          uint64_t{thread.pid},
-          uint64_t{thread.tid},
+  return {NumberCell(thread.rank),
+          NumberCell(thread.pid),
+          NumberCell(thread.tid),
           TextCell(thread.thread_name),
           Name(thread.KindName()),
           thread.name,
           thread.number ? Cell(*thread.number) : Cell(),
-          thread.communicator != 0 ? Name(CommunicatorName(thread.communicator)) : Cell(),
+          thread.communicator != CommunicatorId::kUnknown
+              ? Name(CommunicatorName(thread.communicator))
+              : Cell(),
           TextCell(thread.waits_for),
-          thread.since ? Cell(*thread.since) : Cell(),
+          thread.since ? NumberCell(*thread.since) : Cell(),
           thread.since ? Cell(thread.duration) : Cell(),
           TextCell(thread.range),
           TextCell(thread.place.site),
@@ -36,18 +40,21 @@ Row RowOf(const LastState& thread) {
           TextCell(thread.unreported.latest)};
 }
 
-class LastReport : public SelfOrderingReport, public KeptTransferObserver {
+class LastReport : public Report {
  public:
-  explicit LastReport(const ReportOptions& options) : stack_depth_(options.stack_depth) {}
-
-  void Begin(const TraceContext& trace) override {
-    trace_ = &trace;
-    end_ = RunTime(trace.file.alive_at, trace.file.to_run_time);
-    const std::span<const Captures::Span> captures = trace.captures->From(-kMaxTime);
-    last_capture_ = captures.empty() ? Captures::Span{0, Captures::kForEver} : captures.back();
+  LastReport(Facts& facts, const RowOptions& options) : stack_depth_(options.stack_depth) {
+    facts.Need({.clocks = true});
   }
 
-  void OnRange(const Range& range) override { AddRange(range, 0); }
+  void Begin(const TraceContext& context) override {
+    context_ = &context;
+    end_ = context.trace.clock.ToRun(context.trace.alive_at);
+    const std::span<const Captures::Span> captures = context.captures->From(RunTime::kEarliest);
+    last_capture_ =
+        captures.empty() ? Captures::Span{RunTime{}, RunTime::kForEver} : captures.back();
+  }
+
+  void OnRange(const Range& range) override { AddRange(range, StackId::kNone); }
   void OnOperator(const TorchOperator& op) override { AddRange(op.range, op.stack); }
   void OnMark(const Mark& mark) override { Tail(mark.tid, mark.time); }
   void OnCall(const Call& call) override { AddCall(call, {}); }
@@ -61,10 +68,10 @@ class LastReport : public SelfOrderingReport, public KeptTransferObserver {
     Tail(wait.tid, wait.end).AddWait(wait, FunctionsOf(wait.stack).back());
   }
   void OnSample(const Sample& sample) override {
-    if (sample.stack == 0) return;
+    if (sample.stack == StackId::kNone) return;
     Tail(sample.tid, sample.time).AddSample(sample, FunctionsOf(sample.stack));
   }
-  void OnThreadEnd(uint32_t tid, int64_t time) override { Tail(tid, time).End(time); }
+  void OnThreadEnd(Tid tid, RunTime time) override { Tail(tid, time).End(time); }
   void OnUnreportedLaunch(const Call& launch) override { tails_[launch.tid].AddUnreported(launch); }
 
   void OnCommunication(const Communication& communication) override {
@@ -79,43 +86,43 @@ class LastReport : public SelfOrderingReport, public KeptTransferObserver {
     }
   }
 
-  void OnEarlierCollective(const KeptTransfer& latest) override {
-    tails_[latest.tid].AddEarlierCollective(latest.transfer, latest.time);
-  }
-
-  void OnGraphCollective(const KeptTransfer& last) override {
-    replays_.insert_or_assign(last.tid, Replay{last});
+  void OnKeptTransfer(const KeptTransfer& kept) override {
+    switch (kept.kind) {
+      case KeptTransfer::Kind::kLatestCollective:
+        return tails_[kept.tid].AddEarlierCollective(kept.transfer, kept.time);
+      case KeptTransfer::Kind::kGraphCollective:
+        replays_.insert_or_assign(kept.tid, Replay{kept});
+        return;
+      case KeptTransfer::Kind::kUnfinishedRequests:
+        if (kept.time < last_capture_.begin) return;
+        return open_transfers_.Add(kept.transfer.label->name, kept.transfer,
+                                   std::min<uint64_t>(kept.count, UINT32_MAX));
+    }
   }
 
   void OnUnfinishedRequests(std::span<const KeptTransfer> requests) override {
     open_transfers_ = {};
-    for (const KeptTransfer& request : requests) OnEarlierRequests(request, 1);
-  }
-
-  void OnEarlierRequests(const KeptTransfer& request, uint64_t unfinished) override {
-    if (request.time < last_capture_.begin) return;
-    open_transfers_.Add(request.transfer.label->name, request.transfer,
-                        std::min<uint64_t>(unfinished, UINT32_MAX));
+    for (const KeptTransfer& request : requests) OnKeptTransfer(request);
   }
 
   void End() override {
     // After an exec, the process lives on in another trace.
-    if (trace_->file.ending != format::Ending::kExec) AddThreads();
+    if (context_->trace.ending != format::Ending::kExec) AddThreads();
     tails_.clear();
     replays_.clear();
     functions_.clear();
     open_transfers_ = {};
   }
 
-  void Merge(Report& other) override {
+  void Merge(Fact& other) override {
     for (LastState& thread : std::exchange(static_cast<LastReport&>(other).threads_, {})) {
       threads_.push_back(std::move(thread));
     }
   }
 
-  void Carry(Archive& archive) override { archive(threads_); }
+  void Serialise(Archive& archive) override { archive(threads_); }
 
-  Table FinishInOrder(std::string_view sort_column, size_t most_rows) override {
+  Table Tabulate(const TableOptions& options) override {
     Table table{.columns = {{"rank", Unit::kNumber},
                             {"pid", Unit::kNumber},
                             {"thread", Unit::kNumber},
@@ -128,19 +135,17 @@ class LastReport : public SelfOrderingReport, public KeptTransferObserver {
                             {"since_ns", Unit::kInstant},
                             {"duration_ns", Unit::kNanoseconds},
                             {"range", Unit::kText},
-                            {"site", Unit::kCode},
+                            {"site", Unit::kSite},
                             {"stack", Unit::kCode},
                             {"last_collective", Unit::kText},
                             {"unreported_ops", Unit::kNumber},
                             {"last_unreported", Unit::kCode}}};
-    std::vector<LastState> threads = std::exchange(threads_, {});
-    std::ranges::sort(threads, {}, [](const LastState& thread) {
+    std::ranges::sort(threads_, {}, [](const LastState& thread) {
       return std::tuple(thread.rank, ~thread.weight, thread.process_start, thread.pid, thread.tid);
     });
-    table.outline = OutlineOf(threads, most_rows);
-    for (const LastState& thread : threads) table.rows.push_back(RowOf(thread));
-    if (const auto column = table.FindColumn(sort_column)) table.SortBy(*column, most_rows);
-    table.Limit(most_rows);
+    table.outline = OutlineOf(threads_, options.limit);
+    for (const LastState& thread : threads_) table.rows.push_back(RowOf(thread));
+    table.Order(options);
     return table;
   }
 
@@ -160,7 +165,7 @@ class LastReport : public SelfOrderingReport, public KeptTransferObserver {
     }
   }
 
-  ThreadTail& Tail(uint32_t tid, int64_t time) {
+  ThreadTail& Tail(Tid tid, RunTime time) {
     end_ = std::max(end_, time);
     return tails_[tid];
   }
@@ -177,21 +182,21 @@ class LastReport : public SelfOrderingReport, public KeptTransferObserver {
 
   const std::vector<Name>& FunctionsOf(StackId stack) {
     std::vector<Name>& functions = functions_[stack];
-    if (functions.empty()) functions = UserFunctions(trace_->stacks.OfSample(stack));
+    if (functions.empty()) functions = UserFunctions(context_->stacks.OfSample(stack));
     return functions;
   }
 
-  Name NameOfThread(uint32_t tid) const {
-    for (const auto* names : {&trace_->names.thread_aliases, &trace_->names.threads}) {
+  Name NameOfThread(Tid tid) const {
+    for (const auto* names : {&context_->names.thread_aliases, &context_->names.threads}) {
       if (const auto found = names->find(tid); found != names->end()) return found->second;
     }
     return {};
   }
 
   void AddThreads() {
-    const TraceFile& file = trace_->file;
-    const bool has_exited = file.ending == format::Ending::kExit;
-    const bool is_stale = last_capture_.end < end_ && file.ending != format::Ending::kTimer;
+    const Trace& trace = context_->trace;
+    const bool has_exited = trace.ending == format::Ending::kExit;
+    const bool is_stale = last_capture_.end < end_ && trace.ending != format::Ending::kTimer;
     end_ = std::min(end_, last_capture_.end);
     for (const auto& [tid, replay] : replays_) {
       const auto tail = tails_.find(tid);
@@ -204,12 +209,12 @@ class LastReport : public SelfOrderingReport, public KeptTransferObserver {
       communicates |= tail.Communicates();
       launches |= tail.Launches();
     }
-    tails_.try_emplace(file.process.pid);
+    tails_.try_emplace(MainThreadOf(trace.process.pid));
     for (const auto& [tid, tail] : tails_) {
-      const bool is_main = tid == file.process.pid;
+      const bool is_main = tid == MainThreadOf(trace.process.pid);
       const bool is_gone = tail.HasEnded() || (has_exited && (is_stale || !tail.IsInside()));
       if (is_gone && !is_main && !tail.HasUnreported()) continue;
-      LastState state = tail.StateAtEnd({*trace_, open_transfers_, end_, stack_depth_});
+      LastState state = tail.StateAtEnd({*context_, open_transfers_, end_, stack_depth_});
       if (is_gone) {
         state = {.kind = LastState::Kind::kExited,
                  .name = Name("[exited]"),
@@ -218,15 +223,17 @@ class LastReport : public SelfOrderingReport, public KeptTransferObserver {
       }
       if (state.name.Empty()) state.name = Name("[unknown]");
       state.is_stale = is_stale && !is_gone;
-      state.rank = file.process.rank;
-      state.pid = file.process.pid;
+      state.rank = trace.process.rank;
+      state.pid = trace.process.pid;
       state.tid = tid;
       state.thread_name = NameOfThread(tid);
-      state.process_start = RunTime(file.process.started_at, file.to_run_time);
+      state.process_start = trace.clock.ToRun(trace.process.started_at);
 
       const bool works = tail.Communicates() || tail.Launches();
       const bool is_in_call = works && state.kind <= LastState::Kind::kCuda;
       const bool joins = !state.last_collective.Empty();
+      // The rank is best told by a living process that communicates or launches, and in that
+      // process by the thread that takes part in collectives, is in a call, or is the main one.
       state.weight = WeightOf({communicates, launches, !has_exited, !is_gone, joins && is_in_call,
                                joins && is_main, is_in_call, works && is_main, works, is_main});
       threads_.push_back(std::move(state));
@@ -237,19 +244,19 @@ class LastReport : public SelfOrderingReport, public KeptTransferObserver {
   std::vector<LastState> threads_;
 
   // Of the trace being read.
-  const TraceContext* trace_ = nullptr;
-  int64_t end_ = 0;
+  const TraceContext* context_ = nullptr;
+  RunTime end_{};
   Captures::Span last_capture_{};
-  std::map<uint32_t, ThreadTail> tails_;
-  std::map<uint32_t, Replay> replays_;
+  std::map<Tid, ThreadTail> tails_;
+  std::map<Tid, Replay> replays_;
   std::unordered_map<StackId, std::vector<Name>> functions_;
   OpenTransfers open_transfers_;
 };
 
 }  // namespace
 
-std::unique_ptr<Report> MakeLastReport(const ReportOptions& options) {
-  return std::make_unique<LastReport>(options);
-}
+extern constexpr ReportSpec kLastReport{
+    "last", "What each thread was in last", GetReport<LastReport>,
+    ReportSpec::Shown::kOnPageIfUnfinished, /*needs_whole_run=*/true};
 
 }  // namespace gpuprof

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "viewer-export/model/ids.h"
+#include "viewer-export/model/time.h"
 #include "viewer-export/reports/common/table.h"
 
 namespace gpuprof {
@@ -33,18 +35,20 @@ struct LastState {
     bool has_nccl = false;
   };
 
-  uint32_t rank = 0, pid = 0, tid = 0;
+  Rank rank{};
+  Pid pid{};
+  Tid tid{};
   Name thread_name;
   uint32_t weight = 0;  // A rank's heaviest thread speaks for it, or of those the oldest process's.
-  int64_t process_start = 0;
+  RunTime process_start{};
 
   Kind kind = Kind::kUnknown;
   bool is_stale = false;  // The process ran on after its last capture, of whose end this tells.
   Name name, range;
   std::optional<uint64_t> number;  // Of the collective that it is in.
-  uint64_t communicator = 0;
+  CommunicatorId communicator{};
   Name waits_for;
-  std::optional<int64_t> since;
+  std::optional<CommonTime> since;
   uint64_t duration = 0;
   Place place;
   Name last_collective;

@@ -4,11 +4,11 @@
 
 #include <vector>
 
-#include "viewer-export/base/notes.h"
+#include "viewer-export/model/mpi_calls.h"
 
 namespace gpuprof {
 
-std::string BrieflyRanks(const std::set<uint32_t>& ranks) {
+std::string BrieflyRanks(const std::set<Rank>& ranks) {
   constexpr size_t kLongest = 48, kLead = std::string_view("ranks ").size();
   std::string text = DescribeRanks(ranks);
   if (text.size() <= kLongest) return text;
@@ -23,7 +23,7 @@ std::string Numbered(Name call, std::optional<uint64_t> number) {
 std::string DescribePeers(std::span<const Transfer> transfers) {
   std::vector<std::string> parts;
   for (const auto type : {format::TransferType::kReceive, format::TransferType::kSend}) {
-    std::set<uint32_t> peers;
+    std::set<Rank> peers;
     std::set<std::optional<uint32_t>> tags;
     bool has_wildcard = false;
     for (const Transfer& transfer : transfers) {
@@ -47,7 +47,7 @@ std::string DescribePeers(std::span<const Transfer> transfers) {
 void OpenTransfers::Add(Name call, const Transfer& transfer, int64_t count) {
   constexpr size_t kMostOpen = 1 << 16;
   if (transfer.label->blocking || overflowed_) return;
-  if (call.View() == "MPI_Probe") return;  // It ends a wait for a message, but no request.
+  if (mpi::IsPlainProbe(call)) return;  // It ends a wait for a message, but no request.
   Key key{transfer.label->communicator, transfer.label->transfer, transfer.peer, transfer.tag,
           transfer.IsCollective() ? transfer.number : std::nullopt};
   if (!transfer.starts && transfer.IsReceive()) {

@@ -12,7 +12,7 @@
 namespace gpuprof {
 
 // "rank 3", "ranks 0-2,5", or for a list too long to read "512 ranks (0,2,4,...)".
-std::string BrieflyRanks(const std::set<uint32_t>& ranks);
+std::string BrieflyRanks(const std::set<Rank>& ranks);
 
 // "MPI_Allreduce #812"
 std::string Numbered(Name call, std::optional<uint64_t> number);
@@ -30,9 +30,10 @@ class OpenTransfers {
 
  private:
   struct Key {
-    uint64_t communicator;
+    CommunicatorId communicator;
     format::TransferType type;
-    std::optional<uint32_t> peer, tag;
+    std::optional<Rank> peer;
+    std::optional<uint32_t> tag;
     std::optional<uint64_t> collective;
 
     auto operator<=>(const Key&) const = default;

@@ -5,9 +5,10 @@
 #include <functional>
 #include <map>
 
+#include "viewer-export/base/quantities.h"
+#include "viewer-export/model/transfer.h"
 #include "viewer-export/reports/last/last_state.h"
 #include "viewer-export/reports/last/open_transfers.h"
-#include "viewer-export/base/quantities.h"
 
 namespace gpuprof {
 namespace {
@@ -22,8 +23,8 @@ struct Group {
   std::string state;
   Threads threads;
 
-  std::set<uint32_t> Ranks() const {
-    std::set<uint32_t> ranks;
+  std::set<Rank> Ranks() const {
+    std::set<Rank> ranks;
     for (const LastState* thread : threads) ranks.insert(thread->rank);
     return ranks;
   }
@@ -64,7 +65,7 @@ std::string StateOf(const LastState& thread, Detail detail, bool with_communicat
 }
 
 std::vector<Group> GroupRanks(const Threads& leaders) {
-  std::set<uint64_t> communicators;
+  std::set<CommunicatorId> communicators;
   for (const LastState* thread : leaders) {
     if (thread->number) communicators.insert(thread->communicator);
   }

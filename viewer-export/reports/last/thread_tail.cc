@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "viewer-export/model/mpi_calls.h"
 #include "viewer-export/symbols/demangle.h"
 #include "viewer-export/symbols/operation_names.h"
 
@@ -18,7 +19,7 @@ constexpr int64_t kLongestBreak = 500'000'000;
 LastState::Place PlaceOf(Stack stack, size_t depth, bool is_in_call) {
   constexpr size_t kShownFrames = 5;
   if (stack.empty()) return {};
-  LastState::Place place{.site = Site(stack), .stack = UserFrames(stack, depth)};
+  LastState::Place place{.site = SiteOf(stack).text, .stack = UserFrames(stack, depth)};
   const bool has_user_code = std::ranges::any_of(stack, &StackFrame::is_user_code);
   for (StackFrame& frame : std::views::reverse(stack)) {
     // A call's name says more than the library frames that lead to it.
@@ -47,7 +48,7 @@ std::vector<Name> UserFunctions(const Stack& stack) {
   return functions;
 }
 
-void ThreadTail::NoteCollectives(Name call, std::span<const Transfer> transfers, int64_t time,
+void ThreadTail::NoteCollectives(Name call, std::span<const Transfer> transfers, RunTime time,
                                  bool is_open) {
   communicates_ = true;
   if (is_open) open_transfers_.assign(transfers.begin(), transfers.end());
@@ -82,15 +83,15 @@ void ThreadTail::AddCall(const Call& call, std::span<const Transfer> transfers) 
     if (!open_call_ || is_mpi) open_call_ = call;
     return;
   }
-  if (call.stack != 0) returned_ = call;
+  if (call.stack != StackId::kNone) returned_ = call;
   if (is_mpi) left_mpi_at_ = call.end;
 }
 
-void ThreadTail::AddEarlierCollective(const Transfer& latest, int64_t time) {
+void ThreadTail::AddEarlierCollective(const Transfer& latest, RunTime time) {
   NoteCollectives(latest.label->name, {&latest, 1}, time, /*is_open=*/false);
 }
 
-void ThreadTail::AddReplayedCollective(const Transfer& last, int64_t time, bool has_finished) {
+void ThreadTail::AddReplayedCollective(const Transfer& last, RunTime time, bool has_finished) {
   AddEarlierCollective(last, time);
   has_unreported_nccl_ |= collective_at_ == time && !has_finished;
 }
@@ -110,7 +111,7 @@ void ThreadTail::AddPolls(const Call& polls) {
 void ThreadTail::AddQueries(const Call& queries) {
   seen_at_ = std::max(seen_at_, queries.Start());
   const bool continues = queries_ && queries.Start() - queries_->end < kLongestBreak;
-  const int64_t since = continues ? queries_->Start() : queries.Start();
+  const RunTime since = continues ? queries_->Start() : queries.Start();
   queries_ = queries;
   queries_->begin.time = since;
 }
@@ -141,7 +142,7 @@ void ThreadTail::AddUnreported(const Call& launch) {
   has_unreported_nccl_ |= IsNcclKernel(launch.label->kernel.View());
 }
 
-bool ThreadTail::FindCall(const Process& process, LastState& state, Stack& stack) const {
+bool ThreadTail::FindCall(const Process& process, LastState& state, Sighting& seen) const {
   const bool in_mpi = open_call_ && open_call_->label->api == format::Api::kMpi;
   const bool polls =
       polls_ && polls_->end >= left_mpi_at_ && process.end - polls_->end < kLongestBreak;
@@ -150,13 +151,14 @@ bool ThreadTail::FindCall(const Process& process, LastState& state, Stack& stack
   if (call) {
     state.kind = in_mpi ? Kind::kMpi : open_call_ || queries ? Kind::kCuda : Kind::kPolling;
     state.name = call->label->name;
-    state.since = call->Start();
-    if (call->stack != 0) stack = process.trace.stacks.OfCall(call->stack, *call->label);
+    seen.since = call->Start();
+    if (call->stack != StackId::kNone)
+      seen.stack = process.context.stacks.OfCall(call->stack, *call->label);
   }
   if (open_nccl_ && !in_mpi) {
     state.kind = Kind::kNccl;
     state.name = open_nccl_->name;
-    state.since = open_nccl_->first.time;
+    seen.since = open_nccl_->first.time;
   }
   if (!state.Communicates()) return call.has_value();
 
@@ -164,66 +166,66 @@ bool ThreadTail::FindCall(const Process& process, LastState& state, Stack& stack
     state.communicator = transfer.label->communicator;
     if (transfer.IsCollective()) state.number = transfer.number;
   }
-  const std::string_view name = state.name.View();
-  const bool completes = name.starts_with("MPI_Wait") || name.starts_with("MPI_Test");
+  const bool completes = mpi::CompletesRequests(state.name);
   state.waits_for =
       Name(completes ? process.open_transfers.Describe() : DescribePeers(open_transfers_));
   return true;
 }
 
 // From the latest evidence of where it was: a wait, a sample, or a call that has returned.
-void ThreadTail::FindCode(const Process& process, LastState& state, Stack& stack) const {
-  StackNames& stacks = process.trace.stacks;
-  const int64_t waited = !wait_ ? INT64_MIN : wait_->open ? INT64_MAX : wait_->end;
-  const int64_t sampled = sample_ ? sample_->time : INT64_MIN;
-  const int64_t returned = returned_ ? returned_->end : INT64_MIN;
-  const int64_t latest = std::max({waited, sampled, returned});
+void ThreadTail::FindCode(const Process& process, LastState& state, Sighting& seen) const {
+  StackNames& stacks = process.context.stacks;
+  const RunTime waited = !wait_ ? RunTime::kMin : wait_->open ? RunTime::kMax : wait_->end;
+  const RunTime sampled = sample_ ? sample_->time : RunTime::kMin;
+  const RunTime returned = returned_ ? returned_->end : RunTime::kMin;
+  const RunTime latest = std::max({waited, sampled, returned});
   if (open_range_ && latest < open_range_->first.time) {
-    if (open_range_->stack != 0) stack = stacks.OfSample(open_range_->stack);
+    if (open_range_->stack != StackId::kNone) seen.stack = stacks.OfSample(open_range_->stack);
   } else if (wait_ && waited == latest) {
     state.kind = wait_->open ? Kind::kBlocked : Kind::kWaiting;
     state.name = waiting_in_.function;
-    state.since = std::max(waiting_in_.since, left_mpi_at_);
-    stack = stacks.OfSample(wait_->stack);
+    seen.since = std::max(waiting_in_.since, left_mpi_at_);
+    seen.stack = stacks.OfSample(wait_->stack);
     if (wait_->label->api != format::Api::kBlocked) {
-      stack = stacks.OfCall(wait_->stack, *wait_->label);
-      stack.back().is_named = true;
+      seen.stack = stacks.OfCall(wait_->stack, *wait_->label);
+      seen.stack.back().is_named = true;
     }
   } else if (sample_ && sampled == latest) {
     state.kind = Kind::kRunning;
     state.name = sampled_in_.back().function;
-    state.since = std::max(sampled_in_.back().since, left_mpi_at_);
-    stack = stacks.OfSample(sample_->stack);
+    seen.since = std::max(sampled_in_.back().since, left_mpi_at_);
+    seen.stack = stacks.OfSample(sample_->stack);
   } else if (returned_) {
-    stack = stacks.OfCall(returned_->stack, *returned_->label);
+    seen.stack = stacks.OfCall(returned_->stack, *returned_->label);
     state.name = Name("code after " + std::string(returned_->label->name.View()));
-    state.since = returned;
+    seen.since = returned;
   }
   if (open_range_) {
     state.name = open_range_->name;
-    state.since = open_range_->first.time;
+    seen.since = open_range_->first.time;
   }
 }
 
 LastState ThreadTail::StateAtEnd(const Process& process) const {
   LastState state;
-  Stack stack;
-  if (!FindCall(process, state, stack)) {
-    FindCode(process, state, stack);
-  } else if (stack.empty()) {
+  Sighting seen;
+  if (!FindCall(process, state, seen)) {
+    FindCode(process, state, seen);
+  } else if (seen.stack.empty()) {
     LastState inside;
-    FindCode(process, inside, stack);
+    Sighting code;
+    FindCode(process, inside, code);
     // A stack from before the call would mislead.
     const bool is_current =
         inside.kind == Kind::kBlocked ||
-        (inside.kind == Kind::kRunning && sample_ && sample_->time >= state.since);
-    if (!is_current) stack.clear();
+        (inside.kind == Kind::kRunning && sample_ && sample_->time >= seen.since);
+    if (is_current) seen.stack = std::move(code.stack);
   }
-  state.place = PlaceOf(std::move(stack), process.stack_depth, state.kind <= Kind::kCuda);
+  state.place = PlaceOf(std::move(seen.stack), process.stack_depth, state.kind <= Kind::kCuda);
   if (open_range_) state.range = open_range_->name;
-  if (state.since) {
-    state.duration = std::max<int64_t>(process.end - *state.since, 0);
-    state.since = process.trace.file.OnCommonClock(*state.since);
+  if (seen.since) {
+    state.duration = std::max<int64_t>(process.end - *seen.since, 0);
+    state.since = process.context.trace.clock.ToCommon(*seen.since);
   }
   state.last_collective = Name(Numbered(collective_, collective_number_));
   if (const Label* launch = latest_unreported_) {

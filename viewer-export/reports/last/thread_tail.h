@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
+#include "viewer-export/join/observer.h"
 #include "viewer-export/reports/last/last_state.h"
 #include "viewer-export/reports/last/open_transfers.h"
-#include "viewer-export/join/observer.h"
 #include "viewer-export/symbols/stack_names.h"
 
 namespace gpuprof {
@@ -19,25 +19,25 @@ std::vector<Name> UserFunctions(const Stack& stack);
 class ThreadTail {
  public:
   struct Process {
-    const TraceContext& trace;
+    const TraceContext& context;
     const OpenTransfers& open_transfers;
-    int64_t end;
+    RunTime end;
     size_t stack_depth;  // 0 for whole stacks.
   };
 
   void AddRange(const Range& range, StackId stack);
   void AddCall(const Call& call, std::span<const Transfer> transfers);  // Of CUDA or MPI.
-  void AddEarlierCollective(const Transfer& latest, int64_t time);
+  void AddEarlierCollective(const Transfer& latest, RunTime time);
   // After all the others.
-  void AddReplayedCollective(const Transfer& last, int64_t time, bool has_finished);
+  void AddReplayedCollective(const Transfer& last, RunTime time, bool has_finished);
   void AddPolls(const Call& polls);
   void AddQueries(const Call& queries);
   void AddWait(const Call& wait, Name function);
   void AddSample(const Sample& sample, std::span<const Name> functions);
   void AddUnreported(const Call& launch);
-  void End(int64_t time) { ended_at_ = std::max(ended_at_, time); }
+  void End(RunTime time) { ended_at_ = std::max(ended_at_, time); }
 
-  bool HasEnded() const { return ended_at_ != INT64_MIN && ended_at_ >= seen_at_; }
+  bool HasEnded() const { return ended_at_ != RunTime::kMin && ended_at_ >= seen_at_; }
   bool IsInside() const { return open_call_ || open_range_ || open_nccl_; }
   bool HasUnreported() const { return unreported_ != 0; }
   bool Communicates() const { return communicates_; }
@@ -52,30 +52,35 @@ class ThreadTail {
     Position first;
     StackId stack;
   };
+  // Where the thread was last seen, and from when.
+  struct Sighting {
+    Stack stack;
+    std::optional<RunTime> since;
+  };
   struct Visit {
     Name function;
-    int64_t since;
+    RunTime since;
   };
 
-  void NoteCollectives(Name call, std::span<const Transfer> transfers, int64_t time, bool is_open);
-  bool FindCall(const Process& process, LastState& state, Stack& stack) const;
-  void FindCode(const Process& process, LastState& state, Stack& stack) const;
+  void NoteCollectives(Name call, std::span<const Transfer> transfers, RunTime time, bool is_open);
+  bool FindCall(const Process& process, LastState& state, Sighting& seen) const;
+  void FindCode(const Process& process, LastState& state, Sighting& seen) const;
 
-  int64_t seen_at_ = INT64_MIN, ended_at_ = INT64_MIN;
+  RunTime seen_at_ = RunTime::kMin, ended_at_ = RunTime::kMin;
   bool communicates_ = false, launches_ = false;
 
   std::optional<OpenRange> open_range_, open_nccl_;  // The innermost of the program's, and NCCL's.
   std::optional<Call> open_call_;
   std::vector<Transfer> open_transfers_;  // Of the open call of MPI's or NCCL's.
   std::optional<Call> returned_;          // The latest call to return.
-  int64_t left_mpi_at_ = INT64_MIN;
+  RunTime left_mpi_at_ = RunTime::kMin;
   std::optional<Call> polls_, queries_;  // Of MPI and of CUDA, stretched back over earlier ones.
   std::optional<Call> wait_;
   Visit waiting_in_{};
   std::optional<Sample> sample_;
   std::vector<Visit> sampled_in_;  // Outermost first.
   Name collective_;
-  int64_t collective_at_ = INT64_MIN;
+  RunTime collective_at_ = RunTime::kMin;
   std::optional<uint64_t> collective_number_;
   uint64_t unreported_ = 0;
   const Label* latest_unreported_ = nullptr;

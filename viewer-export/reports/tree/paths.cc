@@ -5,6 +5,8 @@
 #include <string>
 #include <tuple>
 
+#include "viewer-export/reports/common/stats.h"
+
 namespace gpuprof {
 
 void RankSpread::Merge(const RankSpread& other) {
@@ -19,13 +21,13 @@ void PathTotals::Merge(const PathTotals& other) {
   total += other.total;
   self += other.self;
   open += other.open;
-  gpu.time += other.gpu.time;
+  gpu_time += other.gpu_time;
   spread.Merge(other.spread);
   first_seen = std::min(first_seen, other.first_seen);
 }
 
 size_t PathTree::Link::Hash::operator()(const Link& link) const {
-  return (link.parent * 1'000'003 + link.step.name.Id()) * 1'000'003 + link.step.until.Id();
+  return (link.parent * 1'000'003 + link.part.name.Id()) * 1'000'003 + link.part.until.Id();
 }
 
 PathTree::Id PathTree::Root(const RowKey& group) {
@@ -34,13 +36,13 @@ PathTree::Id PathTree::Root(const RowKey& group) {
   return found->second;
 }
 
-PathTree::Id PathTree::Child(Id parent, const Step& step) {
-  const auto [found, is_new] = children_.try_emplace({parent, step}, nodes_.size());
+PathTree::Id PathTree::Child(Id parent, const Part& part) {
+  const auto [found, is_new] = children_.try_emplace({parent, part}, nodes_.size());
   if (is_new) nodes_.push_back({.link = found->first});
   return found->second;
 }
 
-void PathTree::EndRank(uint32_t rank) {
+void PathTree::EndRank(Rank rank) {
   for (Node& node : nodes_) {
     const uint64_t total = node.totals.total;
     node.totals.spread = {.ranks = 1, .min = total, .max = total, .max_rank = rank};
@@ -51,12 +53,12 @@ void PathTree::Merge(const PathTree& other) {
   std::vector<Id> ours;
   for (const Node& node : other.nodes_) {
     ours.push_back(node.group != nullptr ? Root(*node.group)
-                                         : Child(ours[node.link.parent], node.link.step));
+                                         : Child(ours[node.link.parent], node.link.part));
     Totals(ours.back()).Merge(node.totals);
   }
 }
 
-void PathTree::Carry(Archive& archive) {
+void PathTree::Serialise(Archive& archive) {
   const size_t count = archive.Count(nodes_.size());
   for (Id id = 0; id < count; ++id) {
     std::optional<RowKey> group;
@@ -66,14 +68,14 @@ void PathTree::Carry(Archive& archive) {
       if (nodes_[id].group != nullptr) group = *nodes_[id].group;
     }
     archive(group, link);
-    archive(Totals(group ? Root(*group) : Child(link.parent, link.step)));
+    archive(Totals(group ? Root(*group) : Child(link.parent, link.part)));
   }
 }
 
 class PathTree::TableMaker {
  public:
-  TableMaker(const PathTree& tree, const Grouping& grouping, std::string_view sort_column)
-      : nodes_(tree.nodes_), grouping_(grouping), entries_(nodes_.size()) {
+  TableMaker(const PathTree& tree, const KeyColumns& keys, std::string_view sort_column)
+      : nodes_(tree.nodes_), keys_(keys), entries_(nodes_.size()) {
     SetColumns();
     sort_column_ = table_.FindColumn(sort_column);
     if (sort_column_) table_.Show(*sort_column_);
@@ -119,38 +121,39 @@ class PathTree::TableMaker {
     }
     // People are spared the columns that would only repeat the total, or themselves.
     const bool one_rank = most_ranks == 1, same_ranks = fewest_ranks == most_ranks;
-    table_.columns = grouping_.Columns();
-    table_.columns.insert(table_.columns.end(), {{"level", kLevel},
-                                                 {"name", kText},
-                                                 {.name = "kind", .unit = kText, .hidden = true},
-                                                 {"count", kNumber, 1},
-                                                 {"total_ns", kNanoseconds, one_rank ? 0 : 2},
-                                                 {"self_ns", kNanoseconds, 3},
-                                                 {"gpu_ns", kNanoseconds, 0, true},
-                                                 {"rank_min_ns", kNanoseconds, 0, false, one_rank},
-                                                 {"rank_mean_ns", kNanoseconds, 0, false, one_rank},
-                                                 {"rank_max_ns", kNanoseconds, 0, false, one_rank},
-                                                 {"max_rank", kNumber, 4, false, one_rank},
-                                                 {"ranks", kNumber, 0, false, same_ranks},
-                                                 {"open", kNumber, 0, true}});
+    table_.columns = keys_.Columns();
+    table_.columns.insert(table_.columns.end(),
+                          {{"level", kLevel},
+                           {"name", kText},
+                           {.name = "kind", .unit = kText, .hidden = true},
+                           Column{"count", kNumber}.Expendable(1),
+                           Column{"total_ns", kNanoseconds}.Expendable(one_rank ? 0 : 2),
+                           Column{"self_ns", kNanoseconds}.Expendable(3),
+                           Column{"gpu_ns", kNanoseconds}.HiddenIfBlank(),
+                           Column{"rank_min_ns", kNanoseconds}.Hidden(one_rank),
+                           Column{"rank_mean_ns", kNanoseconds}.Hidden(one_rank),
+                           Column{"rank_max_ns", kNanoseconds}.Hidden(one_rank),
+                           Column{"max_rank", kNumber}.Expendable(4).Hidden(one_rank),
+                           Column{"ranks", kNumber}.Hidden(same_ranks),
+                           Column{"open", kNumber}.HiddenIfBlank()});
   }
 
   void FillRow(const Node& node, Entry& entry, const Entry& parent) const {
-    const Step& step = node.link.step;
-    std::string name(step.name.View());
-    if (step.is_interval) name.append(" -> ").append(step.until.View());
+    const Part& part = node.link.part;
+    std::string name(part.name.View());
+    if (part.is_interval) name.append(" -> ").append(part.until.View());
     entry.path = Name(entry.level == 0 ? name : std::string(parent.path.View()) + " > " + name);
     RowKey key = *entry.group;
     key.own = {entry.path};
     entry.row.reserve(table_.columns.size());
-    grouping_.AppendTo(entry.row, key);
+    keys_.AppendTo(entry.row, key);
     const PathTotals& totals = node.totals;
     const RankSpread& spread = totals.spread;
     entry.row.insert(
         entry.row.end(),
-        {entry.level, Name(name), Name(step.is_interval ? "interval" : "range"), totals.count,
-         totals.total, totals.self, totals.gpu.time, spread.min, Mean(totals.total, spread.ranks),
-         spread.max, uint64_t{spread.max_rank}, spread.ranks, totals.open});
+        {entry.level, Name(name), Name(part.is_interval ? "interval" : "range"), totals.count,
+         totals.total, totals.self, totals.gpu_time, spread.min, Mean(totals.total, spread.ranks),
+         spread.max, NumberCell(spread.max_rank), spread.ranks, totals.open});
   }
 
   void Choose(size_t most_rows) {
@@ -175,8 +178,8 @@ class PathTree::TableMaker {
     std::erase_if(children, [&](Id id) { return !entries_[id].is_chosen; });
     std::ranges::sort(children, [&](Id a, Id b) {
       if (sort_column_) return table_.ComesFirst(entries_[a].row, entries_[b].row, *sort_column_);
-      return std::tie(nodes_[a].totals.first_seen, nodes_[a].link.step) <
-             std::tie(nodes_[b].totals.first_seen, nodes_[b].link.step);
+      return std::tie(nodes_[a].totals.first_seen, nodes_[a].link.part) <
+             std::tie(nodes_[b].totals.first_seen, nodes_[b].link.part);
     });
     for (const Id child : children) {
       table_.rows.push_back(std::move(entries_[child].row));
@@ -185,16 +188,16 @@ class PathTree::TableMaker {
   }
 
   const std::deque<Node>& nodes_;
-  const Grouping& grouping_;
+  const KeyColumns& keys_;
   std::vector<Entry> entries_;  // One for each node.
   std::vector<Id> roots_;
   std::optional<size_t> sort_column_;
   Table table_;
 };
 
-Table PathTree::ToTable(const Grouping& grouping, std::string_view sort_column,
+Table PathTree::ToTable(const KeyColumns& keys, std::string_view sort_column,
                         size_t most_rows) const {
-  return TableMaker(*this, grouping, sort_column).Make(most_rows);
+  return TableMaker(*this, keys, sort_column).Make(most_rows);
 }
 
 }  // namespace gpuprof

@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "viewer-export/derive/range_work.h"
+#include "viewer-export/reports/common/report.h"
 #include "viewer-export/reports/tree/paths.h"
 
 namespace gpuprof {
@@ -13,40 +15,26 @@ namespace {
 // A loop that pushes and never pops would otherwise make a path as long as the trace.
 constexpr size_t kMostLevels = 64;
 
-// A range, a mark as a range of no length, or a graph's launch.
+// A range, a mark as a range of no length, or an operation of a graph that was captured in ranges.
 struct Item {
   Name name;
   Position first, last;
-  int64_t start, end, self;  // Cut to the window.
-  uint32_t tid;
+  RunTime start, end;  // Cut to the window.
+  int64_t self;
+  Tid tid;
   bool is_mark, nests, open, may_hold_calls;
-  bool is_graph_launch = false;  // Then only `first` and `tid` are set.
+  // Of such an operation. It has its launch's `first` and `tid`, and its own `start` and `end`.
+  const Origin* origin = nullptr;
 
   bool operator<(const Item& other) const { return first < other.first; }
-};
-
-// The path that a graph was launched in.
-struct GraphLaunch {
-  Position position;
-  PathTree::Id path;
-
-  bool operator<(const GraphLaunch& other) const { return position < other.position; }
-};
-
-// An operation of a graph that was captured inside ranges.
-struct ReplayedWork {
-  Position launch;
-  const Origin* origin;
-  uint64_t time;
-
-  bool operator<(const ReplayedWork& other) const { return launch < other.launch; }
 };
 
 // Takes the items of one thread in order.
 class ThreadSweep {
  public:
-  ThreadSweep(PathTree& tree, PathTree::Id root, RangeWork& work, const Captures& captures)
-      : tree_(tree), work_(work), captures_(captures) {
+  ThreadSweep(PathTree& tree, PathTree::Id root, RangeWork<PathTotals*>& work,
+              const Captures& captures, const TraceClock& clock)
+      : tree_(tree), work_(work), captures_(captures), clock_(clock) {
     scopes_.push_back({.node = root});
   }
 
@@ -88,7 +76,7 @@ class ThreadSweep {
 
   void Enter(Item range) {
     Scope& parent = scopes_.back();
-    const int64_t end = scopes_.size() > 1 ? std::min(range.end, parent.range.end) : range.end;
+    const RunTime end = scopes_.size() > 1 ? std::min(range.end, parent.range.end) : range.end;
     parent.in_children += end - range.start;
     if (scopes_.size() > kMostLevels) {
       range.name = deeper_;
@@ -111,13 +99,13 @@ class ThreadSweep {
   void EndInterval(Scope& scope, const Boundary& until, bool open) {
     // Marks between captures are not recorded, so those on either side need not be neighbours.
     if (scope.since && captures_.EndAround(scope.since->position.time) >= until.position.time) {
-      const int64_t start = scope.since->position.time, end = until.position.time;
+      const RunTime start = scope.since->position.time, end = until.position.time;
       Count(scope.node, {true, scope.since->name, until.name},
             {.first = scope.since->position,
              .last = until.position,
              .start = start,
              .end = end,
-             .self = std::max<int64_t>(0, end - start - scope.in_children),
+             .self = std::max<int64_t>(0, (end - start) - scope.in_children),
              .open = open,
              .may_hold_calls = true});
     }
@@ -126,36 +114,41 @@ class ThreadSweep {
     scope.has_marks = true;
   }
 
-  PathTree::Id Count(PathTree::Id parent, const PathTree::Step& step, const Item& item) {
-    const PathTree::Id node = tree_.Child(parent, step);
+  PathTree::Id Count(PathTree::Id parent, const PathTree::Part& part, const Item& item) {
+    const PathTree::Id node = tree_.Child(parent, part);
     PathTotals& totals = tree_.Totals(node);
     totals.Merge({.count = 1,
                   .total = static_cast<uint64_t>(item.end - item.start),
                   .self = static_cast<uint64_t>(item.self),
                   .open = item.open,
-                  .first_seen = {item.first.time, item.first.order}});
-    work_.AddRange({.first = item.first, .last = item.last, .may_hold_calls = item.may_hold_calls},
-                   totals.gpu);
+                  .first_seen = {clock_.ToCommon(item.first.time), item.first.order}});
+    work_.Add({.first = item.first, .last = item.last, .may_hold_calls = item.may_hold_calls},
+              &totals);
     return node;
   }
 
   const Name start_{"[start]"}, end_{"[end]"}, deeper_{"[deeper]"};
   PathTree& tree_;
-  RangeWork& work_;
+  RangeWork<PathTotals*>& work_;
   const Captures& captures_;
+  const TraceClock& clock_;
   std::vector<Scope> scopes_;
 };
 
-class TreeReport : public SelfOrderingReport {
+class TreeReport : public Report {
  public:
-  explicit TreeReport(const ReportOptions& options)
-      : grouping_(options, {{.name = "path", .unit = Unit::kText, .hidden = true}}),
-        raw_names_(options.raw_names) {}
+  TreeReport(Facts& facts, const RowOptions& options)
+      : grouping_(facts.Get<Grouping>(options)),
+        keys_(options, {{.name = "path", .unit = Unit::kText, .hidden = true}}),
+        raw_names_(options.raw_names),
+        work_(facts) {
+    facts.Need({.clocks = true});  // Paths are in the order of their first appearance in any rank.
+  }
 
-  void Begin(const TraceContext& trace) override {
-    grouping_.Begin(trace);
-    rank_ = trace.file.process.rank;
-    captures_ = trace.captures;
+  void Begin(const TraceContext& context) override {
+    rank_ = context.trace.process.rank;
+    captures_ = context.captures;
+    clock_ = context.trace.clock;
   }
 
   void OnRange(const Range& range) override {
@@ -170,25 +163,19 @@ class TreeReport : public SelfOrderingReport {
          .is_mark = true});
   }
 
-  void OnCall(const Call& call) override {
-    if (call.label->role != format::Role::kGraphLaunch) return;
-    Add({.first = call.begin, .tid = call.tid, .is_graph_launch = true});
-  }
-
   void OnOperation(const Operation& operation, const Call* launch) override {
-    FindPaths();
-    if (launch == nullptr) return;
-    work_.AddOperation(operation, *launch);
-    if (operation.origin == nullptr || operation.origin->ranges.empty()) return;
-    replayed_.Add(
-        {launch->begin, operation.origin, static_cast<uint64_t>(operation.end - operation.start)});
+    if (launch == nullptr || operation.origin == nullptr || operation.origin->ranges.empty())
+      return;
+    Add({.first = launch->begin,
+         .start = operation.start,
+         .end = operation.end,
+         .tid = launch->tid,
+         .origin = operation.origin});
   }
 
   void End() override {
     FindPaths();
-    work_.Finish();
-    work_ = {};
-    AddReplayedWork();
+    work_.Finish([](PathTotals* totals, const GpuWork& work) { totals->gpu_time += work.time; });
   }
 
   void EndRank() override {
@@ -196,16 +183,16 @@ class TreeReport : public SelfOrderingReport {
     ended_ranks_.Merge(std::exchange(this_rank_, {}));
   }
 
-  void Merge(Report& other) override {
+  void Merge(Fact& other) override {
     auto& theirs = static_cast<TreeReport&>(other);
     this_rank_.Merge(std::exchange(theirs.this_rank_, {}));
     ended_ranks_.Merge(std::exchange(theirs.ended_ranks_, {}));
   }
 
-  void Carry(Archive& archive) override { archive(ended_ranks_); }
+  void Serialise(Archive& archive) override { archive(ended_ranks_); }
 
-  Table FinishInOrder(std::string_view sort_column, size_t most_rows) override {
-    return std::exchange(ended_ranks_, {}).ToTable(grouping_, sort_column, most_rows);
+  Table Tabulate(const TableOptions& options) override {
+    return ended_ranks_.ToTable(keys_, options.sort_column, options.limit);
   }
 
  private:
@@ -218,18 +205,17 @@ class TreeReport : public SelfOrderingReport {
 
   void Add(const Item& item) {
     items_.Add(item);
-    has_items_ = true;
+    if (item.may_hold_calls || item.is_mark) work_.ExpectRanges();
   }
 
   void FindPaths() {
-    if (!std::exchange(has_items_, false)) return;
     for (items_.Sort(); const Item* item = items_.Front();) {
-      const uint64_t thread = item->first.thread;
+      const ThreadSerial thread = item->first.thread;
       ThreadSweep sweep(this_rank_, this_rank_.Root(grouping_.KeyOf({}, {.tid = item->tid})), work_,
-                        *captures_);
+                        *captures_, clock_);
       for (; item != nullptr && item->first.thread == thread; item = items_.Front()) {
-        if (item->is_graph_launch) {
-          graph_launches_.Add({item->first, sweep.PathAt(item->first)});
+        if (item->origin != nullptr) {
+          AddReplayed(*item, sweep.PathAt(item->first));
         } else {
           sweep.Add(*item);
         }
@@ -237,44 +223,31 @@ class TreeReport : public SelfOrderingReport {
       }
       sweep.Finish();
     }
-    items_ = Sorter<Item>();
+    items_.Clear();
   }
 
   // The ranges that captured a node go under the path that launched it, as if they ran there.
-  void AddReplayedWork() {
-    graph_launches_.Sort();
-    replayed_.Drain([&](const ReplayedWork& work) {
-      const GraphLaunch* launch = graph_launches_.Front();
-      for (; launch != nullptr && launch->position < work.launch;
-           launch = graph_launches_.Front()) {
-        graph_launches_.Pop();
-      }
-      if (launch == nullptr || launch->position != work.launch) return;
-      PathTree::Id path = launch->path;
-      for (const Origin::Enclosure& range : work.origin->ranges | std::views::take(kMostLevels)) {
-        path = this_rank_.Child(path, {.name = NameOf({range.label})});
-        this_rank_.Totals(path).gpu.time += work.time;
-      }
-    });
-    graph_launches_ = Sorter<GraphLaunch>();
+  void AddReplayed(const Item& operation, PathTree::Id path) {
+    for (const auto& range : operation.origin->ranges | std::views::take(kMostLevels)) {
+      path = this_rank_.Child(path, {.name = NameOf({range.label})});
+      this_rank_.Totals(path).gpu_time += operation.end - operation.start;
+    }
   }
 
-  Grouping grouping_;
+  Grouping& grouping_;
+  KeyColumns keys_;
   bool raw_names_;
-  uint32_t rank_ = 0;
+  Rank rank_{};
   std::shared_ptr<const Captures> captures_;
+  TraceClock clock_;
   Sorter<Item> items_;
-  bool has_items_ = false;
-  RangeWork work_;
-  Sorter<GraphLaunch> graph_launches_;
-  Sorter<ReplayedWork> replayed_;
+  RangeWork<PathTotals*> work_;
   PathTree this_rank_, ended_ranks_;
 };
 
 }  // namespace
 
-std::unique_ptr<Report> MakeTreeReport(const ReportOptions& options) {
-  return std::make_unique<TreeReport>(options);
-}
+extern constexpr ReportSpec kTreeReport{"tree", "Nested ranges", GetReport<TreeReport>,
+                                        ReportSpec::Shown::kOnPage};
 
 }  // namespace gpuprof

@@ -18,7 +18,7 @@ TEST(Gpu, CountsOverlappingWorkOnce) {
   TraceBuilder trace;
   trace.Kernel(100, 300, "gemm", 0).Kernel(200, 400, "gemm", 0);  // On one stream.
   trace.Kernel(350, 600, "_Z26ncclDevKernel_AllReduce_LLP11ncclDevComm", 0, 8);
-  trace.Copy(700, 800, 64, pb::Label::HOST_TO_DEVICE, pb::Label::PINNED, pb::Label::DEVICE_MEMORY);
+  trace.Copy(700, 800, 64, Direction::kHostToDevice, Memory::kPinned, Memory::kDevice);
   trace.Kernel(1000, 1000, "_Z4packP11ncclDevComm", 0);
   EXPECT_EQ(Read(trace.Bytes(), "gpu", kGpu).rows, "0 | 0 | 900 | 600 | 300 | 300 | 250 | 50\n");
   EXPECT_EQ(Read(trace.Bytes(), "gpu", "stream busy_ns copy_ns", {{.by_stream = true}}).rows,
@@ -28,8 +28,8 @@ TEST(Gpu, CountsOverlappingWorkOnce) {
 
 TEST(Gpu, KeepsDevicesAndRanksApartAndJoinsTheProcessesOfARank) {
   TraceBuilder parent, worker, other_rank;
-  worker.process.set_pid(101);
-  other_rank.process.set_rank(1);
+  worker.process.pid = Pid{101};
+  other_rank.process.rank = Rank{1};
   parent.Device(0, "GPU-a").Device(1, "GPU-b").Launch(380, 390, 2, At("late"));
   parent.Kernel(100, 200, "k", 1).Kernel(400, 500, "k", 2).OnDevice(1).Kernel(250, 260, "k", 3);
   worker.Device(0, "GPU-a").Kernel(150, 300, "k", 1);
@@ -108,21 +108,20 @@ TEST(Idle, TellsLatencyFromWaitingOnAStreamAndFromTheUnexplained) {
 // happens to end just before that starts. If `awaited_end` is given, it waits for stream 8.
 std::string StreamSevenIdle(bool is_recorded, std::optional<uint64_t> awaited_end) {
   const auto on = [](uint32_t stream) {
-    pb::Label label;
-    label.set_stream(stream);
-    label.set_stream_type(pb::Label::NON_BLOCKING);
+    Label label;
+    label.stream = static_cast<StreamId>(stream);
+    label.stream_type = StreamType::kNonBlocking;
     return label;
   };
   const auto sync = [](uint64_t call) {
-    return Fields{{static_cast<pb::Field>(pb::SyncField::CALL), call},
-                  {static_cast<pb::Field>(pb::SyncField::EVENT), 1}};
+    return Fields{{format::SyncField::kCall, call}, {format::SyncField::kEvent, 1}};
   };
   TraceBuilder trace;
-  if (is_recorded) trace.Add(pb::STREAM, 0, on(7));
+  if (is_recorded) trace.Add(Kind::kStream, 0, on(7));
   trace.Launch(0, 0, 1).Launch(0, 0, 2).Launch(0, 0, 3);
   if (awaited_end) {
-    trace.Add(pb::EVENT_RECORD, 1, on(8), sync(4));
-    trace.Add(pb::STREAM_WAITS_FOR_EVENT, 2, on(7), sync(5));
+    trace.Add(Kind::kEventRecord, 1, on(8), sync(4));
+    trace.Add(Kind::kStreamWaitsForEvent, 2, on(7), sync(5));
   }
   trace.Launch(90 * kUs, 100 * kUs, 6).Kernel(0, 0, "early", 1);
   trace.Kernel(0, awaited_end.value_or(1) * kUs, "producer", 2, 8);
@@ -183,7 +182,7 @@ TEST(Idle, AddsUpToTheTimeInWhichNothingRan) {
     std::vector<bool> busy(6000);
     uint64_t first = UINT64_MAX, last = 0;
     for (TraceBuilder& trace : processes) {
-      trace.process.set_pid(100 + (&trace - processes.data()));
+      trace.process.pid = static_cast<Pid>(100 + (&trace - processes.data()));
       trace.Device(0, "GPU-a");
       for (uint64_t id = 1, now = 0; id <= 20; ++id, now += 60 + random() % 100) {
         trace.Thread(1 + random() % 2).Sample(now, 10, At("f")).Push(now + 5, "r");

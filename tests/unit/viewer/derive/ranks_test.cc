@@ -1,28 +1,27 @@
 // The `mpi` and `ranks` reports, the straggler rule, and the alignment of clocks.
 #include <gmock/gmock.h>
 
+#include <iterator>
 #include <random>
+#include <sstream>
 
 #include "tests/unit/viewer/trace_builder.h"
-#include "viewer-export/job/clock_alignment.h"
-#include "viewer-export/job/runs.h"
 
 namespace gpuprof::test {
 namespace {
 
-using pb::Label;
 using testing::HasSubstr;
 
 constexpr uint64_t kUs = 1000, kMs = 1'000'000, kSecond = 1'000'000'000;
 constexpr char kWaits[] = "rank wait_ns caused_wait_ns";
 
-class Job {
+class Program {
  public:
-  explicit Job(uint32_t size) : ranks_(size) {
+  explicit Program(uint32_t size) : ranks_(size) {
     for (uint32_t rank = 0; rank < size; ++rank) {
-      ranks_[rank].process.set_rank(rank);
-      ranks_[rank].process.set_world_size(size);
-      ranks_[rank].process.set_run_is_shared(true);
+      ranks_[rank].process.rank = static_cast<Rank>(rank);
+      ranks_[rank].process.world_size = size;
+      ranks_[rank].process.run_is_shared = true;
     }
   }
   TraceBuilder& operator[](size_t rank) { return ranks_[rank]; }
@@ -42,16 +41,16 @@ class Job {
 };
 
 Functions At(const std::string& function) { return {{function, "/src/app.c", 5}}; }
-Part Meeting(uint64_t number) { return {Label::SYNCHRONISING, number}; }
-Part Started(Label::TransferType type, std::optional<uint32_t> peer) {
-  return {type, 1, peer, pb::TRANSFER_START, false};
+Part Meeting(uint64_t number) { return {TransferType::kSynchronising, number}; }
+Part Started(TransferType type, std::optional<uint32_t> peer) {
+  return {type, 1, peer, Kind::kTransferStart, false};
 }
-Part Ended(Label::TransferType type, std::optional<uint32_t> peer, bool blocking = false) {
-  return {type, 1, peer, pb::TRANSFER_END, blocking};
+Part Ended(TransferType type, std::optional<uint32_t> peer, bool blocking = false) {
+  return {type, 1, peer, Kind::kTransferEnd, blocking};
 }
 
 TEST(Waits, InACollectiveAreChargedToTheLastToArrive) {
-  Job job(3);
+  Program job(3);
   job[0].Mpi(100, 520, "MPI_Allreduce", {Meeting(1)}).Mpi(900, 930, "MPI_Barrier", {Meeting(2)});
   job[1].Mpi(500, 525, "MPI_Allreduce", {Meeting(1)}).Mpi(890, 920, "MPI_Barrier", {Meeting(2)});
   job[2].Mpi(300, 530, "MPI_Allreduce", {Meeting(1)}).Mpi(600, 920, "MPI_Barrier", {Meeting(2)});
@@ -61,8 +60,8 @@ TEST(Waits, InACollectiveAreChargedToTheLastToArrive) {
 }
 
 TEST(Waits, NeedNotIncludeARankThatCameAfterTheCallReturned) {
-  Job job(3);
-  const Part from_rank_1{Label::COLLECTIVE, 1, 1};
+  Program job(3);
+  const Part from_rank_1{TransferType::kCollective, 1, 1};
   job[0].Mpi(100, 320, "MPI_Bcast", {from_rank_1});
   job[1].Mpi(300, 310, "MPI_Bcast", {from_rank_1});
   job[2].Mpi(900, 910, "MPI_Bcast", {from_rank_1});
@@ -70,35 +69,38 @@ TEST(Waits, NeedNotIncludeARankThatCameAfterTheCallReturned) {
 }
 
 TEST(Waits, ForANonBlockingCollectiveLieInTheCallThatCompletesIt) {
-  Job job(2);
-  const Part start = Started(Label::SYNCHRONISING, {}), end = Ended(Label::SYNCHRONISING, {});
+  Program job(2);
+  const Part start = Started(TransferType::kSynchronising, {}),
+             end = Ended(TransferType::kSynchronising, {});
   job[0].Mpi(100, 110, "MPI_Iallreduce", {start}).Mpi(400, 720, "MPI_Wait", {end});
   job[1].Mpi(700, 710, "MPI_Iallreduce", {start}).Mpi(800, 810, "MPI_Wait", {end});
   EXPECT_EQ(job.Rows("mpi", "name wait_ns bytes"), "MPI_Wait | 300 | 0\nMPI_Iallreduce | 0 | 16\n");
 }
 
 TEST(Waits, ForSeveralMessagesGoToTheLatestSender) {
-  Job job(3);
-  job[0].Mpi(10, 20, "MPI_Irecv", {Started(Label::RECEIVE, 1)});
-  job[0].Mpi(20, 30, "MPI_Irecv", {Started(Label::RECEIVE, 2)});
-  job[0].Mpi(100, 650, "MPI_Waitall", {Ended(Label::RECEIVE, 1), Ended(Label::RECEIVE, 2)});
-  job[1].Mpi(300, 310, "MPI_Send", {{Label::SEND, 1, 0}});
-  job[2].Mpi(600, 610, "MPI_Send", {{Label::SEND, 1, 0}});
+  Program job(3);
+  job[0].Mpi(10, 20, "MPI_Irecv", {Started(TransferType::kReceive, 1)});
+  job[0].Mpi(20, 30, "MPI_Irecv", {Started(TransferType::kReceive, 2)});
+  job[0].Mpi(100, 650, "MPI_Waitall",
+             {Ended(TransferType::kReceive, 1), Ended(TransferType::kReceive, 2)});
+  job[1].Mpi(300, 310, "MPI_Send", {{TransferType::kSend, 1, 0}});
+  job[2].Mpi(600, 610, "MPI_Send", {{TransferType::kSend, 1, 0}});
   EXPECT_EQ(job.Rows("ranks", kWaits), "2 | 0 | 500\n0 | 500 | 0\n1 | 0 | 0\n");
 }
 
 TEST(Waits, ForALateReceiverCountOnlyIfTheSendLastedUntilThen) {
   for (const uint64_t send_end : {110, 520}) {
-    Job job(2);
-    job[0].Mpi(100, send_end, "MPI_Send", {{Label::SEND, 1, 1}});
-    job[1].Mpi(500, 530, "MPI_Recv", {{Label::RECEIVE, 1, 0}, Ended(Label::RECEIVE, 0, true)});
+    Program job(2);
+    job[0].Mpi(100, send_end, "MPI_Send", {{TransferType::kSend, 1, 1}});
+    job[1].Mpi(500, 530, "MPI_Recv",
+               {{TransferType::kReceive, 1, 0}, Ended(TransferType::kReceive, 0, true)});
     EXPECT_EQ(job.Rows("ranks", kWaits),
               send_end == 110 ? "0 | 0 | 0\n1 | 0 | 0\n" : "1 | 0 | 400\n0 | 400 | 0\n");
   }
 }
 
 TEST(Waits, AreMatchedByNumberWhereTracesBeginAtDifferentCollectives) {
-  Job job(3);
+  Program job(3);
   job[0].Mpi(100, 200, "MPI_Barrier", {Meeting(31)}).Mpi(300, 510, "MPI_Barrier", {Meeting(32)});
   job[1].Mpi(500, 510, "MPI_Barrier", {Meeting(32)});
   job[2].Mpi(450, 510, "MPI_Barrier", {Meeting(32)});
@@ -108,10 +110,10 @@ TEST(Waits, AreMatchedByNumberWhereTracesBeginAtDifferentCollectives) {
 }
 
 TEST(Waits, ThatNeverEndOrLackTheirOtherSideAreNeitherTransferNorAStragglers) {
-  Job job(3);
+  Program job(3);
   job[0].Mpi(100, 0, "MPI_Barrier", {Meeting(1)}).Sample(900 * kMs, kMs, At("f"));
   job[1].Mpi(30 * kMs + 100, 0, "MPI_Barrier", {Meeting(1)}).Sample(900 * kMs, kMs, At("f"));
-  job[2].Mpi(100, 700, "MPI_Recv", {Ended(Label::RECEIVE, 5, true)});
+  job[2].Mpi(100, 700, "MPI_Recv", {Ended(TransferType::kReceive, 5, true)});
   EXPECT_EQ(job.Rows("mpi", "name wait_ns transfer_ns unexplained_ns"),
             "MPI_Barrier | 30000000 | 0 | 1739999800\nMPI_Recv | 0 | 0 | 600\n");
   EXPECT_EQ(job.Rows("advice", "rule"), "");
@@ -119,10 +121,12 @@ TEST(Waits, ThatNeverEndOrLackTheirOtherSideAreNeitherTransferNorAStragglers) {
 
 TEST(Polls, ExplainIdleTimeThatNothingElseDoes) {
   Label test = Named("MPI_Test");
-  test.set_api(Label::MPI);
+  test.api = Api::kMpi;
   TraceBuilder trace;
-  trace.Add(pb::POLLS, 9 * kMs, test,
-            {{pb::DURATION, 8 * kMs}, {pb::COUNT, 9}, {pb::STACK, trace.StackOf(At("polls"))}});
+  trace.Add(Kind::kPolls, 9 * kMs, test,
+            {{Field::kDuration, 8 * kMs},
+             {Field::kCount, 9},
+             {Field::kStack, trace.StackOf(At("polls"))}});
   trace.Launch(9 * kMs, 9 * kMs, 2).Kernel(0, kMs, "k", 1).Kernel(9 * kMs, 10 * kMs, "k", 2);
   EXPECT_EQ(Read(trace.Bytes(), "idle", "call site idle_ns").rows,
             "MPI_Test | polls (app.c:5) | 8000000\n");
@@ -131,22 +135,22 @@ TEST(Polls, ExplainIdleTimeThatNothingElseDoes) {
 
 TEST(Polls, CountInFullWithExactExtremes) {
   Label test = Named("MPI_Test");
-  test.set_api(Label::MPI);
+  test.api = Api::kMpi;
   TraceBuilder trace;
-  trace.Add(pb::POLLS, 9 * kMs, test,
-            {{pb::DURATION, 8 * kMs},
-             {pb::PAYLOAD, 1'500'007},
-             {pb::COUNT, 30'000},
-             {pb::SHORTEST, 20},
-             {pb::LONGEST, 9000}});
+  trace.Add(Kind::kPolls, 9 * kMs, test,
+            {{Field::kDuration, 8 * kMs},
+             {Field::kPayload, 1'500'007},
+             {Field::kCount, 30'000},
+             {Field::kShortest, 20},
+             {Field::kLongest, 9000}});
   trace.Mpi(10 * kMs, 10 * kMs + 100, "MPI_Test", {});
   EXPECT_EQ(Read(trace.Bytes(), "mpi", "count folded total_ns min_ns max_ns").rows,
             "30001 | 30000 | 1500107 | 20 | 9000\n");
 }
 
 // In each step all ranks compute for 6 ms and then pack for 1, but `slow` packs for 4 more.
-Job Steps(std::optional<uint32_t> slow(uint64_t step)) {
-  Job job(4);
+Program Steps(std::optional<uint32_t> slow(uint64_t step)) {
+  Program job(4);
   for (uint32_t rank = 0; rank < 4; ++rank) {
     job[rank].Mpi(1, 2, "MPI_Init", {});
     for (uint64_t step = 0; step < 8; ++step) {
@@ -161,7 +165,7 @@ Job Steps(std::optional<uint32_t> slow(uint64_t step)) {
 }
 
 TEST(Straggler, IsNamedWithWhereItSpentMoreThanTheOthersRatherThanMost) {
-  const Job job = Steps([](uint64_t) { return std::optional<uint32_t>(2); });
+  const Program job = Steps([](uint64_t) { return std::optional<uint32_t>(2); });
   EXPECT_THAT(job.Rows("ranks", "rank caused_wait_ns extra_ns site"),
               testing::StartsWith("2 | 96000000 | 32000000 | pack (app.c:5)\n0 | 0 | - | -\n"));
   EXPECT_EQ(job.Rows("advice", "rule site cost_ns"), "straggler | pack (app.c:5) | 96000000\n");
@@ -169,23 +173,24 @@ TEST(Straggler, IsNamedWithWhereItSpentMoreThanTheOthersRatherThanMost) {
 }
 
 TEST(Straggler, IsNotCalledOutWhereRanksTakeTurnsAtBeingLate) {
-  const Job job = Steps([](uint64_t step) { return std::optional<uint32_t>(step % 4); });
+  const Program job = Steps([](uint64_t step) { return std::optional<uint32_t>(step % 4); });
   EXPECT_EQ(job.Rows("advice", "rule"), "");
 }
 
 // Ranks 0 to 4 are a chain that passes a message along, and then all eight meet.
 TEST(Straggler, IsFoundBehindTheRanksThatItMadeLate) {
   for (const uint64_t own_delay_of_rank_4 : {0, 10}) {
-    Job job(8);
+    Program job(8);
     const uint64_t end = (12 + own_delay_of_rank_4) * kMs;
     for (uint32_t rank = 0; rank < 8; ++rank) {
       job[rank].Mpi(1, 2, "MPI_Init", {});
       uint64_t now = kMs;
       if (rank >= 1 && rank <= 4) {
-        job[rank].Mpi(now, 11 * kMs + rank, "MPI_Recv", {Ended(Label::RECEIVE, rank - 1, true)});
+        job[rank].Mpi(now, 11 * kMs + rank, "MPI_Recv",
+                      {Ended(TransferType::kReceive, rank - 1, true)});
       }
       if (rank <= 4) now = 11 * kMs + rank;
-      if (rank <= 3) job[rank].Mpi(now, now + 1, "MPI_Send", {{Label::SEND, 1, rank + 1}});
+      if (rank <= 3) job[rank].Mpi(now, now + 1, "MPI_Send", {{TransferType::kSend, 1, rank + 1}});
       if (rank == 4) now += own_delay_of_rank_4 * kMs;
       job[rank].Mpi(now + 1, end, "MPI_Barrier", {Meeting(1)});
     }
@@ -203,7 +208,7 @@ TEST(Straggler, IsFoundBehindTheRanksThatItMadeLate) {
 // Each step, a ring of eight trades halos. Rank 4 takes 10 ms longer, and sets the pace for all.
 std::vector<std::string> Ring() {
   constexpr uint32_t kRanks = 8;
-  Job job(kRanks);
+  Program job(kRanks);
   std::vector<uint64_t> now(kRanks, 10);
   for (uint32_t rank = 0; rank < kRanks; ++rank) job[rank].Mpi(1, 10, "MPI_Barrier", {Meeting(1)});
   for (uint64_t step = 1; step <= 40; ++step) {
@@ -215,8 +220,8 @@ std::vector<std::string> Ring() {
       std::vector<Part> received;
       for (const uint32_t peer : {left, right}) {
         job[rank].Mpi(ready[rank], ready[rank], "MPI_Isend",
-                      {{Label::SEND, step, peer, pb::TRANSFER_START, false}});
-        received.push_back({Label::RECEIVE, step, peer, pb::TRANSFER_END, false});
+                      {{TransferType::kSend, step, peer, Kind::kTransferStart, false}});
+        received.push_back({TransferType::kReceive, step, peer, Kind::kTransferEnd, false});
       }
       job[rank].Mpi(ready[rank], now[rank], "MPI_Waitall", received);
     }
@@ -254,37 +259,37 @@ struct Alignment {
 Alignment Align(const std::vector<Clock>& clocks, uint64_t barriers, uint64_t period,
                 uint64_t lateness_of_rank_1) {
   std::mt19937 random(6);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
-  Job job(clocks.size());
+  Program job(clocks.size());
   const uint64_t end = (barriers + 10) * period;
-  std::vector<TraceFile> files;
+  std::vector<std::string> files;
   for (uint32_t rank = 0; rank < clocks.size(); ++rank) {
     const Clock& clock = clocks[rank];
-    job[rank].process.set_boot_id("boot " + std::to_string(rank));
-    job[rank].process.set_started_at(clock(0));
+    job[rank].process.boot_id = "boot " + std::to_string(rank);
+    job[rank].process.started_at = static_cast<HostTime>(clock(0));
     for (uint64_t i = 1; i <= barriers; ++i) {
       const uint64_t all_here = (i + 5) * period;
       const uint64_t early = random() % (20 * kUs) + (rank == 1 ? 0 : lateness_of_rank_1);
       job[rank].Mpi(clock(all_here - early), clock(all_here + 2 * kUs + random() % (6 * kUs)),
                     "MPI_Barrier", {Meeting(i)});
     }
-    files.push_back(OpenTraceInMemory("rank0-host-100.gprof", job[rank].Bytes(clock(end))));
+    files.push_back(job[rank].Bytes(clock(end)));
   }
-  Run run = GroupIntoRuns(std::move(files)).at(0);
-  Notes notes;
-  AlignHosts(run.traces, notes);
-  EXPECT_THAT(notes.Lines(), testing::IsEmpty());
+  const Job aligned = OpenJob(files, {.clocks = true});
+  const Run& run = aligned.run;
+  EXPECT_THAT(aligned.notes.Lines(), testing::IsEmpty());
 
   Alignment result;
   for (uint32_t rank = 1; rank < clocks.size(); ++rank) {
     const auto common = [&](uint32_t of, uint64_t time) {
-      return run.traces[of].OnCommonClock(RunTime(clocks[of](time), run.traces[of].to_run_time));
+      const TraceClock& clock = run.traces[of].clock;
+      return clock.ToCommon(clock.ToRun(HostTime{clocks[of](time)}));
     };
     for (uint64_t time = 0; time <= end; time += end / 100) {
       const uint64_t miss = std::abs(common(rank, time) - common(0, time));
-      EXPECT_LE(miss, run.traces[rank].clock->error) << "rank " << rank << " at " << time;
+      EXPECT_LE(miss, run.traces[rank].clock.fit->error) << "rank " << rank << " at " << time;
       result.worst_miss = std::max(result.worst_miss, miss);
     }
-    result.bound = std::max(result.bound, run.traces[rank].clock->error);
+    result.bound = std::max(result.bound, run.traces[rank].clock.fit->error);
   }
   return result;
 }
@@ -307,11 +312,35 @@ TEST(Clocks, HaveAnHonestBoundAfterASingleCollective) {
   EXPECT_GT(Align({{0, 0}, {2e9, 400e-6}}, 1, kSecond, 0).worst_miss, kMs);
 }
 
-TEST(Clocks, FallBackToTheWallClockAndSaySo) {
-  Job job(2);
+TEST(Clocks, PutTheQueuesOfAllHostsOnOneClock) {
+  const Clock clocks[] = {{0, 0}, {7e9, 400e-6}};
+  constexpr uint64_t kLaunchTime = 20 * kMs + 500 * kUs;
+  Program job(2);
+  std::vector<std::string> files;
   for (const uint32_t rank : {0, 1}) {
-    job[rank].process.set_boot_id("boot " + std::to_string(rank));
-    job[rank].Mpi(100, 200, "MPI_Bcast", {{Label::COLLECTIVE, 1, 0}});
+    const Clock& clock = clocks[rank];
+    job[rank].process.boot_id = "boot " + std::to_string(rank);
+    job[rank].process.started_at = static_cast<HostTime>(clock(0));
+    for (uint64_t i = 1; i <= 1000; ++i) {
+      job[rank].Mpi(clock(i * kMs), clock(i * kMs + 2 * kUs), "MPI_Barrier", {Meeting(i)});
+      if (i != kLaunchTime / kMs) continue;
+      job[rank].Launch(clock(kLaunchTime), clock(kLaunchTime + kUs), 1);
+    }
+    job[rank].Kernel(clock(kLaunchTime + 9 * kUs), clock(kLaunchTime + 20 * kUs), "k", 1);
+    files.push_back(job[rank].Bytes(clock(kSecond + kMs)));
+  }
+  // Both launch at the same true time. The drift alone would put them 190 us apart.
+  std::istringstream rows(Read(files, "queue", "time_ns").rows);
+  const std::vector<int64_t> times(std::istream_iterator<int64_t>(rows), {});
+  ASSERT_EQ(times.size(), 4);
+  EXPECT_LT(times[3] - times[0], 15 * kUs);
+}
+
+TEST(Clocks, FallBackToTheWallClockAndSaySo) {
+  Program job(2);
+  for (const uint32_t rank : {0, 1}) {
+    job[rank].process.boot_id = "boot " + std::to_string(rank);
+    job[rank].Mpi(100, 200, "MPI_Bcast", {{TransferType::kCollective, 1, 0}});
   }
   const Result result = Read(job.Traces(), "ranks", "rank clock_error_ns");
   EXPECT_EQ(result.rows, "0 | 0\n1 | -\n");

@@ -41,7 +41,7 @@ std::string Listing(const TraceBuilder& trace, Window window = {}) {
 
 TEST(Chrome, StartsAsToolsForPyTorchExpect) {
   TraceBuilder t;
-  t.process.set_rank(3);
+  t.process.rank = Rank{3};
   const std::string text = Convert({t.Bytes()})["trace.json"];
   EXPECT_THAT(text, testing::HasSubstr(R"("distributedInfo": {"rank": 3)"));
   EXPECT_EQ(json::parse(text)["traceEvents"][0]["ph"], "M");
@@ -52,31 +52,31 @@ TEST(Chrome, ShowsMpiCallsOnOneClockWithAnArrowForEachMessage) {
   TraceBuilder ranks[2];
   for (uint32_t rank = 0; rank < 2; ++rank) {
     TraceBuilder& t = ranks[rank];
-    t.process.set_rank(rank);
-    t.process.set_world_size(2);
-    t.process.set_run_is_shared(true);
-    t.process.set_boot_id("boot " + std::to_string(rank));
+    t.process.rank = static_cast<Rank>(rank);
+    t.process.world_size = 2;
+    t.process.run_is_shared = true;
+    t.process.boot_id = "boot " + std::to_string(rank);
     // Rank 1's clock is 3 s ahead, and gains 100 ppm.
     const auto at = [&](uint64_t time) { return time + rank * (3000 * kMs + time / 10'000); };
-    t.process.set_started_at(at(0));
+    t.process.started_at = static_cast<HostTime>(at(0));
     for (uint64_t i = 1; i <= 100; ++i) {
       t.Mpi(at(i * 100 * kMs), at(i * 100 * kMs + 2000), "MPI_Barrier",
-            {{pb::Label::SYNCHRONISING, i}});
+            {{TransferType::kSynchronising, i}});
     }
-    pb::Label test = Named("MPI_Test");
-    test.set_api(pb::Label::MPI);
-    t.Add(pb::POLLS, at(10'001 * kMs), test,
-          {{pb::DURATION, 900}, {pb::COUNT, 7}, {pb::PAYLOAD, 70}});
+    Label test = Named("MPI_Test");
+    test.api = Api::kMpi;
+    t.Add(Kind::kPolls, at(10'001 * kMs), test,
+          {{Field::kDuration, 900}, {Field::kCount, 7}, {Field::kPayload, 70}});
     t.Mpi(at(10'002 * kMs), at(10'003 * kMs), "MPI_Sendrecv",
-          {{.type = pb::Label::SEND, .number = 1, .peer = 1 - rank, .bytes = 30, .tag = 5},
-           {.type = pb::Label::RECEIVE, .number = 1, .bytes = 99, .tag = 5},
-           {.type = pb::Label::RECEIVE,
+          {{.type = TransferType::kSend, .number = 1, .peer = 1 - rank, .bytes = 30, .tag = 5},
+           {.type = TransferType::kReceive, .number = 1, .bytes = 99, .tag = 5},
+           {.type = TransferType::kReceive,
             .number = 1,
             .peer = 1 - rank,
-            .kind = pb::TRANSFER_END,
+            .kind = Kind::kTransferEnd,
             .bytes = 30,
             .tag = 5}});
-    t.CurrentFrame().set_alive_at(at(10'003 * kMs));
+    t.AliveAt(at(10'003 * kMs));
   }
   std::map<std::string, std::vector<json>> named;
   for (json& event : Events({ranks[0].Bytes(), ranks[1].Bytes()}))
@@ -107,11 +107,12 @@ TEST(Chrome, ShowsMpiCallsOnOneClockWithAnArrowForEachMessage) {
 }
 
 TEST(Chrome, JoinsEachOperationToItsLaunch) {
-  pb::Label stream = Named("copies");
-  stream.set_stream(8);
+  Label stream = Named("copies");
+  stream.stream = StreamId{8};
   TraceBuilder t;
-  t.Add(pb::THREAD_NAME, 0, Named("app")).Add(pb::THREAD_ALIAS, 0, Named("loader"), {{pb::ID, 1}});
-  t.Add(pb::STREAM_NAME, 0, stream)
+  t.Add(Kind::kThreadName, 0, Named("app"))
+      .Add(Kind::kThreadAlias, 0, Named("loader"), {{Field::kId, 1}});
+  t.Add(Kind::kStreamName, 0, stream)
       .Push(10, "outer")
       .Push(10, "inner")
       .Launch(10, 20, 1)
@@ -141,26 +142,26 @@ TEST(Chrome, JoinsEachOperationToItsLaunch) {
   }
   EXPECT_THAT(flows,
               testing::AllOf(testing::SizeIs(2), testing::Each(testing::Pair(testing::_, "sf"))));
-  EXPECT_EQ(Listing(t, {25, 35}), "stream 7: X 30 a\n");
+  EXPECT_EQ(Listing(t, {RunTime{25}, RunTime{35}}), "stream 7: X 30 a\n");
 }
 
 TEST(Chrome, KeepsWhatWasRecordedAboutEachEvent) {
-  pb::Label range = Named("load", "io"), kernel = Named("_Z1kv");
-  range.set_color(0xFF0000FE);
-  range.set_category(2);
-  range.set_category_name("disk");
-  range.set_payload_type(pb::Label::SIGNED);
-  kernel.set_stream(7);
-  kernel.set_grid_x(128);
-  kernel.set_block_z(4);
-  kernel.set_registers(32);
-  kernel.set_static_shared_bytes(100);
-  kernel.set_dynamic_shared_bytes(28);
+  Label range = Named("load", "io"), kernel = Named("_Z1kv");
+  range.color = 0xFF0000FE;
+  range.category = 2;
+  range.category_name = Name("disk");
+  range.payload_type = PayloadType::kSigned;
+  kernel.stream = StreamId{7};
+  kernel.grid[0] = 128;
+  kernel.block[2] = 4;
+  kernel.registers = 32;
+  kernel.static_shared_bytes = 100;
+  kernel.dynamic_shared_bytes = 28;
   TraceBuilder t;
-  t.Add(pb::RANGE_PUSH, 1, range, {{pb::PAYLOAD, -5}}).Launch(2, 3, 9, {{"main"}, {"f"}}, "_Z1kv");
-  t.Add(pb::KERNEL, 4, kernel, {{pb::DURATION, 1'234'567}, {pb::ID, 9}});
-  t.Copy(2'000'000, 2'000'001, 64, pb::Label::DEVICE_TO_HOST, pb::Label::DEVICE_MEMORY,
-         pb::Label::PINNED);
+  t.Add(Kind::kRangePush, 1, range, {{Field::kPayload, -5}})
+      .Launch(2, 3, 9, {{"main"}, {"f"}}, "_Z1kv");
+  t.Add(Kind::kKernel, 4, kernel, {{Field::kDuration, 1'234'567}, {Field::kId, 9}});
+  t.Copy(2'000'000, 2'000'001, 64, Direction::kDeviceToHost, Memory::kDevice, Memory::kPinned);
   std::map<std::string, json> by_category;
   for (const json& event : Events({t.Bytes()})) by_category[event["cat"]] = event;
 
@@ -178,14 +179,14 @@ TEST(Chrome, KeepsWhatWasRecordedAboutEachEvent) {
 }
 
 TEST(Chrome, WritesOnlyNumbersThatADoubleHolds) {
-  pb::Label real = Named("m");
-  real.set_payload_type(pb::Label::DOUBLE);
+  Label real = Named("m");
+  real.payload_type = PayloadType::kDouble;
   TraceBuilder t;
   constexpr uint64_t kUptime = 1'700'000'000'000'000'000;
-  t.process.set_started_at(kUptime);
-  t.Add(pb::MARK, kUptime + 1, Named("m"), {{pb::PAYLOAD, UINT64_MAX}});
-  t.Add(pb::MARK, kUptime + 2, real, {{pb::PAYLOAD, std::bit_cast<uint64_t>(0.1)}});
-  t.Add(pb::MARK, kUptime + 3, real, {{pb::PAYLOAD, std::bit_cast<uint64_t>(HUGE_VAL)}});
+  t.process.started_at = static_cast<HostTime>(kUptime);
+  t.Add(Kind::kMark, kUptime + 1, Named("m"), {{Field::kPayload, UINT64_MAX}});
+  t.Add(Kind::kMark, kUptime + 2, real, {{Field::kPayload, std::bit_cast<uint64_t>(0.1)}});
+  t.Add(Kind::kMark, kUptime + 3, real, {{Field::kPayload, std::bit_cast<uint64_t>(HUGE_VAL)}});
   json seen;
   for (const json& event : Events({t.Bytes()}))
     seen.push_back({event["ts"], event["args"]["payload"]});
@@ -244,7 +245,9 @@ TEST(Chrome, SlicesOfATrackAlwaysNest) {
       if (action == 3) t.Pop(now, domain);
       if (action == 4) t.End(now, step - random() % step);
       if (action == 5)
-        t.Add(pb::CALL_BEGIN, now, Named("call")).Pop(now + 1, domain).Add(pb::CALL_END, now + 2);
+        t.Add(Kind::kCallBegin, now, Named("call"))
+            .Pop(now + 1, domain)
+            .Add(Kind::kCallEnd, now + 2);
       begun += action != 3 && action != 4;
     }
 

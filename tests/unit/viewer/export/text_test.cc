@@ -81,7 +81,7 @@ TEST(Demangling, StopsANameThatDoublesAtEveryStep) {
     bomb += "S_IS"s + previous + "_S" + previous + "_E";
   }
   EXPECT_THAT(Demangle(bomb), testing::StartsWith("f(A<int, int>, A<A<int, int>, "));
-  EXPECT_EQ(Demangle(bomb).size(), format::kMaxNameBytes);
+  EXPECT_EQ(Demangle(bomb).size(), kMaxNameBytes);
 }
 
 TEST(Readable, Numbers) {

@@ -6,6 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "collector/format/framing.h"
+#include "tests/unit/viewer/input/frame_messages.h"
 #include "tests/unit/viewer/trace_builder.h"
 #include "viewer-export/base/error.h"
 
@@ -80,7 +82,7 @@ TEST(Damage, FramesAreFoundAfterBytesWereAddedRemovedOrRepeated) {
   EXPECT_EQ(Read(Join({p[0], p[1], p[2], p[2], p[3], p[4]}), "nvtx", "count").rows, "1\n1\n1\n1\n");
   EXPECT_EQ(Names(Join({"overwritten!", p[1], p[2], p[3], p[4]})).rows, "a\nb\nc\nd\n");
   EXPECT_THAT(Names(Join({p[0], p[1], p[4]})).notes, HasSubstr("2 of 4 frames are missing"));
-  EXPECT_THAT(Names(Join({p[0], p[2], p[3]})).notes, HasSubstr("from the file's name"));
+  EXPECT_THAT(Names(Join({p[0], p[3]})).notes, HasSubstr("from the file's name"));
 }
 
 TEST(Damage, NoRangeIsPairedAcrossAMissingFrame) {
@@ -116,8 +118,12 @@ TEST(Limits, OversizedFramesAreSkipped) {
 
 TEST(Limits, LongNamesAndDeepStacksAreTruncated) {
   TraceBuilder t;
-  t.Push(0, std::string(100'000, 'n')).Pop(1).Sample(5, 5, Functions(600, {"f"}));
-  const Result result = Names(t.Bytes());
+  std::vector<std::string> pieces =
+      t.Push(0, "n").Pop(1).Sample(5, 5, Functions(600, {"f"})).Pieces(9);
+  pb::Frame frame = MessageOf(pieces[1]);
+  frame.mutable_labels(0)->set_name(std::string(100'000, 'n'));
+  pieces[1] = format::Framer().Wrap(frame.SerializeAsString(), 0);
+  const Result result = Names(Join(pieces));
   EXPECT_EQ(result.rows.size(), format::kMaxNameBytes + 1);
   EXPECT_THAT(result.notes, HasSubstr("deeper than 512: 88\n"));
   EXPECT_EQ(std::ranges::count(Convert({t.Bytes()})["stacks.txt"], 'f'), 512);
@@ -125,10 +131,14 @@ TEST(Limits, LongNamesAndDeepStacksAreTruncated) {
 
 TEST(Compatibility, UnknownKindsAndFieldsAreSkipped) {
   TraceBuilder t;
-  t.Add(pb::RANGE_PUSH, 0, Named("a"), {{pb::Field(15), 1}});
-  t.Add(pb::Kind(258), 1, Named("not a pop"), {{pb::ID, 3}}).Pop(5).Start(6, "b", 4).End(7, 4);
-  ASSERT_TRUE(t.CurrentFrame().MergeFromString("\xA0\x06\x01"));  // Field 100.
-  const Result result = Read(t.Bytes(), "nvtx", "name total");
+  t.Add(Kind::kRangePush, 0, Named("a"), {{Field(15), 1}});
+  t.Add(Kind(200), 1, Named("not a pop"), {{Field::kId, 3}}).Add(Kind::kMark, 2, Named("nor this"));
+  std::vector<std::string> pieces = t.Pop(5).Start(6, "b", 4).End(7, 4).Pieces(9);
+  pb::Frame frame = MessageOf(pieces[1]);
+  frame.mutable_shapes()->set_kind(2, 256 + pb::RANGE_POP);
+  ASSERT_TRUE(frame.MergeFromString("\xA0\x06\x01"));  // Field 100.
+  pieces[1] = format::Framer().Wrap(frame.SerializeAsString(), 0);
+  const Result result = Read(Join(pieces), "nvtx", "name total");
   EXPECT_EQ(result.rows, "a | 5\nb | 1\n");
   EXPECT_EQ(result.notes, "");
 }
@@ -138,9 +148,11 @@ TEST(Damage, MutatedMessagesStillExportAsValidJson) {
   TraceBuilder t;
   t.Push(1, "a", "d").Start(2, "s", 1).Launch(3, 4, 1, {{"main"}, {"f"}}, "_Z1kv").Pop(5, "d");
   t.End(6, 1).Kernel(UINT64_MAX / 2, UINT64_MAX, "_Z1kv", 1).Sample(9, 5, {{"main"}}, 2);
-  t.Copy(1, 9, 8, pb::Label::PEER_TO_PEER, pb::Label::ARRAY, pb::Label::MANAGED);
-  const std::string message = t.CurrentFrame().SerializeAsString();
+  t.Copy(1, 9, 8, Direction::kPeerToPeer, Memory::kArray, Memory::kManaged);
   std::vector<std::string> pieces = t.Pieces(10);
+  pb::Frame events = MessageOf(pieces[1]);
+  events.clear_process();  // The last frame has it too.
+  const std::string message = events.SerializeAsString();
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): must be repeatable.
   format::Framer framer;
   for (int i = 0; i < 1500; ++i) {

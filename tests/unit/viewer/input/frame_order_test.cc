@@ -5,7 +5,7 @@
 namespace gpuprof {
 namespace {
 
-FrameFacts Kept(uint32_t part, bool has_more) {
+FrameStatus Kept(uint32_t part, bool has_more) {
   return {.kept_from = 1, .kept_part = part, .more_is_kept = has_more};
 }
 

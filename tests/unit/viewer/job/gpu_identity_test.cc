@@ -16,9 +16,9 @@ constexpr char kTimes[] = "rank span_ns busy_ns idle_ns others_ns unreported_ns"
 
 TraceBuilder ProcessOf(uint32_t rank, uint32_t pid, const std::string& host = "host") {
   TraceBuilder trace;
-  trace.process.set_rank(rank);
-  trace.process.set_pid(pid);
-  trace.process.set_host(host);
+  trace.process.rank = static_cast<Rank>(rank);
+  trace.process.pid = static_cast<Pid>(pid);
+  trace.process.host = host;
   return trace;
 }
 
@@ -49,11 +49,11 @@ TEST(GpuIdentity, WithoutAUuidEachProcessHasItsOwn) {
 
 TEST(GpuIdentity, HostsAndMigInstancesAreApart) {
   const auto instance = [](uint32_t rank, uint32_t gpu_instance, uint32_t compute_instance) {
-    pb::Label label;
-    label.set_uuid("GPU-a");
-    label.set_gpu_instance(gpu_instance);
-    label.set_compute_instance(compute_instance);
-    return ProcessOf(rank, rank + 1).Add(pb::DEVICE, 0, label).Kernel(0, 10, "k", 1).Bytes();
+    Label label;
+    label.uuid = Name("GPU-a");
+    label.gpu_instance = gpu_instance;
+    label.compute_instance = compute_instance;
+    return ProcessOf(rank, rank + 1).Add(Kind::kDevice, 0, label).Kernel(0, 10, "k", 1).Bytes();
   };
   const std::vector traces{instance(0, 1, 0),
                            instance(1, 2, 0),
@@ -79,6 +79,22 @@ TEST(SharedGpu, SeeingAGpuIsNotUsingIt) {
   EXPECT_EQ(Read(traces, "gpu", "idle_ns others_ns gpu_ranks").rows, "80 | 0 | 1\n0 | 0 | 1\n");
 }
 
+TEST(SharedGpu, LeavesOutWhatAFlightRecorderDiscarded) {
+  Job opened = OpenJob({Sharer(0).Kernel(0, 10, "k", 1).Kernel(60, 80, "k", 2).Bytes(),
+                        Sharer(1).Kernel(90, 100, "k", 1).Bytes()},
+                       {});
+  opened.run.traces[0].kept_from = HostTime{50};
+  const Job job = PrepareJob(std::move(opened.run), {.passes = Passes::All()});
+  Facts facts(job);
+  const GpuCoverage& coverage = facts.Get<GpuCoverage>(GpuScope::OfRows({}));
+  Notes notes;
+  facts.ReadInOrder(job.share, notes);
+  const LaneTimes first = coverage.Lanes().at(0);
+  EXPECT_EQ(first.In(GpuState::kBusy), 20);
+  EXPECT_EQ(first.OfWholeGpu().busy, 30);
+  EXPECT_EQ(first.OfWholeGpu().span, 40);
+}
+
 TEST(SharedGpu, AGapBelongsToTheRankThatEndsIt) {
   TraceBuilder first = Sharer(0), second = Sharer(1);
   first.Launch(680, 690, 2, {{"resume"}}).Kernel(0, 100, "k", 1).Kernel(700, 800, "k", 2);
@@ -92,7 +108,7 @@ TEST(SharedGpu, AGapBelongsToTheRankThatEndsIt) {
   EXPECT_THAT(files["summary.txt"], HasSubstr("GPU busy 75.0% of 800 ns, shared by 2 ranks\n"));
   EXPECT_THAT(files["report.html"], HasSubstr("\"totals\":[200,0,0,0,400]"));
   // The second rank's work begins before this window, and so is not in it.
-  EXPECT_EQ(Read(traces, "gpu", "gpu_span_ns gpu_busy_ns", {.window = {.from = 300}}).rows,
+  EXPECT_EQ(Read(traces, "gpu", "gpu_span_ns gpu_busy_ns", {.window = {.from = RunTime{300}}}).rows,
             "100 | 100\n");
 }
 
@@ -107,12 +123,12 @@ TEST(SharedGpu, TimeThatNoRankRecordedIsNotInItsSpan) {
   std::vector<std::string> traces;
   for (const uint32_t rank : {0, 1}) {
     TraceBuilder trace = Sharer(rank);
-    trace.process.set_has_captures(true);
+    trace.process.has_captures = true;
     for (const uint64_t capture : {1, 2}) {
       const uint64_t begin = 1000 * capture, start = begin + 10 + 40 * rank;
-      trace.Add(pb::CAPTURE_BEGIN, begin, {}, {{pb::COUNT, capture}});
+      trace.Add(Kind::kCaptureBegin, begin, {}, {{Field::kCount, capture}});
       trace.Kernel(start, start + 30, "k", capture);
-      trace.Add(pb::CAPTURE_END, begin + 100, {}, {{pb::COUNT, capture}});
+      trace.Add(Kind::kCaptureEnd, begin + 100, {}, {{Field::kCount, capture}});
     }
     traces.push_back(trace.Bytes());
   }

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "tests/unit/viewer/trace_builder.h"
+#include "viewer-export/input/gprof_files.h"
 
 namespace gpuprof::test {
 namespace {
@@ -15,22 +16,22 @@ using testing::ElementsAre;
 
 constexpr uint64_t kSecond = 1'000'000'000;
 
-TraceFile Lived(const std::string& run, uint32_t rank, uint32_t world_size, uint64_t from_second,
-                uint64_t to_second, bool shared = false) {
-  return {.process = {.run = run,
-                      .run_is_shared = shared,
-                      .rank = rank,
-                      .world_size = world_size,
-                      .started_at = from_second * kSecond},
-          .alive_at = to_second * kSecond};
+Trace Lived(const std::string& run, uint32_t rank, uint32_t world_size, uint64_t from_second,
+            uint64_t to_second, bool shared = false) {
+  return {{.process = {.run = run,
+                       .run_is_shared = shared,
+                       .rank = Rank{rank},
+                       .world_size = world_size,
+                       .started_at = HostTime{from_second * kSecond}},
+           .alive_at = HostTime{to_second * kSecond}}};
 }
 
 // Each run's id, then the ids that its processes recorded.
-std::vector<std::string> Grouped(std::vector<TraceFile> traces) {
+std::vector<std::string> Grouped(std::vector<Trace> traces) {
   std::vector<std::string> runs;
   for (const gpuprof::Run& run : GroupIntoRuns(std::move(traces))) {
     runs.push_back(run.id + ":");
-    for (const TraceFile& trace : run.traces) runs.back() += " " + trace.process.run;
+    for (const Trace& trace : run.traces) runs.back() += " " + trace.process.run;
   }
   return runs;
 }
@@ -71,17 +72,18 @@ TEST(Runs, UseTheWallClockOnlyBetweenBoots) {
   traces[1].process.wall_offset = 4600 * kSecond;  // The wall clock was stepped.
   traces[2].process.wall_offset = 1095 * kSecond;
   const gpuprof::Run run = GroupIntoRuns(traces)[0];
-  for (const TraceFile& trace : run.traces) {
-    EXPECT_EQ(trace.process.started_at + trace.to_run_time, trace.process.rank * kSecond);
+  for (const Trace& trace : run.traces) {
+    EXPECT_EQ(trace.clock.ToRun(trace.process.started_at),
+              RunTime{} + Raw(trace.process.rank) * kSecond);
   }
 }
 
 std::string EndedWithoutSpool(uint64_t seconds_ago, const std::string& boot_id, uint32_t pid) {
   TraceBuilder t;
-  t.process.set_boot_id(boot_id);
-  t.process.set_pid(pid);
+  t.process.boot_id = boot_id;
+  t.process.pid = static_cast<Pid>(pid);
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-  t.CurrentFrame().set_wall_offset(now.count() - seconds_ago * kSecond);
+  t.process.wall_offset = now.count() - seconds_ago * kSecond;
   return std::string(OpenTraceInMemory("t.gprof", t.Bytes(0)).Ended());
 }
 

@@ -37,7 +37,7 @@ TEST(Pairing, OpenRangesEndAtTheLastTime) {
 
 TEST(Pairing, EndsWithoutBeginsAreCounted) {
   TraceBuilder t;
-  t.Pop(1).Push(2, "a").Pop(3, "other domain").End(4, 77).Add(pb::CALL_END, 5).Pop(6).Pop(7);
+  t.Pop(1).Push(2, "a").Pop(3, "other domain").End(4, 77).Add(Kind::kCallEnd, 5).Pop(6).Pop(7);
   const Result result = Read(t.Bytes(), "nvtx", "name total");
   EXPECT_EQ(result.rows, "a | 4\n");
   EXPECT_THAT(result.notes, ContainsRegex("no begin .*: 5\n"));
@@ -47,7 +47,7 @@ TEST(Pairing, AGapAbandonsOnlyWhatItMayHaveEnded) {
   TraceBuilder t;
   t.Thread(2).Push(0, "other thread");
   t.Thread(1).Push(0, "unknown").Start(1, "ends later", 1).Start(2, "may have ended", 2);
-  t.Add(pb::GAP, 10, {}, {{pb::COUNT, 4}}).Push(20, "after").Pop(25).Pop(30).End(31, 1);
+  t.Add(Kind::kGap, 10, {}, {{Field::kCount, 4}}).Push(20, "after").Pop(25).Pop(30).End(31, 1);
   t.Thread(2).Pop(50);
   const Result result = Read(t.Bytes(), "nvtx", "name total open");
   EXPECT_EQ(result.rows, "other thread | 50 | 0\nends later | 30 | 0\nafter | 5 | 0\n");
@@ -56,7 +56,7 @@ TEST(Pairing, AGapAbandonsOnlyWhatItMayHaveEnded) {
 
 TEST(Pairing, AReusedTidInheritsNothing) {
   TraceBuilder t;
-  t.Push(0, "left open").Add(pb::THREAD_END, 10);
+  t.Push(0, "left open").Add(Kind::kThreadEnd, 10);
   t.Push(20, "new thread").Launch(21, 22, 1).Pop(30).Pop(40).Kernel(50, 57, "k", 1);
   EXPECT_EQ(Read(t.Bytes(100), "nvtx", "name total self gpu open").rows,
             "left open | 100 | 100 | 0 | 1\nnew thread | 10 | 10 | 7 | 0\n");
@@ -72,12 +72,11 @@ TEST(Pairing, TimeNeverRunsBackwards) {
 
 TEST(Pairing, GivesUpOnEndlessPushesAndCarriesOn) {
   TraceBuilder t;
-  t.Push(0, "leaked");
-  pb::Track& track = *t.CurrentFrame().mutable_tracks(0);
-  for (size_t i = 0; i < Pairing::kMaxOpen; ++i) {
-    track.add_shape(1);
-    track.add_time_delta(0);
-  }
+  t.Write([](TraceWriter& writer) {
+    const TraceWriter::LabelId leaked = writer.AddLabel(Named("leaked"));
+    for (size_t i = 0; i <= Pairing::kMaxOpen; ++i)
+      writer.Add({Tid{1}}, Kind::kRangePush, leaked, {});
+  });
   t.Push(10, "later").Pop(15);
   const Result result = Read(t.Bytes(), "nvtx", "name total");
   EXPECT_EQ(result.rows, "later | 5\n");

@@ -3,18 +3,16 @@
 #include <functional>
 
 #include "tests/unit/viewer/trace_builder.h"
-#include "viewer-export/reports/advice/rule.h"
 #include "viewer-export/export/tables/table_writers.h"
 
 namespace gpuprof::test {
 namespace {
 
-using pb::Label;
 using testing::HasSubstr;
 using testing::Not;
 
 constexpr uint64_t kUs = 1000;
-constexpr auto kUp = Label::HOST_TO_DEVICE, kDown = Label::DEVICE_TO_HOST;
+constexpr auto kUp = Direction::kHostToDevice, kDown = Direction::kDeviceToHost;
 
 // A thread of calls, with one stream that runs each operation as soon as its call has returned.
 // Times are in microseconds. A call's site is "f (app.cu:LINE)".
@@ -28,16 +26,16 @@ class Program {
     now_ += time;
     return *this;
   }
-  Program& Call(uint32_t line, const std::string& name, Label::Role role, uint64_t time) {
+  Program& Call(uint32_t line, const std::string& name, Role role, uint64_t time) {
     Label label = Named(name);
-    label.set_api(Label::CUDA_RUNTIME);
-    label.set_role(role);
+    label.api = Api::kCudaRuntime;
+    label.role = role;
     trace.Call(now_ * kUs, (now_ + time) * kUs, label, ++id_, {{.name = "f", .line = line}});
     return Work(time);
   }
   // The call takes 10.
   Program& Launch(uint32_t line, uint64_t time) {
-    Call(line, "cudaLaunchKernel", Label::LAUNCH, 10);
+    Call(line, "cudaLaunchKernel", Role::kLaunch, 10);
     const uint64_t start = std::max(now_, gpu_free_);
     gpu_free_ = start + time;
     trace.Kernel(start * kUs, gpu_free_ * kUs, "k", id_);
@@ -48,30 +46,29 @@ class Program {
     return *this;
   }
   // It returns `time` after the GPU has finished.
-  Program& Drain(uint32_t line, const std::string& name, Label::Role role, uint64_t time) {
+  Program& Drain(uint32_t line, const std::string& name, Role role, uint64_t time) {
     return Call(line, name, role, std::max(now_, gpu_free_) - now_ + time);
   }
   Program& Sync(uint32_t line, const std::string& name = "cudaDeviceSynchronize") {
-    return Drain(line, name, Label::WAIT, 5);
+    return Drain(line, name, Role::kWait, 5);
   }
   // The call takes 20, and the copy 1.
-  Program& CopyAsync(uint32_t line, uint64_t bytes, Label::Direction direction,
-                     Label::Memory host = Label::PINNED) {
-    Call(line, "cudaMemcpyAsync", Label::COPY, 20);
+  Program& CopyAsync(uint32_t line, uint64_t bytes, Direction direction,
+                     Memory host = Memory::kPinned) {
+    Call(line, "cudaMemcpyAsync", Role::kCopy, 20);
     return AddCopy(std::max(now_, gpu_free_), 1, bytes, direction, host);
   }
   // The call waits for the GPU, and then for a copy that takes 200.
-  Program& Copy(uint32_t line, uint64_t bytes, Label::Direction direction,
-                Label::Memory host = Label::PINNED) {
-    Drain(line, "cudaMemcpy", Label::COPY, 200);
+  Program& Copy(uint32_t line, uint64_t bytes, Direction direction, Memory host = Memory::kPinned) {
+    Drain(line, "cudaMemcpy", Role::kCopy, 200);
     return AddCopy(now_ - 200, 200, bytes, direction, host);
   }
   Program& Mpi() {
     trace.Mpi(now_ * kUs, (now_ + 20) * kUs, "MPI_Sendrecv", {});
     return Work(20);
   }
-  Program& Malloc(uint32_t line) { return Call(line, "cudaMalloc", Label::ALLOCATE, 100); }
-  Program& Free(uint32_t line) { return Drain(line, "cudaFree", Label::FREE, 50); }
+  Program& Malloc(uint32_t line) { return Call(line, "cudaMalloc", Role::kAllocate, 100); }
+  Program& Free(uint32_t line) { return Drain(line, "cudaFree", Role::kFree, 50); }
 
   std::string Findings() const { return Read(trace.Bytes(), "advice", "rule site cost").rows; }
   std::string Messages() const { return Read(trace.Bytes(), "advice", "message").rows; }
@@ -79,14 +76,14 @@ class Program {
   TraceBuilder trace;
 
  private:
-  Program& AddCopy(uint64_t start, uint64_t time, uint64_t bytes, Label::Direction direction,
-                   Label::Memory host) {
+  Program& AddCopy(uint64_t start, uint64_t time, uint64_t bytes, Direction direction,
+                   Memory host) {
     Label label;
-    label.set_direction(direction);
-    label.set_source_memory(direction == kUp ? host : Label::DEVICE_MEMORY);
-    label.set_target_memory(direction == kUp ? Label::DEVICE_MEMORY : host);
-    trace.Add(pb::MEMCPY, start * kUs, label,
-              {{pb::ID, id_}, {pb::DURATION, time * kUs}, {pb::BYTES, bytes}});
+    label.direction = direction;
+    label.source_memory = direction == kUp ? host : Memory::kDevice;
+    label.target_memory = direction == kUp ? Memory::kDevice : host;
+    trace.Add(Kind::kMemcpy, start * kUs, label,
+              {{Field::kId, id_}, {Field::kDuration, time * kUs}, {Field::kBytes, bytes}});
     gpu_free_ = start + time;
     return *this;
   }
@@ -105,7 +102,7 @@ TEST(NeedlessSync, IsSilentWhereMpiFollows) {
 
 TEST(GpuGaps, FireWhereTheHostWasWhileTheGpuRanDry) {
   const Program program = Loop(
-      4, [](Program& p) { p.Call(1, "cudaHostRegister", Label::OTHER, 5000).Launch(2, 1000); });
+      4, [](Program& p) { p.Call(1, "cudaHostRegister", Role::kOther, 5000).Launch(2, 1000); });
   EXPECT_EQ(program.Findings(), "gpu-gaps | f (app.cu:1) | 12000000\n");
   EXPECT_THAT(program.Messages(), HasSubstr("in \"cudaHostRegister\": 3 times, for 4.00 ms"));
 }
@@ -136,22 +133,22 @@ TEST(TinyCopies, AreSilentIfLargeOrApartOrHiddenByKernels) {
 
 TEST(PageableCopies, CostTheirCallsWithoutTheWaitForKernels) {
   const Program program =
-      Loop(11, [](Program& p) { p.Launch(1, 1000).Copy(2, 4000, kDown, Label::PAGEABLE); });
+      Loop(11, [](Program& p) { p.Launch(1, 1000).Copy(2, 4000, kDown, Memory::kPageable); });
   EXPECT_EQ(program.Findings(), "pageable-copies | f (app.cu:2) | 2000000\n");
   EXPECT_THAT(program.Messages(), HasSubstr("11 copies of 4.00 kB on average"));
   EXPECT_THAT(program.Messages(), HasSubstr("cudaMemcpyAsync"));
 }
 
 TEST(PageableCopies, AreSilentIfPinnedOrScalar) {
-  const auto upload = [](Label::Memory host) {
+  const auto upload = [](Memory host) {
     return Loop(100, [&](Program& p) { p.CopyAsync(1, 1 << 20, kUp, host).Work(10); });
   };
-  EXPECT_EQ(upload(Label::PAGEABLE).Findings(), "pageable-copies | f (app.cu:1) | 1980000\n");
-  EXPECT_THAT(upload(Label::PAGEABLE).Messages(), Not(HasSubstr("cudaMemcpyAsync")));
-  EXPECT_EQ(upload(Label::PINNED).Findings(), "");
-  EXPECT_EQ(
-      Loop(50, [](Program& p) { p.Launch(1, 100).Copy(2, 8, kDown, Label::PAGEABLE); }).Findings(),
-      "");
+  EXPECT_EQ(upload(Memory::kPageable).Findings(), "pageable-copies | f (app.cu:1) | 1980000\n");
+  EXPECT_THAT(upload(Memory::kPageable).Messages(), Not(HasSubstr("cudaMemcpyAsync")));
+  EXPECT_EQ(upload(Memory::kPinned).Findings(), "");
+  EXPECT_EQ(Loop(50, [](Program& p) { p.Launch(1, 100).Copy(2, 8, kDown, Memory::kPageable); })
+                .Findings(),
+            "");
 }
 
 TEST(SyncCopies, FireForBlockingCalls) {
@@ -190,10 +187,10 @@ TEST(NeedlessSync, IsSilentIfTheHostUsesTheResult) {
       [](Program& p) { p.Sync(2).Copy(3, 8, kDown); },
       [](Program& p) { p.CopyAsync(2, 8, kDown).Launch(3, 100).Sync(4); },
       [](Program& p) {
-        p.Sync(2, "cudaEventSynchronize").Call(3, "cudaEventElapsedTime", Label::OTHER, 1);
+        p.Sync(2, "cudaEventSynchronize").Call(3, "cudaEventElapsedTime", Role::kOther, 1);
       },
       [](Program& p) { p.Sync(2).Work(500); },
-      [](Program& p) { p.Drain(2, "cudaStreamWaitEvent", Label::WAIT, 5); },
+      [](Program& p) { p.Drain(2, "cudaStreamWaitEvent", Role::kWait, 5); },
   };
   for (const auto& use : uses) {
     EXPECT_EQ(Loop(200, [&](Program& p) { use(p.Launch(1, 100)); }).Findings(), "") << &use - uses;
@@ -222,7 +219,7 @@ TEST(LaunchBound, IsSilentIfTheKernelsWereQueuedInTime) {
 
 TEST(AllocationInLoop, CostsItsCallsWithoutTheWaitForKernels) {
   Program program;
-  program.Call(9, "cudaFree", Label::FREE, 300'000);
+  program.Call(9, "cudaFree", Role::kFree, 300'000);
   program.Repeat(21, [](Program& p) { p.Malloc(1).Launch(2, 1000).Free(3); });
   // 20 allocations of 100 and the frees of 50 before them.
   EXPECT_EQ(program.Findings(), "allocation-in-loop | f (app.cu:1) | 3000000\n");
@@ -235,8 +232,8 @@ TEST(AllocationInLoop, IsSilentAtStartUpAndForPools) {
   EXPECT_THAT(start_up.Repeat(50, [](Program& p) { p.Free(4); }).Findings(),
               Not(HasSubstr("allocation")));
   const auto pooled = [](Program& p) {
-    p.Call(1, "cudaMallocAsync", Label::ALLOCATE, 100).Launch(2, 5);
-    p.Call(3, "cudaFreeAsync", Label::FREE, 50);
+    p.Call(1, "cudaMallocAsync", Role::kAllocate, 100).Launch(2, 5);
+    p.Call(3, "cudaFreeAsync", Role::kFree, 50);
   };
   EXPECT_EQ(Loop(50, pooled).Findings(), "");
 }
@@ -256,7 +253,7 @@ TEST(Advice, LeavesOutTheFirstCall) {
 
 TEST(Advice, DoesNotChargeACopyForWaitingOnWorkThatTheTraceLacks) {
   const Program program = Loop(11, [](Program& p) {
-    p.Launch(1, 10).Unrecorded(5000).Copy(2, 1000, kDown, Label::PAGEABLE);
+    p.Launch(1, 10).Unrecorded(5000).Copy(2, 1000, kDown, Memory::kPageable);
   });
   EXPECT_EQ(program.Findings(), "pageable-copies | f (app.cu:2) | 2510000\n");  // 10 * (51 + 200)
 }
@@ -266,8 +263,8 @@ TEST(Advice, SumsRanksButNeedsRepetitionWithinOneAndPutsTheLargestFirst) {
   for (uint32_t rank = 0; rank < 8; ++rank) {
     Program program = Loop(11, [](Program& p) { p.Launch(1, 100).Sync(2); });
     program.Repeat(5, [](Program& p) { p.Copy(3, 1 << 20, kUp); }).Copy(4, 1 << 20, kUp);
-    program.trace.process.set_rank(rank);
-    program.trace.process.set_pid(100 + rank);
+    program.trace.process.rank = static_cast<Rank>(rank);
+    program.trace.process.pid = static_cast<Pid>(100 + rank);
     traces.push_back(program.trace.Bytes());
   }
   EXPECT_EQ(Read(traces, "advice", "rule site cost").rows,
@@ -275,28 +272,10 @@ TEST(Advice, SumsRanksButNeedsRepetitionWithinOneAndPutsTheLargestFirst) {
             "needless-sync | f (app.cu:2) | 1200000\n");
 }
 
-TEST(Advice, ARuleCanWrapAReport) {
-  struct Ranks : Report {
-    void EndRank() override { ++count; }
-    void Merge(Report& other) override { count += static_cast<Ranks&>(other).count; }
-    void Carry(Archive& archive) override { archive(count); }
-    Table Finish() override { return {.rows = {{count}}}; }
-    uint64_t count = 0;
-  };
-  const auto interpret = [](const Table& table) {
-    return std::vector<advice::Finding>{{.cost = std::get<uint64_t>(table.rows[0][0])}};
-  };
-  advice::ReportRule first(std::make_unique<Ranks>(), interpret);
-  advice::ReportRule second(std::make_unique<Ranks>(), interpret);
-  first.Input().EndRank();
-  second.Input().EndRank();
-  first.Merge(second);
-  EXPECT_EQ(first.Finish().at(0).cost, 2);
-}
-
 std::string Rendered(std::vector<Row> rows, size_t width) {
-  Table table =
-      Summary({{&*std::ranges::find(AllReports(), "advice", &ReportSpec::name)}}).Finish().at(0);
+  const Job none;
+  Facts facts(none);
+  Table table = Summary(facts, {{ReportNamed("advice")}}).Result().tables.at(0);
   table.rows = std::move(rows);
   std::string text;
   const auto output = StringOutput(text);

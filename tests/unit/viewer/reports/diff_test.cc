@@ -24,8 +24,8 @@ struct Program : TraceBuilder {
     }
     return *this;
   }
-  Program& Upload(uint64_t duration, uint64_t bytes, pb::Label::Memory from = pb::Label::PINNED) {
-    Copy(now, now + duration, bytes, pb::Label::HOST_TO_DEVICE, from, pb::Label::DEVICE_MEMORY);
+  Program& Upload(uint64_t duration, uint64_t bytes, Memory from = Memory::kPinned) {
+    Copy(now, now + duration, bytes, Direction::kHostToDevice, from, Memory::kDevice);
     now += duration;
     return *this;
   }
@@ -38,16 +38,12 @@ struct Program : TraceBuilder {
   uint64_t now = 0, id = 0;
 };
 
-std::vector<TraceFile> Open(const std::string& bytes) {
-  return GroupIntoRuns({OpenTraceInMemory("rank0-host-100.gprof", bytes)}).at(0).traces;
-}
-
-DiffProfile ProfileOf(const std::string& bytes) {
-  Symbolizer symbolizer;
+DiffProfile ProfileOf(const std::vector<std::string>& traces) {
   Notes notes;
-  return ReadDiffProfile(Open(bytes), {symbolizer},
+  return ReadDiffProfile(OpenJob(traces, {.clocks = true}),
                          {kDiffKernels, kDiffMemcpy, kDiffNvtx, kDiffOps, kDiffCpu}, notes);
 }
+DiffProfile ProfileOf(const std::string& bytes) { return ProfileOf(std::vector{bytes}); }
 
 Diff Compare(const TraceBuilder& a, const TraceBuilder& b) {
   return {ProfileOf(a.Bytes()), ProfileOf(b.Bytes())};
@@ -133,7 +129,7 @@ TEST(Diff, FewRowsDrawnFromOneDistributionCountAsChanged) {
 
 TEST(Diff, CopiesOfUnlikeSizesAreNotEachOthersNoise) {
   Program a, b;
-  a.Upload(kUs, 100).Upload(1000 * kUs, 1 << 24).Upload(7 * kUs, 100, pb::Label::PAGEABLE);
+  a.Upload(kUs, 100).Upload(1000 * kUs, 1 << 24).Upload(7 * kUs, 100, Memory::kPageable);
   b.Upload(kUs, 100).Upload(1500 * kUs, 1 << 24);
   EXPECT_EQ(Rows(Compare(a, b), kDiffMemcpy, "name change verdict"),
             "Memcpy HtoD (Pinned -> Device) | 500000 | slower\n"
@@ -155,11 +151,11 @@ TEST(Diff, NestedTimeCountsOnceInTheTotalAndTheChildIsTheCause) {
 
 TEST(Diff, ComparesOperators) {
   const auto linear = [](uint64_t duration) {
-    pb::Label label = Named("aten::linear");
-    label.set_scope(pb::Label::OPERATOR);
+    Label label = Named("aten::linear");
+    label.scope = Scope::kOperator;
     TraceBuilder t;
-    t.Add(pb::OPERATOR_BEGIN, 0, label, {{pb::ID, 1}});
-    return t.Add(pb::OPERATOR_END, duration, {}, {{pb::ID, 1}});
+    t.Add(Kind::kOperatorBegin, 0, label, {{Field::kId, 1}});
+    return t.Add(Kind::kOperatorEnd, duration, {}, {{Field::kId, 1}});
   };
   EXPECT_EQ(Rows(Compare(linear(90 * kMs), linear(40 * kMs)), kDiffOps, "name site change verdict"),
             "aten::linear | - | -50000000 | faster\n");
@@ -243,7 +239,7 @@ TEST(Diff, DoubtsWhatLostEventsCouldExplain) {
   whole.Kernels("gemm", 10, kMs).Kernels("last", 1, kMs).Kernels("relu", 1, 100 * kUs);
   part.Kernels("gemm", 5, kMs).Kernels("relu", 1, 200 * kUs);
   Program dropped = part, unreported = part;
-  dropped.CurrentFrame().add_losses()->set_count(6);
+  dropped.Drop(6);
   unreported.Launch(part.now, part.now, 99);
   for (const std::string& lossy : {dropped.Bytes(), unreported.Bytes(), part.Bytes(0)}) {
     EXPECT_EQ(Rows({ProfileOf(whole.Bytes()), ProfileOf(lossy)}, kDiffKernels, "verdict"),
@@ -253,14 +249,35 @@ TEST(Diff, DoubtsWhatLostEventsCouldExplain) {
   }
 }
 
+TEST(Diff, TakesOnlyNotesOfLossForLoss) {
+  const auto on_host = [](uint32_t rank) {
+    Program program;
+    program.Kernels("gemm", 3, kMs).Pop(5);
+    program.process.run_is_shared = true;
+    program.process.world_size = 2;
+    program.process.rank = Rank{rank};
+    program.process.boot_id = std::to_string(rank);
+    return program.Bytes();
+  };
+  const std::vector whole{on_host(0), on_host(1)};
+  EXPECT_THAT(
+      Read(whole, "ranks", "rank").notes,
+      testing::AllOf(testing::HasSubstr("by the wall clock"), testing::HasSubstr("no begin")));
+  EXPECT_FALSE(ProfileOf(whole).is_incomplete);
+  EXPECT_TRUE(ProfileOf(whole[0]).is_incomplete);  // A rank is missing.
+
+  Program stopped;
+  stopped.Kernels("gemm", 3, kMs).Notice("CUDA tracing stopped early");
+  EXPECT_TRUE(ProfileOf(stopped.Bytes()).is_incomplete);
+}
+
 TEST(DiffStacks, HaveBothWeights) {
   Program a, b;
   a.Samples("f", 2).Samples("g", 1).Kernels("k", 2, 10, 5);
   b.Samples("f", 3).Samples("h", 1).Kernels("k", 1, 70, 6);
-  Symbolizer symbolizer;
   Notes notes;
   std::string cpu, gpu;
-  WriteStackDiff({Open(a.Bytes()), {symbolizer}, notes}, {Open(b.Bytes()), {symbolizer}, notes},
+  WriteStackDiff({OpenJob({a.Bytes()}, {}), notes}, {OpenJob({b.Bytes()}, {}), notes},
                  *StringOutput(cpu), *StringOutput(gpu));
   EXPECT_EQ(cpu, "main;f 2000000 3000000\nmain;g 1000000 0\nmain;h 0 1000000\n");
   EXPECT_EQ(gpu, "step;cudaLaunchKernel;k 20 70\n");

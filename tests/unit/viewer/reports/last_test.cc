@@ -8,7 +8,6 @@
 namespace gpuprof::test {
 namespace {
 
-using pb::Label;
 using testing::HasSubstr;
 using testing::StartsWith;
 
@@ -17,10 +16,10 @@ constexpr uint64_t kMs = 1'000'000, kSecond = 1'000'000'000;
 std::vector<TraceBuilder> Ranks(uint32_t count) {
   std::vector<TraceBuilder> ranks(count);
   for (uint32_t rank = 0; rank < count; ++rank) {
-    ranks[rank].process.set_rank(rank);
-    ranks[rank].process.set_pid(1);
-    ranks[rank].process.set_world_size(count);
-    ranks[rank].process.set_run_is_shared(true);
+    ranks[rank].process.rank = static_cast<Rank>(rank);
+    ranks[rank].process.pid = Pid{1};
+    ranks[rank].process.world_size = count;
+    ranks[rank].process.run_is_shared = true;
   }
   return ranks;
 }
@@ -29,23 +28,16 @@ std::vector<std::string> KilledAt(uint64_t time, std::vector<TraceBuilder> ranks
   std::vector<std::string> traces;
   traces.reserve(ranks.size());
   for (TraceBuilder& rank : ranks) {
-    rank.Thread(1).Add(pb::MARK, time, Named("end")).CurrentFrame().set_alive_at(time);
+    rank.Thread(1).Add(Kind::kMark, time, Named("end")).AliveAt(time);
     traces.push_back(rank.Bytes(0));
   }
   return traces;
 }
 
 std::string Outline(const std::vector<std::string>& traces) {
-  std::vector<TraceFile> files;
-  files.reserve(traces.size());
-  for (const std::string& bytes : traces)
-    files.push_back(OpenTraceInMemory("rank0-host-1.gprof", bytes));
-  Symbolizer symbolizer;
   Notes notes;
-  const SummaryOptions options{
-      .reports = {&*std::ranges::find(AllReports(), "last", &ReportSpec::name)}, .limit = 40};
-  Table table =
-      Summarize(GroupIntoRuns(std::move(files)).at(0).traces, {symbolizer}, options, notes)[0];
+  const SummaryOptions options{.reports = {ReportNamed("last")}, .tables = {.limit = 40}};
+  Table table = Summarize(OpenJob(traces, options.NeededPasses()), options, notes).tables.at(0);
   table.title = "";
   std::string text;
   const auto output = StringOutput(text);
@@ -58,25 +50,25 @@ Functions In(const std::string& function) {
   return {{"main", "/src/app.c", 9}, {function, "/src/app.c", 5}};
 }
 
-Label OfApi(const std::string& name, Label::Api api) {
+Label OfApi(const std::string& name, Api api) {
   Label label = Named(name);
-  label.set_api(api);
+  label.api = api;
   return label;
 }
 
 void Block(TraceBuilder& trace, uint64_t since, const std::string& function) {
-  trace.Add(pb::BLOCKED, since + 50 * kMs, OfApi("[blocked]", Label::BLOCKED_THREAD),
-            {{pb::DURATION, 50 * kMs}, {pb::STACK, trace.StackOf(In(function))}});
+  trace.Add(Kind::kBlocked, since + 50 * kMs, OfApi("[blocked]", Api::kBlocked),
+            {{Field::kDuration, 50 * kMs}, {Field::kStack, trace.StackOf(In(function))}});
 }
 
 TEST(Last, GroupsRanksAndIdleThreads) {
   auto ranks = Ranks(8);
   for (uint32_t rank = 0; rank < 8; ++rank) {
     TraceBuilder& t = ranks[rank];
-    t.Mpi(10, 20, "MPI_Allreduce", {{Label::SYNCHRONISING, 811}}, In("step"));
+    t.Mpi(10, 20, "MPI_Allreduce", {{TransferType::kSynchronising, 811}}, In("step"));
     if (rank == 3) Block(t, kSecond, "load_batch");
     if (rank != 3)
-      t.Mpi(2 * kSecond, 0, "MPI_Allreduce", {{Label::SYNCHRONISING, 812}}, In("step"));
+      t.Mpi(2 * kSecond, 0, "MPI_Allreduce", {{TransferType::kSynchronising, 812}}, In("step"));
     for (uint32_t tid = 2; tid < 12; ++tid) Block(t.Thread(tid), 0, "idle");
   }
   EXPECT_EQ(Outline(KilledAt(5 * kSecond, ranks)),
@@ -101,20 +93,23 @@ Other threads
 }
 
 TEST(Last, SaysWhomReceivesWaitFor) {
-  const auto posted = [](std::optional<uint32_t> peer, pb::Kind kind = pb::TRANSFER_START) {
-    return Part{.type = Label::RECEIVE, .number = 1, .peer = peer, .kind = kind, .blocking = false};
+  const auto posted = [](std::optional<uint32_t> peer, Kind kind = Kind::kTransferStart) {
+    return Part{
+        .type = TransferType::kReceive, .number = 1, .peer = peer, .kind = kind, .blocking = false};
   };
   auto ranks = Ranks(4);
-  ranks[0].Mpi(10, 0, "MPI_Recv", {{.type = Label::RECEIVE, .peer = 1, .tag = 7}});
+  ranks[0].Mpi(10, 0, "MPI_Recv", {{.type = TransferType::kReceive, .peer = 1, .tag = 7}});
   ranks[1].Mpi(10, 20, "MPI_Irecv", {posted({})}).Mpi(20, 30, "MPI_Irecv", {posted(2)});
-  ranks[1].Mpi(30, 40, "MPI_Waitany", {posted(3, pb::TRANSFER_END)}).Mpi(50, 0, "MPI_Waitany", {});
+  ranks[1]
+      .Mpi(30, 40, "MPI_Waitany", {posted(3, Kind::kTransferEnd)})
+      .Mpi(50, 0, "MPI_Waitany", {});
   ranks[2].Mpi(10, 20, "MPI_Ibarrier",
-               {{.type = Label::SYNCHRONISING, .number = 4, .blocking = false}});
+               {{.type = TransferType::kSynchronising, .number = 4, .blocking = false}});
   for (const uint64_t end : {200, 300}) {
-    ranks[2].Add(pb::POLLS, end, OfApi("MPI_Test", Label::MPI),
-                 {{pb::DURATION, 90}, {pb::COUNT, 5}});
+    ranks[2].Add(Kind::kPolls, end, OfApi("MPI_Test", Api::kMpi),
+                 {{Field::kDuration, 90}, {Field::kCount, 5}});
   }
-  ranks[3].Mpi(10, 0, "MPI_Ssend", {{Label::SEND, 1, 0}});
+  ranks[3].Mpi(10, 0, "MPI_Ssend", {{TransferType::kSend, 1, 0}});
   EXPECT_EQ(Read(KilledAt(1000, ranks), "last", "rank state name waits_for since_ns").rows,
             "0 | mpi | MPI_Recv | from rank 1 (tag 7) | 10\n"
             "1 | mpi | MPI_Waitany | from rank 2 (tag 0) | 50\n"
@@ -125,7 +120,7 @@ TEST(Last, SaysWhomReceivesWaitFor) {
 TEST(Last, StaysShortForAThousandRanksThatWaitForEachOther) {
   auto ranks = Ranks(1000);
   for (uint32_t rank = 0; rank < 999; ++rank) {
-    ranks[rank].Mpi(10, 0, "MPI_Recv", {{Label::RECEIVE, 1, rank + 1}});
+    ranks[rank].Mpi(10, 0, "MPI_Recv", {{TransferType::kReceive, 1, rank + 1}});
   }
   ranks[999].Sample(500, 1, In("spin"));
   const std::string text = Outline(KilledAt(1000, ranks));
@@ -136,9 +131,10 @@ TEST(Last, StaysShortForAThousandRanksThatWaitForEachOther) {
 TEST(Last, TellsApartCollectivesOfDifferentCommunicators) {
   auto ranks = Ranks(3);
   for (uint32_t rank = 0; rank < 3; ++rank) {
-    ranks[rank].Mpi(
-        10, 0, "MPI_Barrier",
-        {{.type = Label::SYNCHRONISING, .number = 1, .communicator = rank == 1 ? 0xABU : 1U}});
+    ranks[rank].Mpi(10, 0, "MPI_Barrier",
+                    {{.type = TransferType::kSynchronising,
+                      .number = 1,
+                      .communicator = rank == 1 ? 0xABU : 1U}});
   }
   EXPECT_THAT(Outline(KilledAt(1000, ranks)),
               StartsWith("ranks 0,2 in MPI_Barrier #1 on world; rank 1 in MPI_Barrier #1 on 0xab\n"
@@ -149,11 +145,11 @@ TEST(Last, PrefersCallsToRangesAndRangesToSamples) {
   auto ranks = Ranks(1);
   TraceBuilder& t = ranks[0];
   t.Push(5, "epoch").Launch(10, 20, 1).Launch(20, 30, 2, {}, "_Z5stuckv").Kernel(21, 25, "done", 1);
-  t.Add(pb::CALL_BEGIN, 40, OfApi("cudaDeviceSynchronize", Label::CUDA_RUNTIME), {{pb::ID, 3}});
+  t.Add(Kind::kCallBegin, 40, OfApi("cudaDeviceSynchronize", Api::kCudaRuntime), {{Field::kId, 3}});
   t.Thread(2).Push(10, "outer").Push(20, "inner").Sample(30, 1, In("decode"));
   t.Thread(3).Sample(10, 1, In("parse")).Sample(20, 1, In("sort")).Sample(30, 1, In("sort"));
-  t.Thread(4).Sample(10, 1, In("gone")).Add(pb::THREAD_GONE, 20);
-  t.Thread(5).Add(pb::POLLS, 20, OfApi("MPI_Test", Label::MPI), {{pb::DURATION, 10}});
+  t.Thread(4).Sample(10, 1, In("gone")).Add(Kind::kThreadGone, 20);
+  t.Thread(5).Add(Kind::kPolls, 20, OfApi("MPI_Test", Api::kMpi), {{Field::kDuration, 10}});
   t.Sample(kSecond, 1, In("after_polls"));
   EXPECT_EQ(Read(KilledAt(kSecond, ranks), "last",
                  "thread state name since_ns range unreported_ops last_unreported")
@@ -167,12 +163,12 @@ TEST(Last, PrefersCallsToRangesAndRangesToSamples) {
 TEST(Last, TellsOnlyOfTheLastCapture) {
   auto ranks = Ranks(2);
   for (TraceBuilder& t : ranks) {
-    t.process.set_has_captures(true);
-    t.Add(pb::CAPTURE_BEGIN, 10, {}, {{pb::COUNT, 1}});
-    t.Mpi(20, 0, "MPI_Barrier", {{Label::SYNCHRONISING, 1}});
-    t.Add(pb::CAPTURE_END, 30, {}, {{pb::COUNT, 1}});
+    t.process.has_captures = true;
+    t.Add(Kind::kCaptureBegin, 10, {}, {{Field::kCount, 1}});
+    t.Mpi(20, 0, "MPI_Barrier", {{TransferType::kSynchronising, 1}});
+    t.Add(Kind::kCaptureEnd, 30, {}, {{Field::kCount, 1}});
   }
-  ranks[1].Add(pb::CAPTURE_BEGIN, 40, {}, {{pb::COUNT, 2}}).Sample(50, 1, In("solve"));
+  ranks[1].Add(Kind::kCaptureBegin, 40, {}, {{Field::kCount, 2}}).Sample(50, 1, In("solve"));
   EXPECT_THAT(Outline(KilledAt(1000, ranks)),
               StartsWith("rank 0 in MPI_Barrier #1; rank 1 in solve\n"
                          "For rank 0, this is as of the end of the last capture.\n"));
@@ -185,26 +181,26 @@ struct NcclCall {
 };
 
 Label AllReduceOn(NcclCall call) {
-  Label label = OfApi("ncclAllReduce", Label::NCCL);
-  label.set_transfer(Label::SYNCHRONISING);
-  label.set_blocking(true);
-  label.set_communicator(call.communicator);
-  label.set_communicator_size(call.size);
+  Label label = OfApi("ncclAllReduce", Api::kNccl);
+  label.transfer = TransferType::kSynchronising;
+  label.blocking = true;
+  label.communicator = CommunicatorId{call.communicator};
+  label.communicator_size = call.size;
   return label;
 }
 
 // Leaves the range open.
 TraceBuilder& AllReduce(TraceBuilder& trace, uint64_t time, NcclCall call) {
   return trace.Push(time, "ncclAllReduce", "NCCL")
-      .Add(pb::TRANSFER_START, time, AllReduceOn(call),
-           {{pb::SEQ, call.number}, {pb::BYTES, 8}, {pb::COUNT, call.groups}});
+      .Add(Kind::kTransferStart, time, AllReduceOn(call),
+           {{Field::kSeq, call.number}, {Field::kBytes, 8}, {Field::kCount, call.groups}});
 }
 
 TEST(Nccl, KernelsAlignClocksAndShowWhoIsLate) {
   auto ranks = Ranks(2);
   for (uint32_t rank = 0; rank < 2; ++rank) {
     TraceBuilder& t = ranks[rank];
-    t.process.set_boot_id("boot " + std::to_string(rank));
+    t.process.boot_id = "boot " + std::to_string(rank);
     for (uint64_t i = 1; i <= 20; ++i) {
       const uint64_t time = i * kMs + rank * 3 * kSecond, late = rank == 1 && i == 10 ? 0 : 400'000;
       const uint64_t start = i == 10 ? time - late : time;
@@ -217,9 +213,9 @@ TEST(Nccl, KernelsAlignClocksAndShowWhoIsLate) {
 }
 
 TEST(Nccl, GivesNoTimesWhereTheKernelIsInDoubt) {
-  Label captured = OfApi("cuLaunchKernelEx", Label::CUDA_DRIVER);
-  captured.set_role(Label::LAUNCH);
-  captured.set_captured(true);
+  Label captured = OfApi("cuLaunchKernelEx", Api::kCudaDriver);
+  captured.role = Role::kLaunch;
+  captured.captured = true;
   TraceBuilder t;
   AllReduce(t, 10, {1}).Call(11, 12, captured, 1).Pop(13, "NCCL");  // Not a loss.
   AllReduce(t, 20, {2}).Pop(21, "NCCL").Launch(22, 23, 2);          // Launched outside the call.
@@ -250,43 +246,38 @@ TEST(Nccl, ACollectiveOfUnknownSizeThatLaunchesNothingIsALossOnlyIfSomeKernelHas
   }
 }
 
-template <typename Enum>
-pb::Field As(Enum field) {
-  return static_cast<pb::Field>(field);
-}
-
 constexpr uint64_t kCounter = 77;
 
 void CaptureKernel(TraceBuilder& trace, uint64_t node, uint64_t stack, bool has_transfer) {
-  const std::pair call{As(pb::NodeField::CALL), 1}, scope{As(pb::DefinitionField::SCOPE), 1};
-  trace.Add(pb::NODE_CREATED, 1, OfApi("cuLaunchKernelEx", Label::CUDA_DRIVER),
-            {call, scope, {As(pb::DefinitionField::KEY), node}, {pb::STACK, stack}});
+  const FieldValue call{format::NodeField::kCall, 1}, scope{format::DefinitionField::kScope, 1};
+  trace.Add(Kind::kNodeCreated, 1, OfApi("cuLaunchKernelEx", Api::kCudaDriver),
+            {call, scope, {format::DefinitionField::kKey, node}, {Field::kStack, stack}});
   if (!has_transfer) return;
-  trace.Add(pb::NODE_TRANSFER, 1, AllReduceOn({}),
+  trace.Add(Kind::kNodeTransfer, 1, AllReduceOn({}),
             {call,
              scope,
-             {As(pb::NodeField::ORIGINAL), node},
-             {As(pb::NodeField::COUNTER), kCounter},
-             {pb::BYTES, 8}});
+             {format::NodeField::kOriginal, node},
+             {format::NodeField::kCounter, kCounter},
+             {Field::kBytes, 8}});
 }
 
 // Its id is its time.
 void LaunchGraph(TraceBuilder& trace, uint64_t time, uint64_t first_number, uint64_t count) {
-  Label launch = OfApi("cuGraphLaunch", Label::CUDA_DRIVER);
-  launch.set_role(Label::GRAPH_LAUNCH);
-  trace.Add(pb::CALL_BEGIN, time, launch,
-            {{pb::ID, time}, {pb::STACK, trace.StackOf(In("replay"))}});
-  trace.Add(pb::REPLAY_NUMBERS, time, {},
-            {{As(pb::ReplayField::CALL), time},
-             {As(pb::ReplayField::COUNTER), kCounter},
-             {As(pb::ReplayField::FIRST), first_number},
-             {As(pb::ReplayField::COUNT), count}});
-  trace.Add(pb::CALL_END, time + 1);
+  Label launch = OfApi("cuGraphLaunch", Api::kCudaDriver);
+  launch.role = Role::kGraphLaunch;
+  trace.Add(Kind::kCallBegin, time, launch,
+            {{Field::kId, time}, {Field::kStack, trace.StackOf(In("replay"))}});
+  trace.Add(Kind::kReplayNumbers, time, {},
+            {{format::ReplayField::kCall, time},
+             {format::ReplayField::kCounter, kCounter},
+             {format::ReplayField::kFirst, first_number},
+             {format::ReplayField::kCount, count}});
+  trace.Add(Kind::kCallEnd, time + 1);
 }
 
 void RunNode(TraceBuilder& trace, uint64_t node, uint64_t launch, uint64_t start, uint64_t end) {
-  trace.Add(pb::KERNEL, start, Named("ncclDevKernel"),
-            {{pb::ID, launch}, {pb::DURATION, end - start}, {pb::GRAPH_NODE, node}});
+  trace.Add(Kind::kKernel, start, Named("ncclDevKernel"),
+            {{Field::kId, launch}, {Field::kDuration, end - start}, {Field::kGraphNode, node}});
 }
 
 TEST(NcclInGraphs, TheLateRankIsBlamedForWhatItDidBetweenAnEagerCallAndTheLaunch) {

@@ -12,29 +12,29 @@ using testing::HasSubstr;
 
 constexpr const char* kColumns = "site allocated_bytes peak_bytes live_bytes";
 
-pb::Label OnGpu(uint32_t device = 0, uint32_t context = 1) {
-  pb::Label label;
-  label.set_target_memory(pb::Label::DEVICE_MEMORY);
-  label.set_device(device);
-  label.set_context(context);
+Label OnGpu(uint32_t device = 0, uint32_t context = 1) {
+  Label label;
+  label.target_memory = Memory::kDevice;
+  label.device = static_cast<DeviceId>(device);
+  label.context = context;
   return label;
 }
 
 // Calls take no time unless they are given a `length`.
 struct Program : TraceBuilder {
-  Program& Cuda(uint64_t time, pb::Kind kind, const Fields& fields, const pb::Label& label = {},
+  Program& Cuda(uint64_t time, Kind kind, const Fields& fields, const Label& label = {},
                 const Functions& stack = {}, uint64_t length = 0) {
-    Add(pb::CALL_BEGIN, time, Named("cudaCall"), {{pb::STACK, StackOf(stack)}});
-    Add(kind, time + length, label, fields).Add(pb::CALL_END, time + length);
+    Add(Kind::kCallBegin, time, Named("cudaCall"), {{Field::kStack, StackOf(stack)}});
+    Add(kind, time + length, label, fields).Add(Kind::kCallEnd, time + length);
     return *this;
   }
   Program& Malloc(uint64_t time, const std::string& function, uint64_t address, uint64_t bytes,
-                  const pb::Label& label = OnGpu()) {
-    return Cuda(time, pb::CUDA_ALLOCATE, {{pb::ADDRESS, address}, {pb::BYTES, bytes}}, label,
-                {{function}});
+                  const Label& label = OnGpu()) {
+    return Cuda(time, Kind::kCudaAllocate, {{Field::kAddress, address}, {Field::kBytes, bytes}},
+                label, {{function}});
   }
   Program& Free(uint64_t time, uint64_t address, uint64_t length = 0) {
-    return Cuda(time, pb::CUDA_FREE, {{pb::ADDRESS, address}}, {}, {}, length);
+    return Cuda(time, Kind::kCudaFree, {{Field::kAddress, address}}, {}, {}, length);
   }
 };
 
@@ -70,7 +70,8 @@ TEST(Memory, GivesWhoHeldThePeakAndWhatWasNeverFreed) {
 }
 
 TEST(Memory, AWindowCountsWhatIsHeldInItButAllocatedBefore) {
-  const Result result = Read(ThreeSites().Bytes(), "memory", kColumns, {.window = {45, 65}});
+  const Result result =
+      Read(ThreeSites().Bytes(), "memory", kColumns, {.window = {RunTime{45}, RunTime{65}}});
   EXPECT_EQ(result.rows,
             "scratch (app.cu:1) | 60 | 60 | 60\n"
             "leak (app.cu:1) | 0 | 40 | 40\n");
@@ -91,7 +92,7 @@ TEST(Memory, AnAddressMayBeReusedBeforeItsFreeReturns) {
 TEST(Memory, SaysWhatItCouldNotMatch) {
   Program t;
   t.Free(5, 1).Malloc(10, "first", 1, 9).Malloc(20, "second", 1, 7);
-  t.Cuda(30, pb::CUDA_ALLOCATE, {{pb::ADDRESS, 2}}, OnGpu(), {{"texture"}});
+  t.Cuda(30, Kind::kCudaAllocate, {{Field::kAddress, 2}}, OnGpu(), {{"texture"}});
   const Result result = Read(t.Bytes(), "memory", kColumns);
   EXPECT_EQ(result.rows,
             "first (app.cu:1) | 9 | 9 | 0\n"
@@ -103,14 +104,14 @@ TEST(Memory, SaysWhatItCouldNotMatch) {
 }
 
 TEST(Memory, TensorsAreApartFromTheCudaMemoryThatHoldsThem) {
-  pb::Label gpu;
-  gpu.set_device_type(1);
+  Label gpu;
+  gpu.device_type = 1;
   Program t;
   t.Malloc(10, "segment", 64, 100);
-  t.Add(pb::TENSOR_ALLOCATE, 20, gpu, {{pb::ADDRESS, 64}, {pb::BYTES, 30}});
-  t.Add(pb::TENSOR_FREE, 30, gpu, {{pb::ADDRESS, 64}, {pb::BYTES, 30}});
-  t.Add(pb::TENSOR_ALLOCATE, 40, {}, {{pb::ADDRESS, 64}, {pb::BYTES, 8}});
-  t.Add(pb::TENSOR_FREE, 50, {}, {{pb::ADDRESS, 64}});
+  t.Add(Kind::kTensorAllocate, 20, gpu, {{Field::kAddress, 64}, {Field::kBytes, 30}});
+  t.Add(Kind::kTensorFree, 30, gpu, {{Field::kAddress, 64}, {Field::kBytes, 30}});
+  t.Add(Kind::kTensorAllocate, 40, {}, {{Field::kAddress, 64}, {Field::kBytes, 8}});
+  t.Add(Kind::kTensorFree, 50, {}, {{Field::kAddress, 64}});
   EXPECT_EQ(
       Read(t.Bytes(), "memory", "location size peak_bytes live_bytes", {.rows = {.by_size = true}})
           .rows,
@@ -120,7 +121,7 @@ TEST(Memory, TensorsAreApartFromTheCudaMemoryThatHoldsThem) {
 TEST(Memory, AContextTakesOnlyItsOwnEarlierMemoryWithIt) {
   Program t;
   t.Malloc(10, "reset", 1, 50).Malloc(11, "other", 2, 4, OnGpu(1, 2));
-  t.Malloc(12, "pooled", 3, 20, OnGpu(0, 0)).Cuda(20, pb::CONTEXT_END, {}, OnGpu());
+  t.Malloc(12, "pooled", 3, 20, OnGpu(0, 0)).Cuda(20, Kind::kContextEnd, {}, OnGpu());
   t.Malloc(30, "after", 1, 10);
   const Result result =
       Read(t.Bytes(), "memory", "device site peak_bytes live_bytes", {.rows = {.by_device = true}});
@@ -134,14 +135,15 @@ TEST(Memory, AContextTakesOnlyItsOwnEarlierMemoryWithIt) {
 
 TEST(Memory, PhysicalMemoryLastsUntilItsLastHandleAndMappingGo) {
   Program t;
-  t.Cuda(10, pb::CUDA_ALLOCATE, {{pb::ID, 1}, {pb::BYTES, 8}}, OnGpu(0, 0));
-  t.Cuda(11, pb::CUDA_RETAIN, {{pb::ID, 1}, {pb::ADDRESS, 100}});
-  t.Cuda(12, pb::CUDA_FREE, {{pb::ID, 1}});
-  t.Cuda(20, pb::CUDA_ALLOCATE, {{pb::ID, 1}, {pb::BYTES, 4}}, OnGpu(0, 0));  // The same handle.
-  t.Cuda(21, pb::CUDA_RETAIN, {{pb::ID, 1}, {pb::ADDRESS, 108}});
-  t.Cuda(22, pb::CUDA_RETAIN, {{pb::ID, 1}}).Cuda(23, pb::CUDA_FREE, {{pb::ID, 1}});
-  t.Cuda(30, pb::CUDA_UNMAP, {{pb::ADDRESS, 100}, {pb::BYTES, 12}});
-  t.Cuda(40, pb::CUDA_FREE, {{pb::ID, 1}});
+  t.Cuda(10, Kind::kCudaAllocate, {{Field::kId, 1}, {Field::kBytes, 8}}, OnGpu(0, 0));
+  t.Cuda(11, Kind::kCudaRetain, {{Field::kId, 1}, {Field::kAddress, 100}});
+  t.Cuda(12, Kind::kCudaFree, {{Field::kId, 1}});
+  t.Cuda(20, Kind::kCudaAllocate, {{Field::kId, 1}, {Field::kBytes, 4}},
+         OnGpu(0, 0));  // The same handle.
+  t.Cuda(21, Kind::kCudaRetain, {{Field::kId, 1}, {Field::kAddress, 108}});
+  t.Cuda(22, Kind::kCudaRetain, {{Field::kId, 1}}).Cuda(23, Kind::kCudaFree, {{Field::kId, 1}});
+  t.Cuda(30, Kind::kCudaUnmap, {{Field::kAddress, 100}, {Field::kBytes, 12}});
+  t.Cuda(40, Kind::kCudaFree, {{Field::kId, 1}});
   EXPECT_EQ(Counters(t),
             "10 memory: GPU 0 {\"bytes\":8}\n"
             "20 memory: GPU 0 {\"bytes\":12}\n"
@@ -156,9 +158,9 @@ TEST(Memory, ProcessesShareTheirRanksPeakAndRanksAddUp) {
   child.Malloc(20, "child", 1, 20);  // Never freed, but gone with its process at 25.
   later.Malloc(50, "later", 1, 45).Free(60, 1);
   other_rank.Malloc(90, "parent", 1, 7).Free(95, 1);
-  child.process.set_pid(parent.process.pid() + 1);
-  later.process.set_pid(parent.process.pid() + 2);
-  other_rank.process.set_rank(1);
+  child.process.pid = static_cast<Pid>(Raw(parent.process.pid) + 1);
+  later.process.pid = static_cast<Pid>(Raw(parent.process.pid) + 2);
+  other_rank.process.rank = Rank{1};
   std::vector traces{parent.Bytes(100), child.Bytes(25), later.Bytes(100), other_rank.Bytes(100)};
   for (int turn = 0; turn < 2; ++turn, std::ranges::reverse(traces)) {
     EXPECT_EQ(Read(traces, "memory", "site peak_bytes live_bytes total_peak_bytes").rows,
@@ -179,8 +181,8 @@ TEST(Memory, APeakIsOfOneRealGpuWhateverItsNumbers) {
   second.Malloc(20, "second", 1, 20);
   third.Device(3, "GPU-a");
   third.Malloc(30, "third", 1, 5, OnGpu(3));
-  second.process.set_pid(101);
-  third.process.set_pid(102);
+  second.process.pid = Pid{101};
+  third.process.pid = Pid{102};
   EXPECT_EQ(Read({first.Bytes(100), second.Bytes(100), third.Bytes(100)}, "memory",
                  "location site total_peak_bytes")
                 .rows,
@@ -190,7 +192,7 @@ TEST(Memory, APeakIsOfOneRealGpuWhateverItsNumbers) {
 }
 
 TEST(Counters, MemoryStartsAWindowWithWhatIsHeldAndKeepsWhatIsNotFreed) {
-  EXPECT_EQ(Counters(ThreeSites(), {45, 65}),
+  EXPECT_EQ(Counters(ThreeSites(), {RunTime{45}, RunTime{65}}),
             "45 memory: GPU 0 {\"bytes\":100}\n"
             "50 memory: GPU 0 {\"bytes\":40}\n"
             "60 memory: GPU 0 {\"bytes\":100}\n"
@@ -208,7 +210,7 @@ TEST(Counters, EachStreamHasItsQueue) {
             "30 queue: stream 7 {\"depth\":2}\n"
             "40 queue: stream 7 {\"depth\":1}\n"
             "50 queue: stream 7 {\"depth\":0}\n");
-  EXPECT_EQ(Counters(t, {35, 100}),
+  EXPECT_EQ(Counters(t, {RunTime{35}, RunTime{100}}),
             "40 queue: stream 7 {\"depth\":1}\n"
             "50 queue: stream 7 {\"depth\":0}\n");
 }

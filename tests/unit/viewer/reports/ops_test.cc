@@ -9,14 +9,14 @@ namespace {
 
 struct TorchTrace : TraceBuilder {
   void Enter(uint64_t time, const std::string& name, uint64_t id, const std::string& shapes = "") {
-    pb::Label label = Named(name);
-    label.set_scope(pb::Label::OPERATOR);
-    label.set_input_shapes(shapes);
-    Add(pb::OPERATOR_BEGIN, time, label, {{pb::ID, id}});
+    Label label = Named(name);
+    label.scope = Scope::kOperator;
+    label.input_shapes = Name(shapes);
+    Add(Kind::kOperatorBegin, time, label, {{Field::kId, id}});
   }
-  void Leave(uint64_t time, uint64_t id) { Add(pb::OPERATOR_END, time, {}, {{pb::ID, id}}); }
+  void Leave(uint64_t time, uint64_t id) { Add(Kind::kOperatorEnd, time, {}, {{Field::kId, id}}); }
   void Allocate(uint64_t time, uint64_t bytes) {
-    Add(pb::TENSOR_ALLOCATE, time, {}, {{pb::ADDRESS, 64}, {pb::BYTES, bytes}});
+    Add(Kind::kTensorAllocate, time, {}, {{Field::kAddress, 64}, {Field::kBytes, bytes}});
   }
 };
 
@@ -35,9 +35,11 @@ TEST(Ops, HaveSelfTimeAndTheGpuTimeAndBytesInside) {
   EXPECT_EQ(Read(t.Bytes(), "ops", "name total self gpu alloc_bytes").rows,
             "linear | 100 | 70 | 57 | 120\n"
             "addmm | 30 | 30 | 7 | 20\n");
-  EXPECT_EQ(Read(t.Bytes(), "ops", "name total self alloc_bytes", {.window = {12, 50}}).rows,
-            "addmm | 28 | 28 | 20\n"
-            "linear | 38 | 10 | 20\n");
+  EXPECT_EQ(
+      Read(t.Bytes(), "ops", "name total self alloc_bytes", {.window = {RunTime{12}, RunTime{50}}})
+          .rows,
+      "addmm | 28 | 28 | 20\n"
+      "linear | 38 | 10 | 20\n");
 }
 
 TEST(Ops, ThatEndOnAnotherThreadReadAlikeInAnyOrder) {
@@ -68,9 +70,9 @@ TEST(Ops, ThatEndOnAnotherThreadReadAlikeInAnyOrder) {
 
 TEST(Ops, AreLeftOutAndCountedWhereAnEdgeIsMissing) {
   TorchTrace t;
-  t.Add(pb::OPERATOR_END, 1);
+  t.Add(Kind::kOperatorEnd, 1);
   t.Enter(2, "lost", 1);
-  t.Add(pb::GAP, 3, {}, {{pb::COUNT, 1}});
+  t.Add(Kind::kGap, 3, {}, {{Field::kCount, 1}});
   t.Enter(10, "open", 2);
   const Result result = Read(t.Bytes(50), "ops", "name total open");
   EXPECT_EQ(result.rows, "open | 40 | 1\n");

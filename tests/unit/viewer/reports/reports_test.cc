@@ -5,7 +5,6 @@
 namespace gpuprof::test {
 namespace {
 
-using pb::Label;
 using testing::EndsWith;
 
 TEST(Kernels, AreGroupedByDemangledNameWithOrWithoutALaunch) {
@@ -24,12 +23,12 @@ TEST(Kernels, AreGroupedByDemangledNameWithOrWithoutALaunch) {
 TEST(Kernels, AreSummedOverRanksOrSplit) {
   TraceBuilder first, second;
   first.Thread(5).Launch(0, 1, 1).Kernel(10, 20, "k", 1).Kernel(20, 50, "k", 2, 8);
-  second.process.set_rank(1);
-  second.process.set_pid(200);
+  second.process.rank = Rank{1};
+  second.process.pid = Pid{200};
   second.Kernel(0, 60, "k", 1);
   const std::vector traces{first.Bytes(), second.Bytes()};
   EXPECT_EQ(Read(traces, "kernels", "name count total median").rows, "k | 3 | 100 | 30\n");
-  const ReportOptions by{.by_rank = true, .by_process = true, .by_thread = true, .by_stream = true};
+  const RowOptions by{.by_rank = true, .by_process = true, .by_thread = true, .by_stream = true};
   EXPECT_EQ(Read(traces, "kernels", "rank process thread stream total", {by}).rows,
             "1 | 200 | - | 7 | 60\n"
             "0 | 100 | - | 8 | 30\n"
@@ -38,14 +37,14 @@ TEST(Kernels, AreSummedOverRanksOrSplit) {
 
 TEST(Memcpy, IsGroupedByDirectionAndHostMemory) {
   TraceBuilder t;
-  t.Copy(0, 400, 800, Label::HOST_TO_DEVICE, Label::PAGEABLE, Label::DEVICE_MEMORY);
-  t.Copy(400, 800, 400, Label::HOST_TO_DEVICE, Label::PAGEABLE, Label::ARRAY);
-  t.Copy(0, 50, 1000, Label::DEVICE_TO_HOST, Label::DEVICE_MEMORY, Label::PINNED);
-  t.Copy(0, 40, 40, Label::DEVICE_TO_DEVICE, Label::MANAGED, Label::DEVICE_MEMORY);
-  t.Copy(0, 30, 30, Label::PEER_TO_PEER, Label::DEVICE_MEMORY, Label::DEVICE_MEMORY);
-  t.Copy(0, 20, 20, Label::HOST_TO_DEVICE, Label::UNKNOWN_MEMORY, Label::DEVICE_MEMORY);
-  t.Add(pb::MEMSET, 0, {}, {{pb::DURATION, 10}, {pb::BYTES, 5}});
-  t.Add(pb::MEMCPY, 0, {}, {{pb::DURATION, 0}, {pb::BYTES, 9}, {pb::COUNT, 3}});
+  t.Copy(0, 400, 800, Direction::kHostToDevice, Memory::kPageable, Memory::kDevice);
+  t.Copy(400, 800, 400, Direction::kHostToDevice, Memory::kPageable, Memory::kArray);
+  t.Copy(0, 50, 1000, Direction::kDeviceToHost, Memory::kDevice, Memory::kPinned);
+  t.Copy(0, 40, 40, Direction::kDeviceToDevice, Memory::kManaged, Memory::kDevice);
+  t.Copy(0, 30, 30, Direction::kPeerToPeer, Memory::kDevice, Memory::kDevice);
+  t.Copy(0, 20, 20, Direction::kHostToDevice, Memory::kUnknown, Memory::kDevice);
+  t.Add(Kind::kMemset, 0, {}, {{Field::kDuration, 10}, {Field::kBytes, 5}});
+  t.Add(Kind::kMemcpy, 0, {}, {{Field::kDuration, 0}, {Field::kBytes, 9}, {Field::kCount, 3}});
   EXPECT_EQ(Read(t.Bytes(), "memcpy", "kind host_memory count total bytes gb_per_s batched").rows,
             "HtoD | pageable | 2 | 800 | 1200 | 1.5 | 0\n"
             "DtoH | pinned | 1 | 50 | 1000 | 20 | 0\n"
@@ -60,8 +59,10 @@ TEST(Memcpy, IsGroupedByDirectionAndHostMemory) {
 
 TEST(Api, CountsNestedTimeOnceAndFlagsOpenCalls) {
   TraceBuilder t;
-  t.Add(pb::CALL_BEGIN, 0, Named("outer")).Call(10, 40, Named("inner"), 2).Add(pb::CALL_END, 50);
-  t.Add(pb::CALL_BEGIN, 60, Named("cudaDeviceSynchronize"));
+  t.Add(Kind::kCallBegin, 0, Named("outer"))
+      .Call(10, 40, Named("inner"), 2)
+      .Add(Kind::kCallEnd, 50);
+  t.Add(Kind::kCallBegin, 60, Named("cudaDeviceSynchronize"));
   EXPECT_EQ(Read(t.Bytes(110), "api", "name total percent open").rows,
             "cudaDeviceSynchronize | 50 | 50 | 1\n"
             "outer | 50 | 20 | 0\n"
@@ -114,8 +115,8 @@ TEST(Nvtx, OrderDecidesWhereTimesAreEqual) {
 
 TEST(Nvtx, KeepsPyTorchNumbersOnlyOnRequest) {
   TraceBuilder t;
-  t.Add(pb::RANGE_PUSH, 0, Named("aten::mm"), {{pb::SEQ, 3}, {pb::OP_ID, 40}}).Pop(2);
-  t.Add(pb::RANGE_PUSH, 2, Named("aten::mm"), {{pb::OP_ID, 41}}).Pop(3);
+  t.Add(Kind::kRangePush, 0, Named("aten::mm"), {{Field::kSeq, 3}, {Field::kOpId, 40}}).Pop(2);
+  t.Add(Kind::kRangePush, 2, Named("aten::mm"), {{Field::kOpId, 41}}).Pop(3);
   EXPECT_EQ(Read(t.Bytes(), "nvtx", "name count").rows, "aten::mm | 2\n");
   EXPECT_EQ(Read(t.Bytes(), "nvtx", "name", {{.raw_names = true}}).rows,
             "aten::mm, seq = 3, op_id = 40\naten::mm, op_id = 41\n");
@@ -125,7 +126,7 @@ TEST(Cpu, CountsRecursionOnceAndShowsUnsampledTime) {
   TraceBuilder t;
   t.Sample(100, 100, {{"main"}, {"walk"}, {"walk"}}).Sample(200, 100, {{"main"}, {"walk"}}, 150);
   t.Sample(300, 50, {{"main"}, {"hook", "", 0, "/opt/libgprof.so"}});
-  t.Add(pb::SAMPLE, 400, {}, {{pb::UNSAMPLED, 100}});
+  t.Add(Kind::kSample, 400, {}, {{Field::kUnsampled, 100}});
   EXPECT_EQ(Read(t.Bytes(), "cpu", "name self_samples total_samples self total percent").rows,
             "[kernel or unsampled] | 0 | 0 | 250 | 250 | 50\n"
             "walk | 2 | 2 | 200 | 200 | 40\n"
@@ -149,14 +150,15 @@ TEST(Launches, AreGroupedBySiteWithTheirLatency) {
 
 TEST(Launches, ThatTheGpuNeverReportedAreCounted) {
   Label captured = Named("cudaLaunchKernel"), host = Named("cudaLaunchHostFunc");
-  captured.set_role(Label::LAUNCH);
+  captured.role = Role::kLaunch;
   const Label failing = captured;
-  captured.set_captured(true);
-  host.set_role(Label::HOST_LAUNCH);
+  captured.captured = true;
+  host.role = Role::kHostLaunch;
   TraceBuilder t;
   t.Launch(0, 1, 1).Kernel(5, 6, "k", 1).Launch(1, 2, 2).Launch(2, 3, uint64_t{1} << 32 | 1);
   t.Call(3, 4, captured, 4).Call(4, 5, host, 5);
-  t.Add(pb::CALL_BEGIN, 6, failing, {{pb::ID, 6}}).Add(pb::CALL_END, 7, {}, {{pb::RESULT, 9}});
+  t.Add(Kind::kCallBegin, 6, failing, {{Field::kId, 6}})
+      .Add(Kind::kCallEnd, 7, {}, {{Field::kResult, 9}});
   EXPECT_THAT(
       Read(t.Bytes(), "api", "name").notes,
       testing::AllOf(testing::StartsWith("rank 0: launches not reported"), EndsWith(": 2\n")));
@@ -172,7 +174,7 @@ TEST(Window, CutsRangesAndSelectsOtherEventsByTheirStart) {
       .Pop(300)
       .Pop(400);
   t.Kernel(50, 150, "k", 1).Kernel(190, 250, "k", 1).Kernel(200, 210, "k", 1);
-  const Query query{.window = {100, 200}};
+  const Query query{.window = {RunTime{100}, RunTime{200}}};
   EXPECT_EQ(Read(t.Bytes(), "nvtx", "name total self gpu", query).rows,
             "all | 100 | 50 | 60\nlate | 50 | 50 | 0\n");
   EXPECT_EQ(Read(t.Bytes(), "launches", "site total", query).rows, "f (app.cu:1) | 60\n");
@@ -183,11 +185,9 @@ TEST(Notes, OfManyRanksAreShownOnce) {
   std::vector<std::string> traces;
   for (const uint32_t rank : {0, 1, 2, 5}) {
     TraceBuilder t;
-    t.process.set_rank(rank);
-    for (const uint64_t dropped_so_far : {1, 3}) {
-      t.CurrentFrame().add_notices("CUDA was not traced");
-      t.CurrentFrame().add_losses()->set_count(dropped_so_far);
-      t.NextFrame();
+    t.process.rank = static_cast<Rank>(rank);
+    for (const uint64_t dropped : {1, 2}) {
+      t.Notice("CUDA was not traced").Drop(dropped).NextFrame();
     }
     traces.push_back(t.Bytes());
   }

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <random>
 
-#include "viewer-export/base/sorter.h"
-
 namespace gpuprof {
 namespace {
 
@@ -74,51 +72,6 @@ TEST(Stats, DeviationSurvivesALargeMean) {
   Stats stats;
   for (const uint64_t offset : {0, 100, 200}) stats.Add(3'600'000'000'000 + offset);
   EXPECT_EQ(stats.StandardDeviation(), 100);
-}
-
-TEST(Sorter, SortsMoreThanFitsInItsMemory) {
-  for (const size_t count : {0, 1, 64, 65, 128, 10'000}) {
-    std::vector<uint64_t> values = SpreadValues(count), sorted;
-    Sorter<uint64_t> sorter(64 * sizeof(uint64_t));
-    for (const uint64_t value : values) sorter.Add(value);
-    for (sorter.Sort(); const uint64_t* value = sorter.Front(); sorter.Pop())
-      sorted.push_back(*value);
-    std::ranges::sort(values);
-    EXPECT_EQ(sorted, values);
-  }
-}
-
-TEST(Sorter, EveryBitOfARecordSurvivesTheFile) {
-  using Record = std::array<uint32_t, 7>;  // Not a whole number of words.
-  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): to be repeatable.
-  std::vector<Record> records(20'000), sorted;
-  Sorter<Record> sorter(300 * sizeof(Record));
-  for (Record& record : records) {
-    for (uint32_t& part : record) part = static_cast<int64_t>(random()) >> (32 + random() % 32);
-    sorter.Add(record);
-  }
-  sorter.Drain([&](const Record& record) { sorted.push_back(record); });
-  std::ranges::sort(records);
-  EXPECT_EQ(sorted, records);
-}
-
-TEST(Sorter, KeepsTheOrderOfEqualRecords) {
-  struct Record {
-    uint64_t key, order;
-    bool operator<(const Record& other) const { return key < other.key; }
-    bool operator==(const Record&) const = default;
-  };
-  for (const uint64_t disorder : {1, 5, 100, 100'000}) {
-    std::vector<Record> records, sorted;
-    Sorter<Record> sorter(disorder % 10 == 0 ? 1000 : 1 << 20);
-    for (const uint64_t value : SpreadValues(3001)) {
-      sorter.Add(
-          records.emplace_back(Record{(records.size() + value % disorder) / 8, records.size()}));
-    }
-    sorter.Drain([&](const Record& record) { sorted.push_back(record); });
-    std::stable_sort(records.begin(), records.end());
-    EXPECT_EQ(sorted, records);
-  }
 }
 
 TEST(Stats, BinsAreLogarithmicAndLeaveOutTheEmpty) {

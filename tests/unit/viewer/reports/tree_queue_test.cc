@@ -9,7 +9,7 @@ namespace {
 using testing::EndsWith;
 
 void Mark(TraceBuilder& t, uint64_t time, const std::string& name) {
-  t.Add(pb::MARK, time, Named(name));
+  t.Add(Kind::kMark, time, Named(name));
 }
 
 TEST(Tree, NestsRangesInTheOrderThatTheyFirstBegan) {
@@ -58,11 +58,13 @@ TEST(Tree, DividesARangeAtItsOwnMarks) {
 }
 
 TEST(Tree, LeavesOutIntervalsThatTheWindowCuts) {
-  EXPECT_EQ(Read(MarkedPhases().Bytes(), "tree", "path total", {.window = {15, 40}}).rows,
-            "f | 25\n"
-            "f > g | 10\n"
-            "f > g > [start] -> inner | 2\n"
-            "f > g > inner -> [end] | 8\n");
+  EXPECT_EQ(
+      Read(MarkedPhases().Bytes(), "tree", "path total", {.window = {RunTime{15}, RunTime{40}}})
+          .rows,
+      "f | 25\n"
+      "f > g | 10\n"
+      "f > g > [start] -> inner | 2\n"
+      "f > g > inner -> [end] | 8\n");
 }
 
 TEST(Tree, JoinsMarksOutsideRangesOnTheirOwnThread) {
@@ -103,11 +105,11 @@ TEST(Tree, FoldsWhatIsTooDeep) {
 TEST(Tree, SpreadsOverTheRanksThatHaveAPath) {
   TraceBuilder first, its_child, second, third;
   first.Push(0, "step").Push(1, "write").Pop(8).Pop(10);
-  its_child.process.set_pid(101);
+  its_child.process.pid = Pid{101};
   its_child.Push(0, "step").Pop(20);
-  second.process.set_rank(1);
+  second.process.rank = Rank{1};
   second.Push(0, "step").Pop(50);
-  third.process.set_rank(2);
+  third.process.rank = Rank{2};
   third.Push(0, "step").Pop(10);
   const std::vector traces{first.Bytes(), its_child.Bytes(), second.Bytes(), third.Bytes()};
   EXPECT_EQ(
@@ -128,8 +130,8 @@ TEST(Queue, RisesWithLaunchesAndFallsWithStarts) {
 
 TEST(Queue, CountsEachOperationOfAGraphOnItsStream) {
   TraceBuilder t;
-  pb::Label graph = Named("cudaGraphLaunch");
-  graph.set_role(pb::Label::GRAPH_LAUNCH);
+  Label graph = Named("cudaGraphLaunch");
+  graph.role = Role::kGraphLaunch;
   t.Call(10, 15, graph, 1).Kernel(20, 30, "a", 1).Kernel(30, 30, "b", 1).Kernel(25, 40, "c", 1, 8);
   EXPECT_EQ(Read(t.Bytes(), "queue", "time stream depth").rows,
             "10 | 7 | 1\n10 | 7 | 2\n10 | 8 | 1\n20 | 7 | 1\n25 | 8 | 0\n30 | 7 | 0\n");
@@ -144,9 +146,9 @@ TEST(Queue, IgnoresAnOperationWithNoLaunchAndNeverGoesBelowZero) {
 TEST(Queue, InterleavesRanksAndProcessesWhichHaveTheirOwnQueues) {
   TraceBuilder first, its_child, second;
   first.Launch(10, 11, 1).Kernel(40, 50, "k", 1);
-  its_child.process.set_pid(101);
+  its_child.process.pid = Pid{101};
   its_child.Launch(20, 21, 1).Kernel(30, 50, "k", 1);
-  second.process.set_rank(1);
+  second.process.rank = Rank{1};
   second.Launch(10, 11, 1).Kernel(25, 50, "k", 1);
   EXPECT_EQ(
       Read({first.Bytes(), its_child.Bytes(), second.Bytes()}, "queue", "time rank process depth")

@@ -77,14 +77,13 @@ TEST(FoldedStacks, HoldAllTimeAndNoStraySeparators) {
 
 TEST(FoldedStacks, MarkMissingFramesAndBinaries) {
   TraceBuilder t;
-  t.CurrentFrame().add_modules()->set_path("/no/such/libgone.so");
-  pb::Stacks& nodes = *t.CurrentFrame().mutable_stacks();
-  for (const auto& [module, address] : {std::pair(0, 0), {1, 0x1a2b}, {0, 0x7f00}}) {
-    nodes.add_parent_distance(1);
-    nodes.add_module(module);
-    nodes.add_address(address);
-  }
-  t.Add(pb::SAMPLE, 5, {}, {{pb::STACK, 3}, {pb::DURATION, 5}});
+  t.Write([](TraceWriter& writer) {
+    const Module gone{"/no/such/libgone.so"};
+    StackId stack = writer.AddFrame(StackId::kNone, nullptr, format::kDepthLimitFrame);
+    stack = writer.AddFrame(writer.AddFrame(stack, &gone, 0x1a2b), nullptr, 0x7f00);
+    writer.Add({Tid{1}}, Kind::kSample, {}, HostTime{5},
+               {{Field::kStack, stack}, {Field::kDuration, 5}});
+  });
   auto files = Convert({t.Bytes()});
   EXPECT_EQ(files["stacks.txt"], "[truncated];libgone.so+0x1a2b;[unknown code] 5\n");
   EXPECT_THAT(files["summary.txt"], testing::HasSubstr("Warning: /no/such/libgone.so is missing"));

@@ -9,6 +9,7 @@ export type Cell = null | number | Code | Bin[];
 
 export interface Column {
   name: string;
+  heading: string;
   unit: string;
   hidden: boolean;
   hiddenIfBlank: boolean;
@@ -19,6 +20,7 @@ export interface Column {
 export interface Table {
   name: string;
   title: string;
+  holdsFindings: boolean;
   columns: Column[];
   rows: Cell[][];
   omittedRows: number;
@@ -30,6 +32,7 @@ export interface Table {
 export interface Cost {
   time: number;
   what: string;
+  isIdle: boolean;
   code: Code;
   /** Where most of the time is spent or asked for, if that is known. */
   site: Code;

@@ -11,7 +11,7 @@ import { tableView } from "./tables.js";
 /** @param {Report} report */
 function showReport(report) {
   document.title = `${report.title} - gpuprof`;
-  const advice = report.tables.find((table) => table.name === "advice");
+  const advice = report.tables.find((table) => table.holdsFindings);
   const tables = report.tables.filter((table) => table !== advice);
   /** @type {[id: string, title: string, parts: Child[]][]} */
   const sections = [

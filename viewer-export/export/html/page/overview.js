@@ -51,7 +51,7 @@ function siteView({ code, site }) {
 
 /** @type {(cost: Cost, whole: number) => HTMLElement} */
 function costView(cost, whole) {
-  const fill = element("i", cost.what.startsWith("idle") ? "idle" : "");
+  const fill = element("i", cost.isIdle ? "idle" : "");
   fill.style.width = `${Math.min(100, (100 * cost.time) / whole)}%`;
   const lead = cost.siteShare > 0.995 ? " at " : `, ${fixed(100 * cost.siteShare, 0)}% of it at `;
   return element(

@@ -27,10 +27,9 @@ function cellText(cell, column) {
   return Number.isInteger(Number(cell)) ? String(cell) : fixed(number, 2);
 }
 
-/** The cells carry their units, so the heading need not. @param {Column} column */
-function columnHeading({ name, unit }) {
-  if (unit === "percent") return "%";
-  return name === "gb_per_s" ? "GB/s" : name.replace(/_ns$/, "").replaceAll("_", " ");
+/** @param {Column} column */
+function columnHeading({ heading }) {
+  return heading.replaceAll("_", " ");
 }
 
 /** @param {Table} table */

@@ -1,0 +1,169 @@
+#include "viewer-export/derive/idle_time.h"
+
+#include <array>
+#include <tuple>
+
+namespace gpuprof {
+namespace {
+
+// A gap has no size or shape, and its place is not simply that of its operation.
+RowOptions GroupOptions(RowOptions options) {
+  options.by_size = options.by_shape = options.by_site = false;
+  options.stack_depth = 0;
+  return options;
+}
+
+}  // namespace
+
+IdleTime::IdleTime(Facts& facts, const RowOptions& options)
+    : is_filled_by_others_(GpuScope::OfRows(options).with_other_processes),
+      lane_gaps_(facts.Get<GpuGaps>(GpuScope::OfRows(options))),
+      stream_gaps_(
+          facts.Get<GpuGaps>(GpuScope{.by_process = true, .by_gpu = true, .by_stream = true})),
+      coverage_(facts.Get<GpuCoverage>(GpuScope::OfRows(options))),
+      threads_(facts.Get<ThreadActivity>()),
+      grouping_(facts.Get<Grouping>(GroupOptions(options))),
+      sites_(facts.Get<Sites>(options.stack_depth)),
+      places_(facts, options.stack_depth) {
+  facts.Need({.gpu_work = true});
+}
+
+void IdleTime::Begin(const TraceContext& context) {
+  if (context.trace.survey.may_have_gpu_work) threads_.Demand();
+  pid_ = context.trace.process.pid;
+  captures_ = context.captures;
+  causes_ = {};
+  operation_names_ = {};
+}
+
+void IdleTime::OnOperation(const Operation& operation, const Call* launch) {
+  const GpuGaps::Latest& latest = lane_gaps_.OfLatest();
+  GpuGap gap = latest.gap;
+  // The time before the first work of a shared GPU is nobody's gap.
+  const bool opens_shared_gpu =
+      is_filled_by_others_ && latest.gpu->shared != nullptr && gap.start == RunTime::kEarliest;
+  if (latest.is_other_ranks || opens_shared_gpu) gap.start = std::max(gap.start, gap.end);
+  for (GapPart part : causes_.Add(gap, stream_gaps_.OfLatest().gap.start, operation, launch)) {
+    if (part.Empty()) continue;
+    captures_->ForEachPart(part.start, part.end, [&](RunTime start, RunTime end) {
+      part.start = start;
+      part.end = end;
+      AddPart(latest.lane, part, operation, launch);
+    });
+  }
+}
+
+void IdleTime::AddPart(const GpuLane& lane, const GapPart& part, const Operation& operation,
+                       const Call* launch) {
+  if (launch == nullptr) {
+    IdleKey key = KeyOfLaunch(part.cause, operation.label, nullptr);
+    key.place = ActivityPlace::Of({}, sites_.OfLaunch(nullptr));
+    return placed_.Add({lane, pid_, RowOf(key), operation.start, part.start, part.end});
+  }
+  IdleKey::WaitedFor waited_for;
+  if (part.cause == IdleCause::kStreamWait) {
+    const Label& label = *part.awaited.label;
+    waited_for = {
+        operation_names_.Of({.label = &label, .kind = part.awaited.kind}), label.StreamOrDefault(),
+        label.device != operation.label->device ? std::optional(label.device) : std::nullopt,
+        part.is_inferred};
+  }
+  const ThreadInterval interval =
+      part.cause == IdleCause::kHost
+          ? ThreadInterval{part.start, part.end, launch->tid}
+          : ThreadInterval{launch->Start(), launch->Start() + 1, launch->tid};
+  unplaced_.Add({interval, lane, part.cause, part.start, part.end, operation.start, waited_for,
+                 operation.label, launch->label, launch->stack});
+}
+
+IdleKey IdleTime::KeyOfLaunch(IdleCause cause, const Label* operation, const Call* launch) {
+  const Operation waiting{.label = operation, .kind = format::Kind::kKernel};
+  return {grouping_.KeyOf({}, Subject::Of(waiting, launch)), cause};
+}
+
+// The time before a graph's node belongs to the line that launched it, not that which captured it.
+IdleKey IdleTime::KeyOf(const Unplaced& part, const Activity& activity) {
+  const Call launch{.label = part.launch, .tid = part.tid, .stack = part.launch_stack};
+  IdleKey key = KeyOfLaunch(part.cause, part.operation, &launch);
+  if (part.cause != IdleCause::kHost) {
+    key.place = ActivityPlace::Of(activity.range.Empty() ? launch.label->name : activity.range,
+                                  sites_.OfLaunch(&launch));
+    key.waited_for = part.waited_for;
+    return key;
+  }
+  key.place = places_.Of(activity, launch.label, launch.stack);
+  if (activity.call != nullptr) {
+    key.call = activity.call->name;
+    key.is_in_mpi = activity.call->api == format::Api::kMpi;
+  }
+  return key;
+}
+
+uint32_t IdleTime::RowOf(const IdleKey& key) {
+  const auto [found, is_new] = row_numbers_.try_emplace(key, rows_.size());
+  if (is_new) rows_.push_back({key});
+  return found->second;
+}
+
+void IdleTime::End() {
+  // A loop leaves the same few kinds of gap again and again, and a key is slow to make.
+  const auto inputs_of_key = [](const Unplaced& part, const Activity& activity) {
+    return std::tuple(part.operation, part.launch, part.launch_stack, part.tid, part.cause,
+                      part.waited_for, activity.range, activity.call, activity.stack,
+                      activity.is_sampled);
+  };
+  std::array<std::pair<decltype(inputs_of_key({}, {})), uint32_t>, 256> recent{};
+  threads_.Explain(unplaced_, [&](const Unplaced& part, const Activity& activity) {
+    const bool is_host = part.cause == IdleCause::kHost;
+    auto& [inputs, row] = recent[(31 * Raw(part.launch_stack) + 7 * Raw(activity.stack) +
+                                  3 * activity.range.Id() + 101 * Raw(part.cause)) %
+                                 recent.size()];
+    if (const auto its_inputs = inputs_of_key(part, activity); its_inputs != inputs) {
+      inputs = its_inputs;
+      row = RowOf(KeyOf(part, activity));
+    }
+    placed_.Add({part.lane, pid_, row, part.gap_end, is_host ? activity.start : part.part_start,
+                 is_host ? activity.end : part.part_end});
+  });
+}
+
+// A gap's parts are sorted by row, so each row counts the gap once.
+void IdleTime::EndRank() {
+  placed_.Sort();
+  coverage_.ForEachGap([&](const GpuCoverage::Gap& gap) {
+    const auto this_gap = std::tie(gap.end, gap.ended_by);
+    IdleRow* row = nullptr;
+    uint64_t in_row = 0;
+    for (; const Placed* part = placed_.Front(); placed_.Pop()) {
+      const auto order = part->lane != gap.lane ? part->lane <=> gap.lane
+                                                : std::tie(part->gap_end, part->pid) <=> this_gap;
+      if (order > 0) return;
+      if (order < 0 || part->end <= gap.start) continue;
+      if (std::exchange(row, &rows_[part->row]) != &rows_[part->row]) {
+        ++row->gaps;
+        in_row = 0;
+      }
+      const uint64_t time = part->end - std::max(part->start, gap.start);
+      row->time += time;
+      row->longest = std::max(row->longest, in_row += time);
+    }
+  });
+  placed_.Clear();
+}
+
+void IdleTime::Merge(Fact& other) {
+  auto& theirs = static_cast<IdleTime&>(other);
+  std::vector<uint32_t> our_rows;
+  for (const IdleRow& their : theirs.rows_) {
+    IdleRow& row = rows_[our_rows.emplace_back(RowOf(their.key))];
+    row.gaps += their.gaps;
+    row.time += their.time;
+    row.longest = std::max(row.longest, their.longest);
+  }
+  theirs.placed_.Drain([&](Placed part) {
+    part.row = our_rows[part.row];
+    placed_.Add(part);
+  });
+}
+
+}  // namespace gpuprof

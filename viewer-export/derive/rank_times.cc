@@ -1,0 +1,116 @@
+#include "viewer-export/derive/rank_times.h"
+
+#include "viewer-export/symbols/operation_names.h"
+
+namespace gpuprof {
+
+RankTimes::RankTimes(Facts& facts, size_t stack_depth)
+    : job_(facts.Need({.clocks = true, .matching = true})),
+      waits_(facts.Get<RankWaits>()),
+      activity_(facts.Get<ThreadActivity>()),
+      places_(facts, stack_depth) {}
+
+void RankTimes::Begin(const TraceContext& context) {
+  captures_ = context.captures;
+  const Trace& trace = context.trace;
+  RankTotals read{.is_read = true, .host = Name(trace.process.host)};
+  if (trace.clock.fit) {
+    read.clock_offset = trace.clock.fit->offset;
+    read.clock_error = trace.clock.fit->error;
+  }
+  own_ = &ranks_[trace.process.rank];
+  own_->Merge(read);
+  if (job_.matched && trace.survey.may_have_transfers) activity_.Demand();
+}
+
+void RankTimes::OnPolls(const Polls& polls) {
+  own_->communication += polls.total;
+  own_->unexplained += polls.total;
+}
+
+// NCCL's time is that of its kernels, also of those whose calls are not known.
+void RankTimes::OnCommunication(const Communication& communication) {
+  const Call& call = communication.call;
+  if (call.label->api == format::Api::kMpi) own_->communication += call.end - call.Start();
+}
+
+void RankTimes::OnOperation(const Operation& operation, const Call* /*launch*/) {
+  own_->gpu += operation.end - operation.start;
+  if (IsCommunication(operation)) own_->communication += operation.end - operation.start;
+}
+
+void RankTimes::End() {
+  waits_.ForEach([&](const CallWait& own) { Charge(own); });
+  threads_.clear();
+  activity_.Explain(intervals_, [&](const Interval& interval, const Activity& activity) {
+    interval.totals->times[places_.Of(activity, interval.call, interval.call_stack)] +=
+        activity.end - activity.start;
+  });
+}
+
+void RankTimes::AddTimeBefore(const CallWait& own, RunTime start, TimeBeforeCalls& totals) {
+  if (start >= own.called_at) return;
+  uint64_t unrecorded = own.called_at - start;
+  captures_->ForEachPart(start, own.called_at, [&](RunTime from, RunTime to) {
+    intervals_.Add({{from, to, own.call.tid},
+                    &totals,
+                    own.call.label,
+                    own.launch_stack.value_or(own.call.stack)});
+    unrecorded -= to - from;
+  });
+  if (unrecorded != 0) totals.times[ActivityPlace::BetweenCaptures()] += unrecorded;
+}
+
+void RankTimes::Charge(const CallWait& own) {
+  Thread& thread = threads_[{own.call.tid, own.call.label->api}];
+  if (own.awaited_rank) {
+    RankTotals& awaited = ranks_[*own.awaited_rank];
+    own_->wait += own.wait;
+    own_->inferred_wait += own.InferredWait();
+    awaited.caused_wait += own.wait;
+    if (own.is_notable && own.free_since) {
+      Lateness& theirs = awaited.lateness[own.awaited.members];
+      ++theirs.early.count;
+      theirs.wait += own.wait;
+      AddTimeBefore(own, *own.free_since, theirs.early);
+      thread.waits.AddTo(theirs.early, own.awaited.in_step, own.awaited.peer);
+    }
+  }
+  if (own.is_late && own.free_since) {
+    TimeBeforeCalls& late = own_->lateness[own.waiting.members].late;
+    // Sends in a row share the time that led up to them.
+    if (thread.late_until <= *own.free_since) {
+      ++late.count;
+      thread.waits.AddTo(late, own.waiting.in_step, own.waiting.peer);
+    }
+    AddTimeBefore(own, std::max(thread.late_until, *own.free_since), late);
+    thread.late_until = own.called_at;
+  }
+  if (own.awaited_rank && own.is_notable && own.wait != 0) {
+    thread.waits.Add(own.order, *own.awaited_rank, own.wait);
+  }
+  own_->unexplained += own.Unexplained();
+  if (own.unseen_peer && own.Unexplained() != 0) {
+    ranks_.try_emplace(*own.unseen_peer);
+    thread.waits.Add(own.order, *own.unseen_peer, own.Unexplained());
+  }
+}
+
+void RankTimes::Merge(Fact& other) {
+  for (const auto& [rank, totals] : static_cast<RankTimes&>(other).ranks_)
+    ranks_[rank].Merge(totals);
+}
+
+std::vector<RankRow> RankTimes::Rows() const {
+  const std::map<Rank, uint64_t> root_waits = RootWaits(ranks_);
+  std::vector<RankRow> rows;
+  for (const auto& [rank, totals] : ranks_) {
+    const uint64_t root_wait = root_waits.at(rank);
+    if (!totals.is_read && totals.caused_wait == 0 && root_wait == 0) continue;
+    rows.push_back(
+        {rank, &totals, root_wait, totals.is_read ? totals.LargestExtra() : std::nullopt});
+  }
+  return rows;
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,62 @@
+// The place in the code that each event of a trace is charged to.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <unordered_map>
+
+#include "viewer-export/derive/facts.h"
+
+namespace gpuprof {
+
+// What is known about an event, for placing it and for splitting rows by it.
+struct Subject {
+  std::optional<Tid> tid;
+  const Operation* operation = nullptr;
+  const Call* call = nullptr;            // The event itself, or its launch.
+  std::optional<StackId> sampled_stack;  // Of a sample or an operator.
+  Name shape;
+  std::optional<DeviceId> device;       // Of an event that is not an operation.
+  std::optional<uint64_t> size;         // Likewise.
+  std::optional<StackId> launch_stack;  // Of a call of NCCL's, or of the graph that replayed it.
+
+  static Subject Of(const Call& call) { return {.tid = call.tid, .call = &call}; }
+  static Subject Of(const Operation& operation, const Call* launch) {
+    Subject subject = launch == nullptr ? Subject() : Of(*launch);
+    subject.operation = &operation;
+    return subject;
+  }
+};
+
+struct Place {
+  Site site;
+  Name stack;  // The user's innermost frames, if a depth was asked for.
+};
+
+// Its answers are valid until the trace is forgotten.
+class Sites final : public TraceFact {
+ public:
+  Sites(Facts& /*facts*/, size_t stack_depth) : stack_depth_(stack_depth) {}
+
+  // A graph's node has the place that captured it.
+  const Place& Of(const Subject& subject);
+  // Of a call, or without a label of a sample or an operator.
+  const Place& Of(const Label* call, StackId stack);
+  const Place& OfLaunch(const Call* launch) {
+    return launch != nullptr ? Of(launch->label, launch->stack) : no_launch_;
+  }
+
+  void Begin(const TraceContext& context) override { stacks_ = &context.stacks; }
+  void ForgetTrace() override;
+
+ private:
+  size_t stack_depth_;
+  const Place nowhere_{};
+  const Place no_launch_{{Name(kNoLaunchFrame), Name(kNoLaunchFrame), 0, true},
+                         stack_depth_ == 0 ? Name() : Name(kNoLaunchFrame)};
+  StackNames* stacks_ = nullptr;
+  std::unordered_map<uint64_t, Place> places_;
+  std::array<std::pair<uint64_t, const Place*>, 256> recent_{};  // Quicker to search.
+};
+
+}  // namespace gpuprof

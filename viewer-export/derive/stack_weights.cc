@@ -1,0 +1,53 @@
+#include "viewer-export/derive/stack_weights.h"
+
+#include "viewer-export/symbols/operation_names.h"
+
+namespace gpuprof {
+
+void SampleWeights::OnSample(const Sample& sample) {
+  const Tid tid = by_thread_ ? sample.tid : Tid{};
+  if (sample.HasStack()) sums_.Add({tid, sample.stack, false}, Weight::Of(sample.sampled));
+  if (sample.unsampled != 0) {
+    sums_.Add({tid, StackId::kNone, true}, {.time = static_cast<uint64_t>(sample.unsampled)});
+  }
+}
+
+void SampleWeights::ForEach(const std::function<void(const SampledStack&)>& visit) const {
+  const Stack unsampled{Placeholder(kUnsampledFrame)};
+  sums_.ForEach([&](const Key& key, const Weight& weight) {
+    if (key.is_unsampled) return visit({key.tid, std::nullopt, unsampled, weight});
+    visit({key.tid, key.stack, stacks_->OfSample(key.stack), weight});
+  });
+}
+
+void LaunchWeights::OnOperation(const Operation& operation, const Call* launch) {
+  const Caller caller = Caller::Of(operation, launch);
+  sums_.Add({{caller.stack, caller.label}, operation.label, operation.kind},
+            Weight::Of(operation.end - operation.start));
+}
+
+// The sums of one caller come together, so its stack is expanded once.
+void LaunchWeights::ForEach(const std::function<void(const LaunchStack&)>& visit) const {
+  OperationNames names;
+  std::optional<CallKey> expanded;
+  Stack frames;
+  Site site;
+  sums_.ForEach([&](const Key& key, const Weight& weight) {
+    if (std::exchange(expanded, key.caller) != key.caller) {
+      const auto [stack, call] = key.caller;
+      frames = call == nullptr ? Stack{Placeholder(kNoLaunchFrame)} : stacks_->OfCall(stack, *call);
+      site = SiteOf(frames, 1);
+      frames.emplace_back();
+    }
+    frames.back().function = names.Of({.label = key.operation, .kind = key.kind});
+    visit({frames, *key.operation, site, weight});
+  });
+}
+
+void CommunicationWeights::ForEach(const std::function<void(const Stack&, uint64_t)>& visit) const {
+  sums_.ForEach([&](const CallKey& call, const Weight& weight) {
+    visit(stacks_->OfCall(call.stack, *call.label), weight.time);
+  });
+}
+
+}  // namespace gpuprof

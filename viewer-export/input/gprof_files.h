@@ -1,0 +1,27 @@
+// What the commands do with our own files, beside reading them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "viewer-export/base/notes.h"
+#include "viewer-export/model/trace.h"
+#include "viewer-export/symbols/symbolizer.h"
+
+namespace gpuprof {
+
+inline constexpr std::string_view kTraceSuffix = ".gprof";
+
+// The process that the file describes, without a look at its spool or its end.
+std::optional<Process> PeekProcess(const std::string& path);
+
+// Throws Error, naming the cause, if nothing in `content` can be read.
+Trace OpenTraceInMemory(const std::string& name, std::string content);
+
+// Makes a trace readable anywhere: folds its spool in, and appends the names of its addresses.
+// It only appends, and only what is new. Returns false, with a note and without changing the trace,
+// if its process still runs or its spool must stay apart. Throws Error if it cannot read or write.
+bool PackTrace(const std::string& path, Symbolizer& symbolizer, Notes& notes);
+
+}  // namespace gpuprof

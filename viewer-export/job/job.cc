@@ -1,0 +1,71 @@
+#include "viewer-export/job/job.h"
+
+#include <map>
+
+#include "viewer-export/job/clock_alignment.h"
+
+namespace gpuprof {
+namespace {
+
+// Processes can share a GPU only on one host, which matters only if it has a selected rank.
+std::set<std::string_view> HostsThatMayShare(Traces traces, const auto& is_selected) {
+  std::map<std::string_view, size_t> processes;
+  for (const Trace& trace : traces) ++processes[trace.process.host];
+  std::set<std::string_view> hosts;
+  for (const Trace& trace : traces) {
+    const Process& process = trace.process;
+    if (processes[process.host] > 1 && is_selected(process.rank)) hosts.insert(process.host);
+  }
+  return hosts;
+}
+
+void TakeSurveys(std::span<Trace> traces, Passes passes, const auto& is_selected, Team& team) {
+  const bool compares_ranks =
+      (passes.clocks && HaveSeveralClocks(traces)) || (passes.matching && HaveSeveralRanks(traces));
+  const std::set<std::string_view> sharing_hosts = HostsThatMayShare(traces, is_selected);
+  std::vector<Survey> surveys = team.Map(traces.size(), [&](size_t i) {
+    const Process& process = traces[i].process;
+    Survey::Questions questions{.gpu_work = passes.gpu_work && is_selected(process.rank),
+                                .transfers = compares_ranks,
+                                .gpus = passes.shared_gpus && sharing_hosts.contains(process.host)};
+    questions.captures = process.has_captures && (questions.Any() || is_selected(process.rank));
+    return questions.Any() ? traces[i].source->TakeSurvey(traces[i], questions) : Survey();
+  });
+  for (size_t i = 0; i < traces.size(); ++i) traces[i].survey = std::move(surveys[i]);
+}
+
+}  // namespace
+
+Job PrepareJob(Run run, const JobRequest& request, Notes notes, Team& team) {
+  Job job;
+  job.run = std::move(run);
+  job.reading = request.reading;
+  job.notes = std::move(notes);
+  job.passes = request.passes;
+  // A window is the same stretch of time on every host.
+  job.passes.clocks |= job.passes.matching || !job.reading.window.IsWholeRun();
+  std::vector<Trace>& traces = job.run.traces;
+  const auto is_selected = [&](Rank rank) {
+    return !request.is_selected || request.is_selected(rank);
+  };
+
+  TakeSurveys(traces, job.passes, is_selected, team);
+  if (job.passes.clocks) AlignHosts(traces, job.notes, team);
+  if (job.passes.matching && HaveSeveralRanks(traces)) {
+    request.watch("matching ranks", BytesOf(OwnShare(traces, team)),
+                  [&] { job.matched = MatchCalls(traces, job.notes, team); });
+  }
+  if (job.passes.shared_gpus)
+    job.gpus = std::make_unique<JobGpus>(traces, job.reading.window, team);
+
+  if (!request.is_selected) NoteMissingRanks(job.run, job.notes);
+  std::erase_if(traces, [&](const Trace& trace) { return !is_selected(trace.process.rank); });
+  std::vector<Traces> shares = ShareOut(traces, request.leader_reads_all ? 1 : team.Size());
+  if (job.matched) job.matched->messages.Deliver(shares, team);
+  if (job.gpus) job.gpus->Deliver(shares, team);
+  shares.resize(team.Size());
+  job.share = shares[team.Index()];
+  return job;
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,55 @@
+#include "viewer-export/join/delivery.h"
+
+namespace gpuprof {
+
+// A flight recorder keeps the begin of what has no end, also if that fell outside a capture.
+bool Delivery::WasDiscarded(const Call& call) const {
+  return call.end < kept_from_ && (call.open || call.label->api == format::Api::kBlocked);
+}
+
+void Delivery::OnRange(const Range& range) {
+  const Transfer* transfer = nccl_.TransferOf(range);
+  if (transfer == nullptr) return Counted().OnRange(range);
+  Range described = range;
+  described.transfer = transfer;
+  Counted().OnRange(described);
+}
+
+void Delivery::OnCall(const Call& call) {
+  if (WasDiscarded(call)) return;
+  if (!communication_only_ || call.label->role == format::Role::kGraphLaunch) launches_.Add(call);
+  nccl_.Add(call);
+  if (window_.Contains(call.Start())) Counted().OnCall(call);
+}
+
+void Delivery::OnCommunication(const Communication& communication) {
+  if (!window_.Contains(communication.call.Start()) || WasDiscarded(communication.call)) return;
+  Counted().OnCommunication(communication);
+}
+
+// Like ranges, waits are cut to the captures and to the window.
+void Delivery::OnWait(const Call& wait) {
+  captures_.ForEachPart(wait.Start(), wait.end, [&](RunTime start, RunTime end) {
+    Call part = wait;
+    part.end = end;
+    part.open = wait.open && end == wait.end;
+    if (WasDiscarded(part) || end < window_.from || start >= window_.to) return;
+    part.begin.time = window_.Clamp(start);
+    part.end = window_.Clamp(end);
+    Counted().OnWait(part);
+  });
+}
+
+void Delivery::OnSample(const Sample& sample) {
+  if (!window_.Contains(sample.time)) return;
+  count_ += sample.HasStack();
+  output_.OnSample(sample);
+}
+
+void Delivery::OnOperation(const Operation& operation, const Call* launch) {
+  // CUPTI delivers late, so a flight recording may hold work from the time that it discarded.
+  if (operation.end < kept_from_) return;
+  Counted().OnOperation(operation, launch);
+}
+
+}  // namespace gpuprof

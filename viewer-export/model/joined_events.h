@@ -1,0 +1,206 @@
+// Events as reports and exports see them: begins are paired with ends, and operations with
+// launches.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "viewer-export/model/allocation.h"
+#include "viewer-export/model/label.h"
+#include "viewer-export/model/time.h"
+#include "viewer-export/model/transfer.h"
+
+namespace gpuprof {
+
+// A place in a thread's life. It orders events exactly, even where their times are equal.
+struct Position {
+  ThreadSerial thread;
+  RunTime time;
+  uint64_t order;
+
+  auto operator<=>(const Position&) const = default;
+};
+
+// What the program attached to a range or mark.
+struct Annotation {
+  const Label* label;
+  uint64_t payload, seq, op_id;
+  uint16_t fields;
+
+  bool Has(format::Field field) const { return (fields & format::Bit(field)) != 0; }
+  // The name with the ", seq = N" and ", op_id = N" that it was given.
+  std::string RawName() const;
+};
+
+struct Range {
+  Annotation annotation;
+  Tid tid;  // Where it began.
+  RunTime start, end;
+  int64_t self;  // For how long it was its thread's innermost range.
+  bool nests;    // It was pushed. A started range has no parent and no children.
+  bool open;     // It never ended, and `end` is the trace's last time.
+  // Its extent on the thread where it began, not cut to the window.
+  Position first, last;
+  bool may_hold_calls;
+  const Transfer* transfer = nullptr;  // What a call of NCCL's asks for. Valid during OnRange.
+};
+
+// Or a record_function range. If it does not nest it is asynchronous, and has no self time.
+struct TorchOperator {
+  Range range;
+  StackId stack;
+  uint64_t allocated;  // Bytes, by it and by those inside it.
+};
+
+// PyTorch allocated or freed memory.
+struct MemoryChange {
+  const Label* label;
+  uint64_t address;
+  uint64_t bytes;  // 0 for a free whose allocator did not say.
+  RunTime time;
+  Tid tid;
+  StackId stack;
+  bool is_free;
+};
+
+struct Mark {
+  Annotation annotation;
+  Tid tid;
+  RunTime time;
+  Position position;
+};
+
+struct Call {
+  const Label* label;
+  CorrelationId correlation;
+  Position begin;
+  RunTime end;
+  int64_t self;  // Without the calls inside it.
+  Tid tid;
+  StackId stack;
+  uint32_t result;
+  bool open;  // `end` is the trace's last time, or the end of the call's capture.
+
+  RunTime Start() const { return begin.time; }
+};
+
+// An MPI call, or a kernel of NCCL's. For the kernel, `call` has the name of NCCL's call, the
+// thread and stack of the launch, and the times on the GPU.
+struct Communication {
+  Call call;
+  std::span<const Transfer> transfers;
+  RunTime called_at;  // When the thread made the call.
+};
+
+// Calls that found nothing to do. `call` reaches from the first to the last.
+struct Polls {
+  Call call;
+  uint64_t count, total, shortest, longest;
+};
+
+// What added a node to a graph: a call, and the ranges and operators that it was made in.
+struct Origin {
+  struct Enclosure {
+    const Label* label;  // An operator's has a `scope`.
+    StackId stack;       // Of an operator.
+
+    auto operator<=>(const Enclosure&) const = default;
+  };
+
+  const Label* label;  // As that of the call.
+  StackId stack;
+  Tid tid;
+  // Outermost first. Those whose name is also open at the graph's launch are left out, since they
+  // hold the work already.
+  std::vector<Enclosure> ranges, operators;
+
+  auto operator<=>(const Origin&) const = default;
+};
+
+// An operation that something had to wait for.
+struct Awaited {
+  const Label* label = nullptr;  // Null if there is none.
+  CorrelationId correlation{};
+  RunTime end = RunTime::kMin;
+  format::Kind kind{};
+};
+
+struct Operation {
+  const Label* label;
+  CorrelationId correlation;
+  RunTime start, end;
+  uint64_t bytes;
+  GraphNodeId graph_node;
+  uint32_t copies;  // That this one record covers.
+  format::Kind kind;
+  bool waits_are_known = false;    // The trace tells all that it waited for on other streams.
+  Awaited awaited{};               // Of those, the last to end.
+  const Origin* origin = nullptr;  // Of a graph's node, where that was recorded.
+};
+
+// The call that an operation is charged to: the one that captured it, or else its launch.
+struct Caller {
+  const Label* label = nullptr;  // Null if neither was recorded.
+  StackId stack{};
+
+  static Caller Of(const Operation& operation, const Call* launch) {
+    if (operation.origin != nullptr) return {operation.origin->label, operation.origin->stack};
+    return launch != nullptr ? Caller{launch->label, launch->stack} : Caller{};
+  }
+};
+
+// A stream or a thread had to wait for the work of another stream.
+struct Dependency {
+  enum class Via : uint8_t { kEvent, kLegacyStream, kStream, kContext };
+
+  Via via;
+  CorrelationId waiter;            // The call that waits, or launches.
+  std::optional<StreamId> stream;  // That waits. If none does, the call's thread does.
+  CorrelationId record;            // For kEvent, the call that recorded the event.
+  StreamId awaited_stream;
+  Awaited awaited;  // None if no work was recorded there.
+};
+
+struct Sample {
+  Tid tid;
+  StackId stack;
+  RunTime time;
+  int64_t sampled;    // CPU time that the stack stands for.
+  int64_t unsampled;  // Further CPU time since the thread's previous sample.
+
+  bool HasStack() const { return stack != StackId::kNone || sampled != 0; }
+};
+
+// A transfer of which a flight recorder may have discarded the call. It counts in no total.
+struct KeptTransfer {
+  enum class Kind : uint8_t {
+    // A thread's latest collective, unless one of the thread's calls in the trace has a later one.
+    kLatestCollective,
+    // The last collective of a graph that is launched, or one without a name where a thread's
+    // latest turns out to be captured. In any recording, and before all of NCCL's kernels.
+    kGraphCollective,
+    kUnfinishedRequests,
+  };
+
+  Kind kind;
+  Transfer transfer;  // Its label has its call's name.
+  Tid tid;
+  RunTime time;
+  CorrelationId launch;  // Of its graph, if it is in one.
+  uint64_t count = 1;    // Of such requests.
+};
+
+// The names of a process's threads, devices and streams, by their numbers.
+struct TrackNames {
+  std::map<Tid, Name> threads, thread_aliases;
+  std::map<DeviceId, Name> devices, device_aliases;
+  std::map<StreamId, Name> streams;
+  std::map<DeviceId, const Label*> device_labels;  // With their UUIDs, where those were recorded.
+  Name process;                                    // Empty unless the program gave it one.
+};
+
+}  // namespace gpuprof

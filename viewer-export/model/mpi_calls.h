@@ -1,0 +1,33 @@
+// What MPI's functions do, as far as their transfers do not tell.
+#pragma once
+
+#include <algorithm>
+#include <initializer_list>
+#include <string_view>
+
+#include "viewer-export/base/name.h"
+
+namespace gpuprof::mpi {
+
+inline bool IsInFamily(Name call, std::initializer_list<std::string_view> prefixes) {
+  return std::ranges::any_of(prefixes,
+                             [&](auto prefix) { return call.View().starts_with(prefix); });
+}
+
+// It looks at a message, which a later call receives.
+inline bool IsProbe(Name call) {
+  return IsInFamily(call, {"MPI_Probe", "MPI_Iprobe", "MPI_Mprobe", "MPI_Improbe"});
+}
+
+// It waits for a message, and leaves that to any receive.
+inline bool IsPlainProbe(Name call) { return IsInFamily(call, {"MPI_Probe"}); }
+
+inline bool CompletesRequests(Name call) { return IsInFamily(call, {"MPI_Wait", "MPI_Test"}); }
+inline bool StartsRequests(Name call) { return IsInFamily(call, {"MPI_Start"}); }
+
+inline bool ManagesCommunicators(Name call) {
+  return IsInFamily(call, {"MPI_Comm_", "MPI_Cart_", "MPI_Graph_", "MPI_Dist_graph_",
+                           "MPI_Intercomm_", "MPI_Finalize"});
+}
+
+}  // namespace gpuprof::mpi

@@ -1,0 +1,79 @@
+#include "viewer-export/reports/common/verdict.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "viewer-export/base/quantities.h"
+
+namespace gpuprof {
+namespace {
+
+constexpr size_t kGpuCosts = 5, kHostCosts = 3;
+constexpr uint64_t kLeastPercent = 1;
+
+}  // namespace
+
+// A GPU that ranks share has a lane for each of them, and counts once.
+void Verdict::AddLane(const LaneTimes& lane, GpuScope scope) {
+  if (!scope.with_other_processes) {
+    lanes_ = scope.by_stream ? "streams" : "devices, by process";
+  } else if (!gpus_.insert(lane.lane.gpu.id).second) {
+    return;
+  }
+  const auto [span, busy, ranks] = lane.OfWholeGpu();
+  gpu_span_ += span;
+  gpu_busy_ += busy;
+  if (span != 0) busy_percents_.push_back(100.0 * busy / span);
+  most_ranks_ = std::max(most_ranks_, ranks);
+}
+
+std::string Verdict::GpuHeadline() const {
+  std::string headline =
+      fmt::format("GPU busy {:.1f}% of {}", 100.0 * gpu_busy_ / gpu_span_, ReadableTime(gpu_span_));
+  const bool are_several = busy_percents_.size() > 1;
+  if (are_several) {
+    const auto [least, most] = std::ranges::minmax(busy_percents_);
+    headline +=
+        fmt::format(" on {} {} ({:.0f}% to {:.0f}%)", busy_percents_.size(), lanes_, least, most);
+  }
+  if (most_ranks_ > 1) {
+    headline += fmt::format(", shared by {}{} ranks", are_several ? "up to " : "", most_ranks_);
+  }
+  return headline;
+}
+
+Verdict::Section Verdict::Largest(Topic topic, std::string headline, uint64_t whole,
+                                  size_t most) const {
+  Section section{topic, std::move(headline), whole};
+  for (const auto& [item, time] : costs_[Raw(topic)]) {
+    if (time != 0 && time >= whole / 100 * kLeastPercent) section.costs.push_back({item, time});
+  }
+  std::ranges::stable_sort(section.costs, std::greater(), &Cost::time);
+  section.costs.resize(std::min(most, section.costs.size()));
+  return section;
+}
+
+std::vector<Verdict::Section> Verdict::Sections() const {
+  using enum Topic;
+  std::vector<Section> sections;
+  if (gpu_span_ != 0) sections.push_back(Largest(kGpu, GpuHeadline(), gpu_span_, kGpuCosts));
+  const auto add = [&](Topic topic, std::string_view words, std::string_view remark = {}) {
+    uint64_t whole = 0;
+    for (const auto& [item, time] : costs_[Raw(topic)]) whole += time;
+    if (whole == 0) return;
+    sections.push_back(Largest(topic, fmt::format("{} {}{}", words, ReadableTime(whole), remark),
+                               whole, kHostCosts));
+  };
+  // With a GPU, the host's ranges mostly show where it waited for that.
+  if (gpu_span_ == 0) {
+    add(kRanges, "Time in ranges");
+    add(kOperators, "Time in operators");
+  }
+  add(kCpu, "CPU time");
+  add(kCommunication, "MPI and NCCL calls",
+      waiting_ == 0 ? "" : fmt::format(", {} of it waiting", ReadableTime(waiting_)));
+  return sections;
+}
+
+}  // namespace gpuprof

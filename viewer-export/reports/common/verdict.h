@@ -1,0 +1,58 @@
+// The few lines that open a summary and the page: how busy the GPU was, and the largest costs.
+#pragma once
+
+#include <array>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "viewer-export/derive/gpu_coverage.h"
+
+namespace gpuprof {
+
+// Each report gives it all of its costs, however its rows are split or limited.
+class Verdict {
+ public:
+  // In the order of the sections.
+  enum class Topic : uint8_t { kGpu, kRanges, kOperators, kCpu, kCommunication };
+
+  struct Item {
+    std::string what;  // Words, which may lead up to `code`.
+    Name code;
+    bool is_leaf = false;  // `code` ends the stacks of the topic's time.
+    bool is_idle = false;  // It is time in which the GPU did nothing.
+
+    auto operator<=>(const Item&) const = default;
+  };
+  struct Cost : Item {
+    uint64_t time;
+  };
+  struct Section {
+    Topic topic;
+    std::string headline;
+    uint64_t whole;  // What the costs are shares of.
+    std::vector<Cost> costs;
+  };
+
+  void AddLane(const LaneTimes& lane, GpuScope scope);
+  void AddCost(Topic topic, const Item& item, uint64_t time) { costs_[Raw(topic)][item] += time; }
+  // The part of kCommunication that is waiting for other ranks.
+  void AddWaiting(uint64_t time) { waiting_ += time; }
+
+  std::vector<Section> Sections() const;
+
+ private:
+  std::string GpuHeadline() const;
+  Section Largest(Topic topic, std::string headline, uint64_t whole, size_t most) const;
+
+  uint64_t gpu_span_ = 0, gpu_busy_ = 0;
+  std::vector<double> busy_percents_;  // Of each device, or stream.
+  std::string_view lanes_ = "devices";
+  std::set<Name> gpus_;
+  uint64_t most_ranks_ = 0;  // That share one GPU.
+  uint64_t waiting_ = 0;
+  std::array<std::map<Item, uint64_t>, Raw(Topic::kCommunication) + 1> costs_;
+};
+
+}  // namespace gpuprof
