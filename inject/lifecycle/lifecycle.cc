@@ -91,14 +91,23 @@ void BeginChild() {
   }
 }
 
+bool IsFromLibc(const char* function) {
+  Dl_info place{};
+  void* symbol = nullptr;
+  dladdr1(dlsym(RTLD_DEFAULT, function), &place, &symbol, RTLD_DL_SYMENT);
+  // A program that is not position-independent gives a stub of its own as a function's address.
+  if (symbol != nullptr && static_cast<const ElfW(Sym)*>(symbol)->st_shndx == SHN_UNDEF) {
+    dladdr(dlsym(RTLD_NEXT, function), &place);
+  }
+  return place.dli_fname != nullptr && BaseName(place.dli_fname).starts_with("libc.");
+}
+
 // glibc and jemalloc take their locks around fork. With other allocators, a lock may stay held for
 // ever in the child, which is entitled to do nothing but exec; and starting a thread calls the
 // allocator.
 bool AllocatorSurvivesFork() {
-  Dl_info allocator{};
-  dladdr(dlsym(RTLD_DEFAULT, "calloc"), &allocator);
-  return allocator.dli_fname != nullptr && (BaseName(allocator.dli_fname).starts_with("libc.") ||
-                                            dlsym(RTLD_DEFAULT, "mallctl") != nullptr);
+  return (IsFromLibc("calloc") && IsFromLibc("malloc_usable_size")) ||
+         dlsym(RTLD_DEFAULT, "mallctl") != nullptr;
 }
 
 void BeforeFork() {
@@ -167,6 +176,12 @@ void Start() {
 void EnsureStarted() {
   static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, Start);
+}
+
+const char* InjectionPath(Source source) {
+  Dl_info own{};
+  if (plan == nullptr || plan->sources.Has(source)) dladdr(&attention, &own);
+  return own.dli_fname;
 }
 
 Supervisor* TheSupervisor() { return SessionIsOurs() ? supervisor.load() : nullptr; }

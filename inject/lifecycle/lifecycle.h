@@ -2,6 +2,7 @@
 // session/upcalls.h declares, apart from the list of sources.
 #pragma once
 
+#include "collector/settings.h"
 #include "inject/lifecycle/supervisor.h"
 
 namespace gpuprof {
@@ -16,5 +17,8 @@ void StartInChild();
 // Both are async-signal-safe, and do nothing in a vfork child.
 void FlushBeforeDeath(bool certain);  // The sources put what they still hold into the spool.
 void FinishBeforeExit();              // Ends the trace.
+
+// This library's path, if the source records or nothing is decided yet. Otherwise null.
+const char* InjectionPath(Source source);
 
 }  // namespace gpuprof

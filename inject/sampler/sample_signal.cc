@@ -32,6 +32,9 @@ constinit std::atomic<bool> handler_installed{false};
 constinit std::atomic<bool> borrowing{true};
 constinit struct sigaction program_action{};
 
+// The signals in whose handlers we have blocked ours, and the program has not.
+constinit std::atomic<SignalMask> shielded{0};
+
 // The program has blocked the signal in this thread, and we have not.
 GPROF_THREAD_LOCAL bool block_is_hidden = false;
 GPROF_THREAD_LOCAL char* signal_stack = nullptr;
@@ -157,6 +160,26 @@ int SetProgramAction(const struct sigaction* action, struct sigaction* previous)
   return 0;
 }
 
+// An alternate stack may have room for one signal's frame and no second, so no sample may come
+// while a handler runs there. One with SA_NODEFER may leave by a jump that restores no mask, and
+// is left alone.
+int SetOtherAction(int signal, const struct sigaction* action, struct sigaction* previous) {
+  const bool shields = action != nullptr && borrowing && IsHandler(*action) &&
+                       (action->sa_flags & (SA_ONSTACK | SA_NODEFER)) == SA_ONSTACK &&
+                       sigismember(&action->sa_mask, kSampleSignal) == 0;
+  struct sigaction applied{};
+  if (shields) {
+    applied = *action;
+    sigaddset(&applied.sa_mask, kSampleSignal);
+  }
+  if (Next_sigaction()(signal, shields ? &applied : action, previous) != 0) return -1;
+  if (previous != nullptr && (shielded & MaskOf(signal)) != 0) {
+    sigdelset(&previous->sa_mask, kSampleSignal);
+  }
+  if (action != nullptr) shields ? shielded |= MaskOf(signal) : shielded &= ~MaskOf(signal);
+  return 0;
+}
+
 sighandler_t SetProgramHandler(sighandler_t handler, int flags) {
   struct sigaction action{}, previous{};
   action.sa_handler = handler;
@@ -277,7 +300,7 @@ RevealedSignalMask::~RevealedSignalMask() {
 GPROF_EXPORT int sigaction(int number, const struct sigaction* action,
                            struct sigaction* previous) noexcept {
   if (gpuprof::StandsInFor(number)) return gpuprof::SetProgramAction(action, previous);
-  return Next_sigaction()(number, action, previous);
+  return gpuprof::SetOtherAction(number, action, previous);
 }
 
 GPROF_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {

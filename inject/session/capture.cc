@@ -46,40 +46,45 @@ constinit Channel* memory_channel = nullptr;
 constinit std::atomic<Channel*> spooled_channel{nullptr};
 // When the latest capture began, if that is recorded only in memory, where a kill would lose it.
 constinit std::atomic<uint64_t> unspooled_begin{0};
-
-// Opens or pauses the gate as the window and the triggers demand. The caller holds the lock.
-// Returns the edge to record, whose kind is kNone if there is none.
-CaptureEdge MoveGate() {
-  const bool wanted =
-      window_opened && (triggers > 0 || ThePlan().settings.capture == CaptureMode::kAll);
-  if (gate.state != (wanted ? Gate::kPaused : Gate::kOpen)) return {};
-  CaptureEdge edge;
-  if (wanted) {
-    edge = {Kind::kCaptureBegin, captures_opened + 1, Ticks()};
-    unspooled_begin = 0;
-    // The sources hear first, so that they are ready for the first event of any thread.
-    TellSources(&SourceHooks::open);
-    gate.state = Gate::kOpen;
-    ++captures_opened;
-    TheRecorder()->RequestBackgroundWork();
-  } else {
-    gate.state = Gate::kPaused;
-    edge = {Kind::kCaptureEnd, captures_opened, Ticks()};
-    TellSources(&SourceHooks::pause);
-  }
-  return ThePlan().process.has_captures ? edge : CaptureEdge();
-}
+// That capture's number. Unlike captures_opened, it is set before the gate opens.
+constinit std::atomic<uint64_t> latest_begun{0};
 
 // Records an edge without waiting for the writer or activating a dormant process. The caller holds
 // the lock.
 void EmitQuietly(CaptureEdge edge) {
-  if (edge.kind == Kind::kNone) return;
   if (Channel* channel = spooled_channel) return edge.EmitTo(*channel);
   if (edge.kind == Kind::kCaptureBegin) unspooled_begin = edge.ticks;
   if (memory_channel == nullptr) {
     memory_channel = TheRecorder()->NewMemoryChannel(ChannelUse::kSamples);
   }
   if (memory_channel != nullptr) edge.EmitTo(*memory_channel);
+}
+
+// Opens or pauses the gate as the window and the triggers demand, and records that in `own`, if
+// the thread has such a channel. The caller holds the lock.
+void MoveGate(Channel* own = nullptr) {
+  const bool wanted =
+      window_opened && (triggers > 0 || ThePlan().settings.capture == CaptureMode::kAll);
+  if (gate.state != (wanted ? Gate::kPaused : Gate::kOpen)) return;
+  const auto record = [&](const CaptureEdge& edge) {
+    if (ThePlan().process.has_captures) own != nullptr ? edge.EmitTo(*own) : EmitQuietly(edge);
+  };
+  if (!wanted) {
+    gate.state = Gate::kPaused;
+    const CaptureEdge end{Kind::kCaptureEnd, captures_opened, Ticks()};
+    TellSources(&SourceHooks::pause);
+    return record(end);
+  }
+  // The begin is recorded before any thread can pass the gate. Otherwise a kill could leave
+  // events that lie in no capture, and the reader would cut them away.
+  unspooled_begin = 0;
+  latest_begun = captures_opened + 1;
+  record({Kind::kCaptureBegin, latest_begun, Ticks()});
+  // The sources hear first, so that they are ready for the first event of any thread.
+  TellSources(&SourceHooks::open);
+  gate.state = Gate::kOpen;
+  ++captures_opened;
+  TheRecorder()->RequestBackgroundWork();
 }
 
 // The program's threads can make edges faster than the writer reads them, so they use their own
@@ -90,14 +95,9 @@ void ChangeTriggers(Change change) {
   if (!(is_program ? RecordingMayGoOn() : OpenOrBetweenCaptures())) return;
   Channel* own = is_program ? EventChannel() : nullptr;
   if (own != nullptr && gate.state == Gate::kOpen) TellSources(&SourceHooks::may_pause);
-  CaptureEdge edge;
-  {
-    const Lock lock;
-    change();
-    edge = MoveGate();
-    if (own == nullptr) return EmitQuietly(edge);
-  }
-  if (edge.kind != Kind::kNone) edge.EmitTo(*own);
+  const Lock lock;
+  change();
+  MoveGate(own);
 }
 
 }  // namespace
@@ -109,8 +109,8 @@ void OpenSpooledCaptureChannel() {
 }
 
 void SpoolCaptureBegin(Channel& channel) {
-  const uint64_t number = captures_opened, ticks = unspooled_begin;
-  if (ticks == 0 || number != captures_opened) return;
+  const uint64_t number = latest_begun, ticks = unspooled_begin;
+  if (ticks == 0 || number != latest_begun) return;
   CaptureEdge{Kind::kCaptureBegin, number, ticks}.EmitTo(channel);
   unspooled_begin = 0;
 }
@@ -122,13 +122,13 @@ void ResetCapturesInChild() {
   // A child would never see its parent's call or range end, but it does see `gpuprof stop`.
   if (ThePlan().settings.capture != CaptureMode::kManual) triggers = 0;
   memory_channel = spooled_channel = nullptr;
-  captures_opened = unspooled_begin = 0;
+  captures_opened = latest_begun = unspooled_begin = 0;
 }
 
 void OpenWindow() {
   const Lock lock;
   window_opened = true;
-  EmitQuietly(MoveGate());
+  MoveGate();
 }
 
 void CloseWindow(Gate::State if_capturing) {

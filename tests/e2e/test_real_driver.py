@@ -50,6 +50,12 @@ def copies_tried(out, **options):
     return [Path(path) for path in re.findall(r"gprof: (\S+) refused: ", log)]
 
 
+@pytest.mark.parametrize("driver", [OLDEST, CURRENT], ids=lambda path: path.name)
+def test_the_driver_finds_us_in_an_empty_environment(out, driver):
+    script = f"import os; os.environ.clear()\n{START_CUDA}"
+    assert " refused: " in python(out, script, driver=driver, GPROF_LOG="debug").stderr
+
+
 @pytest.fixture
 def old_toolkit(tmp_path):
     place(CUPTI_12_4, tmp_path / "toolkit/extras/CUPTI/lib64/libcupti.so.12")

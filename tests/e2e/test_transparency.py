@@ -163,14 +163,18 @@ def with_early_library(out, **variables):
     return record(out, ["true"], LD_PRELOAD=preload, LD_LIBRARY_PATH=STANDIN, **variables)
 
 
-def test_nvtx_and_cuda_in_another_librarys_constructor_and_destructor(out):
-    injection = {"NVTX_INJECTION64_PATH": LIBRARY, "CUDA_INJECTION64_PATH": LIBRARY}
-    assert with_early_library(out, START_CUDA=1, **injection).stderr == ""
+@pytest.mark.parametrize("names", [[], ["NVTX_INJECTION64_PATH", "CUDA_INJECTION64_PATH"]], ids=len)
+def test_nvtx_and_cuda_in_another_librarys_constructor_and_destructor(out, names):
+    injection = dict.fromkeys(names, LIBRARY)
+    log = with_early_library(out, START_CUDA=1, GPROF_LOG="debug", **injection).stderr
+    assert "tracing CUDA with" in log and "started it before" not in log
     assert counts(out, "nvtx") == {"constructor": 1, "destructor": 1}
 
 
 def test_threads_and_cuda_that_start_before_us(out):
-    assert "started it before" in with_early_library(out, START_CUDA=1).stderr
+    stale = dict.fromkeys(["NVTX_INJECTION64_PATH", "CUDA_INJECTION64_PATH"], "/moved/libgprof.so")
+    result = with_early_library(out, START_CUDA=1, **stale)
+    assert "started it before" in result.stderr
     assert cpu_in(out, "InEarlyThread") == pytest.approx(200 * MS, rel=0.15)
 
 
