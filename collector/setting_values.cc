@@ -122,6 +122,11 @@ std::optional<RankSet> ParseRanks(std::string_view text) {
   return set;
 }
 
+std::string ExpandHome(std::string_view path, std::string_view home) {
+  const bool is_in_home = !home.empty() && (path == "~" || path.starts_with("~/"));
+  return is_in_home ? std::string(home).append(path.substr(1)) : std::string(path);
+}
+
 std::string_view ClosestWord(std::string_view word,
                              const std::vector<std::string_view>& candidates) {
   const std::string typed = Normalize(word);

@@ -25,6 +25,9 @@ std::optional<uint64_t> ParseDuration(std::string_view text);  // "500ms", "1.5h
 std::optional<uint64_t> ParseSize(std::string_view text);      // "4G", "512MiB", "1000": as bytes.
 std::optional<RankSet> ParseRanks(std::string_view text);      // "0,4-7"
 
+// Puts `home` for a leading "~", which a shell leaves alone in --output=~/x and between quotes.
+std::string ExpandHome(std::string_view path, std::string_view home);
+
 // The candidate that `word` is most likely a misspelling of, or "" if none is close.
 std::string_view ClosestWord(std::string_view word,
                              const std::vector<std::string_view>& candidates);

@@ -151,6 +151,9 @@ constexpr SettingSpec kSettings[] = {
     {"GPROF_RANK_FROM", "The variable that holds the rank (default: detected)", "a variable's name",
      ApplyText<&Settings::rank_from>},
     {"GPROF_RUN", "The run's id (default: the launcher's)", "any text", ApplyText<&Settings::run>},
+    {"GPROF_ARGUMENTS", "Keep only the safe arguments (default), or all, with any secret in them",
+     "safe or all",
+     [](Settings& s, Value v) { return ApplyChoice(s.all_arguments, v, {"safe", "all"}); }},
     {"GPROF_SPOOL", "Node-local folder for crash buffers that cannot sit beside the trace",
      "a folder", ApplyText<&Settings::spool>},
     {"GPROF_CACHE", "Folder for PyTorch's shape shim (default $XDG_CACHE_HOME/gprof)", "a folder",
@@ -185,6 +188,18 @@ std::string DescribeUnknown(std::string_view variable) {
          "; the settings are " + list;
 }
 
+void ExpandPaths(ParsedSettings& parsed, std::string_view home) {
+  for (const auto member :
+       {&Settings::output, &Settings::spool, &Settings::cache, &Settings::cupti}) {
+    std::string& path = parsed.settings.*member;
+    path = ExpandHome(path, home);
+    if (!path.starts_with('~')) continue;
+    parsed.problems.push_back("cannot tell which home folder " + Printable(path) +
+                              " is in; give its full path");
+    path = Settings().*member;
+  }
+}
+
 }  // namespace
 
 std::string Sources::ToString() const {
@@ -206,9 +221,12 @@ std::string SettingSpec::Flag() const {
 std::span<const SettingSpec> AllSettings() { return kSettings; }
 
 ParsedSettings ParseSettings(const char* const* environment) {
+  constexpr std::string_view kHome = "HOME=";
   ParsedSettings parsed;
+  std::string_view home;
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     const std::string_view entry = *environment;
+    if (entry.starts_with(kHome)) home = entry.substr(kHome.size());
     if (!entry.starts_with(kPrefix) || entry.starts_with(kInternalPrefix)) continue;
     const std::string_view variable = entry.substr(0, entry.find('='));
     const std::string_view value = entry.substr(std::min(entry.size(), variable.size() + 1));
@@ -221,6 +239,7 @@ ParsedSettings ParseSettings(const char* const* environment) {
     }
   }
   CheckCaptureHasItsSource(parsed);
+  ExpandPaths(parsed, home);
   // Shells reorder the environment, and a child must recognise the problems its parent reported.
   std::ranges::sort(parsed.problems);
   return parsed;

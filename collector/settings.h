@@ -64,6 +64,7 @@ struct Settings {
   uint64_t max_size = uint64_t{4} << 30;
   std::string rank_from;
   std::string run;
+  bool all_arguments = false;
   std::string spool;
   std::string cache;
   std::string cupti;

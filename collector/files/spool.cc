@@ -7,6 +7,7 @@
 
 #include <cerrno>
 
+#include "collector/files/free_space.h"
 #include "collector/format/file.h"
 
 namespace gpuprof {
@@ -40,6 +41,10 @@ void* Spool::Grow(size_t bytes) {
 }
 
 void* Spool::Map(int descriptor, size_t bytes) {
+  if (!FreeSpace(descriptor).SuitsSpool(bytes)) {
+    errno = ENOSPC;
+    return nullptr;
+  }
   // Without blocks of its own, a store to the mapping would be a SIGBUS on a full disk.
   if (const int error = posix_fallocate(descriptor, size_, bytes)) {
     // Give back what a partial allocation took; the trace needs it more.

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "collector/files/free_space.h"
 #include "collector/format/spool_recovery.h"
 
 namespace gpuprof {
@@ -60,6 +61,16 @@ int TraceOutput::Open(int flags) {
 bool TraceOutput::DescriptorIsOurs(struct stat& status) const {
   return file_ && fstat(file_.Get(), &status) == 0 && status.st_dev == identity_.st_dev &&
          status.st_ino == identity_.st_ino;
+}
+
+bool TraceOutput::HasRoomFor(size_t bytes) {
+  if (size_ + bytes <= room_until_) return true;
+  // On a network file system the question goes to every server, so it is asked for more at once.
+  const size_t asked = bytes + (suits_spool_ ? 0 : 1 << 20);
+  struct stat status;
+  if (DescriptorIsOurs(status) && !FreeSpace(file_.Get()).SuitsTrace(asked)) return false;
+  room_until_ = size_ + asked;
+  return true;
 }
 
 int TraceOutput::Append(std::string_view bytes) {

@@ -20,6 +20,8 @@ class TraceOutput {
   // Renames `other` over this file, and appends to that file from then on.
   int ReplaceWith(TraceOutput& other);
 
+  // Whether so many more bytes would leave the program some room on the disk.
+  bool HasRoomFor(size_t bytes);
   int Append(std::string_view bytes);
   void Sync();
 
@@ -38,7 +40,7 @@ class TraceOutput {
   std::string path_;
   format::File file_;
   struct stat identity_{};
-  uint64_t size_ = 0;
+  uint64_t size_ = 0, room_until_ = 0;
   bool suits_spool_ = false;
 };
 

@@ -218,6 +218,7 @@ enum class ProcessTag : uint32_t {
   kRecorder = 18,
   kHasCaptures = 19,
   kKeepLast = 20,
+  kLineage = 21,
 };
 
 enum class LabelTag : uint32_t {

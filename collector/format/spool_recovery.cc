@@ -28,14 +28,14 @@ SpoolTail Unusable(std::string problem) {
   return {.status = Status::kUnusable, .problem = std::move(problem)};
 }
 
-std::optional<Ending> EndingOf(uint64_t state, bool live) {
+std::optional<Ending> EndingOf(uint64_t state, bool live, Ending death) {
   if (state == SpoolHeader::kFailed) return Ending::kLimit;
   if (live) return std::nullopt;
-  return state == SpoolHeader::kExecuting ? Ending::kExec : Ending::kUnclean;
+  return state == SpoolHeader::kExecuting ? Ending::kExec : death;
 }
 
 // The result is consistent only if `commits` has not changed by the end.
-SpoolTail Snapshot(std::string_view spool, uint64_t commits, bool live) {
+SpoolTail Snapshot(std::string_view spool, uint64_t commits, bool live, Ending death) {
   const auto& header = *reinterpret_cast<const SpoolHeader*>(spool.data());
   const Checkpoint checkpoint = header.checkpoints[commits % 2];
   SpoolTail tail{.status = Status::kRecovered, .live = live, .trace_bytes = checkpoint.trace_bytes};
@@ -82,7 +82,7 @@ SpoolTail Snapshot(std::string_view spool, uint64_t commits, bool live) {
   if (offset < size && !live) tail.damaged_bytes += size - offset;
 
   facts.process = View(header.process);
-  facts.ending = EndingOf(state, live);
+  facts.ending = EndingOf(state, live, death);
   finish_frame();
   return tail;
 }
@@ -143,12 +143,13 @@ bool TraceIsNewer(int trace, uint64_t trace_size, uint64_t checkpoint) {
   return next && trace_size > checkpoint + sizeof bytes + next->size;
 }
 
-SpoolTail ReadTail(const MappedSpool& spool, int lock, const File& trace, uint64_t token) {
+SpoolTail ReadTail(const MappedSpool& spool, int lock, const File& trace, uint64_t token,
+                   Ending death) {
   if (spool.Error() == ENOENT) return {};
   if (spool.Error() != 0) return Unusable(std::strerror(spool.Error()));
   struct stat status{};
   fstat(trace.Get(), &status);
-  SpoolTail tail = RecoverSpool(spool.Bytes(), token, spool.IsLive(lock, status));
+  SpoolTail tail = RecoverSpool(spool.Bytes(), token, spool.IsLive(lock, status), death);
   if (tail.trace_bytes == Checkpoint::kWholeFile) {
     if (tail.live) return {.status = Status::kBusy, .live = true};
     tail.trace_bytes = status.st_size;
@@ -161,15 +162,19 @@ SpoolTail ReadTail(const MappedSpool& spool, int lock, const File& trace, uint64
 }
 
 bool Fold(const MappedSpool& spool, const std::string& spool_path, const std::string& trace_path,
-          uint64_t token) {
+          uint64_t token, Ending death) {
+  const auto refuse = [] {
+    errno = 0;
+    return false;
+  };
   const File trace(open(trace_path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   struct stat status;
-  if (!trace || fstat(trace.Get(), &status) != 0 || spool.IsLive(LOCK_EX, status)) return false;
-  const SpoolTail tail = ReadTail(spool, LOCK_EX, trace, token);
+  if (!trace || fstat(trace.Get(), &status) != 0 || spool.IsLive(LOCK_EX, status)) return refuse();
+  const SpoolTail tail = ReadTail(spool, LOCK_EX, trace, token, death);
   // Folding must not hide damage, to the spool or to the trace.
   if (tail.status != Status::kRecovered || tail.live || tail.damaged_bytes != 0 ||
       static_cast<uint64_t>(status.st_size) < tail.trace_bytes) {
-    return false;
+    return refuse();
   }
   for (unsigned i = 0; i < kMostSuccessors; ++i) unlink(SuccessorPath(trace_path, i).c_str());
   // The trace is about to grow, after which kWholeFile would be wrong.
@@ -195,7 +200,7 @@ bool IsSameTrace(const std::string& trace_path, const SpoolHeader& header) {
 
 }  // namespace
 
-SpoolTail RecoverSpool(std::string_view spool, uint64_t token, bool live) {
+SpoolTail RecoverSpool(std::string_view spool, uint64_t token, bool live, Ending death) {
   const auto* header = reinterpret_cast<const SpoolHeader*>(spool.data());
   if (spool.size() < kSpoolHeaderBytes || Load(header->magic) != kSpoolMagic) {
     return Unusable("it is incomplete, or not a spool");
@@ -205,7 +210,7 @@ SpoolTail RecoverSpool(std::string_view spool, uint64_t token, bool live) {
 
   for (int attempt = 0; attempt < kSnapshotAttempts; ++attempt) {
     const uint64_t commits = Load(header->commits);
-    SpoolTail tail = Snapshot(spool, commits, live);
+    SpoolTail tail = Snapshot(spool, commits, live, death);
     ReadFence();
     if (Load(header->commits) == commits) return tail;
   }
@@ -215,11 +220,12 @@ SpoolTail RecoverSpool(std::string_view spool, uint64_t token, bool live) {
 SpoolTail ReadSpoolTail(const std::string& spool_path, const std::string& trace_path,
                         uint64_t token) {
   const File trace(open(trace_path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  return ReadTail(MappedSpool(spool_path, O_RDONLY), LOCK_SH, trace, token);
+  return ReadTail(MappedSpool(spool_path, O_RDONLY), LOCK_SH, trace, token, Ending::kUnclean);
 }
 
-bool FoldSpool(const std::string& spool_path, const std::string& trace_path, uint64_t token) {
-  return Fold(MappedSpool(spool_path, O_RDWR), spool_path, trace_path, token);
+bool FoldSpool(const std::string& spool_path, const std::string& trace_path, uint64_t token,
+               Ending death) {
+  return Fold(MappedSpool(spool_path, O_RDWR), spool_path, trace_path, token, death);
 }
 
 void FoldDeadSpools(const std::string& folder) {
@@ -232,7 +238,8 @@ void FoldDeadSpools(const std::string& folder) {
     const MappedSpool spool(path, O_RDWR);
     if (spool.Header() == nullptr || spool.Owner() != geteuid()) continue;
     const std::string trace_path(View(spool.Header()->trace_path));
-    if (IsSameTrace(trace_path, *spool.Header())) Fold(spool, path, trace_path, 0);
+    if (IsSameTrace(trace_path, *spool.Header()))
+      Fold(spool, path, trace_path, 0, Ending::kUnclean);
   }
 }
 

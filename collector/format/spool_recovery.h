@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "collector/format/schema.h"
+
 namespace gpuprof::format {
 
 // A spool that sits beside its trace has the trace's name plus this.
@@ -44,12 +46,15 @@ SpoolTail ReadSpoolTail(const std::string& spool_path, const std::string& trace_
                         uint64_t token);
 
 // The core of the above, for a spool of any content that is in memory and 8-byte aligned.
-SpoolTail RecoverSpool(std::string_view spool, uint64_t token, bool live);
+// `death` is the ending of a process that is gone without having written one.
+SpoolTail RecoverSpool(std::string_view spool, uint64_t token, bool live,
+                       Ending death = Ending::kUnclean);
 
 // Appends a dead process's tail to its trace and removes the spool. Safe to interrupt and to race.
 // Returns false, changing nothing that a reader would see, if the process is alive or the spool
-// cannot be folded.
-bool FoldSpool(const std::string& spool_path, const std::string& trace_path, uint64_t token);
+// cannot be folded. errno is then that of a write that failed, or else 0.
+bool FoldSpool(const std::string& spool_path, const std::string& trace_path, uint64_t token,
+               Ending death = Ending::kUnclean);
 
 // Folds each spool of this user in `folder` whose process is dead into the trace that it names.
 void FoldDeadSpools(const std::string& folder);

@@ -9,6 +9,7 @@
 #include "collector/base/small_file.h"
 #include "collector/format/schema.h"
 #include "collector/setting_values.h"
+#include "collector/writer/redaction.h"
 
 namespace gpuprof {
 
@@ -24,7 +25,7 @@ std::string ProcessInfo::Encode(uint64_t token, const std::string& spool_path) c
   constexpr size_t kMaxIdBytes = 1 << 10;
   std::string bytes;
   protozero::pbf_builder<Tag> message(bytes);
-  for (const std::string& word : command) {
+  for (const std::string& word : records_all_arguments ? command : RedactCommand(command)) {
     if (bytes.size() + word.size() > kMaxCommandBytes) {
       const size_t room = kMaxCommandBytes - std::min(bytes.size(), kMaxCommandBytes);
       message.add_bytes(Tag::kCommand, word.substr(0, room) + "...");
@@ -52,6 +53,7 @@ std::string ProcessInfo::Encode(uint64_t token, const std::string& spool_path) c
   message.add_bytes(Tag::kRecorder, recorder.substr(0, kMaxIdBytes));
   if (has_captures) message.add_bool(Tag::kHasCaptures, true);
   if (keep_last != 0) message.add_uint64(Tag::kKeepLast, keep_last);
+  message.add_bytes(Tag::kLineage, lineage.substr(0, kMaxIdBytes));
   return bytes;
 }
 

@@ -11,12 +11,14 @@ namespace gpuprof {
 struct ProcessInfo {
   std::string run;
   bool run_is_shared = false;
+  std::string lineage;
   uint32_t rank = 0;
   uint32_t world_size = 0;
   std::string host;
   uint32_t pid = 0;
   uint32_t parent_pid = 0;
   std::vector<std::string> command;
+  bool records_all_arguments = false;  // Or else only what RedactCommand leaves.
   uint64_t started_at = 0;
   uint64_t window_start = 0;
   int64_t wall_offset = 0;

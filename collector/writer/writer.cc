@@ -159,10 +159,18 @@ std::string_view Writer::BuildFrame(std::optional<TraceEnd> trace_end) {
 
 void Writer::WriteFrame(std::optional<TraceEnd> trace_end) {
   std::string_view frame = BuildFrame(trace_end);
-  if (trace_.Size() + frame.size() + process_.size() + kLastFrameBytes > options_.max_size) {
-    Notice({"recording stopped early: the trace reached GPROF_MAX_SIZE (",
-            std::to_string(options_.max_size),
-            " bytes). Raise it, or record less with GPROF_DURATION or GPROF_TRACE"});
+  const bool is_too_large =
+      trace_.Size() + frame.size() + process_.size() + kLastFrameBytes > options_.max_size;
+  if (is_too_large || !trace_.HasRoomFor(frame.size())) {
+    if (is_too_large) {
+      Notice({"recording stopped early: the trace reached GPROF_MAX_SIZE (",
+              std::to_string(options_.max_size),
+              " bytes). Raise it, or record less with GPROF_DURATION or GPROF_TRACE"});
+    } else {
+      Notice({"recording stopped early: the disk of ", options_.folder,
+              " is nearly full, and the rest is left to the program. Set GPROF_OUTPUT to a folder "
+              "with more free space"});
+    }
     // What did not fit is left out, so the trace ends where its last frame did.
     trace_end = {format::Ending::kLimit, MonotonicNs() - (SteadyNs() - written_at_)};
     frame = BuildFrame(trace_end);

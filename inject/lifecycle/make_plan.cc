@@ -65,6 +65,7 @@ void Identify(Plan& plan) {
   SetVariable(kRunVariable, family);
   process.run_is_shared = !process.run.empty();
   if (process.run.empty()) process.run = family;
+  if (settings.run.empty()) process.lineage = family;
 }
 
 // A child shares the window of its parent if both have the same rank and the same settings.
@@ -175,6 +176,7 @@ Plan MakePlan(const std::string& library) {
   ClaimInjection(plan, Source::kNvtx, "NVTX_INJECTION64_PATH", library);
 
   if (settings.rank_from.empty()) InheritRankCorrection(plan.process);
+  plan.process.records_all_arguments = settings.all_arguments;
   plan.process.sources = plan.sources.ToString();
   plan.process.sample_hz = plan.sources.Has(Source::kCpu) ? settings.sample_hz : 0;
   plan.process.recorder = GetVariable(kRecorderVariable);

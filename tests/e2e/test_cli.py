@@ -11,17 +11,34 @@ import subprocess
 import sys
 
 import pytest
-from support import BUILD, GPUPROF, LIBRARY, environment, gpuprof, info, record, report, run
+from support import (
+    BUILD,
+    GPUPROF,
+    LIBRARY,
+    PROGRAMS,
+    counts,
+    environment,
+    gpuprof,
+    info,
+    record,
+    recording,
+    report,
+    run,
+    wait_for,
+    warnings,
+)
 
 RANGES = r"""
 #include <nvtx3/nvToolsExt.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 int main(int argc, char** argv) {
   for (int i = 1; i < argc; ++i) {
     if (strcmp(argv[i], "kill") == 0) raise(SIGKILL);
+    if (strcmp(argv[i], "raw-exit") == 0) syscall(SYS_exit_group, 0);
     nvtxRangePushA(argv[i]);
     if (strcmp(argv[i], "sleep") == 0) usleep(300000);
     nvtxRangePop();
@@ -69,7 +86,7 @@ def test_record_says_where_the_traces_are(ranges, tmp_path):
     result = gpuprof("record", "-o", "my out", "--", ranges, "a", "a", cwd=tmp_path)
     assert "`gpuprof summary 'my out'`" in only_line(result)
     (process,) = info(tmp_path / "my out")
-    assert (process["command"], process["ended"]) == (f"{ranges} a a", "exit")
+    assert (process["command"], process["ended"]) == (f"{ranges} *** ***", "exit")
     assert gpuprof("record", "--log", "quiet", ranges, "a", cwd=tmp_path).stderr == ""
     assert names(tmp_path / "gprof-out") == ["a"]
     assert "no trace was written" in only_line(gpuprof("record", "true", cwd=tmp_path))
@@ -134,6 +151,47 @@ def test_record_passes_on_signals_but_not_the_terminals(tmp_path):
             recorder.kill()
             os.close(keyboard)
             os.close(terminal)
+
+
+@pytest.mark.parametrize("target", ["group", "each process"])
+def test_a_signal_to_the_whole_job_arrives_once(tmp_path, target):
+    command = [GPUPROF, "record", sys.executable, "-c", LISTENER]
+    options = {"cwd": tmp_path, "env": environment(), "text": True, "start_new_session": True}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as recorder:
+        try:
+            assert recorder.stdout.readline() == "ready\n"
+            children = ["pgrep", "-P", recorder.pid]
+            wait_for(lambda: len(run(children).stdout.split()) == 2)
+            # Stopped, it cannot pass the signal on so soon that the two would merge into one.
+            recorder.send_signal(signal.SIGSTOP)
+            os.waitpid(recorder.pid, os.WUNTRACED)
+            each = [recorder.pid, *map(int, run(children).stdout.split())]
+            for pid in [-recorder.pid] if target == "group" else each:
+                os.kill(pid, signal.SIGINT)
+            assert recorder.stdout.readline() == "SIGINT\n"
+            recorder.send_signal(signal.SIGCONT)
+            # As pkill would find it by name, which must not reach its other child.
+            run(["pkill", "-USR1", "-s", recorder.pid, "-f", "gpuprof record"])
+            assert recorder.stdout.readline() == "SIGUSR1\n"
+            recorder.terminate()
+            assert (recorder.stdout.read(), recorder.wait()) == ("", 7)
+        finally:
+            recorder.kill()
+
+
+def test_an_exit_by_the_system_call_is_no_crash(ranges, tmp_path):
+    gpuprof("record", "-o", tmp_path, ranges, "a", "raw-exit")
+    assert (info(tmp_path)[0]["ended"], names(tmp_path), warnings(tmp_path)) == ("exit", ["a"], "")
+
+
+def test_a_tilde_is_the_home_folder(ranges, tmp_path):
+    home = {"HOME": tmp_path / "home", "cwd": tmp_path}
+    gpuprof("record", "--output=~/a", ranges, "x", **home)
+    record("~/b", [ranges, "y"], **home)
+    gpuprof("convert", tmp_path / "home/a", "--output=~/c", **home)
+    assert "full path" in gpuprof("record", "--output=~me/d", "true", status=2, **home).stderr
+    assert sorted(path.name for path in tmp_path.glob("*/*")) == ["a", "b", "c"]
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
 
 
 def test_killing_the_recorder_kills_the_program(tmp_path):
@@ -205,11 +263,51 @@ def test_runs_and_ranks_are_chosen(ranges, tmp_path):
     assert names(tmp_path) == ["second0", "second2"]
     assert names(tmp_path, "--run", "first", "--rank", "1-5") == ["first1", "first2"]
 
-    warnings = gpuprof("summary", tmp_path).stderr
-    assert "newest of 2 runs, second" in warnings
-    assert "no trace of rank 1" in warnings
+    said = gpuprof("summary", tmp_path).stderr
+    assert "newest of 2 runs, second" in said
+    assert "no trace of rank 1" in said
     assert "the runs are first, second" in gpuprof("info", tmp_path, "--run", "x", status=1).stderr
     assert "ranks 0,2" in gpuprof("summary", tmp_path, "--rank", "1", status=1).stderr
+
+
+def test_a_rerun_under_the_same_launcher_is_a_run_of_its_own(ranges, tmp_path):
+    step = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0, "SLURM_PROCID": 0, "SLURM_STEP_NUM_TASKS": 1}
+    record(tmp_path, [ranges, "first"], **step)
+    record(tmp_path, ["sh", "-c", f"{ranges} second; {ranges} third; true"], **step)
+    first, second, third = (row["run"] for row in info(tmp_path))
+    assert second == third == f"{first}+1"
+    assert names(tmp_path) == ["second", "third"]
+    assert names(tmp_path, "--run", first) == ["first"]
+
+
+def test_commands_stay_one_run_while_another_rank_lives(ranges, tmp_path):
+    def step(rank):
+        job = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0, "SLURM_STEP_NUM_TASKS": 2}
+        return job | {"SLURM_PROCID": rank}
+
+    with recording(tmp_path, [PROGRAMS / "resource_scenarios", "on-request"], **step(1)) as other:
+        print(1, file=other.stdin, flush=True)
+        assert other.stdout.readline() == "done\n"
+        record(tmp_path, [ranges, "prepare"], **step(0))
+        record(tmp_path, [ranges, "train"], **step(0))
+        other.communicate()
+    assert len({row["run"] for row in info(tmp_path)}) == 1
+
+
+def test_a_copy_of_a_trace_counts_once_and_the_fuller_one_is_read(ranges, tmp_path):
+    record(tmp_path, [ranges, "a", "sleep", "sleep", "b"])
+    (trace,) = tmp_path.iterdir()
+    shutil.copy(trace, tmp_path / "whole.gprof")
+    (tmp_path / "early.gprof").write_bytes(trace.read_bytes()[:-10])
+    assert counts(tmp_path, "nvtx") == {"a": 1, "sleep": 2, "b": 1}
+    assert warnings(tmp_path).count("counts once") == 2
+
+
+def test_messages_name_a_compressed_trace_and_a_window_after_the_end(ranges, tmp_path):
+    record(tmp_path, [ranges, "a"])
+    assert "after the end" in gpuprof("summary", tmp_path, "--from", "1h").stderr
+    run(["gzip", *tmp_path.iterdir()])
+    assert "is compressed" in gpuprof("summary", tmp_path, status=1).stderr
 
 
 def test_a_file_named_twice_counts_once(ranges, tmp_path):

@@ -104,7 +104,7 @@ def test_a_running_process_can_be_read(emitter, tmp_path):
         assert info(tmp_path)[0]["ended"] == "running"
         assert counts(tmp_path) == {"step": (200000, 0), "outer": (1, 1)}
         assert "still running" in gpuprof("summary", tmp_path).stderr
-        assert "not packed: its process is still running" in gpuprof("pack", tmp_path).stderr
+        assert "its process is still running" in gpuprof("pack", tmp_path, status=1).stderr
     assert counts(tmp_path) == {"step": (200000, 0), "outer": (1, 0)}
 
 

@@ -46,7 +46,7 @@ def test_file_name_and_description(out):
     (file,) = (out / "a" / "b").iterdir()
     assert file.name == f"rank0-{socket.gethostname()}-{row['pid']}.gprof"
     assert (row["parent_pid"], row["ended"]) == (os.getpid(), "exit")
-    assert "nvtx_scenarios ranges 10" in row["command"]
+    assert "nvtx_scenarios *** 10" in row["command"]
 
 
 def test_output_folder_does_not_move_with_the_directory(tmp_path):

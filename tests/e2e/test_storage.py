@@ -69,15 +69,23 @@ def test_disk_full_from_the_start(out):
     assert "No space left" in message
 
 
-def test_disk_full_in_mid_run(out, tmp_path):
-    (tmp_path / "small").mkdir()
+def test_the_last_of_a_disk_is_left_to_the_program(out, tmp_path):
+    small = tmp_path / "small"
+    small.mkdir()
     script = f"""echo 1500000 | LD_PRELOAD={LIBRARY} {ON_REQUEST[0]} on-request
-        cp -r {tmp_path}/small {out}"""
-    result = with_mounts({tmp_path / "small": "size=8m"}, script, GPROF_OUTPUT=tmp_path / "small")
-    (message,) = result.stderr.splitlines()
-    assert "No space left" in message and "No space left" in warnings(out)
+        cp -r {small} {out}; head -c 350000 /dev/zero > {small}/checkpoint"""
+    (message,) = with_mounts({small: "size=3m"}, script, GPROF_OUTPUT=small).stderr.splitlines()
+    assert "nearly full" in message and "nearly full" in warnings(out)
     assert 50_000 < recorded(out) < 1_500_000
     assert info(out)[0]["ended"] == "limit"
+
+
+def test_packing_on_a_full_disk_fails_with_the_cause_and_loses_nothing(out):
+    record(out, KILLED, status=-signal.SIGKILL)
+    limit = next(out.glob("*.gprof")).stat().st_size
+    result = run(["prlimit", f"--fsize={limit}", GPUPROF, "pack", out], status=1)
+    assert "File too large" in result.stderr
+    assert counts(out, "nvtx")["parent"] == 1000
 
 
 @pytest.mark.parametrize("kib", [100, 1000, 5700])
@@ -177,8 +185,9 @@ def test_record_folds_in_its_childs_spool(out, network):
     assert counts(out, "nvtx")["parent"] == 1000
 
 
-def test_without_dev_shm_the_spool_goes_to_tmpdir(out, tmp_path):
+@pytest.mark.parametrize("options", ["ro", "size=64m"])
+def test_without_a_roomy_dev_shm_the_spool_goes_to_tmpdir(out, tmp_path, options):
     script = f"LD_PRELOAD='{WITH_FAULTS}' {' '.join(map(str, KILLED))} || true"
-    with_mounts({"/dev/shm": "ro"}, script, GPROF_OUTPUT=out, FAULT_NETWORK=1, TMPDIR=tmp_path)
+    with_mounts({"/dev/shm": options}, script, GPROF_OUTPUT=out, FAULT_NETWORK=1, TMPDIR=tmp_path)
     assert len(list(tmp_path.glob("gprof-*.spool"))) == 1
     assert counts(out, "nvtx")["parent"] == 1000

@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "collector/format/file.h"
+#include "tools/gpuprof/signal_witness.h"
 
 namespace gpuprof {
 namespace {
@@ -21,21 +22,18 @@ sigset_t SignalsToCatch() {
   return signals;
 }
 
-bool ChildHasItAlready(const siginfo_t& signal, pid_t child) {
-  if (signal.si_code == SI_USER) return signal.si_pid == child;
-  if (signal.si_code != SI_KERNEL || getpgid(child) != getpgrp()) return false;
-  // A terminal signals the whole foreground group, but tells only the session's leader of a
-  // hang-up.
-  if (signal.si_signo == SIGHUP) return getsid(0) != getpid();
-  return signal.si_signo == SIGINT || signal.si_signo == SIGQUIT || signal.si_signo == SIGWINCH;
+bool ChildHasItAlready(const siginfo_t& signal, pid_t child, SignalWitness& witness) {
+  const bool reached_group = witness.AlsoGot(signal.si_signo);
+  const bool is_from_child = signal.si_code == SI_USER && signal.si_pid == child;
+  return is_from_child || (reached_group && getpgid(child) == getpgrp());
 }
 
-int PassOnSignalsUntilEnd(pid_t child, const sigset_t& caught) {
+int PassOnSignalsUntilEnd(pid_t child, const sigset_t& caught, SignalWitness& witness) {
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
     siginfo_t signal;
     if (sigwaitinfo(&caught, &signal) < 0 || signal.si_signo == SIGCHLD) continue;
-    if (!ChildHasItAlready(signal, child)) kill(child, signal.si_signo);
+    if (!ChildHasItAlready(signal, child, witness)) kill(child, signal.si_signo);
   }
   return status;
 }
@@ -70,10 +68,12 @@ ChildResult RunChild(const std::vector<std::string>& command) {
     _exit(write(errors_in.Get(), &error, sizeof error) < 0 ? 126 : 127);
   }
 
-  ChildResult result{.start_error = child < 0 ? errno : 0};
+  ChildResult result{.start_error = child < 0 ? errno : 0, .pid = child};
   errors_in = format::File();
   if (child > 0) {
-    result.status = PassOnSignalsUntilEnd(child, caught);
+    // It starts after the child, so that it has seen no signal that the child has missed.
+    SignalWitness witness;
+    result.status = PassOnSignalsUntilEnd(child, caught, witness);
     if (int error = 0; read(errors.Get(), &error, sizeof error) > 0) result.start_error = error;
   }
   // What is still pending was meant for the child, and must not change how gpuprof ends.

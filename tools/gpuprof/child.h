@@ -1,6 +1,8 @@
 // Runs the recorded program so that, seen from outside, gpuprof behaves as the program itself.
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 #include <vector>
 
@@ -9,6 +11,7 @@ namespace gpuprof {
 struct ChildResult {
   int start_error = 0;  // The errno that kept it from running.
   int status = 0;       // As from waitpid.
+  pid_t pid = 0;
 };
 
 // Runs a command to its end, passing signals on. It inherits the environment, descriptors, signal

@@ -9,6 +9,7 @@
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/table_options.h"
 #include "tools/gpuprof/terminal.h"
+#include "tools/gpuprof/variable.h"
 #include "viewer-export/export/exporter.h"
 
 namespace gpuprof {
@@ -16,20 +17,26 @@ namespace {
 
 using Words = std::vector<std::string>;
 
+CLI::Option* SetKind(CLI::Option* option, const std::string& kind) {
+  if (kind == "DIR" || kind == "PATH" || kind == "LIBRARY") {
+    option->transform([](const std::string& path) { return ExpandHome(path, Variable("HOME")); });
+  }
+  return option->type_name(kind);
+}
+
 // The last one counts, so that a script's defaults can be overridden.
 template <typename Text>
 void AddValue(CLI::App& command, const std::string& flags, const std::string& kind, Text& target,
               const std::string& help) {
-  command.add_option_function<std::string>(
-             flags, [&](const std::string& v) { target = v; }, help)
-      ->type_name(kind)
+  const auto take = [&](const std::string& value) { target = value; };
+  SetKind(command.add_option_function<std::string>(flags, take, help), kind)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
 }
 
 // Takes one word each time it is given, so that it cannot swallow the paths after it.
 CLI::Option* AddList(CLI::App& command, const std::string& flag, const std::string& kind,
                      Words& target, const std::string& help) {
-  return command.add_option(flag, target, help)->type_name(kind)->allow_extra_args(false);
+  return SetKind(command.add_option(flag, target, help), kind)->allow_extra_args(false);
 }
 
 void AddRankAndSymbolOptions(CLI::App& command, Arguments& arguments) {

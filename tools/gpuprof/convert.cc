@@ -11,6 +11,7 @@
 #include "tools/gpuprof/progress_bar.h"
 #include "tools/gpuprof/selection.h"
 #include "tools/gpuprof/table_options.h"
+#include "viewer-export/base/error.h"
 #include "viewer-export/base/parallel.h"
 #include "viewer-export/base/quantities.h"
 #include "viewer-export/export/exporter.h"
@@ -84,6 +85,7 @@ int RunConvert(const Arguments& arguments) {
   const Job job =
       Selection(arguments, Selection::KeepNewestRun).PrepareNewest(PassesFor(formats, summary));
   const fs::path folder = MakeOutputFolder(arguments);
+  LimitReadersToThoseOf(job.share, folder);
   Team& team = *arguments.team;
   const std::vector<Traces> sets =
       arguments.merge && team.Leads() ? std::vector{job.share} : SplitByRank(job.share);

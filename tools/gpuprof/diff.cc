@@ -135,6 +135,7 @@ struct Side {
 
 void WriteStacks(const fs::path& folder, Side& a, Side& b) {
   CreateOutputFolder(folder);
+  for (const Side* side : {&a, &b}) LimitReadersToThoseOf(side->job.share, folder);
   const ProgressBar bar("writing stacks", BytesOf(a.Chosen().traces) + BytesOf(b.Chosen().traces));
   WriteStackDiff({a.job, a.stack_notes}, {b.job, b.stack_notes},
                  *FileOutput(folder / "diff_stacks.txt"),

@@ -1,21 +1,16 @@
 #pragma once
 
-#include <fmt/core.h>
-
 #include <filesystem>
 
-#include "viewer-export/base/error.h"
+#include "viewer-export/model/trace.h"
 
 namespace gpuprof {
 
-// The folder of -o, with its parents, unless it exists. Throws Error.
-inline void CreateOutputFolder(const std::filesystem::path& folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) {
-    throw Error(fmt::format("cannot create the folder {}: {}; choose another with -o",
-                            folder.native(), error.message()));
-  }
-}
+// Creates the folder of -o, with its parents, unless it exists. Throws Error.
+void CreateOutputFolder(const std::filesystem::path& folder);
+
+// Narrows the umask, so that whoever cannot read all of `traces` cannot read the files that this
+// process then creates in `folder`. Call it before any thread creates files.
+void LimitReadersToThoseOf(Traces traces, const std::filesystem::path& folder);
 
 }  // namespace gpuprof

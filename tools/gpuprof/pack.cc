@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
 #include <filesystem>
 #include <mutex>
 
@@ -27,26 +28,24 @@ uint64_t SizeOf(const std::vector<std::string>& files) {
 
 }  // namespace
 
-PackCounts PackAll(const std::vector<std::string>& files, const SymbolPaths& paths, Notes& notes) {
+size_t PackAll(const std::vector<std::string>& files, const SymbolPaths& paths, Notes& notes,
+               std::optional<Pid> exited) {
   Symbolizer symbolizer(paths);
   std::mutex mutex;
-  PackCounts counts;
+  std::atomic<size_t> packed = 0;
   const ProgressBar bar("packing", SizeOf(files));
   ParallelFor(files.size(), [&](size_t i) {
     Notes its_notes;
-    bool packed = false, failed = false;
     try {
-      packed = PackTrace(files[i], symbolizer, its_notes);
+      PackTrace(files[i], symbolizer, its_notes, exited);
+      ++packed;
     } catch (const Error& error) {
       its_notes.Add(NoteKind::kNotPacked, error.what());
-      failed = true;
     }
     const std::lock_guard lock(mutex);
     notes.Merge(its_notes);
-    counts.packed += packed;
-    counts.failed += failed;
   });
-  return counts;
+  return packed;
 }
 
 int RunPack(const Arguments& arguments) {
@@ -57,11 +56,12 @@ int RunPack(const Arguments& arguments) {
     for (const Trace& trace : job.run.traces) files.push_back(trace.path);
     notes.Merge(job.notes);
   }
-  const PackCounts counts = PackAll(files, SymbolPathsOf(arguments), notes);
+  const size_t packed = PackAll(files, SymbolPathsOf(arguments), notes);
   Warn(notes);
-  Say(fmt::format("packed {} of {} {}", counts.packed, files.size(),
+  Say(fmt::format("packed {} of {} {}", packed, files.size(),
                   files.size() == 1 ? "trace" : "traces"));
-  return counts.failed == 0 ? 0 : 1;
+  const bool has_skipped = notes.KindsWith(Severity::kDataLoss).contains(NoteKind::kFileSkipped);
+  return packed == files.size() && !has_skipped ? 0 : 1;
 }
 
 }  // namespace gpuprof

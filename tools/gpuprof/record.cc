@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -101,10 +102,14 @@ bool SpeaksForJob(const Settings& settings, const OwnTraces& own) {
   return true;
 }
 
-void Conclude(const Settings& settings, const std::string& recorder, bool pack) {
+void Conclude(const Settings& settings, const std::string& recorder, const ChildResult& child,
+              bool pack) {
   const OwnTraces own = FindOwnTraces(settings.output, recorder);
   Notes notes;
-  if (pack) PackAll(own.files, {}, notes);
+  // Go and others leave by the system call itself, which no hook sees.
+  const auto exited =
+      WIFEXITED(child.status) ? std::optional(static_cast<Pid>(child.pid)) : std::nullopt;
+  if (pack) PackAll(own.files, {}, notes, exited);
   if (settings.log == LogLevel::kQuiet) return;
   Warn(notes);
   if (!SpeaksForJob(settings, own)) return;
@@ -142,7 +147,7 @@ int RunRecord(const Arguments& arguments) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    Conclude(settings, recorder, !arguments.no_pack);
+    Conclude(settings, recorder, child, !arguments.no_pack);
   } catch (const std::bad_alloc&) {
     Warn("out of memory while packing; run `gpuprof pack` later");
   }

@@ -42,8 +42,11 @@ std::vector<std::string> AbsolutePaths(const std::vector<std::string>& paths) {
 void KeepRun(std::vector<Run>& runs, const std::string& id) {
   std::string ids;
   for (const Run& run : runs) ids += (ids.empty() ? "" : ", ") + run.id;
-  std::erase_if(runs,
-                [&](const Run& run) { return run.id != id && run.traces[0].process.run != id; });
+  // An id may also be typed as it was set, where `info` shows it with escapes.
+  const bool is_as_shown = std::ranges::count(runs, id, &Run::id) != 0;
+  std::erase_if(runs, [&](const Run& run) {
+    return id != (is_as_shown ? run.id : run.traces[0].process.run);
+  });
   if (runs.empty()) throw Error(fmt::format("there is no run '{}'; the runs are {}", id, ids));
 }
 

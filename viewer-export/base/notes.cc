@@ -9,6 +9,8 @@ namespace gpuprof {
 Severity SeverityOf(NoteKind kind) {
   using enum NoteKind;
   switch (kind) {
+    case kCopySkipped:
+    case kWindowAfterEnd:
     case kNotPacked:
     case kEarlyEventsDiscarded:  // As the user asked.
     case kNothingCaptured:

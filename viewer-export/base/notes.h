@@ -23,7 +23,9 @@ enum class Severity : uint8_t {
 enum class NoteKind : uint8_t {
   // Of files and runs.
   kFileSkipped,
+  kCopySkipped,
   kRanksMissing,
+  kWindowAfterEnd,
   kDamage,
   kProcessGuessed,
   kNotPacked,

@@ -20,8 +20,9 @@ std::optional<Process> PeekProcess(const std::string& path);
 Trace OpenTraceInMemory(const std::string& name, std::string content);
 
 // Makes a trace readable anywhere: folds its spool in, and appends the names of its addresses.
-// It only appends, and only what is new. Returns false, with a note and without changing the trace,
-// if its process still runs or its spool must stay apart. Throws Error if it cannot read or write.
-bool PackTrace(const std::string& path, Symbolizer& symbolizer, Notes& notes);
+// It only appends, and only what is new. Throws Error if it cannot, as while the process still
+// runs. `exited` is a process that is known to have ended by itself, even if no hook saw that.
+void PackTrace(const std::string& path, Symbolizer& symbolizer, Notes& notes,
+               std::optional<Pid> exited);
 
 }  // namespace gpuprof

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <set>
+#include <tuple>
 
 #include "viewer-export/base/error.h"
 #include "viewer-export/input/input_format.h"
@@ -24,8 +26,16 @@ namespace fs = std::filesystem;
 #define ADDRESS(name) &(name),
 constexpr const InputFormat* kInputs[] = {GPUPROF_INPUTS(ADDRESS)};
 
-bool IsListed(const std::string& path) {
-  return std::ranges::any_of(kInputs, [&](const auto* input) { return input->is_listed(path); });
+// Such a file is listed so that it gets an error, rather than being left out without a word.
+bool IsCompressed(const fs::path& path) {
+  const std::set<fs::path> suffixes{".gz", ".zst", ".xz", ".bz2"};
+  return suffixes.contains(path.extension());
+}
+
+bool IsListed(fs::path path) {
+  if (IsCompressed(path)) path.replace_extension();
+  return std::ranges::any_of(kInputs,
+                             [&](const auto* input) { return input->is_listed(path.native()); });
 }
 
 std::vector<std::string> TracesAt(const std::string& path) {
@@ -69,9 +79,33 @@ OpenedFile Open(const std::string& path) try {
     std::vector<Trace> traces = kInputs[input]->open(path);
     if (!traces.empty()) return {input, std::move(traces)};
   }
+  if (IsCompressed(path)) return {.problem = path + " is compressed; decompress it first"};
   return {.problem = path + " is not a gpuprof trace; give a .gprof file or the folder of a run"};
 } catch (const Error& error) {
   return {.problem = error.what()};
+}
+
+// A copy may have been taken while its process ran, or before it was packed. The fullest one
+// counts.
+void DropCopies(std::vector<Trace>& traces, Notes& notes) {
+  const auto fullness = [](const Trace& trace) { return std::tuple(trace.alive_at, trace.bytes); };
+  std::map<std::tuple<uint64_t, Pid, HostTime>, size_t> places;
+  std::vector<Trace> distinct;
+  for (Trace& trace : traces) {
+    const Process& process = trace.process;
+    const auto [place, is_new] =
+        places.try_emplace({process.token, process.pid, process.started_at}, distinct.size());
+    if (is_new || process.token == 0) {
+      distinct.push_back(std::move(trace));
+      continue;
+    }
+    Trace& kept = distinct[place->second];
+    if (fullness(trace) > fullness(kept)) std::swap(trace, kept);
+    notes.Add(
+        NoteKind::kCopySkipped,
+        fmt::format("{} and {} are the same process, which counts once", kept.path, trace.path));
+  }
+  traces = std::move(distinct);
 }
 
 }  // namespace
@@ -111,6 +145,7 @@ std::vector<Trace> OpenTraces(const std::vector<std::string>& files, Notes& note
   }
   for (const std::string& problem : problems)
     notes.Add(NoteKind::kFileSkipped, "skipped: " + problem);
+  DropCopies(traces, notes);
   return traces;
 }
 

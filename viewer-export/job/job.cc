@@ -1,5 +1,7 @@
 #include "viewer-export/job/job.h"
 
+#include <fmt/core.h>
+
 #include <map>
 
 #include "viewer-export/job/clock_alignment.h"
@@ -34,6 +36,16 @@ void TakeSurveys(std::span<Trace> traces, Passes passes, const auto& is_selected
   for (size_t i = 0; i < traces.size(); ++i) traces[i].survey = std::move(surveys[i]);
 }
 
+void NoteWindowAfterEnd(Job& job) {
+  RunTime end{};
+  for (const Trace& trace : job.run.traces)
+    end = std::max(end, trace.clock.ToRun(trace.LastSeen()));
+  if (job.reading.window.from <= end) return;
+  job.notes.Add(NoteKind::kWindowAfterEnd,
+                fmt::format("--from is after the end of run {}, which took {:.3f} s", job.run.id,
+                            Raw(end) / 1e9));
+}
+
 }  // namespace
 
 Job PrepareJob(Run run, const JobRequest& request, Notes notes, Team& team) {
@@ -58,6 +70,7 @@ Job PrepareJob(Run run, const JobRequest& request, Notes notes, Team& team) {
   if (job.passes.shared_gpus)
     job.gpus = std::make_unique<JobGpus>(traces, job.reading.window, team);
 
+  NoteWindowAfterEnd(job);
   if (!request.is_selected) NoteMissingRanks(job.run, job.notes);
   std::erase_if(traces, [&](const Trace& trace) { return !is_selected(trace.process.rank); });
   std::vector<Traces> shares = ShareOut(traces, request.leader_reads_all ? 1 : team.Size());

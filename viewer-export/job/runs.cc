@@ -22,10 +22,12 @@ uint64_t WallStart(const Trace& trace) {
 // Processes known, or believed, to belong to one job.
 struct Group {
   std::string id;
+  size_t rerun = 0;  // How many runs had the same id before.
   bool shared = false;
   bool guessed = false;
   uint32_t world_size = 0;
   std::set<Rank> ranks;
+  std::set<std::string> lineages;
   uint64_t start = UINT64_MAX;  // Wall clock.
   uint64_t end = 0;
   std::vector<Trace> traces;
@@ -39,9 +41,16 @@ struct Group {
     shared |= process.run_is_shared;
     world_size = std::max(world_size, process.world_size);
     ranks.insert(process.rank);
+    lineages.insert(process.lineage);
     start = std::min(start, WallStart(trace));
     end = std::max(end, process.OnWallClock(trace.LastSeen()));
     traces.push_back(std::move(trace));
+  }
+
+  // `later` has the same id, and starts after this has ended.
+  bool IsRerunBy(const Group& later) const {
+    return std::ranges::any_of(later.ranks, [&](Rank rank) { return ranks.contains(rank); }) &&
+           std::ranges::none_of(later.lineages, [&](auto& one) { return lineages.contains(one); });
   }
 
   // `later` does not start before this.
@@ -53,17 +62,35 @@ struct Group {
   }
 };
 
-std::vector<Group> GroupById(std::vector<Trace> traces) {
-  std::map<std::string, Group> by_id;
+// A launcher's id can outlast a run, as in a shell that srun started. So the traces of one id are
+// cut wherever none of their processes was alive.
+std::vector<Group> SplitWhereNoneRan(std::vector<Trace> traces) {
+  std::ranges::stable_sort(traces, {}, WallStart);
+  std::vector<Group> parts;
   for (Trace& trace : traces) {
-    Group& group = by_id[trace.process.run];
-    group.id = trace.process.run;
-    group.guessed = trace.process_is_guessed;
-    group.Add(std::move(trace));
+    if (parts.empty() || WallStart(trace) > parts.back().end) {
+      parts.push_back({.id = trace.process.run, .guessed = trace.process_is_guessed});
+    }
+    parts.back().Add(std::move(trace));
   }
+  return parts;
+}
+
+std::vector<Group> GroupById(std::vector<Trace> traces) {
+  std::map<std::string, std::vector<Trace>> by_id;
+  for (Trace& trace : traces) by_id[trace.process.run].push_back(std::move(trace));
   std::vector<Group> groups;
-  groups.reserve(by_id.size());
-  for (auto& [id, group] : by_id) groups.push_back(std::move(group));
+  for (auto& [id, its_traces] : by_id) {
+    size_t runs = 0;
+    for (Group& part : SplitWhereNoneRan(std::move(its_traces))) {
+      if (runs == 0 || groups.back().IsRerunBy(part)) {
+        part.rerun = runs++;
+        groups.push_back(std::move(part));
+      } else {
+        for (Trace& trace : part.traces) groups.back().Add(std::move(trace));
+      }
+    }
+  }
   std::ranges::stable_sort(groups, {}, &Group::start);
   return groups;
 }
@@ -120,7 +147,8 @@ std::vector<Run> GroupIntoRuns(std::vector<Trace> traces) {
       return std::tuple(trace.process.rank, WallStart(trace), std::string_view(trace.path));
     });
     FindRunStart(job.traces);
-    runs.push_back({PrintableId(job.id), job.world_size, std::move(job.traces)});
+    const std::string suffix = job.rerun == 0 ? "" : fmt::format("+{}", job.rerun);
+    runs.push_back({PrintableId(job.id) + suffix, job.world_size, std::move(job.traces)});
   }
   return runs;
 }

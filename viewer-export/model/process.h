@@ -12,6 +12,7 @@ namespace gpuprof {
 struct Process {
   std::string run;
   bool run_is_shared = false;
+  std::string lineage;
   Rank rank{};
   uint32_t world_size = 0;
   std::string host;

@@ -89,6 +89,7 @@ void ListFields(Is<Process> auto& process, auto visit) {
   visit(kRecorder, process.recorder);
   visit(kHasCaptures, process.has_captures);
   visit(kKeepLast, process.keep_last);
+  visit(kLineage, process.lineage);
 }
 
 template <typename T>

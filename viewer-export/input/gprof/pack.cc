@@ -95,19 +95,25 @@ std::string Obstacle(const TraceFile& file) {
 
 }  // namespace
 
-bool PackTrace(const std::string& path, Symbolizer& symbolizer, Notes& notes) {
+void PackTrace(const std::string& path, Symbolizer& symbolizer, Notes& notes,
+               std::optional<Pid> exited) {
   const format::File output(open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK));
   if (!output) FailToWrite(path, errno);
   // Two packs take turns. Where locks do not work, both write the same bytes at the same place.
   flock(output.Get(), LOCK_EX);
 
   TraceFile file = Open(path);
-  if (!file.info.running && format::FoldSpool(file.SpoolPath(), path, file.info.process.token)) {
-    file = Open(path);
+  if (!file.info.running) {
+    const Process& process = file.info.process;
+    const auto death = process.pid == exited ? format::Ending::kExit : format::Ending::kUnclean;
+    if (format::FoldSpool(file.SpoolPath(), path, process.token, death)) {
+      file = Open(path);
+    } else if (errno != 0) {
+      FailToWrite(path, errno);
+    }
   }
   if (const std::string obstacle = Obstacle(file); !obstacle.empty()) {
-    notes.Add(NoteKind::kNotPacked, fmt::format("{} was not packed: {}", path, obstacle));
-    return false;
+    throw Error(fmt::format("{} was not packed: {}", path, obstacle));
   }
 
   StackTable stacks;
@@ -123,7 +129,6 @@ bool PackTrace(const std::string& path, Symbolizer& symbolizer, Notes& notes) {
     // Half a frame would read as damage.
     FailToWrite(path, ftruncate(output.Get(), file.bytes.file_bytes) == 0 ? error : errno);
   }
-  return true;
 }
 
 }  // namespace gpuprof

@@ -71,7 +71,7 @@ TEST(Memory, GivesWhoHeldThePeakAndWhatWasNeverFreed) {
 
 TEST(Memory, AWindowCountsWhatIsHeldInItButAllocatedBefore) {
   const Result result =
-      Read(ThreeSites().Bytes(), "memory", kColumns, {.window = {RunTime{45}, RunTime{65}}});
+      Read(ThreeSites().Bytes(100), "memory", kColumns, {.window = {RunTime{45}, RunTime{65}}});
   EXPECT_EQ(result.rows,
             "scratch (app.cu:1) | 60 | 60 | 60\n"
             "leak (app.cu:1) | 0 | 40 | 40\n");
