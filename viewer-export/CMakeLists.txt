@@ -3,6 +3,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(BOOST_PFR_INCLUDE boost/pfr/core.hpp REQUIRED PATHS ${GPUPROF_DEPS}/boost/include)
+find_path(RAPIDJSON_INCLUDE rapidjson/reader.h REQUIRED)
 find_library(LIBDW dw REQUIRED)
 find_library(LIBELF elf REQUIRED)
 find_library(LIBIBERTY iberty REQUIRED)  # For its demangler.

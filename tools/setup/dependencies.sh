@@ -123,7 +123,7 @@ install_build_dependencies() {
   install_system_packages g++ make cmake ninja-build ccache pkg-config python3-venv libzstd-dev \
     libxxhash-dev libprotozero-dev libprotobuf-dev protobuf-compiler libdw-dev libfmt-dev \
     libcli11-dev libgtest-dev libgmock-dev nlohmann-json3-dev libsqlite3-dev zlib1g-dev \
-    openmpi-bin libopenmpi-dev mpich libmpich-dev gfortran libunwind-dev libiberty-dev
+    openmpi-bin libopenmpi-dev mpich libmpich-dev gfortran libunwind-dev libiberty-dev rapidjson-dev
   install_boost_pfr
   install_cuda
   install_cupti12

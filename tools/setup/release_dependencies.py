@@ -36,6 +36,7 @@ LIBRARIES = [
     "liblzma",
     "libsqlite 3.*",
     "nlohmann_json 3.11.*",
+    "rapidjson 1.1.*",
     "xxhash 0.8.*",
     "zlib 1.3.*",
     "zstd-static 1.5.*",
