@@ -13,7 +13,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 # What tools/test cannot install. Any other skip means that a check has silently stopped running.
 EXPECTED_SKIPS = re.compile(
-    "no GPU|no recordings in|no expected reports in|set CPYTHON_SUITE=1|needs root|not root,"
+    "no GPU|no recordings in|no expected reports in|needs root|not root,"
     "|user namespaces are not allowed|perf_event_open may be denied|has no unnamed files"
     "|the loader chose another address|this machine's kernel module"
     "|the toolkit has no NCCL|NCCL does not look in its network plugin"

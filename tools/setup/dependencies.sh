@@ -79,20 +79,25 @@ install_cupti12() {
     nvidia-cuda-runtime-cu12==12.4.127 nvidia-cuda-nvcc-cu12==12.4.131
 }
 
-# Unpacks the distribution's zstd for aarch64 into build/deps/aarch64, leaving apt's own state alone.
+# unpack_packages FOLDER "PACKAGE..." APT_OPTIONS...: unpacks packages that apt's own lists
+# lack into FOLDER/files, and leaves apt's state alone.
+unpack_packages() {
+  local work=$1 packages=$2 file
+  shift 2
+  mkdir -p "$work/lists/partial"
+  local apt=(apt-get -qq "$@" -o Dir::State::status=/dev/null -o "Dir::State::Lists=$work/lists"
+    -o "Dir::Cache=$work" -o "APT::Sandbox::User=$(id -un)")
+  # Third-party repositories often lack another architecture, which does not matter here.
+  "${apt[@]}" update >"$work/apt.log" 2>&1 || true
+  (cd "$work" && "${apt[@]}" download $packages) || fail "cannot fetch $packages: see $work/apt.log"
+  for file in "$work"/*.deb; do dpkg-deb --extract "$file" "$work/files"; done
+}
+
 install_aarch64_zstd() {
   [[ -d $DEPS/aarch64 ]] && return
   local work=$DEPS/aarch64-download
   rm -rf "$work"
-  mkdir -p "$work/lists/partial"
-  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
-    -o Dir::State::status=/dev/null -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work"
-    -o "APT::Sandbox::User=$(id -un)")
-  # Third-party repositories often lack this architecture, which does not matter here.
-  "${apt[@]}" update >"$work/apt.log" 2>&1 || true
-  (cd "$work" && "${apt[@]}" download libzstd-dev) ||
-    fail "cannot fetch libzstd-dev for arm64 (see $work/apt.log); unpack a copy in $DEPS/aarch64"
-  dpkg-deb --extract "$work"/libzstd-dev_*.deb "$work/files"
+  unpack_packages "$work" libzstd-dev -o APT::Architecture=arm64 -o APT::Architectures=arm64
   mv "$work/files" "$DEPS/aarch64"
   rm -rf "$work"
 }

@@ -1,0 +1,1 @@
+node "$1/host.js" || echo "status: $?"
