@@ -40,6 +40,7 @@ endforeach()
 
 # The program's exceptions and thread cancellation pass through these hooks, under its own unwinder,
 # which cannot run cleanups that belong to our private C++ runtime.
-file(GLOB hooks CONFIGURE_DEPENDS */*_hook.cc */*_hooks.cc mpi/*.cc)
-set_source_files_properties(${hooks} sampler/sample_signal.cc torch/allocations.cc waits/polls.cc
+file(GLOB hooks CONFIGURE_DEPENDS */*_hooks.cc mpi/*.cc)
+set_source_files_properties(${hooks} sampler/sample_signal.cc sampler/signal_mask.cc
+  sampler/signal_stack.cc torch/allocations.cc waits/polls.cc
   PROPERTIES COMPILE_OPTIONS -fno-exceptions)

@@ -22,6 +22,7 @@ GUEST_LAYERS = (
     "inject/detect/",
     "inject/linking/",
     "inject/unwind/",
+    "inject/host/",
     "inject/session/",
     "inject/python/",
     "inject/stacks/",

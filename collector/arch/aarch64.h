@@ -2,6 +2,7 @@
 #pragma once
 
 #include <elf.h>
+#include <linux/audit.h>
 #include <ucontext.h>
 
 #include <csignal>
@@ -102,6 +103,17 @@ struct FrameRegisters {
                : "x30", "memory");
   return registers;
 }
+
+[[gnu::always_inline]] inline uint64_t StackPointer() {
+  uint64_t sp = 0;
+  asm volatile("mov %0, sp" : "=r"(sp));
+  return sp;
+}
+
+// The stack pointer in one of glibc's jump buffers, still XORed with the process's pointer guard.
+inline uint64_t GuardedStackPointer(const uint64_t* buffer) { return buffer[13]; }
+
+inline constexpr uint32_t kAuditArch = AUDIT_ARCH_AARCH64;  // As a seccomp filter sees it.
 
 // Removes the signature of pointer authentication. Older processors ignore the instruction.
 inline uint64_t PlainAddress(uint64_t return_address) {

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <elf.h>
+#include <linux/audit.h>
 #include <ucontext.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -64,6 +66,17 @@ struct FrameRegisters {
                : "=a"(registers.pc), "=c"(registers.sp), "=d"(registers.fp));
   return registers;
 }
+
+[[gnu::always_inline]] inline uint64_t StackPointer() {
+  uint64_t sp = 0;
+  asm volatile("mov %%rsp, %0" : "=r"(sp));
+  return sp;
+}
+
+// The stack pointer in one of glibc's jump buffers, still XORed with the process's pointer guard.
+inline uint64_t GuardedStackPointer(const uint64_t* buffer) { return std::rotr(buffer[6], 17); }
+
+inline constexpr uint32_t kAuditArch = AUDIT_ARCH_X86_64;  // As a seccomp filter sees it.
 
 inline uint64_t PlainAddress(uint64_t return_address) { return return_address; }
 

@@ -7,7 +7,7 @@
 #include <clocale>
 #include <cstring>
 
-#include "collector/base/own_thread.h"
+#include "collector/base/own_stack.h"
 
 namespace gpuprof {
 namespace {
@@ -31,10 +31,10 @@ void Print(const Message& line) {
       now.st_ino != original_stderr.st_ino) {
     return;
   }
-  // Our threads have deadlines to keep, and warnings are in the trace as well.
+  // Signals are blocked here, so a full pipe must not hold the thread. The trace has warnings too.
   pollfd room{.fd = STDERR_FILENO, .events = POLLOUT};
   timespec timeout = ToTimespec(50 * kMillisecond);
-  if (OwnThread::IsCurrent() && Syscall(SYS_ppoll, &room, 1, &timeout, nullptr) == 0) return;
+  if (Syscall(SYS_ppoll, &room, 1, &timeout, nullptr) == 0) return;
   // A closed pipe or a size limit must not kill the program, nor a terminal stop it.
   const SignalBlock block(MaskOf(SIGPIPE) | MaskOf(SIGXFSZ) | MaskOf(SIGTTOU));
   SignalMask already_pending = 0;
@@ -46,15 +46,7 @@ void Print(const Message& line) {
   Syscall(SYS_rt_sigtimedwait, &raised, nullptr, &no_wait, sizeof raised);
 }
 
-void Append(Message& message, MessageParts words) {
-  for (std::string_view word : words) {
-    message.size +=
-        word.copy(message.bytes + message.size, sizeof message.bytes - 1 - message.size);
-  }
-}
-
-void Log(LogLevel level, MessageParts words) {
-  if (level > log_level) return;
+void Log(MessageParts words) {
   Message line = Join({"gprof: "});
   Append(line, words);
   line.bytes[line.size++] = '\n';
@@ -71,6 +63,13 @@ void Log(LogLevel level, MessageParts words) {
 
 }  // namespace
 
+void Append(Message& message, MessageParts words) {
+  for (std::string_view word : words) {
+    message.size +=
+        word.copy(message.bytes + message.size, sizeof message.bytes - 1 - message.size);
+  }
+}
+
 Message Join(MessageParts words) {
   Message message;
   message.size = 0;
@@ -84,8 +83,13 @@ void StartLog(LogLevel level, Wakeup* relay) {
   plain_locale = newlocale(LC_ALL_MASK, "C", nullptr);
 }
 
-void LogWarning(MessageParts words) { Log(LogLevel::kWarn, words); }
-void LogDebug(MessageParts words) { Log(LogLevel::kDebug, words); }
+void LogWarning(MessageParts words) {
+  if (log_level >= LogLevel::kWarn) OnOwnStack([&] { Log(words); });
+}
+
+void LogDebug(MessageParts words) {
+  if (log_level >= LogLevel::kDebug) LogWarning(words);
+}
 
 void RelayMessagesOfThisThread() { thread_relays = true; }
 bool HasRelayedMessages() { return printed_count != relayed_count; }

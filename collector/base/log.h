@@ -14,7 +14,9 @@ namespace gpuprof {
 // A message in pieces, so that callers need not allocate.
 using MessageParts = std::initializer_list<std::string_view>;
 using Message = format::Notice;
-Message Join(MessageParts words);  // Cuts what does not fit.
+// Both cut what does not fit.
+Message Join(MessageParts words);
+void Append(Message& message, MessageParts words);
 
 // Remembers which file stderr is. Once descriptor 2 is another, it may hold the program's data, and
 // nothing more is printed. `relay` is notified when there are messages for PrintRelayedMessages.

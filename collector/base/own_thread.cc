@@ -58,7 +58,7 @@ void* OwnThread::Run(void* self) {
   auto& thread = *static_cast<OwnThread*>(self);
   is_own = true;
   thread.tid_ = ThreadId();
-  prctl(PR_SET_NAME, thread.name_);
+  Syscall(SYS_prctl, PR_SET_NAME, thread.name_);
   thread.body_(thread.argument_);
   --count;
   return nullptr;
@@ -88,9 +88,8 @@ void OwnThread::ForgetAll() {
 }
 
 bool UsePrivateDescriptors() {
-  // Spelled out for older kernel headers; the number is the same on every architecture.
-  constexpr long kCloseRange = 436, kCloseRangeUnshare = 2;
-  if (Syscall(kCloseRange, 0, ~0U, kCloseRangeUnshare) == 0) return true;
+  constexpr long kCloseRangeUnshare = 2;
+  if (Syscall(SYS_close_range, 0, ~0U, kCloseRangeUnshare) == 0) return true;
 
   // Before Linux 5.9 the table can only be copied, and the copies would hold the program's pipes
   // open. Closing them does not release its record locks, which belong to its own table.

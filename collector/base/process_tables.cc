@@ -8,6 +8,8 @@
 #include <bit>
 #include <cstring>
 
+#include "collector/base/own_stack.h"
+
 namespace gpuprof {
 namespace {
 
@@ -47,6 +49,31 @@ void MirrorNotice(const Message& notice) {
   MirrorWords(&notice.size, sizeof notice.size);
 }
 
+// Not inlined, so that the message takes no room on the caller's stack.
+[[gnu::noinline]] bool AddNotice(std::string_view mark, MessageParts words) {
+  Message message = Join({mark});
+  Append(message, words);
+  const auto same = [&](const Message& stored) { return View(stored) == View(message); };
+  if (std::ranges::any_of(tables.notices, same)) return false;
+  const uint64_t index = notices_used++;
+  if (index >= std::size(tables.notices)) return false;
+  if (index + 1 == std::size(tables.notices)) {
+    message = Join({"further warnings are left out: a trace has room for only these"});
+  }
+  Message& slot = tables.notices[index];
+  std::memcpy(slot.bytes, message.bytes, message.size);
+  Store(slot.size, message.size);
+  ++revision;
+  MirrorNotice(slot);
+  return true;
+}
+
+bool StoreMessage(std::string_view mark, MessageParts words) {
+  bool is_new = false;
+  OnOwnStack([&] { is_new = AddNotice(mark, words); });
+  return is_new;
+}
+
 uint32_t AppendModule(std::string_view message) {
   const size_t words = (message.size() + 7) / 8;
   if (module_words_used + 1 + words > std::size(tables.modules)) return 0;
@@ -73,22 +100,15 @@ void CountLoss(format::Loss reason, uint64_t count) {
   MirrorWords(&total, sizeof total);
 }
 
-bool StoreNotice(MessageParts words) {
-  const Message message = Join(words);
-  const auto same = [&](const Message& stored) { return View(stored) == View(message); };
-  if (std::ranges::any_of(tables.notices, same)) return false;
-  const uint64_t index = notices_used++;
-  if (index >= std::size(tables.notices)) return true;
-  Message& slot = tables.notices[index];
-  std::memcpy(slot.bytes, message.bytes, message.size);
-  Store(slot.size, message.size);
-  ++revision;
-  MirrorNotice(slot);
-  return true;
-}
+bool StoreNotice(MessageParts words) { return StoreMessage("", words); }
+bool StoreRemark(MessageParts words) { return StoreMessage(format::kRemarkMark, words); }
 
 void Notice(MessageParts words) {
   if (StoreNotice(words)) LogWarning(words);
+}
+
+void Remark(MessageParts words) {
+  if (StoreRemark(words)) LogWarning(words);
 }
 
 uint32_t InternModule(std::string_view message) {

@@ -10,10 +10,14 @@ namespace gpuprof {
 
 void CountLoss(format::Loss reason, uint64_t count = 1);
 
-// Stores a message for every report to show. Returns false if it was there already.
+// A *notice* says that events are missing, and a *remark* says something else that the user must
+// know. These store one for every report to show, and return false if it was there already or the
+// table is full.
 bool StoreNotice(MessageParts words);
-// Stores the message, and prints it the first time.
+bool StoreRemark(MessageParts words);
+// These also print the message the first time.
 void Notice(MessageParts words);
+void Remark(MessageParts words);
 
 // The reference for an encoded Module message, the same for equal ones. 0 when the table is full.
 uint32_t InternModule(std::string_view message);

@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdint>
@@ -17,13 +19,24 @@
 // use, which a signal handler must not.
 #define GPROF_THREAD_LOCAL __attribute__((tls_model("initial-exec"))) constinit thread_local
 
+// For older kernel headers. These numbers are the same on every architecture.
+#ifndef SYS_clone3
+#define SYS_clone3 435
+#endif
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
 namespace gpuprof {
 
 inline constexpr uint64_t kMillisecond = 1'000'000;
 inline constexpr uint64_t kSecond = 1000 * kMillisecond;
 inline constexpr uint64_t kNever = UINT64_MAX;
 
-// Returns -errno on failure.
+// The system calls for which a seccomp filter might kill the process, by number.
+inline constinit std::array<std::atomic<bool>, 1024> forbidden_calls{};
+
+// Returns -errno on failure, and -ENOSYS in place of making a forbidden call.
 template <typename... Arguments>
 long Syscall(long number, Arguments... arguments) {
   [[maybe_unused]] const auto as_word = [](auto argument) {
@@ -33,6 +46,7 @@ long Syscall(long number, Arguments... arguments) {
       return reinterpret_cast<long>(argument);
     }
   };
+  if (forbidden_calls[number].load(std::memory_order_relaxed)) return -ENOSYS;
   const long words[6] = {as_word(arguments)...};
   return arch::Syscall(number, words[0], words[1], words[2], words[3], words[4], words[5]);
 }

@@ -71,6 +71,8 @@ bool Channel::MakeRoom(Dictionary::Demand demand, uint64_t time) {
     checked_until_ = 0;
     return false;
   }
+  // A handler that jumped out of the rest would leave half a record or half a generation.
+  const SignalBlock block(kAllSignals);
   if (new_generation) {
     dictionary_.StartGeneration();
     generation_start_ = head_;

@@ -62,7 +62,7 @@ class Channel {
   bool AttachKnownStack(PendingEvent& event, uint64_t key) const {
     event.known_generation_ = dictionary_.Generation();
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    event.known_stack_ = emitting_.load(std::memory_order_relaxed) ? 0 : dictionary_.Find(key);
+    event.known_stack_ = EmittingAt() != 0 ? 0 : dictionary_.Find(key);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (event.known_generation_ != dictionary_.Generation()) event.known_stack_ = 0;
     if (event.known_stack_ != 0) event.fields_ |= Bit(Field::kStack);
@@ -87,19 +87,24 @@ class Channel {
     }
     const bool interns = outline.HasLabel() || outline.HasStack();
     // A signal handler of the program's may have interrupted this very function.
-    if (emitting_.load(std::memory_order_relaxed)) [[unlikely]] {
+    if (EmittingAt() != 0) [[unlikely]] {
       CountLoss(LossReason());
       return false;
     }
-    emitting_.store(true, std::memory_order_relaxed);
+    emitting_at_.store(arch::StackPointer(), std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     const bool room = (head_ < checked_until_ && (!interns || dictionary_.HasRoom(demand))) ||
                       MakeRoom(demand, time);
     if (room) Append(outline, event, time);
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    emitting_.store(false, std::memory_order_relaxed);
+    EndEmit();
     return room;
   }
+
+  // For the producer: the stack pointer of a call to Emit that is under way, or 0.
+  uint64_t EmittingAt() const { return emitting_at_.load(std::memory_order_relaxed); }
+  // Also for a call that a signal handler has jumped out of. Its event is then whole or absent.
+  void EndEmit() { emitting_at_.store(0, std::memory_order_relaxed); }
 
   // For the writer.
   format::ChannelHeader& Header() { return header_; }
@@ -164,7 +169,7 @@ class Channel {
   const uint64_t ring_mask_;
   uint64_t head_ = 0;
   uint64_t checked_until_ = 0;  // A record that starts before this position needs no MakeRoom.
-  std::atomic<bool> emitting_{false};
+  std::atomic<uint64_t> emitting_at_{0};
   // Records before this position refer to the dictionary's other half.
   uint64_t generation_start_ = 0;
   uint32_t owner_ = 0, recorded_owner_ = 0;

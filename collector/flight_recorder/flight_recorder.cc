@@ -105,7 +105,7 @@ void FlightRecorder::Promote(uint32_t frames, format::SpoolHeader* spool) {
 // The trace itself is unharmed, and goes on growing until a later successor works.
 void FlightRecorder::NoteFailure(int error) {
   RemoveSuccessors();
-  Notice({"GPROF_KEEP_LAST could not discard old events, so the trace keeps more: ",
+  Remark({"GPROF_KEEP_LAST could not discard old events, so the trace keeps more: ",
           ErrorText(error)});
 }
 

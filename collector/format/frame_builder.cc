@@ -211,8 +211,12 @@ void FrameBuilder::AddFacts(const FrameFacts& facts) {
   if (!facts.process.empty()) {
     frame.add_bytes(FrameTag::kProcess, facts.process.data(), facts.process.size());
     for (const auto& slot : tables_.notices) {
-      const std::string_view notice = View(slot);
-      if (!notice.empty()) frame.add_bytes(FrameTag::kNotices, notice.data(), notice.size());
+      std::string_view text = View(slot);
+      const bool is_remark = text.starts_with(kRemarkMark);
+      if (is_remark) text.remove_prefix(kRemarkMark.size());
+      if (text.empty()) continue;
+      frame.add_bytes(is_remark ? FrameTag::kRemarks : FrameTag::kNotices, text.data(),
+                      text.size());
     }
   }
   for (unsigned reason = 0; reason < kMaxLossReasons; ++reason) {

@@ -195,6 +195,7 @@ enum class FrameTag : uint32_t {
   kKeptFrom = 13,
   kKeptPart = 14,
   kMoreIsKept = 15,
+  kRemarks = 16,
 };
 
 enum class ProcessTag : uint32_t {

@@ -119,6 +119,8 @@ std::string_view View(const FixedText<kCapacity>& text) {
 }
 
 using Notice = FixedText<2040>;
+// A notice that starts with this is a remark: see Frame in trace.proto.
+inline constexpr std::string_view kRemarkMark = "\1";
 
 // The tables that belong to the process as a whole. They only grow.
 struct ProcessTables {

@@ -24,6 +24,11 @@ Recorder::Recorder(WriterOptions options, ProcessInfo process, Callbacks callbac
 Recorder::~Recorder() = default;
 
 void Recorder::Activate() {
+  keeps_trace_ = true;
+  ActivateTentatively();
+}
+
+void Recorder::ActivateTentatively() {
   if (!activated_.exchange(true)) StartThread();
 }
 
@@ -89,6 +94,9 @@ void Recorder::Serve() {
     ProvideChannels();
     const uint64_t flushes = flushes_asked_;
     const bool finishing = finishing_;
+    if (finishing && trace_end_.reason == format::Ending::kExit && !keeps_trace_) {
+      return writer_->Discard();
+    }
     const uint64_t now = SteadyNs();
     if (link_.frame_wanted.exchange(false) || finishing || flushes != flushes_done_ ||
         now >= frame_due) {
@@ -132,7 +140,7 @@ Channel* Recorder::AwaitChannel(ChannelUse use) {
   });
   if (answered) return channel;
   stalled_ = true;
-  Notice(
+  Remark(
       {"the output folder is slow to respond; a kill would lose the last events of some threads"});
   return NewMemoryChannel(use);
 }

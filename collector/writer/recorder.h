@@ -33,6 +33,8 @@ class Recorder {
 
   // Starts the writer, which creates the trace and the spool. Does not wait.
   void Activate();
+  // As Activate, but the files are removed if the process exits before anything calls Activate.
+  void ActivateTentatively();
 
   // Activates, and returns a channel in the spool; failing that, one in memory; failing that, null.
   Channel* NewChannel(ChannelUse use);
@@ -58,6 +60,7 @@ class Recorder {
   // Tells readers of the spool what the end of this image, should it come now, would mean.
   void SetExecuting(bool executing);
   bool Active() const { return activated_; }
+  bool KeepsTrace() const { return keeps_trace_; }
   bool Closed() const { return link_.closed; }
 
   // Ends the writer thread for a while. Returns false if it is stalled, and so still there.
@@ -94,7 +97,7 @@ class Recorder {
     std::atomic<Channel*> ready{nullptr};
   };
   ChannelRequest channel_requests_[3];  // By ChannelUse.
-  std::atomic<bool> stalled_{false};
+  std::atomic<bool> stalled_{false}, keeps_trace_{false};
   std::atomic<bool> activated_{false}, background_work_wanted_{false}, suspended_{false};
   std::atomic<uint64_t> flushes_asked_{0}, flushes_done_{0};
   std::atomic<bool> finish_claimed_{false}, finishing_{false};

@@ -77,7 +77,7 @@ void Writer::CreateSpool(const std::string& stem, uint64_t token) {
       return;
     }
   }
-  Notice(
+  Remark(
       {"cannot create a crash buffer: ", ErrorText(error),
        "; a kill would lose the last 250 ms. Set GPROF_SPOOL to a local folder with free space"});
 }
@@ -87,7 +87,7 @@ Channel* Writer::NewSpooledChannel(ChannelSize size, ChannelUse use) {
   void* memory = spool_.Grow(size.Bytes());
   if (memory == nullptr) {
     // If this matters, the trace itself will soon fail too, and that gets the one warning.
-    StoreNotice({"cannot grow the crash buffer: ", ErrorText(errno),
+    StoreRemark({"cannot grow the crash buffer: ", ErrorText(errno),
                  "; a kill would lose the last 250 ms of some threads"});
     return nullptr;
   }
@@ -208,6 +208,12 @@ void Writer::Commit() {
 
 void Writer::TidySpoolFolder() {
   if (!shared_spool_folder_.empty()) format::FoldDeadSpools(shared_spool_folder_);
+}
+
+void Writer::Discard() {
+  trace_.Remove();
+  spool_.Remove();
+  Close();
 }
 
 void Writer::Fail(MessageParts cause) {

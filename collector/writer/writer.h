@@ -32,6 +32,7 @@ class Writer {
   // Folds in the spools that this user's dead processes left in the shared folder.
   void TidySpoolFolder();
 
+  void Discard();  // Removes the trace and the spool.
   void Fail(MessageParts cause);
   void ReleaseDescriptors();
 

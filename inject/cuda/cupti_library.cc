@@ -8,8 +8,8 @@
 
 #include "collector/base/log.h"
 #include "inject/cuda/cupti_search.h"
-#include "inject/cuda/other_clients.h"
 #include "inject/linking/base_name.h"
+#include "inject/linking/hook.h"
 #include "inject/linking/imports.h"
 
 namespace gpuprof::cuda {
@@ -38,8 +38,8 @@ std::string Load(Cupti& cupti, const std::string& path) {
     const char* error = dlerror();
     return error != nullptr ? error : "cannot be loaded";
   }
-#define GPROF_RESOLVE(name)                                                                   \
-  cupti.name = reinterpret_cast<decltype(cupti.name)>(FindUnwatched(library, "cupti" #name)); \
+#define GPROF_RESOLVE(name)                                                                 \
+  cupti.name = reinterpret_cast<decltype(cupti.name)>(NextDlsym()(library, "cupti" #name)); \
   if (cupti.name == nullptr) return path + " has no cupti" #name;
   GPROF_CUPTI_FUNCTIONS(GPROF_RESOLVE)
 #undef GPROF_RESOLVE

@@ -112,7 +112,7 @@ void GpuRecords::ObserveClocks() {
   observed_at_ = reading.time;
   // A larger step leaves no doubt about which side of it a timestamp is on.
   if (const uint64_t step = gpu_clock_.Observe(reading); step > 100'000 && step < kSecond) {
-    StoreNotice(
+    StoreRemark(
         {"the system clock was stepped by under a second; GPU operations that ran within "
          "0.1 s of that moment may be off by the size of the step"});
   }

@@ -193,7 +193,7 @@ void Graphs::OnInstantiated(CUgraphExec executable, uint64_t call) {
   if (executables_ == nullptr) executables_ = new Executables;
   if (!executables_.load()->Put(executable,
                                 std::make_unique<Executable>(std::move(made->executable)))) {
-    Notice(
+    Remark(
         {"too many CUDA graphs: collectives in and after the later ones may be matched wrongly"});
   }
 }

@@ -10,7 +10,6 @@
 #include <array>
 #include <utility>
 
-#include "collector/arch/tail_jump.h"
 #include "collector/base/system.h"
 #include "inject/cuda/cuda_source.h"
 #include "inject/cuda/cupti_library.h"
@@ -31,7 +30,6 @@
 namespace gpuprof::cuda {
 namespace {
 
-using Dlsym = void* (*)(void*, const char*);
 // Each of the opening calls has at most four arguments, all of them integers or pointers.
 using Word = uintptr_t;
 using OpeningCall = CUptiResult (*)(Word, Word, Word, Word);
@@ -49,16 +47,6 @@ const char* OpeningCallNamed(const char* symbol) {
     }
   }
   return nullptr;
-}
-
-// The dlsym that ours hides: another preload's, or else glibc's.
-Dlsym NextDlsym() {
-  static constinit std::atomic<Dlsym> next{nullptr};
-  if (const Dlsym known = next.load(std::memory_order_relaxed)) return known;
-  const auto glibc =
-      reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", GPROF_OLDEST_GLIBC_VERSION));
-  const auto found = reinterpret_cast<Dlsym>(glibc(RTLD_NEXT, "dlsym"));
-  return next = found != nullptr && found != &dlsym ? found : glibc;
 }
 
 CUptiResult YieldAndCall(const char* name, void* function, Word a, Word b, Word c, Word d) {
@@ -132,8 +120,6 @@ CUptiResult CallLinked(const char* name, const char* version, const void* caller
 
 }  // namespace
 
-void* FindUnwatched(void* library, const char* symbol) { return NextDlsym()(library, symbol); }
-
 #define GPROF_HOOK_VERSION(name, major)                                                       \
   GPROF_EXPORT CUptiResult gprof_hook_##name##major(Word a, Word b, Word c, Word d) {         \
     return CallLinked(#name, "libcupti.so." #major, __builtin_return_address(0), a, b, c, d); \
@@ -143,15 +129,12 @@ void* FindUnwatched(void* library, const char* symbol) { return NextDlsym()(libr
 GPROF_OPENING_CALLS(GPROF_HOOK)
 
 // RTLD_NEXT and RTLD_DEFAULT search from the caller. So we answer only what does not depend on who
-// asks, and every other call jumps on with its own return address.
-extern "C" [[gnu::used, gnu::visibility("hidden")]] Dlsym gprof_route_dlsym(void* library,
-                                                                            const char* symbol) {
+// asks.
+Dlsym RouteLookup(void* library, const char* symbol) {
   const Dlsym next = NextDlsym();
   if (library == RTLD_NEXT || OpeningCallNamed(symbol) == nullptr) return next;
   if (library == RTLD_DEFAULT && next(library, symbol) == nullptr) return next;
   return FindWithDetour;
 }
-
-GPROF_ROUTED_FUNCTION(dlsym, gprof_route_dlsym);
 
 }  // namespace gpuprof::cuda

@@ -2,9 +2,11 @@
 // through. Nothing here makes CUPTI's functions seem present in a process that has no CUPTI.
 #pragma once
 
+#include "inject/linking/hook.h"
+
 namespace gpuprof::cuda {
 
-// dlsym for our own use of CUPTI, which is not another client's. `library` is from dlopen.
-void* FindUnwatched(void* library, const char* symbol);
+// The function that is to answer the program's call to dlsym.
+Dlsym RouteLookup(void* library, const char* symbol);
 
 }  // namespace gpuprof::cuda

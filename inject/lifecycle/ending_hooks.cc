@@ -7,9 +7,12 @@
 #include <cstdarg>
 #include <cstdlib>
 
+#include "collector/base/own_stack.h"
 #include "inject/lifecycle/lifecycle.h"
 #include "inject/linking/hook.h"
 #include "inject/sampler/sample_signal.h"
+#include "inject/sampler/short_processes.h"
+#include "inject/sampler/signal_mask.h"
 #include "inject/session/environment.h"
 #include "inject/session/gate.h"
 #include "inject/session/session.h"
@@ -73,12 +76,19 @@ int Executing(const char* name, bool (*may_succeed)(const char*), Call call) {
   Recorder* recorder = SessionIsOurs() ? TheRecorder() : nullptr;
   // The last flush loses unfinished GPU work, so skip it for an exec that must fail: Python tries
   // each folder of PATH in turn.
-  if (recorder != nullptr && recorder->Active() && (name == nullptr || may_succeed(name))) {
-    PrepareToDie();
+  if (recorder != nullptr && recorder->Active()) {
+    OnOwnStack([&] {
+      if (name == nullptr || may_succeed(name)) PrepareToDie();
+    });
   }
   if (recorder != nullptr) recorder->SetExecuting(true);
+  const Supervisor* supervisor = TheSupervisor();
+  const uint64_t untraced = supervisor != nullptr ? supervisor->UntracedCpu() : 0;
+  CountShortProcess(untraced);
   const RevealedSignalMask mask;
+  const RevealedSignalAction action;
   const int result = call();
+  UncountShortProcess(untraced);
   if (recorder != nullptr) recorder->SetExecuting(false);
   return result;
 }

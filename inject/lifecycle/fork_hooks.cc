@@ -5,7 +5,7 @@
 
 #include "inject/lifecycle/lifecycle.h"
 #include "inject/linking/hook.h"
-#include "inject/sampler/sample_signal.h"
+#include "inject/sampler/signal_use.h"
 
 GPROF_INTERPOSES(fork)
 GPROF_INTERPOSES(forkpty)

@@ -7,9 +7,13 @@
 #include <link.h>
 
 #include "collector/base/clock.h"
+#include "collector/base/own_stack.h"
+#include "inject/host/inherited_filter.h"
+#include "inject/host/sanitizers.h"
 #include "inject/lifecycle/make_plan.h"
 #include "inject/linking/base_name.h"
 #include "inject/linking/hook.h"
+#include "inject/sampler/sample_signal.h"
 #include "inject/session/capture.h"
 #include "inject/session/definitions.h"
 #include "inject/session/environment.h"
@@ -64,7 +68,8 @@ void BeginImage() {
   if (!records && window.terminate_at == kNever) return;
   Recorder* recorder = nullptr;
   if (records) {
-    for (const std::string& problem : plan->problems) StoreNotice({problem});
+    for (const std::string& problem : plan->problems) StoreRemark({problem});
+    for (const std::string& omission : plan->omissions) StoreNotice({omission});
     ProcessInfo process = plan->process;
     process.pid = ProcessId();
     process.parent_pid = parent_of_fork != 0 ? parent_of_fork.load() : getppid();
@@ -136,15 +141,40 @@ void ResetInChild() {
   ResetCapturesInChild();
 }
 
+// For a process that reads no other setting.
+void ExplainRefusal(MessageParts words) {
+  StartLog(ParseSettings(environ).settings.log, nullptr);
+  LogWarning(words);
+}
+
+bool HostAllowsRecording() {
+  const std::string_view program = program_invocation_short_name;
+  if (const std::string_view sanitizer = FindSanitizer(); !sanitizer.empty()) {
+    ExplainRefusal({program, " is not recorded: it is built with ", sanitizer,
+                    ", which cannot share a process with a profiler. Profile a build without it"});
+    return false;
+  }
+  const InheritedFilter filter = StudyInheritedFilter(GetVariable(kFilterVariable));
+  SetVariable(kFilterVariable, filter.for_children);
+  filter.refusals.Enforce();
+  const SystemCall* missing = filter.refusals.Fatal();
+  if (missing != nullptr && filter.is_news) {
+    ExplainRefusal({program, " and its children are not recorded: a seccomp filter forbids ",
+                    missing->name, ". Allow that call, or run without the filter"});
+  }
+  return missing == nullptr;
+}
+
 void Start() {
   const ErrnoGuard errno_guard;
   ResolveHooks();
-  const std::string library = PreloadedPath();
+  const std::string library = HostAllowsRecording() ? PreloadedPath() : "";
   plan = library.empty() ? new Plan() : new Plan(MakePlan(library));
   keeps_last = plan->process.keep_last != 0;
   StartLog(plan->settings.log, &attention);
   if (plan->problems_are_new) {
     for (const std::string& problem : plan->problems) LogWarning({problem});
+    for (const std::string& omission : plan->omissions) LogWarning({omission});
   }
 
   const bool records = !plan->sources.Empty() && SteadyNs() < plan->window.end;
@@ -187,7 +217,7 @@ const char* InjectionPath(Source source) {
 Supervisor* TheSupervisor() { return SessionIsOurs() ? supervisor.load() : nullptr; }
 
 void StartInChild() {
-  if (plan == nullptr || gate.pid != 0) return;
+  if (plan == nullptr || gate.pid != 0 || Refusals::Enforced().Fatal() != nullptr) return;
   if (!child_may_allocate) {
     gate.state = Gate::kChildNotStarted;
     return;
@@ -197,7 +227,26 @@ void StartInChild() {
 }
 
 void FlushBeforeDeath(bool certain) {
-  if (SessionIsOurs()) TellSources(&SourceHooks::flush, certain);
+  if (SessionIsOurs()) OnOwnStack([&] { TellSources(&SourceHooks::flush, certain); });
+}
+
+void PrepareForFilter(const Refusals& refusals) {
+  // The filter of a vfork child is its own, and its memory is not.
+  if (refusals.bits.none() || (gate.pid != 0 && !SessionIsOurs())) return;
+  const ErrnoGuard errno_guard;
+  const SystemCall* missing = refusals.Fatal();
+  if (missing != nullptr && Refusals::Enforced().Fatal() == nullptr) {
+    if (Supervisor* current = TheSupervisor()) {
+      current->StopForGood({"recording stopped early: ", program_invocation_short_name,
+                            " installed a seccomp filter that forbids ", missing->name,
+                            ". Allow that call, or turn the filter off, to record the rest"});
+    }
+    StopTrackingThreads();
+    ReturnSampleSignal();
+    // A program that is run next might be killed for trying the calls itself.
+    if (LiveThreadCount() <= 1) SetVariable(kFilterVariable, DescribeForChildren(refusals));
+  }
+  refusals.Enforce();
 }
 
 void PrepareToDie() {

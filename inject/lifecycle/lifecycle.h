@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collector/settings.h"
+#include "inject/host/system_calls.h"
 #include "inject/lifecycle/supervisor.h"
 
 namespace gpuprof {
@@ -17,6 +18,9 @@ void StartInChild();
 // Both are async-signal-safe, and do nothing in a vfork child.
 void FlushBeforeDeath(bool certain);  // The sources put what they still hold into the spool.
 void FinishBeforeExit();              // Ends the trace.
+
+// The program is about to install a seccomp filter. Leaves off what that rules out.
+void PrepareForFilter(const Refusals& refusals);
 
 // This library's path, if the source records or nothing is decided yet. Otherwise null.
 const char* InjectionPath(Source source);

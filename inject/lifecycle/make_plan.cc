@@ -127,14 +127,15 @@ void ClaimInjection(Plan& plan, Source source, const char* variable, const std::
   }
   plan.sources.Set(source, false);
   const std::string name = source == Source::kCuda ? "CUDA" : "NVTX";
-  plan.problems.push_back(name + " is not traced: " + variable + " names another tool, " + current +
-                          ". Unset it, or run without that tool");
+  plan.omissions.push_back(name + " is not traced: " + variable + " names another tool, " +
+                           current + ". Unset it, or run without that tool");
 }
 
 bool ProblemsAreNew(const Plan& plan) {
-  if (plan.problems.empty()) return false;
+  if (plan.problems.empty() && plan.omissions.empty()) return false;
   std::string all = std::to_string(plan.process.rank);
   for (const std::string& problem : plan.problems) all += problem;
+  for (const std::string& omission : plan.omissions) all += omission;
   const std::string digest = ToHex(std::hash<std::string>()(all));
   if (GetVariable(kWarnedVariable) == digest) return false;
   SetVariable(kWarnedVariable, digest);

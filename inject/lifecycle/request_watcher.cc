@@ -73,7 +73,7 @@ void RequestWatcher::CheckForRequest() {
   // gave.
   if (has_checked_ || !PredatesRank(*request)) return WantCapture(request->start);
   if (request->start) {
-    StoreNotice({"a `gpuprof start` from before this rank began was ignored"});
+    StoreRemark({"a `gpuprof start` from before this rank began was ignored"});
   }
 }
 

@@ -3,11 +3,12 @@
 #include "inject/cuda/cuda_source.h"
 #include "inject/mpi/mpi_source.h"
 #include "inject/nvtx/injection.h"
+#include "inject/python/interpreter.h"
 #include "inject/python/process_name.h"
 #include "inject/sampler/blocked_threads.h"
 #include "inject/sampler/sampler.h"
+#include "inject/sampler/short_processes.h"
 #include "inject/session/upcalls.h"
-#include "inject/stacks/merged_stack.h"
 #include "inject/torch/torch_source.h"
 #include "inject/waits/os_calls.h"
 #include "inject/waits/polls.h"
@@ -16,16 +17,17 @@ namespace gpuprof {
 
 std::span<const SourceHooks* const> AllSources() {
   static constexpr const SourceHooks* kSources[] = {
-      &kSamplerHooks,        // cpu: samples
-      &kNvtxHooks,           // nvtx, and NCCL through its ranges
-      &kCudaHooks,           // cuda, cuda-all
-      &kPythonHooks,         // python: frames in stacks
-      &kBlockedThreadHooks,  // cpu: threads that stay blocked
-      &kOsCallHooks,         // osrt, and cpu's pauses
-      &kProcessNameHooks,    // python: names of worker processes
-      &kTorchHooks,          // torch, shapes, memory
-      &kMpiHooks,            // mpi
-      &kPollHooks,           // cuda and mpi: polls that found nothing
+      &kSamplerHooks,              // cpu: samples
+      &kNvtxHooks,                 // nvtx, and NCCL through its ranges
+      &kCudaHooks,                 // cuda, cuda-all
+      &python::kInterpreterHooks,  // python: frames in stacks
+      &kBlockedThreadHooks,        // cpu: threads that stay blocked
+      &kShortProcessHooks,         // cpu: processes too short for a trace
+      &kOsCallHooks,               // osrt, and cpu's pauses
+      &kProcessNameHooks,          // python: names of worker processes
+      &kTorchHooks,                // torch, shapes, memory
+      &kMpiHooks,                  // mpi
+      &kPollHooks,                 // cuda and mpi: polls that found nothing
   };
   return kSources;
 }

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "collector/base/clock.h"
+#include "inject/sampler/short_processes.h"
 #include "inject/session/capture.h"
 #include "inject/session/session.h"
 #include "inject/session/source_hooks.h"
@@ -13,8 +14,6 @@ namespace {
 
 using format::Ending;
 
-// A process that uses less CPU than this, and has no traced event, leaves no file.
-constexpr uint64_t kDormantCpu = 100 * kMillisecond;
 constexpr uint64_t kShortestPoll = 10 * kMillisecond;
 
 GPROF_THREAD_LOCAL bool is_supervisor = false;
@@ -94,16 +93,24 @@ uint64_t Supervisor::RunDueWork() {
   if (main_ended_) due = std::min(due, SteadyNs() + kShortestPoll);
   if (phase_ == Phase::kWaiting) due = std::min(due, window_.start);
   if (phase_ == Phase::kOpen) due = std::min(due, window_.end);
-  if (phase_ == Phase::kOpen && !recorder_->Active()) {
-    const uint64_t cpu_left = CpuUntilActivation();
-    if (cpu_left == 0) recorder_->Activate();
-    due = std::min(due, SteadyNs() + std::max(cpu_left, kShortestPoll));
-  }
+  if (phase_ == Phase::kOpen && !recorder_->KeepsTrace()) due = std::min(due, WatchDormant());
   return due;
 }
 
-uint64_t Supervisor::CpuUntilActivation() const {
-  return kDormantCpu - std::min(ProcessCpuNs() - cpu_at_open_, kDormantCpu);
+uint64_t Supervisor::WatchDormant() {
+  const uint64_t cpu_left = kDormantCpu - std::min(CpuInWindow(), kDormantCpu);
+  if (cpu_left == 0) recorder_->Activate();
+  uint64_t due = SteadyNs() + std::max(cpu_left, kShortestPoll);
+  if (!recorder_->Active()) TellSources(&SourceHooks::dormant_work, due);
+  return due;
+}
+
+uint64_t Supervisor::CpuInWindow() const {
+  return phase_ == Phase::kOpen ? ProcessCpuNs() - cpu_at_open_ : 0;
+}
+
+uint64_t Supervisor::UntracedCpu() const {
+  return recorder_ != nullptr && !recorder_->Active() ? CpuInWindow() : 0;
 }
 
 void Supervisor::Open() {
@@ -115,10 +122,9 @@ void Supervisor::Open() {
 void Supervisor::Stop(Ending reason) {
   // The timer's wait is short so that a stalled disk cannot put off the SIGTERM.
   const uint64_t timeout = reason == Ending::kExit ? 3 * kSecond : kSecond;
-  const Phase previous = phase_;
   CloseWindow(reason == Ending::kExit ? Gate::kExiting : Gate::kShut);
   const uint64_t time = MonotonicNs();
-  if (previous == Phase::kOpen && CpuUntilActivation() == 0) recorder_->Activate();
+  if (CpuInWindow() >= kDormantCpu || activation_asked_) recorder_->Activate();
   if (recorder_->Active() && reason != Ending::kLimit) ExplainIfNeverCaptured();
   TellSources(&SourceHooks::stop, reason);
   recorder_->Finish({reason, time}, timeout);
@@ -141,15 +147,34 @@ void Supervisor::HandleExit() {
 
 void Supervisor::FinishForExit(uint64_t deadline) {
   if (gone_) return;
-  // Most shell utilities end here, without waking a thread.
-  const bool dormant =
-      recorder_ == nullptr ||
-      (!recorder_->Active() && (phase_ != Phase::kOpen || CpuUntilActivation() > 0));
-  if (dormant) return;
+  if (recorder_ == nullptr) return;
+  if (!recorder_->KeepsTrace()) {
+    const uint64_t cpu = CpuInWindow();
+    if (cpu >= kDormantCpu || TakesOverShortProcesses(cpu)) {
+      activation_asked_ = true;
+    } else {
+      CountShortProcess(cpu);
+      // Most shell utilities end here, without waking a thread.
+      if (!recorder_->Active()) return;
+    }
+  }
   exit_asked_ = true;
   if (is_supervisor) return HandleExit();
   attention_.Notify();
   progress_.WaitUntil(deadline, [&] { return exit_handled_.load(); });
+}
+
+void Supervisor::StopForGood(MessageParts cause) {
+  if (gone_.exchange(true)) return;
+  suspended_ = true;
+  attention_.Notify();
+  if (!thread_.Join(SteadyNs() + 3 * kSecond)) return;
+  if (phase_ != Phase::kStopped) {
+    Notice(cause);
+    Stop(Ending::kLimit);
+  }
+  Suspend();
+  PrintRelayedMessages();
 }
 
 pid_t Supervisor::ThreadId() const {
@@ -177,9 +202,10 @@ void Supervisor::Suspend() {
 }
 
 void Supervisor::Resume() {
+  if (gone_) return;
   if (recorder_ != nullptr) recorder_->Resume();
   // A thread that missed Suspend's deadline is still there, and carries on.
-  const bool restart = !gone_ && thread_.Join(SteadyNs());
+  const bool restart = thread_.Join(SteadyNs());
   suspended_ = false;
   if (restart) StartThread(true);
   WatchForRequests();

@@ -23,6 +23,12 @@ class Supervisor {
   // Asks the thread to end the trace, and waits until `deadline` at most. Async-signal-safe.
   void FinishForExit(uint64_t deadline);
 
+  // Ends the trace and all our threads, in a process that goes on.
+  void StopForGood(MessageParts cause);
+
+  // The CPU time that the process has used in the window, if it has no trace. Async-signal-safe.
+  uint64_t UntracedCpu() const;
+
   // Asks the thread to activate the recorder, for a caller that cannot start a thread.
   // Async-signal-safe.
   void AskToActivate();
@@ -46,7 +52,8 @@ class Supervisor {
   void Stop(format::Ending reason);
   void HandleExit();
   void WatchForRequests();
-  uint64_t CpuUntilActivation() const;
+  uint64_t WatchDormant();  // Returns the time at which to look again.
+  uint64_t CpuInWindow() const;
 
   RecordingWindow window_;
   Recorder* const recorder_;

@@ -6,7 +6,7 @@
 
 #include "collector/base/own_thread.h"
 #include "inject/linking/hook.h"
-#include "inject/sampler/sample_signal.h"
+#include "inject/sampler/signal_mask.h"
 #include "inject/session/threads.h"
 
 GPROF_INTERPOSES(pthread_create)

@@ -3,6 +3,8 @@
 #include <span>
 #include <string_view>
 
+#include "collector/arch/tail_jump.h"
+
 extern "C" {
 [[gnu::visibility("hidden")]] extern gpuprof::NextFunction __start_gprof_next[];
 [[gnu::visibility("hidden")]] extern gpuprof::NextFunction __stop_gprof_next[];
@@ -19,6 +21,15 @@ void* FindNextFunction(const char* name) {
   void* found = dlsym(RTLD_NEXT, name);
   asm volatile("");  // No tail call: RTLD_NEXT goes by the return address.
   return found;
+}
+
+Dlsym NextDlsym() {
+  static constinit std::atomic<Dlsym> next{nullptr};
+  if (const Dlsym known = next.load(std::memory_order_relaxed)) return known;
+  const auto glibc =
+      reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", GPROF_OLDEST_GLIBC_VERSION));
+  const auto found = reinterpret_cast<Dlsym>(glibc(RTLD_NEXT, "dlsym"));
+  return next = found != nullptr && found != &dlsym ? found : glibc;
 }
 
 void ResolveHooks() {

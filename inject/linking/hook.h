@@ -12,6 +12,10 @@ namespace gpuprof {
 // Looks a symbol up with RTLD_NEXT. Returns null if no later module defines it.
 void* FindNextFunction(const char* name);
 
+// The dlsym that our hook hides: another preload's, or else glibc's.
+using Dlsym = void* (*)(void*, const char*);
+Dlsym NextDlsym();
+
 // The definition that a hook interposes on. Hooks can run before our constructor, so it is found on
 // first use; but dlsym is not async-signal-safe, so ResolveHooks finds them all at start-up.
 struct NextFunction {

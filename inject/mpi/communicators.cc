@@ -60,7 +60,7 @@ Communicator* Describe(Transfer& transfer) {
   if (found == nullptr) {
     static constinit bool said = false;
     if (!std::exchange(said, true)) {
-      StoreNotice(
+      StoreRemark(
           {"some MPI calls are not matched across ranks: their communicator was created in "
            "a way that is not recorded, or is invalid"});
     }

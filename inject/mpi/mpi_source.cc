@@ -40,7 +40,7 @@ void NoteRunning() {
   const bool is_users_choice = !ThePlan().settings.rank_from.empty();
   const bool agrees = process.rank == static_cast<uint32_t>(world.rank);
   if (is_users_choice && !agrees && !is_alone) {
-    StoreNotice(
+    StoreRemark(
         {"MPI calls are not matched across ranks: GPROF_RANK_FROM differs from MPI's rank"});
   } else if (!is_alone && (!agrees || process.world_size != static_cast<uint32_t>(world.size))) {
     CorrectRank(world.rank, world.size);

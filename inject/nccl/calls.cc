@@ -34,7 +34,7 @@ void Identify(Transfer& transfer, const Payload& payload) {
   const std::optional<uint64_t> id = payload[Payload::kCommunicator];
   static constinit std::atomic<bool> has_told{false};
   if (!id && !has_told.exchange(true)) {
-    StoreNotice(
+    StoreRemark(
         {"NCCL is older than 2.25 and does not name its communicators, so its calls are not "
          "matched across ranks. Use a newer NCCL to see their waits"});
   }

@@ -22,7 +22,7 @@ class FixedMap {
       if (found == 0 && slot.key.compare_exchange_strong(found, key)) found = key;
       if (found == key) return &slot.value;
     }
-    StoreNotice({"too many NCCL communicators or peers: waits for the later ones are not counted"});
+    StoreRemark({"too many NCCL communicators or peers: waits for the later ones are not counted"});
     return nullptr;
   }
 
@@ -78,7 +78,7 @@ void NoteDevice(uint64_t device) {
 void NoteSeveralDevices() {
   has_several_devices = true;
   if (PlaceInJob().world_size > 1) {
-    StoreNotice({"a process uses NCCL on several GPUs, so its waits for others are not counted"});
+    StoreRemark({"a process uses NCCL on several GPUs, so its waits for others are not counted"});
   }
 }
 

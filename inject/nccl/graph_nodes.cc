@@ -73,7 +73,7 @@ void AwaitNode(const Transfer& transfer) {
     if (awaiting == nullptr) awaiting = new Awaiting;
     awaiting->transfers.push_back(transfer);
   } catch (const std::bad_alloc&) {
-    Notice({"NCCL calls in and after a CUDA graph may be matched wrongly: out of memory"});
+    Remark({"NCCL calls in and after a CUDA graph may be matched wrongly: out of memory"});
   }
 }
 

@@ -57,7 +57,7 @@ void NameCategory(nvtxDomainHandle_t domain, uint32_t category, std::string_view
   if (Category* slot = FindCategory(domain, category, true)) {
     slot->name = StoreString(Shorten(name, Attributes::kMaxShortText));
   } else {
-    StoreNotice({"too many NVTX categories: the later ones have numbers but no names"});
+    StoreRemark({"too many NVTX categories: the later ones have numbers but no names"});
   }
 }
 

@@ -1,11 +1,14 @@
 #include "inject/python/layout.h"
 
-#include <dlfcn.h>
+#include <link.h>
 
 #include <cstring>
 #include <string_view>
 
+#include "collector/format/spool_layout.h"
 #include "collector/setting_values.h"
+#include "inject/linking/hook.h"
+#include "inject/unwind/modules.h"
 
 namespace gpuprof::python {
 namespace {
@@ -13,11 +16,13 @@ namespace {
 constexpr int kOldest = 9, kFirstSelfDescribing = 13, kNewest = 14;
 constexpr uint32_t kTypeBasicSize = 32, kTypeMembers = 240;
 
-uint64_t Symbol(const char* name) { return reinterpret_cast<uint64_t>(dlsym(RTLD_DEFAULT, name)); }
+uint64_t Symbol(void* library, const char* name) {
+  return reinterpret_cast<uint64_t>(NextDlsym()(library, name));
+}
 
 template <typename Function>
-bool Resolve(Function& function, const char* name) {
-  function = reinterpret_cast<Function>(Symbol(name));
+bool Resolve(void* library, Function& function, const char* name) {
+  function = reinterpret_cast<Function>(Symbol(library, name));
   return function != nullptr;
 }
 
@@ -39,7 +44,7 @@ uint32_t MemberOffset(uint64_t type, std::string_view name) {
 
 // Frames are private before 3.13, so their offsets come from a table. The sizes that the
 // interpreter declares for its types tell whether this build is one that the table describes.
-bool UseTable(Layout& layout) {
+bool UseTable(void* library, Layout& layout) {
   struct Row {
     uint32_t code_size, frame_object_size;
     uint32_t thread_frame, c_frame_current, c_frame_previous;
@@ -50,7 +55,7 @@ bool UseTable(Layout& layout) {
                                   {184, 0, 56, 8, 16, 48, 32, 56, 68},
                                   {192, 0, 56, 0, 8, 8, 0, 56, 70}};
   const Row& row = kRows[layout.minor - kOldest];
-  const uint64_t frame_type = Symbol("PyFrame_Type");
+  const uint64_t frame_type = Symbol(library, "PyFrame_Type");
   if (frame_type == 0 || WordAt(layout.code_type + kTypeBasicSize) != row.code_size ||
       (row.frame_object_size != 0 &&
        WordAt(frame_type + kTypeBasicSize) != row.frame_object_size)) {
@@ -78,7 +83,7 @@ bool UseTable(Layout& layout) {
 }
 
 // The runtime starts with _Py_DebugOffsets, whose own layout is fixed within a minor version.
-bool UseDebugOffsets(Layout& layout) {
+bool UseDebugOffsets(void* library, Layout& layout) {
   struct Row {
     uint32_t thread_frame, thread_handle, previous, code, instruction, owner;
     uint32_t name, file, first_line, lines, instructions, ascii_text;
@@ -86,7 +91,7 @@ bool UseDebugOffsets(Layout& layout) {
   static constexpr Row kRows[] = {{184, 192, 232, 240, 248, 264, 296, 280, 312, 304, 344, 560},
                                   {208, 216, 256, 264, 272, 288, 336, 320, 352, 344, 384, 640}};
   constexpr uint32_t kVersion = 8, kFreeThreaded = 16, kFinalRelease = 0xF;
-  const uint64_t runtime = Symbol("_PyRuntime");
+  const uint64_t runtime = Symbol(library, "_PyRuntime");
   if (runtime == 0 || std::memcmp(reinterpret_cast<const void*>(runtime), "xdebugpy", 8) != 0 ||
       (WordAt(runtime + kVersion) >> 4 & 0xF) != kFinalRelease ||
       WordAt(runtime + kFreeThreaded) != 0) {
@@ -110,33 +115,49 @@ bool UseDebugOffsets(Layout& layout) {
          layout.code_file == MemberOffset(layout.code_type, "co_filename");
 }
 
-bool ResolveSymbols(Layout& layout) {
-  layout.code_type = Symbol("PyCode_Type");
-  layout.string_type = Symbol("PyUnicode_Type");
-  layout.bytes_type = Symbol("PyBytes_Type");
+bool ResolveSymbols(void* library, Layout& layout) {
+  layout.code_type = Symbol(library, "PyCode_Type");
+  layout.string_type = Symbol(library, "PyUnicode_Type");
+  layout.bytes_type = Symbol(library, "PyBytes_Type");
   return layout.code_type != 0 && layout.string_type != 0 && layout.bytes_type != 0 &&
-         Resolve(layout.this_thread_state, "PyGILState_GetThisThreadState") &&
-         Resolve(layout.is_finalizing,
+         Resolve(library, layout.this_thread_state, "PyGILState_GetThisThreadState") &&
+         Resolve(library, layout.is_finalizing,
                  layout.minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing") &&
-         Resolve(layout.main_interpreter, "PyInterpreterState_Main") &&
-         Resolve(layout.first_thread_state, "PyInterpreterState_ThreadHead");
+         Resolve(library, layout.main_interpreter, "PyInterpreterState_Main") &&
+         Resolve(library, layout.first_thread_state, "PyInterpreterState_ThreadHead");
+}
+
+void FindEvaluator(void* library, Layout& layout) {
+  const uint64_t address = Symbol(library, "_PyEval_EvalFrameDefault");
+  Dl_info info;
+  void* symbol = nullptr;
+  MemoryProbe probe;
+  const std::optional<CodeModule> module = FindModule(address, 0, probe);
+  if (!module || dladdr1(reinterpret_cast<void*>(address), &info, &symbol, RTLD_DL_SYMENT) == 0 ||
+      symbol == nullptr) {
+    return;
+  }
+  layout.evaluator_start = module->reference << format::kAddressBits | (address - module->bias);
+  layout.evaluator_end = layout.evaluator_start + static_cast<const Elf64_Sym*>(symbol)->st_size;
 }
 
 }  // namespace
 
-std::string FindInterpreter(Layout& layout) {
+std::string FindInterpreter(void* library, Layout& layout) {
   const char* (*get_version)() = nullptr;
-  if (!Resolve(get_version, "Py_GetVersion")) return "";
+  if (!Resolve(library, get_version, "Py_GetVersion")) return "";
   const std::string_view version = Split(get_version(), ' ').front();
   const std::vector<std::string_view> parts = Split(version, '.');
   const uint64_t minor =
       parts.size() > 1 && parts[0] == "3" ? ParseUnsigned(parts[1]).value_or(0) : 0;
 
   Layout found{.minor = static_cast<int>(minor)};
-  if (minor < kOldest || minor > kNewest || !ResolveSymbols(found) ||
-      !(minor >= kFirstSelfDescribing ? UseDebugOffsets(found) : UseTable(found))) {
+  if (minor < kOldest || minor > kNewest || !ResolveSymbols(library, found) ||
+      !(minor >= kFirstSelfDescribing ? UseDebugOffsets(library, found)
+                                      : UseTable(library, found))) {
     return version.empty() ? "of an unknown version" : std::string(version);
   }
+  if (minor < 11) FindEvaluator(library, found);
   layout = found;
   return "";
 }

@@ -19,6 +19,9 @@ struct Layout {
   uint32_t code_name, code_file, code_first_line, code_lines, code_instructions;
   uint32_t ascii_text, unicode_text;
 
+  // Before 3.11, the function that runs Python frames, as a range of format::StackFrame.
+  uint64_t evaluator_start, evaluator_end;
+
   uint64_t code_type, string_type, bytes_type;
   void* (*this_thread_state)();
   int (*is_finalizing)();
@@ -38,8 +41,8 @@ inline constexpr uint64_t kReferenceTagBits = 3;
 
 inline constexpr size_t kMaxFrames = 256;  // The most Python frames that a stack keeps.
 
-// Looks for an interpreter among the loaded files, which need not have started. Returns an empty
-// string, also if there is none, or else the version of one that we cannot read.
-std::string FindInterpreter(Layout& layout);
+// Looks for an interpreter, which need not have started, where dlsym looks for `library`. Returns
+// an empty string, also if there is none, or else the version of one that we cannot read.
+std::string FindInterpreter(void* library, Layout& layout);
 
 }  // namespace gpuprof::python

@@ -43,8 +43,9 @@ void* StartPerfClock(pid_t tid, uint64_t period_ns) {
   attributes.sample_period = period_ns;
   attributes.exclude_kernel = 1;
   attributes.exclude_hv = 1;
-  const format::File event(
-      syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC));
+  const long opened = Syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+  if (opened < 0) errno = static_cast<int>(-opened);
+  const format::File event(opened < 0 ? -1 : static_cast<int>(opened));
   const f_owner_ex owner{F_OWNER_TID, tid};
   if (!event || fcntl(event.Get(), F_SETOWN_EX, &owner) != 0 ||
       fcntl(event.Get(), F_SETSIG, kSampleSignal) != 0 ||

@@ -1,13 +1,12 @@
 // Compiled without exception support: the program's handlers may unwind through these frames.
 #include "inject/sampler/sample_signal.h"
 
-#include <sys/auxv.h>
-
-#include <algorithm>
-#include <cstring>
+#include <utility>
 
 #include "collector/base/system.h"
 #include "inject/linking/hook.h"
+#include "inject/sampler/signal_mask.h"
+#include "inject/sampler/signal_stack.h"
 #include "inject/session/gate.h"
 
 extern "C" sighandler_t __sysv_signal(int, sighandler_t) noexcept;
@@ -15,60 +14,26 @@ extern "C" sighandler_t __sysv_signal(int, sighandler_t) noexcept;
 GPROF_INTERPOSES(sigaction)
 GPROF_INTERPOSES(signal)
 GPROF_INTERPOSES(__sysv_signal)
-GPROF_INTERPOSES(pthread_sigmask)
 GPROF_INTERPOSES(sigtimedwait)
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+GPROF_INTERPOSES(sigset)
+GPROF_INTERPOSES(sigignore)
 
 namespace gpuprof {
 namespace {
 
-constexpr SignalMask kSampleMask = MaskOf(kSampleSignal);
-// Our alternate stack is large, because the program's handlers run on it too if they ask for such a
-// stack and have none.
-constexpr size_t kSignalStackBytes = 2 << 20;
-
 constinit SignalBorrower borrower{};
 constinit std::atomic<bool> handler_installed{false};
-// True from the first instruction, since threads may start before our constructor.
-constinit std::atomic<bool> borrowing{true};
 constinit struct sigaction program_action{};
 
 // The signals in whose handlers we have blocked ours, and the program has not.
 constinit std::atomic<SignalMask> shielded{0};
-
-// The program has blocked the signal in this thread, and we have not.
-GPROF_THREAD_LOCAL bool block_is_hidden = false;
-GPROF_THREAD_LOCAL char* signal_stack = nullptr;
-// The alternate stack that the program believes it has, while ours is installed.
-GPROF_THREAD_LOCAL stack_t apparent_stack{.ss_flags = SS_DISABLE};
 
 bool IsHandler(const struct sigaction& action) {
   return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
 }
 
 bool StandsInFor(int signal) { return signal == kSampleSignal && handler_installed; }
-
-void Reclaim() {
-  if (borrowing.exchange(false)) borrower.on_reclaimed();
-}
-
-void TakeSample(const ucontext_t& context, bool from_perf) {
-  struct Call {
-    const ucontext_t& context;
-    bool from_perf;
-  } call{context, from_perf};
-  const auto run = [](void* argument) {
-    const auto& [interrupted, perf] = *static_cast<Call*>(argument);
-    borrower.on_sample(interrupted, perf);
-  };
-  const auto offset =
-      reinterpret_cast<uintptr_t>(&call) - reinterpret_cast<uintptr_t>(signal_stack);
-  if (offset < kSignalStackBytes) {
-    run(&call);
-  } else {
-    // We are on the program's alternate stack, which may have room for little more than the kernel.
-    arch::CallOnStack(&call, run, signal_stack + kSignalStackBytes);
-  }
-}
 
 // A socket's urgent data comes as SI_KERNEL, so POLL_IN is a perf event's.
 bool IsSample(const siginfo_t& info) {
@@ -88,8 +53,7 @@ void SendAgain(const siginfo_t& info) {
 // Really blocks the signal that the program believes blocked. Then sends it again, so that it stays
 // pending or finds another thread.
 void PassOn(const siginfo_t& info, ucontext_t& context) {
-  Reclaim();
-  block_is_hidden = false;
+  if (borrowing.exchange(false)) borrower.on_reclaimed();
   sigaddset(&context.uc_sigmask, kSampleSignal);
   ChangeSignalMask(SIG_BLOCK, kSampleMask);
   // A sample that came while this handler ran would stay pending, for the program to find.
@@ -113,13 +77,23 @@ int WaitForProgramSignal(const sigset_t* signals, siginfo_t* info, const timespe
   }
 }
 
+void TakeSample(const ucontext_t& context, bool from_perf) {
+  std::pair call(&context, from_perf);
+  CallOnSignalStack(
+      [](void* argument) {
+        const auto [interrupted, perf] = *static_cast<decltype(call)*>(argument);
+        borrower.on_sample(*interrupted, perf);
+      },
+      &call);
+}
+
 void OnSignal(int signal, siginfo_t* info, void* raw_context) {
   auto& context = *static_cast<ucontext_t*>(raw_context);
   if (IsSample(*info)) {
-    if (borrowing && signal_stack != nullptr) TakeSample(context, info->si_code == POLL_IN);
+    if (borrowing) TakeSample(context, info->si_code == POLL_IN);
     return;
   }
-  if (block_is_hidden) return PassOn(*info, context);
+  if (HidesBlock(context.uc_sigmask)) return PassOn(*info, context);
   const struct sigaction action = program_action;
   if (!IsHandler(action)) return;
   if ((action.sa_flags & SA_RESETHAND) != 0) program_action.sa_handler = SIG_DFL;
@@ -150,10 +124,14 @@ int SetProgramAction(const struct sigaction* action, struct sigaction* previous)
     if (shares_memory) {
       Next_sigaction()(kSampleSignal, action, nullptr);
     } else {
-      if (IsHandler(*action)) Reclaim();
-      const SignalBlock block(kAllSignals);
-      program_action = *action;
-      InstallHandler(nullptr);
+      if (IsHandler(*action) && !program_has_handler.exchange(true)) borrower.on_reclaimed();
+      {
+        const SignalBlock block(kAllSignals);
+        program_action = *action;
+        InstallHandler(nullptr);
+      }
+      program_has_handler = IsHandler(*action);
+      RenewBlock();
     }
   }
   if (previous != nullptr) *previous = old_action;
@@ -188,111 +166,33 @@ sighandler_t SetProgramHandler(sighandler_t handler, int flags) {
   return previous.sa_handler;
 }
 
-int SetProgramMask(int how, const sigset_t* requested, sigset_t* previous) {
-  if (!borrowing) {
-    if (block_is_hidden) ChangeSignalMask(SIG_BLOCK, kSampleMask);
-    block_is_hidden = false;
-    return Next_pthread_sigmask()(how, requested, previous);
-  }
-  const bool was_hidden = block_is_hidden;
-  const bool named = requested != nullptr && sigismember(requested, kSampleSignal) == 1;
-  const bool blocks = named && how != SIG_UNBLOCK;
-  sigset_t applied, old_mask;
-  if (requested != nullptr) applied = *requested;
-  if (blocks) sigdelset(&applied, kSampleSignal);
-  const int error =
-      Next_pthread_sigmask()(how, requested != nullptr ? &applied : nullptr, &old_mask);
-  if (error != 0) return error;
-
-  if (blocks && sigismember(&old_mask, kSampleSignal) == 1) {
-    // The kernel blocked it for a handler, and will restore the mask without telling us.
-    ChangeSignalMask(SIG_BLOCK, kSampleMask);
-  } else if (named || (requested != nullptr && how == SIG_SETMASK)) {
-    block_is_hidden = blocks;
-  }
-  if (previous != nullptr) {
-    if (was_hidden) sigaddset(&old_mask, kSampleSignal);
-    // The kernel fills only this much of a set, and callers may rely on that.
-    std::memcpy(previous, &old_mask, sizeof(SignalMask));
-  }
-  return 0;
-}
-
-void UseOurSignalStack() {
-  const stack_t ours{.ss_sp = signal_stack, .ss_size = kSignalStackBytes};
-  Syscall(SYS_sigaltstack, &ours, nullptr);
-}
-
-stack_t CurrentSignalStack() {
-  stack_t current{};
-  Syscall(SYS_sigaltstack, nullptr, &current);
-  return current;
-}
-
-// MINSIGSTKSZ dates from smaller register files. A signal on a stack of that size kills the
-// process.
-bool CanTakeASignal(const stack_t& stack) {
-  constexpr unsigned long kMinimumFromKernel = 51;  // AT_MINSIGSTKSZ, which old kernels lack.
-  const ErrnoGuard errno_guard;
-  const size_t needed = std::max(getauxval(kMinimumFromKernel), 4096UL) + 512;
-  return (stack.ss_flags & SS_DISABLE) == 0 && stack.ss_size >= needed;
-}
-
-int SetProgramSignalStack(const stack_t* requested, stack_t* previous) {
-  const SignalBlock no_sample_meanwhile(kSampleMask);
-  const long result = Syscall(SYS_sigaltstack, requested, previous);
-  if (result < 0) {
-    errno = -result;
-    return -1;
-  }
-  if (signal_stack == nullptr) return 0;
-  if (previous != nullptr && previous->ss_sp == signal_stack) *previous = apparent_stack;
-  if (const stack_t current = CurrentSignalStack(); !CanTakeASignal(current)) {
-    apparent_stack = current;
-    UseOurSignalStack();
-  }
-  return 0;
-}
-
 }  // namespace
 
-bool BorrowSampleSignal(SignalBorrower new_borrower) {
+void BorrowSampleSignal(SignalBorrower new_borrower) {
   borrower = new_borrower;
   Next_sigaction()(kSampleSignal, nullptr, &program_action);
-  if (IsHandler(program_action)) return false;
+  program_has_handler = IsHandler(program_action);
   handler_installed = InstallHandler(nullptr) == 0;
-  return handler_installed;
+}
+
+bool SampleSignalIsFree() {
+  return handler_installed && borrowing && !program_has_handler && !SomeBlockIsReal();
 }
 
 void ReturnSampleSignal() { borrowing = false; }
 
-void PrepareThreadForSamples(ThreadSampling& sampling) {
-  if (!borrowing) return;
-  if (sampling.signal_stack == nullptr) {
-    auto* guard = static_cast<char*>(MapMemory(arch::kLargestPage + kSignalStackBytes));
-    if (guard == nullptr) return;
-    Syscall(SYS_mprotect, guard, arch::kLargestPage, PROT_NONE);
-    sampling.signal_stack = guard + arch::kLargestPage;
-  }
-  signal_stack = sampling.signal_stack;
-  if ((CurrentSignalStack().ss_flags & SS_DISABLE) != 0) UseOurSignalStack();
-  if ((ChangeSignalMask(SIG_BLOCK, 0) & kSampleMask) != 0) {
-    block_is_hidden = true;
-    ChangeSignalMask(SIG_UNBLOCK, kSampleMask);
-  }
+RevealedSignalAction::RevealedSignalAction() {
+  if (!handler_installed || program_action.sa_handler != SIG_IGN) return;
+  // A vfork child may have set an action of its own.
+  struct sigaction current{};
+  Next_sigaction()(kSampleSignal, nullptr, &current);
+  revealed_ = current.sa_sigaction == OnSignal;
+  if (revealed_) Next_sigaction()(kSampleSignal, &program_action, nullptr);
 }
 
-void ReleaseSignalStack(const ThreadSampling& sampling) {
-  signal_stack = nullptr;
-  const stack_t none{.ss_flags = SS_DISABLE};
-  if (CurrentSignalStack().ss_sp == sampling.signal_stack) Syscall(SYS_sigaltstack, &none, nullptr);
-}
-
-RevealedSignalMask::RevealedSignalMask()
-    : revealed_(block_is_hidden && (ChangeSignalMask(SIG_BLOCK, kSampleMask) & kSampleMask) == 0) {}
-
-RevealedSignalMask::~RevealedSignalMask() {
-  if (revealed_) ChangeSignalMask(SIG_UNBLOCK, kSampleMask);
+RevealedSignalAction::~RevealedSignalAction() {
+  const ErrnoGuard errno_guard;
+  if (revealed_) InstallHandler(nullptr);
 }
 
 }  // namespace gpuprof
@@ -315,18 +215,36 @@ GPROF_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) noexce
   return gpuprof::SetProgramHandler(handler, SA_RESETHAND | SA_NODEFER);
 }
 
-GPROF_EXPORT int pthread_sigmask(int how, const sigset_t* requested, sigset_t* previous) noexcept {
-  return gpuprof::SetProgramMask(how, requested, previous);
+// libc's other names for the same functions, and System V's, call its own sigaction directly.
+GPROF_EXPORT int __sigaction(int number, const struct sigaction* action,
+                             struct sigaction* previous) noexcept {
+  return sigaction(number, action, previous);
 }
 
-GPROF_EXPORT int sigprocmask(int how, const sigset_t* requested, sigset_t* previous) noexcept {
-  const int error = gpuprof::SetProgramMask(how, requested, previous);
-  if (error != 0) errno = error;
-  return error != 0 ? -1 : 0;
+GPROF_EXPORT sighandler_t bsd_signal(int number, sighandler_t handler) noexcept {
+  return signal(number, handler);
 }
 
-GPROF_EXPORT int sigaltstack(const stack_t* requested, stack_t* previous) noexcept {
-  return gpuprof::SetProgramSignalStack(requested, previous);
+GPROF_EXPORT sighandler_t ssignal(int number, sighandler_t handler) noexcept {
+  return signal(number, handler);
+}
+
+GPROF_EXPORT sighandler_t sysv_signal(int number, sighandler_t handler) noexcept {
+  return __sysv_signal(number, handler);
+}
+
+GPROF_EXPORT sighandler_t sigset(int number, sighandler_t handler) noexcept {
+  using namespace gpuprof;
+  if (!StandsInFor(number) || handler == SIG_ERR) return Next_sigset()(number, handler);
+  const bool holds = handler == SIG_HOLD;
+  const sighandler_t previous = holds ? program_action.sa_handler : SetProgramHandler(handler, 0);
+  return ChangeProgramBlock(holds ? SIG_BLOCK : SIG_UNBLOCK) ? SIG_HOLD : previous;
+}
+
+GPROF_EXPORT int sigignore(int number) noexcept {
+  if (!gpuprof::StandsInFor(number)) return Next_sigignore()(number);
+  gpuprof::SetProgramHandler(SIG_IGN, 0);
+  return 0;
 }
 
 GPROF_EXPORT int sigtimedwait(const sigset_t* signals, siginfo_t* info, const timespec* timeout) {

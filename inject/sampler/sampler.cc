@@ -4,6 +4,8 @@
 
 #include "inject/sampler/cpu_timers.h"
 #include "inject/sampler/sample_signal.h"
+#include "inject/sampler/signal_mask.h"
+#include "inject/sampler/signal_stack.h"
 #include "inject/session/session.h"
 #include "inject/session/threads.h"
 #include "inject/stacks/merged_stack.h"
@@ -20,6 +22,7 @@ constexpr uint64_t kLinger = kSecond;
 
 constinit uint64_t period_ns = 0;  // 0 when this source is off.
 constinit std::atomic<bool> sampling{false}, reclaimed{false};
+constinit std::atomic<bool> was_reclaimed{false};                  // At the previous review.
 constinit std::atomic<uint64_t> paused_at{0}, paused_at_ticks{0};  // paused_at is in SteadyNs.
 // Only the writer thread uses these two.
 constinit bool perf_is_denied = false;
@@ -40,7 +43,7 @@ void DisarmAll() {
   thread_sampling.ForEach([](ThreadSlot&, ThreadSampling& state) { Disarm(state); });
 }
 
-bool MaySignal() { return sampling && !reclaimed; }
+bool MaySignal() { return sampling && !reclaimed && SampleSignalIsFree(); }
 
 void Arm(ThreadSlot& thread, ThreadSampling& state) {
   const SlotLock lock(state);
@@ -49,14 +52,14 @@ void Arm(ThreadSlot& thread, ThreadSampling& state) {
   if (reclaimed || state.timer != ThreadSampling::kNoTimer || state.perf_page != nullptr) return;
   const int timer = StartCpuTimer(thread.tid, period_ns);
   if (timer < 0) {
-    StoreNotice({"some threads are not sampled: the system refused a timer (see ulimit -i)"});
+    StoreNotice({"some threads are not sampled: ",
+                 timer == -EAGAIN ? "there are too many timers. Raise `ulimit -i`"
+                                  : "a seccomp filter or the kernel forbids timer_create"});
     return;
   }
   state.timer = timer;
-  if (!MaySignal()) {
-    Disarm(state);
-    state.accounted_until = ThreadSampling::kNotCounting;
-  }
+  if (!MaySignal()) Disarm(state);
+  if (!sampling) state.accounted_until = ThreadSampling::kNotCounting;
 }
 
 // Returns the thread's CPU time up to `now` that no record accounts for. The caller must record it.
@@ -122,9 +125,11 @@ void OnSample(const ucontext_t& context, bool from_perf) {
   PendingEvent event(Kind::kSample);
   stack.AttachTo(event, &context, thread->stack);
   event.Set(Field::kDuration, weight);
-  if (elapsed > weight) event.Set(Field::kUnsampled, elapsed - weight);
+  const uint64_t earlier = paused_at == 0 ? state.unsampled.exchange(0) : 0;
+  if (earlier + elapsed > weight) event.Set(Field::kUnsampled, earlier + elapsed - weight);
   // A dropped sample's time is reported with the next, as unsampled.
-  if (weight > 0 && !channel->Emit(event, time)) {
+  if (weight == 0 || !channel->Emit(event, time)) {
+    state.unsampled += earlier;
     uint64_t expected_reading = cpu;
     state.accounted_until.compare_exchange_strong(expected_reading, cpu - elapsed);
   }
@@ -137,11 +142,34 @@ void OnSample(const ucontext_t& context, bool from_perf) {
   state.resting_until = done + kRestFactor * (done - cpu);
 }
 
+void ExplainReclaimed() {
+  StoreNotice(
+      {"CPU sampling stopped while the program used SIGURG, which sampling needs. That "
+       "time is in [kernel or unsampled]"});
+}
+
 void OnReclaimed() {
   reclaimed = true;
   if (SessionIsOurs()) DisarmAll();
-  // Nothing is printed, since many utilities set a handler for every signal, and leave no trace.
-  StoreNotice({"CPU sampling stopped: the program uses SIGURG, which sampling needs"});
+}
+
+// Arms the threads again if the program no longer uses the signal, or else says that it does.
+// Nothing is printed, since many utilities set a handler for every signal, and leave no trace.
+void ReviewSignal() {
+  if (!reclaimed || !sampling) return;
+  if (!SampleSignalIsFree()) {
+    // A handler that is removed at once costs no more than a few samples.
+    if (was_reclaimed.exchange(true)) ExplainReclaimed();
+    return;
+  }
+  reclaimed = was_reclaimed = false;
+  thread_sampling.ForEach([](ThreadSlot& thread, ThreadSampling& state) {
+    if (const pid_t tid = thread.tid)
+      state.unsampled += TakeCpuTime(state, ThreadCpuNs(tid), false);
+    state.upgrade = ThreadSampling::kNotAsked;
+    Arm(thread, state);
+  });
+  if (!SampleSignalIsFree()) OnReclaimed();
 }
 
 void Upgrade(ThreadSlot& thread, ThreadSampling& state, Recorder& recorder) {
@@ -171,9 +199,9 @@ void TidyAfterPause(Recorder& recorder) {
   thread_sampling.ForEach([&](ThreadSlot& thread, ThreadSampling& state) {
     const SlotLock lock(state);
     if (!state.running) return;
-    if (state.left_at_pauses != 0 && pause_channel != nullptr) {
+    if (state.unsampled != 0 && pause_channel != nullptr) {
       pause_channel->SetOwner(thread.tid);
-      EmitUnsampled(*pause_channel, state.left_at_pauses.exchange(0), paused_at_ticks);
+      EmitUnsampled(*pause_channel, state.unsampled.exchange(0), paused_at_ticks);
     }
     if (lingers || sampling) return;
     Disarm(state);
@@ -183,6 +211,7 @@ void TidyAfterPause(Recorder& recorder) {
 
 void DoBackgroundWork() {
   if (paused_at != 0) TidyAfterPause(*TheRecorder());
+  ReviewSignal();
   if (!MaySignal()) return;
   thread_sampling.ForEach([](ThreadSlot& thread, ThreadSampling& state) {
     auto asked = ThreadSampling::kAsked;
@@ -195,14 +224,12 @@ void DoBackgroundWork() {
 void Start() {
   if (!IsEnabled(Source::kCpu)) return ReturnSampleSignal();
   period_ns = kSecond / ThePlan().settings.sample_hz;
-  if (BorrowSampleSignal({OnSample, OnReclaimed})) return;
-  ReturnSampleSignal();
-  OnReclaimed();
+  BorrowSampleSignal({OnSample, OnReclaimed});
+  reclaimed = !SampleSignalIsFree();
 }
 
 void Open() {
   if (period_ns == 0) return;
-  if (reclaimed) OnReclaimed();  // A forked child needs the notice too.
   sampling = true;
   thread_sampling.ForEach(Arm);
 }
@@ -213,13 +240,14 @@ void PauseSampling() {
   paused_at = SteadyNs();
   thread_sampling.ForEach([](ThreadSlot& thread, ThreadSampling& state) {
     const SlotLock lock(state);
-    if (state.running) state.left_at_pauses += TakeCpuTime(state, ThreadCpuNs(thread.tid), false);
+    if (state.running) state.unsampled += TakeCpuTime(state, ThreadCpuNs(thread.tid), false);
   });
   TheRecorder()->RequestBackgroundWork();
 }
 
 void Stop(format::Ending reason) {
   const bool was_sampling = sampling.exchange(false) || paused_at != 0;
+  if (was_sampling && reclaimed && !SampleSignalIsFree()) ExplainReclaimed();
   // At exit the kernel deletes the timers faster than we could.
   if (reason != format::Ending::kExit) DisarmAll();
   // After a failure of this process's trace, a forked child may still record.
@@ -231,8 +259,7 @@ void Stop(format::Ending reason) {
   thread_sampling.ForEach([&](ThreadSlot& thread, ThreadSampling& state) {
     const pid_t tid = thread.tid;
     if (tid == 0) return;
-    const uint64_t rest =
-        TakeCpuTime(state, ThreadCpuNs(tid), false) + state.left_at_pauses.exchange(0);
+    const uint64_t rest = TakeCpuTime(state, ThreadCpuNs(tid), false) + state.unsampled.exchange(0);
     if (rest == 0) return;
     channel->SetOwner(tid);
     EmitUnsampled(*channel, rest);
@@ -242,7 +269,7 @@ void Stop(format::Ending reason) {
 void ResetForNewThread(ThreadSampling& state) {
   state.upgrade = ThreadSampling::kNotAsked;
   state.accounted_until = ThreadSampling::kNotCounting;
-  state.left_at_pauses = state.resting_until = state.skipped_signals = 0;
+  state.unsampled = state.resting_until = state.skipped_signals = 0;
   state.name[0] = '\0';
 }
 
@@ -250,7 +277,8 @@ void ThreadBegins(ThreadSlot& thread) {
   ThreadSampling* state = thread_sampling.FindOrCreate(thread);
   if (state == nullptr) return (void)StoreNotice({"some threads are not sampled: out of memory"});
   ResetForNewThread(*state);
-  PrepareThreadForSamples(*state);
+  PrepareSignalStack(*state);
+  HideInheritedBlock();
   state->running = true;
   if (sampling) Arm(thread, *state);
 }
@@ -264,8 +292,9 @@ void ThreadEnds(ThreadSlot& thread) {
     Disarm(state);
   }
   ReleaseSignalStack(state);
+  ForgetBlock();
   const uint64_t rest = TakeCpuTime(state, KernelClockNs(CLOCK_THREAD_CPUTIME_ID), false) +
-                        state.left_at_pauses.exchange(0);
+                        state.unsampled.exchange(0);
   Recorder* recorder = TheRecorder();
   if (rest == 0 || !(sampling || BetweenCaptures()) || recorder == nullptr) return;
   if (Channel* channel = ChannelOf(thread, state, *recorder)) {
@@ -298,6 +327,7 @@ constinit const SourceHooks kSamplerHooks{.start = Start,
                                           .stop = Stop,
                                           .reset_in_child = ResetInChild,
                                           .background_work = DoBackgroundWork,
+                                          .dormant_work = [](uint64_t&) { ReviewSignal(); },
                                           .thread_begins = ThreadBegins,
                                           .thread_ends = ThreadEnds};
 

@@ -31,7 +31,7 @@ struct ThreadSampling {
   // Readings of the thread's CPU clock. The first is kNotCounting while the thread is not armed.
   static constexpr uint64_t kNotCounting = UINT64_MAX;
   std::atomic<uint64_t> accounted_until{kNotCounting};
-  std::atomic<uint64_t> left_at_pauses{0};  // CPU time in captures that has no record yet.
+  std::atomic<uint64_t> unsampled{0};  // CPU time that has no record yet, from before a pause.
   uint64_t resting_until = 0;
   uint32_t skipped_signals = 0;
 

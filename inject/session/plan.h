@@ -27,7 +27,8 @@ struct Plan {
   RecordingWindow window;
   WriterOptions output;
   ProcessInfo process;  // Without what differs between a process and its forked child.
-  std::vector<std::string> problems;
+  // Bad settings, and what was asked for and cannot be recorded.
+  std::vector<std::string> problems, omissions;
   bool problems_are_new = false;  // No ancestor in this rank has printed them.
 };
 

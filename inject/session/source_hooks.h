@@ -33,6 +33,10 @@ struct SourceHooks {
   void (*forked)() = nullptr;
   // Called on the writer thread, whenever any source has requested or scheduled background work.
   void (*background_work)() = nullptr;
+  // Called on the supervisor's thread, every 100 ms or more often, while the window is open and
+  // there is no writer yet. It lowers `due`, in SteadyNs, to be called sooner. It must open no
+  // file.
+  void (*dormant_work)(uint64_t& due) = nullptr;
   // Called on the thread itself. A library's constructor may start a thread before `start`.
   void (*thread_begins)(ThreadSlot& thread) = nullptr;
   void (*thread_ends)(ThreadSlot& thread) = nullptr;

@@ -6,6 +6,7 @@
 #include <climits>
 #include <new>
 
+#include "collector/base/own_stack.h"
 #include "collector/base/own_thread.h"
 #include "inject/session/capture.h"
 #include "inject/session/definitions.h"
@@ -47,6 +48,8 @@ void LeaveThread(void* slot) {
     return;
   }
   ThreadSlot& thread = *static_cast<ThreadSlot*>(slot);
+  // A signal handler may have ended the thread in the middle of a hook.
+  if (gate.pid != 0 && thread.events != nullptr) thread.events->EndEmit();
   if (this_thread.has_emitted && RecordingMayGoOn() && EventChannel() != nullptr) {
     ThreadName::Current().EmitTo(*this_thread.events);
     UndefineThread(thread, *this_thread.events);
@@ -73,6 +76,21 @@ ThreadSlot* TakeSlot() {
   while (!threads.compare_exchange_weak(thread->next, thread)) {
   }
   return thread;
+}
+
+void ConnectChannel(ThreadSlot& thread, Recorder& recorder, Activation activation) {
+  if (activation == Activation::kHere) {
+    recorder.Activate();
+  } else {
+    AskSupervisorToActivate();
+  }
+  if (thread.events == nullptr) thread.events = recorder.AwaitChannel(ChannelUse::kEvents);
+  if (thread.events == nullptr) return;
+  thread.events->SetOwner(thread.tid);
+  if (!std::exchange(this_thread.has_emitted, true)) ThreadName::Current().EmitTo(*thread.events);
+  TellSources(&SourceHooks::thread_emits, thread);
+  SpoolCaptureBegin(*thread.events);
+  this_thread.events = thread.events;
 }
 
 }  // namespace
@@ -153,24 +171,14 @@ Channel* OpenEventChannel(Activation activation) {
     const ErrnoGuard errno_guard;
     this_thread.unavailable = true;
     AdoptThisThread();
-    if (ThreadSlot* thread = this_thread.slot) {
-      if (activation == Activation::kHere) {
-        recorder->Activate();
-      } else {
-        AskSupervisorToActivate();
-      }
-      if (thread->events == nullptr) thread->events = recorder->AwaitChannel(ChannelUse::kEvents);
-      if (thread->events != nullptr) {
-        thread->events->SetOwner(thread->tid);
-        if (!std::exchange(this_thread.has_emitted, true)) {
-          ThreadName::Current().EmitTo(*thread->events);
-        }
-        TellSources(&SourceHooks::thread_emits, *thread);
-        SpoolCaptureBegin(*thread->events);
-        this_thread.events = thread->events;
-      }
-    }
     this_thread.unavailable = false;
+    // Signals wait meanwhile, so one may have come just before, and opened the channel.
+    OnOwnStack([&] {
+      if (this_thread.slot == nullptr || this_thread.events != nullptr) return;
+      this_thread.unavailable = true;
+      ConnectChannel(*this_thread.slot, *recorder, activation);
+      this_thread.unavailable = false;
+    });
   }
   if (this_thread.events == nullptr) CountLoss(format::Loss::kEventsDropped);
   return this_thread.events;

@@ -1,12 +1,10 @@
 #include "inject/stacks/merged_stack.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <link.h>
 
 #include "collector/format/file.h"
 #include "inject/python/fingerprints.h"
-#include "inject/session/session.h"
+#include "inject/python/interpreter.h"
 #include "inject/unwind/known_walks.h"
 #include "inject/unwind/modules.h"
 
@@ -19,40 +17,7 @@ using python::FrameReader;
 
 constexpr int kMaxThreads = 1024;
 
-constinit python::Layout layout{};
-constinit const std::string* unreadable_version = nullptr;
-// The function that runs Python frames, for versions whose frames do not say where it is.
-constinit StackFrame evaluator_start = 0, evaluator_end = 0;
-
-void FindEvaluator() {
-  void* function = dlsym(RTLD_DEFAULT, "_PyEval_EvalFrameDefault");
-  const auto address = reinterpret_cast<uint64_t>(function);
-  Dl_info info;
-  void* symbol = nullptr;
-  MemoryProbe probe;
-  const std::optional<CodeModule> module = FindModule(address, 0, probe);
-  if (!module || dladdr1(function, &info, &symbol, RTLD_DL_SYMENT) == 0 || symbol == nullptr)
-    return;
-  evaluator_start = module->reference << format::kAddressBits | (address - module->bias);
-  evaluator_end = evaluator_start + static_cast<const Elf64_Sym*>(symbol)->st_size;
-}
-
-void NoteUnreadable(bool print) {
-  if (unreadable_version == nullptr) return;
-  const MessageParts words = {"stacks have no Python frames: this build of Python ",
-                              *unreadable_version,
-                              " cannot be read. Releases of CPython 3.9 to 3.14 with the GIL can; "
-                              "GPROF_TRACE=-python silences this"};
-  if (StoreNotice(words) && print) LogWarning(words);
-}
-
-void Start() {
-  if (!IsEnabled(Source::kPython)) return;
-  std::string version = python::FindInterpreter(layout);
-  if (!version.empty()) unreadable_version = new std::string(std::move(version));
-  NoteUnreadable(true);
-  if (layout.minor != 0 && layout.minor < 11) FindEvaluator();
-}
+constexpr const python::Layout& layout = python::the_layout;
 
 bool IsMarker(StackFrame frame) { return frame <= format::kUnwindFailedFrame; }
 
@@ -71,12 +36,11 @@ constexpr uint64_t kMayBeAutograd = 1;
 uint64_t DigestOf(std::span<const StackFrame> native, const FrameEnds& ends) {
   uint64_t hash = 0;
   for (size_t i = 0; i < native.size(); ++i) hash = MixWords(hash, native[i], ends[i]);
-  return hash << 2 | 2 | (layout.minor != 0 && IsAutogradThread(native) ? kMayBeAutograd : 0);
+  return hash << 2 | 2 | (python::IsKnown() && IsAutogradThread(native) ? kMayBeAutograd : 0);
 }
 
-// Returns 0 without Python, and at its shutdown, when thread states are freed under their threads.
 uint64_t OwnInnermostFrame() {
-  if (layout.minor == 0 || layout.is_finalizing() != 0) return 0;
+  if (!python::IsRunning()) return 0;
   return python::InnermostFrame(layout, reinterpret_cast<uint64_t>(layout.this_thread_state()));
 }
 
@@ -100,8 +64,6 @@ uint64_t OwnInnermostFrame() {
 }
 
 }  // namespace
-
-constinit const SourceHooks kPythonHooks{.start = Start, .open = [] { NoteUnreadable(false); }};
 
 uint64_t PythonPlace() {
   const uint64_t frame = OwnInnermostFrame();
@@ -132,9 +94,9 @@ void MergedStack::AttachCaller(PendingEvent& event, StackBounds bounds, const Ch
   const uint32_t take = takes_.load(std::memory_order_relaxed) + 1;
   takes_.store(take, std::memory_order_relaxed);
   const uint64_t native = DigestOfNative(bounds);
-  if (native == 0) return (void)AttachOwn(event, nullptr, bounds, false);
+  if (native == 0) return AttachTo(event, nullptr, bounds);
   uint64_t frame = OwnInnermostFrame(), waiting = 0;
-  if (frame == 0 && (native & kMayBeAutograd) != 0 && layout.is_finalizing() == 0) {
+  if (frame == 0 && (native & kMayBeAutograd) != 0 && python::IsRunning()) {
     waiting = ThreadWaitingForAutograd();
     frame = python::InnermostFrame(layout, waiting);
   }
@@ -142,7 +104,7 @@ void MergedStack::AttachCaller(PendingEvent& event, StackBounds bounds, const Ch
       frame == 0 ? native : MixWords(python::FingerprintOfFrames(layout, frame), native, waiting);
   if (channel.AttachKnownStack(event, key)) return;
 
-  const uint64_t read = AttachOwn(event, nullptr, bounds, false);
+  const uint64_t read = AttachOwn(event, UnwindFromHere(bounds, native_, EndsIfNeeded()), false);
   // The key must be of the frames that were read. Another thread may have come or gone meanwhile.
   if (python::InnermostFrame(layout, read) == frame &&
       (frame == 0 || python::WatchCode(layout, frame))) {
@@ -153,9 +115,7 @@ void MergedStack::AttachCaller(PendingEvent& event, StackBounds bounds, const Ch
 void MergedStack::AttachBlocked(PendingEvent& event, pthread_t thread,
                                 arch::FrameRegisters registers, StackBounds bounds) {
   const Native native = UnwindBlocked(registers, bounds, native_, &native_ends_);
-  void* interpreter = layout.minor != 0 && layout.is_finalizing() == 0 && !native.empty()
-                          ? layout.main_interpreter()
-                          : nullptr;
+  void* interpreter = python::IsRunning() && !native.empty() ? layout.main_interpreter() : nullptr;
   const format::File memory(interpreter != nullptr ? open("/proc/self/mem", O_RDONLY | O_CLOEXEC)
                                                    : -1);
   if (!memory) return event.SetStack(native);
@@ -169,14 +129,13 @@ void MergedStack::AttachBlocked(PendingEvent& event, pthread_t thread,
   Merge(event, native, state != 0 ? reader.Read(state, python_) : FrameReader::Result{}, false);
 }
 
-uint64_t MergedStack::AttachOwn(PendingEvent& event, const ucontext_t* context, StackBounds bounds,
-                                bool interrupted) {
-  // Thread states are freed under their threads at shutdown.
-  const bool with_python = layout.minor != 0 && layout.is_finalizing() == 0;
-  FrameEnds* ends = with_python ? &native_ends_ : nullptr;
-  const Native native = context != nullptr ? UnwindFromSignal(*context, bounds, native_, ends)
-                                           : UnwindFromHere(bounds, native_, ends);
-  if (!with_python) {
+FrameEnds* MergedStack::EndsIfNeeded() {
+  with_python_ = python::IsRunning();
+  return with_python_ ? &native_ends_ : nullptr;
+}
+
+uint64_t MergedStack::AttachOwn(PendingEvent& event, Native native, bool interrupted) {
+  if (!with_python_) {
     event.SetStack(native);
     return 0;
   }
@@ -195,7 +154,7 @@ uint64_t MergedStack::AttachOwn(PendingEvent& event, const ucontext_t* context, 
 // Before 3.11 each Python frame has one native frame of the evaluator.
 void MergedStack::AnchorBySymbol(Native native, std::span<Frame> frames) const {
   const auto is_evaluator = [](StackFrame frame) {
-    return evaluator_start <= frame && frame < evaluator_end;
+    return layout.evaluator_start <= frame && frame < layout.evaluator_end;
   };
   // The two counts can differ while the innermost frame is being entered or left, so count from the
   // outermost if both stacks reach it.

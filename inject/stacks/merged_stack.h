@@ -22,12 +22,9 @@
 
 #include "collector/channel/channel.h"
 #include "inject/python/frame_reader.h"
-#include "inject/session/source_hooks.h"
 #include "inject/unwind/unwinder.h"
 
 namespace gpuprof {
-
-extern const SourceHooks kPythonHooks;
 
 // A number, never 0, for the calling thread's innermost Python frame and its instruction. It stays
 // the same throughout one call to C, except while that calls back into Python.
@@ -39,11 +36,15 @@ class MergedStack {
  public:
   // Gives the event the calling thread's stack: as of the signal, or with no `context`, as of now.
   void AttachTo(PendingEvent& event, const ucontext_t* context, StackBounds bounds) {
-    AttachOwn(event, context, bounds, context != nullptr);
+    const Native native = context != nullptr
+                              ? UnwindFromSignal(*context, bounds, native_, EndsIfNeeded())
+                              : UnwindFromHere(bounds, native_, EndsIfNeeded());
+    AttachOwn(event, native, context != nullptr);
   }
-  // Takes the stack as of now, from a place where the interpreter may be in the middle of anything.
-  void AttachAnywhere(PendingEvent& event, StackBounds bounds) {
-    AttachOwn(event, nullptr, bounds, true);
+  // Takes the stack from a function that is still running, where the interpreter may be in the
+  // middle of anything.
+  void AttachFrom(PendingEvent& event, arch::FrameRegisters registers, StackBounds bounds) {
+    AttachOwn(event, UnwindFrom(registers, bounds, native_, EndsIfNeeded()), true);
   }
 
   // Takes the stack as of now, for an event that is about to go to `channel`. A stack that has been
@@ -59,14 +60,16 @@ class MergedStack {
 
  private:
   using Native = std::span<const format::StackFrame>;
-  // Returns the thread state whose Python frames it took, or 0.
-  uint64_t AttachOwn(PendingEvent& event, const ucontext_t* context, StackBounds bounds,
-                     bool interrupted);
+  // Decides whether the next stack has Python frames, which need the native frames' ends.
+  FrameEnds* EndsIfNeeded();
+  // Adds the calling thread's Python frames. Returns the thread state that they came from, or 0.
+  uint64_t AttachOwn(PendingEvent& event, Native native, bool interrupted);
   uint64_t DigestOfNative(StackBounds bounds);
   void AnchorBySymbol(Native native, std::span<python::Frame> frames) const;
   void Merge(PendingEvent& event, Native native, python::FrameReader::Result python, bool inferred);
 
   KnownWalks* known_walks_ = nullptr;
+  bool with_python_ = false;
   bool is_recognising_ = false;     // Keeps a signal handler out of known_walks_.
   std::atomic<uint32_t> takes_{0};  // See PendingEvent::SetStackKey.
   StackBuffer native_;

@@ -139,7 +139,7 @@ size_t PathOf(const link_map& map, bool is_program, MemoryProbe& probe, char* pa
   char* const start = path - message.Head().size();
   message.Head().copy(start, kHeadRoom);
   const uint32_t reference = InternModule({start, path + path_size});
-  if (reference == 0) StoreNotice({"too many libraries: frames in the later ones have no names"});
+  if (reference == 0) StoreRemark({"too many libraries: frames in the later ones have no names"});
   return reference;
 }
 

@@ -288,6 +288,11 @@ std::span<const StackFrame> UnwindFromSignal(const ucontext_t& context, StackBou
   return Walk(registers, &context, bounds).Run(buffer, ends);
 }
 
+std::span<const StackFrame> UnwindFrom(arch::FrameRegisters registers, StackBounds bounds,
+                                       StackBuffer& buffer, FrameEnds* ends) {
+  return Walk(registers, nullptr, bounds).Run(buffer, ends);
+}
+
 std::span<const StackFrame> UnwindBlocked(arch::FrameRegisters registers, StackBounds bounds,
                                           StackBuffer& buffer, FrameEnds* ends) {
   Walk walk(registers, nullptr, bounds);

@@ -44,6 +44,9 @@ std::span<const format::StackFrame> UnwindFromSignal(const ucontext_t& context, 
 std::span<const format::StackFrame> UnwindFromHere(StackBounds bounds,
                                                    std::span<format::StackFrame> buffer,
                                                    FrameEnds* ends = nullptr);
+// `registers` are the CurrentRegisters of a function of this thread's that has not yet returned.
+std::span<const format::StackFrame> UnwindFrom(arch::FrameRegisters registers, StackBounds bounds,
+                                               StackBuffer& buffer, FrameEnds* ends);
 
 class KnownWalks;
 using Digest = uint64_t (*)(std::span<const format::StackFrame> frames, const FrameEnds& ends);

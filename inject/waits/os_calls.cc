@@ -1,5 +1,6 @@
 #include "inject/waits/os_calls.h"
 
+#include "collector/base/own_stack.h"
 #include "inject/session/capture.h"
 #include "inject/session/per_thread.h"
 #include "inject/session/session.h"
@@ -14,9 +15,9 @@ constinit uint64_t threshold_ns = 0;
 constinit std::atomic<uint64_t> opened_at{0};
 // Not AttachCallerStack's, since a wait may be inside a CUDA call whose own stack is still in use.
 constinit PerThread<MergedStack> wait_stacks;
-GPROF_THREAD_LOCAL bool recording_a_call = false;
 
-void RecordCall(ThreadSlot& thread, const char* name, uint64_t duration, uint64_t end_ticks) {
+void RecordCall(ThreadSlot& thread, const char* name, uint64_t duration, uint64_t end_ticks,
+                arch::FrameRegisters caller) {
   MergedStack* stack = wait_stacks.FindOrCreate(thread);
   Channel* channel = this_thread.events;
   if (channel == nullptr) channel = OpenEventChannel(Activation::kBySupervisor);
@@ -26,7 +27,7 @@ void RecordCall(ThreadSlot& thread, const char* name, uint64_t duration, uint64_
   event.attributes.AddNumber(LabelTag::kApi,
                              enabled ? format::Api::kOsRuntime : format::Api::kPause);
   event.Set(Field::kDuration, duration);
-  if (stack != nullptr) stack->AttachAnywhere(event, thread.stack);
+  if (stack != nullptr) stack->AttachFrom(event, caller, thread.stack);
   channel->Emit(event, end_ticks);
 }
 
@@ -62,10 +63,9 @@ void EndOsCall(const char* name, uint64_t began) {
   // Our own threads have no slot.
   ThreadSlot* thread = this_thread.slot;
   if (thread == nullptr || !OpenOrBetweenCaptures() || !SessionIsOurs()) return;
-  if (std::exchange(recording_a_call, true)) return CountLoss(format::Loss::kEventsDropped);
   const ErrnoGuard errno_guard;
-  RecordCall(*thread, name, duration, end_ticks);
-  recording_a_call = false;
+  const arch::FrameRegisters here = arch::CurrentRegisters();
+  OnOwnStack([&] { RecordCall(*thread, name, duration, end_ticks, here); });
 }
 
 }  // namespace gpuprof

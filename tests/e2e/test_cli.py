@@ -29,6 +29,7 @@ from support import (
 )
 
 RANGES = r"""
+#include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
 #include <signal.h>
 #include <string.h>
@@ -38,7 +39,9 @@ RANGES = r"""
 int main(int argc, char** argv) {
   for (int i = 1; i < argc; ++i) {
     if (strcmp(argv[i], "kill") == 0) raise(SIGKILL);
-    if (strcmp(argv[i], "raw-exit") == 0) syscall(SYS_exit_group, 0);
+    if (strcmp(argv[i], "raw-exit") == 0) {  // libc's own function, without the library's hook.
+      ((long (*)(long, ...))dlsym(dlopen("libc.so.6", RTLD_NOW), "syscall"))(SYS_exit_group, 0);
+    }
     nvtxRangePushA(argv[i]);
     if (strcmp(argv[i], "sleep") == 0) usleep(300000);
     nvtxRangePop();

@@ -14,6 +14,7 @@
 #include <thread>
 #include <vector>
 
+#include "collector/arch/arch.h"
 #include "tests/programs/scenario.h"
 
 namespace {
@@ -30,7 +31,7 @@ void End(std::string_view how) {
   if (how == "_exit") _exit(3);
   if (how == "quick_exit") quick_exit(3);
   if (how == "exit") exit(3);
-  if (how == "raw-exit") syscall(SYS_exit_group, 3);
+  if (how == "raw-exit") gpuprof::arch::Syscall(SYS_exit_group, 3, 0, 0, 0, 0, 0);
   if (how == "exec")
     execle("/bin/sh", "sh", "-c", "exit $CODE", nullptr,
            std::data({"CODE=3", static_cast<const char*>(nullptr)}));

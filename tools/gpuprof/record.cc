@@ -48,6 +48,9 @@ void ExportLibrary(const std::string& library, const Settings& settings) {
   const std::string_view others = Variable("LD_PRELOAD");
   const std::string preload = others.empty() ? library : fmt::format("{}:{}", library, others);
   setenv("LD_PRELOAD", preload.c_str(), 1);
+  // The library sets this too, but a program's own default options replace the library's.
+  const std::string sanitizer = "verify_asan_link_order=0:" + std::string(Variable("ASAN_OPTIONS"));
+  setenv("ASAN_OPTIONS", sanitizer.c_str(), 1);
   // The library sets these itself, but too late for the constructors of the program's libraries.
   for (const auto& [source, variable] : {std::pair(Source::kCuda, "CUDA_INJECTION64_PATH"),
                                          std::pair(Source::kNvtx, "NVTX_INJECTION64_PATH")}) {

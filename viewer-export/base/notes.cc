@@ -17,6 +17,7 @@ Severity SeverityOf(NoteKind kind) {
     case kEndsWithoutBegin:  // Whole runs have them: after a fork, or from an unbalanced pop.
       return Severity::kInfo;
     case kProcessGuessed:
+    case kRecorderRemark:
     case kNamesTruncated:
     case kSymbolsMissing:
     case kStacksTruncated:
@@ -31,7 +32,7 @@ Severity SeverityOf(NoteKind kind) {
     case kFileSkipped:
     case kRanksMissing:
     case kDamage:
-    case kRecorderNotice:  // A trace gives only its text, and most say what was not recorded.
+    case kRecorderNotice:
     case kEventsDropped:
     case kEndedEarly:
     case kBeginsAbandoned:

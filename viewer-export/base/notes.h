@@ -31,6 +31,7 @@ enum class NoteKind : uint8_t {
   kNotPacked,
   // Of the recording.
   kRecorderNotice,
+  kRecorderRemark,
   kEventsDropped,
   kNamesTruncated,
   kEndedEarly,

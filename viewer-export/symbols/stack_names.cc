@@ -56,11 +56,11 @@ std::string Describe(const StackFrame& frame) {
 }  // namespace
 
 Name NameWithLine(const StackFrame& frame) {
-  return frame.is_python ? Name(WithLine(frame)) : frame.function;
+  return frame.is_python && !frame.file.Empty() ? Name(WithLine(frame)) : frame.function;
 }
 
 Name FunctionName(const StackFrame& frame) {
-  if (!frame.is_python) return frame.function;
+  if (!frame.is_python || frame.file.Empty()) return frame.function;
   return Name(fmt::format("{} ({})", frame.function.View(), FileName(frame)));
 }
 

@@ -37,6 +37,9 @@ std::optional<FrameStatus> ParseFrameStatus(std::string_view message) try {
     if (tag == Tag::kNotices && status.notices.size() < kMaxNotices) {
       status.notices.emplace_back(field.Text());
     }
+    if (tag == Tag::kRemarks && status.remarks.size() < kMaxNotices) {
+      status.remarks.emplace_back(field.Text());
+    }
     if (tag == Tag::kLosses) AddLoss(status, field.bytes);
     if (tag == Tag::kAliveAt) status.alive_at = std::max(status.alive_at, HostTime{field.number});
     if (tag == Tag::kWallOffset) status.wall_offset = field.Signed();

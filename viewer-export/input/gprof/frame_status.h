@@ -18,7 +18,7 @@ inline constexpr auto kSymbolsTag = static_cast<format::FrameTag>(12);
 
 struct FrameStatus {
   std::optional<Process> process;
-  std::vector<std::string> notices;
+  std::vector<std::string> notices, remarks;
   std::array<uint64_t, format::kMaxLossReasons> losses{};
   HostTime alive_at{};  // Or the End's time, if that is later.
   int64_t wall_offset = 0;

@@ -48,6 +48,9 @@ void TraceHealth::Add(const FrameStatus& status) {
   for (const std::string& notice : status.notices) {
     if (notices.size() < kMaxNotices) notices.insert(notice);
   }
+  for (const std::string& remark : status.remarks) {
+    if (remarks.size() < kMaxNotices) remarks.insert(remark);
+  }
   for (size_t i = 0; i < losses.size(); ++i) losses[i] = std::max(losses[i], status.losses[i]);
 }
 
@@ -63,6 +66,7 @@ void TraceHealth::Explain(const TraceFile& file, Notes& notes) const {
   const Rank rank = file.info.process.rank;
   const std::string& path = file.bytes.path;
   for (const std::string& notice : notices) notes.Add(NoteKind::kRecorderNotice, notice, rank);
+  for (const std::string& remark : remarks) notes.Add(NoteKind::kRecorderRemark, remark, rank);
   for (size_t i = 0; i < losses.size(); ++i) {
     const bool keeps_event = static_cast<format::Loss>(i) == format::Loss::kNamesTruncated;
     notes.Count(keeps_event ? NoteKind::kNamesTruncated : NoteKind::kEventsDropped,

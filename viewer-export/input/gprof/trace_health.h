@@ -13,7 +13,7 @@ namespace gpuprof {
 
 // What a trace lacks, gathered while it is read.
 struct TraceHealth {
-  std::set<std::string> notices;
+  std::set<std::string> notices, remarks;
   std::array<uint64_t, format::kMaxLossReasons> losses{};
   uint64_t damaged_bytes = 0;  // Between frames.
   uint64_t cut_bytes = 0;      // After the last frame.

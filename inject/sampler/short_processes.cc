@@ -1,0 +1,146 @@
+// The tally is a System V segment that is marked for removal at once. Linux lets others attach it
+// by its id for as long as any process has it, so it needs no descriptor, and a kill leaves
+// nothing.
+#include "inject/sampler/short_processes.h"
+
+#include <sys/shm.h>
+
+#include "collector/base/clock.h"
+#include "inject/linking/base_name.h"
+#include "inject/session/environment.h"
+#include "inject/session/session.h"
+
+namespace gpuprof {
+namespace {
+
+constexpr const char* kTallyVariable = "GPROF_INTERNAL_TALLY";
+
+using NameWords = std::array<uint64_t, 4>;
+
+struct Tally {
+  struct Row {
+    std::atomic<uint64_t> name[std::tuple_size_v<NameWords>];
+    std::atomic<uint64_t> cpu_ns;
+  };
+  uint64_t key;
+  Row rows[200];  // The last has no name, and takes the programs for which there is no room.
+};
+
+constinit Tally* tally = nullptr;
+constinit NameWords own_name{};
+constinit bool takes_over = false;
+
+// Processes share a tally only if their time would go to the same place in a report.
+uint64_t KeyOf(const Plan& plan) {
+  const ProcessInfo& process = plan.process;
+  return std::hash<std::string>()(process.host + "," + process.run + "," + process.lineage + "," +
+                                  std::to_string(process.rank) + "," + plan.output.folder);
+}
+
+Tally* Attach(long id) {
+  const long address = Syscall(SYS_shmat, id, nullptr, 0);
+  return address < 0 ? nullptr : reinterpret_cast<Tally*>(address);
+}
+
+// The id may have passed to another segment, which must not even be attached.
+Tally* FindTally(uint64_t key) {
+  const std::optional<uint64_t> id = ParseUnsigned(GetVariable(kTallyVariable));
+  shmid_ds status{};
+  if (!id || Syscall(SYS_shmctl, *id, IPC_STAT, &status) != 0 ||
+      status.shm_segsz != sizeof(Tally) || (status.shm_perm.mode & SHM_DEST) == 0) {
+    return nullptr;
+  }
+  Tally* found = Attach(static_cast<long>(*id));
+  if (found == nullptr || found->key == key) return found;
+  Syscall(SYS_shmdt, found);
+  return nullptr;
+}
+
+Tally* CreateTally(uint64_t key) {
+  const long id = Syscall(SYS_shmget, IPC_PRIVATE, sizeof(Tally), 0600);
+  if (id < 0) return nullptr;
+  Tally* created = Attach(id);
+  Syscall(SYS_shmctl, id, IPC_RMID, nullptr);
+  if (created == nullptr) return nullptr;
+  created->key = key;
+  SetVariable(kTallyVariable, std::to_string(id));
+  return created;
+}
+
+void Start() {
+  // Where only captures count, a process's total says nothing of them.
+  if (!IsEnabled(Source::kCpu) || ThePlan().process.has_captures) return;
+  BaseName(ThePlan().process.command[0])
+      .copy(reinterpret_cast<char*>(own_name.data()), sizeof own_name - 1);
+  const uint64_t key = KeyOf(ThePlan());
+  tally = FindTally(key);
+  if (tally == nullptr && !forbidden_calls[SYS_shmctl]) tally = CreateTally(key);
+}
+
+// A name is claimed word by word. Its words are stored inverted, so that none of them is 0.
+bool Claims(Tally::Row& row) {
+  for (size_t i = 0; i < own_name.size(); ++i) {
+    uint64_t found = 0;
+    if (!row.name[i].compare_exchange_strong(found, ~own_name[i]) && found != ~own_name[i]) {
+      return false;
+    }
+  }
+  return true;
+}
+
+Tally::Row& OwnRow() {
+  return *std::find_if(std::begin(tally->rows), std::end(tally->rows) - 1, Claims);
+}
+
+void EmitRow(Channel& channel, Tally::Row& row) {
+  const uint64_t cpu_ns = row.cpu_ns.exchange(0);
+  if (cpu_ns == 0) return;
+  NameWords words{};
+  for (size_t i = 0; i < words.size(); ++i) words[i] = row.name[i] != 0 ? ~row.name[i] : 0;
+  const auto* name = reinterpret_cast<const char*>(words.data());
+  const std::string_view program(name, strnlen(name, sizeof words));
+  const Message title = Join({"[short processes", program.empty() ? "" : ": ", program, "]"});
+  format::StackFrame frame = format::ScriptFrame(0, 0);
+  const ScriptFunction function{.name = View(title), .frame = &frame};
+  PendingEvent event(Kind::kSample);
+  event.SetStack({&frame, 1});
+  event.SetScriptFunctions({&function, 1});
+  event.Set(Field::kDuration, cpu_ns);
+  channel.Emit(event, Ticks());
+}
+
+// The time goes to the supervisor's thread, which has no samples of its own.
+void EmptyTally(format::Ending /*reason*/) {
+  Channel* channel = takes_over ? TheRecorder()->NewMemoryChannel(ChannelUse::kSamples) : nullptr;
+  if (channel == nullptr) return;
+  channel->SetOwner(ThreadId());
+  PendingEvent name(Kind::kThreadName);
+  name.SetName("[short processes]");
+  name.Define();
+  channel->Emit(name, Ticks());
+  for (Tally::Row& row : tally->rows) EmitRow(*channel, row);
+}
+
+}  // namespace
+
+bool TakesOverShortProcesses(uint64_t cpu_ns) {
+  if (tally == nullptr) return false;
+  for (const Tally::Row& row : tally->rows) cpu_ns += row.cpu_ns;
+  return takes_over = cpu_ns >= kDormantCpu;
+}
+
+void CountShortProcess(uint64_t cpu_ns) {
+  if (tally != nullptr && cpu_ns != 0) OwnRow().cpu_ns += cpu_ns;
+}
+
+void UncountShortProcess(uint64_t cpu_ns) {
+  if (tally == nullptr || cpu_ns == 0) return;
+  std::atomic<uint64_t>& total = OwnRow().cpu_ns;
+  uint64_t seen = total;
+  while (!total.compare_exchange_weak(seen, seen - std::min(seen, cpu_ns))) {
+  }
+}
+
+constinit const SourceHooks kShortProcessHooks{.start = Start, .stop = EmptyTally};
+
+}  // namespace gpuprof
