@@ -6,6 +6,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "collector/setting_values.h"
 
 namespace gpuprof {
@@ -16,6 +18,8 @@ constexpr size_t kStackBytes = 1 << 20;
 GPROF_THREAD_LOCAL bool starting = false;
 GPROF_THREAD_LOCAL bool is_own = false;
 std::atomic<int> count;
+std::atomic<pid_t> running[16];
+std::atomic<uint64_t> cpu_of_ended;
 
 }  // namespace
 
@@ -59,7 +63,13 @@ void* OwnThread::Run(void* self) {
   is_own = true;
   thread.tid_ = ThreadId();
   Syscall(SYS_prctl, PR_SET_NAME, thread.name_);
+  const auto place = std::ranges::find_if(running, [&](std::atomic<pid_t>& entry) {
+    pid_t none = 0;
+    return entry.compare_exchange_strong(none, thread.tid_);
+  });
   thread.body_(thread.argument_);
+  cpu_of_ended += ThreadCpuNs(ThreadId());
+  if (place != std::end(running)) *place = 0;
   --count;
   return nullptr;
 }
@@ -82,7 +92,15 @@ bool OwnThread::IsBeingStarted() { return starting; }
 bool OwnThread::IsCurrent() { return is_own; }
 int OwnThread::Count() { return count; }
 
+uint64_t OwnThread::CpuNs() {
+  uint64_t total = 0;
+  for (const pid_t tid : running) total += tid != 0 ? ThreadCpuNs(tid) : 0;
+  return total + cpu_of_ended;
+}
+
 void OwnThread::ForgetAll() {
+  for (std::atomic<pid_t>& entry : running) entry = 0;
+  cpu_of_ended = 0;
   count = 0;
   is_own = false;
 }

@@ -26,6 +26,7 @@ class OwnThread {
   static bool IsBeingStarted();
   static bool IsCurrent();
   static int Count();
+  static uint64_t CpuNs();  // Of all of them, those that have ended too.
   static void ForgetAll();  // For a forked child.
 
  private:

@@ -66,6 +66,12 @@ inline uint64_t KernelClockNs(clockid_t clock) {
   return ToNs(time);
 }
 
+// The kernel's id for a thread's CPU clock. pthread_getcpuclockid would need a valid pthread_t.
+inline clockid_t CpuClockOf(pid_t tid) {
+  return static_cast<clockid_t>(~static_cast<unsigned>(tid) << 3 | 6);
+}
+inline uint64_t ThreadCpuNs(pid_t tid) { return KernelClockNs(CpuClockOf(tid)); }
+
 // For deadlines, which must hold even when the program replaces clock_gettime.
 inline uint64_t SteadyNs() { return KernelClockNs(CLOCK_MONOTONIC); }
 

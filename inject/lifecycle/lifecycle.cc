@@ -88,6 +88,7 @@ void BeginImage() {
 }
 
 void BeginChild() {
+  if (Refusals::Enforced().Fatal() != nullptr) return;
   const ErrnoGuard errno_guard;
   try {
     BeginImage();
@@ -139,6 +140,8 @@ void ResetInChild() {
   ForgetOtherThreads();
   TellSources(&SourceHooks::reset_in_child);
   ResetCapturesInChild();
+  // A library that was opened with RTLD_DEEPBIND forks without our hook.
+  gate.state = Gate::kChildNotStarted;
 }
 
 // For a process that reads no other setting.
@@ -217,11 +220,8 @@ const char* InjectionPath(Source source) {
 Supervisor* TheSupervisor() { return SessionIsOurs() ? supervisor.load() : nullptr; }
 
 void StartInChild() {
-  if (plan == nullptr || gate.pid != 0 || Refusals::Enforced().Fatal() != nullptr) return;
-  if (!child_may_allocate) {
-    gate.state = Gate::kChildNotStarted;
-    return;
-  }
+  auto state = Gate::kChildNotStarted;
+  if (!child_may_allocate || !gate.state.compare_exchange_strong(state, Gate::kShut)) return;
   BeginChild();
   if (TheRecorder() != nullptr) TellSources(&SourceHooks::forked);
 }

@@ -8,6 +8,7 @@
 #include "inject/sampler/blocked_threads.h"
 #include "inject/sampler/sampler.h"
 #include "inject/sampler/short_processes.h"
+#include "inject/sampler/unseen_threads.h"
 #include "inject/session/upcalls.h"
 #include "inject/torch/torch_source.h"
 #include "inject/waits/os_calls.h"
@@ -23,6 +24,7 @@ std::span<const SourceHooks* const> AllSources() {
       &python::kInterpreterHooks,  // python: frames in stacks
       &kBlockedThreadHooks,        // cpu: threads that stay blocked
       &kShortProcessHooks,         // cpu: processes too short for a trace
+      &kUnseenThreadHooks,         // cpu: threads that start without our hooks
       &kOsCallHooks,               // osrt, and cpu's pauses
       &kProcessNameHooks,          // python: names of worker processes
       &kTorchHooks,                // torch, shapes, memory

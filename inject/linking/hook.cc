@@ -32,6 +32,18 @@ Dlsym NextDlsym() {
   return next = found != nullptr && found != &dlsym ? found : glibc;
 }
 
+void* FindInPreloadedCopy(const char* function) {
+  void* program = dlopen(nullptr, RTLD_LAZY);
+  void* found = NextDlsym()(program, function);
+  Dl_info own{}, place{}, first{};
+  dladdr(static_cast<void*>(__start_gprof_next), &own);
+  const bool is_other_copy = dladdr(NextDlsym()(program, "gprof_version"), &first) != 0 &&
+                             dladdr(found, &place) != 0 && place.dli_fbase == first.dli_fbase &&
+                             place.dli_fbase != own.dli_fbase;
+  dlerror();  // Our failed lookups are not the program's.
+  return is_other_copy ? found : nullptr;
+}
+
 void ResolveHooks() {
   for (NextFunction& function : std::span(__start_gprof_next, __stop_gprof_next)) {
     function.Resolve();

@@ -12,6 +12,10 @@ namespace gpuprof {
 // Looks a symbol up with RTLD_NEXT. Returns null if no later module defines it.
 void* FindNextFunction(const char* name);
 
+// dlmopen loads a second copy of this library, which has no hooks in place. Returns the preloaded
+// copy's `function` in such a second one, and otherwise null.
+void* FindInPreloadedCopy(const char* function);
+
 // The dlsym that our hook hides: another preload's, or else glibc's.
 using Dlsym = void* (*)(void*, const char*);
 Dlsym NextDlsym();

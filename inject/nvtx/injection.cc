@@ -180,6 +180,9 @@ constinit const gpuprof::SourceHooks gpuprof::kNvtxHooks{
 // Runs once for each library, possibly on several threads and before our constructor. NVTX calls
 // made from here would wait for ever. Returns 0 to have NVTX do nothing.
 GPROF_EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
+  if (void* preloaded = gpuprof::FindInPreloadedCopy(__func__)) {
+    return reinterpret_cast<decltype(&InitializeInjectionNvtx2)>(preloaded)(get_table);
+  }
   gpuprof::EnsureStarted();
   if (!gpuprof::IsEnabled(gpuprof::Source::kNvtx)) return 0;
   const auto* callbacks =
@@ -197,6 +200,9 @@ GPROF_EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
 GPROF_EXPORT int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t* module) {
   // NCCL's version. The high byte is the major version.
   constexpr uint16_t kOldestPayloadVersion = 0x0103;
+  if (void* preloaded = gpuprof::FindInPreloadedCopy(__func__)) {
+    return reinterpret_cast<decltype(&InitializeInjectionNvtxExtension)>(preloaded)(module);
+  }
   gpuprof::EnsureStarted();
   if (!gpuprof::IsEnabled(gpuprof::Source::kNvtx) ||
       module->moduleId != NVTX_EXT_PAYLOAD_MODULEID || module->compatId < kOldestPayloadVersion ||

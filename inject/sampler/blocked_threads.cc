@@ -6,7 +6,6 @@
 #include <unordered_map>
 
 #include "collector/base/small_file.h"
-#include "inject/sampler/cpu_timers.h"
 #include "inject/sampler/thread_sampling.h"
 #include "inject/session/capture.h"
 #include "inject/session/session.h"

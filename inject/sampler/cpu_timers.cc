@@ -9,16 +9,6 @@
 #include "inject/sampler/sample_signal.h"
 
 namespace gpuprof {
-namespace {
-
-// The kernel's id for a thread's CPU clock. pthread_getcpuclockid would need a valid pthread_t.
-clockid_t CpuClockOf(pid_t tid) {
-  return static_cast<clockid_t>(~static_cast<unsigned>(tid) << 3 | 6);
-}
-
-}  // namespace
-
-uint64_t ThreadCpuNs(pid_t tid) { return KernelClockNs(CpuClockOf(tid)); }
 
 int StartCpuTimer(pid_t tid, uint64_t period_ns) {
   sigevent event{};

@@ -7,9 +7,6 @@
 
 namespace gpuprof {
 
-// A thread's CPU time, or 0 if it has ended. Async-signal-safe.
-uint64_t ThreadCpuNs(pid_t tid);
-
 // A POSIX timer is cheap to make and always allowed, but it fires at most once a kernel tick.
 // Starting returns its id or -errno. Both functions are async-signal-safe.
 int StartCpuTimer(pid_t tid, uint64_t period_ns);

@@ -179,6 +179,18 @@ bool SampleSignalIsFree() {
   return handler_installed && borrowing && !program_has_handler && !SomeBlockIsReal();
 }
 
+void CheckSampleSignal() {
+  struct sigaction current{};
+  if (!handler_installed || Next_sigaction()(kSampleSignal, nullptr, &current) != 0) return;
+  // The action is the program's own just before an exec.
+  if (current.sa_sigaction == OnSignal ||
+      (current.sa_handler == SIG_IGN && program_action.sa_handler == SIG_IGN)) {
+    return;
+  }
+  handler_installed = false;
+  if (borrowing.exchange(false)) borrower.on_reclaimed();
+}
+
 void ReturnSampleSignal() { borrowing = false; }
 
 RevealedSignalAction::RevealedSignalAction() {

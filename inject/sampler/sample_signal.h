@@ -27,6 +27,10 @@ void BorrowSampleSignal(SignalBorrower borrower);
 // Whether samples may be sent. The borrower must look, since nothing tells it when they may again.
 bool SampleSignalIsFree();
 
+// Gives the signal up for good if its action has been changed without our hooks: by a raw system
+// call, or by a library that was opened with dlmopen or RTLD_DEEPBIND.
+void CheckSampleSignal();
+
 // From now on the program's masks apply in full. Call this also if the signal is never borrowed.
 void ReturnSampleSignal();
 

@@ -156,6 +156,7 @@ void OnReclaimed() {
 // Arms the threads again if the program no longer uses the signal, or else says that it does.
 // Nothing is printed, since many utilities set a handler for every signal, and leave no trace.
 void ReviewSignal() {
+  if (sampling) CheckSampleSignal();
   if (!reclaimed || !sampling) return;
   if (!SampleSignalIsFree()) {
     // A handler that is removed at once costs no more than a few samples.
@@ -247,6 +248,7 @@ void PauseSampling() {
 
 void Stop(format::Ending reason) {
   const bool was_sampling = sampling.exchange(false) || paused_at != 0;
+  if (was_sampling) CheckSampleSignal();
   if (was_sampling && reclaimed && !SampleSignalIsFree()) ExplainReclaimed();
   // At exit the kernel deletes the timers faster than we could.
   if (reason != format::Ending::kExit) DisarmAll();

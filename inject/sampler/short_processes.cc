@@ -5,8 +5,8 @@
 
 #include <sys/shm.h>
 
-#include "collector/base/clock.h"
 #include "inject/linking/base_name.h"
+#include "inject/sampler/pseudo_samples.h"
 #include "inject/session/environment.h"
 #include "inject/session/session.h"
 
@@ -92,33 +92,20 @@ Tally::Row& OwnRow() {
   return *std::find_if(std::begin(tally->rows), std::end(tally->rows) - 1, Claims);
 }
 
-void EmitRow(Channel& channel, Tally::Row& row) {
+void EmitRow(PseudoSamples& samples, Tally::Row& row) {
   const uint64_t cpu_ns = row.cpu_ns.exchange(0);
   if (cpu_ns == 0) return;
   NameWords words{};
   for (size_t i = 0; i < words.size(); ++i) words[i] = row.name[i] != 0 ? ~row.name[i] : 0;
   const auto* name = reinterpret_cast<const char*>(words.data());
   const std::string_view program(name, strnlen(name, sizeof words));
-  const Message title = Join({"[short processes", program.empty() ? "" : ": ", program, "]"});
-  format::StackFrame frame = format::ScriptFrame(0, 0);
-  const ScriptFunction function{.name = View(title), .frame = &frame};
-  PendingEvent event(Kind::kSample);
-  event.SetStack({&frame, 1});
-  event.SetScriptFunctions({&function, 1});
-  event.Set(Field::kDuration, cpu_ns);
-  channel.Emit(event, Ticks());
+  samples.Add({"[short processes", program.empty() ? "" : ": ", program, "]"}, cpu_ns);
 }
 
-// The time goes to the supervisor's thread, which has no samples of its own.
 void EmptyTally(format::Ending /*reason*/) {
-  Channel* channel = takes_over ? TheRecorder()->NewMemoryChannel(ChannelUse::kSamples) : nullptr;
-  if (channel == nullptr) return;
-  channel->SetOwner(ThreadId());
-  PendingEvent name(Kind::kThreadName);
-  name.SetName("[short processes]");
-  name.Define();
-  channel->Emit(name, Ticks());
-  for (Tally::Row& row : tally->rows) EmitRow(*channel, row);
+  if (!takes_over) return;
+  PseudoSamples samples;
+  for (Tally::Row& row : tally->rows) EmitRow(samples, row);
 }
 
 }  // namespace

@@ -12,9 +12,9 @@
 //    one of the program's, the request watcher, or the one that opens the window.
 // 3. Recording ends for good, on the supervisor's thread, or on the thread that failed to start it.
 // 4. As 3, when the process exits during a capture.
-// 5. Every forked child begins in kShut, and normally goes on with 1. If it cannot safely start a
-//    thread yet, the thread that forked sets kChildNotStarted. The first thread to reach a hook
-//    then sets kShut again, and goes on with 1.
+// 5. Every forked child begins in kShut, and libc's fork sets kChildNotStarted. Our hook on fork
+//    then sets kShut again, and goes on with 1. If it was bypassed, or the child cannot safely
+//    start a thread yet, the first thread to reach another hook does that.
 //
 // The order of the values matters twice. kShut is 0, because a forked child finds the gate zeroed.
 // The states after kOpen are those that need the slow path, so that one comparison finds them.

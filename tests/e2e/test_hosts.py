@@ -264,3 +264,22 @@ def test_a_remark_does_not_make_a_run_incomplete(out, tmp_path):
     assert "GPROF_SAMPLE_HZ" in warnings(out)
     assert "incomplete" not in gpuprof("diff", out, out).stderr
     assert "incomplete" in gpuprof("diff", out, tmp_path / "lossy", status=None).stderr
+
+
+@pytest.mark.parametrize("how", ["deepbind", "dlmopen"])
+def test_a_library_that_bypasses_the_hooks_is_still_accounted_for(out, tmp_path, how):
+    plugin = build(tmp_path, "private_plugin.c", "-shared", "-fPIC", "-DPLUGIN", output="plugin.so")
+    result = record(out, [build(tmp_path, "private_plugin.c"), plugin, how])
+    assert result.stdout == "late signals: 0\n"
+    # Another namespace's libc runs none of our handlers for fork.
+    assert counts(out, "nvtx") == {"plugin": 1} | ({"child": 1} if how == "deepbind" else {})
+    assert 0.29 < cpu_in(out, "[unsampled threads]") < 0.33
+    assert "SIGURG" in warnings(out)
+
+
+def test_a_loss_is_shown_by_every_command_and_the_page(out, tmp_path):
+    record(out, [build(tmp_path, "filters.c"), "prctl", "kill", "most"])
+    for command in (["summary", out], ["info", out], ["diff", out, out]):
+        assert "seccomp filter" in gpuprof(*command, status=None).stderr
+    gpuprof("convert", out, "--format", "html", "-o", tmp_path / "page")
+    assert "seccomp filter" in next((tmp_path / "page").glob("*.html")).read_text()
