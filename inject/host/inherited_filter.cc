@@ -34,8 +34,11 @@ std::string Scope() {
   Syscall(SYS_prctl, PR_SET_DUMPABLE, 0);
   for (const auto calls = OurSystemCalls(); trial.next < calls.size(); ++trial.next) {
     const long number = calls[trial.next].number;
-    // These cannot be tried so. The child's existence shows that clone works.
-    if (number == SYS_exit || number == SYS_rt_sigreturn || number == SYS_clone) continue;
+    // These cannot be tried so. The child and its memory show that the last two work.
+    if (number == SYS_exit || number == SYS_rt_sigreturn || number == SYS_clone ||
+        number == SYS_mmap) {
+      continue;
+    }
     const long timeout = number == SYS_ppoll ? -2 : 0;
     const long result = Syscall(number, -2, 0, timeout);
     if (result == -EPERM || result == -ENOSYS || result == -EACCES) {
@@ -97,9 +100,9 @@ std::string Describe(const Refusals& refusals, std::string_view filters) {
 
 InheritedFilter StudyInheritedFilter(std::string_view from_parent) {
   // The loader has just made the same calls as this does, so they are safe.
-  const std::string status = ReadSmallFile("/proc/self/status", 64 << 10);
-  const bool has_filter = status.empty() ? Syscall(SYS_prctl, PR_GET_SECCOMP) > 0
-                                         : FieldOf(status, "\nSeccomp:") == "2";
+  const std::string status = ReadSmallFile("/proc/self/status", 4 << 10);
+  const std::string_view mode = FieldOf(status, "\nSeccomp:");
+  const bool has_filter = mode.empty() ? Syscall(SYS_prctl, PR_GET_SECCOMP) > 0 : mode == "2";
   if (!has_filter) return {};
 
   // A filter is never removed, so what an ancestor found still holds, though there may be more.

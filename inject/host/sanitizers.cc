@@ -1,6 +1,7 @@
 #include "inject/host/sanitizers.h"
 
 #include <link.h>
+#include <pthread.h>
 
 #include <utility>
 

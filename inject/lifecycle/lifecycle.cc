@@ -160,7 +160,8 @@ bool HostAllowsRecording() {
   const InheritedFilter filter = StudyInheritedFilter(GetVariable(kFilterVariable));
   SetVariable(kFilterVariable, filter.for_children);
   filter.refusals.Enforce();
-  const SystemCall* missing = filter.refusals.Fatal();
+  // Another library's constructor may have installed a filter too.
+  const SystemCall* missing = Refusals::Enforced().Fatal();
   if (missing != nullptr && filter.is_news) {
     ExplainRefusal({program, " and its children are not recorded: a seccomp filter forbids ",
                     missing->name, ". Allow that call, or run without the filter"});
@@ -227,7 +228,9 @@ void StartInChild() {
 }
 
 void FlushBeforeDeath(bool certain) {
-  if (SessionIsOurs()) OnOwnStack([&] { TellSources(&SourceHooks::flush, certain); });
+  const Recorder* recorder = SessionIsOurs() ? TheRecorder() : nullptr;
+  if (recorder == nullptr || !recorder->Active()) return;
+  OnOwnStack([&] { TellSources(&SourceHooks::flush, certain); });
 }
 
 void PrepareForFilter(const Refusals& refusals) {

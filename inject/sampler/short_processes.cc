@@ -23,7 +23,7 @@ struct Tally {
     std::atomic<uint64_t> cpu_ns;
   };
   uint64_t key;
-  Row rows[200];  // The last has no name, and takes the programs for which there is no room.
+  Row rows[100];  // The last has no name, and takes the programs for which there is no room.
 };
 
 constinit Tally* tally = nullptr;

@@ -227,7 +227,9 @@ def test_a_wait_before_there_is_a_trace_is_recorded(out, tmp_path):
 def test_a_deadlock_at_start_up_leaves_a_trace_and_its_shell_does_not(out, tmp_path):
     program = build(tmp_path, "slow_start.c")
     with recording(out, ["sh", "-c", f"{program} deadlock | cat; true"]):
-        wait_for(lambda: "Deadlock" in gpuprof("summary", out, "--report", "last", status=None).stdout)
+        wait_for(
+            lambda: "Deadlock" in gpuprof("summary", out, "--report", "last", status=None).stdout
+        )
     assert len(traces(out)) == 1
 
 
@@ -252,7 +254,8 @@ def test_an_exit_through_the_syscall_function_is_a_clean_end(out, tmp_path):
 
 def test_a_python_that_is_opened_later_has_frames_and_can_be_closed(out, tmp_path):
     library = next(Path("/usr/lib").glob("*/libpython3.*.so.1.0"))
-    code = "import time\ndef embedded():\n while time.process_time() < 0.4: sum(range(999))\nembedded()"
+    spin = "while time.process_time() < 0.4: sum(range(999))"
+    code = f"import time\ndef embedded():\n {spin}\nembedded()"
     assert_same(out, [build(tmp_path, "opens_python.c"), library, code])
     assert sum(weight for frames, weight in stacks(out) if "embedded" in str(frames)) > 0
 

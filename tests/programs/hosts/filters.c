@@ -31,7 +31,7 @@ int main(int count, char** arguments) {
   const int most = strcmp(arguments[3], "most") == 0;
   struct sock_filter code[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), IF(SYS_write, SECCOMP_RET_ALLOW),
-      IF(SYS_exit_group, SECCOMP_RET_ALLOW), IF(most ? -1 : atoi(arguments[3]), action),
+      IF(SYS_exit_group, SECCOMP_RET_ALLOW), IF(most ? -1 : strtol(arguments[3], NULL, 10), action),
       BPF_STMT(BPF_RET | BPF_K, most ? action : SECCOMP_RET_ALLOW)};
   const struct sock_fprog filter = {sizeof code / sizeof *code, code};
   if (count == 4) nvtxMarkA("before");
