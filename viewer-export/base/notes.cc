@@ -21,6 +21,7 @@ Severity SeverityOf(NoteKind kind) {
     case kNamesTruncated:
     case kSymbolsMissing:
     case kStacksTruncated:
+    case kRangesUncut:
     case kAllocationsUnmatched:
     case kGpuClockOff:
     case kGraphCaptureMissing:

@@ -43,6 +43,7 @@ enum class NoteKind : uint8_t {
   // Of the joins.
   kEndsWithoutBegin,
   kBeginsAbandoned,
+  kRangesUncut,
   kAllocationsUnmatched,
   kLaunchesUnreported,
   kGpuClockOff,

@@ -29,6 +29,17 @@ void Explain(Pairing::Unpaired unpaired, Rank rank, Notes& notes) {
       kBeginsAbandoned,
       fmt::format("ranges or calls left out because over {} were open at once", Pairing::kMaxOpen),
       unpaired.over_limit, rank);
+  notes.Count(kRangesUncut,
+              fmt::format("ranges counted once rather than once for each capture, because over {} "
+                          "were open across the average capture (their total time is right; look "
+                          "for ranges that are never ended)",
+                          RangeCutter::kCutsPerCapture),
+              unpaired.uncut, rank);
+  notes.Count(kGraphCaptureMissing,
+              fmt::format("graph nodes and launches whose time goes only to the innermost {} of "
+                          "the ranges around them (look for ranges that are never ended)",
+                          Pairing::kMaxOrigin),
+              unpaired.origins_cut, rank);
 }
 
 void Explain(AllocationJoin::Unmatched unmatched, Rank rank, Notes& notes) {

@@ -42,30 +42,32 @@ void OperatorPairing::Allocate(ThreadSerial thread, RunTime time, uint64_t bytes
 
 std::vector<Origin::Enclosure> OperatorPairing::OpenOn(ThreadSerial thread) const {
   std::vector<Origin::Enclosure> open;
-  if (!HasOpen(thread)) return open;
+  if (Depth(thread) == 0) return open;
   for (const Open& begun : stacks_.at(thread)) open.push_back({begun.label, begun.stack});
   return open;
 }
 
-bool OperatorPairing::HasOpen(ThreadSerial thread) const {
+size_t OperatorPairing::Depth(ThreadSerial thread) const {
   const auto found = stacks_.find(thread);
-  return found != stacks_.end() && !found->second.empty();
+  return found != stacks_.end() ? found->second.size() : 0;
 }
 
 void OperatorPairing::LeaveCapture(Place place) {
-  if (!HasOpen(place.position.thread)) return;
+  if (Depth(place.position.thread) == 0) return;
   Stack& stack = stacks_[place.position.thread];
   Stack rest = stack;
   while (!stack.empty()) Pop(stack, place, /*open=*/false);
   for (Open& begun : rest) {
     begun.first.position.time = place.position.time + 1;
+    begun.children = 0;
+    begun.allocated = 0;
     thread_of_.emplace(begun.id, place.position.thread);
   }
   stack = std::move(rest);
 }
 
 void OperatorPairing::EnterCapture(Position& now, uint64_t calls_begun) {
-  if (!HasOpen(now.thread)) return;
+  if (Depth(now.thread) == 0) return;
   for (Open& begun : stacks_[now.thread]) {
     ++now.order;
     begun = {begun.id, begun.label, begun.stack, begun.tid, {now, calls_begun}};
@@ -115,8 +117,7 @@ void OperatorPairing::Pop(Stack& stack, Place last, bool open) {
   thread_of_.erase(begun.id);
   Deliver(begun, last, /*nests=*/true, open);
   if (stack.empty()) return;
-  stack.back().children +=
-      window_.Clamp(last.position.time) - window_.Clamp(begun.first.position.time);
+  stack.back().children += cutter_.Recorded(begun.first.position.time, last.position.time);
   stack.back().allocated += begun.allocated;
 }
 
@@ -129,19 +130,19 @@ void OperatorPairing::DeliverAsynchronous(const Open& begun, RunTime time, bool 
 
 void OperatorPairing::Deliver(const Open& begun, Place last, bool nests, bool open) {
   const Position& first = begun.first.position;
-  captures_.ForEachPart(first.time, last.position.time, [&](RunTime from, RunTime to) {
-    const RunTime start = window_.Clamp(from), end = window_.Clamp(to);
-    if (start == end && !window_.Contains(from)) return;
+  cutter_.ForEachPart(first.time, last.position.time, nests, [&](const RangeCutter::Part& part) {
+    const auto [from, to, start, end, unrecorded] = part;
     const Range range{.annotation = {begun.label},
                       .tid = begun.tid,
                       .start = start,
                       .end = end,
-                      .self = nests ? end - start - begun.children : 0,
+                      .self = nests ? end - start - unrecorded - begun.children : 0,
                       .nests = nests,
                       .open = open && to == last.position.time,
                       .first = first,
                       .last = last.position,
-                      .may_hold_calls = last.calls_begun != begun.first.calls_begun};
+                      .may_hold_calls = last.calls_begun != begun.first.calls_begun,
+ .unrecorded = unrecorded};
     output_.OnOperator({range, begun.stack, nests ? begun.allocated : 0});
   });
 }

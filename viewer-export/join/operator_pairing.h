@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "viewer-export/join/observer.h"
+#include "viewer-export/join/range_cutter.h"
 
 namespace gpuprof {
 
@@ -20,8 +21,8 @@ class OperatorPairing {
     uint64_t calls_begun;
   };
 
-  OperatorPairing(Window window, const Captures& captures, EventHandler& output)
-      : window_(window), captures_(captures), output_(output) {}
+  OperatorPairing(Window window, const Captures& captures, RangeCutter& cutter, EventHandler& output)
+      : window_(window), captures_(captures), cutter_(cutter), output_(output) {}
 
   void Begin(const Event& event, Place place);
   void End(uint64_t id, Place place);
@@ -30,7 +31,7 @@ class OperatorPairing {
   std::vector<Origin::Enclosure> OpenOn(ThreadSerial thread) const;  // Outermost first.
 
   // A thread's open operators are delivered as far as they got, and go on in its next capture.
-  bool HasOpen(ThreadSerial thread) const;
+  size_t Depth(ThreadSerial thread) const;
   void LeaveCapture(Place place);
   void EnterCapture(Position& now, uint64_t calls_begun);
 
@@ -63,6 +64,7 @@ class OperatorPairing {
 
   Window window_;
   const Captures& captures_;
+  RangeCutter& cutter_;
   EventHandler& output_;
   std::unordered_map<ThreadSerial, Stack> stacks_;
   std::unordered_map<uint64_t, ThreadSerial> thread_of_;  // By id, for all in `stacks_`.

@@ -94,7 +94,7 @@ void Pairing::AddHeld(const Event& event) {
   plain.fields &= ~format::Bit(Field::kCount);
   plain.time = std::min(event.time, captures_.BeginOf(event.Get(Field::kCount)));
   if (event.kind == Kind::kRangeStart) {
-    const Thread& thread = ThreadOf(event.Get<Tid>(Field::kPeer));
+    Thread& thread = ThreadOf(event.Get<Tid>(Field::kPeer));
     Start(thread, {thread.now.thread, plain.time, 0}, plain);
   }
   const uint64_t id = event.Get(Field::kId);
@@ -107,13 +107,25 @@ void Pairing::AddHeld(const Event& event) {
 }
 
 Origin Pairing::OpenAt(const Event& event) {
-  const Thread& thread = ThreadOf(event.tid);
+  Thread& thread = ThreadOf(event.tid);
   std::vector<const OpenRange*> ranges;
-  for (const OpenRange& range : thread.ranges) ranges.push_back(&range);
-  for (const auto& [id, started] : started_) {
-    if (started.range.first.thread == thread.now.thread) ranges.push_back(&started.range);
+  for (auto range = thread.ranges.rbegin();
+       range != thread.ranges.rend() && ranges.size() <= kMaxOrigin; ++range) {
+    ranges.push_back(&*range);
   }
+  for (size_t i = thread.started.size(); i-- > 0 && ranges.size() <= 2 * kMaxOrigin;) {
+    if (const auto found = started_.find(thread.started[i]); found != started_.end()) {
+      ranges.push_back(&found->second.range);
+    } else {
+      thread.started.erase(thread.started.begin() + i);
+    }
+  }
+  std::ranges::reverse(ranges);
   std::ranges::stable_sort(ranges, {}, &OpenRange::first);
+  if (ranges.size() > kMaxOrigin) {
+    ++unpaired_.origins_cut;
+    ranges.erase(ranges.begin(), ranges.end() - kMaxOrigin);
+  }
   Origin open{.tid = event.tid, .operators = operators_.OpenOn(thread.now.thread)};
   for (const OpenRange* range : ranges) open.ranges.push_back({range->annotation.label});
   return open;
@@ -146,6 +158,7 @@ Pairing::Unpaired Pairing::Finish(RunTime last_time) {
   }
   operators_.Finish(last_time);
   unpaired_.ends += early_ends_.size() + operators_.DropUnpairedEnds();
+  unpaired_.uncut = cutter_.LeftWhole();
   return unpaired_;
 }
 
@@ -168,25 +181,36 @@ void Pairing::Advance(Thread& thread, RunTime time) {
 }
 
 void Pairing::CrossEdges(Thread& thread, RunTime time) {
+  const size_t open = thread.ranges.size() + operators_.Depth(thread.now.thread);
+  const size_t cuts = open * (captures_.Overlapping(thread.now.time, time).size() + 1);
+  if (open == 0 || !cutter_.MayCut(cuts)) return SkipEdges(thread, time);
   while (time >= thread.next_edge) {
-    RunTime edge = thread.next_edge;
+    const RunTime edge = thread.next_edge;
     if (thread.in_capture) {
       Charge(thread, edge - 1);
       LeaveCapture(thread);
     }
     CutCalls(thread);
-    // With nothing open, the captures in between do not matter.
-    if (thread.ranges.empty() && !operators_.HasOpen(thread.now.thread)) edge = time;
     const std::span<const Captures::Span> later = captures_.From(edge);
-    thread.in_capture = !later.empty() && later[0].begin <= time;
-    if (thread.in_capture) {
-      Charge(thread, later[0].begin);
-      EnterCapture(thread);
-    }
-    thread.next_edge = later.empty()       ? RunTime::kMax
-                       : thread.in_capture ? later[0].end + 1
-                                           : later[0].begin;
+    thread.next_edge = later.empty() ? RunTime::kMax : later[0].begin;
+    if (time < thread.next_edge) return;
+    Charge(thread, later[0].begin);
+    EnterCapture(thread);
+    thread.next_edge = later[0].end + 1;
   }
+}
+
+// Goes to `time` in one step, and leaves the open ranges uncut.
+void Pairing::SkipEdges(Thread& thread, RunTime time) {
+  if (thread.in_capture) Charge(thread, thread.next_edge - 1);
+  CutCalls(thread);
+  if (!thread.ranges.empty()) thread.ranges.back().self += cutter_.Recorded(thread.now.time, time);
+  thread.now.time = std::max(time, thread.now.time);
+  const std::span<const Captures::Span> later = captures_.From(time);
+  thread.in_capture = !later.empty() && later[0].begin <= time;
+  thread.next_edge = later.empty()       ? RunTime::kMax
+                     : thread.in_capture ? later[0].end + 1
+                                         : later[0].begin;
 }
 
 // What is left of each range then begins in the gap, where nothing is delivered.
@@ -197,10 +221,13 @@ void Pairing::LeaveCapture(Thread& thread) {
     Deliver(*range, thread.tid, thread.now, /*nests=*/true, /*open=*/false,
             range->calls_before != thread.calls_begun);
     range->first.time = thread.now.time + 1;
+    range->self = 0;
   }
+  thread.in_capture = false;
 }
 
 void Pairing::EnterCapture(Thread& thread) {
+  thread.in_capture = true;
   for (OpenRange& range : thread.ranges) {
     ++thread.now.order;
     range = {range.annotation, thread.now, 0, thread.calls_begun};
@@ -220,7 +247,7 @@ void Pairing::Charge(Thread& thread, RunTime time) {
   const RunTime before = thread.now.time;
   thread.now.time = std::max(time, before);
   ++thread.now.order;
-  if (!thread.ranges.empty()) {
+  if (thread.in_capture && !thread.ranges.empty()) {
     thread.ranges.back().self += window_.Clamp(thread.now.time) - window_.Clamp(before);
   }
   if (!thread.calls.empty()) thread.calls.back().self += thread.now.time - before;
@@ -246,7 +273,7 @@ void Pairing::Pop(Thread& thread, Name domain) {
   --stacked_;
 }
 
-void Pairing::Start(const Thread& thread, Position first, const Event& event) {
+void Pairing::Start(Thread& thread, Position first, const Event& event) {
   const OpenRange range{AnnotationOf(event), first, 0, thread.calls_begun};
   const uint64_t id = event.Get(Field::kId);
   if (const auto end = early_ends_.extract(id)) {
@@ -254,6 +281,12 @@ void Pairing::Start(const Thread& thread, Position first, const Event& event) {
             /*may_hold_calls=*/true);
   } else if (!started_.insert_or_assign(id, StartedRange{range, thread.tid, gaps_}).second) {
     ++unpaired_.abandoned;
+  } else {
+    if (thread.started.size() >= thread.tidy_started_at) {
+      std::erase_if(thread.started, [&](uint64_t earlier) { return !started_.contains(earlier); });
+      thread.tidy_started_at = 2 * thread.started.size() + kMaxOrigin;
+    }
+    thread.started.push_back(id);
   }
 }
 
@@ -320,14 +353,16 @@ void Pairing::CloseAll(Thread& thread, RunTime last_time) {
 
 void Pairing::Deliver(const OpenRange& range, Tid tid, Position last, bool nests, bool open,
                       bool may_hold_calls) {
-  captures_.ForEachPart(range.first.time, last.time, [&](RunTime from, RunTime to) {
-    const RunTime start = window_.Clamp(from), end = window_.Clamp(to);
-    if (start == end && !window_.Contains(from)) return;
-    output_.OnRange({range.annotation, tid, start, end, nests ? range.self : end - start, nests,
-                     open && to == last.time,
-                     from == range.first.time ? range.first : Position{last.thread, from, 0},
-                     to == last.time ? last : Position{last.thread, to, UINT64_MAX},
-                     may_hold_calls});
+  cutter_.ForEachPart(range.first.time, last.time, nests, [&](const RangeCutter::Part& part) {
+    const auto [from, to, start, end, unrecorded] = part;
+    // The positions of a range that nests are what says how it nests.
+    const bool keeps_first = nests || from == range.first.time;
+    const bool keeps_last = nests || to == last.time;
+    output_.OnRange({range.annotation, tid, start, end,
+                     nests ? range.self : end - start - unrecorded, nests, open && to == last.time,
+                     keeps_first ? range.first : Position{last.thread, from, 0},
+                     keeps_last ? last : Position{last.thread, to, UINT64_MAX}, may_hold_calls,
+                     nullptr, unrecorded});
   });
 }
 
@@ -339,7 +374,8 @@ uint64_t Pairing::Abandon(Thread& thread) {
             .now = thread.now,
             .calls_begun = thread.calls_begun,
             .next_edge = thread.next_edge,
-            .in_capture = thread.in_capture};
+            .in_capture = thread.in_capture,
+            .started = std::move(thread.started)};
   stacked_ -= count;
   return count;
 }

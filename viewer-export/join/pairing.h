@@ -4,8 +4,7 @@
 // and operators pair by id, since they may end on another thread, even in a track that is read
 // earlier. Every event moves its thread's Position on, and the time passed goes to the innermost
 // range and call as self time. Where a thread crosses the end of a capture, its open ranges are
-// delivered as far as they got, and go on in the next. After lost events, what was open is given up
-// and counted.
+// delivered as far as they got, and go on in the next, as long as the RangeCutter allows. After lost events, what was open is given up and counted.
 #pragma once
 
 #include <cstdint>
@@ -24,11 +23,14 @@ namespace gpuprof {
 class Pairing {
  public:
   static constexpr size_t kMaxOpen = 1 << 20;  // Ranges and calls at one time.
+  static constexpr size_t kMaxOrigin = 128;
 
   struct Unpaired {
     uint64_t ends = 0;        // With no begin.
     uint64_t abandoned = 0;   // Begins whose ends may have been among lost events.
     uint64_t over_limit = 0;  // Begins given up at kMaxOpen.
+    uint64_t uncut = 0;       // Ranges that count once, for all the captures that they are in.
+    uint64_t origins_cut = 0;  // Events with over kMaxOrigin ranges around them.
   };
 
   // `output` gets the ranges in the window, once for each capture that they are in, and every call.
@@ -36,12 +38,13 @@ class Pairing {
       : window_(window),
         captures_(captures),
         output_(output),
-        operators_(window, captures, output) {}
+        cutter_(window, captures),
+        operators_(window, captures, cutter_, output) {}
 
   // Takes the kinds from kRangePush to kCallEnd, kRangeHeld, kThreadEnd, kGap, those of operators,
   // of MPI's transfers, and kTensorAllocate.
   void Add(const Event& event);
-  // The ranges and operators that are open on the thread of this event.
+  // The operators and the innermost kMaxOrigin ranges that are open on the thread of this event.
   Origin OpenAt(const Event& event);
   // Events of any thread are missing here.
   void OnLostEvents();
@@ -68,6 +71,8 @@ class Pairing {
     bool in_capture = false;
     std::list<OpenRange> ranges;  // Of all domains, oldest first.
     std::unordered_map<Name, std::vector<std::list<OpenRange>::iterator>> domains;
+    std::vector<uint64_t> started;  // The ids of the ranges that it started. Some have ended.
+    size_t tidy_started_at = 0;
     std::vector<Call> calls;
     std::vector<Transfer> transfers;  // Of its open MPI call. Those do not nest.
   };
@@ -76,12 +81,13 @@ class Pairing {
   void Advance(Thread& thread, RunTime time);
   void Charge(Thread& thread, RunTime time);
   void CrossEdges(Thread& thread, RunTime time);
+  void SkipEdges(Thread& thread, RunTime time);
   void LeaveCapture(Thread& thread);
   void EnterCapture(Thread& thread);
   void AddHeld(const Event& event);
   void Push(Thread& thread, const Event& event);
   void Pop(Thread& thread, Name domain);
-  void Start(const Thread& thread, Position first, const Event& event);
+  void Start(Thread& thread, Position first, const Event& event);
   void End(const Thread& thread, uint64_t id);
   void BeginCall(Thread& thread, const Event& event);
   void EndCall(Thread& thread, uint32_t result, bool open);
@@ -96,6 +102,7 @@ class Pairing {
   Window window_;
   const Captures& captures_;
   EventHandler& output_;
+  RangeCutter cutter_;
   OperatorPairing operators_;
   std::unordered_map<Tid, Thread> threads_;
   Thread* recent_ = nullptr;

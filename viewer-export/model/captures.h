@@ -27,6 +27,11 @@ class Captures {
   std::span<const Span> From(RunTime time) const {
     return {std::ranges::lower_bound(spans_, time, {}, &Span::end), spans_.end()};
   }
+  // The spans that reach beyond `from` and begin before `to`.
+  std::span<const Span> Overlapping(RunTime from, RunTime to) const {
+    const auto first = std::ranges::upper_bound(spans_, from, {}, &Span::end);
+    return {first, std::ranges::lower_bound(first, spans_.end(), to, {}, &Span::begin)};
+  }
   // Of that capture or the first later one that is known, or kForEver.
   RunTime BeginOf(uint64_t number) const;
   // The end of the span that holds `time`, or else `time`.

@@ -47,6 +47,9 @@ struct Range {
   Position first, last;
   bool may_hold_calls;
   const Transfer* transfer = nullptr;  // What a call of NCCL's asks for. Valid during OnRange.
+  int64_t unrecorded = 0;              // Its time between captures, if it was not cut to them.
+
+  int64_t Duration() const { return (end - start) - unrecorded; }
 };
 
 // Or a record_function range. If it does not nest it is asynchronous, and has no self time.

@@ -63,7 +63,7 @@ class RangeReport : public GroupedReport<Value> {
   virtual std::vector<RangeTimes*> RowsOf(const Origin& origin) = 0;
 
   void Add(const Range& range, RangeTimes& row) {
-    row.stats.Add(range.end - range.start);
+    row.stats.Add(range.Duration());
     row.self += range.self;
     row.open += range.open;
     work_.Add(range, &row);

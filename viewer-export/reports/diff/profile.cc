@@ -100,7 +100,7 @@ class Reducer final : public Fact {
   void OnRange(const Range& range) override {
     if (!kinds_.contains(kDiffNvtx)) return;
     const Label& label = *range.annotation.label;
-    Add({kDiffNvtx, {label.domain, label.name}}, range.end - range.start, range.self);
+    Add({kDiffNvtx, {label.domain, label.name}}, range.Duration(), range.self);
   }
 
   void OnOperator(const TorchOperator& op) override {
@@ -109,7 +109,7 @@ class Reducer final : public Fact {
     const Label& label = *range.annotation.label;
     const Site site = op.stack == StackId::kNone ? Site() : sites_.Of(nullptr, op.stack).site;
     Add({kDiffOps, {.name = label.name, .site = site}, label.input_shapes.Id()},
-        range.end - range.start, range.self);
+        range.Duration(), range.self);
   }
 
   void End() override {

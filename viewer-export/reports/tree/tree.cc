@@ -80,7 +80,7 @@ class ThreadSweep {
     parent.in_children += end - range.start;
     if (scopes_.size() > kMostLevels) {
       range.name = deeper_;
-      range.self = range.end - range.start;
+      range.self = captures_.RecordedBetween(range.start, range.end);
     }
     Scope scope{.node = Count(parent.node, {.name = range.name}, range), .range = range};
     // Where the window cuts a range, it may also hide the marks that bound an interval.
@@ -118,7 +118,7 @@ class ThreadSweep {
     const PathTree::Id node = tree_.Child(parent, part);
     PathTotals& totals = tree_.Totals(node);
     totals.Merge({.count = 1,
-                  .total = static_cast<uint64_t>(item.end - item.start),
+                  .total = static_cast<uint64_t>(captures_.RecordedBetween(item.start, item.end)),
                   .self = static_cast<uint64_t>(item.self),
                   .open = item.open,
                   .first_seen = {clock_.ToCommon(item.first.time), item.first.order}});
