@@ -1,6 +1,6 @@
 add_library(trace_format STATIC
   format/clock_map.cc format/file.cc format/frame_builder.cc format/framing.cc
-  format/spool_recovery.cc)
+  format/mapped_spool.cc format/spool_cleanup.cc format/spool_recovery.cc)
 target_link_libraries(trace_format PUBLIC ${ZSTD_STATIC})
 
 add_library(settings STATIC setting_values.cc settings.cc)

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "collector/base/own_stack.h"
+#include "collector/base/sparse_region.h"
 
 namespace gpuprof {
 namespace {
@@ -35,6 +36,8 @@ void MirrorWords(const void* start, size_t bytes) {
   uint64_t* to =
       reinterpret_cast<uint64_t*>(copy) + (from - reinterpret_cast<const uint64_t*>(&tables));
   for (size_t i = 0; i < (bytes + 7) / 8; ++i) {
+    const bool may_begin_page = i == 0 || reinterpret_cast<uintptr_t>(&to[i]) % 4096 == 0;
+    if (may_begin_page && !AllocatePage(&to[i])) return;
     const uint64_t value = Load(from[i]);
     uint64_t seen = Load(to[i]);
     while (seen < value && !std::atomic_ref(to[i]).compare_exchange_weak(seen, value)) {

@@ -8,6 +8,7 @@ namespace {
 // Room for the longest event, after a gap and a change of owner.
 constexpr uint64_t kReserveWords = (2 + format::kMaxFields) + 3 + 2;
 constexpr size_t kDictionaryWordsPerSlot = 16, kSlotsPerAlias = 4;
+constexpr size_t kWordsAllocatedAhead = 2048;
 
 }  // namespace
 
@@ -27,6 +28,17 @@ Channel* Channel::Create(void* memory, ChannelSize size, ChannelUse use, WriterL
   auto* index = reinterpret_cast<Dictionary::Slot*>(own + sizeof(Channel));
   auto* aliases = reinterpret_cast<Dictionary::Alias*>(index + slots);
   return new (own) Channel(header, {index, slots}, {aliases, alias_count}, use, link);
+}
+
+Channel* Channel::CreateSparse(void* memory, ChannelSize size, ChannelUse use, WriterLink& link) {
+  Channel* channel = Create(memory, size, use, link);
+  if (channel == nullptr) return nullptr;
+  format::ChannelHeader& header = channel->header_;
+  const size_t half = size.dictionary_words / 2;
+  const bool is_ready = channel->ring_pages_.Start({header.Ring(), size.ring_words}) &&
+                        channel->dictionary_pages_[0].Start({header.Dictionary(), half}) &&
+                        channel->dictionary_pages_[1].Start({header.Dictionary() + half, half});
+  return is_ready ? channel : nullptr;
 }
 
 Channel::Channel(format::ChannelHeader& header, std::span<Dictionary::Slot> index,
@@ -62,26 +74,23 @@ uint32_t Channel::InternStack(const PendingEvent& event) {
 
 bool Channel::MakeRoom(Dictionary::Demand demand, uint64_t time) {
   const uint64_t ring_words = ring_mask_ + 1;
-  const bool new_generation = !dictionary_.HasRoom(demand);
+  const bool new_generation = !dictionary_.GenerationHasRoom(demand);
   uint64_t needed_tail = std::max(head_ + kReserveWords, ring_words) - ring_words;
   if (new_generation) needed_tail = std::max(needed_tail, generation_start_);
-  if (!AwaitTail(needed_tail)) {
-    CountLoss(LossReason());
-    ++gap_;
-    checked_until_ = 0;
-    return false;
-  }
+  if (!AwaitTail(needed_tail)) return Drop();
   // A handler that jumped out of the rest would leave half a record or half a generation.
   const SignalBlock block(kAllSignals);
   if (new_generation) {
     dictionary_.StartGeneration();
     generation_start_ = head_;
   }
+  if (!AllocatePages(demand)) return Drop();
 
   const uint64_t tail = tail_.load(std::memory_order_acquire);
   const bool half_full = head_ - tail >= ring_words / 2;
   if (half_full || new_generation) link_.AskForFrame();
   checked_until_ = tail + (half_full ? ring_words - kReserveWords : ring_words / 2);
+  checked_until_ = std::min(checked_until_, ring_pages_.Ready() - kReserveWords);
 
   // These two records are published with the event that follows.
   if (std::exchange(recorded_owner_, owner_) != owner_) {
@@ -96,6 +105,30 @@ bool Channel::MakeRoom(Dictionary::Demand demand, uint64_t time) {
   }
   gap_ = 0;
   return true;
+}
+
+// Without room on the disk the channel goes on in memory, which only a kill would lose.
+bool Channel::AllocatePages(Dictionary::Demand demand) {
+  SparseRegion& half = dictionary_pages_[dictionary_.Half()];
+  const auto allocate = [&](SparseRegion& region, size_t words) {
+    return region.Ready() >= words ||
+           (link_.spool_may_grow && region.Allocate(words + kWordsAllocatedAhead));
+  };
+  if (!allocate(ring_pages_, head_ + 2 * kReserveWords) ||
+      !allocate(half, dictionary_.WordsAfter(demand))) {
+    if (header_.in_memory_after == 0) format::Store(header_.in_memory_after, head_ + 1);
+    StoreRemark({kSpoolIsFull});
+    if (!ring_pages_.MoveRestToMemory() || !half.MoveRestToMemory()) return false;
+  }
+  dictionary_.SetReady(half.Ready());
+  return true;
+}
+
+bool Channel::Drop() {
+  CountLoss(LossReason());
+  ++gap_;
+  checked_until_ = 0;
+  return false;
 }
 
 bool Channel::AwaitTail(uint64_t position) {

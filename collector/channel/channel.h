@@ -4,12 +4,13 @@
 // The producer interns an event's label and stack in the dictionary, appends a record at the ring's
 // *head*, and publishes the new head. The writer moves the *tail* once the records are in the
 // trace. The fast path compares the head with one limit, checked_until_. MakeRoom does everything
-// else: it wakes the writer, waits for room, starts a new generation of the dictionary, and records
+// else: it wakes the writer, waits for room, starts a new generation of the dictionary, allocates the spool's pages, and records
 // a change of owner or a gap.
 #pragma once
 
 #include <atomic>
 
+#include "collector/base/sparse_region.h"
 #include "collector/base/wakeup.h"
 #include "collector/channel/dictionary.h"
 #include "collector/channel/event.h"
@@ -28,6 +29,10 @@ struct ChannelSize {
   size_t Bytes() const { return format::ChannelBytes(ring_words, dictionary_words); }
 };
 
+inline constexpr std::string_view kSpoolIsFull =
+    "the crash buffer's file system has no room to spare, so a kill would lose the last 250 ms of "
+    "some threads. Free some space there, or set GPROF_OUTPUT and GPROF_SPOOL to roomier folders";
+
 // How producers and the writer get each other's attention.
 struct WriterLink {
   Wakeup work;
@@ -35,6 +40,7 @@ struct WriterLink {
   Wakeup progress;
   std::atomic<uint32_t> frames{0};  // The number of trace frames committed so far.
   std::atomic<bool> closed{false};  // No ring will be drained again.
+  std::atomic<bool> spool_may_grow{true};
 
   void AskForFrame() {
     if (!frame_wanted.exchange(true)) work.Notify();
@@ -49,6 +55,8 @@ class Channel {
   // `memory` is zeroed and of size.Bytes(). Returns null if out of memory. Async-signal-safe.
   // Channels are never freed, and a forked child has none of its parent's.
   static Channel* Create(void* memory, ChannelSize size, ChannelUse use, WriterLink& link);
+  // The same, for memory that is a sparse file's. Also returns null if its disk is full.
+  static Channel* CreateSparse(void* memory, ChannelSize size, ChannelUse use, WriterLink& link);
 
   // For the producer. Later events belong to thread `tid`.
   void SetOwner(uint32_t tid) {
@@ -160,6 +168,8 @@ class Channel {
 
   uint32_t InternStack(const PendingEvent& event);
   bool MakeRoom(Dictionary::Demand demand, uint64_t time);
+  bool AllocatePages(Dictionary::Demand demand);
+  bool Drop();
   bool AwaitTail(uint64_t position);
   format::Loss LossReason() const;
 
@@ -178,6 +188,7 @@ class Channel {
   const ChannelUse use_;
   WriterLink& link_;
   Dictionary dictionary_;
+  SparseRegion ring_pages_, dictionary_pages_[2];
 
   alignas(64) std::atomic<uint64_t> tail_{0};  // Everything before it is in the trace.
 };

@@ -39,14 +39,19 @@ class Dictionary {
     size_t entries, bytes;
   };
 
-  bool HasRoom(Demand demand) const {
-    return next_ + demand.bytes / 8 + 2 * demand.entries <= half_end_ &&
-           2 * (entries_ + demand.entries) <= index_.size();
-  }
+  bool HasRoom(Demand demand) const { return Fits(demand, ready_end_); }
+  bool GenerationHasRoom(Demand demand) const { return Fits(demand, half_end_); }
+
+  // The storage may be sparse. These say which half is in use and how many of its words a demand
+  // brings into use, and are told how many may be stored to.
+  size_t Half() const { return half_end_ == storage_.size() ? 1 : 0; }
+  size_t WordsAfter(Demand demand) const { return EndAfter(demand) - HalfStart(); }
+  void SetReady(size_t words) { ready_end_ = std::min(half_end_, HalfStart() + words); }
 
   void StartGeneration() {
     next_ = half_end_ == storage_.size() ? 0 : half_end_;
     half_end_ = next_ + storage_.size() / 2;
+    ready_end_ = 0;
     entries_ = 0;
     std::memset(index_.data(), 0, index_.size_bytes());
     hints_ = {};
@@ -80,6 +85,12 @@ class Dictionary {
 
  private:
   static constexpr unsigned kHintBits = 9;
+
+  size_t HalfStart() const { return half_end_ - storage_.size() / 2; }
+  size_t EndAfter(Demand demand) const { return next_ + demand.bytes / 8 + 2 * demand.entries; }
+  bool Fits(Demand demand, size_t end) const {
+    return EndAfter(demand) <= end && 2 * (entries_ + demand.entries) <= index_.size();
+  }
 
   static uint64_t AddressOf(std::string_view part) {
     return reinterpret_cast<uint64_t>(part.data());
@@ -155,7 +166,7 @@ class Dictionary {
   std::span<Slot> index_;
   std::span<Alias> aliases_;
   size_t half_end_;
-  size_t next_ = 0;
+  size_t next_ = 0, ready_end_ = 0;
   size_t entries_ = 0, alias_count_ = 0;
   uint32_t generation_ = 0;
   std::array<uint32_t, 1 << kHintBits> hints_{};

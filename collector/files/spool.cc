@@ -20,7 +20,9 @@ int Spool::Create(const std::string& path, mode_t mode) {
   fstat(file.Get(), &status);
   // The mapping keeps the lock, so readers see it for exactly as long as this image lives.
   flock(file.Get(), LOCK_EX);
-  header_ = static_cast<format::SpoolHeader*>(Map(file.Get(), format::kSpoolHeaderBytes));
+  constexpr size_t kBeforeModules = offsetof(format::SpoolHeader, tables.modules);
+  header_ = static_cast<format::SpoolHeader*>(
+      Map(file.Get(), format::kSpoolHeaderBytes, kBeforeModules));
   if (header_ == nullptr) {
     const int error = errno;
     unlink(path.c_str());
@@ -37,18 +39,22 @@ void* Spool::Grow(size_t bytes) {
   struct stat status;
   if (!file || fstat(file.Get(), &status) != 0) return nullptr;
   errno = ESTALE;
-  return status.st_ino == inode_ ? Map(file.Get(), bytes) : nullptr;
+  return status.st_ino == inode_ ? Map(file.Get(), bytes, sizeof(format::ChannelHeader)) : nullptr;
 }
 
-void* Spool::Map(int descriptor, size_t bytes) {
+bool Spool::HasRoom() const {
+  const format::File file(open(path_.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  return FreeSpace(file.Get()).SuitsSpool(0);
+}
+
+void* Spool::Map(int descriptor, size_t bytes, size_t allocated) {
   if (!FreeSpace(descriptor).SuitsSpool(bytes)) {
     errno = ENOSPC;
     return nullptr;
   }
+  if (ftruncate(descriptor, size_ + bytes) != 0) return nullptr;
   // Without blocks of its own, a store to the mapping would be a SIGBUS on a full disk.
-  if (const int error = posix_fallocate(descriptor, size_, bytes)) {
-    // Give back what a partial allocation took; the trace needs it more.
-    [[maybe_unused]] const int ignored = ftruncate(descriptor, size_);
+  if (const int error = posix_fallocate(descriptor, size_, format::RoundUp(allocated, getpagesize()))) {
     errno = error;
     return nullptr;
   }
@@ -62,7 +68,8 @@ void* Spool::Map(int descriptor, size_t bytes) {
 }
 
 void Spool::Remove() {
-  if (header_ != nullptr) unlink(path_.c_str());
+  if (Exists()) unlink(path_.c_str());
+  is_removed_ = true;
 }
 
 }  // namespace gpuprof

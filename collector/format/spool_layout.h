@@ -9,6 +9,8 @@
 // `commits`, whose parity selects them. So whenever the process dies, the trace up to the selected
 // checkpoint and the rings from the selected cursors hold every event exactly once.
 //
+// The file is sparse: a page has a disk block only once it has been used.
+//
 // Members that change are plain integers accessed through Load and Store, because other processes
 // read them too, and must treat all of it as untrusted.
 #pragma once
@@ -93,7 +95,9 @@ struct ChannelHeader {
   uint64_t ring_words;  // A power of two.
   uint64_t dictionary_words;
   Cursor cursors[2];
-  uint64_t reserved[2];
+  // If not 0, 1 more than the position from which records are only in the process's memory.
+  uint64_t in_memory_after;
+  uint64_t reserved;
   // Records before this position are complete. It has a cache line to itself.
   uint64_t head;
   uint64_t padding[7];

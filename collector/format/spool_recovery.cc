@@ -1,18 +1,16 @@
 #include "collector/format/spool_recovery.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <cerrno>
 #include <cstring>
-#include <ctime>
 
 #include "collector/format/file.h"
 #include "collector/format/frame_builder.h"
 #include "collector/format/framing.h"
+#include "collector/format/mapped_spool.h"
 
 namespace gpuprof::format {
 namespace {
@@ -20,7 +18,6 @@ namespace {
 using Status = SpoolTail::Status;
 
 constexpr int kSnapshotAttempts = 8;
-constexpr time_t kHeartbeatSeconds = 10;
 // Far above what real rings hold. Damaged ones can refer to one large entry over and over.
 constexpr size_t kMaxRecoveredBytes = 256 << 20;
 
@@ -67,7 +64,10 @@ SpoolTail Snapshot(std::string_view spool, uint64_t commits, bool live, Ending d
     const auto* ring = reinterpret_cast<const uint64_t*>(start + sizeof(ChannelHeader));
     const ChannelView view{{ring, ring_words}, {ring + ring_words, dictionary_words}};
     Cursor cursor = channel.cursors[commits % 2];
-    const uint64_t head = Load(channel.head);
+    uint64_t head = Load(channel.head);
+    if (const uint64_t in_memory = Load(channel.in_memory_after)) {
+      head = std::max(cursor.position, in_memory - 1);
+    }
     while (cursor.position != head) {
       if (recovered_bytes > kMaxRecoveredBytes ||
           !builder.Add(view, cursor, head, checkpoint.clock)) {
@@ -87,53 +87,6 @@ SpoolTail Snapshot(std::string_view spool, uint64_t commits, bool live, Ending d
   return tail;
 }
 
-class MappedSpool {
- public:
-  // Follows no link, and never waits on a pipe that was put in a spool's place.
-  MappedSpool(const std::string& path, int access)
-      : file_(open(path.c_str(), access | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)) {
-    if (!file_ || fstat(file_.Get(), &status_) != 0) {
-      error_ = errno;
-      return;
-    }
-    if (!S_ISREG(status_.st_mode) || status_.st_size == 0) return;
-    void* start = mmap(nullptr, status_.st_size, PROT_READ, MAP_SHARED, file_.Get(), 0);
-    if (start == MAP_FAILED) {
-      error_ = errno;
-      return;
-    }
-    bytes_ = {static_cast<const char*>(start), static_cast<size_t>(status_.st_size)};
-  }
-  ~MappedSpool() {
-    if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
-  }
-
-  int Error() const { return error_; }
-  int Descriptor() const { return file_.Get(); }
-  uid_t Owner() const { return status_.st_uid; }
-  std::string_view Bytes() const { return bytes_; }
-
-  // Null unless the file is large enough and finished.
-  const SpoolHeader* Header() const {
-    const auto* header = reinterpret_cast<const SpoolHeader*>(bytes_.data());
-    const bool valid = bytes_.size() >= kSpoolHeaderBytes && Load(header->magic) == kSpoolMagic;
-    return valid ? header : nullptr;
-  }
-
-  // The recording process holds an exclusive lock for as long as it has the spool mapped. Seen over
-  // a network the lock may not show, and a recent write to the trace has to count as well.
-  bool IsLive(int lock, const struct stat& trace) const {
-    if (flock(file_.Get(), lock | LOCK_NB) != 0 && errno == EWOULDBLOCK) return true;
-    return !OverwritesInPlace(file_.Get()) && time(nullptr) - trace.st_mtime < kHeartbeatSeconds;
-  }
-
- private:
-  File file_;
-  struct stat status_{};
-  int error_ = 0;
-  std::string_view bytes_;
-};
-
 // At most one frame is ever written and not yet committed. More means that the spool is an older
 // copy, such as the one on disk after a power cut.
 bool TraceIsNewer(int trace, uint64_t trace_size, uint64_t checkpoint) {
@@ -149,7 +102,7 @@ SpoolTail ReadTail(const MappedSpool& spool, int lock, const File& trace, uint64
   if (spool.Error() != 0) return Unusable(std::strerror(spool.Error()));
   struct stat status{};
   fstat(trace.Get(), &status);
-  SpoolTail tail = RecoverSpool(spool.Bytes(), token, spool.IsLive(lock, status), death);
+  SpoolTail tail = RecoverSpool(spool.Bytes(), token, spool.IsLive(lock, status.st_mtime), death);
   if (tail.trace_bytes == Checkpoint::kWholeFile) {
     if (tail.live) return {.status = Status::kBusy, .live = true};
     tail.trace_bytes = status.st_size;
@@ -159,43 +112,6 @@ SpoolTail ReadTail(const MappedSpool& spool, int lock, const File& trace, uint64
     return Unusable("it is older than its trace");
   }
   return tail;
-}
-
-bool Fold(const MappedSpool& spool, const std::string& spool_path, const std::string& trace_path,
-          uint64_t token, Ending death) {
-  const auto refuse = [] {
-    errno = 0;
-    return false;
-  };
-  const File trace(open(trace_path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-  struct stat status;
-  if (!trace || fstat(trace.Get(), &status) != 0 || spool.IsLive(LOCK_EX, status)) return refuse();
-  const SpoolTail tail = ReadTail(spool, LOCK_EX, trace, token, death);
-  // Folding must not hide damage, to the spool or to the trace.
-  if (tail.status != Status::kRecovered || tail.live || tail.damaged_bytes != 0 ||
-      static_cast<uint64_t>(status.st_size) < tail.trace_bytes) {
-    return refuse();
-  }
-  for (unsigned i = 0; i < kMostSuccessors; ++i) unlink(SuccessorPath(trace_path, i).c_str());
-  // The trace is about to grow, after which kWholeFile would be wrong.
-  const std::string_view length(reinterpret_cast<const char*>(&tail.trace_bytes),
-                                sizeof tail.trace_bytes);
-  const size_t length_at = offsetof(SpoolHeader, checkpoints) +
-                           spool.Header()->commits % 2 * sizeof(Checkpoint) +
-                           offsetof(Checkpoint, trace_bytes);
-  return WriteAt(spool.Descriptor(), length, length_at) &&
-         WriteAt(spool.Descriptor(), "\1", offsetof(SpoolHeader, folding)) &&
-         ftruncate(trace.Get(), tail.trace_bytes) == 0 &&
-         WriteAt(trace.Get(), tail.frames, tail.trace_bytes) && fdatasync(trace.Get()) == 0 &&
-         unlink(spool_path.c_str()) == 0;
-}
-
-// A later process may have written another trace under the name that the spool remembers.
-bool IsSameTrace(const std::string& trace_path, const SpoolHeader& header) {
-  const File trace(open(trace_path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-  FrameHeader first;
-  return pread(trace.Get(), &first, sizeof first, sizeof(FileHeader)) == sizeof first &&
-         first.payload_checksum == header.first_frame_checksum;
 }
 
 }  // namespace
@@ -225,22 +141,32 @@ SpoolTail ReadSpoolTail(const std::string& spool_path, const std::string& trace_
 
 bool FoldSpool(const std::string& spool_path, const std::string& trace_path, uint64_t token,
                Ending death) {
-  return Fold(MappedSpool(spool_path, O_RDWR), spool_path, trace_path, token, death);
-}
-
-void FoldDeadSpools(const std::string& folder) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
-  if (!listing) return;
-  while (const dirent* entry = readdir(listing.get())) {
-    const std::string_view name = entry->d_name;
-    if (!name.starts_with(kSharedSpoolPrefix) || !name.ends_with(kSpoolSuffix)) continue;
-    const std::string path = folder + "/" + entry->d_name;
-    const MappedSpool spool(path, O_RDWR);
-    if (spool.Header() == nullptr || spool.Owner() != geteuid()) continue;
-    const std::string trace_path(View(spool.Header()->trace_path));
-    if (IsSameTrace(trace_path, *spool.Header()))
-      Fold(spool, path, trace_path, 0, Ending::kUnclean);
+  const MappedSpool spool(spool_path, O_RDWR);
+  const auto refuse = [] {
+    errno = 0;
+    return false;
+  };
+  const File trace(open(trace_path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  struct stat status;
+  if (!trace || fstat(trace.Get(), &status) != 0 || spool.IsLive(LOCK_EX, status.st_mtime)) return refuse();
+  const SpoolTail tail = ReadTail(spool, LOCK_EX, trace, token, death);
+  // Folding must not hide damage, to the spool or to the trace.
+  if (tail.status != Status::kRecovered || tail.live || tail.damaged_bytes != 0 ||
+      static_cast<uint64_t>(status.st_size) < tail.trace_bytes) {
+    return refuse();
   }
+  for (unsigned i = 0; i < kMostSuccessors; ++i) unlink(SuccessorPath(trace_path, i).c_str());
+  // The trace is about to grow, after which kWholeFile would be wrong.
+  const std::string_view length(reinterpret_cast<const char*>(&tail.trace_bytes),
+                                sizeof tail.trace_bytes);
+  const size_t length_at = offsetof(SpoolHeader, checkpoints) +
+                           spool.Header()->commits % 2 * sizeof(Checkpoint) +
+                           offsetof(Checkpoint, trace_bytes);
+  return WriteAt(spool.Descriptor(), length, length_at) &&
+         WriteAt(spool.Descriptor(), "\1", offsetof(SpoolHeader, folding)) &&
+         ftruncate(trace.Get(), tail.trace_bytes) == 0 &&
+         WriteAt(trace.Get(), tail.frames, tail.trace_bytes) && (OverwritesInPlace(trace.Get()) || fdatasync(trace.Get()) == 0) &&
+         unlink(spool_path.c_str()) == 0;
 }
 
 }  // namespace gpuprof::format

@@ -56,7 +56,4 @@ SpoolTail RecoverSpool(std::string_view spool, uint64_t token, bool live,
 bool FoldSpool(const std::string& spool_path, const std::string& trace_path, uint64_t token,
                Ending death = Ending::kUnclean);
 
-// Folds each spool of this user in `folder` whose process is dead into the trace that it names.
-void FoldDeadSpools(const std::string& folder);
-
 }  // namespace gpuprof::format

@@ -70,10 +70,12 @@ void Recorder::Run() {
     if (writer_ == nullptr) {
       writer_ = std::make_unique<Writer>(options_, process_, first_pairs_, link_);
       spool_ = writer_->SpoolHeader();
+      if (callbacks_.before_channels != nullptr) callbacks_.before_channels();
       ProvideChannels();
-      writer_->TidySpoolFolder();
+      writer_->TidySpools();
     }
     Serve();
+    if (finishing_) writer_->FoldSpoolsOfChildren();
     writer_->ReleaseDescriptors();
     if (writer_->Closed()) Close();
   } catch (const std::bad_alloc&) {
@@ -100,7 +102,10 @@ void Recorder::Serve() {
     const uint64_t now = SteadyNs();
     if (link_.frame_wanted.exchange(false) || finishing || flushes != flushes_done_ ||
         now >= frame_due) {
-      writer_->Drain(channels_, finishing ? std::optional(trace_end_) : std::nullopt);
+      std::optional<TraceEnd> trace_end;
+      if (sealing_) trace_end = {format::Ending::kExec, MonotonicNs()};
+      if (finishing) trace_end = trace_end_;
+      writer_->Drain(channels_, trace_end);
       frame_due = now + kFrameInterval;
       if (flushes_done_.exchange(flushes) != flushes) link_.progress.Notify();
     }
@@ -192,6 +197,11 @@ void Recorder::Finish(TraceEnd trace_end, uint64_t timeout) {
     link_.work.Notify();
   }
   if (Active()) link_.progress.WaitFor(timeout, [&] { return Closed(); });
+}
+
+void Recorder::SetSealed(bool sealed, uint64_t timeout) {
+  sealing_ = sealed;
+  Flush(timeout);
 }
 
 void Recorder::SetExecuting(bool executing) {

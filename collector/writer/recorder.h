@@ -24,6 +24,8 @@ class Recorder {
   struct Callbacks {
     // Runs on the writer thread, when it has been requested or scheduled.
     void (*background_work)() = nullptr;
+    // Runs once on the writer thread, before any other thread gets a channel in the spool.
+    void (*before_channels)() = nullptr;
     // Notified when the recorder becomes Closed.
     Wakeup* closed = nullptr;
   };
@@ -44,7 +46,7 @@ class Recorder {
   // A channel that does not survive a kill, or null. Async-signal-safe; does not activate.
   Channel* NewMemoryChannel(ChannelUse use);
 
-  // For `background_work` only. Returns null when the spool has no room.
+  // For the callbacks only. Returns null when the spool has no room.
   Channel* NewSpooledChannel(ChannelUse use);
   // For `background_work` only. The channel is in the spool if that has room, or else in memory.
   Channel* NewChannelOnWriter(ChannelUse use);
@@ -57,6 +59,9 @@ class Recorder {
   void RequestBackgroundWork();
   void Flush(uint64_t timeout);
   void Finish(TraceEnd trace_end, uint64_t timeout);
+  // Ends the trace with an exec and removes the spool or, if the exec has failed, goes on without a
+  // spool. No event may return to the program while the trace is sealed.
+  void SetSealed(bool sealed, uint64_t timeout);
   // Tells readers of the spool what the end of this image, should it come now, would mean.
   void SetExecuting(bool executing);
   bool Active() const { return activated_; }
@@ -100,7 +105,7 @@ class Recorder {
   std::atomic<bool> stalled_{false}, keeps_trace_{false};
   std::atomic<bool> activated_{false}, background_work_wanted_{false}, suspended_{false};
   std::atomic<uint64_t> flushes_asked_{0}, flushes_done_{0};
-  std::atomic<bool> finish_claimed_{false}, finishing_{false};
+  std::atomic<bool> finish_claimed_{false}, finishing_{false}, sealing_{false};
   TraceEnd trace_end_{};
   uint64_t background_work_due_ = kNever;
 };

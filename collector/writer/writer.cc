@@ -1,6 +1,9 @@
 #include "collector/writer/writer.h"
 
+#include <sys/resource.h>
+
 #include "collector/base/clock.h"
+#include "collector/format/spool_cleanup.h"
 #include "collector/format/spool_recovery.h"
 
 namespace gpuprof {
@@ -15,6 +18,10 @@ constexpr uint32_t kFramesPerProcessMessage = 16;
 // These bytes are kept free under the size limit, besides the Process message, for the frame that
 // reports the limit.
 constexpr size_t kLastFrameBytes = 1024;
+
+bool IsExec(std::optional<TraceEnd> trace_end) {
+  return trace_end && trace_end->reason == format::Ending::kExec;
+}
 
 template <size_t kCapacity>
 void Assign(format::FixedText<kCapacity>& target, std::string_view text) {
@@ -83,23 +90,34 @@ void Writer::CreateSpool(const std::string& stem, uint64_t token) {
 }
 
 Channel* Writer::NewSpooledChannel(ChannelSize size, ChannelUse use) {
-  if (closed_ || spool_.Header() == nullptr) return nullptr;
+  if (closed_ || !spool_.Exists()) return nullptr;
   void* memory = spool_.Grow(size.Bytes());
   if (memory == nullptr) {
     // If this matters, the trace itself will soon fail too, and that gets the one warning.
-    StoreRemark({"cannot grow the crash buffer: ", ErrorText(errno),
-                 "; a kill would lose the last 250 ms of some threads"});
+    if (errno == ENOSPC) {
+      StoreRemark({kSpoolIsFull});
+    } else {
+      StoreRemark({"cannot grow the crash buffer ", spool_.Path(), ": ", ErrorText(errno),
+                   "; a kill would lose the last 250 ms of some threads"});
+    }
     return nullptr;
   }
   auto& header = *static_cast<format::ChannelHeader*>(memory);
   header.ring_words = size.ring_words;
   header.dictionary_words = size.dictionary_words;
   spool_.Publish();
-  return Channel::Create(memory, size, use, link_);
+  Channel* channel = Channel::CreateSparse(memory, size, use, link_);
+  if (channel == nullptr) StoreRemark({kSpoolIsFull});
+  return channel;
 }
 
 void Writer::Drain(Channel* channels, std::optional<TraceEnd> trace_end) {
-  if (closed_) return;
+  if (closed_ || (is_sealed_ && IsExec(trace_end))) return;
+  if (std::exchange(is_sealed_, false) && !trace_end) {
+    StoreRemark({"an exec failed after the crash buffer had been removed for it, so a kill would "
+                 "lose the last 250 ms"});
+    written_at_ = 0;  // The trace says that it has ended, until the next frame.
+  }
   const uint64_t drained_until = flight_ ? MonotonicNs() : 0;
   readings_.clear();
   for (Channel* channel = channels; channel != nullptr; channel = channel->next) {
@@ -127,7 +145,7 @@ void Writer::Drain(Channel* channels, std::optional<TraceEnd> trace_end) {
                    written_revision_ != ProcessTablesRevision() ||
                    SteadyNs() - written_at_ >= kHeartbeat;
   if (due && !closed_) WriteFrame(trace_end);
-  if (flight_ && !closed_) {
+  if (flight_ && !closed_ && !is_sealed_) {
     flight_->Advance(frames_,
                      {.process = process_, .alive_at = drained_until, .wall_offset = wall_offset_},
                      spool_.Header());
@@ -178,15 +196,20 @@ void Writer::WriteFrame(std::optional<TraceEnd> trace_end) {
   if (const int error = trace_.Append(frame)) {
     Fail({"recording stopped early: cannot write to ", trace_.Path(), ": ", ErrorText(error),
           "; what was recorded until then is kept unless the file is gone"});
+    if (error == ENOENT) spool_.Remove();
     return;
   }
   Commit();
   if (flight_ && !trace_end) flight_->Append(frame);
   if (trace_end) {
-    Close();
+    is_sealed_ = IsExec(trace_end);
+    if (flight_) flight_->RemoveSuccessors();
+    if (!is_sealed_) Close();
     if (spool_.Header() != nullptr) Store(spool_.Header()->state, format::SpoolHeader::kFinished);
-    spool_.Remove();
-  } else if (!trace_.SuitsSpool() && written_at_ - synced_at_ >= kSyncInterval) {
+    return spool_.Remove();
+  }
+  link_.spool_may_grow = spool_.HasRoom();
+  if (!trace_.SuitsSpool() && written_at_ - synced_at_ >= kSyncInterval) {
     trace_.Sync();
     synced_at_ = written_at_;
   }
@@ -206,8 +229,20 @@ void Writer::Commit() {
   link_.progress.Notify();
 }
 
-void Writer::TidySpoolFolder() {
-  if (!shared_spool_folder_.empty()) format::FoldDeadSpools(shared_spool_folder_);
+// A spool folder that had no room for ours may be full of dead ones.
+void Writer::TidySpools(uint32_t parent) {
+  const bool is_beside_trace = spool_.Header() != nullptr && shared_spool_folder_.empty();
+  if (trace_.SuitsSpool()) format::TidySpools(options_.folder, parent);
+  for (const std::string& folder : options_.spool_folders) {
+    format::TidySpools(folder, parent);
+    if (is_beside_trace || folder == shared_spool_folder_) return;
+  }
+}
+
+void Writer::FoldSpoolsOfChildren() {
+  rusage children{};
+  Syscall(SYS_getrusage, RUSAGE_CHILDREN, &children);
+  if (children.ru_minflt != 0) TidySpools(ProcessId());
 }
 
 void Writer::Discard() {

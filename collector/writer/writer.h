@@ -26,11 +26,13 @@ class Writer {
   Channel* NewSpooledChannel(ChannelSize size, ChannelUse use);
 
   // Writes what the list of channels holds, or else a heartbeat if one is due. With a `trace_end`,
-  // also ends the trace and removes the spool.
+  // also ends the trace and removes the spool. An exec may fail, so that ending only *seals* the trace: nothing is written until a call without that ending.
   void Drain(Channel* channels, std::optional<TraceEnd> trace_end);
 
-  // Folds in the spools that this user's dead processes left in the shared folder.
-  void TidySpoolFolder();
+  // See format/spool_cleanup.h.
+  void TidySpools(uint32_t parent = 0);
+  // A program that ends cleanly may have killed its workers, as Python's Pool does.
+  void FoldSpoolsOfChildren();
 
   void Discard();  // Removes the trace and the spool.
   void Fail(MessageParts cause);
@@ -68,7 +70,7 @@ class Writer {
   uint32_t frames_ = 0;
   uint64_t written_revision_ = 0;
   uint64_t written_at_ = 0, synced_at_ = 0;  // In SteadyNs.
-  bool closed_ = false, rank_is_corrected_ = false;
+  bool closed_ = false, is_sealed_ = false, rank_is_corrected_ = false;
 };
 
 }  // namespace gpuprof

@@ -13,6 +13,7 @@
 #include "inject/sampler/sample_signal.h"
 #include "inject/sampler/short_processes.h"
 #include "inject/sampler/signal_mask.h"
+#include "inject/session/capture.h"
 #include "inject/session/environment.h"
 #include "inject/session/gate.h"
 #include "inject/session/session.h"
@@ -69,16 +70,31 @@ bool IsExecutableOnPath(const char* file) {
   }
 }
 
-// Runs `call`, an exec of `name`. The spool stays, since exec may fail, and other threads run until
-// it succeeds.
+// Whether the kernel will most likely refuse this file, although it may be executed.
+bool HasNoLoader(const char* path) {
+  const long file = Syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return false;
+  char start[256] = {};
+  Syscall(SYS_read, file, start, sizeof start - 1);
+  Syscall(SYS_close, file);
+  if (!std::string_view(start).starts_with("#!")) return !std::string_view(start).starts_with("\177ELF");
+  char* interpreter = start + 2 + strspn(start + 2, " \t");
+  interpreter[strcspn(interpreter, " \t\n")] = '\0';
+  return !IsExecutable(interpreter);
+}
+
+// Runs `call`, an exec of `name`. The spool stays only if the exec is likely to fail.
 template <typename Call>
 int Executing(const char* name, bool (*may_succeed)(const char*), Call call) {
   Recorder* recorder = SessionIsOurs() ? TheRecorder() : nullptr;
+  bool is_sealed = false;
   // The last flush loses unfinished GPU work, so skip it for an exec that must fail: Python tries
   // each folder of PATH in turn.
   if (recorder != nullptr && recorder->Active()) {
     OnOwnStack([&] {
-      if (name == nullptr || may_succeed(name)) PrepareToDie();
+      if (name != nullptr && !may_succeed(name)) return;
+      PrepareToDie();
+      is_sealed = (name == nullptr || !HasNoLoader(name)) && SealForExec();
     });
   }
   if (recorder != nullptr) recorder->SetExecuting(true);
@@ -90,6 +106,7 @@ int Executing(const char* name, bool (*may_succeed)(const char*), Call call) {
   const int result = call();
   UncountShortProcess(untraced);
   if (recorder != nullptr) recorder->SetExecuting(false);
+  if (is_sealed) UnsealAfterFailedExec();
   return result;
 }
 

@@ -54,10 +54,7 @@ std::string PreloadedPath() {
   return realpath(own.dli_fname, absolute) != nullptr ? absolute : own.dli_fname;
 }
 
-void DoBackgroundWork() {
-  TellSources(&SourceHooks::background_work);
-  OpenSpooledCaptureChannel();
-}
+void DoBackgroundWork() { TellSources(&SourceHooks::background_work); }
 
 void BeginImage() {
   RecordingWindow window = plan->window;
@@ -77,7 +74,7 @@ void BeginImage() {
     process.window_start = process.started_at + (std::max(window.start, now) - now);
     process.wall_offset = WallOffset();
     recorder = new Recorder(plan->output, std::move(process),
-                            {.background_work = DoBackgroundWork, .closed = &attention});
+                            {.background_work = DoBackgroundWork, .before_channels = SpoolCaptureEdges, .closed = &attention});
     SetRecorder(recorder);
   }
   gate.pid = ProcessId();
@@ -281,6 +278,7 @@ void FinishBeforeExit() {
 bool RecordingInRareState() {
   auto state = Gate::kChildNotStarted;
   if (gate.state.compare_exchange_strong(state, Gate::kShut)) BeginChild();
+  if (state == Gate::kSealed) AwaitExec();
   if (state == Gate::kExiting && !is_exiting_thread && !OwnThread::IsCurrent()) {
     while (SteadyNs() < exit_deadline) Pause(10 * kMillisecond);
   }

@@ -32,9 +32,6 @@ bool OnlyOurThreadsRemain() {
 bool Supervisor::Start() {
   if (recorder_ == nullptr) phase_ = Phase::kStopped;
   if (phase_ == Phase::kWaiting) gate.state = Gate::kPaused;
-  // Background work gives the captures' edges a channel in the spool, as soon as there is a spool.
-  if (phase_ == Phase::kWaiting && ThePlan().process.has_captures)
-    recorder_->RequestBackgroundWork();
   if (phase_ == Phase::kWaiting && SteadyNs() >= window_.start) Open();
   if (!StartThread(false)) return false;
   WatchForRequests();

@@ -45,13 +45,13 @@ struct HeldRange {
 
   bool WasCaptured() const { return capture <= captures_opened; }
 
-  void EmitTo(Channel& channel, Kind kind) const {
+  bool EmitTo(Channel& channel, Kind kind) const {
     PendingEvent event(kind);
     Describe(event, domain, attributes, {name, name_size});
     event.Set(Field::kCount, capture);
     if (id != 0) event.Set(Field::kId, id);
     if (kind == Kind::kRangeStart) event.Set(Field::kPeer, tid);
-    channel.Emit(event, Ticks());
+    return channel.Emit(event, Ticks());
   }
 };
 
@@ -104,8 +104,7 @@ void Announce(HeldRange& range, Kind kind, Channel& channel) {
   if (!range.WasCaptured()) return range.Unlock(HeldRange::kHeld);
   if (kind == Kind::kRangeHeld) range.id = ++announcements;
   channel.SetOwner(range.tid);
-  range.EmitTo(channel, kind);
-  range.Unlock(HeldRange::kAnnounced);
+  range.Unlock(range.EmitTo(channel, kind) ? HeldRange::kAnnounced : HeldRange::kHeld);
 }
 
 void AnnounceAll(Channel* channel) {

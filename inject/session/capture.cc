@@ -41,23 +41,19 @@ class Lock {
 // The lock guards these variables.
 constinit bool window_opened = false, is_forked = false;
 constinit uint64_t triggers = 0;
-constinit Channel* memory_channel = nullptr;
+constinit Channel* edge_channel = nullptr;  // For the edges that our own threads record.
+constinit CaptureEdge latest_edge;
+constinit Gate::State before_seal = Gate::kShut;
 
-constinit std::atomic<Channel*> spooled_channel{nullptr};
-// When the latest capture began, if that is recorded only in memory, where a kill would lose it.
-constinit std::atomic<uint64_t> unspooled_begin{0};
-// That capture's number. Unlike captures_opened, it is set before the gate opens.
-constinit std::atomic<uint64_t> latest_begun{0};
+constexpr uint64_t kSealTimeout = kSecond, kExecTimeout = 5 * kSecond;
+constinit std::atomic<uint64_t> exec_deadline{0};
+constinit std::atomic<pid_t> executing_thread{0};
 
 // Records an edge without waiting for the writer or activating a dormant process. The caller holds
 // the lock.
 void EmitQuietly(CaptureEdge edge) {
-  if (Channel* channel = spooled_channel) return edge.EmitTo(*channel);
-  if (edge.kind == Kind::kCaptureBegin) unspooled_begin = edge.ticks;
-  if (memory_channel == nullptr) {
-    memory_channel = TheRecorder()->NewMemoryChannel(ChannelUse::kSamples);
-  }
-  if (memory_channel != nullptr) edge.EmitTo(*memory_channel);
+  if (edge_channel == nullptr) edge_channel = TheRecorder()->NewMemoryChannel(ChannelUse::kSamples);
+  if (edge_channel != nullptr) edge.EmitTo(*edge_channel);
 }
 
 // Opens or pauses the gate as the window and the triggers demand, and records that in `own`, if
@@ -67,6 +63,7 @@ void MoveGate(Channel* own = nullptr) {
       window_opened && (triggers > 0 || ThePlan().settings.capture == CaptureMode::kAll);
   if (gate.state != (wanted ? Gate::kPaused : Gate::kOpen)) return;
   const auto record = [&](const CaptureEdge& edge) {
+    latest_edge = edge;
     if (ThePlan().process.has_captures) own != nullptr ? edge.EmitTo(*own) : EmitQuietly(edge);
   };
   if (!wanted) {
@@ -77,9 +74,7 @@ void MoveGate(Channel* own = nullptr) {
   }
   // The begin is recorded before any thread can pass the gate. Otherwise a kill could leave
   // events that lie in no capture, and the reader would cut them away.
-  unspooled_begin = 0;
-  latest_begun = captures_opened + 1;
-  record({Kind::kCaptureBegin, latest_begun, Ticks()});
+  record({Kind::kCaptureBegin, captures_opened + 1, Ticks()});
   // The sources hear first, so that they are ready for the first event of any thread.
   TellSources(&SourceHooks::open);
   gate.state = Gate::kOpen;
@@ -102,17 +97,43 @@ void ChangeTriggers(Change change) {
 
 }  // namespace
 
-void OpenSpooledCaptureChannel() {
-  const Plan& plan = ThePlan();
-  if (spooled_channel != nullptr || !plan.process.has_captures) return;
-  spooled_channel = TheRecorder()->NewSpooledChannel(ChannelUse::kSamples);
+void SpoolCaptureEdges() {
+  if (!ThePlan().process.has_captures) return;
+  Channel* channel = TheRecorder()->NewSpooledChannel(ChannelUse::kSamples);
+  if (channel == nullptr) return;
+  const Lock lock;
+  edge_channel = channel;
+  if (latest_edge.kind == Kind::kCaptureBegin) latest_edge.EmitTo(*channel);
 }
 
-void SpoolCaptureBegin(Channel& channel) {
-  const uint64_t number = latest_begun, ticks = unspooled_begin;
-  if (ticks == 0 || number != latest_begun) return;
-  CaptureEdge{Kind::kCaptureBegin, number, ticks}.EmitTo(channel);
-  unspooled_begin = 0;
+bool SealForExec() {
+  {
+    const Lock lock;
+    if (gate.state != Gate::kOpen && gate.state != Gate::kPaused) return false;
+    executing_thread = ThreadId();
+    exec_deadline = SteadyNs() + kExecTimeout;
+    before_seal = gate.state.exchange(Gate::kSealed);
+  }
+  TheRecorder()->SetSealed(true, kSealTimeout);
+  return true;
+}
+
+void UnsealAfterFailedExec() {
+  TheRecorder()->SetSealed(false, kSealTimeout);
+  const Lock lock;
+  if (gate.state != Gate::kSealed) return;
+  gate.state = before_seal;
+  MoveGate();
+}
+
+void AwaitExec() {
+  if (OwnThread::IsCurrent()) return;
+  while (gate.state == Gate::kSealed) {
+    // The exec hangs, or a signal handler has jumped out of it.
+    if (SteadyNs() >= exec_deadline) return UnsealAfterFailedExec();
+    if (executing_thread == ThreadId()) return CountLoss(format::Loss::kEventsDropped);
+    Pause(kMillisecond);
+  }
 }
 
 void ResetCapturesInChild() {
@@ -121,8 +142,9 @@ void ResetCapturesInChild() {
   is_forked = true;
   // A child would never see its parent's call or range end, but it does see `gpuprof stop`.
   if (ThePlan().settings.capture != CaptureMode::kManual) triggers = 0;
-  memory_channel = spooled_channel = nullptr;
-  captures_opened = latest_begun = unspooled_begin = 0;
+  edge_channel = nullptr;
+  latest_edge = {};
+  captures_opened = 0;
 }
 
 void OpenWindow() {

@@ -34,12 +34,16 @@ void EndTrigger();
 void ExplainIfNeverCaptured();
 
 // A dormant process has no spool, so it records a capture's edges in memory, where a kill would
-// lose them. The next two put them in the spool once there is one.
+// lose them. This repeats an open capture's begin in the spool, and sends later edges there. The
+// writer calls it before any thread has a channel in the spool, so no event outlasts its begin.
+void SpoolCaptureEdges();
 
-// For the writer thread. Later edges that our own threads record go to a channel in the spool.
-void OpenSpooledCaptureChannel();
-// For a thread that has just got its channel. Repeats there a begin that is only in memory.
-void SpoolCaptureBegin(Channel& channel);
+// A new image knows nothing of this one's spool, so the trace is finished before an exec. Other
+// threads wait at the gate meanwhile. Returns whether the caller is to call UnsealAfterFailedExec.
+bool SealForExec();
+void UnsealAfterFailedExec();
+// For a thread that finds the gate sealed. The wait is bounded.
+void AwaitExec();
 
 void ResetCapturesInChild();
 

@@ -16,6 +16,8 @@
 //    then sets kShut again, and goes on with 1. If it was bypassed, or the child cannot safely
 //    start a thread yet, the first thread to reach another hook does that.
 //
+// While a thread is in exec, kSealed stands in for kPaused or kOpen, and other threads wait.
+//
 // The order of the values matters twice. kShut is 0, because a forked child finds the gate zeroed.
 // The states after kOpen are those that need the slow path, so that one comparison finds them.
 //
@@ -32,7 +34,7 @@ namespace gpuprof {
 // The gate fills a page that the kernel zeroes in every forked child, even one that bypasses libc's
 // fork handlers. A child therefore stays off its parent's rings, which it does not have.
 struct alignas(arch::kLargestPage) Gate {
-  enum State : uint8_t { kShut, kPaused, kOpen, kExiting, kChildNotStarted };
+  enum State : uint8_t { kShut, kPaused, kOpen, kExiting, kChildNotStarted, kSealed };
   std::atomic<State> state;
   std::atomic<pid_t> pid;  // The process that the session belongs to, or 0 if there is none.
 };
@@ -60,7 +62,7 @@ inline bool Recording() {
 // RecordingMayGoOn takes the slow path as Recording does; OpenOrBetweenCaptures has no effects.
 inline bool OpenOrBetweenCaptures() {
   const Gate::State state = gate.state.load(std::memory_order_acquire);
-  return state == Gate::kOpen || state == Gate::kPaused;
+  return state == Gate::kOpen || state == Gate::kPaused || state == Gate::kSealed;
 }
 
 inline bool RecordingMayGoOn() {

@@ -8,7 +8,6 @@
 
 #include "collector/base/own_stack.h"
 #include "collector/base/own_thread.h"
-#include "inject/session/capture.h"
 #include "inject/session/definitions.h"
 #include "inject/session/session.h"
 #include "inject/session/source_hooks.h"
@@ -89,7 +88,6 @@ void ConnectChannel(ThreadSlot& thread, Recorder& recorder, Activation activatio
   thread.events->SetOwner(thread.tid);
   if (!std::exchange(this_thread.has_emitted, true)) ThreadName::Current().EmitTo(*thread.events);
   TellSources(&SourceHooks::thread_emits, thread);
-  SpoolCaptureBegin(*thread.events);
   this_thread.events = thread.events;
 }
 
