@@ -145,7 +145,7 @@ constexpr SettingSpec kSettings[] = {
      "nodes or whole",
      [](Settings& s, Value v) { return ApplyChoice(s.whole_graphs, v, {"nodes", "whole"}); }},
     {"GPROF_RANKS", "Ranks that record (default all)", "all, or a list such as 0,4-7", ApplyRanks},
-    {"GPROF_MAX_SIZE", "Stop when a process's trace reaches this size (default 4G)",
+    {"GPROF_MAX_SIZE", "Keep only the end of a process's trace beyond this size (default 4G)",
      "a size of at least 4K, such as 500M or 4G",
      [](Settings& s, Value v) { return ApplyNumber(s.max_size, ParseSize(v), 4096); }},
     {"GPROF_RANK_FROM", "The variable that holds the rank (default: detected)", "a variable's name",

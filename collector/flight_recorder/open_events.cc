@@ -18,9 +18,12 @@ constexpr size_t kMostCallsAndTransfers = 256;
 constexpr size_t kLargestContext = 128;
 constexpr size_t kLeastWaste = 256 << 10;  // Bytes of the table that are worth reclaiming.
 
-uint64_t DomainOf(const KeptRecord& range) try {
-  const auto entry = format::EntryAt(range.labels, range.header.label);
-  const std::string_view attributes = entry ? entry->bytes.substr(entry->name_size) : "";
+}  // namespace
+
+uint64_t DomainOf(KeptRecord::Dictionary labels, uint32_t reference) try {
+  const auto entry = format::EntryAt(labels, reference);
+  if (!entry || entry->name_size == entry->bytes.size()) return 0;
+  const std::string_view attributes = entry->bytes.substr(entry->name_size);
   protozero::pbf_message<format::LabelTag> label(attributes.data(), attributes.size());
   if (!label.next(format::LabelTag::kDomain, protozero::pbf_wire_type::length_delimited)) return 0;
   const auto name = label.get_view();
@@ -28,8 +31,6 @@ uint64_t DomainOf(const KeptRecord& range) try {
 } catch (const protozero::exception&) {
   return 0;
 }
-
-}  // namespace
 
 void OpenEvents::Take(const KeptRecord& record) {
   const uint64_t id = record.Get(Field::kId);
@@ -117,7 +118,7 @@ void OpenEvents::Take(const KeptRecord& record) {
 
 OpenEvents::Thread& OpenEvents::ThreadOf(uint32_t tid) {
   Thread& thread = threads_[tid];
-  if (!std::exchange(thread.is_in_batch, true)) threads_in_batch_.push_back(&thread);
+  if (!std::exchange(thread.is_in_batch, true)) threads_in_batch_.push_back(tid);
   return thread;
 }
 
@@ -130,13 +131,13 @@ void OpenEvents::Push(const KeptRecord& record) {
     overflowed_ = true;
     ranges.clear();
   }
-  ranges.push_back({record, ++count_, DomainOf(record)});
+  ranges.push_back({record, ++count_, DomainOf(record.labels, record.header.label)});
 }
 
 void OpenEvents::Pop(const KeptRecord& record) {
   std::vector<Item>& ranges = ThreadOf(record.tid).ranges;
-  const auto found =
-      std::ranges::find(ranges.rbegin(), ranges.rend(), DomainOf(record), &Item::domain);
+  const uint64_t domain = DomainOf(record.labels, record.header.label);
+  const auto found = std::ranges::find(ranges.rbegin(), ranges.rend(), domain, &Item::domain);
   if (found != ranges.rend()) ranges.erase(std::next(found).base());
 }
 
@@ -198,12 +199,17 @@ bool OpenEvents::Pair(Key key, const KeptRecord& record) {
 }
 
 void OpenEvents::EndBatch() {
-  for (Thread* thread : threads_in_batch_) {
-    for (Item& item : thread->ranges) table_.Keep(item.record);
-    for (Item& item : thread->calls) table_.Keep(item.record);
-    table_.Keep(thread->stack_holder);
-    std::erase_if(thread->begun, [&](const Key& key) { return !keyed_.contains(key); });
-    thread->is_in_batch = false;
+  for (const uint32_t tid : threads_in_batch_) {
+    Thread& thread = threads_.at(tid);
+    for (Item& item : thread.ranges) table_.Keep(item.record);
+    for (Item& item : thread.calls) table_.Keep(item.record);
+    table_.Keep(thread.stack_holder);
+    std::erase_if(thread.begun, [&](const Key& key) { return !keyed_.contains(key); });
+    thread.is_in_batch = false;
+    if (thread.ranges.empty() && thread.calls.empty() && thread.begun.empty() &&
+        !thread.stack_holder.Has(Field::kStack)) {
+      threads_.erase(tid);
+    }
   }
   for (const Key& key : new_keys_) {
     if (const auto found = keyed_.find(key); found != keyed_.end()) {

@@ -20,6 +20,9 @@
 
 namespace gpuprof {
 
+// A hash of the domain in a range's label, or 0 for the default domain.
+uint64_t DomainOf(KeptRecord::Dictionary labels, uint32_t reference);
+
 class OpenEvents {
  public:
   // The record's time is in nanoseconds. Its dictionary must stay as it is until EndBatch.
@@ -69,7 +72,7 @@ class OpenEvents {
   std::map<uint32_t, Thread> threads_;
   std::map<Key, Item> keyed_;
   std::vector<Key> new_keys_;
-  std::vector<Thread*> threads_in_batch_;
+  std::vector<uint32_t> threads_in_batch_;
   std::vector<KeptRecord> context_;
   EntryTable table_;
   size_t compacted_bytes_ = 0;

@@ -15,13 +15,6 @@ constexpr uint16_t kDeltaCoded = Bit(Field::kId) | Bit(Field::kSeq) | Bit(Field:
 constexpr size_t kMaxEntryBytes = 4 * kMaxNameBytes;
 constexpr size_t kMaxVarint = protozero::max_varint_length;
 
-// std::popcount is a call, in code for any x86-64.
-constexpr size_t CountFields(unsigned fields) {
-  size_t count = 0;
-  for (; fields != 0; fields &= fields - 1) ++count;
-  return count;
-}
-
 }  // namespace
 
 std::optional<Entry> EntryAt(std::span<const uint64_t> table, uint64_t reference) {
@@ -66,7 +59,7 @@ bool FrameBuilder::AddTrack(ChannelView channel, uint64_t& start, uint64_t head,
   while (head - position >= 2 && !Full()) {
     const uint64_t header = word(position);
     const auto record = std::bit_cast<RecordHeader>(header);
-    const size_t words = 2 + CountFields(record.fields);
+    const size_t words = record.Words();
     owner_changes = record.kind == kOwnerRecord && words == 2;
     if (record.kind == kOwnerRecord || words > head - position) break;
 

@@ -115,6 +115,7 @@ enum class Loss : uint32_t {
   kGpuUntimed = 3,
   kGpuBuffersUnread = 4,
   kNamesTruncated = 5,
+  kDiscardedForSize = 6,
 };
 inline constexpr unsigned kMaxLossReasons = 16;
 

@@ -60,6 +60,13 @@ struct RecordHeader {
   uint8_t flags;
   uint16_t fields;
   uint32_t label;  // A dictionary reference, as is the value of Field::kStack.
+
+  // The size of the whole record. std::popcount is a call, in code for any x86-64.
+  constexpr size_t Words() const {
+    size_t words = 2;
+    for (unsigned rest = fields; rest != 0; rest &= rest - 1) ++words;
+    return words;
+  }
 };
 // Not an event: the following records belong to the thread whose id stands in place of the time.
 inline constexpr auto kOwnerRecord = static_cast<Kind>(255);

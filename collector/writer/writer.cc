@@ -18,6 +18,7 @@ constexpr uint32_t kFramesPerProcessMessage = 16;
 // These bytes are kept free under the size limit, besides the Process message, for the frame that
 // reports the limit.
 constexpr size_t kLastFrameBytes = 1024;
+constexpr uint64_t kSlicesInMaxSize = 8;
 
 bool IsExec(std::optional<TraceEnd> trace_end) {
   return trace_end && trace_end->reason == format::Ending::kExec;
@@ -52,7 +53,7 @@ Writer::Writer(const WriterOptions& options, const ProcessInfo& process,
     give_up(error);
     return;
   }
-  if (process.keep_last != 0) flight_.emplace(process.keep_last, trace_, start);
+  flight_.emplace(FlightRecorder::Limits{process.keep_last, options.max_size}, trace_, start);
   AddClockPair(clock_);
   Commit();
   if (format::SpoolHeader* header = spool_.Header()) {
@@ -118,38 +119,48 @@ void Writer::Drain(Channel* channels, std::optional<TraceEnd> trace_end) {
                  "lose the last 250 ms"});
     written_at_ = 0;  // The trace says that it has ended, until the next frame.
   }
-  const uint64_t drained_until = flight_ ? MonotonicNs() : 0;
   readings_.clear();
   for (Channel* channel = channels; channel != nullptr; channel = channel->next) {
     const format::ChannelHeader& header = channel->Header();
     readings_.push_back({channel, header.cursors[frames_ % 2], Load(header.head)});
   }
   // The clocks are read after the heads, so that every event's time is interpolated.
+  const uint64_t now = MonotonicNs();
   AddClockPair(clock_);
-  if (spool_.Header() != nullptr) Store(spool_.Header()->alive_at, MonotonicNs());
+  if (spool_.Header() != nullptr) Store(spool_.Header()->alive_at, now);
 
-  for (Reading& reading : readings_) {
-    format::ChannelHeader& header = reading.channel->Header();
-    const format::ChannelView view{{header.Ring(), header.ring_words},
-                                   {header.Dictionary(), header.dictionary_words}};
-    while (!closed_ && reading.cursor.position != reading.head) {
-      const format::Cursor from = reading.cursor;
-      if (!builder_.Add(view, reading.cursor, reading.head, clock_)) {
-        return Fail({"recording stopped: something overwrote the profiler's buffers"});
-      }
-      if (flight_) flight_->Follow(view, from, reading.cursor.position, clock_);
-      if (builder_.Full()) WriteFrame(std::nullopt);
-    }
+  while (const auto time = ChooseSlice(readings_, options_.max_size / kSlicesInMaxSize, clock_)) {
+    ReadSlice();
+    if (!closed_) WriteFrame(std::nullopt);
+    if (closed_) return;
+    AdvanceFlightRecorder(std::min(*time, now));
   }
+  ReadSlice();
   const bool due = TakeCorrectedRank() || !builder_.Empty() || trace_end ||
                    written_revision_ != ProcessTablesRevision() ||
                    SteadyNs() - written_at_ >= kHeartbeat;
   if (due && !closed_) WriteFrame(trace_end);
-  if (flight_ && !closed_ && !is_sealed_) {
-    flight_->Advance(frames_,
-                     {.process = process_, .alive_at = drained_until, .wall_offset = wall_offset_},
-                     spool_.Header());
+  if (!closed_ && !is_sealed_) AdvanceFlightRecorder(now);
+}
+
+void Writer::ReadSlice() {
+  for (Reading& reading : readings_) {
+    while (!closed_ && reading.cursor.position != reading.slice_end) {
+      const format::Cursor from = reading.cursor;
+      if (!builder_.Add(reading.View(), reading.cursor, reading.slice_end, clock_)) {
+        return Fail({"recording stopped: something overwrote the profiler's buffers"});
+      }
+      flight_->Follow(reading.View(), from, reading.cursor.position, clock_);
+      if (builder_.Full()) WriteFrame(std::nullopt);
+    }
   }
+}
+
+void Writer::AdvanceFlightRecorder(uint64_t read_until) {
+  read_until_ = std::max(read_until_, read_until);
+  flight_->Advance(frames_,
+                   {.process = process_, .alive_at = read_until_, .wall_offset = wall_offset_},
+                   spool_.Header());
 }
 
 // After a correction every frame describes the process, since readers believe the first or the
@@ -177,13 +188,16 @@ std::string_view Writer::BuildFrame(std::optional<TraceEnd> trace_end) {
 
 void Writer::WriteFrame(std::optional<TraceEnd> trace_end) {
   std::string_view frame = BuildFrame(trace_end);
-  const bool is_too_large =
-      trace_.Size() + frame.size() + process_.size() + kLastFrameBytes > options_.max_size;
-  if (is_too_large || !trace_.HasRoomFor(frame.size())) {
-    if (is_too_large) {
-      Notice({"recording stopped early: the trace reached GPROF_MAX_SIZE (",
-              std::to_string(options_.max_size),
-              " bytes). Raise it, or record less with GPROF_DURATION or GPROF_TRACE"});
+  const auto is_too_large = [&] {
+    return trace_.Size() + frame.size() + process_.size() + kLastFrameBytes > options_.max_size;
+  };
+  bool has_discarded = false;
+  while (is_too_large() && flight_->DiscardOldest(frames_, spool_.Header())) has_discarded = true;
+  if (is_too_large() || !trace_.HasRoomFor(frame.size())) {
+    has_discarded = false;
+    if (is_too_large()) {
+      Notice({"recording stopped early: GPROF_MAX_SIZE (", std::to_string(options_.max_size),
+              " bytes) leaves no room to keep the trace's end. Raise it"});
     } else {
       Notice({"recording stopped early: the disk of ", options_.folder,
               " is nearly full, and the rest is left to the program. Set GPROF_OUTPUT to a folder "
@@ -200,10 +214,12 @@ void Writer::WriteFrame(std::optional<TraceEnd> trace_end) {
     return;
   }
   Commit();
-  if (flight_ && !trace_end) flight_->Append(frame);
+  // The frame was built before that loss was counted, and no other would follow.
+  if (trace_end && has_discarded && trace_.Append(BuildFrame(trace_end)) == 0) Commit();
+  if (!trace_end) flight_->Append(frame);
   if (trace_end) {
     is_sealed_ = IsExec(trace_end);
-    if (flight_) flight_->RemoveSuccessors();
+    flight_->RemoveSuccessors();
     if (!is_sealed_) Close();
     if (spool_.Header() != nullptr) Store(spool_.Header()->state, format::SpoolHeader::kFinished);
     return spool_.Remove();

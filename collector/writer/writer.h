@@ -12,6 +12,7 @@
 #include "collector/format/frame_builder.h"
 #include "collector/format/framing.h"
 #include "collector/writer/process_info.h"
+#include "collector/writer/time_slices.h"
 #include "collector/writer/writer_options.h"
 
 namespace gpuprof {
@@ -42,13 +43,9 @@ class Writer {
   format::SpoolHeader* SpoolHeader() const { return spool_.Header(); }
 
  private:
-  struct Reading {
-    Channel* channel;
-    format::Cursor cursor;
-    uint64_t head;
-  };
-
   void CreateSpool(const std::string& stem, uint64_t token);
+  void ReadSlice();
+  void AdvanceFlightRecorder(uint64_t read_until);
   std::string_view BuildFrame(std::optional<TraceEnd> trace_end);
   void WriteFrame(std::optional<TraceEnd> trace_end);
   void Commit();
@@ -59,7 +56,7 @@ class Writer {
   WriterLink& link_;
   TraceOutput trace_;
   Spool spool_;
-  std::optional<FlightRecorder> flight_;
+  std::optional<FlightRecorder> flight_;  // Set unless the trace could not be created.
   std::string shared_spool_folder_;
   std::string process_;
   format::ClockMap clock_;
@@ -69,6 +66,7 @@ class Writer {
   int64_t wall_offset_ = 0;
   uint32_t frames_ = 0;
   uint64_t written_revision_ = 0;
+  uint64_t read_until_ = 0;  // No event in the trace is later.
   uint64_t written_at_ = 0, synced_at_ = 0;  // In SteadyNs.
   bool closed_ = false, is_sealed_ = false, rank_is_corrected_ = false;
 };

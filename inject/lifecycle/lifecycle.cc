@@ -68,6 +68,7 @@ void BeginImage() {
     for (const std::string& problem : plan->problems) StoreRemark({problem});
     for (const std::string& omission : plan->omissions) StoreNotice({omission});
     ProcessInfo process = plan->process;
+    may_discard = process.keep_last != 0;
     process.pid = ProcessId();
     process.parent_pid = parent_of_fork != 0 ? parent_of_fork.load() : getppid();
     process.started_at = MonotonicNs();
@@ -171,7 +172,6 @@ void Start() {
   ResolveHooks();
   const std::string library = HostAllowsRecording() ? PreloadedPath() : "";
   plan = library.empty() ? new Plan() : new Plan(MakePlan(library));
-  keeps_last = plan->process.keep_last != 0;
   StartLog(plan->settings.log, &attention);
   if (plan->problems_are_new) {
     for (const std::string& problem : plan->problems) LogWarning({problem});

@@ -94,7 +94,7 @@ class Call {
   void BeginUnlessRepeated();
   void Start(const Transfer& transfer) {
     if (!is_recorded_) return;
-    if (keeps_last) DefineCollective(transfer);
+    if (may_discard) DefineCollective(transfer);
     RecordTransfer(Kind::kTransferStart, transfer, began_);
   }
   void End(const Transfer& transfer) {
@@ -112,11 +112,11 @@ class Call {
   }
   // Tells a flight recorder that the request in this slot is under way.
   void NoteStarted(uint32_t slot, const Transfer& transfer) const {
-    if (keeps_last) DefineRequest(slot, transfer);
+    if (may_discard) DefineRequest(slot, transfer);
   }
   // As Requests::Finish, and tells a flight recorder.
   static std::optional<Request> FinishRequest(Handle handle, uint64_t as_of, bool freed) {
-    return keeps_last ? FinishDefinedRequest(handle, as_of, freed)
+    return may_discard ? FinishDefinedRequest(handle, as_of, freed)
                       : requests.Finish(handle, as_of, freed);
   }
 

@@ -81,7 +81,7 @@ void StartTransfer(const Function& function, std::string_view name, const Payloa
   if (open_groups != 0) event.Set(Field::kCount, open_groups);
   if (transfer.counter != nullptr) event.Set(Field::kSeq, ++*transfer.counter);
   if (!Recording()) return;
-  if (keeps_last) DefineIfCollective(event, function.type);
+  if (may_discard) DefineIfCollective(event, function.type);
   Record(event);
 }
 

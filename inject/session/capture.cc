@@ -17,7 +17,7 @@ struct CaptureEdge {
   void EmitTo(Channel& channel) const {
     PendingEvent event(kind);
     event.Set(Field::kCount, number);
-    if (keeps_last) DefineByKey(event, 0);
+    DefineByKey(event, 0);
     channel.Emit(event, ticks);
   }
 };

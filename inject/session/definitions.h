@@ -3,11 +3,9 @@
 #pragma once
 
 #include "collector/channel/event.h"
+#include "collector/flight_recorder/may_discard.h"
 
 namespace gpuprof {
-
-// Whether a flight recorder is on. It is set before any source starts.
-inline constinit bool keeps_last = false;
 
 // A scope that nothing else in the process has. Bit 62 alone of the top four is set, so a source
 // may use the ids of its own objects as scopes too. Async-signal-safe.
@@ -22,7 +20,7 @@ inline void DefineByKey(PendingEvent& event, uint64_t key, uint64_t scope = 0) {
 
 // `start` is a TRANSFER_START whose label has its call's name. If its `type` is a collective's,
 // this records it as the thread's latest. Call it before `start` is recorded, and only if
-// `keeps_last` or a graph starts it.
+// `may_discard` or a graph starts it.
 void DefineIfCollective(const PendingEvent& start, format::TransferType type);
 
 }  // namespace gpuprof

@@ -156,7 +156,6 @@ void ThreadName::EmitTo(Channel& channel) const {
 }
 
 void UndefineThread(const ThreadSlot& thread, Channel& channel) {
-  if (!keeps_last) return;
   PendingEvent event(Kind::kUndefine);
   event.Set(DefinitionField::kScope, thread.scope);
   channel.Emit(event, Ticks());

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <zstd.h>
 
 #include <cerrno>
@@ -25,6 +26,10 @@ FrameReader::FrameReader(const TraceBytes& bytes)
   if (bytes.file_bytes == 0) return;
   file_ = format::File(open(bytes.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file_) throw Error(fmt::format("cannot read {}: {}", bytes.path, std::strerror(errno)));
+  struct stat status{};
+  if (bytes.inode != 0 && fstat(file_.Get(), &status) == 0 && status.st_ino != bytes.inode) {
+    throw Error(bytes.path + " reached GPROF_MAX_SIZE and was replaced while it was read; try again");
+  }
 }
 
 std::string_view FrameReader::Read(uint64_t offset, size_t size) {

@@ -160,12 +160,21 @@ std::optional<TraceFile> Open(TraceBytes bytes, bool may_have_spool) {
   file.info.process = process ? std::move(*process) : GuessProcess(file.bytes.path, *last);
   file.info.running = !file.info.ending &&
                       (state_is_known ? file.info.running : SeemsToRun(file.info.process, *last));
-  if (file.info.process.keep_last != 0) file.info.kept_from = FindKeptFrom(file.bytes);
+  file.info.kept_from = FindKeptFrom(file.bytes);
   file.info.bytes = file.bytes.Size();
   return file;
 }
 
-// A flight recorder will replace the file, and every pass must see the same bytes.
+// A flight recorder may replace the file, and every pass must see the same bytes. A file that is too
+// large to copy is replaced seldom, and the FrameReader notices if it is.
+bool IsWorthCopying(const TraceFile& file) {
+  constexpr uint64_t kMostBytes = 256 << 20;
+  if (file.info.process.keep_last != 0) return true;
+  const bool nears_limit =
+      file.info.kept_from || access(format::SuccessorPath(file.bytes.path, 0).c_str(), F_OK) == 0;
+  return nears_limit && file.bytes.Size() <= kMostBytes;
+}
+
 void CopyToMemory(TraceBytes& bytes) {
   std::string whole(FrameReader(bytes).Read(0, bytes.Size()));
   bytes = {bytes.path, 0, std::move(whole)};
@@ -183,11 +192,12 @@ std::optional<TraceFile> OpenTraceFile(const std::string& path) {
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     const struct stat before = StatusOfFile(path);
     std::optional<TraceFile> file = Open({path, static_cast<uint64_t>(before.st_size)}, true);
-    if (!file || file->info.process.keep_last == 0) return file;
-    if (file->info.running) CopyToMemory(file->bytes);
+    if (!file) return file;
+    if (file->info.running && IsWorthCopying(*file)) CopyToMemory(file->bytes);
+    if (file->info.running) file->bytes.inode = before.st_ino;
     if (StatusOfFile(path).st_ino == before.st_ino) return file;
   }
-  throw Error(path + " is replaced faster than it can be read; raise GPROF_KEEP_LAST");
+  throw Error(path + " is replaced faster than it can be read; raise GPROF_KEEP_LAST or GPROF_MAX_SIZE");
 }
 
 std::optional<TraceFile> OpenTraceFile(const std::string& name, std::string content) {

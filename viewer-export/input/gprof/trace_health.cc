@@ -17,6 +17,7 @@ constexpr const char* kLossTexts[] = {
     "GPU records left out because they came without times",
     "buffers of GPU records that could not be read in full",
     "names truncated while recording",
+    "events discarded from the start to keep within GPROF_MAX_SIZE",
 };
 
 void ExplainEnding(const TraceFile& file, bool is_cut, Notes& notes) {
@@ -91,7 +92,12 @@ void TraceHealth::Explain(const TraceFile& file, Notes& notes) const {
     notes.Add(NoteKind::kProcessGuessed,
               path + " has lost its process's description; rank and pid are from the file's name");
   }
-  if (file.info.kept_from) {
+  const bool counts_discards = losses[static_cast<size_t>(format::Loss::kDiscardedForSize)] != 0;
+  if (file.info.kept_from && !counts_discards && file.info.process.keep_last == 0) {
+    // The process was killed before it could count them.
+    notes.Add(NoteKind::kEventsDropped,
+              "events were discarded from the start to keep within GPROF_MAX_SIZE", rank);
+  } else if (file.info.kept_from && !counts_discards) {
     notes.Add(
         NoteKind::kEarlyEventsDiscarded,
         fmt::format("GPROF_KEEP_LAST kept about the last {:g} s; earlier events were discarded",
