@@ -50,6 +50,7 @@ void KeptFrames::WriteFrame(bool is_last) {
   facts_.more_is_kept = !is_last;
   output_(framer_.Wrap(builder_.Finish(facts_), sequence_));
   ++facts_.kept_part;
+  facts_.functions = {};
 }
 
 }  // namespace gpuprof

@@ -144,7 +144,9 @@ uint32_t FrameBuilder::NewStack(uint64_t reference, ChannelView channel) {
     if (node == 0) {
       node = ++node_count_;
       node_distances_.Add(node - caller);
-      node_modules_.Add(is_script ? function : ModuleOf(frame >> kAddressBits));
+      const uint32_t module = is_script ? function : ModuleOf(frame >> kAddressBits);
+      if (!is_script && module != 0) native_frames_.push_back(frame);
+      node_modules_.Add(module);
       node_addresses_.Add(frame & (is_script ? kLineMask : kAddressMask));
       size_bound_ += 3 * kMaxVarint;
     }
@@ -233,6 +235,8 @@ void FrameBuilder::AddFacts(const FrameFacts& facts) {
 
 std::string_view FrameBuilder::Finish(const FrameFacts& facts) {
   AddFacts(facts);
+  message_ += facts.functions;
+  native_frames_.clear();
   pbf_builder<FrameTag> frame(message_);
   if (node_count_ > 0) {
     pbf_builder<StacksTag> stacks(frame, FrameTag::kStacks);

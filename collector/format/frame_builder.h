@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "collector/format/index_map.h"
 #include "collector/format/packed_column.h"
@@ -36,6 +37,7 @@ struct FrameFacts {
   uint64_t kept_from = 0;
   uint32_t kept_part = 0;
   bool more_is_kept = false;
+  std::string_view functions;  // Frame.functions, encoded with their tags.
 };
 
 class FrameBuilder {
@@ -48,6 +50,9 @@ class FrameBuilder {
 
   bool Full() const { return size_bound_ >= kTargetBytes; }
   bool Empty() const { return size_bound_ == 0; }
+
+  // The frames of native code in its stacks, each with a module. Some may repeat.
+  std::span<const StackFrame> NativeFrames() const { return native_frames_; }
 
   // The message, valid until the next call. The builder is then empty.
   std::string_view Finish(const FrameFacts& facts);
@@ -77,6 +82,7 @@ class FrameBuilder {
   // Dictionary references mean something only within their channel.
   IndexMap channel_shapes_, channel_labels_, channel_stacks_, channel_functions_;
   IndexMap nodes_, modules_;
+  std::vector<StackFrame> native_frames_;
   uint32_t shape_count_ = 0, label_count_ = 0, node_count_ = 0, module_count_ = 0;
   PackedColumn shape_kinds_, shape_labels_, shape_fields_;
   PackedColumn node_distances_, node_modules_, node_addresses_;

@@ -197,6 +197,7 @@ enum class FrameTag : uint32_t {
   kKeptPart = 14,
   kMoreIsKept = 15,
   kRemarks = 16,
+  kFunctions = 17,
 };
 
 enum class ProcessTag : uint32_t {
@@ -277,6 +278,7 @@ enum class ModuleTag : uint32_t {
   kFunction = 6,
 };
 
+enum class FunctionsTag : uint32_t { kModule = 1, kStart = 2, kSize = 3, kName = 4 };
 enum class EndTag : uint32_t { kReason = 1, kTime = 2 };
 enum class LossTag : uint32_t { kReason = 1, kCount = 2 };
 enum class StacksTag : uint32_t { kParentDistance = 1, kModule = 2, kAddress = 3 };

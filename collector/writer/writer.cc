@@ -159,7 +159,7 @@ void Writer::ReadSlice() {
 void Writer::AdvanceFlightRecorder(uint64_t read_until) {
   read_until_ = std::max(read_until_, read_until);
   flight_->Advance(frames_,
-                   {.process = process_, .alive_at = read_until_, .wall_offset = wall_offset_},
+                   {.process = process_, .alive_at = read_until_, .wall_offset = wall_offset_, .functions = function_names_.All()},
                    spool_.Header());
 }
 
@@ -180,7 +180,8 @@ std::string_view Writer::BuildFrame(std::optional<TraceEnd> trace_end) {
   written_revision_ = revision;
   wall_offset_ = WallOffset();
   format::FrameFacts facts{.alive_at = trace_end ? trace_end->time : MonotonicNs(),
-                           .wall_offset = wall_offset_};
+                           .wall_offset = wall_offset_,
+                           .functions = function_names_.Add(builder_.NativeFrames())};
   if (describe) facts.process = process_;
   if (trace_end) facts.ending = trace_end->reason;
   return framer_.Wrap(builder_.Finish(facts), frames_);

@@ -11,6 +11,7 @@
 #include "collector/flight_recorder/flight_recorder.h"
 #include "collector/format/frame_builder.h"
 #include "collector/format/framing.h"
+#include "collector/writer/function_names.h"
 #include "collector/writer/process_info.h"
 #include "collector/writer/time_slices.h"
 #include "collector/writer/writer_options.h"
@@ -62,6 +63,7 @@ class Writer {
   format::ClockMap clock_;
   format::FrameBuilder builder_{TheProcessTables()};
   format::Framer framer_;
+  FunctionNames function_names_{options_.max_size};
   std::vector<Reading> readings_;
   int64_t wall_offset_ = 0;
   uint32_t frames_ = 0;

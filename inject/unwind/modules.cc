@@ -6,6 +6,7 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
+#include <charconv>
 #include <span>
 
 #include "collector/channel/event.h"
@@ -89,21 +90,40 @@ std::string_view BuildIdOf(Segments segments, uint64_t bias, MemoryProbe& probe)
   return {};
 }
 
-// Writes a null-terminated path of under kMaxPath bytes, and returns its size.
-size_t PathOf(const link_map& map, bool is_program, MemoryProbe& probe, char* path) {
-  if (map.l_addr == getauxval(AT_SYSINFO_EHDR) && !is_program) return stpcpy(path, "[vdso]") - path;
-  // Run as `ld.so ./app`, a program has no interpreter's address, and /proc names the loader.
-  if (is_program && getauxval(AT_BASE) != 0) {
-    const long size = Syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path, kMaxPath - 1);
-    if (size > 0) {
-      const std::string_view text(path, size);
-      constexpr std::string_view kDeleted = " (deleted)";
-      const size_t kept = text.size() - (text.ends_with(kDeleted) ? kDeleted.size() : 0);
-      path[kept] = '\0';
-      return kept;
-    }
+// What a link of the kernel's says of a file that is in use. The path is null-terminated.
+struct LinkTarget {
+  size_t size = 0;  // 0 if the link cannot be read.
+  bool is_deleted = false;
+};
+
+LinkTarget ReadLink(const char* link, char* path) {
+  constexpr std::string_view kDeleted = " (deleted)";
+  const long size = Syscall(SYS_readlinkat, AT_FDCWD, link, path, kMaxPath - 1);
+  if (size <= 0) return {};
+  const bool is_deleted = std::string_view(path, size).ends_with(kDeleted);
+  const size_t kept = size - (is_deleted ? kDeleted.size() : 0);
+  path[kept] = '\0';
+  return {kept, is_deleted};
+}
+
+// The kernel knows which file it mapped, whatever has become of the name that the loader used. A
+// link is named by a mapping's exact bounds, which some segment has.
+LinkTarget ReadLinkOfMapping(Segments segments, uint64_t bias, char* path) {
+  const uint64_t page = getauxval(AT_PAGESZ);
+  for (const Elf64_Phdr& segment : segments) {
+    if (segment.p_type != PT_LOAD) continue;
+    const uint64_t start = bias + segment.p_vaddr;
+    char link[64] = "/proc/self/map_files/";
+    char* end = std::to_chars(link + strlen(link), std::end(link), start / page * page, 16).ptr;
+    *end = '-';
+    std::to_chars(end + 1, std::end(link), format::RoundUp(start + segment.p_filesz, page), 16);
+    if (const LinkTarget target = ReadLink(link, path); target.size != 0) return target;
   }
-  auto name = reinterpret_cast<uint64_t>(is_program ? program_invocation_name : map.l_name);
+  return {};
+}
+
+// The loader's name for the file, from the present folder if it is relative.
+size_t CopyLoadersName(uint64_t name, MemoryProbe& probe, char* path) {
   size_t size = 0;
   char letter = 0;
   if (probe.Read(name, letter) && letter != '/') {
@@ -115,20 +135,43 @@ size_t PathOf(const link_map& map, bool is_program, MemoryProbe& probe, char* pa
   return size;
 }
 
+// Writes the file's path, of under kMaxPath bytes, and returns its size. Unless the file has a build
+// id, `status` gets that of the file that was loaded, or stays as it is if that is gone.
+size_t Locate(const link_map& map, bool is_program, Segments segments, bool has_build_id,
+              MemoryProbe& probe, char* path, struct stat& status) {
+  constexpr const char* kProgram = "/proc/self/exe";
+  if (map.l_addr == getauxval(AT_SYSINFO_EHDR) && !is_program) return stpcpy(path, "[vdso]") - path;
+  const auto name = reinterpret_cast<uint64_t>(is_program ? program_invocation_name : map.l_name);
+  char first_letter = 0;
+  probe.Read(name, first_letter);
+  // Run as `ld.so ./app`, a program has no interpreter's address, and /proc names the loader.
+  const bool is_exe = is_program && getauxval(AT_BASE) != 0;
+  LinkTarget target;
+  if (is_exe) {
+    target = ReadLink(kProgram, path);
+  } else if (first_letter != '/' || !has_build_id) {
+    target = ReadLinkOfMapping(segments, map.l_addr, path);
+  }
+  const char* file = is_exe && target.size != 0 ? kProgram : target.is_deleted ? nullptr : path;
+  if (target.size == 0) target.size = CopyLoadersName(name, probe, path);
+  if (!has_build_id && file != nullptr) Syscall(SYS_newfstatat, AT_FDCWD, file, &status, 0);
+  return target.size;
+}
+
 [[gnu::noinline]] uint32_t AddToModuleTable(const link_map& map, bool is_program, Segments segments,
                                             MemoryProbe& probe) {
   // The path comes last in the message, so the other fields are put in front of it.
   constexpr size_t kHeadRoom = 320;
   char buffer[kHeadRoom + kMaxPath];
   char* const path = buffer + kHeadRoom;
-  const size_t path_size = PathOf(map, is_program, probe, path);
-
-  SmallMessage<ModuleTag> message;
   const std::string_view build_id = BuildIdOf(segments, map.l_addr, probe);
   struct stat status{};
+  const size_t path_size = Locate(map, is_program, segments, !build_id.empty(), probe, path, status);
+
+  SmallMessage<ModuleTag> message;
   if (!build_id.empty()) {
     message.AddShortText(ModuleTag::kBuildId, build_id);
-  } else if (Syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0) {
+  } else if (status.st_size != 0) {
     message.AddNumber(ModuleTag::kFileSize, status.st_size);
     message.AddNumber(ModuleTag::kModifiedAt, ToNs(status.st_mtim));
   }

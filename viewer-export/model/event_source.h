@@ -46,6 +46,8 @@ class EventSource {
   virtual TraceLosses Read(const Trace& trace, EventSink& sink, Notes& notes) const = 0;
   // The names that the trace holds for its own addresses.
   virtual ResolvedAddresses ReadSymbols() const = 0;
+  // Lesser names, for binaries that are gone. It may take a pass over the whole trace.
+  virtual RecordedFunctions ReadFunctions() const { return {}; }
   // For another process of the team, which sees the same files.
   virtual void Serialise(Archive& archive) = 0;
 };

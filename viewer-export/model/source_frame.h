@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -30,6 +31,13 @@ inline bool IsMoreDetailed(const SourceFrames& a, const SourceFrames& b) {
 }
 
 using ResolvedAddresses = std::map<Module, std::map<uint64_t, SourceFrames>>;
+
+// What the recorder copied from the modules' symbol tables, by each function's start.
+struct RecordedFunction {
+  uint64_t size;
+  std::string symbol;
+};
+using RecordedFunctions = std::map<Module, std::map<uint64_t, RecordedFunction>>;
 
 // Null if the address is not there.
 inline const SourceFrames* FindResolved(const ResolvedAddresses& resolved, const Module& module,

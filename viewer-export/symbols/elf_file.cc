@@ -11,20 +11,13 @@
 #include <algorithm>
 #include <cstring>
 #include <span>
-#include <tuple>
 
 #include "collector/format/file.h"
+#include "collector/format/symbol_aliases.h"
 
 namespace gpuprof {
-namespace {
 
-// Among aliases, programs call `malloc` and not `__libc_malloc`.
-auto Obscurity(std::string_view name) {
-  name = name.substr(0, name.find('@'));
-  return std::tuple(name.find_first_not_of('_'), name.size(), name);
-}
-
-}  // namespace
+using format::Obscurity;
 
 std::unique_ptr<ElfFile> ElfFile::Open(const std::string& path) {
   [[maybe_unused]] static const unsigned kInitialised = elf_version(EV_CURRENT);

@@ -139,8 +139,9 @@ SourceFrames StackNames::Resolve(const Module& module, uint64_t address) {
   const SourceFrames* found = symbolizer_.Resolve(module, address);
   if (packed != nullptr && (found == nullptr || !IsMoreDetailed(*found, *packed))) return *packed;
   if (found != nullptr) return *found;
-  notes_.Add(NoteKind::kSymbolsMissing, symbolizer_.Problem(module));
-  return {{OffsetName(module, address)}};
+  if (!recorded_) recorded_ = source_.ReadFunctions();
+  notes_.Add(NoteKind::kSymbolsMissing, symbolizer_.Problem(module, *recorded_));
+  return {{RecordedName(*recorded_, module, address)}};
 }
 
 Site SiteOf(const Stack& stack, size_t skip) {

@@ -74,6 +74,7 @@ class StackNames {
   const StackOptions& options_;
   Notes& notes_;
   std::optional<ResolvedAddresses> packed_;
+  std::optional<RecordedFunctions> recorded_;
   std::vector<std::optional<Stack>> locations_;
 };
 

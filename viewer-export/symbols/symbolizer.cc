@@ -67,6 +67,16 @@ Name OffsetName(const Module& module, uint64_t address) {
   return Name(fmt::format("{}+{:#x}", module.FileName().substr(0, NAME_MAX), address));
 }
 
+Name RecordedName(const RecordedFunctions& recorded, const Module& module, uint64_t address) {
+  const auto functions = recorded.find(module);
+  if (functions == recorded.end()) return OffsetName(module, address);
+  const auto after = functions->second.upper_bound(address);
+  if (after == functions->second.begin()) return OffsetName(module, address);
+  const auto& [start, function] = *std::prev(after);
+  return address - start < function.size ? Name(PlainFunctionName(function.symbol))
+                                         : OffsetName(module, address);
+}
+
 Symbolizer::Symbolizer(SymbolPaths paths) : paths_(std::move(paths)) {}
 Symbolizer::~Symbolizer() = default;
 
@@ -81,14 +91,16 @@ const SourceFrames* Symbolizer::Resolve(const Module& module, uint64_t address) 
   return BinaryOf(module).Resolve(address);
 }
 
-std::string Symbolizer::Problem(const Module& module) {
+std::string Symbolizer::Problem(const Module& module, const RecordedFunctions& recorded) {
   const char* cause = !BinaryOf(module).SawOtherBuild() ? "is missing"
                       : module.build_id.empty()
                           ? "has no build id, and its size or time has changed"
                           : "has been rebuilt";
-  return fmt::format(
-      "{} {}, so its frames show as offsets; give the folder of the build that ran with --symbols",
-      module.path, cause);
+  const char* effect = recorded.contains(module)
+                           ? "its functions show without lines or inlined calls"
+                           : "its frames show as offsets";
+  return fmt::format("{} {}, so {}; give the folder of the build that ran with --symbols",
+                     module.path, cause, effect);
 }
 
 }  // namespace gpuprof

@@ -20,6 +20,9 @@ struct SymbolPaths {
 // "libfoo.so+0x1a2b", for code that has no name.
 Name OffsetName(const Module& module, uint64_t address);
 
+// The name of an address whose binary is gone: the recorder's, or else an offset.
+Name RecordedName(const RecordedFunctions& recorded, const Module& module, uint64_t address);
+
 // Names addresses from the binaries on disk. It opens a module when first asked, and remembers
 // every answer. Any thread may call it, so all ranks share that work.
 class Symbolizer {
@@ -30,7 +33,7 @@ class Symbolizer {
   // Null if the build that ran cannot be found. Otherwise not empty, and valid as long as this.
   const SourceFrames* Resolve(const Module& module, uint64_t address);
   // Tells the user why Resolve returns null, and what to do.
-  std::string Problem(const Module& module);
+  std::string Problem(const Module& module, const RecordedFunctions& recorded);
 
   bool HasUserPaths() const { return !paths_.folders.empty() || !paths_.sysroot.empty(); }
 

@@ -56,13 +56,15 @@ std::string CollectStacks(const TraceFile& file, StackTable& stacks) {
 ResolvedAddresses NewSymbols(const TraceFile& file, const StackTable& stacks,
                              Symbolizer& symbolizer, Notes& notes) {
   const ResolvedAddresses packed = ReadPackedSymbols(file);
+  std::optional<RecordedFunctions> recorded;
   ResolvedAddresses symbols;
   for (const auto& [module, address] : stacks.Locations()) {
     if (module == nullptr || !module->HasSymbols()) continue;
     const SourceFrames* before = FindResolved(packed, *module, address);
     const SourceFrames* now = symbolizer.Resolve(*module, address);
     if (now == nullptr && before == nullptr) {
-      notes.Add(NoteKind::kSymbolsMissing, symbolizer.Problem(*module));
+      if (!recorded) recorded = ReadRecordedFunctions(file);
+      notes.Add(NoteKind::kSymbolsMissing, symbolizer.Problem(*module, *recorded));
     }
     if (now != nullptr && (before == nullptr || IsMoreDetailed(*now, *before))) {
       symbols[*module][address] = *now;

@@ -55,6 +55,27 @@ bool ParseSymbols(std::string_view message, ResolvedAddresses& symbols) try {
   return false;
 }
 
+// Returns false, as ParseSymbols does, for a malformed Frame message.
+bool AddFunctions(std::string_view frame, RecordedFunctions& functions) try {
+  using Tag = format::FunctionsTag;
+  ForEachField<FrameTag>(frame, [&](FrameTag frame_tag, const WireField& message) {
+    if (frame_tag != FrameTag::kFunctions) return;
+    std::map<uint64_t, RecordedFunction>* of_module = nullptr;
+    uint64_t start = 0, size = 0;
+    ForEachField<Tag>(message.bytes, [&](Tag tag, const WireField& field) {
+      if (tag == Tag::kModule) of_module = &functions[ParseModule(field.bytes)];
+      if (tag == Tag::kStart) start = field.number;
+      if (tag == Tag::kSize) size = field.number;
+      if (tag == Tag::kName && of_module != nullptr) {
+        (*of_module)[start] = {size, std::string(field.Text())};
+      }
+    });
+  });
+  return true;
+} catch (const MalformedMessage&) {
+  return false;
+}
+
 // Builds one Symbols message.
 class SymbolsEncoder {
  public:
@@ -107,6 +128,15 @@ ResolvedAddresses ReadPackedSymbols(const TraceFile& file) {
     });
   }
   return symbols;
+}
+
+RecordedFunctions ReadRecordedFunctions(const TraceFile& file) {
+  RecordedFunctions functions;
+  FrameReader reader(file.bytes);
+  for (auto frame = reader.After(0); frame; frame = reader.After(frame->end)) {
+    AddFunctions(frame->message, functions);
+  }
+  return functions;
 }
 
 std::vector<std::string> EncodePackedSymbols(const ResolvedAddresses& symbols) {

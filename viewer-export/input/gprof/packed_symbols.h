@@ -14,6 +14,8 @@ namespace gpuprof {
 
 // Whatever is intact. Where a trace was packed twice, the later names win.
 ResolvedAddresses ReadPackedSymbols(const TraceFile& file);
+// Reads every frame.
+RecordedFunctions ReadRecordedFunctions(const TraceFile& file);
 
 // Frame messages with only `symbols` set, each leaving room for a frame's status.
 std::vector<std::string> EncodePackedSymbols(const ResolvedAddresses& symbols);

@@ -53,6 +53,7 @@ class GprofSource final : public EventSource {
   }
 
   ResolvedAddresses ReadSymbols() const override { return ReadPackedSymbols(file_); }
+  RecordedFunctions ReadFunctions() const override { return ReadRecordedFunctions(file_); }
   void Serialise(Archive& archive) override { archive(file_); }
 
  private:
