@@ -40,8 +40,10 @@ OFFLINE_LAYERS = tuple(
     f"viewer-export/{name}/"
     for name in ["base", "model", "symbols", "input", "join", "job", "derive", "reports", "export"]
 )
-# What of the format is no encoding: the kinds and fields of events, and two utilities.
-VOCABULARY = tuple(f"collector/format/{name}.h" for name in ("schema", "file", "index_map"))
+# What of the format is no encoding: the kinds and fields of events, and some utilities.
+VOCABULARY = tuple(
+    f"collector/format/{name}.h" for name in ("schema", "file", "index_map", "symbol_aliases")
+)
 # Only input/ sees a format's bytes. Others get the headers at its top, and not its folders.
 ENCODINGS = re.compile(r"viewer-export/input/\w+/")
 # For each folder, the first that matches: what it may include from the project.

@@ -137,8 +137,7 @@ bool Channel::AwaitTail(uint64_t position) {
   link_.AskForFrame();
   if (use_ == ChannelUse::kSamples || stalled_at_ == tail_) return false;
   // A writer that is busy with other threads' rings is not stalled, and gets longer.
-  constexpr int kMostRounds = 10;
-  for (int round = 0; round < kMostRounds; ++round) {
+  for (int round = 0; round < kMostTimeouts; ++round) {
     const uint32_t frames = link_.frames;
     if (link_.progress.WaitFor(kTimeout, [&] { return reached() || link_.closed; }) ||
         link_.frames == frames)
@@ -148,8 +147,9 @@ bool Channel::AwaitTail(uint64_t position) {
   stalled_at_ = tail_;
   if (!link_.closed)
     Notice(
-        {"the output folder is too slow: dropping events until it catches up. Set GPROF_OUTPUT to "
-         "a local folder"});
+        {"the writer is held up, by a slow output folder or for want of a CPU: dropping events "
+         "until it catches up. Set GPROF_OUTPUT to a local folder, or record less with "
+         "GPROF_TRACE"});
   return false;
 }
 

@@ -4,8 +4,8 @@
 // The producer interns an event's label and stack in the dictionary, appends a record at the ring's
 // *head*, and publishes the new head. The writer moves the *tail* once the records are in the
 // trace. The fast path compares the head with one limit, checked_until_. MakeRoom does everything
-// else: it wakes the writer, waits for room, starts a new generation of the dictionary, allocates the spool's pages, and records
-// a change of owner or a gap.
+// else: it wakes the writer, waits for room, starts a new generation of the dictionary, allocates
+// the spool's pages, and records a change of owner or a gap.
 #pragma once
 
 #include <atomic>
@@ -51,6 +51,7 @@ class Channel {
  public:
   // How long a producer waits for room, once for each stall, before it starts to drop events.
   static constexpr uint64_t kTimeout = kSecond;
+  static constexpr int kMostTimeouts = 10;  // In a row, while the writer is making progress.
 
   // `memory` is zeroed and of size.Bytes(). Returns null if out of memory. Async-signal-safe.
   // Channels are never freed, and a forked child has none of its parent's.

@@ -21,8 +21,8 @@ int Spool::Create(const std::string& path, mode_t mode) {
   // The mapping keeps the lock, so readers see it for exactly as long as this image lives.
   flock(file.Get(), LOCK_EX);
   constexpr size_t kBeforeModules = offsetof(format::SpoolHeader, tables.modules);
-  header_ = static_cast<format::SpoolHeader*>(
-      Map(file.Get(), format::kSpoolHeaderBytes, kBeforeModules));
+  header_ =
+      static_cast<format::SpoolHeader*>(Map(file.Get(), format::kSpoolHeaderBytes, kBeforeModules));
   if (header_ == nullptr) {
     const int error = errno;
     unlink(path.c_str());
@@ -54,7 +54,8 @@ void* Spool::Map(int descriptor, size_t bytes, size_t allocated) {
   }
   if (ftruncate(descriptor, size_ + bytes) != 0) return nullptr;
   // Without blocks of its own, a store to the mapping would be a SIGBUS on a full disk.
-  if (const int error = posix_fallocate(descriptor, size_, format::RoundUp(allocated, getpagesize()))) {
+  if (const int error =
+          posix_fallocate(descriptor, size_, format::RoundUp(allocated, getpagesize()))) {
     errno = error;
     return nullptr;
   }

@@ -72,7 +72,8 @@ bool SymbolTable::Read(const std::string& path, const Build& build, size_t most_
                                        ToNs(identity_.st_mtim) == build.modified_at
                                  : std::ranges::any_of(sections, holds_id);
   auto table = std::ranges::find(sections, SHT_SYMTAB, &Elf64_Shdr::sh_type);
-  if (table == sections.end()) table = std::ranges::find(sections, SHT_DYNSYM, &Elf64_Shdr::sh_type);
+  if (table == sections.end())
+    table = std::ranges::find(sections, SHT_DYNSYM, &Elf64_Shdr::sh_type);
   if (!is_same_build || table == sections.end() || table->sh_size > most_bytes ||
       table->sh_link >= sections.size()) {
     return false;

@@ -109,9 +109,10 @@ void FlightRecorder::Begin(uint32_t frames, const format::FrameFacts& facts, uin
             " MiB, so later ones are lost once GPROF_KEEP_LAST or GPROF_MAX_SIZE discards their "
             "time. To keep all, raise those, or record less with GPROF_CAPTURE"});
   }
-  if (!open_.AddTo(kept)) {
-    Notice({"too many ranges were open to keep them all once GPROF_KEEP_LAST or GPROF_MAX_SIZE "
-            "discards the time that they began in. Look for ranges that are never ended"});
+  if (!open_.AddTo(kept, facts.alive_at)) {
+    Notice(
+        {"too many ranges were open to keep them all once GPROF_KEEP_LAST or GPROF_MAX_SIZE "
+         "discards the time that they began in. Look for ranges that are never ended"});
   }
   kept.Finish();
   if (error != 0) NoteFailure(error);

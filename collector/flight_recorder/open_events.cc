@@ -2,7 +2,7 @@
 
 #include <protozero/pbf_message.hpp>
 
-#include "collector/base/system.h"
+#include "collector/base/clock.h"
 
 namespace gpuprof {
 namespace {
@@ -273,18 +273,18 @@ uint64_t OpenEvents::OldestTime() {
   return oldest;
 }
 
-// A thread is forgotten only the second time that it is found missing, since its last events may
-// not have been read at the first.
-void OpenEvents::ForgetEndedThreads() {
+// A thread is forgotten only once its last events have been read.
+void OpenEvents::ForgetEndedThreads(uint64_t read_until) {
   for (auto entry = threads_.begin(); entry != threads_.end();) {
     auto& [tid, thread] = *entry;
-    const bool gone = tid != 0 && Syscall(SYS_tgkill, ProcessId(), tid, 0) != 0;
-    entry = std::exchange(thread.was_gone, gone) && gone ? threads_.erase(entry) : std::next(entry);
+    const bool gone = tid != 0 && Syscall(SYS_tgkill, ProcessId(), tid, 0) == -ESRCH;
+    thread.gone_by = gone ? std::min(thread.gone_by, MonotonicNs()) : kNever;
+    entry = thread.gone_by < read_until ? threads_.erase(entry) : std::next(entry);
   }
 }
 
-bool OpenEvents::AddTo(KeptFrames& frames) {
-  ForgetEndedThreads();
+bool OpenEvents::AddTo(KeptFrames& frames, uint64_t read_until) {
+  ForgetEndedThreads(read_until);
   std::vector<const Item*> items;
   ForEachItem([&](const Item& item) { items.push_back(&item); });
   std::ranges::sort(items, {}, &Item::order);

@@ -38,7 +38,7 @@ class OpenEvents {
   uint64_t OldestTime();
 
   // Adds all that is open, oldest first. Returns false if there has been too much to keep.
-  bool AddTo(KeptFrames& frames);
+  bool AddTo(KeptFrames& frames, uint64_t read_until);
 
  private:
   using Key = std::pair<format::Kind, uint64_t>;
@@ -54,7 +54,8 @@ class OpenEvents {
     // another thread.
     std::vector<Key> begun;
     KeptRecord stack_holder;  // The record whose stack an operator without one shares.
-    bool is_in_batch = false, was_gone = false;
+    bool is_in_batch = false;
+    uint64_t gone_by = UINT64_MAX;  // When it was found to have ended.
   };
 
   Thread& ThreadOf(uint32_t tid);
@@ -67,7 +68,7 @@ class OpenEvents {
   bool Pair(Key key, const KeptRecord& record);
   void ForEachItem(auto visit);
   void Compact();
-  void ForgetEndedThreads();
+  void ForgetEndedThreads(uint64_t read_until);
 
   std::map<uint32_t, Thread> threads_;
   std::map<Key, Item> keyed_;

@@ -15,6 +15,11 @@ bool IsFrequentAndUnpaired(Kind kind) {
          (kind >= Kind::kEventRecord && kind <= Kind::kThreadWaitedForContext);
 }
 
+bool IsPlainPop(format::RecordHeader header) {
+  constexpr format::RecordHeader kPop{.kind = Kind::kRangePop};
+  return std::bit_cast<uint64_t>(header) == std::bit_cast<uint64_t>(kPop);
+}
+
 }  // namespace
 
 // The id is a record's first value, or its second after a stack.
@@ -24,8 +29,7 @@ uint64_t PairFilter::IdAt(uint64_t position) const {
   return (fields & Bit(Field::kId)) != 0 ? Word(position + 2 + before) : 0;
 }
 
-[[gnu::always_inline]] inline uint64_t PairFilter::DomainAt(uint64_t position) {
-  const uint32_t label = HeaderAt(position).label;
+[[gnu::always_inline]] inline uint64_t PairFilter::DomainOfLabel(uint32_t label) {
   if (label == 0) return 0;
   Domain& known = domains_[label % domains_.size()];
   if (known.label != label) known = {label, DomainOf(channel_.dictionary, label)};
@@ -43,7 +47,9 @@ uint64_t PairFilter::IdAt(uint64_t position) const {
   const uint64_t begin = begins_[count - 1];
   const Kind begun = HeaderAt(begin).kind;
   const bool is_pair =
-      kind == Kind::kRangePop   ? begun == Kind::kRangePush && DomainAt(begin) == DomainAt(position)
+      kind == Kind::kRangePop
+          ? begun == Kind::kRangePush &&
+                DomainOfLabel(HeaderAt(begin).label) == DomainOfLabel(HeaderAt(position).label)
       : kind == Kind::kRangeEnd ? begun == Kind::kRangeStart && IdAt(begin) == IdAt(position)
                                 : begun == Kind::kCallBegin;
   if (is_pair) begins_.resize(count - 1);
@@ -59,10 +65,15 @@ std::span<const format::Cursor> PairFilter::Filter(format::ChannelView channel, 
     for (const uint64_t begin : begins_) passed_.push_back({begin, from.tid});
     begins_.clear();
   };
+  // The writer spends a good part of its time here, and the compiler cannot keep members in
+  // registers while the vectors are written.
+  const auto header_at = [ring = channel.ring.data(), mask = channel.ring.size() - 1](uint64_t at) {
+    return std::bit_cast<format::RecordHeader>(ring[at & mask]);
+  };
   uint64_t records = 0;
   for (uint64_t next = from.position; next < until;) {
     const uint64_t position = next;
-    const format::RecordHeader header = HeaderAt(position);
+    const format::RecordHeader header = header_at(position);
     next += header.Words();
     if (header.kind == format::kOwnerRecord) {
       pass_begins();
@@ -73,6 +84,12 @@ std::span<const format::Cursor> PairFilter::Filter(format::ChannelView channel, 
     switch (header.flags == 0 ? header.kind : Kind::kNone) {
       case Kind::kRangePush:
         if ((header.fields & Bit(Field::kId)) != 0) break;  // It replaces a RANGE_HELD.
+        // Most ranges have nothing inside them.
+        if (next < until && IsPlainPop(header_at(next)) && DomainOfLabel(header.label) == 0) {
+          next += 2;
+          ++records;
+          continue;
+        }
         [[fallthrough]];
       case Kind::kRangeStart:
       case Kind::kCallBegin:

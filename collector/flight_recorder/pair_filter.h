@@ -36,7 +36,7 @@ class PairFilter {
     return std::bit_cast<format::RecordHeader>(Word(position));
   }
   uint64_t IdAt(uint64_t position) const;
-  uint64_t DomainAt(uint64_t position);
+  uint64_t DomainOfLabel(uint32_t label);
   bool CancelsBegin(uint64_t position);
 
   format::ChannelView channel_;

@@ -148,7 +148,8 @@ bool FoldSpool(const std::string& spool_path, const std::string& trace_path, uin
   };
   const File trace(open(trace_path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   struct stat status;
-  if (!trace || fstat(trace.Get(), &status) != 0 || spool.IsLive(LOCK_EX, status.st_mtime)) return refuse();
+  if (!trace || fstat(trace.Get(), &status) != 0 || spool.IsLive(LOCK_EX, status.st_mtime))
+    return refuse();
   const SpoolTail tail = ReadTail(spool, LOCK_EX, trace, token, death);
   // Folding must not hide damage, to the spool or to the trace.
   if (tail.status != Status::kRecovered || tail.live || tail.damaged_bytes != 0 ||
@@ -165,7 +166,8 @@ bool FoldSpool(const std::string& spool_path, const std::string& trace_path, uin
   return WriteAt(spool.Descriptor(), length, length_at) &&
          WriteAt(spool.Descriptor(), "\1", offsetof(SpoolHeader, folding)) &&
          ftruncate(trace.Get(), tail.trace_bytes) == 0 &&
-         WriteAt(trace.Get(), tail.frames, tail.trace_bytes) && (OverwritesInPlace(trace.Get()) || fdatasync(trace.Get()) == 0) &&
+         WriteAt(trace.Get(), tail.frames, tail.trace_bytes) &&
+         (OverwritesInPlace(trace.Get()) || fdatasync(trace.Get()) == 0) &&
          unlink(spool_path.c_str()) == 0;
 }
 

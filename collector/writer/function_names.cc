@@ -19,8 +19,8 @@ constexpr size_t kMostTableBytes = 16 << 20, kMostPackageTableBytes = 256 << 10;
 // The bytes of its symbol table that a binary is worth. Nobody rebuilds the system's, and those of
 // Python's packages are the user's own only if they are small.
 size_t AllowanceOf(std::string_view path) {
-  constexpr std::string_view kSystem[] = {"/usr/lib", "/usr/bin/", "/usr/local/cuda", "/lib/",
-                                          "/lib64/",  "["};
+  constexpr std::string_view kSystem[] = {"/usr/lib", "/usr/bin/", "/usr/local/cuda",
+                                          "/lib/",    "/lib64/",   "["};
   if (std::ranges::any_of(kSystem, [&](std::string_view start) { return path.starts_with(start); }))
     return 0;
   return path.find("-packages/") != std::string::npos ? kMostPackageTableBytes : kMostTableBytes;
@@ -88,7 +88,8 @@ std::string_view FunctionNames::Add(std::span<const format::StackFrame> frames) 
   }
   const size_t known = fields_.size();
   for (const auto& [module, message] : messages) {
-    protozero::pbf_builder<format::FrameTag>(fields_).add_bytes(format::FrameTag::kFunctions, message);
+    protozero::pbf_builder<format::FrameTag>(fields_).add_bytes(format::FrameTag::kFunctions,
+                                                                message);
   }
   return All().substr(known);
 }

@@ -137,16 +137,22 @@ Channel* Recorder::NewChannel(ChannelUse use) {
 Channel* Recorder::AwaitChannel(ChannelUse use) {
   ChannelRequest& request = channel_requests_[static_cast<size_t>(use)];
   Channel* channel = nullptr;
-  const bool answered = link_.progress.WaitFor(stalled_ ? 0 : Channel::kTimeout, [&] {
+  const auto is_answered = [&] {
     channel = request.ready.exchange(nullptr);
     if (channel != nullptr || Closed()) return true;
     if (!request.wanted.exchange(true)) link_.work.Notify();
     return false;
-  });
-  if (answered) return channel;
+  };
+  // A writer that is busy providing other threads' channels is not stalled, and gets longer.
+  for (int round = 0; round < Channel::kMostTimeouts; ++round) {
+    const Channel* newest = channels_;
+    if (link_.progress.WaitFor(stalled_ ? 0 : Channel::kTimeout, is_answered)) return channel;
+    if (stalled_ || channels_ == newest) break;
+  }
   stalled_ = true;
   Remark(
-      {"the output folder is slow to respond; a kill would lose the last events of some threads"});
+      {"the writer is held up, by a slow output folder or for want of a CPU, so a kill would lose "
+       "the last 250 ms of some threads. Set GPROF_OUTPUT to a local folder"});
   return NewMemoryChannel(use);
 }
 

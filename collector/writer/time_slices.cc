@@ -7,7 +7,9 @@
 namespace gpuprof {
 namespace {
 
-size_t BytesOfEntry(format::ChannelView channel, uint64_t reference) {
+// A frame has each entry once, however many records refer to it. `seen` holds some of them.
+size_t BytesOfEntry(format::ChannelView channel, uint64_t reference, std::span<uint64_t> seen) {
+  if (std::exchange(seen[reference % seen.size()], reference) == reference) return 0;
   const auto entry = format::EntryAt(channel.dictionary, reference);
   return entry ? entry->bytes.size() : 0;
 }
@@ -18,6 +20,7 @@ uint64_t Measure(Reading& reading, uint64_t bytes, uint64_t limit, const format:
   const format::ChannelView channel = reading.View();
   uint64_t& position = reading.slice_end;
   uint64_t latest = 0, used = 0;
+  uint64_t seen[61] = {};
   format::ClockSegment segment;
   for (position = reading.cursor.position; position < reading.head && used <= bytes;) {
     const KeptRecord record = KeptRecord::At(channel, position, 0);
@@ -29,8 +32,9 @@ uint64_t Measure(Reading& reading, uint64_t bytes, uint64_t limit, const format:
       }
       if (time > limit) break;
       latest = std::max(latest, time);
-      used += sizeof(uint64_t) * record.header.Words() + BytesOfEntry(channel, record.header.label) +
-              BytesOfEntry(channel, record.Get(format::Field::kStack));
+      used += sizeof(uint64_t) * record.header.Words() +
+              BytesOfEntry(channel, record.header.label, seen) +
+              BytesOfEntry(channel, record.Get(format::Field::kStack), seen);
     }
     position = std::min(position + record.header.Words(), reading.head);
   }
@@ -46,7 +50,8 @@ std::optional<uint64_t> ChooseSlice(std::span<Reading> readings, uint64_t bytes,
     reading.slice_end = reading.head;
     if (reading.cursor.position == reading.head) continue;
     ++busy;
-    most_bytes += sizeof(uint64_t) * (reading.View().ring.size() + reading.View().dictionary.size());
+    most_bytes +=
+        sizeof(uint64_t) * (reading.View().ring.size() + reading.View().dictionary.size());
   }
   if (most_bytes <= bytes) return std::nullopt;
 

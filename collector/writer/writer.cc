@@ -46,29 +46,41 @@ Writer::Writer(const WriterOptions& options, const ProcessInfo& process,
   CreateSpool(process.FileStem(), token);
   process_ = process.Encode(token, shared_spool_folder_.empty() ? "" : spool_.Path());
   const std::string_view frame = BuildFrame(std::nullopt);
-  const std::string start = format::EncodeFileHeader().append(frame);
-  if (const int error = trace_.Append(start)) {
+  AddClockPair(clock_);
+  // The spool is whole before the trace has a frame, so that no kill leaves one without the other.
+  const std::string file_header = format::EncodeFileHeader();
+  int error = trace_.Append(file_header);
+  if (error == 0) {
+    PublishSpool(token, frame);
+    error = trace_.Append(frame);
+  }
+  if (error != 0) {
     trace_.Remove();
     spool_.Remove();
     give_up(error);
     return;
   }
-  flight_.emplace(FlightRecorder::Limits{process.keep_last, options.max_size}, trace_, start);
-  AddClockPair(clock_);
+  flight_ =
+      std::make_unique<FlightRecorder>(FlightRecorder::Limits{process.keep_last, options.max_size},
+                                       trace_, file_header + std::string(frame));
   Commit();
-  if (format::SpoolHeader* header = spool_.Header()) {
-    header->version = format::kSpoolVersion;
-    header->token = token;
-    if (const auto first = format::ParseFrameHeader(frame)) {
-      header->first_frame_checksum = first->payload_checksum;
-    }
-    header->alive_at = MonotonicNs();
-    Assign(header->trace_path, trace_.Path());
-    Assign(header->process, process_);
-    MirrorProcessTables(&header->tables);
-    Store(header->magic, format::kSpoolMagic);
-  }
   LogDebug({"recording to ", trace_.Path()});
+}
+
+void Writer::PublishSpool(uint64_t token, std::string_view first_frame) {
+  format::SpoolHeader* header = spool_.Header();
+  if (header == nullptr) return;
+  header->version = format::kSpoolVersion;
+  header->token = token;
+  if (const auto first = format::ParseFrameHeader(first_frame)) {
+    header->first_frame_checksum = first->payload_checksum;
+  }
+  header->alive_at = MonotonicNs();
+  header->checkpoints[0] = {trace_.Size(), wall_offset_, clock_};
+  Assign(header->trace_path, trace_.Path());
+  Assign(header->process, process_);
+  MirrorProcessTables(&header->tables);
+  Store(header->magic, format::kSpoolMagic);
 }
 
 void Writer::CreateSpool(const std::string& stem, uint64_t token) {
@@ -85,9 +97,10 @@ void Writer::CreateSpool(const std::string& stem, uint64_t token) {
       return;
     }
   }
-  Remark(
-      {"cannot create a crash buffer: ", ErrorText(error),
-       "; a kill would lose the last 250 ms. Set GPROF_SPOOL to a local folder with free space"});
+  Remark({"cannot create a crash buffer in ", options_.spool_folders.back(),
+          " or elsewhere: ", error == ENOSPC ? "too little space is free" : ErrorText(error),
+          "; a kill would lose the last 250 ms. Set GPROF_SPOOL to a writable local folder with "
+          "over 256 MiB free"});
 }
 
 Channel* Writer::NewSpooledChannel(ChannelSize size, ChannelUse use) {
@@ -115,8 +128,9 @@ Channel* Writer::NewSpooledChannel(ChannelSize size, ChannelUse use) {
 void Writer::Drain(Channel* channels, std::optional<TraceEnd> trace_end) {
   if (closed_ || (is_sealed_ && IsExec(trace_end))) return;
   if (std::exchange(is_sealed_, false) && !trace_end) {
-    StoreRemark({"an exec failed after the crash buffer had been removed for it, so a kill would "
-                 "lose the last 250 ms"});
+    StoreRemark(
+        {"an exec failed after the crash buffer had been removed for it, so a kill would "
+         "lose the last 250 ms"});
     written_at_ = 0;  // The trace says that it has ended, until the next frame.
   }
   readings_.clear();
@@ -159,7 +173,10 @@ void Writer::ReadSlice() {
 void Writer::AdvanceFlightRecorder(uint64_t read_until) {
   read_until_ = std::max(read_until_, read_until);
   flight_->Advance(frames_,
-                   {.process = process_, .alive_at = read_until_, .wall_offset = wall_offset_, .functions = function_names_.All()},
+                   {.process = process_,
+                    .alive_at = read_until_,
+                    .wall_offset = wall_offset_,
+                    .functions = function_names_.All()},
                    spool_.Header());
 }
 
@@ -187,49 +204,60 @@ std::string_view Writer::BuildFrame(std::optional<TraceEnd> trace_end) {
   return framer_.Wrap(builder_.Finish(facts), frames_);
 }
 
+// Discards old events if the size limit demands that. Returns false, with a notice, if the trace
+// still has no room for so many bytes.
+bool Writer::MakeRoom(size_t bytes) {
+  while (trace_.Size() + bytes + process_.size() + kLastFrameBytes > options_.max_size) {
+    if (flight_->DiscardOldest(frames_, spool_.Header())) continue;
+    Notice({"recording stopped early: GPROF_MAX_SIZE (", std::to_string(options_.max_size),
+            " bytes) leaves no room to keep the trace's end. Raise it"});
+    return false;
+  }
+  if (trace_.HasRoomFor(bytes)) return true;
+  Notice({"recording stopped early: the disk of ", options_.folder,
+          " is nearly full, and the rest is left to the program. Set GPROF_OUTPUT to a folder "
+          "with more free space"});
+  return false;
+}
+
 void Writer::WriteFrame(std::optional<TraceEnd> trace_end) {
   std::string_view frame = BuildFrame(trace_end);
-  const auto is_too_large = [&] {
-    return trace_.Size() + frame.size() + process_.size() + kLastFrameBytes > options_.max_size;
-  };
-  bool has_discarded = false;
-  while (is_too_large() && flight_->DiscardOldest(frames_, spool_.Header())) has_discarded = true;
-  if (is_too_large() || !trace_.HasRoomFor(frame.size())) {
-    has_discarded = false;
-    if (is_too_large()) {
-      Notice({"recording stopped early: GPROF_MAX_SIZE (", std::to_string(options_.max_size),
-              " bytes) leaves no room to keep the trace's end. Raise it"});
-    } else {
-      Notice({"recording stopped early: the disk of ", options_.folder,
-              " is nearly full, and the rest is left to the program. Set GPROF_OUTPUT to a folder "
-              "with more free space"});
-    }
+  if (!MakeRoom(frame.size())) {
     // What did not fit is left out, so the trace ends where its last frame did.
     trace_end = {format::Ending::kLimit, MonotonicNs() - (SteadyNs() - written_at_)};
     frame = BuildFrame(trace_end);
   }
-  if (const int error = trace_.Append(frame)) {
-    Fail({"recording stopped early: cannot write to ", trace_.Path(), ": ", ErrorText(error),
-          "; what was recorded until then is kept unless the file is gone"});
-    if (error == ENOENT) spool_.Remove();
-    return;
-  }
+  if (const int error = trace_.Append(frame)) return FailToWrite(error);
   Commit();
-  // The frame was built before that loss was counted, and no other would follow.
-  if (trace_end && has_discarded && trace_.Append(BuildFrame(trace_end)) == 0) Commit();
-  if (!trace_end) flight_->Append(frame);
-  if (trace_end) {
-    is_sealed_ = IsExec(trace_end);
-    flight_->RemoveSuccessors();
-    if (!is_sealed_) Close();
-    if (spool_.Header() != nullptr) Store(spool_.Header()->state, format::SpoolHeader::kFinished);
-    return spool_.Remove();
-  }
+  if (trace_end) return EndTrace(*trace_end);
+  flight_->Append(frame);
   link_.spool_may_grow = spool_.HasRoom();
   if (!trace_.SuitsSpool() && written_at_ - synced_at_ >= kSyncInterval) {
     trace_.Sync();
     synced_at_ = written_at_;
   }
+}
+
+void Writer::EndTrace(TraceEnd trace_end) {
+  // Making room for the last frame may have counted a loss, which no frame has yet.
+  if (written_revision_ != ProcessTablesRevision() && trace_.Append(BuildFrame(trace_end)) == 0) {
+    Commit();
+  }
+  is_sealed_ = IsExec(trace_end);
+  flight_->RemoveSuccessors();
+  if (!is_sealed_) Close();
+  if (spool_.Header() != nullptr) Store(spool_.Header()->state, format::SpoolHeader::kFinished);
+  spool_.Remove();
+}
+
+void Writer::FailToWrite(int error) {
+  if (error == ENOENT) {
+    Fail({"recording stopped early: ", trace_.Path(), " was deleted while it was written"});
+    return spool_.Remove();
+  }
+  Fail({"recording stopped early: cannot write to ", trace_.Path(), ": ", ErrorText(error),
+        error == EFBIG ? ". Set GPROF_MAX_SIZE below the limit of `ulimit -f`"
+                       : ". Set GPROF_OUTPUT to another folder"});
 }
 
 void Writer::Commit() {

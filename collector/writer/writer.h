@@ -2,6 +2,7 @@
 // On any failure it leaves a notice and becomes Closed. Throws std::bad_alloc.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -28,7 +29,8 @@ class Writer {
   Channel* NewSpooledChannel(ChannelSize size, ChannelUse use);
 
   // Writes what the list of channels holds, or else a heartbeat if one is due. With a `trace_end`,
-  // also ends the trace and removes the spool. An exec may fail, so that ending only *seals* the trace: nothing is written until a call without that ending.
+  // also ends the trace and removes the spool. An exec may fail, so that ending only *seals* the
+  // trace: nothing is written until a call without that ending.
   void Drain(Channel* channels, std::optional<TraceEnd> trace_end);
 
   // See format/spool_cleanup.h.
@@ -45,10 +47,14 @@ class Writer {
 
  private:
   void CreateSpool(const std::string& stem, uint64_t token);
+  void PublishSpool(uint64_t token, std::string_view first_frame);
   void ReadSlice();
   void AdvanceFlightRecorder(uint64_t read_until);
   std::string_view BuildFrame(std::optional<TraceEnd> trace_end);
+  bool MakeRoom(size_t bytes);
   void WriteFrame(std::optional<TraceEnd> trace_end);
+  void EndTrace(TraceEnd trace_end);
+  void FailToWrite(int error);
   void Commit();
   bool TakeCorrectedRank();
   void Close();
@@ -57,7 +63,7 @@ class Writer {
   WriterLink& link_;
   TraceOutput trace_;
   Spool spool_;
-  std::optional<FlightRecorder> flight_;  // Set unless the trace could not be created.
+  std::unique_ptr<FlightRecorder> flight_;  // Set unless the trace could not be created.
   std::string shared_spool_folder_;
   std::string process_;
   format::ClockMap clock_;
@@ -68,7 +74,7 @@ class Writer {
   int64_t wall_offset_ = 0;
   uint32_t frames_ = 0;
   uint64_t written_revision_ = 0;
-  uint64_t read_until_ = 0;  // No event in the trace is later.
+  uint64_t read_until_ = 0;                  // No event in the trace is later.
   uint64_t written_at_ = 0, synced_at_ = 0;  // In SteadyNs.
   bool closed_ = false, is_sealed_ = false, rank_is_corrected_ = false;
 };

@@ -27,8 +27,9 @@ constexpr SystemCall kCalls[] = {
     RETURNS(rename), RETURNS(stat), RETURNS(unlink),
 #endif
 
-    MAYBE(capget), MAYBE(close_range), MAYBE(kill), MAYBE(nanosleep), MAYBE(perf_event_open),
-    MAYBE(ppoll), MAYBE(prctl), MAYBE(rt_sigpending), MAYBE(rt_sigqueueinfo),
+    MAYBE(capget), MAYBE(close_range), MAYBE(getrusage), MAYBE(kill), MAYBE(nanosleep),
+    MAYBE(perf_event_open), MAYBE(ppoll), MAYBE(prctl), MAYBE(rt_sigpending),
+    MAYBE(rt_sigqueueinfo),
     MAYBE(rt_sigtimedwait), MAYBE(rt_tgsigqueueinfo), MAYBE(sched_yield), MAYBE(shmat),
     MAYBE(shmctl), MAYBE(shmdt), MAYBE(shmget), MAYBE(sigaltstack), MAYBE(tgkill),
     MAYBE(timer_create), MAYBE(timer_delete), MAYBE(timer_settime), MAYBE(unshare),

@@ -77,7 +77,8 @@ bool HasNoLoader(const char* path) {
   char start[256] = {};
   Syscall(SYS_read, file, start, sizeof start - 1);
   Syscall(SYS_close, file);
-  if (!std::string_view(start).starts_with("#!")) return !std::string_view(start).starts_with("\177ELF");
+  if (!std::string_view(start).starts_with("#!"))
+    return !std::string_view(start).starts_with("\177ELF");
   char* interpreter = start + 2 + strspn(start + 2, " \t");
   interpreter[strcspn(interpreter, " \t\n")] = '\0';
   return !IsExecutable(interpreter);

@@ -75,7 +75,9 @@ void BeginImage() {
     process.window_start = process.started_at + (std::max(window.start, now) - now);
     process.wall_offset = WallOffset();
     recorder = new Recorder(plan->output, std::move(process),
-                            {.background_work = DoBackgroundWork, .before_channels = SpoolCaptureEdges, .closed = &attention});
+                            {.background_work = DoBackgroundWork,
+                             .before_channels = SpoolCaptureEdges,
+                             .closed = &attention});
     SetRecorder(recorder);
   }
   gate.pid = ProcessId();

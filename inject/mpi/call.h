@@ -117,7 +117,7 @@ class Call {
   // As Requests::Finish, and tells a flight recorder.
   static std::optional<Request> FinishRequest(Handle handle, uint64_t as_of, bool freed) {
     return may_discard ? FinishDefinedRequest(handle, as_of, freed)
-                      : requests.Finish(handle, as_of, freed);
+                       : requests.Finish(handle, as_of, freed);
   }
 
   void WantStack() { wants_stack_ = true; }

@@ -36,7 +36,8 @@ void MoveToFile(void* full_chunk) {
   UsePrivateDescriptors();
   const char* folder = ThePlan().output.spool_folders.back().c_str();
   const format::File file(open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
-  if (file && FreeSpace(file.Get()).SuitsSpool(kChunkBytes) && format::WriteAt(file.Get(), {static_cast<char*>(full_chunk), kChunkBytes}, 0) &&
+  if (file && FreeSpace(file.Get()).SuitsSpool(kChunkBytes) &&
+      format::WriteAt(file.Get(), {static_cast<char*>(full_chunk), kChunkBytes}, 0) &&
       mmap(full_chunk, kChunkBytes, PROT_READ, MAP_PRIVATE | MAP_FIXED, file.Get(), 0) !=
           MAP_FAILED) {
     madvise(full_chunk, kChunkBytes, MADV_RANDOM);

@@ -114,7 +114,7 @@ LinkTarget ReadLinkOfMapping(Segments segments, uint64_t bias, char* path) {
     if (segment.p_type != PT_LOAD) continue;
     const uint64_t start = bias + segment.p_vaddr;
     char link[64] = "/proc/self/map_files/";
-    char* end = std::to_chars(link + strlen(link), std::end(link), start / page * page, 16).ptr;
+    char* end = std::to_chars(link + strlen(link), std::end(link) - 1, start / page * page, 16).ptr;
     *end = '-';
     std::to_chars(end + 1, std::end(link), format::RoundUp(start + segment.p_filesz, page), 16);
     if (const LinkTarget target = ReadLink(link, path); target.size != 0) return target;
@@ -135,8 +135,8 @@ size_t CopyLoadersName(uint64_t name, MemoryProbe& probe, char* path) {
   return size;
 }
 
-// Writes the file's path, of under kMaxPath bytes, and returns its size. Unless the file has a build
-// id, `status` gets that of the file that was loaded, or stays as it is if that is gone.
+// Writes the file's path, of under kMaxPath bytes, and returns its size. Unless the file has a
+// build id, `status` gets that of the file that was loaded, or stays as it is if that is gone.
 size_t Locate(const link_map& map, bool is_program, Segments segments, bool has_build_id,
               MemoryProbe& probe, char* path, struct stat& status) {
   constexpr const char* kProgram = "/proc/self/exe";
@@ -166,7 +166,8 @@ size_t Locate(const link_map& map, bool is_program, Segments segments, bool has_
   char* const path = buffer + kHeadRoom;
   const std::string_view build_id = BuildIdOf(segments, map.l_addr, probe);
   struct stat status{};
-  const size_t path_size = Locate(map, is_program, segments, !build_id.empty(), probe, path, status);
+  const size_t path_size =
+      Locate(map, is_program, segments, !build_id.empty(), probe, path, status);
 
   SmallMessage<ModuleTag> message;
   if (!build_id.empty()) {

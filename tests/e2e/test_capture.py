@@ -369,7 +369,7 @@ def test_size_limit_and_ranks_hold_with_captures_and_the_flight_recorder(out):
     assert play(out, script, RANK=0, **variables).stderr == ""
     assert not out.exists()
     assert play(out, script, RANK=1, **variables).stderr.count("GPROF_MAX_SIZE") == 1
-    assert [(row["rank"], row["ended"]) for row in info(out)] == [(1, "limit")]
+    assert [(row["rank"], row["ended"]) for row in info(out)] == [(1, "exit")]
     assert sum(path.stat().st_size for path in out.iterdir()) <= 100 * 1024
 
 

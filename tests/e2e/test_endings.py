@@ -186,8 +186,8 @@ def test_eight_processes_with_the_same_rank(out, launcher):
     assert ranges_by_process(out) == [("child", 1000)] * 8
 
 
-def test_a_child_is_sampled_after_its_parent_reached_the_size_limit(out):
-    record(out, [SCENARIOS, "fork-after-much-output"], GPROF_MAX_SIZE="50k")
+def test_a_child_is_sampled_after_its_parents_trace_failed(out):
+    record(out, ["prlimit", f"--fsize={400 << 10}", SCENARIOS, "fork-after-much-output"])
     assert sorted(row["ended"] for row in info(out)) == ["exit", "limit"]
     assert by(report(out, "cpu"))["Burn"]["total_ns"] > 200e6
 

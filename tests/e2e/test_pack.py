@@ -66,11 +66,11 @@ def test_no_pack_leaves_it_for_later(tmp_path):
 
     kept = shutil.move(program, tmp_path / "kept")
     assert f"{program} is missing" in gpuprof("pack", out).stderr
-    assert "first_build" not in functions(out)
+    assert "inlined_part" not in functions(out)
     shutil.move(kept, program)
     assert gpuprof("pack", out).stderr == "gpuprof: packed 1 of 1 trace\n"
     program.unlink()
-    assert "first_build" in functions(out)
+    assert "inlined_part" in functions(out)
 
     packed = only_trace(out).read_bytes()
     assert packed.startswith(unpacked)

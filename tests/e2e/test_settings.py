@@ -73,12 +73,3 @@ def test_another_tools_injection_is_kept(out, variable):
 def test_a_child_without_the_preload_is_not_recorded(out):
     record(out, ["env", "-u", "LD_PRELOAD", *RANGES])
     assert not out.exists()
-
-
-def test_size_limit_stops_recording_and_says_so(out):
-    result = record(out, [RANGES[0], "distinct-names", 300_000], GPROF_MAX_SIZE="200k")
-    assert result.stderr.count("GPROF_MAX_SIZE") == 1
-    (file,) = out.iterdir()
-    assert 50_000 < file.stat().st_size <= 200 * 1024
-    assert info(out)[0]["ended"] == "limit"
-    assert "GPROF_MAX_SIZE" in warnings(out)

@@ -127,7 +127,7 @@ def test_another_build_never_lends_its_names(tmp_path, build_id, cause):
     shutil.move(program, in_sysroot)
 
     def warning():
-        assert re.fullmatch(r"app\+0x[0-9a-f]+", hottest(out))
+        assert hottest_stack(out) == f"main > {STEP}"  # These are in the trace.
         (line,) = gpuprof("summary", out).stderr.splitlines()
         return line
 

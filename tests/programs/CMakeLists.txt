@@ -21,7 +21,8 @@ endif()
 
 foreach(source IN ITEMS
     timed_scenarios.cc restrict.cc signal_scenarios.cc resource_scenarios.cc stack_scenarios.cc
-    c_host.c own_allocator.c wait_scenarios.cc)
+    c_host.c own_allocator.c wait_scenarios.cc capture_interleavings.cc soak_target.cc
+    storage_scenarios.cc)
   add_program(${source})
 endforeach()
 target_compile_options(own_allocator PRIVATE -fno-builtin)

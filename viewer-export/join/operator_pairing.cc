@@ -142,7 +142,7 @@ void OperatorPairing::Deliver(const Open& begun, Place last, bool nests, bool op
                       .first = first,
                       .last = last.position,
                       .may_hold_calls = last.calls_begun != begun.first.calls_begun,
- .unrecorded = unrecorded};
+                      .unrecorded = unrecorded};
     output_.OnOperator({range, begun.stack, nests ? begun.allocated : 0});
   });
 }

@@ -21,7 +21,8 @@ class OperatorPairing {
     uint64_t calls_begun;
   };
 
-  OperatorPairing(Window window, const Captures& captures, RangeCutter& cutter, EventHandler& output)
+  OperatorPairing(Window window, const Captures& captures, RangeCutter& cutter,
+                  EventHandler& output)
       : window_(window), captures_(captures), cutter_(cutter), output_(output) {}
 
   void Begin(const Event& event, Place place);

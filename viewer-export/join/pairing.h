@@ -4,7 +4,8 @@
 // and operators pair by id, since they may end on another thread, even in a track that is read
 // earlier. Every event moves its thread's Position on, and the time passed goes to the innermost
 // range and call as self time. Where a thread crosses the end of a capture, its open ranges are
-// delivered as far as they got, and go on in the next, as long as the RangeCutter allows. After lost events, what was open is given up and counted.
+// delivered as far as they got, and go on in the next, as long as the RangeCutter allows. After
+// lost events, what was open is given up and counted.
 #pragma once
 
 #include <cstdint>
@@ -26,10 +27,10 @@ class Pairing {
   static constexpr size_t kMaxOrigin = 128;
 
   struct Unpaired {
-    uint64_t ends = 0;        // With no begin.
-    uint64_t abandoned = 0;   // Begins whose ends may have been among lost events.
-    uint64_t over_limit = 0;  // Begins given up at kMaxOpen.
-    uint64_t uncut = 0;       // Ranges that count once, for all the captures that they are in.
+    uint64_t ends = 0;         // With no begin.
+    uint64_t abandoned = 0;    // Begins whose ends may have been among lost events.
+    uint64_t over_limit = 0;   // Begins given up at kMaxOpen.
+    uint64_t uncut = 0;        // Ranges that count once, for all the captures that they are in.
     uint64_t origins_cut = 0;  // Events with over kMaxOrigin ranges around them.
   };
 

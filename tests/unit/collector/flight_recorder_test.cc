@@ -32,7 +32,8 @@ class FlightRecording : public RecordingTest {
     channel_->SetOwner(tid_);
     ASSERT_EQ(trace_.CreateAt(TracePath()), 0);
     flight_ = std::make_unique<FlightRecorder>(
-        FlightRecorder::Limits{.keep_ns = 1}, trace_, format::EncodeFileHeader().append(format::Framer().Wrap("", 0)));
+        FlightRecorder::Limits{.keep_ns = 1}, trace_,
+        format::EncodeFileHeader().append(format::Framer().Wrap("", 0)));
   }
 
   // Events get rising times, unless they have one.

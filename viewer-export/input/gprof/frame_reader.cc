@@ -28,7 +28,8 @@ FrameReader::FrameReader(const TraceBytes& bytes)
   if (!file_) throw Error(fmt::format("cannot read {}: {}", bytes.path, std::strerror(errno)));
   struct stat status{};
   if (bytes.inode != 0 && fstat(file_.Get(), &status) == 0 && status.st_ino != bytes.inode) {
-    throw Error(bytes.path + " reached GPROF_MAX_SIZE and was replaced while it was read; try again");
+    throw Error(bytes.path +
+                " reached GPROF_MAX_SIZE and was replaced while it was read; try again");
   }
 }
 

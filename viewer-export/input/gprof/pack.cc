@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
+#include <sys/utsname.h>
 
 #include <cerrno>
 #include <cstring>
@@ -88,7 +89,14 @@ std::string Obstacle(const TraceFile& file) {
   if (file.info.running) return "its process is still running";
   if (file.spool_was_read)
     return "its spool is damaged, in use or not writable, so keep the two together";
-  if (!file.info.ending && (!file.spool_problem.empty() || !file.info.process.spool_path.empty())) {
+  if (file.info.ending) return "";
+  if (!file.spool_problem.empty()) {
+    return fmt::format("its spool is unusable ({}); remove {} to pack the rest", file.spool_problem,
+                       file.SpoolPath());
+  }
+  // A spool that is missing from its own host is gone for good.
+  if (utsname system{}; !file.info.process.spool_path.empty() && uname(&system) == 0 &&
+                        file.info.process.host != system.nodename) {
     return fmt::format("its last events may still be in {}, so pack it on {}", file.SpoolPath(),
                        file.info.process.host);
   }

@@ -165,8 +165,8 @@ std::optional<TraceFile> Open(TraceBytes bytes, bool may_have_spool) {
   return file;
 }
 
-// A flight recorder may replace the file, and every pass must see the same bytes. A file that is too
-// large to copy is replaced seldom, and the FrameReader notices if it is.
+// A flight recorder may replace the file, and every pass must see the same bytes. A file that is
+// too large to copy is replaced seldom, and the FrameReader notices if it is.
 bool IsWorthCopying(const TraceFile& file) {
   constexpr uint64_t kMostBytes = 256 << 20;
   if (file.info.process.keep_last != 0) return true;
@@ -197,7 +197,8 @@ std::optional<TraceFile> OpenTraceFile(const std::string& path) {
     if (file->info.running) file->bytes.inode = before.st_ino;
     if (StatusOfFile(path).st_ino == before.st_ino) return file;
   }
-  throw Error(path + " is replaced faster than it can be read; raise GPROF_KEEP_LAST or GPROF_MAX_SIZE");
+  throw Error(path +
+              " is replaced faster than it can be read; raise GPROF_KEEP_LAST or GPROF_MAX_SIZE");
 }
 
 std::optional<TraceFile> OpenTraceFile(const std::string& name, std::string content) {

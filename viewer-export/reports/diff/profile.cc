@@ -108,8 +108,8 @@ class Reducer final : public Fact {
     const Range& range = op.range;
     const Label& label = *range.annotation.label;
     const Site site = op.stack == StackId::kNone ? Site() : sites_.Of(nullptr, op.stack).site;
-    Add({kDiffOps, {.name = label.name, .site = site}, label.input_shapes.Id()},
-        range.Duration(), range.self);
+    Add({kDiffOps, {.name = label.name, .site = site}, label.input_shapes.Id()}, range.Duration(),
+        range.self);
   }
 
   void End() override {
