@@ -79,16 +79,14 @@ void FlightRecorder::Advance(uint32_t frames, const format::FrameFacts& facts,
 }
 
 bool FlightRecorder::DiscardOldest(uint32_t frames, format::SpoolHeader* spool) {
-  const uint64_t before = records_discarded_;
-  if (successors_.empty() || successors_.front().file.Size() >= trace_.Size() ||
-      !Promote(frames, spool)) {
-    return false;
-  }
-  CountLoss(format::Loss::kDiscardedForSize, records_discarded_ - before);
+  if (successors_.empty() || successors_.front().file.Size() >= trace_.Size()) return false;
+  // The loss is counted first, since a rename is slow and a kill does not interrupt it.
+  CountLoss(format::Loss::kDiscardedForSize,
+            successors_.front().records_before - records_discarded_);
   Notice({"the trace reached GPROF_MAX_SIZE (", std::to_string(limits_.max_size),
           " bytes), so only its end is kept. Raise it, or record less with GPROF_CAPTURE or "
           "GPROF_TRACE"});
-  return true;
+  return Promote(frames, spool);
 }
 
 void FlightRecorder::Begin(uint32_t frames, const format::FrameFacts& facts, uint64_t now) {

@@ -94,7 +94,7 @@ void TraceHealth::Explain(const TraceFile& file, Notes& notes) const {
   }
   const bool counts_discards = losses[static_cast<size_t>(format::Loss::kDiscardedForSize)] != 0;
   if (file.info.kept_from && !counts_discards && file.info.process.keep_last == 0) {
-    // The process was killed before it could count them.
+    // The count was only in a spool that is missing.
     notes.Add(NoteKind::kEventsDropped,
               "events were discarded from the start to keep within GPROF_MAX_SIZE", rank);
   } else if (file.info.kept_from && !counts_discards) {
