@@ -71,10 +71,13 @@ def test_script(compare, script):
 
 
 @pytest.mark.parametrize("version", PYTHONS)
-def test_python_forks(compare, version):
+@pytest.mark.parametrize(
+    ("name", "warnings"), [("forks", "always"), ("forks_with_threads", "ignore")]
+)
+def test_python(compare, version, name, warnings):
     """From 3.12, a fork warns if the process has other threads."""
-    script = HERE / "forks.py"
-    compare([INSTALLED / f"python{version}/bin/python", "-W", "always", script], [script])
+    script = HERE / f"{name}.py"
+    compare([INSTALLED / f"python{version}/bin/python", "-W", warnings, script], [script])
 
 
 @pytest.mark.parametrize(
