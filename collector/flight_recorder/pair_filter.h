@@ -7,6 +7,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <vector>
 
 #include "collector/format/frame_builder.h"

@@ -97,10 +97,11 @@ void Writer::CreateSpool(const std::string& stem, uint64_t token) {
       return;
     }
   }
-  Remark({"cannot create a crash buffer in ", options_.spool_folders.back(),
-          " or elsewhere: ", error == ENOSPC ? "too little space is free" : ErrorText(error),
-          "; a kill would lose the last 250 ms. Set GPROF_SPOOL to a writable local folder with "
-          "over 256 MiB free"});
+  constexpr std::string_view kAdvice =
+      "; a kill would lose the last 250 ms. Set GPROF_SPOOL to a writable local folder with over "
+      "256 MiB free";
+  Remark({"cannot create a crash buffer: ",
+          error == ENOSPC ? "too little space is free" : ErrorText(error), kAdvice});
 }
 
 Channel* Writer::NewSpooledChannel(ChannelSize size, ChannelUse use) {

@@ -8,7 +8,7 @@ from e2e.html_pages import data_in, write_page
 from support import PROGRAMS, by, gpuprof, info, record, report, timeline, warnings
 
 STEPS = 100_000
-LIMIT = 100 << 10
+LIMIT = 40 << 10
 
 
 def long_job(out, steps, ending, **variables):
