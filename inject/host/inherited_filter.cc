@@ -1,6 +1,8 @@
 #include "inject/host/inherited_filter.h"
 
+#include <sched.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <new>
@@ -13,7 +15,7 @@ namespace {
 
 // Shared with the child.
 struct Trial {
-  size_t next = 0;
+  size_t current = 0;  // The call that the child is trying, or their number once it has tried all.
   Refusals refusals;
 };
 
@@ -29,20 +31,46 @@ std::string Scope() {
   return std::string(Trim(ReadSmallFile("/proc/sys/kernel/hostname"))) + "/" GPUPROF_VERSION;
 }
 
-// Each call gets -2, which is no descriptor, address or set of flags, so it does nothing.
+// Filters may go by the arguments, so a call gets the flags that we use. It does nothing, since -2
+// is no descriptor or address.
+long Try(long number) {
+  constexpr long kBad = -2;
+  constexpr rlimit kNothing{};
+  switch (number) {
+    case SYS_prctl:
+      Syscall(number, PR_SET_DUMPABLE, 0);
+      Syscall(number, PR_GET_NAME, kBad);
+      return Syscall(number, PR_SET_NAME, kBad);
+    case SYS_prlimit64:
+      return Syscall(number, 0, RLIMIT_CORE, &kNothing, nullptr);
+    case SYS_openat:
+      Syscall(number, AT_FDCWD, kBad, O_WRONLY | O_APPEND | O_CLOEXEC);
+      return Syscall(number, AT_FDCWD, kBad, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC);
+    case SYS_fcntl:
+      Syscall(number, kBad, F_SETSIG);
+      return Syscall(number, kBad, F_SETOWN_EX);
+    case SYS_madvise:
+      Syscall(number, kBad, 0, MADV_NOHUGEPAGE);
+      return Syscall(number, kBad, 0, MADV_DONTFORK);
+    case SYS_ppoll:
+      return Syscall(number, kBad, 0, kBad);
+    case SYS_exit:  // These two cannot be tried without effect.
+    case SYS_rt_sigreturn:
+    case SYS_clone:  // The child and its memory show that these two work.
+    case SYS_mmap:
+      return 0;
+    default:
+      return Syscall(number, kBad);
+  }
+}
+
 [[noreturn]] void TryCalls(Trial& trial) {
-  Syscall(SYS_prctl, PR_SET_DUMPABLE, 0);
-  for (const auto calls = OurSystemCalls(); trial.next < calls.size(); ++trial.next) {
-    const long number = calls[trial.next].number;
-    // These cannot be tried so. The child and its memory show that the last two work.
-    if (number == SYS_exit || number == SYS_rt_sigreturn || number == SYS_clone ||
-        number == SYS_mmap) {
-      continue;
-    }
-    const long timeout = number == SYS_ppoll ? -2 : 0;
-    const long result = Syscall(number, -2, 0, timeout);
+  const auto calls = OurSystemCalls();
+  for (trial.current = 0; trial.current < calls.size(); ++trial.current) {
+    if (trial.refusals.bits[trial.current]) continue;
+    const long result = Try(calls[trial.current].number);
     if (result == -EPERM || result == -ENOSYS || result == -EACCES) {
-      trial.refusals.Add(trial.next, Treatment::kAlwaysFails);
+      trial.refusals.Add(trial.current, Treatment::kAlwaysFails);
     }
   }
   for (;;) Syscall(SYS_exit_group, 0);
@@ -53,22 +81,32 @@ bool CanOpen(const char* path) {
   return file >= 0 && Syscall(SYS_close, file) == 0;
 }
 
-// Returns false if a child could not be made, or did not die of a filter.
+// Returns false if a child could not be made.
 bool RunTrial(Trial& trial) {
   // After unshare, the first child would be the new namespace's init, and take it along.
   if (CanOpen("/proc/self/ns/cgroup") && !CanOpen("/proc/self/ns/pid_for_children")) return false;
   const SignalBlock block(kAllSignals);
-  while (trial.next < OurSystemCalls().size()) {
-    // With no exit signal, the program neither hears of the child nor can wait for it.
-    const long child = Syscall(SYS_clone, 0);
+  const size_t count = OurSystemCalls().size();
+  std::vector<long> children;
+  while (trial.current < count) {
+    // With no exit signal, the program neither hears of the child nor can wait for it. The call
+    // returns when the child has ended, since we do not know yet whether we may wait.
+    const long child = Syscall(SYS_clone, CLONE_VFORK);
     if (child == 0) TryCalls(trial);
-    int status = 0;
-    if (child < 0 || Syscall(SYS_wait4, child, &status, __WALL, nullptr) != child) return false;
-    if (trial.next == OurSystemCalls().size()) break;
-    if (!WIFSIGNALED(status) || WTERMSIG(status) != SIGSYS) return false;
-    trial.refusals.Add(trial.next++, Treatment::kMayKill);
+    if (child < 0) break;
+    children.push_back(child);
+    if (trial.current == count || trial.refusals.bits[trial.current]) break;
+    trial.refusals.Add(trial.current, Treatment::kMayKill);
   }
-  return true;
+  for (const long child : children) {
+    siginfo_t ending;
+    if (!trial.refusals.Has(SYS_wait4)) {
+      Syscall(SYS_wait4, child, nullptr, __WALL, nullptr);
+    } else if (!trial.refusals.Has(SYS_waitid)) {
+      Syscall(SYS_waitid, P_PID, child, &ending, WEXITED | __WALL, nullptr);
+    }
+  }
+  return trial.current == count;
 }
 
 Refusals Probe() {

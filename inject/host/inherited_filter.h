@@ -21,7 +21,7 @@ struct InheritedFilter {
 // `from_parent` is the variable's value. For start-up only.
 InheritedFilter StudyInheritedFilter(std::string_view from_parent);
 
-// The variable's value for a process that is about to install a filter of its own.
+// The variable's value for the children of a process that installs a filter of its own.
 std::string DescribeForChildren(const Refusals& refusals);
 
 }  // namespace gpuprof

@@ -10,12 +10,16 @@ namespace {
 #define MAYBE(name) {#name, SYS_##name, SystemCall::kDispensable}
 // clang-format off
 constexpr SystemCall kCalls[] = {
+    // These come first, since the child that tries the calls uses them to rule out a core dump.
+    MAYBE(prctl), RETURNS(prlimit64),
+
     WORKS(getpid), WORKS(gettid), WORKS(clock_gettime), WORKS(futex), WORKS(mmap),
     WORKS(rt_sigprocmask), WORKS(rt_sigaction), WORKS(rt_sigreturn),
 
     RETURNS(brk), RETURNS(munmap), RETURNS(mprotect), RETURNS(mremap), RETURNS(madvise),
-    RETURNS(clone), RETURNS(clone3), RETURNS(exit), RETURNS(set_robust_list), {"rseq", __NR_rseq, SystemCall::kMustReturn},
-    RETURNS(getrandom), RETURNS(sched_getaffinity), RETURNS(prlimit64), RETURNS(uname),
+    RETURNS(clone), RETURNS(clone3), RETURNS(exit), RETURNS(set_robust_list),
+    {"rseq", __NR_rseq, SystemCall::kMustReturn},
+    RETURNS(getrandom), RETURNS(sched_getaffinity), RETURNS(uname),
     RETURNS(getcwd), RETURNS(getppid), RETURNS(geteuid), RETURNS(getpgid), RETURNS(openat),
     RETURNS(close), RETURNS(read), RETURNS(pread64), RETURNS(write), RETURNS(pwrite64),
     RETURNS(lseek), RETURNS(fcntl), RETURNS(flock), RETURNS(fstat), RETURNS(newfstatat),
@@ -28,12 +32,12 @@ constexpr SystemCall kCalls[] = {
 #endif
 
     MAYBE(capget), MAYBE(close_range), MAYBE(getrusage), MAYBE(kill), MAYBE(nanosleep),
-    MAYBE(perf_event_open), MAYBE(ppoll), MAYBE(prctl), MAYBE(rt_sigpending),
+    MAYBE(perf_event_open), MAYBE(ppoll), MAYBE(rt_sigpending),
     MAYBE(rt_sigqueueinfo),
     MAYBE(rt_sigtimedwait), MAYBE(rt_tgsigqueueinfo), MAYBE(sched_yield), MAYBE(shmat),
     MAYBE(shmctl), MAYBE(shmdt), MAYBE(shmget), MAYBE(sigaltstack), MAYBE(tgkill),
     MAYBE(timer_create), MAYBE(timer_delete), MAYBE(timer_settime), MAYBE(unshare),
-    MAYBE(waitid),
+    MAYBE(wait4), MAYBE(waitid),
 };
 // clang-format on
 
@@ -47,6 +51,13 @@ void Refusals::Add(size_t index, Treatment treatment) {
       (treatment == Treatment::kAlwaysFails && kCalls[index].need == SystemCall::kMustWork)) {
     bits[index] = true;
   }
+}
+
+bool Refusals::Has(long number) const {
+  for (size_t i = 0; i < std::size(kCalls); ++i) {
+    if (kCalls[i].number == number) return bits[i];
+  }
+  return false;
 }
 
 const SystemCall* Refusals::Fatal() const {

@@ -29,6 +29,7 @@ enum class Treatment : uint8_t { kAllowed, kAlwaysFails, kMayKill };
 class Refusals {
  public:
   void Add(size_t index, Treatment treatment);
+  bool Has(long number) const;
   // The first call for want of which nothing can be recorded, or null.
   const SystemCall* Fatal() const;
   // Has Syscall refuse these calls from now on.

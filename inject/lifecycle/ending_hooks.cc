@@ -48,8 +48,9 @@ bool IsFatal(int signal) {
 
 // `target` is as for kill.
 void BeforeSignal(pid_t target, int signal) {
+  if (gate.pid == 0 || Refusals::Enforced().Fatal() != nullptr) return;
   const bool reaches_us = target == gate.pid || target == 0 || target == -getpgrp();
-  if (gate.pid == 0 || !reaches_us || !IsFatal(signal)) return;
+  if (!reaches_us || !IsFatal(signal)) return;
   // A program that blocks the signal may mean to wait for it.
   if ((ChangeSignalMask(SIG_BLOCK, 0) & MaskOf(signal)) != 0) return FlushBeforeDeath(false);
   PrepareToDie();
@@ -84,9 +85,26 @@ bool HasNoLoader(const char* path) {
   return !IsExecutable(interpreter);
 }
 
+// Calls `call` with the environment, and what a preloaded image must know of our seccomp filter.
+template <typename Call>
+int WithFilterVariable(char* const variables[], Call call) {
+  const char* entry = FilterVariableForExec();
+  size_t count = 0;
+  bool preloads = false;
+  for (; entry != nullptr && variables != nullptr && variables[count] != nullptr; ++count) {
+    preloads = preloads || std::string_view(variables[count]).starts_with("LD_PRELOAD=");
+  }
+  if (!preloads) return call(variables);
+  auto** extended = static_cast<char**>(alloca((count + 2) * sizeof(char*)));
+  extended[0] = const_cast<char*>(entry);
+  std::copy_n(variables, count + 1, extended + 1);
+  return call(extended);
+}
+
 // Runs `call`, an exec of `name`. The spool stays only if the exec is likely to fail.
 template <typename Call>
-int Executing(const char* name, bool (*may_succeed)(const char*), Call call) {
+int Executing(const char* name, bool (*may_succeed)(const char*), char* const variables[],
+              Call call) {
   Recorder* recorder = SessionIsOurs() ? TheRecorder() : nullptr;
   bool is_sealed = false;
   // The last flush loses unfinished GPU work, so skip it for an exec that must fail: Python tries
@@ -104,7 +122,7 @@ int Executing(const char* name, bool (*may_succeed)(const char*), Call call) {
   CountShortProcess(untraced);
   const RevealedSignalMask mask;
   const RevealedSignalAction action;
-  const int result = call();
+  const int result = WithFilterVariable(variables, call);
   UncountShortProcess(untraced);
   if (recorder != nullptr) recorder->SetExecuting(false);
   if (is_sealed) UnsealAfterFailedExec();
@@ -177,27 +195,34 @@ GPROF_EXPORT int raise(int signal) noexcept {
 
 GPROF_EXPORT int execve(const char* path, char* const arguments[],
                         char* const variables[]) noexcept {
-  return Executing(path, IsExecutable, [&] { return Next_execve()(path, arguments, variables); });
+  return Executing(path, IsExecutable, variables,
+                   [&](char* const* given) { return Next_execve()(path, arguments, given); });
 }
 
 GPROF_EXPORT int execv(const char* path, char* const arguments[]) noexcept {
-  return Executing(path, IsExecutable, [&] { return Next_execv()(path, arguments); });
+  return Executing(path, IsExecutable, environ, [&](char* const* given) {
+    return given == environ ? Next_execv()(path, arguments) : Next_execve()(path, arguments, given);
+  });
 }
 
 GPROF_EXPORT int execvpe(const char* file, char* const arguments[],
                          char* const variables[]) noexcept {
-  return Executing(file, IsExecutableOnPath,
-                   [&] { return Next_execvpe()(file, arguments, variables); });
+  return Executing(file, IsExecutableOnPath, variables,
+                   [&](char* const* given) { return Next_execvpe()(file, arguments, given); });
 }
 
 GPROF_EXPORT int execvp(const char* file, char* const arguments[]) noexcept {
-  return Executing(file, IsExecutableOnPath, [&] { return Next_execvp()(file, arguments); });
+  return Executing(file, IsExecutableOnPath, environ, [&](char* const* given) {
+    return given == environ ? Next_execvp()(file, arguments)
+                            : Next_execvpe()(file, arguments, given);
+  });
 }
 
 GPROF_EXPORT int fexecve(int descriptor, char* const arguments[],
                          char* const variables[]) noexcept {
-  return Executing(nullptr, nullptr,
-                   [&] { return Next_fexecve()(descriptor, arguments, variables); });
+  return Executing(nullptr, nullptr, variables, [&](char* const* given) {
+    return Next_fexecve()(descriptor, arguments, given);
+  });
 }
 
 GPROF_EXPORT int execl(const char* path, const char* first, ...) noexcept {

@@ -35,6 +35,7 @@ constinit std::atomic<Supervisor*> supervisor{nullptr};
 constinit Wakeup attention;
 constinit std::atomic<uint64_t> exit_deadline{0};
 constinit std::atomic<pid_t> parent_of_fork{0};
+constinit std::atomic<const std::string*> filter_for_children{nullptr};
 constinit bool allocator_survives_fork = true;
 GPROF_THREAD_LOCAL bool child_may_allocate = true;
 GPROF_THREAD_LOCAL bool is_exiting_thread = false;
@@ -245,10 +246,15 @@ void PrepareForFilter(const Refusals& refusals) {
     }
     StopTrackingThreads();
     ReturnSampleSignal();
-    // A program that is run next might be killed for trying the calls itself.
-    if (LiveThreadCount() <= 1) SetVariable(kFilterVariable, DescribeForChildren(refusals));
+    const Message entry = Join({kFilterVariable, "=", DescribeForChildren(refusals)});
+    filter_for_children = new std::string(View(entry));
   }
   refusals.Enforce();
+}
+
+const char* FilterVariableForExec() {
+  const std::string* entry = filter_for_children;
+  return entry != nullptr ? entry->c_str() : nullptr;
 }
 
 void PrepareToDie() {

@@ -22,6 +22,10 @@ void FinishBeforeExit();              // Ends the trace.
 // The program is about to install a seccomp filter. Leaves off what that rules out.
 void PrepareForFilter(const Refusals& refusals);
 
+// Once such a filter has ended the recording, the entry of the environment that tells the next
+// image so, which might be killed for trying the calls itself. Otherwise null. Async-signal-safe.
+const char* FilterVariableForExec();
+
 // This library's path, if the source records or nothing is decided yet. Otherwise null.
 const char* InjectionPath(Source source);
 

@@ -18,13 +18,13 @@ namespace gpuprof {
 
 std::span<const SourceHooks* const> AllSources() {
   static constexpr const SourceHooks* kSources[] = {
-      &kSamplerHooks,              // cpu: samples
-      &kNvtxHooks,                 // nvtx, and NCCL through its ranges
-      &kCudaHooks,                 // cuda, cuda-all
+      &kUnseenThreadHooks,  // cpu: threads that bypass our hooks; it must stop before the sampler
+      &kSamplerHooks,       // cpu: samples
+      &kNvtxHooks,          // nvtx, and NCCL through its ranges
+      &kCudaHooks,          // cuda, cuda-all
       &python::kInterpreterHooks,  // python: frames in stacks
       &kBlockedThreadHooks,        // cpu: threads that stay blocked
       &kShortProcessHooks,         // cpu: processes too short for a trace
-      &kUnseenThreadHooks,         // cpu: threads that start without our hooks
       &kOsCallHooks,               // osrt, and cpu's pauses
       &kProcessNameHooks,          // python: names of worker processes
       &kTorchHooks,                // torch, shapes, memory

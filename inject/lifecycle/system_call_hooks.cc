@@ -15,8 +15,16 @@ GPROF_NEXT_FUNCTION(prctl)
 namespace gpuprof {
 namespace {
 
+// The kernel checks the flags and the caller's rights before it reads the instructions.
+bool KernelWouldAccept(long number, long operation, long flags) {
+  const sock_fprog unreadable{.len = 1, .filter = reinterpret_cast<sock_filter*>(1)};
+  return arch::Syscall(number, operation, flags, reinterpret_cast<long>(&unreadable), 0, 0, 0) ==
+         -EFAULT;
+}
+
 // libseccomp passes bad arguments to learn what the kernel supports, and those install nothing.
-void BeforeFilter(uint64_t address) {
+void BeforeFilter(long number, long operation, long flags, uint64_t address) {
+  if (!KernelWouldAccept(number, operation, flags)) return;
   Refusals refusals;
   OnOwnStack([&] {
     MemoryProbe probe;
@@ -40,10 +48,10 @@ void BeforeStrictMode() { PrepareForFilter({.bits = decltype(Refusals::bits)().s
   // The kernel reads these arguments as ints, so their upper halves may hold anything.
   const int operation = static_cast<int>(a), second = static_cast<int>(b);
   if (number == SYS_prctl && operation == PR_SET_SECCOMP) {
-    if (second == SECCOMP_MODE_FILTER) BeforeFilter(c);
+    if (second == SECCOMP_MODE_FILTER) BeforeFilter(number, a, b, c);
     if (second == SECCOMP_MODE_STRICT) BeforeStrictMode();
   } else if (number == SYS_seccomp) {
-    if (operation == SECCOMP_SET_MODE_FILTER) BeforeFilter(c);
+    if (operation == SECCOMP_SET_MODE_FILTER) BeforeFilter(number, a, b, c);
     if (operation == SECCOMP_SET_MODE_STRICT && second == 0 && c == 0) BeforeStrictMode();
   }
 }

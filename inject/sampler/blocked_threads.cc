@@ -31,7 +31,7 @@ struct Watch {
   uint64_t still_since = 0;  // In SteadyNs.
   uint64_t still_at_ticks = 0;
   bool recorded = false;
-  bool may_hang = false;
+  bool may_hang = false, awaits_lock = false;
 };
 
 struct Scanner {
@@ -108,6 +108,7 @@ void RecordBlocked(ThreadSlot& thread, Watch& watch) {
   Emit(event, watch.tid, watch.still_at_ticks = Ticks());
   watch.recorded = true;
   watch.may_hang = call->MayHang();
+  watch.awaits_lock = call->number == SYS_futex;
 }
 
 // Records the ends of waits, and lists the threads whose waits are to be recorded.
@@ -185,9 +186,9 @@ uint64_t ScanOnSupervisor(uint64_t now) {
     if (watch.tid == 0) continue;
     const uint64_t wait = now - std::min(watch.still_since, now);
     shortest_wait = std::min(shortest_wait, wait);
-    hangs = hangs || (watch.may_hang && wait >= kHangAfter);
+    hangs = hangs || (watch.may_hang && wait >= kHangAfter && (watch.awaits_lock || !IsWrapper()));
   }
-  if ((hangs && !IsWrapper()) || scanner->dormant_waits >= kMostDormantWaits) {
+  if (hangs || scanner->dormant_waits >= kMostDormantWaits) {
     TheRecorder()->ActivateTentatively();
   }
   // An idle process is looked at less often, which still times each wait to a twentieth.

@@ -26,9 +26,6 @@ constinit SignalBorrower borrower{};
 constinit std::atomic<bool> handler_installed{false};
 constinit struct sigaction program_action{};
 
-// The signals in whose handlers we have blocked ours, and the program has not.
-constinit std::atomic<SignalMask> shielded{0};
-
 bool IsHandler(const struct sigaction& action) {
   return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
 }

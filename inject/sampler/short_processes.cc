@@ -103,7 +103,8 @@ void EmitRow(PseudoSamples& samples, Tally::Row& row) {
 }
 
 void EmptyTally(format::Ending /*reason*/) {
-  if (!takes_over) return;
+  // Processes that went on by exec may have filled the tally too.
+  if (!takes_over && !(TheRecorder()->KeepsTrace() && TakesOverShortProcesses(0))) return;
   PseudoSamples samples;
   for (Tally::Row& row : tally->rows) EmitRow(samples, row);
 }

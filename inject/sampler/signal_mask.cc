@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "inject/linking/hook.h"
+#include "inject/session/gate.h"
 
 GPROF_INTERPOSES(pthread_sigmask)
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
@@ -50,8 +51,21 @@ SignalMask RealMaskFor(SignalMask wanted, SignalMask real) {
   return hides ? (wanted & ~kSampleMask) | kProxyMask : wanted;
 }
 
+// A program that has jumped out of a handler without restoring its mask then unblocks the handler's
+// signal, and knows nothing of the block that we added.
+void DropShieldAfterJump(SignalMask unblocked) {
+  if ((unblocked & shielded) == 0 || block_is_real) return;
+  stack_t alternate{};
+  Syscall(SYS_sigaltstack, nullptr, &alternate);
+  if ((alternate.ss_flags & SS_ONSTACK) == 0 &&
+      (ChangeSignalMask(SIG_BLOCK, 0) & unblocked & shielded) != 0) {
+    ChangeSignalMask(SIG_UNBLOCK, kSampleMask);
+  }
+}
+
 int SetProgramMask(int how, const sigset_t* requested, sigset_t* previous) {
   const SignalMask named = requested != nullptr ? MaskIn(*requested) : 0;
+  if (how == SIG_UNBLOCK) DropShieldAfterJump(named);
   const bool is_valid = how == SIG_BLOCK || how == SIG_UNBLOCK || how == SIG_SETMASK;
   const bool concerns_us = (named & (kSampleMask | kProxyMask)) != 0 ||
                            (requested != nullptr && how == SIG_SETMASK && block_is_real);
@@ -66,7 +80,9 @@ int SetProgramMask(int how, const sigset_t* requested, sigset_t* previous) {
     const SignalMask wanted = how == SIG_SETMASK ? named
                               : how == SIG_BLOCK ? apparent | named
                                                  : apparent & ~named;
-    const SignalMask next = RealMaskFor(wanted, real);
+    // A vfork child has a mask of its own, but our state is its parent's.
+    const bool shares_memory = gate.pid != 0 && !SessionIsOurs();
+    const SignalMask next = shares_memory ? wanted : RealMaskFor(wanted, real);
     std::memcpy(&set, &next, sizeof next);
     Next_pthread_sigmask()(SIG_SETMASK, &set, nullptr);
   }

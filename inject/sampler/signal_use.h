@@ -14,5 +14,7 @@ inline constexpr SignalMask kSampleMask = MaskOf(kSampleSignal);
 // start before our constructor.
 inline constinit std::atomic<bool> borrowing{true};
 inline constinit std::atomic<bool> program_has_handler{false};
+// The signals in whose handlers we have blocked ours, and the program has not.
+inline constinit std::atomic<SignalMask> shielded{0};
 
 }  // namespace gpuprof

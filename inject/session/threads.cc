@@ -61,6 +61,18 @@ void LeaveThread(void* slot) {
   ReleaseThread(thread);
 }
 
+// The libc of a namespace from dlmopen numbers its keys from 0 too, and shares their values with
+// ours. So we take the last key whose value needs no allocation, and leave the first ones free.
+void CreateExitKey() {
+  constexpr pthread_key_t kLastInlineKey = 31;
+  pthread_key_t skipped[kLastInlineKey];
+  size_t count = 0;
+  while (pthread_key_create(&exit_key, LeaveThread) == 0 && exit_key < kLastInlineKey) {
+    skipped[count++] = exit_key;
+  }
+  while (count > 0) pthread_key_delete(skipped[--count]);
+}
+
 ThreadSlot* TakeSlot() {
   for (ThreadSlot* thread = threads; thread != nullptr && free_slots > 0; thread = thread->next) {
     if (!thread->in_use && !thread->in_use.exchange(true)) {
@@ -104,7 +116,7 @@ void ReleaseThread(ThreadSlot& thread) {
 
 void EnterThread(ThreadSlot& thread) {
   static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, [] { pthread_key_create(&exit_key, LeaveThread); });
+  pthread_once(&once, CreateExitKey);
   pthread_setspecific(exit_key, &thread);
   thread.stack = BoundsOfThisStack(thread.stack_bytes);
   thread.handle = pthread_self();

@@ -1,5 +1,6 @@
 """Unusual programs run as they do alone, and are still recorded."""
 
+import platform
 import re
 import signal
 from collections import Counter
@@ -85,7 +86,9 @@ def cpu_in(out, function):
     return sum(row["self_ns"] for row in report(out, "cpu") if row["name"] == function) / 1e9
 
 
-@pytest.mark.parametrize(("how", "calls"), [("restores", 1), ("waits", 2), ("system-v", 1)])
+@pytest.mark.parametrize(
+    ("how", "calls"), [("restores", 1), ("waits", 2), ("system-v", 1), ("leaves", 0)]
+)
 def test_the_program_sees_its_own_sigurg_settings(out, tmp_path, how, calls):
     result = assert_same(out, [build(tmp_path, "sigurg.c"), how])
     assert result.stdout.endswith(f"the handler ran {calls} times\n")
@@ -192,6 +195,25 @@ def test_an_inherited_filter_that_forbids_recording_is_named_once(out, tmp_path)
     assert "a seccomp filter forbids ftruncate" in line
 
 
+@pytest.mark.parametrize("call", ["prctl", "wait4", "timer_create"])
+def test_an_inherited_filter_on_a_call_that_we_can_spare(out, tmp_path, call):
+    program = build(tmp_path, "filters.c")
+    filtered = [program, "prctl", "kill", number(call), "env", f"LD_PRELOAD={LIBRARY}", program]
+    assert run(filtered, GPROF_OUTPUT=out).stdout == "done\n"
+    assert marks(out) == {"after": 1}
+
+
+def test_no_hook_makes_a_forbidden_call_after_recording_has_stopped(out, tmp_path):
+    call = number("getpgrp" if platform.machine() == "x86_64" else "getpgid")
+    assert_same(out, [build(tmp_path, "filters.c"), "prctl", "kill", call])
+
+
+def test_a_filter_that_the_kernel_refuses_stops_nothing(out, tmp_path):
+    result = record(out, [build(tmp_path, "filters.c"), "refused", "kill", "most"])
+    assert result.stderr == ""
+    assert marks(out) == {"before": 1, "after": 1}
+
+
 def test_a_sandbox_without_clone_tells_the_program_that_it_runs(out, tmp_path):
     program = build(tmp_path, "filters.c")
     assert record(out, [program, "prctl", "kill", number("clone"), program]).stdout == "done\n"
@@ -212,7 +234,7 @@ def test_the_list_of_our_system_calls_is_complete(out, tmp_path):
     ours |= calls(*preload, GPROF_OUTPUT=out, GPROF_KEEP_LAST="10ms", GPROF_LOG="debug")
     listed = re.findall(r"\w+", (ROOT / "inject/host/system_calls.cc").read_text())
     programs = "arch_prctl dup2 execve exit_group getegid getgid getuid pselect6 rt_sigsuspend"
-    programs += " set_tid_address vfork wait4"
+    programs += " set_tid_address vfork"
     assert "perf_event_open" in ours
     assert ours - set(listed) - set(programs.split()) == set()
 
@@ -245,6 +267,12 @@ def test_short_children_are_counted_under_their_programs_name(out, tmp_path):
     assert 30 * 0.02 - 0.1 < total < 30 * 0.02 + 0.15
     assert cpu_in(out, "[short processes: app]") > 0.3
     assert len(traces(out)) <= total / 0.1
+
+
+def test_cpu_time_before_an_exec_is_counted(out, tmp_path):
+    program = build(tmp_path, "slow_start.c")
+    record(out, ["sh", "-c", f"for i in 1 2 3 4; do {program} exec; done"])
+    assert 4 * 0.06 - 0.1 < cpu_in(out, "[short processes: app]") < 4 * 0.07
 
 
 def test_an_exit_through_the_syscall_function_is_a_clean_end(out, tmp_path):

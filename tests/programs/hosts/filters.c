@@ -5,6 +5,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <nvtx3/nvToolsExt.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -46,8 +47,11 @@ int main(int count, char** arguments) {
   if (strcmp(how, "all-threads") == 0) {
     error = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter);
   }
+  if (strcmp(how, "refused") == 0)
+    error = !syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, -1, &filter);
   if (error != 0) return 2;
   if (count > 4) return execvp(arguments[4], arguments + 4);
   Work();
+  if (!most) kill(getpid(), 0);
   if (strcmp(how, "strict") == 0) syscall(SYS_exit, 0);
 }

@@ -20,10 +20,13 @@ static void Count(int signal) { calls += signal == SIGURG; }
 
 static void* Work(void* unused) {
   SPIN(0.3)
+  nvtxMarkA("known only now");
   return unused;
 }
 
 void Run(void) {
+  pthread_key_t key;
+  if (pthread_key_create(&key, NULL) != 0 || pthread_getspecific(key) != NULL) _exit(3);
   nvtxRangePushA("plugin");
   pthread_t thread;
   pthread_create(&thread, NULL, Work, NULL);

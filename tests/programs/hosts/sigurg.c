@@ -93,6 +93,27 @@ static void UseSystemV(void) {
 
 __attribute__((noinline)) static void AfterHandler(void) { SPIN(0.5) }
 
+static sigjmp_buf outside;
+static void JumpOut(int signal) { siglongjmp(outside, signal); }
+
+static void LeaveMasksBehind(void) {
+  static char alternate[64 << 10];
+  sigaltstack(&(stack_t){.ss_sp = alternate, .ss_size = sizeof alternate}, NULL);
+  sigaction(SIGUSR1, &(struct sigaction){.sa_handler = JumpOut, .sa_flags = SA_ONSTACK}, NULL);
+  if (sigsetjmp(outside, 0) == 0) raise(SIGUSR1);
+  sigset_t own = none;
+  sigaddset(&own, SIGUSR1);
+  sigprocmask(SIG_UNBLOCK, &own, NULL);
+  ShowMask("after a jump that restores no mask");
+
+  sigprocmask(SIG_BLOCK, &urgent, NULL);
+  if (vfork() == 0) {                    // NOLINT: the child's changes to our memory are the point.
+    sigprocmask(SIG_BLOCK, &all, NULL);  // NOLINT
+    _exit(0);
+  }
+  ShowMask("after vfork");
+}
+
 static void BorrowBriefly(void) {
   sigprocmask(SIG_BLOCK, &all, NULL);
   signal(SIGURG, signal(SIGURG, Count));
@@ -106,6 +127,7 @@ int main(int count, char** arguments) {
   if (strcmp(arguments[1], "restores") == 0) RestoreMasks();
   if (strcmp(arguments[1], "waits") == 0) WaitWithMasks();
   if (strcmp(arguments[1], "system-v") == 0) UseSystemV();
+  if (strcmp(arguments[1], "leaves") == 0) LeaveMasksBehind();
   if (strcmp(arguments[1], "briefly") == 0) BorrowBriefly();
   printf("the handler ran %d times\n", calls);
 }

@@ -20,7 +20,11 @@ __attribute__((noinline)) static int Deadlock(void) {
 
 int main(int count, char** arguments) {
   const char* how = arguments[count - 1];
-  if (strcmp(how, "deadlock") == 0) return Deadlock() + 1;
+  if (strcmp(how, "deadlock") == 0) return fork() == 0 ? (int)sleep(60) : Deadlock() + 1;
+  if (strcmp(how, "exec") == 0) {
+    SPIN(0.06)
+    execl(arguments[0], arguments[0], "long", NULL);
+  }
   if (strcmp(how, "only-wait") == 0) return WaitForLicence(900000) - 1;
   if (strcmp(how, "wait") == 0) WaitForLicence(400000);
   SPIN(strcmp(how, "short") == 0 ? 0.02 : 0.15)
