@@ -1,0 +1,49 @@
+// Takes two bytes as an address, and the rest as a module's .eh_frame_hdr and .eh_frame.
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "inject/unwind/unwind_rule.h"
+
+namespace gpuprof {
+namespace {
+
+constexpr size_t kMostBytes = 64 << 10;
+
+// Returns the end of some readable pages. All else that 32-bit offsets reach is unreadable.
+char* MapBetweenGuards() {
+  constexpr size_t kGuard = size_t{8} << 30;
+  auto* all = static_cast<char*>(mmap(nullptr, 2 * kGuard + kMostBytes, PROT_NONE,
+                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  if (all == MAP_FAILED || mprotect(all + kGuard, kMostBytes, PROT_READ | PROT_WRITE) != 0) abort();
+  return all + kGuard + kMostBytes;
+}
+
+// A walk uses a base as an index into the saved registers, with no check of its own.
+bool HasValidBase(Formula formula, bool may_use_anchor) {
+  return formula.base < arch::kProgramCounter ||
+         (may_use_anchor && formula.base == Formula::kAnchor);
+}
+
+}  // namespace
+}  // namespace gpuprof
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace gpuprof;
+  static char* const end = MapBetweenGuards();
+  uint16_t offset = 0;
+  if (size < sizeof offset || size > kMostBytes) return -1;
+  std::memcpy(&offset, data, sizeof offset);
+  std::memcpy(end - size, data, size);
+  const auto header = reinterpret_cast<uint64_t>(end - size) + sizeof offset;
+
+  MemoryProbe probe;
+  const UnwindRule rule = DeriveUnwindRule(header + offset, {.eh_frame_header = header}, probe);
+  if (rule.has_anchor && !HasValidBase(rule.anchor, false)) abort();
+  for (const Formula formula : {rule.sp, rule.fp, rule.pc}) {
+    if (!HasValidBase(formula, rule.has_anchor)) abort();
+  }
+  std::memset(end - size, 0, size);
+  return 0;
+}
