@@ -1,5 +1,6 @@
 """A program prints and returns the same with the profiler as without it."""
 
+import csv
 import os
 import re
 import signal
@@ -11,9 +12,9 @@ from support import (
     PROGRAMS,
     ROOT,
     STANDIN,
-    by,
     counts,
     environment,
+    gpuprof,
     info,
     record,
     recording,
@@ -235,5 +236,7 @@ def test_memory_stays_flat_over_a_million_distinct_names(out, scenario):
     result = record(out, [PROGRAMS / "nvtx_scenarios", scenario, 1_000_000])
     early_kib, final_kib = map(int, result.stdout.split())
     assert final_kib < early_kib + 4096 and final_kib < 40 * 1024
-    names = by(report(out, "nvtx"))
-    assert len(names) == 1_000_000 and "name 1000000 of many, all of them different" in names
+    table = gpuprof("summary", out, "--report", "nvtx", "--format", "csv").stdout
+    names = [name for _, name, *_ in csv.reader(table.splitlines()[1:])]
+    assert len(names) == len(set(names)) == 1_000_000
+    assert "name 1000000 of many, all of them different" in names
