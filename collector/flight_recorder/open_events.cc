@@ -112,6 +112,7 @@ void OpenEvents::Take(const KeptRecord& record) {
     case Kind::kThreadWaitedForContext:
     case Kind::kRequest:
     case Kind::kLatestCollective:
+    case Kind::kKernelTransfer:
       return;
   }
 }

@@ -61,6 +61,7 @@ enum class Kind : uint8_t {
   kThreadWaitedForContext = 53,
   kRequest = 54,
   kLatestCollective = 55,
+  kKernelTransfer = 56,
 };
 
 constexpr bool IsGpuOperation(Kind kind) {
@@ -70,7 +71,8 @@ constexpr bool IsGpuOperation(Kind kind) {
 
 // A trace without any of these is left out of the passes that compare ranks.
 constexpr bool IsTransfer(Kind kind) {
-  return kind == Kind::kTransferStart || kind == Kind::kTransferEnd || kind == Kind::kReplayNumbers;
+  return kind == Kind::kTransferStart || kind == Kind::kTransferEnd ||
+         kind == Kind::kReplayNumbers || kind == Kind::kKernelTransfer;
 }
 
 // The fields of the kinds up to kThreadGone. Later kinds number their own, so that fields never run
@@ -98,11 +100,12 @@ enum class DefinitionField : uint8_t { kNeeds = 13, kScope = 14, kKey = 15 };
 enum class NodeField : uint8_t { kCall = 1, kBytes = 3, kCounter = 4, kOriginal = 8, kPeer = 12 };
 enum class ReplayField : uint8_t { kCall = 1, kCounter = 4, kFirst = 5, kCount = 10 };
 enum class SyncField : uint8_t { kCall = 1, kEvent = 8 };
+enum class KernelTransferField : uint8_t { kDelay = 8 };
 
 template <typename T>
-concept AnyField =
-    std::same_as<T, Field> || std::same_as<T, DefinitionField> || std::same_as<T, NodeField> ||
-    std::same_as<T, ReplayField> || std::same_as<T, SyncField>;
+concept AnyField = std::same_as<T, Field> || std::same_as<T, DefinitionField> ||
+                   std::same_as<T, NodeField> || std::same_as<T, ReplayField> ||
+                   std::same_as<T, SyncField> || std::same_as<T, KernelTransferField>;
 
 constexpr uint16_t Bit(AnyField auto field) { return 1U << static_cast<unsigned>(field); }
 
@@ -175,6 +178,15 @@ inline constexpr uint64_t kWorldCommunicator = 1;
 
 enum class StreamType : uint32_t { kUnknown = 0, kBlocking = 1, kNonBlocking = 2, kLegacy = 3 };
 
+enum class Importer : uint32_t {
+  kNone = 0,
+  kKineto = 1,
+  kNsight = 2,
+  kChromeExport = 3,
+  kSqliteExport = 4,
+};
+enum class RankSource : uint32_t { kStated = 0, kFileName = 1, kOrder = 2, kHelper = 3 };
+
 // Addresses of the roots that stand for missing outer frames.
 inline constexpr uint64_t kDepthLimitFrame = 0;
 inline constexpr uint64_t kUnwindFailedFrame = 1;
@@ -222,6 +234,11 @@ enum class ProcessTag : uint32_t {
   kHasCaptures = 19,
   kKeepLast = 20,
   kLineage = 21,
+  kImporter = 30,
+  kSourceFile = 31,
+  kRankSource = 32,
+  kFirstProgress = 33,
+  kLastProgress = 34,
 };
 
 enum class LabelTag : uint32_t {
@@ -267,6 +284,7 @@ enum class LabelTag : uint32_t {
   kGpuInstance = 40,
   kComputeInstance = 41,
   kStreamType = 42,
+  kUnnumbered = 43,
 };
 
 enum class ModuleTag : uint32_t {

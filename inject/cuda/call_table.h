@@ -3,9 +3,12 @@
 
 #include <string_view>
 
-#include "collector/format/schema.h"
+#include "collector/format/call_names.h"
 
 namespace gpuprof::cuda {
+
+using format::PlainCallName;
+using format::VerbOf;
 
 struct CallTraits {
   enum Effect : uint8_t {
@@ -53,10 +56,5 @@ struct CallTraits {
 
 // `name` is as CUPTI gives it, with suffixes.
 CallTraits ClassifyCall(std::string_view name);
-
-// The name without any _vN, _ptsz and _ptds.
-std::string_view PlainCallName(std::string_view name);
-// The plain name without "cuda" or "cu", which makes it the same for the runtime and the driver.
-std::string_view VerbOf(std::string_view name);
 
 }  // namespace gpuprof::cuda

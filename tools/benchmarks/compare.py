@@ -10,7 +10,7 @@ import re
 import sys
 from pathlib import Path
 
-from side_by_side import cuda_mix, hooks, programs, traces
+from side_by_side import cuda_mix, hooks, imports, programs, traces
 from side_by_side.sheet import Sheet
 
 PARTS = {
@@ -19,6 +19,7 @@ PARTS = {
         *(hooks.nvtx, hooks.launch, cuda_mix.mix, cuda_mix.graph, hooks.mpi),
         *(programs.samples, programs.torch, hooks.idle),
         *(programs.start, programs.memory, traces.size, traces.table, traces.export, traces.growth),
+        *(imports.hta, imports.large),
     )
 }
 

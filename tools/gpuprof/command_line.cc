@@ -58,7 +58,9 @@ void AddStackOptions(CLI::App& command, Arguments& arguments) {
 }
 
 void AddTraceOptions(CLI::App& command, Arguments& arguments) {
-  command.add_option("paths", arguments.paths, "Folders of traces, or .gprof files")
+  command
+      .add_option("paths", arguments.paths,
+                  "Traces or their folders: ours, torch.profiler's or Nsight Systems'")
       ->type_name("PATH")
       ->required();
   AddValue(command, "--run", "ID", arguments.run, "Read this run, as `gpuprof info` names it");
@@ -115,6 +117,15 @@ void DefineConvert(CLI::App& command, Arguments& arguments) {
   command.add_flag("--gzip", arguments.gzip, "Compress the timelines: chrome and perfetto");
   AddReadOptions(command, arguments);
   AddTableOptions(command, arguments);
+}
+
+void DefineImport(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option("paths", arguments.paths,
+                  "Files of torch.profiler or Nsight Systems, or their folders")
+      ->type_name("PATH")
+      ->required();
+  AddValue(command, "-o,--output", "DIR", arguments.output, "Default: gprof-out");
 }
 
 void DefineDiff(CLI::App& command, Arguments& arguments) {
@@ -176,11 +187,15 @@ constexpr Command kCommands[] = {
      "gpuprof summary out",
      "gpuprof summary out --report kernels --by rank --format csv\n"
      "gpuprof summary out --report idle --from 10s --stack-depth 3\n"
-     "gpuprof summary out --report last"},
+     "gpuprof summary out --report last\n"
+     "gpuprof summary trace.json.gz"},
     {"convert", "Write timelines, stack files, summaries and a page to share", DefineConvert,
      RunConvert, "gpuprof convert out -o results",
      "gpuprof convert out --merge --format html\n"
      "gpuprof convert out --rank 0 --format perfetto,sqlite,pprof"},
+    {"import", "Keep traces of torch.profiler or Nsight Systems as .gprof files", DefineImport,
+     RunImport, "gpuprof import report.nsys-rep -o out",
+     "gpuprof import logs/*.pt.trace.json.gz -o out"},
     {"diff", "Show what changed between two runs", DefineDiff, RunDiff, "gpuprof diff before after",
      "gpuprof diff before after --fail-above 5% -o stacks"},
     {"pack", "Make traces readable without their binaries and spools", AddTraceOptions, RunPack,

@@ -51,6 +51,7 @@ int RunRecord(const Arguments& arguments);
 int RunInfo(const Arguments& arguments);
 int RunSummary(const Arguments& arguments);
 int RunConvert(const Arguments& arguments);
+int RunImport(const Arguments& arguments);
 int RunDiff(const Arguments& arguments);
 int RunPack(const Arguments& arguments);
 int RunPrepare(const Arguments& arguments);

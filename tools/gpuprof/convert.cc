@@ -50,13 +50,15 @@ struct Written {
   Notes notes;
   size_t sets = 0;
   std::vector<std::string> first_files;  // Of the run's first set.
-  uint64_t largest_json_bytes = 0;       // Before compression.
+  std::vector<std::string> files;
+  uint64_t largest_json_bytes = 0;  // Before compression.
   std::string largest_json;
 
   void Merge(const Written& other) {
     notes.Merge(other.notes);
     sets += other.sets;
     if (first_files.empty()) first_files = other.first_files;
+    files.insert(files.end(), other.files.begin(), other.files.end());
     if (std::tie(other.largest_json_bytes, largest_json) >
         std::tie(largest_json_bytes, other.largest_json)) {
       largest_json_bytes = other.largest_json_bytes;
@@ -87,6 +89,7 @@ int RunConvert(const Arguments& arguments) {
   const fs::path folder = MakeOutputFolder(arguments);
   LimitReadersToThoseOf(job.share, folder);
   Team& team = *arguments.team;
+  const InputGuard inputs(job.run.traces);
   const std::vector<Traces> sets =
       arguments.merge && team.Leads() ? std::vector{job.share} : SplitByRank(job.share);
 
@@ -102,7 +105,8 @@ int RunConvert(const Arguments& arguments) {
       const bool compresses = arguments.gzip && format.IsTimeline();
       const std::string name = prefix + std::string(suffix) + (compresses ? ".gz" : "");
       if (sets[i].data() == job.run.traces.data()) written.first_files.push_back(name);
-      std::unique_ptr<Output> output = FileOutput(folder / name);
+      written.files.push_back(name);
+      std::unique_ptr<Output> output = inputs.Create(folder / name);
       if (compresses) output = GzipOutput(std::move(output));
       if (format.kind != FormatSpec::Kind::kJsonTimeline) return output;
       written.largest_json = name;

@@ -137,9 +137,11 @@ void WriteStacks(const fs::path& folder, Side& a, Side& b) {
   CreateOutputFolder(folder);
   for (const Side* side : {&a, &b}) LimitReadersToThoseOf(side->job.share, folder);
   const ProgressBar bar("writing stacks", BytesOf(a.Chosen().traces) + BytesOf(b.Chosen().traces));
+  InputGuard inputs(a.Chosen().traces);
+  inputs.Add(b.Chosen().traces);
   WriteStackDiff({a.job, a.stack_notes}, {b.job, b.stack_notes},
-                 *FileOutput(folder / "diff_stacks.txt"),
-                 *FileOutput(folder / "diff_gpu_stacks.txt"));
+                 *inputs.Create(folder / "diff_stacks.txt"),
+                 *inputs.Create(folder / "diff_gpu_stacks.txt"));
   Say("wrote diff_stacks.txt, diff_gpu_stacks.txt to " + folder.native());
 }
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "viewer-export/base/error.h"
+#include "viewer-export/input/inputs.h"
 
 namespace gpuprof {
 namespace {
@@ -60,6 +61,28 @@ void LimitReadersToThoseOf(Traces traces, const fs::path& folder) {
     if (!to_output.contains(path)) mask |= ShutOutBy(path, group);
   }
   umask(mask);
+}
+
+void InputGuard::Add(Traces traces) {
+  for (const Trace& trace : traces) {
+    struct stat status{};
+    if (stat(trace.path.c_str(), &status) == 0) files_.emplace(status.st_dev, status.st_ino);
+  }
+}
+
+bool InputGuard::IsRead(const fs::path& path) const {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 && files_.contains({status.st_dev, status.st_ino});
+}
+
+std::unique_ptr<Output> InputGuard::Create(const fs::path& path) const {
+  if (IsRead(path) || IsRecording(path)) {
+    throw Error(
+        fmt::format("{} is a recording, which an output would replace; choose another "
+                    "folder with -o",
+                    path.native()));
+  }
+  return FileOutput(path);
 }
 
 }  // namespace gpuprof

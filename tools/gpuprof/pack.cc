@@ -52,7 +52,8 @@ int RunPack(const Arguments& arguments) {
   // The point is a folder that reads anywhere, so all of its runs are packed.
   std::vector<std::string> files;
   Notes notes;
-  for (const Job& job : Selection(arguments, Selection::KeepAllRuns).Prepare({})) {
+  for (const Job& job :
+       Selection(arguments, Selection::KeepAllRuns, Wanted::kOurTraces).Prepare({})) {
     for (const Trace& trace : job.run.traces) files.push_back(trace.path);
     notes.Merge(job.notes);
   }

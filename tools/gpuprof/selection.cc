@@ -85,7 +85,7 @@ void Selection::KeepNewestRun(std::vector<Run>& runs, const Team& team) {
   runs.erase(runs.begin(), runs.end() - 1);
 }
 
-Selection::Selection(const Arguments& arguments, const ChooseRuns& choose)
+Selection::Selection(const Arguments& arguments, const ChooseRuns& choose, Wanted wanted)
     : team_(*arguments.team) {
   request_.reading.symbolizer = std::make_shared<Symbolizer>(SymbolPathsOf(arguments));
   request_.reading.window = WindowOf(arguments);
@@ -101,7 +101,7 @@ Selection::Selection(const Arguments& arguments, const ChooseRuns& choose)
     request_.is_selected = [selected = *ranks](Rank rank) { return selected.Contains(Raw(rank)); };
   }
 
-  runs_ = OpenRuns(arguments.paths, notes_, team_);
+  runs_ = OpenRuns(arguments.paths, notes_, team_, wanted);
   arguments.run ? KeepRun(runs_, *arguments.run) : choose(runs_, team_);
   if (arguments.ranks) KeepRunsWith(runs_, request_.is_selected, *arguments.ranks);
 }

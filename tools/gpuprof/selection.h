@@ -17,7 +17,8 @@ class Selection {
   static void KeepAllRuns(std::vector<Run>& /*runs*/, const Team& /*team*/) {}
   static void KeepNewestRun(std::vector<Run>& runs, const Team& team);
 
-  Selection(const Arguments& arguments, const ChooseRuns& choose);
+  Selection(const Arguments& arguments, const ChooseRuns& choose,
+            Wanted wanted = Wanted::kAllFormats);
 
   // A job for each run, oldest first. Neither they nor any of them is empty.
   std::vector<Job> Prepare(Passes passes) &&;

@@ -11,6 +11,7 @@
 #include "tools/gpuprof/table_options.h"
 #include "tools/gpuprof/variable.h"
 #include "viewer-export/export/tables/table_writers.h"
+#include "viewer-export/reports/empty_reports.h"
 #include "viewer-export/reports/processes.h"
 
 namespace gpuprof {
@@ -73,6 +74,12 @@ int RunSummary(const Arguments& arguments) {
   }();
   if (!arguments.team->Leads()) return 0;
   Warn(notes);
+  for (const Table& table : tables) {
+    const std::string why = options.NamesReports() && table.rows.empty() && !table.next_row
+                                ? WhyEmpty(table.name, job.run.traces)
+                                : "";
+    if (!why.empty()) Say(why);
+  }
 
   const auto output = StandardOutput();
   if (options.reports.size() == 1) {
@@ -83,7 +90,13 @@ int RunSummary(const Arguments& arguments) {
     WriteHeading(job.run, job.run.traces, !options.NamesReports(), *output);
     *output << '\n';
     WriteText(verdict, TerminalWidth(), *output);
-    WriteText(tables, TerminalWidth(), *output);
+    const bool has_rows =
+        std::ranges::any_of(tables, [](const Table& one) { return !one.rows.empty(); });
+    if (options.NamesReports() && !has_rows) {
+      *output << "No rows.\n";
+    } else {
+      WriteText(tables, TerminalWidth(), *output);
+    }
   }
   output->Finish();
   return 0;

@@ -12,6 +12,7 @@ Severity SeverityOf(NoteKind kind) {
     case kCopySkipped:
     case kWindowAfterEnd:
     case kNotPacked:
+    case kRanksInferred:
     case kEarlyEventsDiscarded:  // As the user asked.
     case kNothingCaptured:
     case kEndsWithoutBegin:  // Whole runs have them: after a fork, or from an unbalanced pop.
@@ -29,6 +30,7 @@ Severity SeverityOf(NoteKind kind) {
     case kWallClockOnly:
     case kTransfersUnmatched:
     case kCommunicatorSizeInferred:
+    case kMatchesInferred:
       return Severity::kImprecise;
     case kFileSkipped:
     case kRanksMissing:

@@ -29,6 +29,7 @@ enum class NoteKind : uint8_t {
   kDamage,
   kProcessGuessed,
   kNotPacked,
+  kRanksInferred,
   // Of the recording.
   kRecorderNotice,
   kRecorderRemark,
@@ -53,6 +54,7 @@ enum class NoteKind : uint8_t {
   kWallClockOnly,
   kTransfersUnmatched,
   kCommunicatorSizeInferred,
+  kMatchesInferred,
 };
 
 Severity SeverityOf(NoteKind kind);

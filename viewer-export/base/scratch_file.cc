@@ -11,24 +11,25 @@
 #include "viewer-export/base/error.h"
 
 namespace gpuprof {
-namespace {
 
-std::string Folder() {
+std::string TemporaryFolder() {
   const char* folder = std::getenv("TMPDIR");
   return folder != nullptr && *folder != '\0' ? folder : "/tmp";
 }
 
+namespace {
+
 [[noreturn]] void Fail() {
   const char* cause = std::strerror(errno);
   throw Error(fmt::format("cannot use a temporary file in {}: {}; set TMPDIR to a folder with room",
-                          Folder(), cause));
+                          TemporaryFolder(), cause));
 }
 
 }  // namespace
 
 void ScratchFile::Append(const void* bytes, size_t size) {
   if (!file_) {
-    std::string path = Folder() + "/gpuprof-XXXXXX";
+    std::string path = TemporaryFolder() + "/gpuprof-XXXXXX";
     file_ = format::File(mkostemp(path.data(), O_CLOEXEC));
     if (!file_) Fail();
     unlink(path.c_str());

@@ -2,10 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "collector/format/file.h"
 
 namespace gpuprof {
+
+std::string TemporaryFolder();  // $TMPDIR, or /tmp.
 
 // A file with no name in $TMPDIR, created at the first Append. Failures throw Error.
 class ScratchFile {

@@ -45,7 +45,10 @@ void RankWaits::LastSyncs::Add(const Transfer& awaited, uint32_t members, uint64
 CommunicatorSizes::Size RankWaits::SizeOf(const Transfer& transfer) const {
   const Label& label = *transfer.label;
   if (!job_.matched) return {label.communicator_size};
-  return job_.matched->sizes.Of(label.communicator, label.communicator_size);
+  CommunicatorSizes::Size size =
+      job_.matched->sizes.Of(label.communicator, label.communicator_size);
+  size.is_inferred |= label.unnumbered;
+  return size;
 }
 
 // The kernels of graphs come after all the others, but a thread's calls must be taken in order.
@@ -88,7 +91,7 @@ void RankWaits::AddInOrder(const Communication& communication) {
     own.awaited = own.waiting =
         transfer.IsCollective()
             ? Counterpart{{}, size.members, thread.InStep(transfer), size.is_inferred}
-            : Counterpart{transfer.peer, 0, thread.InStep(transfer)};
+            : Counterpart{transfer.peer, 0, thread.InStep(transfer), transfer.label->unnumbered};
     const auto message = MessageId::Of(transfer);
     if (arrivals_ && transfer.IsCollective()) {
       AddCollective(own, transfer);
@@ -98,7 +101,7 @@ void RankWaits::AddInOrder(const Communication& communication) {
       }
     } else if (transfer.IsAwaited() && transfer.label->communicator_size != 1 &&
                (transfer.IsCollective() || transfer.peer ||
-                transfer.label->api == format::Api::kNccl)) {
+                transfer.label->api == format::Api::kNccl || trace_->process.IsImported())) {
       add_unmatched();
     }
   }

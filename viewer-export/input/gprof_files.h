@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "viewer-export/base/notes.h"
+#include "viewer-export/base/output.h"
 #include "viewer-export/model/trace.h"
 #include "viewer-export/symbols/symbolizer.h"
 
@@ -18,6 +19,11 @@ std::optional<Process> PeekProcess(const std::string& path);
 
 // Throws Error, naming the cause, if nothing in `content` can be read.
 Trace OpenTraceInMemory(const std::string& name, std::string content);
+
+// Whether the trace was made from a file of another format on opening, and so has no file of its
+// own. If so, SaveImported writes that, and finishes the output.
+bool WasJustImported(const Trace& trace);
+void SaveImported(const Trace& trace, Output& output);
 
 // Makes a trace readable anywhere: folds its spool in, and appends the names of its addresses.
 // It only appends, and only what is new. Throws Error if it cannot, as while the process still

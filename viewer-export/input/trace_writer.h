@@ -58,7 +58,9 @@ class TraceWriter {
     Add(track, kind, label, time, std::span(values));
   }
 
+  // A notice says that events are missing, and a remark says anything else.
   void AddNotice(const std::string& text);
+  void AddRemark(const std::string& text);
   void AddLoss(format::Loss reason, uint64_t count);
 
   // Frames also end by themselves, before they grow too large.

@@ -82,7 +82,7 @@ std::optional<ClockFit> FitTo(const ArrivalTable& reference, const Host& host) {
     });
   }
   if (bounds.Empty()) return std::nullopt;
-  ClockFit fit = bounds.Fit(host.first, host.last);
+  ClockFit fit = bounds.Fit(host.first, host.last, host.traces.front()->process.IsImported());
   fit.offset = -fit.CorrectionAt(host.first + (host.last - host.first) / 2);
   return fit;
 }
@@ -117,6 +117,8 @@ void Apply(std::vector<Host>& hosts, Notes& notes) {
 }
 
 }  // namespace
+
+bool ShareClock(const Trace& a, const Trace& b) { return ClockOf(a) == ClockOf(b); }
 
 bool HaveSeveralClocks(Traces traces) {
   return std::ranges::adjacent_find(traces, std::not_equal_to(), ClockOf) != traces.end();

@@ -13,6 +13,7 @@
 
 namespace gpuprof {
 
+bool ShareClock(const Trace& a, const Trace& b);
 bool HaveSeveralClocks(Traces traces);
 
 // Gives the clocks of a run's traces their fit, and moves `run_start` by its offset. Hosts that

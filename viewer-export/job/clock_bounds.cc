@@ -37,7 +37,8 @@ double Median(std::vector<double> values) {
 // The lines that pass between the bounds of some slots, and the likeliest of them.
 class Segment {
  public:
-  explicit Segment(std::span<const Slot> slots) : slots_(slots), origin_(slots[0].likely.time) {
+  Segment(std::span<const Slot> slots, bool are_steered)
+      : slots_(slots), origin_(slots[0].likely.time) {
     const auto room = [&](double drift) { return Highest(drift) - Lowest(drift); };
     const double best = Peak(room, -kMostDrift, kMostDrift);
     // No line fits if the rate changed. The bounds then give way, and the error grows as much.
@@ -53,7 +54,7 @@ class Segment {
     least_drift_ = limit(-kMostDrift);
     most_drift_ = limit(kMostDrift);
 
-    drift_ = std::clamp(LikelyDrift(), least_drift_, most_drift_);
+    drift_ = std::clamp(are_steered ? 0 : LikelyDrift(), least_drift_, most_drift_);
     const double level = MedianOf(slots_, [&](const auto& point) { return Level(point, drift_); });
     level_ = std::min(std::max(level, Lowest(drift_)), Highest(drift_));
   }
@@ -112,7 +113,7 @@ class Segment {
   double drift_, level_;
 };
 
-std::vector<Segment> Split(std::span<const Slot> slots) {
+std::vector<Segment> Split(std::span<const Slot> slots, bool are_steered) {
   const auto is_enough = [](std::span<const Slot> part) {
     return part.size() >= kSegmentSlots &&
            part.back().likely.time - part.front().likely.time >= kSegmentTime;
@@ -120,10 +121,10 @@ std::vector<Segment> Split(std::span<const Slot> slots) {
   std::vector<Segment> segments;
   for (size_t size = 1; size < slots.size(); ++size) {
     if (!is_enough(slots.first(size)) || !is_enough(slots.subspan(size))) continue;
-    segments.emplace_back(slots.first(size));
+    segments.emplace_back(slots.first(size), are_steered);
     slots = slots.subspan(std::exchange(size, 0));
   }
-  segments.emplace_back(slots);
+  segments.emplace_back(slots, are_steered);
   return segments;
 }
 
@@ -159,11 +160,11 @@ void ClockBounds::Add(RunTime start, RunTime end, CommonTime reference_last_star
   }
 }
 
-ClockFit ClockBounds::Fit(RunTime first, RunTime last) const {
+ClockFit ClockBounds::Fit(RunTime first, RunTime last, bool are_steered) const {
   std::vector<Slot> slots;
   slots.reserve(slots_.size());
   for (const auto& [index, slot] : slots_) slots.push_back(slot);
-  const std::vector<Segment> segments = Split(slots);
+  const std::vector<Segment> segments = Split(slots, are_steered);
 
   ClockFit fit;
   for (size_t i = 0; i <= segments.size(); ++i) {

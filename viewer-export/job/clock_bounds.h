@@ -14,8 +14,9 @@ class ClockBounds {
   void Add(RunTime start, RunTime end, CommonTime reference_last_start,
            CommonTime reference_first_end);
   bool Empty() const { return slots_.empty(); }
-  // For the times from `first` to `last`. Its offset is left at 0.
-  ClockFit Fit(RunTime first, RunTime last) const;
+  // For the times from `first` to `last`. Its offset is left at 0. Clocks that `are_steered`,
+  // as wall clocks are, are taken not to drift unless the bounds show that they do.
+  ClockFit Fit(RunTime first, RunTime last, bool are_steered = false) const;
 
   struct Point {
     double time, correction;

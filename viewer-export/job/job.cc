@@ -5,6 +5,7 @@
 #include <map>
 
 #include "viewer-export/job/clock_alignment.h"
+#include "viewer-export/job/transfer_numbers.h"
 
 namespace gpuprof {
 namespace {
@@ -21,9 +22,8 @@ std::set<std::string_view> HostsThatMayShare(Traces traces, const auto& is_selec
   return hosts;
 }
 
-void TakeSurveys(std::span<Trace> traces, Passes passes, const auto& is_selected, Team& team) {
-  const bool compares_ranks =
-      (passes.clocks && HaveSeveralClocks(traces)) || (passes.matching && HaveSeveralRanks(traces));
+void TakeSurveys(std::span<Trace> traces, Passes passes, bool compares_ranks,
+                 const auto& is_selected, Team& team) {
   const std::set<std::string_view> sharing_hosts = HostsThatMayShare(traces, is_selected);
   std::vector<Survey> surveys = team.Map(traces.size(), [&](size_t i) {
     const Process& process = traces[i].process;
@@ -61,7 +61,10 @@ Job PrepareJob(Run run, const JobRequest& request, Notes notes, Team& team) {
     return !request.is_selected || request.is_selected(rank);
   };
 
-  TakeSurveys(traces, job.passes, is_selected, team);
+  const bool compares_ranks = (job.passes.clocks && HaveSeveralClocks(traces)) ||
+                              (job.passes.matching && HaveSeveralRanks(traces));
+  TakeSurveys(traces, job.passes, compares_ranks, is_selected, team);
+  if (compares_ranks) InferTransferNumbers(traces, job.notes, team);
   if (job.passes.clocks) AlignHosts(traces, job.notes, team);
   if (job.passes.matching && HaveSeveralRanks(traces)) {
     request.watch("matching ranks", BytesOf(OwnShare(traces, team)),

@@ -1,6 +1,7 @@
 // A run, made ready to be read. This is the one place that knows the order of the passes:
 //
 //   survey    what each trace holds, and its captures
+//   numbers   which transfers of imported traces belong together, where their files do not say
 //   clocks    how the hosts' clocks relate, from the collectives that they share
 //   matching  when each rank came to each collective and message, on the common clock
 //   GPUs      which processes use the same GPU, and when any of them kept it busy

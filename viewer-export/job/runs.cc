@@ -7,8 +7,6 @@
 #include <set>
 #include <tuple>
 
-#include "viewer-export/input/inputs.h"
-
 namespace gpuprof {
 namespace {
 
@@ -148,14 +146,16 @@ std::vector<Run> GroupIntoRuns(std::vector<Trace> traces) {
     });
     FindRunStart(job.traces);
     const std::string suffix = job.rerun == 0 ? "" : fmt::format("+{}", job.rerun);
-    runs.push_back({PrintableId(job.id) + suffix, job.world_size, std::move(job.traces)});
+    runs.push_back(
+        {PrintableId(job.id) + suffix, job.world_size, std::move(job.traces), job.start});
   }
   return runs;
 }
 
-std::vector<Run> OpenRuns(const std::vector<std::string>& paths, Notes& notes, Team& team) {
+std::vector<Run> OpenRuns(const std::vector<std::string>& paths, Notes& notes, Team& team,
+                          Wanted wanted) {
   std::vector<std::string> files;
-  if (team.Leads()) files = FindTraces(paths);
+  if (team.Leads()) files = FindTraces(paths, wanted);
   team.Broadcast(files);
   return GroupIntoRuns(OpenTraces(files, notes, team));
 }

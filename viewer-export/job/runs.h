@@ -6,6 +6,7 @@
 
 #include "viewer-export/base/notes.h"
 #include "viewer-export/base/team.h"
+#include "viewer-export/input/inputs.h"
 #include "viewer-export/model/trace.h"
 
 namespace gpuprof {
@@ -15,6 +16,7 @@ struct Run {
   std::string id;  // Printable, and the same each time the same files are read.
   uint32_t world_size = 0;
   std::vector<Trace> traces;  // By rank, then by start, with the start of the run in their clocks.
+  uint64_t started_at = 0;    // On the wall clock. It tells apart runs that were given one id.
 };
 
 // Oldest first.
@@ -23,7 +25,7 @@ std::vector<Run> GroupIntoRuns(std::vector<Trace> traces);
 // The runs in the files and folders of `paths`. What cannot be used becomes a note, and if that is
 // everything, an Error.
 std::vector<Run> OpenRuns(const std::vector<std::string>& paths, Notes& notes,
-                          Team& team = Team::Alone());
+                          Team& team = Team::Alone(), Wanted wanted = Wanted::kAllFormats);
 
 std::set<Rank> RanksOf(Traces traces);
 inline bool HaveSeveralRanks(Traces traces) {

@@ -68,13 +68,17 @@ class Router final : private EventSink {
       case Kind::kMark:
       case Kind::kCallEnd:
       case Kind::kOperatorEnd:
-      case Kind::kTransferEnd:
         pairing_.Add(event);
         return nccl_.Add(event);
       case Kind::kTransferStart:
         if (event.Has(Field::kResult)) return kept_transfers_.Add(event);
+        [[fallthrough]];
+      case Kind::kTransferEnd:
+        if (label.unnumbered) return pairing_.Add(WithInferredNumber(event));
         pairing_.Add(event);
         return nccl_.Add(event);
+      case Kind::kKernelTransfer:
+        return AddKernelTransfer(WithInferredNumber(event));
       case Kind::kRequest:
       case Kind::kLatestCollective:
         return kept_transfers_.Add(event);
@@ -187,6 +191,26 @@ class Router final : private EventSink {
       launches_.Add(operation);
     }
     nccl_.Add(operation);
+  }
+
+  Event WithInferredNumber(Event event) const {
+    if (!event.label->unnumbered || !trace_.inferred_numbers) return event;
+    const std::vector<uint64_t>& numbers = *trace_.inferred_numbers;
+    const uint64_t index = event.Get(Field::kSeq) - 1;
+    const uint64_t number = index < numbers.size() ? numbers[index] : 0;
+    event.values[Raw(Field::kSeq)] = number;
+    if (number == 0) event.fields &= ~format::Bit(Field::kSeq);
+    return event;
+  }
+
+  void AddKernelTransfer(const Event& event) {
+    Transfer transfer = Transfer::Of(event);
+    transfer.starts = !transfer.IsReceive();  // A receive counts where it ends.
+    const Call launch{.begin = {.time = event.time}, .tid = event.tid};
+    const auto delay = event.Get<int64_t>(format::KernelTransferField::kDelay);
+    const RunTime start = event.time + std::clamp(delay, -kMaxDuration, kMaxDuration);
+    delivery_.OnCommunication(nccl_kernels_.Of(
+        launch, event.Stack(), start, start + event.Duration(Field::kDuration), {&transfer, 1}));
   }
 
   static Call WaitUntil(const Event& event) {

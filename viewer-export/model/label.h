@@ -53,11 +53,13 @@ struct Label {
   CommunicatorId communicator{};
   uint32_t communicator_size = 0;
   bool blocking = false;
+  bool unnumbered = false;
 
   Name uuid;
   std::optional<uint32_t> gpu_instance, compute_instance;
   format::StreamType stream_type{};
 
+  bool operator==(const Label&) const = default;
   StreamId StreamOrDefault() const { return stream.value_or(StreamId{}); }
   bool IsWait() const {
     using enum format::Api;

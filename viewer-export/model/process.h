@@ -30,6 +30,16 @@ struct Process {
   bool has_captures = false;
   uint64_t keep_last = 0;
 
+  format::Importer importer{};
+  std::string source_file;
+  format::RankSource rank_source{};
+  uint64_t first_progress = 0, last_progress = 0;
+
+  bool IsImported() const { return importer != format::Importer::kNone; }
+  bool IsFromOurExport() const {
+    return importer == format::Importer::kChromeExport ||
+           importer == format::Importer::kSqliteExport;
+  }
   uint64_t OnWallClock(HostTime time) const { return Raw(time) + wall_offset; }
 };
 

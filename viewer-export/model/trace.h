@@ -65,6 +65,8 @@ struct Trace : TraceInfo {
   std::shared_ptr<const EventSource> source;
   TraceClock clock;  // Set when the trace joins a run.
   Survey survey;
+  // For each of its unnumbered transfers, the number that the job inferred. Null until it has.
+  std::shared_ptr<const std::vector<uint64_t>> inferred_numbers;
 
   RunTime KeptFrom() const { return kept_from ? clock.ToRun(*kept_from) : RunTime::kEarliest; }
 };

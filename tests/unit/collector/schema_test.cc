@@ -53,6 +53,9 @@ TEST(Schema, AgreesWithTheProto) {
       {"NodeField", "NodeFieldField"},
       {"ReplayField", "ReplayFieldField"},
       {"SyncField", "SyncFieldField"},
+      {"KernelTransferField", "KernelTransferFieldField"},
+      {"Importer", "ProcessImporter"},
+      {"RankSource", "ProcessRankSource"},
       {"TransferType", "LabelTransferType"}};
   Numbers schema = ReadNumbers("schema.h");
   const Numbers proto = ReadNumbers("trace.proto");

@@ -16,6 +16,7 @@
 #include "tools/gpuprof/doctor/probes.h"
 #include "tools/gpuprof/variable.h"
 #include "viewer-export/base/error.h"
+#include "viewer-export/base/scratch_file.h"
 #include "viewer-export/input/gprof_files.h"
 #include "viewer-export/job/job.h"
 
@@ -135,8 +136,6 @@ void ReadTraces(const fs::path& folder, Trial& trial) {
   }
   trial.warnings = notes.Lines();
 }
-
-fs::path TemporaryFolder() { return Variable("TMPDIR").empty() ? "/tmp" : Variable("TMPDIR"); }
 
 }  // namespace
 

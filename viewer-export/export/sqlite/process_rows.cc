@@ -314,7 +314,7 @@ std::map<DeviceId, Device> ProcessRows::Finish() {
   const bool is_described = !context_.trace.process_is_guessed;
   tables_.origins.Add({GlobalPid(), process.rank, process.host, process.pid,
                        If(is_described, process.parent_pid), If(is_described, process.command),
-                       context_.trace.Ended()});
+                       context_.trace.Ended(), process.token});
 
   std::map<Tid, Name> threads = names.thread_aliases;
   threads.insert(names.threads.begin(), names.threads.end());

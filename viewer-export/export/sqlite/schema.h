@@ -111,7 +111,7 @@ struct Schema {
   // Nsight has no table for these.
   Table stacks{database, "GPUPROF_CALLCHAINS", kFrameColumns, kFrameKey};
   Table origins{database, "GPUPROF_PROCESSES",
-                "globalPid rank host:TEXT realPid parentPid command:TEXT ended:TEXT"};
+                "globalPid rank host:TEXT realPid parentPid command:TEXT ended:TEXT token"};
   Table unsampled{database, "GPUPROF_UNSAMPLED", "start globalTid unsampledNs"};
   Table waits{database, "GPUPROF_WAITS", "start end globalTid nameId callchainId neverEnded"};
   Table operators{database, "GPUPROF_OPERATORS",

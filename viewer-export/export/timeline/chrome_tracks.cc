@@ -13,11 +13,12 @@ bool Claim(uint32_t real_id, std::set<uint32_t>& taken) {
   return real_id != 0 && real_id <= kMaxLinuxId && taken.insert(real_id).second;
 }
 
+// `more` is further arguments of the name, each after a comma.
 void WriteNameAndOrder(std::string_view level, uint64_t pid, uint64_t tid, const std::string& name,
-                       uint64_t order, Output& output) {
+                       uint64_t order, Output& output, std::string_view more = {}) {
   const std::string start = fmt::format(
       ",\n{{\"ph\":\"M\",\"ts\":0,\"pid\":{},\"tid\":{},\"name\":\"{}", pid, tid, level);
-  output << start << R"(_name","args":{"name":)" << JsonString(name) << "}}";
+  output << start << R"(_name","args":{"name":)" << JsonString(name) << more << "}}";
   output << start << R"(_sort_index","args":{"sort_index":)" << order << "}}";
 }
 
@@ -51,8 +52,11 @@ uint64_t ChromeTracks::PidOf(uint64_t group) {
 }
 
 void ChromeTracks::End(Output& output) {
+  // With it, a process counts once when this file is read beside its trace.
+  const std::string token = fmt::format(R"(,"token":"{:#x}")", context_->trace.process.token);
   for (const auto& [group, pid] : pids_) {
-    WriteNameAndOrder("process", pid, 0, GroupName(*context_, group), group_count_++, output);
+    WriteNameAndOrder("process", pid, 0, GroupName(*context_, group), group_count_++, output,
+                      group == 0 ? token : "");
   }
   uint64_t order = 0;
   for (const auto& [track, ids] : tracks_) {

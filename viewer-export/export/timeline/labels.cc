@@ -142,6 +142,7 @@ void DescribeCall(const Label& label, const Stack* stack, Description out) {
 void DescribeOperator(const Label& label, Description out) {
   const bool is_range = label.scope == format::Scope::kUserRange;
   out.Heading(is_range ? "user_annotation" : "cpu_op", label.name.View());
+  out.Flag("record_function", is_range);
   if (const std::string_view shapes = label.input_shapes.View(); IsListsOfNumbers(shapes)) {
     out.List("Input Dims", shapes);
   } else {

@@ -23,7 +23,7 @@ constexpr size_t kSearchBytes = 64 << 10;
 FrameReader::FrameReader(const TraceBytes& bytes)
     : bytes_(bytes), decompressor_(ZSTD_createDCtx(), ZSTD_freeDCtx) {
   if (!decompressor_) throw std::bad_alloc();
-  if (bytes.file_bytes == 0) return;
+  if (bytes.file_bytes == 0 || bytes.scratch.Size() != 0) return;
   file_ = format::File(open(bytes.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file_) throw Error(fmt::format("cannot read {}: {}", bytes.path, std::strerror(errno)));
   struct stat status{};
@@ -42,7 +42,8 @@ std::string_view FrameReader::Read(uint64_t offset, size_t size) {
   const size_t from_file = std::min<uint64_t>(size, bytes_.file_bytes - offset);
   // What cannot be read stays zero, and so counts as damage.
   buffer_.assign(from_file, '\0');
-  for (size_t done = 0; done < from_file;) {
+  if (!file_) bytes_.scratch.Read(offset, buffer_.data(), from_file);
+  for (size_t done = 0; file_ && done < from_file;) {
     const ssize_t got = pread(file_.Get(), buffer_.data() + done, from_file - done, offset + done);
     if (got < 0 && errno == EINTR) continue;
     if (got <= 0) break;

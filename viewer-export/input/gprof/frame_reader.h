@@ -8,6 +8,7 @@
 
 #include "collector/format/file.h"
 #include "collector/format/framing.h"
+#include "viewer-export/input/gprof/scratch_bytes.h"
 
 struct ZSTD_DCtx_s;
 
@@ -20,6 +21,7 @@ struct TraceBytes {
   uint64_t file_bytes = 0;
   std::string tail;
   uint64_t inode = 0;  // If not 0, the file must still be this one.
+  ScratchBytes scratch;  // If it has any, they stand in for the file.
 
   uint64_t Size() const { return file_bytes + tail.size(); }
 };

@@ -55,6 +55,7 @@ void ListFields(Is<Label> auto& label, auto visit) {
   visit(kCommunicator, label.communicator);
   visit(kCommunicatorSize, label.communicator_size);
   visit(kBlocking, label.blocking);
+  visit(kUnnumbered, label.unnumbered);
   visit(kUuid, label.uuid);
   visit(kGpuInstance, label.gpu_instance);
   visit(kComputeInstance, label.compute_instance);
@@ -90,6 +91,11 @@ void ListFields(Is<Process> auto& process, auto visit) {
   visit(kHasCaptures, process.has_captures);
   visit(kKeepLast, process.keep_last);
   visit(kLineage, process.lineage);
+  visit(kImporter, process.importer);
+  visit(kSourceFile, process.source_file);
+  visit(kRankSource, process.rank_source);
+  visit(kFirstProgress, process.first_progress);
+  visit(kLastProgress, process.last_progress);
 }
 
 template <typename T>

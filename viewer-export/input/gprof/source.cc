@@ -1,4 +1,6 @@
 // Our own traces as an input. docs/format.md describes them.
+#include "viewer-export/input/gprof/source.h"
+
 #include "viewer-export/base/error.h"
 #include "viewer-export/base/progress.h"
 #include "viewer-export/input/gprof/event_decoder.h"
@@ -48,13 +50,15 @@ class GprofSource final : public EventSource {
     }
     // A running process may be in the middle of a write.
     if (!file_.info.running) health.cut_bytes = file_.bytes.Size() - offset;
-    health.Explain(file_, notes);
+    health.Explain(file_, trace.process.rank, notes);
     return {health.Dropped(), health.damaged_bytes + health.cut_bytes};
   }
 
   ResolvedAddresses ReadSymbols() const override { return ReadPackedSymbols(file_); }
   RecordedFunctions ReadFunctions() const override { return ReadRecordedFunctions(file_); }
   void Serialise(Archive& archive) override { archive(file_); }
+
+  const ScratchBytes& Scratch() const { return file_.bytes.scratch; }
 
  private:
   TraceFile file_;
@@ -71,10 +75,27 @@ std::vector<Trace> AsTraces(std::optional<TraceFile> file) {
 
 extern constexpr InputFormat kGprofInput{
     .is_listed = [](std::string_view path) { return path.ends_with(kTraceSuffix); },
+    .recognise =
+        [](const std::string& /*path*/, std::string_view /*head*/) {
+          return Content::kOther;  // Under another name, it is one that is being written.
+        },
     .open = [](const std::string& path) { return AsTraces(OpenTraceFile(path)); },
-    .make_empty_source = []() -> std::shared_ptr<EventSource> {
-      return std::make_shared<GprofSource>();
-    }};
+    .make_empty_source = MakeEmptyGprofSource};
+
+std::shared_ptr<EventSource> MakeEmptyGprofSource() { return std::make_shared<GprofSource>(); }
+
+Trace OpenScratchTrace(const std::string& path, ScratchBytes bytes) {
+  return std::move(AsTraces(OpenTraceFile(path, std::move(bytes))).at(0));
+}
+
+bool WasJustImported(const Trace& trace) {
+  return dynamic_cast<const GprofSource&>(*trace.source).Scratch().Size() != 0;
+}
+
+void SaveImported(const Trace& trace, Output& output) {
+  dynamic_cast<const GprofSource&>(*trace.source).Scratch().CopyTo(output);
+  output.Finish();
+}
 
 Trace OpenTraceInMemory(const std::string& name, std::string content) {
   std::vector<Trace> traces = AsTraces(OpenTraceFile(name, std::move(content)));

@@ -37,6 +37,7 @@ uint64_t SizeOfFile(const std::string& path) { return StatusOfFile(path).st_size
 bool IsGprof(const TraceBytes& bytes) {
   FrameReader reader(bytes);
   const std::string start(reader.Read(0, sizeof(FileHeader) + sizeof(format::FrameHeader)));
+  if (start.empty() && !bytes.path.ends_with(kTraceSuffix)) throw Error(bytes.path + " is empty");
   if (format::kFileMagic.starts_with(start.substr(0, format::kFileMagic.size()))) {
     FileHeader header{};
     if (start.size() >= sizeof header) std::memcpy(&header, start.data(), sizeof header);
@@ -203,6 +204,11 @@ std::optional<TraceFile> OpenTraceFile(const std::string& path) {
 
 std::optional<TraceFile> OpenTraceFile(const std::string& name, std::string content) {
   return Open({name, 0, std::move(content)}, false);
+}
+
+std::optional<TraceFile> OpenTraceFile(const std::string& name, ScratchBytes content) {
+  const uint64_t size = content.Size();
+  return Open({.path = name, .file_bytes = size, .scratch = std::move(content)}, false);
 }
 
 std::optional<Process> PeekProcess(const std::string& path) try {

@@ -28,5 +28,6 @@ struct TraceFile {
 std::optional<TraceFile> OpenTraceFile(const std::string& path);
 // The same for a trace in memory, which has no spool.
 std::optional<TraceFile> OpenTraceFile(const std::string& name, std::string content);
+std::optional<TraceFile> OpenTraceFile(const std::string& name, ScratchBytes content);
 
 }  // namespace gpuprof

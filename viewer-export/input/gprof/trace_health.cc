@@ -63,8 +63,7 @@ uint64_t TraceHealth::Dropped() const {
   return dropped;
 }
 
-void TraceHealth::Explain(const TraceFile& file, Notes& notes) const {
-  const Rank rank = file.info.process.rank;
+void TraceHealth::Explain(const TraceFile& file, Rank rank, Notes& notes) const {
   const std::string& path = file.bytes.path;
   for (const std::string& notice : notices) notes.Add(NoteKind::kRecorderNotice, notice, rank);
   for (const std::string& remark : remarks) notes.Add(NoteKind::kRecorderRemark, remark, rank);

@@ -23,7 +23,7 @@ struct TraceHealth {
   // Events that the process could not record.
   uint64_t Dropped() const;
   // Explains all of the above, and how the process ended if that costs events.
-  void Explain(const TraceFile& file, Notes& notes) const;
+  void Explain(const TraceFile& file, Rank rank, Notes& notes) const;
 };
 
 }  // namespace gpuprof

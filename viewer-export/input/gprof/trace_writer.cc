@@ -55,6 +55,7 @@ class TraceWriter::Encoder {
     if (is_last || sequence_ < 2 || sequence_ % 16 == 0) {
       frame.add_message(FrameTag::kProcess, process_);
       for (const std::string& notice : notices_) frame.add_bytes(FrameTag::kNotices, notice);
+      for (const std::string& remark : remarks_) frame.add_bytes(FrameTag::kRemarks, remark);
     }
     for (const auto& [reason, count] : losses_) {
       pbf_builder<format::LossTag> loss(frame, FrameTag::kLosses);
@@ -75,7 +76,7 @@ class TraceWriter::Encoder {
   Output& output_;
   std::string process_;
   int64_t wall_offset_;
-  std::vector<std::string> notices_;
+  std::vector<std::string> notices_, remarks_;
   std::map<format::Loss, uint64_t> losses_;
 
   WriterTables tables_;
@@ -126,6 +127,10 @@ void TraceWriter::Add(Track track, format::Kind kind, LabelId label, HostTime ti
 
 void TraceWriter::AddNotice(const std::string& text) {
   encoder_->notices_.push_back(text.substr(0, kMaxNameBytes));
+}
+
+void TraceWriter::AddRemark(const std::string& text) {
+  encoder_->remarks_.push_back(text.substr(0, kMaxNameBytes));
 }
 
 void TraceWriter::AddLoss(format::Loss reason, uint64_t count) {

@@ -13,7 +13,7 @@ namespace {
 constexpr uint64_t kLongGap = 1'000'000;
 constexpr size_t kMostFindings = 5;  // The `idle` report has the rest.
 
-std::string Message(const IdleRow& idle) {
+std::string Message(const IdleRow& idle, bool is_imported) {
   const auto& [key, gaps, time, longest] = idle;
   const std::string evidence = gaps == 1
                                    ? fmt::format("once, for {}", ReadableTime(time))
@@ -21,6 +21,10 @@ std::string Message(const IdleRow& idle) {
                                                  ReadableTime(time / gaps), ReadableTime(longest));
   const Name name = key.place.name;
   const std::string range = name.Empty() ? "" : fmt::format(", in \"{}\"", name.View());
+  if (key.place.kind == ActivityPlace::Kind::kBefore && is_imported) {
+    return fmt::format("The GPU had nothing to run while the host was on its way here{}: {}. {}",
+                       range, evidence, kNotInImportedFile);
+  }
   if (key.place.kind == ActivityPlace::Kind::kBefore) {
     return fmt::format(
         "The GPU had nothing to run while the host was on its way here{}: {}. No sample shows "
@@ -44,13 +48,14 @@ std::string Message(const IdleRow& idle) {
 
 class GpuGapsRule : public Rule {
  public:
-  explicit GpuGapsRule(Facts& facts) : idle_(facts.Get<IdleTime>(RowOptions())) {}
+  explicit GpuGapsRule(Facts& facts)
+      : idle_(facts.Get<IdleTime>(RowOptions())), is_imported_(IsImported(facts)) {}
 
   std::vector<Finding> Findings() const override {
     std::vector<Finding> findings;
     for (const IdleRow& row : idle_.Rows()) {
       if (row.key.cause == IdleCause::kHost && row.time / row.gaps >= kLongGap) {
-        findings.push_back({row.key.place.site, row.time, Message(row)});
+        findings.push_back({row.key.place.site, row.time, Message(row, is_imported_)});
       }
     }
     std::ranges::sort(findings, [](const Finding& a, const Finding& b) {
@@ -62,6 +67,7 @@ class GpuGapsRule : public Rule {
 
  private:
   const IdleTime& idle_;
+  bool is_imported_;
 };
 
 }  // namespace

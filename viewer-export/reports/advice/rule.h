@@ -20,6 +20,14 @@ struct Finding {
   std::string message;  // The evidence, then what to try.
 };
 
+// Other tools often take no samples, so in their files a time without one proves nothing.
+inline bool IsImported(Facts& facts) {
+  const std::vector<Trace>& traces = facts.Need({}).run.traces;
+  return !traces.empty() && traces.front().process.IsImported();
+}
+inline constexpr std::string_view kNotInImportedFile =
+    "The file has no CPU sample there. `gpuprof record` shows what the thread does meanwhile.";
+
 // It sees no events. Its constructor may ask for facts, and it gets each process's HostCalls.
 class Rule {
  public:

@@ -16,7 +16,7 @@ constexpr size_t kMostFindings = 5;  // The `ranks` report has the rest.
 constexpr uint64_t kLeastRatio = 3, kLeastPart = 10;
 constexpr double kLeastShare = 0.02;
 
-std::string Remedy(const RankRow& row) {
+std::string Remedy(const RankRow& row, bool is_imported) {
   if (!row.totals->is_read) return "Its own trace was not read, or does not exist.";
   if (!row.extra)
     return "No one place explains it. Compare its work and its node with the others'.";
@@ -25,6 +25,10 @@ std::string Remedy(const RankRow& row) {
   if (place.kind == ActivityPlace::Kind::kBetweenCaptures) {
     return fmt::format("It spent {} longer than they did outside the captures. Widen those.",
                        extra);
+  }
+  if (place.kind == ActivityPlace::Kind::kBefore && is_imported) {
+    return fmt::format("It took {} longer than they did to get here. {}", extra,
+                       kNotInImportedFile);
   }
   if (place.kind == ActivityPlace::Kind::kBefore) {
     return fmt::format(
@@ -39,18 +43,19 @@ std::string Remedy(const RankRow& row) {
       extra, name.Empty() ? "here" : fmt::format("in \"{}\"", name.View()));
 }
 
-std::string Message(const RankRow& row, uint64_t all_waiting) {
+std::string Message(const RankRow& row, uint64_t all_waiting, bool is_imported) {
   const Name host = row.totals->host;
   return fmt::format(
       "Other ranks waited {} for rank {}{}{}, or for ranks that it held up: {:.0f}% of all "
       "waiting. {}",
       ReadableTime(row.root_wait), row.rank, host.Empty() ? "" : " on ", host.View(),
-      100.0 * row.root_wait / all_waiting, Remedy(row));
+      100.0 * row.root_wait / all_waiting, Remedy(row, is_imported));
 }
 
 class StragglerRule : public Rule {
  public:
-  explicit StragglerRule(Facts& facts) : times_(facts.Get<RankTimes>(size_t{0})) {}
+  explicit StragglerRule(Facts& facts)
+      : times_(facts.Get<RankTimes>(size_t{0})), is_imported_(IsImported(facts)) {}
 
   std::vector<Finding> Findings() const override {
     std::vector<RankRow> rows = times_.Rows();
@@ -73,14 +78,15 @@ class StragglerRule : public Rule {
           cost < std::max(all_waiting, unexplained) / kLeastPart) {
         break;
       }
-      findings.push_back(
-          {row.extra ? row.extra->first.site : Name(), cost, Message(row, all_waiting)});
+      findings.push_back({row.extra ? row.extra->first.site : Name(), cost,
+                          Message(row, all_waiting, is_imported_)});
     }
     return findings;
   }
 
  private:
   const RankTimes& times_;
+  bool is_imported_;
 };
 
 }  // namespace
