@@ -408,3 +408,27 @@ def test_our_exports_read_back_with_the_same_totals(tmp_path, kind):
 
     assert tables(tmp_path / "out") == tables(tmp_path / "job")
     assert all(tables(tmp_path / "job")[name] for name in ("kernels", "api", "nvtx", "mpi"))
+
+
+def test_convert_removes_an_earlier_run_s_exports_and_nothing_else(tmp_path):
+    out = tmp_path / "out"
+    for name, ranks, start in ("first", 5, 0), ("second", 2, 10**9):
+        for rank in range(ranks):
+            write(tmp_path / name / f"rank{rank}.json", step(start, pid=100 + rank))
+    try:
+        os.setxattr(tmp_path, "user.test", b"")
+    except OSError:
+        pytest.skip("this file system has no extended attributes")
+    gpuprof("convert", tmp_path / "first", "-o", out, "--format", "chrome,stacks,sqlite")
+    with open(out / "rank3_stacks.txt", "a") as edited:
+        edited.write("mine 1\n")
+    shutil.copy(tmp_path / "first/rank4.json", out / "rank4_trace.json")
+    (out / "rank9_summary.txt").write_text("my notes")
+
+    gpuprof("convert", tmp_path / "second", "-o", out, "--format", "pprof", "--rank", 0)
+    result = gpuprof("convert", tmp_path / "second", "-o", out, "--format", "summary")
+    assert {path.name for path in out.iterdir()} == {
+        *("rank0_cpu.pprof", "rank0_gpu.pprof", "rank0_summary.txt", "rank1_summary.txt"),
+        *("rank3_stacks.txt", "rank4_trace.json", "rank9_summary.txt"),
+    }
+    assert "rank9_summary.txt, which may be from another run" in result.stderr

@@ -6,6 +6,7 @@
 #include <optional>
 #include <tuple>
 
+#include "tools/gpuprof/earlier_exports.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/output_folder.h"
 #include "tools/gpuprof/progress_bar.h"
@@ -123,6 +124,7 @@ int RunConvert(const Arguments& arguments) {
   all.notes.Merge(job.notes);
   Warn(all.notes);
   WarnOfLargeJson(all, formats);
+  ReplaceEarlierExports(folder, job.run, all.files, inputs);
   const size_t others = all.sets - 1;
   Say(fmt::format("wrote {}{} to {}", Listed({all.first_files.begin(), all.first_files.end()}),
                   others == 0 ? ""
