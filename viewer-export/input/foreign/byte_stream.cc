@@ -50,7 +50,6 @@ size_t ByteStream::Read(char* bytes, size_t size) {
   return count;
 }
 
-// NOLINTNEXTLINE(readability-non-const-parameter): zstd writes through `output`.
 size_t ByteStream::ReadZstd(char* bytes, size_t size) {
   ZSTD_outBuffer output{bytes, size, 0};
   while (output.pos < size && damage_.empty()) {

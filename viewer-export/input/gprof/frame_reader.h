@@ -20,7 +20,7 @@ struct TraceBytes {
   std::string path;
   uint64_t file_bytes = 0;
   std::string tail;
-  uint64_t inode = 0;  // If not 0, the file must still be this one.
+  uint64_t inode = 0;    // If not 0, the file must still be this one.
   ScratchBytes scratch;  // If it has any, they stand in for the file.
 
   uint64_t Size() const { return file_bytes + tail.size(); }

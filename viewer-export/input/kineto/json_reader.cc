@@ -54,6 +54,7 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   }
   const Json& Value() const { return values_.front(); }
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON picks these by type.
   bool Default() { return Add(Json::Type::kNull); }
   bool Bool(bool value) { return Add(Json::Type::kScalar, value ? "true" : "false"); }
   // RapidJSON gives a number's digits here too.
@@ -68,6 +69,7 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   bool StartArray() { return Open(Json::Type::kArray); }
   bool EndObject(size_t /*count*/) { return Close(); }
   bool EndArray(size_t /*count*/) { return Close(); }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
  private:
   bool Add(Json::Type type, std::string_view text = {}) {
