@@ -4,6 +4,7 @@
 #include <new>
 
 #include "collector/base/own_thread.h"
+#include "collector/base/pending_signals.h"
 
 namespace gpuprof {
 namespace {
@@ -44,6 +45,7 @@ void CallOnOwnStack(void (*body)(void*), void* argument) {
   arch::CallOnStack(argument, body, stack);
   is_on_own_stack = false;
   stack->in_use = false;
+  LeaveSignalsToTheirThread(block.Previous());
 }
 
 }  // namespace gpuprof

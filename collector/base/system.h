@@ -95,6 +95,12 @@ constexpr SignalMask MaskOf(int signal) { return SignalMask{1} << (signal - 1); 
 // glibc needs 32 and 33 to reach every thread, for cancellation and setuid.
 inline constexpr SignalMask kAllSignals = ~(MaskOf(32) | MaskOf(33));
 
+inline SignalMask MaskIn(const sigset_t& set) {
+  SignalMask mask = 0;
+  __builtin_memcpy(&mask, &set, sizeof mask);
+  return mask;
+}
+
 // Returns the previous mask.
 inline SignalMask ChangeSignalMask(int how, SignalMask mask) {
   SignalMask previous = 0;
@@ -107,6 +113,7 @@ class SignalBlock {
   explicit SignalBlock(SignalMask mask) : previous_(ChangeSignalMask(SIG_BLOCK, mask)) {}
   SignalBlock(const SignalBlock&) = delete;
   ~SignalBlock() { ChangeSignalMask(SIG_SETMASK, previous_); }
+  SignalMask Previous() const { return previous_; }
 
  private:
   SignalMask previous_;

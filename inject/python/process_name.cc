@@ -27,6 +27,7 @@ struct Api {
   void (*release)(void* object);
   void (*clear_error)();
   int (*add_hook)(int (*hook)(const char*, void*, void*), void* data);
+  int (*call_later)(int (*function)(void*), void* data);
 };
 constinit Api api{};
 constinit bool has_api = false, has_hook = false, is_named = false;
@@ -117,26 +118,34 @@ bool StartsWorkers(const std::string& word) {
 }
 
 void Start() {
-  has_api = IsEnabled(Source::kPython) && Resolve(api.is_initialized, "Py_IsInitialized") &&
-            Resolve(api.holds_gil, "PyGILState_Check") &&
-            Resolve(api.this_thread_state, "PyGILState_GetThisThreadState") &&
-            Resolve(api.current_frame, "PyEval_GetFrame") &&
-            Resolve(api.attribute, "PyObject_GetAttrString") &&
-            Resolve(api.value, "PyMapping_GetItemString") &&
-            Resolve(api.item, "PySequence_GetItem") && Resolve(api.text, "PyUnicode_AsUTF8") &&
-            Resolve(api.number, "PyLong_AsLong") && Resolve(api.release, "Py_DecRef") &&
-            Resolve(api.clear_error, "PyErr_Clear") && Resolve(api.add_hook, "PySys_AddAuditHook");
+  has_api =
+      IsEnabled(Source::kPython) && Resolve(api.is_initialized, "Py_IsInitialized") &&
+      Resolve(api.holds_gil, "PyGILState_Check") &&
+      Resolve(api.this_thread_state, "PyGILState_GetThisThreadState") &&
+      Resolve(api.current_frame, "PyEval_GetFrame") &&
+      Resolve(api.attribute, "PyObject_GetAttrString") &&
+      Resolve(api.value, "PyMapping_GetItemString") && Resolve(api.item, "PySequence_GetItem") &&
+      Resolve(api.text, "PyUnicode_AsUTF8") && Resolve(api.number, "PyLong_AsLong") &&
+      Resolve(api.release, "Py_DecRef") && Resolve(api.clear_error, "PyErr_Clear") &&
+      Resolve(api.add_hook, "PySys_AddAuditHook") && Resolve(api.call_later, "Py_AddPendingCall");
   if (has_api && std::ranges::any_of(ThePlan().process.command, StartsWorkers)) {
     has_hook = api.add_hook(OnAuditEvent, nullptr) == 0;
   }
 }
 
+int AddHook(void* /*data*/) {
+  if (!has_hook) has_hook = api.add_hook(OnAuditEvent, nullptr) == 0;
+  api.clear_error();
+  return 0;
+}
+
+// Adding a hook runs the program's own, and no Python code may run until CPython has reset the GIL.
 void AfterFork() {
   is_named = false;
   if (has_api && !has_hook && api.is_initialized() != 0 && api.this_thread_state() != nullptr &&
       api.holds_gil() != 0) {
     const ErrnoGuard errno_guard;
-    has_hook = api.add_hook(OnAuditEvent, nullptr) == 0;
+    api.call_later(AddHook, nullptr);
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "collector/base/pending_signals.h"
 #include "collector/base/system.h"
 #include "inject/linking/hook.h"
 #include "inject/sampler/signal_mask.h"
@@ -88,7 +89,7 @@ void OnSignal(int signal, siginfo_t* info, void* raw_context) {
   auto& context = *static_cast<ucontext_t*>(raw_context);
   if (IsSample(*info)) {
     if (borrowing) TakeSample(context, info->si_code == POLL_IN);
-    return;
+    return LeaveSignalsToTheirThread(MaskIn(context.uc_sigmask));
   }
   if (HidesBlock(context.uc_sigmask)) return PassOn(*info, context);
   const struct sigaction action = program_action;

@@ -22,12 +22,6 @@ GPROF_THREAD_LOCAL bool block_is_real = false;
 // What the program has blocked in this thread, if the kernel blocks the proxy.
 GPROF_THREAD_LOCAL SignalMask proxy_means = kProxyMask;
 
-SignalMask MaskIn(const sigset_t& set) {
-  SignalMask mask = 0;
-  std::memcpy(&mask, &set, sizeof mask);
-  return mask;
-}
-
 SignalMask ApparentMask(SignalMask real) {
   return (real & kProxyMask) != 0 ? (real & ~kProxyMask) | proxy_means : real;
 }

@@ -3,6 +3,7 @@
 import platform
 import re
 import signal
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -314,3 +315,11 @@ def test_a_loss_is_shown_by_every_command_and_the_page(out, tmp_path):
         assert "seccomp filter" in gpuprof(*command, status=None).stderr
     gpuprof("convert", out, "--format", "html", "-o", tmp_path / "page")
     assert "seccomp filter" in next((tmp_path / "page").glob("*.html")).read_text()
+
+
+def test_a_sampled_thread_leaves_the_main_thread_its_signals(out, tmp_path):
+    assert int(record(out, [build(tmp_path, "signal_target.c")]).stdout) >= 99
+
+
+def test_a_python_child_runs_no_code_before_its_gil_is_reset(out):
+    assert_same(out, [sys.executable, "-W", "ignore", ROOT / "tests/hosts/forks_with_threads.py"])
