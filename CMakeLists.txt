@@ -52,15 +52,17 @@ elseif(GPUPROF_TESTS)
   endif()
 endif()
 
-# The preloaded library is never grouped, so that a release holds the same code as the tested one.
-if(NOT GPUPROF_SANITIZE)
-  precompile_headers(collector)
-  precompile_headers(inject_objects)
-endif()
+# The preloaded library is grouped whatever the options, so that a release holds the tested code.
+# Its hooks have flags of their own, and so stay apart and keep their frames.
+unite_sources(trace_format settings collector inject_parts inject_objects)
 unite_sources(standin_driver standin_runtime standin_cupti standin_cupti12 gpu-replay)
 if(GPUPROF_UNITY)
-  unite_sources(viewer commands viewer_tests collector_tests)
-  if(GPUPROF_SANITIZE)
-    unite_sources(collector trace_format settings)
-  endif()
+  unite_sources(viewer commands viewer_tests collector_tests inject_tests)
+endif()
+
+# Line tables cost the offline code more time than they are worth. Its symbols stay.
+if(TARGET viewer AND NOT GPUPROF_SANITIZE)
+  foreach(target IN ITEMS viewer commands)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-g0>)
+  endforeach()
 endif()

@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-GROUP_SIZE = 16
+GROUP_SIZE = 32
 INCLUDE_FOLDERS = (Path(), Path("build"), Path("build/tools/generated"))
 INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 # These reach to the end of the translation unit, whatever the names.

@@ -11,19 +11,26 @@ if(CCACHE)
   endforeach()
 endif()
 
-# Sets `variable` to the absolute paths of a target's sources, without the generated ones.
-function(sources_of target variable)
+# Sets `plain` to the absolute paths of a target's sources, but for those that are generated or have
+# flags of their own. These go to `special`.
+function(sources_of target plain special)
   get_target_property(folder ${target} SOURCE_DIR)
   get_target_property(listed ${target} SOURCES)
-  set(sources "")
+  set(plain_sources "")
+  set(special_sources "")
   foreach(source IN LISTS listed)
     cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${folder} NORMALIZE)
     cmake_path(IS_PREFIX PROJECT_BINARY_DIR ${source} is_generated)
-    if(NOT is_generated)
-      list(APPEND sources ${source})
+    get_source_file_property(options ${source} TARGET_DIRECTORY ${target} COMPILE_OPTIONS)
+    get_source_file_property(macros ${source} TARGET_DIRECTORY ${target} COMPILE_DEFINITIONS)
+    if(is_generated OR options OR macros)
+      list(APPEND special_sources ${source})
+    else()
+      list(APPEND plain_sources ${source})
     endif()
   endforeach()
-  set(${variable} ${sources} PARENT_SCOPE)
+  set(${plain} ${plain_sources} PARENT_SCOPE)
+  set(${special} ${special_sources} PARENT_SCOPE)
 endfunction()
 
 # precompile_headers(TARGET [<header>...]) precompiles the usual standard headers and the given ones.
@@ -33,18 +40,15 @@ function(precompile_headers target)
     <algorithm> <array> <atomic> <cstring> <functional> <memory> <mutex> <optional> <span> <string>
     <unordered_map> <vector> ${ARGN})
   # GCC cannot use the result for a source with options of its own, such as -fno-exceptions.
-  sources_of(${target} sources)
-  foreach(source IN LISTS sources)
-    get_source_file_property(options ${source} TARGET_DIRECTORY ${target} COMPILE_OPTIONS)
-    if(options)
-      set_source_files_properties(${source} TARGET_DIRECTORY ${target}
-        PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-    endif()
-  endforeach()
+  sources_of(${target} sources special)
+  if(special)
+    set_source_files_properties(${special} TARGET_DIRECTORY ${target}
+      PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  endif()
 endfunction()
 
 # unite_sources(TARGET...) compiles each target's sources in the groups that tools/unity.py finds.
-# An edit then costs a new configuration and a whole group, so this suits what is seldom rebuilt.
+# An edit then costs a new configuration and a whole group. A source with flags of its own stays alone.
 function(unite_sources)
   set(script ${PROJECT_SOURCE_DIR}/tools/unity.py)
   foreach(target IN LISTS ARGN)
@@ -52,7 +56,7 @@ function(unite_sources)
       continue()
     endif()
     find_package(Python REQUIRED QUIET COMPONENTS Interpreter)
-    sources_of(${target} sources)
+    sources_of(${target} sources special)
     execute_process(COMMAND ${Python_EXECUTABLE} ${script} ${sources}
       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
       OUTPUT_VARIABLE groups OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)

@@ -28,7 +28,9 @@ class Sorter {
   // One pass over the sorted records, which must outlive it.
   class Reader {
    public:
-    explicit Reader(const Sorter& sorter) : in_memory_(sorter.records_), file_(sorter.file_.get()) {
+    // It avoids <ranges>, whose concepts would be checked again for each kind of record.
+    explicit Reader(const Sorter& sorter)
+        : in_memory_(sorter.records_.data(), sorter.records_.size()), file_(sorter.file_.get()) {
       Invariant(sorter.is_sorted_, "records are sorted before they are read");
       if (sorter.batches_.empty()) return;
       constexpr size_t kLongestRead = 16 << 10;  // Longer ones are no faster.
@@ -39,7 +41,7 @@ class Sorter {
         Batch& batch = batches_.emplace_back(Batch{offset, end});
         if (Advance(batch)) heap_.push_back(&batch);
       }
-      std::ranges::make_heap(heap_, Later);
+      for (size_t at = heap_.size() / 2; at > 0; --at) SiftDown(at - 1);
     }
     Reader(Reader&&) = default;
     Reader& operator=(Reader&&) = default;
@@ -60,7 +62,7 @@ class Sorter {
         heap_.front() = heap_.back();
         heap_.pop_back();
       }
-      SiftDown();
+      SiftDown(0);
     }
 
    private:
@@ -97,8 +99,8 @@ class Sorter {
 
     // Usually the same batch stays in front, and this stops at once. The standard heap has no such
     // step: std::pop_heap and std::push_heap would each walk its height.
-    void SiftDown() {
-      for (size_t at = 0, child = 1; child < heap_.size(); at = child, child = 2 * at + 1) {
+    void SiftDown(size_t at) {
+      for (size_t child = 2 * at + 1; child < heap_.size(); at = child, child = 2 * at + 1) {
         if (child + 1 < heap_.size() && Later(heap_[child], heap_[child + 1])) ++child;
         if (!Later(heap_[at], heap_[child])) return;
         std::swap(heap_[at], heap_[child]);

@@ -31,7 +31,8 @@ CUstream ResolveOrNull(CUcontext context, CUstream stream, bool per_thread_strea
   return stream == CU_STREAM_LEGACY ? context->null_stream.load() : PerThreadStreamOf(context);
 }
 
-void Announce(CUstream stream, void (Observer::*event)(const ContextInfo&, const StreamInfo&)) {
+void AnnounceStream(CUstream stream,
+                    void (Observer::*event)(const ContextInfo&, const StreamInfo&)) {
   Observer* observer = AttachedObserver();
   const auto context = Describe(stream->context);
   if (observer == nullptr || !context) return;
@@ -40,7 +41,7 @@ void Announce(CUstream stream, void (Observer::*event)(const ContextInfo&, const
 
 void AnnounceOnce(CUstream stream) {
   if (!stream->announced && !stream->announced.exchange(true)) {
-    Announce(stream, &Observer::StreamCreated);
+    AnnounceStream(stream, &Observer::StreamCreated);
   }
 }
 
@@ -99,7 +100,7 @@ void cuStreamCreateWithPriority(const cuStreamCreateWithPriority_params& p) {
 
 void cuStreamDestroy_v2(const cuStreamDestroy_v2_params& p) {
   Require(Resolve(p.hStream) == p.hStream, CUDA_ERROR_INVALID_HANDLE);
-  Announce(p.hStream, &Observer::StreamEnding);
+  AnnounceStream(p.hStream, &Observer::StreamEnding);
   p.hStream->live = false;
 }
 

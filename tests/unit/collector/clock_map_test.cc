@@ -5,7 +5,7 @@
 namespace gpuprof::format {
 namespace {
 
-uint64_t ToNs(const ClockMap& map, uint64_t ticks) { return map.SegmentAt(ticks).ToNs(ticks); }
+uint64_t NsAt(const ClockMap& map, uint64_t ticks) { return map.SegmentAt(ticks).ToNs(ticks); }
 
 TEST(ClockMap, WithoutPairsTicksAreNanoseconds) {
   const ClockSegment segment = ClockMap{}.SegmentAt(1'700'000'000'000'000'001);
@@ -15,10 +15,10 @@ TEST(ClockMap, WithoutPairsTicksAreNanoseconds) {
 TEST(ClockMap, FollowsEachPieceAndExtrapolatesOnTheWholeBaseline) {
   ClockMap map{};
   for (const ClockPair pair : {ClockPair{1000, 5000}, {2000, 6000}, {3000, 9000}}) map.Add(pair);
-  EXPECT_EQ(ToNs(map, 1500), 5500);
-  EXPECT_EQ(ToNs(map, 2500), 7500);
-  EXPECT_EQ(ToNs(map, 4000), 11000);
-  EXPECT_EQ(ToNs(map, 500), 4000);
+  EXPECT_EQ(NsAt(map, 1500), 5500);
+  EXPECT_EQ(NsAt(map, 2500), 7500);
+  EXPECT_EQ(NsAt(map, 4000), 11000);
+  EXPECT_EQ(NsAt(map, 500), 4000);
 }
 
 TEST(ClockMap, StaysWithinNanosecondsOverAWeekOfChangingSlew) {
@@ -30,7 +30,7 @@ TEST(ClockMap, StaysWithinNanosecondsOverAWeekOfChangingSlew) {
     const ClockPair middle{now.ticks + 325'000'000, now.ns + half};
     now = {middle.ticks + 325'000'000, middle.ns + half};
     map.Add(now);
-    ASSERT_LE(middle.ns + 1 - ToNs(map, middle.ticks), 2) << frame;
+    ASSERT_LE(middle.ns + 1 - NsAt(map, middle.ticks), 2) << frame;
   }
 }
 

@@ -28,7 +28,7 @@ uint64_t CountedDigest(std::span<const format::StackFrame> frames, const FrameEn
   return hash;
 }
 
-void Keep(const void* pointer) { asm volatile("" : : "r"(pointer) : "memory"); }
+void KeepFrame(const void* pointer) { asm volatile("" : : "r"(pointer) : "memory"); }
 
 // Both from the same call, so that their stacks are the same.
 [[gnu::noipa]] void Compare() {
@@ -62,18 +62,18 @@ template <int kTwin>
 template <size_t kBytes>
 [[gnu::noipa]] void Growing(uint64_t path) {
   static volatile size_t bytes = kBytes;
-  Keep(alloca(bytes));
+  KeepFrame(alloca(bytes));
   Follow(path);
-  Keep(nullptr);
+  KeepFrame(nullptr);
 }
 
 [[gnu::noipa]] void Realigned(uint64_t path) {
   static volatile size_t bytes = 40;
   alignas(256) char aligned[256];
-  Keep(aligned);
-  Keep(alloca(bytes));
+  KeepFrame(aligned);
+  KeepFrame(alloca(bytes));
   Follow(path);
-  Keep(aligned);
+  KeepFrame(aligned);
 }
 
 // Keeps a number that never repeats in every register that a callee must save.

@@ -3,12 +3,12 @@
 
 #include <random>
 
+#include "tests/unit/viewer/times.h"
 #include "tests/unit/viewer/trace_builder.h"
 
 namespace gpuprof::test {
 namespace {
 
-constexpr uint64_t kUs = 1000;
 constexpr char kGpu[] = "rank device span_ns busy_ns idle_ns compute_ns comm_ns overlap_ns";
 constexpr char kIdle[] = "cause name site count idle_ns";
 

@@ -5,6 +5,7 @@
 #include <random>
 #include <sstream>
 
+#include "tests/unit/viewer/times.h"
 #include "tests/unit/viewer/trace_builder.h"
 
 namespace gpuprof::test {
@@ -12,12 +13,11 @@ namespace {
 
 using testing::HasSubstr;
 
-constexpr uint64_t kUs = 1000, kMs = 1'000'000, kSecond = 1'000'000'000;
 constexpr char kWaits[] = "rank wait_ns caused_wait_ns";
 
-class Program {
+class RankProgram {
  public:
-  explicit Program(uint32_t size) : ranks_(size) {
+  explicit RankProgram(uint32_t size) : ranks_(size) {
     for (uint32_t rank = 0; rank < size; ++rank) {
       ranks_[rank].process.rank = static_cast<Rank>(rank);
       ranks_[rank].process.world_size = size;
@@ -40,7 +40,7 @@ class Program {
   std::vector<TraceBuilder> ranks_;
 };
 
-Functions At(const std::string& function) { return {{function, "/src/app.c", 5}}; }
+Functions InApp(const std::string& function) { return {{function, "/src/app.c", 5}}; }
 Part Meeting(uint64_t number) { return {TransferType::kSynchronising, number}; }
 Part Started(TransferType type, std::optional<uint32_t> peer) {
   return {type, 1, peer, Kind::kTransferStart, false};
@@ -50,7 +50,7 @@ Part Ended(TransferType type, std::optional<uint32_t> peer, bool blocking = fals
 }
 
 TEST(Waits, InACollectiveAreChargedToTheLastToArrive) {
-  Program job(3);
+  RankProgram job(3);
   job[0].Mpi(100, 520, "MPI_Allreduce", {Meeting(1)}).Mpi(900, 930, "MPI_Barrier", {Meeting(2)});
   job[1].Mpi(500, 525, "MPI_Allreduce", {Meeting(1)}).Mpi(890, 920, "MPI_Barrier", {Meeting(2)});
   job[2].Mpi(300, 530, "MPI_Allreduce", {Meeting(1)}).Mpi(600, 920, "MPI_Barrier", {Meeting(2)});
@@ -60,7 +60,7 @@ TEST(Waits, InACollectiveAreChargedToTheLastToArrive) {
 }
 
 TEST(Waits, NeedNotIncludeARankThatCameAfterTheCallReturned) {
-  Program job(3);
+  RankProgram job(3);
   const Part from_rank_1{TransferType::kCollective, 1, 1};
   job[0].Mpi(100, 320, "MPI_Bcast", {from_rank_1});
   job[1].Mpi(300, 310, "MPI_Bcast", {from_rank_1});
@@ -69,7 +69,7 @@ TEST(Waits, NeedNotIncludeARankThatCameAfterTheCallReturned) {
 }
 
 TEST(Waits, ForANonBlockingCollectiveLieInTheCallThatCompletesIt) {
-  Program job(2);
+  RankProgram job(2);
   const Part start = Started(TransferType::kSynchronising, {}),
              end = Ended(TransferType::kSynchronising, {});
   job[0].Mpi(100, 110, "MPI_Iallreduce", {start}).Mpi(400, 720, "MPI_Wait", {end});
@@ -78,7 +78,7 @@ TEST(Waits, ForANonBlockingCollectiveLieInTheCallThatCompletesIt) {
 }
 
 TEST(Waits, ForSeveralMessagesGoToTheLatestSender) {
-  Program job(3);
+  RankProgram job(3);
   job[0].Mpi(10, 20, "MPI_Irecv", {Started(TransferType::kReceive, 1)});
   job[0].Mpi(20, 30, "MPI_Irecv", {Started(TransferType::kReceive, 2)});
   job[0].Mpi(100, 650, "MPI_Waitall",
@@ -90,7 +90,7 @@ TEST(Waits, ForSeveralMessagesGoToTheLatestSender) {
 
 TEST(Waits, ForALateReceiverCountOnlyIfTheSendLastedUntilThen) {
   for (const uint64_t send_end : {110, 520}) {
-    Program job(2);
+    RankProgram job(2);
     job[0].Mpi(100, send_end, "MPI_Send", {{TransferType::kSend, 1, 1}});
     job[1].Mpi(500, 530, "MPI_Recv",
                {{TransferType::kReceive, 1, 0}, Ended(TransferType::kReceive, 0, true)});
@@ -100,7 +100,7 @@ TEST(Waits, ForALateReceiverCountOnlyIfTheSendLastedUntilThen) {
 }
 
 TEST(Waits, AreMatchedByNumberWhereTracesBeginAtDifferentCollectives) {
-  Program job(3);
+  RankProgram job(3);
   job[0].Mpi(100, 200, "MPI_Barrier", {Meeting(31)}).Mpi(300, 510, "MPI_Barrier", {Meeting(32)});
   job[1].Mpi(500, 510, "MPI_Barrier", {Meeting(32)});
   job[2].Mpi(450, 510, "MPI_Barrier", {Meeting(32)});
@@ -110,9 +110,9 @@ TEST(Waits, AreMatchedByNumberWhereTracesBeginAtDifferentCollectives) {
 }
 
 TEST(Waits, ThatNeverEndOrLackTheirOtherSideAreNeitherTransferNorAStragglers) {
-  Program job(3);
-  job[0].Mpi(100, 0, "MPI_Barrier", {Meeting(1)}).Sample(900 * kMs, kMs, At("f"));
-  job[1].Mpi(30 * kMs + 100, 0, "MPI_Barrier", {Meeting(1)}).Sample(900 * kMs, kMs, At("f"));
+  RankProgram job(3);
+  job[0].Mpi(100, 0, "MPI_Barrier", {Meeting(1)}).Sample(900 * kMs, kMs, InApp("f"));
+  job[1].Mpi(30 * kMs + 100, 0, "MPI_Barrier", {Meeting(1)}).Sample(900 * kMs, kMs, InApp("f"));
   job[2].Mpi(100, 700, "MPI_Recv", {Ended(TransferType::kReceive, 5, true)});
   EXPECT_EQ(job.Rows("mpi", "name wait_ns transfer_ns unexplained_ns"),
             "MPI_Barrier | 30000000 | 0 | 1739999800\nMPI_Recv | 0 | 0 | 600\n");
@@ -126,7 +126,7 @@ TEST(Polls, ExplainIdleTimeThatNothingElseDoes) {
   trace.Add(Kind::kPolls, 9 * kMs, test,
             {{Field::kDuration, 8 * kMs},
              {Field::kCount, 9},
-             {Field::kStack, trace.StackOf(At("polls"))}});
+             {Field::kStack, trace.StackOf(InApp("polls"))}});
   trace.Launch(9 * kMs, 9 * kMs, 2).Kernel(0, kMs, "k", 1).Kernel(9 * kMs, 10 * kMs, "k", 2);
   EXPECT_EQ(Read(trace.Bytes(), "idle", "call site idle_ns").rows,
             "MPI_Test | polls (app.c:5) | 8000000\n");
@@ -149,14 +149,14 @@ TEST(Polls, CountInFullWithExactExtremes) {
 }
 
 // In each step all ranks compute for 6 ms and then pack for 1, but `slow` packs for 4 more.
-Program Steps(std::optional<uint32_t> slow(uint64_t step)) {
-  Program job(4);
+RankProgram Steps(std::optional<uint32_t> slow(uint64_t step)) {
+  RankProgram job(4);
   for (uint32_t rank = 0; rank < 4; ++rank) {
     job[rank].Mpi(1, 2, "MPI_Init", {});
     for (uint64_t step = 0; step < 8; ++step) {
       const uint64_t start = 2 + step * 12 * kMs, work = slow(step) == rank ? 11 : 7;
       for (uint64_t i = 1; i <= work; ++i) {
-        job[rank].Sample(start + i * kMs, kMs, At(i <= 6 ? "compute" : "pack"));
+        job[rank].Sample(start + i * kMs, kMs, InApp(i <= 6 ? "compute" : "pack"));
       }
       job[rank].Mpi(start + work * kMs, start + 12 * kMs, "MPI_Barrier", {Meeting(step + 1)});
     }
@@ -165,7 +165,7 @@ Program Steps(std::optional<uint32_t> slow(uint64_t step)) {
 }
 
 TEST(Straggler, IsNamedWithWhereItSpentMoreThanTheOthersRatherThanMost) {
-  const Program job = Steps([](uint64_t) { return std::optional<uint32_t>(2); });
+  const RankProgram job = Steps([](uint64_t) { return std::optional<uint32_t>(2); });
   EXPECT_THAT(job.Rows("ranks", "rank caused_wait_ns extra_ns site"),
               testing::StartsWith("2 | 96000000 | 32000000 | pack (app.c:5)\n0 | 0 | - | -\n"));
   EXPECT_EQ(job.Rows("advice", "rule site cost_ns"), "straggler | pack (app.c:5) | 96000000\n");
@@ -173,14 +173,14 @@ TEST(Straggler, IsNamedWithWhereItSpentMoreThanTheOthersRatherThanMost) {
 }
 
 TEST(Straggler, IsNotCalledOutWhereRanksTakeTurnsAtBeingLate) {
-  const Program job = Steps([](uint64_t step) { return std::optional<uint32_t>(step % 4); });
+  const RankProgram job = Steps([](uint64_t step) { return std::optional<uint32_t>(step % 4); });
   EXPECT_EQ(job.Rows("advice", "rule"), "");
 }
 
 // Ranks 0 to 4 are a chain that passes a message along, and then all eight meet.
 TEST(Straggler, IsFoundBehindTheRanksThatItMadeLate) {
   for (const uint64_t own_delay_of_rank_4 : {0, 10}) {
-    Program job(8);
+    RankProgram job(8);
     const uint64_t end = (12 + own_delay_of_rank_4) * kMs;
     for (uint32_t rank = 0; rank < 8; ++rank) {
       job[rank].Mpi(1, 2, "MPI_Init", {});
@@ -208,7 +208,7 @@ TEST(Straggler, IsFoundBehindTheRanksThatItMadeLate) {
 // Each step, a ring of eight trades halos. Rank 4 takes 10 ms longer, and sets the pace for all.
 std::vector<std::string> Ring() {
   constexpr uint32_t kRanks = 8;
-  Program job(kRanks);
+  RankProgram job(kRanks);
   std::vector<uint64_t> now(kRanks, 10);
   for (uint32_t rank = 0; rank < kRanks; ++rank) job[rank].Mpi(1, 10, "MPI_Barrier", {Meeting(1)});
   for (uint64_t step = 1; step <= 40; ++step) {
@@ -259,7 +259,7 @@ struct Alignment {
 Alignment Align(const std::vector<Clock>& clocks, uint64_t barriers, uint64_t period,
                 uint64_t lateness_of_rank_1) {
   std::mt19937 random(6);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
-  Program job(clocks.size());
+  RankProgram job(clocks.size());
   const uint64_t end = (barriers + 10) * period;
   std::vector<std::string> files;
   for (uint32_t rank = 0; rank < clocks.size(); ++rank) {
@@ -315,7 +315,7 @@ TEST(Clocks, HaveAnHonestBoundAfterASingleCollective) {
 TEST(Clocks, PutTheQueuesOfAllHostsOnOneClock) {
   const Clock clocks[] = {{0, 0}, {7e9, 400e-6}};
   constexpr uint64_t kLaunchTime = 20 * kMs + 500 * kUs;
-  Program job(2);
+  RankProgram job(2);
   std::vector<std::string> files;
   for (const uint32_t rank : {0, 1}) {
     const Clock& clock = clocks[rank];
@@ -337,7 +337,7 @@ TEST(Clocks, PutTheQueuesOfAllHostsOnOneClock) {
 }
 
 TEST(Clocks, FallBackToTheWallClockAndSaySo) {
-  Program job(2);
+  RankProgram job(2);
   for (const uint32_t rank : {0, 1}) {
     job[rank].process.boot_id = "boot " + std::to_string(rank);
     job[rank].Mpi(100, 200, "MPI_Bcast", {{TransferType::kCollective, 1, 0}});

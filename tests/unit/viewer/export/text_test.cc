@@ -13,10 +13,10 @@
 namespace gpuprof::test {
 namespace {
 
-using namespace std::string_literals;
 using nlohmann::json;
 
 TEST(Escaping, KeepsValidTextInJson) {
+  using namespace std::string_literals;
   const std::string text = "a\"b\\c\n\0\x1b[1m é 漢 😀 </script>"s;
   EXPECT_EQ(json::parse(JsonString(text)), text);
 }
@@ -34,6 +34,7 @@ TEST(Escaping, SpellsOutControlsForATerminal) {
 }
 
 TEST(Escaping, GivesValidUtf8ForAnyBytes) {
+  using namespace std::string_literals;
   const std::string awkward =
       "\0\x1b\n\r;,\"\\a\x7f\x80\x8f\x90\x9b\xa0\xbf\xc0\xc2\xe0\xed\xf0\xf4\xf5"s;
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): must be repeatable.
@@ -76,6 +77,7 @@ TEST(Demangling, TakesLongSymbolsAndSurvivesDeepOnes) {
 }
 
 TEST(Demangling, StopsANameThatDoublesAtEveryStep) {
+  using namespace std::string_literals;
   std::string bomb = "_Z1f1AIiiE";
   for (const char previous : std::string_view("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")) {
     bomb += "S_IS"s + previous + "_S" + previous + "_E";

@@ -2,13 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "tests/unit/viewer/times.h"
 #include "tests/unit/viewer/trace_builder.h"
 #include "viewer-export/base/quantities.h"
 
 namespace gpuprof::test {
 namespace {
-
-constexpr uint64_t kMs = 1'000'000;
 
 // Rank 1 comes to the barrier 30 ms late.
 std::string RankOf(uint32_t rank) {

@@ -1,6 +1,4 @@
 #include <gmock/gmock.h>
-
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <nlohmann/json.hpp>

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <fstream>
 
+#include "tests/unit/viewer/times.h"
 #include "tests/unit/viewer/trace_builder.h"
 #include "viewer-export/input/gprof_files.h"
 
@@ -13,8 +14,6 @@ namespace gpuprof::test {
 namespace {
 
 using testing::ElementsAre;
-
-constexpr uint64_t kSecond = 1'000'000'000;
 
 Trace Lived(const std::string& run, uint32_t rank, uint32_t world_size, uint64_t from_second,
             uint64_t to_second, bool shared = false) {

@@ -6,6 +6,7 @@
 #include <random>
 #include <sstream>
 
+#include "tests/unit/viewer/times.h"
 #include "tests/unit/viewer/trace_builder.h"
 #include "viewer-export/export/stacks/folded.h"
 #include "viewer-export/job/runs.h"
@@ -13,23 +14,22 @@
 namespace gpuprof::test {
 namespace {
 
-constexpr uint64_t kUs = 1'000, kMs = 1'000'000;
-
 // Each piece of work follows the previous one.
-struct Program : TraceBuilder {
-  Program& Kernels(const std::string& name, int count, uint64_t duration, uint32_t line = 1) {
+struct ComparedProgram : TraceBuilder {
+  ComparedProgram& Kernels(const std::string& name, int count, uint64_t duration,
+                           uint32_t line = 1) {
     for (int i = 0; i < count; ++i, now += duration) {
       ++id;
       Launch(now, now, id, {{"step", "/src/app.cu", line}}).Kernel(now, now + duration, name, id);
     }
     return *this;
   }
-  Program& Upload(uint64_t duration, uint64_t bytes, Memory from = Memory::kPinned) {
+  ComparedProgram& Upload(uint64_t duration, uint64_t bytes, Memory from = Memory::kPinned) {
     Copy(now, now + duration, bytes, Direction::kHostToDevice, from, Memory::kDevice);
     now += duration;
     return *this;
   }
-  Program& Samples(const std::string& name, int count, uint32_t line = 1) {
+  ComparedProgram& Samples(const std::string& name, int count, uint32_t line = 1) {
     for (int i = 0; i < count; ++i)
       Sample(now += kMs, kMs, {{"main", "/src/app.cu", line}, {name}});
     return *this;
@@ -49,9 +49,9 @@ Diff Compare(const TraceBuilder& a, const TraceBuilder& b) {
   return {ProfileOf(a.Bytes()), ProfileOf(b.Bytes())};
 }
 
-std::string TextOf(std::monostate /*empty*/) { return "-"; }
-std::string TextOf(Name name) { return std::string(name.View()); }
-std::string TextOf(auto number) { return fmt::format("{}", number); }
+std::string CellText(std::monostate /*empty*/) { return "-"; }
+std::string CellText(Name name) { return std::string(name.View()); }
+std::string CellText(auto number) { return fmt::format("{}", number); }
 
 std::string Rows(const Diff& diff, DiffKind kind, const std::string& columns) {
   const Table table = diff.Rows(kind, SIZE_MAX);
@@ -60,7 +60,7 @@ std::string Rows(const Diff& diff, DiffKind kind, const std::string& columns) {
     std::istringstream names(columns);
     const char* separator = "";
     for (std::string name; names >> name; separator = " | ") {
-      text += separator + std::visit([](auto cell) { return TextOf(cell); },
+      text += separator + std::visit([](auto cell) { return CellText(cell); },
                                      row.at(table.FindColumn(name).value_or(SIZE_MAX)));
     }
     text += '\n';
@@ -78,7 +78,7 @@ std::string GateAtFivePercent(const TraceBuilder& a, const TraceBuilder& b) {
 }
 
 TEST(Diff, ListsTheLargestChangeFirstWithWhatCameAndWent) {
-  Program a, b;
+  ComparedProgram a, b;
   a.Kernels("gemm", 4, 100 * kUs).Kernels("relu", 4, 80 * kUs).Kernels("old", 1, 30 * kUs);
   b.Kernels("gemm", 4, 125 * kUs).Kernels("relu", 2, 80 * kUs).Kernels("fused", 1, 500);
   a.Kernels("add", 4, 50 * kUs).Kernels("fill", 1, kUs);
@@ -94,7 +94,7 @@ TEST(Diff, ListsTheLargestChangeFirstWithWhatCameAndWent) {
 }
 
 TEST(Diff, NoiseOfTimedEventsIsThreeStandardErrors) {
-  Program a, b;
+  ComparedProgram a, b;
   a.Kernels("k", 1, 60 * kUs).Kernels("k", 1, 100 * kUs);
   b.Kernels("k", 1, 120 * kUs).Kernels("k", 1, 160 * kUs);
   // Each side has n s^2 = 2 * 800, and 5% of the means are 4 and 7: 3 sqrt(3265) = 171.42 us.
@@ -102,7 +102,7 @@ TEST(Diff, NoiseOfTimedEventsIsThreeStandardErrors) {
 }
 
 TEST(Diff, NoiseOfSamplesIsPoisson) {
-  Program a, b;
+  ComparedProgram a, b;
   a.Samples("hot", 30).Samples("warm", 10).Samples("rare", 4);
   b.Samples("hot", 70).Samples("warm", 15).Samples("added", 16);
   EXPECT_EQ(Rows(Compare(a, b), kDiffCpu, "name site change noise verdict"),
@@ -115,8 +115,8 @@ TEST(Diff, NoiseOfSamplesIsPoisson) {
 TEST(Diff, FewRowsDrawnFromOneDistributionCountAsChanged) {
   std::mt19937 random(1);  // NOLINT: the same draws each time.
   std::lognormal_distribution<double> duration(11, 0.5);
-  Program runs[2];
-  for (Program& run : runs) {
+  ComparedProgram runs[2];
+  for (ComparedProgram& run : runs) {
     for (int i = 0; i < 6000; ++i) {
       run.Kernels(fmt::format("k{}", i % 300), 1, duration(random));
       if (i % 200 == 0) run.NextFrame();
@@ -128,7 +128,7 @@ TEST(Diff, FewRowsDrawnFromOneDistributionCountAsChanged) {
 }
 
 TEST(Diff, CopiesOfUnlikeSizesAreNotEachOthersNoise) {
-  Program a, b;
+  ComparedProgram a, b;
   a.Upload(kUs, 100).Upload(1000 * kUs, 1 << 24).Upload(7 * kUs, 100, Memory::kPageable);
   b.Upload(kUs, 100).Upload(1500 * kUs, 1 << 24);
   EXPECT_EQ(Rows(Compare(a, b), kDiffMemcpy, "name change verdict"),
@@ -162,7 +162,7 @@ TEST(Diff, ComparesOperators) {
 }
 
 TEST(DiffSites, MatchAfterTheirLinesMoveOntoEachOther) {
-  Program a, b;
+  ComparedProgram a, b;
   a.Kernels("k", 2, 10 * kUs, 9).Kernels("k", 2, 50 * kUs, 10);
   b.Kernels("k", 2, 10 * kUs, 10).Kernels("k", 2, 80 * kUs, 11);
   EXPECT_EQ(Rows(Compare(a, b), kDiffKernels, "site before_site change"),
@@ -171,7 +171,7 @@ TEST(DiffSites, MatchAfterTheirLinesMoveOntoEachOther) {
 }
 
 TEST(DiffSites, AnInsertedLaunchIsTheNewOne) {
-  Program a, b;
+  ComparedProgram a, b;
   a.Kernels("k", 2, kUs, 10).Kernels("k", 5, kUs, 11);
   b.Kernels("k", 2, kUs, 10).Kernels("k", 3, kUs, 11).Kernels("k", 5, kUs, 12);
   EXPECT_EQ(Rows(Compare(a, b), kDiffKernels, "site before_site verdict"),
@@ -181,7 +181,7 @@ TEST(DiffSites, AnInsertedLaunchIsTheNewOne) {
 }
 
 TEST(DiffSites, WorkThatShiftsBetweenUnmovedLinesIsAChange) {
-  Program a, b;
+  ComparedProgram a, b;
   a.Samples("f", 100, 10).Samples("f", 5, 20).Samples("f", 1, 30);
   b.Samples("f", 5, 10).Samples("f", 100, 20);
   EXPECT_EQ(Rows(Compare(a, b), kDiffCpu, "site verdict"),
@@ -189,22 +189,25 @@ TEST(DiffSites, WorkThatShiftsBetweenUnmovedLinesIsAChange) {
 }
 
 TEST(DiffGate, FailsOnlyAboveTheLimit) {
-  const auto gemm = [](uint64_t duration) { return Program().Kernels("gemm", 50, duration); };
+  const auto gemm = [](uint64_t duration) {
+    return ComparedProgram().Kernels("gemm", 50, duration);
+  };
   EXPECT_EQ(GateAtFivePercent(gemm(1000 * kUs), gemm(1051 * kUs)), "kernels fails;");
   EXPECT_EQ(GateAtFivePercent(gemm(1000 * kUs), gemm(1049 * kUs)), "");
   EXPECT_EQ(GateAtFivePercent(gemm(1000 * kUs), gemm(500 * kUs)), "");
 }
 
 TEST(DiffGate, PassesATinyRowOrTotalThatDoublesAndARename) {
-  Program a, b;
+  ComparedProgram a, b;
   a.Kernels("gemm", 10, kMs).Kernels("tiny", 10, kUs).Upload(20 * kUs, 8);
   b.Kernels("gemm_v2", 10, kMs).Kernels("tiny", 10, 2 * kUs).Upload(40 * kUs, 8);
   EXPECT_EQ(GateAtFivePercent(a, b), "memcpy too small;");
 }
 
 TEST(DiffGate, PassesGrowthWithinTheNoise) {
-  EXPECT_EQ(GateAtFivePercent(Program().Samples("f", 100), Program().Samples("f", 120)),
-            "cpu within noise;");
+  EXPECT_EQ(
+      GateAtFivePercent(ComparedProgram().Samples("f", 100), ComparedProgram().Samples("f", 120)),
+      "cpu within noise;");
 }
 
 TEST(DiffGate, PassesARangeThatLostATimeSliceButNotManyThatGrew) {
@@ -218,7 +221,7 @@ TEST(DiffGate, PassesARangeThatLostATimeSliceButNotManyThatGrew) {
 }
 
 TEST(DiffGate, FailsOnManyRowsThatAreEachWithinTheNoise) {
-  Program a, b;
+  ComparedProgram a, b;
   for (int i = 0; i < 30; ++i) {
     a.Samples(fmt::format("f{}", i), 4);
     b.Samples(fmt::format("f{}", i), 8);
@@ -227,7 +230,7 @@ TEST(DiffGate, FailsOnManyRowsThatAreEachWithinTheNoise) {
 }
 
 TEST(DiffGate, AnErraticRowDoesNotHideASteadyOne) {
-  Program a, b;
+  ComparedProgram a, b;
   a.Kernels("allreduce", 1, 10 * kMs).Kernels("allreduce", 3, kUs).Kernels("gemm", 10, kMs);
   b.Kernels("allreduce", 1, 10 * kMs).Kernels("allreduce", 3, kUs).Kernels("gemm", 10, 2 * kMs);
   EXPECT_TRUE(Compare(a, b).Total(kDiffKernels).IsNoise());
@@ -235,10 +238,10 @@ TEST(DiffGate, AnErraticRowDoesNotHideASteadyOne) {
 }
 
 TEST(Diff, DoubtsWhatLostEventsCouldExplain) {
-  Program whole, part;
+  ComparedProgram whole, part;
   whole.Kernels("gemm", 10, kMs).Kernels("last", 1, kMs).Kernels("relu", 1, 100 * kUs);
   part.Kernels("gemm", 5, kMs).Kernels("relu", 1, 200 * kUs);
-  Program dropped = part, unreported = part;
+  ComparedProgram dropped = part, unreported = part;
   dropped.Drop(6);
   unreported.Launch(part.now, part.now, 99);
   for (const std::string& lossy : {dropped.Bytes(), unreported.Bytes(), part.Bytes(0)}) {
@@ -251,7 +254,7 @@ TEST(Diff, DoubtsWhatLostEventsCouldExplain) {
 
 TEST(Diff, TakesOnlyNotesOfLossForLoss) {
   const auto on_host = [](uint32_t rank) {
-    Program program;
+    ComparedProgram program;
     program.Kernels("gemm", 3, kMs).Pop(5);
     program.process.run_is_shared = true;
     program.process.world_size = 2;
@@ -266,13 +269,13 @@ TEST(Diff, TakesOnlyNotesOfLossForLoss) {
   EXPECT_FALSE(ProfileOf(whole).is_incomplete);
   EXPECT_TRUE(ProfileOf(whole[0]).is_incomplete);  // A rank is missing.
 
-  Program stopped;
+  ComparedProgram stopped;
   stopped.Kernels("gemm", 3, kMs).Notice("CUDA tracing stopped early");
   EXPECT_TRUE(ProfileOf(stopped.Bytes()).is_incomplete);
 }
 
 TEST(DiffStacks, HaveBothWeights) {
-  Program a, b;
+  ComparedProgram a, b;
   a.Samples("f", 2).Samples("g", 1).Kernels("k", 2, 10, 5);
   b.Samples("f", 3).Samples("h", 1).Kernels("k", 1, 70, 6);
   Notes notes;

@@ -1,6 +1,7 @@
 // The `last` report, and the join of NCCL's calls to their kernels.
 #include <gmock/gmock.h>
 
+#include "tests/unit/viewer/times.h"
 #include "tests/unit/viewer/trace_builder.h"
 #include "viewer-export/export/tables/table_writers.h"
 #include "viewer-export/job/runs.h"
@@ -10,8 +11,6 @@ namespace {
 
 using testing::HasSubstr;
 using testing::StartsWith;
-
-constexpr uint64_t kMs = 1'000'000, kSecond = 1'000'000'000;
 
 std::vector<TraceBuilder> Ranks(uint32_t count) {
   std::vector<TraceBuilder> ranks(count);
@@ -46,7 +45,7 @@ std::string Outline(const std::vector<std::string>& traces) {
   return text;
 }
 
-Functions In(const std::string& function) {
+Functions StackIn(const std::string& function) {
   return {{"main", "/src/app.c", 9}, {function, "/src/app.c", 5}};
 }
 
@@ -58,17 +57,18 @@ Label OfApi(const std::string& name, Api api) {
 
 void Block(TraceBuilder& trace, uint64_t since, const std::string& function) {
   trace.Add(Kind::kBlocked, since + 50 * kMs, OfApi("[blocked]", Api::kBlocked),
-            {{Field::kDuration, 50 * kMs}, {Field::kStack, trace.StackOf(In(function))}});
+            {{Field::kDuration, 50 * kMs}, {Field::kStack, trace.StackOf(StackIn(function))}});
 }
 
 TEST(Last, GroupsRanksAndIdleThreads) {
   auto ranks = Ranks(8);
   for (uint32_t rank = 0; rank < 8; ++rank) {
     TraceBuilder& t = ranks[rank];
-    t.Mpi(10, 20, "MPI_Allreduce", {{TransferType::kSynchronising, 811}}, In("step"));
+    t.Mpi(10, 20, "MPI_Allreduce", {{TransferType::kSynchronising, 811}}, StackIn("step"));
     if (rank == 3) Block(t, kSecond, "load_batch");
     if (rank != 3)
-      t.Mpi(2 * kSecond, 0, "MPI_Allreduce", {{TransferType::kSynchronising, 812}}, In("step"));
+      t.Mpi(2 * kSecond, 0, "MPI_Allreduce", {{TransferType::kSynchronising, 812}},
+            StackIn("step"));
     for (uint32_t tid = 2; tid < 12; ++tid) Block(t.Thread(tid), 0, "idle");
   }
   EXPECT_EQ(Outline(KilledAt(5 * kSecond, ranks)),
@@ -122,7 +122,7 @@ TEST(Last, StaysShortForAThousandRanksThatWaitForEachOther) {
   for (uint32_t rank = 0; rank < 999; ++rank) {
     ranks[rank].Mpi(10, 0, "MPI_Recv", {{TransferType::kReceive, 1, rank + 1}});
   }
-  ranks[999].Sample(500, 1, In("spin"));
+  ranks[999].Sample(500, 1, StackIn("spin"));
   const std::string text = Outline(KilledAt(1000, ranks));
   EXPECT_THAT(text, StartsWith("ranks 0-998 in MPI_Recv; rank 999 in spin\nOdd one out: rank 999"));
   EXPECT_LT(std::ranges::count(text, '\n'), 20) << text;
@@ -146,11 +146,14 @@ TEST(Last, PrefersCallsToRangesAndRangesToSamples) {
   TraceBuilder& t = ranks[0];
   t.Push(5, "epoch").Launch(10, 20, 1).Launch(20, 30, 2, {}, "_Z5stuckv").Kernel(21, 25, "done", 1);
   t.Add(Kind::kCallBegin, 40, OfApi("cudaDeviceSynchronize", Api::kCudaRuntime), {{Field::kId, 3}});
-  t.Thread(2).Push(10, "outer").Push(20, "inner").Sample(30, 1, In("decode"));
-  t.Thread(3).Sample(10, 1, In("parse")).Sample(20, 1, In("sort")).Sample(30, 1, In("sort"));
-  t.Thread(4).Sample(10, 1, In("gone")).Add(Kind::kThreadGone, 20);
+  t.Thread(2).Push(10, "outer").Push(20, "inner").Sample(30, 1, StackIn("decode"));
+  t.Thread(3)
+      .Sample(10, 1, StackIn("parse"))
+      .Sample(20, 1, StackIn("sort"))
+      .Sample(30, 1, StackIn("sort"));
+  t.Thread(4).Sample(10, 1, StackIn("gone")).Add(Kind::kThreadGone, 20);
   t.Thread(5).Add(Kind::kPolls, 20, OfApi("MPI_Test", Api::kMpi), {{Field::kDuration, 10}});
-  t.Sample(kSecond, 1, In("after_polls"));
+  t.Sample(kSecond, 1, StackIn("after_polls"));
   EXPECT_EQ(Read(KilledAt(kSecond, ranks), "last",
                  "thread state name since_ns range unreported_ops last_unreported")
                 .rows,
@@ -168,7 +171,7 @@ TEST(Last, TellsOnlyOfTheLastCapture) {
     t.Mpi(20, 0, "MPI_Barrier", {{TransferType::kSynchronising, 1}});
     t.Add(Kind::kCaptureEnd, 30, {}, {{Field::kCount, 1}});
   }
-  ranks[1].Add(Kind::kCaptureBegin, 40, {}, {{Field::kCount, 2}}).Sample(50, 1, In("solve"));
+  ranks[1].Add(Kind::kCaptureBegin, 40, {}, {{Field::kCount, 2}}).Sample(50, 1, StackIn("solve"));
   EXPECT_THAT(Outline(KilledAt(1000, ranks)),
               StartsWith("rank 0 in MPI_Barrier #1; rank 1 in solve\n"
                          "For rank 0, this is as of the end of the last capture.\n"));
@@ -266,7 +269,7 @@ void LaunchGraph(TraceBuilder& trace, uint64_t time, uint64_t first_number, uint
   Label launch = OfApi("cuGraphLaunch", Api::kCudaDriver);
   launch.role = Role::kGraphLaunch;
   trace.Add(Kind::kCallBegin, time, launch,
-            {{Field::kId, time}, {Field::kStack, trace.StackOf(In("replay"))}});
+            {{Field::kId, time}, {Field::kStack, trace.StackOf(StackIn("replay"))}});
   trace.Add(Kind::kReplayNumbers, time, {},
             {{format::ReplayField::kCall, time},
              {format::ReplayField::kCounter, kCounter},
@@ -284,7 +287,7 @@ TEST(NcclInGraphs, TheLateRankIsBlamedForWhatItDidBetweenAnEagerCallAndTheLaunch
   auto ranks = Ranks(2);
   for (uint32_t rank = 0; rank < 2; ++rank) {
     TraceBuilder& t = ranks[rank];
-    CaptureKernel(t, 5, t.StackOf(In("layer")), true);
+    CaptureKernel(t, 5, t.StackOf(StackIn("layer")), true);
     for (uint64_t step = 1; step <= 10; ++step) {
       const uint64_t eager = step * 10 * kMs, launch = eager + (1 + 4 * rank) * kMs;
       // Rank 1 is a little late for the eager call too.
@@ -305,7 +308,7 @@ TEST(NcclInGraphs, AReplayThatLacksAKernelIsNotMatched) {
   auto ranks = Ranks(2);
   for (uint32_t rank = 0; rank < 2; ++rank) {
     TraceBuilder& t = ranks[rank];
-    for (const uint64_t node : {5, 6}) CaptureKernel(t, node, t.StackOf(In("layer")), true);
+    for (const uint64_t node : {5, 6}) CaptureKernel(t, node, t.StackOf(StackIn("layer")), true);
     LaunchGraph(t, 100, 1, 2);
     if (rank == 0) RunNode(t, 5, 100, 200, 300);
     RunNode(t, 6, 100, 400, 500);
@@ -318,11 +321,11 @@ TEST(NcclInGraphs, AReplayThatLacksAKernelIsNotMatched) {
 
 TEST(NcclInGraphs, KernelsWithoutTransfersAreLossesAndPutTheirGroupInDoubt) {
   TraceBuilder t;
-  const uint64_t large_group = t.StackOf(In("large_group"));
+  const uint64_t large_group = t.StackOf(StackIn("large_group"));
   CaptureKernel(t, 1, large_group, true);
   CaptureKernel(t, 2, large_group, false);
-  CaptureKernel(t, 3, t.StackOf(In("background_thread")), false);
-  CaptureKernel(t, 4, t.StackOf(In("layer")), true);
+  CaptureKernel(t, 3, t.StackOf(StackIn("background_thread")), false);
+  CaptureKernel(t, 4, t.StackOf(StackIn("layer")), true);
   LaunchGraph(t, 100, 1, 2);
   for (uint64_t node = 1; node <= 4; ++node) RunNode(t, node, 100, 200 * node, 201 * node);
   const Result result = Read(t.Bytes(), "mpi", "count total_ns");

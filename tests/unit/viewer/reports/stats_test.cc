@@ -8,7 +8,7 @@
 namespace gpuprof {
 namespace {
 
-std::vector<uint64_t> SpreadValues(size_t count) {
+std::vector<uint64_t> SpreadDurations(size_t count) {
   std::mt19937_64 random(count);
   std::vector<uint64_t> values(count);
   for (uint64_t& value : values) value = random() >> (24 + random() % 40);
@@ -23,7 +23,7 @@ Row RowOf(const Stats& stats) {
 
 TEST(Stats, QuantilesAreExactUpToTheLimitAndCloseBeyond) {
   for (const size_t count : {101, 9'901, 10'001, 200'001}) {
-    std::vector<uint64_t> values = SpreadValues(count);
+    std::vector<uint64_t> values = SpreadDurations(count);
     Stats stats;
     for (const uint64_t value : values) stats.Add(value);
     std::ranges::sort(values);
@@ -54,7 +54,7 @@ TEST(Stats, SummedValuesKeepTheirCountAndTotalWhateverTheExtremes) {
 
 TEST(Stats, MergingInAnyGroupsGivesTheSameRow) {
   for (const size_t count : {50, 10'000, 10'001, 45'000}) {
-    const std::vector<uint64_t> values = SpreadValues(count);
+    const std::vector<uint64_t> values = SpreadDurations(count);
     Stats whole, forward, backward, parts[3];
     for (size_t i = 0; i < count; ++i) {
       whole.Add(values[i]);

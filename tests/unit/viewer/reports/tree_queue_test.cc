@@ -8,7 +8,7 @@ namespace {
 
 using testing::EndsWith;
 
-void Mark(TraceBuilder& t, uint64_t time, const std::string& name) {
+void AddMark(TraceBuilder& t, uint64_t time, const std::string& name) {
   t.Add(Kind::kMark, time, Named(name));
 }
 
@@ -35,11 +35,11 @@ TEST(Tree, NestsRangesInTheOrderThatTheyFirstBegan) {
 TraceBuilder MarkedPhases() {
   TraceBuilder t;
   t.Push(0, "f");
-  Mark(t, 10, "a");
+  AddMark(t, 10, "a");
   t.Launch(10, 11, 1).Push(20, "g");
-  Mark(t, 22, "inner");
+  AddMark(t, 22, "inner");
   t.Launch(23, 24, 2).Pop(30).Launch(50, 50, 3);
-  Mark(t, 50, "b");  // At the same time as the launches on either side of it.
+  AddMark(t, 50, "b");  // At the same time as the launches on either side of it.
   t.Launch(50, 51, 4).Pop(100);
   t.Kernel(200, 201, "k", 1).Kernel(201, 203, "k", 2).Kernel(203, 207, "k", 3);
   t.Kernel(207, 215, "k", 4);
@@ -69,8 +69,8 @@ TEST(Tree, LeavesOutIntervalsThatTheWindowCuts) {
 
 TEST(Tree, JoinsMarksOutsideRangesOnTheirOwnThread) {
   TraceBuilder t;
-  for (const uint64_t time : {0, 10, 30}) Mark(t, time, "tick");
-  Mark(t.Thread(2), 15, "tick");
+  for (const uint64_t time : {0, 10, 30}) AddMark(t, time, "tick");
+  AddMark(t.Thread(2), 15, "tick");
   EXPECT_EQ(Read(t.Bytes(), "tree", "path count total").rows, "tick -> tick | 2 | 30\n");
 }
 
