@@ -24,10 +24,10 @@ TEST(SourceHooksTest, AnyHookMayBeNull) {
   EXPECT_EQ(pclose(output), 0);
   std::filesystem::remove_all(folder);
 
-  const std::set<std::string> every_hook{"start",          "open",        "may_pause",
-                                         "pause",          "stop",        "flush",
-                                         "reset_in_child", "forked",      "background_work",
-                                         "thread_begins",  "thread_ends", "thread_emits"};
+  const std::set<std::string> every_hook{
+      "start",       "open",           "may_pause",   "pause",           "stop",
+      "flush",       "reset_in_child", "forked",      "background_work", "thread_begins",
+      "thread_ends", "thread_emits",   "dormant_work"};
   EXPECT_EQ(called, every_hook);
   EXPECT_EQ(every_hook.size(), sizeof(SourceHooks) / sizeof(void (*)())) << "a hook is untested";
 }

@@ -12,7 +12,7 @@ namespace {
 void Print(std::string_view line) { Syscall(SYS_write, STDOUT_FILENO, line.data(), line.size()); }
 
 // The writer has descriptors of its own, so another thread prints for it.
-constinit std::atomic<bool> has_worked{false};
+constinit std::atomic<bool> has_worked{false}, has_dozed{false};
 
 constexpr SourceHooks kNoHooks;
 constexpr SourceHooks kEveryHook{.start = [] { Print("start\n"); },
@@ -24,9 +24,17 @@ constexpr SourceHooks kEveryHook{.start = [] { Print("start\n"); },
                                  .reset_in_child = [] { Print("reset_in_child\n"); },
                                  .forked = [] { Print("forked\n"); },
                                  .background_work = [] { has_worked = true; },
+                                 .dormant_work = [](uint64_t&) { has_dozed = true; },
                                  .thread_begins = [](ThreadSlot&) { Print("thread_begins\n"); },
                                  .thread_ends = [](ThreadSlot&) { Print("thread_ends\n"); },
                                  .thread_emits = [](ThreadSlot&) { Print("thread_emits\n"); }};
+
+void PrintOnceSet(const std::atomic<bool>& flag, std::string_view line) {
+  for (const uint64_t deadline = SteadyNs() + 60 * kSecond; !flag && SteadyNs() < deadline;) {
+    Pause(kMillisecond);
+  }
+  if (flag) Print(line);
+}
 
 void* RecordOneCapture(void*) {
   BeginTrigger();
@@ -37,13 +45,11 @@ void* RecordOneCapture(void*) {
 
 [[gnu::constructor]] void LiveThroughEveryHook() {
   EnsureStarted();
+  PrintOnceSet(has_dozed, "dormant_work\n");
   pthread_t thread;
   if (pthread_create(&thread, nullptr, RecordOneCapture, nullptr) != 0) _exit(1);
   pthread_join(thread, nullptr);
-  for (const uint64_t deadline = SteadyNs() + 60 * kSecond; !has_worked && SteadyNs() < deadline;) {
-    Pause(kMillisecond);
-  }
-  if (has_worked) Print("background_work\n");
+  PrintOnceSet(has_worked, "background_work\n");
   const pid_t child = fork();
   if (child == 0) _exit(0);
   int status = 0;
