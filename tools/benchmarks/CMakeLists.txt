@@ -15,6 +15,8 @@ add_library(launches MODULE work/launches.cc)
 target_link_libraries(launches PRIVATE cuda_headers standin_runtime standin_driver)
 add_library(empty_callbacks MODULE work/empty_callbacks.cc)
 target_link_libraries(empty_callbacks PRIVATE inject_parts standin_cupti)
+# The static zstd can be in a shared library only if its symbols are hidden.
+target_link_options(empty_callbacks PRIVATE LINKER:--exclude-libs=ALL)
 add_library(timed_cupti MODULE work/timed_cupti.cc)
 target_link_libraries(timed_cupti PRIVATE cuda_headers standin_cupti ${CMAKE_DL_LIBS})
 target_link_options(timed_cupti PRIVATE LINKER:--no-as-needed)
