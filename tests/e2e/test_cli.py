@@ -339,7 +339,7 @@ def test_table_options(ranges, tmp_path):
 
 @pytest.mark.parametrize("width", [80, 120])
 def test_tables_fit_the_terminal(ranges, tmp_path, width):
-    record(tmp_path, [ranges, "a long name " * 30])
+    record(tmp_path, [ranges, "a long name " * 30], GPROF_ARGUMENTS="all")
     for command in ("info", "summary"):
         lines = gpuprof(command, tmp_path, COLUMNS=width).stdout.splitlines()
         assert width - 10 < max(map(len, lines)) <= width

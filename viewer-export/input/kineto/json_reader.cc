@@ -10,14 +10,13 @@
 #include <utility>
 
 #include "viewer-export/base/error.h"
-#include "viewer-export/input/foreign/byte_stream.h"
+#include "viewer-export/input/foreign/read_ahead.h"
 #include "viewer-export/input/kineto/json_repair.h"
 
 namespace gpuprof::foreign {
 namespace {
 
 constexpr size_t kMaxValueBytes = 16 << 20;
-constexpr size_t kChunkBytes = 128 << 10;
 constexpr size_t kLookAhead = 8 << 10;  // Few events are longer, so few are parsed twice.
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
@@ -148,11 +147,7 @@ class TraceJsonReader {
     }
     passed_ += at_;
     text_.erase(0, std::exchange(at_, 0));
-    const size_t kept = text_.size(), wanted = std::max(kept, kChunkBytes);
-    text_.resize(kept + wanted);
-    const size_t got = stream_.Read(&text_[kept], wanted);
-    text_.resize(kept + got);
-    has_ended_ = got < wanted;
+    has_ended_ = !stream_.AppendTo(text_, std::max<size_t>(text_.size(), 1));
     work_ = text_;
     return true;
   }
@@ -278,7 +273,7 @@ class TraceJsonReader {
   }
 
   const std::string& path_;
-  ByteStream stream_;
+  ReadAhead stream_;
   TraceJsonHandler& handler_;
   JsonBuilder builder_;
   std::string text_, work_;  // The same part of the file twice, since parsing overwrites it.
