@@ -52,8 +52,8 @@ void Arm(ThreadSlot& thread, ThreadSampling& state) {
   if (reclaimed || state.timer != ThreadSampling::kNoTimer || state.perf_page != nullptr) return;
   const int timer = StartCpuTimer(thread.tid, period_ns);
   if (timer < 0) {
-    StoreNotice({"some threads are not sampled: ",
-                 timer == -EAGAIN ? "there are too many timers. Raise `ulimit -i`"
+    StoreNotice({"some threads are not sampled: the system refused a timer, since ",
+                 timer == -EAGAIN ? "there are too many. Raise `ulimit -i`"
                                   : "a seccomp filter or the kernel forbids timer_create"});
     return;
   }
