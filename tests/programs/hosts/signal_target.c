@@ -10,11 +10,11 @@
 
 #include "spin.h"
 
-static pthread_t main_thread;
+static _Thread_local int is_main_thread;
 static atomic_int handled, on_main_thread;
 
 static void Count(int signal) {
-  on_main_thread += signal == SIGINT && pthread_equal(pthread_self(), main_thread);
+  on_main_thread += signal == SIGINT && is_main_thread;
   ++handled;
 }
 
@@ -35,7 +35,7 @@ int main(void) {
   CPU_SET(sched_getcpu(), &core);
   sched_setaffinity(0, sizeof core, &core);
   sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
-  main_thread = pthread_self();
+  is_main_thread = 1;
   signal(SIGINT, Count);
   pthread_t sender;
   pthread_create(&sender, NULL, Send, NULL);
