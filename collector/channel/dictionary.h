@@ -101,7 +101,7 @@ class Dictionary {
   }
 
   template <typename Word>
-  static bool EndsMatch(const char* stored, std::string_view part) {
+  [[gnu::always_inline]] static bool EndsMatch(const char* stored, std::string_view part) {
     const size_t last = part.size() - sizeof(Word);
     return std::memcmp(stored, part.data(), sizeof(Word)) == 0 &&
            std::memcmp(stored + last, part.data() + last, sizeof(Word)) == 0;

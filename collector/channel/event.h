@@ -19,7 +19,8 @@ using format::Kind;
 using format::LabelTag;
 
 // Cuts `text` to `limit` bytes, between UTF-8 characters, and counts that.
-inline std::string_view Shorten(std::string_view text, size_t limit = format::kMaxNameBytes) {
+[[gnu::always_inline]] inline std::string_view Shorten(std::string_view text,
+                                                       size_t limit = format::kMaxNameBytes) {
   if (text.size() <= limit) [[likely]] {
     return text;
   }
