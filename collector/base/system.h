@@ -71,6 +71,7 @@ inline clockid_t CpuClockOf(pid_t tid) {
   return static_cast<clockid_t>(~static_cast<unsigned>(tid) << 3 | 6);
 }
 inline uint64_t ThreadCpuNs(pid_t tid) { return KernelClockNs(CpuClockOf(tid)); }
+inline uint64_t ProcessCpuNs() { return KernelClockNs(CLOCK_PROCESS_CPUTIME_ID); }
 
 // For deadlines, which must hold even when the program replaces clock_gettime.
 inline uint64_t SteadyNs() { return KernelClockNs(CLOCK_MONOTONIC); }

@@ -235,7 +235,7 @@ void FlushBeforeDeath(bool certain) {
 
 void PrepareForFilter(const Refusals& refusals) {
   // The filter of a vfork child is its own, and its memory is not.
-  if (refusals.bits.none() || (gate.pid != 0 && !SessionIsOurs())) return;
+  if (refusals.bits.none() || InVforkChild()) return;
   const ErrnoGuard errno_guard;
   const SystemCall* missing = refusals.Fatal();
   if (missing != nullptr && Refusals::Enforced().Fatal() == nullptr) {

@@ -18,8 +18,6 @@ constexpr uint64_t kShortestPoll = 10 * kMillisecond;
 
 GPROF_THREAD_LOCAL bool is_supervisor = false;
 
-uint64_t ProcessCpuNs() { return KernelClockNs(CLOCK_PROCESS_CPUTIME_ID); }
-
 bool OnlyOurThreadsRemain() {
   // The folder has two links of its own, and lists the ended main thread until the process is gone.
   struct stat tasks;

@@ -13,7 +13,7 @@ namespace {
 
 constexpr uint64_t kCandidatePoll = 10 * kMillisecond;
 
-// Nobody waits for this lock, and nothing is done without it.
+// Only BeforeUnload waits for this lock, and briefly. Others leave their work undone without it.
 constinit std::atomic<bool> busy{false};
 constinit std::atomic<bool> looking{false};
 constinit std::atomic<void*> candidate{nullptr};

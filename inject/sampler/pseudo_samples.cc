@@ -5,6 +5,10 @@
 
 namespace gpuprof {
 
+bool PseudoSamples::AreWanted() {
+  return IsEnabled(Source::kCpu) && !ThePlan().process.has_captures;
+}
+
 PseudoSamples::PseudoSamples() : channel_(TheRecorder()->NewMemoryChannel(ChannelUse::kSamples)) {
   if (channel_ == nullptr) return;
   channel_->SetOwner(ThreadId());

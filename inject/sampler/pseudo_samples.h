@@ -10,6 +10,9 @@ namespace gpuprof {
 // own.
 class PseudoSamples {
  public:
+  // False where only captures count, since a process's total says nothing of them.
+  static bool AreWanted();
+
   PseudoSamples();
   void Add(MessageParts name, uint64_t cpu_ns);
 

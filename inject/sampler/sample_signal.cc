@@ -118,8 +118,7 @@ int SetProgramAction(const struct sigaction* action, struct sigaction* previous)
   const struct sigaction old_action = program_action;
   if (action != nullptr) {
     // A vfork child has handlers of its own, but our memory is its parent's.
-    const bool shares_memory = gate.pid != 0 && !SessionIsOurs();
-    if (shares_memory) {
+    if (InVforkChild()) {
       Next_sigaction()(kSampleSignal, action, nullptr);
     } else {
       if (IsHandler(*action) && !program_has_handler.exchange(true)) borrower.on_reclaimed();

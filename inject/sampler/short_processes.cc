@@ -68,8 +68,7 @@ Tally* CreateTally(uint64_t key) {
 }
 
 void Start() {
-  // Where only captures count, a process's total says nothing of them.
-  if (!IsEnabled(Source::kCpu) || ThePlan().process.has_captures) return;
+  if (!PseudoSamples::AreWanted()) return;
   BaseName(ThePlan().process.command[0])
       .copy(reinterpret_cast<char*>(own_name.data()), sizeof own_name - 1);
   const uint64_t key = KeyOf(ThePlan());

@@ -75,8 +75,7 @@ int SetProgramMask(int how, const sigset_t* requested, sigset_t* previous) {
                               : how == SIG_BLOCK ? apparent | named
                                                  : apparent & ~named;
     // A vfork child has a mask of its own, but our state is its parent's.
-    const bool shares_memory = gate.pid != 0 && !SessionIsOurs();
-    const SignalMask next = shares_memory ? wanted : RealMaskFor(wanted, real);
+    const SignalMask next = InVforkChild() ? wanted : RealMaskFor(wanted, real);
     std::memcpy(&set, &next, sizeof next);
     Next_pthread_sigmask()(SIG_SETMASK, &set, nullptr);
   }

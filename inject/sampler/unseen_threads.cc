@@ -13,9 +13,6 @@ namespace {
 constinit std::atomic<uint64_t> correction{0};
 constinit int64_t unseen_at_open = 0;
 
-// Where only captures count, a process's total says nothing of them.
-bool IsWanted() { return IsEnabled(Source::kCpu) && !ThePlan().process.has_captures; }
-
 // A thread of another namespace's libc ends without our hook, and its clock goes with it.
 uint64_t SeenCpuOf(const ThreadSlot& thread) {
   const pid_t tid = thread.tid;
@@ -28,7 +25,7 @@ uint64_t SeenCpuOf(const ThreadSlot& thread) {
 
 // The clocks are read in an order that can only make this too small.
 int64_t UnseenCpu() {
-  const uint64_t all = KernelClockNs(CLOCK_PROCESS_CPUTIME_ID);
+  const uint64_t all = ProcessCpuNs();
   uint64_t seen = OwnThread::CpuNs();
   for (const ThreadSlot* thread = FirstThread(); thread != nullptr; thread = thread->next) {
     seen += SeenCpuOf(*thread);
@@ -37,11 +34,11 @@ int64_t UnseenCpu() {
 }
 
 void Open() {
-  if (IsWanted()) unseen_at_open = UnseenCpu();
+  if (PseudoSamples::AreWanted()) unseen_at_open = UnseenCpu();
 }
 
 void Stop(format::Ending /*reason*/) {
-  if (!IsWanted() || !TheRecorder()->Active()) return;
+  if (!PseudoSamples::AreWanted() || !TheRecorder()->Active()) return;
   // Every thread leaves a few microseconds, which it spends in the kernel as it ends.
   const int64_t unseen = UnseenCpu() - unseen_at_open;
   if (unseen >= static_cast<int64_t>(kDormantCpu)) {

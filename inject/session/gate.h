@@ -42,6 +42,7 @@ inline constinit Gate gate{};
 
 // A vfork child shares its parent's memory, and must change none of it.
 inline bool SessionIsOurs() { return gate.pid == ProcessId(); }
+inline bool InVforkChild() { return gate.pid != 0 && !SessionIsOurs(); }
 
 // Recording is off for now, but a capture may yet open.
 inline bool BetweenCaptures() {
