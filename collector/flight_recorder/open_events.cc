@@ -113,6 +113,8 @@ void OpenEvents::Take(const KeptRecord& record) {
     case Kind::kRequest:
     case Kind::kLatestCollective:
     case Kind::kKernelTransfer:
+    case Kind::kThreadStart:
+    case Kind::kPipeWrite:
       return;
   }
 }

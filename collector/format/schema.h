@@ -62,6 +62,8 @@ enum class Kind : uint8_t {
   kRequest = 54,
   kLatestCollective = 55,
   kKernelTransfer = 56,
+  kThreadStart = 57,
+  kPipeWrite = 58,
 };
 
 constexpr bool IsGpuOperation(Kind kind) {
@@ -101,11 +103,21 @@ enum class NodeField : uint8_t { kCall = 1, kBytes = 3, kCounter = 4, kOriginal 
 enum class ReplayField : uint8_t { kCall = 1, kCounter = 4, kFirst = 5, kCount = 10 };
 enum class SyncField : uint8_t { kCall = 1, kEvent = 8 };
 enum class KernelTransferField : uint8_t { kDelay = 8 };
+enum class ThreadField : uint8_t {
+  kOffCpu = 1,
+  kSwitches = 3,
+  kCpu = 4,
+  kFolded = 5,
+  kWaker = 6,
+  kPipe = 7,
+  kInferredWaker = 8,
+};
 
 template <typename T>
 concept AnyField = std::same_as<T, Field> || std::same_as<T, DefinitionField> ||
                    std::same_as<T, NodeField> || std::same_as<T, ReplayField> ||
-                   std::same_as<T, SyncField> || std::same_as<T, KernelTransferField>;
+                   std::same_as<T, SyncField> || std::same_as<T, KernelTransferField> ||
+                   std::same_as<T, ThreadField>;
 
 constexpr uint16_t Bit(AnyField auto field) { return 1U << static_cast<unsigned>(field); }
 
@@ -178,6 +190,23 @@ inline constexpr uint64_t kWorldCommunicator = 1;
 
 enum class StreamType : uint32_t { kUnknown = 0, kBlocking = 1, kNonBlocking = 2, kLegacy = 3 };
 
+enum class State : uint8_t {
+  kNone = 0,
+  kRunning = 1,
+  kKernel = 2,
+  kGc = 3,
+  kGil = 4,
+  kGpuWait = 5,
+  kComm = 6,
+  kBarrier = 7,
+  kIo = 8,
+  kSleep = 9,
+  kLock = 10,
+  kChild = 11,
+  kRunnable = 12,
+  kUnknown = 13,
+};
+
 enum class Importer : uint32_t {
   kNone = 0,
   kKineto = 1,
@@ -192,6 +221,8 @@ inline constexpr uint64_t kDepthLimitFrame = 0;
 inline constexpr uint64_t kUnwindFailedFrame = 1;
 // Frames outside this one are those of another thread, which waits for this one's work.
 inline constexpr uint64_t kInferredCallersFrame = 2;
+// The frame inside this one has no unwind tables, and its caller was inferred.
+inline constexpr uint64_t kInferredStepFrame = 3;
 
 enum class FrameTag : uint32_t {
   kProcess = 1,
@@ -285,6 +316,7 @@ enum class LabelTag : uint32_t {
   kComputeInstance = 41,
   kStreamType = 42,
   kUnnumbered = 43,
+  kState = 44,
 };
 
 enum class ModuleTag : uint32_t {

@@ -169,6 +169,8 @@ class Router final : private EventSink {
         names_.streams[label.StreamOrDefault()] = label.name;
         return;
       case Kind::kCaptureEnd:  // The survey has found the captures.
+      case Kind::kThreadStart:
+      case Kind::kPipeWrite:
       case Kind::kNone:
         return;
     }

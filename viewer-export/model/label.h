@@ -58,6 +58,7 @@ struct Label {
   Name uuid;
   std::optional<uint32_t> gpu_instance, compute_instance;
   format::StreamType stream_type{};
+  format::State state{};
 
   bool operator==(const Label&) const = default;
   StreamId StreamOrDefault() const { return stream.value_or(StreamId{}); }

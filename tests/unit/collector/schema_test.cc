@@ -54,6 +54,8 @@ TEST(Schema, AgreesWithTheProto) {
       {"ReplayField", "ReplayFieldField"},
       {"SyncField", "SyncFieldField"},
       {"KernelTransferField", "KernelTransferFieldField"},
+      {"ThreadField", "ThreadFieldField"},
+      {"State", "LabelState"},
       {"Importer", "ProcessImporter"},
       {"RankSource", "ProcessRankSource"},
       {"TransferType", "LabelTransferType"}};

@@ -60,6 +60,7 @@ void ListFields(Is<Label> auto& label, auto visit) {
   visit(kGpuInstance, label.gpu_instance);
   visit(kComputeInstance, label.compute_instance);
   visit(kStreamType, label.stream_type);
+  visit(kState, label.state);
 }
 
 void ListFields(Is<Module> auto& module, auto visit) {

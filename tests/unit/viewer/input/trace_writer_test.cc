@@ -58,6 +58,7 @@ TEST(TraceWriter, EncodesEachMemberOfALabelAsItsField) {
   theirs.set_scope(static_cast<pb::Label::Scope>(number(ours.scope)));
   theirs.set_transfer(static_cast<pb::Label::TransferType>(number(ours.transfer)));
   theirs.set_stream_type(static_cast<pb::Label::StreamType>(number(ours.stream_type)));
+  theirs.set_state(static_cast<pb::Label::State>(number(ours.state)));
   for (const bool captured : {false, true}) {
     theirs.set_captured(ours.captured = captured);
     theirs.set_blocking(ours.blocking = !captured);
