@@ -111,6 +111,7 @@ enum class ThreadField : uint8_t {
   kWaker = 6,
   kPipe = 7,
   kInferredWaker = 8,
+  kPreemptions = 10,
 };
 
 template <typename T>
@@ -189,6 +190,9 @@ enum class TransferType : uint32_t {
 inline constexpr uint64_t kWorldCommunicator = 1;
 
 enum class StreamType : uint32_t { kUnknown = 0, kBlocking = 1, kNonBlocking = 2, kLegacy = 3 };
+
+// In place of a pipe's inode, for all semaphores that processes share.
+inline constexpr uint64_t kSharedSemaphore = 1;
 
 enum class State : uint8_t {
   kNone = 0,
