@@ -32,7 +32,7 @@ constexpr SystemCall kCalls[] = {
 #endif
 
     MAYBE(capget), MAYBE(close_range), MAYBE(getrusage), MAYBE(kill), MAYBE(nanosleep),
-    MAYBE(perf_event_open), MAYBE(ppoll), MAYBE(rt_sigpending),
+    MAYBE(perf_event_open), MAYBE(ppoll), MAYBE(process_vm_readv), MAYBE(rt_sigpending),
     MAYBE(rt_sigqueueinfo),
     MAYBE(rt_sigtimedwait), MAYBE(rt_tgsigqueueinfo), MAYBE(sched_yield), MAYBE(shmat),
     MAYBE(shmctl), MAYBE(shmdt), MAYBE(shmget), MAYBE(sigaltstack), MAYBE(tgkill),

@@ -5,6 +5,7 @@
 #include "inject/nvtx/injection.h"
 #include "inject/python/interpreter.h"
 #include "inject/python/process_name.h"
+#include "inject/python/thread_names.h"
 #include "inject/sampler/blocked_threads.h"
 #include "inject/sampler/sampler.h"
 #include "inject/sampler/short_processes.h"
@@ -27,6 +28,7 @@ std::span<const SourceHooks* const> AllSources() {
       &kShortProcessHooks,         // cpu: processes too short for a trace
       &kOsCallHooks,               // osrt, and cpu's pauses
       &kProcessNameHooks,          // python: names of worker processes
+      &python::kThreadNameHooks,   // python: names of threads
       &kTorchHooks,                // torch, shapes, memory
       &kMpiHooks,                  // mpi
       &kPollHooks,                 // cuda and mpi: polls that found nothing

@@ -4,6 +4,7 @@
 #include <nvtx3/nvToolsExtCudaRt.h>
 
 #include "inject/cuda/cuda_source.h"
+#include "inject/python/thread_names.h"
 #include "inject/session/threads.h"
 
 namespace gpuprof::nvtx {
@@ -74,6 +75,7 @@ void NameThread(uint32_t tid, std::string_view name) {
   if (tid == static_cast<uint32_t>(pthread_self())) tid = ThreadId();
   event.Set(Field::kId, tid);
   RecordName(event, tid, ScopeOfThread(tid));
+  python::PreferThreadName(tid, name);
 }
 
 void NameStream(void* stream, std::string_view name) {

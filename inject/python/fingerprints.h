@@ -3,25 +3,21 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 
 #include "collector/base/mix.h"
 #include "inject/python/layout.h"
 
 namespace gpuprof::python {
 
-template <typename T = uint64_t>
-T Peek(uint64_t address) {
-  T value;
-  std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
-  return value;
+inline bool IsBaseFrame(const Layout& layout, uint64_t thread_state, uint64_t frame) {
+  return layout.minor >= 15 && frame == Peek(thread_state + layout.thread_base_frame);
 }
 
 // The address of a thread's innermost Python frame, or 0 if there is none.
 inline uint64_t InnermostFrame(const Layout& layout, uint64_t thread_state) {
   const uint64_t frame = thread_state != 0 ? Peek(thread_state + layout.thread_frame) : 0;
-  const bool is_c_frame = frame != 0 && (layout.minor == 11 || layout.minor == 12);
-  return is_c_frame ? Peek(frame + layout.c_frame_current) : frame;
+  if (frame == 0 || IsBaseFrame(layout, thread_state, frame)) return 0;
+  return layout.minor == 11 || layout.minor == 12 ? Peek(frame + layout.c_frame_current) : frame;
 }
 
 inline uint64_t InstructionOf(const Layout& layout, uint64_t frame) {

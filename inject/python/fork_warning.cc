@@ -2,13 +2,11 @@
 // Python code opens files by descriptor, and so still reads the truth.
 #include "inject/python/fork_warning.h"
 
-#include <link.h>
-
 #include <cstdio>
 #include <cstring>
 
 #include "inject/linking/hook.h"
-#include "inject/linking/imports.h"
+#include "inject/python/redirect.h"
 #include "inject/session/threads.h"
 
 namespace gpuprof::python {
@@ -43,13 +41,7 @@ bool IsFopen(const char* symbol, bool /*is_weak*/) {
 
 void PreventForkWarning(void* library) {
   void* since_3_12 = NextDlsym()(library, "PyUnstable_Code_New");
-  Dl_info place{};
-  void* module = nullptr;
-  if (since_3_12 == nullptr || dladdr1(since_3_12, &place, &module, RTLD_DL_LINKMAP) == 0) return;
-  for (const ImportSlot& slot : FindImports(IsFopen)) {
-    if (slot.module_base != static_cast<const link_map*>(module)->l_addr) continue;
-    slot.Write(reinterpret_cast<void*>(OpenWithProgramsThreads));
-  }
+  RedirectImportsOfModule(since_3_12, IsFopen, reinterpret_cast<void*>(OpenWithProgramsThreads));
 }
 
 }  // namespace gpuprof::python

@@ -5,6 +5,8 @@
 
 #include "inject/linking/hook.h"
 #include "inject/python/fork_warning.h"
+#include "inject/python/known_frames.h"
+#include "inject/python/runtime_state.h"
 #include "inject/session/gate.h"
 #include "inject/session/session.h"
 
@@ -25,7 +27,7 @@ void NoteUnreadable(bool print) {
   if (unreadable_version == nullptr) return;
   const MessageParts words = {"stacks have no Python frames: this build of Python ",
                               *unreadable_version,
-                              " cannot be read. Releases of CPython 3.9 to 3.14 with the GIL can; "
+                              " cannot be read. Releases of CPython 3.9 to 3.15 can; "
                               "GPROF_TRACE=-python silences this"};
   if (StoreRemark(words) && print) LogWarning(words);
 }
@@ -38,7 +40,10 @@ bool Study(void* library) {
   std::string version = FindInterpreter(library, the_layout);
   if (!version.empty()) unreadable_version = new std::string(std::move(version));
   NoteUnreadable(true);
-  return the_layout.minor != 0;
+  if (the_layout.minor == 0) return false;
+  WatchGilReleases();
+  CreateKnownFrames();
+  return true;
 }
 
 void Start() {

@@ -122,10 +122,7 @@ void MergedStack::AttachBlocked(PendingEvent& event, pthread_t thread,
 
   static char room[512 << 10];
   FrameReader& reader = reader_.emplace(layout, memory.Get(), room);
-  auto state = reinterpret_cast<uint64_t>(layout.first_thread_state(interpreter));
-  for (int i = 0; state != 0 && reader.HandleOf(state) != thread; ++i) {
-    state = i < kMaxThreads ? reader.NextThreadState(state) : 0;
-  }
+  const uint64_t state = reader.FindThreadState(thread);
   Merge(event, native, state != 0 ? reader.Read(state, python_) : FrameReader::Result{}, false);
 }
 

@@ -230,7 +230,7 @@ while time.process_time() < 0.25:
   const std::string name = fmt::format("{} at {}", trial.Told("version"), trial.Told("path"));
   if (trial.has_python_frames) return {{kOk, "Python", name + " has its frames in stacks"}};
   return {{kProblem, "Python", name + " gave no Python frames",
-           "They need sampling, and a dynamically linked CPython 3.9 to 3.14 with the GIL"}};
+           "They need sampling, and a dynamically linked CPython 3.9 to 3.15"}};
 }
 
 Findings CheckMpi(const Patient& patient) {
