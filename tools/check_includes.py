@@ -26,6 +26,7 @@ GUEST_LAYERS = (
     "inject/session/",
     "inject/python/",
     "inject/stacks/",
+    "inject/accounting/",
     "inject/waits/",
     "inject/sampler/",
     "inject/cuda/",

@@ -80,6 +80,18 @@ inline long Syscall(long number, long a, long b, long c, long d, long e, long f)
   return x0;
 }
 
+// From this minor version on, CPU timers fire as their thread leaves the kernel.
+inline constexpr int kLinux5WithTimersInTaskWork = 16;
+
+// Whether a signal's context returns from a system call or a fault. A fault leaves no mark.
+inline std::optional<bool> ReturnsFromKernel(const ucontext_t& context, auto read_code) {
+  constexpr uint32_t kSupervisorCall = 0xD4000001;
+  uint32_t previous = 0;
+  const bool follows_call =
+      read_code(context.uc_mcontext.pc - sizeof previous, previous) && previous == kSupervisorCall;
+  return follows_call ? std::optional(true) : std::nullopt;
+}
+
 // Registers by DWARF number.
 inline constexpr int kFramePointer = 29;
 inline constexpr int kStackPointer = 31;

@@ -44,6 +44,20 @@ inline long Syscall(long number, long a, long b, long c, long d, long e, long f)
   return number;
 }
 
+// From this minor version on, CPU timers fire as their thread leaves the kernel.
+inline constexpr int kLinux5WithTimersInTaskWork = 10;
+
+// Whether a signal's context returns from a system call or a fault. `syscall` leaves its return
+// address in rcx. A fault sets the resume flag, but so does an interrupt in a repeated instruction.
+inline std::optional<bool> ReturnsFromKernel(const ucontext_t& context, auto read_code) {
+  constexpr uint64_t kResumeFlag = 1 << 16;
+  const greg_t* registers = context.uc_mcontext.gregs;
+  if (registers[REG_RCX] == registers[REG_RIP]) return true;
+  uint8_t prefix = 0;
+  if ((registers[REG_EFL] & kResumeFlag) == 0 || !read_code(registers[REG_RIP], prefix)) return false;
+  return prefix == 0xF2 || prefix == 0xF3 ? std::nullopt : std::optional(true);
+}
+
 // Registers by DWARF number.
 inline constexpr int kFramePointer = 6;
 inline constexpr int kStackPointer = 7;

@@ -66,6 +66,7 @@ class Recorder {
   void SetExecuting(bool executing);
   bool Active() const { return activated_; }
   bool KeepsTrace() const { return keeps_trace_; }
+  bool WantsFrame() const { return link_.frame_wanted; }  // Some ring is half full.
   bool Closed() const { return link_.closed; }
 
   // Ends the writer thread for a while. Returns false if it is stalled, and so still there.

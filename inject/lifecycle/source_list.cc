@@ -14,19 +14,21 @@
 #include "inject/torch/torch_source.h"
 #include "inject/waits/os_calls.h"
 #include "inject/waits/polls.h"
+#include "inject/accounting/thread_account.h"
 
 namespace gpuprof {
 
 std::span<const SourceHooks* const> AllSources() {
   static constexpr const SourceHooks* kSources[] = {
       &kUnseenThreadHooks,  // cpu: threads that bypass our hooks; it must stop before the sampler
+      &kBlockedThreadHooks,  // cpu: threads that are blocked; likewise
+      &kAccountHooks,       // cpu: what samples and waits share
       &kSamplerHooks,       // cpu: samples
       &kNvtxHooks,          // nvtx, and NCCL through its ranges
       &kCudaHooks,          // cuda, cuda-all
       &python::kInterpreterHooks,  // python: frames in stacks
-      &kBlockedThreadHooks,        // cpu: threads that stay blocked
       &kShortProcessHooks,         // cpu: processes too short for a trace
-      &kOsCallHooks,               // osrt, and cpu's pauses
+      &kOsCallHooks,               // osrt, and cpu's waits
       &kProcessNameHooks,          // python: names of worker processes
       &python::kThreadNameHooks,   // python: names of threads
       &kTorchHooks,                // torch, shapes, memory

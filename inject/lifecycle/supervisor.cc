@@ -88,6 +88,7 @@ uint64_t Supervisor::RunDueWork() {
   if (main_ended_) due = std::min(due, SteadyNs() + kShortestPoll);
   if (phase_ == Phase::kWaiting) due = std::min(due, window_.start);
   if (phase_ == Phase::kOpen) due = std::min(due, window_.end);
+  if (phase_ == Phase::kOpen) due = std::min(due, observer_.StartWhenDue());
   if (phase_ == Phase::kOpen && !recorder_->KeepsTrace()) due = std::min(due, WatchDormant());
   return due;
 }
@@ -95,6 +96,8 @@ uint64_t Supervisor::RunDueWork() {
 uint64_t Supervisor::WatchDormant() {
   const uint64_t cpu_left = kDormantCpu - std::min(CpuInWindow(), kDormantCpu);
   if (cpu_left == 0) recorder_->Activate();
+  // Otherwise the waits of a process that uses little CPU would fill their ring.
+  if (recorder_->WantsFrame()) recorder_->ActivateTentatively();
   uint64_t due = SteadyNs() + std::max(cpu_left, kShortestPoll);
   if (!recorder_->Active()) TellSources(&SourceHooks::dormant_work, due);
   return due;
@@ -111,6 +114,7 @@ uint64_t Supervisor::UntracedCpu() const {
 void Supervisor::Open() {
   cpu_at_open_ = ProcessCpuNs();
   phase_ = Phase::kOpen;
+  observer_.Schedule();
   OpenWindow();
 }
 
@@ -193,6 +197,7 @@ void Supervisor::Suspend() {
   attention_.Notify();
   thread_.Join(deadline);
   watcher_.Stop(deadline);
+  observer_.Stop(deadline);
   if (recorder_ != nullptr) recorder_->Suspend(deadline);
 }
 

@@ -8,6 +8,7 @@
 #include "collector/writer/recorder.h"
 #include "inject/lifecycle/request_watcher.h"
 #include "inject/session/plan.h"
+#include "inject/lifecycle/observer.h"
 
 namespace gpuprof {
 
@@ -60,6 +61,7 @@ class Supervisor {
   Wakeup& attention_;
   OwnThread thread_;
   RequestWatcher watcher_;
+  Observer observer_;
   Wakeup progress_;
   std::atomic<Phase> phase_{Phase::kWaiting};
   uint64_t cpu_at_open_ = 0;

@@ -1,13 +1,15 @@
 // Hooks on the two functions by which a program installs a seccomp filter through libc. `syscall`
-// is also a way to exit.
+// is also a way to exit, and the way of C++ and Rust to a futex.
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <linux/futex.h>
 
 #include "collector/base/own_stack.h"
 #include "inject/host/filter_program.h"
 #include "inject/lifecycle/lifecycle.h"
 #include "inject/linking/hook.h"
 #include "inject/unwind/memory_probe.h"
+#include "inject/waits/os_calls.h"
 
 GPROF_NEXT_FUNCTION(syscall)
 GPROF_NEXT_FUNCTION(prctl)
@@ -66,6 +68,23 @@ long CallKernel(long number, long a, long b, long c, long d, long e, long f) {
   return -1;
 }
 
+using SyscallFunction = long (*)(long, ...);
+
+[[gnu::noinline]] long CallFutex(SyscallFunction next, long word, long operation, long c, long d,
+                                 long e, long f) {
+  const auto* object = reinterpret_cast<const void*>(word);
+  const int command = static_cast<int>(operation) & FUTEX_CMD_MASK;
+  if (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET) NoteSignal(object);
+  if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) {
+    return next(SYS_futex, word, operation, c, d, e, f);
+  }
+  const Awaited awaited = Awaited::Signal(object);
+  const OsCall call("futex");
+  const long result = next(SYS_futex, word, operation, c, d, e, f);
+  call.End(result == 0 ? awaited : Awaited());
+  return result;
+}
+
 }  // namespace
 }  // namespace gpuprof
 
@@ -79,7 +98,11 @@ long HookOnSyscall(long number, long a, long b, long c, long d, long e, long f) 
   }
   void* next = next_function_syscall.address.load(std::memory_order_relaxed);
   if (next == nullptr) return gpuprof::CallKernel(number, a, b, c, d, e, f);
-  return reinterpret_cast<long (*)(long, ...)>(next)(number, a, b, c, d, e, f);
+  const auto call = reinterpret_cast<gpuprof::SyscallFunction>(next);
+  if (number == SYS_futex && gpuprof::TimingOsCalls()) {
+    return gpuprof::CallFutex(call, a, b, c, d, e, f);
+  }
+  return call(number, a, b, c, d, e, f);
 }
 
 int HookOnPrctl(int option, long b, long c, long d, long e) {

@@ -43,6 +43,7 @@ int CreateThread(Create create, const pthread_attr_t* attributes, Result (*routi
   // The new thread inherits the mask that the program believes in.
   const RevealedSignalMask mask;
   if (thread == nullptr) return create(routine, argument);
+  thread->creator = ThreadId();
   thread->routine = reinterpret_cast<void*>(routine);
   thread->argument = argument;
   thread->stack_bytes = StackBytes(attributes);

@@ -2,153 +2,73 @@
 
 #include <sys/wait.h>
 
-#include <charconv>
 #include <unordered_map>
 
-#include "collector/base/small_file.h"
+#include "collector/base/mix.h"
+#include "inject/accounting/thread_account.h"
+#include "inject/sampler/blocking_call.h"
 #include "inject/sampler/thread_sampling.h"
 #include "inject/session/capture.h"
 #include "inject/session/session.h"
-#include "inject/session/threads.h"
-#include "inject/stacks/merged_stack.h"
 
 namespace gpuprof {
 namespace {
 
 constexpr uint64_t kScanInterval = 25 * kMillisecond;
+// While threads block outside the hooks, scans come as often as this, if they stay under a
+// hundredth of a core.
+constexpr uint64_t kShortestInterval = 3 * kMillisecond, kRestPerCost = 100;
+constexpr uint64_t kStaysQuickFor = 200 * kMillisecond;
 constexpr uint64_t kStillFor = 50 * kMillisecond;
 // Bounds the cost when hundreds of threads keep dozing off. The rest wait for the next scan.
-constexpr size_t kStacksPerScan = 8;
-
+constexpr size_t kLooksPerScan = 8;
 // A dormant process with a thread that has been stuck for this long gets a tentative trace, so that
-// a deadlock at start-up can be seen. So does one whose waits would soon fill their ring.
+// a deadlock at start-up can be seen.
 constexpr uint64_t kHangAfter = 500 * kMillisecond;
-constexpr int kMostDormantWaits = 500;
 
+// Times are in MonotonicNs.
 struct Watch {
+  ThreadSlot* thread = nullptr;
   pid_t tid = 0;
-  uint64_t cpu = 0;
-  uint64_t still_since = 0;  // In SteadyNs.
-  uint64_t still_at_ticks = 0;
-  bool recorded = false;
-  bool may_hang = false, awaits_lock = false;
+  uint64_t cpu = 0, in_hooks = 0;  // As of the latest scan.
+  uint64_t still_since = 0, still_at_ticks = 0;
+  uint64_t seen_until = 0;  // No look is owed for the time before this.
+  bool is_in_hook = false, recorded = false, may_hang = false, awaits_lock = false;
 };
 
-struct Scanner {
-  std::unordered_map<const ThreadSlot*, Watch> watches;
-  uint64_t next_scan = 0;
-  Channel* channel = nullptr;
-  bool is_dormant = true;
-  int dormant_waits = 0;
-  std::vector<ThreadSlot*> newly_blocked;
-  OwnThread reader;
-  MergedStack stack;
+class Scanner {
+ public:
+  // Returns the time until the next scan.
+  uint64_t Scan();
+  // Records the hooked calls that are open and have no record, without stacks.
+  void RecordOpenCalls();
+
+ private:
+  void Check(Watch& watch, ThreadSlot& thread, uint64_t now);
+  void Look(Watch& watch, uint64_t now);
+  void Emit(const PendingEvent& event, const ThreadSlot& thread, pid_t tid, uint64_t time);
+  void MoveToSpool();
+  uint64_t WatchDormant(uint64_t now) const;
+
+  std::unordered_map<const ThreadSlot*, Watch> watches_;
+  std::vector<Watch*> wanted_;
+  uint64_t scanned_at_ = 0, quick_until_ = 0, own_cpu_ = 0;
+  Channel* channel_ = nullptr;
+  bool is_spooled_ = false;
+  MergedStack stack_;
 };
 
-// The supervisor scans until there is a writer, which then takes over. Each holds this lock.
+// The observer scans, and the supervisor takes over at the end. Each holds this lock.
 constinit std::atomic<bool> scanning{false};
 constinit Scanner* scanner = nullptr;
 
-struct BlockingCall {
-  uint64_t number, first_argument;
-  arch::FrameRegisters registers;
-
-  // Utilities sleep, and wait for their input, as a matter of course.
-  bool MayHang() const {
-    return number != SYS_nanosleep && number != SYS_clock_nanosleep &&
-           !(number == SYS_read && first_argument == STDIN_FILENO);
-  }
-};
-
-// The line in /proc has the call's number and arguments, the stack pointer and the program counter,
-// unless it says "running".
-std::optional<BlockingCall> CallOf(pid_t tid) {
-  const std::string line =
-      ReadSmallFile(("/proc/self/task/" + std::to_string(tid) + "/syscall").c_str());
-  const std::vector<std::string_view> words = Split(Trim(line), ' ');
-  if (words.size() < 3) return std::nullopt;
-  const auto hex = [](std::string_view word) {
-    uint64_t value = 0;
-    if (word.starts_with("0x"))
-      std::from_chars(word.data() + 2, word.data() + word.size(), value, 16);
-    return value;
-  };
-  return BlockingCall{.number = ParseUnsigned(words[0]).value_or(UINT64_MAX),
-                      .first_argument = hex(words[1]),
-                      .registers = {.pc = hex(words.back()), .sp = hex(words[words.size() - 2])}};
-}
-
-void Emit(const PendingEvent& event, pid_t tid, uint64_t time) {
-  Recorder& recorder = *TheRecorder();
-  if (scanner->channel == nullptr) {
-    scanner->channel = scanner->is_dormant ? recorder.NewMemoryChannel(ChannelUse::kSamples)
-                                           : recorder.NewChannelOnWriter(ChannelUse::kSamples);
-  }
-  if (scanner->channel == nullptr) return CountLoss(format::Loss::kSamplesDropped);
-  scanner->channel->SetOwner(tid);
-  scanner->channel->Emit(event, time);
-}
-
-void RecordBlocked(ThreadSlot& thread, Watch& watch) {
+PendingEvent BlockedEvent(format::State state, uint64_t duration) {
   PendingEvent event(Kind::kBlocked);
-  const std::optional<BlockingCall> call = CallOf(watch.tid);
-  ThreadSampling* state = thread_sampling.Find(thread);
-  if (!call || state == nullptr) return;
-  {
-    // The thread cannot end, and so its stack cannot be unmapped, while we hold this lock.
-    const SlotLock lock(*state);
-    if (!state->running || thread.tid != watch.tid) return;
-    scanner->stack.AttachBlocked(event, thread.handle, call->registers, thread.stack);
-  }
-  // If the thread woke meanwhile, what we read may be a mixture of two stacks.
-  if (ThreadCpuNs(watch.tid) != watch.cpu) return;
   event.SetName("[blocked]");
   event.attributes.AddNumber(LabelTag::kApi, format::Api::kBlocked);
-  event.Set(Field::kDuration, SteadyNs() - watch.still_since);
-  Emit(event, watch.tid, watch.still_at_ticks = Ticks());
-  watch.recorded = true;
-  watch.may_hang = call->MayHang();
-  watch.awaits_lock = call->number == SYS_futex;
-}
-
-// Records the ends of waits, and lists the threads whose waits are to be recorded.
-void CheckCpuClocks(uint64_t now) {
-  const bool capturing = gate.state == Gate::kOpen;
-  scanner->newly_blocked.clear();
-  for (ThreadSlot* thread = FirstThread(); thread != nullptr; thread = thread->next) {
-    Watch& watch = scanner->watches[thread];
-    const pid_t tid = thread->tid;
-    const uint64_t cpu = tid != 0 ? ThreadCpuNs(tid) : 0;
-    if (tid != watch.tid || cpu != watch.cpu) {
-      if (watch.recorded) Emit(PendingEvent(Kind::kUnblocked), watch.tid, watch.still_at_ticks);
-      watch = {.tid = tid, .cpu = cpu, .still_since = SteadyNs()};
-    } else if (watch.recorded) {
-      watch.still_at_ticks = Ticks();
-    } else if (capturing && tid != 0 && now - watch.still_since >= kStillFor - kMillisecond &&
-               scanner->newly_blocked.size() < kStacksPerScan) {
-      scanner->newly_blocked.push_back(thread);
-    }
-  }
-}
-
-void RecordNewlyBlocked() {
-  for (ThreadSlot* thread : scanner->newly_blocked)
-    RecordBlocked(*thread, scanner->watches[thread]);
-}
-
-// Returns the time of the next scan.
-uint64_t ScanOnWriter(uint64_t now) {
-  if (scanner == nullptr) scanner = new Scanner;
-  if (std::exchange(scanner->is_dormant, false) && scanner->channel != nullptr) {
-    // A wait's begin must reach the trace before its end, which will be in another channel.
-    scanner->channel = nullptr;
-    TheRecorder()->Flush(0);
-    return scanner->next_scan = now + kMillisecond;
-  }
-  if (now < scanner->next_scan) return scanner->next_scan;
-  CheckCpuClocks(now);
-  RecordNewlyBlocked();
-  return scanner->next_scan = now + kScanInterval;
+  event.attributes.AddNumber(LabelTag::kState, state);
+  event.Set(Field::kDuration, duration);
+  return event;
 }
 
 // A shell or a wrapper has one thread, and spends its life waiting for its children.
@@ -158,69 +78,165 @@ bool IsWrapper() {
          Syscall(SYS_waitid, P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL, nullptr) == 0;
 }
 
-// The supervisor shares the program's descriptors, so another thread reads /proc for it.
-void RecordOnReaderThread() {
-  const auto read = [](void*) {
-    UsePrivateDescriptors();
-    try {
-      RecordNewlyBlocked();
-    } catch (const std::bad_alloc&) {
-      CountLoss(format::Loss::kSamplesDropped);
-    }
-  };
-  if (scanner->reader.Start("gprof-waits", read, nullptr) == 0) scanner->reader.Join(kNever);
+void Scanner::Emit(const PendingEvent& event, const ThreadSlot& thread, pid_t tid, uint64_t time) {
+  if (channel_ == nullptr) {
+    channel_ = is_spooled_ ? TheRecorder()->AwaitChannel(ChannelUse::kSamples)
+                           : TheRecorder()->NewMemoryChannel(ChannelUse::kSamples);
+  }
+  if (channel_ == nullptr) return CountLoss(format::Loss::kSamplesDropped);
+  channel_->SetOwner(tid);
+  ThreadAccount* account = thread_accounts.Find(thread);
+  if (event.kind == Kind::kBlocked && account != nullptr) account->EmitStart(*channel_);
+  channel_->Emit(event, time);
 }
 
-uint64_t ScanOnSupervisor(uint64_t now) {
-  if (scanner == nullptr) scanner = new Scanner;
-  if (!scanner->is_dormant) return kNever;
-  if (now < scanner->next_scan) return scanner->next_scan;
-  CheckCpuClocks(now);
-  if (!scanner->newly_blocked.empty()) RecordOnReaderThread();
-  for (const ThreadSlot* thread : scanner->newly_blocked) {
-    scanner->dormant_waits += scanner->watches[thread].recorded ? 1 : 0;
+// A wait's begin must reach the trace before its end, which will be in another channel.
+void Scanner::MoveToSpool() {
+  if (channel_ != nullptr) TheRecorder()->Flush(Channel::kTimeout);
+  channel_ = nullptr;
+  is_spooled_ = true;
+}
+
+// Records the end of a wait, or lists the thread if it is worth a look.
+void Scanner::Check(Watch& watch, ThreadSlot& thread, uint64_t now) {
+  const pid_t tid = thread.tid;
+  const ThreadAccount* account = tid != 0 ? thread_accounts.Find(thread) : nullptr;
+  const uint64_t cpu = account != nullptr ? ThreadCpuNs(tid) : 0;
+  const uint64_t began = account != nullptr ? account->call.began.load() : 0;
+  const uint64_t in_hooks =
+      account != nullptr ? account->call.earlier_time + (began != 0 ? now - began : 0) : 0;
+  const bool is_new = tid != watch.tid, has_run = is_new || cpu != watch.cpu;
+  const auto explained = static_cast<int64_t>(cpu - watch.cpu + in_hooks - watch.in_hooks);
+  const bool is_explained = !is_new && explained > static_cast<int64_t>(now - scanned_at_) / 20 * 19;
+  if (has_run) {
+    if (watch.recorded) {
+      Emit(PendingEvent(Kind::kUnblocked), thread, watch.tid, watch.still_at_ticks);
+    }
+    watch = {.thread = &thread,
+             .tid = tid,
+             .cpu = cpu,
+             .still_since = MonotonicNs(),
+             .seen_until = is_new ? scanned_at_ : watch.seen_until};
   }
+  watch.in_hooks = in_hooks;
+  watch.is_in_hook = began != 0;
+  if (watch.recorded) watch.still_at_ticks = Ticks();
+  const bool is_wanted =
+      watch.is_in_hook ? !has_run && now - watch.still_since >= kStillFor - kMillisecond : !is_explained;
+  if (is_wanted && !watch.recorded && account != nullptr && gate.state == Gate::kOpen) {
+    wanted_.push_back(&watch);
+  } else {
+    watch.seen_until = now;
+  }
+}
+
+void Scanner::Look(Watch& watch, uint64_t now) {
+  ThreadSlot& thread = *watch.thread;
+  const uint64_t stands_for = now - std::exchange(watch.seen_until, now);
+  const std::optional<BlockingCall> call = BlockingCall::Of(watch.tid);
+  ThreadSampling* state = thread_sampling.Find(thread);
+  if (!call || state == nullptr) return;
+  const format::State named = thread_accounts.Find(thread)->call.state;
+  PendingEvent event =
+      BlockedEvent(watch.is_in_hook && named != format::State::kNone ? named : call->State(), 0);
+  {
+    // The thread cannot end, and so its stack cannot be unmapped, while we hold this lock.
+    const SlotLock lock(*state);
+    if (!state->running || thread.tid != watch.tid) return;
+    stack_.AttachBlocked(event, thread.handle, call->registers, thread.stack);
+  }
+  if (!watch.is_in_hook) quick_until_ = now + kStaysQuickFor;
+  watch.still_at_ticks = Ticks();
+  event.Set(Field::kDuration, MonotonicNs() - watch.still_since);
+  // If the thread has run meanwhile, what we read may be a mixture of two stacks.
+  if (ThreadCpuNs(watch.tid) != watch.cpu) return;
+  if (!watch.is_in_hook) event.Set(format::ThreadField::kFolded, stands_for);
+  Emit(event, thread, watch.tid, watch.still_at_ticks);
+  watch.recorded = true;
+  watch.may_hang = call->MayHang();
+  watch.awaits_lock = call->number == SYS_futex;
+}
+
+// Returns the shortest time for which any thread has been still.
+uint64_t Scanner::WatchDormant(uint64_t now) const {
   uint64_t shortest_wait = kNever;
   bool hangs = false;
-  for (const auto& [thread, watch] : scanner->watches) {
+  for (const auto& [thread, watch] : watches_) {
     if (watch.tid == 0) continue;
     const uint64_t wait = now - std::min(watch.still_since, now);
     shortest_wait = std::min(shortest_wait, wait);
     hangs = hangs || (watch.may_hang && wait >= kHangAfter && (watch.awaits_lock || !IsWrapper()));
   }
-  if (hangs || scanner->dormant_waits >= kMostDormantWaits) {
-    TheRecorder()->ActivateTentatively();
-  }
-  // An idle process is looked at less often, which still times each wait to a twentieth.
-  return scanner->next_scan = now + std::max(kScanInterval, shortest_wait / 20);
+  if (hangs) TheRecorder()->ActivateTentatively();
+  return shortest_wait == kNever ? 0 : shortest_wait;
 }
 
-template <typename Scan>
-uint64_t ScanIfFree(Scan scan) {
-  // Between captures the scan goes on, but only to see the ends of the waits that were recorded.
-  const bool wanted = gate.state == Gate::kOpen || (BetweenCaptures() && captures_opened != 0);
-  if (!IsEnabled(Source::kCpu) || !wanted) return kNever;
-  const uint64_t now = SteadyNs();
-  if (scanning.exchange(true)) return now + kMillisecond;
-  uint64_t next = now + kScanInterval;
+uint64_t Scanner::Scan() {
+  if (!is_spooled_ && TheRecorder()->Active()) MoveToSpool();
+  const uint64_t now = MonotonicNs();
+  if (scanned_at_ == 0 || gate.state != Gate::kOpen) scanned_at_ = now - kScanInterval;
+  wanted_.clear();
+  for (ThreadSlot* thread = FirstThread(); thread != nullptr; thread = thread->next) {
+    Check(watches_[thread], *thread, now);
+  }
+  std::ranges::sort(wanted_, {}, &Watch::seen_until);
+  wanted_.resize(std::min(wanted_.size(), kLooksPerScan));
+  for (Watch* watch : wanted_) Look(*watch, now);
+  scanned_at_ = now;
+
+  const uint64_t own_cpu = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
+  const uint64_t cost = own_cpu - std::min(std::exchange(own_cpu_, own_cpu), own_cpu);
+  // An idle process is looked at less often, which still times each wait to a twentieth.
+  const uint64_t usual = std::max(kScanInterval, is_spooled_ ? 0 : WatchDormant(now) / 20);
+  if (now >= quick_until_) return usual;
+  // A steady interval could keep step with the program's loop.
+  const uint64_t quick = std::clamp(kRestPerCost * cost, kShortestInterval, kScanInterval);
+  return quick / 2 + (MixWords(0, now, cost) >> 32) % quick;
+}
+
+void Scanner::RecordOpenCalls() {
+  channel_ = nullptr;
+  is_spooled_ = false;
+  thread_accounts.ForEach([&](ThreadSlot& thread, ThreadAccount& account) {
+    const pid_t tid = thread.tid;
+    const uint64_t began = account.call.began;
+    const Watch& watch = watches_[&thread];
+    if (tid == 0 || began == 0) return;
+    if (watch.recorded && watch.tid == tid && watch.cpu == ThreadCpuNs(tid)) return;
+    PendingEvent event(Kind::kOsCall);
+    event.SetName(account.call.name.load());
+    event.attributes.AddNumber(LabelTag::kApi, format::Api::kPause);
+    event.attributes.AddNumber(LabelTag::kState, account.call.state.load());
+    event.Set(Field::kDuration, MonotonicNs() - began);
+    Emit(event, thread, tid, Ticks());
+  });
+}
+
+void WithScanner(auto use) {
+  if (scanning.exchange(true)) return;
   try {
-    next = scan(now);
+    if (scanner == nullptr) scanner = new Scanner;
+    use(*scanner);
   } catch (const std::bad_alloc&) {
     CountLoss(format::Loss::kSamplesDropped);
   }
   scanning = false;
-  return next;
 }
 
-// Most processes end before the first scan, and so pay nothing for it.
-constinit std::atomic<uint64_t> first_scan{0};
-
-void DoDormantWork(uint64_t& due) {
-  const uint64_t first = first_scan;
-  due = std::min(due, SteadyNs() < first ? first : ScanIfFree(ScanOnSupervisor));
+// Between captures the scan goes on, but only to see the ends of the waits that were recorded.
+void ObserveThreads(uint64_t& due) {
+  uint64_t interval = kScanInterval;
+  if (captures_opened != 0) WithScanner([&](Scanner& own) { interval = own.Scan(); });
+  due = std::min(due, SteadyNs() + interval);
 }
 
-void ResetInChild() {
+void StopObserving(format::Ending /*reason*/) {
+  if (IsEnabled(Source::kCpu) && TheRecorder()->Active()) {
+    WithScanner([](Scanner& own) { own.RecordOpenCalls(); });
+  }
+}
+
+void ForgetScanner() {
   scanning = false;
   scanner = nullptr;
 }
@@ -228,9 +244,6 @@ void ResetInChild() {
 }  // namespace
 
 constinit const SourceHooks kBlockedThreadHooks{
-    .open = [] { first_scan = SteadyNs() + 10 * kMillisecond; },
-    .reset_in_child = ResetInChild,
-    .background_work = [] { TheRecorder()->ScheduleBackgroundWork(ScanIfFree(ScanOnWriter)); },
-    .dormant_work = DoDormantWork};
+    .stop = StopObserving, .reset_in_child = ForgetScanner, .observe = ObserveThreads};
 
 }  // namespace gpuprof

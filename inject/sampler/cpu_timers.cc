@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 #include <sys/auxv.h>
+#include <sys/utsname.h>
+#include <cstdlib>
 
 #include "collector/base/system.h"
 #include "collector/format/file.h"
@@ -18,9 +20,22 @@ int StartCpuTimer(pid_t tid, uint64_t period_ns) {
   event._sigev_un._tid = tid;
   int timer = 0;
   if (const long error = Syscall(SYS_timer_create, CpuClockOf(tid), &event, &timer)) return error;
+  SetCpuTimerPeriod(timer, period_ns);
+  return timer;
+}
+
+void SetCpuTimerPeriod(int timer, uint64_t period_ns) {
   const itimerspec periods{ToTimespec(period_ns), ToTimespec(period_ns)};
   Syscall(SYS_timer_settime, timer, 0, &periods, nullptr);
-  return timer;
+}
+
+bool CpuTimersSpareSystemCalls() {
+  utsname system{};
+  Syscall(SYS_uname, &system);
+  char* rest = nullptr;
+  const long major = std::strtol(system.release, &rest, 10);
+  const long minor = *rest == '.' ? std::strtol(rest + 1, nullptr, 10) : 0;
+  return major > 5 || (major == 5 && minor >= arch::kLinux5WithTimersInTaskWork);
 }
 
 void StopCpuTimer(int timer) { Syscall(SYS_timer_delete, timer); }

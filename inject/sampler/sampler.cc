@@ -1,14 +1,14 @@
 #include "inject/sampler/sampler.h"
 
-#include <bit>
-
 #include "inject/sampler/cpu_timers.h"
 #include "inject/sampler/sample_signal.h"
 #include "inject/sampler/signal_mask.h"
 #include "inject/sampler/signal_stack.h"
 #include "inject/session/session.h"
 #include "inject/session/threads.h"
-#include "inject/stacks/merged_stack.h"
+#include "inject/accounting/thread_account.h"
+#include "inject/python/runtime_state.h"
+#include "inject/sampler/kernel_entry.h"
 
 namespace gpuprof {
 namespace {
@@ -17,6 +17,11 @@ namespace {
 constexpr uint64_t kTimerLateness = 40 * kMillisecond;
 // After a sample, the thread runs for this many times its cost, however high the rate.
 constexpr uint64_t kRestFactor = 3;
+// Beside a perf event, the timer only finds the kernel's time, and fires once in so many periods.
+constexpr uint64_t kPeriodsPerKernelSample = 3;
+// CPU time waits for a kernel sample until there is this much. Delivering our own signals is among
+// it, and no sample ever falls there.
+constexpr uint64_t kMostUnplaced = 20 * kMillisecond;
 // Timers outlast a capture by this long, so that short ones in a row need not each set them up.
 constexpr uint64_t kLinger = kSecond;
 
@@ -63,83 +68,133 @@ void Arm(ThreadSlot& thread, ThreadSampling& state) {
 }
 
 // Returns the thread's CPU time up to `now` that no record accounts for. The caller must record it.
-uint64_t TakeCpuTime(ThreadSampling& state, uint64_t now, bool keep_counting) {
-  uint64_t since = state.accounted_until;
-  const uint64_t next = keep_counting ? now : ThreadSampling::kNotCounting;
-  while (since != ThreadSampling::kNotCounting &&
-         !state.accounted_until.compare_exchange_weak(since, next)) {
-  }
+uint64_t TakeCpuTime(ThreadSampling& state, uint64_t now) {
+  const uint64_t since = state.accounted_until.exchange(ThreadSampling::kNotCounting);
   return now - std::min(since, now);
 }
 
-// The channel for a thread's samples. Only that thread may call this. Async-signal-safe.
-Channel* ChannelOf(ThreadSlot& thread, ThreadSampling& state, Recorder& recorder) {
-  Channel* channel = state.spooled_channel;
-  if (channel == nullptr && state.memory_channel == nullptr) {
-    state.memory_channel = recorder.NewMemoryChannel(ChannelUse::kSamples);
-  }
-  if (channel == nullptr) channel = state.memory_channel;
-  if (channel == nullptr) {
-    CountLoss(format::Loss::kSamplesDropped);
-  } else {
-    channel->SetOwner(thread.tid);
-  }
-  return channel;
-}
-
-void EmitUnsampled(Channel& channel, uint64_t cpu_ns, uint64_t time = Ticks()) {
+PendingEvent Unsampled(uint64_t cpu_ns) {
   PendingEvent event(Kind::kSample);
   event.Set(Field::kUnsampled, cpu_ns);
-  channel.Emit(event, time);
+  return event;
+}
+
+// What one signal stands for.
+struct Weighed {
+  uint64_t weight = 0, unsampled = 0;
+  bool is_in_kernel = false;
+  std::optional<uint64_t> cpu;  // The thread's CPU clock, if it had to be read.
+};
+
+uint64_t Distance(uint64_t a, uint64_t b) { return a > b ? a - b : b - a; }
+uint64_t Excess(uint64_t a, uint64_t b) { return a - std::min(a, b); }
+
+// A perf signal comes a period of CPU time after the last. If as much wall time has passed, the
+// thread was neither in the kernel nor off the CPU, and no clock need be read.
+Weighed WeighPerfSignal(ThreadSampling& state, uint64_t cpu_at_most, uint64_t since) {
+  Weighed sample;
+  const uint64_t periods = (state.skipped_signals + 1) * period_ns;
+  state.last_tick += periods;
+  if (Distance(cpu_at_most, state.last_tick) > period_ns / 4) {
+    sample.cpu = state.last_tick = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
+  }
+  const uint64_t elapsed = Excess(state.last_tick, since);
+  sample.weight = elapsed < periods + period_ns / 2 ? elapsed : periods;
+  const uint64_t kept = state.timer != ThreadSampling::kNoTimer ? kMostUnplaced : 0;
+  sample.unsampled = Excess(elapsed - sample.weight, kept);
+  return sample;
+}
+
+// A perf event is silent in the kernel. The periods that it has missed go to the next timer signal
+// that falls there.
+Weighed WeighTimerBesidePerf(ThreadSampling& state, const ucontext_t& context, uint64_t cpu_at_most,
+                             uint64_t since) {
+  const bool missed_latest = cpu_at_most > state.last_tick + period_ns;
+  if (cpu_at_most < since + period_ns || !WasInKernel(context, missed_latest)) return {};
+  const uint64_t cpu = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
+  state.last_tick += Excess(cpu, state.last_tick) / period_ns * period_ns;
+  return {.weight = Excess(state.last_tick, since), .is_in_kernel = true, .cpu = cpu};
+}
+
+// A timer signal is held back only while its thread is in the kernel. Otherwise, time beyond what
+// it stands for went where no signal comes, and to charge it to this stack would be a guess.
+Weighed WeighTimerSignal(ThreadSampling& state, const ucontext_t& context, uint64_t since) {
+  state.last_tick = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
+  const uint64_t elapsed = Excess(state.last_tick, since);
+  const bool is_in_kernel = WasInKernel(context, false);
+  const uint64_t most = (state.skipped_signals + 1) * (period_ns + kTimerLateness);
+  const uint64_t weight = is_in_kernel ? elapsed : std::min(elapsed, most);
+  return {weight, elapsed - weight, is_in_kernel, state.last_tick};
+}
+
+// Returns whether the sample is in the channel.
+bool EmitSample(ThreadAccount& account, const ucontext_t& context, const Weighed& sample,
+                uint64_t now, uint64_t ticks) {
+  Channel* channel = account.ChannelAt(now);
+  if (channel == nullptr) return false;
+  PendingEvent event(Kind::kSample);
+  if (python::IsCollecting()) {
+    event.attributes.AddNumber(LabelTag::kState, format::State::kGc);
+  } else if (sample.is_in_kernel) {
+    event.attributes.AddNumber(LabelTag::kState, format::State::kKernel);
+  }
+  if (sample.cpu) account.AttachReading(event, {now, *sample.cpu});
+  if (MergedStack* stack = account.Stack()) {
+    stack->AttachTo(event, &context, this_thread.slot->stack);
+  }
+  event.Set(Field::kDuration, sample.weight);
+  if (sample.unsampled != 0) event.Set(Field::kUnsampled, sample.unsampled);
+  return channel->Emit(event, ticks);
+}
+
+// Most samples are too quick to need a rest. Wall time may include a wait for the CPU, so only then
+// is the CPU clock asked.
+void RestIfSlow(ThreadSampling& state, uint64_t began) {
+  const uint64_t wall_cost = MonotonicNs() - began;
+  if ((kRestFactor + 1) * wall_cost <= period_ns) return;
+  const uint64_t done = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
+  state.resting_until = done + kRestFactor * std::min(wall_cost, Excess(done, state.last_tick));
 }
 
 void OnSample(const ucontext_t& context, bool from_perf) {
   ThreadSlot* thread = this_thread.slot;
+  ThreadAccount* account = this_account;
   Recorder* recorder = TheRecorder();
-  if (thread == nullptr || recorder == nullptr || gate.state != Gate::kOpen) return;
-  // Only a thread with this state has the signal stack that a sample runs on.
-  ThreadSampling& state = *thread_sampling.Find(*thread);
-  const uint64_t cpu = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
-  if (cpu < state.resting_until) {
-    ++state.skipped_signals;
+  if (thread == nullptr || account == nullptr || recorder == nullptr || gate.state != Gate::kOpen) {
     return;
   }
+  // Only a thread with this state has the signal stack that a sample runs on.
+  ThreadSampling& state = *thread_sampling.Find(*thread);
   const ErrnoGuard errno_guard;
-  const uint64_t time = Ticks();
-  Channel* channel = ChannelOf(*thread, state, *recorder);
-  if (channel == nullptr) return;
-
-  // A signal stands for one period. Time beyond that went where no signal comes, mostly to system
-  // calls, and to charge it to this stack would be a guess.
-  const uint64_t elapsed = TakeCpuTime(state, cpu, true);
-  const uint64_t signals = std::exchange(state.skipped_signals, 0) + 1;
-  const uint64_t expected = signals * (from_perf ? period_ns : period_ns + kTimerLateness);
-  const uint64_t weight = elapsed < expected + period_ns / 2 ? elapsed : expected;
-
-  const ThreadName name = ThreadName::Current();
-  if (name != std::bit_cast<ThreadName>(state.name)) {
-    std::memcpy(state.name, name.text, sizeof state.name);
-    name.EmitTo(*channel);
+  const uint64_t ticks = Ticks(), now = MonotonicNs(), cpu_at_most = account->CpuAtMost(now);
+  const bool is_beside_perf = !from_perf && state.perf_page != nullptr;
+  uint64_t since = state.accounted_until;
+  if (since == ThreadSampling::kNotCounting) return;
+  if (cpu_at_most < state.resting_until) {
+    state.skipped_signals += is_beside_perf ? 0 : 1;
+    return;
   }
-  MergedStack stack;
-  PendingEvent event(Kind::kSample);
-  stack.AttachTo(event, &context, thread->stack);
-  event.Set(Field::kDuration, weight);
-  const uint64_t earlier = paused_at == 0 ? state.unsampled.exchange(0) : 0;
-  if (earlier + elapsed > weight) event.Set(Field::kUnsampled, earlier + elapsed - weight);
+  Weighed sample = from_perf        ? WeighPerfSignal(state, cpu_at_most, since)
+                   : is_beside_perf ? WeighTimerBesidePerf(state, context, cpu_at_most, since)
+                                    : WeighTimerSignal(state, context, since);
+  if (sample.weight == 0) return;
+  state.skipped_signals = 0;
+  // A capture that has closed meanwhile has taken this time.
+  if (!state.accounted_until.compare_exchange_strong(since,
+                                                     since + sample.weight + sample.unsampled)) {
+    return;
+  }
   // A dropped sample's time is reported with the next, as unsampled.
-  if (weight == 0 || !channel->Emit(event, time)) {
-    state.unsampled += earlier;
-    uint64_t expected_reading = cpu;
-    state.accounted_until.compare_exchange_strong(expected_reading, cpu - elapsed);
+  if (paused_at == 0 && state.unsampled != 0) sample.unsampled += state.unsampled.exchange(0);
+  if (!EmitSample(*account, context, sample, now, ticks)) {
+    state.unsampled += sample.weight + sample.unsampled;
   }
 
   if (state.upgrade == ThreadSampling::kNotAsked && recorder->Active()) {
     state.upgrade = ThreadSampling::kAsked;
     recorder->RequestBackgroundWork();
   }
-  const uint64_t done = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
-  state.resting_until = done + kRestFactor * (done - cpu);
+  RestIfSlow(state, now);
 }
 
 void ExplainReclaimed() {
@@ -166,7 +221,7 @@ void ReviewSignal() {
   reclaimed = was_reclaimed = false;
   thread_sampling.ForEach([](ThreadSlot& thread, ThreadSampling& state) {
     if (const pid_t tid = thread.tid)
-      state.unsampled += TakeCpuTime(state, ThreadCpuNs(tid), false);
+      state.unsampled += TakeCpuTime(state, ThreadCpuNs(tid));
     state.upgrade = ThreadSampling::kNotAsked;
     Arm(thread, state);
   });
@@ -175,8 +230,9 @@ void ReviewSignal() {
 
 void Upgrade(ThreadSlot& thread, ThreadSampling& state, Recorder& recorder) {
   const pid_t tid = thread.tid;
-  if (state.spooled_channel == nullptr) {
-    state.spooled_channel = recorder.NewSpooledChannel(ChannelUse::kSamples);
+  ThreadAccount* account = thread_accounts.Find(thread);
+  if (account != nullptr && account->spooled_channel == nullptr) {
+    account->spooled_channel = recorder.NewSpooledChannel(ChannelUse::kSamples);
   }
   if (perf_is_denied || tid == 0) return;
   void* page = StartPerfClock(tid, period_ns);
@@ -187,8 +243,11 @@ void Upgrade(ThreadSlot& thread, ThreadSampling& state, Recorder& recorder) {
   }
   const SlotLock lock(state);
   if (!state.running || thread.tid != tid) return StopPerfClock(page);
-  Disarm(state);
-  state.perf_page = page;
+  if (void* earlier = state.perf_page.exchange(page)) StopPerfClock(earlier);
+  if (!CpuTimersSpareSystemCalls()) StopTimer(state);
+  if (const int timer = state.timer; timer != ThreadSampling::kNoTimer) {
+    SetCpuTimerPeriod(timer, kPeriodsPerKernelSample * period_ns);
+  }
   if (reclaimed || gate.state == Gate::kShut) Disarm(state);
 }
 
@@ -202,7 +261,7 @@ void TidyAfterPause(Recorder& recorder) {
     if (!state.running) return;
     if (state.unsampled != 0 && pause_channel != nullptr) {
       pause_channel->SetOwner(thread.tid);
-      EmitUnsampled(*pause_channel, state.unsampled.exchange(0), paused_at_ticks);
+      pause_channel->Emit(Unsampled(state.unsampled.exchange(0)), paused_at_ticks);
     }
     if (lingers || sampling) return;
     Disarm(state);
@@ -241,13 +300,13 @@ void PauseSampling() {
   paused_at = SteadyNs();
   thread_sampling.ForEach([](ThreadSlot& thread, ThreadSampling& state) {
     const SlotLock lock(state);
-    if (state.running) state.unsampled += TakeCpuTime(state, ThreadCpuNs(thread.tid), false);
+    if (state.running) state.unsampled += TakeCpuTime(state, ThreadCpuNs(thread.tid));
   });
   TheRecorder()->RequestBackgroundWork();
 }
 
 void Stop(format::Ending reason) {
-  const bool was_sampling = sampling.exchange(false) || paused_at != 0;
+  const bool was_open = sampling.exchange(false), was_sampling = was_open || paused_at != 0;
   if (was_sampling) CheckSampleSignal();
   if (was_sampling && reclaimed && !SampleSignalIsFree()) ExplainReclaimed();
   // At exit the kernel deletes the timers faster than we could.
@@ -261,18 +320,20 @@ void Stop(format::Ending reason) {
   thread_sampling.ForEach([&](ThreadSlot& thread, ThreadSampling& state) {
     const pid_t tid = thread.tid;
     if (tid == 0) return;
-    const uint64_t rest = TakeCpuTime(state, ThreadCpuNs(tid), false) + state.unsampled.exchange(0);
-    if (rest == 0) return;
+    PendingEvent event = Unsampled(TakeCpuTime(state, ThreadCpuNs(tid)) + state.unsampled.exchange(0));
     channel->SetOwner(tid);
-    EmitUnsampled(*channel, rest);
+    if (ThreadAccount* account = thread_accounts.Find(thread); account != nullptr && was_open) {
+      account->EmitStart(*channel);
+      account->AttachReadingFromOutside(event, tid);
+    }
+    channel->Emit(event, Ticks());
   });
 }
 
 void ResetForNewThread(ThreadSampling& state) {
   state.upgrade = ThreadSampling::kNotAsked;
   state.accounted_until = ThreadSampling::kNotCounting;
-  state.unsampled = state.resting_until = state.skipped_signals = 0;
-  state.name[0] = '\0';
+  state.unsampled = state.last_tick = state.resting_until = state.skipped_signals = 0;
 }
 
 void ThreadBegins(ThreadSlot& thread) {
@@ -295,18 +356,23 @@ void ThreadEnds(ThreadSlot& thread) {
   }
   ReleaseSignalStack(state);
   ForgetBlock();
-  const uint64_t rest = TakeCpuTime(state, KernelClockNs(CLOCK_THREAD_CPUTIME_ID), false) +
-                        state.unsampled.exchange(0);
-  Recorder* recorder = TheRecorder();
-  if (rest == 0 || !(sampling || BetweenCaptures()) || recorder == nullptr) return;
-  if (Channel* channel = ChannelOf(thread, state, *recorder)) {
-    EmitUnsampled(*channel, rest);
+  const auto now = ThreadAccount::Clocks::Read();
+  const uint64_t rest = TakeCpuTime(state, now.cpu) + state.unsampled.exchange(0);
+  ThreadAccount* account = thread_accounts.Find(thread);
+  if (rest == 0 || !(sampling || BetweenCaptures()) || TheRecorder() == nullptr ||
+      account == nullptr) {
+    return;
+  }
+  if (Channel* channel = account->LastChannel()) {
+    PendingEvent event = Unsampled(rest);
+    if (sampling) account->AttachReading(event, now);
+    channel->Emit(event, Ticks());
     UndefineThread(thread, *channel);
     channel->Emit(PendingEvent(Kind::kThreadGone), Ticks());
   }
 }
 
-// Timers, perf events and channels all stay with the parent.
+// Timers and perf events stay with the parent.
 void ResetInChild() {
   sampling = false;
   paused_at = 0;
@@ -315,7 +381,6 @@ void ResetInChild() {
     ResetForNewThread(state);
     state.timer = ThreadSampling::kNoTimer;
     state.perf_page = nullptr;
-    state.spooled_channel = state.memory_channel = nullptr;
     state.locked = false;
     state.running = &thread == this_thread.slot;
   });

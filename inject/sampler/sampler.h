@@ -2,8 +2,8 @@
 //
 // A thread starts with a CPU timer and a channel in memory, which are cheap to make. Once it has
 // been sampled in a process that has a trace, the writer *upgrades* it to a perf event and a
-// channel in the spool. A sample weighs the CPU time since the last one, up to what its signals
-// stand for. The rest is recorded as unsampled, so that a thread's total is exact.
+// channel in the spool. The perf event samples user code, and the timer stays to sample the kernel.
+// CPU time that neither places is recorded as unsampled, so that a thread's total is exact.
 #pragma once
 
 #include "inject/session/source_hooks.h"

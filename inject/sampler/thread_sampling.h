@@ -12,8 +12,7 @@ namespace gpuprof {
 struct ThreadSampling {
   static constexpr int kNoTimer = -1;
 
-  // What makes the signals: a timer at first, and later a perf event, which its mapping keeps
-  // alive.
+  // What makes the signals: a timer, and later also a perf event, which its mapping keeps alive.
   std::atomic<int> timer{kNoTimer};
   std::atomic<void*> perf_page{nullptr};
 
@@ -25,17 +24,15 @@ struct ThreadSampling {
   // A busy thread asks the writer for a perf event and a channel in the spool.
   enum Upgrade : uint8_t { kNotAsked, kAsked, kAnswered };
   std::atomic<Upgrade> upgrade{kNotAsked};
-  std::atomic<Channel*> spooled_channel{nullptr};
-  Channel* memory_channel = nullptr;
 
   // Readings of the thread's CPU clock. The first is kNotCounting while the thread is not armed.
   static constexpr uint64_t kNotCounting = UINT64_MAX;
   std::atomic<uint64_t> accounted_until{kNotCounting};
   std::atomic<uint64_t> unsampled{0};  // CPU time that has no record yet, from before a pause.
+  uint64_t last_tick = 0;              // When the perf event last fired, even in the kernel.
   uint64_t resting_until = 0;
   uint32_t skipped_signals = 0;
 
-  char name[16] = {};            // The thread's name, as last recorded.
   char* signal_stack = nullptr;  // The lowest address of our alternate stack.
 };
 

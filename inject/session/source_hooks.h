@@ -37,6 +37,9 @@ struct SourceHooks {
   // there is no writer yet. It lowers `due`, in SteadyNs, to be called sooner. It must open no
   // file.
   void (*dormant_work)(uint64_t& due) = nullptr;
+  // Called on the observer's thread, which has descriptors of its own and which no disk can stall.
+  // It lowers `due`, in SteadyNs, to be called again by then.
+  void (*observe)(uint64_t& due) = nullptr;
   // Called on the thread itself. A library's constructor may start a thread before `start`.
   void (*thread_begins)(ThreadSlot& thread) = nullptr;
   void (*thread_ends)(ThreadSlot& thread) = nullptr;

@@ -50,7 +50,7 @@ void LeaveThread(void* slot) {
   // A signal handler may have ended the thread in the middle of a hook.
   if (gate.pid != 0 && thread.events != nullptr) thread.events->EndEmit();
   if (this_thread.has_emitted && RecordingMayGoOn() && EventChannel() != nullptr) {
-    ThreadName::Current().EmitTo(*this_thread.events);
+    ThreadName::Current().EmitTo(*this_thread.events, thread);
     UndefineThread(thread, *this_thread.events);
     Record(PendingEvent(Kind::kThreadEnd));
   }
@@ -98,7 +98,7 @@ void ConnectChannel(ThreadSlot& thread, Recorder& recorder, Activation activatio
   if (thread.events == nullptr) thread.events = recorder.AwaitChannel(ChannelUse::kEvents);
   if (thread.events == nullptr) return;
   thread.events->SetOwner(thread.tid);
-  if (!std::exchange(this_thread.has_emitted, true)) ThreadName::Current().EmitTo(*thread.events);
+  if (!std::exchange(this_thread.has_emitted, true)) ThreadName::Current().EmitTo(*thread.events, thread);
   TellSources(&SourceHooks::thread_emits, thread);
   this_thread.events = thread.events;
 }
@@ -110,6 +110,7 @@ ThreadSlot* ReserveThread() { return tracking ? TakeSlot() : nullptr; }
 void ReleaseThread(ThreadSlot& thread) {
   thread.tid = 0;
   thread.stack_bytes = 0;
+  thread.creator = 0;
   thread.in_use = false;
   ++free_slots;
 }
@@ -151,7 +152,8 @@ void ForgetOtherThreads() {
   }
   this_thread.events = nullptr;
   this_thread.has_emitted = false;
-  if (this_thread.slot != nullptr) this_thread.slot->tid = ThreadId();
+  if (this_thread.slot == nullptr) return;
+  this_thread.slot->creator = this_thread.slot->tid.exchange(ThreadId());
 }
 
 ThreadName ThreadName::Current() {
@@ -160,10 +162,10 @@ ThreadName ThreadName::Current() {
   return name;
 }
 
-void ThreadName::EmitTo(Channel& channel) const {
+void ThreadName::EmitTo(Channel& channel, const ThreadSlot& thread) const {
   PendingEvent event(Kind::kThreadName);
   event.SetName(text);
-  DefineByKey(event, 0, this_thread.slot->scope);
+  DefineByKey(event, 0, thread.scope);
   channel.Emit(event, Ticks());
 }
 

@@ -21,7 +21,8 @@ struct ThreadSlot {
   std::atomic<uint64_t> scope{0};  // The scope of definitions that end with the thread.
   ThreadSlot* next = nullptr;
 
-  // The creating thread fills in these three.
+  // The creating thread fills in these four.
+  pid_t creator = 0;
   void* routine = nullptr;
   void* argument = nullptr;
   size_t stack_bytes = 0;  // 0 when unknown.
@@ -66,7 +67,7 @@ struct ThreadName {
   char text[16] = {};
   static ThreadName Current();
   bool operator==(const ThreadName&) const = default;
-  void EmitTo(Channel& channel) const;
+  void EmitTo(Channel& channel, const ThreadSlot& thread) const;
 };
 
 // Ends the definitions of a thread that is ending, on one of its channels.

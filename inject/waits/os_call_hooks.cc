@@ -1,4 +1,4 @@
-// The hooks behind os_calls.h. Unless it is timed, a call costs a test and a jump.
+// The hooks behind os_calls.h. A lock that is free costs a test and a jump.
 //
 // Threads are cancelled inside these calls, so this file is compiled without exception support.
 #undef _FORTIFY_SOURCE  // With it, libc's headers would define some of these functions inline.
@@ -13,111 +13,237 @@
 #include <unistd.h>
 
 #include "inject/linking/hook.h"
+#include "inject/python/runtime_state.h"
 #include "inject/waits/os_calls.h"
 
 namespace {
 
-enum class Purpose : uint8_t { kWork, kPause };
+using gpuprof::Awaited;
+using gpuprof::OsCall;
+using gpuprof::format::State;
 
-template <Purpose kPurpose>
-[[gnu::always_inline]] inline bool IsTimed() {
-  if (kPurpose == Purpose::kWork) return gpuprof::timing_os_calls.load(std::memory_order_relaxed);
-  return gpuprof::timing_pauses.load(std::memory_order_relaxed) && gpuprof::ThreadPausesMatter();
-}
+// A hook's *way* times its call, and says what that waited for. It gets the name, the function and
+// the arguments.
+struct Alone {
+  static auto Call(const char* name, auto next, auto... arguments) {
+    const OsCall call(name);
+    const auto result = next(arguments...);
+    call.End();
+    return result;
+  }
+};
 
-template <Purpose kPurpose, typename Function, typename... Arguments>
-[[gnu::noinline]] auto SlowPath(gpuprof::NextFunction& next_function, const char* name,
-                                Arguments... arguments) {
-  const auto next = reinterpret_cast<Function>(next_function.Resolve());
-  if (!IsTimed<kPurpose>()) return next(arguments...);
-  const uint64_t began = gpuprof::BeginOsCall();
-  const auto result = next(arguments...);
-  gpuprof::EndOsCall(name, began);
+struct Reads {
+  static ssize_t Call(const char* name, auto next, int descriptor, auto... rest) {
+    const OsCall call(name);
+    const ssize_t result = next(descriptor, rest...);
+    call.End(result >= 0 ? Awaited::Descriptor(descriptor) : Awaited());
+    return result;
+  }
+};
+
+struct Writes {
+  static ssize_t Call(const char* name, auto next, int descriptor, auto... rest) {
+    const OsCall call(name);
+    gpuprof::NoteWrite(descriptor, call.Began());
+    const ssize_t result = next(descriptor, rest...);
+    call.End();
+    return result;
+  }
+};
+
+struct Polls {
+  static int Call(const char* name, auto next, pollfd* descriptors, nfds_t count, auto... rest) {
+    const OsCall call(name);
+    const int result = next(descriptors, count, rest...);
+    call.End(result > 0 ? Awaited::FirstReady({descriptors, count}) : Awaited());
+    return result;
+  }
+};
+
+// For calls that return 0 once what they waited for has come.
+int Await(const OsCall& call, const Awaited& awaited, auto next, auto... arguments) {
+  const int result = next(arguments...);
+  call.End(result == 0 ? awaited : Awaited());
   return result;
 }
 
-template <Purpose kPurpose, typename Function, typename... Arguments>
-[[gnu::always_inline]] inline auto Timed(gpuprof::NextFunction& next_function, const char* name,
-                                         Arguments... arguments) {
-  void* next = next_function.address.load(std::memory_order_relaxed);
-  if (next == nullptr || IsTimed<kPurpose>()) [[unlikely]] {
-    return SlowPath<kPurpose, Function>(next_function, name, arguments...);
+struct Locks {
+  static int Call(const char* name, auto next, pthread_mutex_t* mutex, auto... rest) {
+    const pid_t holder = __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED);
+    return Await(OsCall(name), Awaited::Holder(holder), next, mutex, rest...);
   }
+  static int Call(const char* name, auto next, pthread_rwlock_t* lock) {
+    const pid_t writer = __atomic_load_n(&lock->__data.__cur_writer, __ATOMIC_RELAXED);
+    return Await(OsCall(name), Awaited::Holder(writer), next, lock);
+  }
+};
+
+struct AwaitsSignal {
+  static int Call(const char* name, auto next, pthread_cond_t* condition, auto... rest) {
+    const auto gil = gpuprof::python::GilWaitOn(condition);
+    if (!gil) return Await(OsCall(name), Awaited::Signal(condition), next, condition, rest...);
+    // This wait usually times out, and then asks the holder to let go.
+    const OsCall call(name, State::kGil);
+    const int result = next(condition, rest...);
+    call.End(Awaited::Task(gil->holder));
+    return result;
+  }
+  static int Call(const char* name, auto next, sem_t* semaphore, auto... rest) {
+    // A free-threaded collector suspends the other threads in such a wait.
+    const auto state = gpuprof::python::IsStoppedForCollector() ? State::kGc : State::kNone;
+    return Await(OsCall(name, state), Awaited::Semaphore(semaphore), next, semaphore, rest...);
+  }
+};
+
+// The last thread to arrive is the one that the others waited for.
+struct Meets {
+  static int Call(const char* name, auto next, pthread_barrier_t* barrier) {
+    gpuprof::NoteSignal(barrier);
+    const Awaited awaited = Awaited::Signal(barrier);
+    const OsCall call(name);
+    const int result = next(barrier);
+    call.End(awaited);
+    return result;
+  }
+};
+
+struct Joins {
+  static int Call(const char* name, auto next, pthread_t thread, void** result) {
+    return Await(OsCall(name), Awaited::Thread(thread), next, thread, result);
+  }
+};
+
+struct Reaps {
+  static pid_t Call(const char* name, auto next, auto... arguments) {
+    const OsCall call(name);
+    const pid_t child = next(arguments...);
+    call.End(Awaited::Task(child));
+    return child;
+  }
+  static int Call(const char* name, auto next, idtype_t type, id_t id, siginfo_t* info, int flags) {
+    const OsCall call(name);
+    const int result = next(type, id, info, flags);
+    call.End(result == 0 && info != nullptr ? Awaited::Task(info->si_pid) : Awaited());
+    return result;
+  }
+};
+
+struct Signals {
+  static int Call(const char* /*name*/, auto next, pthread_cond_t* condition) {
+    gpuprof::NoteSignal(condition);
+    return next(condition);
+  }
+  static int Call(const char* /*name*/, auto next, sem_t* semaphore) {
+    gpuprof::NotePost(semaphore);
+    return next(semaphore);
+  }
+};
+
+// A look at the lock, which changes nothing. If another thread takes it just afterwards, that wait
+// is left to the observer.
+bool MayBlock(pthread_mutex_t* mutex, auto... /*rest*/) {
+  return __atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED) != 0;
+}
+bool MayBlock(pthread_rwlock_t* lock) {
+  constexpr unsigned kWritePhase = 1;  // It stays set in a free lock that a writer had last.
+  return __atomic_load_n(&lock->__data.__readers, __ATOMIC_RELAXED) > kWritePhase;
+}
+
+template <typename Way, typename Function>
+[[gnu::noinline]] auto SlowPath(gpuprof::NextFunction& next_function, const char* name,
+                                auto... arguments) {
+  const auto next = reinterpret_cast<Function>(next_function.Resolve());
+  return gpuprof::TimingOsCalls() ? Way::Call(name, next, arguments...) : next(arguments...);
+}
+
+template <typename Way, typename Function>
+[[gnu::always_inline]] inline auto Timed(gpuprof::NextFunction& next_function, const char* name,
+                                         auto... arguments) {
+  void* next = next_function.address.load(std::memory_order_relaxed);
+  bool is_timed = gpuprof::TimingOsCalls();
+  if constexpr (std::is_same_v<Way, Locks>) is_timed = is_timed && MayBlock(arguments...);
+  if (next == nullptr || is_timed) return SlowPath<Way, Function>(next_function, name, arguments...);
   return reinterpret_cast<Function>(next)(arguments...);
 }
 
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of a declaration.
-#define HOOK(purpose, shown, Result, name, parameters, ...)                            \
-  GPROF_EXPORT Result name parameters;                                                 \
-  GPROF_NEXT_FUNCTION(name)                                                            \
-  GPROF_EXPORT Result name parameters {                                                \
-    return Timed<Purpose::purpose, Result(*) parameters>(next_function_##name, #shown, \
-                                                         __VA_ARGS__);                 \
+#define HOOK_AS(Way, shown, Result, name, parameters, ...)                              \
+  GPROF_EXPORT Result name parameters;                                                  \
+  GPROF_NEXT_FUNCTION(name)                                                             \
+  GPROF_EXPORT Result name parameters {                                                 \
+    return Timed<Way, Result(*) parameters>(next_function_##name, #shown, __VA_ARGS__); \
   }
-#define TIMED(Result, name, ...) HOOK(kWork, name, Result, name, __VA_ARGS__)
-#define PAUSE(Result, name, ...) HOOK(kPause, name, Result, name, __VA_ARGS__)
+#define HOOK(Way, Result, name, ...) HOOK_AS(Way, name, Result, name, __VA_ARGS__)
 // These hooks have hidden symbol versions, so only programs that were linked to glibc's functions
 // find them. Other programs may look for them on a glibc that has nothing to pass the call to. The
 // functions moved to libc in 2.34, and so have two versions.
-#define PAUSE_SINCE_2_30(name, parameters, ...)                                                 \
-  GPROF_NEXT_FUNCTION(name)                                                                     \
-  GPROF_EXPORT int gprof_hook_##name parameters {                                               \
-    return Timed<Purpose::kPause, int(*) parameters>(next_function_##name, #name, __VA_ARGS__); \
-  }                                                                                             \
-  GPROF_EXPORT [[gnu::alias("gprof_hook_" #name)]] int gprof_hook_moved_##name parameters;      \
-  asm(".symver gprof_hook_" #name ", " #name                                                    \
-      "@GLIBC_2.30\n"                                                                           \
+#define HOOK_SINCE_2_30(Way, name, parameters, ...)                                        \
+  GPROF_NEXT_FUNCTION(name)                                                                \
+  GPROF_EXPORT int gprof_hook_##name parameters {                                          \
+    return Timed<Way, int(*) parameters>(next_function_##name, #name, __VA_ARGS__);        \
+  }                                                                                        \
+  GPROF_EXPORT [[gnu::alias("gprof_hook_" #name)]] int gprof_hook_moved_##name parameters; \
+  asm(".symver gprof_hook_" #name ", " #name                                               \
+      "@GLIBC_2.30\n"                                                                      \
       ".symver gprof_hook_moved_" #name ", " #name "@GLIBC_2.34");
 // NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
-PAUSE(unsigned, sleep, (unsigned a), a)
-PAUSE(int, usleep, (useconds_t a), a)
-PAUSE(int, nanosleep, (const timespec* a, timespec* b), a, b)
-PAUSE(int, clock_nanosleep, (clockid_t a, int b, const timespec* c, timespec* d), a, b, c, d)
+HOOK(Alone, unsigned, sleep, (unsigned a), a)
+HOOK(Alone, int, usleep, (useconds_t a), a)
+HOOK(Alone, int, nanosleep, (const timespec* a, timespec* b), a, b)
+HOOK(Alone, int, clock_nanosleep, (clockid_t a, int b, const timespec* c, timespec* d), a, b, c, d)
 
-PAUSE(int, poll, (pollfd* a, nfds_t b, int c), a, b, c)
-PAUSE(int, ppoll, (pollfd* a, nfds_t b, const timespec* c, const sigset_t* d), a, b, c, d)
-PAUSE(int, select, (int a, fd_set* b, fd_set* c, fd_set* d, timeval* e), a, b, c, d, e)
-PAUSE(int, pselect, (int a, fd_set* b, fd_set* c, fd_set* d, const timespec* e, const sigset_t* f), a, b, c, d, e, f)
-PAUSE(int, epoll_wait, (int a, epoll_event* b, int c, int d), a, b, c, d)
-PAUSE(int, epoll_pwait, (int a, epoll_event* b, int c, int d, const sigset_t* e), a, b, c, d, e)
+HOOK(Polls, int, poll, (pollfd* a, nfds_t b, int c), a, b, c)
+HOOK(Polls, int, ppoll, (pollfd* a, nfds_t b, const timespec* c, const sigset_t* d), a, b, c, d)
+HOOK(Alone, int, select, (int a, fd_set* b, fd_set* c, fd_set* d, timeval* e), a, b, c, d, e)
+HOOK(Alone, int, pselect, (int a, fd_set* b, fd_set* c, fd_set* d, const timespec* e, const sigset_t* f), a, b, c, d, e, f)
+HOOK(Alone, int, epoll_wait, (int a, epoll_event* b, int c, int d), a, b, c, d)
+HOOK(Alone, int, epoll_pwait, (int a, epoll_event* b, int c, int d, const sigset_t* e), a, b, c, d, e)
 
-TIMED(ssize_t, read, (int a, void* b, size_t c), a, b, c)
-TIMED(ssize_t, write, (int a, const void* b, size_t c), a, b, c)
-TIMED(ssize_t, readv, (int a, const iovec* b, int c), a, b, c)
-TIMED(ssize_t, writev, (int a, const iovec* b, int c), a, b, c)
-TIMED(ssize_t, pread, (int a, void* b, size_t c, off_t d), a, b, c, d)
-TIMED(ssize_t, pwrite, (int a, const void* b, size_t c, off_t d), a, b, c, d)
-HOOK(kWork, pread, ssize_t, pread64, (int a, void* b, size_t c, off64_t d), a, b, c, d)
-HOOK(kWork, pwrite, ssize_t, pwrite64, (int a, const void* b, size_t c, off64_t d), a, b, c, d)
-TIMED(ssize_t, recv, (int a, void* b, size_t c, int d), a, b, c, d)
-TIMED(ssize_t, send, (int a, const void* b, size_t c, int d), a, b, c, d)
-TIMED(ssize_t, recvmsg, (int a, msghdr* b, int c), a, b, c)
-TIMED(ssize_t, sendmsg, (int a, const msghdr* b, int c), a, b, c)
-TIMED(int, fsync, (int a), a)
+HOOK(Reads, ssize_t, read, (int a, void* b, size_t c), a, b, c)
+HOOK(Reads, ssize_t, readv, (int a, const iovec* b, int c), a, b, c)
+HOOK(Writes, ssize_t, write, (int a, const void* b, size_t c), a, b, c)
+HOOK(Writes, ssize_t, writev, (int a, const iovec* b, int c), a, b, c)
+HOOK(Alone, ssize_t, pread, (int a, void* b, size_t c, off_t d), a, b, c, d)
+HOOK(Alone, ssize_t, pwrite, (int a, const void* b, size_t c, off_t d), a, b, c, d)
+HOOK_AS(Alone, pread, ssize_t, pread64, (int a, void* b, size_t c, off64_t d), a, b, c, d)
+HOOK_AS(Alone, pwrite, ssize_t, pwrite64, (int a, const void* b, size_t c, off64_t d), a, b, c, d)
+HOOK(Alone, ssize_t, recv, (int a, void* b, size_t c, int d), a, b, c, d)
+HOOK(Alone, ssize_t, send, (int a, const void* b, size_t c, int d), a, b, c, d)
+HOOK(Alone, ssize_t, recvfrom, (int a, void* b, size_t c, int d, sockaddr* e, socklen_t* f), a, b, c, d, e, f)
+HOOK(Alone, ssize_t, recvmsg, (int a, msghdr* b, int c), a, b, c)
+HOOK(Alone, ssize_t, sendmsg, (int a, const msghdr* b, int c), a, b, c)
+HOOK(Alone, int, accept, (int a, sockaddr* b, socklen_t* c), a, b, c)
+HOOK(Alone, int, accept4, (int a, sockaddr* b, socklen_t* c, int d), a, b, c, d)
+HOOK(Alone, int, fsync, (int a), a)
 
 // What the above become in programs built with _FORTIFY_SOURCE.
-HOOK(kWork, read, ssize_t, __read_chk, (int a, void* b, size_t c, size_t d), a, b, c, d)
-HOOK(kPause, poll, int, __poll_chk, (pollfd* a, nfds_t b, int c, size_t d), a, b, c, d)
+HOOK_AS(Reads, read, ssize_t, __read_chk, (int a, void* b, size_t c, size_t d), a, b, c, d)
+HOOK_AS(Polls, poll, int, __poll_chk, (pollfd* a, nfds_t b, int c, size_t d), a, b, c, d)
 
-TIMED(int, pthread_mutex_lock, (pthread_mutex_t* a) noexcept, a)
-TIMED(int, pthread_mutex_timedlock, (pthread_mutex_t* a, const timespec* b) noexcept, a, b)
-TIMED(int, pthread_rwlock_rdlock, (pthread_rwlock_t* a) noexcept, a)
-TIMED(int, pthread_rwlock_wrlock, (pthread_rwlock_t* a) noexcept, a)
-// exports.map.in gives these two a version, so that callers of glibc's older ones bypass us.
-PAUSE(int, pthread_cond_wait, (pthread_cond_t* a, pthread_mutex_t* b), a, b)
-PAUSE(int, pthread_cond_timedwait, (pthread_cond_t* a, pthread_mutex_t* b, const timespec* c), a, b, c)
-PAUSE(int, sem_wait, (sem_t* a), a)
-PAUSE(int, sem_timedwait, (sem_t* a, const timespec* b), a, b)
-PAUSE_SINCE_2_30(pthread_cond_clockwait, (pthread_cond_t* a, pthread_mutex_t* b, clockid_t c, const timespec* d), a, b, c, d)
-PAUSE_SINCE_2_30(sem_clockwait, (sem_t* a, clockid_t b, const timespec* c), a, b, c)
-PAUSE(int, pthread_join, (pthread_t a, void** b), a, b)
+HOOK(Locks, int, pthread_mutex_lock, (pthread_mutex_t* a) noexcept, a)
+HOOK(Locks, int, pthread_mutex_timedlock, (pthread_mutex_t* a, const timespec* b) noexcept, a, b)
+HOOK(Locks, int, pthread_rwlock_rdlock, (pthread_rwlock_t* a) noexcept, a)
+HOOK(Locks, int, pthread_rwlock_wrlock, (pthread_rwlock_t* a) noexcept, a)
+// exports.map.in gives these four a version, so that callers of glibc's older ones bypass us.
+HOOK(AwaitsSignal, int, pthread_cond_wait, (pthread_cond_t* a, pthread_mutex_t* b), a, b)
+HOOK(AwaitsSignal, int, pthread_cond_timedwait, (pthread_cond_t* a, pthread_mutex_t* b, const timespec* c), a, b, c)
+HOOK(Signals, int, pthread_cond_signal, (pthread_cond_t* a) noexcept, a)
+HOOK(Signals, int, pthread_cond_broadcast, (pthread_cond_t* a) noexcept, a)
+HOOK(AwaitsSignal, int, sem_wait, (sem_t* a), a)
+HOOK(AwaitsSignal, int, sem_timedwait, (sem_t* a, const timespec* b), a, b)
+HOOK(Signals, int, sem_post, (sem_t* a) noexcept, a)
+HOOK_SINCE_2_30(AwaitsSignal, pthread_cond_clockwait, (pthread_cond_t* a, pthread_mutex_t* b, clockid_t c, const timespec* d), a, b, c, d)
+HOOK_SINCE_2_30(AwaitsSignal, sem_clockwait, (sem_t* a, clockid_t b, const timespec* c), a, b, c)
+HOOK(Meets, int, pthread_barrier_wait, (pthread_barrier_t* a) noexcept, a)
+HOOK(Joins, int, pthread_join, (pthread_t a, void** b), a, b)
 
-PAUSE(pid_t, wait, (int* a), a)
-PAUSE(pid_t, waitpid, (pid_t a, int* b, int c), a, b, c)
-PAUSE(int, waitid, (idtype_t a, id_t b, siginfo_t* c, int d), a, b, c, d)
-PAUSE(pid_t, wait4, (pid_t a, int* b, int c, rusage* d) noexcept, a, b, c, d)
+HOOK(Reaps, pid_t, wait, (int* a), a)
+HOOK(Reaps, pid_t, waitpid, (pid_t a, int* b, int c), a, b, c)
+HOOK(Reaps, int, waitid, (idtype_t a, id_t b, siginfo_t* c, int d), a, b, c, d)
+HOOK(Reaps, pid_t, wait4, (pid_t a, int* b, int c, rusage* d) noexcept, a, b, c, d)
 // clang-format on

@@ -1,71 +1,128 @@
 #include "inject/waits/os_calls.h"
 
 #include "collector/base/own_stack.h"
+#include "inject/accounting/thread_account.h"
 #include "inject/session/capture.h"
-#include "inject/session/per_thread.h"
 #include "inject/session/session.h"
-#include "inject/session/threads.h"
-#include "inject/stacks/merged_stack.h"
 
 namespace gpuprof {
 namespace {
 
-constinit bool enabled = false;  // The `osrt` source.
+using format::ThreadField;
+using Clocks = ThreadAccount::Clocks;
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+// A call that returns sooner has not left the CPU and come back, and is left to the samples.
+constexpr uint64_t kShortestSleep = 2000;
+// The CPU clock is read before a call if the last reading is older than this, which is then the
+// most by which the call's own CPU time can be wrong.
+constexpr uint64_t kReadingLasts = 200'000;
+
+constinit bool has_osrt = false;
 constinit uint64_t threshold_ns = 0;
+constinit uint64_t wait_period_ns = 0;  // 0 without the `cpu` source.
 constinit std::atomic<uint64_t> opened_at{0};
-// Not AttachCallerStack's, since a wait may be inside a CUDA call whose own stack is still in use.
-constinit PerThread<MergedStack> wait_stacks;
 
-void RecordCall(ThreadSlot& thread, const char* name, uint64_t duration, uint64_t end_ticks,
-                arch::FrameRegisters caller) {
-  MergedStack* stack = wait_stacks.FindOrCreate(thread);
-  Channel* channel = this_thread.events;
-  if (channel == nullptr) channel = OpenEventChannel(Activation::kBySupervisor);
-  if (channel == nullptr) return;
-  PendingEvent event(Kind::kOsCall);
-  event.SetName(name);
-  event.attributes.AddNumber(LabelTag::kApi,
-                             enabled ? format::Api::kOsRuntime : format::Api::kPause);
-  event.Set(Field::kDuration, duration);
-  if (stack != nullptr) stack->AttachFrom(event, caller, thread.stack);
-  channel->Emit(event, end_ticks);
+GPROF_THREAD_LOCAL Clocks latest_reading{};
+GPROF_THREAD_LOCAL uint64_t unrecorded_ns = 0;  // Short calls' time, modulo the period.
+
+// The program's first events create the trace, which a shell's waits must not.
+Channel* ChannelForCall(ThreadAccount& account, bool is_osrt, uint64_t now) {
+  Channel* own = wait_period_ns != 0 ? account.ChannelAt(now) : nullptr;
+  if (!is_osrt && !this_thread.feeds_others) return own;
+  return this_thread.events != nullptr ? this_thread.events
+                                       : OpenEventChannel(Activation::kBySupervisor);
 }
 
-void Start() {
-  enabled = IsEnabled(Source::kOsrt);
+void StartOsCalls() {
+  has_osrt = IsEnabled(Source::kOsrt);
   threshold_ns = ThePlan().settings.osrt_threshold_ns;
+  if (IsEnabled(Source::kCpu)) wait_period_ns = kSecond / ThePlan().settings.sample_hz;
 }
 
-void Open() {
+void StartTiming() {
   if (captures_opened == 0) opened_at = MonotonicNs();
-  timing_os_calls = enabled;
-  timing_pauses = enabled || IsEnabled(Source::kCpu);
+  timing_os_calls = has_osrt || wait_period_ns != 0;
 }
 
-void StopTiming() { timing_os_calls = timing_pauses = false; }
+void StopTiming() { timing_os_calls = false; }
+
+void ResetOsCallsInChild() {
+  StopTiming();
+  latest_reading = {};
+}
 
 }  // namespace
 
-constinit const SourceHooks kOsCallHooks{.start = Start,
-                                         .open = Open,
-                                         .pause = StopTiming,
-                                         .stop = [](format::Ending) { StopTiming(); },
-                                         .reset_in_child = StopTiming};
+constinit const SourceHooks kOsCallHooks{
+    .start = StartOsCalls,
+    .open = StartTiming,
+    .pause = StopTiming,
+    .stop = [](format::Ending) { StopTiming(); },
+    .reset_in_child = ResetOsCallsInChild,
+    .thread_ends = [](ThreadSlot& thread) {
+      NoteSignalBy(thread.tid, reinterpret_cast<const void*>(thread.handle.load()));
+    }};
 
-bool ThreadPausesMatter() { return enabled || this_thread.feeds_others; }
+OsCall::OsCall(const char* name, format::State state)
+    : name_(name), state_(state), began_(MonotonicNs()) {
+  ThreadAccount* account = this_account;
+  if (account == nullptr || wait_period_ns == 0) return;
+  if (began_ - latest_reading.wall >= kReadingLasts) {
+    latest_reading = {began_, KernelClockNs(CLOCK_THREAD_CPUTIME_ID)};
+  }
+  account->call.name.store(name, kRelaxed);
+  account->call.state.store(state, kRelaxed);
+  account->call.began.store(began_, std::memory_order_release);
+}
 
-uint64_t BeginOsCall() { return MonotonicNs(); }
+void OsCall::End(const Awaited& awaited) const {
+  ThreadAccount* account = this_account;
+  if (account == nullptr) return;
+  const uint64_t duration = MonotonicNs() - std::max(began_, opened_at.load(kRelaxed));
+  account->call.began.store(0, kRelaxed);
+  account->call.earlier_time.store(account->call.earlier_time.load(kRelaxed) + duration, kRelaxed);
 
-void EndOsCall(const char* name, uint64_t began) {
-  const uint64_t duration = MonotonicNs() - std::max<uint64_t>(began, opened_at);
-  if (duration < threshold_ns) return;
+  const bool is_exact = (has_osrt || this_thread.feeds_others) && duration >= threshold_ns;
+  if (is_exact || (wait_period_ns != 0 && duration >= wait_period_ns)) {
+    return Record(duration, 0, awaited);
+  }
+  if (wait_period_ns == 0 || duration < kShortestSleep) return;
+  unrecorded_ns += duration;
+  if (unrecorded_ns < wait_period_ns) return;
+  unrecorded_ns -= wait_period_ns;
+  Record(duration, wait_period_ns - duration, awaited);
+}
+
+[[gnu::noinline]] void OsCall::Record(uint64_t duration, uint64_t folded,
+                                      const Awaited& awaited) const {
   const uint64_t end_ticks = Ticks();
-  // Our own threads have no slot.
+  const Clocks now = Clocks::Read();
   ThreadSlot* thread = this_thread.slot;
   if (thread == nullptr || !OpenOrBetweenCaptures() || !SessionIsOurs()) return;
+  const uint64_t off_cpu = now.Lag() - std::min(std::exchange(latest_reading, now).Lag(), now.Lag());
   const ErrnoGuard errno_guard;
   const arch::FrameRegisters here = arch::CurrentRegisters();
-  OnOwnStack([&] { RecordCall(*thread, name, duration, end_ticks, here); });
+  OnOwnStack([&] {
+    ThreadAccount& account = *this_account;
+    const bool is_osrt = has_osrt && duration >= threshold_ns;
+    Channel* channel = ChannelForCall(account, is_osrt, now.wall);
+    if (channel == nullptr) return;
+    PendingEvent event(Kind::kOsCall);
+    event.SetName(name_);
+    event.attributes.AddNumber(LabelTag::kApi,
+                               is_osrt ? format::Api::kOsRuntime : format::Api::kPause);
+    if (state_ != format::State::kNone) event.attributes.AddNumber(LabelTag::kState, state_);
+    event.Set(Field::kDuration, duration);
+    awaited.AttachTo(event);
+    if (wait_period_ns != 0) {
+      account.AttachReading(event, now);
+      event.Set(ThreadField::kCpu, duration - std::min(off_cpu, duration));
+      if (folded != 0) event.Set(ThreadField::kFolded, folded);
+    }
+    if (MergedStack* stack = account.Stack()) stack->AttachFrom(event, here, thread->stack);
+    channel->Emit(event, end_ticks);
+  });
 }
 
 }  // namespace gpuprof

@@ -1,25 +1,42 @@
-// Calls to the C library that block for longer than GPROF_OSRT_THRESHOLD. The `osrt` source records
-// them all. `cpu` records the pauses of threads that feed a GPU, which samples cannot see: calls
-// that exist only to wait, and so are too slow to be slowed by timing them.
+// Times the C library's blocking calls.
+//
+// `cpu` records each call that lasts a sampling period, or GPROF_OSRT_THRESHOLD on a thread that
+// feeds a GPU or calls MPI. Shorter calls are sampled: their time is added up, and the call that
+// completes a period is recorded for all of it. So the cost is bounded however often a thread
+// waits. `osrt` records every call beyond its threshold, and loses none.
 #pragma once
 
 #include <atomic>
 #include <cstdint>
 
 #include "inject/session/source_hooks.h"
+#include "inject/waits/wakers.h"
 
 namespace gpuprof {
 
 extern const SourceHooks kOsCallHooks;
 
-inline constinit std::atomic<bool> timing_os_calls{false}, timing_pauses{false};
+inline constinit std::atomic<bool> timing_os_calls{false};
 
-// Whether the calling thread's pauses are wanted, given that `timing_pauses` is set.
-bool ThreadPausesMatter();
+inline bool TimingOsCalls() { return timing_os_calls.load(std::memory_order_relaxed); }
 
-// Call these around a call that is to be timed. They may run in a signal handler or inside the
-// program's allocator, so they take no lock and use no heap. They leave errno alone.
-uint64_t BeginOsCall();
-void EndOsCall(const char* name, uint64_t began);
+// A call in progress. Its methods may run in a signal handler or inside the program's allocator, so
+// they take no lock and use no heap. They leave errno alone. A call that is cancelled or jumped out
+// of needs no End.
+class OsCall {
+ public:
+  // A `state` is given where the name does not tell it.
+  explicit OsCall(const char* name, format::State state = {});
+  void End(const Awaited& awaited = {}) const;
+
+  uint64_t Began() const { return began_; }
+
+ private:
+  void Record(uint64_t duration, uint64_t folded, const Awaited& awaited) const;
+
+  const char* name_;
+  format::State state_;
+  uint64_t began_;
+};
 
 }  // namespace gpuprof

@@ -25,6 +25,8 @@ foreach(source IN ITEMS
     storage_scenarios.cc)
   add_program(${source})
 endforeach()
+add_program(wall_scenarios.cc -fopenmp)
+target_compile_options(wall_scenarios PRIVATE -fopenmp)
 target_compile_options(own_allocator PRIVATE -fno-builtin)
 add_executable(wait_scenarios_unoptimised wait_scenarios.cc)
 target_compile_options(wait_scenarios_unoptimised PRIVATE -O0 -g)

@@ -92,6 +92,7 @@ IdleKey IdleTime::KeyOf(const Unplaced& part, const Activity& activity) {
     return key;
   }
   key.place = places_.Of(activity, launch.label, launch.stack);
+  key.state = activity.state;
   if (activity.call != nullptr) {
     key.call = activity.call->name;
     key.is_in_mpi = activity.call->api == format::Api::kMpi;
@@ -110,7 +111,7 @@ void IdleTime::End() {
   const auto inputs_of_key = [](const Unplaced& part, const Activity& activity) {
     return std::tuple(part.operation, part.launch, part.launch_stack, part.tid, part.cause,
                       part.waited_for, activity.range, activity.call, activity.stack,
-                      activity.is_sampled);
+                      activity.is_sampled, activity.state);
   };
   std::array<std::pair<decltype(inputs_of_key({}, {})), uint32_t>, 256> recent{};
   threads_.Explain(unplaced_, [&](const Unplaced& part, const Activity& activity) {

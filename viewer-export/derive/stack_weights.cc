@@ -50,4 +50,23 @@ void CommunicationWeights::ForEach(const std::function<void(const Stack&, uint64
   });
 }
 
+void WallWeights::End() {
+  states_.ForEach([&](const ThreadMoment& moment) {
+    sums_.Add({{moment.stack, moment.call}, moment.state, moment.is_unsampled, moment.is_parked},
+              {.time = static_cast<uint64_t>(moment.Duration())});
+  });
+  sums_.Sort();
+}
+
+void WallWeights::ForEach(const std::function<void(const WallStack&)>& visit) const {
+  sums_.ForEach([&](const Key& key, const Weight& weight) {
+    const auto [stack, call] = key.place;
+    Stack frames = states_.FramesOf({.stack = stack, .call = call, .is_unsampled = key.is_unsampled});
+    const Site site = SiteOf(frames, call != nullptr ? 1 : 0);
+    if (call != nullptr && call->api == format::Api::kBlocked) frames.pop_back();
+    frames.push_back({{Name(StateName(key.state))}});
+    visit({frames, site, weight.time, key.is_parked});
+  });
+}
+
 }  // namespace gpuprof

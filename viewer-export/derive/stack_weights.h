@@ -1,12 +1,12 @@
-// Time by stack, for one trace: of the CPU by sampled stack, of the GPU by launch stack, and of MPI
-// and NCCL by call stack. Each can be read at End, in an order that depends only on the trace.
+// Time by stack, for one trace: of the CPU by sampled stack, of the GPU by launch stack, of MPI
+// and NCCL by call stack, and of the threads' lives by stack and state. Each can be read at End, in an order that depends only on the trace.
 #pragma once
 
 #include <functional>
 
 #include "viewer-export/base/sums.h"
 #include "viewer-export/base/uint128.h"
-#include "viewer-export/derive/facts.h"
+#include "viewer-export/derive/thread_states.h"
 
 namespace gpuprof {
 
@@ -66,7 +66,7 @@ struct CallKey {
 
   uint64_t Order() const { return label == nullptr ? 0 : uint64_t{label->index} + 1; }
   bool operator==(const CallKey&) const = default;
-  auto operator<=>(const CallKey& other) const {
+  std::strong_ordering operator<=>(const CallKey& other) const {
     return std::pair(stack, Order()) <=> std::pair(other.stack, other.Order());
   }
   struct Hash {
@@ -134,6 +134,39 @@ class CommunicationWeights final : public TraceFact {
 
   StackNames* stacks_ = nullptr;
   Sums<CallKey, Weight> sums_;
+};
+
+struct WallStack {
+  const Stack& frames;  // They end with the state.
+  Site site;
+  uint64_t time;
+  bool is_parked;
+};
+
+class WallWeights final : public TraceFact {
+ public:
+  explicit WallWeights(Facts& facts) : states_(facts.Get<ThreadStates>()) {}
+
+  void ForEach(const std::function<void(const WallStack&)>& visit) const;
+
+  void Begin(const TraceContext& /*context*/) override { states_.Demand(); }
+  void End() override;
+  void ForgetTrace() override { sums_ = {}; }
+
+ private:
+  struct Key {
+    CallKey place;
+    State state;
+    bool is_unsampled, is_parked;
+
+    auto operator<=>(const Key&) const = default;
+    struct Hash {
+      size_t operator()(const Key& key) const { return CallKey::Hash()(key.place) * 17 + Raw(key.state); }
+    };
+  };
+
+  ThreadStates& states_;
+  Sums<Key, Weight> sums_;
 };
 
 }  // namespace gpuprof

@@ -15,10 +15,7 @@ void ThreadActivity::OnRange(const Range& range) {
 }
 
 void ThreadActivity::OnCall(const Call& call) {
-  const Layer layer = call.label->api == format::Api::kBlocked ? Layer::kBlocked
-                      : call.label->IsWait()                   ? Layer::kWait
-                                                               : Layer::kCall;
-  Add({call.Start(), call.end, call.begin.order, call.label, call.tid, call.stack, layer});
+  Add({call.Start(), call.end, call.begin.order, call.label, call.tid, call.stack, Layer::kCall});
 }
 
 // For NCCL, the times are those of a kernel.
@@ -35,6 +32,16 @@ void ThreadActivity::OnSample(const Sample& sample) {
   if (sample.stack == StackId::kNone) return;
   Add({sample.time, sample.time + std::min(sample.sampled, kMaxDuration / 4), 0, nullptr,
        sample.tid, sample.stack, Layer::kSample});
+}
+
+void ThreadActivity::End() {
+  if (is_demanded_) {
+    states_.ForEachOffCpu([&](const Moment& moment) {
+      spans_.Add({moment.start, moment.end, 0, moment.call, moment.tid, moment.stack,
+                  Layer::kOffCpu, moment.state});
+    });
+  }
+  spans_.Sort();
 }
 
 void ThreadActivity::ForgetTrace() {
@@ -70,7 +77,7 @@ Activity ThreadActivity::Playback::Next(Tid tid, RunTime start, RunTime limit) {
   const Span* next = spans_.Front();
   if (next != nullptr && next->tid != tid) next = nullptr;
   Activity activity{start, next != nullptr ? std::min(limit, next->start) : limit};
-  for (const Layer layer : {Layer::kRange, Layer::kBlocked, Layer::kWait, Layer::kCall}) {
+  for (const Layer layer : {Layer::kRange, Layer::kOffCpu, Layer::kCall}) {
     const Span* span = thread_.Of(layer).At(start);
     if (span == nullptr) continue;
     activity.end = std::min(activity.end, span->end);
@@ -79,6 +86,7 @@ Activity ThreadActivity::Playback::Next(Tid tid, RunTime start, RunTime limit) {
     } else if (span->stack != StackId::kNone || activity.stack == StackId::kNone) {
       activity.call = span->label;
       activity.stack = span->stack;
+      activity.state = span->state;
     }
   }
   if (activity.stack != StackId::kNone) return activity;

@@ -1,6 +1,7 @@
 // What each thread of a trace was doing at any time, in bounded memory.
 //
-// Ranges, calls, waits, polls and samples become spans, which are sorted along each thread. A
+// Ranges, calls, polls, samples and the moments in which ThreadStates has a thread off the CPU
+// become spans, which are sorted along each thread. A
 // playback keeps the open spans in layers. At any moment the innermost range names the activity,
 // and the highest layer that has a stack places it. Where none has, a nearby sample may.
 #pragma once
@@ -12,7 +13,7 @@
 #include <vector>
 
 #include "viewer-export/base/sorter.h"
-#include "viewer-export/derive/facts.h"
+#include "viewer-export/derive/thread_states.h"
 
 namespace gpuprof {
 
@@ -23,6 +24,7 @@ struct Activity {
   const Label* call;  // The innermost call or wait, if any.
   StackId stack;      // 0 if nothing shows where the thread was.
   bool is_sampled;    // The stack is a sample's rather than the call's.
+  State state = State::kNone;  // If the thread was off the CPU.
 };
 
 // A stretch of a thread's time that is asked about. The asker's own details follow in a subclass.
@@ -37,10 +39,13 @@ struct ThreadInterval {
 
 class ThreadActivity final : public TraceFact {
  public:
-  explicit ThreadActivity(Facts& /*facts*/) {}
+  explicit ThreadActivity(Facts& facts) : states_(facts.Get<ThreadStates>()) {}
 
   // Keeps what this trace's threads do, if it is called at Begin.
-  void Demand() { is_demanded_ = true; }
+  void Demand() {
+    is_demanded_ = true;
+    states_.Demand();
+  }
 
   // At End, calls `visit(interval, activity)`. The activities of an interval come in order and
   // cover it exactly. `intervals` is empty afterwards.
@@ -50,17 +55,16 @@ class ThreadActivity final : public TraceFact {
   void OnRange(const Range& range) override;
   void OnOperator(const TorchOperator& op) override { OnRange(op.range); }
   void OnCall(const Call& call) override;
-  void OnWait(const Call& wait) override { OnCall(wait); }
   void OnCommunication(const Communication& communication) override;
   void OnPolls(const Polls& polls) override;
   void OnQueries(const Polls& queries) override { OnPolls(queries); }
   void OnSample(const Sample& sample) override;
-  void End() override { spans_.Sort(); }
+  void End() override;
   void ForgetTrace() override;
 
  private:
   // In rising order of what they say about a thread's place.
-  enum class Layer : uint8_t { kRange, kPolling, kSample, kBlocked, kWait, kCall };
+  enum class Layer : uint8_t { kRange, kPolling, kSample, kOffCpu, kCall };
   struct Span {
     RunTime start, end;  // A sample is taken at `start`, and stands for `end - start`.
     uint64_t order;
@@ -68,6 +72,7 @@ class ThreadActivity final : public TraceFact {
     Tid tid;
     StackId stack;
     Layer layer;
+    State state = State::kNone;
 
     bool operator<(const Span& other) const {
       return std::tie(tid, start, order) < std::tie(other.tid, other.start, other.order);
@@ -88,7 +93,7 @@ class ThreadActivity final : public TraceFact {
 
   struct ThreadState {
     Tid tid{};
-    OpenSpans layers[6];
+    OpenSpans layers[5];
     // For each range, the latest sample taken during an interval.
     std::unordered_map<Name, Span> latest_samples;
 
@@ -115,6 +120,7 @@ class ThreadActivity final : public TraceFact {
     if (is_demanded_) spans_.Add(span);
   }
 
+  ThreadStates& states_;
   bool is_demanded_ = false;
   Sorter<Span> spans_;
 };

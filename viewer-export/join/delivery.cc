@@ -28,14 +28,15 @@ void Delivery::OnCommunication(const Communication& communication) {
 }
 
 // Like ranges, waits are cut to the captures and to the window.
-void Delivery::OnWait(const Call& wait) {
+void Delivery::OnWait(const Wait& wait) {
   captures_.ForEachPart(wait.Start(), wait.end, [&](RunTime start, RunTime end) {
-    Call part = wait;
+    Wait part = wait;
     part.end = end;
     part.open = wait.open && end == wait.end;
     if (WasDiscarded(part) || end < window_.from || start >= window_.to) return;
     part.begin.time = window_.Clamp(start);
     part.end = window_.Clamp(end);
+    if (part.end != wait.end) part.off_cpu.reset();
     Counted().OnWait(part);
   });
 }

@@ -37,13 +37,15 @@ class Delivery final : public EventHandler {
   void OnQueries(const Polls& queries) override {
     if (window_.Contains(queries.call.Start())) Counted().OnQueries(queries);
   }
-  void OnWait(const Call& wait) override;
+  void OnWait(const Wait& wait) override;
   void OnSample(const Sample& sample) override;
   void OnOperation(const Operation& operation, const Call* launch) override;
 
   // These pass as they are.
   void Begin(const TraceContext& context) override { output_.Begin(context); }
   void OnAllocation(const Allocation& block) override { output_.OnAllocation(block); }
+  void OnThreadStart(const ThreadStart& start) override { output_.OnThreadStart(start); }
+  void OnPipeWrite(const PipeWrite& write) override { output_.OnPipeWrite(write); }
   void OnThreadEnd(Tid tid, RunTime time) override { output_.OnThreadEnd(tid, time); }
   void OnUnreportedLaunch(const Call& launch) override { output_.OnUnreportedLaunch(launch); }
   void OnDependency(const Dependency& dependency) override { output_.OnDependency(dependency); }

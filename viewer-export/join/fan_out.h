@@ -52,9 +52,15 @@ class FanOut final : public EventHandler {
   }
   void OnPolls(const Polls& polls) override { Each(all_, &EventHandler::OnPolls, polls); }
   void OnQueries(const Polls& queries) override { Each(all_, &EventHandler::OnQueries, queries); }
-  void OnWait(const Call& wait) override { Each(all_, &EventHandler::OnWait, wait); }
+  void OnWait(const Wait& wait) override { Each(all_, &EventHandler::OnWait, wait); }
   void OnSample(const Sample& sample) override {
     Each(of_samples_, &EventHandler::OnSample, sample);
+  }
+  void OnThreadStart(const ThreadStart& start) override {
+    Each(all_, &EventHandler::OnThreadStart, start);
+  }
+  void OnPipeWrite(const PipeWrite& write) override {
+    Each(all_, &EventHandler::OnPipeWrite, write);
   }
   void OnThreadEnd(Tid tid, RunTime time) override {
     Each(all_, &EventHandler::OnThreadEnd, tid, time);

@@ -18,6 +18,8 @@ struct TraceContext {
   const TrackNames& names;  // Complete only at End.
   // Ranges, operators and waits come once for each capture that they are in, cut to it.
   std::shared_ptr<const Captures> captures;
+  // The part of the window that the trace covers. Its end is known only at End.
+  const Window& recorded;
 };
 
 // Receives one trace at a time. Ranges and calls come as they end, in order only within a thread.
@@ -41,9 +43,10 @@ class EventHandler {
   virtual void OnPolls(const Polls& polls) = 0;  // Of MPI.
   // A loop that waits for the GPU by asking about an event or a stream.
   virtual void OnQueries(const Polls& queries) = 0;
-  // A call to the C library that blocked, or a stretch in which a thread was seen not to run.
-  virtual void OnWait(const Call& wait) = 0;
+  virtual void OnWait(const Wait& wait) = 0;
   virtual void OnSample(const Sample& sample) = 0;
+  virtual void OnThreadStart(const ThreadStart& start) = 0;
+  virtual void OnPipeWrite(const PipeWrite& write) = 0;
   // May come twice for a thread, and before its last events.
   virtual void OnThreadEnd(Tid tid, RunTime time) = 0;
   // `launch` is null if it was not recorded. It may lie before the window.
@@ -72,8 +75,10 @@ class Observer : public EventHandler {
   void OnCommunication(const Communication& /*communication*/) override {}
   void OnPolls(const Polls& /*polls*/) override {}
   void OnQueries(const Polls& /*queries*/) override {}
-  void OnWait(const Call& /*wait*/) override {}
+  void OnWait(const Wait& /*wait*/) override {}
   void OnSample(const Sample& /*sample*/) override {}
+  void OnThreadStart(const ThreadStart& /*start*/) override {}
+  void OnPipeWrite(const PipeWrite& /*write*/) override {}
   void OnThreadEnd(Tid /*tid*/, RunTime /*time*/) override {}
   void OnOperation(const Operation& /*operation*/, const Call* /*launch*/) override {}
   void OnUnreportedLaunch(const Call& /*launch*/) override {}

@@ -17,6 +17,17 @@ namespace {
 
 using format::Field;
 using format::Kind;
+using format::ThreadField;
+
+int64_t TimeIn(const Event& event, ThreadField field) {
+  return std::min<uint64_t>(event.Get(field), kMaxDuration);
+}
+
+std::optional<OffCpu> OffCpuOf(const Event& event) {
+  if (!event.Has(ThreadField::kOffCpu)) return std::nullopt;
+  return OffCpu{TimeIn(event, ThreadField::kOffCpu), event.Get<uint32_t>(ThreadField::kSwitches),
+                event.Get<uint32_t>(ThreadField::kPreemptions), event.Has(ThreadField::kSwitches)};
+}
 
 class Router final : private EventSink {
  public:
@@ -26,7 +37,7 @@ class Router final : private EventSink {
   TraceTotals Read(Notes& notes) {
     const Rank rank = trace_.process.rank;
     StackNames stack_names(*trace_.source, stacks, *options_.symbolizer, options_.stacks, notes);
-    const TraceContext context{trace_, stack_names, names_, captures_};
+    const TraceContext context{trace_, stack_names, names_, captures_, recorded_};
     delivery_.Begin(context);
     const TraceLosses losses = trace_.source->Read(trace_, *this, notes);
 
@@ -37,6 +48,7 @@ class Router final : private EventSink {
     Explain(launches_.Finish(window_, delivery_), rank, notes);
     Explain(graphs_.Lost(), rank, notes);
     kept_transfers_.Finish();
+    recorded_.to = std::max(recorded_.from, window_.Clamp(last_time_));
     delivery_.End();
 
     // A process that ended in order has said so itself, and why.
@@ -123,13 +135,19 @@ class Router final : private EventSink {
       case Kind::kSample:
         return delivery_.OnSample({event.tid, event.Stack(), event.time,
                                    event.Duration(Field::kDuration),
-                                   event.Duration(Field::kUnsampled)});
+                                   event.Duration(Field::kUnsampled), label.state,
+ OffCpuOf(event)});
+      case Kind::kThreadStart:
+        return delivery_.OnThreadStart({event.tid, event.time - event.Duration(Field::kDuration),
+ event.Get<Tid>(ThreadField::kWaker)});
+      case Kind::kPipeWrite:
+        return delivery_.OnPipeWrite({event.tid, event.time, event.Get(ThreadField::kPipe)});
       case Kind::kPolls:
         return AddPolls(event);
       case Kind::kOsCall:
-        return delivery_.OnWait(WaitUntil(event));
+        return delivery_.OnWait(WaitOf(event));
       case Kind::kBlocked:
-        blocked_[event.tid] = WaitUntil(event);
+        blocked_[event.tid] = WaitOf(event);
         return;
       case Kind::kUnblocked:
         if (auto wait = blocked_.extract(event.tid)) EndBlocked(wait.mapped(), event.time, false);
@@ -169,8 +187,6 @@ class Router final : private EventSink {
         names_.streams[label.StreamOrDefault()] = label.name;
         return;
       case Kind::kCaptureEnd:  // The survey has found the captures.
-      case Kind::kThreadStart:
-      case Kind::kPipeWrite:
       case Kind::kNone:
         return;
     }
@@ -223,6 +239,13 @@ class Router final : private EventSink {
             .stack = event.Stack()};
   }
 
+  static Wait WaitOf(const Event& event) {
+    const bool is_inferred = event.Has(ThreadField::kInferredWaker);
+    const auto waker = event.Get<Tid>(is_inferred ? ThreadField::kInferredWaker : ThreadField::kWaker);
+    return {WaitUntil(event), TimeIn(event, ThreadField::kCpu), TimeIn(event, ThreadField::kFolded),
+            {event.Get(ThreadField::kPipe), waker, is_inferred}, OffCpuOf(event)};
+  }
+
   void AddPolls(const Event& event) {
     const Polls polls{WaitUntil(event), event.Get(Field::kCount),
                       static_cast<uint64_t>(event.Duration(Field::kPayload)),
@@ -230,7 +253,7 @@ class Router final : private EventSink {
     event.label->api == format::Api::kMpi ? delivery_.OnPolls(polls) : delivery_.OnQueries(polls);
   }
 
-  void EndBlocked(Call wait, RunTime end, bool open) {
+  void EndBlocked(Wait wait, RunTime end, bool open) {
     wait.end = std::max(wait.end, end);
     wait.open = open;
     delivery_.OnWait(wait);
@@ -280,7 +303,8 @@ class Router final : private EventSink {
   KeptTransfers kept_transfers_{trace_.kept_from.has_value(), delivery_};
 
   TrackNames names_;
-  std::map<Tid, Call> blocked_;
+  Window recorded_{window_.Clamp(kept_from_), window_.to};
+  std::map<Tid, Wait> blocked_;
   std::map<Tid, StackId> shared_stacks_;  // That of each thread's latest operator or allocation.
   RunTime last_time_ = trace_.clock.ToRun(trace_.alive_at);
 };

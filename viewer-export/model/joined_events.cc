@@ -9,4 +9,10 @@ std::string Annotation::RawName() const {
   return name;
 }
 
+Name TrackNames::OfThread(Tid tid) const {
+  if (const auto alias = thread_aliases.find(tid); alias != thread_aliases.end()) return alias->second;
+  const auto name = threads.find(tid);
+  return name != threads.end() ? name->second : Name();
+}
+
 }  // namespace gpuprof

@@ -168,12 +168,50 @@ struct Dependency {
   Awaited awaited;  // None if no work was recorded there.
 };
 
+// A thread's time without a CPU, since the previous of these.
+struct OffCpu {
+  int64_t time = 0;
+  uint32_t switches = 0, preemptions = 0;  // How often it gave up the CPU, and lost it.
+  bool has_counts = false;
+};
+
+// What ended a wait: a thread of any of the host's processes, or else whoever wrote to a pipe.
+struct Waker {
+  uint64_t pipe = 0;
+  Tid tid{};
+  bool is_inferred = false;
+
+  bool IsKnown() const { return pipe != 0 || tid != Tid{}; }
+};
+
+// A call to the C library that blocked, or a stretch in which a thread was seen not to run.
+struct Wait : Call {
+  int64_t cpu = 0;     // The part of it that had a CPU.
+  int64_t folded = 0;  // It is a sample of so much time in waits that have no record.
+  Waker waker{};
+  std::optional<OffCpu> off_cpu{};  // Up to its end.
+};
+
+struct ThreadStart {
+  Tid tid;
+  RunTime time;  // It may lie before the window.
+  Tid creator;   // 0 if it is not known.
+};
+
+struct PipeWrite {
+  Tid tid;
+  RunTime time;
+  uint64_t pipe;
+};
+
 struct Sample {
   Tid tid;
   StackId stack;
   RunTime time;
   int64_t sampled;    // CPU time that the stack stands for.
   int64_t unsampled;  // Further CPU time since the thread's previous sample.
+  format::State state{};  // kKernel, kGc, or none.
+  std::optional<OffCpu> off_cpu{};
 
   bool HasStack() const { return stack != StackId::kNone || sampled != 0; }
 };
@@ -204,6 +242,9 @@ struct TrackNames {
   std::map<StreamId, Name> streams;
   std::map<DeviceId, const Label*> device_labels;  // With their UUIDs, where those were recorded.
   Name process;                                    // Empty unless the program gave it one.
+
+  // The program's name for a thread, or else the kernel's.
+  Name OfThread(Tid tid) const;
 };
 
 }  // namespace gpuprof

@@ -11,6 +11,7 @@
   X(kNvtxReport)           \
   X(kTreeReport)           \
   X(kOpsReport)            \
+  X(kWallReport)           \
   X(kCpuReport)            \
   X(kLaunchesReport)       \
   X(kMpiReport)            \

@@ -28,6 +28,8 @@ constexpr EmptyReason kEmptyReasons[] = {
      "torch.profiler takes no CPU samples; use `gpuprof record`, or with_stack=True and --report "
      "ops --by site",
      "recorded without stacks; use nsys profile --sample=process-tree"},
+    {" wall blocked ", "torch.profiler records neither samples nor waits; use `gpuprof record`",
+     "recorded without samples or OS calls; use nsys profile --sample=process-tree --trace=osrt"},
     {" osrt ", "torch.profiler records no OS calls; use `gpuprof record`",
      "recorded without OS calls; use nsys profile --trace=osrt"},
     {" mpi ", "it has no collectives of NCCL or Gloo; those of NCCL need ProfilerActivity.CUDA",

@@ -14,7 +14,9 @@ struct CauseWords {
 CauseWords WordsFor(const IdleKey& key) {
   switch (key.cause) {
     case IdleCause::kHost:
-      return {"host", "idle, host in"};
+      return {"host", key.state == State::kGil        ? "idle, host waiting for the GIL in"
+                      : key.state == State::kRunnable ? "idle, host waiting for a core in"
+                                                      : "idle, host in"};
     case IdleCause::kLaunchLatency:
       return {"launch_latency", "idle, launching from"};
     case IdleCause::kStreamWait:
@@ -57,7 +59,8 @@ class IdleReport : public FactReport {
                           {.name = "waited_for",
                            .unit = Unit::kRemark,
                            .hidden_if_blank = true,
-                           .heading = "waited for"}});
+                           .heading = "waited for"},
+ Column{"state", Unit::kText}.HiddenIfBlank()});
     uint64_t whole = 0;
     for (const IdleRow& idle : idle_.Rows()) whole += idle.time;
     for (const auto& [key, gaps, time, longest] : idle_.Rows()) {
@@ -67,10 +70,11 @@ class IdleReport : public FactReport {
       shown.stack = key.place.stack;
       Row& row = table.rows.emplace_back();
       keys_.AppendTo(row, shown);
-      row.insert(row.end(), {gaps, time, 100.0 * time / whole, longest, key.call, Cell()});
+      row.insert(row.end(), {gaps, time, 100.0 * time / whole, longest, key.call, Cell(),
+ key.state == State::kNone ? Cell() : Name(StateName(key.state))});
       if (key.cause != IdleCause::kStreamWait) continue;
       const Name waited_for = Describe(key.waited_for);
-      row.back() = waited_for;
+      row.end()[-2] = waited_for;
       table.code_sizes[waited_for] = key.waited_for.operation.View().size();
     }
     table.Order(options, "idle_ns");

@@ -1,12 +1,27 @@
 #include "viewer-export/reports/summary.h"
 
 namespace gpuprof {
+namespace {
+
+// The column comes last, so that the others keep their places.
+void AddThreadNames(const ThreadNames& names, Table& table) {
+  const std::optional<size_t> thread = table.FindColumn("thread");
+  if (!thread || table.FindColumn("thread_name") || table.next_row) return;
+  table.columns.push_back(Column{"thread_name", Unit::kText}.HiddenIfBlank());
+  for (Row& row : table.rows) {
+    const auto* tid = std::get_if<uint64_t>(&row[*thread]);
+    row.push_back(tid != nullptr ? TextCell(names.Of(static_cast<Tid>(*tid))) : Cell());
+  }
+}
+
+}  // namespace
 
 Passes SummaryOptions::NeededPasses() const {
   return Facts::PassesFor([&](Facts& facts) { const Summary summary(facts, *this); });
 }
 
 Summary::Summary(Facts& facts, SummaryOptions options) : options_(std::move(options)) {
+  if (options_.rows.by_thread) thread_names_ = &facts.Get<ThreadNames>();
   for (const ReportSpec* spec : options_.NamesReports() ? options_.reports : AllReports()) {
     if (!options_.NamesReports() && spec->shown != ReportSpec::Shown::kAlways) continue;
     reports_.emplace_back(spec, &spec->get(facts, options_.rows));
@@ -22,6 +37,7 @@ SummaryResult Summary::Result() const {
     table.name = spec->name;
     table.title = spec->title;
     table.ShowGpuIdsIfNeeded();
+    if (thread_names_ != nullptr) AddThreadNames(*thread_names_, table);
   }
   result.verdict = verdict.Sections();
   return result;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "viewer-export/reports/common/report.h"
+#include "viewer-export/derive/thread_names.h"
 
 namespace gpuprof {
 
@@ -31,6 +32,7 @@ class Summary {
 
  private:
   SummaryOptions options_;
+  const ThreadNames* thread_names_ = nullptr;  // If rows are split by thread.
   std::vector<std::pair<const ReportSpec*, Report*>> reports_;
 };
 

@@ -27,7 +27,7 @@ TEST(SourceHooksTest, AnyHookMayBeNull) {
   const std::set<std::string> every_hook{
       "start",       "open",           "may_pause",   "pause",           "stop",
       "flush",       "reset_in_child", "forked",      "background_work", "thread_begins",
-      "thread_ends", "thread_emits",   "dormant_work"};
+      "thread_ends", "thread_emits",   "dormant_work", "observe"};
   EXPECT_EQ(called, every_hook);
   EXPECT_EQ(every_hook.size(), sizeof(SourceHooks) / sizeof(void (*)())) << "a hook is untested";
 }

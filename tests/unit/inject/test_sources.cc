@@ -12,7 +12,7 @@ namespace {
 void Print(std::string_view line) { Syscall(SYS_write, STDOUT_FILENO, line.data(), line.size()); }
 
 // The writer has descriptors of its own, so another thread prints for it.
-constinit std::atomic<bool> has_worked{false}, has_dozed{false};
+constinit std::atomic<bool> has_worked{false}, has_dozed{false}, has_observed{false};
 
 constexpr SourceHooks kNoHooks;
 constexpr SourceHooks kEveryHook{.start = [] { Print("start\n"); },
@@ -25,6 +25,7 @@ constexpr SourceHooks kEveryHook{.start = [] { Print("start\n"); },
                                  .forked = [] { Print("forked\n"); },
                                  .background_work = [] { has_worked = true; },
                                  .dormant_work = [](uint64_t&) { has_dozed = true; },
+                                 .observe = [](uint64_t&) { has_observed = true; },
                                  .thread_begins = [](ThreadSlot&) { Print("thread_begins\n"); },
                                  .thread_ends = [](ThreadSlot&) { Print("thread_ends\n"); },
                                  .thread_emits = [](ThreadSlot&) { Print("thread_emits\n"); }};
@@ -46,6 +47,7 @@ void* RecordOneCapture(void*) {
 [[gnu::constructor]] void LiveThroughEveryHook() {
   EnsureStarted();
   PrintOnceSet(has_dozed, "dormant_work\n");
+  PrintOnceSet(has_observed, "observe\n");
   pthread_t thread;
   if (pthread_create(&thread, nullptr, RecordOneCapture, nullptr) != 0) _exit(1);
   pthread_join(thread, nullptr);

@@ -7,12 +7,14 @@
 
 namespace gpuprof::html {
 
-// GPU time by launch stack, time in MPI and NCCL by call stack, and CPU time by sampled stack.
+// GPU time by launch stack, time in MPI and NCCL by call stack, wall time by stack and state, and CPU
+// time by sampled stack.
 class FlameGraphs : public Observer {
  public:
   explicit FlameGraphs(Facts& facts)
       : launches_(facts.Get<LaunchWeights>()),
         calls_(facts.Get<CommunicationWeights>()),
+        wall_weights_(facts.Get<WallWeights>()),
         samples_(facts.Get<SampleWeights>(false)) {
     facts.Attach(*this);
   }
@@ -24,7 +26,7 @@ class FlameGraphs : public Observer {
   // An array of those that are not empty.
   Json ToJson() const {
     Json trees = Json::array();
-    for (const CallTree* tree : {&gpu_, &mpi_, &cpu_}) {
+    for (const CallTree* tree : {&gpu_, &mpi_, &wall_, &cpu_}) {
       if (!tree->Empty()) trees.push_back(tree->ToJson());
     }
     return trees;
@@ -35,14 +37,19 @@ class FlameGraphs : public Observer {
     launches_.ForEach([&](const LaunchStack& s) { gpu_.Add(s.frames, s.site, s.weight.time); });
     calls_.ForEach(
         [&](const Stack& frames, uint64_t time) { mpi_.Add(frames, SiteOf(frames, 1), time); });
+    // Threads with nothing to do would bury the rest.
+    wall_weights_.ForEach([&](const WallStack& s) {
+      if (!s.is_parked) wall_.Add(s.frames, s.site, s.time);
+    });
     samples_.ForEach(
         [&](const SampledStack& s) { cpu_.Add(s.frames, SiteOf(s.frames), s.weight.time); });
   }
 
   const LaunchWeights& launches_;
   const CommunicationWeights& calls_;
+  const WallWeights& wall_weights_;
   const SampleWeights& samples_;
-  CallTree gpu_{"gpu"}, mpi_{"mpi"}, cpu_{"cpu"};
+  CallTree gpu_{"gpu"}, mpi_{"mpi"}, wall_{"wall"}, cpu_{"cpu"};
 };
 
 }  // namespace gpuprof::html

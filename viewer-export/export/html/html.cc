@@ -120,6 +120,8 @@ class HtmlExporter : public Exporter {
                          {"what", Text(cost.what)},
                          {"isIdle", cost.is_idle},
                          {"code", Code(cost.code.View())},
+                         {"causeWhat", Text(cost.cause_what)},
+                         {"causeCode", Code(cost.cause_code.View())},
                          {"site", Code(site.View())},
                          {"siteShare", share}});
       }

@@ -85,7 +85,7 @@ class SqliteExporter : public Exporter, private EventHandler {
   void OnPolls(const Polls& polls) override { rows_->Add(polls); }
   void OnQueries(const Polls& queries) override { rows_->Add(queries); }
   void OnDependency(const Dependency& dependency) override { rows_->Add(dependency); }
-  void OnWait(const Call& wait) override { rows_->AddWait(wait); }
+  void OnWait(const Wait& wait) override { rows_->AddWait(wait); }
   void OnSample(const Sample& sample) override { rows_->Add(sample); }
   void OnOperation(const Operation& operation, const Call* /*launch*/) override {
     rows_->Add(operation);
@@ -93,6 +93,8 @@ class SqliteExporter : public Exporter, private EventHandler {
 
   // No table has these. A tensor's memory is in those of its allocation.
   void OnMemoryChange(const MemoryChange& /*change*/) override {}
+  void OnThreadStart(const ThreadStart& /*start*/) override {}
+  void OnPipeWrite(const PipeWrite& /*write*/) override {}
   void OnThreadEnd(Tid /*tid*/, RunTime /*time*/) override {}
   void OnUnreportedLaunch(const Call& /*launch*/) override {}
   void OnKeptTransfer(const KeptTransfer& /*kept*/) override {}

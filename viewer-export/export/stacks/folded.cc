@@ -1,4 +1,5 @@
-// Folded stacks, for flame graph tools: CPU time by sampled stack, and GPU time by launch stack.
+// Folded stacks, for flame graph tools: CPU time by sampled stack, GPU time by launch stack, and
+// wall time by stack and state.
 #include "viewer-export/export/stacks/folded.h"
 
 #include <array>
@@ -122,20 +123,29 @@ void Fold(const StackSource& source, Side side, FlameTrees& trees) {
   facts.ReadInOrder(source.job.share, source.notes);
 }
 
-class StacksExporter : public Exporter {
+class StacksExporter : public Exporter, public Observer {
  public:
   StacksExporter(Facts& facts, const ExportRequest& request)
-      : request_(request), folder_(facts, trees_, Side::kBefore) {}
+      : request_(request), folder_(facts, trees_, Side::kBefore), wall_(facts.Get<WallWeights>()) {
+    facts.Attach(*this);
+  }
+
+  void End() override {
+    wall_.ForEach([&](const WallStack& s) { wall_tree_.Add(s.frames, Side::kBefore, s.time); });
+  }
 
   void Finish(const Notes& /*notes*/) override {
     trees_.cpu.Write(*request_.open(kStacksFormat, "stacks.txt"));
     trees_.gpu.Write(*request_.open(kStacksFormat, "gpu_stacks.txt"));
+    wall_tree_.Write(*request_.open(kStacksFormat, "wall_stacks.txt"));
   }
 
  private:
   const ExportRequest& request_;
   FlameTrees trees_{Form::kPlain};
+  FlameTree wall_tree_{Form::kPlain};
   StackFolder folder_;
+  const WallWeights& wall_;
 };
 
 }  // namespace

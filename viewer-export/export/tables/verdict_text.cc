@@ -6,6 +6,19 @@
 #include "viewer-export/export/tables/table_writers.h"
 
 namespace gpuprof {
+namespace {
+
+void WriteCost(std::string line, std::string_view what, Name code, size_t width, Output& output) {
+  line += TerminalText(what);
+  if (!code.Empty()) {
+    if (!what.empty()) line += ' ';
+    line += ShortenCode(TerminalText(code.View()),
+                        std::max(width, DisplayWidth(line) + 12) - DisplayWidth(line));
+  }
+  output << Shorten(line, width) << '\n';
+}
+
+}  // namespace
 
 void WriteHeading(const Run& run, Traces traces, bool with_verdict, Output& output) {
   output << TerminalText(DescribeRun(run, traces)) << '\n';
@@ -21,14 +34,11 @@ void WriteText(std::span<const Verdict::Section> verdict, size_t width, Output& 
   for (const Verdict::Section& section : verdict) {
     output << Shorten(section.headline, width) << '\n';
     for (const Verdict::Cost& cost : section.costs) {
-      std::string line = fmt::format("{:6.1f}% {:>8}  {}", 100.0 * cost.time / section.whole,
-                                     ReadableTime(cost.time), cost.what);
-      if (!cost.code.Empty()) {
-        if (!cost.what.empty()) line += ' ';
-        line += ShortenCode(TerminalText(cost.code.View()),
-                            std::max(width, DisplayWidth(line) + 12) - DisplayWidth(line));
-      }
-      output << Shorten(line, width) << '\n';
+      const std::string share =
+          fmt::format("{:6.1f}% {:>8}  ", 100.0 * cost.time / section.whole, ReadableTime(cost.time));
+      WriteCost(share, cost.what, cost.code, width, output);
+      if (cost.cause_what.empty()) continue;
+      WriteCost(std::string(share.size() + 2, ' '), cost.cause_what, cost.cause_code, width, output);
     }
   }
   if (!verdict.empty()) output << '\n';

@@ -77,7 +77,7 @@ class TimelineExporter : public Exporter, private EventHandler {
   void OnCommunication(const Communication& call) override { current_->timeline.Add(call); }
   void OnPolls(const Polls& polls) override { current_->timeline.Add(polls); }
   void OnQueries(const Polls& queries) override { current_->timeline.Add(queries); }
-  void OnWait(const Call& wait) override { current_->timeline.Add(wait); }
+  void OnWait(const Wait& wait) override { current_->timeline.Add(wait); }
   void OnSample(const Sample& sample) override;
   void OnOperation(const Operation& operation, const Call* launch) override {
     current_->timeline.Add(operation, launch);
@@ -86,6 +86,8 @@ class TimelineExporter : public Exporter, private EventHandler {
 
   // These are not drawn.
   void OnDependency(const Dependency& /*dependency*/) override {}
+  void OnThreadStart(const ThreadStart& /*start*/) override {}
+  void OnPipeWrite(const PipeWrite& /*write*/) override {}
   void OnThreadEnd(Tid /*tid*/, RunTime /*time*/) override {}
   void OnUnreportedLaunch(const Call& /*launch*/) override {}
   void OnKeptTransfer(const KeptTransfer& /*kept*/) override {}

@@ -59,6 +59,10 @@ class GroupedReport : public Report {
  protected:
   // The reference stays valid until Merge or Tabulate.
   Value& At(OwnKey own, const Subject& subject) { return values_[grouping_.KeyOf(own, subject)]; }
+  Value& At(const RowKey& key) { return values_[key]; }
+  void EraseIf(auto is_unwanted) {
+    std::erase_if(values_, [&](const auto& row) { return is_unwanted(row.second); });
+  }
   Name SiteOf(const Subject& subject) { return grouping_.SiteOf(subject); }
   const auto& Values() const { return values_; }
 

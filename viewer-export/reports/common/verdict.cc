@@ -9,7 +9,7 @@
 namespace gpuprof {
 namespace {
 
-constexpr size_t kGpuCosts = 5, kHostCosts = 3;
+constexpr size_t kLeadingCosts = 5, kHostCosts = 3;
 constexpr uint64_t kLeastPercent = 1;
 
 }  // namespace
@@ -57,14 +57,22 @@ Verdict::Section Verdict::Largest(Topic topic, std::string headline, uint64_t wh
 std::vector<Verdict::Section> Verdict::Sections() const {
   using enum Topic;
   std::vector<Section> sections;
-  if (gpu_span_ != 0) sections.push_back(Largest(kGpu, GpuHeadline(), gpu_span_, kGpuCosts));
-  const auto add = [&](Topic topic, std::string_view words, std::string_view remark = {}) {
-    uint64_t whole = 0;
+  if (gpu_span_ != 0) sections.push_back(Largest(kGpu, GpuHeadline(), gpu_span_, kLeadingCosts));
+  const auto add = [&](Topic topic, std::string_view words, std::string_view remark = {},
+ size_t most = kHostCosts) {
+    uint64_t whole = others_[Raw(topic)];
     for (const auto& [item, time] : costs_[Raw(topic)]) whole += time;
     if (whole == 0) return;
     sections.push_back(Largest(topic, fmt::format("{} {}{}", words, ReadableTime(whole), remark),
-                               whole, kHostCosts));
+                               whole, most));
   };
+  add(kWall, "Wall time",
+      leaders_ == 1 ? " in the main thread" : fmt::format(" in {} main threads", leaders_),
+      gpu_span_ == 0 ? kLeadingCosts : kHostCosts);
+  add(kOpenMp, "OpenMP regions", " in all their threads");
+  if (!sections.empty() && sections.back().topic == kOpenMp && sections.back().costs.empty()) {
+    sections.pop_back();
+  }
   // With a GPU, the host's ranges mostly show where it waited for that.
   if (gpu_span_ == 0) {
     add(kRanges, "Time in ranges");

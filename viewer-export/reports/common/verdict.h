@@ -15,13 +15,16 @@ namespace gpuprof {
 class Verdict {
  public:
   // In the order of the sections.
-  enum class Topic : uint8_t { kGpu, kRanges, kOperators, kCpu, kCommunication };
+  enum class Topic : uint8_t { kGpu, kWall, kOpenMp, kRanges, kOperators, kCpu, kCommunication };
 
   struct Item {
     std::string what;  // Words, which may lead up to `code`.
     Name code;
     bool is_leaf = false;  // `code` ends the stacks of the topic's time.
     bool is_idle = false;  // It is time in which the GPU did nothing.
+    // What another thread was doing during a wait, likewise as words and code.
+    std::string cause_what{};
+    Name cause_code{};
 
     auto operator<=>(const Item&) const = default;
   };
@@ -37,6 +40,10 @@ class Verdict {
 
   void AddLane(const LaneTimes& lane, GpuScope scope);
   void AddCost(Topic topic, const Item& item, uint64_t time) { costs_[Raw(topic)][item] += time; }
+  // Time of the topic's that is not to be listed.
+  void AddOther(Topic topic, uint64_t time) { others_[Raw(topic)] += time; }
+  // The threads whose time kWall is.
+  void AddLeaders(uint64_t count) { leaders_ += count; }
   // The part of kCommunication that is waiting for other ranks.
   void AddWaiting(uint64_t time) { waiting_ += time; }
 
@@ -51,7 +58,8 @@ class Verdict {
   std::string_view lanes_ = "devices";
   std::set<Name> gpus_;
   uint64_t most_ranks_ = 0;  // That share one GPU.
-  uint64_t waiting_ = 0;
+  uint64_t waiting_ = 0, leaders_ = 0;
+  std::array<uint64_t, Raw(Topic::kCommunication) + 1> others_{};
   std::array<std::map<Item, uint64_t>, Raw(Topic::kCommunication) + 1> costs_;
 };
 

@@ -64,7 +64,7 @@ class LastReport : public Report {
   void OnQueries(const Polls& queries) override {
     Tail(queries.call.tid, queries.call.end).AddQueries(queries.call);
   }
-  void OnWait(const Call& wait) override {
+  void OnWait(const Wait& wait) override {
     Tail(wait.tid, wait.end).AddWait(wait, FunctionsOf(wait.stack).back());
   }
   void OnSample(const Sample& sample) override {

@@ -36,6 +36,8 @@ export interface Cost {
   code: Code;
   /** Where most of the time is spent or asked for, if that is known. */
   site: Code;
+  causeWhat: string;
+  causeCode: Code;
   siteShare: number;
 }
 
@@ -45,7 +47,7 @@ export interface VerdictSection {
   costs: Cost[];
 }
 
-export type Subject = "gpu" | "mpi" | "cpu";
+export type Subject = "gpu" | "mpi" | "wall" | "cpu";
 
 export interface Lane {
   ranks: [first: number, last: number];

@@ -28,6 +28,7 @@ import { counted, percentOf, readableTime } from "./quantities.js";
 const FLAME_TITLES = {
   gpu: "GPU time by launch stack",
   mpi: "Time in MPI and NCCL by call stack",
+  wall: "Wall time by stack and state, without parked threads",
   cpu: "CPU time by sampled stack",
 };
 const FRAME_COLORS = {
@@ -35,8 +36,10 @@ const FRAME_COLORS = {
   library: "#dbe1e9",
   gpu: "#aecbee",
   mpi: "#d5c2ea",
+  wall: "#bfe0c3",
   omitted: "#f1f2f4",
 };
+const LEAF_LEGENDS = { gpu: "GPU work", mpi: "calls", wall: "states" };
 const MATCH_COLOR = "#f58fb8";
 
 /** @param {FlameGraph} graph */
@@ -155,7 +158,7 @@ export function flameView(graph) {
       legendEntry(FRAME_COLORS.user, "the program's code"),
       legendEntry(FRAME_COLORS.library, "libraries"),
       graph.name !== "cpu" &&
-        legendEntry(FRAME_COLORS[graph.name], graph.name === "gpu" ? "GPU work" : "calls"),
+        legendEntry(FRAME_COLORS[graph.name], LEAF_LEGENDS[graph.name]),
       element("span", "hint last", "Click a frame to zoom in and see its source lines."),
     ),
     graph.omittedNodes > 0 &&

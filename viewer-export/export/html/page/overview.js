@@ -65,6 +65,7 @@ function costView(cost, whole) {
       "",
       element("span", "what", cost.what && `${cost.what} `, cost.code && codeName(cost.code)),
       cost.site && element("span", "site", lead, siteView(cost)),
+      cost.causeWhat && element("span", "cause", `, ${cost.causeWhat} `, codeName(cost.causeCode)),
     ),
   );
 }

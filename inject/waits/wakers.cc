@@ -1,0 +1,136 @@
+#include "inject/waits/wakers.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/stat.h>
+
+#include "collector/base/own_stack.h"
+#include "inject/accounting/thread_account.h"
+#include "inject/session/session.h"
+
+namespace gpuprof {
+namespace {
+
+using format::ThreadField;
+
+// How glibc has laid out a semaphore since 2.21. A wrong reading would only lose an edge.
+struct [[gnu::may_alias]] SemaphoreLayout {
+  uint32_t value, waiters;
+  int shared;
+};
+
+const SemaphoreLayout& LayoutOf(const sem_t* semaphore) {
+  return *reinterpret_cast<const SemaphoreLayout*>(semaphore);
+}
+
+bool IsShared(const sem_t* semaphore) { return LayoutOf(semaphore).shared == FUTEX_PRIVATE_FLAG; }
+
+// Returns 0 for anything else. On a network file, fstat alone could wait for the server.
+uint64_t InodeOfPipe(int descriptor) {
+  struct stat status;
+  const bool is_pipe = Syscall(SYS_fcntl, descriptor, F_GETPIPE_SZ) >= 0 &&
+                       Syscall(SYS_fstat, descriptor, &status) == 0;
+  return is_pipe ? status.st_ino : 0;
+}
+
+// When the thread last looked at each descriptor that it writes to, by the number's low bits.
+struct RecentWrites {
+  struct {
+    int descriptor;
+    uint64_t time;
+  } entries[16]{};
+};
+constinit PerThread<RecentWrites> recent_writes;
+
+[[gnu::noinline]] void RecordWrite(uint64_t pipe) {
+  if (gate.state != Gate::kOpen || this_account == nullptr || !SessionIsOurs()) return;
+  OnOwnStack([&] {
+    Channel* channel = this_account->ChannelAt(MonotonicNs());
+    PendingEvent event(Kind::kPipeWrite);
+    event.Set(ThreadField::kPipe, pipe);
+    if (channel != nullptr) channel->Emit(event, Ticks());
+  });
+}
+
+[[gnu::noinline]] void RecordIfPipe(int descriptor) {
+  if (const uint64_t pipe = InodeOfPipe(descriptor)) RecordWrite(pipe);
+}
+
+// Whether the calling thread has left `descriptor` alone for long enough to look at it again.
+bool IsDue(int descriptor, uint64_t now) {
+  ThreadSlot* thread = this_thread.slot;
+  RecentWrites* recent = thread != nullptr ? recent_writes.FindOrCreate(*thread) : nullptr;
+  if (recent == nullptr || !IsEnabled(Source::kCpu)) return false;
+  auto& entry = recent->entries[static_cast<unsigned>(descriptor) % std::size(recent->entries)];
+  // A thread that serves many descriptors in turn must not look at each every time.
+  const uint64_t interval = entry.descriptor == descriptor ? kMillisecond : kMillisecond / 2;
+  if (now - entry.time < interval) return false;
+  entry = {descriptor, now};
+  return true;
+}
+
+}  // namespace
+
+Awaited Awaited::Signal(const void* object) {
+  WakeEntry& entry = WakeEntryOf(object);
+  entry.object.store(object, std::memory_order_relaxed);
+  return {Way::kSignal, entry.latest.load(std::memory_order_relaxed), object};
+}
+
+Awaited Awaited::Semaphore(const sem_t* semaphore) {
+  return IsShared(semaphore) ? Awaited(Way::kSharedSemaphore, 0) : Signal(semaphore);
+}
+
+Awaited Awaited::Thread(pthread_t handle) {
+  for (const ThreadSlot* thread = FirstThread(); thread != nullptr; thread = thread->next) {
+    if (const pid_t tid = thread->tid; tid != 0 && thread->handle == handle) return Task(tid);
+  }
+  // A thread that has only just been created has no id yet. It signals its handle as it ends.
+  return Signal(reinterpret_cast<const void*>(handle));
+}
+
+Awaited Awaited::FirstReady(std::span<const pollfd> descriptors) {
+  for (const pollfd& entry : descriptors) {
+    if ((entry.revents & (POLLIN | POLLHUP)) != 0) return Descriptor(entry.fd);
+  }
+  return {};
+}
+
+void Awaited::AttachTo(PendingEvent& event) const {
+  const auto set = [&](ThreadField field, uint64_t value) {
+    if (value != 0) event.Set(field, value);
+  };
+  switch (way_) {
+    case Way::kSignal: {
+      const WakeEntry& entry = WakeEntryOf(object_);
+      const uint64_t latest = entry.latest, signals = (latest >> 32) - (value_ >> 32);
+      if (entry.object != object_ || signals == 0) return;
+      return set(signals == 1 ? ThreadField::kWaker : ThreadField::kInferredWaker,
+                 latest & UINT32_MAX);
+    }
+    case Way::kSharedSemaphore:
+      return set(ThreadField::kPipe, format::kSharedSemaphore);
+    case Way::kHolder:
+      return set(ThreadField::kInferredWaker, value_);
+    case Way::kTask:
+      return set(ThreadField::kWaker, value_);
+    case Way::kDescriptor:
+      return set(ThreadField::kPipe, InodeOfPipe(static_cast<int>(value_)));
+    case Way::kNone:
+      return;
+  }
+}
+
+void NoteWrite(int descriptor, uint64_t now) {
+  if (IsDue(descriptor, now)) RecordIfPipe(descriptor);
+}
+
+void NotePost(const sem_t* semaphore) {
+  constexpr int kNoDescriptor = -1;
+  if (!IsShared(semaphore)) return NoteSignal(semaphore);
+  if (LayoutOf(semaphore).waiters != 0 && IsDue(kNoDescriptor, MonotonicNs())) {
+    RecordWrite(format::kSharedSemaphore);
+  }
+}
+
+}  // namespace gpuprof

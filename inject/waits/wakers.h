@@ -1,0 +1,78 @@
+// Who ended a wait. Everything here is async-signal-safe.
+//
+// Within a process, a waiter names its object in a table, and a thread that signals that object
+// leaves its id there. Across processes, the waiter records the pipe and the writer records its
+// writes, and `gpuprof` joins the two.
+#pragma once
+
+#include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+
+#include <atomic>
+#include <span>
+
+#include "inject/session/threads.h"
+
+namespace gpuprof {
+
+// Objects that share an entry displace each other, which only loses the edge.
+struct alignas(16) WakeEntry {
+  static constexpr unsigned kBits = 10;
+
+  std::atomic<const void*> object{nullptr};
+  std::atomic<uint64_t> latest{0};  // The number of signals, above the id of the latest's thread.
+};
+inline constinit WakeEntry wake_entries[1 << WakeEntry::kBits];
+
+inline WakeEntry& WakeEntryOf(const void* object) {
+  return wake_entries[reinterpret_cast<uint64_t>(object) * 0x9E3779B97F4A7C15 >>
+                      (64 - WakeEntry::kBits)];
+}
+
+inline void NoteSignalBy(pid_t tid, const void* object) {
+  using enum std::memory_order;
+  WakeEntry& entry = WakeEntryOf(object);
+  if (entry.object.load(relaxed) != object) return;
+  entry.latest.store(((entry.latest.load(relaxed) >> 32) + 1) << 32 | tid, relaxed);
+}
+
+// For a thread that is about to signal `object`.
+inline void NoteSignal(const void* object) {
+  const ThreadSlot* thread = this_thread.slot;
+  NoteSignalBy(thread != nullptr ? thread->tid.load(std::memory_order_relaxed) : 0, object);
+}
+
+// What a blocking call waits for.
+class Awaited {
+ public:
+  Awaited() = default;
+  // The first three are made before the call, and the others from its result.
+  static Awaited Signal(const void* object);
+  static Awaited Semaphore(const sem_t* semaphore);
+  static Awaited Thread(pthread_t handle);
+  static Awaited Holder(pid_t tid) { return {Way::kHolder, static_cast<uint64_t>(tid)}; }
+  static Awaited Task(pid_t tid) { return {Way::kTask, static_cast<uint64_t>(std::max(tid, 0))}; }
+  static Awaited Descriptor(int descriptor) {
+    return {Way::kDescriptor, static_cast<uint64_t>(descriptor)};
+  }
+  static Awaited FirstReady(std::span<const pollfd> descriptors);
+
+  // Once the call has returned. It may make system calls.
+  void AttachTo(PendingEvent& event) const;
+
+ private:
+  enum class Way : uint8_t { kNone, kSignal, kSharedSemaphore, kHolder, kTask, kDescriptor };
+  Awaited(Way way, uint64_t value, const void* object = nullptr)
+      : way_(way), value_(value), object_(object) {}
+
+  Way way_ = Way::kNone;
+  uint64_t value_ = 0;
+  const void* object_ = nullptr;
+};
+
+// For a thread that is about to do these things. `now` is in MonotonicNs.
+void NoteWrite(int descriptor, uint64_t now);
+void NotePost(const sem_t* semaphore);
+
+}  // namespace gpuprof

@@ -1,0 +1,74 @@
+#include "viewer-export/derive/stack_traits.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+namespace gpuprof {
+namespace {
+
+bool BeginsWithOneOf(std::string_view text, std::initializer_list<std::string_view> prefixes) {
+  return std::ranges::any_of(prefixes, [&](auto prefix) { return text.starts_with(prefix); });
+}
+
+class Frames {
+ public:
+  explicit Frames(const StackNames& stacks) : stacks_(stacks) {}
+
+  // The runtimes are often stripped, so their files tell more than their functions.
+  bool IsOpenMp(const StackFrame& frame) const {
+    return BeginsWithOneOf(FileOf(frame), {"libgomp", "libomp.", "libomp-", "libiomp", "libnvomp"}) ||
+           BeginsWithOneOf(frame.function.View(), {"GOMP_", "gomp_", "__kmp"});
+  }
+  // What a runtime calls to yield, to sleep or to read the time.
+  bool IsSystem(const StackFrame& frame) const {
+    return BeginsWithOneOf(FileOf(frame), {"libc.so", "libc-", "libpthread", "[vdso]"});
+  }
+
+ private:
+  std::string_view FileOf(const StackFrame& frame) const {
+    const Module* module = frame.is_python ? nullptr : stacks_.ModuleOf(frame);
+    return module != nullptr ? module->FileName() : "";
+  }
+
+  const StackNames& stacks_;
+};
+
+State StateInside(const StackFrame& frame) {
+  const std::string_view name = frame.function.View();
+  if (frame.is_python) return State::kNone;
+  if (BeginsWithOneOf(name, {"MPI_", "PMPI_"})) return State::kComm;
+  const bool awaits_gpu = name.starts_with("cu") && frame.is_inside_cuda &&
+                          (name.find("Synchronize") != name.npos || name.find("Query") != name.npos);
+  return awaits_gpu ? State::kGpuWait : State::kNone;
+}
+
+}  // namespace
+
+StackTraits TraitsOfStack(StackNames& stacks, StackId stack) {
+  if (stack == StackId::kNone) return {};
+  const Frames kinds(stacks);
+  const Stack frames = stacks.OfSample(stack);
+  StackTraits traits{.has_user_code = std::ranges::any_of(frames, &StackFrame::is_user_code)};
+
+  const auto runtime = std::ranges::find_if(frames, [&](auto& f) { return kinds.IsOpenMp(f); });
+  const auto is_system = [&](const StackFrame& frame) { return kinds.IsSystem(frame); };
+  traits.is_in_openmp = runtime != frames.end();
+  if (traits.is_in_openmp && !std::all_of(frames.begin(), runtime, is_system)) {
+    traits.region = SiteOf({frames.begin(), runtime}).text;
+  }
+
+  // A runtime does little but wait, whenever it is not running the program's code. OpenBLAS has
+  // such a pool of its own.
+  const auto innermost = std::find_if_not(frames.rbegin(), frames.rend(), is_system);
+  if (innermost != frames.rend() &&
+      (kinds.IsOpenMp(*innermost) || innermost->function.View() == "blas_thread_server")) {
+    traits.library_wait = State::kBarrier;
+  }
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    if (const State state = StateInside(*frame); state != State::kNone) traits.library_wait = state;
+    if (frame->is_user_code) break;
+  }
+  return traits;
+}
+
+}  // namespace gpuprof

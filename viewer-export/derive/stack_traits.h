@@ -1,0 +1,19 @@
+// What a stack says about its thread's state, beyond where that is.
+#pragma once
+
+#include "viewer-export/model/thread_state.h"
+#include "viewer-export/symbols/stack_names.h"
+
+namespace gpuprof {
+
+struct StackTraits {
+  // The thread waits for OpenMP, MPI or CUDA, whether it spins there or sleeps.
+  State library_wait = State::kNone;
+  bool has_user_code = false;
+  bool is_in_openmp = false;
+  Name region;  // The site of the call into OpenMP, if the thread is not one of its workers.
+};
+
+StackTraits TraitsOfStack(StackNames& stacks, StackId stack);
+
+}  // namespace gpuprof

@@ -1,0 +1,325 @@
+#include "viewer-export/derive/state_sweep.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "viewer-export/base/uint128.h"
+
+namespace gpuprof {
+namespace {
+
+constexpr size_t kMostPieces = 8192;  // In memory.
+constexpr size_t kLongestRun = 50;    // In witnesses.
+// Witnesses speak for up to this many times their weight.
+constexpr int64_t kWitnessReach = 4;
+// Every wait uses a little CPU time to fall asleep and to wake. Up to this share, that is the wait's.
+constexpr int64_t kLeastKernelShare = 10;
+
+int64_t ShareOf(int64_t whole, int64_t part, int64_t of) {
+  return of == 0 ? 0 : static_cast<int64_t>(Uint128(whole) * Uint128(part) / Uint128(of));
+}
+
+int64_t CappedSum(int64_t a, int64_t b) { return std::min(a + b, kMaxDuration / kWitnessReach); }
+
+}  // namespace
+
+void StateSweep::AddCall(const Moment& call) {
+  AdvanceTo(call.start);
+  if (call.end > now_ && (!call_ || call.end > call_->end)) call_ = {call, Kind::kCall};
+}
+
+void StateSweep::AddWait(const Moment& wait, int64_t cpu, int64_t folded) {
+  AdvanceTo(wait.start);
+  if (call_) return;
+  const int64_t duration = wait.Duration(), off_cpu = duration - std::min(cpu, duration);
+  const bool was_watched = wait.call->api == format::Api::kBlocked && duration >= 2 * folded;
+  if (folded != 0 && !was_watched && !wait_) {
+    Witness witness{wait, duration == 0 ? folded : ShareOf(folded, off_cpu, duration)};
+    witness.moment.waker = {.tid = wait.waker.tid, .is_inferred = true};
+    if (witness.weight != 0) blocked_.witnesses.push_back(witness);
+  }
+  if (wait.end > now_ && (!wait_ || wait.end > wait_->end)) {
+    wait_ = {wait, Kind::kWait, off_cpu, was_watched};
+  }
+}
+
+void StateSweep::AddSample(const Sample& sample) {
+  AdvanceTo(sample.time);
+  if (sample.off_cpu) Take(*sample.off_cpu);
+  if (wait_ && !call_) return;  // The wait's own reading follows.
+  const Moment seen{.start = sample.time, .end = sample.time, .tid = tid_};
+  if (!call_ && sample.unsampled != 0) {
+    Moment& rest = on_cpu_.witnesses.emplace_back(Witness{seen, sample.unsampled}).moment;
+    rest.state = State::kRunning;
+    rest.is_unsampled = true;
+  }
+  if (!call_ && sample.sampled != 0) {
+    Moment& own = on_cpu_.witnesses.emplace_back(Witness{seen, sample.sampled}).moment;
+    own.state = sample.state == State::kNone ? State::kRunning : sample.state;
+    own.stack = sample.stack;
+  }
+  if (sample.sampled != 0) sample_period_ = sample.sampled;
+  counts_off_cpu_ ? CloseStretch(sample.stack, nullptr)
+                  : CloseWithoutReading(sample.sampled + sample.unsampled);
+  if (settled_.size() >= kMostPieces) Flush();
+}
+
+void StateSweep::AddReading(RunTime time, const OffCpu& reading, StackId stack, const Label* call) {
+  AdvanceTo(time);
+  Take(reading);
+  CloseStretch(stack, call);
+  if (settled_.size() >= 2 * kMostPieces) Flush();
+}
+
+void StateSweep::Skip(RunTime from, RunTime to) {
+  AdvanceTo(from);
+  CloseWithoutReading(2 * sample_period_);
+  now_ = std::max(now_, to);
+  if (call_ && call_->end <= now_) call_.reset();
+  if (wait_ && wait_->end <= now_) wait_.reset();
+}
+
+void StateSweep::Finish(RunTime end) {
+  Skip(end, end);
+  Flush();
+  if (unvisited_) visit_(*unvisited_);
+}
+
+void StateSweep::AdvanceTo(RunTime time) {
+  while (now_ < time) {
+    if (call_) {
+      AddPiece(*call_, std::min(time, call_->end));
+    } else if (wait_) {
+      AddPiece(*wait_, std::min(time, wait_->end));
+      wait_->waits = 0;
+    } else {
+      AddPiece({{.tid = tid_}, Kind::kFree}, time);
+    }
+    if (call_ && call_->end <= now_) call_.reset();
+    if (wait_ && wait_->end <= now_) wait_.reset();
+  }
+  // Without samples, nothing else ends a stretch.
+  if (stretch_.size() < kMostPieces) return;
+  counts_off_cpu_ ? CloseStretch({}, nullptr) : CloseWithoutReading(0);
+  Flush();
+}
+
+void StateSweep::AddPiece(Piece piece, RunTime end) {
+  if (piece.kind == Kind::kWait) {
+    piece.off_cpu = ShareOf(piece.off_cpu, end - now_, piece.Duration());
+    // A sample or a look has only interrupted this wait.
+    if (piece.waits == 0 && !stretch_.empty() && stretch_.back().kind == Kind::kWait) {
+      stretch_.back().off_cpu += piece.off_cpu;
+      now_ = stretch_.back().end = end;
+      return;
+    }
+  }
+  piece.start = now_;
+  now_ = piece.end = end;
+  stretch_.push_back(piece);
+}
+
+void StateSweep::Take(const OffCpu& reading) {
+  if (!reading_) return (void)(reading_ = reading);
+  reading_->time = CappedSum(reading_->time, reading.time);
+  reading_->switches += reading.switches;
+  reading_->preemptions += reading.preemptions;
+  reading_->has_counts = reading_->has_counts && reading.has_counts;
+}
+
+// At most `on_cpu` of the stretch's free time was on the CPU.
+void StateSweep::CloseWithoutReading(int64_t on_cpu) {
+  int64_t free = 0, waited = 0;
+  for (const Piece& piece : stretch_) {
+    free += piece.kind == Kind::kFree ? piece.Duration() : 0;
+    waited += piece.off_cpu;
+  }
+  // Less than half as much again is a timer's jitter.
+  const int64_t off_cpu = free < on_cpu + on_cpu / 2 ? 0 : free - on_cpu;
+  reading_ = OffCpu{.time = waited + off_cpu};
+  for (Piece& piece : stretch_) {
+    if (piece.kind == Kind::kCall) piece.kind = Kind::kPlaced;
+  }
+  CloseStretch({}, nullptr);
+}
+
+// Returns the time off the CPU that the stretch's waits leave, and takes their switches.
+int64_t StateSweep::SettleWaits(int64_t off_cpu, std::optional<int64_t>& switches) {
+  const bool never_slept = switches == 0;
+  for (Piece& piece : stretch_) {
+    if (piece.kind != Kind::kWait) continue;
+    off_cpu -= piece.off_cpu;
+    if (switches && 2 * piece.off_cpu >= piece.Duration()) --*switches;
+    if (never_slept && piece.call->api != format::Api::kBlocked) piece.state = State::kRunnable;
+  }
+  return std::max<int64_t>(off_cpu, 0);
+}
+
+// `stack` and `call` are where the thread was at the end, and so where it had lost its CPU.
+void StateSweep::CloseStretch(StackId stack, const Label* call) {
+  const OffCpu reading = std::exchange(reading_, std::nullopt).value_or(OffCpu{});
+  auto switches = reading.has_counts ? std::optional<int64_t>(reading.switches) : std::nullopt;
+  int64_t off_cpu = SettleWaits(reading.time, switches);
+
+  Piece off_part{{.tid = tid_, .stack = stack, .call = call}};
+  if (switches && *switches <= 0) {
+    off_part.kind = Kind::kPlaced;
+    off_part.state = State::kRunnable;
+  } else {
+    off_part.kind = reading.preemptions != 0 ? Kind::kBlockedOrRunnable : Kind::kBlocked;
+    off_part.waits = std::min<int64_t>(switches.value_or(1), UINT32_MAX);
+  }
+  // Time off the CPU makes a piece long, so the longest take it.
+  if (off_cpu != 0) {
+    std::vector<Piece*> longest;
+    for (Piece& piece : stretch_) {
+      if (piece.kind == Kind::kFree || piece.kind == Kind::kCall) longest.push_back(&piece);
+    }
+    std::ranges::stable_sort(longest, std::greater(), [](Piece* p) { return p->Duration(); });
+    for (Piece* piece : longest) off_cpu -= piece->off_cpu = std::min(off_cpu, piece->Duration());
+  }
+
+  for (size_t i = 0; i < stretch_.size(); ++i) {
+    Piece piece = stretch_[i];
+    if (piece.kind == Kind::kFree) {
+      SettleFree(i, piece.off_cpu, off_part);
+      if (piece.off_cpu != 0) off_part.waits = 0;
+      continue;
+    }
+    const int64_t cpu = piece.kind == Kind::kWait ? piece.Duration() - piece.off_cpu : 0;
+    piece.kind = Kind::kPlaced;
+    if (cpu != 0 && cpu >= piece.Duration() / kLeastKernelShare) {
+      settled_.push_back(
+          {{piece.start, piece.start + cpu, tid_, State::kKernel, piece.stack, piece.call},
+           Kind::kPlaced});
+      piece.start = piece.start + cpu;
+    }
+    if (piece.Duration() != 0) settled_.push_back(piece);
+  }
+  stretch_.clear();
+}
+
+// A thread is seen blocked only from some time after it blocks, until some time before it wakes.
+void StateSweep::SettleFree(size_t index, int64_t off_cpu, Piece off_part) {
+  const auto seen_blocked = [&](size_t i) {
+    const bool is_seen = i < stretch_.size() && stretch_[i].kind == Kind::kWait &&
+                         stretch_[i].call->api == format::Api::kBlocked;
+    return is_seen ? &stretch_[i] : nullptr;
+  };
+  const Piece *before = seen_blocked(index - 1), *after = seen_blocked(index + 1);
+  const Piece* owner = after != nullptr && after->was_watched ? after : before;
+  if (owner != nullptr && owner->was_watched) off_part = {*owner, Kind::kPlaced};
+  if (owner != nullptr) off_part.waits = 0;
+
+  Piece on_part = stretch_[index];
+  on_part.kind = Kind::kOnCpu;
+  off_part.start = after != nullptr ? on_part.end - off_cpu : on_part.start;
+  off_part.end = off_part.start + off_cpu;
+  after != nullptr ? on_part.end = off_part.start : on_part.start = off_part.end;
+  for (const Piece* part : {after != nullptr ? &on_part : &off_part, after != nullptr ? &off_part : &on_part}) {
+    if (part->Duration() != 0) settled_.push_back(*part);
+  }
+}
+
+void StateSweep::ShareOut(Pool& pool, bool is_blocked) {
+  std::vector<const Piece*> pieces;
+  for (const Piece& piece : settled_) {
+    if (piece.kind != Kind::kPlaced && (piece.kind != Kind::kOnCpu) == is_blocked) {
+      pieces.push_back(&piece);
+    }
+  }
+  const std::span<const Witness> witnesses = pool.witnesses;
+  size_t first_piece = 0, next_piece = 0, first_witness = 0;
+  int64_t time = 0, weight = 0;
+  for (size_t i = 0; i < witnesses.size(); ++i) {
+    for (; next_piece < pieces.size() && pieces[next_piece]->start <= witnesses[i].moment.end - !is_blocked; ++next_piece) {
+      time += pieces[next_piece]->Duration();
+    }
+    weight = CappedSum(weight, witnesses[i].weight);
+    const bool is_last = i + 1 == witnesses.size();
+    const bool matches = std::abs(time - weight) <= witnesses[i].weight / 4;
+    if (!is_last && !matches && i + 1 - first_witness < kLongestRun) continue;
+    if (is_last) next_piece = pieces.size();
+    ShareRun({pieces.data() + first_piece, next_piece - first_piece},
+             witnesses.subspan(first_witness, i + 1 - first_witness));
+    first_piece = next_piece;
+    first_witness = i + 1;
+    time = weight = 0;
+  }
+  if (witnesses.empty()) ShareRun(pieces, {pool.latest ? &*pool.latest : nullptr, pool.latest.has_value()});
+  if (!witnesses.empty()) pool.latest = witnesses.back();
+  pool.witnesses.clear();
+}
+
+void StateSweep::ShareRun(std::span<const Piece* const> pieces, std::span<const Witness> witnesses) {
+  int64_t sure = 0, doubtful = 0, weight = 0;
+  for (const Piece* piece : pieces) {
+    (piece->kind == Kind::kBlockedOrRunnable ? doubtful : sure) += piece->Duration();
+  }
+  for (const Witness& witness : witnesses) weight = CappedSum(weight, witness.weight);
+  // Where the thread both slept and lost its CPU, it was blocked only as far as the witnesses say.
+  const int64_t sure_shared = std::min(sure, kWitnessReach * weight);
+  const int64_t doubtful_shared = std::clamp<int64_t>(weight - sure, 0, doubtful);
+  const int64_t shared = sure_shared + doubtful_shared;
+
+  size_t next = 0;
+  int64_t sure_seen = 0, doubtful_seen = 0, given = 0, weight_seen = 0, due = 0;
+  for (const Piece* piece : pieces) {
+    const bool is_sure = piece->kind != Kind::kBlockedOrRunnable;
+    const auto shared_so_far = [&] {
+      return ShareOf(sure_shared, sure_seen, sure) + ShareOf(doubtful_shared, doubtful_seen, doubtful);
+    };
+    (is_sure ? sure_seen : doubtful_seen) += piece->Duration();
+    RunTime start = piece->start;
+    for (const int64_t until = shared_so_far(); given < until;) {
+      while (due == given) {
+        weight_seen = CappedSum(weight_seen, witnesses[next++].weight);
+        due = ShareOf(shared, weight_seen, weight);
+      }
+      Moment& part = placed_.emplace_back(witnesses[next - 1].moment);
+      part.start = start;
+      start = part.end = start + (std::min(due, until) - given);
+      given += part.Duration();
+      const auto waits_until = [&](RunTime time) {
+        return ShareOf(piece->waits, time - piece->start, piece->Duration());
+      };
+      part.waits = waits_until(part.end) - waits_until(part.start);
+    }
+    if (start == piece->end) continue;
+    Moment rest{start, piece->end, tid_};
+    if (!is_sure) rest = {start, piece->end, tid_, State::kRunnable, piece->stack, piece->call};
+    if (piece->kind == Kind::kOnCpu && counts_off_cpu_) {
+      rest.state = State::kRunning;
+      rest.is_unsampled = true;
+    }
+    placed_.push_back(rest);
+  }
+}
+
+void StateSweep::Flush() {
+  for (const Piece& piece : settled_) {
+    if (piece.kind == Kind::kPlaced) placed_.push_back(piece);
+  }
+  for (const bool is_blocked : {false, true}) {
+    const auto sorted = std::ssize(placed_);
+    ShareOut(is_blocked ? blocked_ : on_cpu_, is_blocked);
+    std::ranges::inplace_merge(placed_, placed_.begin() + sorted, {}, &Moment::start);
+  }
+  const auto sameness = [](const Moment& moment) {
+    return std::tie(moment.state, moment.stack, moment.call, moment.waker.tid, moment.is_unsampled);
+  };
+  for (const Moment& moment : placed_) {
+    if (unvisited_ && unvisited_->end == moment.start && sameness(*unvisited_) == sameness(moment) &&
+        (moment.waits == 0 || unvisited_->waits == 0)) {
+      unvisited_->end = moment.end;
+      unvisited_->waits += moment.waits;
+      continue;
+    }
+    if (unvisited_) visit_(*unvisited_);
+    unvisited_ = moment;
+  }
+  placed_.clear();
+  settled_.clear();
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,98 @@
+// Gives each moment of one thread a state and a stack.
+//
+// Some stretches are known exactly: calls that wait for a GPU or for other ranks, recorded waits,
+// and the times when the thread was seen blocked. The rest is *free*. Each reading of the thread's
+// clocks says how much of the free time since the last was off the CPU. That is `runnable` if the
+// thread never gave up its CPU, and otherwise blocked.
+//
+// This leaves two pools of time with no place: on the CPU, and blocked. Each has its *witnesses*,
+// which are samples of it with a state, a stack and a weight. A pool is shared out among its
+// witnesses in proportion and in order, over runs that end as soon as the weights match the time.
+// So totals are unbiased, and a moment is given to a witness close to it. Time that no witness is
+// near is `unknown`.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "viewer-export/model/joined_events.h"
+#include "viewer-export/model/thread_state.h"
+
+namespace gpuprof {
+
+// A stretch in which a thread had one state and one stack.
+struct Moment {
+  RunTime start, end;
+  Tid tid;
+  State state = State::kUnknown;
+  StackId stack{};
+  const Label* call = nullptr;  // That the stack leads to. Null for a sample's.
+  uint32_t waits = 0;           // How many it is made of, if it is blocked.
+  Waker waker{};
+  bool is_unsampled = false;  // CPU time that no sample placed.
+
+  int64_t Duration() const { return end - start; }
+};
+
+// Takes a thread's events in the order of their times, and visits its moments in order.
+class StateSweep {
+ public:
+  // If the trace does not `count_off_cpu` for this thread, free time beyond the samples' weights is
+  // taken to be off the CPU.
+  StateSweep(Tid tid, RunTime start, bool counts_off_cpu, std::function<void(const Moment&)> visit)
+      : tid_(tid), counts_off_cpu_(counts_off_cpu), now_(start), visit_(std::move(visit)) {}
+
+  void AddCall(const Moment& call);
+  // `cpu` of it had a CPU, and it stands for `folded` of waits that have no record.
+  void AddWait(const Moment& wait, int64_t cpu, int64_t folded);
+  void AddSample(const Sample& sample);
+  // At the end of a wait that has `stack`.
+  void AddReading(RunTime time, const OffCpu& reading, StackId stack, const Label* call);
+  // Leaves out the time from `from` to `to`, which was not recorded.
+  void Skip(RunTime from, RunTime to);
+  void Finish(RunTime end);
+
+ private:
+  enum class Kind : uint8_t { kFree, kCall, kWait, kOnCpu, kBlocked, kBlockedOrRunnable, kPlaced };
+  struct Piece : Moment {
+    Kind kind;
+    int64_t off_cpu = 0;     // Of a wait.
+    bool was_watched = false;  // A wait that was seen for long enough to own what borders on it.
+  };
+  struct Witness {
+    Moment moment;  // It was taken at `end`.
+    int64_t weight;
+  };
+  struct Pool {
+    std::vector<Witness> witnesses;
+    std::optional<Witness> latest;
+  };
+
+  void AdvanceTo(RunTime time);
+  void AddPiece(Piece piece, RunTime end);
+  void Take(const OffCpu& reading);
+  void CloseStretch(StackId stack, const Label* call);
+  void CloseWithoutReading(int64_t on_cpu);
+  int64_t SettleWaits(int64_t off_cpu, std::optional<int64_t>& switches);
+  void SettleFree(size_t index, int64_t off_cpu, Piece off_part);
+  void ShareOut(Pool& pool, bool is_blocked);
+  void ShareRun(std::span<const Piece* const> pieces, std::span<const Witness> witnesses);
+  void Flush();
+
+  const Tid tid_;
+  const bool counts_off_cpu_;
+  RunTime now_;
+  std::function<void(const Moment&)> visit_;
+
+  std::optional<Piece> call_, wait_;  // Those that reach beyond `now_`.
+  std::vector<Piece> stretch_;        // Since the last sample or reading.
+  std::optional<OffCpu> reading_;     // What has been read in the stretch.
+  int64_t sample_period_ = 0;
+  std::vector<Piece> settled_;  // In order.
+  Pool on_cpu_, blocked_;
+  std::vector<Moment> placed_;
+  std::optional<Moment> unvisited_;  // The next may add to it.
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,203 @@
+#include "viewer-export/derive/thread_states.h"
+
+#include <algorithm>
+
+namespace gpuprof {
+namespace {
+
+// A main thread with less than this part of the busiest thread's CPU time only looks on.
+constexpr uint64_t kOnlookerShare = 20;
+
+Traces TracesOfRank(const Job& job, Rank rank) {
+  return std::ranges::equal_range(job.share, rank, {}, [](auto& t) { return t.process.rank; });
+}
+
+}  // namespace
+
+void ThreadStates::Begin(const TraceContext& context) {
+  context_ = &context;
+  has_relatives_ = TracesOfRank(job_, context.trace.process.rank).size() > 1;
+}
+
+void ThreadStates::OnCall(const Call& call) {
+  const State state = is_demanded_ ? StateOfCall(*call.label) : State::kNone;
+  if (state == State::kNone) return;
+  drives_others_ = true;
+  Add({{call.Start(), call.end, call.tid, state, call.stack, call.label}, Kind::kCall});
+}
+
+// For NCCL, the times are those of a kernel.
+void ThreadStates::OnCommunication(const Communication& communication) {
+  if (communication.call.label->api == format::Api::kMpi) OnCall(communication.call);
+}
+
+void ThreadStates::OnWait(const Wait& wait) {
+  if (!is_demanded_) return;
+  Moment moment{wait.Start(), wait.end,   wait.tid, StateOfWait(*wait.label),
+                wait.stack,   wait.label, 1,        wait.waker};
+  Add({.moment = moment, .kind = Kind::kWait, .cpu = wait.cpu, .rest = wait.folded});
+  moment.start = moment.end;
+  if (wait.off_cpu) Add({moment, Kind::kReading, true, *wait.off_cpu});
+  threads_[wait.tid].is_seen = true;
+  threads_explain_waits_ = threads_explain_waits_ || wait.waker.IsKnown();
+}
+
+void ThreadStates::OnSample(const Sample& sample) {
+  if (!is_demanded_) return;
+  const State state = sample.state == State::kKernel || sample.state == State::kGc ? sample.state
+                                                                                   : State::kNone;
+  Add({{sample.time, sample.time, sample.tid, state, sample.stack}, Kind::kSample,
+       sample.off_cpu.has_value(), sample.off_cpu.value_or(OffCpu{}), sample.sampled,
+       sample.unsampled});
+  Thread& thread = threads_[sample.tid];
+  thread.is_seen = true;
+  thread.cpu += sample.sampled + sample.unsampled;
+  // It may be a worker of OpenMP's.
+  threads_explain_waits_ = threads_explain_waits_ || (thread.creator != Tid{} && sample.HasStack());
+}
+
+void ThreadStates::OnThreadStart(const ThreadStart& start) {
+  if (!is_demanded_) return;
+  Add({{start.time, start.time, start.tid}, Kind::kStart});
+  Thread& thread = threads_[start.tid];
+  thread.creator = start.creator;
+  thread.has_start = true;
+}
+
+void ThreadStates::OnThreadEnd(Tid tid, RunTime time) { Add({{time, time, tid}, Kind::kEnd}); }
+
+void ThreadStates::End() {
+  items_.Sort();
+  if (is_demanded_) ChooseLeaders();
+}
+
+void ThreadStates::ForgetTrace() {
+  is_demanded_ = threads_explain_waits_ = drives_others_ = false;
+  items_.Clear();
+  threads_ = {};
+  traits_ = {};
+  known_traits_ = {};
+}
+
+// A worker process is a copy of its parent, or has a name from Python's multiprocessing.
+void ThreadStates::ChooseLeaders() {
+  const Process& own = context_->trace.process;
+  const bool is_worker = std::ranges::any_of(TracesOfRank(job_, own.rank), [&](const Trace& other) {
+    return other.process.pid == own.parent_pid &&
+           (other.process.command == own.command || !context_->names.process.Empty());
+  });
+  if (is_worker && !drives_others_) return;
+  Thread& main = threads_[MainThreadOf(own.pid)];
+  uint64_t most = 0;
+  for (const auto& [tid, thread] : threads_) most = std::max(most, thread.cpu);
+  const bool looks_on = main.cpu < most / kOnlookerShare;
+  for (auto& [tid, thread] : threads_) thread.leads = looks_on && thread.cpu >= most / 2;
+  main.leads = true;
+}
+
+size_t ThreadStates::Leaders() const {
+  return std::ranges::count_if(threads_, [](auto& t) { return t.second.leads && t.second.is_seen; });
+}
+
+// Follows one thread, from its start to its end.
+void ThreadStates::Sweep(Sorter<Item>::Reader& items,
+                         const std::function<void(const Moment&)>& visit) const {
+  const Item first = *items.Front();
+  const Tid tid = first.moment.tid;
+  const bool has_start = first.kind == Kind::kStart;
+  const Window recorded = context_->recorded;
+  RunTime now = recorded.Clamp(first.moment.start - (first.kind == Kind::kSample ? first.cpu : 0));
+  StateSweep sweep(tid, now, threads_.at(tid).has_start, visit);
+  std::span<const Captures::Span> captures = context_->captures->From(now);
+  sweep.Skip(now, captures.empty() ? RunTime::kForEver : captures[0].begin);
+  const auto reach = [&](RunTime time) {
+    for (; !captures.empty() && captures[0].end < time; captures = captures.subspan(1)) {
+      sweep.Skip(captures[0].end, captures.size() > 1 ? captures[1].begin : RunTime::kForEver);
+    }
+    now = std::max(now, time);
+  };
+
+  bool has_ended = false;
+  RunTime last_end = now;
+  for (const Item* item = &first; item != nullptr && item->moment.tid == tid; items.Pop(), item = items.Front()) {
+    const Moment& moment = item->moment;
+    if (item->kind == Kind::kStart && item != &first && (has_ended || has_start)) break;
+    if (moment.start > recorded.to) continue;
+    reach(moment.start);
+    has_ended = item->kind == Kind::kEnd || has_ended;
+    if (item->kind == Kind::kCall) sweep.AddCall(moment);
+    if (item->kind == Kind::kWait) sweep.AddWait(moment, item->cpu, item->rest);
+    if (item->kind == Kind::kReading) {
+      sweep.AddReading(moment.start, item->reading, moment.stack, moment.call);
+    }
+    if (item->kind == Kind::kSample) {
+      sweep.AddSample({tid, moment.stack, moment.start, item->cpu, item->rest, moment.state,
+                       item->has_reading ? std::optional(item->reading) : std::nullopt});
+    }
+    last_end = std::max(last_end, moment.end);
+  }
+  // Without its start, nothing says that the thread lived beyond its events.
+  reach(std::min(recorded.to, has_ended ? now : has_start ? recorded.to : last_end));
+  sweep.Finish(now);
+}
+
+void ThreadStates::SweepAll(const std::function<void(const Moment&, const Thread&)>& visit) const {
+  Invariant(is_demanded_, "the states of threads are demanded before they are read");
+  for (Sorter<Item>::Reader items = items_.Read(); items.Front() != nullptr;) {
+    const auto thread = threads_.find(items.Front()->moment.tid);
+    if (thread == threads_.end() || !thread->second.is_seen || items.Front()->kind == Kind::kEnd) {
+      items.Pop();
+    } else {
+      Sweep(items, [&](const Moment& moment) { visit(moment, thread->second); });
+    }
+  }
+}
+
+void ThreadStates::ForEach(const std::function<void(const ThreadMoment&)>& visit) {
+  SweepAll([&](const Moment& moment, const Thread& own) { visit(Describe(moment, own.leads)); });
+}
+
+void ThreadStates::ForEachOffCpu(const std::function<void(const Moment&)>& visit) const {
+  SweepAll([&](const Moment& moment, const Thread& /*thread*/) {
+    // A recorded call is the thread's place even where that had a CPU in it.
+    const bool is_os_call = moment.call != nullptr && moment.call->IsWait();
+    if (is_os_call || moment.state == State::kRunnable) visit(moment);
+  });
+}
+
+Stack ThreadStates::FramesOf(const Moment& moment) const {
+  if (moment.is_unsampled) return {Placeholder(kUnsampledFrame)};
+  return moment.call != nullptr ? context_->stacks.OfCall(moment.stack, *moment.call)
+                                : context_->stacks.OfSample(moment.stack);
+}
+
+const StackTraits& ThreadStates::TraitsOf(StackId stack) {
+  if (Raw(stack) >= traits_.size()) traits_.resize(Raw(stack) + 1);
+  uint32_t& index = traits_[Raw(stack)];
+  if (index == 0) {
+    known_traits_.push_back(TraitsOfStack(context_->stacks, stack));
+    index = known_traits_.size();
+  }
+  return known_traits_[index - 1];
+}
+
+ThreadMoment ThreadStates::Describe(const Moment& moment, bool leads) {
+  ThreadMoment described{moment, leads};
+  if (moment.state == State::kComm || moment.state == State::kGpuWait) return described;
+  const StackTraits& traits = TraitsOf(moment.stack);
+  described.is_in_openmp = traits.is_in_openmp;
+  described.region = traits.region;
+  const bool is_own_state = moment.state == State::kGil || moment.state == State::kGc;
+  if (traits.library_wait != State::kNone && !is_own_state &&
+      (moment.state != State::kRunnable || !traits.has_user_code)) {
+    described.state = traits.library_wait;
+  }
+  const bool waits = IsBlocked(described.state) && described.state != State::kGil;
+  const bool awaits_work = waits && (MayAwaitWork(*moment.call) || moment.waker.pipe != 0);
+  const bool is_library_own = (waits || described.state == State::kBarrier ||
+                               described.state == State::kUnknown) && !traits.has_user_code;
+  described.is_parked = !leads && (awaits_work || is_library_own);
+  return described;
+}
+
+}  // namespace gpuprof

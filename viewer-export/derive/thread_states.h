@@ -1,0 +1,93 @@
+// One state and one stack for each moment of each thread of a trace, in bounded memory. Samples,
+// waits and calls are sorted along each thread, and a StateSweep follows them.
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+
+#include "viewer-export/base/sorter.h"
+#include "viewer-export/derive/facts.h"
+#include "viewer-export/derive/state_sweep.h"
+#include "viewer-export/derive/stack_traits.h"
+
+namespace gpuprof {
+
+// A moment, and what its stack and its thread add to it.
+struct ThreadMoment : Moment {
+  bool leads;  // The verdict is about its thread.
+  // It is the wait of a thread that has nothing to do, unless another turns out to wait for that.
+  bool is_parked;
+  bool is_in_openmp;
+  Name region;  // The line that began the parallel region, if this thread did.
+};
+
+class ThreadStates final : public TraceFact {
+ public:
+  explicit ThreadStates(Facts& facts) : job_(facts.Need({})) {}
+
+  // Keeps what this trace's threads do, if it is called at Begin.
+  void Demand() { is_demanded_ = true; }
+
+  // The rest is for End. The moments of a thread come together and in order, and add up to its
+  // recorded life. A thread with neither samples nor waits has none.
+  void ForEach(const std::function<void(const ThreadMoment&)>& visit);
+  // Only those in an OS call, blocked or runnable, which needs no names for their stacks.
+  void ForEachOffCpu(const std::function<void(const Moment&)>& visit) const;
+  size_t Leaders() const;
+  Tid CreatorOf(Tid tid) const { return threads_.at(tid).creator; }
+  // Whether what a thread was doing may explain another's wait, in this process or its rank.
+  bool MayExplainWaits() const { return threads_explain_waits_ || has_relatives_; }
+  // Outermost first. They end with the call, if there is one.
+  Stack FramesOf(const Moment& moment) const;
+
+  void Begin(const TraceContext& context) override;
+  void OnCall(const Call& call) override;
+  void OnCommunication(const Communication& communication) override;
+  void OnWait(const Wait& wait) override;
+  void OnSample(const Sample& sample) override;
+  void OnThreadStart(const ThreadStart& start) override;
+  void OnThreadEnd(Tid tid, RunTime time) override;
+  void End() override;
+  void ForgetTrace() override;
+
+ private:
+  // In the order in which those of one time are taken.
+  enum class Kind : uint8_t { kStart, kReading, kSample, kCall, kWait, kEnd };
+  struct Item {
+    Moment moment;  // It is taken at `start`.
+    Kind kind;
+    bool has_reading;
+    OffCpu reading;
+    int64_t cpu, rest;  // A sample's sampled and unsampled time, or a wait's own and folded.
+
+    bool operator<(const Item& other) const {
+      return std::tie(moment.tid, moment.start, kind) <
+             std::tie(other.moment.tid, other.moment.start, other.kind);
+    }
+  };
+  struct Thread {
+    Tid creator{};
+    uint64_t cpu = 0;
+    bool is_seen = false, has_start = false, leads = false;
+  };
+
+  void Add(const Item& item) {
+    if (is_demanded_) items_.Add(item);
+  }
+  void ChooseLeaders();
+  void Sweep(Sorter<Item>::Reader& items, const std::function<void(const Moment&)>& visit) const;
+  void SweepAll(const std::function<void(const Moment&, const Thread&)>& visit) const;
+  const StackTraits& TraitsOf(StackId stack);
+  ThreadMoment Describe(const Moment& moment, bool leads);
+
+  const Job& job_;
+  const TraceContext* context_ = nullptr;
+  bool is_demanded_ = false, threads_explain_waits_ = false, has_relatives_ = false;
+  bool drives_others_ = false;  // The process waits for a GPU or for other ranks.
+  Sorter<Item> items_;
+  std::unordered_map<Tid, Thread> threads_;
+  std::vector<uint32_t> traits_;  // By StackId: 0, or a place in the next, from 1.
+  std::vector<StackTraits> known_traits_;
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,158 @@
+#include "viewer-export/derive/wall_time.h"
+
+#include <fmt/core.h>
+
+#include <array>
+
+namespace gpuprof {
+namespace {
+
+// A worker whose stack does not reach the line that began its region.
+bool IsIdleInOpenMp(const WallKey& key) {
+  return key.state == State::kBarrier && key.is_parked && key.is_in_openmp && key.region.Empty();
+}
+
+}  // namespace
+
+void WaitCauses::Add(const Cause& cause) {
+  times_[{cause.site, cause.thread, cause.state, cause.is_inferred}] += cause.time;
+}
+
+void WaitCauses::Merge(const WaitCauses& other) {
+  for (const auto& [key, time] : other.times_) times_[key] += time;
+}
+
+std::optional<WaitCauses::Cause> WaitCauses::Largest() const {
+  std::optional<Cause> largest;
+  for (auto entry = times_.begin(); entry != times_.end();) {
+    Cause site{.site = std::get<0>(entry->first)};
+    uint64_t most = 0, inferred = 0;
+    for (; entry != times_.end() && std::get<0>(entry->first) == site.site; ++entry) {
+      const auto& [key, time] = *entry;
+      site.time += time;
+      inferred += std::get<bool>(key) ? time : 0;
+      if (time <= most) continue;
+      most = time;
+      site.thread = std::get<1>(key);
+      site.state = std::get<State>(key);
+    }
+    site.is_inferred = 2 * inferred > site.time;
+    if (!largest || site.time > largest->time) largest = site;
+  }
+  return largest;
+}
+
+WallTime::WallTime(Facts& facts, const RowOptions& options)
+    : states_(facts.Get<ThreadStates>()), grouping_(facts.Get<Grouping>(options)) {}
+
+void WallTime::Begin(const TraceContext& context) {
+  context_ = &context;
+  states_.Demand();
+}
+
+uint32_t WallTime::RowOf(const WallKey& key) {
+  const auto [found, is_new] = row_numbers_.try_emplace(key, rows_.size());
+  if (is_new) rows_.push_back({key});
+  return found->second;
+}
+
+WallKey WallTime::KeyOf(const ThreadMoment& moment) {
+  const Call call{.label = moment.call, .tid = moment.tid, .stack = moment.stack};
+  const Subject subject = moment.call != nullptr
+                              ? Subject::Of(call)
+                              : Subject{.tid = moment.tid, .sampled_stack = moment.stack};
+  const Name site = moment.is_unsampled ? Name(kUnsampledFrame) : grouping_.SiteOf(subject);
+  return {grouping_.KeyOf({Name(StateName(moment.state)), site}, subject),
+          moment.state,
+          moment.leads,
+          moment.is_parked,
+          moment.is_in_openmp,
+          moment.region};
+}
+
+Name WallTime::DescribeThread(Tid tid) const {
+  const Process& process = context_->trace.process;
+  const TrackNames& names = context_->names;
+  if (tid == MainThreadOf(process.pid)) {
+    return Name(fmt::format("{} (pid {})", names.process.Empty() ? process.program : names.process.View(),
+                            process.pid));
+  }
+  const Name name = names.OfThread(tid);
+  return Name(fmt::format("{}{}(thread {})", name.View(), name.Empty() ? "" : " ", tid));
+}
+
+void WallTime::End() {
+  const Process& process = context_->trace.process;
+  // A loop has the same few moments again and again, and a key is slow to make.
+  const auto inputs_of_key = [](const ThreadMoment& moment) {
+    return std::tuple(moment.tid, moment.state, moment.stack, moment.call, moment.is_unsampled,
+                      moment.is_parked);
+  };
+  std::array<std::pair<decltype(inputs_of_key({})), uint32_t>, 1024> recent{};
+  std::optional<Tid> described;
+  states_.ForEach([&](const ThreadMoment& moment) {
+    auto& [inputs, number] = recent[(31 * Raw(moment.stack) + Raw(moment.state)) % recent.size()];
+    if (std::exchange(inputs, inputs_of_key(moment)) != inputs_of_key(moment)) {
+      number = RowOf(KeyOf(moment));
+    }
+    WallRow& row = rows_[number];
+    row.time += moment.Duration();
+    if (listener_ && IsBlocked(moment.state)) listener_(row.key.row, moment);
+
+    if (!states_.MayExplainWaits()) return;
+    if (std::exchange(described, moment.tid) != moment.tid) {
+      thread_names_[moment.tid] = {process.started_at, DescribeThread(moment.tid)};
+    }
+    WakeChains::Stint stint{moment.tid, number, moment.start, moment.end};
+    if (IsIdleInOpenMp(row.key)) {
+      stint.waker.tid = states_.CreatorOf(moment.tid);
+      stint.asks = stint.asks_once = true;
+    } else if (IsBlocked(moment.state)) {
+      stint.waker = moment.waker;
+      stint.asks = !moment.is_parked;
+    }
+    chains_.Add(stint);
+  });
+  if (states_.MayExplainWaits() && context_->trace.ending != format::Ending::kExec) {
+    chains_.AddExit(process.pid, context_->recorded.to);
+  }
+}
+
+void WallTime::EndRank() {
+  chains_.Follow([&](const WakeChains::Link& link) {
+    const WallKey awaited = rows_[link.row].key;
+    if (!IsIdleInOpenMp(rows_[link.waiter].key)) {
+      rows_[link.row].unparked += link.time;
+      if (!link.is_last) return;
+      rows_[link.waiter].causes.Add({awaited.row.own[1], thread_names_[link.thread].second,
+                                     awaited.state, static_cast<uint64_t>(link.time),
+                                     link.is_inferred});
+    } else if (!awaited.region.Empty()) {
+      WallKey at_barrier = rows_[link.waiter].key;
+      at_barrier.row.own[1] = at_barrier.region = awaited.region;
+      at_barrier.is_parked = false;
+      const uint32_t row = RowOf(at_barrier);
+      const uint64_t time = std::min<uint64_t>(link.time, rows_[link.waiter].time);
+      rows_[row].time += time;
+      rows_[link.waiter].time -= time;
+    }
+  });
+}
+
+void WallTime::ForgetRank() {
+  rows_ = {};
+  row_numbers_ = {};
+  thread_names_ = {};
+}
+
+void WallTime::Merge(Fact& other) {
+  auto& theirs = static_cast<WallTime&>(other);
+  std::vector<uint32_t> our_rows;
+  for (const WallRow& row : theirs.rows_) rows_[our_rows.emplace_back(RowOf(row.key))].time += row.time;
+  chains_.Merge(theirs.chains_, our_rows);
+  for (const auto& [tid, name] : theirs.thread_names_) {
+    thread_names_[tid] = std::max(thread_names_[tid], name);
+  }
+}
+
+}  // namespace gpuprof
