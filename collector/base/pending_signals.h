@@ -7,13 +7,14 @@
 
 namespace gpuprof {
 
+// Other signals are mostly sent to one thread, and then no other could take them.
+inline constexpr SignalMask kSentToProcesses = MaskOf(SIGHUP) | MaskOf(SIGINT) | MaskOf(SIGQUIT) |
+                                               MaskOf(SIGUSR1) | MaskOf(SIGUSR2) | MaskOf(SIGALRM) |
+                                               MaskOf(SIGTERM) | MaskOf(SIGCHLD) | MaskOf(SIGWINCH);
+
 // For a thread that has blocked all signals for our sake, and is about to restore `mask`. Gives the
 // woken thread a moment to take its signal. Async-signal-safe.
 inline void LeaveSignalsToTheirThread(SignalMask mask) {
-  // Other signals are mostly sent to one thread, and then no other could take them.
-  constexpr SignalMask kSentToProcesses = MaskOf(SIGHUP) | MaskOf(SIGINT) | MaskOf(SIGQUIT) |
-                                          MaskOf(SIGUSR1) | MaskOf(SIGUSR2) | MaskOf(SIGALRM) |
-                                          MaskOf(SIGTERM) | MaskOf(SIGCHLD) | MaskOf(SIGWINCH);
   constexpr uint64_t kNap = 100'000, kLongestWait = 50 * kMillisecond;
   for (uint64_t deadline = 0;; Pause(kNap)) {
     SignalMask pending = 0;

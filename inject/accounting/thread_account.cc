@@ -13,8 +13,11 @@ using format::ThreadField;
 // Reading a thread's name takes a system call.
 constexpr uint64_t kNameInterval = 100 * kMillisecond;
 
+constinit std::atomic<const ThreadAccount*> main_account{nullptr};
+
 void BeginAccount(ThreadSlot& thread) {
   this_account = thread_accounts.FindOrCreate(thread);
+  if (thread.tid == gate.pid) main_account = this_account;
   if (this_account != nullptr) this_account->Begin(thread);
 }
 
@@ -27,10 +30,23 @@ void SkipAccountsToNow() {
 
 void ResetAccountsInChild() {
   thread_accounts.ForEach([](ThreadSlot&, ThreadAccount& account) { account.ResetInChild(); });
+  main_account = this_account;
   if (this_account != nullptr) this_account->Begin(*this_thread.slot);
 }
 
+void EndAccount(ThreadSlot& /*thread*/) {
+  if (main_account == this_account) main_account = nullptr;
+  this_account = nullptr;
+}
+
 }  // namespace
+
+bool MainThreadMayBeBlocked() {
+  constexpr uint64_t kJustNow = 2 * kMillisecond;
+  const ThreadAccount* main = main_account;
+  if (main == nullptr) return true;
+  return main != this_account && (main->call.began != 0 || MonotonicNs() > main->sampled_at + kJustNow);
+}
 
 void ThreadAccount::Begin(const ThreadSlot& thread) {
   const Clocks now = Clocks::Read();
@@ -106,6 +122,6 @@ constinit const SourceHooks kAccountHooks{
     .open = SkipAccountsToNow,
     .reset_in_child = ResetAccountsInChild,
     .thread_begins = BeginAccount,
-    .thread_ends = [](ThreadSlot&) { this_account = nullptr; }};
+    .thread_ends = EndAccount};
 
 }  // namespace gpuprof

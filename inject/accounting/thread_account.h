@@ -59,6 +59,7 @@ class ThreadAccount {
   void EmitStart(Channel& channel);
 
   OpenCall call;
+  std::atomic<uint64_t> sampled_at{0};  // In MonotonicNs.
   std::atomic<Channel*> spooled_channel{nullptr};  // The writer provides it.
 
  private:
@@ -78,5 +79,9 @@ class ThreadAccount {
 inline constinit PerThread<ThreadAccount> thread_accounts;
 // The calling thread's. Null in our own threads, and in one that has ended.
 inline GPROF_THREAD_LOCAL ThreadAccount* this_account = nullptr;
+
+// False if the main thread is the calling one, or is in no hook and has only just been sampled. It
+// makes no system call.
+bool MainThreadMayBeBlocked();
 
 }  // namespace gpuprof

@@ -40,8 +40,9 @@ class Scanner {
  public:
   // Returns the time until the next scan.
   uint64_t Scan();
-  // Records the hooked calls that are open and have no record, without stacks.
-  void RecordOpenCalls();
+  // Records the ends of waits since the last scan, and, without stacks, the hooked calls that are
+  // open and have no record.
+  void Finish();
 
  private:
   void Check(Watch& watch, ThreadSlot& thread, uint64_t now);
@@ -194,15 +195,17 @@ uint64_t Scanner::Scan() {
   return quick / 2 + (MixWords(0, now, cost) >> 32) % quick;
 }
 
-void Scanner::RecordOpenCalls() {
-  channel_ = nullptr;
-  is_spooled_ = false;
+void Scanner::Finish() {
+  is_spooled_ = false;  // There is no time to wait for the writer.
   thread_accounts.ForEach([&](ThreadSlot& thread, ThreadAccount& account) {
     const pid_t tid = thread.tid;
     const uint64_t began = account.call.began;
-    const Watch& watch = watches_[&thread];
-    if (tid == 0 || began == 0) return;
+    const Watch watch = std::exchange(watches_[&thread], {});
     if (watch.recorded && watch.tid == tid && watch.cpu == ThreadCpuNs(tid)) return;
+    if (watch.recorded) {
+      Emit(PendingEvent(Kind::kUnblocked), thread, watch.tid, watch.still_at_ticks);
+    }
+    if (tid == 0 || began == 0) return;
     PendingEvent event(Kind::kOsCall);
     event.SetName(account.call.name.load());
     event.attributes.AddNumber(LabelTag::kApi, format::Api::kPause);
@@ -226,13 +229,15 @@ void WithScanner(auto use) {
 // Between captures the scan goes on, but only to see the ends of the waits that were recorded.
 void ObserveThreads(uint64_t& due) {
   uint64_t interval = kScanInterval;
-  if (captures_opened != 0) WithScanner([&](Scanner& own) { interval = own.Scan(); });
+  WithScanner([&](Scanner& own) {
+    if (captures_opened != 0 && OpenOrBetweenCaptures()) interval = own.Scan();
+  });
   due = std::min(due, SteadyNs() + interval);
 }
 
 void StopObserving(format::Ending /*reason*/) {
   if (IsEnabled(Source::kCpu) && TheRecorder()->Active()) {
-    WithScanner([](Scanner& own) { own.RecordOpenCalls(); });
+    WithScanner([](Scanner& own) { own.Finish(); });
   }
 }
 

@@ -9,6 +9,7 @@
 #include "inject/sampler/signal_mask.h"
 #include "inject/sampler/signal_stack.h"
 #include "inject/session/gate.h"
+#include "inject/accounting/thread_account.h"
 
 extern "C" sighandler_t __sysv_signal(int, sighandler_t) noexcept;
 
@@ -26,6 +27,14 @@ namespace {
 constinit SignalBorrower borrower{};
 constinit std::atomic<bool> handler_installed{false};
 constinit struct sigaction program_action{};
+constinit std::atomic<bool> handles_process_signals{false};  // Or once did.
+
+void NoteHandler(int signal, sighandler_t handler) {
+  const bool is_valid = signal > 0 && signal < NSIG;
+  if (is_valid && (MaskOf(signal) & kSentToProcesses) != 0 && handler != SIG_DFL && handler != SIG_IGN) {
+    handles_process_signals = true;
+  }
+}
 
 bool IsHandler(const struct sigaction& action) {
   return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
@@ -89,7 +98,11 @@ void OnSignal(int signal, siginfo_t* info, void* raw_context) {
   auto& context = *static_cast<ucontext_t*>(raw_context);
   if (IsSample(*info)) {
     if (borrowing) TakeSample(context, info->si_code == POLL_IN);
-    return LeaveSignalsToTheirThread(MaskIn(context.uc_sigmask));
+    // It matters which thread takes a signal only if a handler could end the main thread's call.
+    if (handles_process_signals && MainThreadMayBeBlocked()) {
+      LeaveSignalsToTheirThread(MaskIn(context.uc_sigmask));
+    }
+    return;
   }
   if (HidesBlock(context.uc_sigmask)) return PassOn(*info, context);
   const struct sigaction action = program_action;
@@ -139,6 +152,7 @@ int SetProgramAction(const struct sigaction* action, struct sigaction* previous)
 // while a handler runs there. One with SA_NODEFER may leave by a jump that restores no mask, and
 // is left alone.
 int SetOtherAction(int signal, const struct sigaction* action, struct sigaction* previous) {
+  if (action != nullptr) NoteHandler(signal, action->sa_handler);
   const bool shields = action != nullptr && borrowing && IsHandler(*action) &&
                        (action->sa_flags & (SA_ONSTACK | SA_NODEFER)) == SA_ONSTACK &&
                        sigismember(&action->sa_mask, kSampleSignal) == 0;
@@ -213,12 +227,14 @@ GPROF_EXPORT int sigaction(int number, const struct sigaction* action,
 }
 
 GPROF_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
+  gpuprof::NoteHandler(number, handler);
   if (!gpuprof::StandsInFor(number) || handler == SIG_ERR) return Next_signal()(number, handler);
   return gpuprof::SetProgramHandler(handler, SA_RESTART);
 }
 
 // What `signal` means in strict ISO C.
 GPROF_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) noexcept {
+  gpuprof::NoteHandler(number, handler);
   if (!gpuprof::StandsInFor(number) || handler == SIG_ERR)
     return Next___sysv_signal()(number, handler);
   return gpuprof::SetProgramHandler(handler, SA_RESETHAND | SA_NODEFER);
@@ -244,6 +260,7 @@ GPROF_EXPORT sighandler_t sysv_signal(int number, sighandler_t handler) noexcept
 
 GPROF_EXPORT sighandler_t sigset(int number, sighandler_t handler) noexcept {
   using namespace gpuprof;
+  NoteHandler(number, handler);
   if (!StandsInFor(number) || handler == SIG_ERR) return Next_sigset()(number, handler);
   const bool holds = handler == SIG_HOLD;
   const sighandler_t previous = holds ? program_action.sa_handler : SetProgramHandler(handler, 0);

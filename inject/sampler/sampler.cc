@@ -167,6 +167,7 @@ void OnSample(const ucontext_t& context, bool from_perf) {
   ThreadSampling& state = *thread_sampling.Find(*thread);
   const ErrnoGuard errno_guard;
   const uint64_t ticks = Ticks(), now = MonotonicNs(), cpu_at_most = account->CpuAtMost(now);
+  account->sampled_at.store(now, std::memory_order_relaxed);
   const bool is_beside_perf = !from_perf && state.perf_page != nullptr;
   uint64_t since = state.accounted_until;
   if (since == ThreadSampling::kNotCounting) return;

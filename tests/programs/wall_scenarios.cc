@@ -47,11 +47,13 @@ void PrintTimes() {
   }
 }
 
-[[gnu::always_inline]] inline void Spin(long rounds) {
-  for (long i = 0; i < rounds; ++i) asm volatile("");
-}
+// As Burn, whose time would have a site of its own.
+#define BURN(milliseconds)                                                         \
+  for (const uint64_t end = NowNs(CLOCK_THREAD_CPUTIME_ID) + (milliseconds) * 1'000'000; \
+       NowNs(CLOCK_THREAD_CPUTIME_ID) < end;)                                      \
+    for (int turn = 0; turn < 400'000; ++turn) asm volatile("")
 
-OWN_FRAME void Computes() { Burn(3); }
+OWN_FRAME void Computes() { BURN(3); }
 
 OWN_FRAME void Sleeps(useconds_t microseconds = 3000) {
   REQUIRE(usleep(microseconds) == 0);
@@ -121,7 +123,7 @@ void ShortCalls() {
   PrintTimes();
 }
 
-OWN_FRAME void SharesCore() { Burn(400); }
+OWN_FRAME void SharesCore() { BURN(400); }
 
 void SharedCore() {
   cpu_set_t one;
@@ -130,7 +132,7 @@ void SharedCore() {
   REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
   std::atomic<bool> done{false};
   std::thread rival([&] {
-    while (!done) Spin(1000);
+    while (!done) BURN(1);
   });
   TIME(SharesCore());
   done = true;
@@ -138,14 +140,14 @@ void SharedCore() {
   PrintTimes();
 }
 
-OWN_FRAME void Holds() { Burn(100); }
-OWN_FRAME void Notifies() { Burn(100); }
-OWN_FRAME void Posts() { Burn(100); }
-OWN_FRAME void Stores() { Burn(100); }
-OWN_FRAME void Ends() { Burn(100); }
-OWN_FRAME void FillsPipe() { Burn(150); }
-OWN_FRAME void PostsFromChild() { Burn(100); }
-OWN_FRAME void Exits() { Burn(100); }
+OWN_FRAME void Holds() { BURN(100); }
+OWN_FRAME void Notifies() { BURN(100); }
+OWN_FRAME void Posts() { BURN(100); }
+OWN_FRAME void Stores() { BURN(100); }
+OWN_FRAME void Ends() { BURN(100); }
+OWN_FRAME void FillsPipe() { BURN(150); }
+OWN_FRAME void PostsFromChild() { BURN(100); }
+OWN_FRAME void Exits() { BURN(100); }
 
 OWN_FRAME void AwaitsMutex(std::mutex& mutex) { const std::lock_guard lock(mutex); }
 OWN_FRAME void AwaitsCondition(std::mutex& mutex, std::condition_variable& condition,
@@ -226,13 +228,13 @@ OWN_FRAME void Unbalanced(int busy_thread) {
   uint64_t done[2] = {};
 #pragma omp parallel num_threads(2)
   {
-    if (omp_get_thread_num() == busy_thread) Burn(20);
+    if (omp_get_thread_num() == busy_thread) BURN(20);
     done[omp_get_thread_num()] = NowNs();
   }
   in_barrier += std::max(done[0], done[1]) - std::min(done[0], done[1]);
 }
 
-OWN_FRAME void Serial() { Burn(20); }
+OWN_FRAME void Serial() { BURN(20); }
 
 void OpenMp() {
   for (int i = 0; i < 25; ++i) {

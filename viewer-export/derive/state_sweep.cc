@@ -14,8 +14,11 @@ constexpr size_t kLongestRun = 50;    // In witnesses.
 constexpr int64_t kWitnessReach = 4;
 // Every wait uses a little CPU time to fall asleep and to wake. Up to this share, that is the wait's.
 constexpr int64_t kLeastKernelShare = 10;
+// How long a preempted thread is taken to wait, until one has been seen to.
+constexpr double kTimeSlice = 4'000'000;
 
 int64_t ShareOf(int64_t whole, int64_t part, int64_t of) {
+  if (whole == of || part == of) return whole == of ? part : whole;
   return of == 0 ? 0 : static_cast<int64_t>(Uint128(whole) * Uint128(part) / Uint128(of));
 }
 
@@ -30,7 +33,8 @@ void StateSweep::AddCall(const Moment& call) {
 
 void StateSweep::AddWait(const Moment& wait, int64_t cpu, int64_t folded) {
   AdvanceTo(wait.start);
-  if (call_) return;
+  // A hook knows its call better than the observer does.
+  if (call_ || (wait_ && wait.call->api == format::Api::kBlocked)) return;
   const int64_t duration = wait.Duration(), off_cpu = duration - std::min(cpu, duration);
   const bool was_watched = wait.call->api == format::Api::kBlocked && duration >= 2 * folded;
   if (folded != 0 && !was_watched && !wait_) {
@@ -40,24 +44,30 @@ void StateSweep::AddWait(const Moment& wait, int64_t cpu, int64_t folded) {
   }
   if (wait.end > now_ && (!wait_ || wait.end > wait_->end)) {
     wait_ = {wait, Kind::kWait, off_cpu, was_watched};
+    cpu_of_waits_ = CappedSum(cpu_of_waits_, duration - off_cpu);
   }
+}
+
+void StateSweep::AddCpuWitness(Moment moment, int64_t weight) {
+  if (moment.state == State::kKernel || moment.is_unsampled) {
+    const int64_t placed = std::min(weight, cpu_of_waits_);
+    weight -= placed;
+    cpu_of_waits_ -= placed;
+  }
+  if (!call_ && weight != 0) on_cpu_.witnesses.push_back({moment, weight});
 }
 
 void StateSweep::AddSample(const Sample& sample) {
   AdvanceTo(sample.time);
   if (sample.off_cpu) Take(*sample.off_cpu);
+  const Moment seen{sample.time, sample.time, tid_, State::kRunning};
+  Moment rest = seen, own = seen;
+  rest.is_unsampled = true;
+  own.stack = sample.stack;
+  if (sample.state != State::kNone) own.state = sample.state;
+  AddCpuWitness(rest, sample.unsampled);
+  AddCpuWitness(own, sample.sampled);
   if (wait_ && !call_) return;  // The wait's own reading follows.
-  const Moment seen{.start = sample.time, .end = sample.time, .tid = tid_};
-  if (!call_ && sample.unsampled != 0) {
-    Moment& rest = on_cpu_.witnesses.emplace_back(Witness{seen, sample.unsampled}).moment;
-    rest.state = State::kRunning;
-    rest.is_unsampled = true;
-  }
-  if (!call_ && sample.sampled != 0) {
-    Moment& own = on_cpu_.witnesses.emplace_back(Witness{seen, sample.sampled}).moment;
-    own.state = sample.state == State::kNone ? State::kRunning : sample.state;
-    own.stack = sample.stack;
-  }
   if (sample.sampled != 0) sample_period_ = sample.sampled;
   counts_off_cpu_ ? CloseStretch(sample.stack, nullptr)
                   : CloseWithoutReading(sample.sampled + sample.unsampled);
@@ -149,10 +159,35 @@ int64_t StateSweep::SettleWaits(int64_t off_cpu, std::optional<int64_t>& switche
   for (Piece& piece : stretch_) {
     if (piece.kind != Kind::kWait) continue;
     off_cpu -= piece.off_cpu;
+    // What the observer sees is only a part of a wait.
+    if (piece.call->api == format::Api::kBlocked) continue;
     if (switches && 2 * piece.off_cpu >= piece.Duration()) --*switches;
-    if (never_slept && piece.call->api != format::Api::kBlocked) piece.state = State::kRunnable;
+    if (never_slept) piece.state = State::kRunnable;
   }
   return std::max<int64_t>(off_cpu, 0);
+}
+
+void StateSweep::Usual::Add(int64_t more_time, int64_t more_count) {
+  constexpr double kKept = 0.95;
+  time = kKept * time + more_time;
+  count = kKept * count + more_count;
+}
+
+int64_t StateSweep::RunnablePart(int64_t off_cpu, int64_t switches, int64_t preemptions) {
+  if (switches <= 0) {
+    if (preemptions != 0) preemption_.Add(off_cpu, preemptions);
+    return off_cpu;
+  }
+  if (preemptions == 0) {
+    sleep_.Add(off_cpu, switches);
+    return 0;
+  }
+  const double slept = sleep_.Of(switches);
+  const double preempted = preemption_.count != 0 ? preemption_.Of(preemptions)
+                           : slept != 0           ? kTimeSlice * preemptions
+                                                  : 0;
+  if (preempted == 0) return 0;
+  return static_cast<int64_t>(std::min(preempted, off_cpu * preempted / (preempted + slept)));
 }
 
 // `stack` and `call` are where the thread was at the end, and so where it had lost its CPU.
@@ -161,14 +196,10 @@ void StateSweep::CloseStretch(StackId stack, const Label* call) {
   auto switches = reading.has_counts ? std::optional<int64_t>(reading.switches) : std::nullopt;
   int64_t off_cpu = SettleWaits(reading.time, switches);
 
-  Piece off_part{{.tid = tid_, .stack = stack, .call = call}};
-  if (switches && *switches <= 0) {
-    off_part.kind = Kind::kPlaced;
-    off_part.state = State::kRunnable;
-  } else {
-    off_part.kind = reading.preemptions != 0 ? Kind::kBlockedOrRunnable : Kind::kBlocked;
-    off_part.waits = std::min<int64_t>(switches.value_or(1), UINT32_MAX);
-  }
+  const Piece runnable{{.tid = tid_, .state = State::kRunnable, .stack = stack, .call = call},
+                       Kind::kPlaced};
+  int64_t runnable_left = switches ? RunnablePart(off_cpu, *switches, reading.preemptions) : 0;
+  auto waits = static_cast<uint32_t>(std::max<int64_t>(switches.value_or(1), 0));
   // Time off the CPU makes a piece long, so the longest take it.
   if (off_cpu != 0) {
     std::vector<Piece*> longest;
@@ -182,8 +213,7 @@ void StateSweep::CloseStretch(StackId stack, const Label* call) {
   for (size_t i = 0; i < stretch_.size(); ++i) {
     Piece piece = stretch_[i];
     if (piece.kind == Kind::kFree) {
-      SettleFree(i, piece.off_cpu, off_part);
-      if (piece.off_cpu != 0) off_part.waits = 0;
+      SettleFree(i, runnable, runnable_left, waits);
       continue;
     }
     const int64_t cpu = piece.kind == Kind::kWait ? piece.Duration() - piece.off_cpu : 0;
@@ -200,7 +230,8 @@ void StateSweep::CloseStretch(StackId stack, const Label* call) {
 }
 
 // A thread is seen blocked only from some time after it blocks, until some time before it wakes.
-void StateSweep::SettleFree(size_t index, int64_t off_cpu, Piece off_part) {
+void StateSweep::SettleFree(size_t index, const Piece& runnable, int64_t& runnable_left,
+ uint32_t& waits) {
   const auto seen_blocked = [&](size_t i) {
     const bool is_seen = i < stretch_.size() && stretch_[i].kind == Kind::kWait &&
                          stretch_[i].call->api == format::Api::kBlocked;
@@ -208,16 +239,23 @@ void StateSweep::SettleFree(size_t index, int64_t off_cpu, Piece off_part) {
   };
   const Piece *before = seen_blocked(index - 1), *after = seen_blocked(index + 1);
   const Piece* owner = after != nullptr && after->was_watched ? after : before;
-  if (owner != nullptr && owner->was_watched) off_part = {*owner, Kind::kPlaced};
-  if (owner != nullptr) off_part.waits = 0;
+  Piece blocked{{.tid = tid_}, Kind::kBlocked};
+  if (owner != nullptr && owner->was_watched) blocked = {*owner, Kind::kPlaced};
 
-  Piece on_part = stretch_[index];
-  on_part.kind = Kind::kOnCpu;
-  off_part.start = after != nullptr ? on_part.end - off_cpu : on_part.start;
-  off_part.end = off_part.start + off_cpu;
-  after != nullptr ? on_part.end = off_part.start : on_part.start = off_part.end;
-  for (const Piece* part : {after != nullptr ? &on_part : &off_part, after != nullptr ? &off_part : &on_part}) {
-    if (part->Duration() != 0) settled_.push_back(*part);
+  const Piece& free = stretch_[index];
+  const int64_t without_core = std::min(free.off_cpu, runnable_left);
+  runnable_left -= without_core;
+  blocked.waits = free.off_cpu == without_core ? 0 : std::exchange(waits, 0);
+  if (owner != nullptr && blocked.waits != 0) --blocked.waits;
+  std::pair<Piece, int64_t> parts[] = {{blocked, free.off_cpu - without_core},
+                                       {runnable, without_core},
+                                       {{free, Kind::kOnCpu}, free.Duration() - free.off_cpu}};
+  if (after != nullptr) std::ranges::reverse(parts);
+  RunTime start = free.start;
+  for (auto& [part, duration] : parts) {
+    part.start = start;
+    start = part.end = start + duration;
+    if (duration != 0) settled_.push_back(part);
   }
 }
 
@@ -252,26 +290,17 @@ void StateSweep::ShareOut(Pool& pool, bool is_blocked) {
 }
 
 void StateSweep::ShareRun(std::span<const Piece* const> pieces, std::span<const Witness> witnesses) {
-  int64_t sure = 0, doubtful = 0, weight = 0;
-  for (const Piece* piece : pieces) {
-    (piece->kind == Kind::kBlockedOrRunnable ? doubtful : sure) += piece->Duration();
-  }
+  int64_t time = 0, weight = 0;
+  for (const Piece* piece : pieces) time += piece->Duration();
   for (const Witness& witness : witnesses) weight = CappedSum(weight, witness.weight);
-  // Where the thread both slept and lost its CPU, it was blocked only as far as the witnesses say.
-  const int64_t sure_shared = std::min(sure, kWitnessReach * weight);
-  const int64_t doubtful_shared = std::clamp<int64_t>(weight - sure, 0, doubtful);
-  const int64_t shared = sure_shared + doubtful_shared;
+  const int64_t shared = std::min(time, kWitnessReach * weight);
 
   size_t next = 0;
-  int64_t sure_seen = 0, doubtful_seen = 0, given = 0, weight_seen = 0, due = 0;
+  int64_t time_seen = 0, given = 0, weight_seen = 0, due = 0;
   for (const Piece* piece : pieces) {
-    const bool is_sure = piece->kind != Kind::kBlockedOrRunnable;
-    const auto shared_so_far = [&] {
-      return ShareOf(sure_shared, sure_seen, sure) + ShareOf(doubtful_shared, doubtful_seen, doubtful);
-    };
-    (is_sure ? sure_seen : doubtful_seen) += piece->Duration();
+    time_seen += piece->Duration();
     RunTime start = piece->start;
-    for (const int64_t until = shared_so_far(); given < until;) {
+    for (const int64_t until = ShareOf(shared, time_seen, time); given < until;) {
       while (due == given) {
         weight_seen = CappedSum(weight_seen, witnesses[next++].weight);
         due = ShareOf(shared, weight_seen, weight);
@@ -280,14 +309,13 @@ void StateSweep::ShareRun(std::span<const Piece* const> pieces, std::span<const 
       part.start = start;
       start = part.end = start + (std::min(due, until) - given);
       given += part.Duration();
-      const auto waits_until = [&](RunTime time) {
-        return ShareOf(piece->waits, time - piece->start, piece->Duration());
+      const auto waits_until = [&](RunTime at) {
+        return ShareOf(piece->waits, at - piece->start, piece->Duration());
       };
       part.waits = waits_until(part.end) - waits_until(part.start);
     }
     if (start == piece->end) continue;
     Moment rest{start, piece->end, tid_};
-    if (!is_sure) rest = {start, piece->end, tid_, State::kRunnable, piece->stack, piece->call};
     if (piece->kind == Kind::kOnCpu && counts_off_cpu_) {
       rest.state = State::kRunning;
       rest.is_unsampled = true;

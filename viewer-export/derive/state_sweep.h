@@ -3,7 +3,8 @@
 // Some stretches are known exactly: calls that wait for a GPU or for other ranks, recorded waits,
 // and the times when the thread was seen blocked. The rest is *free*. Each reading of the thread's
 // clocks says how much of the free time since the last was off the CPU. That is `runnable` if the
-// thread never gave up its CPU, and otherwise blocked.
+// thread never gave up its CPU, and blocked if it was never preempted. If it was both, the
+// thread's other stretches tell how long each usually lasts.
 //
 // This leaves two pools of time with no place: on the CPU, and blocked. Each has its *witnesses*,
 // which are samples of it with a state, a stack and a weight. A pool is shared out among its
@@ -54,7 +55,7 @@ class StateSweep {
   void Finish(RunTime end);
 
  private:
-  enum class Kind : uint8_t { kFree, kCall, kWait, kOnCpu, kBlocked, kBlockedOrRunnable, kPlaced };
+  enum class Kind : uint8_t { kFree, kCall, kWait, kOnCpu, kBlocked, kPlaced };
   struct Piece : Moment {
     Kind kind;
     int64_t off_cpu = 0;     // Of a wait.
@@ -63,6 +64,13 @@ class StateSweep {
   struct Witness {
     Moment moment;  // It was taken at `end`.
     int64_t weight;
+  };
+  // The mean length of one kind of time off the CPU, with more weight on the latest.
+  struct Usual {
+    double time = 0, count = 0;
+
+    void Add(int64_t more_time, int64_t more_count);
+    double Of(int64_t so_many) const { return count == 0 ? 0 : time / count * so_many; }
   };
   struct Pool {
     std::vector<Witness> witnesses;
@@ -75,7 +83,9 @@ class StateSweep {
   void CloseStretch(StackId stack, const Label* call);
   void CloseWithoutReading(int64_t on_cpu);
   int64_t SettleWaits(int64_t off_cpu, std::optional<int64_t>& switches);
-  void SettleFree(size_t index, int64_t off_cpu, Piece off_part);
+  int64_t RunnablePart(int64_t off_cpu, int64_t switches, int64_t preemptions);
+  void SettleFree(size_t index, const Piece& runnable, int64_t& runnable_left, uint32_t& waits);
+  void AddCpuWitness(Moment moment, int64_t weight);
   void ShareOut(Pool& pool, bool is_blocked);
   void ShareRun(std::span<const Piece* const> pieces, std::span<const Witness> witnesses);
   void Flush();
@@ -89,6 +99,8 @@ class StateSweep {
   std::vector<Piece> stretch_;        // Since the last sample or reading.
   std::optional<OffCpu> reading_;     // What has been read in the stretch.
   int64_t sample_period_ = 0;
+  int64_t cpu_of_waits_ = 0;  // It has its place, and yet some sample will stand for it.
+  Usual sleep_, preemption_;
   std::vector<Piece> settled_;  // In order.
   Pool on_cpu_, blocked_;
   std::vector<Moment> placed_;

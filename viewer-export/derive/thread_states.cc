@@ -38,7 +38,10 @@ void ThreadStates::OnWait(const Wait& wait) {
   Add({.moment = moment, .kind = Kind::kWait, .cpu = wait.cpu, .rest = wait.folded});
   moment.start = moment.end;
   if (wait.off_cpu) Add({moment, Kind::kReading, true, *wait.off_cpu});
-  threads_[wait.tid].is_seen = true;
+  Thread& thread = threads_[wait.tid];
+  thread.is_seen = true;
+  // GNU's runtime sleeps where no hook sees it.
+  if (wait.label->api == format::Api::kBlocked && wait.folded != 0) thread.may_be_in_openmp = true;
   threads_explain_waits_ = threads_explain_waits_ || wait.waker.IsKnown();
 }
 
@@ -52,8 +55,7 @@ void ThreadStates::OnSample(const Sample& sample) {
   Thread& thread = threads_[sample.tid];
   thread.is_seen = true;
   thread.cpu += sample.sampled + sample.unsampled;
-  // It may be a worker of OpenMP's.
-  threads_explain_waits_ = threads_explain_waits_ || (thread.creator != Tid{} && sample.HasStack());
+  thread.may_be_in_openmp = thread.may_be_in_openmp || sample.HasStack();
 }
 
 void ThreadStates::OnThreadStart(const ThreadStart& start) {
@@ -69,6 +71,9 @@ void ThreadStates::OnThreadEnd(Tid tid, RunTime time) { Add({{time, time, tid}, 
 void ThreadStates::End() {
   items_.Sort();
   if (is_demanded_) ChooseLeaders();
+  for (const auto& [tid, thread] : threads_) {
+    if (thread.may_be_in_openmp && thread.creator != Tid{}) threads_explain_waits_ = true;
+  }
 }
 
 void ThreadStates::ForgetTrace() {

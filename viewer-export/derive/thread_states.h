@@ -68,7 +68,7 @@ class ThreadStates final : public TraceFact {
   struct Thread {
     Tid creator{};
     uint64_t cpu = 0;
-    bool is_seen = false, has_start = false, leads = false;
+    bool is_seen = false, has_start = false, leads = false, may_be_in_openmp = false;
   };
 
   void Add(const Item& item) {

@@ -62,12 +62,14 @@ WallKey WallTime::KeyOf(const ThreadMoment& moment) {
                               ? Subject::Of(call)
                               : Subject{.tid = moment.tid, .sampled_stack = moment.stack};
   const Name site = moment.is_unsampled ? Name(kUnsampledFrame) : grouping_.SiteOf(subject);
-  return {grouping_.KeyOf({Name(StateName(moment.state)), site}, subject),
+  WallKey key{grouping_.KeyOf({Name(StateName(moment.state)), site}, subject),
           moment.state,
           moment.leads,
           moment.is_parked,
           moment.is_in_openmp,
           moment.region};
+  if (IsIdleInOpenMp(key)) key.row.own[1] = Name("[between parallel regions]");
+  return key;
 }
 
 Name WallTime::DescribeThread(Tid tid) const {
