@@ -54,7 +54,8 @@ inline std::optional<bool> ReturnsFromKernel(const ucontext_t& context, auto rea
   const greg_t* registers = context.uc_mcontext.gregs;
   if (registers[REG_RCX] == registers[REG_RIP]) return true;
   uint8_t prefix = 0;
-  if ((registers[REG_EFL] & kResumeFlag) == 0 || !read_code(registers[REG_RIP], prefix)) return false;
+  if ((registers[REG_EFL] & kResumeFlag) == 0 || !read_code(registers[REG_RIP], prefix))
+    return false;
   return prefix == 0xF2 || prefix == 0xF3 ? std::nullopt : std::optional(true);
 }
 

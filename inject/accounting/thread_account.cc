@@ -45,7 +45,8 @@ bool MainThreadMayBeBlocked() {
   constexpr uint64_t kJustNow = 2 * kMillisecond;
   const ThreadAccount* main = main_account;
   if (main == nullptr) return true;
-  return main != this_account && (main->call.began != 0 || MonotonicNs() > main->sampled_at + kJustNow);
+  return main != this_account &&
+         (main->call.began != 0 || MonotonicNs() > main->sampled_at + kJustNow);
 }
 
 void ThreadAccount::Begin(const ThreadSlot& thread) {
@@ -118,10 +119,9 @@ void ThreadAccount::AttachReadingFromOutside(PendingEvent& event, pid_t tid) {
   if (now.cpu != 0) event.Set(ThreadField::kOffCpu, TakeOffCpu(now));
 }
 
-constinit const SourceHooks kAccountHooks{
-    .open = SkipAccountsToNow,
-    .reset_in_child = ResetAccountsInChild,
-    .thread_begins = BeginAccount,
-    .thread_ends = EndAccount};
+constinit const SourceHooks kAccountHooks{.open = SkipAccountsToNow,
+                                          .reset_in_child = ResetAccountsInChild,
+                                          .thread_begins = BeginAccount,
+                                          .thread_ends = EndAccount};
 
 }  // namespace gpuprof

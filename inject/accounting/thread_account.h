@@ -59,7 +59,7 @@ class ThreadAccount {
   void EmitStart(Channel& channel);
 
   OpenCall call;
-  std::atomic<uint64_t> sampled_at{0};  // In MonotonicNs.
+  std::atomic<uint64_t> sampled_at{0};             // In MonotonicNs.
   std::atomic<Channel*> spooled_channel{nullptr};  // The writer provides it.
 
  private:

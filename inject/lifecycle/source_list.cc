@@ -1,5 +1,6 @@
 // Every event source. A new one needs a line here.
 
+#include "inject/accounting/thread_account.h"
 #include "inject/cuda/cuda_source.h"
 #include "inject/mpi/mpi_source.h"
 #include "inject/nvtx/injection.h"
@@ -14,18 +15,17 @@
 #include "inject/torch/torch_source.h"
 #include "inject/waits/os_calls.h"
 #include "inject/waits/polls.h"
-#include "inject/accounting/thread_account.h"
 
 namespace gpuprof {
 
 std::span<const SourceHooks* const> AllSources() {
   static constexpr const SourceHooks* kSources[] = {
-      &kUnseenThreadHooks,  // cpu: threads that bypass our hooks; it must stop before the sampler
+      &kUnseenThreadHooks,   // cpu: threads that bypass our hooks; it must stop before the sampler
       &kBlockedThreadHooks,  // cpu: threads that are blocked; likewise
-      &kAccountHooks,       // cpu: what samples and waits share
-      &kSamplerHooks,       // cpu: samples
-      &kNvtxHooks,          // nvtx, and NCCL through its ranges
-      &kCudaHooks,          // cuda, cuda-all
+      &kAccountHooks,        // cpu: what samples and waits share
+      &kSamplerHooks,        // cpu: samples
+      &kNvtxHooks,           // nvtx, and NCCL through its ranges
+      &kCudaHooks,           // cuda, cuda-all
       &python::kInterpreterHooks,  // python: frames in stacks
       &kShortProcessHooks,         // cpu: processes too short for a trace
       &kOsCallHooks,               // osrt, and cpu's waits

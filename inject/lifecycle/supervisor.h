@@ -6,9 +6,9 @@
 
 #include "collector/base/own_thread.h"
 #include "collector/writer/recorder.h"
+#include "inject/lifecycle/observer.h"
 #include "inject/lifecycle/request_watcher.h"
 #include "inject/session/plan.h"
-#include "inject/lifecycle/observer.h"
 
 namespace gpuprof {
 

@@ -1,8 +1,8 @@
 // Hooks on the two functions by which a program installs a seccomp filter through libc. `syscall`
 // is also a way to exit, and the way of C++ and Rust to a futex.
+#include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
-#include <linux/futex.h>
 
 #include "collector/base/own_stack.h"
 #include "inject/host/filter_program.h"

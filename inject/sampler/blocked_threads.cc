@@ -108,7 +108,8 @@ void Scanner::Check(Watch& watch, ThreadSlot& thread, uint64_t now) {
       account != nullptr ? account->call.earlier_time + (began != 0 ? now - began : 0) : 0;
   const bool is_new = tid != watch.tid, has_run = is_new || cpu != watch.cpu;
   const auto explained = static_cast<int64_t>(cpu - watch.cpu + in_hooks - watch.in_hooks);
-  const bool is_explained = !is_new && explained > static_cast<int64_t>(now - scanned_at_) / 20 * 19;
+  const bool is_explained =
+      !is_new && explained > static_cast<int64_t>(now - scanned_at_) / 20 * 19;
   if (has_run) {
     if (watch.recorded) {
       Emit(PendingEvent(Kind::kUnblocked), thread, watch.tid, watch.still_at_ticks);
@@ -122,8 +123,9 @@ void Scanner::Check(Watch& watch, ThreadSlot& thread, uint64_t now) {
   watch.in_hooks = in_hooks;
   watch.is_in_hook = began != 0;
   if (watch.recorded) watch.still_at_ticks = Ticks();
-  const bool is_wanted =
-      watch.is_in_hook ? !has_run && now - watch.still_since >= kStillFor - kMillisecond : !is_explained;
+  const bool is_wanted = watch.is_in_hook
+                             ? !has_run && now - watch.still_since >= kStillFor - kMillisecond
+                             : !is_explained;
   if (is_wanted && !watch.recorded && account != nullptr && gate.state == Gate::kOpen) {
     wanted_.push_back(&watch);
   } else {

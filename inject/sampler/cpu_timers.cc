@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 #include <sys/auxv.h>
 #include <sys/utsname.h>
+
 #include <cstdlib>
 
 #include "collector/base/system.h"

@@ -5,11 +5,11 @@
 
 #include "collector/base/pending_signals.h"
 #include "collector/base/system.h"
+#include "inject/accounting/thread_account.h"
 #include "inject/linking/hook.h"
 #include "inject/sampler/signal_mask.h"
 #include "inject/sampler/signal_stack.h"
 #include "inject/session/gate.h"
-#include "inject/accounting/thread_account.h"
 
 extern "C" sighandler_t __sysv_signal(int, sighandler_t) noexcept;
 
@@ -31,7 +31,8 @@ constinit std::atomic<bool> handles_process_signals{false};  // Or once did.
 
 void NoteHandler(int signal, sighandler_t handler) {
   const bool is_valid = signal > 0 && signal < NSIG;
-  if (is_valid && (MaskOf(signal) & kSentToProcesses) != 0 && handler != SIG_DFL && handler != SIG_IGN) {
+  if (is_valid && (MaskOf(signal) & kSentToProcesses) != 0 && handler != SIG_DFL &&
+      handler != SIG_IGN) {
     handles_process_signals = true;
   }
 }

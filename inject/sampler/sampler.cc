@@ -1,14 +1,14 @@
 #include "inject/sampler/sampler.h"
 
+#include "inject/accounting/thread_account.h"
+#include "inject/python/runtime_state.h"
 #include "inject/sampler/cpu_timers.h"
+#include "inject/sampler/kernel_entry.h"
 #include "inject/sampler/sample_signal.h"
 #include "inject/sampler/signal_mask.h"
 #include "inject/sampler/signal_stack.h"
 #include "inject/session/session.h"
 #include "inject/session/threads.h"
-#include "inject/accounting/thread_account.h"
-#include "inject/python/runtime_state.h"
-#include "inject/sampler/kernel_entry.h"
 
 namespace gpuprof {
 namespace {
@@ -221,8 +221,7 @@ void ReviewSignal() {
   }
   reclaimed = was_reclaimed = false;
   thread_sampling.ForEach([](ThreadSlot& thread, ThreadSampling& state) {
-    if (const pid_t tid = thread.tid)
-      state.unsampled += TakeCpuTime(state, ThreadCpuNs(tid));
+    if (const pid_t tid = thread.tid) state.unsampled += TakeCpuTime(state, ThreadCpuNs(tid));
     state.upgrade = ThreadSampling::kNotAsked;
     Arm(thread, state);
   });
@@ -321,7 +320,8 @@ void Stop(format::Ending reason) {
   thread_sampling.ForEach([&](ThreadSlot& thread, ThreadSampling& state) {
     const pid_t tid = thread.tid;
     if (tid == 0) return;
-    PendingEvent event = Unsampled(TakeCpuTime(state, ThreadCpuNs(tid)) + state.unsampled.exchange(0));
+    PendingEvent event =
+        Unsampled(TakeCpuTime(state, ThreadCpuNs(tid)) + state.unsampled.exchange(0));
     channel->SetOwner(tid);
     if (ThreadAccount* account = thread_accounts.Find(thread); account != nullptr && was_open) {
       account->EmitStart(*channel);

@@ -98,7 +98,8 @@ void ConnectChannel(ThreadSlot& thread, Recorder& recorder, Activation activatio
   if (thread.events == nullptr) thread.events = recorder.AwaitChannel(ChannelUse::kEvents);
   if (thread.events == nullptr) return;
   thread.events->SetOwner(thread.tid);
-  if (!std::exchange(this_thread.has_emitted, true)) ThreadName::Current().EmitTo(*thread.events, thread);
+  if (!std::exchange(this_thread.has_emitted, true))
+    ThreadName::Current().EmitTo(*thread.events, thread);
   TellSources(&SourceHooks::thread_emits, thread);
   this_thread.events = thread.events;
 }

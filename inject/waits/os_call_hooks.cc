@@ -163,7 +163,8 @@ template <typename Way, typename Function>
   void* next = next_function.address.load(std::memory_order_relaxed);
   bool is_timed = gpuprof::TimingOsCalls();
   if constexpr (std::is_same_v<Way, Locks>) is_timed = is_timed && MayBlock(arguments...);
-  if (next == nullptr || is_timed) return SlowPath<Way, Function>(next_function, name, arguments...);
+  if (next == nullptr || is_timed)
+    return SlowPath<Way, Function>(next_function, name, arguments...);
   return reinterpret_cast<Function>(next)(arguments...);
 }
 

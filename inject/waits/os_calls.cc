@@ -60,9 +60,10 @@ constinit const SourceHooks kOsCallHooks{
     .pause = StopTiming,
     .stop = [](format::Ending) { StopTiming(); },
     .reset_in_child = ResetOsCallsInChild,
-    .thread_ends = [](ThreadSlot& thread) {
-      NoteSignalBy(thread.tid, reinterpret_cast<const void*>(thread.handle.load()));
-    }};
+    .thread_ends =
+        [](ThreadSlot& thread) {
+          NoteSignalBy(thread.tid, reinterpret_cast<const void*>(thread.handle.load()));
+        }};
 
 OsCall::OsCall(const char* name, format::State state)
     : name_(name), state_(state), began_(MonotonicNs()) {
@@ -100,7 +101,8 @@ void OsCall::End(const Awaited& awaited) const {
   const Clocks now = Clocks::Read();
   ThreadSlot* thread = this_thread.slot;
   if (thread == nullptr || !OpenOrBetweenCaptures() || !SessionIsOurs()) return;
-  const uint64_t off_cpu = now.Lag() - std::min(std::exchange(latest_reading, now).Lag(), now.Lag());
+  const uint64_t off_cpu =
+      now.Lag() - std::min(std::exchange(latest_reading, now).Lag(), now.Lag());
   const ErrnoGuard errno_guard;
   const arch::FrameRegisters here = arch::CurrentRegisters();
   OnOwnStack([&] {

@@ -48,16 +48,14 @@ void PrintTimes() {
 }
 
 // As Burn, whose time would have a site of its own.
-#define BURN(milliseconds)                                                         \
+#define BURN(milliseconds)                                                               \
   for (const uint64_t end = NowNs(CLOCK_THREAD_CPUTIME_ID) + (milliseconds) * 1'000'000; \
-       NowNs(CLOCK_THREAD_CPUTIME_ID) < end;)                                      \
+       NowNs(CLOCK_THREAD_CPUTIME_ID) < end;)                                            \
     for (int turn = 0; turn < 400'000; ++turn) asm volatile("")
 
 OWN_FRAME void Computes() { BURN(3); }
 
-OWN_FRAME void Sleeps(useconds_t microseconds = 3000) {
-  REQUIRE(usleep(microseconds) == 0);
-}
+OWN_FRAME void Sleeps(useconds_t microseconds = 3000) { REQUIRE(usleep(microseconds) == 0); }
 
 OWN_FRAME void Naps() {
   for (int i = 0; i < 20; ++i) REQUIRE(usleep(100) == 0);

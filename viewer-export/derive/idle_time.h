@@ -30,7 +30,7 @@ struct IdleKey {
   RowKey group;  // Without a site or stack, which `place` has.
   IdleCause cause;
   ActivityPlace place;
-  Name call;  // That the host was in.
+  Name call;      // That the host was in.
   State state{};  // Of the host, if it was off the CPU.
   bool is_in_mpi = false;
   WaitedFor waited_for;  // For IdleCause::kStreamWait.

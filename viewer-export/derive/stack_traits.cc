@@ -16,7 +16,8 @@ class Frames {
 
   // The runtimes are often stripped, so their files tell more than their functions.
   bool IsOpenMp(const StackFrame& frame) const {
-    return BeginsWithOneOf(FileOf(frame), {"libgomp", "libomp.", "libomp-", "libiomp", "libnvomp"}) ||
+    return BeginsWithOneOf(FileOf(frame),
+                           {"libgomp", "libomp.", "libomp-", "libiomp", "libnvomp"}) ||
            BeginsWithOneOf(frame.function.View(), {"GOMP_", "gomp_", "__kmp"});
   }
   // What a runtime calls to yield, to sleep or to read the time.
@@ -37,8 +38,11 @@ State StateInside(const StackFrame& frame) {
   const std::string_view name = frame.function.View();
   if (frame.is_python) return State::kNone;
   if (BeginsWithOneOf(name, {"MPI_", "PMPI_"})) return State::kComm;
-  const bool awaits_gpu = name.starts_with("cu") && frame.is_inside_cuda &&
-                          (name.find("Synchronize") != name.npos || name.find("Query") != name.npos);
+  // The library cannot ask an interpreter that is shutting down.
+  if (BeginsWithOneOf(name, {"gc_collect", "_PyGC_Collect", "PyGC_Collect"})) return State::kGc;
+  const bool awaits_gpu =
+      name.starts_with("cu") && frame.is_inside_cuda &&
+      (name.find("Synchronize") != name.npos || name.find("Query") != name.npos);
   return awaits_gpu ? State::kGpuWait : State::kNone;
 }
 

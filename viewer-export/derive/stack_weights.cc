@@ -61,7 +61,8 @@ void WallWeights::End() {
 void WallWeights::ForEach(const std::function<void(const WallStack&)>& visit) const {
   sums_.ForEach([&](const Key& key, const Weight& weight) {
     const auto [stack, call] = key.place;
-    Stack frames = states_.FramesOf({.stack = stack, .call = call, .is_unsampled = key.is_unsampled});
+    Stack frames =
+        states_.FramesOf({.stack = stack, .call = call, .is_unsampled = key.is_unsampled});
     const Site site = SiteOf(frames, call != nullptr ? 1 : 0);
     if (call != nullptr && call->api == format::Api::kBlocked) frames.pop_back();
     frames.push_back({{Name(StateName(key.state))}});

@@ -1,5 +1,6 @@
 // Time by stack, for one trace: of the CPU by sampled stack, of the GPU by launch stack, of MPI
-// and NCCL by call stack, and of the threads' lives by stack and state. Each can be read at End, in an order that depends only on the trace.
+// and NCCL by call stack, and of the threads' lives by stack and state. Each can be read at End, in
+// an order that depends only on the trace.
 #pragma once
 
 #include <functional>
@@ -161,7 +162,9 @@ class WallWeights final : public TraceFact {
 
     auto operator<=>(const Key&) const = default;
     struct Hash {
-      size_t operator()(const Key& key) const { return CallKey::Hash()(key.place) * 17 + Raw(key.state); }
+      size_t operator()(const Key& key) const {
+        return CallKey::Hash()(key.place) * 17 + Raw(key.state);
+      }
     };
   };
 

@@ -12,7 +12,8 @@ constexpr size_t kMostPieces = 8192;  // In memory.
 constexpr size_t kLongestRun = 50;    // In witnesses.
 // Witnesses speak for up to this many times their weight.
 constexpr int64_t kWitnessReach = 4;
-// Every wait uses a little CPU time to fall asleep and to wake. Up to this share, that is the wait's.
+// Every wait uses a little CPU time to fall asleep and to wake. Up to this share, that is the
+// wait's.
 constexpr int64_t kLeastKernelShare = 10;
 // How long a preempted thread is taken to wait, until one has been seen to.
 constexpr double kTimeSlice = 4'000'000;
@@ -231,7 +232,7 @@ void StateSweep::CloseStretch(StackId stack, const Label* call) {
 
 // A thread is seen blocked only from some time after it blocks, until some time before it wakes.
 void StateSweep::SettleFree(size_t index, const Piece& runnable, int64_t& runnable_left,
- uint32_t& waits) {
+                            uint32_t& waits) {
   const auto seen_blocked = [&](size_t i) {
     const bool is_seen = i < stretch_.size() && stretch_[i].kind == Kind::kWait &&
                          stretch_[i].call->api == format::Api::kBlocked;
@@ -270,7 +271,9 @@ void StateSweep::ShareOut(Pool& pool, bool is_blocked) {
   size_t first_piece = 0, next_piece = 0, first_witness = 0;
   int64_t time = 0, weight = 0;
   for (size_t i = 0; i < witnesses.size(); ++i) {
-    for (; next_piece < pieces.size() && pieces[next_piece]->start <= witnesses[i].moment.end - !is_blocked; ++next_piece) {
+    for (; next_piece < pieces.size() &&
+           pieces[next_piece]->start <= witnesses[i].moment.end - !is_blocked;
+         ++next_piece) {
       time += pieces[next_piece]->Duration();
     }
     weight = CappedSum(weight, witnesses[i].weight);
@@ -284,12 +287,14 @@ void StateSweep::ShareOut(Pool& pool, bool is_blocked) {
     first_witness = i + 1;
     time = weight = 0;
   }
-  if (witnesses.empty()) ShareRun(pieces, {pool.latest ? &*pool.latest : nullptr, pool.latest.has_value()});
+  if (witnesses.empty())
+    ShareRun(pieces, {pool.latest ? &*pool.latest : nullptr, pool.latest.has_value()});
   if (!witnesses.empty()) pool.latest = witnesses.back();
   pool.witnesses.clear();
 }
 
-void StateSweep::ShareRun(std::span<const Piece* const> pieces, std::span<const Witness> witnesses) {
+void StateSweep::ShareRun(std::span<const Piece* const> pieces,
+                          std::span<const Witness> witnesses) {
   int64_t time = 0, weight = 0;
   for (const Piece* piece : pieces) time += piece->Duration();
   for (const Witness& witness : witnesses) weight = CappedSum(weight, witness.weight);
@@ -337,7 +342,8 @@ void StateSweep::Flush() {
     return std::tie(moment.state, moment.stack, moment.call, moment.waker.tid, moment.is_unsampled);
   };
   for (const Moment& moment : placed_) {
-    if (unvisited_ && unvisited_->end == moment.start && sameness(*unvisited_) == sameness(moment) &&
+    if (unvisited_ && unvisited_->end == moment.start &&
+        sameness(*unvisited_) == sameness(moment) &&
         (moment.waits == 0 || unvisited_->waits == 0)) {
       unvisited_->end = moment.end;
       unvisited_->waits += moment.waits;

@@ -58,7 +58,7 @@ class StateSweep {
   enum class Kind : uint8_t { kFree, kCall, kWait, kOnCpu, kBlocked, kPlaced };
   struct Piece : Moment {
     Kind kind;
-    int64_t off_cpu = 0;     // Of a wait.
+    int64_t off_cpu = 0;       // Of a wait.
     bool was_watched = false;  // A wait that was seen for long enough to own what borders on it.
   };
   struct Witness {

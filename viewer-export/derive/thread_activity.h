@@ -20,10 +20,10 @@ namespace gpuprof {
 // What a thread did throughout a stretch of time.
 struct Activity {
   RunTime start, end;
-  Name range;         // The innermost range or operator, if any.
-  const Label* call;  // The innermost call or wait, if any.
-  StackId stack;      // 0 if nothing shows where the thread was.
-  bool is_sampled;    // The stack is a sample's rather than the call's.
+  Name range;                  // The innermost range or operator, if any.
+  const Label* call;           // The innermost call or wait, if any.
+  StackId stack;               // 0 if nothing shows where the thread was.
+  bool is_sampled;             // The stack is a sample's rather than the call's.
   State state = State::kNone;  // If the thread was off the CPU.
 };
 

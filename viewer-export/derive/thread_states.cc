@@ -47,10 +47,13 @@ void ThreadStates::OnWait(const Wait& wait) {
 
 void ThreadStates::OnSample(const Sample& sample) {
   if (!is_demanded_) return;
-  const State state = sample.state == State::kKernel || sample.state == State::kGc ? sample.state
-                                                                                   : State::kNone;
-  Add({{sample.time, sample.time, sample.tid, state, sample.stack}, Kind::kSample,
-       sample.off_cpu.has_value(), sample.off_cpu.value_or(OffCpu{}), sample.sampled,
+  const State state =
+      sample.state == State::kKernel || sample.state == State::kGc ? sample.state : State::kNone;
+  Add({{sample.time, sample.time, sample.tid, state, sample.stack},
+       Kind::kSample,
+       sample.off_cpu.has_value(),
+       sample.off_cpu.value_or(OffCpu{}),
+       sample.sampled,
        sample.unsampled});
   Thread& thread = threads_[sample.tid];
   thread.is_seen = true;
@@ -101,7 +104,8 @@ void ThreadStates::ChooseLeaders() {
 }
 
 size_t ThreadStates::Leaders() const {
-  return std::ranges::count_if(threads_, [](auto& t) { return t.second.leads && t.second.is_seen; });
+  return std::ranges::count_if(threads_,
+                               [](auto& t) { return t.second.leads && t.second.is_seen; });
 }
 
 // Follows one thread, from its start to its end.
@@ -124,7 +128,8 @@ void ThreadStates::Sweep(Sorter<Item>::Reader& items,
 
   bool has_ended = false;
   RunTime last_end = now;
-  for (const Item* item = &first; item != nullptr && item->moment.tid == tid; items.Pop(), item = items.Front()) {
+  for (const Item* item = &first; item != nullptr && item->moment.tid == tid;
+       items.Pop(), item = items.Front()) {
     const Moment& moment = item->moment;
     if (item->kind == Kind::kStart && item != &first && (has_ended || has_start)) break;
     if (moment.start > recorded.to) continue;
@@ -199,8 +204,9 @@ ThreadMoment ThreadStates::Describe(const Moment& moment, bool leads) {
   }
   const bool waits = IsBlocked(described.state) && described.state != State::kGil;
   const bool awaits_work = waits && (MayAwaitWork(*moment.call) || moment.waker.pipe != 0);
-  const bool is_library_own = (waits || described.state == State::kBarrier ||
-                               described.state == State::kUnknown) && !traits.has_user_code;
+  const bool is_library_own =
+      (waits || described.state == State::kBarrier || described.state == State::kUnknown) &&
+      !traits.has_user_code;
   described.is_parked = !leads && (awaits_work || is_library_own);
   return described;
 }

@@ -7,8 +7,8 @@
 
 #include "viewer-export/base/sorter.h"
 #include "viewer-export/derive/facts.h"
-#include "viewer-export/derive/state_sweep.h"
 #include "viewer-export/derive/stack_traits.h"
+#include "viewer-export/derive/state_sweep.h"
 
 namespace gpuprof {
 

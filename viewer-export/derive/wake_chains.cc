@@ -61,7 +61,8 @@ void WakeChains::FindWriters() {
     if (!use.is_wait) return (void)(write = use);
     Stint wait = use.stint;
     wait.waker = {.is_inferred = true};
-    const auto exit = std::ranges::upper_bound(exits_, wait.end, {}, &std::pair<RunTime, Tid>::first);
+    const auto exit =
+        std::ranges::upper_bound(exits_, wait.end, {}, &std::pair<RunTime, Tid>::first);
     if (write.pipe == use.pipe && write.time >= wait.start - kWriteSlack) {
       wait.waker.tid = write.stint.tid;
     } else if (exit != exits_.begin() && exit[-1].first >= wait.start) {
@@ -76,7 +77,8 @@ void WakeChains::Answer(Sorter<Stint>& questions, Sorter<Stint>* further,
   questions.Sort();
   std::vector<Stint> open;  // All about one thread.
   for (auto stints = stints_.Read(); const Stint* stint = stints.Front(); stints.Pop()) {
-    std::erase_if(open, [&](const Stint& q) { return q.tid != stint->tid || q.end <= stint->start; });
+    std::erase_if(open,
+                  [&](const Stint& q) { return q.tid != stint->tid || q.end <= stint->start; });
     for (; const Stint* next = questions.Front(); questions.Pop()) {
       if (std::tie(next->tid, next->start) >= std::tie(stint->tid, stint->end)) break;
       if (next->tid == stint->tid && next->end > stint->start) open.push_back(*next);
@@ -86,13 +88,15 @@ void WakeChains::Answer(Sorter<Stint>& questions, Sorter<Stint>* further,
       question.start = std::max(question.start, stint->start);
       question.end = std::min(question.end, stint->end);
       if (question.end <= question.start) continue;
-      const bool is_last = further == nullptr || question.asks_once || stint->asks_once ||
-                           stint->waker.tid == Tid{};
-      visit({question.row, stint->row, stint->tid, question.end - question.start, is_last,
-             question.waker.is_inferred});
+      if (further == nullptr || question.asks_once || stint->asks_once ||
+          stint->waker.tid == Tid{}) {
+        visit({question.row, stint->row, stint->tid, question.end - question.start,
+               question.waker.is_inferred});
+        continue;
+      }
       question.tid = stint->waker.tid;
       question.waker.is_inferred = question.waker.is_inferred || stint->waker.is_inferred;
-      if (!is_last) further->Add(question);
+      further->Add(question);
     }
   }
 }

@@ -22,19 +22,19 @@ class WakeChains {
     uint32_t row;
     RunTime start, end;
     Waker waker;
-    bool asks;     // Its waker is to be followed.
+    bool asks;       // Its waker is to be followed.
     bool asks_once;  // Only as far as that thread.
 
     bool operator<(const Stint& other) const {
       return std::tie(tid, start) < std::tie(other.tid, other.start);
     }
   };
-  // For `time` of a wait in row `waiter`, `thread` was in `row`.
+  // For `time` of a wait in row `waiter`, the chain ended at `thread`, which was in `row`.
   struct Link {
     uint32_t waiter, row;
     Tid thread;
     int64_t time;
-    bool is_last, is_inferred;
+    bool is_inferred;
   };
 
   // A thread's stints come in order.

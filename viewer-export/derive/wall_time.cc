@@ -63,11 +63,11 @@ WallKey WallTime::KeyOf(const ThreadMoment& moment) {
                               : Subject{.tid = moment.tid, .sampled_stack = moment.stack};
   const Name site = moment.is_unsampled ? Name(kUnsampledFrame) : grouping_.SiteOf(subject);
   WallKey key{grouping_.KeyOf({Name(StateName(moment.state)), site}, subject),
-          moment.state,
-          moment.leads,
-          moment.is_parked,
-          moment.is_in_openmp,
-          moment.region};
+              moment.state,
+              moment.leads,
+              moment.is_parked,
+              moment.is_in_openmp,
+              moment.region};
   if (IsIdleInOpenMp(key)) key.row.own[1] = Name("[between parallel regions]");
   return key;
 }
@@ -76,7 +76,8 @@ Name WallTime::DescribeThread(Tid tid) const {
   const Process& process = context_->trace.process;
   const TrackNames& names = context_->names;
   if (tid == MainThreadOf(process.pid)) {
-    return Name(fmt::format("{} (pid {})", names.process.Empty() ? process.program : names.process.View(),
+    return Name(fmt::format("{} (pid {})",
+                            names.process.Empty() ? process.program : names.process.View(),
                             process.pid));
   }
   const Name name = names.OfThread(tid);
@@ -125,7 +126,6 @@ void WallTime::EndRank() {
     const WallKey awaited = rows_[link.row].key;
     if (!IsIdleInOpenMp(rows_[link.waiter].key)) {
       rows_[link.row].unparked += link.time;
-      if (!link.is_last) return;
       rows_[link.waiter].causes.Add({awaited.row.own[1], thread_names_[link.thread].second,
                                      awaited.state, static_cast<uint64_t>(link.time),
                                      link.is_inferred});
@@ -150,7 +150,8 @@ void WallTime::ForgetRank() {
 void WallTime::Merge(Fact& other) {
   auto& theirs = static_cast<WallTime&>(other);
   std::vector<uint32_t> our_rows;
-  for (const WallRow& row : theirs.rows_) rows_[our_rows.emplace_back(RowOf(row.key))].time += row.time;
+  for (const WallRow& row : theirs.rows_)
+    rows_[our_rows.emplace_back(RowOf(row.key))].time += row.time;
   chains_.Merge(theirs.chains_, our_rows);
   for (const auto& [tid, name] : theirs.thread_names_) {
     thread_names_[tid] = std::max(thread_names_[tid], name);

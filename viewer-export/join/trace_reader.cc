@@ -133,13 +133,12 @@ class Router final : private EventSink {
       case Kind::kGraphRun:
         return AddOperation(event);
       case Kind::kSample:
-        return delivery_.OnSample({event.tid, event.Stack(), event.time,
-                                   event.Duration(Field::kDuration),
-                                   event.Duration(Field::kUnsampled), label.state,
- OffCpuOf(event)});
+        return delivery_.OnSample(
+            {event.tid, event.Stack(), event.time, event.Duration(Field::kDuration),
+             event.Duration(Field::kUnsampled), label.state, OffCpuOf(event)});
       case Kind::kThreadStart:
         return delivery_.OnThreadStart({event.tid, event.time - event.Duration(Field::kDuration),
- event.Get<Tid>(ThreadField::kWaker)});
+                                        event.Get<Tid>(ThreadField::kWaker)});
       case Kind::kPipeWrite:
         return delivery_.OnPipeWrite({event.tid, event.time, event.Get(ThreadField::kPipe)});
       case Kind::kPolls:
@@ -241,9 +240,13 @@ class Router final : private EventSink {
 
   static Wait WaitOf(const Event& event) {
     const bool is_inferred = event.Has(ThreadField::kInferredWaker);
-    const auto waker = event.Get<Tid>(is_inferred ? ThreadField::kInferredWaker : ThreadField::kWaker);
-    return {WaitUntil(event), TimeIn(event, ThreadField::kCpu), TimeIn(event, ThreadField::kFolded),
-            {event.Get(ThreadField::kPipe), waker, is_inferred}, OffCpuOf(event)};
+    const auto waker =
+        event.Get<Tid>(is_inferred ? ThreadField::kInferredWaker : ThreadField::kWaker);
+    return {WaitUntil(event),
+            TimeIn(event, ThreadField::kCpu),
+            TimeIn(event, ThreadField::kFolded),
+            {event.Get(ThreadField::kPipe), waker, is_inferred},
+            OffCpuOf(event)};
   }
 
   void AddPolls(const Event& event) {

@@ -10,7 +10,8 @@ std::string Annotation::RawName() const {
 }
 
 Name TrackNames::OfThread(Tid tid) const {
-  if (const auto alias = thread_aliases.find(tid); alias != thread_aliases.end()) return alias->second;
+  if (const auto alias = thread_aliases.find(tid); alias != thread_aliases.end())
+    return alias->second;
   const auto name = threads.find(tid);
   return name != threads.end() ? name->second : Name();
 }

@@ -208,8 +208,8 @@ struct Sample {
   Tid tid;
   StackId stack;
   RunTime time;
-  int64_t sampled;    // CPU time that the stack stands for.
-  int64_t unsampled;  // Further CPU time since the thread's previous sample.
+  int64_t sampled;        // CPU time that the stack stands for.
+  int64_t unsampled;      // Further CPU time since the thread's previous sample.
   format::State state{};  // kKernel, kGc, or none.
   std::optional<OffCpu> off_cpu{};
 

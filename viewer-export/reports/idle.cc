@@ -60,7 +60,7 @@ class IdleReport : public FactReport {
                            .unit = Unit::kRemark,
                            .hidden_if_blank = true,
                            .heading = "waited for"},
- Column{"state", Unit::kText}.HiddenIfBlank()});
+                          Column{"state", Unit::kText}.HiddenIfBlank()});
     uint64_t whole = 0;
     for (const IdleRow& idle : idle_.Rows()) whole += idle.time;
     for (const auto& [key, gaps, time, longest] : idle_.Rows()) {
@@ -71,7 +71,7 @@ class IdleReport : public FactReport {
       Row& row = table.rows.emplace_back();
       keys_.AppendTo(row, shown);
       row.insert(row.end(), {gaps, time, 100.0 * time / whole, longest, key.call, Cell(),
- key.state == State::kNone ? Cell() : Name(StateName(key.state))});
+                             key.state == State::kNone ? Cell() : Name(StateName(key.state))});
       if (key.cause != IdleCause::kStreamWait) continue;
       const Name waited_for = Describe(key.waited_for);
       row.end()[-2] = waited_for;

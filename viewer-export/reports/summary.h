@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "viewer-export/reports/common/report.h"
 #include "viewer-export/derive/thread_names.h"
+#include "viewer-export/reports/common/report.h"
 
 namespace gpuprof {
 

@@ -55,7 +55,10 @@ struct StateTime {
             Column{"waited_for_site", Unit::kSite}.Hidden(),
             Column{"waited_for_thread", Unit::kText}.Hidden(),
             Column{"waited_for_ns", Unit::kNanoseconds}.Hidden(),
-            {.name = "waited_for", .unit = Unit::kRemark, .hidden_if_blank = true, .heading = "waited for"}};
+            {.name = "waited_for",
+             .unit = Unit::kRemark,
+             .hidden_if_blank = true,
+             .heading = "waited for"}};
   }
   void Add(const WallRow& row) { Merge({row.key.state, row.time, row.Parked(), row.causes}); }
   void Merge(const StateTime& other) {
@@ -69,8 +72,8 @@ struct StateTime {
     const auto cause = causes.Largest();
     if (!cause) return row.resize(row.size() + 4);
     const std::string remark = fmt::format(
-        "{}, {}, in {}: {}{}", cause->site.View(), WordsForState(cause->state), cause->thread.View(),
-        ReadableTime(cause->time), cause->is_inferred ? " (inferred)" : "");
+        "{}, {}, in {}: {}{}", cause->site.View(), WordsForState(cause->state),
+        cause->thread.View(), ReadableTime(cause->time), cause->is_inferred ? " (inferred)" : "");
     row.insert(row.end(), {cause->site, cause->thread, cause->time, Name(remark)});
   }
 };
@@ -165,7 +168,8 @@ class WallReport : public GroupedReport<WallValue> {
     const std::string_view words = WordsForState(cost.state);
     if (cost.state == State::kUnknown) return {std::string(words)};
     const auto cause = cost.causes.Largest();
-    Verdict::Item item{fmt::format("{}{}", words, cost.state == State::kRunning ? "" : " at"), site};
+    Verdict::Item item{fmt::format("{}{}", words, cost.state == State::kRunning ? "" : " at"),
+                       site};
     if (cost.state == State::kBarrier) item.what = fmt::format("{} in", words);
     if (cause && 2 * cause->time > cost.time) {
       item.cause_what = cost.state == State::kGil
@@ -222,7 +226,10 @@ class BlockedReport : public GroupedReport<BlockedValue> {
   }
 
   Table Tabulate(const TableOptions& options) override {
-    EraseIf([](const BlockedValue& value) { return value.all.parked == value.all.time; });
+    // Even an idle thread is waited for as it starts and ends.
+    EraseIf([](const BlockedValue& row) {
+      return row.all.time - row.all.parked <= row.all.time / 100;
+    });
     Table table = GroupedReport::Tabulate(options);
     MarkCodeOfRemarks(table);
     return table;

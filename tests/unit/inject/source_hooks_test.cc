@@ -25,8 +25,8 @@ TEST(SourceHooksTest, AnyHookMayBeNull) {
   std::filesystem::remove_all(folder);
 
   const std::set<std::string> every_hook{
-      "start",       "open",           "may_pause",   "pause",           "stop",
-      "flush",       "reset_in_child", "forked",      "background_work", "thread_begins",
+      "start",       "open",           "may_pause",    "pause",           "stop",
+      "flush",       "reset_in_child", "forked",       "background_work", "thread_begins",
       "thread_ends", "thread_emits",   "dormant_work", "observe"};
   EXPECT_EQ(called, every_hook);
   EXPECT_EQ(every_hook.size(), sizeof(SourceHooks) / sizeof(void (*)())) << "a hook is untested";

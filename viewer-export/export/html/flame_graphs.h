@@ -7,8 +7,8 @@
 
 namespace gpuprof::html {
 
-// GPU time by launch stack, time in MPI and NCCL by call stack, wall time by stack and state, and CPU
-// time by sampled stack.
+// GPU time by launch stack, time in MPI and NCCL by call stack, wall time by stack and state, and
+// CPU time by sampled stack.
 class FlameGraphs : public Observer {
  public:
   explicit FlameGraphs(Facts& facts)

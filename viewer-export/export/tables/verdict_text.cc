@@ -34,11 +34,12 @@ void WriteText(std::span<const Verdict::Section> verdict, size_t width, Output& 
   for (const Verdict::Section& section : verdict) {
     output << Shorten(section.headline, width) << '\n';
     for (const Verdict::Cost& cost : section.costs) {
-      const std::string share =
-          fmt::format("{:6.1f}% {:>8}  ", 100.0 * cost.time / section.whole, ReadableTime(cost.time));
+      const std::string share = fmt::format("{:6.1f}% {:>8}  ", 100.0 * cost.time / section.whole,
+                                            ReadableTime(cost.time));
       WriteCost(share, cost.what, cost.code, width, output);
       if (cost.cause_what.empty()) continue;
-      WriteCost(std::string(share.size() + 2, ' '), cost.cause_what, cost.cause_code, width, output);
+      WriteCost(std::string(share.size() + 2, ' '), cost.cause_what, cost.cause_code, width,
+                output);
     }
   }
   if (!verdict.empty()) output << '\n';

@@ -59,12 +59,12 @@ std::vector<Verdict::Section> Verdict::Sections() const {
   std::vector<Section> sections;
   if (gpu_span_ != 0) sections.push_back(Largest(kGpu, GpuHeadline(), gpu_span_, kLeadingCosts));
   const auto add = [&](Topic topic, std::string_view words, std::string_view remark = {},
- size_t most = kHostCosts) {
+                       size_t most = kHostCosts) {
     uint64_t whole = others_[Raw(topic)];
     for (const auto& [item, time] : costs_[Raw(topic)]) whole += time;
     if (whole == 0) return;
-    sections.push_back(Largest(topic, fmt::format("{} {}{}", words, ReadableTime(whole), remark),
-                               whole, most));
+    sections.push_back(
+        Largest(topic, fmt::format("{} {}{}", words, ReadableTime(whole), remark), whole, most));
   };
   add(kWall, "Wall time",
       leaders_ == 1 ? " in the main thread" : fmt::format(" in {} main threads", leaders_),
