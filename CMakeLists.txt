@@ -30,6 +30,7 @@ if(GPUPROF_SANITIZE)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 include(tools/cmake/Dependencies.cmake)
+include(tools/cmake/Libunwind.cmake)
 include(tools/cmake/Nvcc.cmake)
 
 add_subdirectory(collector)

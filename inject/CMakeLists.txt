@@ -1,11 +1,10 @@
 # The parts without hooks are a library of their own, so that unit tests can link them.
-set(parts
+file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} unwind/*.cc)
+list(APPEND parts
   cuda/buffer_pool.cc cuda/call_parameters.cc cuda/call_table.cc cuda/gpu_clock.cc
-  cuda/memory_calls.cc
-  unwind/known_walks.cc unwind/modules.cc unwind/unwind_rule.cc unwind/unwind_table.cc
-  unwind/unwinder.cc)
+  cuda/memory_calls.cc)
 add_library(inject_parts STATIC ${parts})
-target_link_libraries(inject_parts PUBLIC collector cuda_headers ${CMAKE_DL_LIBS})
+target_link_libraries(inject_parts PUBLIC collector cuda_headers ${CMAKE_DL_LIBS} PRIVATE remote_unwind)
 
 # Everything else but the list of sources, which a test replaces with its own. The pattern leaves
 # out torch/shim, which is compiled on the user's machine.

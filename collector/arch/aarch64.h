@@ -3,8 +3,10 @@
 
 #include <elf.h>
 #include <linux/audit.h>
+#include <sys/auxv.h>
 #include <ucontext.h>
 
+#include <array>
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
@@ -102,17 +104,24 @@ inline uint64_t RegisterOf(const ucontext_t& context, int number) {
   return number == kStackPointer ? context.uc_mcontext.sp : context.uc_mcontext.regs[number];
 }
 
+// The registers that a call preserves, besides sp and fp.
+inline constexpr std::array<uint8_t, 10> kCalleeSaved = {19, 20, 21, 22, 23, 24, 25, 26, 27, 28};
+
 struct FrameRegisters {
   uint64_t pc, sp, fp;
+  uint64_t callee_saved[kCalleeSaved.size()];
 };
 
 // Claiming to change the link register makes the function save it first, where a walk can find it.
 [[gnu::always_inline]] inline FrameRegisters CurrentRegisters() {
   FrameRegisters registers;
-  asm volatile("mov %2, x29; mov %1, sp; adr %0, ."
-               : "=&r"(registers.pc), "=&r"(registers.sp), "=&r"(registers.fp)
-               :
-               : "x30", "memory");
+  asm volatile(
+      "mov x30, sp; stp x30, x29, [%1, 8]; stp x19, x20, [%1, 24]; stp x21, x22, [%1, 40];"
+      "stp x23, x24, [%1, 56]; stp x25, x26, [%1, 72]; stp x27, x28, [%1, 88];"
+      "adr x30, .; str x30, [%1]"
+      : "=m"(registers)
+      : "r"(&registers)
+      : "x30", "memory");
   return registers;
 }
 
@@ -127,12 +136,24 @@ inline uint64_t GuardedStackPointer(const uint64_t* buffer) { return buffer[13];
 
 inline constexpr uint32_t kAuditArch = AUDIT_ARCH_AARCH64;  // As a seccomp filter sees it.
 
+// A register that is no part of a frame, but that unwind tables may use: the size of SVE's vectors.
+inline std::optional<uint64_t> ProcessorRegister(int number) {
+  constexpr int kVectorGranules = 46;
+  if (number != kVectorGranules || (getauxval(AT_HWCAP) & HWCAP_SVE) == 0) return std::nullopt;
+  register uint64_t x0 asm("x0");
+  asm volatile(".inst 0x04E0E3E0" : "=r"(x0));  // cntd x0
+  return uint64_t{x0};
+}
+
 // Removes the signature of pointer authentication. Older processors ignore the instruction.
 inline uint64_t PlainAddress(uint64_t return_address) {
   register uint64_t x30 asm("x30") = return_address;
   asm("hint 7" : "+r"(x30));  // xpaclri
   return x30;
 }
+
+// The register in which a call leaves its return address.
+inline constexpr std::optional<int> kLinkRegister = 30;
 
 // Whether the saved frame pointer and return address are always the last words of a frame.
 inline constexpr bool kFrameRecordEndsFrame = false;

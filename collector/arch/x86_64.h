@@ -71,14 +71,23 @@ inline uint64_t RegisterOf(const ucontext_t& context, int number) {
   return context.uc_mcontext.gregs[kSlots[number]];
 }
 
+// Besides sp and fp, a call preserves rbx and r12 to r15.
+inline constexpr std::array<uint8_t, 5> kCalleeSaved = {3, 12, 13, 14, 15};
+
 struct FrameRegisters {
   uint64_t pc, sp, fp;
+  uint64_t callee_saved[kCalleeSaved.size()];
 };
 
 [[gnu::always_inline]] inline FrameRegisters CurrentRegisters() {
   FrameRegisters registers;
-  asm volatile("mov %%rbp, %2; mov %%rsp, %1; lea 0(%%rip), %0"
-               : "=a"(registers.pc), "=c"(registers.sp), "=d"(registers.fp));
+  asm volatile(
+      "mov %%rsp, 8(%1); mov %%rbp, 16(%1); mov %%rbx, 24(%1); mov %%r12, 32(%1);"
+      "mov %%r13, 40(%1); mov %%r14, 48(%1); mov %%r15, 56(%1); lea 0(%%rip), %%rcx; mov %%rcx, "
+      "(%1)"
+      : "=m"(registers)
+      : "a"(&registers)
+      : "rcx");
   return registers;
 }
 
@@ -93,7 +102,13 @@ inline uint64_t GuardedStackPointer(const uint64_t* buffer) { return std::rotr(b
 
 inline constexpr uint32_t kAuditArch = AUDIT_ARCH_X86_64;  // As a seccomp filter sees it.
 
+// A register that is no part of a frame, but that unwind tables may use.
+inline std::optional<uint64_t> ProcessorRegister(int /*number*/) { return std::nullopt; }
+
 inline uint64_t PlainAddress(uint64_t return_address) { return return_address; }
+
+// The register in which a call leaves its return address.
+inline constexpr std::optional<int> kLinkRegister;
 
 // Whether the saved frame pointer and return address are always the last words of a frame.
 inline constexpr bool kFrameRecordEndsFrame = true;

@@ -145,7 +145,7 @@ uint32_t FrameBuilder::NewStack(uint64_t reference, ChannelView channel) {
       node = ++node_count_;
       node_distances_.Add(node - caller);
       const uint32_t module = is_script ? function : ModuleOf(frame >> kAddressBits);
-      if (!is_script && module != 0) native_frames_.push_back(frame);
+      if (!is_script && frame > kInferredStepFrame) native_frames_.push_back(frame);
       node_modules_.Add(module);
       node_addresses_.Add(frame & (is_script ? kLineMask : kAddressMask));
       size_bound_ += 3 * kMaxVarint;

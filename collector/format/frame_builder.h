@@ -51,7 +51,7 @@ class FrameBuilder {
   bool Full() const { return size_bound_ >= kTargetBytes; }
   bool Empty() const { return size_bound_ == 0; }
 
-  // The frames of native code in its stacks, each with a module. Some may repeat.
+  // The frames of native code in its stacks. Some may repeat.
   std::span<const StackFrame> NativeFrames() const { return native_frames_; }
 
   // The message, valid until the next call. The builder is then empty.

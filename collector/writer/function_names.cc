@@ -53,8 +53,8 @@ std::optional<SymbolTable::Build> BuildOf(std::string_view message) {
 
 }  // namespace
 
-FunctionNames::FunctionNames(uint64_t max_trace_size)
-    : most_bytes_(std::min<uint64_t>(kMostNameBytes, max_trace_size / 8)) {}
+FunctionNames::FunctionNames(uint64_t max_trace_size, uint64_t started_at)
+    : most_bytes_(std::min<uint64_t>(kMostNameBytes, max_trace_size / 8)), jit_names_(started_at) {}
 
 SymbolTable* FunctionNames::TableOf(uint32_t module) {
   const auto [entry, is_new] = tables_.try_emplace(module);
@@ -70,21 +70,28 @@ SymbolTable* FunctionNames::TableOf(uint32_t module) {
 std::string_view FunctionNames::Add(std::span<const format::StackFrame> frames) {
   std::map<uint32_t, std::string> messages;  // By module.
   size_t bytes = fields_.size();
-  for (const format::StackFrame frame : frames) {
-    if (bytes >= most_bytes_) break;
-    const uint32_t module = frame >> format::kAddressBits;
-    SymbolTable* table = TableOf(module);
-    const auto function =
-        table != nullptr ? table->TakeFunctionAt(frame & format::kAddressMask) : std::nullopt;
-    if (!function) continue;
+  const auto add = [&](uint32_t module, const auto& function) {
     std::string& encoded = messages[module];
     const size_t before = encoded.size();
     protozero::pbf_builder<FunctionsTag> message(encoded);
     if (before == 0) message.add_bytes(FunctionsTag::kModule, std::string(ModuleMessage(module)));
-    message.add_uint64(FunctionsTag::kStart, function->start);
-    message.add_uint64(FunctionsTag::kSize, function->size);
-    message.add_bytes(FunctionsTag::kName, function->name);
+    message.add_uint64(FunctionsTag::kStart, function.start);
+    message.add_uint64(FunctionsTag::kSize, function.size);
+    message.add_bytes(FunctionsTag::kName, function.name);
     bytes += encoded.size() - before;
+  };
+  for (const format::StackFrame frame : frames) {
+    if (bytes >= most_bytes_) break;
+    const uint32_t module = frame >> format::kAddressBits;
+    if (module == 0) {
+      jit_names_.Want(frame);
+    } else if (SymbolTable* table = TableOf(module)) {
+      if (const auto function = table->TakeFunctionAt(frame & format::kAddressMask))
+        add(module, *function);
+    }
+  }
+  for (const JitNames::Function& function : jit_names_.Take()) {
+    if (bytes < most_bytes_) add(0, function);
   }
   const size_t known = fields_.size();
   for (const auto& [module, message] : messages) {

@@ -8,12 +8,13 @@
 
 #include "collector/files/symbol_table.h"
 #include "collector/format/spool_layout.h"
+#include "collector/writer/jit_names.h"
 
 namespace gpuprof {
 
 class FunctionNames {
  public:
-  explicit FunctionNames(uint64_t max_trace_size);
+  FunctionNames(uint64_t max_trace_size, uint64_t started_at);
 
   // Names the functions of these frames that have no name yet. Returns them as fields of a Frame
   // message, valid until the next call.
@@ -28,6 +29,7 @@ class FunctionNames {
   const size_t most_bytes_;
   size_t table_bytes_ = 0;
   std::map<uint32_t, std::optional<SymbolTable>> tables_;  // By the module's reference.
+  JitNames jit_names_;
   std::string fields_;
 };
 

@@ -33,7 +33,10 @@ void Assign(format::FixedText<kCapacity>& target, std::string_view text) {
 
 Writer::Writer(const WriterOptions& options, const ProcessInfo& process,
                const format::ClockMap& clock, WriterLink& link)
-    : options_(options), link_(link), clock_(clock) {
+    : options_(options),
+      link_(link),
+      clock_(clock),
+      function_names_(options.max_size, process.started_at) {
   const auto give_up = [&](int error) {
     Fail({"cannot write a trace in ", options.folder, ": ", ErrorText(error),
           "; nothing is recorded. Set GPROF_OUTPUT to a writable folder with free space"});

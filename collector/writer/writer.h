@@ -69,7 +69,7 @@ class Writer {
   format::ClockMap clock_;
   format::FrameBuilder builder_{TheProcessTables()};
   format::Framer framer_;
-  FunctionNames function_names_{options_.max_size};
+  FunctionNames function_names_;
   std::vector<Reading> readings_;
   int64_t wall_offset_ = 0;
   uint32_t frames_ = 0;

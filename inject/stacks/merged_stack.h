@@ -22,6 +22,7 @@
 
 #include "collector/channel/channel.h"
 #include "inject/python/frame_reader.h"
+#include "inject/unwind/last_walk.h"
 #include "inject/unwind/unwinder.h"
 
 namespace gpuprof {
@@ -30,21 +31,22 @@ namespace gpuprof {
 // the same throughout one call to C, except while that calls back into Python.
 uint64_t PythonPlace();
 
-// Room for one stack. It takes about 40 KiB, and must outlive the event's emission. The methods are
+// Room for one stack. It takes about 70 KiB, and must outlive the event's emission. The methods are
 // async-signal-safe, except for AttachBlocked.
 class MergedStack {
  public:
   // Gives the event the calling thread's stack: as of the signal, or with no `context`, as of now.
+  // With a context, and in AttachFrom, no handler may use this object meanwhile.
   void AttachTo(PendingEvent& event, const ucontext_t* context, StackBounds bounds) {
-    const Native native = context != nullptr
-                              ? UnwindFromSignal(*context, bounds, native_, EndsIfNeeded())
-                              : UnwindFromHere(bounds, native_, EndsIfNeeded());
+    const Native native = context != nullptr ? UnwindFromSignal(*context, bounds, native_,
+                                                                EndsIfNeeded(), &last_walk_)
+                                             : UnwindFromHere(bounds, native_, EndsIfNeeded());
     AttachOwn(event, native, context != nullptr);
   }
   // Takes the stack from a function that is still running, where the interpreter may be in the
   // middle of anything.
-  void AttachFrom(PendingEvent& event, arch::FrameRegisters registers, StackBounds bounds) {
-    AttachOwn(event, UnwindFrom(registers, bounds, native_, EndsIfNeeded()), true);
+  void AttachFrom(PendingEvent& event, const arch::FrameRegisters& registers, StackBounds bounds) {
+    AttachOwn(event, UnwindFrom(registers, bounds, native_, EndsIfNeeded(), &last_walk_), true);
   }
 
   // Takes the stack as of now, for an event that is about to go to `channel`. A stack that has been
@@ -72,6 +74,7 @@ class MergedStack {
   bool with_python_ = false;
   bool is_recognising_ = false;     // Keeps a signal handler out of known_walks_.
   std::atomic<uint32_t> takes_{0};  // See PendingEvent::SetStackKey.
+  LastWalk last_walk_;
   StackBuffer native_;
   FrameEnds native_ends_;
   StackBuffer merged_;

@@ -43,8 +43,9 @@ class AddressCache {
     Entry& second = entries_[IndexOf(address) ^ 1];
     // When both entries are current they take turns, so two addresses cannot keep evicting each
     // other.
-    const bool use_first =
+    bool use_first =
         first.epoch != epoch || (second.epoch == epoch && first.version <= second.version);
+    if (first.address == address || second.address == address) use_first = first.address == address;
     (use_first ? first : second).Write(address, epoch, value);
   }
 

@@ -34,6 +34,9 @@ class ReadSet {
   }
   // Marks the result as depending on more than these words, so that it is not kept.
   void Invalidate() { count_ = words_.size() + 1; }
+  // Together these take back the words of a step that is tried again.
+  size_t Size() const { return count_; }
+  void Truncate(size_t size) { count_ = size; }
   bool IsComplete() const { return count_ <= words_.size(); }
   std::span<const Word> Words() const { return {words_.data(), count_}; }
 

@@ -17,8 +17,15 @@ class MemoryProbe {
            size <= arch::kSmallestPage - address % arch::kSmallestPage;
   }
 
+  // Takes a range as readable without asking the kernel, in place of any earlier one.
+  void Trust(uint64_t start, uint64_t end) {
+    trusted_start_ = start;
+    trusted_end_ = end;
+  }
+
   bool IsReadable(uint64_t address, size_t size) {
     if (size == 0 || address + size < address) return false;
+    if (trusted_start_ <= address && address + size <= trusted_end_) return true;
     const uint64_t last = (address + size - 1) / arch::kSmallestPage;
     for (uint64_t page = address / arch::kSmallestPage; page <= last; ++page) {
       uint64_t& known = readable_[page % std::size(readable_)];
@@ -45,6 +52,7 @@ class MemoryProbe {
   }
 
   uint64_t readable_[64] = {};
+  uint64_t trusted_start_ = 0, trusted_end_ = 0;
 };
 
 }  // namespace gpuprof

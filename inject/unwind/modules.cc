@@ -201,6 +201,14 @@ std::optional<CodeModule> Describe(uint64_t map_address, MemoryProbe& probe) {
     module.code_end = std::max(module.code_end, start + segment.p_memsz);
   }
   if (module.code_end == 0) return std::nullopt;
+  for (const Elf64_Phdr& segment : segments) {
+    const uint64_t start = map.l_addr + segment.p_vaddr;
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_R) != 0 &&
+        module.eh_frame_header - start < segment.p_filesz) {
+      module.tables_start = start;
+      module.tables_end = start + segment.p_filesz;
+    }
+  }
   module.reference = AddToModuleTable(map, is_program, segments, probe);
   return module;
 }

@@ -9,10 +9,11 @@
 namespace gpuprof {
 
 struct CodeModule {
-  uint64_t bias;                  // Address in the process minus address in the file.
-  uint64_t code_start, code_end;  // These span its executable segments.
-  uint64_t eh_frame_header;       // 0 when it has none.
-  uint64_t reference;             // In the process's table of modules, or 0 if that is full.
+  uint64_t bias;                      // Address in the process minus address in the file.
+  uint64_t code_start, code_end;      // These span its executable segments.
+  uint64_t eh_frame_header;           // 0 when it has none.
+  uint64_t tables_start, tables_end;  // The readable segment that holds that header.
+  uint64_t reference;                 // In the process's table of modules, or 0 if that is full.
 };
 
 // Call once before FindModule. `use_find_object` false forces the search for glibc before 2.35.

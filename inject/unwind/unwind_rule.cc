@@ -76,8 +76,9 @@ class RowTranslator {
     const auto sp = Restore(row.sp, cfa_);
     const auto fp = Restore(row.fp, Register(arch::kFramePointer));
     const auto pc = Restore(row.return_address, Register(row.return_address_register));
-    if (!sp || !fp || !pc) return {};
-    return {.kind = row.is_signal_frame ? UnwindRule::kSignal : UnwindRule::kCall,
+    const auto kind = row.is_signal_frame ? UnwindRule::kSignal : UnwindRule::kCall;
+    if (!sp || !fp || !pc) return {.kind = kind, .needs_libunwind = true};
+    return {.kind = kind,
             .has_anchor = anchor_.has_value(),
             .anchor = anchor_.value_or(Formula{}),
             .sp = *sp,

@@ -18,8 +18,9 @@ struct Formula {
 } __attribute__((packed));
 
 struct UnwindRule {
-  enum Kind : uint8_t { kUnknown, kOutermost, kCall, kSignal };
+  enum Kind : uint8_t { kNoTable, kOutermost, kCall, kSignal };
   Kind kind;
+  bool needs_libunwind;  // The table says more than these formulas can.
   bool has_anchor;
   // A frame that realigns the stack keeps the old stack pointer in memory. This formula loads it,
   // and the others may then use it as their base.

@@ -47,28 +47,15 @@ struct Cie {
   bool has_augmentation_data, is_signal_frame;
 };
 
-// Returns the address of the last FDE that starts at or before `address`, or 0. `start` is the
-// address of .eh_frame_hdr.
-uint64_t FindFde(uint64_t address, uint64_t start, MemoryProbe& probe) {
-  // The form of .eh_frame_hdr that every linker writes: 32-bit fields and a sorted table.
-  struct {
-    uint8_t version, eh_frame_ptr_enc, fde_count_enc, table_enc;
-    int32_t eh_frame_ptr;
-    uint32_t fde_count;
-  } header;
-  if (!probe.Read(start, header) || header.version != 1 ||
-      (header.eh_frame_ptr_enc & 0x07) != DW_EH_PE_udata4 ||
-      header.fde_count_enc != DW_EH_PE_udata4 ||
-      header.table_enc != (DW_EH_PE_datarel | DW_EH_PE_sdata4)) {
-    return 0;
-  }
+// Returns the address of the last FDE that starts at or before `address`, or 0.
+uint64_t FindFde(uint64_t address, const CodeModule& module, MemoryProbe& probe) {
+  const uint64_t start = module.eh_frame_header;
+  const SearchTable table = SearchTableOf(module, probe);
   uint64_t found = 0;
-  for (uint64_t low = 0, high = header.fde_count; low < high;) {
+  for (uint64_t low = 0, high = table.count; low < high;) {
     const uint64_t middle = (low + high) / 2;
-    struct {
-      int32_t initial_location, fde;
-    } pair;
-    if (!probe.Read(start + sizeof header + middle * sizeof pair, pair)) return 0;
+    SearchTable::Entry pair;
+    if (!probe.Read(table.start + middle * sizeof pair, pair)) return 0;
     if (start + pair.initial_location <= address) {
       found = start + pair.fde;
       low = middle + 1;
@@ -122,13 +109,12 @@ class RowBuilder {
     row_.is_signal_frame = cie.is_signal_frame;
   }
 
-  std::optional<UnwindRow> Run(DwarfReader initial_instructions, DwarfReader fde_instructions,
-                               uint64_t address) {
+  UnwindRow Run(DwarfReader initial_instructions, DwarfReader fde_instructions, uint64_t address) {
     while (initial_instructions.HasMore()) Execute(initial_instructions);
     initial_ = row_;
     while (fde_instructions.HasMore() && location_ <= address) Execute(fde_instructions);
-    return initial_instructions.Failed() || fde_instructions.Failed() ? std::nullopt
-                                                                      : std::optional(row_);
+    if (!initial_instructions.Failed() && !fde_instructions.Failed()) return row_;
+    return {.cfa_register = UINT64_MAX, .is_signal_frame = cie_.is_signal_frame};
   }
 
  private:
@@ -221,9 +207,25 @@ class RowBuilder {
 
 }  // namespace
 
+SearchTable SearchTableOf(const CodeModule& module, MemoryProbe& probe) {
+  // The form of .eh_frame_hdr that every linker writes: 32-bit fields and a sorted table.
+  struct {
+    uint8_t version, eh_frame_ptr_enc, fde_count_enc, table_enc;
+    int32_t eh_frame_ptr;
+    uint32_t fde_count;
+  } header;
+  if (!probe.Read(module.eh_frame_header, header) || header.version != 1 ||
+      (header.eh_frame_ptr_enc & 0x07) != DW_EH_PE_udata4 ||
+      header.fde_count_enc != DW_EH_PE_udata4 ||
+      header.table_enc != (DW_EH_PE_datarel | DW_EH_PE_sdata4)) {
+    return {};
+  }
+  return {module.eh_frame_header + sizeof header, header.fde_count};
+}
+
 std::optional<UnwindRow> FindUnwindRow(uint64_t address, const CodeModule& module,
                                        MemoryProbe& probe) {
-  DwarfReader fde = EntryAt(FindFde(address, module.eh_frame_header, probe), probe);
+  DwarfReader fde = EntryAt(FindFde(address, module, probe), probe);
   const uint64_t cie_pointer = fde.Position();
   DwarfReader cie_reader = EntryAt(cie_pointer - fde.Fixed<uint32_t>(), probe);
   const Cie cie = ReadCie(cie_reader);

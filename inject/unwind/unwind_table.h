@@ -39,7 +39,19 @@ struct UnwindRow {
   bool is_signal_frame;
 };
 
-// Empty if no FDE covers `address`, or it cannot be read. Async-signal-safe and lock-free.
+// .eh_frame_hdr's pairs of a function's start and its FDE, both relative to the header.
+struct SearchTable {
+  struct Entry {
+    int32_t initial_location, fde;
+  };
+  uint64_t start, count;
+};
+
+// Has no entries if the module lacks one. Async-signal-safe.
+SearchTable SearchTableOf(const CodeModule& module, MemoryProbe& probe);
+
+// Empty if no FDE covers `address`. If its instructions cannot be followed, the row has no valid
+// register for the CFA. Async-signal-safe and lock-free.
 std::optional<UnwindRow> FindUnwindRow(uint64_t address, const CodeModule& module,
                                        MemoryProbe& probe);
 

@@ -1,12 +1,17 @@
 // Walks a thread's stack. It needs no frame pointers, takes no lock, allocates nothing and checks
 // every read, so it is async-signal-safe whatever state the stack or the loader is in.
 //
-// A walk follows only three registers: pc, sp and fp. For each frame it does this:
-// 1. Look up the pc in a cache that all threads share (address_cache.h).
+// The first stage follows only three registers: pc, sp and fp. For each frame it does this:
+// 1. Look up the pc in a cache that all threads share (code_facts.h).
 // 2. On a miss, find the module (modules.h), run its CFI up to the pc (unwind_table.h), and reduce
-//    the resulting row to an UnwindRule (unwind_rule.h). Code without CFI gets a guess instead:
-//    that it keeps a frame pointer.
+//    the resulting row to an UnwindRule (unwind_rule.h).
 // 3. Apply the rule, which gives the caller's three registers.
+//
+// If a row needs another register, or cannot be reduced, the second stage takes all registers from
+// the innermost frame to that one, with libunwind (libunwind_step.h).
+//
+// For code without CFI the rule is inferred from its instructions (inferred_rule.h), or failing
+// that, a frame pointer is tried. Such a frame is followed by format::kInferredStepFrame.
 //
 // A walk that cannot go on ends with format::kUnwindFailedFrame, and one that fills its buffer with
 // format::kDepthLimitFrame.
@@ -20,14 +25,9 @@
 #include "collector/arch/arch.h"
 #include "collector/format/framing.h"
 #include "collector/format/spool_layout.h"
+#include "inject/unwind/stack_reader.h"
 
 namespace gpuprof {
-
-// If the stack pointer is in this range, everything from it to `high` is mapped. Elsewhere, as on a
-// fibre's stack, each page is probed.
-struct StackBounds {
-  uint64_t low = 0, high = 0;
-};
 
 using StackBuffer = std::array<format::StackFrame, format::kMaxStackDepth>;
 
@@ -37,18 +37,21 @@ using FrameEnds = std::array<uint64_t, format::kMaxStackDepth>;
 void StartUnwinder();
 void ResetUnwinderInChild();
 
-// Both return the filled part of `buffer`, innermost frame first.
+class LastWalk;
+
+// These return the filled part of `buffer`, innermost frame first. With `last`, the part of the
+// stack that has not changed since is not walked again.
 std::span<const format::StackFrame> UnwindFromSignal(const ucontext_t& context, StackBounds bounds,
-                                                     StackBuffer& buffer,
-                                                     FrameEnds* ends = nullptr);
+                                                     StackBuffer& buffer, FrameEnds* ends = nullptr,
+                                                     LastWalk* last = nullptr);
 std::span<const format::StackFrame> UnwindFromHere(StackBounds bounds,
                                                    std::span<format::StackFrame> buffer,
                                                    FrameEnds* ends = nullptr);
 // `registers` are the CurrentRegisters of a function of this thread's that has not yet returned.
-std::span<const format::StackFrame> UnwindFrom(arch::FrameRegisters registers, StackBounds bounds,
-                                               StackBuffer& buffer, FrameEnds* ends);
+std::span<const format::StackFrame> UnwindFrom(const arch::FrameRegisters& registers,
+                                               StackBounds bounds, StackBuffer& buffer,
+                                               FrameEnds* ends, LastWalk* last = nullptr);
 
-class KnownWalks;
 using Digest = uint64_t (*)(std::span<const format::StackFrame> frames, const FrameEnds& ends);
 
 // Returns what `digest` makes of the stack from here. If `known` has seen that stack, it is not
@@ -58,7 +61,7 @@ uint64_t DigestFromHere(StackBounds bounds, KnownWalks& known, Digest digest, St
 
 // For a thread that is blocked in the kernel, which tells only `pc` and `sp`. Nothing but its own
 // stack is read, which the caller must keep mapped. Empty if `sp` is not in it.
-std::span<const format::StackFrame> UnwindBlocked(arch::FrameRegisters registers,
+std::span<const format::StackFrame> UnwindBlocked(const arch::FrameRegisters& registers,
                                                   StackBounds bounds, StackBuffer& buffer,
                                                   FrameEnds* ends);
 

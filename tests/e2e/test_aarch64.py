@@ -12,7 +12,7 @@ import time
 
 import pytest
 import support
-from e2e import test_cpu, test_endings, test_nvtx
+from e2e import test_cpu, test_endings, test_frames, test_nvtx
 from e2e.test_cpu import (  # noqa: F401
     test_every_thread_is_sampled,
     test_stacks_lead_out_of_a_signal_handler,
@@ -23,6 +23,12 @@ from e2e.test_endings import (  # noqa: F401
     test_a_hanging_process_can_be_read_and_then_killed_with_its_group,
     test_ending_while_other_threads_emit,
     test_every_range_survives_and_reading_changes_nothing,
+)
+from e2e.test_frames import (  # noqa: F401
+    test_a_frame_that_only_libunwind_can_step,
+    test_a_kernel_without_tables_gets_its_caller_and_not_a_stale_one,
+    test_generated_code_is_named_by_its_caller_and_may_be_replaced,
+    test_stacks_that_fail_are_a_loss_with_their_share,
 )
 from e2e.test_nvtx import (  # noqa: F401
     test_awkward_names,
@@ -68,7 +74,7 @@ def emulated(monkeypatch, launchers):
     """Points the imported tests at the launchers."""
     monkeypatch.setattr(support, "LIBRARY", "")
     monkeypatch.setattr(test_endings, "record", record_without_qemus_words)
-    for module in (test_cpu, test_endings, test_nvtx):
+    for module in (test_cpu, test_endings, test_frames, test_nvtx):
         monkeypatch.setattr(module, "PROGRAMS", launchers)
         monkeypatch.setattr(module, "SCENARIOS", launchers / module.SCENARIOS.name)
 

@@ -205,7 +205,7 @@ def test_the_licences_come_along(release):
     with tarfile.open(release.tarball) as tarball, zipfile.ZipFile(release.wheel) as wheel:
         listings = [tarball.getnames(), wheel.namelist()]
     projects = "bzip2 cli11 elfutils fmt gcc libboost liblzma nlohmann_json nvtx protozero xxhash"
-    projects += " rapidjson zlib zstd"
+    projects += " libunwind rapidjson zlib zstd"
     expected = ["LICENSE", "licenses/NOTICE", "licenses/web/d3.txt", "licenses/web/d3-flame-graph"]
     expected += [f"licenses/{name}/." for name in projects.split()]
     for names in listings:

@@ -24,11 +24,12 @@ def weight(folded, *functions):
 
 
 @pytest.mark.parametrize("function", ["SpinWithoutTables", "SpinWithWrongTables"])
-def test_assembly_with_junk_in_the_frame_pointer_gets_no_invented_callers(out, function):
+def test_assembly_with_junk_in_the_frame_pointer_gets_its_true_callers(out, function):
     folded = sampled(out, "assembly")
-    heaviest, ns = max((line for line in folded if function in line[0]), key=lambda line: line[1])
-    assert ns > 80 * MS
-    assert len(heaviest) == 2 and heaviest[0].startswith("[")
+    assert weight(folded, function) > 80 * MS
+    assert weight(folded, "main", "(anonymous namespace)::Assembly", function) > 0.99 * weight(
+        folded, function
+    )
 
 
 def test_generated_code_with_a_frame_pointer(out):
@@ -37,7 +38,9 @@ def test_generated_code_with_a_frame_pointer(out):
 
 @pytest.mark.parametrize("scenario", ["fibres", "tiny-stack"])
 def test_small_stacks(out, scenario):
-    assert weight(sampled(out, scenario), "Innermost") == pytest.approx(200 * MS, rel=0.2)
+    folded = sampled(out, scenario)
+    assert weight(folded, "Innermost") == pytest.approx(200 * MS, rel=0.2)
+    assert weight(folded, "Innermost", "[unwind failed]") == 0
 
 
 def test_deep_recursion_keeps_the_innermost_frames_and_says_it_is_cut(out):

@@ -22,4 +22,7 @@ add_fuzzer(nvtx_payload collector cuda_headers SOURCES inject/nccl/payload.cc)
 add_fuzzer(settings settings)
 add_fuzzer(spool_reader trace_format)
 add_fuzzer(trace_reader viewer)
-add_fuzzer(unwind_table collector SOURCES inject/unwind/unwind_rule.cc inject/unwind/unwind_table.cc)
+add_fuzzer(unwind_table collector remote_unwind SOURCES
+  inject/unwind/inferred_rule.cc inject/unwind/instruction_aarch64.cc
+  inject/unwind/instruction_x86_64.cc inject/unwind/libunwind_step.cc inject/unwind/unwind_rule.cc
+  inject/unwind/unwind_table.cc)

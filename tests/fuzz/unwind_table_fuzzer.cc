@@ -1,10 +1,12 @@
-// Takes two bytes as an address, and the rest as a module's .eh_frame_hdr and .eh_frame.
+// Takes two bytes as an address, and the rest as a module's .eh_frame_hdr and .eh_frame, for both
+// stages of the unwinder. Then takes the same bytes as code without tables.
 #include <sys/mman.h>
 
 #include <cstdlib>
 #include <cstring>
 
-#include "inject/unwind/unwind_rule.h"
+#include "inject/unwind/inferred_rule.h"
+#include "inject/unwind/libunwind_step.h"
 
 namespace gpuprof {
 namespace {
@@ -26,24 +28,45 @@ bool HasValidBase(Formula formula, bool may_use_anchor) {
          (may_use_anchor && formula.base == Formula::kAnchor);
 }
 
+void CheckBases(const UnwindRule& rule) {
+  if (rule.has_anchor && !HasValidBase(rule.anchor, false)) abort();
+  if (!HasValidBase(rule.sp, rule.has_anchor) || !HasValidBase(rule.pc, rule.has_anchor)) abort();
+}
+
 }  // namespace
 }  // namespace gpuprof
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace gpuprof;
-  static char* const end = MapBetweenGuards();
+  static char* const end = (StartLibunwind(), MapBetweenGuards());
   uint16_t offset = 0;
   if (size < sizeof offset || size > kMostBytes) return -1;
   std::memcpy(&offset, data, sizeof offset);
   std::memcpy(end - size, data, size);
   const auto header = reinterpret_cast<uint64_t>(end - size) + sizeof offset;
 
-  MemoryProbe probe;
-  const UnwindRule rule = DeriveUnwindRule(header + offset, {.eh_frame_header = header}, probe);
-  if (rule.has_anchor && !HasValidBase(rule.anchor, false)) abort();
-  for (const Formula formula : {rule.sp, rule.fp, rule.pc}) {
-    if (!HasValidBase(formula, rule.has_anchor)) abort();
+  StackReader stack(0, {});
+  const CodeModule module{.eh_frame_header = header};
+  const UnwindRule rule = DeriveUnwindRule(header + offset, module, stack.probe);
+  CheckBases(rule);
+  if (!HasValidBase(rule.fp, rule.has_anchor)) abort();
+
+  RegisterPlaces registers;
+  registers.fill({RegisterPlace::kValue, header});
+  if (StepWithLibunwind(header + offset, module, registers, stack) &&
+      registers[arch::kStackPointer].kind != RegisterPlace::kValue) {
+    abort();
   }
+
+  size_t budget = 1000;
+  const InferredRule inferred = InferRule({header, 0, offset % 2 != 0}, stack.probe, budget);
+  CheckBases(inferred.rule);
+  const auto check_saved = [&](Formula formula) {
+    if (formula.base != InferredRule::kLost && !HasValidBase(formula, inferred.rule.has_anchor))
+      abort();
+  };
+  check_saved(inferred.rule.fp);
+  std::ranges::for_each(inferred.callee_saved, check_saved);
   std::memset(end - size, 0, size);
   return 0;
 }

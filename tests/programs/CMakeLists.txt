@@ -12,7 +12,8 @@ function(add_program source)
   add_dependencies(programs ${name})
 endfunction()
 
-foreach(source IN ITEMS nvtx_from_c.c nvtx_scenarios.cc cpu_scenarios.cc ending_scenarios.cc)
+foreach(source IN ITEMS nvtx_from_c.c nvtx_scenarios.cc cpu_scenarios.cc ending_scenarios.cc
+    frame_scenarios.cc)
   add_program(${source})
 endforeach()
 if(GPUPROF_LIBRARY_ONLY)  # Those above are all that run under emulation.

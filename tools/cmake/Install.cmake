@@ -15,6 +15,7 @@ if(TARGET gpuprof-mpi)  # `tools/build gprof gpuprof` leaves it out.
   install(TARGETS gpuprof-mpi RUNTIME DESTINATION ${bin} OPTIONAL)
 endif()
 install(FILES LICENSE README.md DESTINATION ${documents})
+install(FILES ${LIBUNWIND_LICENSE} DESTINATION ${documents}/licenses/libunwind)
 install(DIRECTORY docs DESTINATION ${documents})
 install(DIRECTORY ${GPUPROF_DEPS}/web/licenses/ DESTINATION ${documents}/licenses/web OPTIONAL)
 

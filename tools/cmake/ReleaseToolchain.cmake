@@ -33,6 +33,7 @@ foreach(variable IN ITEMS CFLAGS CXXFLAGS LDFLAGS)
 endforeach()
 set(isolated env -u CPATH -u C_INCLUDE_PATH -u CPLUS_INCLUDE_PATH -u LIBRARY_PATH -u LD_RUN_PATH)
 set(CMAKE_CXX_LINKER_LAUNCHER ${isolated})
+set(CMAKE_C_COMPILER_LAUNCHER ${isolated})
 set(CMAKE_CXX_COMPILER_LAUNCHER ${isolated})
 # pip builds in a new folder each time, so the cache goes by relative paths.
 find_program(CCACHE ccache)

@@ -55,6 +55,8 @@ void AddStackOptions(CLI::App& command, Arguments& arguments) {
           "Your code is what has its source or binary here");
   command.add_flag("--interpreter-frames", arguments.interpreter_frames,
                    "Keep Python's own native frames in stacks");
+  command.add_flag("--inferred-steps", arguments.inferred_steps,
+                   "Show where a caller was found without unwind tables");
 }
 
 void AddTraceOptions(CLI::App& command, Arguments& arguments) {

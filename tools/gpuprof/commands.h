@@ -24,7 +24,7 @@ struct Arguments {
   std::vector<std::string> paths;
   std::optional<std::string> run, ranks, from, to;
   std::vector<std::string> symbols, user_code;
-  bool interpreter_frames = false;
+  bool interpreter_frames = false, inferred_steps = false;
   std::string sysroot;
 
   std::vector<std::string> reports, by;

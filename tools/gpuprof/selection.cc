@@ -89,7 +89,8 @@ Selection::Selection(const Arguments& arguments, const ChooseRuns& choose, Wante
     : team_(*arguments.team) {
   request_.reading.symbolizer = std::make_shared<Symbolizer>(SymbolPathsOf(arguments));
   request_.reading.window = WindowOf(arguments);
-  request_.reading.stacks = {AbsolutePaths(arguments.user_code), arguments.interpreter_frames};
+  request_.reading.stacks = {AbsolutePaths(arguments.user_code), arguments.interpreter_frames,
+                             arguments.inferred_steps};
   request_.leader_reads_all = arguments.merge;
   request_.watch = [](std::string_view doing, uint64_t bytes, const auto& pass) {
     const ProgressBar bar(doing, bytes);

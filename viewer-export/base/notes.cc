@@ -38,6 +38,7 @@ Severity SeverityOf(NoteKind kind) {
     case kRecorderNotice:
     case kEventsDropped:
     case kEndedEarly:
+    case kStacksBroken:
     case kBeginsAbandoned:
     case kLaunchesUnreported:
       return Severity::kDataLoss;
@@ -56,11 +57,18 @@ void Notes::Count(NoteKind kind, const std::string& text, uint64_t count, Rank r
   notes_[{text, kind}].count += count;
 }
 
+void Notes::Share(NoteKind kind, const std::string& text, uint64_t part, uint64_t whole,
+                  Rank rank) {
+  Count(kind, text, part, rank);
+  if (part != 0) notes_[{text, kind}].whole += whole;
+}
+
 void Notes::Merge(const Notes& other) {
   for (const auto& [key, theirs] : other.notes_) {
     Note& ours = notes_[key];
     ours.ranks.insert(theirs.ranks.begin(), theirs.ranks.end());
     ours.count += theirs.count;
+    ours.whole += theirs.whole;
   }
 }
 
@@ -79,7 +87,12 @@ std::vector<std::string> Notes::Lines() const {
   for (const auto& [key, note] : notes_) {
     const std::string& text = key.first;
     std::string line = note.ranks.empty() ? text : DescribeRanks(note.ranks) + ": " + text;
-    if (note.count != 0) line += fmt::format(": {}", note.count);
+    if (note.whole != 0) {
+      line += fmt::format(
+          ": {:.1f}%", 100.0 * static_cast<double>(note.count) / static_cast<double>(note.whole));
+    } else if (note.count != 0) {
+      line += fmt::format(": {}", note.count);
+    }
     lines.push_back(std::move(line));
   }
   return lines;

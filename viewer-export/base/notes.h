@@ -41,6 +41,7 @@ enum class NoteKind : uint8_t {
   // Of stacks.
   kSymbolsMissing,
   kStacksTruncated,
+  kStacksBroken,
   // Of the joins.
   kEndsWithoutBegin,
   kBeginsAbandoned,
@@ -65,6 +66,8 @@ class Notes {
   void Add(NoteKind kind, const std::string& text, std::optional<Rank> rank = std::nullopt);
   // Reads "text: count", summed over processes. A count of 0 adds nothing.
   void Count(NoteKind kind, const std::string& text, uint64_t count, Rank rank);
+  // Reads "text: 12.5%", of the sums over the processes that have the note.
+  void Share(NoteKind kind, const std::string& text, uint64_t part, uint64_t whole, Rank rank);
   void Merge(const Notes& other);
   void Serialise(Archive& archive);
 
@@ -75,7 +78,7 @@ class Notes {
  private:
   struct Note {
     std::set<Rank> ranks;
-    uint64_t count = 0;
+    uint64_t count = 0, whole = 0;
   };
   std::map<std::pair<std::string, NoteKind>, Note> notes_;
 };

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "viewer-export/join/allocation_join.h"
+#include "viewer-export/join/broken_stacks.h"
 #include "viewer-export/join/delivery.h"
 #include "viewer-export/join/join_notes.h"
 #include "viewer-export/join/kept_transfers.h"
@@ -50,6 +51,7 @@ class Router final : private EventSink {
     kept_transfers_.Finish();
     recorded_.to = std::max(recorded_.from, window_.Clamp(last_time_));
     delivery_.End();
+    broken_stacks_.Explain(rank, notes);
 
     // A process that ended in order has said so itself, and why.
     if (trace_.IsUnfinished() && captures_->From(RunTime::kEarliest).empty()) {
@@ -68,6 +70,9 @@ class Router final : private EventSink {
   // version matches no case, and is passed over.
   void OnEvent(const Event& event) override {
     last_time_ = std::max(last_time_, event.time);
+    if (event.kind == Kind::kSample) {
+      broken_stacks_.AddSample(stacks, event.Stack(), event.Get(Field::kDuration));
+    }
     const Label& label = *event.label;
     switch (event.kind) {
       case Kind::kRangePush:
@@ -305,6 +310,7 @@ class Router final : private EventSink {
   AllocationJoin allocations_{window_, *captures_, delivery_};
   KeptTransfers kept_transfers_{trace_.kept_from.has_value(), delivery_};
 
+  BrokenStacks broken_stacks_;
   TrackNames names_;
   Window recorded_{window_.Clamp(kept_from_), window_.to};
   std::map<Tid, Wait> blocked_;

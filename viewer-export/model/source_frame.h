@@ -37,7 +37,8 @@ struct RecordedFunction {
   uint64_t size;
   std::string symbol;
 };
-using RecordedFunctions = std::map<Module, std::map<uint64_t, RecordedFunction>>;
+// Generated code has an empty Module, and its functions may overlap.
+using RecordedFunctions = std::map<Module, std::multimap<uint64_t, RecordedFunction>>;
 
 // Null if the address is not there.
 inline const SourceFrames* FindResolved(const ResolvedAddresses& resolved, const Module& module,

@@ -1,5 +1,7 @@
 #include "viewer-export/model/stack_table.h"
 
+#include "collector/format/schema.h"
+
 namespace gpuprof {
 
 const StackTable::NumberedModule* StackTable::Intern(Module module) {
@@ -7,7 +9,7 @@ const StackTable::NumberedModule* StackTable::Intern(Module module) {
 }
 
 StackId StackTable::Add(StackId caller, const NumberedModule* module, uint64_t address) {
-  const uint32_t depth = (*this)[caller].depth + 1;
+  const uint16_t depth = (*this)[caller].depth + 1;
   if (depth > kMaxDepth) {
     ++too_deep_;
     return caller;
@@ -20,7 +22,9 @@ StackId StackTable::Add(StackId caller, const NumberedModule* module, uint64_t a
   uint32_t& node = node_ids_.At(location, Raw(caller));
   if (node == 0) {
     node = nodes_.size();
-    nodes_.push_back({caller, location, depth});
+    const bool is_broken =
+        (*this)[caller].is_broken || (module == nullptr && address == format::kUnwindFailedFrame);
+    nodes_.push_back({caller, location, depth, is_broken});
   }
   return StackId{node};
 }

@@ -36,7 +36,8 @@ class StackTable {
   struct Node {
     StackId caller;
     uint32_t location;
-    uint32_t depth;
+    uint16_t depth;
+    bool is_broken;  // It leads to code that could not be unwound.
   };
 
   using NumberedModule = std::pair<const Module, uint32_t>;  // Numbered from 1.

@@ -12,11 +12,30 @@ namespace gpuprof {
 namespace {
 
 constexpr std::string_view kInferredFrame = "[inferred]";
+constexpr std::string_view kUnknownCode = "[unknown code]";
 
-std::string_view UnmappedName(uint64_t address) {
+std::string_view MarkerName(uint64_t address) {
   if (address == format::kDepthLimitFrame) return "[truncated]";
   if (address == format::kInferredCallersFrame) return kInferredFrame;
-  return address == format::kUnwindFailedFrame ? "[unwind failed]" : "[unknown code]";
+  return address == format::kUnwindFailedFrame ? "[unwind failed]" : "[inferred step]";
+}
+
+// Generated code that has no name takes that of its nearest known caller, which tells one
+// library's kernels from another's. Its frames in a row become one. `frames` is outermost first.
+void NameGeneratedCode(Stack& frames) {
+  const auto is_unknown = [](const StackFrame& frame) {
+    return frame.is_placeholder && frame.function.View() == kUnknownCode;
+  };
+  if (std::ranges::none_of(frames, is_unknown)) return;
+  frames.erase(std::unique(frames.begin(), frames.end(),
+                           [&](auto& a, auto& b) { return is_unknown(a) && is_unknown(b); }),
+               frames.end());
+  const StackFrame* caller = nullptr;
+  for (StackFrame& frame : frames) {
+    if (!frame.is_placeholder && (frame.is_named || caller == nullptr)) caller = &frame;
+    if (caller == nullptr || !is_unknown(frame)) continue;
+    frame.function = Name(fmt::format("[JIT code under {}]", FunctionName(*caller).View()));
+  }
 }
 
 // Whether `function` is the entry point of `call`, which may have a version or stream suffix.
@@ -101,6 +120,7 @@ Stack StackNames::Expand(StackId stack) {
     std::erase_if(frames, [](const StackFrame& frame) { return frame.is_interpreter; });
   }
   std::ranges::reverse(frames);
+  NameGeneratedCode(frames);
   return frames;
 }
 
@@ -111,8 +131,12 @@ const Stack& StackNames::FramesAt(uint32_t location) {
 
   Stack& frames = known.emplace();
   const auto [module, address] = table_.Locations()[location];
-  if (module == nullptr) {
-    frames.push_back(Placeholder(UnmappedName(address)));
+  if (module == nullptr && address > format::kInferredStepFrame) {
+    frames.push_back(GeneratedFrame(address));
+  } else if (module == nullptr) {
+    if (address != format::kInferredStepFrame || options_.inferred_steps) {
+      frames.push_back(Placeholder(MarkerName(address)));
+    }
   } else if (module->function) {
     frames.push_back(
         {{Name(module->function.value_or("")), Name(module->path), static_cast<uint32_t>(address)},
@@ -142,6 +166,17 @@ SourceFrames StackNames::Resolve(const Module& module, uint64_t address) {
   if (!recorded_) recorded_ = source_.ReadFunctions();
   notes_.Add(NoteKind::kSymbolsMissing, symbolizer_.Problem(module, *recorded_));
   return {{RecordedName(*recorded_, module, address)}};
+}
+
+StackFrame StackNames::GeneratedFrame(uint64_t address) {
+  if (!recorded_) recorded_ = source_.ReadFunctions();
+  const Name name = GeneratedCodeName(*recorded_, address);
+  if (name.Empty()) return Placeholder(kUnknownCode);
+  StackFrame frame{{name}};
+  frame.is_named = true;
+  // With `-X perf`, Python puts a trampoline of this name under each of its frames.
+  frame.is_interpreter = name.View().starts_with("py::");
+  return frame;
 }
 
 Site SiteOf(const Stack& stack, size_t skip) {

@@ -43,6 +43,7 @@ Name FunctionName(const StackFrame& frame);
 struct StackOptions {
   std::vector<std::string> user_code;  // Absolute paths; empty for the default rule.
   bool interpreter_frames = false;
+  bool inferred_steps = false;
 };
 
 using Stack = std::vector<StackFrame>;  // Outermost first.
@@ -67,6 +68,7 @@ class StackNames {
   Stack Expand(StackId stack);
   const Stack& FramesAt(uint32_t location);
   SourceFrames Resolve(const Module& module, uint64_t address);
+  StackFrame GeneratedFrame(uint64_t address);
 
   const EventSource& source_;
   const StackTable& table_;

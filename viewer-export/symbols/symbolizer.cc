@@ -4,6 +4,7 @@
 
 #include <climits>
 #include <optional>
+#include <set>
 #include <unordered_map>
 
 #include "viewer-export/symbols/demangle.h"
@@ -75,6 +76,24 @@ Name RecordedName(const RecordedFunctions& recorded, const Module& module, uint6
   const auto& [start, function] = *std::prev(after);
   return address - start < function.size ? Name(PlainFunctionName(function.symbol))
                                          : OffsetName(module, address);
+}
+
+Name GeneratedCodeName(const RecordedFunctions& recorded, uint64_t address) {
+  constexpr int kMostNeighbours = 256;
+  const auto functions = recorded.find(Module{});
+  if (functions == recorded.end()) return {};
+  std::set<std::string_view> names;
+  auto entry = functions->second.upper_bound(address);
+  for (int i = 0; i < kMostNeighbours && entry != functions->second.begin(); ++i) {
+    const auto& [start, function] = *--entry;
+    if (address - start < function.size) names.insert(function.symbol);
+  }
+  if (names.empty() || names.size() > 2) return {};
+  const auto plain = [](std::string_view name) {
+    return name.starts_with("_Z") ? std::string(PlainFunctionName(name)) : std::string(name);
+  };
+  const std::string first = plain(*names.begin());
+  return Name(names.size() == 1 ? first : fmt::format("{} or {}", first, plain(*names.rbegin())));
 }
 
 Symbolizer::Symbolizer(SymbolPaths paths) : paths_(std::move(paths)) {}

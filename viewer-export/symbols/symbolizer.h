@@ -23,6 +23,10 @@ Name OffsetName(const Module& module, uint64_t address);
 // The name of an address whose binary is gone: the recorder's, or else an offset.
 Name RecordedName(const RecordedFunctions& recorded, const Module& module, uint64_t address);
 
+// The name in the process's perf map of an address in no module. Empty if it has none, or so many
+// that they say nothing: a trace does not tell which was there when.
+Name GeneratedCodeName(const RecordedFunctions& recorded, uint64_t address);
+
 // Names addresses from the binaries on disk. It opens a module when first asked, and remembers
 // every answer. Any thread may call it, so all ranks share that work.
 class Symbolizer {

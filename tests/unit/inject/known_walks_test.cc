@@ -1,4 +1,4 @@
-// A stack that is recognised must give what walking it gives.
+// A stack that is recognised, in whole or in part, must give what walking it gives.
 #include "inject/unwind/known_walks.h"
 
 #include <alloca.h>
@@ -11,7 +11,9 @@
 
 #include "collector/base/mix.h"
 #include "inject/unwind/address_cache.h"
+#include "inject/unwind/last_walk.h"
 #include "inject/unwind/unwinder.h"
+#include "tests/programs/odd_frames.h"
 
 namespace gpuprof {
 namespace {
@@ -19,6 +21,7 @@ namespace {
 KnownWalks *tested, *forgetful;
 StackBounds bounds;
 size_t walks = 0, mistakes = 0;
+bool with_odd_frames = false;
 std::set<uint64_t> digests;
 
 uint64_t CountedDigest(std::span<const format::StackFrame> frames, const FrameEnds& ends) {
@@ -46,6 +49,14 @@ void KeepFrame(const void* pointer) { asm volatile("" : : "r"(pointer) : "memory
   --walks;
   mistakes += results[0] != results[1] ? 1 : 0;
   digests.insert(results[1]);
+
+  static LastWalk last;
+  const arch::FrameRegisters here = arch::CurrentRegisters();
+  const uint64_t continued = CountedDigest(UnwindFrom(here, bounds, buffer, &ends, &last), ends);
+  const auto whole = UnwindFrom(here, bounds, buffer, &ends);
+  mistakes += continued != CountedDigest(whole, ends) ? 1 : 0;
+  mistakes += whole.back() == format::kUnwindFailedFrame ? 1 : 0;
+  walks -= 2;
 }
 
 // Each digit of `path` in base 8 chooses the next frame.
@@ -88,7 +99,11 @@ template <size_t kBytes>
 void Follow(uint64_t path) {
   static constexpr void (*kFrames[])(uint64_t) = {Plain<0>,    Plain<1>,    Plain<2>,  Growing<16>,
                                                   Growing<32>, Growing<64>, Realigned, Counting};
-  path == 1 ? Compare() : kFrames[path % 8](path / 8);
+  static constexpr void (*kOddFrames[])(uint64_t, Callback) = {ScrambledFrame, RegisterBasedFrame,
+                                                               FrameWithoutTable};
+  if (path == 1) return Compare();
+  if (with_odd_frames && path % 8 < 3) return kOddFrames[path % 8](path / 8, Follow);
+  kFrames[path % 8](path / 8);
 }
 
 class KnownWalksTest : public testing::Test {
@@ -104,6 +119,7 @@ class KnownWalksTest : public testing::Test {
     tested = KnownWalks::Create(2 << 20);
     forgetful = KnownWalks::Create(0);
     walks = mistakes = 0;
+    with_odd_frames = false;
     digests.clear();
   }
 };
@@ -121,6 +137,14 @@ TEST_F(KnownWalksTest, EachStackIsWalkedOnce) {
   EXPECT_EQ(mistakes, 0);
   EXPECT_EQ(digests.size(), 1 + 8 + 64 + 512);
   EXPECT_EQ(walks, digests.size());
+}
+
+TEST_F(KnownWalksTest, FramesThatNeedLibunwindOrHaveNoTablesAreRecognisedToo) {
+  with_odd_frames = true;
+  FollowRandomPaths(10'000, 3);
+  EXPECT_EQ(mistakes, 0);
+  EXPECT_GT(digests.size(), 500);
+  EXPECT_LT(walks, 2'000);
 }
 
 TEST_F(KnownWalksTest, MoreStacksThanItHolds) {

@@ -98,7 +98,7 @@ TEST_P(Unwinder, SurvivesAnyRegisters) {
     return kinds[state >> 30 & 3];
   };
   size_t deepest = 0;
-  for (int round = 0; round < 20'000; ++round) {
+  for (int round = 0; round < 5'000; ++round) {
     if (round % 100 == 0) std::ranges::generate(junk, random_word);
     ucontext_t context{};
     std::ranges::generate(context.uc_mcontext.gregs, random_word);

@@ -60,14 +60,14 @@ bool AddFunctions(std::string_view frame, RecordedFunctions& functions) try {
   using Tag = format::FunctionsTag;
   ForEachField<FrameTag>(frame, [&](FrameTag frame_tag, const WireField& message) {
     if (frame_tag != FrameTag::kFunctions) return;
-    std::map<uint64_t, RecordedFunction>* of_module = nullptr;
+    std::multimap<uint64_t, RecordedFunction>* of_module = nullptr;
     uint64_t start = 0, size = 0;
     ForEachField<Tag>(message.bytes, [&](Tag tag, const WireField& field) {
       if (tag == Tag::kModule) of_module = &functions[ParseModule(field.bytes)];
       if (tag == Tag::kStart) start = field.number;
       if (tag == Tag::kSize) size = field.number;
       if (tag == Tag::kName && of_module != nullptr) {
-        (*of_module)[start] = {size, std::string(field.Text())};
+        of_module->insert({start, {size, std::string(field.Text())}});
       }
     });
   });

@@ -85,7 +85,8 @@ TEST(FoldedStacks, MarkMissingFramesAndBinaries) {
                {{Field::kStack, stack}, {Field::kDuration, 5}});
   });
   auto files = Convert({t.Bytes()});
-  EXPECT_EQ(files["stacks.txt"], "[truncated];libgone.so+0x1a2b;[unknown code] 5\n");
+  EXPECT_EQ(files["stacks.txt"],
+            "[truncated];libgone.so+0x1a2b;[JIT code under libgone.so+0x1a2b] 5\n");
   EXPECT_THAT(files["summary.txt"], testing::HasSubstr("Warning: /no/such/libgone.so is missing"));
 }
 

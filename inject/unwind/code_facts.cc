@@ -1,0 +1,102 @@
+#include "inject/unwind/code_facts.h"
+
+#include <sys/auxv.h>
+
+#include <algorithm>
+
+#include "collector/base/mix.h"
+
+namespace gpuprof {
+namespace {
+
+struct alignas(8) CachedRule : InferredRule {};
+constinit AddressCache<CachedRule, 14> inferred_rules{};
+
+// A set of fingerprints, in which each may displace another.
+constinit std::atomic<uint64_t> confirmed_steps[1 << 15];
+
+std::atomic<uint64_t>& SlotOfStep(uint64_t fingerprint) {
+  return confirmed_steps[fingerprint % std::size(confirmed_steps)];
+}
+
+uint64_t KeyOf(CodePlace place) { return place.pc - (place.follows_call ? 1 : 0); }
+
+}  // namespace
+
+AddressInfo CodeFacts::Discover(uint64_t address, bool is_running) {
+  AddressInfo info{.frame = address & format::kAddressMask};
+  const std::optional<CodeModule> module = FindModule(address, epoch_, *probe_);
+  // Most samples of a large program are at an address that is new, and must not pay for probes.
+  if (module && is_running) probe_->Trust(module->tables_start, module->tables_end);
+  const bool may_end_signal =
+      arch::kSignalReturn && (!module || !is_running || module->bias == getauxval(AT_SYSINFO_EHDR));
+  const std::optional<UnwindRule> signal_rule =
+      may_end_signal ? SignalRuleAt(address) : std::nullopt;
+  info.in_module = module || signal_rule;
+  if (signal_rule) {
+    info.rule = *signal_rule;
+  } else if (module) {
+    info.rule = DeriveUnwindRule(address, *module, *probe_);
+  }
+  if (module && module->reference != 0) {
+    info.frame = module->reference << format::kAddressBits | (address - module->bias);
+  }
+  address_infos_.Insert(address, epoch_, info);
+  return info;
+}
+
+// Returns a rule if `address` is at the signal trampoline, which handlers return to, or just
+// before it.
+std::optional<UnwindRule> CodeFacts::SignalRuleAt(uint64_t address) {
+  uint64_t code = 0;
+  if (!arch::kSignalReturn || !probe_->Read(format::RoundUp(address, 4), code) ||
+      code != arch::kSignalReturn->code) {
+    return std::nullopt;
+  }
+  return UnwindRule{.kind = UnwindRule::kSignal,
+                    .sp = {arch::kSignalReturn->sp, arch::kStackPointer, true},
+                    .fp = {arch::kSignalReturn->fp, arch::kStackPointer, true},
+                    .pc = {arch::kSignalReturn->pc, arch::kStackPointer, true}};
+}
+
+bool CodeFacts::FindInferredRule(CodePlace place, InferredRule& rule) const {
+  CachedRule cached;
+  if (!inferred_rules.Find(KeyOf(place), epoch_, cached)) return false;
+  rule = cached;
+  return true;
+}
+
+InferredRule CodeFacts::Infer(CodePlace place) {
+  constexpr size_t kMostForOneRule = 32 << 10;
+  const size_t granted = std::min(instructions_left_, kMostForOneRule);
+  size_t budget = granted;
+  const InferredRule rule = InferRule(place, *probe_, budget);
+  instructions_left_ -= granted - budget;
+  // A search that this walk had to cut short may succeed in the next.
+  if (budget != 0 || granted == kMostForOneRule)
+    inferred_rules.Insert(KeyOf(place), epoch_, {rule});
+  return rule;
+}
+
+bool CodeFacts::IsConfirmed(uint64_t from, uint64_t return_address) const {
+  const uint64_t fingerprint = MixWords(uint64_t{epoch_} << 48, from, return_address);
+  return epoch_ != 0 && SlotOfStep(fingerprint).load(std::memory_order_relaxed) == fingerprint;
+}
+
+void CodeFacts::Confirm(uint64_t from, uint64_t return_address) const {
+  const uint64_t fingerprint = MixWords(uint64_t{epoch_} << 48, from, return_address);
+  SlotOfStep(fingerprint).store(fingerprint, std::memory_order_relaxed);
+}
+
+bool CodeFacts::IsReturnAddress(uint64_t address) {
+  if (IsConfirmed(0, address)) return true;
+  arch::CallSite site;
+  if (!probe_->Read(address - sizeof site, site)) return false;
+  const std::optional<int32_t> offset = site.DirectTarget();
+  const bool is_one = (offset && probe_->IsReadable(address + *offset, 1)) || site.IsIndirect() ||
+                      InfoAt(address - 1).rule.kind == UnwindRule::kSignal;
+  if (is_one) Confirm(0, address);
+  return is_one;
+}
+
+}  // namespace gpuprof
