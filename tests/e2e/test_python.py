@@ -1,4 +1,4 @@
-"""Python frames in samples and launch stacks.
+"""Python frames in samples and launch stacks, and the names of Python's threads.
 
 PYTHONS, a list of interpreters separated by colons, replaces the two that are tested by default.
 """
@@ -13,7 +13,19 @@ import sys
 import textwrap
 
 import pytest
-from support import PROGRAMS, STANDIN, by, gpuprof, record, report, run, stacks, warnings
+from support import (
+    LIBRARY,
+    PROGRAMS,
+    STANDIN,
+    by,
+    gpuprof,
+    record,
+    report,
+    run,
+    stacks,
+    timeline,
+    warnings,
+)
 
 PYTHONS = os.environ.get("PYTHONS", f"{sys.executable}:/usr/bin/python3").split(":")
 # Spins in the calling function itself, on one line.
@@ -187,6 +199,144 @@ def test_half_built_frames_and_shutdown_at_a_high_rate(script):
     assert ours <= known
 
 
+def test_frames_that_were_seen_before_are_read_without_probes(script, tmp_path):
+    # The frames are in several chunks, in generators and under calls from C.
+    script.path.write_text(
+        textwrap.dedent(f"""
+        import ctypes, os
+        library = ctypes.CDLL("{PROGRAMS}/libfirst_plugin.so")
+        def produce(depth): yield descend(depth - 1)
+        def descend(depth):
+            if depth < 0: print({"depth, " * 25})  # This makes its frame large.
+            if depth % 20: return descend(depth - 1)
+            if depth: return list(produce(depth))
+            for _ in range(2):
+                os.getsid(0)
+                library.PluginMain(300)
+            os.getsid(0)
+        descend(100)
+        """)
+    )
+    log = tmp_path / "strace"
+    options = ["-qo", log, "-e", "rt_sigprocmask,getsid", "-E", f"LD_PRELOAD={LIBRARY}"]
+    run(["strace", *options, script.python, script.path], GPROF_OUTPUT=script.out)
+    second_round = log.read_text().split("getsid")[2]
+    samples = second_round.count("--- SIGURG")
+    assert samples > 20 and second_round.count("EINVAL") < samples / 2
+    frames, _ = max(stacks(script.out), key=lambda line: line[1])
+    assert sum(frame.startswith("produce ") for frame in frames) == 5
+
+
+def thread_names(out):
+    titles = (e["args"]["name"] for e in timeline(out) if e.get("name") == "thread_name")
+    found = (re.match(r"thread (\d+) \((.*)\)", title) for title in titles)
+    return {match[1]: match[2] for match in found if match}
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"), [("", 0), ("os._exit(3)", 3), ("os.kill(os.getpid(), 9)", -9)]
+)
+def test_threads_have_their_names(script, ending, status):
+    source = f"""
+        import concurrent.futures, json, os, threading
+        names = {{}}
+        def work(rename=None, then=None):
+            thread = threading.current_thread()
+            thread.name = rename or thread.name
+            spin 0.025
+            names[threading.get_native_id()] = thread.name
+            if then: then()
+        class Loader(threading.Thread):
+            def __init__(self):
+                for i in range(40): setattr(self, f"field{{i}}", i)
+                super().__init__(name="chargé 😀 with a name of over 15 bytes")
+            def run(self): work()
+        # These end before the process has a trace.
+        early = [threading.Thread(target=work, name="early"), Loader()]
+        for thread in early: thread.start()
+        for thread in early: thread.join()
+        with concurrent.futures.ThreadPoolExecutor(2, "pool") as pool:
+            list(pool.map(work, [None] * 4))
+        done = threading.Event()
+        def stay(): done.set(), time.sleep(99)
+        threading.Thread(target=work, args=("renamed", stay), daemon=True).start()
+        done.wait()
+        work("boss")
+        time.sleep(0.6)
+        print(json.dumps(names), flush=True)
+        {ending}
+    """
+    expected = json.loads(script.record(source, status=status).stdout)
+    assert len(expected) >= 5 and thread_names(script.out) == expected
+
+
+def test_a_forked_thread_keeps_its_name(script):
+    source = """
+        import os, threading, warnings
+        warnings.simplefilter("ignore")
+        def fork():
+            if child := os.fork():
+                return print(child), os.wait()
+            spin 0.15
+            os._exit(0)
+        threading.Thread(target=fork, name="forker").start()
+    """
+    child = script.record(source).stdout.strip()
+    assert thread_names(script.out)[child] == "forker"
+
+
+def test_names_give_no_trace_to_a_short_process(python, out):
+    source = "import threading; threading.Thread(name='brief').start()"
+    record(out, [python, "-S", "-c", source])
+    assert not list(out.glob("*.gprof"))
+
+
+def test_a_name_from_nvtx_outranks_pythons(out):
+    source = """
+        import glob, threading
+        (path,) = glob.glob(f"{sys.prefix}/lib/*/site-packages/nvidia/nvtx/lib/libnvToolsExt.so*")
+        def work():
+            ctypes.CDLL(path).nvtxNameOsThreadA(threading.get_native_id(), b"from NVTX")
+            threading.current_thread().name = "later"
+            spin 0.15
+        threading.Thread(target=work).start()
+        work()
+    """
+    Script(sys.executable, out).record(source)
+    assert list(thread_names(out).values()) == ["from NVTX"] * 2
+
+
+@pytest.mark.parametrize("way", ["file", "-c", "stdin"])
+def test_generated_code_is_not_the_users(python, out, tmp_path, way):
+    (tmp_path / "site-packages").mkdir()
+    library = shutil.copy(PROGRAMS / "libcuda_library.so", tmp_path / "site-packages")
+    source = f"""if True:
+        import ctypes, dataclasses, functools
+        launch = ctypes.CDLL("{library}").Launch
+        @dataclasses.dataclass
+        class Batch:
+            size: int = dataclasses.field(default_factory=functools.partial(launch, 1))
+        def made(file): exec(compile("launch(1)", file, "exec"))
+        def step(): Batch()
+        step()
+        made("<eval_with_key>.7"), made("/anywhere/ab/c{"ab234" * 10}z.py")
+        made("<ipython-input-3-1f2e>")
+    """
+    path = tmp_path / "job.py"
+    path.write_text(source)
+    command, file = {
+        "file": ([python, path], "job.py"),
+        "-c": ([python, "-c", source], "<string>"),
+        "stdin": (["sh", "-c", f"exec {python} < {path}"], "<stdin>"),
+    }[way]
+    record(out, command, LD_LIBRARY_PATH=STANDIN)
+    assert {row["site"]: row["count"] for row in report(out, "launches")} == {
+        f"step ({file}:8)": 1,
+        f"made ({file}:7)": 2,
+        "<module> (<ipython-input-3-1f2e>:1)": 1,
+    }
+
+
 def test_a_launch_through_ctypes_shows_its_line_even_after_a_kill(script):
     source = f"""
         import os
@@ -210,7 +360,9 @@ def test_launches_keep_their_own_sites_when_code_is_freed_and_replaced(script):
     # Each function gets the address of the one before it, and has the same instructions.
     source = f"""
         library = ctypes.CDLL("{PROGRAMS}/libcuda_library.so")
+        import gc
         addresses = set()
+        gc.freeze()
         for i in range(300):
             scope = {{"launch": library.Launch}}
             text = "\\n" * (i % 7) + f"def f{{i % 100}}(): launch(4)"
@@ -219,6 +371,7 @@ def test_launches_keep_their_own_sites_when_code_is_freed_and_replaced(script):
             addresses.add(id(function.__code__))
             function()
             del function
+            gc.collect()  # Without the GIL, only the collector frees code.
         print(len(addresses))
     """
     assert int(script.record(source, LD_LIBRARY_PATH=STANDIN).stdout) < 100

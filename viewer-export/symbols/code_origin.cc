@@ -22,8 +22,17 @@ bool IsUnder(std::string_view path, std::string_view folder) {
          (path.size() == folder.size() || folder.ends_with('/') || path[folder.size()] == '/');
 }
 
+// A conda environment, which can be anywhere, has its own copies of what Python and NumPy link.
+bool IsLinkedByPython(std::string_view name) {
+  return StartsWithAny(
+      name, {"libffi.", "libz.", "libzstd.", "libbz2.", "liblzma.", "libssl.", "libcrypto.",
+             "libsqlite3.", "libexpat.", "libmpdec.", "libopenblas", "libblas.", "libcblas.",
+             "liblapack.", "libblis.", "libmkl_", "libtbb"});
+}
+
 bool IsInstalledBinary(const Module& module) {
-  return StartsWithAny(module.path, {"[", "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/bin/",
+  return IsLinkedByPython(module.FileName()) ||
+         StartsWithAny(module.path, {"[", "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/bin/",
                                      "/usr/bin/", "/usr/local/cuda", "/opt/nvidia/"}) ||
          ContainsAny(module.path, {"/site-packages/", "/dist-packages/", "/lib-dynload/"}) ||
          StartsWithAny(module.FileName(),
@@ -51,6 +60,37 @@ bool IsLibraryFunction(std::string_view function) {
                                   "cudaLaunchKernel", "__cudaLaunchKernel"});
 }
 
+// Inductor names each file in its cache, wherever that is, by a "c" and 51 digits of a hash in base
+// 32. Triton's cache has a launcher for each kernel.
+bool IsGeneratedFile(std::string_view path) {
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  const std::string_view stem = name.substr(0, name.find('.'));
+  return (stem.size() == 52 && stem.starts_with('c') &&
+          stem.find_first_not_of("abcdefghijklmnopqrstuvwxyz234567") == std::string_view::npos) ||
+         StartsWithAny(name, {"__triton_launcher.", "cuda_utils.cpython-", "cuda_utils.so",
+                              "__autograph_generated_file"});
+}
+
+// Code without a file has a name in angle brackets. These are the ones that a person types.
+bool IsTypedIn(std::string_view file) {
+  return StartsWithAny(
+      file, {"<string>", "<stdin", "<python-input-", "<console>", "<input>", "<ipython-input-",
+             "<command-", "<cell", "<timed ", "<magic-timeit", "<timeit-src>", "<doctest "});
+}
+
+// Whether a function in "<string>" is a method that dataclasses or namedtuple has written. Before
+// 3.11 a function has no class in its name.
+bool IsGeneratedMethod(const SourceFrame& frame) {
+  const std::string_view function = frame.function.View();
+  return function.starts_with("__create_fn__") || (function == "<lambda>" && frame.line == 1) ||
+         (function.starts_with("__") && function.ends_with("__") && !ContainsAny(function, {"."}));
+}
+
+bool StartsWorker(std::string_view file) {
+  return ContainsAny(file, {"multiprocessing/spawn.py", "multiprocessing/forkserver.py",
+                            "multiprocessing/resource_tracker.py"});
+}
+
 }  // namespace
 
 bool IsInsideCuda(const Module& module, const SourceFrame& frame) {
@@ -71,8 +111,26 @@ bool IsUserScript(std::string_view file, const std::vector<std::string>& user_pa
     return std::ranges::any_of(user_paths,
                                [&](const std::string& path) { return IsUnder(file, path); });
   }
-  return !file.starts_with("<frozen ") && !ContainsAny(file, {"/site-packages/", "/dist-packages/",
-                                                              "/lib/python3", "/lib64/python3"});
+  if (file.starts_with('<')) return IsTypedIn(file);
+  return !IsGeneratedFile(file) && !ContainsAny(file, {"/site-packages/", "/dist-packages/",
+                                                       "/lib/python3", "/lib64/python3"});
+}
+
+void DisownGeneratedStrings(Stack& stack) {
+  bool is_inside_script = false;
+  StackFrame* caller = nullptr;
+  for (StackFrame& frame : stack) {
+    if (!frame.is_python) continue;
+    if (frame.file.View() == "<string>") {
+      if (is_inside_script || IsGeneratedMethod(frame)) frame.is_user_code = false;
+    } else if (frame.is_user_code) {
+      is_inside_script = true;
+    } else if (caller != nullptr && caller->file.View() == "<string>" &&
+               StartsWorker(frame.file.View())) {
+      caller->is_user_code = false;
+    }
+    caller = &frame;
+  }
 }
 
 bool IsLaunchStub(std::string_view function) { return ContainsAny(function, {"__device_stub_"}); }
@@ -82,7 +140,8 @@ bool IsUserCode(const Module& module, const SourceFrame& frame,
   const std::string_view function = frame.function.View(), file = frame.file.View();
   if (IsInsideCuda(module, frame) || IsLaunchStub(function)) return false;
   if (user_paths.empty()) {
-    return !IsInstalledBinary(module) && !IsInstalledSource(file) && !IsLibraryFunction(function);
+    return !IsInstalledBinary(module) && !IsGeneratedFile(module.path) &&
+           !IsInstalledSource(file) && !IsLibraryFunction(function);
   }
   return std::ranges::any_of(user_paths, [&](const std::string& path) {
     return IsUnder(file, path) ||

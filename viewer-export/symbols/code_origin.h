@@ -1,4 +1,4 @@
-// Tells the user's code from that of CUDA, the system and installed packages.
+// Tells the user's code from that of CUDA, the system, installed packages and code generators.
 #pragma once
 
 #include <string>
@@ -7,6 +7,7 @@
 
 #include "viewer-export/model/source_frame.h"
 #include "viewer-export/model/stack_table.h"
+#include "viewer-export/symbols/stack_names.h"
 
 namespace gpuprof {
 
@@ -20,8 +21,12 @@ bool IsLaunchStub(std::string_view function);
 bool IsUserCode(const Module& module, const SourceFrame& frame,
                 const std::vector<std::string>& user_paths);
 
-// The same for a Python file: all but the standard library and installed packages.
+// The same for a Python file: all but the standard library, installed packages and generated code.
 bool IsUserScript(std::string_view file, const std::vector<std::string>& user_paths);
+
+// Python calls both a program given with -c and all that exec() makes "<string>". This tells them
+// apart by their names and callers, and clears `is_user_code` in the latter.
+void DisownGeneratedStrings(Stack& stack);
 
 // Whether a native frame is CPython's own.
 bool IsInterpreter(const Module& module, const SourceFrame& frame);

@@ -120,6 +120,7 @@ Stack StackNames::Expand(StackId stack) {
     std::erase_if(frames, [](const StackFrame& frame) { return frame.is_interpreter; });
   }
   std::ranges::reverse(frames);
+  DisownGeneratedStrings(frames);
   NameGeneratedCode(frames);
   return frames;
 }
