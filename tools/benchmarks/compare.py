@@ -17,7 +17,7 @@ PARTS = {
     part.__name__: part
     for part in (
         *(hooks.nvtx, hooks.launch, cuda_mix.mix, cuda_mix.graph, hooks.mpi),
-        *(programs.samples, programs.torch, hooks.idle),
+        *(programs.samples, programs.step, programs.torch, hooks.idle),
         *(programs.start, programs.memory, traces.size, traces.table, traces.export, traces.growth),
         *(imports.hta, imports.large),
     )

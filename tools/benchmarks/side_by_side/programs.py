@@ -13,21 +13,24 @@ from side_by_side.sheet import Sheet, readable
 
 MEGABYTE = 10**6
 EVENTS_A_STEP = 200  # Of train.py, rounded down.
+# Has nsys do the same work as gpuprof.
+NSYS_SAMPLES = (
+    "-b dwarf --sampling-period=1000000 --samples-per-backtrace=1 --cpuctxsw=none "
+    "--python-sampling=true --python-sampling-frequency=1000"
+)
 
 
 def samples(sheet: Sheet) -> None:
     sheet.title("Samples at 1 kHz, of Python and native work")
     rounds = 2000
     command = [PYTHON, WORK / "compute.py", rounds]
-    equal_work = "-b dwarf --sampling-period=1000000 --samples-per-backtrace=1 --cpuctxsw=none"
-    python = "--python-sampling=true --python-sampling-frequency=1000"
     perf_options = "record -q -N -e cpu-clock -F 1000 --call-graph dwarf --"
     spy_options = "record --native -r 100 -f raw -o stacks --"
     results = medians(
         {
             "alone": Contender(command),
             "gpuprof": ours(command, {}),
-            "nsys, with Python": nsys(f"-t nvtx {equal_work} {python}", command),
+            "nsys, with Python": nsys(f"-t nvtx {NSYS_SAMPLES}", command),
             "perf, without Python": under("perf", perf_options, command),
             "py-spy --native, at 100 Hz": under("py-spy", spy_options, command),
         },
@@ -48,6 +51,28 @@ def samples(sheet: Sheet) -> None:
     sheet.target("1.03x", results["gpuprof"]["slowdown"], 1.03)
     theirs = results.get("nsys, with Python")
     sheet.target("no slower than nsys", own["slowdown"], theirs["slowdown"] if theirs else None)
+
+
+def step(sheet: Sheet) -> None:
+    sheet.title("A transformer's training step, with default settings")
+    steps = 300
+    command = [PYTHON, WORK / "transformer.py", steps]
+    results = medians(
+        {
+            "alone": Contender(command),
+            "gpuprof": ours(command, {}),
+            "nsys, with Python": nsys(f"-t nvtx {NSYS_SAMPLES}", command),
+        },
+        2 * sheet.runs + 1,
+    )
+    own = results["gpuprof"]
+    if own["events"] < 900 * own["cpu_ns"] * steps / 1e9:
+        raise SystemExit(f"{own['events']} samples in {steps} steps are not 1 kHz")
+    sheet.row("alone", results["alone"]["ns"], "ns")
+    for name in list(results)[1:]:
+        fastest = results[name]["fastest_ns"] / results["alone"]["fastest_ns"]
+        sheet.row(name, results[name]["slowdown"], "x", f"{fastest:.3f}x at their fastest")
+    sheet.target("1.08x", own["slowdown"], 1.08)
 
 
 def torch(sheet: Sheet) -> None:
