@@ -39,7 +39,7 @@ class Dictionary {
     size_t entries, bytes;
   };
 
-  bool HasRoom(Demand demand) const { return Fits(demand, ready_end_); }
+  [[gnu::always_inline]] bool HasRoom(Demand demand) const { return Fits(demand, ready_end_); }
   bool GenerationHasRoom(Demand demand) const { return Fits(demand, half_end_); }
 
   // The storage may be sparse. These say which half is in use and how many of its words a demand
@@ -88,7 +88,7 @@ class Dictionary {
 
   size_t HalfStart() const { return half_end_ - storage_.size() / 2; }
   size_t EndAfter(Demand demand) const { return next_ + demand.bytes / 8 + 2 * demand.entries; }
-  bool Fits(Demand demand, size_t end) const {
+  [[gnu::always_inline]] bool Fits(Demand demand, size_t end) const {
     return EndAfter(demand) <= end && 2 * (entries_ + demand.entries) <= index_.size();
   }
 

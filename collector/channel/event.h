@@ -93,7 +93,7 @@ class PendingEvent {
  public:
   explicit PendingEvent(Kind event_kind) : kind(event_kind) {}
 
-  void SetName(std::string_view name) { name_ = Shorten(name); }
+  [[gnu::always_inline]] void SetName(std::string_view name) { name_ = Shorten(name); }
   void Set(format::AnyField auto field, uint64_t value) {
     fields_ |= format::Bit(field);
     values_[static_cast<size_t>(field)] = value;

@@ -82,6 +82,23 @@ std::span<const format::Cursor> PairFilter::Filter(format::ChannelView channel, 
     }
     ++records;
     switch (header.flags == 0 ? header.kind : Kind::kNone) {
+      case Kind::kCallBegin: {
+        // Most calls have nothing inside them but their transfers.
+        uint64_t after = next, count = 0;
+        Kind last = Kind::kTransferStart;
+        for (; after < until && format::IsTransfer(last); ++count) {
+          const format::RecordHeader inner = header_at(after);
+          last = inner.flags == 0 ? inner.kind : Kind::kNone;
+          after += inner.Words();
+        }
+        if (last == Kind::kCallEnd) {
+          next = after;
+          records += count;
+        } else {
+          begins_.push_back(position);
+        }
+        continue;
+      }
       case Kind::kRangePush:
         if ((header.fields & Bit(Field::kId)) != 0) break;  // It replaces a RANGE_HELD.
         // Most ranges have nothing inside them.
@@ -92,7 +109,6 @@ std::span<const format::Cursor> PairFilter::Filter(format::ChannelView channel, 
         }
         [[fallthrough]];
       case Kind::kRangeStart:
-      case Kind::kCallBegin:
       case Kind::kTransferStart:
       case Kind::kTransferEnd:
         begins_.push_back(position);

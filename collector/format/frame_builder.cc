@@ -40,65 +40,105 @@ bool FrameBuilder::Add(ChannelView channel, Cursor& cursor, uint64_t head, const
   const bool intact = cursor.position == head || Full();
   EndTrack(cursor.tid);
   channel_shapes_.Clear();
+  recent_shapes_ = {};
   channel_labels_.Clear();
   channel_stacks_.Clear();
   channel_functions_.Clear();
   return intact;
 }
 
-// This loop is most of the writer's time. What it can, it keeps in local variables, which the
-// compiler need not read again after each byte is stored.
-bool FrameBuilder::AddTrack(ChannelView channel, uint64_t& start, uint64_t head,
+// Makes ready what the next record needs. AddKnown then adds it, and as many more as it can.
+bool FrameBuilder::AddTrack(ChannelView channel, uint64_t& position, uint64_t head,
                             const ClockMap& clock) {
-  const auto word = [ring = channel.ring.data(), mask = channel.ring.size() - 1](uint64_t at) {
-    return ring[at & mask];
+  constexpr uint64_t kWordsAtOnce = 512;
+  const auto word = [&](uint64_t i) {
+    return channel.ring[(position + i) & (channel.ring.size() - 1)];
   };
   ClockSegment segment;
-  uint64_t position = start, previous_time = 0;
-  bool owner_changes = false;
-  while (head - position >= 2 && !Full()) {
-    const uint64_t header = word(position);
+  previous_time_ = 0;
+  for (uint64_t reserved_until = position; head - position >= 2 && !Full();) {
+    const uint64_t header = word(0);
     const auto record = std::bit_cast<RecordHeader>(header);
     const size_t words = record.Words();
-    owner_changes = record.kind == kOwnerRecord && words == 2;
-    if (record.kind == kOwnerRecord || words > head - position) break;
+    if (record.kind == kOwnerRecord) return words == 2;
+    if (words > head - position) break;
 
-    uint64_t next = position + 2;
-    uint32_t stack = 0;
-    if ((record.fields & Bit(Field::kStack)) != 0) {
-      stack = channel_stacks_.At(word(next));
-      if (stack == 0) stack = NewStack(word(next), channel);
-      if (stack == 0) break;
-      ++next;
+    if ((record.fields & Bit(Field::kStack)) != 0 && channel_stacks_.Find(word(2)) == 0 &&
+        NewStack(word(2), channel) == 0) {
+      break;
     }
-    uint32_t shape = channel_shapes_.At(header);
-    if (shape == 0) shape = NewShape(record, channel);
-    if (shape == 0) break;
+    if (channel_shapes_.Find(header) == 0 && NewShape(record, channel) == 0) break;
+    if (!IsGpuOperation(record.kind) && !segment.Covers(word(1)))
+      segment = clock.SegmentAt(word(1));
 
-    uint64_t time = word(position + 1);
+    if (reserved_until - position < words) {
+      // A record has two words at least, and one value in each column at most.
+      track_shapes_.Reserve(kWordsAtOnce / 2);
+      track_times_.Reserve(kWordsAtOnce / 2);
+      for (PackedColumn& column : track_fields_) column.Reserve(kWordsAtOnce / 2);
+      reserved_until = position + kWordsAtOnce;
+    }
+    const uint64_t room = (kTargetBytes - std::min(size_bound_, kTargetBytes)) / kMaxVarint;
+    const uint64_t most =
+        std::max<uint64_t>(words, std::min({room, head - position, reserved_until - position}));
+    const uint64_t added = AddKnown(channel.ring, position, most, segment);
+    if (added == 0) break;
+    position += added;
+    size_bound_ += added * kMaxVarint;
+  }
+  return false;
+}
+
+// This loop is most of the writer's time. It calls nothing, and keeps what it can in local
+// variables, which the compiler need not read again after each byte is stored.
+[[gnu::noinline]] uint64_t FrameBuilder::AddKnown(std::span<const uint64_t> ring, uint64_t start,
+                                                  uint64_t most_words, const ClockSegment segment) {
+  const auto word = [words = ring.data(), mask = ring.size() - 1](uint64_t at) {
+    return words[at & mask];
+  };
+  PackedColumn::End shapes = track_shapes_.Reserved(), times = track_times_.Reserved();
+  uint64_t position = start, previous_time = previous_time_;
+  for (const uint64_t end = start + most_words; position != end;) {
+    const uint64_t header = word(position);
+    const auto record = std::bit_cast<RecordHeader>(header);
+    RecentShape& shape = recent_shapes_[header * 0x9E3779B97F4A7C15 >> 56];
+    if (shape.header != header || shape.words > end - position) [[unlikely]] {
+      const uint32_t index = channel_shapes_.Find(header);
+      if (index == 0 || record.Words() > end - position) break;
+      shape = {header, index, static_cast<uint32_t>(record.Words())};
+    }
+
+    uint64_t time = word(position + 1), next = position + 2;
     const bool on_gpu = IsGpuOperation(record.kind);
     if (!on_gpu) {
-      if (!segment.Covers(time)) segment = clock.SegmentAt(time);
+      // The first record's segment may be only the nearest.
+      if (!segment.Covers(time) && position != start) break;
       time = segment.ToNs(time);
     }
-    track_shapes_.Add(shape);
-    track_times_.AddDelta(time, std::exchange(previous_time, time));
-    if (stack != 0) track_fields_[static_cast<size_t>(Field::kStack)].Add(stack);
+    if ((record.fields & Bit(Field::kStack)) != 0) {
+      const uint32_t stack = channel_stacks_.Find(word(next++));
+      if (stack == 0) break;
+      track_fields_[static_cast<size_t>(Field::kStack)].Reserved().Add(stack);
+    }
+    shapes.Add(shape.index);
+    times.AddDelta(time, std::exchange(previous_time, time));
     for (unsigned rest = record.fields & ~Bit(Field::kStack); rest != 0; rest &= rest - 1) {
       const unsigned field = std::countr_zero(rest);
       const uint64_t value = word(next++);
+      PackedColumn::End& column = track_fields_[field].Reserved();
       if ((kDeltaCoded >> field & 1) != 0) {
-        track_fields_[field].AddDelta(value, std::exchange(previous_fields_[field], value));
+        column.AddDelta(value, std::exchange(previous_fields_[field], value));
       } else {
-        track_fields_[field].Add(value);
+        column.Add(value);
       }
       if (on_gpu && field == static_cast<unsigned>(Field::kDuration)) previous_time += value;
     }
-    size_bound_ += words * kMaxVarint;
     position = next;
   }
-  start = position;
-  return owner_changes;
+  track_shapes_.Reserved() = shapes;
+  track_times_.Reserved() = times;
+  previous_time_ = previous_time;
+  return position - start;
 }
 
 uint32_t FrameBuilder::NewShape(RecordHeader record, ChannelView channel) {

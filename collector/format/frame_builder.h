@@ -62,8 +62,18 @@ class FrameBuilder {
   // Only damaged tables, whose entries overlap, can come to this much.
   static constexpr size_t kDamagedBytes = 3 << 20;
 
-  // Adds records up to a change of owner, and then returns true. Advances `start`.
-  bool AddTrack(ChannelView channel, uint64_t& start, uint64_t head, const ClockMap& clock);
+  // Adds records up to a change of owner, and then returns true. Advances `position`.
+  bool AddTrack(ChannelView channel, uint64_t& position, uint64_t head, const ClockMap& clock);
+  // Adds records for as long as their shapes and stacks are known, and their times are in the
+  // segment. The columns must have room. Returns how many words it took.
+  uint64_t AddKnown(std::span<const uint64_t> ring, uint64_t start, uint64_t most_words,
+                    ClockSegment segment);
+
+  // An entry of channel_shapes_, where it is quicker to find. An empty one fits in no ring.
+  struct RecentShape {
+    uint64_t header = 0;
+    uint32_t index = 0, words = UINT32_MAX;
+  };
 
   // Each returns an index in this frame, or 0 for a bad reference.
   uint32_t NewShape(RecordHeader record, ChannelView channel);
@@ -81,6 +91,7 @@ class FrameBuilder {
 
   // Dictionary references mean something only within their channel.
   IndexMap channel_shapes_, channel_labels_, channel_stacks_, channel_functions_;
+  std::array<RecentShape, 256> recent_shapes_;
   IndexMap nodes_, modules_;
   std::vector<StackFrame> native_frames_;
   uint32_t shape_count_ = 0, label_count_ = 0, node_count_ = 0, module_count_ = 0;
@@ -90,6 +101,7 @@ class FrameBuilder {
   PackedColumn track_shapes_, track_times_;
   std::array<PackedColumn, kMaxFields> track_fields_;
   std::array<uint64_t, kMaxFields> previous_fields_{};
+  uint64_t previous_time_ = 0;
 };
 
 }  // namespace gpuprof::format

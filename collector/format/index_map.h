@@ -16,6 +16,9 @@ class IndexMap {
     return slot.index != 0 ? slot.index : Insert(key, scope);
   }
 
+  // The key's index, or 0.
+  [[gnu::always_inline]] uint32_t Find(uint64_t key) { return SlotOf(key, 0).index; }
+
   void Clear() {
     for (uint32_t i : used_) slots_[i].index = 0;
     used_.clear();

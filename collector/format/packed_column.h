@@ -13,38 +13,56 @@ class PackedColumn {
   PackedColumn() = default;
   PackedColumn(const PackedColumn&) = delete;
 
-  [[gnu::always_inline]] void Add(uint64_t value) {
-    if (next_ >= last_start_) [[unlikely]] {
-      Grow();
+  // Where the next value goes. It checks nothing, and a loop can keep it in a register.
+  struct End {
+    char* next = nullptr;
+
+    [[gnu::always_inline]] void Add(uint64_t value) {
+      char* place = next;
+      for (; value >= 0x80; value >>= 7) *place++ = static_cast<char>(value | 0x80);
+      *place = static_cast<char>(value);
+      next = place + 1;
     }
-    char* next = next_;
-    for (; value >= 0x80; value >>= 7) *next++ = static_cast<char>(value | 0x80);
-    *next = static_cast<char>(value);
-    next_ = next + 1;
+    // Adds `value` minus `previous`, as sint64.
+    [[gnu::always_inline]] void AddDelta(uint64_t value, uint64_t previous) {
+      Add(protozero::encode_zigzag64(static_cast<int64_t>(value - previous)));
+    }
+  };
+
+  // Makes room for this many values at the End.
+  [[gnu::always_inline]] End& Reserve(size_t values) {
+    const size_t bytes = values * protozero::max_varint_length;
+    if (static_cast<size_t>(limit_ - end_.next) < bytes) [[unlikely]] {
+      Grow(bytes);
+    }
+    return end_;
   }
-  // Adds `value` minus `previous`, as sint64.
+  End& Reserved() { return end_; }
+
+  [[gnu::always_inline]] void Add(uint64_t value) { Reserve(1).Add(value); }
   [[gnu::always_inline]] void AddDelta(uint64_t value, uint64_t previous) {
-    Add(protozero::encode_zigzag64(static_cast<int64_t>(value - previous)));
+    Reserve(1).AddDelta(value, previous);
   }
-  bool Empty() const { return next_ == bytes_.data(); }
+  bool Empty() const { return end_.next == bytes_.data(); }
 
   // Writes the field, if it has values, and starts afresh.
   template <typename Tag>
   void MoveTo(protozero::pbf_builder<Tag>& message, Tag tag) {
-    if (!Empty()) message.add_bytes(tag, bytes_.data(), next_ - bytes_.data());
-    next_ = bytes_.data();
+    if (!Empty()) message.add_bytes(tag, bytes_.data(), end_.next - bytes_.data());
+    end_.next = bytes_.data();
   }
 
  private:
-  [[gnu::noinline]] void Grow() {
-    const size_t size = next_ - bytes_.data();
-    bytes_.resize(2 * size + 256);
-    next_ = bytes_.data() + size;
-    last_start_ = bytes_.data() + bytes_.size() - protozero::max_varint_length;
+  [[gnu::noinline]] void Grow(size_t room) {
+    const size_t size = end_.next - bytes_.data();
+    bytes_.resize(2 * size + room + 256);
+    end_.next = bytes_.data() + size;
+    limit_ = bytes_.data() + bytes_.size();
   }
 
   std::vector<char> bytes_;
-  char *next_ = nullptr, *last_start_ = nullptr;
+  End end_;
+  char* limit_ = nullptr;
 };
 
 }  // namespace gpuprof::format
