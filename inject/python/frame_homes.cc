@@ -12,11 +12,22 @@ constexpr int kMaxSteps = 8;
 // From here to its top, the thread's stack can be read. Its bounds include what is not mapped yet.
 GPROF_THREAD_LOCAL uint64_t lowest_read_on_stack = UINT64_MAX;
 
+constinit std::atomic<bool> has_had_subinterpreters{false};
+
 bool IsWithin(uint64_t address, size_t size, uint64_t start, uint64_t bytes) {
   return address - start < bytes && size <= bytes - (address - start);
 }
 
 }  // namespace
+
+// A state that another thread has deleted is still given out as this thread's. That of a
+// subinterpreter may even be unmapped.
+bool FrameHomes::AreKnownFor(const Layout& layout, uint64_t thread_state, Memory& memory) {
+  if (thread_state == 0 || thread_state != AddressOf(layout.this_thread_state())) return false;
+  if (layout.newest_interpreter() != layout.main_interpreter()) has_had_subinterpreters = true;
+  const uint64_t handle = thread_state + layout.thread_handle;
+  return (has_had_subinterpreters ? memory.Get(handle) : Peek(handle)) == pthread_self();
+}
 
 FrameHomes::FrameHomes(const Layout& layout, uint64_t own_thread_state, Memory& memory)
     : layout_(layout), thread_state_(own_thread_state), memory_(memory) {

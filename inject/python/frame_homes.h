@@ -12,6 +12,9 @@ namespace gpuprof::python {
 
 class FrameHomes {
  public:
+  // Whether `thread_state` is the calling thread's own, and so has lists that can be trusted.
+  static bool AreKnownFor(const Layout& layout, uint64_t thread_state, Memory& memory);
+
   FrameHomes(const Layout& layout, uint64_t own_thread_state, Memory& memory);
 
   // False says only that the bytes are in no known place.

@@ -53,7 +53,7 @@ uint64_t FrameReader::FindThreadState(pthread_t thread) {
 FrameReader::Result FrameReader::Read(uint64_t thread_state, std::span<Frame> frames) {
   const bool may_remember = known_frames != nullptr && NoticesFreedCode(layout_);
   std::optional<FrameHomes> homes;
-  if (memory_.IsProbed() && thread_state == AddressOf(layout_.this_thread_state())) {
+  if (memory_.IsProbed() && FrameHomes::AreKnownFor(layout_, thread_state, memory_)) {
     homes.emplace(layout_, thread_state, memory_);
   }
   // Returns where the bytes can be read, or 0.

@@ -6,6 +6,7 @@
 #include "inject/linking/hook.h"
 #include "inject/python/fork_warning.h"
 #include "inject/python/known_frames.h"
+#include "inject/python/own_state.h"
 #include "inject/python/runtime_state.h"
 #include "inject/session/gate.h"
 #include "inject/session/session.h"
@@ -82,6 +83,12 @@ uint64_t PollCandidate() {
   return candidate != nullptr ? SteadyNs() + kCandidatePoll : kNever;
 }
 
+// The first threads of a candidate may start before the next poll.
+void LocateStateOfNewThread(ThreadSlot& /*thread*/) {
+  if (!IsKnown()) PollCandidate();
+  if (IsKnown()) LocateOwnState();
+}
+
 }  // namespace
 
 void BeforeLookup(void* library) {
@@ -116,6 +123,7 @@ constinit const SourceHooks kInterpreterHooks{
     .open = [] { NoteUnreadable(false); },
     .reset_in_child = [] { busy = false; },
     .background_work = [] { TheRecorder()->ScheduleBackgroundWork(PollCandidate()); },
-    .dormant_work = [](uint64_t& due) { due = std::min(due, PollCandidate()); }};
+    .dormant_work = [](uint64_t& due) { due = std::min(due, PollCandidate()); },
+    .thread_begins = LocateStateOfNewThread};
 
 }  // namespace gpuprof::python

@@ -10,6 +10,7 @@
 #include "collector/format/spool_layout.h"
 #include "collector/setting_values.h"
 #include "inject/linking/hook.h"
+#include "inject/python/own_state.h"
 #include "inject/unwind/modules.h"
 
 namespace gpuprof::python {
@@ -35,7 +36,8 @@ uint32_t OffsetInCode(const Layout& layout, std::string_view name) {
     int64_t kind, offset, flags;
     const char* doc;
   };
-  const auto* member = Peek<const Member*>(layout.code_type + layout.InObject(kTypeMembers));
+  const auto* member =
+      reinterpret_cast<const Member*>(Peek(layout.code_type + layout.InObject(kTypeMembers)));
   for (; member != nullptr && member->name != nullptr; ++member) {
     if (name == member->name) return member->offset;
   }
@@ -204,7 +206,8 @@ std::string FindInterpreter(void* library, Layout& layout) {
   if (minor < kOldest || minor > kNewest || !ResolveSymbols(library, found) ||
       !(minor >= kFirstSelfDescribing
             ? UseDebugOffsets(library, found)
-            : UseTable(library, found) && UseTableOfStates(library, found))) {
+            : UseTable(library, found) && UseTableOfStates(library, found)) ||
+      !MakeOwnStateSafe(found)) {
     return version.empty() ? "of an unknown version" : std::string(version);
   }
   found.thread_exceptions = found.thread_handle - 32;

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "inject/python/interpreter.h"
+#include "inject/python/own_state.h"
 #include "inject/python/redirect.h"
 #include "inject/session/threads.h"
 
@@ -52,6 +53,7 @@ int SignalCondition(pthread_cond_t* condition) noexcept {
   const uint64_t interpreter = MainInterpreter();
   const Gil* gil = interpreter != 0 ? GilOf(interpreter) : nullptr;
   if (gil != nullptr && condition == &gil->released) {
+    LocateOwnState();  // For a thread that is older than the interpreter.
     if (!CollectionIsUnderWay(interpreter)) {
       paused_collector.store(0, std::memory_order_relaxed);
     } else if (paused_collector == 0) {
