@@ -9,8 +9,16 @@
 namespace gpuprof {
 namespace {
 
-struct alignas(8) CachedRule : InferredRule {};
-constinit AddressCache<CachedRule, 14> inferred_rules{};
+constinit AddressCache<CachedRule, 13> inferred_rules{};
+
+// An unrolled kernel has too many addresses to learn one by one, so a rule is also kept for each
+// block of code that it reaches.
+constexpr uint64_t kBlockBytes = 256, kLongestReach = 16 * kBlockBytes;
+struct BlockRule {
+  CachedRule rule;
+  uint64_t end;
+};
+constinit AddressCache<BlockRule, 13> block_rules{};
 
 // A set of fingerprints, in which each may displace another.
 constinit std::atomic<uint64_t> confirmed_steps[1 << 15];
@@ -59,22 +67,32 @@ std::optional<UnwindRule> CodeFacts::SignalRuleAt(uint64_t address) {
                     .pc = {arch::kSignalReturn->pc, arch::kStackPointer, true}};
 }
 
-bool CodeFacts::FindInferredRule(CodePlace place, InferredRule& rule) const {
-  CachedRule cached;
-  if (!inferred_rules.Find(KeyOf(place), epoch_, cached)) return false;
-  rule = cached;
+bool CodeFacts::FindInferredRule(CodePlace place, CachedRule& rule) const {
+  if (inferred_rules.Find(KeyOf(place), epoch_, rule)) return true;
+  BlockRule block;
+  if (place.follows_call || !block_rules.Find(place.pc / kBlockBytes, epoch_, block) ||
+      place.pc < block.rule.origin || place.pc >= block.end) {
+    return false;
+  }
+  rule = block.rule;
   return true;
 }
 
-InferredRule CodeFacts::Infer(CodePlace place) {
+CachedRule CodeFacts::Infer(CodePlace place, bool is_running) {
+  const auto module = is_running ? FindModule(place.pc, epoch_, *probe_) : std::nullopt;
+  if (module && module->code_is_readable) probe_->Trust(module->code_start, module->code_end);
   constexpr size_t kMostForOneRule = 32 << 10;
   const size_t granted = std::min(instructions_left_, kMostForOneRule);
   size_t budget = granted;
-  const InferredRule rule = InferRule(place, *probe_, budget);
+  const CachedRule rule{InferRule(place, *probe_, budget), place.pc};
   instructions_left_ -= granted - budget;
   // A search that this walk had to cut short may succeed in the next.
-  if (budget != 0 || granted == kMostForOneRule)
-    inferred_rules.Insert(KeyOf(place), epoch_, {rule});
+  if (budget != 0 || granted == kMostForOneRule) inferred_rules.Insert(KeyOf(place), epoch_, rule);
+  if (place.follows_call || rule.rule.kind == UnwindRule::kNoTable) return rule;
+  const uint64_t end = ReachOfRule(rule, place.pc, place.pc + kLongestReach, *probe_);
+  for (uint64_t block = place.pc / kBlockBytes; block * kBlockBytes < end; ++block) {
+    block_rules.Insert(block, epoch_, {rule, end});
+  }
   return rule;
 }
 

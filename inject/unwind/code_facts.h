@@ -16,6 +16,10 @@ struct AddressInfo {
   bool in_module;
 };
 
+struct CachedRule : InferredRule {
+  uint64_t origin;  // The address that it was inferred for. It may serve those after it too.
+};
+
 // For one walk.
 class CodeFacts {
  public:
@@ -35,8 +39,8 @@ class CodeFacts {
   AddressInfo Discover(uint64_t address, bool is_running = false);
 
   // The first returns false on a miss, and the second goes past the cache.
-  bool FindInferredRule(CodePlace place, InferredRule& rule) const;
-  InferredRule Infer(CodePlace place);
+  bool FindInferredRule(CodePlace place, CachedRule& rule) const;
+  CachedRule Infer(CodePlace place, bool is_running);
 
   // Steps without tables that have passed their checks, which then need not be made again. `from`
   // is 0 for what holds whichever code returns to `return_address`.

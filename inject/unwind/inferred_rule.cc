@@ -152,6 +152,17 @@ class PathState {
   uint8_t next_stack_ = Term::kFirstNewStack;
 };
 
+Instruction FetchInstruction(uint64_t pc, MemoryProbe& probe) {
+  if (probe.IsReadable(pc, Instruction::kBytesRead)) [[likely]] {
+    return DecodeInstruction(reinterpret_cast<const uint8_t*>(pc));
+  }
+  uint8_t code[Instruction::kBytesRead] = {};
+  size_t size = 0;
+  while (size < sizeof code && probe.Read(pc + size, code[size])) ++size;
+  const Instruction instruction = DecodeInstruction(code);
+  return instruction.size <= size ? instruction : Instruction{.flow = Instruction::kStop};
+}
+
 // A depth-first search that needs no stack of states: at a dead end it bars the last turn that it
 // took, and starts again.
 class PathSearch {
@@ -184,7 +195,7 @@ class PathSearch {
     taken_.reset();
     if (start_.follows_call) PassCall(state, call);
     for (uint64_t pc = start_.pc; budget_ != 0; --budget_) {
-      const Instruction instruction = Fetch(pc);
+      const Instruction instruction = FetchInstruction(pc, probe_);
       const Instruction::Flow flow = instruction.flow;
       if (flow == Instruction::kStop || (flow == Instruction::kIndirectJump && !has_just_popped)) {
         break;
@@ -243,17 +254,6 @@ class PathSearch {
     return std::nullopt;
   }
 
-  Instruction Fetch(uint64_t pc) {
-    if (probe_.IsReadable(pc, Instruction::kBytesRead)) [[likely]] {
-      return DecodeInstruction(reinterpret_cast<const uint8_t*>(pc));
-    }
-    uint8_t code[Instruction::kBytesRead] = {};
-    size_t size = 0;
-    while (size < sizeof code && probe_.Read(pc + size, code[size])) ++size;
-    const Instruction instruction = DecodeInstruction(code);
-    return instruction.size <= size ? instruction : Instruction{.flow = Instruction::kStop};
-  }
-
   const CodePlace start_;
   MemoryProbe& probe_;
   size_t& budget_;
@@ -266,6 +266,29 @@ class PathSearch {
 
 InferredRule InferRule(CodePlace place, MemoryProbe& probe, size_t& budget) {
   return PathSearch(place, probe, budget).Run();
+}
+
+uint64_t ReachOfRule(const InferredRule& inferred, uint64_t pc, uint64_t limit,
+                     MemoryProbe& probe) {
+  std::bitset<256> is_used;
+  const UnwindRule& rule = inferred.rule;
+  for (const Formula formula : {rule.sp, rule.fp, rule.pc}) is_used[formula.base] = true;
+  for (const Formula formula : inferred.callee_saved) is_used[formula.base] = true;
+  if (rule.has_anchor) is_used[rule.anchor.base] = true;
+  // Once a register has been copied, an instruction that the decoder passes over may change it.
+  const auto touches = [&](const Effect& effect) {
+    return is_used[effect.target] || (effect.kind == Effect::kMove && is_used[effect.base]);
+  };
+  while (pc < limit) {
+    const Instruction instruction = FetchInstruction(pc, probe);
+    if ((instruction.flow != Instruction::kNext && instruction.flow != Instruction::kBranch) ||
+        std::ranges::any_of(std::span(instruction.effects).first(instruction.effect_count),
+                            touches)) {
+      return pc + 1;
+    }
+    pc += instruction.size;
+  }
+  return limit;
 }
 
 }  // namespace gpuprof

@@ -28,4 +28,8 @@ struct CodePlace {
 // Async-signal-safe and lock-free. Takes microseconds.
 InferredRule InferRule(CodePlace place, MemoryProbe& probe, size_t& budget);
 
+// The rule for `pc` also holds for the instructions after it, until one touches a register that it
+// uses. Returns the address just past those, which is at most `limit`.
+uint64_t ReachOfRule(const InferredRule& rule, uint64_t pc, uint64_t limit, MemoryProbe& probe);
+
 }  // namespace gpuprof

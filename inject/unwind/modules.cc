@@ -197,6 +197,7 @@ std::optional<CodeModule> Describe(uint64_t map_address, MemoryProbe& probe) {
     const uint64_t start = map.l_addr + segment.p_vaddr;
     if (segment.p_type == PT_GNU_EH_FRAME) module.eh_frame_header = start;
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
+    module.code_is_readable = module.code_end == 0 && (segment.p_flags & PF_R) != 0;
     module.code_start = std::min(module.code_start, start);
     module.code_end = std::max(module.code_end, start + segment.p_memsz);
   }

@@ -14,6 +14,7 @@ struct CodeModule {
   uint64_t eh_frame_header;           // 0 when it has none.
   uint64_t tables_start, tables_end;  // The readable segment that holds that header.
   uint64_t reference;                 // In the process's table of modules, or 0 if that is full.
+  bool code_is_readable;              // All of that span is, so it is one segment.
 };
 
 // Call once before FindModule. `use_find_object` false forces the search for glibc before 2.35.

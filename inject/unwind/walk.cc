@@ -181,7 +181,7 @@ std::span<const StackFrame> Walk::Run(std::span<StackFrame> buffer, FrameEnds* e
   using Ending = LastWalk::Ending;
   WalkedFrames frames(buffer, ends);
   Ending ending = Ending::kCutShort;
-  for (AddressInfo site = code_.InfoAt(frame_.Address(), context_ != nullptr);;) {
+  for (AddressInfo site = code_.InfoAt(frame_.Address(), IsRunning());;) {
     if (last_ != nullptr) {
       step_is_repeatable_ = stack_.Contains(frame_.sp) && !sp_is_unknown_;
       if (step_is_repeatable_ && frames.Join(last_->Find(frame_.Address(), frame_.sp, frame_.fp))) {
@@ -334,7 +334,7 @@ bool Walk::StepAllRegisters() {
   const UnwindRule::Kind kind = code_.InfoAt(frame.Address()).rule.kind;
   all_follow_call_ = kind != UnwindRule::kSignal;
   if (kind != UnwindRule::kNoTable) return StepAllRegistersByTable(frame.Address());
-  InferredRule inferred;
+  CachedRule inferred;
   if (!code_.FindInferredRule(frame.Place(), inferred) ||
       inferred.rule.kind == UnwindRule::kNoTable) {
     return false;
@@ -381,7 +381,7 @@ void Walk::StepAllRegistersBy(const InferredRule& inferred) {
     return Outcome::kAtRoot;
   const size_t words_noted = stack_.read_set != nullptr ? stack_.read_set->Size() : 0;
   const std::optional<uint64_t> fp_source = fp_source_;
-  InferredRule inferred;
+  CachedRule inferred;
   Frame caller;
   const bool is_cached = code_.FindInferredRule(frame_.Place(), inferred);
   if (!is_cached || !FindCaller(inferred, site.in_module, site.in_module, caller)) {
@@ -393,7 +393,7 @@ void Walk::StepAllRegistersBy(const InferredRule& inferred) {
       site = code_.Discover(frame_.Address());
       if (site.in_module) return Outcome::kCodeChanged;
     }
-    if (!FindCaller(code_.Infer(frame_.Place()), site.in_module, true, caller)) {
+    if (!FindCaller(code_.Infer(frame_.Place(), IsRunning()), site.in_module, true, caller)) {
       return Outcome::kFailed;
     }
   }
@@ -411,13 +411,13 @@ bool Walk::IsRootOfFibre() {
 
 // Tries the inferred rule, or if there is none, a frame pointer. Unless `may_check`, it takes only
 // a step that has been made before, with the same return address.
-bool Walk::FindCaller(const InferredRule& inferred, bool in_module, bool may_check, Frame& caller) {
+bool Walk::FindCaller(const CachedRule& inferred, bool in_module, bool may_check, Frame& caller) {
   const bool has_rule = inferred.rule.kind != UnwindRule::kNoTable && !sp_is_unknown_;
   if (!has_rule && fp_is_unknown_) return false;
   if (!Apply(has_rule ? inferred.rule : kFramePointerRule, caller)) return false;
   if (has_rule && in_module) return code_.IsReturnAddress(caller.pc);
   // The size of the frame tells a frame pointer of this function's from one of its caller's.
-  const uint64_t from = frame_.pc ^ (has_rule ? 0 : (caller.sp - frame_.sp) << 40);
+  const uint64_t from = has_rule ? inferred.origin : frame_.pc ^ (caller.sp - frame_.sp) << 40;
   if (!code_.IsConfirmed(from, caller.pc)) {
     if (!may_check || !code_.IsReturnAddress(caller.pc) ||
         (!has_rule && !FramePointerSkipsNoFrame(caller))) {

@@ -40,6 +40,7 @@ class Walk {
   };
   enum class Outcome : uint8_t { kByTable, kInferred, kAtRoot, kFailed, kCodeChanged };
 
+  bool IsRunning() const { return context_ != nullptr && !stack_.is_of_another_thread; }
   Outcome Step(AddressInfo& site);
   void MoveTo(const Frame& caller);
   void UseInterruptedContext(uint64_t place);
@@ -63,7 +64,7 @@ class Walk {
   // For code without tables.
   Outcome StepWithoutTable(AddressInfo& site);
   bool IsRootOfFibre();
-  bool FindCaller(const InferredRule& inferred, bool in_module, bool may_check, Frame& caller);
+  bool FindCaller(const CachedRule& inferred, bool in_module, bool may_check, Frame& caller);
   bool FramePointerSkipsNoFrame(const Frame& caller);
 
   // For registers that are not known.

@@ -5,6 +5,7 @@
 //   every step. libgcc's unwinder keeps them.
 // `stepping`: for an innermost frame that really has no tables, the processor runs one instruction
 //   at a time until that frame returns. x86-64 only, and for one thread.
+// `nothing`: only times the walks.
 #include <execinfo.h>
 #include <link.h>
 #include <pthread.h>
@@ -15,6 +16,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "collector/base/clock.h"
 #include "inject/unwind/address_cache.h"
 #include "inject/unwind/last_walk.h"
 #include "inject/unwind/modules.h"
@@ -26,8 +28,8 @@ namespace {
 constexpr greg_t kTrapFlag = 0x100;
 constexpr long kMostSteps = 3'000;
 
-bool by_stepping = false;
-long samples = 0, broken = 0, right = 0, wrong = 0, unfinished = 0;
+bool by_stepping = false, by_tables = false;
+long samples = 0, walk_ns = 0, broken = 0, right = 0, wrong = 0, unfinished = 0;
 StackBounds bounds;
 StackBuffer buffer;
 LastWalk last_walk;
@@ -81,11 +83,13 @@ void OnSample(int /*signal*/, siginfo_t* /*info*/, void* argument) {
   const auto sp = static_cast<uint64_t>(registers[REG_RSP]);
   if ((registers[REG_EFL] & kTrapFlag) != 0 || sp < bounds.low || sp >= bounds.high) return;
   const ErrnoGuard errno_guard;
+  const uint64_t began = MonotonicNs();
   const auto ours = UnwindFromSignal(context, bounds, buffer, nullptr, &last_walk);
+  walk_ns += static_cast<long>(MonotonicNs() - began);
   ++samples;
-  if (!by_stepping) return CompareWithLibgcc(ours, pc);
+  if (by_tables) return CompareWithLibgcc(ours, pc);
   if (ours.back() == format::kUnwindFailedFrame) ++broken;
-  if (ours.size() < 3 || ours[1] != format::kInferredStepFrame) return;
+  if (!by_stepping || ours.size() < 3 || ours[1] != format::kInferredStepFrame) return;
   stepping = {.expected = ours[2], .sampled_pc = pc, .pc = pc, .sp = sp};
   registers[REG_EFL] |= kTrapFlag;
 }
@@ -144,14 +148,15 @@ extern "C" [[gnu::constructor, gnu::visibility("default")]] void StartCheckingIn
   const char* method = getenv("CHECK_BY");
   if (method == nullptr) abort();
   by_stepping = std::string_view(method) == "stepping";
+  by_tables = std::string_view(method) == "tables";
   const SignalBlock block(kAllSignals);
   void* unused = nullptr;
   backtrace(&unused, 1);  // Loads libgcc.
-  if (!by_stepping) dl_iterate_phdr(HideTables, nullptr);
+  if (by_tables) dl_iterate_phdr(HideTables, nullptr);
   StartUnwinder();
   CodeEpoch::BeginUnload();
   CodeEpoch::EndUnload();
-  samples = broken = right = wrong = unfinished = 0;
+  samples = walk_ns = broken = right = wrong = unfinished = 0;
 
   pthread_attr_t attributes;
   size_t size = 0;
@@ -179,8 +184,9 @@ extern "C" [[gnu::constructor, gnu::visibility("default")]] void StartCheckingIn
 
 [[gnu::destructor]] static void PrintCounts() {
   signal(SIGPROF, SIG_IGN);
-  fprintf(stderr, "checked: samples=%ld broken=%ld right=%ld wrong=%ld unfinished=%ld\n", samples,
-          broken, right, wrong, unfinished);
+  fprintf(stderr,
+          "checked: samples=%ld walk_ns=%ld broken=%ld right=%ld wrong=%ld unfinished=%ld\n",
+          samples, walk_ns, broken, right, wrong, unfinished);
 }
 
 }  // namespace gpuprof

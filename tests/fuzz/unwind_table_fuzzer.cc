@@ -67,6 +67,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   };
   check_saved(inferred.rule.fp);
   std::ranges::for_each(inferred.callee_saved, check_saved);
+  if (ReachOfRule(inferred, header, header + size, stack.probe) > header + size) abort();
   std::memset(end - size, 0, size);
   return 0;
 }
