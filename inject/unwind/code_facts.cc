@@ -81,7 +81,7 @@ bool CodeFacts::FindInferredRule(CodePlace place, CachedRule& rule) const {
 CachedRule CodeFacts::Infer(CodePlace place, bool is_running) {
   const auto module = is_running ? FindModule(place.pc, epoch_, *probe_) : std::nullopt;
   if (module && module->code_is_readable) probe_->Trust(module->code_start, module->code_end);
-  constexpr size_t kMostForOneRule = 32 << 10;
+  constexpr size_t kMostForOneRule = 48 << 10;
   const size_t granted = std::min(instructions_left_, kMostForOneRule);
   size_t budget = granted;
   const CachedRule rule{InferRule(place, *probe_, budget), place.pc};

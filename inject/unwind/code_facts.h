@@ -57,7 +57,7 @@ class CodeFacts {
 
   MemoryProbe* probe_;
   uint32_t epoch_ = CodeEpoch::Current();
-  size_t instructions_left_ = 64 << 10;  // Bounds the time of one walk.
+  size_t instructions_left_ = 96 << 10;  // Bounds the time of one walk.
 };
 
 }  // namespace gpuprof

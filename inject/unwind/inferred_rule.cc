@@ -80,8 +80,10 @@ class PathState {
     UnwindRule& rule = result.rule;
     rule.pc = FormulaOf(arch::kProgramCounter, rule);
     rule.sp = FormulaOf(arch::kStackPointer, rule);
-    if (rule.pc.base == InferredRule::kLost || rule.sp.base == InferredRule::kLost ||
-        Sp().IsBelow({arch::kStackPointer})) {
+    // What the path itself has pushed is no return address.
+    const bool pc_is_below_sp = rule.pc.base == arch::kStackPointer && rule.pc.offset < 0;
+    if (pc_is_below_sp || rule.pc.base == InferredRule::kLost ||
+        rule.sp.base == InferredRule::kLost || Sp().IsBelow({arch::kStackPointer})) {
       return std::nullopt;
     }
     rule.fp = FormulaOf(arch::kFramePointer, rule);
@@ -167,8 +169,8 @@ Instruction FetchInstruction(uint64_t pc, MemoryProbe& probe) {
 // took, and starts again.
 class PathSearch {
  public:
-  PathSearch(CodePlace start, MemoryProbe& probe, size_t& budget)
-      : start_(start), probe_(probe), budget_(budget) {}
+  PathSearch(CodePlace start, bool follows_any_call, MemoryProbe& probe, size_t& budget)
+      : start_(start), follows_any_call_(follows_any_call), probe_(probe), budget_(budget) {}
 
   InferredRule Run() {
     for (;;) {
@@ -180,7 +182,7 @@ class PathSearch {
   }
 
  private:
-  static constexpr unsigned kBranchBits = 11;
+  static constexpr unsigned kBranchBits = 12;
 
   // The call that was made with the least on the stack.
   struct Call {
@@ -212,13 +214,21 @@ class PathSearch {
       }
       if (returns) return state.Rule();
       if (flow != Instruction::kNext) has_just_popped = false;
-      if (flow == Instruction::kCall) PassCall(state, call);
+      if (flow == Instruction::kCall) {
+        if (!follows_any_call_ && MayEndFunction(pc + instruction.size)) break;
+        PassCall(state, call);
+      }
       const bool may_jump = flow == Instruction::kBranch || flow == Instruction::kJump;
       const std::optional<bool> jumps = may_jump ? Turn(pc, instruction) : false;
       if (!jumps) break;
       pc += *jumps ? instruction.distance : instruction.size;
     }
     return std::nullopt;
+  }
+
+  // Compilers align functions, so one that ends in a call is followed by padding or a boundary.
+  bool MayEndFunction(uint64_t after_call) {
+    return after_call % 16 == 0 || FetchInstruction(after_call, probe_).is_padding;
   }
 
   void PassCall(PathState& state, std::optional<Call>& call) const {
@@ -236,7 +246,7 @@ class PathSearch {
 
   // Whether to jump, or nothing if both ways are used up. Going forwards leaves loops soonest.
   std::optional<bool> Turn(uint64_t pc, const Instruction& instruction) {
-    const size_t branch = pc * 0x9E3779B97F4A7C15 >> (64 - kBranchBits);
+    const size_t branch = (pc - start_.pc) * 0x9E3779B97F4A7C15 >> (64 - kBranchBits);
     if (instruction.flow == Instruction::kJump) {
       // Every loop has a jump backwards, but a path may pass that twice on its way to an exit.
       for (const size_t turn : {2 * branch, 2 * branch + 1}) {
@@ -255,6 +265,7 @@ class PathSearch {
   }
 
   const CodePlace start_;
+  const bool follows_any_call_;
   MemoryProbe& probe_;
   size_t& budget_;
   // Two for each branch, by a hash of its address. A collision only closes a way.
@@ -265,7 +276,13 @@ class PathSearch {
 }  // namespace
 
 InferredRule InferRule(CodePlace place, MemoryProbe& probe, size_t& budget) {
-  return PathSearch(place, probe, budget).Run();
+  // First without the calls that may never return, since the code after those only misleads.
+  const size_t kept = budget / 2;
+  budget -= kept;
+  const InferredRule rule = PathSearch(place, false, probe, budget).Run();
+  budget += kept;
+  return rule.rule.kind != UnwindRule::kNoTable ? rule
+                                                : PathSearch(place, true, probe, budget).Run();
 }
 
 uint64_t ReachOfRule(const InferredRule& inferred, uint64_t pc, uint64_t limit,

@@ -42,6 +42,7 @@ struct Instruction {
   }
 
   Flow flow = kNext;
+  bool is_padding = false;
   uint8_t size = 0, effect_count = 0;
   int64_t distance = 0;  // Of a branch or jump, from the instruction's start.
   std::array<Effect, 3> effects;

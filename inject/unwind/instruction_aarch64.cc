@@ -12,6 +12,7 @@ class A64Decoder {
   explicit A64Decoder(uint32_t word) : word_(word) {}
 
   Instruction Run() {
+    result_.is_padding = word_ == 0xD503201F;  // nop
     if (Is(0x1C000000, 0x14000000)) {
       InterpretBranch();
     } else if (Is(0x0A000000, 0x08000000)) {

@@ -64,6 +64,7 @@ class X86Decoder {
     ReadOpcode();
     if (!ReadOperands()) return {.flow = Instruction::kStop};
     result_.size = next_ - start_;
+    result_.is_padding = (map_ == 0 && opcode_ == 0x90) || (map_ == 1 && opcode_ == 0x1F);  // nop
     if (map_ == 0) InterpretOneByte();
     if (map_ == 1) InterpretTwoBytes();
     return result_;

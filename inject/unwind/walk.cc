@@ -409,28 +409,40 @@ bool Walk::IsRootOfFibre() {
          !code_.IsReturnAddress(frame_.pc);
 }
 
-// Tries the inferred rule, or if there is none, a frame pointer. Unless `may_check`, it takes only
-// a step that has been made before, with the same return address.
+// Tries the inferred rule, and then a frame pointer. Unless `may_check`, it takes only a step that
+// has been made before, with the same return address.
 bool Walk::FindCaller(const CachedRule& inferred, bool in_module, bool may_check, Frame& caller) {
+  const std::optional<uint64_t> fp_source = fp_source_;
   const bool has_rule = inferred.rule.kind != UnwindRule::kNoTable && !sp_is_unknown_;
-  if (!has_rule && fp_is_unknown_) return false;
-  if (!Apply(has_rule ? inferred.rule : kFramePointerRule, caller)) return false;
-  if (has_rule && in_module) return code_.IsReturnAddress(caller.pc);
+  if (has_rule && Apply(inferred.rule, caller)) {
+    const uint64_t from = in_module ? 0 : inferred.origin;
+    if (code_.IsConfirmed(from, caller.pc)) return true;
+    if (may_check && code_.IsReturnAddress(caller.pc)) {
+      code_.Confirm(from, caller.pc);
+      return true;
+    }
+  }
+  fp_source_ = fp_source;
+  if (has_rule) step_is_repeatable_ = false;
+  return !fp_is_unknown_ && FollowFramePointer(may_check, caller);
+}
+
+bool Walk::FollowFramePointer(bool may_check, Frame& caller) {
+  if (!Apply(kFramePointerRule, caller)) return false;
   // The size of the frame tells a frame pointer of this function's from one of its caller's.
-  const uint64_t from = has_rule ? inferred.origin : frame_.pc ^ (caller.sp - frame_.sp) << 40;
+  const uint64_t from = frame_.pc ^ ((caller.sp - frame_.sp) << 40);
   if (!code_.IsConfirmed(from, caller.pc)) {
-    if (!may_check || !code_.IsReturnAddress(caller.pc) ||
-        (!has_rule && !FramePointerSkipsNoFrame(caller))) {
+    if (!may_check || !code_.IsReturnAddress(caller.pc) || !FramePointerSkipsNoFrame(caller)) {
       return false;
     }
     code_.Confirm(from, caller.pc);
   }
-  if (has_rule || arch::kFrameRecordEndsFrame) return true;
+  if (arch::kFrameRecordEndsFrame) return true;
   step_is_repeatable_ = false;
-  sp_is_unknown_ = true;
   // A function that has made no frame record leaves its caller's in fp.
-  return context_ == nullptr ||
-         arch::PlainAddress(arch::RegisterOf(*context_, *arch::kLinkRegister)) == caller.pc;
+  sp_is_unknown_ = context_ == nullptr || arch::PlainAddress(arch::RegisterOf(
+                                              *context_, *arch::kLinkRegister)) == caller.pc;
+  return sp_is_unknown_;
 }
 
 // If a function keeps no frame pointer, fp may be that of a frame further out. The true return

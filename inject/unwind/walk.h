@@ -65,6 +65,7 @@ class Walk {
   Outcome StepWithoutTable(AddressInfo& site);
   bool IsRootOfFibre();
   bool FindCaller(const CachedRule& inferred, bool in_module, bool may_check, Frame& caller);
+  bool FollowFramePointer(bool may_check, Frame& caller);
   bool FramePointerSkipsNoFrame(const Frame& caller);
 
   // For registers that are not known.
