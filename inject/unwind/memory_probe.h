@@ -35,10 +35,11 @@ class MemoryProbe {
     return true;
   }
 
+  // A table may lead to any memory, whatever a sanitizer thinks of it.
   template <typename T>
-  bool Read(uint64_t address, T& value) {
+  [[gnu::no_sanitize_address]] bool Read(uint64_t address, T& value) {
     if (!IsReadable(address, sizeof value)) return false;
-    std::memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
+    __builtin_memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
     return true;
   }
 

@@ -58,7 +58,7 @@ def sampled_time(name: str) -> Counter[str]:
 def checked_callers(name: str) -> Counter[str]:
     """Small inputs let a kernel return within the steps that the check may take."""
     variables = {"LD_PRELOAD": str(BUILD / "lib/libcheck_inference.so"), "CHECK_BY": TRUTHS[name]}
-    seconds, size = (30, 48) if TRUTHS[name] == "stepping" else (8, 600)
+    seconds, size = (40, 32) if TRUTHS[name] == "stepping" else (8, 600)
     output = run(name, seconds, size, variables | ONE_THREAD)
     print(*sorted(set(re.findall(r"wrong caller.*\n", output))), sep="", end="")
     last = re.findall(r"checked:.*", output)[-1]

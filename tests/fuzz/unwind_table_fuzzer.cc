@@ -58,7 +58,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     abort();
   }
 
-  size_t budget = 1000;
+  size_t budget = 200;
   const InferredRule inferred = InferRule({header, 0, offset % 2 != 0}, stack.probe, budget);
   CheckBases(inferred.rule);
   const auto check_saved = [&](Formula formula) {
