@@ -43,7 +43,8 @@ struct Term {
 class PathState {
  public:
   PathState() {
-    for (uint8_t number = 0; number < registers_.size(); ++number) registers_[number] = {number};
+    for (uint8_t number = 0; number <= arch::kProgramCounter; ++number)
+      registers_[number] = {number};
   }
 
   const Term& Sp() const { return registers_[arch::kStackPointer]; }
@@ -66,7 +67,7 @@ class PathState {
   }
 
   void ForgetCallerSaved() {
-    for (uint8_t number = 0; number < registers_.size(); ++number) {
+    for (uint8_t number = 0; number <= arch::kProgramCounter; ++number) {
       if (number != arch::kStackPointer && number != arch::kFramePointer &&
           std::ranges::count(arch::kCalleeSaved, number) == 0) {
         registers_[number] = {};

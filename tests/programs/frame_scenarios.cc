@@ -1,7 +1,6 @@
 // Stacks that the unwinder's cached rules cannot walk alone. It also runs on aarch64.
 #include <sys/mman.h>
 
-#include <cstring>
 #include <stdexcept>
 #include <string>
 
@@ -85,7 +84,7 @@ char* const code = static_cast<char*>(
     mmap(nullptr, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 
 Callback Generate(size_t offset, const std::string& bytes) {
-  std::memcpy(code + offset, bytes.data(), bytes.size());
+  bytes.copy(code + offset, bytes.size());
   __builtin___clear_cache(code + offset, code + offset + bytes.size());
   return reinterpret_cast<Callback>(code + offset);
 }

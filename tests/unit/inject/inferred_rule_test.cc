@@ -21,7 +21,8 @@ struct Agreement {
 Agreement CompareWithTables(const void* some_function) {
   StartModules();
   MemoryProbe probe;
-  const CodeModule module = *FindModule(reinterpret_cast<uint64_t>(some_function), 0, probe);
+  const CodeModule module =
+      FindModule(reinterpret_cast<uint64_t>(some_function), 0, probe).value_or(CodeModule{});
   const SearchTable table = SearchTableOf(module, probe);
   Agreement agreement;
   const std::span entries(reinterpret_cast<const SearchTable::Entry*>(table.start), table.count);
