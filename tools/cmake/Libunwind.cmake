@@ -89,7 +89,8 @@ function(add_libunwind)
   list(TRANSFORM files PREPEND ${source}/src/)
   add_library(remote_unwind STATIC ${files} ${generated}/Gparser.c ${generated}/Gexpr.c)
   target_compile_definitions(remote_unwind PUBLIC UNW_REMOTE_ONLY PRIVATE HAVE_CONFIG_H _GNU_SOURCE NDEBUG)
-  target_include_directories(remote_unwind SYSTEM PUBLIC ${generated} ${source}/include)
+  # These must come before a release's other headers, among which elfutils has a dwarf.h too.
+  target_include_directories(remote_unwind SYSTEM BEFORE PUBLIC ${generated} ${source}/include)
   target_include_directories(remote_unwind SYSTEM PRIVATE ${source}/src ${source}/include/tdep-${arch})
   target_compile_options(remote_unwind PRIVATE
     -w -g0 -fvisibility=hidden -ffunction-sections -fdata-sections -fno-sanitize=undefined)
