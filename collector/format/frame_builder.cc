@@ -121,7 +121,7 @@ bool FrameBuilder::AddTrack(ChannelView channel, uint64_t& position, uint64_t he
       track_fields_[static_cast<size_t>(Field::kStack)].Reserved().Add(stack);
     }
     shapes.Add(shape.index);
-    times.AddDelta(time, std::exchange(previous_time, time));
+    times.AddUnevenDelta(time, std::exchange(previous_time, time));
     for (unsigned rest = record.fields & ~Bit(Field::kStack); rest != 0; rest &= rest - 1) {
       const unsigned field = std::countr_zero(rest);
       const uint64_t value = word(next++);

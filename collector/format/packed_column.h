@@ -27,6 +27,16 @@ class PackedColumn {
     [[gnu::always_inline]] void AddDelta(uint64_t value, uint64_t previous) {
       Add(protozero::encode_zigzag64(static_cast<int64_t>(value - previous)));
     }
+    // The same for values that take one byte or two at random, as the times between events do. A
+    // branch would often be mispredicted.
+    [[gnu::always_inline]] void AddUnevenDelta(uint64_t value, uint64_t previous) {
+      const uint64_t delta = value - previous;
+      if (delta >= 1 << 13) return AddDelta(value, previous);
+      const uint64_t is_long = delta >= 1 << 6 ? 1 : 0;
+      next[0] = static_cast<char>(delta << 1 | is_long << 7);
+      next[1] = static_cast<char>(delta >> 6);
+      next += 1 + is_long;
+    }
   };
 
   // Makes room for this many values at the End.
