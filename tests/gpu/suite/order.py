@@ -21,6 +21,7 @@ STEPS: list[StepFunction] = [
     streams.streams_wait_for_events,
     streams.legacy_stream_waits_for_the_others,
     streams.polling_an_event_is_a_wait,
+    streams.spinning_for_the_gpu_is_a_wait,
     questions.what_fires_when_a_runtime_callback_is_off,
     questions.what_do_stream_and_context_records_say,
     endings.last_flush_keeps_the_last_kernels,

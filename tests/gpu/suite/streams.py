@@ -59,6 +59,18 @@ def polling_an_event_is_a_wait(step: Step) -> None:
     step.expect("what the loop waited for", waits, [("event", "spin_500ms")])
 
 
+def spinning_for_the_gpu_is_a_wait(step: Step) -> None:
+    """The driver spins in a synchronise, and the program in a loop of queries."""
+    for scenario in ("events", "polls"):
+        recording = Recording(step, scenario)
+        recording.record(step.program("stream_work", scenario))
+        states = sums(recording.report("wall"), "total_ns", "state")
+        step.note(f"states_in_{scenario}", states)
+        # Each waits for a kernel of 500 ms. A thread without a core is not seen to poll.
+        waited = states.get("gpu_wait", 0) + states.get("runnable", 0)
+        step.require(f"the wait in {scenario}", waited > 400e6 and "gpu_wait" in states, states)
+
+
 def threads_and_their_default_streams(step: Step) -> None:
     for program, streams in (("stream_work", [10]), ("per_thread_stream_work", [1, 2, 3, 4])):
         recording = Recording(step, program)
