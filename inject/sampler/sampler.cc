@@ -22,6 +22,8 @@ constexpr uint64_t kPeriodsPerKernelSample = 3;
 // CPU time waits for a kernel sample until there is this much. Delivering our own signals is among
 // it, and no sample ever falls there.
 constexpr uint64_t kMostUnplaced = 20 * kMillisecond;
+// A handler that is installed behind our back gets our signals until the next review.
+constexpr uint64_t kReviewInterval = 50 * kMillisecond;
 // Timers outlast a capture by this long, so that short ones in a row need not each set them up.
 constexpr uint64_t kLinger = kSecond;
 
@@ -272,6 +274,7 @@ void TidyAfterPause(Recorder& recorder) {
 void DoBackgroundWork() {
   if (paused_at != 0) TidyAfterPause(*TheRecorder());
   ReviewSignal();
+  if (sampling) TheRecorder()->ScheduleBackgroundWork(SteadyNs() + kReviewInterval);
   if (!MaySignal()) return;
   thread_sampling.ForEach([](ThreadSlot& thread, ThreadSampling& state) {
     auto asked = ThreadSampling::kAsked;
@@ -292,6 +295,7 @@ void Open() {
   if (period_ns == 0) return;
   sampling = true;
   thread_sampling.ForEach(Arm);
+  if (TheRecorder()->Active()) TheRecorder()->RequestBackgroundWork();
 }
 
 void PauseSampling() {

@@ -36,7 +36,7 @@ int main(int argc, char** argv) {
 }
 """
 
-SUFFIXES = ["gpu_stacks.txt", "stacks.txt", "summary.txt", "trace.json"]
+SUFFIXES = ["gpu_stacks.txt", "stacks.txt", "summary.txt", "trace.json", "wall_stacks.txt"]
 
 
 def site(function, comment):

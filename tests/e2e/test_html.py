@@ -107,6 +107,9 @@ def assert_pictures_add_up(data, traces):
     cpu, mpi = total("cpu", "self_ns"), total("mpi", "total_ns")
     gpu = total("kernels", "total_ns") + total("memcpy", "total_ns")
     roots = {graph["name"]: graph["nodes"][0][2] for graph in data["flameGraphs"]}
+    # The graph also leaves out a parked wait for which another thread waited.
+    unparked = total("wall", "unparked_ns")
+    assert unparked - total("blocked", "unparked_ns") <= roots.pop("wall", 0) <= unparked
     assert roots == {k: v for k, v in {"gpu": gpu, "mpi": mpi, "cpu": cpu}.items() if v}
 
     drawn = {"gpu": 0, "mpi": 0, "cpu": 0}

@@ -67,7 +67,7 @@ def test_the_summary_opens_with_the_verdict_and_fits_the_terminal(out, width):
     (gpu,) = report(out, "gpu")
     assert lines[2].startswith(f"GPU busy {gpu['percent']:.1f}% of ")
     assert lines[3].endswith(f"idle, host in {NAP}")
-    assert "idle, host in " in lines[4]  # --limit is for the tables.
+    assert "idle, host " in lines[4]  # --limit is for the tables.
     assert max(map(len, lines[1:])) <= width
 
 

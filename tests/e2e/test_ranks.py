@@ -35,7 +35,7 @@ def test_four_ranks_give_four_sets_of_files(mpi, out, tmp_path):
     assert ranges_by_rank(out) == expected(range(4))
     assert sorted(file.name[:6] for file in out.iterdir()) == [f"rank{n}-" for n in range(4)]
     gpuprof("convert", out, "-o", tmp_path / "exports")
-    kinds = ["trace.json", "stacks.txt", "gpu_stacks.txt", "summary.txt"]
+    kinds = ["trace.json", "stacks.txt", "gpu_stacks.txt", "wall_stacks.txt", "summary.txt"]
     files = {file.name for file in (tmp_path / "exports").iterdir()}
     assert files == {f"rank{rank}_{kind}" for rank in range(4) for kind in kinds}
     for rank in range(4):

@@ -117,7 +117,7 @@ def test_convert_writes_the_same_files(small_job, out, processes, options):
     shutil.rmtree(out)
     shared = team(processes, *command)
     assert (shared.returncode, shared.stderr) == (0, alone.stderr)
-    assert len(expected) == (4 if options else 16)
+    assert len(expected) == (5 if options else 20)
     assert contents(out) == expected
 
 

@@ -41,7 +41,7 @@ State StateInside(const StackFrame& frame) {
   // The library cannot ask an interpreter that is shutting down.
   if (BeginsWithOneOf(name, {"gc_collect", "_PyGC_Collect", "PyGC_Collect"})) return State::kGc;
   const bool awaits_gpu =
-      name.starts_with("cu") && frame.is_inside_cuda &&
+      (frame.is_inside_cuda || name.starts_with("cuda")) &&
       (name.find("Synchronize") != name.npos || name.find("Query") != name.npos);
   return awaits_gpu ? State::kGpuWait : State::kNone;
 }

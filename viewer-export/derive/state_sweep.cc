@@ -17,6 +17,7 @@ constexpr int64_t kWitnessReach = 4;
 constexpr int64_t kLeastKernelShare = 10;
 // How long a preempted thread is taken to wait, until one has been seen to.
 constexpr double kTimeSlice = 4'000'000;
+constexpr double kLongestPreemption = 8;  // As a multiple of the usual.
 
 int64_t ShareOf(int64_t whole, int64_t part, int64_t of) {
   if (whole == of || part == of) return whole == of ? part : whole;
@@ -188,7 +189,9 @@ int64_t StateSweep::RunnablePart(int64_t off_cpu, int64_t switches, int64_t pree
                            : slept != 0           ? kTimeSlice * preemptions
                                                   : 0;
   if (preempted == 0) return 0;
-  return static_cast<int64_t>(std::min(preempted, off_cpu * preempted / (preempted + slept)));
+  // One long wait among short ones is more likely than a preemption of many times the usual.
+  const double part = off_cpu * preempted / (preempted + slept);
+  return std::min(static_cast<int64_t>(std::min(part, kLongestPreemption * preempted)), off_cpu);
 }
 
 // `stack` and `call` are where the thread was at the end, and so where it had lost its CPU.

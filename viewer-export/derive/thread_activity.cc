@@ -37,8 +37,10 @@ void ThreadActivity::OnSample(const Sample& sample) {
 void ThreadActivity::End() {
   if (is_demanded_) {
     states_.ForEachOffCpu([&](const Moment& moment) {
+      // The CPU time in a call would only split its row.
+      const State state = moment.state == State::kKernel ? StateOfWait(*moment.call) : moment.state;
       spans_.Add({moment.start, moment.end, 0, moment.call, moment.tid, moment.stack,
-                  Layer::kOffCpu, moment.state});
+                  Layer::kOffCpu, state});
     });
   }
   spans_.Sort();

@@ -104,8 +104,7 @@ void ThreadStates::ChooseLeaders() {
 }
 
 size_t ThreadStates::Leaders() const {
-  return std::ranges::count_if(threads_,
-                               [](auto& t) { return t.second.leads && t.second.is_seen; });
+  return std::ranges::count_if(threads_, [](auto& t) { return t.second.IsInVerdict(); });
 }
 
 // Follows one thread, from its start to its end.
@@ -164,7 +163,7 @@ void ThreadStates::SweepAll(const std::function<void(const Moment&, const Thread
 }
 
 void ThreadStates::ForEach(const std::function<void(const ThreadMoment&)>& visit) {
-  SweepAll([&](const Moment& moment, const Thread& own) { visit(Describe(moment, own.leads)); });
+  SweepAll([&](const Moment& moment, const Thread& own) { visit(Describe(moment, own)); });
 }
 
 void ThreadStates::ForEachOffCpu(const std::function<void(const Moment&)>& visit) const {
@@ -191,8 +190,8 @@ const StackTraits& ThreadStates::TraitsOf(StackId stack) {
   return known_traits_[index - 1];
 }
 
-ThreadMoment ThreadStates::Describe(const Moment& moment, bool leads) {
-  ThreadMoment described{moment, leads};
+ThreadMoment ThreadStates::Describe(const Moment& moment, const Thread& thread) {
+  ThreadMoment described{moment, thread.IsInVerdict()};
   if (moment.state == State::kComm || moment.state == State::kGpuWait) return described;
   const StackTraits& traits = TraitsOf(moment.stack);
   described.is_in_openmp = traits.is_in_openmp;
@@ -207,7 +206,7 @@ ThreadMoment ThreadStates::Describe(const Moment& moment, bool leads) {
   const bool is_library_own =
       (waits || described.state == State::kBarrier || described.state == State::kUnknown) &&
       !traits.has_user_code;
-  described.is_parked = !leads && (awaits_work || is_library_own);
+  described.is_parked = !thread.leads && (awaits_work || is_library_own);
   return described;
 }
 

@@ -69,6 +69,9 @@ class ThreadStates final : public TraceFact {
     Tid creator{};
     uint64_t cpu = 0;
     bool is_seen = false, has_start = false, leads = false, may_be_in_openmp = false;
+
+    // Without readings of its clocks, too much of a thread's time is unknown.
+    bool IsInVerdict() const { return leads && is_seen && has_start; }
   };
 
   void Add(const Item& item) {
@@ -78,7 +81,7 @@ class ThreadStates final : public TraceFact {
   void Sweep(Sorter<Item>::Reader& items, const std::function<void(const Moment&)>& visit) const;
   void SweepAll(const std::function<void(const Moment&, const Thread&)>& visit) const;
   const StackTraits& TraitsOf(StackId stack);
-  ThreadMoment Describe(const Moment& moment, bool leads);
+  ThreadMoment Describe(const Moment& moment, const Thread& thread);
 
   const Job& job_;
   const TraceContext* context_ = nullptr;

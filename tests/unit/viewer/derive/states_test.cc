@@ -1,0 +1,110 @@
+#include <gtest/gtest.h>
+
+#include <map>
+#include <random>
+
+#include "viewer-export/derive/state_sweep.h"
+
+namespace gpuprof {
+namespace {
+
+constexpr int64_t kPeriod = 1'000'000;
+constexpr Tid kThread{1};
+
+// Checks that the moments follow each other without a gap, and adds them up.
+class Totals {
+ public:
+  StateSweep Sweep(bool counts_off_cpu = true) {
+    return {kThread, RunTime{0}, counts_off_cpu, [this](const Moment& moment) {
+              EXPECT_EQ(moment.start, end);
+              EXPECT_GT(moment.Duration(), 0);
+              end = moment.end;
+              times[{moment.state, Raw(moment.stack)}] += moment.Duration();
+            }};
+  }
+
+  RunTime end{0};
+  std::map<std::pair<State, uint32_t>, int64_t> times;
+};
+
+// A thread takes turns at random between two functions, a wait for MPI and a sleep. Each is far
+// shorter or longer than a period.
+TEST(StateSweep, SamplesShareOutTheTimeBetweenCallsWithoutBias) {
+  const Label mpi{.api = format::Api::kMpi}, sleep{.api = format::Api::kPause};
+  std::mt19937 random(1);
+  Totals totals;
+  StateSweep sweep = totals.Sweep();
+  std::map<std::pair<State, uint32_t>, int64_t> truth;
+  RunTime now{0};
+  int64_t until_sample = kPeriod;
+  for (int turn = 0; turn < 200'000; ++turn) {
+    const uint32_t kind = random() % 4;
+    const int64_t duration = 1 + random() % (kind == 0 ? kPeriod / 5 : 3 * kPeriod);
+    const State state = kind < 2 ? State::kRunning : kind == 2 ? State::kComm : State::kSleep;
+    const StackId stack{kind + 1};
+    const RunTime end = now + duration;
+    truth[{state, Raw(stack)}] += duration;
+    if (state == State::kSleep) {
+      sweep.AddWait({now, end, kThread, state, stack, &sleep, 1}, 0, 0);
+      sweep.AddReading(end, {duration, 1, 0, true}, stack, &sleep);
+    } else {
+      if (state == State::kComm) sweep.AddCall({now, end, kThread, state, stack, &mpi});
+      for (; until_sample < duration; until_sample += kPeriod) {
+        sweep.AddSample({kThread, stack, now + until_sample, kPeriod, 0});
+      }
+      until_sample -= duration;
+    }
+    now = end;
+  }
+  sweep.Finish(now);
+  EXPECT_EQ(totals.end, now);
+  for (const auto& [key, time] : truth) {
+    const double error = key.first == State::kRunning ? 0.05 * time : 0;
+    EXPECT_NEAR(totals.times[key], time, error) << key.second;
+  }
+}
+
+TEST(StateSweep, TimeOffTheCpuIsRunnableOnlyIfTheThreadNeverSlept) {
+  Totals totals;
+  StateSweep sweep = totals.Sweep();
+  sweep.AddSample(
+      {kThread, StackId{1}, RunTime{5 * kPeriod}, kPeriod, 0, {}, {{4 * kPeriod, 0, 1, true}}});
+  sweep.AddSample(
+      {kThread, StackId{1}, RunTime{9 * kPeriod}, kPeriod, 0, {}, {{3 * kPeriod, 1, 0, true}}});
+  sweep.Finish(RunTime{9 * kPeriod});
+  const decltype(totals.times) expected{{{State::kRunning, 1}, 2 * kPeriod},
+                                        {{State::kRunnable, 1}, 4 * kPeriod},
+                                        {{State::kUnknown, 0}, 3 * kPeriod}};
+  EXPECT_EQ(totals.times, expected);
+}
+
+TEST(StateSweep, AnyEventsGiveEachMomentOneState) {
+  const Label labels[] = {{.api = format::Api::kPause}, {.api = format::Api::kBlocked}};
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    std::mt19937_64 random(seed);
+    const auto amount = [&] {
+      return static_cast<int64_t>(random() % (int64_t{1} << random() % 40));
+    };
+    const auto reading = [&] {
+      return OffCpu{amount(), static_cast<uint32_t>(random() % 3),
+                    static_cast<uint32_t>(random() % 2), random() % 8 != 0};
+    };
+    Totals totals;
+    StateSweep sweep = totals.Sweep(seed % 4 != 0);
+    RunTime now{0};
+    for (int i = 0; i < 200; ++i) {
+      now = now + amount();
+      const Moment span{now, now + amount(), kThread, State::kIo, {}, &labels[random() % 2], 1};
+      const unsigned kind = random() % 4;
+      if (kind == 0) sweep.AddCall(span);
+      if (kind == 1) sweep.AddWait(span, amount(), amount());
+      if (kind == 2) sweep.AddReading(now, reading(), {}, nullptr);
+      if (kind == 3) sweep.AddSample({kThread, {}, now, amount(), amount(), {}, reading()});
+    }
+    sweep.Finish(now);
+    EXPECT_EQ(totals.end, now) << seed;
+  }
+}
+
+}  // namespace
+}  // namespace gpuprof
