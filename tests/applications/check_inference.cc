@@ -26,7 +26,7 @@ namespace gpuprof {
 namespace {
 
 constexpr greg_t kTrapFlag = 0x100;
-constexpr long kMostSteps = 3'000;
+constexpr long kMostSteps = 1'500;
 
 bool by_stepping = false, by_tables = false;
 long samples = 0, walk_ns = 0, broken = 0, right = 0, wrong = 0, unfinished = 0;

@@ -10,6 +10,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build"
+# Spinning workers would water down the share of the kernels.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 # How each program's inferred callers are checked: see check_inference.cc.
 TRUTHS = {
@@ -31,14 +32,14 @@ def run(name: str, seconds: int, size: int, variables: dict[str, str]) -> str:
     else:
         python = os.environ["NUMBA_PYTHON"] if name == "numba_loops" else sys.executable
         command = [python, str(HERE / "workloads.py"), name, str(seconds), str(size)]
-    environment = os.environ | variables
+    environment = os.environ | ONE_THREAD | variables
     return subprocess.run(
         command, env=environment, check=True, capture_output=True, text=True
     ).stderr
 
 
 def sampled_time(name: str) -> Counter[str]:
-    """Of the whole process, with its start-up and its libraries' own threads."""
+    """Of the whole process, with its start-up."""
     with tempfile.TemporaryDirectory() as folder:
         run(name, 8, 600, {"LD_PRELOAD": str(BUILD / "lib/libgprof.so"), "GPROF_OUTPUT": folder})
         convert = [str(BUILD / "bin/gpuprof"), "convert", folder, "--format", "stacks"]
@@ -58,8 +59,10 @@ def sampled_time(name: str) -> Counter[str]:
 def checked_callers(name: str) -> Counter[str]:
     """Small inputs let a kernel return within the steps that the check may take."""
     variables = {"LD_PRELOAD": str(BUILD / "lib/libcheck_inference.so"), "CHECK_BY": TRUTHS[name]}
-    seconds, size = (40, 32) if TRUTHS[name] == "stepping" else (8, 600)
-    output = run(name, seconds, size, variables | ONE_THREAD)
+    seconds, size = (60, 32) if TRUTHS[name] == "stepping" else (8, 600)
+    if name == "torch_matmul":  # Its kernels are the longest.
+        seconds *= 2
+    output = run(name, seconds, size, variables)
     print(*sorted(set(re.findall(r"wrong caller.*\n", output))), sep="", end="")
     last = re.findall(r"checked:.*", output)[-1]
     return Counter({word: int(count) for word, count in re.findall(r"(\w+)=(\d+)", last)})
