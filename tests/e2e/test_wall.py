@@ -106,7 +106,7 @@ def test_an_unbalanced_region_waits_at_the_line_that_began_it(out, busy_thread, 
     result = record(out, [SCENARIOS, "openmp", busy_thread], OMP_WAIT_POLICY=policy)
     rows = report(out, "wall")
     # The runtime's own start and end of a region are in it too, and on a busy machine take long.
-    waited = time_in(rows, "barrier runnable", "Unbalanced")
+    waited = time_in(rows, "barrier", "Unbalanced")
     assert waited > 0.9 * own_times(result)["Unbalanced"].wall
     (idle,) = [row for row in rows if row["site"] == "[between parallel regions]"]
     assert idle["parked_ns"] == idle["total_ns"] > 0.8 * 24 * 20 * MS
@@ -187,6 +187,9 @@ def test_a_trainer_is_tied_to_its_slow_loader(out):
         "Slow.__getitem__ (app.py:6)",
     )
     assert top["waited_for_ns"] > top["total_ns"] / 2
+    # The workers were forked in that line, and never ran it.
+    rows = report(out, "wall", "--by", "process")
+    assert len({row["process"] for row in rows if row["site"] == top["site"]}) == 1
 
 
 IDLE = """

@@ -31,7 +31,7 @@ struct IdleKey {
   IdleCause cause;
   ActivityPlace place;
   Name call;      // That the host was in.
-  State state{};  // Of the host, if it was off the CPU.
+  State state{};  // Of the host, as in Activity.
   bool is_in_mpi = false;
   WaitedFor waited_for;  // For IdleCause::kStreamWait.
 

@@ -71,15 +71,15 @@ void StateSweep::AddSample(const Sample& sample) {
   AddCpuWitness(own, sample.sampled);
   if (wait_ && !call_) return;  // The wait's own reading follows.
   if (sample.sampled != 0) sample_period_ = sample.sampled;
-  counts_off_cpu_ ? CloseStretch(sample.stack, nullptr)
+  counts_off_cpu_ ? CloseStretch(sample.stack)
                   : CloseWithoutReading(sample.sampled + sample.unsampled);
   if (settled_.size() >= kMostPieces) Flush();
 }
 
-void StateSweep::AddReading(RunTime time, const OffCpu& reading, StackId stack, const Label* call) {
+void StateSweep::AddReading(RunTime time, const OffCpu& reading, StackId stack) {
   AdvanceTo(time);
   Take(reading);
-  CloseStretch(stack, call);
+  CloseStretch(stack);
   if (settled_.size() >= 2 * kMostPieces) Flush();
 }
 
@@ -112,7 +112,7 @@ void StateSweep::AdvanceTo(RunTime time) {
   }
   // Without samples, nothing else ends a stretch.
   if (stretch_.size() < kMostPieces) return;
-  counts_off_cpu_ ? CloseStretch({}, nullptr) : CloseWithoutReading(0);
+  counts_off_cpu_ ? CloseStretch({}) : CloseWithoutReading(0);
   Flush();
 }
 
@@ -152,7 +152,7 @@ void StateSweep::CloseWithoutReading(int64_t on_cpu) {
   for (Piece& piece : stretch_) {
     if (piece.kind == Kind::kCall) piece.kind = Kind::kPlaced;
   }
-  CloseStretch({}, nullptr);
+  CloseStretch({});
 }
 
 // Returns the time off the CPU that the stretch's waits leave, and takes their switches.
@@ -194,14 +194,13 @@ int64_t StateSweep::RunnablePart(int64_t off_cpu, int64_t switches, int64_t pree
   return std::min(static_cast<int64_t>(std::min(part, kLongestPreemption * preempted)), off_cpu);
 }
 
-// `stack` and `call` are where the thread was at the end, and so where it had lost its CPU.
-void StateSweep::CloseStretch(StackId stack, const Label* call) {
+// `stack` is where the thread was at the end, and so where it had lost its CPU.
+void StateSweep::CloseStretch(StackId stack) {
   const OffCpu reading = std::exchange(reading_, std::nullopt).value_or(OffCpu{});
   auto switches = reading.has_counts ? std::optional<int64_t>(reading.switches) : std::nullopt;
   int64_t off_cpu = SettleWaits(reading.time, switches);
 
-  const Piece runnable{{.tid = tid_, .state = State::kRunnable, .stack = stack, .call = call},
-                       Kind::kPlaced};
+  const Piece runnable{{.tid = tid_, .state = State::kRunnable, .stack = stack}, Kind::kPlaced};
   int64_t runnable_left = switches ? RunnablePart(off_cpu, *switches, reading.preemptions) : 0;
   auto waits = static_cast<uint32_t>(std::max<int64_t>(switches.value_or(1), 0));
   // Time off the CPU makes a piece long, so the longest take it.

@@ -49,7 +49,7 @@ class StateSweep {
   void AddWait(const Moment& wait, int64_t cpu, int64_t folded);
   void AddSample(const Sample& sample);
   // At the end of a wait that has `stack`.
-  void AddReading(RunTime time, const OffCpu& reading, StackId stack, const Label* call);
+  void AddReading(RunTime time, const OffCpu& reading, StackId stack);
   // Leaves out the time from `from` to `to`, which was not recorded.
   void Skip(RunTime from, RunTime to);
   void Finish(RunTime end);
@@ -80,7 +80,7 @@ class StateSweep {
   void AdvanceTo(RunTime time);
   void AddPiece(Piece piece, RunTime end);
   void Take(const OffCpu& reading);
-  void CloseStretch(StackId stack, const Label* call);
+  void CloseStretch(StackId stack);
   void CloseWithoutReading(int64_t on_cpu);
   int64_t SettleWaits(int64_t off_cpu, std::optional<int64_t>& switches);
   int64_t RunnablePart(int64_t off_cpu, int64_t switches, int64_t preemptions);

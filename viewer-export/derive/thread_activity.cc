@@ -31,7 +31,8 @@ void ThreadActivity::OnPolls(const Polls& polls) {
 void ThreadActivity::OnSample(const Sample& sample) {
   if (sample.stack == StackId::kNone) return;
   Add({sample.time, sample.time + std::min(sample.sampled, kMaxDuration / 4), 0, nullptr,
-       sample.tid, sample.stack, Layer::kSample});
+       sample.tid, sample.stack, Layer::kSample,
+       sample.state == State::kGc ? State::kGc : State::kNone});
 }
 
 void ThreadActivity::End() {
@@ -118,6 +119,7 @@ void ThreadActivity::Playback::UseSamples(Activity& activity, const Span* next) 
   if (found == thread_.latest_samples.end()) return;
   if (activity.end - activity.start > reach(found->second)) return;
   activity.stack = found->second.stack;
+  activity.state = found->second.state;
   activity.is_sampled = true;
 }
 

@@ -24,7 +24,7 @@ struct Activity {
   const Label* call;           // The innermost call or wait, if any.
   StackId stack;               // 0 if nothing shows where the thread was.
   bool is_sampled;             // The stack is a sample's rather than the call's.
-  State state = State::kNone;  // If the thread was off the CPU.
+  State state = State::kNone;  // If the thread was off the CPU, or collecting garbage.
 };
 
 // A stretch of a thread's time that is asked about. The asker's own details follow in a subclass.

@@ -137,7 +137,7 @@ void ThreadStates::Sweep(Sorter<Item>::Reader& items,
     if (item->kind == Kind::kCall) sweep.AddCall(moment);
     if (item->kind == Kind::kWait) sweep.AddWait(moment, item->cpu, item->rest);
     if (item->kind == Kind::kReading) {
-      sweep.AddReading(moment.start, item->reading, moment.stack, moment.call);
+      sweep.AddReading(moment.start, item->reading, moment.stack);
     }
     if (item->kind == Kind::kSample) {
       sweep.AddSample({tid, moment.stack, moment.start, item->cpu, item->rest, moment.state,
@@ -197,10 +197,8 @@ ThreadMoment ThreadStates::Describe(const Moment& moment, const Thread& thread) 
   described.is_in_openmp = traits.is_in_openmp;
   described.region = traits.region;
   const bool is_own_state = moment.state == State::kGil || moment.state == State::kGc;
-  if (traits.library_wait != State::kNone && !is_own_state &&
-      (moment.state != State::kRunnable || !traits.has_user_code)) {
-    described.state = traits.library_wait;
-  }
+  // A thread that loses its core while it spins would have waited anyway.
+  if (traits.library_wait != State::kNone && !is_own_state) described.state = traits.library_wait;
   const bool waits = IsBlocked(described.state) && described.state != State::kGil;
   const bool awaits_work = waits && (MayAwaitWork(*moment.call) || moment.waker.pipe != 0);
   const bool is_library_own =

@@ -15,6 +15,7 @@ CauseWords WordsFor(const IdleKey& key) {
   switch (key.cause) {
     case IdleCause::kHost:
       return {"host", key.state == State::kGil        ? "idle, host waiting for the GIL in"
+                      : key.state == State::kGc       ? "idle, host collecting garbage in"
                       : key.state == State::kRunnable ? "idle, host waiting for a core in"
                                                       : "idle, host in"};
     case IdleCause::kLaunchLatency:

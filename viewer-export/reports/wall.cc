@@ -71,10 +71,12 @@ struct StateTime {
     row.insert(row.end(), {parked, time - parked});
     const auto cause = causes.Largest();
     if (!cause) return row.resize(row.size() + 4);
+    const bool is_worth_words = 4 * cause->time >= time - parked;
     const std::string remark = fmt::format(
         "{}, {}, in {}: {}{}", cause->site.View(), WordsForState(cause->state),
         cause->thread.View(), ReadableTime(cause->time), cause->is_inferred ? " (inferred)" : "");
-    row.insert(row.end(), {cause->site, cause->thread, cause->time, Name(remark)});
+    row.insert(row.end(),
+               {cause->site, cause->thread, cause->time, is_worth_words ? Name(remark) : Cell()});
   }
 };
 

@@ -56,6 +56,15 @@ void DisownKernelStub(Stack& stack, Name kernel) {
   }
 }
 
+// A forked worker still has the frames in which its parent started it, and never runs them.
+void DisownParentsFrames(Stack& stack) {
+  const auto start = std::find_if(stack.rbegin(), stack.rend(), [](const StackFrame& frame) {
+    return frame.is_python && frame.function.View().ends_with("_bootstrap") &&
+           frame.file.View().ends_with("/multiprocessing/process.py");
+  });
+  std::for_each(start, stack.rend(), [](StackFrame& frame) { frame.is_user_code = false; });
+}
+
 std::string_view FileName(const StackFrame& frame) {
   const std::string_view file = frame.file.View();
   return file.substr(file.rfind('/') + 1);
@@ -120,6 +129,7 @@ Stack StackNames::Expand(StackId stack) {
     std::erase_if(frames, [](const StackFrame& frame) { return frame.is_interpreter; });
   }
   std::ranges::reverse(frames);
+  DisownParentsFrames(frames);
   DisownGeneratedStrings(frames);
   NameGeneratedCode(frames);
   return frames;

@@ -13,6 +13,24 @@ namespace {
 constexpr uint64_t kLongGap = 1'000'000;
 constexpr size_t kMostFindings = 5;  // The `idle` report has the rest.
 
+// For the states in which the line itself is not to blame: what the host did, and what to try.
+std::pair<std::string_view, std::string_view> WordsForHost(State state) {
+  switch (state) {
+    case State::kGil:
+      return {
+          "waiting for the GIL",
+          "`wall` names the thread and line that held it. Move that work to another process, or "
+          "lower sys.setswitchinterval."};
+    case State::kGc:
+      return {"collecting garbage",
+              "Call gc.freeze() after start-up, or raise the limits with gc.set_threshold."};
+    case State::kRunnable:
+      return {"waiting for a core", "Give each rank its own cores, or start fewer threads."};
+    default:
+      return {};
+  }
+}
+
 std::string Message(const IdleRow& idle, bool is_imported) {
   const auto& [key, gaps, time, longest] = idle;
   const std::string evidence = gaps == 1
@@ -28,9 +46,12 @@ std::string Message(const IdleRow& idle, bool is_imported) {
   if (key.place.kind == ActivityPlace::Kind::kBefore) {
     return fmt::format(
         "The GPU had nothing to run while the host was on its way here{}: {}. No sample shows "
-        "where, so the thread was probably blocked or had no core. Record with GPROF_TRACE=+osrt "
-        "to see reads and locks, and check that each rank has its own cores.",
+        "where. Record with the `cpu` source to see that.",
         range, evidence);
+  }
+  if (const auto [doing, remedy] = WordsForHost(key.state); !doing.empty()) {
+    return fmt::format("The GPU had nothing to run while the host was {} here: {}. {}", doing,
+                       evidence, remedy);
   }
   if (key.is_in_mpi) {
     return fmt::format(

@@ -46,7 +46,7 @@ TEST(StateSweep, SamplesShareOutTheTimeBetweenCallsWithoutBias) {
     truth[{state, Raw(stack)}] += duration;
     if (state == State::kSleep) {
       sweep.AddWait({now, end, kThread, state, stack, &sleep, 1}, 0, 0);
-      sweep.AddReading(end, {duration, 1, 0, true}, stack, &sleep);
+      sweep.AddReading(end, {duration, 1, 0, true}, stack);
     } else {
       if (state == State::kComm) sweep.AddCall({now, end, kThread, state, stack, &mpi});
       for (; until_sample < duration; until_sample += kPeriod) {
@@ -98,7 +98,7 @@ TEST(StateSweep, AnyEventsGiveEachMomentOneState) {
       const unsigned kind = random() % 4;
       if (kind == 0) sweep.AddCall(span);
       if (kind == 1) sweep.AddWait(span, amount(), amount());
-      if (kind == 2) sweep.AddReading(now, reading(), {}, nullptr);
+      if (kind == 2) sweep.AddReading(now, reading(), {});
       if (kind == 3) sweep.AddSample({kThread, {}, now, amount(), amount(), {}, reading()});
     }
     sweep.Finish(now);
