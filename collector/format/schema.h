@@ -115,10 +115,10 @@ enum class ThreadField : uint8_t {
 };
 
 template <typename T>
-concept AnyField = std::same_as<T, Field> || std::same_as<T, DefinitionField> ||
-                   std::same_as<T, NodeField> || std::same_as<T, ReplayField> ||
-                   std::same_as<T, SyncField> || std::same_as<T, KernelTransferField> ||
-                   std::same_as<T, ThreadField>;
+concept AnyField =
+    std::same_as<T, Field> || std::same_as<T, DefinitionField> || std::same_as<T, NodeField> ||
+    std::same_as<T, ReplayField> || std::same_as<T, SyncField> ||
+    std::same_as<T, KernelTransferField> || std::same_as<T, ThreadField>;
 
 constexpr uint16_t Bit(AnyField auto field) { return 1U << static_cast<unsigned>(field); }
 

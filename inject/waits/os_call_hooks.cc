@@ -5,6 +5,7 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -28,6 +29,16 @@ struct Alone {
   static auto Call(const char* name, auto next, auto... arguments) {
     const OsCall call(name);
     const auto result = next(arguments...);
+    call.End();
+    return result;
+  }
+};
+
+// Runtimes that spin yield their core meanwhile, and then no sample finds them.
+struct Yields {
+  static int Call(const char* name, auto next) {
+    const OsCall call(name, State::kRunnable);
+    const int result = next();
     call.End();
     return result;
   }
@@ -171,11 +182,12 @@ template <typename Way, typename Function>
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of a declaration.
-#define HOOK_AS(Way, shown, Result, name, parameters, ...)                              \
-  GPROF_EXPORT Result name parameters;                                                  \
-  GPROF_NEXT_FUNCTION(name)                                                             \
-  GPROF_EXPORT Result name parameters {                                                 \
-    return Timed<Way, Result(*) parameters>(next_function_##name, #shown, __VA_ARGS__); \
+#define HOOK_AS(Way, shown, Result, name, parameters, ...)                      \
+  GPROF_EXPORT Result name parameters;                                          \
+  GPROF_NEXT_FUNCTION(name)                                                     \
+  GPROF_EXPORT Result name parameters {                                         \
+    return Timed<Way, Result(*) parameters>(next_function_##name,               \
+                                            #shown __VA_OPT__(, ) __VA_ARGS__); \
   }
 #define HOOK(Way, Result, name, ...) HOOK_AS(Way, name, Result, name, __VA_ARGS__)
 // These hooks have hidden symbol versions, so only programs that were linked to glibc's functions
@@ -197,6 +209,7 @@ HOOK(Alone, unsigned, sleep, (unsigned a), a)
 HOOK(Alone, int, usleep, (useconds_t a), a)
 HOOK(Alone, int, nanosleep, (const timespec* a, timespec* b), a, b)
 HOOK(Alone, int, clock_nanosleep, (clockid_t a, int b, const timespec* c, timespec* d), a, b, c, d)
+HOOK(Yields, int, sched_yield, () noexcept)
 
 HOOK(Polls, int, poll, (pollfd* a, nfds_t b, int c), a, b, c)
 HOOK(Polls, int, ppoll, (pollfd* a, nfds_t b, const timespec* c, const sigset_t* d), a, b, c, d)

@@ -84,7 +84,9 @@ void OsCall::End(const Awaited& awaited) const {
   account->call.began.store(0, kRelaxed);
   account->call.earlier_time.store(account->call.earlier_time.load(kRelaxed) + duration, kRelaxed);
 
-  const bool is_exact = (has_osrt || this_thread.feeds_others) && duration >= threshold_ns;
+  // MPI may yield thousands of times in one of its calls.
+  const bool delays_others = this_thread.feeds_others && state_ != format::State::kRunnable;
+  const bool is_exact = (has_osrt || delays_others) && duration >= threshold_ns;
   if (is_exact || (wait_period_ns != 0 && duration >= wait_period_ns)) {
     return Record(duration, 0, awaited);
   }

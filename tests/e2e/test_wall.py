@@ -187,9 +187,10 @@ def test_a_trainer_is_tied_to_its_slow_loader(out):
         "Slow.__getitem__ (app.py:6)",
     )
     assert top["waited_for_ns"] > top["total_ns"] / 2
-    # The workers were forked in that line, and never ran it.
+    # The workers were forked in that line, and do not wait in it.
     rows = report(out, "wall", "--by", "process")
-    assert len({row["process"] for row in rows if row["site"] == top["site"]}) == 1
+    polls = [row for row in rows if (row["state"], row["site"]) == ("io", top["site"])]
+    assert len(polls) == 1
 
 
 IDLE = """

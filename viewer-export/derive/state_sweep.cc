@@ -214,20 +214,23 @@ void StateSweep::CloseStretch(StackId stack) {
   }
 
   for (size_t i = 0; i < stretch_.size(); ++i) {
-    Piece piece = stretch_[i];
-    if (piece.kind == Kind::kFree) {
+    Piece& piece = stretch_[i];
+    if (piece.kind == Kind::kFree && piece.off_cpu != 0) {
       SettleFree(i, runnable, runnable_left, waits);
       continue;
     }
-    const int64_t cpu = piece.kind == Kind::kWait ? piece.Duration() - piece.off_cpu : 0;
-    piece.kind = Kind::kPlaced;
-    if (cpu != 0 && cpu >= piece.Duration() / kLeastKernelShare) {
-      settled_.push_back(
-          {{piece.start, piece.start + cpu, tid_, State::kKernel, piece.stack, piece.call},
-           Kind::kPlaced});
-      piece.start = piece.start + cpu;
+    if (piece.kind != Kind::kWait) {
+      settled_.emplace_back(piece).kind = piece.kind == Kind::kFree ? Kind::kOnCpu : Kind::kPlaced;
+      continue;
     }
-    if (piece.Duration() != 0) settled_.push_back(piece);
+    const int64_t cpu = piece.Duration() - piece.off_cpu;
+    Piece wait{piece, Kind::kPlaced};
+    if (cpu != 0 && cpu >= piece.Duration() / kLeastKernelShare) {
+      wait.start = piece.start + cpu;
+      settled_.push_back({{piece.start, wait.start, tid_, State::kKernel, piece.stack, piece.call},
+                          Kind::kPlaced});
+    }
+    if (wait.Duration() != 0) settled_.push_back(wait);
   }
   stretch_.clear();
 }
