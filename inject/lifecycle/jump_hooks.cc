@@ -1,8 +1,9 @@
 // Hooks on longjmp and its kin. A signal handler that jumps out may leave a hook that it had
-// interrupted, whose channel would then seem busy for ever.
+// interrupted, whose channel would then seem busy for ever, or whose call would seem to go on.
 #include <csetjmp>
 
 #include "collector/arch/tail_jump.h"
+#include "inject/accounting/thread_account.h"
 #include "inject/linking/hook.h"
 #include "inject/session/threads.h"
 
@@ -34,6 +35,7 @@ void* Route(NextFunction& next, const uint64_t* buffer) {
       JumpLeaves(channel->EmittingAt(), buffer)) {
     channel->EndEmit();
   }
+  if (this_account != nullptr) this_account->call.began.store(0, std::memory_order_relaxed);
   return next.Resolve();
 }
 

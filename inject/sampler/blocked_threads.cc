@@ -53,7 +53,7 @@ class Scanner {
 
   std::unordered_map<const ThreadSlot*, Watch> watches_;
   std::vector<Watch*> wanted_;
-  uint64_t scanned_at_ = 0, quick_until_ = 0, own_cpu_ = 0;
+  uint64_t scanned_at_ = 0, quick_until_ = 0, own_cpu_ = 0, usual_cost_ = 0;
   Channel* channel_ = nullptr;
   bool is_spooled_ = false;
   MergedStack stack_;
@@ -189,11 +189,13 @@ uint64_t Scanner::Scan() {
 
   const uint64_t own_cpu = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
   const uint64_t cost = own_cpu - std::min(std::exchange(own_cpu_, own_cpu), own_cpu);
+  usual_cost_ = (31 * usual_cost_ + cost) / 32;
   // An idle process is looked at less often, which still times each wait to a twentieth.
   const uint64_t usual = std::max(kScanInterval, is_spooled_ ? 0 : WatchDormant(now) / 20);
   if (now >= quick_until_) return usual;
-  // A steady interval could keep step with the program's loop.
-  const uint64_t quick = std::clamp(kRestPerCost * cost, kShortestInterval, kScanInterval);
+  // An interval that followed from what this scan saw would favour some waits, and so would a
+  // steady one, by keeping step with the program's loop.
+  const uint64_t quick = std::clamp(kRestPerCost * usual_cost_, kShortestInterval, kScanInterval);
   return quick / 2 + (MixWords(0, now, cost) >> 32) % quick;
 }
 
@@ -207,7 +209,8 @@ void Scanner::Finish() {
     if (watch.recorded) {
       Emit(PendingEvent(Kind::kUnblocked), thread, watch.tid, watch.still_at_ticks);
     }
-    if (tid == 0 || began == 0) return;
+    // A thread that has been sampled since may have left the call by setcontext.
+    if (tid == 0 || began == 0 || account.sampled_at > began + kMillisecond) return;
     PendingEvent event(Kind::kOsCall);
     event.SetName(account.call.name.load());
     event.attributes.AddNumber(LabelTag::kApi, format::Api::kPause);

@@ -79,16 +79,36 @@ int Await(const OsCall& call, const Awaited& awaited, auto next, auto... argumen
   return result;
 }
 
+// MayBlock only looks at the lock. If another thread takes it just afterwards, that wait is left to
+// the observer.
 struct Locks {
+  static bool MayBlock(pthread_mutex_t* mutex, auto... /*rest*/) {
+    if (__atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED) == 0) return false;
+    const gpuprof::ThreadSlot* thread = gpuprof::this_thread.slot;
+    return thread != nullptr && HolderOf(mutex) != thread->tid.load(std::memory_order_relaxed);
+  }
   static int Call(const char* name, auto next, pthread_mutex_t* mutex, auto... rest) {
-    const pid_t holder = __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED);
-    return Await(OsCall(name), Awaited::Holder(holder), next, mutex, rest...);
+    return Await(OsCall(name), Awaited::Holder(HolderOf(mutex)), next, mutex, rest...);
+  }
+  static pid_t HolderOf(pthread_mutex_t* mutex) {
+    return __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED);
+  }
+};
+
+// A read-write lock's word has a bit that stays set after a writer, then one for a writer that has
+// it or waits, and then the count of readers.
+template <unsigned kBlockingBits>
+struct LocksShared {
+  static bool MayBlock(pthread_rwlock_t* lock) {
+    return (__atomic_load_n(&lock->__data.__readers, __ATOMIC_RELAXED) & kBlockingBits) != 0;
   }
   static int Call(const char* name, auto next, pthread_rwlock_t* lock) {
     const pid_t writer = __atomic_load_n(&lock->__data.__cur_writer, __ATOMIC_RELAXED);
     return Await(OsCall(name), Awaited::Holder(writer), next, lock);
   }
 };
+using LocksToRead = LocksShared<2>;
+using LocksToWrite = LocksShared<~1U>;
 
 struct AwaitsSignal {
   static int Call(const char* name, auto next, pthread_cond_t* condition, auto... rest) {
@@ -151,16 +171,6 @@ struct Signals {
   }
 };
 
-// A look at the lock, which changes nothing. If another thread takes it just afterwards, that wait
-// is left to the observer.
-bool MayBlock(pthread_mutex_t* mutex, auto... /*rest*/) {
-  return __atomic_load_n(&mutex->__data.__lock, __ATOMIC_RELAXED) != 0;
-}
-bool MayBlock(pthread_rwlock_t* lock) {
-  constexpr unsigned kWritePhase = 1;  // It stays set in a free lock that a writer had last.
-  return __atomic_load_n(&lock->__data.__readers, __ATOMIC_RELAXED) > kWritePhase;
-}
-
 template <typename Way, typename Function>
 [[gnu::noinline]] auto SlowPath(gpuprof::NextFunction& next_function, const char* name,
                                 auto... arguments) {
@@ -173,7 +183,9 @@ template <typename Way, typename Function>
                                          auto... arguments) {
   void* next = next_function.address.load(std::memory_order_relaxed);
   bool is_timed = gpuprof::TimingOsCalls();
-  if constexpr (std::is_same_v<Way, Locks>) is_timed = is_timed && MayBlock(arguments...);
+  if constexpr (requires { Way::MayBlock(arguments...); }) {
+    is_timed = is_timed && Way::MayBlock(arguments...);
+  }
   if (next == nullptr || is_timed)
     return SlowPath<Way, Function>(next_function, name, arguments...);
   return reinterpret_cast<Function>(next)(arguments...);
@@ -241,8 +253,8 @@ HOOK_AS(Polls, poll, int, __poll_chk, (pollfd* a, nfds_t b, int c, size_t d), a,
 
 HOOK(Locks, int, pthread_mutex_lock, (pthread_mutex_t* a) noexcept, a)
 HOOK(Locks, int, pthread_mutex_timedlock, (pthread_mutex_t* a, const timespec* b) noexcept, a, b)
-HOOK(Locks, int, pthread_rwlock_rdlock, (pthread_rwlock_t* a) noexcept, a)
-HOOK(Locks, int, pthread_rwlock_wrlock, (pthread_rwlock_t* a) noexcept, a)
+HOOK(LocksToRead, int, pthread_rwlock_rdlock, (pthread_rwlock_t* a) noexcept, a)
+HOOK(LocksToWrite, int, pthread_rwlock_wrlock, (pthread_rwlock_t* a) noexcept, a)
 // exports.map.in gives these four a version, so that callers of glibc's older ones bypass us.
 HOOK(AwaitsSignal, int, pthread_cond_wait, (pthread_cond_t* a, pthread_mutex_t* b), a, b)
 HOOK(AwaitsSignal, int, pthread_cond_timedwait, (pthread_cond_t* a, pthread_mutex_t* b, const timespec* c), a, b, c)

@@ -72,6 +72,22 @@ def test_waits_shorter_than_a_period_count_and_cached_reads_do_not(out):
     assert time_in(rows, "kernel", "ReadsZeros") > own["ReadsZeros"].cpu / 2
 
 
+def test_a_long_wait_leaves_its_short_neighbour_alone(out):
+    own = own_times(record(out, [SCENARIOS, "neighbours"]))
+    rows = report(out, "wall")
+    assert time_in(rows, "lock", "AwaitsFutex") == near(own["AwaitsFutex"].wall)
+    # Each of its 50 edges is known only to the few milliseconds between two looks.
+    assert time_in(rows, "sleep", "AwaitsSignal") == near(own["AwaitsSignal"].wall, 0.25)
+
+
+@pytest.mark.parametrize("jumps_out", [0, 1])
+def test_a_handler_that_interrupts_a_wait_has_its_own_time(out, jumps_out):
+    record(out, [SCENARIOS, "interrupted", jumps_out])
+    rows = report(out, "wall")
+    assert time_in(rows, "running", "Handles") > 0.8 * 200 * MS
+    assert time_in(rows, "running", "Computes") > 0.8 * 180 * MS
+
+
 def test_time_without_a_core_is_runnable(out):
     own = own_times(record(out, [SCENARIOS, "shared-core"]))["SharesCore"]
     (process,) = info(out)
@@ -191,6 +207,24 @@ def test_a_trainer_is_tied_to_its_slow_loader(out):
     rows = report(out, "wall", "--by", "process")
     polls = [row for row in rows if (row["state"], row["site"]) == ("io", top["site"])]
     assert len(polls) == 1
+
+
+LOCK = """
+import threading, time
+lock = threading.Lock()
+def contends():
+    with lock: time.sleep(0.1)
+while time.thread_time() < 0.15: pass
+threads = [threading.Thread(target=contends) for _ in range(5)]
+for thread in threads: thread.start()
+time.sleep(0.8)
+"""
+
+
+def test_threads_that_queue_for_a_python_lock_are_not_parked(out):
+    python(out, LOCK)
+    (row,) = [r for r in report(out, "blocked") if (r["state"], r["count"]) == ("lock", 4)]
+    assert row["site"] == "contends (app.py:5)" and row["unparked_ns"] > 800 * MS
 
 
 IDLE = """

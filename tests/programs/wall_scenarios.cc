@@ -13,6 +13,7 @@
 #include <atomic>
 #include <cinttypes>
 #include <condition_variable>
+#include <csetjmp>
 #include <map>
 #include <mutex>
 #include <string>
@@ -119,6 +120,39 @@ void ShortCalls() {
     TIME(ReadsZeros(zeros));
   }
   PrintTimes();
+}
+
+OWN_FRAME void AwaitsSignal() {
+  const uint64_t no_signals = 0;
+  const timespec timeout{0, 15'000'000};
+  REQUIRE(gpuprof::arch::Syscall(SYS_rt_sigtimedwait, reinterpret_cast<long>(&no_signals), 0,
+                                 reinterpret_cast<long>(&timeout), sizeof no_signals, 0,
+                                 0) == -EAGAIN);
+}
+
+// Two waits that no hook sees, with no work between them.
+void Neighbours() {
+  EmitRanges("so that there is a trace", 1);
+  for (int i = 0; i < 25; ++i) {
+    TIME(AwaitsFutex(65'000'000));
+    TIME(AwaitsSignal());
+  }
+  PrintTimes();
+}
+
+sigjmp_buf out_of_handler;
+
+OWN_FRAME void Handles(int /*signal*/) {
+  BURN(200);
+  if (NumberArgument(0) != 0) siglongjmp(out_of_handler, 1);
+}
+
+// A handler interrupts a sleep, and returns or jumps out.
+void Interrupted() {
+  signal(SIGALRM, Handles);
+  ualarm(50'000, 0);
+  if (sigsetjmp(out_of_handler, 1) == 0) sleep(100);
+  for (int i = 0; i < 60; ++i) Computes();
 }
 
 OWN_FRAME void SharesCore() { BURN(400); }
@@ -249,6 +283,8 @@ int main(int argc, char** argv) {
   return RunScenario(argc, argv,
                      {{"interleaved", Interleaved},
                       {"short-calls", ShortCalls},
+                      {"neighbours", Neighbours},
+                      {"interrupted", Interrupted},
                       {"shared-core", SharedCore},
                       {"wakers", Wakers},
                       {"openmp", OpenMp}});

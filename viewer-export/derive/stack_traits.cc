@@ -64,6 +64,8 @@ StackTraits TraitsOfStack(StackNames& stacks, StackId stack) {
   // A runtime does little but wait, whenever it is not running the program's code. OpenBLAS has
   // such a pool of its own.
   const auto innermost = std::find_if_not(frames.rbegin(), frames.rend(), is_system);
+  traits.is_users_python =
+      innermost != frames.rend() && innermost->is_python && innermost->is_user_code;
   if (innermost != frames.rend() &&
       (kinds.IsOpenMp(*innermost) || innermost->function.View() == "blas_thread_server")) {
     traits.library_wait = State::kBarrier;

@@ -38,14 +38,13 @@ void StateSweep::AddWait(const Moment& wait, int64_t cpu, int64_t folded) {
   // A hook knows its call better than the observer does.
   if (call_ || (wait_ && wait.call->api == format::Api::kBlocked)) return;
   const int64_t duration = wait.Duration(), off_cpu = duration - std::min(cpu, duration);
-  const bool was_watched = wait.call->api == format::Api::kBlocked && duration >= 2 * folded;
-  if (folded != 0 && !was_watched && !wait_) {
+  if (folded != 0 && !wait_) {
     Witness witness{wait, duration == 0 ? folded : ShareOf(folded, off_cpu, duration)};
     witness.moment.waker = {.tid = wait.waker.tid, .is_inferred = true};
     if (witness.weight != 0) blocked_.witnesses.push_back(witness);
   }
   if (wait.end > now_ && (!wait_ || wait.end > wait_->end)) {
-    wait_ = {wait, Kind::kWait, off_cpu, was_watched};
+    wait_ = {wait, Kind::kWait, off_cpu, folded};
     cpu_of_waits_ = CappedSum(cpu_of_waits_, duration - off_cpu);
   }
 }
@@ -69,7 +68,13 @@ void StateSweep::AddSample(const Sample& sample) {
   if (sample.state != State::kNone) own.state = sample.state;
   AddCpuWitness(rest, sample.unsampled);
   AddCpuWitness(own, sample.sampled);
-  if (wait_ && !call_) return;  // The wait's own reading follows.
+  if (wait_ && !call_) {
+    if (own.state != State::kKernel && !stretch_.empty() && stretch_.back().kind == Kind::kWait) {
+      stretch_.back().in_handlers = CappedSum(stretch_.back().in_handlers, sample.sampled);
+      cpu_of_waits_ -= std::min(cpu_of_waits_, sample.sampled);
+    }
+    return;  // The wait's own reading follows.
+  }
   if (sample.sampled != 0) sample_period_ = sample.sampled;
   counts_off_cpu_ ? CloseStretch(sample.stack)
                   : CloseWithoutReading(sample.sampled + sample.unsampled);
@@ -203,6 +208,7 @@ void StateSweep::CloseStretch(StackId stack) {
   const Piece runnable{{.tid = tid_, .state = State::kRunnable, .stack = stack}, Kind::kPlaced};
   int64_t runnable_left = switches ? RunnablePart(off_cpu, *switches, reading.preemptions) : 0;
   auto waits = static_cast<uint32_t>(std::max<int64_t>(switches.value_or(1), 0));
+  FindOwner(switches.value_or(1));
   // Time off the CPU makes a piece long, so the longest take it.
   if (off_cpu != 0) {
     std::vector<Piece*> longest;
@@ -223,16 +229,41 @@ void StateSweep::CloseStretch(StackId stack) {
       settled_.emplace_back(piece).kind = piece.kind == Kind::kFree ? Kind::kOnCpu : Kind::kPlaced;
       continue;
     }
-    const int64_t cpu = piece.Duration() - piece.off_cpu;
-    Piece wait{piece, Kind::kPlaced};
-    if (cpu != 0 && cpu >= piece.Duration() / kLeastKernelShare) {
-      wait.start = piece.start + cpu;
-      settled_.push_back({{piece.start, wait.start, tid_, State::kKernel, piece.stack, piece.call},
-                          Kind::kPlaced});
-    }
-    if (wait.Duration() != 0) settled_.push_back(wait);
+    SettleWait(piece);
   }
   stretch_.clear();
+}
+
+// If the thread slept once and was seen in that for long, there is nothing to estimate.
+void StateSweep::FindOwner(int64_t switches) {
+  const auto is_seen = [](const Piece& piece) {
+    return piece.kind == Kind::kWait && piece.call->api == format::Api::kBlocked;
+  };
+  const bool slept_once = switches <= 1 && std::ranges::count_if(stretch_, is_seen) == 1;
+  for (Piece& piece : stretch_) {
+    if (!is_seen(piece)) continue;
+    piece.owns_neighbours =
+        piece.folded == 0 || (slept_once && piece.Duration() >= 2 * piece.folded);
+    std::vector<Witness>& witnesses = blocked_.witnesses;
+    if (piece.owns_neighbours && !witnesses.empty() &&
+        witnesses.back().moment.start == piece.start) {
+      witnesses.pop_back();
+    }
+  }
+}
+
+void StateSweep::SettleWait(const Piece& wait) {
+  int64_t cpu = wait.Duration() - wait.off_cpu;
+  if (cpu < wait.Duration() / kLeastKernelShare) cpu = 0;
+  const RunTime handled = wait.start + std::min(cpu, wait.in_handlers), slept = wait.start + cpu;
+  Piece rest{wait, Kind::kPlaced};
+  rest.start = slept;
+  for (const Piece& part :
+       {Piece{{wait.start, handled, tid_}, Kind::kOnCpu},
+        Piece{{handled, slept, tid_, State::kKernel, wait.stack, wait.call}, Kind::kPlaced},
+        rest}) {
+    if (part.Duration() != 0) settled_.push_back(part);
+  }
 }
 
 // A thread is seen blocked only from some time after it blocks, until some time before it wakes.
@@ -244,9 +275,9 @@ void StateSweep::SettleFree(size_t index, const Piece& runnable, int64_t& runnab
     return is_seen ? &stretch_[i] : nullptr;
   };
   const Piece *before = seen_blocked(index - 1), *after = seen_blocked(index + 1);
-  const Piece* owner = after != nullptr && after->was_watched ? after : before;
+  const Piece* owner = after != nullptr && after->owns_neighbours ? after : before;
   Piece blocked{{.tid = tid_}, Kind::kBlocked};
-  if (owner != nullptr && owner->was_watched) blocked = {*owner, Kind::kPlaced};
+  if (owner != nullptr && owner->owns_neighbours) blocked = {*owner, Kind::kPlaced};
 
   const Piece& free = stretch_[index];
   const int64_t without_core = std::min(free.off_cpu, runnable_left);

@@ -58,8 +58,11 @@ class StateSweep {
   enum class Kind : uint8_t { kFree, kCall, kWait, kOnCpu, kBlocked, kPlaced };
   struct Piece : Moment {
     Kind kind;
-    int64_t off_cpu = 0;       // Of a wait.
-    bool was_watched = false;  // A wait that was seen for long enough to own what borders on it.
+    int64_t off_cpu = 0;
+    // These are of a wait.
+    int64_t folded = 0;
+    int64_t in_handlers = 0;       // The CPU time that samples found outside the kernel.
+    bool owns_neighbours = false;  // The blocked time that borders on it is surely its own.
   };
   struct Witness {
     Moment moment;  // It was taken at `end`.
@@ -83,6 +86,8 @@ class StateSweep {
   void CloseStretch(StackId stack);
   void CloseWithoutReading(int64_t on_cpu);
   int64_t SettleWaits(int64_t off_cpu, std::optional<int64_t>& switches);
+  void FindOwner(int64_t switches);
+  void SettleWait(const Piece& wait);
   int64_t RunnablePart(int64_t off_cpu, int64_t switches, int64_t preemptions);
   void SettleFree(size_t index, const Piece& runnable, int64_t& runnable_left, uint32_t& waits);
   void AddCpuWitness(Moment moment, int64_t weight);

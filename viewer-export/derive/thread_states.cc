@@ -69,7 +69,11 @@ void ThreadStates::OnThreadStart(const ThreadStart& start) {
   thread.has_start = true;
 }
 
-void ThreadStates::OnThreadEnd(Tid tid, RunTime time) { Add({{time, time, tid}, Kind::kEnd}); }
+void ThreadStates::OnThreadEnd(Tid tid, RunTime time) {
+  if (!is_demanded_) return;
+  Add({{time, time, tid}, Kind::kEnd});
+  threads_[tid].has_ended = true;
+}
 
 void ThreadStates::End() {
   items_.Sort();
@@ -87,18 +91,20 @@ void ThreadStates::ForgetTrace() {
   known_traits_ = {};
 }
 
-// A worker process is a copy of its parent, or has a name from Python's multiprocessing.
+// A worker process is a copy of its parent, or has a name from Python's multiprocessing. One that
+// outlives its parent by far is a daemon.
 void ThreadStates::ChooseLeaders() {
   const Process& own = context_->trace.process;
   const bool is_worker = std::ranges::any_of(TracesOfRank(job_, own.rank), [&](const Trace& other) {
-    return other.process.pid == own.parent_pid &&
+    const HostTime midlife = own.started_at + (context_->trace.LastSeen() - own.started_at) / 2;
+    return other.process.pid == own.parent_pid && other.LastSeen() >= midlife &&
            (other.process.command == own.command || !context_->names.process.Empty());
   });
   if (is_worker && !drives_others_) return;
   Thread& main = threads_[MainThreadOf(own.pid)];
   uint64_t most = 0;
   for (const auto& [tid, thread] : threads_) most = std::max(most, thread.cpu);
-  const bool looks_on = main.cpu < most / kOnlookerShare;
+  const bool looks_on = main.has_ended || main.cpu < most / kOnlookerShare;
   for (auto& [tid, thread] : threads_) thread.leads = looks_on && thread.cpu >= most / 2;
   main.leads = true;
 }
@@ -200,7 +206,10 @@ ThreadMoment ThreadStates::Describe(const Moment& moment, const Thread& thread) 
   // A thread that loses its core while it spins would have waited anyway.
   if (traits.library_wait != State::kNone && !is_own_state) described.state = traits.library_wait;
   const bool waits = IsBlocked(described.state) && described.state != State::kGil;
-  const bool awaits_work = waits && (MayAwaitWork(*moment.call) || moment.waker.pipe != 0);
+  // Python's locks are semaphores, and its queues and events take them in the standard library.
+  const bool is_python_lock = described.state == State::kLock && traits.is_users_python;
+  const bool awaits_work =
+      waits && !is_python_lock && (MayAwaitWork(*moment.call) || moment.waker.pipe != 0);
   const bool is_library_own =
       (waits || described.state == State::kBarrier || described.state == State::kUnknown) &&
       !traits.has_user_code;

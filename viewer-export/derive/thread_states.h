@@ -68,7 +68,8 @@ class ThreadStates final : public TraceFact {
   struct Thread {
     Tid creator{};
     uint64_t cpu = 0;
-    bool is_seen = false, has_start = false, leads = false, may_be_in_openmp = false;
+    bool is_seen = false, has_start = false, has_ended = false, leads = false,
+         may_be_in_openmp = false;
 
     // Without readings of its clocks, too much of a thread's time is unknown.
     bool IsInVerdict() const { return leads && is_seen && has_start; }

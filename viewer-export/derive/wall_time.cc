@@ -7,6 +7,8 @@
 namespace gpuprof {
 namespace {
 
+constexpr int64_t kGilRetry = 100'000;
+
 // A worker whose stack does not reach the line that began its region.
 bool IsIdleInOpenMp(const WallKey& key) {
   return key.state == State::kBarrier && key.is_parked && key.is_in_openmp && key.region.Empty();
@@ -26,16 +28,23 @@ std::optional<WaitCauses::Cause> WaitCauses::Largest() const {
   std::optional<Cause> largest;
   for (auto entry = times_.begin(); entry != times_.end();) {
     Cause site{.site = std::get<0>(entry->first)};
-    uint64_t most = 0, inferred = 0;
+    uint64_t inferred = 0;
+    std::map<Name, uint64_t> threads;
+    std::map<State, uint64_t> states;
     for (; entry != times_.end() && std::get<0>(entry->first) == site.site; ++entry) {
       const auto& [key, time] = *entry;
       site.time += time;
       inferred += std::get<bool>(key) ? time : 0;
-      if (time <= most) continue;
-      most = time;
-      site.thread = std::get<1>(key);
-      site.state = std::get<State>(key);
+      threads[std::get<1>(key)] += time;
+      states[std::get<State>(key)] += time;
     }
+    const auto time_of = [](const auto& part) { return part.second; };
+    const auto [thread, its_time] = *std::ranges::max_element(threads, {}, time_of);
+    site.thread = 10 * its_time >= 9 * site.time
+                      ? thread
+                      : Name(fmt::format("{} or one of {} other{}", thread.View(),
+                                         threads.size() - 1, threads.size() > 2 ? "s" : ""));
+    site.state = std::ranges::max_element(states, {}, time_of)->first;
     site.is_inferred = 2 * inferred > site.time;
     if (!largest || site.time > largest->time) largest = site;
   }
@@ -93,6 +102,15 @@ void WallTime::End() {
   };
   std::array<std::pair<decltype(inputs_of_key({})), uint32_t>, 1024> recent{};
   std::optional<Tid> described;
+  struct UntoldWait {
+    uint32_t row;
+    Moment last;
+    int64_t time;
+  };
+  std::optional<UntoldWait> wait;
+  const auto tell_of_wait = [&] {
+    if (wait && listener_) listener_(rows_[wait->row].key.row, wait->time, wait->last.waits);
+  };
   states_.ForEach([&](const ThreadMoment& moment) {
     auto& [inputs, number] = recent[(31 * Raw(moment.stack) + Raw(moment.state)) % recent.size()];
     if (std::exchange(inputs, inputs_of_key(moment)) != inputs_of_key(moment)) {
@@ -100,7 +118,14 @@ void WallTime::End() {
     }
     WallRow& row = rows_[number];
     row.time += moment.Duration();
-    if (listener_ && IsBlocked(moment.state)) listener_(row.key.row, moment);
+    if (IsBlocked(moment.state)) {
+      // A wait for the GIL times out at each switch interval, and begins again at once.
+      const bool goes_on = wait && wait->row == number && moment.state == State::kGil &&
+                           wait->last.tid == moment.tid &&
+                           moment.start - wait->last.end < kGilRetry;
+      if (!goes_on) tell_of_wait();
+      wait = {number, moment, (goes_on ? wait->time : 0) + moment.Duration()};
+    }
 
     if (!states_.MayExplainWaits()) return;
     if (std::exchange(described, moment.tid) != moment.tid) {
@@ -116,6 +141,7 @@ void WallTime::End() {
     }
     chains_.Add(stint);
   });
+  tell_of_wait();
   if (states_.MayExplainWaits() && context_->trace.ending != format::Ending::kExec) {
     chains_.AddExit(process.pid, context_->recorded.to);
   }

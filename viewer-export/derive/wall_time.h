@@ -20,7 +20,7 @@ namespace gpuprof {
 class WaitCauses {
  public:
   struct Cause {
-    Name site, thread;  // The thread is the one with the most of that site's time.
+    Name site, thread;  // `thread` says so if there were several.
     State state;
     uint64_t time;
     bool is_inferred;
@@ -58,8 +58,8 @@ struct WallRow {
 
 class WallTime final : public Fact {
  public:
-  // Sees each blocked moment with its row, at End.
-  using WaitListener = std::function<void(const RowKey& row, const Moment& wait)>;
+  // Is told at End of each wait, or of the time and number of several short ones.
+  using WaitListener = std::function<void(const RowKey& row, uint64_t time, uint32_t waits)>;
 
   WallTime(Facts& facts, const RowOptions& options);
 

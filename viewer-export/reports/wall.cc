@@ -174,11 +174,12 @@ class WallReport : public GroupedReport<WallValue> {
                        site};
     if (cost.state == State::kBarrier) item.what = fmt::format("{} in", words);
     if (cause && 2 * cause->time > cost.time) {
-      item.cause_what = cost.state == State::kGil
-                            ? fmt::format("held by {} at", cause->thread.View())
-                            : fmt::format("meanwhile {} is {}{}", cause->thread.View(),
-                                          WordsForState(cause->state),
-                                          cause->state == State::kRunning ? "" : " at");
+      item.cause_what =
+          cost.state == State::kGil
+              ? fmt::format("held by {} at", cause->thread.View())
+              : fmt::format("{} {}, {}{}", cause->is_inferred ? "probably for" : "for",
+                            cause->thread.View(), WordsForState(cause->state),
+                            cause->state == State::kRunning ? "" : " at");
       item.cause_code = cause->site;
     }
     return item;
@@ -215,9 +216,9 @@ class BlockedReport : public GroupedReport<BlockedValue> {
   BlockedReport(Facts& facts, const RowOptions& options)
       : GroupedReport(facts, options.WithoutSite(), {{"site", Unit::kSite}}, kWallOrder),
         wall_(facts.Get<WallTime>(options.WithoutSite())) {
-    wall_.Listen([this](const RowKey& row, const Moment& wait) {
-      const uint64_t count = std::max(wait.waits, 1U), mean = wait.Duration() / count;
-      At(SiteFirst(row)).stats.AddSummed(count, wait.Duration(), mean, mean + (count > 1));
+    wall_.Listen([this](const RowKey& row, uint64_t time, uint32_t waits) {
+      const uint64_t count = std::max(waits, 1U), mean = time / count;
+      At(SiteFirst(row)).stats.AddSummed(count, time, mean, mean + (count > 1));
     });
   }
 
