@@ -157,8 +157,7 @@ export function flameView(graph) {
       "toolbar",
       legendEntry(FRAME_COLORS.user, "the program's code"),
       legendEntry(FRAME_COLORS.library, "libraries"),
-      graph.name !== "cpu" &&
-        legendEntry(FRAME_COLORS[graph.name], LEAF_LEGENDS[graph.name]),
+      graph.name !== "cpu" && legendEntry(FRAME_COLORS[graph.name], LEAF_LEGENDS[graph.name]),
       element("span", "hint last", "Click a frame to zoom in and see its source lines."),
     ),
     graph.omittedNodes > 0 &&
