@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <ranges>
 
 namespace gpuprof {
 namespace {
@@ -70,9 +71,9 @@ StackTraits TraitsOfStack(StackNames& stacks, StackId stack) {
       (kinds.IsOpenMp(*innermost) || innermost->function.View() == "blas_thread_server")) {
     traits.library_wait = State::kBarrier;
   }
-  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    if (const State state = StateInside(*frame); state != State::kNone) traits.library_wait = state;
-    if (frame->is_user_code) break;
+  for (const StackFrame& frame : frames | std::views::reverse) {
+    if (const State state = StateInside(frame); state != State::kNone) traits.library_wait = state;
+    if (frame.is_user_code) break;
   }
   return traits;
 }

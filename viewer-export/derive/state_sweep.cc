@@ -107,8 +107,9 @@ void StateSweep::AdvanceTo(RunTime time) {
     if (call_) {
       AddPiece(*call_, std::min(time, call_->end));
     } else if (wait_) {
-      AddPiece(*wait_, std::min(time, wait_->end));
+      const Piece part = *wait_;
       wait_->waits = 0;
+      AddPiece(part, std::min(time, part.end));
     } else {
       AddPiece({{.tid = tid_}, Kind::kFree}, time);
     }

@@ -29,7 +29,8 @@ void WakeChains::Add(const PipeWrite& write) {
 }
 
 void WakeChains::KeepLatest() {
-  if (latest_) Keep(*std::exchange(latest_, std::nullopt));
+  if (latest_) Keep(*latest_);
+  latest_.reset();
 }
 
 void WakeChains::Keep(const Stint& stint) {

@@ -31,7 +31,7 @@ class Totals {
 // shorter or longer than a period.
 TEST(StateSweep, SamplesShareOutTheTimeBetweenCallsWithoutBias) {
   const Label mpi{.api = format::Api::kMpi}, sleep{.api = format::Api::kPause};
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
   Totals totals;
   StateSweep sweep = totals.Sweep();
   std::map<std::pair<State, uint32_t>, int64_t> truth;

@@ -47,7 +47,7 @@ export interface VerdictSection {
   costs: Cost[];
 }
 
-export type Subject = "gpu" | "mpi" | "wall" | "cpu";
+export type Subject = "gpu" | "mpi" | "cpu";
 
 export interface Lane {
   ranks: [first: number, last: number];
@@ -72,7 +72,7 @@ export interface Chart {
 }
 
 export interface FlameGraph {
-  name: Subject;
+  name: Subject | "wall";
   /** The root is first, and a parent precedes its children. Names are indices into `names`. */
   nodes: [
     parent: number,
