@@ -146,7 +146,8 @@ def test_times_keep_their_distances_across_threads_processes_and_the_gpu(tmp_pat
 
     def starts(events):
         kept = [e for e in events if e["ph"] == "X" and e["cat"] != "gpu_user_annotation"]
-        times = sorted(e["ts"] for e in kept if not re.search("sample|os_runtime", e["cat"]))
+        own = "sample|os_runtime|blocked"  # The replay's own work and waits.
+        times = sorted(e["ts"] for e in kept if not re.search(own, e["cat"]))
         return [time - times[0] for time in times]
 
     source = json.loads(odd_recordings.KINETO, parse_float=Decimal)["traceEvents"]
