@@ -1,5 +1,7 @@
 #include "inject/waits/os_calls.h"
 
+#include <sys/resource.h>
+
 #include "collector/base/own_stack.h"
 #include "inject/accounting/thread_account.h"
 #include "inject/session/capture.h"
@@ -24,7 +26,14 @@ constinit uint64_t wait_period_ns = 0;  // 0 without the `cpu` source.
 constinit std::atomic<uint64_t> opened_at{0};
 
 GPROF_THREAD_LOCAL Clocks latest_reading{};
+GPROF_THREAD_LOCAL int64_t switches_at_reading = -1;
 GPROF_THREAD_LOCAL uint64_t unrecorded_ns = 0;  // Short calls' time, modulo the period.
+
+// How often the thread has given up its CPU, or -1 if that cannot be read.
+[[gnu::noinline]] int64_t VoluntarySwitches() {
+  rusage usage;
+  return Syscall(SYS_getrusage, RUSAGE_THREAD, &usage) == 0 ? usage.ru_nvcsw : -1;
+}
 
 // The program's first events create the trace, which a shell's waits must not.
 Channel* ChannelForCall(ThreadAccount& account, bool is_osrt, uint64_t now) {
@@ -71,6 +80,7 @@ OsCall::OsCall(const char* name, format::State state)
   if (account == nullptr || wait_period_ns == 0) return;
   if (began_ - latest_reading.wall >= kReadingLasts) {
     latest_reading = {began_, KernelClockNs(CLOCK_THREAD_CPUTIME_ID)};
+    switches_at_reading = VoluntarySwitches();
   }
   account->call.name.store(name, kRelaxed);
   account->call.state.store(state, kRelaxed);
@@ -116,7 +126,13 @@ void OsCall::End(const Awaited& awaited) const {
     event.SetName(name_);
     event.attributes.AddNumber(LabelTag::kApi,
                                is_osrt ? format::Api::kOsRuntime : format::Api::kPause);
-    if (state_ != format::State::kNone) event.attributes.AddNumber(LabelTag::kState, state_);
+    // A call that lost its CPU and never slept was waiting only for a core.
+    const int64_t switches = VoluntarySwitches();
+    const bool never_slept =
+        std::exchange(switches_at_reading, switches) == switches && switches >= 0;
+    const bool was_preempted = wait_period_ns != 0 && never_slept && 2 * off_cpu >= duration;
+    const format::State state = was_preempted ? format::State::kRunnable : state_;
+    if (state != format::State::kNone) event.attributes.AddNumber(LabelTag::kState, state);
     event.Set(Field::kDuration, duration);
     awaited.AttachTo(event);
     if (wait_period_ns != 0) {
