@@ -186,13 +186,6 @@ class LastReport : public Report {
     return functions;
   }
 
-  Name NameOfThread(Tid tid) const {
-    for (const auto* names : {&context_->names.thread_aliases, &context_->names.threads}) {
-      if (const auto found = names->find(tid); found != names->end()) return found->second;
-    }
-    return {};
-  }
-
   void AddThreads() {
     const Trace& trace = context_->trace;
     const bool has_exited = trace.ending == format::Ending::kExit;
@@ -226,7 +219,7 @@ class LastReport : public Report {
       state.rank = trace.process.rank;
       state.pid = trace.process.pid;
       state.tid = tid;
-      state.thread_name = NameOfThread(tid);
+      state.thread_name = context_->names.OfThread(tid);
       state.process_start = trace.clock.ToRun(trace.process.started_at);
 
       const bool works = tail.Communicates() || tail.Launches();
