@@ -218,6 +218,7 @@ enum class Importer : uint32_t {
   kChromeExport = 3,
   kSqliteExport = 4,
 };
+enum class Library : uint32_t { kNone = 0, kMpi = 1, kTorch = 2, kNccl = 3 };
 enum class RankSource : uint32_t { kStated = 0, kFileName = 1, kOrder = 2, kHelper = 3 };
 
 // Addresses of the roots that stand for missing outer frames.
@@ -269,11 +270,23 @@ enum class ProcessTag : uint32_t {
   kHasCaptures = 19,
   kKeepLast = 20,
   kLineage = 21,
+  kMemberships = 28,
+  kAncestors = 29,
   kImporter = 30,
   kSourceFile = 31,
   kRankSource = 32,
   kFirstProgress = 33,
   kLastProgress = 34,
+};
+
+enum class MembershipTag : uint32_t {
+  kLibrary = 1,
+  kGroup = 2,
+  kRank = 3,
+  kSize = 4,
+  kIsUnique = 5,
+  kGivesRank = 6,
+  kIsSpawned = 7,
 };
 
 enum class LabelTag : uint32_t {
@@ -321,6 +334,7 @@ enum class LabelTag : uint32_t {
   kStreamType = 42,
   kUnnumbered = 43,
   kState = 44,
+  kPeerIsMember = 51,
 };
 
 enum class ModuleTag : uint32_t {

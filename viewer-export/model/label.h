@@ -54,6 +54,7 @@ struct Label {
   uint32_t communicator_size = 0;
   bool blocking = false;
   bool unnumbered = false;
+  bool peer_is_member = false;  // Events are decoded with ranks of the job in any case.
 
   Name uuid;
   std::optional<uint32_t> gpu_instance, compute_instance;

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
+#include "collector/format/membership.h"
 #include "viewer-export/model/ids.h"
 #include "viewer-export/model/time.h"
 
@@ -29,12 +31,20 @@ struct Process {
   std::string recorder;
   bool has_captures = false;
   uint64_t keep_last = 0;
+  std::vector<format::Membership> memberships;
+  std::vector<Pid> ancestors;
 
   format::Importer importer{};
   std::string source_file;
   format::RankSource rank_source{};
   uint64_t first_progress = 0, last_progress = 0;
 
+  // The membership that the process has its rank from, or null if that is the launcher's.
+  const format::Membership* World() const {
+    const format::Membership* world = nullptr;
+    for (const format::Membership& one : memberships) world = one.gives_rank ? &one : world;
+    return world;
+  }
   bool IsImported() const { return importer != format::Importer::kNone; }
   bool IsFromOurExport() const {
     return importer == format::Importer::kChromeExport ||

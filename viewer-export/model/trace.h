@@ -12,6 +12,7 @@
 
 #include "collector/format/schema.h"
 #include "viewer-export/base/name.h"
+#include "viewer-export/model/groups.h"
 #include "viewer-export/model/process.h"
 #include "viewer-export/model/trace_clock.h"
 
@@ -64,6 +65,7 @@ struct Survey {
 struct Trace : TraceInfo {
   std::shared_ptr<const EventSource> source;
   TraceClock clock;  // Set when the trace joins a run.
+  Groups groups;     // Likewise.
   Survey survey;
   // For each of its unnumbered transfers, the number that the job inferred. Null until it has.
   std::shared_ptr<const std::vector<uint64_t>> inferred_numbers;

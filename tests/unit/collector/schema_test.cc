@@ -56,6 +56,7 @@ TEST(Schema, AgreesWithTheProto) {
       {"KernelTransferField", "KernelTransferFieldField"},
       {"ThreadField", "ThreadFieldField"},
       {"State", "LabelState"},
+      {"Library", "MembershipLibrary"},
       {"Importer", "ProcessImporter"},
       {"RankSource", "ProcessRankSource"},
       {"TransferType", "LabelTransferType"}};

@@ -56,6 +56,7 @@ void ListFields(Is<Label> auto& label, auto visit) {
   visit(kCommunicatorSize, label.communicator_size);
   visit(kBlocking, label.blocking);
   visit(kUnnumbered, label.unnumbered);
+  visit(kPeerIsMember, label.peer_is_member);
   visit(kUuid, label.uuid);
   visit(kGpuInstance, label.gpu_instance);
   visit(kComputeInstance, label.compute_instance);
@@ -73,7 +74,18 @@ void ListFields(Is<Module> auto& module, auto visit) {
   visit(kFunction, module.function);
 }
 
-// The command and the token have encodings of their own.
+void ListFields(Is<format::Membership> auto& membership, auto visit) {
+  using enum format::MembershipTag;
+  visit(kLibrary, membership.library);
+  visit(kGroup, membership.group);
+  visit(kRank, membership.rank);
+  visit(kSize, membership.size);
+  visit(kIsUnique, membership.is_unique);
+  visit(kGivesRank, membership.gives_rank);
+  visit(kIsSpawned, membership.is_spawned);
+}
+
+// The command, the token and the lists have encodings of their own.
 void ListFields(Is<Process> auto& process, auto visit) {
   using enum format::ProcessTag;
   visit(kRun, process.run);
@@ -174,6 +186,14 @@ Process ParseProcess(std::string_view message) {
   ForEachField<format::ProcessTag>(message, [&](format::ProcessTag tag, const WireField& field) {
     if (tag == format::ProcessTag::kCommand) AddCommandWord(process, field.Text());
     if (tag == format::ProcessTag::kToken) process.token = field.number;
+    if (tag == format::ProcessTag::kAncestors && process.ancestors.size() < format::kMaxAncestors) {
+      process.ancestors.push_back(static_cast<Pid>(field.number));
+    }
+    if (tag == format::ProcessTag::kMemberships &&
+        process.memberships.size() < format::kMaxMemberships) {
+      const auto membership = Parse<format::Membership>(field.bytes);
+      if (membership.rank < membership.size) process.memberships.push_back(membership);
+    }
   });
   return process;
 }
@@ -191,6 +211,10 @@ std::string Encode(const Process& process) {
   Put(writer, Raw(format::ProcessTag::kCommand), command.substr(0, end));
   if (end < command.size()) Put(writer, Raw(format::ProcessTag::kCommand), command.substr(end + 1));
   if (process.token != 0) writer.add_fixed64(Raw(format::ProcessTag::kToken), process.token);
+  for (const Pid pid : process.ancestors) Put(writer, Raw(format::ProcessTag::kAncestors), pid);
+  for (const format::Membership& membership : process.memberships) {
+    Put(writer, Raw(format::ProcessTag::kMemberships), EncodeFields(membership));
+  }
   return bytes;
 }
 
