@@ -28,6 +28,7 @@ Severity SeverityOf(NoteKind kind) {
     case kGraphCaptureMissing:
     case kNcclUntimed:
     case kWallClockOnly:
+    case kClocksInDoubt:
     case kTransfersUnmatched:
     case kCommunicatorSizeInferred:
     case kMatchesInferred:

@@ -53,6 +53,7 @@ enum class NoteKind : uint8_t {
   kNcclUntimed,
   // Of the comparison of ranks.
   kWallClockOnly,
+  kClocksInDoubt,
   kTransfersUnmatched,
   kCommunicatorSizeInferred,
   kMatchesInferred,

@@ -2,7 +2,7 @@
 //
 //   survey    what each trace holds, and its captures
 //   numbers   which transfers of imported traces belong together, where their files do not say
-//   clocks    how the hosts' clocks relate, from the collectives that they share
+//   clocks    how the hosts' clocks relate, from the collectives and messages between them
 //   matching  when each rank came to each collective and message, on the common clock
 //   GPUs      which processes use the same GPU, and when any of them kept it busy
 //
@@ -17,6 +17,7 @@
 #include "viewer-export/base/team.h"
 #include "viewer-export/job/job_gpus.h"
 #include "viewer-export/job/matching.h"
+#include "viewer-export/job/rank_clocks.h"
 #include "viewer-export/job/runs.h"
 #include "viewer-export/join/trace_reader.h"
 
@@ -56,6 +57,7 @@ struct Job {
   Traces share;  // Those of the run's traces that this member reads: whole ranks, or none.
   ReadOptions reading;
   Passes passes;
+  RankClocks clocks;                      // Of all ranks, selected or not.
   std::unique_ptr<MatchedCalls> matched;  // Null without that pass, and for a single rank.
   std::unique_ptr<JobGpus> gpus;          // Null without that pass.
   Notes notes;                            // Those that hold for the whole run.

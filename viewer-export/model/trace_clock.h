@@ -17,6 +17,9 @@ struct ClockFit {
     int64_t correction;
   };
 
+  // The error where messages limit a clock from one side only.
+  static constexpr uint64_t kUnbounded = kMaxDuration;
+
   int64_t offset = 0;  // By how much its wall clock was ahead, half-way through its traces.
   uint64_t error = 0;  // No corrected time is further from the truth.
   // In order of time. The correction is linear between them, and constant outside.
