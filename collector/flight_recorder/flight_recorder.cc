@@ -80,7 +80,8 @@ void FlightRecorder::Advance(uint32_t frames, const format::FrameFacts& facts,
 
 bool FlightRecorder::DiscardOldest(uint32_t frames, format::SpoolHeader* spool) {
   if (successors_.empty() || successors_.front().file.Size() >= trace_.Size()) return false;
-  // The loss is counted first, since a rename is slow and a kill does not interrupt it.
+  // The loss is counted first, since a rename is slow and a kill does not interrupt it. If one
+  // comes before the rename, the reader goes by the count in the old trace's kept frames.
   CountLoss(format::Loss::kDiscardedForSize,
             successors_.front().records_before - records_discarded_);
   Notice({"the trace reached GPROF_MAX_SIZE (", std::to_string(limits_.max_size),
@@ -89,13 +90,14 @@ bool FlightRecorder::DiscardOldest(uint32_t frames, format::SpoolHeader* spool) 
   return Promote(frames, spool);
 }
 
-void FlightRecorder::Begin(uint32_t frames, const format::FrameFacts& facts, uint64_t now) {
+void FlightRecorder::Begin(uint32_t frames, format::FrameFacts facts, uint64_t now) {
   const std::string path = format::SuccessorPath(trace_.Path(), begun_++ % format::kMostSuccessors);
   TraceOutput created;
   if (const int error = created.CreateAt(path)) return NoteFailure(error);
   successors_.push_back({std::move(created), now, filter_.Records()});
   TraceOutput& file = successors_.back().file;
   int error = file.Append(start_);
+  facts.discarded = filter_.Records();
   KeptFrames kept(facts, frames - 1, [&](std::string_view frame) {
     if (error == 0) error = file.Append(frame);
   });

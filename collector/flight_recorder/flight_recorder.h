@@ -58,7 +58,7 @@ class FlightRecorder {
   };
 
   bool IsDueBySize() const;
-  void Begin(uint32_t frames, const format::FrameFacts& facts, uint64_t now);
+  void Begin(uint32_t frames, format::FrameFacts facts, uint64_t now);
   bool Promote(uint32_t frames, format::SpoolHeader* spool);
   void NoteFailure(int error);
 

@@ -264,6 +264,7 @@ void FrameBuilder::AddFacts(const FrameFacts& facts) {
   frame.add_uint64(FrameTag::kAliveAt, facts.alive_at);
   frame.add_sint64(FrameTag::kWallOffset, facts.wall_offset);
   if (facts.kept_from != 0) frame.add_uint64(FrameTag::kKeptFrom, facts.kept_from);
+  if (facts.discarded != 0) frame.add_uint64(FrameTag::kDiscarded, facts.discarded);
   if (facts.kept_part != 0) frame.add_uint32(FrameTag::kKeptPart, facts.kept_part);
   if (facts.more_is_kept) frame.add_bool(FrameTag::kMoreIsKept, true);
   if (facts.ending) {

@@ -35,6 +35,7 @@ struct FrameFacts {
   int64_t wall_offset = 0;
   std::optional<Ending> ending;
   uint64_t kept_from = 0;
+  uint64_t discarded = 0;
   uint32_t kept_part = 0;
   bool more_is_kept = false;
   std::string_view functions;  // Frame.functions, encoded with their tags.

@@ -246,6 +246,7 @@ enum class FrameTag : uint32_t {
   kMoreIsKept = 15,
   kRemarks = 16,
   kFunctions = 17,
+  kDiscarded = 18,
 };
 
 enum class ProcessTag : uint32_t {

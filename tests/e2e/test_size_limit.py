@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from e2e.html_pages import data_in, write_page
-from support import PROGRAMS, by, gpuprof, info, record, report, timeline, warnings
+from support import LIBRARY, PROGRAMS, by, gpuprof, info, record, report, timeline, warnings
 
 STEPS = 100_000
 LIMIT = 40 << 10
@@ -42,6 +42,17 @@ def test_the_end_is_kept_with_what_was_open_from_the_start(out, ending, keep_las
     assert first > 0 and process["dropped"] == pytest.approx(2 * first, abs=2000)
     assert f"GPROF_MAX_SIZE: {process['dropped']}" in warnings(out)
     assert "GPROF_KEEP_LAST" not in warnings(out)
+
+
+@pytest.mark.parametrize("spared", [0, 2])
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_kill_as_the_start_is_discarded_counts_only_what_is_gone(out, when, spared):
+    faults = f"{LIBRARY}:{PROGRAMS / 'libstorage_faults.so'}"
+    variables = {"FAULT_KILL_AT_RENAME": when, "FAULT_SPARED_RENAMES": spared}
+    long_job(out, 100 * STEPS, "kill", LD_PRELOAD=faults, GPROF_TRACE="nvtx", **variables)
+    steps = [int(name[5:]) for name in by(report(out, "nvtx")) if name.startswith("step ")]
+    assert (min(steps) == 0) == (when == "before" and spared == 0)
+    assert info(out)[0]["dropped"] == pytest.approx(2 * min(steps), abs=20)
 
 
 def test_the_loss_shows_in_a_diff_and_on_the_page(out, tmp_path):

@@ -45,6 +45,7 @@ std::optional<FrameStatus> ParseFrameStatus(std::string_view message) try {
     if (tag == Tag::kWallOffset) status.wall_offset = field.Signed();
     if (tag == Tag::kEnd) AddEnd(status, field.bytes);
     if (tag == Tag::kKeptFrom) status.kept_from = field.number;
+    if (tag == Tag::kDiscarded) status.discarded = field.number;
     if (tag == Tag::kKeptPart) status.kept_part = field.number;
     if (tag == Tag::kMoreIsKept) status.more_is_kept = field.number != 0;
     if (tag == kSymbolsTag) status.has_symbols = true;

@@ -24,6 +24,7 @@ struct FrameStatus {
   int64_t wall_offset = 0;
   std::optional<format::Ending> ending;
   uint64_t kept_from = 0;
+  uint64_t discarded = 0;
   uint32_t kept_part = 0;
   bool more_is_kept = false;
   bool has_symbols = false;

@@ -39,8 +39,8 @@ class GprofSource final : public EventSource {
       const auto status = ParseFrameStatus(frame->message);
       // A frame that was read before would double its events.
       if (const auto missing = status ? order.Admit(frame->sequence, *status) : std::nullopt) {
-        health.Add(*status);
         health.missing_frames += *missing;
+        health.Add(*status);
         if (*missing != 0) sink.OnLostEvents();
         if (decode(frame->message)) continue;
         ++health.missing_frames;

@@ -53,6 +53,11 @@ void TraceHealth::Add(const FrameStatus& status) {
     if (remarks.size() < kMaxNotices) remarks.insert(remark);
   }
   for (size_t i = 0; i < losses.size(); ++i) losses[i] = std::max(losses[i], status.losses[i]);
+  if (status.kept_from != 0) most_discarded = status.discarded != 0 ? status.discarded : UINT64_MAX;
+  // Damage may have taken the kept frames.
+  if (missing_frames != 0) return;
+  uint64_t& for_size = losses[static_cast<size_t>(format::Loss::kDiscardedForSize)];
+  for_size = std::min(for_size, most_discarded);
 }
 
 uint64_t TraceHealth::Dropped() const {

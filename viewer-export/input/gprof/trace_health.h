@@ -18,6 +18,7 @@ struct TraceHealth {
   uint64_t damaged_bytes = 0;  // Between frames.
   uint64_t cut_bytes = 0;      // After the last frame.
   uint64_t missing_frames = 0;
+  uint64_t most_discarded = 0;  // As the kept frames tell.
 
   void Add(const FrameStatus& status);
   // Events that the process could not record.
