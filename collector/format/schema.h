@@ -186,8 +186,20 @@ enum class TransferType : uint32_t {
   kReceive = 2,
   kCollective = 3,
   kSynchronising = 4,
+  kPut = 5,
+  kGet = 6,
+  kFileRead = 7,
+  kFileWrite = 8,
+  kExclusiveLock = 9,
+  kSharedLock = 10,
 };
 inline constexpr uint64_t kWorldCommunicator = 1;
+
+// The tags of messages that other operations amount to. A program's own are lower.
+inline constexpr uint32_t kFirstImpliedTag = 1U << 31;
+inline constexpr uint32_t kNeighbourTag = kFirstImpliedTag;
+inline constexpr uint32_t kEpochStartTag = kFirstImpliedTag + 1;
+inline constexpr uint32_t kEpochEndTag = kFirstImpliedTag + 2;
 
 enum class StreamType : uint32_t { kUnknown = 0, kBlocking = 1, kNonBlocking = 2, kLegacy = 3 };
 

@@ -15,15 +15,12 @@ struct Dimension {
   bool RowOptions::* option;
 };
 constexpr Dimension kDimensions[] = {
-    {"rank", &RowOptions::by_rank},
-    {"process", &RowOptions::by_process},
-    {"thread", &RowOptions::by_thread},
-    {"device", &RowOptions::by_device},
-    {"stream", &RowOptions::by_stream},
-    {"size", &RowOptions::by_size},
-    {"shape", &RowOptions::by_shape},
-    {"site", &RowOptions::by_site},
-    {"launch-site", &RowOptions::by_launch_site},
+    {"rank", &RowOptions::by_rank},     {"process", &RowOptions::by_process},
+    {"thread", &RowOptions::by_thread}, {"device", &RowOptions::by_device},
+    {"stream", &RowOptions::by_stream}, {"size", &RowOptions::by_size},
+    {"peer", &RowOptions::by_peer},     {"communicator", &RowOptions::by_communicator},
+    {"module", &RowOptions::by_module}, {"shape", &RowOptions::by_shape},
+    {"site", &RowOptions::by_site},     {"launch-site", &RowOptions::by_launch_site},
 };
 
 size_t CountOf(std::string_view flag, const std::string& value) {
@@ -68,9 +65,28 @@ void CheckHistogram(SummaryOptions options) {
                    Listed(suitable));
 }
 
+bool HasCellsIn(const Table& table, std::string_view name) {
+  const auto column = std::ranges::find(table.columns, name, &Column::name);
+  if (column == table.columns.end()) return false;
+  return table.next_row || std::ranges::any_of(table.rows, [&](const Row& row) {
+           return row[column - table.columns.begin()] != Cell();
+         });
+}
+
 }  // namespace
 
 std::vector<std::string_view> DimensionNames() { return NamesOf(kDimensions); }
+
+void WarnOfUnusedSplits(const RowOptions& options, std::span<const Table> tables) {
+  if (std::ranges::all_of(tables, [](const Table& table) { return table.rows.empty(); })) return;
+  for (const auto& [name, option] : kDimensions) {
+    std::string column(name);
+    std::ranges::replace(column, '-', '_');
+    const auto uses_it = [&](const Table& table) { return HasCellsIn(table, column); };
+    if (!(options.*option) || std::ranges::any_of(tables, uses_it)) continue;
+    Warn(fmt::format("--by {0} splits nothing: no row of these reports has a {0}", name));
+  }
+}
 
 size_t LimitOf(const Arguments& arguments, size_t default_limit) {
   const size_t limit = arguments.limit ? CountOf("--limit", *arguments.limit) : default_limit;

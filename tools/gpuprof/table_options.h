@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -12,6 +13,9 @@ inline constexpr size_t kDefaultTableRows = 40;
 
 // The values of --by.
 std::vector<std::string_view> DimensionNames();
+
+// For each value of --by whose column is empty or missing in all the tables.
+void WarnOfUnusedSplits(const RowOptions& options, std::span<const Table> tables);
 
 // The rows that --limit allows, which are all for 0. Throws UsageError.
 size_t LimitOf(const Arguments& arguments, size_t default_limit);

@@ -80,6 +80,7 @@ int RunSummary(const Arguments& arguments) {
                                 : "";
     if (!why.empty()) Say(why);
   }
+  WarnOfUnusedSplits(options.rows, tables);
 
   const auto output = StandardOutput();
   if (options.reports.size() == 1) {

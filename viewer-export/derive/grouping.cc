@@ -5,11 +5,12 @@ namespace gpuprof {
 size_t RowKey::Hash::operator()(const RowKey& key) const {
   // In pairs, so that few multiplications wait for each other.
   const auto mix = [](uint64_t a, uint64_t b) { return a * 1'000'003 + b; };
-  const auto& [rank, process, thread, device, stream, size] = key.numbers;
+  const auto& [rank, process, thread, device, stream, size, peer] = key.numbers;
   return mix(key.own[0].Id(), key.own[1].Id()) * 0x9E3779B97F4A7C15 +
          mix(key.site.Id(), key.stack.Id()) * 0xBF58476D1CE4E5B9 +
          mix(rank, process) * 0x94D049BB133111EB +
          mix(thread, device + key.gpu_id.Id()) * 0xD6E8FEB86659FD93 +
+         mix(peer, key.communicator.Id() + key.module.Id()) * 0xE7037ED1A0B428DB +
          mix(stream, size) * 0xA0761D6478BD642F + mix(key.launch_site.Id(), key.shape.Id());
 }
 
@@ -36,6 +37,11 @@ RowKey Grouping::KeyOf(OwnKey own, const Subject& subject) {
     const bool is_transfer = operation != nullptr && operation->kind != format::Kind::kKernel;
     key.numbers[kSize] = is_transfer ? operation->bytes : subject.size.value_or(RowKey::kNone);
   }
+  if (options_.by_peer && subject.peer) key.numbers[kPeer] = Raw(*subject.peer);
+  if (options_.by_communicator && subject.communicator != CommunicatorId::kUnknown) {
+    key.communicator = Name(CommunicatorName(subject.communicator));
+  }
+  if (options_.by_module) key.module = subject.module ? *subject.module : sites_.Of(subject).module;
   const auto device = operation != nullptr ? label->device : subject.device;
   if (gpus_ != nullptr && device) {
     const Gpu& gpu = gpus_->Of(*device);

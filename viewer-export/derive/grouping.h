@@ -16,6 +16,9 @@ struct RowOptions {
   bool by_device = false;
   bool by_stream = false;
   bool by_size = false;
+  bool by_peer = false;
+  bool by_communicator = false;
+  bool by_module = false;
   bool by_shape = false;
   bool by_site = false;
   bool by_launch_site = false;
@@ -31,8 +34,8 @@ struct RowOptions {
     return options;
   }
   // In the order of RowKey::numbers.
-  std::array<bool, 6> Numbers() const {
-    return {by_rank, by_process, by_thread, by_device, by_stream, by_size};
+  std::array<bool, 7> Numbers() const {
+    return {by_rank, by_process, by_thread, by_device, by_stream, by_size, by_peer};
   }
 };
 
@@ -40,12 +43,13 @@ using OwnKey = std::array<Name, 2>;  // A report's one or two key columns.
 
 // The parts that rows are not split by are empty.
 struct RowKey {
-  enum Number : uint8_t { kRank, kProcess, kThread, kDevice, kStream, kSize };
+  enum Number : uint8_t { kRank, kProcess, kThread, kDevice, kStream, kSize, kPeer };
   static constexpr uint64_t kNone = UINT64_MAX;
 
   OwnKey own;
   Name shape, site, launch_site, stack;
-  std::array<uint64_t, 6> numbers;  // By Number.
+  Name communicator, module;
+  std::array<uint64_t, 7> numbers;  // By Number.
   Name gpu_id, uuid;                // With the device.
 
   bool operator==(const RowKey&) const = default;
@@ -61,6 +65,9 @@ class Grouping final : public TraceFact {
 
   RowKey KeyOf(OwnKey own, const Subject& subject);
   Name SiteOf(const Subject& subject) { return sites_.Of(subject).site.text; }
+  Name ModuleOf(const StackFrame& frame) const {
+    return options_.by_module ? sites_.ModuleOf(frame) : Name();
+  }
 
   void Begin(const TraceContext& context) override { process_ = &context.trace.process; }
 

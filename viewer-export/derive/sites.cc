@@ -1,6 +1,20 @@
 #include "viewer-export/derive/sites.h"
 
+#include "collector/format/call_names.h"
+
 namespace gpuprof {
+namespace {
+
+bool IsBindingOfMpi(std::string_view module) {
+  return format::StartsWithAny(module, {"libmpi_", "libmpifort", "libmpichfort"});
+}
+
+}  // namespace
+
+Name Sites::ModuleOf(const StackFrame& frame) const {
+  const Module* module = stacks_->ModuleOf(frame);
+  return module != nullptr ? Name(module->FileName()) : Name();
+}
 
 const Place& Sites::Of(const Subject& subject) {
   const Origin* origin = subject.operation != nullptr ? subject.operation->origin : nullptr;
@@ -21,6 +35,11 @@ const Place& Sites::Of(const Label* call, StackId stack) {
     const size_t own_frames = call != nullptr ? 1 : 0;  // A call is not its own site.
     found->second.site = SiteOf(frames, own_frames);
     if (stack_depth_ != 0) found->second.stack = UserFrames(frames, stack_depth_, own_frames);
+    for (size_t i = frames.size() - own_frames; i-- > 0;) {
+      found->second.module = ModuleOf(frames[i]);
+      // MPI's bindings for Fortran only pass the call on.
+      if (call == nullptr || !IsBindingOfMpi(found->second.module.View())) break;
+    }
   }
   recent_key = key;
   return *(recent = &found->second);

@@ -19,6 +19,9 @@ struct Subject {
   std::optional<DeviceId> device;       // Of an event that is not an operation.
   std::optional<uint64_t> size;         // Likewise.
   std::optional<StackId> launch_stack;  // Of a call of NCCL's, or of the graph that replayed it.
+  std::optional<Rank> peer;             // These two of a transfer.
+  CommunicatorId communicator{};
+  std::optional<Name> module;  // In place of that of the event's innermost frame.
 
   static Subject Of(const Call& call) { return {.tid = call.tid, .call = &call}; }
   static Subject Of(const Operation& operation, const Call* launch) {
@@ -30,7 +33,8 @@ struct Subject {
 
 struct Place {
   Site site;
-  Name stack;  // The user's innermost frames, if a depth was asked for.
+  Name stack;   // The user's innermost frames, if a depth was asked for.
+  Name module;  // The file that holds the innermost frame, or that made the call.
 };
 
 // Its answers are valid until the trace is forgotten.
@@ -45,6 +49,9 @@ class Sites final : public TraceFact {
   const Place& OfLaunch(const Call* launch) {
     return launch != nullptr ? Of(launch->label, launch->stack) : no_launch_;
   }
+
+  // The name of the frame's binary or script, without its folder. Empty if it has none.
+  Name ModuleOf(const StackFrame& frame) const;
 
   void Begin(const TraceContext& context) override { stacks_ = &context.stacks; }
   void ForgetTrace() override;

@@ -20,10 +20,27 @@ inline bool IsProbe(Name call) {
 }
 
 // It waits for a message, and leaves that to any receive.
-inline bool IsPlainProbe(Name call) { return IsInFamily(call, {"MPI_Probe"}); }
+inline bool IsPlainProbe(Name call) { return IsInFamily(call, {"MPI_Probe", "MPI_Iprobe"}); }
 
 inline bool CompletesRequests(Name call) { return IsInFamily(call, {"MPI_Wait", "MPI_Test"}); }
 inline bool StartsRequests(Name call) { return IsInFamily(call, {"MPI_Start"}); }
+
+// It ends the epoch in which a window was exposed, whose messages it does not name until then.
+inline bool EndsExposure(Name call) { return IsInFamily(call, {"MPI_Win_wait", "MPI_Win_test"}); }
+
+inline bool IsWindowCall(Name call) { return IsInFamily(call, {"MPI_Win_"}); }
+inline bool IsFileCall(Name call) { return IsInFamily(call, {"MPI_File_"}); }
+
+inline bool EndsEarlierTransfers(Name call) {
+  return CompletesRequests(call) || EndsExposure(call) ||
+         IsInFamily(call, {"MPI_Win_unlock", "MPI_Win_flush"}) ||
+         (IsFileCall(call) && call.View().ends_with("_end"));
+}
+
+// It starts or stops MPI, and moves none of the program's data.
+inline bool StartsOrStops(Name call) {
+  return IsInFamily(call, {"MPI_Init", "MPI_Finalize", "MPI_Session_"});
+}
 
 inline bool ManagesCommunicators(Name call) {
   return IsInFamily(call, {"MPI_Comm_", "MPI_Cart_", "MPI_Graph_", "MPI_Dist_graph_",

@@ -5,13 +5,17 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "viewer-export/model/event.h"
 
 namespace gpuprof {
 
-// A send, receive or collective that a call starts or completes, as trace.proto describes it.
+// What a call starts or completes, as trace.proto describes it: a message, a collective, or an
+// access to a window or file.
 struct Transfer {
+  using Type = format::TransferType;
+
   const Label* label;  // Has its type and communicator.
   std::optional<uint64_t> number;
   std::optional<Rank> peer;  // A rank of the job. Of a collective, its root.
@@ -31,19 +35,45 @@ struct Transfer {
             event.kind == format::Kind::kTransferStart};
   }
 
-  bool IsSend() const { return label->transfer == format::TransferType::kSend; }
-  bool IsReceive() const { return label->transfer == format::TransferType::kReceive; }
-  bool IsSynchronising() const { return label->transfer == format::TransferType::kSynchronising; }
-  bool IsCollective() const {
-    return IsSynchronising() || label->transfer == format::TransferType::kCollective;
-  }
+  bool Is(Type type) const { return label->transfer == type; }
+  bool IsSend() const { return Is(Type::kSend); }
+  bool IsReceive() const { return Is(Type::kReceive); }
+  bool IsSynchronising() const { return Is(Type::kSynchronising); }
+  bool IsCollective() const { return IsSynchronising() || Is(Type::kCollective); }
+  bool IsMessage() const { return IsSend() || IsReceive(); }
+  // Other ranks have a call for it too. No other transfer arrives or is awaited.
+  bool HasOtherSide() const { return IsMessage() || IsCollective(); }
+  bool IsFileAccess() const { return Is(Type::kFileRead) || Is(Type::kFileWrite); }
+  bool IsLock() const { return Is(Type::kExclusiveLock) || Is(Type::kSharedLock); }
+  bool IsOneSided() const { return Is(Type::kPut) || Is(Type::kGet) || IsLock(); }
+  // Its size is known only when it ends.
+  bool IsIncoming() const { return IsReceive() || Is(Type::kFileRead); }
+  // A message that stands for a part of a neighbourhood collective, or for the edge of an epoch.
+  bool IsImplied() const { return IsMessage() && tag >= format::kFirstImpliedTag; }
+  std::optional<uint32_t> ProgramsTag() const { return IsImplied() ? std::nullopt : tag; }
+
   // The call does not return until this is done. A blocking receive's end says so, not its start.
-  bool IsAwaited() const { return !starts || (label->blocking && !IsReceive()); }
+  bool IsAwaited() const {
+    return HasOtherSide() && (!starts || (label->blocking && !IsReceive()));
+  }
   // The call brings this side to the transfer. A blocking receive's end says so, with its source.
-  bool Arrives() const { return IsReceive() && label->blocking ? !starts : starts; }
-  // Each transfer's bytes count once: a receive's when it ends, and the others' when they start.
-  uint64_t CountedBytes() const { return starts != IsReceive() ? bytes : 0; }
+  bool Arrives() const {
+    return HasOtherSide() && (IsReceive() && label->blocking ? !starts : starts);
+  }
+  // Each transfer's bytes count once: an incoming one's when it ends, and another's when it starts.
+  bool IsCounted() const { return starts != IsIncoming(); }
+  uint64_t CountedBytes() const { return IsCounted() ? bytes : 0; }
 };
+
+// As exports name the types, in the order of their numbers.
+inline constexpr std::string_view kTransferTypeNames[] = {
+    "",    "send",      "receive",    "collective",     "collective", "put",
+    "get", "file_read", "file_write", "exclusive_lock", "shared_lock"};
+
+inline std::string_view TransferTypeName(const Transfer& transfer) {
+  const size_t type = Raw(transfer.label->transfer);
+  return type < std::size(kTransferTypeNames) ? kTransferTypeNames[type] : "";
+}
 
 // "world", or the id in hexadecimal.
 inline std::string CommunicatorName(CommunicatorId communicator) {

@@ -55,14 +55,17 @@ class CpuReport : public GroupedReport<Function> {
  private:
   void Add(const SampledStack& stack) {
     const CpuTime time{stack.weight.count, stack.weight.time};
-    const Subject subject{.tid = stack.tid, .sampled_stack = stack.id};
-    std::vector<Name> functions;
-    for (const StackFrame& frame : stack.frames) functions.push_back(FunctionName(frame));
-    At({functions.back()}, subject).self.Add(time);
+    const auto row_of = [&](const StackFrame& frame) {
+      return &At({FunctionName(frame)},
+                 {.tid = stack.tid, .sampled_stack = stack.id, .module = ModuleOf(frame)});
+    };
+    std::vector<Function*> functions;
+    for (const StackFrame& frame : stack.frames) functions.push_back(row_of(frame));
+    functions.back()->self.Add(time);
     // A recursive function counts once.
-    std::ranges::sort(functions, {}, &Name::Id);
+    std::ranges::sort(functions);
     functions.erase(std::unique(functions.begin(), functions.end()), functions.end());
-    for (const Name function : functions) At({function}, subject).total.Add(time);
+    for (Function* function : functions) function->total.Add(time);
   }
 
   const SampleWeights& samples_;

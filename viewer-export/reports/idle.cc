@@ -38,6 +38,7 @@ Name Describe(const IdleKey::WaitedFor& work) {
 // A gap always has a site, and no size or shape.
 RowOptions ShownKeys(RowOptions options) {
   options.by_site = true;
+  options.by_peer = options.by_communicator = options.by_module = false;
   options.by_size = options.by_shape = false;
   return options;
 }

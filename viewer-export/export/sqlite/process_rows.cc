@@ -41,8 +41,9 @@ Memory MemoryOf(MemoryLocation::Kind kind) {
 // NULL where this call does not tell: a receive has a size only once it has ended.
 Value SizeOf(const Transfer& transfer, const Call& call) {
   const bool is_known = transfer.IsCollective() ? transfer.bytes != 0
-                        : transfer.IsReceive() ? !transfer.starts && !mpi::IsProbe(call.label->name)
-                                               : true;
+                        : transfer.IsIncoming()
+                            ? !transfer.starts && !mpi::IsProbe(call.label->name)
+                            : true;
   return If(is_known && call.result == 0, transfer.bytes);
 }
 
@@ -192,7 +193,8 @@ void ProcessRows::Add(const Communication& communication) {
   const Transfer* main = MainTransfer(communication.transfers);
   if (mpi::CompletesRequests(call.label->name) || mpi::StartsRequests(call.label->name)) {
     tables_.mpi_waits.Add({call.Start(), call.end, thread, name, stack, call.open});
-  } else if (main == nullptr || mpi::IsProbe(call.label->name) ||
+  } else if (main == nullptr || !main->HasOtherSide() || main->IsImplied() ||
+             mpi::IsProbe(call.label->name) ||
              // We count these as collectives, and Nsight does not.
              (main->IsCollective() && mpi::ManagesCommunicators(call.label->name))) {
     tables_.mpi_others.Add({call.Start(), call.end, thread, name, stack, call.open});
@@ -204,9 +206,9 @@ void ProcessRows::Add(const Communication& communication) {
                               main->tag, main->peer, SizeOf(*main, call), stack, call.open});
   }
   for (const Transfer& transfer : communication.transfers) {
-    const char* kind = transfer.IsSend() ? "send" : transfer.IsReceive() ? "receive" : "collective";
+    const std::string_view kind = TransferTypeName(transfer);
     // Only one of a transfer's two rows has its size, so that sizes can be summed.
-    const bool has_size = transfer.starts != transfer.IsReceive();
+    const bool has_size = transfer.IsCounted();
     tables_.mpi_transfers.Add({call.Start(), call.end, thread, name, kind, transfer.starts,
                                CommunicatorOf(transfer), transfer.tag, transfer.peer,
                                If(has_size, SizeOf(transfer, call)), transfer.number});

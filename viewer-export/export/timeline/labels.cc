@@ -73,9 +73,7 @@ bool IsListsOfNumbers(std::string_view text) {
 
 void DescribeTransfer(const Transfer& transfer, Description out) {
   const Label& label = *transfer.label;
-  out.Text("transfer", transfer.IsSend()      ? "send"
-                       : transfer.IsReceive() ? "receive"
-                                              : "collective");
+  out.Text("transfer", TransferTypeName(transfer));
   out.Number("bytes", transfer.bytes);
   out.Number(transfer.IsCollective() ? "root" : "peer", transfer.peer);
   out.Number("tag", transfer.tag);
@@ -90,7 +88,7 @@ void DescribeTransfers(std::span<const Transfer> transfers, Description out) {
   const bool has_end = !std::ranges::all_of(transfers, &Transfer::starts);
   std::vector<Transfer> shown(transfers.begin(), transfers.end());
   std::erase_if(shown, [&](const Transfer& transfer) {
-    return has_end && transfer.starts && transfer.IsReceive() && transfer.label->blocking;
+    return has_end && transfer.starts && transfer.IsIncoming() && transfer.label->blocking;
   });
   if (shown.size() == 1) return DescribeTransfer(shown[0], out);
   ChromeEncoder json;

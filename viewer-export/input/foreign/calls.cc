@@ -6,6 +6,7 @@
 #include <string>
 
 #include "collector/format/call_names.h"
+#include "viewer-export/model/mpi_calls.h"
 
 namespace gpuprof::foreign {
 namespace {
@@ -75,8 +76,10 @@ const NcclFunction* NcclFunctionIn(std::string_view text) {
 Label MpiTransferLabel(std::string_view call) {
   const std::string letters = LowerCaseLetters(call);
   std::string_view verb = std::string_view(letters).substr(letters.starts_with("mpi") ? 3 : 0);
+  if (verb.starts_with("file")) verb.remove_prefix(4);
   Label label{.blocking = !verb.starts_with('i') && !verb.ends_with("init") &&
-                          !StartsWithAny(verb, {"start", "wait", "test"})};
+                          !verb.ends_with("begin") && !mpi::EndsEarlierTransfers(Name(call)) &&
+                          !StartsWithAny(verb, {"start", "wait", "test", "winpost", "pready"})};
   if (verb.starts_with('i')) verb.remove_prefix(1);
   // In the forms with a count for each rank, a member may need nothing from another.
   const bool has_counts = verb.ends_with('v') || verb.ends_with('w') || verb == "reducescatter";

@@ -3,6 +3,7 @@
 #include "viewer-export/input/foreign/calls.h"
 #include "viewer-export/input/foreign/hash.h"
 #include "viewer-export/model/mpi_calls.h"
+#include "viewer-export/model/transfer.h"
 
 namespace gpuprof::foreign {
 
@@ -16,13 +17,16 @@ void AddExportedTransfer(const ExportedTransfer& transfer, const Item& call, Rec
       gloo != nullptr && transfer.call.starts_with("gloo:")) {
     label.transfer = gloo->type;
   }
-  if (transfer.kind == "send") label.transfer = TransferType::kSend;
-  if (transfer.kind == "receive") label.transfer = TransferType::kReceive;
+  // Only a collective's call says whether it synchronises.
+  const auto* named = std::ranges::find(kTransferTypeNames, transfer.kind);
+  if (named != std::end(kTransferTypeNames) && transfer.kind != "collective") {
+    label.transfer = static_cast<TransferType>(named - kTransferTypeNames);
+  }
   if (label.transfer == TransferType::kNone) label.transfer = TransferType::kCollective;
   label.communicator = transfer.communicator;
   label.communicator_size = transfer.members;
-  const bool ends = mpi::CompletesRequests(Name(transfer.call)) ||
-                    (label.blocking && label.transfer == TransferType::kReceive);
+  const bool ends = mpi::EndsEarlierTransfers(Name(transfer.call)) ||
+                    (label.blocking && Transfer{&label}.IsIncoming());
   Item item{call.start, call.end, call.process, call.tid, recording.Intern(label)};
   item.kind = transfer.starts.value_or(!ends) ? Kind::kTransferStart : Kind::kTransferEnd;
   item.SetIf(Field::kBytes, transfer.bytes)

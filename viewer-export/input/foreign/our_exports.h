@@ -10,7 +10,7 @@ namespace gpuprof::foreign {
 
 // A row of a transfer, as either export describes it.
 struct ExportedTransfer {
-  std::string_view call, kind;  // The kind is "send", "receive" or "collective".
+  std::string_view call, kind;  // The kind is one of kTransferTypeNames.
   std::optional<bool> starts;   // If the export does not say, the call's name tells.
   CommunicatorId communicator{};
   uint32_t members = 0;

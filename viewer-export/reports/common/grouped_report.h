@@ -64,6 +64,7 @@ class GroupedReport : public Report {
     std::erase_if(values_, [&](const auto& row) { return is_unwanted(row.second); });
   }
   Name SiteOf(const Subject& subject) { return grouping_.SiteOf(subject); }
+  Name ModuleOf(const StackFrame& frame) const { return grouping_.ModuleOf(frame); }
   const auto& Values() const { return values_; }
 
  private:
