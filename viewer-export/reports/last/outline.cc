@@ -64,7 +64,7 @@ std::string StateOf(const LastState& thread, Detail detail, bool with_communicat
   return text;
 }
 
-std::vector<Group> GroupRanks(const Threads& leaders) {
+std::vector<Group> GroupsOf(const Threads& leaders) {
   std::set<CommunicatorId> communicators;
   for (const LastState* thread : leaders) {
     if (thread->number) communicators.insert(thread->communicator);
@@ -241,7 +241,7 @@ std::vector<OutlineLine> OutlineOf(std::span<const LastState> threads, size_t mo
       others.push_back(&thread);
     }
   }
-  const std::vector<Group> groups = GroupRanks(leaders);
+  const std::vector<Group> groups = GroupsOf(leaders);
   Outline outline{{0, Headline(groups)}};
   Group stale;
   std::ranges::copy_if(leaders, std::back_inserter(stale.threads), &LastState::is_stale);
