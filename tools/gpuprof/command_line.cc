@@ -48,6 +48,8 @@ void AddRankAndSymbolOptions(CLI::App& command, Arguments& arguments) {
 void AddWindowOptions(CLI::App& command, Arguments& arguments) {
   AddValue(command, "--from", "TIME", arguments.from, "Begin this long after the run began: 2s");
   AddValue(command, "--to", "TIME", arguments.to, "End this long after the run began");
+  AddList(command, "--comm-kernels", "PATTERN", arguments.comm_kernels,
+          "Kernels whose names match count as communication too");
 }
 
 void AddStackOptions(CLI::App& command, Arguments& arguments) {

@@ -23,6 +23,8 @@ struct Arguments {
 
   std::vector<std::string> paths;
   std::optional<std::string> run, ranks, from, to;
+  std::optional<std::string> step, steps;
+  std::vector<std::string> comm_kernels;
   std::vector<std::string> symbols, user_code;
   bool interpreter_frames = false, inferred_steps = false;
   std::string sysroot;
@@ -30,6 +32,7 @@ struct Arguments {
   std::vector<std::string> reports, by;
   std::optional<std::string> sort, limit, stack_depth;
   bool raw_names = false;
+  bool each = false;
   bool histogram = false;
 
   std::string table_format = "table";

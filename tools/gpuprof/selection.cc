@@ -62,6 +62,19 @@ void KeepRunsWith(std::vector<Run>& runs, const std::function<bool(Rank)>& is_se
   }
 }
 
+KernelPatterns CommKernelsOf(const Arguments& arguments) {
+  for (const std::string& pattern : arguments.comm_kernels) {
+    constexpr std::string_view kWanted = "a regular expression, such as 'halo_|my_allreduce'";
+    if (pattern.empty()) RejectValue("--comm-kernels", pattern, kWanted);
+    try {
+      const KernelPatterns tried({&pattern, 1});
+    } catch (const Error& error) {
+      RejectValue("--comm-kernels", pattern, fmt::format("{} ({})", kWanted, error.what()));
+    }
+  }
+  return KernelPatterns(arguments.comm_kernels);
+}
+
 void RequireFolder(std::string_view flag, const std::string& path) {
   std::error_code error;
   if (!fs::is_directory(path, error)) RejectValue(flag, path, "a folder");
@@ -91,6 +104,7 @@ Selection::Selection(const Arguments& arguments, const ChooseRuns& choose, Wante
   request_.reading.window = WindowOf(arguments);
   request_.reading.stacks = {AbsolutePaths(arguments.user_code), arguments.interpreter_frames,
                              arguments.inferred_steps};
+  request_.reading.comm_kernels = CommKernelsOf(arguments);
   request_.leader_reads_all = arguments.merge;
   request_.watch = [](std::string_view doing, uint64_t bytes, const auto& pass) {
     const ProgressBar bar(doing, bytes);

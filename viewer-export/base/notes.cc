@@ -32,6 +32,7 @@ Severity SeverityOf(NoteKind kind) {
     case kTransfersUnmatched:
     case kCommunicatorSizeInferred:
     case kMatchesInferred:
+    case kStepsUnclear:
       return Severity::kImprecise;
     case kFileSkipped:
     case kRanksMissing:

@@ -57,6 +57,8 @@ enum class NoteKind : uint8_t {
   kTransfersUnmatched,
   kCommunicatorSizeInferred,
   kMatchesInferred,
+  // Of steps.
+  kStepsUnclear,
 };
 
 Severity SeverityOf(NoteKind kind);

@@ -40,6 +40,11 @@ void IgnoreGap(const GpuCoverage::Gap& /*gap*/) {}
 
 }  // namespace
 
+GpuCoverage::GpuCoverage(Facts& facts, GpuScope scope)
+    : scope_(scope),
+      gaps_(facts.Get<GpuGaps>(scope)),
+      communication_(facts.Get<CommunicationKernels>()) {}
+
 void GpuCoverage::Begin(const TraceContext& context) {
   rank_ = context.trace.process.rank;
   pid_ = context.trace.process.pid;
@@ -49,9 +54,9 @@ void GpuCoverage::Begin(const TraceContext& context) {
 void GpuCoverage::OnOperation(const Operation& operation, const Call* /*launch*/) {
   const GpuGaps::Latest& latest = gaps_.OfLatest();
   if (latest.is_first) gpus_.try_emplace(latest.gpu->id, *latest.gpu);
-  const GpuState state = IsCopyOrMemset(operation)    ? kCopy
-                         : IsCommunication(operation) ? kCommunication
-                                                      : kCompute;
+  const GpuState state = IsCopyOrMemset(operation)       ? kCopy
+                         : communication_.Has(operation) ? kCommunication
+                                                         : kCompute;
   work_.Add({latest.lane, pid_, state, latest.gap.in_doubt_from, operation.start, operation.end,
              captures_.back().get()});
 }

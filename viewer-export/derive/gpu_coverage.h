@@ -8,6 +8,7 @@
 #include <functional>
 #include <vector>
 
+#include "viewer-export/derive/communication_kernels.h"
 #include "viewer-export/derive/gpu_gaps.h"
 
 namespace gpuprof {
@@ -42,6 +43,8 @@ struct LaneTimes {
     using enum GpuState;
     return In(kBusy) + In(kIdle) + In(kUnreported) + In(kOtherRanks);
   }
+  // Communication while nothing computed.
+  uint64_t ExposedCommunication() const { return In(GpuState::kKernel) - In(GpuState::kCompute); }
   WholeGpu OfWholeGpu() const { return shared.value_or(WholeGpu{Span(), In(GpuState::kBusy), 1}); }
 };
 
@@ -53,7 +56,7 @@ class GpuCoverage final : public Fact {
     RunTime start, end;
   };
 
-  GpuCoverage(Facts& facts, GpuScope scope) : scope_(scope), gaps_(facts.Get<GpuGaps>(scope)) {}
+  GpuCoverage(Facts& facts, GpuScope scope);
 
   // Of the ranks that have ended, by rank and lane.
   std::vector<LaneTimes> Lanes() const;
@@ -93,6 +96,7 @@ class GpuCoverage final : public Fact {
 
   GpuScope scope_;
   const GpuGaps& gaps_;
+  CommunicationKernels& communication_;
 
   // Of the rank that is being read.
   Rank rank_{};

@@ -24,6 +24,8 @@ struct RowOptions {
   bool by_launch_site = false;
   size_t stack_depth = 0;
   bool raw_names = false;
+  bool by_step = false;
+  bool each = false;  // A row for each event, in the reports that can list theirs.
 
   bool operator==(const RowOptions&) const = default;
 
@@ -51,6 +53,7 @@ struct RowKey {
   Name communicator, module;
   std::array<uint64_t, 7> numbers;  // By Number.
   Name gpu_id, uuid;                // With the device.
+  uint64_t step = kNone;
 
   bool operator==(const RowKey&) const = default;
   struct Hash {
@@ -58,6 +61,8 @@ struct RowKey {
     size_t operator()(const RowKey& key) const;
   };
 };
+
+class StepTimes;
 
 class Grouping final : public TraceFact {
  public:
@@ -74,7 +79,8 @@ class Grouping final : public TraceFact {
  private:
   RowOptions options_;
   Sites& sites_;
-  GpuIds* gpus_;  // Null unless rows are split by device.
+  GpuIds* gpus_;                      // Null unless rows are split by device.
+  const StepTimes* steps_ = nullptr;  // Null unless rows are split by step.
   const Process* process_ = nullptr;
 };
 

@@ -3,7 +3,8 @@
 namespace gpuprof {
 
 RangeStarvation::RangeStarvation(Facts& facts)
-    : gaps_(facts.Get<GpuGaps>(GpuScope{})), queue_(facts.Get<LaunchQueue>()) {
+    : gaps_(facts.Get<GpuGaps>(GpuScope{.with_other_processes = true})),
+      queue_(facts.Get<LaunchQueue>()) {
   facts.Need({.gpu_work = true});
 }
 

@@ -1,13 +1,12 @@
 #include "viewer-export/derive/rank_times.h"
 
-#include "viewer-export/symbols/operation_names.h"
-
 namespace gpuprof {
 
 RankTimes::RankTimes(Facts& facts, size_t stack_depth)
     : job_(facts.Need({.clocks = true, .matching = true})),
       waits_(facts.Get<RankWaits>()),
       activity_(facts.Get<ThreadActivity>()),
+      kernels_(facts.Get<CommunicationKernels>()),
       places_(facts, stack_depth) {}
 
 void RankTimes::Begin(const TraceContext& context) {
@@ -36,7 +35,7 @@ void RankTimes::OnCommunication(const Communication& communication) {
 
 void RankTimes::OnOperation(const Operation& operation, const Call* /*launch*/) {
   own_->gpu += operation.end - operation.start;
-  if (IsCommunication(operation)) own_->communication += operation.end - operation.start;
+  if (kernels_.Has(operation)) own_->communication += operation.end - operation.start;
 }
 
 void RankTimes::End() {

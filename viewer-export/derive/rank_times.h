@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "viewer-export/derive/communication_kernels.h"
 #include "viewer-export/derive/lateness.h"
 #include "viewer-export/derive/rank_waits.h"
 
@@ -50,6 +51,7 @@ class RankTimes final : public Fact {
   const Job& job_;
   const RankWaits& waits_;
   ThreadActivity& activity_;
+  CommunicationKernels& kernels_;
   ActivityPlaces places_;
   std::map<Rank, RankTotals> ranks_;
 

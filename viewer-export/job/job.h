@@ -4,6 +4,7 @@
 //   numbers   which transfers of imported traces belong together, where their files do not say
 //   clocks    how the hosts' clocks relate, from the collectives and messages between them
 //   matching  when each rank came to each collective and message, on the common clock
+//   steps     the repeating step, and when each rank began each one
 //   GPUs      which processes use the same GPU, and when any of them kept it busy
 //
 // Each may use those before it, from all ranks. The pass that reads the events for the results
@@ -27,14 +28,22 @@ namespace gpuprof {
 // single host, reads nothing.
 struct Passes {
   bool gpu_work = false;  // The survey tells whether a trace has any.
-  bool clocks = false, matching = false, shared_gpus = false;
+  bool clocks = false, matching = false, shared_gpus = false, steps = false;
 
-  static constexpr Passes All() { return {true, true, true, true}; }
+  static constexpr Passes All() { return {true, true, true, true, true}; }
   bool operator==(const Passes&) const = default;
   friend Passes operator|(Passes a, Passes b) {
     return {a.gpu_work || b.gpu_work, a.clocks || b.clocks, a.matching || b.matching,
-            a.shared_gpus || b.shared_gpus};
+            a.shared_gpus || b.shared_gpus, a.steps || b.steps};
   }
+};
+
+class JobSteps;
+
+// The steps that --steps names.
+struct StepChoice {
+  bool steady = false;  // Those after the warm-up, in place of the next two.
+  uint64_t first = 0, last = UINT64_MAX;
 };
 
 struct JobRequest {
@@ -43,6 +52,8 @@ struct JobRequest {
   // The passes compare all ranks, and only these stay in the job. If it is null, all do.
   std::function<bool(Rank)> is_selected;
   bool leader_reads_all = false;  // Rather than each member of the team its share.
+  std::string step_name{};  // Of the range that marks a step. If it is empty, steps are found.
+  std::optional<StepChoice> steps{};  // They narrow the window.
   // May show how far a long pass has come while it runs `pass`.
   std::function<void(std::string_view doing, uint64_t bytes, const std::function<void()>& pass)>
       watch = [](auto /*doing*/, auto /*bytes*/, const auto& pass) { pass(); };
@@ -60,6 +71,7 @@ struct Job {
   RankClocks clocks;                      // Of all ranks, selected or not.
   std::unique_ptr<MatchedCalls> matched;  // Null without that pass, and for a single rank.
   std::unique_ptr<JobGpus> gpus;          // Null without that pass.
+  std::shared_ptr<const JobSteps> steps;  // Null without that pass.
   Notes notes;                            // Those that hold for the whole run.
 };
 

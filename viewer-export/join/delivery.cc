@@ -17,13 +17,14 @@ void Delivery::OnRange(const Range& range) {
 
 void Delivery::OnCall(const Call& call) {
   if (WasDiscarded(call)) return;
-  if (!communication_only_ || call.label->role == format::Role::kGraphLaunch) launches_.Add(call);
+  if (!skips_launches_ || call.label->role == format::Role::kGraphLaunch) launches_.Add(call);
   nccl_.Add(call);
   if (window_.Contains(call.Start())) Counted().OnCall(call);
 }
 
 void Delivery::OnCommunication(const Communication& communication) {
-  if (!window_.Contains(communication.call.Start()) || WasDiscarded(communication.call)) return;
+  const Call& call = communication.call;
+  if (!window_.ContainsWork(call.Start(), communication.called_at) || WasDiscarded(call)) return;
   Counted().OnCommunication(communication);
 }
 

@@ -10,15 +10,16 @@ namespace gpuprof {
 // or was discarded, counts the rest, and takes paired calls on to the joins that need them.
 class Delivery final : public EventHandler {
  public:
-  // `kept_from` is where a flight recording begins.
+  // `kept_from` is where a flight recording begins. If it `skips_launches`, only those of graphs
+  // are joined to their work.
   Delivery(Window window, RunTime kept_from, const Captures& captures, LaunchJoin& launches,
-           NcclJoin& nccl, bool communication_only, EventHandler& output)
+           NcclJoin& nccl, bool skips_launches, EventHandler& output)
       : window_(window),
         kept_from_(kept_from),
         captures_(captures),
         launches_(launches),
         nccl_(nccl),
-        communication_only_(communication_only),
+        skips_launches_(skips_launches),
         output_(output) {}
 
   uint64_t Count() const { return count_; }
@@ -67,7 +68,7 @@ class Delivery final : public EventHandler {
   const Captures& captures_;
   LaunchJoin& launches_;
   NcclJoin& nccl_;
-  bool communication_only_;
+  bool skips_launches_;
   EventHandler& output_;
   uint64_t count_ = 0;
 };

@@ -56,7 +56,8 @@ Sorter<LaunchJoin::Joined> LaunchJoin::Join(Window window, EventHandler& output)
     graphs_.Join(launch.correlation, has_call ? &launch : nullptr, operations, window, output);
     streams_.Join(launch.correlation, has_call ? &launch : nullptr, operations, window, output);
     for (const Operation& operation : operations) {
-      if (window.Contains(operation.start)) joined.Add({operation, launch});
+      const RunTime launched = has_call ? launch.Start() : operation.start;
+      if (window.ContainsWork(operation.start, launched)) joined.Add({operation, launch});
     }
     if (operations.empty() && StartsGpuWork(launch) && window.Contains(launch.Start())) {
       joined.Add({{}, launch});

@@ -5,8 +5,10 @@
 
 namespace gpuprof {
 
-void OperatorPairing::Begin(const Event& event, Place place) {
-  const Open begun{event.Get(format::Field::kId), event.label, event.Stack(), event.tid, place};
+void OperatorPairing::Begin(const Event& event, Place place, bool is_range) {
+  const Open begun{
+      event.Get(format::Field::kId), event.label, event.Stack(), event.tid, place, is_range};
+  has_ranges_ = has_ranges_ || is_range;
   if (const auto end = early_ends_.extract(begun.id)) {
     DeliverAsynchronous(begun, end.mapped(), /*open=*/false);
   } else if (thread_of_.try_emplace(begun.id, place.position.thread).second) {
@@ -40,6 +42,43 @@ void OperatorPairing::Allocate(ThreadSerial thread, RunTime time, uint64_t bytes
   found->second.back().allocated += bytes;
 }
 
+// The limit keeps a trace that never ends its operators from taking quadratic time.
+OperatorPairing::Open* OperatorPairing::InnermostRange(std::span<Open> stack) {
+  constexpr size_t kDeepestNesting = 256;
+  stack = stack.last(std::min(stack.size(), kDeepestNesting));
+  const auto found = std::find_if(stack.rbegin(), stack.rend(), std::mem_fn(&Open::is_range));
+  return found != stack.rend() ? &*found : nullptr;
+}
+
+int64_t OperatorPairing::ChargeBlock(ThreadSerial thread, const Position* innermost, int64_t time) {
+  const auto owed = owed_.extract(thread);
+  const int64_t back = owed ? owed.mapped() : 0;
+  const auto stack = stacks_.find(thread);
+  Open* block = stack != stacks_.end() ? InnermostRange(stack->second) : nullptr;
+  if (block == nullptr || (innermost != nullptr && block->first.position < *innermost)) {
+    return back + time;
+  }
+  block->self_as_range += time;
+  return back;
+}
+
+void OperatorPairing::NoteEmittedRange(ThreadSerial thread, Name name) {
+  if (!has_ranges_ || Depth(thread) == 0) return;
+  Open& latest = stacks_[thread].back();
+  if (!latest.is_range || latest.label->name != name) return;
+  latest.is_range = false;
+  GiveBack(stacks_[thread], latest);
+  latest.self_as_range = 0;
+}
+
+// `around` are the operators that it began in.
+void OperatorPairing::GiveBack(std::span<Open> around, const Open& block) {
+  if (block.self_as_range == 0) return;
+  Open* parent = InnermostRange(around);
+  (parent != nullptr ? parent->self_as_range : owed_[block.first.position.thread]) +=
+      block.self_as_range;
+}
+
 std::vector<Origin::Enclosure> OperatorPairing::OpenOn(ThreadSerial thread) const {
   std::vector<Origin::Enclosure> open;
   if (Depth(thread) == 0) return open;
@@ -59,7 +98,7 @@ void OperatorPairing::LeaveCapture(Place place) {
   while (!stack.empty()) Pop(stack, place, /*open=*/false);
   for (Open& begun : rest) {
     begun.first.position.time = place.position.time + 1;
-    begun.children = 0;
+    begun.children = begun.self_as_range = 0;
     begun.allocated = 0;
     thread_of_.emplace(begun.id, place.position.thread);
   }
@@ -70,7 +109,7 @@ void OperatorPairing::EnterCapture(Position& now, uint64_t calls_begun) {
   if (Depth(now.thread) == 0) return;
   for (Open& begun : stacks_[now.thread]) {
     ++now.order;
-    begun = {begun.id, begun.label, begun.stack, begun.tid, {now, calls_begun}};
+    begun = {begun.id, begun.label, begun.stack, begun.tid, {now, calls_begun}, begun.is_range};
   }
 }
 
@@ -106,6 +145,7 @@ void OperatorPairing::Detach(Stack& stack, size_t index) {
     stack[index - 1].children += begun.children;
     stack[index - 1].allocated += begun.allocated;
   }
+  GiveBack(std::span(stack).first(index), begun);
   thread_of_.erase(begun.id);
   detached_.emplace(begun.id, begun);
   stack.erase(stack.begin() + index);
@@ -143,7 +183,9 @@ void OperatorPairing::Deliver(const Open& begun, Place last, bool nests, bool op
                       .last = last.position,
                       .may_hold_calls = last.calls_begun != begun.first.calls_begun,
                       .unrecorded = unrecorded};
-    output_.OnOperator({range, begun.stack, nests ? begun.allocated : 0});
+    TorchOperator op{range, begun.stack, nests ? begun.allocated : 0};
+    if (begun.is_range) op.self_as_range = nests ? begun.self_as_range : range.Duration();
+    output_.OnOperator(op);
   });
 }
 

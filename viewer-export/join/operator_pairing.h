@@ -25,9 +25,18 @@ class OperatorPairing {
                   EventHandler& output)
       : window_(window), captures_(captures), cutter_(cutter), output_(output) {}
 
-  void Begin(const Event& event, Place place);
+  // `is_range` says that it is a record_function block for which no NVTX range stands.
+  void Begin(const Event& event, Place place, bool is_range);
   void End(uint64_t id, Place place);
   void Allocate(ThreadSerial thread, RunTime time, uint64_t bytes);
+
+  // Blocks that are ranges share their thread's time with NVTX's. If one is open that began after
+  // `innermost`, an NVTX range's start or null, it takes `time`. The result is for that range.
+  int64_t ChargeRanges(ThreadSerial thread, const Position* innermost, int64_t time) {
+    return has_ranges_ ? ChargeBlock(thread, innermost, time) : time;
+  }
+  // emit_nvtx has pushed a range, which may stand for the block that has just begun.
+  void NoteEmittedRange(ThreadSerial thread, Name name);
 
   std::vector<Origin::Enclosure> OpenOn(ThreadSerial thread) const;  // Outermost first.
 
@@ -53,11 +62,15 @@ class OperatorPairing {
     StackId stack;
     Tid tid;
     Place first;
-    int64_t children = 0;
+    bool is_range;
+    int64_t children = 0, self_as_range = 0;
     uint64_t allocated = 0;
   };
   using Stack = std::vector<Open>;
 
+  static Open* InnermostRange(std::span<Open> stack);
+  int64_t ChargeBlock(ThreadSerial thread, const Position* innermost, int64_t time);
+  void GiveBack(std::span<Open> around, const Open& block);
   void Detach(Stack& stack, size_t index);
   void Pop(Stack& stack, Place last, bool open);
   void DeliverAsynchronous(const Open& begun, RunTime time, bool open);
@@ -71,7 +84,10 @@ class OperatorPairing {
   std::unordered_map<uint64_t, ThreadSerial> thread_of_;  // By id, for all in `stacks_`.
   std::unordered_map<uint64_t, Open> detached_;
   std::unordered_map<uint64_t, RunTime> early_ends_;  // Read before their begins.
+  // What blocks took before they turned out to be asynchronous, and no block around them has back.
+  std::unordered_map<ThreadSerial, int64_t> owed_;
   uint64_t unpaired_ends_ = 0;
+  bool has_ranges_ = false;
 };
 
 }  // namespace gpuprof

@@ -64,7 +64,7 @@ void Pairing::Add(const Event& event) {
       }
       break;
     case Kind::kOperatorBegin:
-      operators_.Begin(event, {thread.now, thread.calls_begun});
+      BeginOperator(thread, event);
       break;
     case Kind::kOperatorEnd:
       operators_.End(event.Get(Field::kId), {thread.now, thread.calls_begun});
@@ -204,7 +204,7 @@ void Pairing::CrossEdges(Thread& thread, RunTime time) {
 void Pairing::SkipEdges(Thread& thread, RunTime time) {
   if (thread.in_capture) Charge(thread, thread.next_edge - 1);
   CutCalls(thread);
-  if (!thread.ranges.empty()) thread.ranges.back().self += cutter_.Recorded(thread.now.time, time);
+  ChargeRanges(thread, cutter_.Recorded(thread.now.time, time));
   thread.now.time = std::max(time, thread.now.time);
   const std::span<const Captures::Span> later = captures_.From(time);
   thread.in_capture = !later.empty() && later[0].begin <= time;
@@ -247,13 +247,31 @@ void Pairing::Charge(Thread& thread, RunTime time) {
   const RunTime before = thread.now.time;
   thread.now.time = std::max(time, before);
   ++thread.now.order;
-  if (thread.in_capture && !thread.ranges.empty()) {
-    thread.ranges.back().self += window_.Clamp(thread.now.time) - window_.Clamp(before);
+  if (thread.in_capture) {
+    ChargeRanges(thread, window_.Clamp(thread.now.time) - window_.Clamp(before));
   }
   if (!thread.calls.empty()) thread.calls.back().self += thread.now.time - before;
 }
 
+void Pairing::ChargeRanges(Thread& thread, int64_t time) {
+  OpenRange* innermost = thread.ranges.empty() ? nullptr : &thread.ranges.back();
+  time = operators_.ChargeRanges(thread.now.thread,
+                                 innermost != nullptr ? &innermost->first : nullptr, time);
+  if (innermost != nullptr) innermost->self += time;
+}
+
+// Under emit_nvtx a block comes as a range too, just before or just after this.
+void Pairing::BeginOperator(Thread& thread, const Event& event) {
+  const Label& label = *event.label;
+  const bool was_emitted = !thread.ranges.empty() &&
+                           thread.ranges.back().annotation.Has(Field::kOpId) &&
+                           thread.ranges.back().annotation.label->name == label.name;
+  operators_.Begin(event, {thread.now, thread.calls_begun},
+                   label.scope == format::Scope::kUserRange && !was_emitted);
+}
+
 void Pairing::Push(Thread& thread, const Event& event) {
+  if (event.Has(Field::kOpId)) operators_.NoteEmittedRange(thread.now.thread, event.label->name);
   thread.ranges.push_back({AnnotationOf(event), thread.now, 0, thread.calls_begun});
   thread.domains[event.label->domain].push_back(std::prev(thread.ranges.end()));
   ++stacked_;

@@ -81,11 +81,13 @@ class Pairing {
   Thread& ThreadOf(Tid tid);
   void Advance(Thread& thread, RunTime time);
   void Charge(Thread& thread, RunTime time);
+  void ChargeRanges(Thread& thread, int64_t time);
   void CrossEdges(Thread& thread, RunTime time);
   void SkipEdges(Thread& thread, RunTime time);
   void LeaveCapture(Thread& thread);
   void EnterCapture(Thread& thread);
   void AddHeld(const Event& event);
+  void BeginOperator(Thread& thread, const Event& event);
   void Push(Thread& thread, const Event& event);
   void Pop(Thread& thread, Name domain);
   void Start(Thread& thread, Position first, const Event& event);

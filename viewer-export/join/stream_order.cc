@@ -135,7 +135,9 @@ void StreamOrder::Join(CorrelationId correlation, const Call* launch,
   }
   if (operations.empty() || correlation == CorrelationId::kNone) return;
   Operation& first = *std::ranges::min_element(operations, {}, &Operation::start);
-  const Waiter waiter{correlation, window.Contains(first.start) ? &output : nullptr};
+  const bool is_read =
+      window.ContainsWork(first.start, launch != nullptr ? launch->Start() : first.start);
+  const Waiter waiter{correlation, is_read ? &output : nullptr};
   const bool is_graph = first.graph_node != GraphNodeId::kNone ||
                         (launch != nullptr && launch->label->role == format::Role::kGraphLaunch);
   if (is_graph) {

@@ -103,7 +103,7 @@ class Router final : private EventSink {
         kept_transfers_.Add(event);
         return graphs_.Add(event);
       case Kind::kCallBegin:
-        if (!communication_only_) allocations_.BeginCall(event);
+        if (!skips_launches_) allocations_.BeginCall(event);
         if (label.role == format::Role::kGraphLaunch) graphs_.Add(event, pairing_.OpenAt(event));
         return pairing_.Add(event);
       case Kind::kNodeCreated:
@@ -119,7 +119,7 @@ class Router final : private EventSink {
       case Kind::kThreadWaitedForEvent:
       case Kind::kThreadWaitedForStream:
       case Kind::kThreadWaitedForContext:
-        if (!communication_only_) streams_.Add(event);
+        if (!skips_launches_) streams_.Add(event);
         return;
       case Kind::kOperatorBegin:
         return pairing_.Add(WithSharedStack(event));
@@ -136,7 +136,8 @@ class Router final : private EventSink {
       case Kind::kMemcpy:
       case Kind::kMemset:
       case Kind::kGraphRun:
-        return AddOperation(event);
+        if (!options_.host_only) AddOperation(event);
+        return;
       case Kind::kSample:
         return delivery_.OnSample(
             {event.tid, event.Stack(), event.time, event.Duration(Field::kDuration),
@@ -294,8 +295,9 @@ class Router final : private EventSink {
   const Trace& trace_;
   const ReadOptions& options_;
   EventHandler& output_;
-  const Window window_ = options_.window;
+  const Window window_ = options_.WindowOf(trace_.process.rank);
   const bool communication_only_ = options_.communication_only;
+  const bool skips_launches_ = communication_only_ || options_.host_only;
   const std::shared_ptr<const Captures> captures_ = std::make_shared<Captures>(trace_);
   const RunTime kept_from_ = trace_.KeptFrom();
 
@@ -304,8 +306,7 @@ class Router final : private EventSink {
   GraphJoin graphs_{nccl_kernels_};
   StreamOrder streams_{*captures_};
   LaunchJoin launches_{graphs_, streams_};
-  Delivery delivery_{window_, kept_from_,          *captures_, launches_,
-                     nccl_,   communication_only_, output_};
+  Delivery delivery_{window_, kept_from_, *captures_, launches_, nccl_, skips_launches_, output_};
   Pairing pairing_{{window_.Clamp(kept_from_), window_.to}, *captures_, delivery_};
   AllocationJoin allocations_{window_, *captures_, delivery_};
   KeptTransfers kept_transfers_{trace_.kept_from.has_value(), delivery_};

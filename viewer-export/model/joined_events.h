@@ -57,6 +57,16 @@ struct TorchOperator {
   Range range;
   StackId stack;
   uint64_t allocated;  // Bytes, by it and by those inside it.
+  // A record_function block is a range too, unless emit_nvtx has made one of it. This is then its
+  // self time among ranges, which takes no account of operators.
+  std::optional<int64_t> self_as_range{};
+
+  std::optional<Range> AsRange() const {
+    if (!self_as_range) return std::nullopt;
+    Range block = range;
+    block.self = *self_as_range;
+    return block;
+  }
 };
 
 // PyTorch allocated or freed memory.

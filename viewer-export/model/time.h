@@ -51,9 +51,13 @@ constexpr int64_t operator-(T later, T earlier) {
 struct Window {
   RunTime from = RunTime::kEarliest;
   RunTime to = RunTime::kForEver;  // Exclusive.
+  bool by_launch = false;          // GPU work counts if it was launched in it, as in a capture.
 
   bool IsWholeRun() const { return from == Window().from && to == Window().to; }
   bool Contains(RunTime time) const { return time >= from && time < to; }
+  bool ContainsWork(RunTime start, RunTime launched) const {
+    return Contains(by_launch ? launched : start);
+  }
   RunTime Clamp(RunTime time) const { return std::clamp(time, from, to); }
 };
 

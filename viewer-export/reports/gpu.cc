@@ -11,10 +11,7 @@ class GpuReport : public FactReport {
 
   Table Tabulate(const TableOptions& options) override {
     Table table{.columns = Columns()};
-    for (const LaneTimes& lane : coverage_.Lanes()) {
-      table.rows.push_back(RowOf(lane));
-      table.rows.back().resize(table.columns.size());
-    }
+    for (const LaneTimes& lane : coverage_.Lanes()) table.rows.push_back(RowOf(lane));
     table.Order(options);
     return table;
   }
@@ -44,7 +41,8 @@ class GpuReport : public FactReport {
                     kGpuIdColumn,
                     Column{"gpu_span_ns", Unit::kNanoseconds}.Hidden(),
                     Column{"gpu_busy_ns", Unit::kNanoseconds}.Hidden(),
-                    Column{"gpu_ranks", Unit::kNumber}.Hidden()});
+                    Column{"gpu_ranks", Unit::kNumber}.Hidden(),
+                    Column{"exposed_comm_ns", Unit::kNanoseconds}.Expendable(1).HiddenIfBlank()});
     return columns;
   }
 
@@ -63,7 +61,10 @@ class GpuReport : public FactReport {
     if (scope_.with_other_processes) {
       const LaneTimes::WholeGpu whole = times.OfWholeGpu();
       row.insert(row.end(), {whole.span, whole.busy, whole.ranks});
+    } else {
+      row.resize(row.size() + 3);
     }
+    row.emplace_back(times.ExposedCommunication());
     return row;
   }
 

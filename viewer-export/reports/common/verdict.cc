@@ -16,6 +16,9 @@ constexpr uint64_t kLeastPercent = 1;
 
 // A GPU that ranks share has a lane for each of them, and counts once.
 void Verdict::AddLane(const LaneTimes& lane, GpuScope scope) {
+  // A stream knows nothing of the computation on the others.
+  if (!scope.by_stream) exposed_communication_ += lane.ExposedCommunication();
+  lane_spans_ += lane.Span();
   if (!scope.with_other_processes) {
     lanes_ = scope.by_stream ? "streams" : "devices, by process";
   } else if (!gpus_.insert(lane.lane.gpu.id).second) {
@@ -39,6 +42,11 @@ std::string Verdict::GpuHeadline() const {
   }
   if (most_ranks_ > 1) {
     headline += fmt::format(", shared by {}{} ranks", are_several ? "up to " : "", most_ranks_);
+  }
+  if (exposed_communication_ != 0 && exposed_communication_ >= lane_spans_ / 100 * kLeastPercent) {
+    headline += fmt::format("; {:.1f}% of the time ({}) is exposed communication",
+                            100.0 * exposed_communication_ / lane_spans_,
+                            ReadableTime(exposed_communication_));
   }
   return headline;
 }

@@ -54,7 +54,8 @@ class Verdict {
   Section Largest(Topic topic, std::string headline, uint64_t whole, size_t most) const;
 
   uint64_t gpu_span_ = 0, gpu_busy_ = 0;
-  std::vector<double> busy_percents_;  // Of each device, or stream.
+  uint64_t lane_spans_ = 0, exposed_communication_ = 0;  // Of every rank, also on a shared GPU.
+  std::vector<double> busy_percents_;                    // Of each device, or stream.
   std::string_view lanes_ = "devices";
   std::set<Name> gpus_;
   uint64_t most_ranks_ = 0;  // That share one GPU.
