@@ -46,7 +46,22 @@ void ReadEverything(Trace trace, bool vary_options) {
   const Job job =
       AsJob(std::move(trace), vary_options ? Window{RunTime{4}, RunTime{1000}} : Window());
   SummaryOptions summary;
-  if (vary_options) summary.rows = {true, true, true, true, true, true, true, true, true, 3, true};
+  if (vary_options) {
+    summary.rows = {.by_rank = true,
+                    .by_process = true,
+                    .by_thread = true,
+                    .by_device = true,
+                    .by_stream = true,
+                    .by_size = true,
+                    .by_peer = true,
+                    .by_communicator = true,
+                    .by_module = true,
+                    .by_shape = true,
+                    .by_site = true,
+                    .by_launch_site = true,
+                    .stack_depth = 3,
+                    .raw_names = true};
+  }
 
   std::vector<const FormatSpec*> formats;
   for (const FormatSpec* format : AllFormats()) {
