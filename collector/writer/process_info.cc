@@ -54,15 +54,43 @@ std::string ProcessInfo::Encode(uint64_t token, const std::string& spool_path) c
   if (has_captures) message.add_bool(Tag::kHasCaptures, true);
   if (keep_last != 0) message.add_uint64(Tag::kKeepLast, keep_last);
   message.add_bytes(Tag::kLineage, lineage.substr(0, kMaxIdBytes));
+  for (const uint32_t ancestor : ancestors) message.add_uint32(Tag::kAncestors, ancestor);
   return bytes;
 }
 
-std::string RankAndSize::Encode() const {
+bool Memberships::Add(const format::Membership& membership) {
+  // Groups that a program makes and frees without end leave room for one that gives its rank.
+  constexpr size_t kReserved = 4;
+  const size_t room = std::size(entries_) - (membership.gives_rank ? 0 : kReserved);
+  size_t index = count_;
+  do {
+    if (index >= room) return false;
+  } while (!count_.compare_exchange_weak(index, index + 1));
+  entries_[index].membership = membership;
+  entries_[index].is_complete = true;
+  return true;
+}
+
+std::string Memberships::EncodeFrom(size_t& next) const {
+  using Tag = format::MembershipTag;
   std::string bytes;
-  protozero::pbf_builder<format::ProcessTag> message(bytes);
-  message.add_uint32(format::ProcessTag::kRank, rank);
-  message.add_uint32(format::ProcessTag::kWorldSize, world_size);
+  protozero::pbf_builder<format::ProcessTag> process(bytes);
+  for (; next < count_ && entries_[next].is_complete; ++next) {
+    const format::Membership& membership = entries_[next].membership;
+    protozero::pbf_builder<Tag> message(process, format::ProcessTag::kMemberships);
+    message.add_uint32(Tag::kLibrary, static_cast<uint32_t>(membership.library));
+    message.add_uint64(Tag::kGroup, membership.group);
+    message.add_uint32(Tag::kRank, membership.rank);
+    message.add_uint32(Tag::kSize, membership.size);
+    if (membership.is_unique) message.add_bool(Tag::kIsUnique, true);
+    if (membership.gives_rank) message.add_bool(Tag::kGivesRank, true);
+    if (membership.is_spawned) message.add_bool(Tag::kIsSpawned, true);
+  }
   return bytes;
+}
+
+void Memberships::Clear() {
+  for (size_t i = count_.exchange(0); i-- > 0;) entries_[i].is_complete = false;
 }
 
 uint64_t RandomToken() {

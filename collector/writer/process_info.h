@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "collector/format/membership.h"
+
 namespace gpuprof {
 
 struct ProcessInfo {
@@ -17,6 +19,7 @@ struct ProcessInfo {
   std::string host;
   uint32_t pid = 0;
   uint32_t parent_pid = 0;
+  std::vector<uint32_t> ancestors;
   std::vector<std::string> command;
   bool records_all_arguments = false;  // Or else only what RedactCommand leaves.
   uint64_t started_at = 0;
@@ -35,16 +38,24 @@ struct ProcessInfo {
   std::string Encode(uint64_t token, const std::string& spool_path) const;
 };
 
-// The rank and size that a source has learnt, where they differ from what the process started with.
-// Forked children keep them.
-struct alignas(8) RankAndSize {
-  uint32_t rank, world_size;
+// The groups that the process has joined. Lock-free: any thread adds, and the writer reads.
+class Memberships {
+ public:
+  // Returns false if there is no room.
+  bool Add(const format::Membership& membership);
+  // Encodes those from index `next` on, to be appended to a Process message, and advances `next`.
+  std::string EncodeFrom(size_t& next) const;
+  void Clear();  // For a forked child.
 
-  explicit operator bool() const { return world_size != 0; }
-  // Appended to an encoded Process message, it overrides those two fields.
-  std::string Encode() const;
+ private:
+  struct Entry {
+    std::atomic<bool> is_complete;
+    format::Membership membership;
+  };
+  std::atomic<size_t> count_;
+  Entry entries_[format::kMaxMemberships];
 };
-inline constinit std::atomic<RankAndSize> corrected_rank{};
+inline constinit Memberships memberships{};
 
 uint64_t RandomToken();
 std::string ToHex(uint64_t value);

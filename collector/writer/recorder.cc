@@ -96,9 +96,9 @@ void Recorder::Serve() {
     ProvideChannels();
     const uint64_t flushes = flushes_asked_;
     const bool finishing = finishing_;
-    if (finishing && trace_end_.reason == format::Ending::kExit && !keeps_trace_) {
-      return writer_->Discard();
-    }
+    const bool is_needless =
+        finishing && trace_end_.reason == format::Ending::kExit && !keeps_trace_;
+    if (is_needless || ((finishing || sealing_) && !is_wanted_)) return writer_->Discard();
     const uint64_t now = SteadyNs();
     if (link_.frame_wanted.exchange(false) || finishing || flushes != flushes_done_ ||
         now >= frame_due) {

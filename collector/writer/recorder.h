@@ -38,6 +38,9 @@ class Recorder {
   // As Activate, but the files are removed if the process exits before anything calls Activate.
   void ActivateTentatively();
 
+  // The files of a process that is not wanted are removed when its trace ends. Async-signal-safe.
+  void SetWanted(bool wanted) { is_wanted_ = wanted; }
+
   // Activates, and returns a channel in the spool; failing that, one in memory; failing that, null.
   Channel* NewChannel(ChannelUse use);
   // As NewChannel, when another thread is about to activate. Async-signal-safe.
@@ -103,7 +106,7 @@ class Recorder {
     std::atomic<Channel*> ready{nullptr};
   };
   ChannelRequest channel_requests_[3];  // By ChannelUse.
-  std::atomic<bool> stalled_{false}, keeps_trace_{false};
+  std::atomic<bool> stalled_{false}, keeps_trace_{false}, is_wanted_{true};
   std::atomic<bool> activated_{false}, background_work_wanted_{false}, suspended_{false};
   std::atomic<uint64_t> flushes_asked_{0}, flushes_done_{0};
   std::atomic<bool> finish_claimed_{false}, finishing_{false}, sealing_{false};

@@ -142,6 +142,7 @@ void Writer::Drain(Channel* channels, std::optional<TraceEnd> trace_end) {
     const format::ChannelHeader& header = channel->Header();
     readings_.push_back({channel, header.cursors[frames_ % 2], Load(header.head)});
   }
+  TakeMemberships();  // After the heads, so that no frame has a transfer without its group.
   // The clocks are read after the heads, so that every event's time is interpolated.
   const uint64_t now = MonotonicNs();
   AddClockPair(clock_);
@@ -154,7 +155,7 @@ void Writer::Drain(Channel* channels, std::optional<TraceEnd> trace_end) {
     AdvanceFlightRecorder(std::min(*time, now));
   }
   ReadSlice();
-  const bool due = TakeCorrectedRank() || !builder_.Empty() || trace_end ||
+  const bool due = process_has_changed_ || !builder_.Empty() || trace_end ||
                    written_revision_ != ProcessTablesRevision() ||
                    SteadyNs() - written_at_ >= kHeartbeat;
   if (due && !closed_) WriteFrame(trace_end);
@@ -184,20 +185,19 @@ void Writer::AdvanceFlightRecorder(uint64_t read_until) {
                    spool_.Header());
 }
 
-// After a correction every frame describes the process, since readers believe the first or the
-// last.
-bool Writer::TakeCorrectedRank() {
-  const RankAndSize corrected = corrected_rank;
-  if (!corrected || std::exchange(rank_is_corrected_, true)) return false;
-  process_ += corrected.Encode();
+void Writer::TakeMemberships() {
+  const std::string added = memberships.EncodeFrom(memberships_taken_);
+  if (added.empty()) return;
+  process_ += added;
+  process_has_changed_ = true;
   if (spool_.Header() != nullptr) Assign(spool_.Header()->process, process_);
-  return true;
 }
 
 std::string_view Writer::BuildFrame(std::optional<TraceEnd> trace_end) {
   const uint64_t revision = ProcessTablesRevision();
   const bool describe = frames_ < 2 || frames_ % kFramesPerProcessMessage == 0 || trace_end ||
-                        revision != written_revision_ || rank_is_corrected_;
+                        revision != written_revision_ || process_has_changed_;
+  process_has_changed_ = false;
   written_revision_ = revision;
   wall_offset_ = WallOffset();
   format::FrameFacts facts{.alive_at = trace_end ? trace_end->time : MonotonicNs(),

@@ -56,7 +56,7 @@ class Writer {
   void EndTrace(TraceEnd trace_end);
   void FailToWrite(int error);
   void Commit();
-  bool TakeCorrectedRank();
+  void TakeMemberships();
   void Close();
 
   const WriterOptions& options_;
@@ -76,7 +76,8 @@ class Writer {
   uint64_t written_revision_ = 0;
   uint64_t read_until_ = 0;                  // No event in the trace is later.
   uint64_t written_at_ = 0, synced_at_ = 0;  // In SteadyNs.
-  bool closed_ = false, is_sealed_ = false, rank_is_corrected_ = false;
+  bool closed_ = false, is_sealed_ = false, process_has_changed_ = false;
+  size_t memberships_taken_ = 0;
 };
 
 }  // namespace gpuprof

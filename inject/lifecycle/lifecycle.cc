@@ -18,6 +18,7 @@
 #include "inject/session/definitions.h"
 #include "inject/session/environment.h"
 #include "inject/session/gate.h"
+#include "inject/session/identity.h"
 #include "inject/session/session.h"
 #include "inject/session/source_hooks.h"
 #include "inject/session/threads.h"
@@ -62,7 +63,7 @@ void BeginImage() {
   const uint64_t now = SteadyNs();
   // A process that starts after the SIGTERM is most likely cleaning up, and gets none.
   if (now >= window.terminate_at) window.terminate_at = kNever;
-  const bool records = !plan->sources.Empty() && now < window.end;
+  const bool records = !plan->sources.Empty() && now < window.end && !IsLeftOut();
   if (!records && window.terminate_at == kNever) return;
   Recorder* recorder = nullptr;
   if (records) {
@@ -72,6 +73,7 @@ void BeginImage() {
     may_discard = process.keep_last != 0;
     process.pid = ProcessId();
     process.parent_pid = parent_of_fork != 0 ? parent_of_fork.load() : getppid();
+    process.ancestors = Ancestors();
     process.started_at = MonotonicNs();
     process.window_start = process.started_at + (std::max(window.start, now) - now);
     process.wall_offset = WallOffset();
@@ -79,6 +81,7 @@ void BeginImage() {
                             {.background_work = DoBackgroundWork,
                              .before_channels = SpoolCaptureEdges,
                              .closed = &attention});
+    recorder->SetWanted(IsWanted());
     SetRecorder(recorder);
   }
   gate.pid = ProcessId();
@@ -137,6 +140,7 @@ void ResetInChild() {
   OwnThread::ForgetAll();
   ForgetRelayedMessages();
   ResetProcessTables();
+  ResetIdentityInChild(parent_of_fork);
   ResetUnwinderInChild();
   ForgetOtherThreads();
   TellSources(&SourceHooks::reset_in_child);

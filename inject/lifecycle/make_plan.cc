@@ -2,13 +2,14 @@
 
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <climits>
 
 #include "collector/base/small_file.h"
 #include "inject/linking/base_name.h"
 #include "inject/session/environment.h"
+#include "inject/session/identity.h"
 #include "inject/session/launchers.h"
-#include "inject/session/rank_correction.h"
 
 namespace gpuprof {
 namespace {
@@ -35,13 +36,15 @@ std::string NewRunId() { return ToHex(RandomToken()).substr(4); }
 void PrepareLaunch(std::string_view program) {
   SetVariable(kWindowVariable, "");
   SetVariable(kWarnedVariable, "");
+  DisownDescendants();
   if (GetVariable(kRunVariable).starts_with(kFromLauncher)) return;
   // gpuprof often runs once for each rank, so an id of its making would not be the job's.
   SetVariable(kRunVariable,
               program.starts_with("gpuprof") ? "" : std::string(kFromLauncher) + NewRunId());
 }
 
-void Identify(Plan& plan) {
+// Returns whether the process may turn out to have another rank than its launcher's.
+bool Identify(Plan& plan) {
   const Settings& settings = plan.settings;
   Placement placement = DetectPlacement();
   if (!settings.rank_from.empty()) {
@@ -66,6 +69,22 @@ void Identify(Plan& plan) {
   process.run_is_shared = !process.run.empty();
   if (process.run.empty()) process.run = family;
   if (settings.run.empty()) process.lineage = family;
+  plan.is_worker = std::ranges::count(process.command, "--multiprocessing-fork") != 0;
+  return (placement.world_size <= 1 && placement.rank == 0) || placement.is_spawned ||
+         plan.is_worker;
+}
+
+void ChooseSources(Plan& plan, bool rank_may_change) {
+  const std::optional<RankSet>& chosen = plan.settings.ranks;
+  const std::optional<bool> inherited = InheritChoice(chosen.has_value());
+  const bool is_chosen = !chosen || inherited.value_or(chosen->Contains(plan.process.rank));
+  // A rank beyond the launcher's can only be one that is still to be started.
+  const auto is_beyond = [&](const auto& range) {
+    return plan.process.world_size != 0 && range.second >= plan.process.world_size;
+  };
+  plan.is_on_trial = !is_chosen && !inherited && plan.settings.rank_from.empty() &&
+                     (rank_may_change || std::ranges::any_of(chosen->ranges, is_beyond));
+  if (is_chosen || plan.is_on_trial) plan.sources = plan.settings.sources;
 }
 
 // A child shares the window of its parent if both have the same rank and the same settings.
@@ -167,16 +186,14 @@ Plan MakePlan(const std::string& library) {
   utsname system{};
   uname(&system);
   plan.process.host = system.nodename;
-  Identify(plan);
+  const bool rank_may_change = Identify(plan);
   plan.window = ChooseWindow(settings, plan.process);
   ChooseOutput(plan);
-  if (!settings.ranks || settings.ranks->Contains(plan.process.rank)) {
-    plan.sources = settings.sources;
-  }
+  ChooseSources(plan, rank_may_change);
   ClaimInjection(plan, Source::kCuda, "CUDA_INJECTION64_PATH", library);
   ClaimInjection(plan, Source::kNvtx, "NVTX_INJECTION64_PATH", library);
 
-  if (settings.rank_from.empty()) InheritRankCorrection(plan.process);
+  InheritAncestors();
   plan.process.records_all_arguments = settings.all_arguments;
   plan.process.sources = plan.sources.ToString();
   plan.process.sample_hz = plan.sources.Has(Source::kCpu) ? settings.sample_hz : 0;

@@ -34,7 +34,7 @@ constinit Table<uint64_t> creations;  // AddByMembers's count for each set of me
 constinit size_t counters = 0;
 constinit bool lost_all = false;
 constinit std::atomic<bool> lost_any{false};
-constinit int own_job_rank = 0, first_job_rank = 0;
+constinit int own_job_rank = 0;
 
 uint64_t Mix(uint64_t hash, uint64_t value) {
   hash = (hash ^ hash >> 31) * 0xBF58476D1CE4E5B9 + value;
@@ -81,7 +81,7 @@ int AskWorldRank(Handle handle, Library::Group group, int rank) {
 // lock while it asks MPI.
 int JobRank(Communicator& communicator, Handle handle, int rank, Lock& lock) {
   if (rank < 0 || rank >= communicator.shape.peers) return -1;
-  if (communicator.has_world_order) return first_job_rank + rank;
+  if (communicator.has_world_order) return rank;
   if (const int* known = communicator.world_ranks.Find(rank)) return *known;
   const auto group = communicator.shape.is_inter ? Library::Group::kRemote : Library::Group::kLocal;
   ++communicator.queries;
@@ -89,7 +89,7 @@ int JobRank(Communicator& communicator, Handle handle, int rank, Lock& lock) {
   const int world_rank = AskWorldRank(handle, group, rank);
   lock.lock();
   --communicator.queries;
-  const int job_rank = world_rank < 0 ? -1 : first_job_rank + world_rank;
+  const int job_rank = world_rank < 0 ? -1 : world_rank;
   if (communicator.world_ranks.Find(rank) == nullptr) {
     if (int* place = communicator.world_ranks.Add(rank)) *place = job_rank;
   }
@@ -131,19 +131,17 @@ uint64_t HashOfMembers(Handle handle, Library::Group group, int size) {
     const size_t count = std::min<size_t>(std::size(ranks), size - first);
     std::iota(ranks, ranks + count, first);
     library.ToWorldRanks(handle, group, {ranks, count}, world_ranks);
-    for (const int rank : std::span(world_ranks, count)) hash = Mix(hash, first_job_rank + rank);
+    for (const int rank : std::span(world_ranks, count)) hash = Mix(hash, rank);
   }
   return hash;
 }
 
 }  // namespace
 
-void AddPredefinedCommunicators(std::optional<uint32_t> job_rank, bool numbered) {
+void AddPredefinedCommunicators() {
   const CommunicatorShape world = library.ShapeOf(library.World());
-  first_job_rank = static_cast<int>(job_rank.value_or(0));
-  own_job_rank = first_job_rank + world.rank;
-  lost_all = !numbered;
-  Add(library.World(), job_rank ? Mix(1, own_job_rank) : format::kWorldCommunicator, world, true);
+  own_job_rank = world.rank;
+  Add(library.World(), format::kWorldCommunicator, world, true);
   Add(library.Self(), Mix(2, own_job_rank), library.ShapeOf(library.Self()), false);
 }
 

@@ -34,9 +34,8 @@ struct Transfer {
   bool HasWildcard() const { return IsReceive() && (rank < 0 || tag < 0); }
 };
 
-// Call this once MPI runs. A process whose MPI world is only itself gives its `job_rank`.
-// `numbered` is false if the job's ranks are not MPI's, and then nothing is to be matched.
-void AddPredefinedCommunicators(std::optional<uint32_t> job_rank, bool numbered);
+// Call this once MPI runs. The reader turns this world's ranks and ids into the job's.
+void AddPredefinedCommunicators();
 
 enum class Numbering : uint8_t { kNone, kPeek, kTake };
 // Fills in a message's communicator, peer and number, from its handle, rank and tag.

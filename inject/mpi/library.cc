@@ -70,6 +70,7 @@ bool Library::Identify(const void* anchor) {
     no_request_ = 0x2C000000;
     no_datatype_ = 0x0C000000;
   }
+  get_parent_ = reinterpret_cast<int (*)(Handle*)>(module.Find("PMPI_Comm_get_parent"));
   has_mpi4_ = module.Find("PMPI_Isendrecv") != nullptr;
   dlerror();  // Our failed lookups are not the program's.
   if (world_ == 0) {
@@ -120,6 +121,12 @@ CommunicatorShape Library::ShapeOf(Handle communicator) const {
   shape.is_inter = is_inter != 0;
   (shape.is_inter ? remote_size_ : size_)(communicator, &shape.peers);
   return shape;
+}
+
+int Library::CountParents() const {
+  Handle parent = no_communicator_;
+  if (get_parent_ != nullptr) get_parent_(&parent);
+  return parent != no_communicator_ ? ShapeOf(parent).peers : 0;
 }
 
 void Library::ToWorldRanks(Handle communicator, Group group, std::span<const int> ranks,

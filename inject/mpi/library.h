@@ -57,6 +57,7 @@ class Library {
   // Returns 0 for the null datatype, and for a handle that is recognisably no datatype.
   uint64_t SizeOf(Handle datatype) const;
   CommunicatorShape ShapeOf(Handle communicator) const;
+  int CountParents() const;  // The processes that spawned this one's world, if any did.
 
   enum class Group : uint8_t { kLocal, kRemote };
   // Translates ranks. The result is negative for a process that is not in this one's world.
@@ -70,6 +71,7 @@ class Library {
   Handle world_ = 0, self_ = 0, no_communicator_ = 0, no_request_ = 0, no_datatype_ = 0;
   int (*initialized_)(int*) = nullptr;
   int (*finalized_)(int*) = nullptr;
+  int (*get_parent_)(Handle*) = nullptr;
   Query type_size_ = nullptr, rank_ = nullptr, size_ = nullptr, remote_size_ = nullptr,
         test_inter_ = nullptr, group_ = nullptr, remote_group_ = nullptr;
   int (*translate_)(Handle, int, const int*, Handle, int*) = nullptr;

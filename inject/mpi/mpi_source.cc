@@ -8,7 +8,7 @@
 #include "inject/mpi/call.h"
 #include "inject/mpi/lookup.h"
 #include "inject/mpi/table.h"
-#include "inject/session/rank_correction.h"
+#include "inject/session/identity.h"
 #include "inject/session/session.h"
 
 namespace gpuprof::mpi {
@@ -34,19 +34,14 @@ void NoteRunning() {
   const std::lock_guard lock(advancing);
   if (phase != Phase::kIdentified || !library.IsRunning()) return;
   const CommunicatorShape world = library.ShapeOf(library.World());
-  const ProcessInfo& process = ThePlan().process;
-  // Under torchrun, or an srun without PMI, each rank that starts MPI gets a world of its own.
-  const bool is_alone = world.size == 1 && (process.rank != 0 || process.world_size > 1);
-  const bool is_users_choice = !ThePlan().settings.rank_from.empty();
-  const bool agrees = process.rank == static_cast<uint32_t>(world.rank);
-  if (is_users_choice && !agrees && !is_alone) {
-    StoreRemark(
-        {"MPI calls are not matched across ranks: GPROF_RANK_FROM differs from MPI's rank"});
-  } else if (!is_alone && (!agrees || process.world_size != static_cast<uint32_t>(world.size))) {
-    CorrectRank(world.rank, world.size);
-  }
-  AddPredefinedCommunicators(is_alone ? std::optional(process.rank) : std::nullopt,
-                             is_alone || agrees || !is_users_choice);
+  const int parents = library.CountParents();
+  JoinGroup({.library = format::Library::kMpi,
+             .group = format::kWorldCommunicator,
+             .rank = static_cast<uint32_t>(world.rank),
+             .size = static_cast<uint32_t>(world.size),
+             .is_spawned = parents != 0},
+            parents);
+  AddPredefinedCommunicators();
   RedirectMpi4Imports();
   Advance(Phase::kIdentified, Phase::kRunning);
 }
@@ -131,7 +126,6 @@ int Intercept(HookEntry& entry, Word* arguments, const void* caller) {
 }
 
 int Init(Call& call) {
-  PrepareRankCorrection();
   const int result = call.Forward();
   if (result == 0) NoteRunning();
   return result;

@@ -44,8 +44,8 @@ void Identify(Transfer& transfer, const Payload& payload) {
   transfer.communicator_size = communicator->Size();
   if (HasSeveralDevices()) return;
 
-  transfer.peer =
-      communicator->JobRank(payload[transfer.IsMessage() ? Payload::kPeer : Payload::kRoot]);
+  const auto peer = payload[transfer.IsMessage() ? Payload::kPeer : Payload::kRoot];
+  if (peer && *peer < transfer.communicator_size) transfer.peer = *peer;
   if (transfer.IsMessage() && transfer.peer) {
     transfer.counter = communicator->Messages(*transfer.peer, transfer.type == TransferType::kSend);
   } else if (!transfer.IsMessage() && transfer.bytes != 0) {
@@ -118,8 +118,8 @@ void OnDescription(const Payload& payload) {
   // ncclCommSplit gives the size and rank of the parent, beside the id of the child.
   if (payload[Payload::kParent]) return;
   const auto size = payload[Payload::kRankCount], rank = payload[Payload::kRank];
-  Communicator* communicator = Communicator::Find(payload[Payload::kCommunicator].value_or(0));
-  if (communicator != nullptr && size && rank) communicator->Describe(*size, *rank);
+  if (size && rank)
+    Communicator::Describe(payload[Payload::kCommunicator].value_or(0), *size, *rank);
 }
 
 }  // namespace gpuprof::nccl

@@ -1,7 +1,7 @@
 #include "inject/nccl/communicators.h"
 
 #include "collector/base/process_tables.h"
-#include "inject/session/session.h"
+#include "inject/session/identity.h"
 
 namespace gpuprof::nccl {
 namespace {
@@ -38,28 +38,22 @@ constinit FixedMap<Communicator, 4096> communicators{};
 constinit FixedMap<Counter, 16384> message_counts{};
 constinit std::atomic<bool> has_several_devices{false};
 
-RankAndSize PlaceInJob() {
-  const RankAndSize corrected = corrected_rank;
-  return corrected ? corrected : RankAndSize{ThePlan().process.rank, ThePlan().process.world_size};
-}
-
 }  // namespace
 
 Communicator* Communicator::Find(uint64_t id) { return communicators.At(id); }
 
-void Communicator::Describe(uint32_t size, uint32_t own_rank) {
-  own_rank_ = own_rank;
-  size_ = size;
-}
-
-// NCCL does not tell who the other members are. In a communicator as large as the job, in which
-// this process has its own rank, every other member is taken to have its rank in the job too. Were
-// that wrong, the other side would not number its messages, and so nothing would be matched
-// wrongly.
-std::optional<uint32_t> Communicator::JobRank(std::optional<uint64_t> rank) const {
-  const RankAndSize process = PlaceInJob();
-  const bool is_world = size_ == process.world_size && own_rank_ == process.rank;
-  return is_world && rank && *rank < process.world_size ? rank : std::nullopt;
+void Communicator::Describe(uint64_t id, uint32_t size, uint32_t own_rank) {
+  Communicator* communicator = Find(id);
+  if (communicator != nullptr) {
+    // The plugin and the payload may both describe it.
+    const uint32_t known = communicator->own_rank_plus_one_.exchange(own_rank + 1);
+    communicator->size_ = size;
+    if (known != 0 && known != own_rank + 1) NoteSeveralDevices();
+    if (known != 0) return;
+  }
+  if (!HasSeveralDevices()) JoinGroup({format::Library::kNccl, id, own_rank, size, id != 0});
+  // Another thread may have made another member meanwhile.
+  if (HasSeveralDevices()) RetractRank(format::Library::kNccl);
 }
 
 Counter* Communicator::Messages(uint32_t peer, bool are_sent) const {
@@ -77,7 +71,8 @@ void NoteDevice(uint64_t device) {
 
 void NoteSeveralDevices() {
   has_several_devices = true;
-  if (PlaceInJob().world_size > 1) {
+  RetractRank(format::Library::kNccl);
+  if (WorldSize() > 1) {
     StoreRemark({"a process uses NCCL on several GPUs, so its waits for others are not counted"});
   }
 }

@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <optional>
 
 namespace gpuprof::nccl {
 
@@ -16,11 +15,9 @@ class Communicator {
   // finished making it, and always before NCCL 2.25.
   static Communicator* Find(uint64_t id);
 
-  void Describe(uint32_t size, uint32_t own_rank);
+  // Also records that the process is a member. The id may be 0.
+  static void Describe(uint64_t id, uint32_t size, uint32_t own_rank);
   uint32_t Size() const { return size_; }  // 0 until it is described.
-
-  // Translates a rank of this communicator to a rank of the job. Empty if that is not known.
-  std::optional<uint32_t> JobRank(std::optional<uint64_t> rank) const;
 
   Counter& Collectives() { return collectives_; }
   // The counter of messages to or from `peer`. Null if there is no room.
@@ -28,7 +25,7 @@ class Communicator {
 
  private:
   Counter collectives_;
-  std::atomic<uint32_t> size_, own_rank_;
+  std::atomic<uint32_t> size_, own_rank_plus_one_;
 };
 
 // Payloads do not say which of a process's members of a communicator makes a call. So nothing can

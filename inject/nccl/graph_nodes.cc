@@ -62,6 +62,7 @@ void Transfer::Describe(PendingEvent& event) const {
     event.attributes.AddNumber(LabelTag::kCommunicator, communicator);
     event.attributes.AddNumber(LabelTag::kCommunicatorSize, communicator_size);
   }
+  event.attributes.AddNumber(LabelTag::kPeerIsMember, true);
   event.Set(Field::kBytes, bytes);
   if (peer) event.Set(Field::kPeer, *peer);
 }

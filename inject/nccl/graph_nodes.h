@@ -18,8 +18,8 @@ struct Transfer {
   uint64_t bytes;
   uint64_t communicator = 0;
   uint32_t communicator_size = 0;
-  std::optional<uint32_t> peer;
-  Counter* counter = nullptr;  // The counter that the transfer took its number from.
+  std::optional<uint32_t> peer;  // A rank of the communicator.
+  Counter* counter = nullptr;    // The counter that the transfer took its number from.
 
   bool IsMessage() const {
     return type == format::TransferType::kSend || type == format::TransferType::kReceive;

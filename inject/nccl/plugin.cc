@@ -31,8 +31,7 @@ constexpr int kSuccess = 0;
 int Initialise(void** context, int* wanted_events, uint64_t id, int size, int rank) {
   *context = nullptr;
   *wanted_events = 0;
-  Communicator* communicator = Communicator::Find(id);
-  if (communicator != nullptr) communicator->Describe(size, rank);
+  Communicator::Describe(id, size, rank);
   return kSuccess;
 }
 

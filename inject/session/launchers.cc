@@ -108,6 +108,10 @@ Placement DetectPlacement() {
       if (found->run.empty()) found->run = launcher.run();
     }
   }
+  if (found) {
+    found->is_spawned =
+        !GetVariable("OMPI_PARENT_PORT").empty() || GetVariable("PMI_SPAWNED") == "1";
+  }
   return found.value_or(Placement{});
 }
 

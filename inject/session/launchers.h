@@ -12,6 +12,7 @@ struct Placement {
   uint32_t rank = 0;
   uint32_t world_size = 0;  // 0 when unknown.
   std::string run;          // Empty when the launcher gives its ranks no common id.
+  bool is_spawned = false;  // By MPI_Comm_spawn, so that `rank` is not the job's.
 };
 
 // Reads the placement from the environment. The innermost launcher wins.

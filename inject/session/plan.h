@@ -24,6 +24,10 @@ struct Plan {
   Settings settings;
   // The sources that will record: none in a launcher, or in a rank that was left out.
   Sources sources;
+  // It records until it learns its rank, although GPROF_RANKS lacks the one that it began with.
+  bool is_on_trial = false;
+  // It is a worker of Python's multiprocessing, so a launcher's variables are about its parent.
+  bool is_worker = false;
   RecordingWindow window;
   WriterOptions output;
   ProcessInfo process;  // Without what differs between a process and its forked child.

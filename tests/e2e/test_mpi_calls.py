@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 from e2e.mpi_events import COLLECTIVE, RECEIVE, SEND, SYNCHRONISING, calls, transfers
-from e2e.test_ranks import launcher
+from e2e.test_ranks import communicators, launcher
 from support import (
     LIBRARY,
     PROGRAMS,
@@ -319,7 +319,7 @@ def test_mpi_corrects_the_rank_of_a_process_and_its_children(out):
     start = launcher("mpich", 2, LD_PRELOAD=LIBRARY, GPROF_OUTPUT=out)
     child = [PROGRAMS / "nvtx_scenarios", "ranges", 10]
     run([*start, "-pmi-port", *scenario("mpich", "parent", *child)], status=None)
-    assert len(list(out.glob("rank0-*.gprof"))) == 3
+    assert len(list(out.glob("rank0-*.gprof"))) == 4
     rows = info(out)
     assert sorted(row["rank"] for row in rows) == [0, 0, 1, 1]
     assert len({row["run"] for row in rows}) == 1
@@ -333,4 +333,4 @@ def test_a_program_with_only_sessions_is_told_that_its_calls_are_missing(out):
 def test_a_world_of_one_leaves_the_launchers_rank(out):
     record(out, [PROGRAMS / "mpi_ranks_mpich"], RANK=2, WORLD_SIZE=4)
     assert [row["rank"] for row in info(out)] == [2]
-    assert 1 not in {t.communicator for t in transfers(out, 2)}
+    assert "world" not in communicators(out, 2, "MPI_Barrier")

@@ -126,6 +126,15 @@ def test_peers_go_by_the_rank_that_mpi_gives(out: Path) -> None:
     assert sends == [("ncclSend", 1, 1)]
 
 
+def test_without_a_launcher_nccl_gives_the_ranks(out: Path) -> None:
+    for rank in (1, 0):
+        record(
+            out, [SCENARIOS, "steps", rank], LD_LIBRARY_PATH=STANDIN, STANDIN_KERNEL_NS=KERNEL_NS
+        )
+    assert by(report(out, "ranks"), "rank")[0]["caused_wait_ns"] == 5 * KERNEL_NS
+    assert ("ncclSend", 1) in calls(out, "peer")
+
+
 def test_collectives_are_counted_before_the_window_opens(out: Path) -> None:
     command = [SCENARIOS, "on-request", 0]
     with recording(out, command, GPROF_DELAY="500ms", **variables(0)) as process:

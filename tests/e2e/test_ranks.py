@@ -1,7 +1,9 @@
 """Ranks and runs, under real MPI launchers and from other launchers' variables."""
 
+import json
+
 import pytest
-from support import GPUPROF, LIBRARY, PROGRAMS, gpuprof, info, record, report, run
+from support import GPUPROF, LIBRARY, PROGRAMS, by, converted, gpuprof, info, record, report, run
 
 RANGES = [PROGRAMS / "nvtx_scenarios", "ranges", 10]
 
@@ -24,6 +26,12 @@ def launch(mpi, out, *arguments, status=0, **settings):
 def ranges_by_rank(out, *arguments):
     rows = report(out, "nvtx", "--by", "rank", *arguments)
     return sorted((row["rank"], row["name"], row["count"]) for row in rows)
+
+
+def communicators(out, rank, call):
+    events = json.loads(converted(out, f"rank{rank}_trace.json"))["traceEvents"]
+    calls = [event for event in events if event.get("cat") == "mpi" and event["name"] == call]
+    return {event["args"]["communicator"] for event in calls}
 
 
 def expected(ranks):
@@ -70,6 +78,18 @@ def test_record_under_a_launcher(mpi, out):
 def test_only_the_chosen_ranks_record(mpi, out):
     launch(mpi, out, GPROF_RANKS="0, 2-3")
     assert ranges_by_rank(out) == expected([0, 2, 3])
+
+
+@pytest.mark.parametrize(("chosen", "ranks"), [("all", [0, 1, 2, 3]), ("0,2", [0, 2])])
+def test_spawned_processes_are_further_ranks(out, chosen, ranks):
+    # Debian's MPICH cannot spawn.
+    start = launcher("openmpi", 2, LD_PRELOAD=LIBRARY, GPROF_OUTPUT=out, GPROF_RANKS=chosen)
+    start[start.index("self,vader")] = "self,tcp"  # Shared memory does not join two worlds.
+    run([*start, "--mca", "btl_tcp_if_include", "lo", PROGRAMS / "mpi_ranks_openmpi", "spawn"])
+    assert ranges_by_rank(out) == [(rank, f"rank {rank % 2}", 1000) for rank in ranks]
+    parents, spawned = (communicators(out, rank, "MPI_Barrier") for rank in (0, 2))
+    assert parents == {"world"} and len(spawned) == 1 and spawned != parents
+    assert (by(report(out, "mpi"))["MPI_Barrier"]["unexplained_ns"] == 0) == (chosen == "all")
 
 
 @pytest.mark.parametrize("ending", ["abort", "no-finalize"])

@@ -1,5 +1,5 @@
 /* Each rank emits ranges named after the rank that MPI says it has. "abort" then calls MPI_Abort,
- * and "no-finalize" leaves without MPI_Finalize. */
+ * and "no-finalize" leaves without MPI_Finalize. With "spawn", the job starts two more. */
 #include <mpi.h>
 #include <nvtx3/nvToolsExt.h>
 #include <stdio.h>
@@ -19,6 +19,13 @@ int main(int argc, char** argv) {
   const char* ending = argc > 1 ? argv[1] : "";
   if (strcmp(ending, "no-finalize") == 0) return 0;
   if (strcmp(ending, "abort") == 0 && rank == 0) MPI_Abort(MPI_COMM_WORLD, 7);
+  MPI_Comm other = MPI_COMM_NULL;
+  MPI_Comm_get_parent(&other);
+  if (strcmp(ending, "spawn") == 0) {
+    MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, 2, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other,
+                   MPI_ERRCODES_IGNORE);
+  }
+  if (other != MPI_COMM_NULL) MPI_Comm_disconnect(&other);
   MPI_Barrier(MPI_COMM_WORLD);
   MPI_Finalize();
   return 0;

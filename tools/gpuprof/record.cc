@@ -89,7 +89,7 @@ OwnTraces FindOwnTraces(const std::string& folder, const std::string& recorder) 
     const std::optional<Process> process = PeekProcess(entry->path());
     if (!process || process->recorder != recorder) continue;
     own.files.push_back(entry->path());
-    own.ranks.insert(process->rank);
+    own.ranks.insert(process->World() != nullptr ? Rank{process->World()->rank} : process->rank);
   }
   return own;
 }

@@ -14,7 +14,7 @@ namespace gpuprof {
 
 inline constexpr std::string_view kTraceSuffix = ".gprof";
 
-// The process that the file describes, without a look at its spool or its end.
+// The process that the file describes, without a look at its spool.
 std::optional<Process> PeekProcess(const std::string& path);
 
 // Throws Error, naming the cause, if nothing in `content` can be read.

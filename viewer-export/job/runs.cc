@@ -7,15 +7,11 @@
 #include <set>
 #include <tuple>
 
+#include "viewer-export/job/circles.h"
+#include "viewer-export/job/placement.h"
+
 namespace gpuprof {
 namespace {
-
-// Ranks that never wait for each other can finish before the launcher has started the last one.
-constexpr uint64_t kLaunchSlackNs = 1'000'000'000;
-
-uint64_t WallStart(const Trace& trace) {
-  return trace.process.OnWallClock(trace.process.started_at);
-}
 
 // Processes known, or believed, to belong to one job.
 struct Group {
@@ -41,7 +37,7 @@ struct Group {
     ranks.insert(process.rank);
     lineages.insert(process.lineage);
     start = std::min(start, WallStart(trace));
-    end = std::max(end, process.OnWallClock(trace.LastSeen()));
+    end = std::max(end, WallEnd(trace));
     traces.push_back(std::move(trace));
   }
 
@@ -128,6 +124,7 @@ void FindRunStart(std::vector<Trace>& traces) {
 }  // namespace
 
 std::vector<Run> GroupIntoRuns(std::vector<Trace> traces) {
+  PlaceProcesses(traces);
   std::vector<Group> jobs;
   for (Group& group : GroupById(std::move(traces))) {
     const auto job = std::find_if(jobs.rbegin(), jobs.rend(),
@@ -145,6 +142,7 @@ std::vector<Run> GroupIntoRuns(std::vector<Trace> traces) {
       return std::tuple(trace.process.rank, WallStart(trace), std::string_view(trace.path));
     });
     FindRunStart(job.traces);
+    LinkGroups(job.traces, job.world_size);
     const std::string suffix = job.rerun == 0 ? "" : fmt::format("+{}", job.rerun);
     runs.push_back(
         {PrintableId(job.id) + suffix, job.world_size, std::move(job.traces), job.start});

@@ -35,6 +35,12 @@ void AddColumn(Columns& columns, std::string_view message) {
   if (index < columns.size()) columns[index] = column;
 }
 
+void TranslatePeer(Event& event, const GroupRanks& peers) {
+  const std::optional<Rank> rank = peers.Of(event.Get(Field::kPeer));
+  event.values[Raw(Field::kPeer)] = Raw(rank.value_or(Rank{}));
+  if (!rank) event.fields &= ~format::Bit(Field::kPeer);
+}
+
 }  // namespace
 
 std::vector<StackId> DecodeStacks(std::string_view frame_message, StackTable& stacks) {
@@ -70,18 +76,37 @@ bool EventDecoder::Decode(std::string_view frame_message) try {
   return false;
 }
 
-const Label* EventDecoder::Intern(std::string_view label_message) {
-  const Label*& label = labels_by_message_[std::string(label_message)];
-  if (label == nullptr) {
-    sink_.labels.push_back(ParseLabel(label_message));
-    sink_.labels.back().index = sink_.labels.size() - 1;
-    label = &sink_.labels.back();
+const GroupRanks* EventDecoder::Translate(Label& label) const {
+  static const GroupRanks kUnknown;
+  if (label.peer_is_member) {
+    const auto found = groups_.others.find(label.communicator);
+    if (found == groups_.others.end()) return &kUnknown;
+    label.communicator = found->second.id;
+    return found->second.ranks.get();
   }
-  return label;
+  const bool is_mpis =
+      label.transfer != format::TransferType::kNone && label.api != format::Api::kNccl;
+  if (!is_mpis || !groups_.mpi_world) return nullptr;
+  if (label.communicator != CommunicatorId::kUnknown) {
+    // This leaves the ids of the job's first world as they are.
+    label.communicator = static_cast<CommunicatorId>(
+        Raw(label.communicator) ^ Raw(groups_.mpi_world->id) ^ Raw(CommunicatorId::kWorld));
+  }
+  return groups_.mpi_world->ranks.get();
+}
+
+EventDecoder::KnownLabel EventDecoder::Intern(std::string_view label_message) {
+  KnownLabel& known = labels_by_message_[std::string(label_message)];
+  if (known.label == nullptr) {
+    Label& label = sink_.labels.emplace_back(ParseLabel(label_message));
+    label.index = sink_.labels.size() - 1;
+    known = {&label, Translate(label)};
+  }
+  return known;
 }
 
 void EventDecoder::ReadShapes(std::string_view frame_message) {
-  std::vector<const Label*> labels{Intern("")};
+  std::vector<KnownLabel> labels{Intern("")};
   std::string_view shapes;
   ForEachField<FrameTag>(frame_message, [&](FrameTag tag, const WireField& field) {
     if (tag == FrameTag::kLabels) labels.push_back(Intern(field.bytes));
@@ -97,8 +122,10 @@ void EventDecoder::ReadShapes(std::string_view frame_message) {
   shapes_.clear();
   while (!kinds.Empty()) {
     const auto kind = static_cast<format::Kind>(std::min<uint64_t>(kinds.Next(), UINT8_MAX));
-    shapes_.push_back(
-        {kind, static_cast<uint16_t>(fields.Next()), Indexed(labels, label_indexes.Next())});
+    const auto its_fields = static_cast<uint16_t>(fields.Next());
+    const auto [label, peers] = Indexed(labels, label_indexes.Next());
+    const bool has_peer = (its_fields & format::Bit(Field::kPeer)) != 0;
+    shapes_.push_back({kind, its_fields, label, has_peer ? peers : nullptr});
   }
 }
 
@@ -125,6 +152,7 @@ void EventDecoder::ReadTrack(std::string_view message) {
       const uint64_t value = columns[index].Next();
       event.values[index] = Field(index) == Field::kStack ? Raw(Indexed(stack_ids_, value)) : value;
     }
+    if (shape.peers != nullptr) TranslatePeer(event, *shape.peers);
     if (format::IsGpuOperation(shape.kind)) time += event.Get(Field::kDuration);
     sink_.OnEvent(event);
   }

@@ -16,7 +16,8 @@ std::vector<StackId> DecodeStacks(std::string_view frame_message, StackTable& st
 // Turns the frames of one trace into events.
 class EventDecoder {
  public:
-  EventDecoder(TraceClock clock, EventSink& sink) : clock_(std::move(clock)), sink_(sink) {}
+  EventDecoder(TraceClock clock, EventSink& sink, Groups groups = {})
+      : clock_(std::move(clock)), sink_(sink), groups_(std::move(groups)) {}
 
   // Returns false if the message is malformed; its earlier events have been delivered by then.
   bool Decode(std::string_view frame_message);
@@ -26,15 +27,23 @@ class EventDecoder {
     format::Kind kind;
     uint16_t fields;
     const Label* label;
+    const GroupRanks* peers;  // Null unless its peer is to be translated.
+  };
+  struct KnownLabel {
+    const Label* label = nullptr;
+    const GroupRanks* peers = nullptr;
   };
 
-  const Label* Intern(std::string_view label_message);
+  KnownLabel Intern(std::string_view label_message);
+  // Gives a transfer's label its communicator's id in the job.
+  const GroupRanks* Translate(Label& label) const;
   void ReadShapes(std::string_view frame_message);
   void ReadTrack(std::string_view message);
 
   TraceClock clock_;
   EventSink& sink_;
-  std::unordered_map<std::string, const Label*> labels_by_message_;
+  Groups groups_;
+  std::unordered_map<std::string, KnownLabel> labels_by_message_;
 
   // Of the current frame.
   std::vector<Shape> shapes_;

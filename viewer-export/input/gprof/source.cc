@@ -24,7 +24,7 @@ class GprofSource final : public EventSource {
 
   TraceLosses Read(const Trace& trace, EventSink& sink, Notes& notes) const override {
     TraceHealth health{.damaged_bytes = file_.lost_bytes};
-    EventDecoder decoder(trace.clock, sink);
+    EventDecoder decoder(trace.clock, sink, trace.groups);
     const auto decode = [&](std::string_view message) {
       const bool is_needed = !sink.NeedsOnlyGpuOperations() || HoldsGpuOperations(message);
       return !is_needed || decoder.Decode(message);

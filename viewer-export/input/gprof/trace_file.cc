@@ -58,6 +58,16 @@ std::optional<Process> FirstDescription(const TraceBytes& bytes) {
   return std::nullopt;
 }
 
+// It has all memberships. Every sixteenth frame has a description, so the search is short.
+std::optional<Process> LastDescription(const TraceBytes& bytes) {
+  FrameReader reader(bytes);
+  for (auto frame = reader.Before(bytes.Size()); frame; frame = reader.Before(frame->begin)) {
+    auto status = ParseFrameStatus(frame->message);
+    if (status && status->process) return std::move(status->process);
+  }
+  return std::nullopt;
+}
+
 std::optional<HostTime> FindKeptFrom(const TraceBytes& bytes) {
   FrameReader reader(bytes);
   auto frame = reader.After(sizeof(FileHeader));
@@ -155,8 +165,9 @@ std::optional<TraceFile> Open(TraceBytes bytes, bool may_have_spool) {
                 " holds no readable frame: it is cut short or damaged, or its process was killed "
                 "as it started");
   }
-  // The rank in a later description may have been corrected.
-  if (last->process) process = last->process;
+  if (auto latest = last->process ? last->process : LastDescription(file.bytes)) {
+    process = std::move(latest);
+  }
   file.info.process_is_guessed = !process;
   file.info.process = process ? std::move(*process) : GuessProcess(file.bytes.path, *last);
   file.info.running = !file.info.ending &&
@@ -212,7 +223,7 @@ std::optional<TraceFile> OpenTraceFile(const std::string& name, ScratchBytes con
 }
 
 std::optional<Process> PeekProcess(const std::string& path) try {
-  return FirstDescription({path, SizeOfFile(path)});
+  return LastDescription({path, SizeOfFile(path)});
 } catch (const Error&) {
   return std::nullopt;
 }
