@@ -9,8 +9,9 @@ namespace {
 constexpr std::string_view kPrefix = "GPROF_";
 
 // In the order of Source.
-constexpr std::string_view kSourceNames[] = {"cuda", "nvtx",  "cpu",    "python", "mpi",
-                                             "osrt", "torch", "shapes", "memory", "cuda-all"};
+constexpr std::string_view kSourceNames[] = {"cuda",   "nvtx",        "cpu",     "python",
+                                             "mpi",    "distributed", "osrt",    "torch",
+                                             "shapes", "memory",      "cuda-all"};
 
 std::optional<size_t> IndexOf(std::string_view value, std::span<const std::string_view> words) {
   const auto found = std::ranges::find(words, std::string_view(Normalize(value)));

@@ -18,6 +18,7 @@ enum class Source : uint8_t {
   kCpu,
   kPython,
   kMpi,
+  kDistributed,
   kOsrt,
   kTorch,
   kShapes,
@@ -49,7 +50,8 @@ enum class CaptureMode : uint8_t { kAll, kProfilerApi, kManual, kNvtx };
 
 struct Settings {
   std::string output = "gprof-out";
-  Sources sources{Source::kCuda, Source::kNvtx, Source::kCpu, Source::kPython, Source::kMpi};
+  Sources sources{Source::kCuda,   Source::kNvtx, Source::kCpu,
+                  Source::kPython, Source::kMpi,  Source::kDistributed};
   uint32_t sample_hz = 1000;
   uint64_t osrt_threshold_ns = 100'000;
   uint64_t delay_ns = 0;

@@ -34,6 +34,7 @@ GUEST_LAYERS = (
     "inject/nvtx/",
     "inject/mpi/",
     "inject/torch/",
+    "inject/distributed/",
     "inject/lifecycle/",
 )
 # The same for the offline half.

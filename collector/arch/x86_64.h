@@ -30,6 +30,8 @@ inline uint64_t ReadCounter() { return __builtin_ia32_rdtsc(); }
 inline bool IsImportRelocation(uint32_t type) {
   return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT;
 }
+// Whether it fills a pointer in data, as in a table of virtual functions.
+inline bool IsPointerRelocation(uint32_t type) { return type == R_X86_64_64; }
 
 // Returns -errno on failure. Unlike libc's wrappers it leaves errno alone, is no cancellation point
 // and cannot be interposed.

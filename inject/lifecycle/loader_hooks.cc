@@ -1,6 +1,7 @@
 // Hooks on the loader. dlopen has none, since it acts on who called it.
 #include "collector/arch/tail_jump.h"
 #include "inject/cuda/other_clients.h"
+#include "inject/distributed/distributed_source.h"
 #include "inject/linking/hook.h"
 #include "inject/python/interpreter.h"
 #include "inject/unwind/address_cache.h"
@@ -20,6 +21,7 @@ GPROF_EXPORT int dlclose(void* handle) noexcept {
 extern "C" [[gnu::used, gnu::visibility("hidden")]] gpuprof::Dlsym gprof_route_dlsym(
     void* library, const char* symbol) {
   gpuprof::python::BeforeLookup(library);
+  gpuprof::distributed::BeforeLookup(symbol);
   return gpuprof::cuda::RouteLookup(library, symbol);
 }
 

@@ -2,6 +2,7 @@
 
 #include "inject/accounting/thread_account.h"
 #include "inject/cuda/cuda_source.h"
+#include "inject/distributed/distributed_source.h"
 #include "inject/mpi/mpi_source.h"
 #include "inject/nvtx/injection.h"
 #include "inject/python/interpreter.h"
@@ -32,8 +33,9 @@ std::span<const SourceHooks* const> AllSources() {
       &kProcessNameHooks,          // python: names of worker processes
       &python::kThreadNameHooks,   // python: names of threads
       &kTorchHooks,                // torch, shapes, memory
+      &distributed::kHooks,        // distributed
       &kMpiHooks,                  // mpi
-      &kPollHooks,                 // cuda and mpi: polls that found nothing
+      &kPollHooks,                 // cuda, mpi and distributed: polls that found nothing
   };
   return kSources;
 }

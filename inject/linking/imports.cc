@@ -34,7 +34,7 @@ class DynamicSection {
   }
 
   template <typename Wanted, typename Visit>
-  void ForEachImport(Wanted wanted, Visit visit) const {
+  void ForEachImport(Wanted wanted, Visit visit, bool with_pointers = false) const {
     const auto* symbols = Table<Elf64_Sym>(DT_SYMTAB);
     const auto* names = Table<char>(DT_STRTAB);
     for (const auto& [table, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), {DT_RELA, DT_RELASZ}}) {
@@ -42,7 +42,10 @@ class DynamicSection {
       // Relative relocations come first and are the majority, and none is an import.
       const size_t skipped = table == DT_RELA ? std::min(Value(DT_RELACOUNT), entries.size()) : 0;
       for (const Elf64_Rela& entry : entries.subspan(skipped)) {
-        if (!arch::IsImportRelocation(ELF64_R_TYPE(entry.r_info))) continue;
+        const uint32_t type = ELF64_R_TYPE(entry.r_info);
+        const bool is_pointer =
+            with_pointers && arch::IsPointerRelocation(type) && entry.r_addend == 0;
+        if (!arch::IsImportRelocation(type) && !is_pointer) continue;
         const Elf64_Sym& symbol = symbols[ELF64_R_SYM(entry.r_info)];
         const bool is_weak =
             ELF64_ST_BIND(symbol.st_info) == STB_WEAK && symbol.st_shndx == SHN_UNDEF;
@@ -128,6 +131,26 @@ int RedirectImports(std::string_view prefix, std::initializer_list<Import> impor
         [&](const ImportSlot& slot) { changed += slot.Write(find(slot.symbol)->replacement); });
   });
   return changed;
+}
+
+bool RedirectCalls(std::string_view prefix, std::span<const Import> imports) {
+  const auto find = [&](std::string_view symbol) {
+    return std::ranges::find(imports, symbol, &Import::symbol);
+  };
+  std::vector<ImportSlot> slots;
+  ForEachModule([&](const dl_phdr_info& module) {
+    if (!BaseName(module.dlpi_name).starts_with(prefix)) return;
+    DynamicSection(module).ForEachImport(
+        [&](const char* symbol, bool) { return find(symbol) != imports.end(); },
+        [&](const ImportSlot& slot) { slots.push_back(slot); }, /*with_pointers=*/true);
+  });
+  const auto has_slot = [&](const Import& import) {
+    return std::ranges::count(slots, import.symbol, &ImportSlot::symbol) != 0;
+  };
+  return std::ranges::all_of(imports, has_slot) &&
+         std::ranges::all_of(slots, [&](const ImportSlot& slot) {
+           return slot.Write(find(slot.symbol)->replacement);
+         });
 }
 
 std::vector<ImportSlot> FindImports(bool (*wanted)(const char* symbol, bool is_weak)) {

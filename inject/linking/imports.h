@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,10 @@ struct Import {
 // Acts on every library whose file name starts with `prefix`. Returns how many entries of their
 // global offset tables it changed.
 int RedirectImports(std::string_view prefix, std::initializer_list<Import> imports);
+
+// As RedirectImports, and for virtual calls too. Unless each of the functions is reached in one of
+// the two ways, it changes nothing and returns false.
+bool RedirectCalls(std::string_view prefix, std::span<const Import> imports);
 
 // An entry of a global offset table. Its pointers are valid while its module stays loaded.
 struct ImportSlot {

@@ -87,13 +87,47 @@ void End(const void* /*record_function*/, Context* context) {
   Record(event);
 }
 
-}  // namespace
+constinit bool records_gloo = false;
+constinit std::atomic<void (*)()> explain_gloo{nullptr};
 
-bool WatchOperators(void* library, ShapeWriter shapes) {
+std::unique_ptr<Context> BeginIfGloo(const void* record_function) {
+  const char* name = name_of(record_function);
+  if (name == nullptr || !std::string_view(name).starts_with("gloo:")) return nullptr;
+  if (const auto explain = explain_gloo.exchange(nullptr)) explain();
+  return records_gloo ? Begin<Scope::kUserRange>(record_function) : nullptr;
+}
+
+void EndIfBegun(const void* record_function, Context* context) {
+  if (context != nullptr) End(record_function, context);
+}
+
+// Returns PyTorch's function that adds an observer, or null.
+auto FindInterface(void* library) {
   const auto add = reinterpret_cast<uint64_t (*)(Observer)>(
       dlsym(library, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE"));
   name_of = reinterpret_cast<NameReader>(dlsym(library, "_ZNK2at14RecordFunction4nameEv"));
-  if (add == nullptr || name_of == nullptr) return false;
+  return name_of != nullptr ? add : nullptr;
+}
+
+}  // namespace
+
+void WatchGlooRanges(void* library, bool records, void (*explain)()) {
+  const auto add = FindInterface(library);
+  if (add == nullptr) {
+    return Notice(
+        {"torch.distributed's calls over gloo are not recorded: this build of PyTorch has "
+         "no interface that we know. GPROF_TRACE=-distributed silences this"});
+  }
+  records_gloo = records;
+  explain_gloo = explain;
+  Observer ranges{.begin = BeginIfGloo, .end = EndIfBegun};
+  ranges.scopes[Observer::kUserScope] = true;
+  add(ranges);
+}
+
+bool WatchOperators(void* library, ShapeWriter shapes) {
+  const auto add = FindInterface(library);
+  if (add == nullptr) return false;
   write_shapes = shapes;
 
   // An observer for each kind of scope, since only PyTorch's headers could read it from the record.

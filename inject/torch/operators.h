@@ -12,4 +12,8 @@ using ShapeWriter = size_t (*)(const void* record_function, char* text, size_t c
 // nothing, if the library lacks what we need.
 bool WatchOperators(void* library, ShapeWriter shapes);
 
+// Watches only the ranges that gloo opens around its work, which costs operators nothing. They are
+// recorded if `records`. `explain` is called at the first.
+void WatchGlooRanges(void* library, bool records, void (*explain)());
+
 }  // namespace gpuprof::torch

@@ -40,19 +40,6 @@ void AddProblem(const char* text, bool print = true) {
   if (print) LogWarning({text});
 }
 
-// The path of PyTorch's main library, or null if it is not loaded.
-const char* FindTorch() {
-  const char* path = nullptr;
-  dl_iterate_phdr(
-      [](dl_phdr_info* module, size_t, void* found) {
-        if (BaseName(module->dlpi_name) != BaseName(shim::kTorchLibrary)) return 0;
-        *static_cast<const char**>(found) = module->dlpi_name;
-        return 1;
-      },
-      static_cast<void*>(&path));
-  return path;
-}
-
 // A shim for another build would load and then misread memory, so it is checked before loading.
 torch::ShapeWriter LoadShim(const char* torch_path) {
   const std::string key = shim::KeyOf(torch_path);
@@ -114,6 +101,18 @@ void Start() {
 }
 
 }  // namespace
+
+const char* FindTorch() {
+  const char* path = nullptr;
+  dl_iterate_phdr(
+      [](dl_phdr_info* module, size_t, void* found) {
+        if (BaseName(module->dlpi_name) != BaseName(shim::kTorchLibrary)) return 0;
+        *static_cast<const char**>(found) = module->dlpi_name;
+        return 1;
+      },
+      static_cast<void*>(&path));
+  return path;
+}
 
 constinit const SourceHooks kTorchHooks{.start = Start, .open = StoreProblems};
 

@@ -7,4 +7,7 @@ namespace gpuprof {
 
 extern const SourceHooks kTorchHooks;
 
+// The path of PyTorch's main library, or null if it is not loaded.
+const char* FindTorch();
+
 }  // namespace gpuprof

@@ -199,6 +199,25 @@ def distributed():
     return {}
 
 
+def data_parallel():
+    """Three steps of DDP with one rank, and then two all-reduces over gloo. Returns how many of
+    each backend's torch.profiler counted, on the host alone."""
+    job = torch.distributed
+    backend = "nccl" if ON_GPU else "gloo"
+    job.init_process_group(backend, store=job.HashStore(), rank=0, world_size=1)
+    model = nn.parallel.DistributedDataParallel(nn.Linear(100, 10).to(DEVICE))
+    over_gloo = job.new_group(backend="gloo")
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        for _ in range(3):
+            model(torch.ones(4, 100, device=DEVICE)).sum().backward()
+        for _ in range(2):
+            job.all_reduce(torch.ones(10, device=DEVICE), group=over_gloo)
+        synchronize()
+    job.destroy_process_group()
+    names = [event.name for event in profile.events()]
+    return {name: names.count(f"{name}:all_reduce") for name in ("nccl", "gloo")}
+
+
 def compiled(count):
     """Inductor's kernels, which it runs in a CUDA graph. The CPU gets a backend that is quick."""
 
@@ -248,6 +267,7 @@ SCENARIOS = [
     replays,
     loader,
     distributed,
+    data_parallel,
     compiled,
     beside_probe,
 ]

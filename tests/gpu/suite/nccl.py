@@ -57,3 +57,12 @@ def torch_distributed_has_sizes(step: Step) -> None:
     step.expect("operators", recording.counts("ops").get("c10d::allreduce_"), 8)
     with step.only_on_a_gpu():
         expect_calls(step, calls_of(recording, "ncclAllReduce"), {4000: 5, 40: 3})
+
+
+def ddp_counts_each_collective_once(step: Step) -> None:
+    recording = Recording(step)
+    theirs = recording.record(training(step, "data_parallel").given(**LOOPBACK)).answer
+    over_nccl = calls_of(recording, "ncclAllReduce")
+    over_gloo = [row for row in recording.report("mpi") if row["name"] == "gloo:all_reduce"]
+    step.expect("all-reduces", {"nccl": len(over_nccl), "gloo": total(over_gloo, "count")}, theirs)
+    step.expect("their bytes", total(over_nccl + over_gloo, "bytes"), 3 * 4040 + 2 * 40)

@@ -45,6 +45,7 @@ STEPS: list[StepFunction] = [
     pytorch.data_loader_forks,
     pytorch.operators_and_tensors,
     nccl.torch_distributed_has_sizes,
+    nccl.ddp_counts_each_collective_once,
     frameworks.jax_matches_a_bare_client,
     frameworks.jax_profiler_keeps_working,
     frameworks.cupy_matches_cuda_events,

@@ -40,12 +40,13 @@ TEST(Settings, Ranks) {
 
 TEST(Settings, SourcesReplaceOrAdjustTheDefault) {
   const auto sources = [](const char* entry) { return Parse(entry).settings.sources.ToString(); };
-  EXPECT_EQ(sources("GPROF_TRACE="), "cuda,nvtx,cpu,python,mpi");
+  EXPECT_EQ(sources("GPROF_TRACE="), "cuda,nvtx,cpu,python,mpi,distributed");
   EXPECT_EQ(sources("GPROF_TRACE= NVTX , cuda"), "cuda,nvtx");
-  EXPECT_EQ(sources("GPROF_TRACE=+osrt,-cpu"), "cuda,nvtx,python,mpi,osrt");
-  EXPECT_EQ(sources("GPROF_TRACE=all,-cuda,-shapes"), "nvtx,cpu,python,mpi,osrt,torch,memory");
+  EXPECT_EQ(sources("GPROF_TRACE=+osrt,-cpu"), "cuda,nvtx,python,mpi,distributed,osrt");
+  EXPECT_EQ(sources("GPROF_TRACE=all,-cuda,-shapes"),
+            "nvtx,cpu,python,mpi,distributed,osrt,torch,memory");
   EXPECT_EQ(sources("GPROF_TRACE=none"), "none");
-  EXPECT_EQ(sources("GPROF_TRACE=nvtx,typo"), "cuda,nvtx,cpu,python,mpi");
+  EXPECT_EQ(sources("GPROF_TRACE=nvtx,typo"), "cuda,nvtx,cpu,python,mpi,distributed");
 }
 
 TEST(Settings, PathsAndNamesAreKeptAsTyped) {
