@@ -56,8 +56,7 @@ int Call::Run() {
   this_thread.feeds_others = true;
   is_recorded_ = Recording();
   capture_epoch_ = CaptureEpoch();
-  wants_stack_ = Blocks() || Polls();
-  if (Blocks()) Begin();  // The stack is shortest here, and so cheapest to take.
+  if (!Polls()) Begin();  // The stack is shortest here, and so cheapest to take.
   const int result = function_.handler(*this);
   if (!is_repeat_) repeating = nullptr;
   if (!is_recorded_) return result;
@@ -73,9 +72,11 @@ int Call::Run() {
   return result;
 }
 
-void Call::BeginUnlessRepeated() {
+bool Call::BeginUnlessRepeated() {
   is_repeat_ = true;
-  if (std::exchange(repeating, &function_) != &function_) Begin();
+  if (std::exchange(repeating, &function_) == &function_) return false;
+  Begin();
+  return true;
 }
 
 void Call::RecordBegin() {
@@ -88,7 +89,7 @@ void Call::RecordBegin() {
   PendingEvent begin(Kind::kCallBegin);
   begin.SetName(function_.name);
   begin.attributes.AddNumber(LabelTag::kApi, format::Api::kMpi);
-  if (wants_stack_) AttachCallerStack(begin);
+  AttachCallerStack(begin);
   if (began_ == 0) began_ = Ticks();
   channel_->Emit(begin, began_);
 }
@@ -122,19 +123,46 @@ void Call::RecordTransfer(Kind kind, const Transfer& transfer, const uint64_t& t
 }
 
 int Call::ForwardTransfer(const Transfer& transfer) {
+  if (!Blocks()) return ForwardTransfers(transfer, {});
   Start(transfer);
   const int result = Forward();
-  if (result != 0) {
-    LoseCount(transfer);
-  } else if (!Blocks()) {
-    AddRequest(Last(), transfer);
+  if (result != 0) LoseCount(transfer);
+  return result;
+}
+
+int Call::ForwardTransfers(const Transfer& transfer, const TransferList& parts) {
+  if (GetStyle() == Style::kPersistent) {
+    Request request{transfer, parts};
+    request.CountOwnStarts();
+    return ForwardPersistent(request);
+  }
+  Start(transfer);
+  for (const Transfer& part : parts.Items()) Start(part);
+  const int result = Forward();
+  if (result == 0 && !Blocks()) {
+    AddRequest(Last(), transfer, parts);
+    return result;
+  }
+  if (result != 0) LoseCount(transfer);
+  for (const Transfer& part : parts.Items()) {
+    if (result == 0 && part.IsReceive()) End(part);
+  }
+  parts.Free();
+  return result;
+}
+
+int Call::ForwardPersistent(Request request) {
+  const int result = Forward();
+  request.is_persistent = true;
+  request.is_active = false;
+  if (result == 0) {
+    requests.Add(library.HandleAt(arguments_[Last()]), request);
+  } else {
+    request.parts.Free();
   }
   return result;
 }
 
-int Plain(Call& call) {
-  call.WantStack();
-  return call.ForwardTransfer({});
-}
+int Plain(Call& call) { return call.Forward(); }
 
 }  // namespace gpuprof::mpi

@@ -14,11 +14,12 @@
 
 namespace gpuprof::mpi {
 
-// Calls an MPI function with twelve arguments. Most functions have fewer, and ignore the rest.
+// Calls an MPI function with thirteen arguments. Most functions have fewer, and ignore the rest.
 inline int Invoke(void* function, const Word* w) {
-  using Widest = int (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
+  using Widest =
+      int (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
   return reinterpret_cast<Widest>(function)(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8],
-                                            w[9], w[10], w[11]);
+                                            w[9], w[10], w[11], w[12]);
 }
 
 [[gnu::always_inline]] inline void Describe(PendingEvent& event, const Transfer& transfer) {
@@ -80,6 +81,18 @@ class Call {
   uint64_t Bytes(uint64_t count, size_t i) const {
     return count != 0 ? count * library.SizeOf(HandleIn(i)) : 0;
   }
+  // The size of one block, where the counts are followed by displacements and an array of
+  // datatypes.
+  uint64_t TypedBytesAt(size_t counts, size_t index) const {
+    const uint64_t count = arguments_[counts + 2] != 0 ? CountAt(counts, index) : 0;
+    return count != 0 ? count * library.SizeOf(library.HandleAt(arguments_[counts + 2], index)) : 0;
+  }
+  // Counts a collective that has no root and no bytes.
+  Transfer NextCollective(Handle communicator) const {
+    Transfer next{.type = TransferType::kCollective, .blocking = Blocks(), .handle = communicator};
+    CountCollective(next);
+    return next;
+  }
   // Has MPI fill `room` if the program ignores the statuses of argument i.
   void WantStatus(size_t i, StatusRoom* room) {
     if (library.IgnoresStatus(arguments_[i])) arguments_[i] = reinterpret_cast<Word>(room);
@@ -90,8 +103,8 @@ class Call {
     if (is_recorded_ && channel_ == nullptr) RecordBegin();
   }
   // For a poll that leaves what it found in place, as MPI_Iprobe does. Of a run of such polls, only
-  // the first is recorded as a call.
-  void BeginUnlessRepeated();
+  // the first is recorded as a call, and returns true.
+  bool BeginUnlessRepeated();
   void Start(const Transfer& transfer) {
     if (!is_recorded_) return;
     if (may_discard) DefineCollective(transfer);
@@ -100,15 +113,23 @@ class Call {
   void End(const Transfer& transfer) {
     if (is_recorded_) RecordTransfer(Kind::kTransferEnd, transfer, ended_);
   }
+  // Before the call is forwarded.
+  void EndAtOnce(const Transfer& transfer) {
+    if (is_recorded_) RecordTransfer(Kind::kTransferEnd, transfer, began_);
+  }
 
   // Calls MPI.
   int Forward();
   // Forwards a call that starts this transfer and, unless it blocks, returns a request for it.
   int ForwardTransfer(const Transfer& transfer);
+  // The same, for an operation with further `parts`, of which it takes charge.
+  int ForwardTransfers(const Transfer& transfer, const TransferList& parts);
+  // Forwards a call that returns a request for MPI_Start.
+  int ForwardPersistent(Request request);
 
   // Remembers the request in argument i, which this call has made for a transfer under way.
-  void AddRequest(size_t i, const Transfer& transfer) {
-    NoteStarted(requests.Add(library.HandleAt(arguments_[i]), {transfer}), transfer);
+  void AddRequest(size_t i, const Transfer& transfer, const TransferList& parts = {}) {
+    NoteStarted(requests.Add(library.HandleAt(arguments_[i]), {transfer, parts}), transfer);
   }
   // Tells a flight recorder that the request in this slot is under way.
   void NoteStarted(uint32_t slot, const Transfer& transfer) const {
@@ -119,8 +140,6 @@ class Call {
     return may_discard ? FinishDefinedRequest(handle, as_of, freed)
                        : requests.Finish(handle, as_of, freed);
   }
-
-  void WantStack() { wants_stack_ = true; }
 
  private:
   void RecordBegin();
@@ -134,7 +153,7 @@ class Call {
   void* const next_;
   Word* const arguments_;
   const void* const caller_;
-  bool is_recorded_ = false, wants_stack_ = false, is_repeat_ = false, is_nested_ = false;
+  bool is_recorded_ = false, is_repeat_ = false, is_nested_ = false;
   uint32_t capture_epoch_ = 0;
   Channel* channel_ = nullptr;      // Set once the beginning is recorded.
   uint64_t began_ = 0, ended_ = 0;  // In ticks.

@@ -18,9 +18,7 @@ class Collective {
                   .handle = call.HandleIn(communicator),
                   .rank = root == kRooted ? call.Int(communicator - 1) : -1},
         shape_(CountCollective(transfer_)),
-        root_(root) {
-    call.WantStack();
-  }
+        root_(root) {}
 
   // Whether this process has data of its own in the collective. That is not so in the root's group
   // of an intercommunicator, and we cannot tell for an unknown communicator.
@@ -91,7 +89,7 @@ uint64_t OwnUnequalBlock(const Call& call, const Collective& collective) {
 std::optional<Handle> Created(const Call& call, size_t argument, int result) {
   if (result != 0 || library.HandleAt(call[argument]) == library.NoCommunicator()) return {};
   // Libraries that are loaded late tend to begin by making a communicator of their own.
-  RedirectMpi4Imports();
+  if (library.HasMpi4()) RedirectMpi4Imports();
   return library.HandleAt(call[argument]);
 }
 
@@ -99,7 +97,7 @@ int DuplicateInto(Call& call, size_t argument) {
   Collective creation(call, 0);
   const int result = creation.Run(NoBytes);
   if (const auto created = Created(call, argument, result)) {
-    AddDuplicate(*created, creation.GetTransfer(), creation.GetShape());
+    AddCopy(*created, creation.GetTransfer(), Owner::kCommunicator);
   }
   return result;
 }
@@ -191,13 +189,9 @@ int Alltoallv(Call& call) {
 int Alltoallw(Call& call) {
   Collective all(call, 8);
   const size_t counts = InPlace(call) ? 5 : 1;
-  const Word datatypes = call[counts + 2];
   return all.Run([&] {
     uint64_t bytes = 0;
-    for (int i = 0; datatypes != 0 && i < all.GetShape().peers; ++i) {
-      const uint64_t count = call.CountAt(counts, i);
-      if (count != 0) bytes += count * library.SizeOf(library.HandleAt(datatypes, i));
-    }
+    for (int i = 0; i < all.GetShape().peers; ++i) bytes += call.TypedBytesAt(counts, i);
     return bytes;
   });
 }
@@ -219,6 +213,19 @@ int CreateForGroup(Call& call) {
   const int result = call.Forward();
   if (const auto created = Created(call, 3, result)) {
     AddByMembers(*created, IdOf(call.HandleIn(0)) + call.Int(2));
+  }
+  return result;
+}
+
+// The tag, which all members agree on, is followed by an info, an error handler and the result.
+int CreateFromGroups(Call& call) {
+  const int result = call.Forward();
+  if (const auto created = Created(call, call.Last(), result)) {
+    const auto* tag = reinterpret_cast<const char*>(call[call.Last() - 3]);
+    uint64_t salt = 0;
+    for (const char letter : std::string_view(tag != nullptr ? tag : ""))
+      salt = 131 * salt + letter;
+    AddByMembers(*created, salt);
   }
   return result;
 }

@@ -19,12 +19,14 @@ struct Communicator {
   uint64_t id;
   CommunicatorShape shape;
   bool has_world_order;
+  Owner owner;
   uint64_t collectives = 0;
   bool lost_collectives = false, lost_receives = false;
   bool is_full = false;  // A message went uncounted, so no new counter can be trusted.
   int queries = 0;       // Threads that are asking MPI about it.
   Table<uint64_t> messages;
   Table<int> world_ranks;
+  Neighbours* neighbours = nullptr;
 };
 
 using Lock = std::unique_lock<SpinLock>;
@@ -83,7 +85,9 @@ int JobRank(Communicator& communicator, Handle handle, int rank, Lock& lock) {
   if (rank < 0 || rank >= communicator.shape.peers) return -1;
   if (communicator.has_world_order) return rank;
   if (const int* known = communicator.world_ranks.Find(rank)) return *known;
-  const auto group = communicator.shape.is_inter ? Library::Group::kRemote : Library::Group::kLocal;
+  const auto group = communicator.owner == Owner::kWindow ? Library::Group::kWindow
+                     : communicator.shape.is_inter        ? Library::Group::kRemote
+                                                          : Library::Group::kLocal;
   ++communicator.queries;
   lock.unlock();
   const int world_rank = AskWorldRank(handle, group, rank);
@@ -114,14 +118,15 @@ uint64_t* CounterOf(Communicator& communicator, const Transfer& message) {
   return counter;
 }
 
-void Add(Handle handle, uint64_t id, const CommunicatorShape& shape, bool has_world_order) {
+void Add(Handle handle, uint64_t id, const CommunicatorShape& shape, bool has_world_order,
+         Owner owner = Owner::kCommunicator) {
   ForgetCommunicator(handle);
   const Lock lock(mutex);
   if (communicators.Size() == kMostCommunicators) return;
   void* memory = std::malloc(sizeof(Communicator));
   Communicator** place = memory != nullptr ? communicators.Add(handle) : nullptr;
   if (place == nullptr) return std::free(memory);
-  *place = new (memory) Communicator{id, shape, has_world_order};
+  *place = new (memory) Communicator{id, shape, has_world_order, owner};
 }
 
 uint64_t HashOfMembers(Handle handle, Library::Group group, int size) {
@@ -139,8 +144,9 @@ uint64_t HashOfMembers(Handle handle, Library::Group group, int size) {
 }  // namespace
 
 void AddPredefinedCommunicators() {
-  const CommunicatorShape world = library.ShapeOf(library.World());
+  const CommunicatorShape world = library.ShapeOfWorld();
   own_job_rank = world.rank;
+  if (!library.IsRunning()) return;  // A session has no predefined communicators.
   Add(library.World(), format::kWorldCommunicator, world, true);
   Add(library.Self(), Mix(2, own_job_rank), library.ShapeOf(library.Self()), false);
 }
@@ -187,7 +193,8 @@ void LoseCount(const Transfer& transfer) {
   lost_any = true;
   if (transfer.HasWildcard()) {
     communicator->lost_receives = true;
-  } else if (transfer.type != TransferType::kSend && !transfer.IsReceive()) {
+  } else if (transfer.type == TransferType::kCollective ||
+             transfer.type == TransferType::kSynchronising) {
     communicator->lost_collectives = true;
   } else if (uint64_t* counter = CounterOf(*communicator, transfer)) {
     *counter = kLost;
@@ -207,13 +214,20 @@ void LoseAllCounts() {
   lost_any = true;
 }
 
-void AddDuplicate(Handle created, const Transfer& creation, const CommunicatorShape& shape) {
-  if (creation.number == 0) return ForgetCommunicator(created);
+bool HasLostAllCounts() {
+  if (!lost_any.load(std::memory_order_relaxed)) return false;
+  const Lock lock(mutex);
+  return lost_all;
+}
+
+void AddCopy(Handle created, const Transfer& creation, Owner owner) {
   Lock lock(mutex);
-  const Communicator* parent = FindAgain(creation);
-  const bool has_world_order = parent != nullptr && parent->has_world_order;
+  const Communicator* parent = creation.number != 0 ? FindAgain(creation) : nullptr;
+  const Communicator copy = parent != nullptr ? *parent : Communicator{};
   lock.unlock();
-  Add(created, Mix(creation.communicator, creation.number), shape, has_world_order);
+  if (parent == nullptr) return ForgetCommunicator(created);
+  Add(created, Mix(creation.communicator, creation.number), copy.shape, copy.has_world_order,
+      owner);
 }
 
 void AddDerived(Handle created, const Transfer& creation) {
@@ -247,6 +261,24 @@ uint64_t IdOf(Handle communicator) {
   return found != nullptr ? found->id : 0;
 }
 
+uint64_t IdOfOperation(const Transfer& transfer) {
+  return Mix(Mix(transfer.communicator, transfer.number), transfer.tag);
+}
+
+Neighbours* NeighboursOf(Handle communicator) {
+  const Lock lock(mutex);
+  const Communicator* found = Find(communicator);
+  return found != nullptr ? found->neighbours : nullptr;
+}
+
+Neighbours* KeepNeighbours(Handle communicator, Neighbours* neighbours) {
+  const Lock lock(mutex);
+  Communicator* found = Find(communicator);
+  if (found != nullptr && found->neighbours == nullptr) return found->neighbours = neighbours;
+  std::free(neighbours);
+  return found != nullptr ? found->neighbours : nullptr;
+}
+
 void ForgetCommunicator(Handle communicator) {
   Lock lock(mutex);
   Communicator* found = Find(communicator);
@@ -260,6 +292,7 @@ void ForgetCommunicator(Handle communicator) {
   counters -= found->messages.Size();
   found->messages.Clear();
   found->world_ranks.Clear();
+  std::free(found->neighbours);
   std::free(found);
 }
 

@@ -6,7 +6,6 @@
 #include "collector/base/system.h"
 #include "inject/linking/hook.h"
 #include "inject/linking/imports.h"
-#include "inject/mpi/library.h"
 #include "inject/mpi/lookup.h"
 #include "inject/mpi/mpi_source.h"
 
@@ -41,7 +40,9 @@ template <typename... Words>
 #define LIST8(T) LIST7(T), T h
 #define LIST9(T) LIST8(T), T i
 #define LIST10(T) LIST9(T), T j
-#define LIST12(T) LIST10(T), T k, T l
+#define LIST11(T) LIST10(T), T k
+#define LIST12(T) LIST11(T), T l
+#define LIST13(T) LIST12(T), T m
 #define ENTER(entry, ...) Enter(entry __VA_OPT__(, ) __VA_ARGS__)
 
 #define HOOK(linkage, symbol, large, name, arity, handler, style)                          \
@@ -64,6 +65,9 @@ template <typename... Words>
 #define LARGE(name, ...)                                \
   HOOK(static, MPI_##name##_c, true, name, __VA_ARGS__) \
   HOOK(static, PMPI_##name##_c, true, name, __VA_ARGS__)
+#define EXTENSION(name, ...)                          \
+  HOOK(static, MPIX_##name, false, name, __VA_ARGS__) \
+  HOOK(static, PMPIX_##name, false, name, __VA_ARGS__)
 #define NOTHING(...)
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -73,6 +77,7 @@ GPROF_MPI3_FUNCTIONS(EXPORTED, EXPORTED)
 GPROF_MPI3_FUNCTIONS(NOTHING, LARGE)
 GPROF_MPI4_FUNCTIONS(PRIVATE, PRIVATE)
 GPROF_MPI4_FUNCTIONS(NOTHING, LARGE)
+GPROF_PERSISTENT_COLLECTIVES(EXTENSION, EXTENSION)
 
 namespace {
 
@@ -84,18 +89,20 @@ struct Hook {
 #define ROW(symbol) {&entry_##symbol, reinterpret_cast<void*>(gprof_hook_##symbol)},
 #define ROWS(name, ...) ROW(MPI_##name) ROW(PMPI_##name)
 #define LARGE_ROWS(name, ...) ROW(MPI_##name##_c) ROW(PMPI_##name##_c)
+#define EXTENSION_ROWS(name, ...) ROW(MPIX_##name) ROW(PMPIX_##name)
 
 // clang-format off
 const Hook kExported[] = {GPROF_MPI3_FUNCTIONS(ROWS, ROWS)};
 const Hook kPrivate[] = {GPROF_MPI3_FUNCTIONS(NOTHING, LARGE_ROWS)
                          GPROF_MPI4_FUNCTIONS(ROWS, ROWS)
-                         GPROF_MPI4_FUNCTIONS(NOTHING, LARGE_ROWS)};
+                         GPROF_MPI4_FUNCTIONS(NOTHING, LARGE_ROWS)
+                         GPROF_PERSISTENT_COLLECTIVES(EXTENSION_ROWS, EXTENSION_ROWS)};
 // clang-format on
 
 constinit std::atomic<bool> is_rewriting{false};
 
 const Hook* Find(std::span<const Hook> hooks, const char* symbol) {
-  if (std::strncmp(symbol + (symbol[0] == 'P' ? 1 : 0), "MPI_", 4) != 0) return nullptr;
+  if (std::strncmp(symbol + (symbol[0] == 'P' ? 1 : 0), "MPI", 3) != 0) return nullptr;
   for (const Hook& hook : hooks) {
     if (std::strcmp(symbol, hook.entry->symbol) == 0) return &hook;
   }
@@ -136,7 +143,6 @@ void ClearWeakReferences() {
 
 void RedirectMpi4Imports() {
   static constinit std::atomic<uint64_t> loads_seen{0};
-  if (!library.HasMpi4()) return;
   RewriteImports<kPrivate>(loads_seen, [](const ModuleHandle&, const ImportSlot& slot) {
     // A tool that is in front of us keeps its calls, and passes them to the PMPI_ name.
     const bool is_ours = dlsym(RTLD_DEFAULT, slot.symbol) == FindNextFunction(slot.symbol);

@@ -5,11 +5,13 @@
 #include <mutex>
 
 #include "inject/linking/base_name.h"
+#include "inject/linking/hook.h"
 #include "inject/mpi/call.h"
 #include "inject/mpi/lookup.h"
 #include "inject/mpi/table.h"
 #include "inject/session/identity.h"
 #include "inject/session/session.h"
+#include "inject/unwind/address_cache.h"
 
 namespace gpuprof::mpi {
 namespace {
@@ -32,26 +34,44 @@ bool Advance(Phase from, Phase to) { return phase.compare_exchange_strong(from, 
 
 void NoteRunning() {
   const std::lock_guard lock(advancing);
-  if (phase != Phase::kIdentified || !library.IsRunning()) return;
-  const CommunicatorShape world = library.ShapeOf(library.World());
-  const int parents = library.CountParents();
+  static constinit bool has_world = false;  // A session may have come first.
+  if (has_world || (phase != Phase::kIdentified && phase != Phase::kRunning)) return;
+  has_world = library.IsRunning();
+  if (!has_world && !library.HasSession()) return;
+  AddPredefinedCommunicators();
+  if (phase == Phase::kRunning) return;
+  const CommunicatorShape world = library.ShapeOfWorld();
+  const int parents = has_world ? library.CountParents() : 0;
   JoinGroup({.library = format::Library::kMpi,
              .group = format::kWorldCommunicator,
              .rank = static_cast<uint32_t>(world.rank),
              .size = static_cast<uint32_t>(world.size),
              .is_spawned = parents != 0},
             parents);
-  AddPredefinedCommunicators();
-  RedirectMpi4Imports();
+  if (library.HasMpi4()) RedirectMpi4Imports();
   Advance(Phase::kIdentified, Phase::kRunning);
 }
 
+// Whether the code is in one of Open MPI's components, such as its copy of ROMIO.
+bool IsInComponent(const void* code) {
+  static constinit AddressCache<uint64_t, 7> known{};
+  const uint64_t page = reinterpret_cast<uint64_t>(code) / arch::kSmallestPage;
+  const uint32_t epoch = CodeEpoch::Current();
+  uint64_t answer = 0;
+  if (!known.Find(page, epoch, answer)) {
+    const std::string_view module = BaseName(SegmentOf(code).module_path);
+    answer = module.starts_with("mca_") || module.starts_with("libmca_");
+    known.Insert(page, epoch, answer);
+  }
+  return answer != 0;
+}
+
 // Whether MPI itself made the call. The caller's address is not enough, since a callback that ends
-// by jumping to an MPI_ function also seems to call from MPI's library.
+// by jumping to an MPI_ function also seems to call from MPI's library. ROMIO calls its own
+// functions by those names.
 bool IsMpisOwn(const HookEntry& entry, const void* caller) {
-  if (library.Holds(caller)) return entry.IsProfilingName();
-  const std::string_view module = BaseName(SegmentOf(caller).module_path);
-  return module.starts_with("mca_") || module.starts_with("libmca_");  // Open MPI's components.
+  if (!library.Holds(caller)) return IsInComponent(caller);
+  return entry.IsProfilingName() || entry.function.name.starts_with("MPI_File_");
 }
 
 // The other side of a callback's transfer may be an ordinary call, so it must take its number.
@@ -72,12 +92,13 @@ bool IsMpisOwn(const HookEntry& entry, const void* caller) {
     }
   }
   if (phase == Phase::kOff || binding.anchor != anchor) return false;
-  if (entry.function.handler == Init) return true;
+  if (entry.function.handler == Init || entry.function.handler == StartSession) return true;
   NoteRunning();  // MPI_Init may have been found with dlsym.
   static constinit std::atomic<bool> said{false};
   if (phase == Phase::kIdentified && !said && !IsMpisOwn(entry, caller) && !said.exchange(true)) {
     Notice(
-        {"MPI calls made without MPI_Init, as with MPI sessions, are not recorded. "
+        {"MPI calls are not recorded before MPI_Init, nor in a session that a library opened after "
+         "it was loaded with dlopen. "
          "GPROF_TRACE=-mpi silences this"});
   }
   return phase == Phase::kRunning;
@@ -96,6 +117,9 @@ bool IsMpisOwn(const HookEntry& entry, const void* caller) {
 void StartSource() {
   StartLookup();
   ClearWeakReferences();
+  // A program with only sessions calls no exported hook before it needs the others.
+  if (IsEnabled(Source::kMpi) && FindNextFunction("MPI_Session_init") != nullptr)
+    RedirectMpi4Imports();
   phase = IsEnabled(Source::kMpi) ? Phase::kUnidentified : Phase::kOff;
 }
 
@@ -118,8 +142,7 @@ int Intercept(HookEntry& entry, Word* arguments, const void* caller) {
     return PassOnNested(entry, binding.next, arguments, caller);
   }
   // MPI also calls itself from functions that have no hook.
-  if (is_nested || (is_running ? entry.IsProfilingName() && library.Holds(caller)
-                               : !Prepare(entry, binding, caller))) {
+  if (is_nested || (is_running ? IsMpisOwn(entry, caller) : !Prepare(entry, binding, caller))) {
     return PassOn(entry, binding.next, arguments);
   }
   return Call(function, binding.next, arguments, caller).Run();
@@ -132,11 +155,22 @@ int Init(Call& call) {
 }
 
 int Finalize(Call& call) {
-  Transfer last{.type = TransferType::kCollective, .blocking = true, .handle = library.World()};
-  CountCollective(last);
-  const int result = call.ForwardTransfer(last);
-  if (result == 0) phase = Phase::kOff;
+  const int result = call.ForwardTransfer(call.NextCollective(library.World()));
+  if (result == 0 && !library.HasSession()) phase = Phase::kOff;
   return result;
+}
+
+int StartSession(Call& call) {
+  const int result = call.Forward();
+  if (result != 0) return result;
+  library.AddSession(library.HandleAt(call[2]));
+  NoteRunning();
+  return result;
+}
+
+int EndSession(Call& call) {
+  if (call[0] != 0) library.RemoveSession(library.HandleAt(call[0]));
+  return call.Forward();
 }
 
 int Abort(Call& call) {

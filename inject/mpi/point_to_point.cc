@@ -52,13 +52,28 @@ int AwaitMessage(Call& call, const Transfer& receive) {
   return result;
 }
 
-int Prepare(Call& call, const Transfer& transfer) {
-  const int result = call.Forward();
-  if (result == 0) {
-    requests.Add(library.HandleAt(call[call.Last()]),
-                 {.transfer = transfer, .is_persistent = true, .is_active = false});
+// The arguments are the buffer, partitions, count, datatype, rank, tag and communicator. The two
+// sides are matched once, in the order of these calls and apart from other messages.
+int PreparePartitioned(Call& call, TransferType type) {
+  Request request{Message(call, type, 4, 6, Numbering::kNone)};
+  Transfer& message = request.transfer;
+  if (message.type != TransferType::kNone && message.tag >= 0) {
+    message.tag += format::kFirstImpliedTag;
+    AddressMessage(message, Numbering::kTake);
+    message.tag -= format::kFirstImpliedTag;
   }
-  return result;
+  if (message.type == TransferType::kSend) {
+    request.partitions = call.Count(1);
+    message.bytes = call.Bytes(request.partitions * std::max<int64_t>(call[2], 0), 3);
+  }
+  request.CountOwnStarts();
+  return call.ForwardPersistent(request);
+}
+
+int MarkReady(Call& call, int partitions) {
+  const auto send = requests.MarkReady(call.HandleIn(call.Last()), std::max(partitions, 0));
+  if (send) call.Start(*send);
+  return call.Forward();
 }
 
 int Exchange(Call& call, size_t source, size_t communicator) {
@@ -107,12 +122,10 @@ int StartEach(Call& call, Word handles, int count) {
     const Handle handle = library.HandleAt(handles, i);
     std::optional<Request> request = requests.Find(handle);
     if (!request || !request->is_persistent) continue;
-    request->is_active = true;
-    request->is_cancelled = false;
-    if (request->transfer.type != TransferType::kNone)
-      AddressMessage(request->transfer, Numbering::kTake);
+    request->Restart();
     requests.Replace(handle, *request);
-    call.Start(request->transfer);
+    if (request->partitions == 0) call.Start(request->transfer);
+    for (const Transfer& part : request->parts.Items()) call.Start(part);
     call.NoteStarted(request->slot, request->transfer);
   }
   const int result = call.Forward();
@@ -165,13 +178,9 @@ class Completion {
         Call::FinishRequest(handles_[index], as_of_, IsFreed(index));
     // A persistent request that is not active is complete however often one asks.
     if (!request && IsFreed(index)) call_.Begin();
-    if (!request || !request->is_active) return;
-    call_.Begin();
-    const Transfer& transfer = request->transfer;
-    if (!transfer.IsReceive() && !request->is_cancelled) return call_.End(transfer);
-    const Status status = library.StatusAt(call_[call_.Last()], status_index);
-    if (request->is_cancelled && status.cancelled) return GiveBackNumber(transfer);
-    call_.End(Resolved(transfer, status));
+    if (!request) return;
+    if (request->is_active) End(*request, status_index);
+    if (IsFreed(index) || !request->is_persistent) request->parts.Free();
   }
 
  private:
@@ -179,12 +188,28 @@ class Completion {
 
   bool IsFreed(int index) const { return library.HandleAt(array_, index) == library.NoRequest(); }
 
+  void End(const Request& request, int status_index) {
+    const auto read_status = [&] { return library.StatusAt(call_[call_.Last()], status_index); };
+    call_.Begin();
+    for (Transfer part : request.parts.Items()) {
+      if (part.type == TransferType::kFileRead)
+        part.bytes = std::min(part.bytes, read_status().bytes);
+      call_.End(part);
+    }
+    const Transfer& transfer = request.transfer;
+    if (!transfer.IsReceive() && !request.is_cancelled) return call_.End(transfer);
+    const Status status = read_status();
+    if (request.is_cancelled && status.cancelled) return GiveBackNumber(transfer);
+    call_.End(Resolved(transfer, status));
+  }
+
   void AbandonFinished() {
     for (int i = 0; i < count_; ++i) {
       if (handles_[i] == library.NoRequest()) continue;
       const auto request =
           IsFreed(i) ? Call::FinishRequest(handles_[i], as_of_, true) : requests.Find(handles_[i]);
       if (request && (IsFreed(i) || request->is_persistent)) Abandon(*request);
+      if (request && IsFreed(i)) request->parts.Free();
     }
   }
 
@@ -203,14 +228,14 @@ class Completion {
 
 int Send(Call& call) {
   if (call.GetStyle() == Style::kPersistent) {
-    return Prepare(call, Outgoing(call, 5, Numbering::kNone));
+    return call.ForwardPersistent({Outgoing(call, 5, Numbering::kNone)});
   }
   return call.ForwardTransfer(Outgoing(call, 5, Numbering::kTake));
 }
 
 int Receive(Call& call) {
   if (call.GetStyle() == Style::kPersistent) {
-    return Prepare(call, Message(call, TransferType::kReceive, 3, 5, Numbering::kNone));
+    return call.ForwardPersistent({Message(call, TransferType::kReceive, 3, 5, Numbering::kNone)});
   }
   const Transfer receive = Message(call, TransferType::kReceive, 3, 5, Numbering::kTake);
   return call.Blocks() ? AwaitMessage(call, receive) : call.ForwardTransfer(receive);
@@ -219,12 +244,17 @@ int Receive(Call& call) {
 int Sendrecv(Call& call) { return Exchange(call, 8, 10); }
 int SendrecvReplace(Call& call) { return Exchange(call, 5, 7); }
 
-// A probe that blocks is where the wait for a message is. The receive then has the bytes.
+int PartitionedSend(Call& call) { return PreparePartitioned(call, TransferType::kSend); }
+int PartitionedReceive(Call& call) { return PreparePartitioned(call, TransferType::kReceive); }
+int ReadyOne(Call& call) { return MarkReady(call, 1); }
+int ReadyRange(Call& call) { return MarkReady(call, call.Int(1) - call.Int(0) + 1); }
+int ReadyList(Call& call) { return MarkReady(call, call.Int(0)); }
+
+// A probe is where the wait for a message is. The receive then has the bytes.
 int Probe(Call& call) {
   int result = 0;
   std::optional<Transfer> found = RunProbe(call, Numbering::kPeek, result);
-  if (found && call.Polls()) call.BeginUnlessRepeated();
-  if (found && call.Blocks()) {
+  if (found && (call.Blocks() || call.BeginUnlessRepeated())) {
     found->blocking = false;  // The receive is yet to be posted.
     call.End(*found);
   }
@@ -235,7 +265,8 @@ int MatchedProbe(Call& call) {
   int result = 0;
   std::optional<Transfer> found = RunProbe(call, Numbering::kTake, result);
   if (!found) return result;
-  call.Blocks() ? call.End(*found) : call.Start(*found);
+  found->blocking = true;  // It takes the message, also if it polls.
+  call.End(*found);
   found->blocking = false;
   if (found->IsReceive()) matched_messages.Add(library.HandleAt(call[call.Last() - 1]), {*found});
   return result;
@@ -292,6 +323,12 @@ int GetStatus(Call& call) {
   return result;
 }
 
+int HasArrived(Call& call) {
+  const int result = call.Forward();
+  if (result == 0 && call.IntAt(2) != 0) call.BeginUnlessRepeated();
+  return result;
+}
+
 int Cancel(Call& call) {
   if (auto request = call[0] != 0 ? requests.Find(library.HandleAt(call[0])) : std::nullopt) {
     request->is_cancelled = true;
@@ -304,6 +341,7 @@ int FreeRequest(Call& call) {
   if (call[0] != 0) {
     if (const auto request = Call::FinishRequest(library.HandleAt(call[0]), UINT64_MAX, true)) {
       Abandon(*request);
+      request->parts.Free();
     }
   }
   return call.Forward();

@@ -12,6 +12,32 @@ constexpr size_t kMostRequests = 1 << 16;
 
 }  // namespace
 
+void Request::CountOwnStarts() {
+  const auto detach = [](Transfer& one) {
+    const bool is_numbered = one.number != 0;
+    one.communicator = is_numbered ? IdOfOperation(one) : 0;
+    one.number = 0;
+  };
+  counts_starts = true;
+  detach(transfer);
+  for (Transfer& part : parts.Items()) detach(part);
+}
+
+void Request::Restart() {
+  is_active = true;
+  is_cancelled = false;
+  ready = 0;
+  if (!counts_starts) {
+    if (transfer.type != TransferType::kNone) AddressMessage(transfer, Numbering::kTake);
+    return;
+  }
+  const auto count = [is_lost = HasLostAllCounts()](Transfer& one) {
+    one.number = one.communicator != 0 && !is_lost ? one.number + 1 : 0;
+  };
+  count(transfer);
+  for (Transfer& part : parts.Items()) count(part);
+}
+
 void Abandon(const Request& request) {
   // Any other request was counted when it began, and its transfer goes ahead.
   if (request.is_active && (request.is_cancelled || request.transfer.HasWildcard())) {
@@ -43,6 +69,7 @@ uint32_t Requests::Add(Handle handle, const Request& request) {
   // The starts of a persistent request will go uncounted.
   if (request.is_persistent) LoseCount(request.transfer);
   Abandon(request);
+  request.parts.Free();
   return 0;
 }
 
@@ -74,6 +101,15 @@ void Requests::Replace(Handle handle, const Request& request) {
   const std::lock_guard lock(mutex_);
   Node** newest = newest_.Find(handle);
   if (newest != nullptr && (*newest)->request.slot == request.slot) (*newest)->request = request;
+}
+
+std::optional<Transfer> Requests::MarkReady(Handle handle, uint32_t count) {
+  const std::lock_guard lock(mutex_);
+  Node** newest = newest_.Find(handle);
+  if (newest == nullptr || count == 0) return std::nullopt;
+  Request& request = (*newest)->request;
+  request.ready += count;
+  return request.ready == request.partitions ? std::optional(request.transfer) : std::nullopt;
 }
 
 }  // namespace gpuprof::mpi

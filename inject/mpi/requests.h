@@ -9,15 +9,25 @@
 
 #include "inject/mpi/communicators.h"
 #include "inject/mpi/table.h"
+#include "inject/mpi/transfer_list.h"
 
 namespace gpuprof::mpi {
 
 struct Request {
-  Transfer transfer;  // Its type is kNone if there is nothing to say when it completes.
+  Transfer transfer;   // Its type is kNone if there is nothing to say when it completes.
+  TransferList parts;  // Further transfers. Whoever removes the request frees them.
   bool is_persistent = false;
   bool is_active = true;
   bool is_cancelled = false;  // The program has called MPI_Cancel.
   uint32_t slot = 0;  // From 1, set by Add. Another request gets it only when this one is removed.
+  bool counts_starts = false;
+  uint32_t partitions = 0, ready = 0;  // Of a partitioned send, which starts once all are ready.
+
+  // For a persistent operation that is matched once, by the number that it has now. Ranks may start
+  // several in any order, so each becomes a communicator of its own, and numbers its starts.
+  void CountOwnStarts();
+  // Numbers a persistent request's transfers for MPI_Start.
+  void Restart();
 };
 
 // For a request whose outcome we will never see.
@@ -38,6 +48,8 @@ class Requests {
   // For a handle that the program holds.
   std::optional<Request> Find(Handle handle);
   void Replace(Handle handle, const Request& request);
+  // Marks so many partitions as ready. Returns the send if they were its last.
+  std::optional<Transfer> MarkReady(Handle handle, uint32_t count);
 
  private:
   struct Node {

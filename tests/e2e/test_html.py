@@ -331,6 +331,16 @@ def test_many_ranks_share_lanes(browser, out):
         lanes = page.locator(".chart-gpu .lane-names div").all_inner_texts()
         assert lanes == [f"ranks {first}-{min(first + 3, 149)}" for first in range(0, 150, 4)]
         expect(page.locator(".chart-gpu .left-out")).to_contain_text("the mean of up to 4")
+        expect(page.locator(".matrix-waits .hint")).to_contain_text("4 ranks on a side")
+        page.locator(".matrix-bytes g > g > rect").first.hover()
+        expect(page.locator("#tooltip")).to_contain_text("from ranks 0-3 to ranks 0-3")
+    matrices = by(data_in(file)["rankMatrices"])
+    sent = sum(cell[2] for cell in matrices["bytes"]["cells"])
+    assert sent == by(report(out, "mpi"))["MPI_Isend"]["bytes"]
+    ranks = report(out, "ranks")
+    for block in range(38):
+        caused = sum(row["caused_wait_ns"] for row in ranks if row["rank"] // 4 == block)
+        assert sum(cell[2] for cell in matrices["waits"]["cells"] if cell[1] == block) == caused
 
 
 def test_many_names_are_cut_and_counted(browser, out):

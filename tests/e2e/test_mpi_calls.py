@@ -64,15 +64,13 @@ def test_both_sides_agree_on_every_message(mpi, out):
     probes = [t for t in transfers(out, 1) if "robe" in t.call and t.number]
     assert [(t.call, t.peer, t.number, t.bytes) for t in probes] == [
         ("MPI_Probe", 0, 1, 0),
+        ("MPI_Iprobe", 0, 1, 0),
         ("MPI_Mprobe", 0, 2, 0),
         ("MPI_Improbe", 0, 4, 0),
     ]
     both = calls(out, 0) + calls(out, 1)
     assert all(call.result == 0 for call in both if not call.polls)
-    assert {call.name[4:] for call in both if not call.has_stack} == {
-        *("Isend", "Irsend", "Issend", "Ibsend", "Irecv", "Imrecv", "Send_init", "Recv_init"),
-        *("Start", "Startall", "Cancel", "Request_free"),
-    }
+    assert all(call.has_stack for call in both)
     iprobes = [call.polls for call in both if call.name == "MPI_Iprobe"]
     assert iprobes[0] == 0 and sum(iprobes) == 999
     rows = by(report(out, "mpi"))
@@ -325,9 +323,12 @@ def test_mpi_corrects_the_rank_of_a_process_and_its_children(out):
     assert len({row["run"] for row in rows}) == 1
 
 
-def test_a_program_with_only_sessions_is_told_that_its_calls_are_missing(out):
-    assert launch("mpich", 1, out, scenario("mpich", "session")).stderr.count("sessions") == 1
-    assert counts(out, "mpi") == {} and "MPI sessions" in warnings(out)
+def test_a_program_with_only_sessions_is_recorded_and_matched(out):
+    assert launch("mpich", 2, out, scenario("mpich", "session")).stderr == ""
+    names = ["Session_init", "Comm_create_from_group", "Barrier", "Sendrecv_replace", "Comm_free"]
+    assert counts(out, "mpi") == {f"MPI_{name}": 2 for name in [*names, "Session_finalize"]}
+    assert transfers(out, 0)[0] == transfers(out, 1)[0] and transfers(out)[0].number == 1
+    assert (sent(out, 0), received(out, 1)) == ([(1, 0, 1, 3)], [(0, 0, 1, 3)])
 
 
 def test_a_world_of_one_leaves_the_launchers_rank(out):

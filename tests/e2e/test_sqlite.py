@@ -199,6 +199,7 @@ def test_mpi_calls(out, name):
     for row in tables["mpi_event_sum"]:
         calls.append((row["Name"], int(row["Instances"]), int(row["Total Time (ns)"])))
     sizes = query(path, f"SELECT value, size FROM GPUPROF_MPI_TRANSFERS {named} WHERE size")
+    rows = [row | {"total_ns": row["total_ns"] - row["between_polls_ns"]} for row in rows]
     for found, index, column in [(calls, 1, "count"), (calls, 2, "total_ns"), (sizes, 1, "bytes")]:
         assert summed(found, lambda row: row[0], index) == summed(rows, nsight_key, column)
 

@@ -104,8 +104,11 @@ foreach(mpi IN ITEMS openmpi mpich)
   # GCC takes MPICH's MPI_STATUSES_IGNORE for an array that is too short.
   compile_with_mpi(mpicc.${mpi} mpi_scenarios_${mpi} mpi_scenarios.c -pthread -Wno-stringop-overflow
     -isystem ${GPUPROF_CUDA_ROOT}/include -ldl)
+  compile_with_mpi(mpicc.${mpi} mpi_operations_${mpi} mpi_operations.c -Wno-stringop-overflow)
   compile_with_mpi(mpicc.${mpi} libmpi_tool_${mpi}.so mpi_lookalikes.c -DTOOL -shared -fPIC)
-  compile_with_mpi(mpifort.${mpi} mpi_fortran_${mpi} mpi_fortran.F90 -ffree-line-length-none)
+  foreach(name IN ITEMS mpi_fortran mpi_fortran_windows)
+    compile_with_mpi(mpifort.${mpi} ${name}_${mpi} ${name}.F90 -ffree-line-length-none)
+  endforeach()
 endforeach()
 add_custom_target(mpi_call_programs DEPENDS ${mpi_outputs})
 add_dependencies(programs mpi_call_programs)

@@ -443,8 +443,9 @@ SCENARIO Session(void) {
   MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
   MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
   MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_RETURN, &all);
-  nvtxMarkA("so that there is a trace");
+  MPI_Comm_rank(all, &rank);
   CHECK(MPI_Barrier(all) == MPI_SUCCESS);
+  MPI_Sendrecv_replace(in, 3, MPI_CHAR, !rank, 0, !rank, 0, all, IGNORE);
   MPI_Comm_free(&all);
   MPI_Group_free(&group);
   MPI_Session_finalize(&session);

@@ -1,5 +1,7 @@
 #include "viewer-export/derive/rank_times.h"
 
+#include "viewer-export/model/mpi_calls.h"
+
 namespace gpuprof {
 
 RankTimes::RankTimes(Facts& facts, size_t stack_depth)
@@ -30,6 +32,7 @@ void RankTimes::OnPolls(const Polls& polls) {
 // NCCL's time is that of its kernels, also of those whose calls are not known.
 void RankTimes::OnCommunication(const Communication& communication) {
   const Call& call = communication.call;
+  if (mpi::StartsOrStops(call.label->name)) return;
   if (call.label->api == format::Api::kMpi) own_->communication += call.end - call.Start();
 }
 
@@ -62,6 +65,10 @@ void RankTimes::AddTimeBefore(const CallWait& own, RunTime start, TimeBeforeCall
 
 void RankTimes::Charge(const CallWait& own) {
   Thread& thread = threads_[{own.call.tid, own.call.label->api}];
+  // Starting and stopping MPI is no communication, but waiting in it is.
+  if (mpi::StartsOrStops(own.call.label->name)) own_->communication += own.wait + own.Unexplained();
+  own_->communication += own.between_polls;
+  own_->unexplained -= own.in_polls;
   if (own.awaited_rank) {
     RankTotals& awaited = ranks_[*own.awaited_rank];
     own_->wait += own.wait;

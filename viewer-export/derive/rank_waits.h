@@ -4,7 +4,8 @@
 // The job's matching has told when every rank came to each transfer. A collective is looked up as
 // its call is read: it waited until the last arrival that it needed. Messages are sorted by their
 // ids, and set beside the peers' calls in the same order: a call waited until the other side
-// arrived. A call with several transfers has waited for the longest of them.
+// arrived, and while it was away from MPI. The job's holdups tell the rest. A call with several
+// transfers has waited for the longest of them, and one that ends a loop of polls since that began.
 #pragma once
 
 #include <cstdint>
@@ -18,6 +19,8 @@
 
 #include "viewer-export/base/sorter.h"
 #include "viewer-export/derive/facts.h"
+#include "viewer-export/derive/poll_loops.h"
+#include "viewer-export/derive/transfer_key.h"
 #include "viewer-export/job/matching.h"
 
 namespace gpuprof {
@@ -35,8 +38,8 @@ struct Counterpart {
 // A call, and what it had to do with the timing of other ranks.
 struct CallWait {
   Call call;
-  uint64_t order;  // In the trace.
-  RunTime called_at;
+  uint64_t order;                       // In the trace.
+  RunTime called_at;                    // Or when the thread began to do nothing but poll for it.
   std::optional<StackId> launch_stack;  // Of the graph that replayed it.
   // When its thread last came back from a call that could wait. The time since then made it early
   // or late.
@@ -49,9 +52,13 @@ struct CallWait {
   bool is_unmatched = false;
   std::optional<Rank> unseen_peer;
 
-  Counterpart awaited{}, waiting{};  // Whom it waited for, and whom it was late for.
+  Counterpart awaited{}, waiting{};          // Whom it waited for, and whom it was late for.
+  uint64_t in_polls = 0, between_polls = 0;  // The parts of `wait` that came before the call.
+  uint32_t key = 0,
+           awaited_key = 0;  // For KeyAt: of the call, and of the transfer that it awaited.
 
-  uint64_t Unexplained() const { return is_unmatched ? call.end - call.Start() - wait : 0; }
+  uint64_t WaitInCall() const { return wait - in_polls - between_polls; }
+  uint64_t Unexplained() const { return is_unmatched ? call.end - call.Start() - WaitInCall() : 0; }
   uint64_t InferredWait() const { return awaited.are_members_inferred ? wait : 0; }
   bool operator<(const CallWait& other) const { return order < other.order; }
 };
@@ -65,10 +72,19 @@ class RankWaits final : public TraceFact {
   explicit RankWaits(Facts& facts) : job_(facts.Need({.matching = true})) {}
 
   // At End: in order and once each, the calls that waited, or are notable, late or unmatched.
-  void ForEach(const std::function<void(const CallWait&)>& visit) const;
+  // `visit_polls` gets the waiting in the polls that led up to a call, before the call is visited.
+  using VisitPolls = std::function<void(const CallWait&, const PolledWait&)>;
+  void ForEach(const std::function<void(const CallWait&)>& visit,
+               const VisitPolls& visit_polls = nullptr) const;
+
+  // Keys are empty but for the splits that somebody has asked for, before the first trace.
+  void KeepKeys(TransferSplits splits);
+  const TransferKey& KeyAt(uint32_t index) const { return keys_[index]; }
 
   void Begin(const TraceContext& context) override;
   void OnCommunication(const Communication& communication) override;
+  void OnPolls(const Polls& polls) override;
+  void OnWait(const Wait& wait) override;
   void End() override;
   void ForgetTrace() override;
 
@@ -78,8 +94,14 @@ class RankWaits final : public TraceFact {
     MessageId message;
     CallWait own;
     bool arrives, waits;
+    bool has_just_returned;  // From an absence, after it had started the message.
 
     bool operator<(const Side& other) const { return message < other.message; }
+  };
+  struct ByThreadAndStart {
+    bool operator()(const CallWait& a, const CallWait& b) const {
+      return std::pair(a.call.tid, a.call.Start()) < std::pair(b.call.tid, b.call.Start());
+    }
   };
   // One transfer of a kernel of NCCL's.
   struct KernelPart {
@@ -102,29 +124,48 @@ class RankWaits final : public TraceFact {
     std::optional<RunTime> free_since;
     std::unordered_map<Rank, uint64_t> with_peers;
     std::unordered_map<CommunicatorId, uint64_t> in_communicators;
-    uint64_t with_all = 0;
+    uint64_t with_all = 0, before_lock = 0;
     uint32_t most_members = 0;
 
     uint64_t InStep(const Transfer& transfer) const;
     void Add(const Transfer& awaited, uint32_t members, uint64_t order);
   };
+  struct Thread : LastSyncs {
+    Presence presence;
+    std::vector<Polls> loop;  // Its polls since its latest call.
+  };
 
   CommunicatorSizes::Size SizeOf(const Transfer& transfer) const;
   void AddInOrder(const Communication& communication);
+  void AddTransfer(CallWait own, const Transfer& transfer, const Thread& thread,
+                   const Presence::Approach& approach);
+  void AddUnmatched(CallWait own);
+  uint32_t IndexOf(const TransferKey& key);
   void AddKernels();
-  void AddCollective(CallWait own, const Transfer& collective);
+  void AddCollective(CallWait own, const Transfer& collective, bool has_just_returned);
   void CompareArrivals(CallWait& own, const Transfer& collective, const Arrivals& all) const;
+  void CompareAbsence(CallWait& own, const Arrivals& all, bool has_just_returned) const;
   void MatchMessages();
-  void AddMessage(const Side& side, const PeerCall* arrival, const PeerCall* wait);
+  void MatchHoldups();
+  void AddMessage(const Side& side, const PeerCall* arrival, const PeerCall* wait,
+                  const Absence& absence);
 
   const Job& job_;
   const Trace* trace_ = nullptr;
   std::optional<ArrivalTable::Reader> arrivals_;
-  std::map<std::pair<Tid, format::Api>, LastSyncs> threads_;
+  std::map<std::pair<Tid, format::Api>, Thread> threads_;
+  bool has_holdups_ = false, has_windows_ = false;
+  TransferSplits splits_;
+  std::vector<TransferKey> keys_{1};
+  std::map<TransferKey, uint32_t> key_indexes_;
+  PollLoops loops_;
   uint64_t count_ = 0, kernel_count_ = 0;
   Sorter<KernelPart> kernel_parts_;
   Sorter<Side> sides_;
-  Sorter<CallWait> waits_;  // A call may be here once for each of its transfers.
+  Sorter<CallWait, ByThreadAndStart> may_be_held_up_;
+  // A call may be here once for each of its transfers. Its `called_at` is when its loop of polls
+  // began, if it has one, and its `wait` counts from then.
+  Sorter<CallWait> waits_;
 };
 
 }  // namespace gpuprof

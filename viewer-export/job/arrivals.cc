@@ -14,6 +14,13 @@ void Arrivals::Merge(const Arrivals& other) {
     last = other.last;
     last_rank = other.last_rank;
   }
+  if (other.absence.Exists() &&
+      (!absence.Exists() ||
+       std::pair(other.absence.back, absent_rank) > std::pair(absence.back, other.absent_rank))) {
+    absence = other.absence;
+    absent_rank = other.absent_rank;
+  }
+  first_to_wait = std::min(first_to_wait, other.first_to_wait);
   first = std::min(first, other.first);
   root = std::max(root, other.root);
   first_to_leave = std::min(first_to_leave, other.first_to_leave);

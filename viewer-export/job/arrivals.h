@@ -10,6 +10,7 @@
 
 #include "viewer-export/base/archive.h"
 #include "viewer-export/base/spill_buffer.h"
+#include "viewer-export/job/presence.h"
 #include "viewer-export/model/transfer.h"
 
 namespace gpuprof {
@@ -20,6 +21,11 @@ struct Arrivals {
   CommonTime first_to_leave = CommonTime::kMax;  // Of those whose call completed it.
   Rank last_rank{};
   uint32_t count = 0, members = 0;
+  // Of a non-blocking collective: when the first began to wait for it, and the absence of the last
+  // to come back to it.
+  CommonTime first_to_wait = CommonTime::kMax;
+  Absence absence{};
+  Rank absent_rank{};
 
   void Merge(const Arrivals& other);
 };

@@ -11,20 +11,29 @@ namespace {
 
 class Matcher : public Observer {
  public:
-  Matcher(const Trace& trace, MatchedCalls& matched)
-      : trace_(trace), matched_(matched), arrivals_(matched.collectives) {}
+  Matcher(const Trace& trace, MatchedCalls& matched, HoldupSearch& search)
+      : trace_(trace),
+        arrivals_(matched.collectives),
+        messages_(matched.messages),
+        steps_(search, trace) {}
+
+  void OnPolls(const Polls& polls) override {
+    threads_[polls.call.tid].AddPolls(polls.call, trace_.clock);
+  }
 
   void OnCommunication(const Communication& communication) override {
     const Call& call = communication.call;
     if (call.result != 0) return;
+    const Presence::Approach approach =
+        call.label->api == format::Api::kNccl
+            ? Presence::Approach{call.Start()}
+            : threads_[call.tid].AddCall(communication, trace_.clock);
+    steps_.Add(communication, approach);
     for (const Transfer& transfer : communication.transfers) {
       if (transfer.IsCollective()) {
-        if (transfer.starts && transfer.number) {
-          arrivals_.Add(transfer, ArrivalOf(trace_, call, transfer));
-          sizes.Add(*transfer.label);
-        }
+        if (transfer.number) AddCollective(call, approach, transfer);
       } else if (const auto message = MessageId::Of(transfer)) {
-        AddMessage(*message, call, transfer);
+        AddMessage(*message, call, approach, transfer);
       } else {
         unnumbered += transfer.IsAwaited() && transfer.peer;
       }
@@ -33,34 +42,40 @@ class Matcher : public Observer {
 
   void End() override {
     arrivals_.Flush();
-    Store();
+    messages_.Flush();
+    steps_.Flush();
   }
 
   uint64_t unnumbered = 0;
   CommunicatorSizes sizes;
 
  private:
-  static constexpr size_t kMostHeld = 1 << 15;
-
-  void AddMessage(const MessageId& message, const Call& call, const Transfer& transfer) {
-    if (!transfer.Arrives() && !transfer.IsAwaited()) return;
-    by_peer_[message.peer].push_back(
-        {message.AsPeerSeesIt(trace_.process.rank), trace_.clock.ToCommon(call.Start()),
-         trace_.clock.ToCommon(call.end), transfer.Arrives(), transfer.IsAwaited()});
-    if (++held_ == kMostHeld) Store();
+  void AddCollective(const Call& call, const Presence::Approach& approach,
+                     const Transfer& collective) {
+    if (collective.starts) {
+      arrivals_.Add(collective, ArrivalOf(trace_, call, collective));
+      return sizes.Add(*collective.label);
+    }
+    arrivals_.Add(collective, {.first_to_wait = trace_.clock.ToCommon(approach.since),
+                               .absence = approach.absence,
+                               .absent_rank = trace_.process.rank});
   }
 
-  void Store() {
-    for (const auto& [rank, calls] : by_peer_) matched_.messages.Add(rank, calls);
-    by_peer_.clear();
-    held_ = 0;
+  void AddMessage(const MessageId& message, const Call& call, const Presence::Approach& approach,
+                  const Transfer& transfer) {
+    if (!transfer.Arrives() && !transfer.IsAwaited()) return;
+    messages_.Add(
+        message.peer,
+        {message.AsPeerSeesIt(trace_.process.rank), trace_.clock.ToCommon(call.Start()),
+         trace_.clock.ToCommon(call.end), transfer.Arrives(), transfer.IsAwaited(),
+         call.Start() - approach.since, transfer.Arrives() ? Absence() : approach.absence});
   }
 
   const Trace& trace_;
-  MatchedCalls& matched_;
   ArrivalTable::Writer arrivals_;
-  std::unordered_map<Rank, std::vector<PeerCall>> by_peer_;
-  size_t held_ = 0;
+  PeerCalls::Writer messages_;
+  HoldupSearch::Writer steps_;
+  std::unordered_map<Tid, Presence> threads_;
 };
 
 void NoteInferred(const CommunicatorSizes& sizes, Notes& notes) {
@@ -117,8 +132,9 @@ std::unique_ptr<MatchedCalls> MatchCalls(Traces traces, Notes& notes, Team& team
   std::mutex mutex;
   const Traces own = OwnShare(traces, team);
   Notes new_notes;
+  HoldupSearch search(traces);
   ParallelFor(own.size(), [&](size_t i) {
-    Matcher matcher(own[i], *matched);
+    Matcher matcher(own[i], *matched, search);
     ReadTransfers(own[i], matcher);
     const std::lock_guard lock(mutex);
     matched->sizes.Merge(matcher.sizes);
@@ -127,6 +143,7 @@ std::unique_ptr<MatchedCalls> MatchCalls(Traces traces, Notes& notes, Team& team
         "messages that cannot be matched with their other side, whose waits are not counted",
         matcher.unnumbered, own[i].process.rank);
   });
+  search.Finish(matched->holdups, team);
   team.Pool(matched->collectives);
   team.Pool(matched->sizes);
   team.Pool(new_notes);

@@ -8,6 +8,7 @@
 #include "viewer-export/base/team.h"
 #include "viewer-export/job/arrivals.h"
 #include "viewer-export/job/communicator_sizes.h"
+#include "viewer-export/job/holdups.h"
 #include "viewer-export/job/peer_calls.h"
 #include "viewer-export/join/observer.h"
 
@@ -18,9 +19,10 @@ struct MatchedCalls {
   ArrivalTable collectives;
   CommunicatorSizes sizes;
   PeerCalls messages;
+  RankMail<Holdup> holdups;
 };
 
-// Clocks must have been aligned. In a team, the messages must then be delivered.
+// Clocks must have been aligned. In a team, the messages and holdups must then be delivered.
 std::unique_ptr<MatchedCalls> MatchCalls(Traces traces, Notes& notes, Team& team);
 
 // Shows all of a trace's communication to `observer`, unless it has no transfers, and warns of

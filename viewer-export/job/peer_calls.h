@@ -2,16 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <map>
-#include <mutex>
 #include <optional>
-#include <span>
-#include <vector>
 
-#include "viewer-export/base/spill_buffer.h"
-#include "viewer-export/base/team.h"
-#include "viewer-export/model/trace.h"
+#include "viewer-export/job/presence.h"
+#include "viewer-export/job/rank_mail.h"
 #include "viewer-export/model/transfer.h"
 
 namespace gpuprof {
@@ -38,29 +32,11 @@ struct PeerCall {
   MessageId message;
   CommonTime start, end;
   bool arrives, waits;
+  int64_t polled = 0;  // For how long its thread had polled before `start`.
+  Absence absence{};   // Since it started the message.
 };
 
 // The calls of each rank's peers, by that rank.
-class PeerCalls {
- public:
-  // From any thread, until the first read.
-  void Add(Rank rank, std::span<const PeerCall> calls);
-  // In batches, in no order.
-  void Read(Rank rank, const std::function<void(std::span<const PeerCall>)>& visit) const;
-  // Sends each rank's calls to the member of the team in whose share its traces are.
-  void Deliver(std::span<const Traces> shares, Team& team);
-
- private:
-  struct Batch {
-    uint64_t place, size;
-  };
-
-  void Store(Rank rank, std::string_view encoded);
-  std::string Load(const Batch& batch) const;
-
-  std::mutex mutex_;
-  std::map<Rank, std::vector<Batch>> batches_;
-  SpillBuffer store_;
-};
+using PeerCalls = RankMail<PeerCall>;
 
 }  // namespace gpuprof

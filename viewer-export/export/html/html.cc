@@ -10,6 +10,7 @@
 #include "viewer-export/export/html/data.h"
 #include "viewer-export/export/html/flame_graphs.h"
 #include "viewer-export/export/html/page.h"
+#include "viewer-export/export/html/rank_pairs.h"
 
 namespace gpuprof {
 
@@ -40,7 +41,10 @@ SummaryOptions FurtherOptions(const SummaryOptions& summary, bool is_unfinished)
 
 Passes PassesOfPage(const SummaryOptions& summary) {
   return FurtherOptions(summary, true).NeededPasses() | summary.NeededPasses() |
-         Facts::PassesFor([](Facts& facts) { const ActivityCharts charts(facts); });
+         Facts::PassesFor([](Facts& facts) {
+           const ActivityCharts charts(facts);
+           const RankPairs pairs(facts);
+         });
 }
 
 class HtmlExporter : public Exporter {
@@ -50,7 +54,8 @@ class HtmlExporter : public Exporter {
         summary_(facts, PageOptions(request.summary)),
         charts_(facts),
         flame_graphs_(facts),
-        copy_sizes_(facts) {
+        copy_sizes_(facts),
+        rank_pairs_(facts) {
     if (request.summary.NamesReports()) return;
     const bool shows_end = request.job.reading.window.IsWholeRun() &&
                            std::ranges::any_of(request.traces, &Trace::IsUnfinished);
@@ -92,7 +97,8 @@ class HtmlExporter : public Exporter {
             {"tables", TableData(result.tables)},
             {"charts", charts_.ToJson()},
             {"flameGraphs", flame_graphs_.ToJson()},
-            {"copySizes", copy_sizes_.ToJson()}};
+            {"copySizes", copy_sizes_.ToJson()},
+            {"rankMatrices", rank_pairs_.ToJson()}};
   }
 
   Json TableData(std::span<const Table> tables) const {
@@ -138,6 +144,7 @@ class HtmlExporter : public Exporter {
   ActivityCharts charts_;
   FlameGraphs flame_graphs_;
   CopySizes copy_sizes_;
+  RankPairs rank_pairs_;
 };
 
 }  // namespace

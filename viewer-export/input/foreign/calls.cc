@@ -80,6 +80,7 @@ Label MpiTransferLabel(std::string_view call) {
   Label label{.blocking = !verb.starts_with('i') && !verb.ends_with("init") &&
                           !verb.ends_with("begin") && !mpi::EndsEarlierTransfers(Name(call)) &&
                           !StartsWithAny(verb, {"start", "wait", "test", "winpost", "pready"})};
+  label.blocking |= verb == "improbe";  // It takes the message that it finds.
   if (verb.starts_with('i')) verb.remove_prefix(1);
   // In the forms with a count for each rank, a member may need nothing from another.
   const bool has_counts = verb.ends_with('v') || verb.ends_with('w') || verb == "reducescatter";

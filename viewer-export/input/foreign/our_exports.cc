@@ -25,7 +25,8 @@ void AddExportedTransfer(const ExportedTransfer& transfer, const Item& call, Rec
   if (label.transfer == TransferType::kNone) label.transfer = TransferType::kCollective;
   label.communicator = transfer.communicator;
   label.communicator_size = transfer.members;
-  const bool ends = mpi::EndsEarlierTransfers(Name(transfer.call)) ||
+  const bool ends = mpi::IsProbe(Name(transfer.call)) ||
+                    mpi::EndsEarlierTransfers(Name(transfer.call)) ||
                     (label.blocking && Transfer{&label}.IsIncoming());
   Item item{call.start, call.end, call.process, call.tid, recording.Intern(label)};
   item.kind = transfer.starts.value_or(!ends) ? Kind::kTransferStart : Kind::kTransferEnd;

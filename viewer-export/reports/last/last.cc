@@ -37,7 +37,8 @@ Row RowOf(const LastState& thread) {
           thread.place.stack,
           TextCell(thread.last_collective),
           thread.unreported.count,
-          TextCell(thread.unreported.latest)};
+          TextCell(thread.unreported.latest),
+          TextCell(thread.holds)};
 }
 
 class LastReport : public Report {
@@ -81,8 +82,9 @@ class LastReport : public Report {
     AddCall(call, communication.transfers);
     for (const Transfer& transfer : communication.transfers) {
       // One from an earlier capture may have ended unrecorded.
-      if (call.result == 0 && call.Start() >= last_capture_.begin)
-        open_transfers_.Add(call.label->name, transfer);
+      if (call.result != 0 || call.Start() < last_capture_.begin) continue;
+      open_transfers_.Add(call.label->name, transfer);
+      locks_.Add(call, transfer);
     }
   }
 
@@ -111,6 +113,7 @@ class LastReport : public Report {
     tails_.clear();
     replays_.clear();
     functions_.clear();
+    locks_ = {};
     open_transfers_ = {};
   }
 
@@ -139,7 +142,8 @@ class LastReport : public Report {
                             {"stack", Unit::kCode},
                             {"last_collective", Unit::kText},
                             {"unreported_ops", Unit::kNumber},
-                            {"last_unreported", Unit::kCode}}};
+                            {"last_unreported", Unit::kCode},
+                            {"holds", Unit::kText}}};
     std::ranges::sort(threads_, {}, [](const LastState& thread) {
       return std::tuple(thread.rank, ~thread.weight, thread.process_start, thread.pid, thread.tid);
     });
@@ -215,6 +219,7 @@ class LastReport : public Report {
                  .unreported = state.unreported};
       }
       if (state.name.Empty()) state.name = Name("[unknown]");
+      state.holds = Name(locks_.Describe());
       state.is_stale = is_stale && !is_gone;
       state.rank = trace.process.rank;
       state.pid = trace.process.pid;
@@ -244,6 +249,7 @@ class LastReport : public Report {
   std::map<Tid, Replay> replays_;
   std::unordered_map<StackId, std::vector<Name>> functions_;
   OpenTransfers open_transfers_;
+  HeldLocks locks_;
 };
 
 }  // namespace

@@ -48,6 +48,7 @@ struct LastState {
   std::optional<uint64_t> number;  // Of the collective that it is in.
   CommunicatorId communicator{};
   Name waits_for;
+  Name holds;  // Its process's locks on windows.
   std::optional<CommonTime> since;
   uint64_t duration = 0;
   Place place;

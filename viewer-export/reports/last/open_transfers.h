@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "viewer-export/model/transfer.h"
+#include "viewer-export/model/joined_events.h"
 
 namespace gpuprof {
 
@@ -18,15 +18,17 @@ std::string BrieflyRanks(const std::set<Rank>& ranks);
 std::string Numbered(Name call, std::optional<uint64_t> number);
 
 // The other sides of the messages that `transfers` start: "from rank 3 (tag 7)", "to ranks 1-2".
+// Or the target of a one-sided call: "on rank 1", "for the lock on rank 1".
 std::string DescribePeers(std::span<const Transfer> transfers);
 
 // The non-blocking transfers of a process that have started and not ended. A call that waits does
 // not say for which until it returns.
 class OpenTransfers {
  public:
-  void Add(Name call, const Transfer& transfer, int64_t count = 1);
-  // As DescribePeers, and then the oldest collective.
-  std::string Describe() const;
+  void Add(Name call, Transfer transfer, int64_t count = 1);
+  // As DescribePeers, and then the oldest collective. Either the requests, or the epochs in which
+  // windows are exposed.
+  std::string Describe(bool of_epochs) const;
 
  private:
   struct Key {
@@ -46,6 +48,22 @@ class OpenTransfers {
 
   std::map<Key, Open> open_;
   bool overflowed_ = false;
+};
+
+// The locks on windows that a process has got and not given up.
+class HeldLocks {
+ public:
+  void Add(const Call& call, const Transfer& transfer);
+  std::string Describe() const;  // "the lock on rank 0 and a shared lock on all ranks"
+
+ private:
+  struct Held {
+    Transfer lock;
+    RunTime since;
+    int64_t count = 0;  // As in OpenTransfers.
+  };
+
+  std::map<std::pair<CommunicatorId, std::optional<Rank>>, Held> locks_;
 };
 
 }  // namespace gpuprof

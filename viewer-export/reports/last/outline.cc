@@ -57,6 +57,9 @@ std::string StateOf(const LastState& thread, Detail detail, bool with_communicat
   if (detail == Detail::kPeers && !thread.waits_for.Empty()) {
     text += fmt::format(" {}", thread.waits_for.View());
   }
+  if (detail == Detail::kPeers && !thread.holds.Empty()) {
+    text += fmt::format(", holding {}", thread.holds.View());
+  }
   // NCCL's calls return at once, and a thread that needs their result waits elsewhere.
   if (!thread.Communicates() && thread.unreported.has_nccl && !thread.last_collective.Empty()) {
     text += fmt::format(" after {}", thread.last_collective.View());
@@ -173,6 +176,9 @@ void AddGroup(const Group& group, Outline& outline) {
       threads,
       "pending:", [&](const LastState& t) { return unless_said(std::string(t.waits_for.View())); },
       outline);
+  AddFact(
+      threads, "holding",
+      [&](const LastState& t) { return unless_said(std::string(t.holds.View())); }, outline);
   AddFact(
       threads, "inside",
       [](const LastState& t) { return std::string(t.range == t.name ? "" : t.range.View()); },

@@ -166,9 +166,10 @@ bool ThreadTail::FindCall(const Process& process, LastState& state, Sighting& se
     state.communicator = transfer.label->communicator;
     if (transfer.IsCollective()) state.number = transfer.number;
   }
-  const bool completes = mpi::CompletesRequests(state.name);
-  state.waits_for =
-      Name(completes ? process.open_transfers.Describe() : DescribePeers(open_transfers_));
+  const bool is_exposed = mpi::EndsExposure(state.name);
+  const bool completes = is_exposed || mpi::CompletesRequests(state.name);
+  state.waits_for = Name(completes ? process.open_transfers.Describe(is_exposed)
+                                   : DescribePeers(open_transfers_));
   return true;
 }
 

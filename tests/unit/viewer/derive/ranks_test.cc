@@ -119,6 +119,116 @@ TEST(Waits, ThatNeverEndOrLackTheirOtherSideAreNeitherTransferNorAStragglers) {
   EXPECT_EQ(job.Rows("advice", "rule"), "");
 }
 
+// Rank 1 has posted its receive, and comes back to MPI after 100 ms.
+TEST(Waits, ForARankThatIsAwayFromMpiCountIfTheCallEndsSoonAfterItsReturn) {
+  for (const uint64_t end : {101, 300}) {
+    RankProgram job(2);
+    job[0].Mpi(10 * kMs, end * kMs, "MPI_Send", {{TransferType::kSend, 1, 1}});
+    job[1].Mpi(100, 200, "MPI_Irecv", {Started(TransferType::kReceive, 0)});
+    job[1].Mpi(100 * kMs, end * kMs, "MPI_Wait", {Ended(TransferType::kReceive, 0)});
+    EXPECT_EQ(job.Rows("ranks", kWaits),
+              end == 101 ? "1 | 0 | 90000000\n0 | 90000000 | 0\n" : "0 | 0 | 0\n1 | 0 | 0\n");
+  }
+}
+
+TEST(Waits, InANonBlockingCollectiveIncludeAMemberThatIsAwayFromMpi) {
+  RankProgram job(2);
+  for (const uint32_t rank : {0, 1}) {
+    job[rank].Mpi(100, 200, "MPI_Ibarrier", {Started(TransferType::kSynchronising, {})});
+    job[rank].Mpi((10 + 40 * rank) * kMs, 51 * kMs, "MPI_Wait",
+                  {Ended(TransferType::kSynchronising, {})});
+  }
+  EXPECT_EQ(job.Rows("ranks", kWaits), "1 | 0 | 40000000\n0 | 40000000 | 0\n");
+}
+
+TEST(Waits, InAScanAreForTheLastRankThatCameBeforeItReturned) {
+  RankProgram job(3);
+  const Part scan{TransferType::kCollective, 1};
+  job[0].Mpi(20 * kMs, 21 * kMs, "MPI_Scan", {scan});
+  job[1].Mpi(5 * kMs, 21 * kMs, "MPI_Scan", {scan});
+  job[2].Mpi(90 * kMs, 91 * kMs, "MPI_Scan", {scan});
+  EXPECT_EQ(job.Rows("ranks", kWaits), "0 | 0 | 15000000\n1 | 15000000 | 0\n2 | 0 | 0\n");
+}
+
+Part LockOn(uint32_t target, TransferType type, Kind kind = Kind::kTransferStart) {
+  return {type, 0, target, kind, false, 0, 0, 7};
+}
+Part Unlock(uint32_t target) {
+  return LockOn(target, TransferType::kSharedLock, Kind::kTransferEnd);
+}
+
+TEST(Waits, ForALockGoToTheHolderOfOneThatConflicts) {
+  using enum TransferType;
+  for (const auto& [held, target, waits] :
+       {std::tuple(kExclusiveLock, 2, true), {kSharedLock, 2, false}, {kExclusiveLock, 1, false}}) {
+    // MPI takes the lock at once, or only as it is given up.
+    for (const uint64_t got_at : {51, 11}) {
+      RankProgram job(3);
+      job[0].Mpi(10 * kMs, got_at * kMs, "MPI_Win_lock", {LockOn(2, kSharedLock)});
+      job[0].Mpi(got_at * kMs, 52 * kMs, "MPI_Win_unlock", {Unlock(2)});
+      job[1].Mpi(kMs, 2 * kMs, "MPI_Win_lock", {LockOn(target, held)});
+      job[1].Mpi(50 * kMs, 51 * kMs, "MPI_Win_unlock", {Unlock(target)});
+      EXPECT_THAT(job.Rows("ranks", "rank caused_wait_ns"),
+                  testing::StartsWith(!waits         ? "0 | 0\n"
+                                      : got_at == 51 ? "1 | 40000000\n"
+                                                     : "1 | 39000000\n"));
+    }
+  }
+}
+
+TEST(Waits, OfAOneSidedCallIncludeItsTargetsAbsence) {
+  RankProgram job(2);
+  job[0].Mpi(10 * kMs, 51 * kMs, "MPI_Win_lock", {LockOn(1, TransferType::kSharedLock)});
+  job[1]
+      .Mpi(100, 200, "MPI_Win_create", {{TransferType::kCollective, 1}})
+      .Mpi(50 * kMs, 60 * kMs, "MPI_Comm_free", {});
+  EXPECT_EQ(job.Rows("ranks", kWaits), "1 | 0 | 40000000\n0 | 40000000 | 0\n");
+}
+
+TEST(Waits, MoveToTheRowOfTheAwaitedPeerWhereACallHasSeveral) {
+  RankProgram job(3);
+  job[0].Mpi(100, 650, "MPI_Waitall",
+             {Ended(TransferType::kReceive, 1), Ended(TransferType::kReceive, 2)});
+  job[1].Mpi(300, 310, "MPI_Send", {{TransferType::kSend, 1, 0}});
+  job[2].Mpi(600, 610, "MPI_Send", {{TransferType::kSend, 1, 0}});
+  EXPECT_EQ(Read(job.Traces(), "mpi", "name peer count transfers bytes total_ns wait_ns",
+                 {.rows = {.by_peer = true}})
+                .rows,
+            "MPI_Waitall | 2 | 0 | 1 | 8 | 500 | 500\nMPI_Waitall | - | 1 | 0 | 0 | 50 | 0\n"
+            "MPI_Send | 0 | 2 | 2 | 16 | 20 | 0\nMPI_Waitall | 1 | 0 | 1 | 8 | 0 | 0\n");
+}
+
+TEST(StartUp, IsNeitherTransferNorCommunication) {
+  RankProgram job(2);
+  for (const uint32_t rank : {0, 1}) {
+    job[rank].Mpi(100, 400, "MPI_Init", {});
+    job[rank].Mpi(500 + 200 * rank, 800, "MPI_Finalize", {{TransferType::kCollective, 1}});
+  }
+  EXPECT_EQ(job.Rows("mpi", "name wait_ns transfer_ns startup_ns"),
+            "MPI_Init | 0 | 0 | 600\nMPI_Finalize | 200 | 0 | 200\n");
+  EXPECT_EQ(job.Rows("ranks", "rank comm_ns"), "1 | 0\n0 | 200\n");
+}
+
+// For 80 ms a thread polls for a message that another thread expected, and is sent after 60.
+TEST(Polls, AreWaitingUnlessTheThreadWorksBetweenThem) {
+  for (const uint64_t count : {1'000'000, 80}) {
+    RankProgram job(2);
+    Label test = Named("MPI_Test");
+    test.api = Api::kMpi;
+    job[0].Mpi(100, 200, "MPI_Irecv", {Started(TransferType::kReceive, 1)}).Thread(2);
+    job[0].Add(Kind::kPolls, 90 * kMs, test,
+               {{Field::kDuration, 80 * kMs}, {Field::kCount, count}, {Field::kPayload, 20 * kMs}});
+    job[0].Mpi(90 * kMs, 91 * kMs, "MPI_Test", {Ended(TransferType::kReceive, 1)});
+    job[1].Mpi(70 * kMs, 71 * kMs, "MPI_Send", {{TransferType::kSend, 1, 0}});
+    EXPECT_THAT(
+        job.Rows("mpi", "name total_ns wait_ns between_polls_ns unexplained_ns"),
+        testing::StartsWith(count == 80 ? "MPI_Test | 21000000 | 0 | 0 | 20000000\n"
+                                        : "MPI_Test | 66000000 | 60000000 | 45000000 | 5000000\n"));
+    EXPECT_THAT(job.Rows("ranks", kWaits),
+                testing::StartsWith(count == 80 ? "0 | 0 | 0\n" : "1 | 0 | 60000000\n"));
+  }
+}
+
 TEST(Polls, ExplainIdleTimeThatNothingElseDoes) {
   Label test = Named("MPI_Test");
   test.api = Api::kMpi;

@@ -86,6 +86,14 @@ export interface FlameGraph {
   omittedNodes: number;
 }
 
+export interface RankMatrix {
+  name: "bytes" | "waits";
+  ranks: number;
+  ranksPerCell: number;
+  /** Those that are not 0. The last three tell of the largest pair of ranks in the cell. */
+  cells: [row: number, column: number, total: number, from: number, to: number, most: number][];
+}
+
 export interface Report {
   title: string;
   run: string;
@@ -99,6 +107,7 @@ export interface Report {
   charts: Chart[];
   flameGraphs: FlameGraph[];
   copySizes: { kind: string; bins: Bin[] }[];
+  rankMatrices: RankMatrix[];
 }
 
 declare global {

@@ -3,6 +3,7 @@ import { element } from "./dom.js";
 import { flameView } from "./flame.js";
 import { histogramsView } from "./histograms.js";
 import { adviceView, headingView, verdictView, warningsView } from "./overview.js";
+import { rankMatrixView } from "./pairs.js";
 import { tableView } from "./tables.js";
 
 /** @import { Report } from "./data.js" */
@@ -13,11 +14,13 @@ function showReport(report) {
   document.title = `${report.title} - gpuprof`;
   const advice = report.tables.find((table) => table.holdsFindings);
   const tables = report.tables.filter((table) => table !== advice);
+  const matrices = report.rankMatrices.filter(({ ranks }) => ranks > 1).map(rankMatrixView);
   /** @type {[id: string, title: string, parts: Child[]][]} */
   const sections = [
     ["verdict", "Verdict", verdictView(report.verdict)],
     ["advice", "Advice", advice ? adviceView(advice) : []],
     ["activity", "Activity", activityView(report.charts)],
+    ["peers", "Peers", matrices.length > 0 ? [element("div", "matrices", ...matrices)] : []],
     ["flame-graphs", "Flame graphs", report.flameGraphs.map(flameView)],
     ["histograms", "Histograms", histogramsView(report)],
     ["tables", "Tables", tables.map(tableView)],
