@@ -151,6 +151,22 @@ void DefineDiff(CLI::App& command, Arguments& arguments) {
   AddStackOptions(command, arguments);
 }
 
+void DefineWhatif(CLI::App& command, Arguments& arguments) {
+  AddList(command, "--scale", "NAME[@SITE]=FACTOR", arguments.scales,
+          "It takes FACTOR times as long; 0 removes it");
+  AddList(command, "--no-sync", "SITE", arguments.no_sync,
+          "The host does not wait for the GPU there");
+  command.add_flag("--balance", arguments.balance, "Every rank takes the mean of their times");
+  AddList(command, "--ideal", "LIST", arguments.ideal,
+          "host: it launches with no delay; network: transfers take no time")
+      ->delimiter(',');
+  command.add_flag("--keep-start-up", arguments.keep_start_up,
+                   "Change neither start-up nor shutdown");
+  AddValue(command, "--on-rank", "LIST", arguments.on_ranks, "Change only these ranks: 0,4-7");
+  DefineInfo(command, arguments);
+  AddStackOptions(command, arguments);
+}
+
 void DefinePrepare(CLI::App& command, Arguments& arguments) {
   AddValue(command, "--python", "PATH", arguments.python, "The program's Python (default python3)");
   AddValue(command, "--cache", "DIR", arguments.cache, "Where to keep it, in place of GPROF_CACHE");
@@ -202,6 +218,11 @@ constexpr Command kCommands[] = {
      "gpuprof import logs/*.pt.trace.json.gz -o out"},
     {"diff", "Show what changed between two runs", DefineDiff, RunDiff, "gpuprof diff before after",
      "gpuprof diff before after --fail-above 5% -o stacks"},
+    {"whatif", "Predict the run's time after a change", DefineWhatif, RunWhatif,
+     "gpuprof whatif out --scale load_batch=0.5",
+     "gpuprof whatif out --no-sync train.py:42\n"
+     "gpuprof whatif out --scale sleep@solve.c:80=0 --on-rank 3\n"
+     "gpuprof whatif trace.json.gz --ideal network"},
     {"pack", "Make traces readable without their binaries and spools", AddTraceOptions, RunPack,
      "gpuprof pack out"},
     {"prepare", "Build the shim that records the shapes of PyTorch's operators", DefinePrepare,
@@ -295,8 +316,9 @@ int RunCommandLine(Words words, Team& team) {
   for (const std::string& word : parser.remaining()) {
     if (word != "--") RejectFlag(parser, word);
   }
-  if (&team != &Team::Alone() && command.run != RunSummary && command.run != RunConvert) {
-    throw UsageError("gpuprof-mpi runs only summary and convert; use `gpuprof " +
+  if (&team != &Team::Alone() && command.run != RunSummary && command.run != RunConvert &&
+      command.run != RunWhatif) {
+    throw UsageError("gpuprof-mpi runs only summary, convert and whatif; use `gpuprof " +
                      parser.get_name() + "`");
   }
   // The program that `record` runs inherits its handling of signals, and MPI has its own.

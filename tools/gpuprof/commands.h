@@ -43,6 +43,10 @@ struct Arguments {
 
   std::optional<std::string> run_a, run_b, fail_above;
 
+  std::vector<std::string> scales, no_sync, ideal;
+  std::optional<std::string> on_ranks;
+  bool balance = false, keep_start_up = false;
+
   std::map<std::string, std::optional<std::string>> settings;  // By variable.
   std::vector<std::string> program;
   bool no_pack = false;
@@ -56,6 +60,7 @@ int RunSummary(const Arguments& arguments);
 int RunConvert(const Arguments& arguments);
 int RunImport(const Arguments& arguments);
 int RunDiff(const Arguments& arguments);
+int RunWhatif(const Arguments& arguments);
 int RunPack(const Arguments& arguments);
 int RunPrepare(const Arguments& arguments);
 int RunDoctor(const Arguments& arguments);

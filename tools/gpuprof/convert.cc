@@ -101,6 +101,9 @@ int RunConvert(const Arguments& arguments) {
     ExportRequest request{.job = job, .traces = sets[i], .summary = summary};
     Written written{.sets = 1};
     if (!arguments.merge) request.rank = sets[i][0].process.rank;
+    if (request.rank && job.matched) {
+      request.summary.tables.selection += fmt::format(" --rank {}", *request.rank);
+    }
     const std::string prefix = request.rank ? fmt::format("rank{}_", *request.rank) : "all_";
     request.open = [&](const FormatSpec& format, std::string_view suffix) {
       const bool compresses = arguments.gzip && format.IsTimeline();

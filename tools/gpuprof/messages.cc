@@ -44,14 +44,4 @@ void RejectValue(std::string_view flag, std::string_view value, std::string_view
   throw UsageError(fmt::format("{} '{}' is not valid: expected {}", flag, value, accepted));
 }
 
-std::string ShellWord(std::string_view path) {
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("/._-+@:,").find(c) != std::string_view::npos;
-  };
-  if (std::ranges::all_of(path, is_plain)) return std::string(path);
-  std::string word = "'";
-  for (const char c : path) word += c == '\'' ? R"('\'')" : std::string(1, c);
-  return word + "'";
-}
-
 }  // namespace gpuprof

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "viewer-export/base/notes.h"
+#include "viewer-export/base/shell_word.h"
 
 namespace gpuprof {
 
@@ -24,9 +25,6 @@ size_t Choose(std::string_view what, std::string_view word,
 // Throws the UsageError for a flag's value. `accepted` completes "expected ...".
 [[noreturn]] void RejectValue(std::string_view flag, std::string_view value,
                               std::string_view accepted);
-
-// The path as a word that can be pasted into a shell.
-std::string ShellWord(std::string_view path);
 
 // The `name` of each entry of a table of reports, formats or the like.
 std::vector<std::string_view> NamesOf(const auto& entries) {

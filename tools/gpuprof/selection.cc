@@ -82,6 +82,25 @@ void RequireFolder(std::string_view flag, const std::string& path) {
 
 }  // namespace
 
+std::string SelectionWords(const Arguments& arguments) {
+  std::string words;
+  const auto add = [&](std::string_view flag, const std::optional<std::string>& value) {
+    if (value) words += fmt::format("{} {}", flag, ShellWord(*value));
+  };
+  for (const std::string& path : arguments.paths) add("", path);
+  add(" --run", arguments.run);
+  add(" --rank", arguments.ranks);
+  add(" --from", arguments.from);
+  add(" --to", arguments.to);
+  add(" --step", arguments.step);
+  add(" --steps", arguments.steps);
+  for (const std::string& pattern : arguments.comm_kernels) add(" --comm-kernels", pattern);
+  for (const std::string& path : arguments.user_code) add(" --user-code", path);
+  for (const std::string& path : arguments.symbols) add(" --symbols", path);
+  if (!arguments.sysroot.empty()) add(" --sysroot", arguments.sysroot);
+  return words.substr(1);
+}
+
 SymbolPaths SymbolPathsOf(const Arguments& arguments) {
   for (const std::string& folder : arguments.symbols) RequireFolder("--symbols", folder);
   if (!arguments.sysroot.empty()) RequireFolder("--sysroot", arguments.sysroot);

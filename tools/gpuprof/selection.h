@@ -31,6 +31,9 @@ class Selection {
   Notes notes_;
 };
 
+// The paths and options that another command needs to read the same, for a shell.
+std::string SelectionWords(const Arguments& arguments);
+
 SymbolPaths SymbolPathsOf(const Arguments& arguments);
 
 }  // namespace gpuprof

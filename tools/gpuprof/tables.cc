@@ -57,8 +57,9 @@ int RunInfo(const Arguments& arguments) {
 
 int RunSummary(const Arguments& arguments) {
   const TableFormat format = FormatOf(arguments);
-  const SummaryOptions options =
+  SummaryOptions options =
       SummaryOptionsOf(arguments, format == TableFormat::kTable ? kDefaultTableRows : SIZE_MAX);
+  options.tables.selection = SelectionWords(arguments);
   if (format == TableFormat::kCsv && options.reports.size() != 1) {
     throw UsageError("CSV holds one table; choose it with --report: " +
                      Listed(NamesOf(AllReports())));

@@ -47,13 +47,24 @@ State StateInside(const StackFrame& frame) {
   return awaits_gpu ? State::kGpuWait : State::kNone;
 }
 
+bool StartsOrStops(const StackFrame& frame) {
+  const std::string_view name = frame.function.View();
+  if (frame.is_python) return name == "_find_and_load";
+  return BeginsWithOneOf(name, {"Py_Initialize", "Py_Finalize", "Py_Exit", "pymain_init",
+                                "_dl_init", "_dl_fini", "dlopen", "MPI_Init", "PMPI_Init",
+                                "MPI_Finalize", "PMPI_Finalize"}) ||
+         name == "exit";
+}
+
 }  // namespace
 
 StackTraits TraitsOfStack(StackNames& stacks, StackId stack) {
   if (stack == StackId::kNone) return {};
   const Frames kinds(stacks);
   const Stack frames = stacks.OfSample(stack);
-  StackTraits traits{.has_user_code = std::ranges::any_of(frames, &StackFrame::is_user_code)};
+  StackTraits traits{.has_user_code = std::ranges::any_of(frames, &StackFrame::is_user_code),
+                     .is_in_cuda = std::ranges::any_of(frames, &StackFrame::is_inside_cuda),
+                     .is_start_up = std::ranges::any_of(frames, StartsOrStops)};
 
   const auto runtime = std::ranges::find_if(frames, [&](auto& f) { return kinds.IsOpenMp(f); });
   const auto is_system = [&](const StackFrame& frame) { return kinds.IsSystem(frame); };

@@ -10,6 +10,8 @@ struct StackTraits {
   // The thread waits for OpenMP, MPI or CUDA, whether it spins there or sleeps.
   State library_wait = State::kNone;
   bool has_user_code = false;
+  bool is_in_cuda = false;
+  bool is_start_up = false;  // It loads code, or starts or stops the interpreter or MPI.
   // No library's code lies between the user's Python and the C library, as for `with lock:`.
   bool is_users_python = false;
   bool is_in_openmp = false;

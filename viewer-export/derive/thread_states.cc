@@ -5,9 +5,6 @@
 namespace gpuprof {
 namespace {
 
-// A main thread with less than this part of the busiest thread's CPU time only looks on.
-constexpr uint64_t kOnlookerShare = 20;
-
 Traces TracesOfRank(const Job& job, Rank rank) {
   return std::ranges::equal_range(job.share, rank, {}, [](auto& t) { return t.process.rank; });
 }
@@ -100,13 +97,16 @@ void ThreadStates::ChooseLeaders() {
     return other.process.pid == own.parent_pid && other.LastSeen() >= midlife &&
            (other.process.command == own.command || !context_->names.process.Empty());
   });
+  busiest_ = MainThreadOf(own.pid);
   if (is_worker && !drives_others_) return;
   Thread& main = threads_[MainThreadOf(own.pid)];
-  uint64_t most = 0;
-  for (const auto& [tid, thread] : threads_) most = std::max(most, thread.cpu);
+  std::pair<uint64_t, Tid> busiest{};
+  for (const auto& [tid, thread] : threads_) busiest = std::max(busiest, {thread.cpu, tid});
+  const uint64_t most = busiest.first;
   const bool looks_on = main.has_ended || main.cpu < most / kOnlookerShare;
   for (auto& [tid, thread] : threads_) thread.leads = looks_on && thread.cpu >= most / 2;
   main.leads = true;
+  if (looks_on && most != 0) busiest_ = busiest.second;
 }
 
 size_t ThreadStates::Leaders() const {
@@ -201,6 +201,8 @@ ThreadMoment ThreadStates::Describe(const Moment& moment, const Thread& thread) 
   if (moment.state == State::kComm || moment.state == State::kGpuWait) return described;
   const StackTraits& traits = TraitsOf(moment.stack);
   described.is_in_openmp = traits.is_in_openmp;
+  described.is_in_cuda = traits.is_in_cuda;
+  described.is_start_up = traits.is_start_up;
   described.region = traits.region;
   const bool is_own_state = moment.state == State::kGil || moment.state == State::kGc;
   // A thread that loses its core while it spins would have waited anyway.

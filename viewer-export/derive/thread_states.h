@@ -17,12 +17,20 @@ struct ThreadMoment : Moment {
   bool leads;  // The verdict is about its thread.
   // It is the wait of a thread that has nothing to do, unless another turns out to wait for that.
   bool is_parked;
-  bool is_in_openmp;
+  bool is_in_openmp, is_in_cuda, is_start_up;  // As its StackTraits.
   Name region;  // The line that began the parallel region, if this thread did.
 };
 
 class ThreadStates final : public TraceFact {
  public:
+  // A main thread with less than this part of the busiest thread's CPU time only looks on.
+  static constexpr int64_t kOnlookerShare = 20;
+
+  struct Role {
+    Tid creator{};
+    bool is_seen = false, has_ended = false, leads = false;
+  };
+
   explicit ThreadStates(Facts& facts) : job_(facts.Need({})) {}
 
   // Keeps what this trace's threads do, if it is called at Begin.
@@ -34,6 +42,12 @@ class ThreadStates final : public TraceFact {
   // Only those in an OS call, blocked or runnable, which needs no names for their stacks.
   void ForEachOffCpu(const std::function<void(const Moment&)>& visit) const;
   size_t Leaders() const;
+  Role RoleOf(Tid tid) const {
+    const auto found = threads_.find(tid);
+    return found != threads_.end() ? Role(found->second) : Role();
+  }
+  // The main thread, unless that only looks on.
+  Tid Busiest() const { return busiest_; }
   Tid CreatorOf(Tid tid) const { return threads_.at(tid).creator; }
   // Whether what a thread was doing may explain another's wait, in this process or its rank.
   bool MayExplainWaits() const { return threads_explain_waits_ || has_relatives_; }
@@ -65,11 +79,9 @@ class ThreadStates final : public TraceFact {
              std::tie(other.moment.tid, other.moment.start, other.kind);
     }
   };
-  struct Thread {
-    Tid creator{};
+  struct Thread : Role {
     uint64_t cpu = 0;
-    bool is_seen = false, has_start = false, has_ended = false, leads = false,
-         may_be_in_openmp = false;
+    bool has_start = false, may_be_in_openmp = false;
 
     // Without readings of its clocks, too much of a thread's time is unknown.
     bool IsInVerdict() const { return leads && is_seen && has_start; }
@@ -88,6 +100,7 @@ class ThreadStates final : public TraceFact {
   const TraceContext* context_ = nullptr;
   bool is_demanded_ = false, threads_explain_waits_ = false, has_relatives_ = false;
   bool drives_others_ = false;  // The process waits for a GPU or for other ranks.
+  Tid busiest_{};
   Sorter<Item> items_;
   std::unordered_map<Tid, Thread> threads_;
   std::vector<uint32_t> traits_;  // By StackId: 0, or a place in the next, from 1.

@@ -17,12 +17,8 @@ inline bool BlocksHost(const Label& call) {
   return call.role == format::Role::kWait && NameHas(call, "Synchronize");
 }
 inline bool SynchronisesStream(const Label& call) { return NameHas(call, "StreamSynchronize"); }
-inline bool RecordsEvent(const Label& call) { return NameHas(call, "EventRecord"); }
-inline bool TimesEvents(const Label& call) { return NameHas(call, "EventElapsedTime"); }
 
 // Of a copy, an allocation or a free.
 inline bool IsAsynchronous(const Label& call) { return NameHas(call, "Async"); }
-// Of an allocation or a free.
-inline bool IsOfPinnedMemory(const Label& call) { return NameHas(call, "Host"); }
 
 }  // namespace gpuprof::cuda

@@ -20,6 +20,7 @@ STEPS: list[StepFunction] = [
     pytorch.pytorch_graph_keeps_its_capture,
     streams.streams_wait_for_events,
     streams.legacy_stream_waits_for_the_others,
+    streams.the_path_follows_events,
     streams.polling_an_event_is_a_wait,
     streams.spinning_for_the_gpu_is_a_wait,
     questions.what_fires_when_a_runtime_callback_is_off,

@@ -1,5 +1,7 @@
 """Streams and threads: who launched what, and who waited for whom."""
 
+import json
+
 from recording import Recording, sums, total
 from step import Step
 
@@ -44,6 +46,19 @@ def streams_wait_for_events(step: Step) -> None:
 
 def legacy_stream_waits_for_the_others(step: Step) -> None:
     expect_waits(step, "legacy", via="legacy_stream")
+
+
+def the_path_follows_events(step: Step) -> None:
+    """The producer's kernels hold all else up, so halving them saves half of their time."""
+    recording = Recording(step)
+    recording.record(step.program("stream_work", "events"))
+    rows = [row for row in recording.report("kernels") if row["name"] == "spin_20ms"]
+    path = [row for row in recording.report("path") if row["name"] == "spin_20ms"]
+    # The first may run while the next kernel is being loaded.
+    step.expect_near("on the path", total(path, "total_ns"), total(rows, "total_ns"), 0.2)
+    whatif = recording.gpuprof("whatif", "--scale", "spin_20ms=0.5", "--format", "json")
+    saving = json.loads(whatif.stdout)["saving_ns"]
+    step.expect_near("saving_ns", saving, total(path, "total_ns") / 2, 0.2)
 
 
 def polling_an_event_is_a_wait(step: Step) -> None:

@@ -6,7 +6,8 @@ namespace gpuprof::html {
 
 ActivityCharts::ActivityCharts(Facts& facts)
     : window_(facts.Need({.clocks = true}).reading.window),
-      coverage_(facts.Get<GpuCoverage>(GpuScope::OfRows({}))) {
+      coverage_(facts.Get<GpuCoverage>(GpuScope::OfRows({}))),
+      dependencies_(Dependencies::Of(facts)) {
   facts.Attach(*this);
 }
 
@@ -61,9 +62,27 @@ void ActivityCharts::EndRank() {
       });
 }
 
+// The parts are in the order of their ranks.
+void ActivityCharts::AddPath() {
+  if (dependencies_.Path().SaysLittle()) return;
+  struct ByPart {
+    bool operator()(const PathSegment& a, const PathSegment& b) const { return a.part < b.part; }
+  };
+  Sorter<PathSegment, ByPart> segments;
+  dependencies_.Path().ForEachSegment([&](const PathSegment& segment) { segments.Add(segment); });
+  const Graph& graph = dependencies_.TheGraph();
+  segments.Drain([&](const PathSegment& segment) {
+    const PathKind kind = graph.Costs()[segment.cost].kind;
+    if (kind == PathKind::kUnknown) return;
+    path_.Add({graph.Parts()[segment.part].rank}, Raw(kind), RunTime{Raw(segment.start)},
+              RunTime{Raw(segment.end)});
+  });
+}
+
 Json ActivityCharts::ToJson() {
+  AddPath();
   Json charts = Json::array();
-  for (Chart* chart : {&gpu_, &mpi_, &cpu_}) {
+  for (Chart* chart : {&gpu_, &mpi_, &cpu_, &path_}) {
     if (!chart->Empty()) charts.push_back(chart->ToJson());
   }
   return charts;

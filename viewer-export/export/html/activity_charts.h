@@ -1,6 +1,7 @@
 #pragma once
 
 #include "viewer-export/derive/gpu_coverage.h"
+#include "viewer-export/derive/graph/dependencies.h"
 #include "viewer-export/export/html/chart.h"
 
 namespace gpuprof::html {
@@ -24,10 +25,13 @@ class ActivityCharts : public Consumer {
   void OnSample(const Sample& sample) override;
   void EndRank() override;
 
+  void AddPath();
   void Spread(Chart& chart, RunTime start, RunTime end, double time) const;
 
   Window window_;
   const GpuCoverage& coverage_;
+  Dependencies& dependencies_;
+  Chart path_{"path", Raw(PathKind::kUnknown)};
   Chart gpu_{"gpu", kLayers}, mpi_{"mpi", 1}, cpu_{"cpu", 1};
   Rank rank_{};
 };

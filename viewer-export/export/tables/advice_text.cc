@@ -20,7 +20,7 @@ constexpr size_t kNarrowestText = 12;
 
 void WriteAdvice(const Table& table, size_t width, Output& output) {
   if (table.rows.empty()) {
-    WriteWrapped("", "No findings: no rule saw enough time at stake.", width, output);
+    WriteWrapped("", "No findings: no fix would save 3% of the run.", width, output);
     return;
   }
   const size_t digits = std::to_string(table.rows.size()).size();
@@ -36,8 +36,9 @@ void WriteAdvice(const Table& table, size_t width, Output& output) {
     };
     if (number++ != 0) output << '\n';
     const std::string lead = fmt::format("{:>{}}. ", number, digits), site = text(kFindingSite);
-    const std::string heading = fmt::format("{}: {} at stake", text(kFindingRule),
-                                            ReadableTime(std::get<uint64_t>(row[kFindingCost])));
+    const std::string heading = fmt::format("{}: saves at most {} ({:.0f}%)", text(kFindingRule),
+                                            ReadableTime(std::get<uint64_t>(row[kFindingSaving])),
+                                            std::get<double>(row[kFindingPercent]));
     if (const std::string whole = fmt::format("{} in {}", heading, site);
         !site.empty() && DisplayWidth(whole) <= room) {
       output << lead << whole << '\n';
@@ -46,11 +47,13 @@ void WriteAdvice(const Table& table, size_t width, Output& output) {
       if (!site.empty()) output << indent << "in " << ShortenCode(site, room - 3) << '\n';
     }
     WriteWrapped(indent, text(kFindingMessage), prose_room, output);
+    // It stays on one line, to be copied.
+    output << indent << "$ " << text(kFindingWhatif) << '\n';
   }
   if (table.omitted_rows != 0) output << "... " << table.omitted_rows << " more; see --limit\n";
   if (table.rows.size() > 1) {
     output << '\n';
-    WriteWrapped("", "Findings can overlap, so their times do not add up.", width, output);
+    WriteWrapped("", "Findings can overlap, so their savings do not add up.", width, output);
   }
 }
 

@@ -36,6 +36,7 @@ class ChromeExporter : public TimelineExporter {
   }
 
   void Finish(const Notes& notes) override {
+    ForEachSliceOfPath([&](const PathSlice& slice) { DrawOnPath(slice); });
     *output_ << "\n],\n\"warnings\": [";
     std::string_view separator;
     for (const std::string& note : notes.Lines()) {
@@ -82,6 +83,22 @@ class ChromeExporter : public TimelineExporter {
              << R"(,"args":{")" << counter.unit << R"(":)" << value << "}}";
   }
 
+  // As asynchronous events of no process, which tools that add up PyTorch's events pass over.
+  void DrawOnPath(const PathSlice& slice) {
+    const auto start_event = [&](char phase, CommonTime time) {
+      *output_ << ",\n{\"ph\":\"" << phase
+               << R"(","cat":"critical_path","id2":{"global":"0x1"},"pid":0,"tid":0,"ts":)";
+      WriteMicroseconds(Raw(time), *output_);
+      *output_ << R"(,"name":)" << JsonString(kPathTrackName);
+    };
+    start_event('b', slice.start);
+    *output_ << R"(,"args":{"rank":)" << slice.rank << R"(,"kind":")" << KindName(slice.cost.kind)
+             << R"(","mostly":)" << JsonString(slice.cost.name.View()) << R"(,"at":)"
+             << JsonString(slice.cost.ShownSite().View()) << "}}";
+    start_event('e', slice.end);
+    *output_ << '}';
+  }
+
   void DrawArrowEnd(const ArrowEnd& arrow, const DrawnSlice& slice) {
     using enum ArrowEnd::Kind;
     // It belongs to the slice around it, so a message arrives just inside the end.
@@ -110,6 +127,7 @@ class ChromeExporter : public TimelineExporter {
 constexpr FormatSpec kChromeFormat{.name = "chrome",
                                    .is_default = true,
                                    .kind = FormatSpec::Kind::kJsonTimeline,
+                                   .needs = TimelineExporter::NeededPasses,
                                    .make = MakeExporter<ChromeExporter>};
 
 }  // namespace gpuprof

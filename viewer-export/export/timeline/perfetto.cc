@@ -26,6 +26,7 @@ class PerfettoExporter : public TimelineExporter {
         root_(packets_.AddTrack({.name = "run " + request.job.run.id, .is_group = true})) {}
 
   void Finish(const Notes& notes) override {
+    ForEachSliceOfPath([&](const PathSlice& slice) { DrawOnPath(slice); });
     std::vector<std::string> warnings = notes.Lines();
     if (early_events_ != 0) {
       warnings.push_back("times before the start of the run, moved to it: " +
@@ -103,6 +104,18 @@ class PerfettoExporter : public TimelineExporter {
     AddEvent(EventType::kCounter, track, time, fields_);
   }
 
+  void DrawOnPath(const PathSlice& slice) {
+    if (path_track_ == 0)
+      path_track_ = packets_.AddTrack({.name = kPathTrackName, .parent = root_});
+    fields_.clear();
+    packets_.Heading("critical_path", slice.cost.name.View(), {}, fields_);
+    packets_.Number("rank", format::PayloadType::kUnsigned, Raw(slice.rank), fields_);
+    packets_.Text("kind", KindName(slice.cost.kind), fields_);
+    packets_.Text("at", slice.cost.ShownSite().View(), fields_);
+    AddEvent(EventType::kBegin, path_track_, slice.start, fields_);
+    AddEvent(EventType::kEnd, path_track_, slice.end, {});
+  }
+
   // Perfetto sorts events by time, and keeps the order of the file where that is equal.
   void EndSlices(Row& row, CommonTime until) {
     for (; !row.open.empty() && row.open.back().end <= until; row.open.pop_back()) {
@@ -147,7 +160,7 @@ class PerfettoExporter : public TimelineExporter {
 
   std::unique_ptr<Output> output_;
   PerfettoPackets packets_;
-  uint64_t root_;
+  uint64_t root_, path_track_ = 0;
   uint64_t first_group_rank_ = 1;  // After the warnings.
   uint64_t early_events_ = 0;
   std::optional<uint64_t> first_time_;
@@ -164,6 +177,7 @@ class PerfettoExporter : public TimelineExporter {
 
 constexpr FormatSpec kPerfettoFormat{.name = "perfetto",
                                      .kind = FormatSpec::Kind::kCompactTimeline,
+                                     .needs = TimelineExporter::NeededPasses,
                                      .make = MakeExporter<PerfettoExporter>};
 
 }  // namespace gpuprof

@@ -26,8 +26,8 @@ uint64_t FlowId(const MessageId& message, Rank own_rank) {
 TimelineExporter::TimelineExporter(Facts& facts, const ExportRequest& request)
     : has_several_ranks_(HaveSeveralRanks(request.traces)),
       projection_(facts),
-      queue_(facts.Get<LaunchQueue>()) {
-  facts.Need({.clocks = true});
+      queue_(facts.Get<LaunchQueue>()),
+      dependencies_(Dependencies::Of(facts)) {
   facts.Attach(static_cast<EventHandler&>(*this));
 }
 

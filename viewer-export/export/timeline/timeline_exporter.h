@@ -6,6 +6,7 @@
 
 #include "viewer-export/export/exporter.h"
 #include "viewer-export/export/timeline/labels.h"
+#include "viewer-export/export/timeline/path_track.h"
 #include "viewer-export/export/timeline/timeline.h"
 
 namespace gpuprof {
@@ -31,8 +32,18 @@ struct DrawnSlice {
 // Decides what a timeline shows, and leaves the spelling to a format. Each trace is drawn once it
 // has been read: its samples, its slices, and then its counters. Times are on the common clock.
 class TimelineExporter : public Exporter, private EventHandler {
+ public:
+  static Passes NeededPasses(const SummaryOptions& /*summary*/) {
+    return Facts::PassesFor(Dependencies::Of);
+  }
+
  protected:
   TimelineExporter(Facts& facts, const ExportRequest& request);
+
+  // After the last trace.
+  void ForEachSliceOfPath(const std::function<void(const PathSlice&)>& visit) {
+    ForEachPathSlice(dependencies_, visit);
+  }
 
   virtual SliceEncoder& Encoder() = 0;
   // Both arguments last until EndTrace.
@@ -100,6 +111,7 @@ class TimelineExporter : public Exporter, private EventHandler {
   bool has_several_ranks_;
   Timeline::Projection projection_;
   LaunchQueue& queue_;
+  Dependencies& dependencies_;
   uint64_t trace_count_ = 0;
   std::unique_ptr<TraceState> current_;
   std::vector<ArrowEnd> arrows_;

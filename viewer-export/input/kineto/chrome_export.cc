@@ -41,6 +41,7 @@ class ChromeExportReader final : public ChromeTraceReader {
   const char* OnEvent(const Json& json) override {
     const ChromeEvent event(json);
     if (event.phase == "M") return AddMetadata(event), nullptr;
+    if (event.category == "critical_path") return nullptr;  // It is of no process.
     if (std::exchange(is_named_, false)) NextProcess();
     if (event.category == "cpu_sample") {
       recording_.LeaveOut("the flame charts of CPU samples (the SQLite export has the samples)");

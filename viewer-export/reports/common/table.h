@@ -102,7 +102,8 @@ struct TableOptions {
   std::string sort_column;  // A table that lacks it keeps its usual order.
   size_t limit = SIZE_MAX;
   bool histogram = false;
-  bool is_last_use = false;  // The report may then free its rows as it goes.
+  bool is_last_use = false;          // The report may then free its rows as it goes.
+  std::string selection = "TRACES";  // The paths and options that select the traces, for a shell.
 };
 
 struct Table {
@@ -142,7 +143,15 @@ struct Table {
 };
 
 // The columns of a table of findings.
-enum FindingColumn : uint8_t { kFindingRule, kFindingSite, kFindingCost, kFindingMessage };
+enum FindingColumn : uint8_t {
+  kFindingRule,
+  kFindingSite,
+  kFindingCost,
+  kFindingMessage,
+  kFindingSaving,
+  kFindingPercent,
+  kFindingWhatif
+};
 
 inline constexpr Column kRankColumn{.name = "rank", .unit = Unit::kNumber, .numbers_gpu = true};
 inline constexpr Column kProcessColumn{

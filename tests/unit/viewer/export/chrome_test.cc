@@ -16,7 +16,7 @@ int64_t Nanoseconds(const json& microseconds) {
   return std::llround(microseconds.get<double>() * 1000);
 }
 
-// The file's events but its counters, each with its `track` named.
+// The file's events but its counters and its path, each with its `track` named.
 std::vector<json> Events(const std::vector<std::string>& traces, Window window = {}) {
   std::vector<json> events = json::parse(Convert(traces, window)["trace.json"])["traceEvents"];
   std::map<json, json> names;
@@ -24,7 +24,9 @@ std::vector<json> Events(const std::vector<std::string>& traces, Window window =
     if (event.value("name", "") == "thread_name")
       names[{event["pid"], event["tid"]}] = event["args"]["name"];
   }
-  std::erase_if(events, [](const json& event) { return event["ph"] == "M" || event["ph"] == "C"; });
+  std::erase_if(events, [](const json& event) {
+    return event["ph"] == "M" || event["ph"] == "C" || event["cat"] == "critical_path";
+  });
   for (json& event : events) event["track"] = names.at({event["pid"], event["tid"]});
   return events;
 }

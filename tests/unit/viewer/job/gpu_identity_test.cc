@@ -138,17 +138,17 @@ TEST(SharedGpu, TimeThatNoRankRecordedIsNotInItsSpan) {
 
 // The first rank launches kernels of 2 µs every 40 µs, in bursts that are 10 ms apart.
 TEST(SharedGpu, AdviceDoesNotBlameAHostWhileAnotherRankKeepsTheGpuBusy) {
-  const auto advice = [](const std::string& other_gpu) {
+  const auto advice = [](uint64_t busy_until) {
     TraceBuilder slow = Sharer(0);
     for (uint64_t id = 1; id <= 400; ++id) {
       const uint64_t time = 40'000 * id + id / 100 * 10'000'000;
       slow.Launch(time, time + 5000, id, {{"step"}}).Kernel(time + 5000, time + 7000, "k", id);
     }
-    TraceBuilder busy = ProcessOf(1, 101).Device(0, other_gpu).Kernel(0, 60'000'000, "k", 1);
+    TraceBuilder busy = ProcessOf(1, 101).Device(0, "GPU-a").Kernel(0, busy_until, "k", 1);
     return Read({slow.Bytes(), busy.Bytes()}, "advice", "rule").rows;
   };
-  EXPECT_THAT(advice("GPU-b"), HasSubstr("launch-bound"));
-  EXPECT_EQ(advice("GPU-a"), "");
+  EXPECT_THAT(advice(1000), HasSubstr("gpu-gaps"));
+  EXPECT_EQ(advice(60'000'000), "");
 }
 
 // Enough operations for several blocks of periods, and times coarse enough for many ties.

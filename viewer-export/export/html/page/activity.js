@@ -20,6 +20,17 @@ const CHART_STYLES = {
   },
   mpi: { title: "In MPI calls", total: "in MPI", layers: [{ label: "in MPI", color: "#8e63b8" }] },
   cpu: { title: "On the CPU", total: "CPU time", layers: [{ label: "CPU", color: "#3f9a83" }] },
+  path: {
+    title: "Critical path",
+    total: "on the path",
+    layers: [
+      { label: "host", color: "#3f9a83" },
+      { label: "launch", color: "#c8574d" },
+      { label: "kernel", color: "#3572b8" },
+      { label: "copy", color: "#e09f3e" },
+      { label: "comm", color: "#8e63b8" },
+    ],
+  },
 };
 const UNKNOWN_LAYER = 3;
 const IDLE_COLOR = "#edf0f4";
@@ -58,7 +69,7 @@ function levelsIn(chart, lane, from, to) {
 
 /** The level at a lane's top: 1, or more where several threads work at once. @param {Chart} chart */
 function topLevel(chart) {
-  if (chart.name === "gpu") return 1;
+  if (chart.lanes[0].layers.length > 1) return 1;
   const highest = d3.max(chart.lanes, (/** @type {Lane} */ lane) =>
     d3.quantile(lane.layers[0], 0.99),
   );
@@ -110,6 +121,7 @@ class ChartView {
       .filter((_, layer) => chart.lanes.some((lane) => lane.totals[layer] > 0))
       .map(({ color, label }) => legendEntry(color, label));
     const { sources } = chart.lanes[0];
+    const busyLayers = chart.name === "gpu" ? UNKNOWN_LAYER : style.layers.length;
     const noun = chart.name === "gpu" ? "GPUs" : "ranks";
     return element(
       "div",
@@ -118,8 +130,8 @@ class ChartView {
         "div",
         "toolbar",
         element("h3", "", style.title),
-        ...(chart.name === "gpu"
-          ? [...legend, legendEntry(IDLE_COLOR, "idle")]
+        ...(style.layers.length > 1
+          ? [...legend, legendEntry(IDLE_COLOR, chart.name === "gpu" ? "idle" : "off the path")]
           : [element("span", "hint", `full height is ${counted(this.top, "thread")} or more`)]),
         element("span", "hint last", style.total),
       ),
@@ -128,7 +140,7 @@ class ChartView {
         "lanes",
         column("lane-names", laneLabel),
         this.plot,
-        column("lane-totals", (lane) => readableTime(d3.sum(lane.totals.slice(0, UNKNOWN_LAYER)))),
+        column("lane-totals", (lane) => readableTime(d3.sum(lane.totals.slice(0, busyLayers)))),
       ),
       sources > 1 &&
         leftOut(

@@ -65,7 +65,7 @@ export interface Lane {
 }
 
 export interface Chart {
-  name: Subject;
+  name: Subject | "path";
   start: number;
   binWidth: number;
   lanes: Lane[];

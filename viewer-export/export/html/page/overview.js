@@ -85,12 +85,14 @@ export function verdictView(sections) {
 /** @param {Table} advice */
 export function adviceView(advice) {
   if (advice.rows.length === 0) {
-    return [element("p", "hint", "No findings: no rule saw enough time at stake.")];
+    return [element("p", "hint", "No findings: no fix would save 3% of the run.")];
   }
   const findings = advice.rows.map((row) => {
-    const [rule, site, cost, message] = /** @type {[string, Code | null, number, Code]} */ (
-      ["rule", "site", "cost_ns", "message"].map((name) => cellOf(advice, row, name))
-    );
+    const columns = ["rule", "site", "saving_ns", "percent", "message", "whatif"];
+    const [rule, site, saving, percent, message, whatif] =
+      /** @type {[string, Code | null, number, number, Code, Code]} */ (
+        columns.map((name) => cellOf(advice, row, name))
+      );
     return element(
       "li",
       "",
@@ -98,16 +100,17 @@ export function adviceView(advice) {
         "h3",
         "",
         element("span", "rule", rule),
-        ` ${readableTime(Number(cost))} at stake`,
+        ` saves at most ${readableTime(Number(saving))} (${percent.toFixed(0)}%)`,
         site && element("span", "site", " in ", codeName(site)),
       ),
       element("p", "", wholeName(message)),
+      element("code", "", wholeName(whatif)),
     );
   });
   return [
     element("ol", "card findings", ...findings),
     advice.omittedRows > 0 && leftOut(`${counted(advice.omittedRows, "more finding")} left out.`),
     findings.length > 1 &&
-      element("p", "hint", "Findings can overlap, so their times do not add up."),
+      element("p", "hint", "Findings can overlap, so their savings do not add up."),
   ];
 }

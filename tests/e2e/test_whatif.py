@@ -1,0 +1,171 @@
+"""The critical path and predictions, on real processes and on recordings of real GPUs."""
+
+import json
+import shlex
+import sys
+import textwrap
+
+import pytest
+from e2e.standin_runs import script_on_standins
+from support import GPUPROF, RECORDINGS, gpuprof, record, report, run, timeline
+
+# Each `timed` function sleeps, and the program prints by its own clock how long each took in all.
+TIMED = """\
+import atexit, collections, json, queue, threading, time
+took = collections.Counter()
+atexit.register(lambda: print(json.dumps(took)))
+def timed(name, seconds):
+    start = time.monotonic_ns()
+    time.sleep(seconds)
+    took[name] += time.monotonic_ns() - start
+def slow(seconds): timed("slow", seconds)
+def quick(seconds): timed("quick", seconds)
+"""
+
+
+def whatif(traces, *options):
+    return json.loads(gpuprof("whatif", traces, *options, "--format", "json").stdout)
+
+
+def saving(traces, *options):
+    return whatif(traces, *options)["saving_ns"]
+
+
+def threads(out, text):
+    script = out.with_name("app.py")
+    script.write_text(TIMED + textwrap.dedent(text))
+    return json.loads(record(out, [sys.executable, script]).stdout)
+
+
+def about(time):
+    """A stall of the machine may fall outside the program's timers."""
+    return pytest.approx(time, abs=150e6)
+
+
+def test_a_join_that_never_waited_still_limits_the_gain(out):
+    text = """
+        worker = threading.Thread(target=quick, args=[0.6])
+        worker.start()
+        slow(1.2)
+        worker.join()
+    """
+    took = threads(out, text)
+    assert saving(out, "--scale", "slow=0") == about(took["slow"] - took["quick"])
+    assert saving(out, "--scale", "quick=0") == about(0)
+    assert saving(out, "--scale", "quick=3") == about(took["slow"] - 3 * took["quick"])
+
+
+def test_the_path_follows_a_queue_to_its_producer_and_then_moves(out):
+    text = """
+        items = queue.Queue(1)
+        def produce():
+            for _ in range(6):
+                slow(0.2)
+                items.put(None)
+        threading.Thread(target=produce).start()
+        for _ in range(6):
+            items.get()
+            quick(0.1)
+    """
+    took = threads(out, text)
+    assert saving(out, "--scale", "quick=0") == about(took["quick"] / 6)
+    assert saving(out, "--scale", "slow=0") == about(took["slow"] - took["quick"] * 5 / 6)
+
+
+@pytest.mark.parametrize("pause", ["time.sleep(0.05)", "stop.wait(0.05)"])
+def test_a_heartbeat_holds_nothing_up(out, pause):
+    text = f"""
+        stop = threading.Event()
+        def beat():
+            while not stop.is_set(): {pause}
+        heart = threading.Thread(target=beat)
+        heart.start()
+        slow(0.8)
+        stop.set()
+        heart.join()
+    """
+    took = threads(out, text)
+    assert saving(out, "--scale", "slow=0") == about(took["slow"])
+    assert report(out, "path")[0]["site"] == "timed (app.py:6)"
+
+
+@pytest.fixture(scope="module")
+def synchronous(tmp_path_factory):
+    """The host and the GPU take turns, for 20 and 30 ms."""
+    out = tmp_path_factory.mktemp("synchronous") / "traces"
+    text = """
+        import time
+        step = kernel("step")
+        step(); cuda.cuCtxSynchronize()
+        for _ in range(20):
+            time.sleep(0.02)
+            step()
+            cuda.cuCtxSynchronize()
+    """
+    script_on_standins(out, text, STANDIN_KERNEL_NS=30_000_000)
+    return out
+
+
+def test_the_path_adds_up_and_has_each_kernel_that_was_waited_for(synchronous):
+    rows = report(synchronous, "path")
+    assert sum(row["total_ns"] for row in rows) == whatif(synchronous)["recorded_ns"]
+    assert saving(synchronous) == 0
+    kernels = sum(row["total_ns"] for row in rows if row["kind"] == "kernel")
+    # After a stall a kernel may be over before its host begins to wait.
+    assert 15 * 30e6 < kernels <= 21 * 30e6
+    assert saving(synchronous, "--scale", "step=0.5") == pytest.approx(kernels / 2, rel=0.1)
+
+
+def test_each_findings_command_gives_its_saving(synchronous):
+    findings = report(synchronous, "advice")
+    assert {("needless-sync", "app.py:9"), ("gpu-gaps", "app.py:7")} <= {
+        (row["rule"], row["site"].removeprefix("<module> (").rstrip(")")) for row in findings
+    }
+    savings = [row["saving_ns"] for row in findings]
+    assert savings == sorted(savings, reverse=True)
+    for row in findings:
+        command = [GPUPROF, *shlex.split(row["whatif"])[1:], "--format", "json"]
+        assert json.loads(run(command).stdout)["saving_ns"] == row["saving_ns"]
+
+
+def test_the_timeline_marks_the_path(synchronous):
+    events = [event for event in timeline(synchronous) if event.get("cat") == "critical_path"]
+    assert [event["ph"] for event in events] == ["b", "e"] * (len(events) // 2)
+    assert [event["ts"] for event in events] == sorted(event["ts"] for event in events)
+    on_gpu = [event["args"] for event in events[::2] if event["args"]["kind"] == "kernel"]
+    assert len(on_gpu) > 15 and {stay["mostly"] for stay in on_gpu} == {"step"}
+
+
+@pytest.mark.parametrize(
+    ("option", "status", "message"),
+    [
+        ("--scale stpe=0.5", 1, "did you mean step?"),
+        ("--scale step@other.py:1=0", 1, "(app.py:8)"),
+        ("--scale step", 2, "NAME=FACTOR"),
+        ("--scale step=-1", 2, "NAME=FACTOR"),
+        ("--scale step=nan", 2, "NAME=FACTOR"),
+        ("--no-sync app.py:7", 1, "(app.py:9)"),
+        ("--scale step=0 --on-rank 3", 1, "there are traces of rank 0"),
+        ("--ideal gpu", 2, "host, network"),
+    ],
+)
+def test_a_change_that_means_nothing_is_an_error(synchronous, option, status, message):
+    assert message in gpuprof("whatif", synchronous, *option.split(), status=status).stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "rule", "site", "least_percent"),
+    [
+        # The GPU is 14% busy, with short kernels.
+        ("kineto/b200_driver_api.json.gz", "launch-bound", "", 40),
+        # It idles for 644 ms in the ranges "IO 0", "IO 10" and so on.
+        ("nsys/cupy_power_iteration.sqlite.gz", "gpu-gaps", "[in IO N]", 35),
+        # 185 ms of NCCL overlaps no other kernel.
+        ("kineto/graphs_triton_nccl.json.gz", "exposed-communication", "nccl:", 10),
+    ],
+)
+def test_the_first_finding_on_real_recordings(file, rule, site, least_percent):
+    if not (RECORDINGS / file).exists():
+        pytest.skip(f"no recordings in {RECORDINGS}")
+    first = report(RECORDINGS / file, "advice")[0]
+    assert first["rule"] == rule and site in first["site"] and first["percent"] > least_percent

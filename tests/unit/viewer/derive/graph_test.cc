@@ -1,0 +1,203 @@
+// Predictions, against programs that are simulated again with the change made.
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "tests/unit/viewer/cuda_program.h"
+#include "viewer-export/derive/graph/dependencies.h"
+
+namespace gpuprof::test {
+namespace {
+
+int64_t Predicted(const std::vector<std::string>& traces, const Scenario& scenario) {
+  std::vector<Name> targets;
+  for (const Scale& scale : scenario.scales)
+    targets.emplace_back(IsReservedName(scale.name) ? "" : scale.name);
+  const Facts::Ask ask = [&](Facts& facts) { facts.Get<Dependencies>(targets); };
+  const Job job = OpenJob(traces, Facts::PassesFor(ask));
+  Notes notes;
+  return Predict(DeriveFacts(job, ask, notes)->Get<Dependencies>(targets).TheGraph(),
+                 {&scenario, 1})[0];
+}
+
+// Ranks that take each step together. A transfer takes 10 ns once its sides are there.
+class MpiProgram {
+ public:
+  explicit MpiProgram(uint32_t size) : ranks_(size), now_(size, kUs) {
+    for (uint32_t rank = 0; rank < size; ++rank) {
+      Process& process = ranks_[rank].process;
+      process.rank = static_cast<Rank>(rank);
+      process.pid = static_cast<Pid>(100 + rank);
+      process.world_size = size;
+      process.run_is_shared = true;
+      ranks_[rank].Mpi(1, kUs, "MPI_Init", {});
+    }
+  }
+
+  void Work(uint32_t rank, const std::string& range, uint64_t time) {
+    ranks_[rank].Push(now_[rank], range).Pop(now_[rank] + time);
+    now_[rank] += time;
+  }
+  void Allreduce() {
+    const uint64_t end = *std::ranges::max_element(now_) + kTransfer;
+    ++collectives_;
+    for (uint32_t rank = 0; rank < now_.size(); ++rank) {
+      Call(rank, end, "MPI_Allreduce", {TransferType::kSynchronising, collectives_});
+    }
+  }
+  void Broadcast(uint32_t root) {
+    const uint64_t sent = now_[root];
+    ++collectives_;
+    for (uint32_t rank = 0; rank < now_.size(); ++rank) {
+      Call(rank, std::max(sent, now_[rank]) + kTransfer, "MPI_Bcast",
+           {TransferType::kCollective, collectives_, root});
+    }
+  }
+  // It takes the sender no time to speak of.
+  void Message(uint32_t from, uint32_t to) {
+    const uint64_t sent = now_[from], number = ++messages_[{from, to}];
+    Call(from, sent + 1, "MPI_Send", {TransferType::kSend, number, to});
+    Call(to, std::max(sent, now_[to]) + kTransfer, "MPI_Recv",
+         {TransferType::kReceive, number, from, Kind::kTransferEnd});
+  }
+
+  int64_t Duration() const { return *std::ranges::max_element(now_); }
+  std::vector<std::string> Traces() const {
+    std::vector<std::string> traces;
+    traces.reserve(ranks_.size());
+    for (const TraceBuilder& rank : ranks_) traces.push_back(rank.Bytes());
+    return traces;
+  }
+
+ private:
+  static constexpr uint64_t kTransfer = 10;
+
+  void Call(uint32_t rank, uint64_t end, const std::string& name, const Part& part) {
+    ranks_[rank].Mpi(std::exchange(now_[rank], end), end, name, {part});
+  }
+
+  std::vector<TraceBuilder> ranks_;
+  std::vector<uint64_t> now_;
+  uint64_t collectives_ = 0;
+  std::map<std::pair<uint32_t, uint32_t>, uint64_t> messages_;
+};
+
+// "solve" takes `factor` times as long on the odd ranks.
+MpiProgram RandomRanks(uint32_t seed, double factor) {
+  std::mt19937 random(seed);
+  MpiProgram program(4);
+  for (int step = 0; step < 30; ++step) {
+    for (uint32_t rank = 0; rank < 4; ++rank) {
+      program.Work(rank, "solve",
+                   std::llround(4 * (1 + random() % 999'983) * (rank % 2 != 0 ? factor : 1)));
+      program.Work(rank, "pack", 1 + random() % 999'983);
+    }
+    const uint32_t choice = random() % 4, from = random() % 4, to = (from + 1 + random() % 3) % 4;
+    if (choice == 0) program.Allreduce();
+    if (choice == 1) program.Broadcast(from);
+    if (choice >= 2) program.Message(from, to);
+  }
+  return program;
+}
+
+TEST(Whatif, EqualsARerunOfRandomRanks) {
+  for (uint32_t seed = 0; seed < 12; ++seed) {
+    const double factor = seed % 2 == 0 ? 0.25 : 2;
+    const Scenario scenario{.scales = {{"solve", "", factor}}, .ranks = {{Rank{1}, Rank{3}}}};
+    EXPECT_NEAR(Predicted(RandomRanks(seed, 1).Traces(), scenario),
+                RandomRanks(seed, factor).Duration(), 100)
+        << seed;
+  }
+}
+
+CudaProgram RandomLaunches(uint32_t seed, uint64_t gemm, bool syncs) {
+  std::mt19937 random(seed);
+  CudaProgram program;
+  for (int i = 0; i < 200; ++i) {
+    const uint64_t host = random() % 300, kernel = 1 + random() % 100, choice = random() % 10;
+    program.Work(host);
+    choice < 5 ? program.Launch(1, kernel * gemm, "gemm") : program.Launch(2, kernel, "add");
+    if (choice == 9) syncs ? program.Sync(3) : program.Work(5);
+  }
+  return program;
+}
+
+TEST(Whatif, EqualsARerunOfRandomLaunches) {
+  for (uint32_t seed = 0; seed < 6; ++seed) {
+    const std::vector recorded = {RandomLaunches(seed, 4, true).trace.Bytes()};
+    // A queued kernel's latency is not in the trace, and is taken to be more than this program's.
+    const auto is_near = [](int64_t time) {
+      return testing::AllOf(testing::Gt(0.997 * time), testing::Lt(1.003 * time));
+    };
+    EXPECT_THAT(Predicted(recorded, {{{"gemm", "", 0.25}}}),
+                is_near(RandomLaunches(seed, 1, true).Duration()));
+    EXPECT_THAT(Predicted(recorded, {{{"gemm", "", 2}}}),
+                is_near(RandomLaunches(seed, 8, true).Duration()));
+    EXPECT_THAT(Predicted(recorded, {.no_sync = {"app.cu:3"}}),
+                is_near(RandomLaunches(seed, 4, false).Duration()));
+  }
+}
+
+MpiProgram Rotating(uint64_t late, uint64_t others, bool passes_token) {
+  MpiProgram program(4);
+  for (uint32_t step = 0; step < 8; ++step) {
+    for (uint32_t rank = 0; rank < 4; ++rank) {
+      program.Work(rank, "solve", rank == step % 4 ? late : others);
+      if (passes_token && rank < 3) program.Message(rank, rank + 1);
+    }
+    program.Allreduce();
+  }
+  return program;
+}
+
+TEST(Whatif, BalanceSharesWorkOutButKeepsItsOrder) {
+  for (const bool passes_token : {false, true}) {
+    EXPECT_NEAR(Predicted(Rotating(9 * kMs, kMs, passes_token).Traces(), {.balance = true}),
+                Rotating(3 * kMs, 3 * kMs, passes_token).Duration(), 100);
+  }
+}
+
+TEST(Whatif, AnIdealNetworkLeavesTheWaiting) {
+  const MpiProgram program = Rotating(9 * kMs, kMs, false);
+  EXPECT_EQ(Predicted(program.Traces(), {.ideal_network = true}), kUs + 72 * kMs);
+}
+
+TEST(Path, FollowsWhicheverRankIsLate) {
+  const Result path = Read(Rotating(9 * kMs, kMs, false).Traces(), "path", "kind name total_ns");
+  EXPECT_THAT(path.rows,
+              testing::StartsWith(
+                  "host | solve | 72000000\nhost | MPI_Init | 999\ncomm | MPI_Allreduce | 80\n"));
+}
+
+TEST(Path, CallsAWaitForAnUnreadRankWhatItIs) {
+  MpiProgram program(3);
+  program.Work(2, "solve", 5 * kMs);
+  program.Message(2, 0);
+  EXPECT_THAT(Read(std::vector{program.Traces()[0], program.Traces()[1]}, "path", "kind name").rows,
+              testing::StartsWith("comm | [waiting for another rank]\n"));
+}
+
+TEST(Path, PassesBetweenTheHostAndTheGpu) {
+  const CudaProgram program = Loop(10, [](CudaProgram& p) {
+    p.Call(1, "cudaHostRegister", Role::kOther, 300).Launch(2, 1000, "long");
+    p.Call(3, "cudaHostUnregister", Role::kOther, 200).Sync(4);
+  });
+  EXPECT_EQ(Read(program.trace.Bytes(), "path", "kind name site total_ns").rows,
+            "kernel | long | f (app.cu:2) | 10000000\n"
+            "host | cudaHostRegister | f (app.cu:1) | 3000000\n"
+            "launch | cudaLaunchKernel | f (app.cu:2) | 100000\n"
+            "host | cudaDeviceSynchronize | f (app.cu:4) | 50000\n");
+}
+
+TEST(Names, MatchWithOrWithoutTheirTrimmings) {
+  for (const char* typed :
+       {"gemm", "ns::gemm", "gemm<float>", "void ns::gemm<float>(int (*)(), int)"}) {
+    EXPECT_TRUE(NameMatches("void ns::gemm<float>(int (*)(), int)", typed)) << typed;
+  }
+  EXPECT_TRUE(NameMatches("Loader.read (data.py:7)", "read"));
+  EXPECT_FALSE(NameMatches("sgemm(int)", "gemm"));
+  EXPECT_FALSE(NameMatches("f(ns::gemm)", "gemm"));
+}
+
+}  // namespace
+}  // namespace gpuprof::test

@@ -1,0 +1,1 @@
+"""Measures whether the predictions and the advice are right."""

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "viewer-export/base/archive.h"
+#include "viewer-export/base/record_deltas.h"
+#include "viewer-export/base/spill_buffer.h"
+
+namespace gpuprof {
+
+// Records in the order in which they were added, packed into small blocks of a store that many
+// tapes may share. Add them all, call Finish, and then read them in either direction.
+template <typename Record>
+class Tape {
+  using Deltas = RecordDeltas<Record>;
+
+ public:
+  // One pass over a tape, which must outlive it.
+  class Reader {
+   public:
+    explicit Reader(const Tape& tape) : tape_(&tape) { Pop(); }
+
+    // Null after the last. Valid until Pop.
+    const Record* Front() const { return has_front_ ? &front_ : nullptr; }
+
+    void Pop() {
+      if (next_ == size_) {
+        has_front_ = block_ != tape_->blocks_.size();
+        if (!has_front_) return;
+        size_ = tape_->Load(block_++, bytes_);
+        next_ = 0;
+        deltas_ = {};
+      }
+      next_ = deltas_.Unpack(bytes_.data() + next_, front_) - bytes_.data();
+    }
+
+   private:
+    const Tape* tape_;
+    std::string bytes_;
+    size_t block_ = 0, next_ = 0, size_ = 0;
+    Deltas deltas_;
+    Record front_{};
+    bool has_front_ = false;
+  };
+
+  explicit Tape(std::shared_ptr<SpillBuffer> store = std::make_shared<SpillBuffer>(kOwnMemory))
+      : store_(std::move(store)) {}
+
+  void Add(const Record& record) {
+    if (open_.empty()) open_.resize(kBlockBytes + Deltas::kMostBytes);
+    filled_ = deltas_.Pack(record, open_.data() + filled_) - open_.data();
+    if (filled_ >= kBlockBytes) CloseBlock();
+  }
+  void Finish() {
+    if (filled_ != 0) CloseBlock();
+    open_ = std::string();
+  }
+
+  Reader Read() const { return Reader(*this); }
+
+  template <typename Visit>
+  void ForEach(Visit visit) const {
+    for (Reader reader = Read(); const Record* record = reader.Front(); reader.Pop())
+      visit(*record);
+  }
+
+  template <typename Visit>
+  void ForEachBackward(Visit visit) const {
+    std::string bytes;
+    std::vector<Record> records;
+    for (size_t block = blocks_.size(); block-- > 0; records.clear()) {
+      const size_t size = Load(block, bytes);
+      Deltas deltas;
+      for (const char* next = bytes.data(); next != bytes.data() + size;) {
+        next = deltas.Unpack(next, records.emplace_back());
+      }
+      for (size_t i = records.size(); i-- > 0;) visit(records[i]);
+    }
+  }
+
+  void MoveTo(const std::shared_ptr<SpillBuffer>& store) {
+    std::string bytes;
+    for (size_t i = 0; i < blocks_.size(); ++i) {
+      const size_t size = Load(i, bytes);
+      blocks_[i].place = store->Append(bytes.data(), size);
+    }
+    store_ = store;
+  }
+
+  // A tape that is read into keeps its store.
+  void Serialise(Archive& archive) {
+    blocks_.resize(archive.Count(blocks_.size()));
+    std::string bytes;
+    for (size_t i = 0; i < blocks_.size(); ++i) {
+      if (!archive.IsReading()) bytes.resize(Load(i, bytes));
+      archive(bytes);
+      if (archive.IsReading())
+        blocks_[i] = {store_->Append(bytes.data(), bytes.size()), bytes.size()};
+    }
+  }
+
+  static constexpr size_t kOwnMemory = 1 << 20;
+
+ private:
+  static constexpr size_t kBlockBytes = 8 << 10;
+
+  struct Block {
+    uint64_t place, size;
+  };
+
+  void CloseBlock() {
+    blocks_.push_back({store_->Append(open_.data(), filled_), filled_});
+    filled_ = 0;
+    deltas_ = {};
+  }
+
+  // Returns the block's size. `bytes` also has room for Unpack to read past that.
+  size_t Load(size_t index, std::string& bytes) const {
+    const auto [place, size] = blocks_[index];
+    bytes.resize(size + Deltas::kMostBytes);
+    store_->Read(place, bytes.data(), size);
+    return size;
+  }
+
+  std::shared_ptr<SpillBuffer> store_;
+  std::vector<Block> blocks_;
+  std::string open_;
+  size_t filled_ = 0;
+  Deltas deltas_;
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,44 @@
+// By how much each process's work would change if all took the mean of their times.
+//
+// The work is compared in *phases*. Where all ranks communicate equally often, each call ends one.
+// Otherwise each collective that synchronises does, and failing that the run is a single phase.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "viewer-export/derive/graph/graph.h"
+
+namespace gpuprof {
+
+class Balance {
+ public:
+  // Only the parts that are `included` share their work.
+  Balance(const Graph& graph, const std::vector<bool>& included);
+
+  // The change to all of the part's work that began before `time`, which must never go back. It
+  // counts from the work's start, so that all that the process does meanwhile moves with it.
+  double ChangeBefore(uint32_t part, CommonTime time);
+
+ private:
+  enum class Phases : uint8_t { kByCall, kByCollective, kOne };
+  struct Phase {
+    uint64_t calls = 0;
+    int64_t work = 0;
+  };
+  struct Process {
+    Tape<WorkBetween>::Reader next, ahead;
+    Phase phase{};
+    uint64_t calls_left = 0, phases = 0;
+    double change = 0;
+  };
+
+  Phase ReadPhase(Tape<WorkBetween>::Reader& reader) const;
+
+  Phases phases_ = Phases::kOne;
+  uint64_t ends_in_phase_ = 1;  // More in a very long run, to bound the next.
+  std::vector<double> means_;
+  std::vector<std::optional<Process>> processes_;  // By part.
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,66 @@
+// Describes the stretches of one trace as costs.
+#pragma once
+
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+#include "viewer-export/derive/graph/cost.h"
+#include "viewer-export/derive/graph/targets.h"
+#include "viewer-export/derive/sites.h"
+#include "viewer-export/symbols/operation_names.h"
+
+namespace gpuprof {
+
+// The ranges and operators that are open, as a node of their tree.
+enum class Nesting : uint32_t { kNone = 0 };
+
+class CostFinder {
+ public:
+  // All that decides a cost.
+  struct Question {
+    PathKind kind = PathKind::kHost;
+    Cost::Form form = Cost::Form::kPlain;
+    State state = State::kNone;
+    format::Kind operation_kind{};
+    Nesting nesting{};
+    StackId stack{};
+    const Label* call = nullptr;  // That the stack leads to. Null for a sample's or an operator's.
+    const Label* operation = nullptr;
+    bool is_before = false, is_start_up = false, is_unmatched = false;
+    bool is_blocking = false, follows_copy = false;
+
+    bool operator==(const Question&) const = default;
+  };
+
+  CostFinder(const TraceContext& context, Sites& sites, Targets& targets, CostTable& costs)
+      : context_(context), sites_(sites), targets_(targets), costs_(costs) {}
+
+  Nesting Inside(Nesting outer, const Label& range, bool is_operator);
+  CostId Find(const Question& question);
+
+ private:
+  struct Ranges {
+    Name all, innermost, innermost_range;
+    uint64_t targets = 0;
+  };
+
+  Cost Describe(const Question& question);
+  void Place(Cost& cost, const Question& question, const Ranges& ranges);
+  Name NameOf(const Question& question, const Ranges& ranges);
+  uint64_t TargetsOf(StackId stack, const Label* call);
+
+  const TraceContext& context_;
+  Sites& sites_;
+  Targets& targets_;
+  CostTable& costs_;
+  OperationNames operation_names_;
+  std::vector<Ranges> nestings_{1};
+  std::map<std::tuple<Name, Name, Name, uint64_t>, Nesting> nesting_ids_;
+  std::unordered_map<uint64_t, Nesting> inner_nestings_;  // By the outer one and the label.
+  std::unordered_map<StackId, uint64_t> stack_targets_;
+  // A loop asks the same few questions again and again.
+  std::vector<std::pair<Question, CostId>> recent_{1024, {{PathKind::kUnknown}, 0}};
+};
+
+}  // namespace gpuprof

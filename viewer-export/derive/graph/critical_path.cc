@@ -1,0 +1,72 @@
+#include "viewer-export/derive/graph/critical_path.h"
+
+#include <algorithm>
+#include <map>
+
+namespace gpuprof {
+
+CriticalPath::CriticalPath(const Graph& graph) {
+  std::vector<std::pair<const LaneInfo*, uint32_t>> lanes;
+  for (uint32_t part = 0; part < graph.Parts().size(); ++part) {
+    for (const LaneInfo& lane : graph.Parts()[part].lanes) lanes.emplace_back(&lane, part);
+  }
+  if (lanes.empty()) return;
+  const TimeSpan recorded = graph.Recorded(), working = graph.Working();
+  duration_ = recorded.end - recorded.start;
+
+  std::map<PathRow::Key, PathRow> rows;
+  CommonTime now = recorded.end;
+  CostId waiter = CostTable::kNotRecorded;
+  bool is_inferred = false;
+  const auto go_back = [&](const Leg& leg) {
+    const uint32_t part = lanes[leg.lane].second;
+    const auto row = [&](bool is_working) -> PathRow& {
+      return rows[{leg.cost, part, leg.holder, waiter, is_working}];
+    };
+    const int64_t time = now - leg.start;
+    const int64_t inside =
+        std::max<int64_t>(std::min(now, working.end) - std::max(leg.start, working.start), 0);
+    for (const auto& [is_working, share] :
+         {std::pair(true, inside), std::pair(false, time - inside)}) {
+      if (share == 0) continue;
+      row(is_working).time += share;
+      row(is_working).end = std::max(row(is_working).end, now);
+      if (is_inferred) row(is_working).inferred += share;
+    }
+    if (leg.awaited != kNoLane) ++row(leg.start >= working.start && leg.start <= working.end).waits;
+    if (time != 0) segments_.Add({leg.start, now, leg.lane, part, leg.cost});
+    now = leg.start;
+  };
+  const auto go_back_unrecorded = [&](CommonTime start, LaneId lane) {
+    go_back({start, now, lane, CostTable::kNotRecorded, kNoLane, CostTable::kNotRecorded, false});
+  };
+
+  LaneId lane = LastLane(graph);
+  if (lane != kNoLane) go_back_unrecorded(lanes[lane].first->end, lane);
+  RecordedLegs(graph).ForEachBackward([&](const Leg& leg) {
+    if (leg.lane != lane || leg.end > now) return;
+    go_back(leg);
+    if (leg.awaited == kNoLane) return;
+    const LaneInfo &from = *lanes[lane].first, &to = *lanes[leg.awaited].first;
+    if (to.leads) {
+      waiter = CostTable::kNotRecorded;
+    } else if (from.leads && !from.is_stream && !from.looks_on && leg.end < to.end &&
+               IsBlocked(graph.Costs()[leg.cost].state)) {
+      waiter = leg.cost;
+    }
+    is_inferred = leg.is_inferred;
+    lane = leg.awaited;
+  });
+  go_back_unrecorded(recorded.start, lane != kNoLane ? lane : 0);
+  segments_.Finish();
+  for (auto& [key, row] : rows) rows_.emplace_back(row).key = key;
+  says_little_ = !graph.HasGpuWork() && std::ranges::none_of(rows_, &PathRow::waits);
+}
+
+uint64_t CriticalPath::Inferred() const {
+  uint64_t inferred = 0;
+  for (const PathRow& row : rows_) inferred += row.inferred;
+  return inferred;
+}
+
+}  // namespace gpuprof

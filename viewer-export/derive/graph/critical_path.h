@@ -1,0 +1,59 @@
+// The chain of stretches that the run's end waited for, found by reading the legs backward.
+#pragma once
+
+#include <vector>
+
+#include "viewer-export/derive/graph/simulation.h"
+
+namespace gpuprof {
+
+struct PathSegment {
+  CommonTime start, end;
+  LaneId lane;
+  uint32_t part;
+  CostId cost;
+};
+
+struct PathRow {
+  struct Key {
+    CostId cost;
+    uint32_t part;
+    CostId holder;  // As for a Leg.
+    // Of a helper's time: the wait for it by a thread that otherwise has work of its own.
+    CostId waiter;
+    bool is_working;  // It lies within Graph::Working.
+
+    auto operator<=>(const Key&) const = default;
+  };
+
+  Key key;
+  uint64_t time = 0;
+  uint64_t inferred = 0;              // The part of it that the path came to by an inferred edge.
+  CommonTime end = CommonTime::kMin;  // Of its last.
+  uint64_t waits = 0;                 // How often it began by waiting for another lane.
+};
+
+class CriticalPath {
+ public:
+  explicit CriticalPath(const Graph& graph);
+
+  // In the order of their keys. They add up to the run's time.
+  const std::vector<PathRow>& Rows() const { return rows_; }
+  uint64_t Duration() const { return duration_; }
+  uint64_t Inferred() const;
+  // It never leaves one thread, and there is no GPU that it might have passed through.
+  bool SaysLittle() const { return says_little_; }
+  // In order of time.
+  template <typename Visit>
+  void ForEachSegment(Visit visit) const {
+    segments_.ForEachBackward(visit);
+  }
+
+ private:
+  std::vector<PathRow> rows_;
+  uint64_t duration_ = 0;
+  bool says_little_ = true;
+  Tape<PathSegment> segments_;
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,237 @@
+#include "viewer-export/derive/graph/dependencies.h"
+
+#include "viewer-export/derive/communication_kernels.h"
+#include "viewer-export/derive/graph/rank_edges.h"
+#include "viewer-export/derive/graph/stream_lanes.h"
+#include "viewer-export/derive/rank_waits.h"
+#include "viewer-export/model/cuda_calls.h"
+#include "viewer-export/model/mpi_calls.h"
+
+namespace gpuprof {
+namespace {
+
+// A loop that spends less than this part of its time in polls has work to do between them.
+constexpr int64_t kLeastShareOfSpin = 10;
+
+bool IsKernel(const Call& communication) { return communication.label->api == format::Api::kNccl; }
+
+}  // namespace
+
+struct Dependencies::Builder {
+  struct CommunicationSpan {
+    CommonTime start, end;
+    bool synchronises;
+
+    bool operator<(const CommunicationSpan& other) const { return start < other.start; }
+  };
+
+  Builder(const TraceContext& context, Sites& sites, Targets& targets)
+      : graph(context),
+        costs(context, sites, targets, graph.costs),
+        threads(graph, costs),
+        streams(graph, costs, threads) {}
+
+  void AddRange(const Range& range, ThreadSpan::Kind kind, StackId stack) {
+    threads.Add({.start = graph.Common(range.start),
+                 .end = graph.Common(range.end),
+                 .tid = range.tid,
+                 .kind = kind,
+                 .label = range.annotation.label,
+                 .stack = stack,
+                 .order = range.first.order});
+  }
+
+  ProcessGraph graph;
+  CostFinder costs;
+  ThreadLanes threads;
+  StreamLanes streams;
+  Sorter<CommunicationSpan> communication;
+};
+
+Dependencies::Dependencies(Facts& facts, const std::vector<Name>& targets)
+    : job_(facts.Need({.clocks = true, .matching = true})),
+      sites_(facts.Get<Sites>(size_t{0})),
+      states_(facts.Get<ThreadStates>()),
+      waits_(facts.Get<RankWaits>()),
+      communication_kernels_(facts.Get<CommunicationKernels>()),
+      targets_{targets} {}
+
+Dependencies::~Dependencies() = default;
+
+const Graph& Dependencies::TheGraph() {
+  if (!std::exchange(is_settled_, true)) graph_.Settle();
+  return graph_;
+}
+
+const CriticalPath& Dependencies::Path() { return path_ ? *path_ : path_.emplace(TheGraph()); }
+
+void Dependencies::Begin(const TraceContext& context) {
+  states_.Demand();
+  trace_ = std::make_unique<Builder>(context, sites_, targets_);
+}
+
+void Dependencies::OnRange(const Range& range) {
+  // PyTorch's emit_nvtx makes a range of each operator.
+  const std::string_view name = range.annotation.label->name.View();
+  const bool is_operator = name.starts_with("aten::") || name.starts_with("autograd::engine::");
+  trace_->AddRange(range, is_operator ? ThreadSpan::Kind::kOperator : ThreadSpan::Kind::kRange,
+                   StackId::kNone);
+}
+
+void Dependencies::OnOperator(const TorchOperator& op) {
+  if (!op.range.nests) return;
+  const bool is_range = op.range.annotation.label->scope == format::Scope::kUserRange;
+  trace_->AddRange(op.range, is_range ? ThreadSpan::Kind::kRange : ThreadSpan::Kind::kOperator,
+                   is_range ? StackId::kNone : op.stack);
+}
+
+void Dependencies::OnCall(const Call& call) {
+  using enum format::Role;
+  const Label& label = *call.label;
+  const bool allocates =
+      (label.role == kAllocate || label.role == kFree) && !cuda::IsAsynchronous(label);
+  const bool waits =
+      !label.captured && (cuda::BlocksHost(label) || (allocates && label.role == kFree));
+  trace_->threads.Add(waits ? ThreadSpan::Kind::kWaitingCall : ThreadSpan::Kind::kCall, call,
+                      allocates ? Cost::Form::kAllocation
+                      : waits   ? Cost::Form::kGpuWait
+                                : Cost::Form::kCall);
+  if (label.role == kWait) trace_->threads.HasWaitsForGpu();
+  if (waits) trace_->streams.AddSynchronisation(call);
+}
+
+void Dependencies::OnCommunication(const Communication& communication) {
+  const Call& call = communication.call;
+  const CommonTime start = trace_->graph.Common(call.Start()), end = trace_->graph.Common(call.end);
+  const Rank rank = trace_->graph.context.trace.process.rank;
+  bool waits = false, synchronises = false;
+  for (const Transfer& transfer : communication.transfers) {
+    if (call.result != 0) break;
+    waits |= transfer.IsAwaited();
+    synchronises |= transfer.IsSynchronising() && transfer.Arrives();
+    if (!job_.matched) continue;
+    const Label& label = *transfer.label;
+    const uint32_t members =
+        job_.matched->sizes.Of(label.communicator, label.communicator_size).members;
+    auto [post, await] = EdgesOf(transfer, call.label->name, rank, members);
+    if (call.open) await.reset();
+    if (IsKernel(call)) {
+      if (post) trace_->streams.Add({start, call.correlation, KernelMeeting::Kind::kPost, *post});
+      if (await)
+        trace_->streams.Add({start, call.correlation, KernelMeeting::Kind::kAwait, *await});
+    } else {
+      if (post) trace_->threads.Add(ThreadSpan::Kind::kPost, start, call, *post);
+      if (await) trace_->threads.Add(ThreadSpan::Kind::kAwait, end, call, *await);
+    }
+  }
+  if (!IsKernel(call)) {
+    trace_->threads.Add(waits ? ThreadSpan::Kind::kWaitingCall : ThreadSpan::Kind::kCall, call,
+                        Cost::Form::kPlain);
+  }
+  if (!communication.transfers.empty() || mpi::StartsOrStops(call.label->name)) {
+    trace_->communication.Add({start, end, synchronises});
+  }
+}
+
+void Dependencies::OnQueries(const Polls& queries) {
+  const int64_t extent = queries.call.end - queries.call.Start();
+  if (queries.count < 2 || static_cast<int64_t>(queries.total) < extent / kLeastShareOfSpin) return;
+  trace_->threads.Add(ThreadSpan::Kind::kSpin, queries.call, Cost::Form::kGpuWait);
+}
+
+void Dependencies::OnPipeWrite(const PipeWrite& write) {
+  trace_->threads.Add(ThreadSpan::Kind::kPost, trace_->graph.Common(write.time), {.tid = write.tid},
+                      trace_->graph.OnHost(Meeting::kPipe, write.pipe));
+}
+
+void Dependencies::OnDependency(const Dependency& dependency) { trace_->streams.Add(dependency); }
+
+void Dependencies::OnOperation(const Operation& operation, const Call* launch) {
+  trace_->streams.Add(operation, launch, communication_kernels_.Has(operation));
+}
+
+void Dependencies::AddWaitsForRanks() {
+  waits_.ForEach([&](const CallWait& wait) {
+    const Call& call = wait.call;
+    // A thread may have polled for long before the call.
+    const CommonTime start = trace_->graph.Common(IsKernel(call) ? call.Start() : wait.called_at);
+    const CommonTime end = trace_->graph.Common(call.end);
+    const std::optional<Rank> rank = wait.unseen_peer ? wait.unseen_peer : wait.awaited_rank;
+    const CommonTime until = wait.unseen_peer
+                                 ? end
+                                 : std::min(end, trace_->graph.Common(call.Start()) +
+                                                     static_cast<int64_t>(wait.WaitInCall()));
+    const Edge edge{.key = MeetingKey{Raw(rank.value_or(Rank{}))},
+                    .is_inferred = wait.InferredWait() != 0};
+    const bool is_late = rank && (wait.wait != 0 || wait.unseen_peer) && !call.open;
+    if (IsKernel(call)) {
+      using enum KernelMeeting::Kind;
+      if (is_late) trace_->streams.Add({start, call.correlation, kLateRank, edge, until});
+      if (wait.is_unmatched) trace_->streams.Add({start, call.correlation, kUnmatched});
+      return;
+    }
+    using enum ThreadSpan::Kind;
+    if (wait.is_unmatched) trace_->threads.Add(kUnmatchedCall, call, Cost::Form::kPlain);
+    if (!is_late) return;
+    trace_->threads.Add(
+        {start, until, call.tid, kLateRank, Cost::Form::kLateRank, call.label, call.stack});
+    trace_->threads.Add(kAwaitRank, until, call, edge);
+  });
+}
+
+void Dependencies::AddWorkBetween(GraphPart& part) {
+  trace_->communication.Drain([&](const Builder::CommunicationSpan& span) {
+    TimeSpan& all = part.communication;
+    if (!all.Empty())
+      part.work.Add({all.end, std::max<int64_t>(span.start - all.end, 0), span.synchronises});
+    // The first call, such as MPI_Init, ends the start-up.
+    all.Add({span.end, span.end});
+  });
+  part.work.Finish();
+}
+
+void Dependencies::End() {
+  ProcessGraph& built = trace_->graph;
+  const Process& process = built.context.trace.process;
+  const bool parent_has_trace = std::ranges::any_of(job_.run.traces, [&](const Trace& other) {
+    return other.process.pid == process.parent_pid && other.process.host == process.host;
+  });
+  AddWaitsForRanks();
+  trace_->streams.FinishSynchronisations();
+  trace_->threads.Write(states_, parent_has_trace, [&](uint64_t operation, Nesting nesting) {
+    trace_->streams.AddLaunch(operation, nesting);
+  });
+  trace_->streams.Write();
+
+  GraphPart part{.rank = process.rank,
+                 .host = Name(process.host),
+                 .pid = process.pid,
+                 .recorded = {built.Start(), built.End()},
+                 .lanes = std::move(built.lanes),
+                 .nodes = Tape<Node>(graph_.Store()),
+                 .work = Tape<WorkBetween>(graph_.Store())};
+  if (const auto span = trace_->streams.Span()) part.gpu_work = {span->first, span->second};
+  for (const LaneInfo& lane : part.lanes) part.recorded.end = std::max(part.recorded.end, lane.end);
+  AddWorkBetween(part);
+  // Such a trace begins and ends in the middle of the program.
+  if (process.has_captures || process.importer == format::Importer::kKineto) {
+    for (TimeSpan* span : {&part.gpu_work, &part.communication}) {
+      if (!span->Empty()) *span = part.recorded;
+    }
+  }
+  built.nodes.Drain([&](const Node& node) { part.nodes.Add(node); });
+  part.nodes.Finish();
+  built.times.resize(built.costs.Size());
+  for (CostId id = 0; id < built.costs.Size(); ++id) part.costs.push_back({id, built.times[id]});
+  // The process may have lived wholly outside the window.
+  if (part.recorded.end > part.recorded.start) graph_.Add(std::move(part), built.costs);
+  trace_.reset();
+}
+
+void Dependencies::Merge(Fact& other) {
+  auto& theirs = static_cast<Dependencies&>(other);
+  graph_.Merge(theirs.graph_);
+  targets_.seen.merge(theirs.targets_.seen);
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,86 @@
+#include "viewer-export/derive/graph/graph.h"
+
+#include <algorithm>
+#include <queue>
+
+namespace gpuprof {
+namespace {
+
+void Renumber(GraphPart& part, const std::vector<CostId>& ids) {
+  for (GraphPart::CostTime& entry : part.costs) entry.cost = ids[entry.cost];
+}
+
+}  // namespace
+
+void Graph::Add(GraphPart part, const CostTable& costs) {
+  Renumber(parts_.emplace_back(std::move(part)), costs_.Merge(costs));
+}
+
+void Graph::Merge(Graph& other) {
+  const std::vector<CostId> ids = costs_.Merge(other.costs_);
+  for (GraphPart& part : std::exchange(other.parts_, {})) {
+    part.nodes.MoveTo(store_);
+    part.work.MoveTo(store_);
+    Renumber(parts_.emplace_back(std::move(part)), ids);
+  }
+}
+
+void Graph::Serialise(Archive& archive) {
+  archive(costs_);
+  parts_.resize(archive.Count(parts_.size()),
+                {.nodes = Tape<Node>(store_), .work = Tape<WorkBetween>(store_)});
+  for (GraphPart& part : parts_) archive(part);
+}
+
+void Graph::Settle() {
+  const std::vector<CostId> ids = costs_.Sort();
+  for (GraphPart& part : parts_) Renumber(part, ids);
+  std::sort(parts_.begin(), parts_.end(), [](const GraphPart& a, const GraphPart& b) {
+    return std::tie(a.rank, a.recorded.start, a.host, a.pid, a.recorded.end) <
+           std::tie(b.rank, b.recorded.start, b.host, b.pid, b.recorded.end);
+  });
+}
+
+TimeSpan Graph::Recorded() const {
+  TimeSpan all;
+  for (const GraphPart& part : parts_) all.Add(part.recorded);
+  return all.Empty() ? TimeSpan{CommonTime{}, CommonTime{}} : all;
+}
+
+TimeSpan Graph::Working() const {
+  TimeSpan gpu_work, communication;
+  for (const GraphPart& part : parts_) {
+    gpu_work.Add(part.gpu_work);
+    communication.Add(part.communication);
+  }
+  return !gpu_work.Empty() ? gpu_work : !communication.Empty() ? communication : Recorded();
+}
+
+bool Graph::HasGpuWork() const {
+  return std::any_of(parts_.begin(), parts_.end(),
+                     [](auto& part) { return !part.gpu_work.Empty(); });
+}
+
+void Graph::ForEachNode(const std::function<void(uint32_t, const Node&)>& visit) const {
+  using Turn = std::tuple<CommonTime, Node::Phase, uint32_t>;
+  std::vector<Tape<Node>::Reader> readers;
+  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns;
+  for (const GraphPart& part : parts_) {
+    const Node* first = readers.emplace_back(part.nodes).Front();
+    if (first != nullptr) turns.emplace(first->time, first->phase, readers.size() - 1);
+  }
+  while (!turns.empty()) {
+    const uint32_t part = std::get<uint32_t>(turns.top());
+    turns.pop();
+    for (Tape<Node>::Reader& reader = readers[part]; const Node* node = reader.Front();
+         reader.Pop()) {
+      if (const Turn turn{node->time, node->phase, part}; !turns.empty() && turns.top() < turn) {
+        turns.push(turn);
+        break;
+      }
+      visit(part, *node);
+    }
+  }
+}
+
+}  // namespace gpuprof

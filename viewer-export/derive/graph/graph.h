@@ -1,0 +1,74 @@
+// The dependency graph of all threads, streams and ranks that are read. node.h has its form.
+//
+// Each process's nodes are sorted by time and kept in scratch space. A pass merges them, so its
+// memory grows with the lanes and with the edges that are open at one time.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "viewer-export/base/tape.h"
+#include "viewer-export/derive/graph/node.h"
+#include "viewer-export/model/ids.h"
+
+namespace gpuprof {
+
+struct TimeSpan {
+  CommonTime start = CommonTime::kMax, end = CommonTime::kMin;
+
+  bool Empty() const { return end < start; }
+  void Add(const TimeSpan& other) {
+    start = std::min(start, other.start);
+    end = std::max(end, other.end);
+  }
+};
+
+// What is kept of a process.
+struct GraphPart {
+  struct CostTime {
+    CostId cost;   // In the graph's table.
+    int64_t time;  // As ProcessGraph::times.
+  };
+
+  Rank rank{};
+  Name host;
+  Pid pid{};
+  TimeSpan recorded;
+  // From its first GPU work to its last, and likewise for its communication.
+  TimeSpan gpu_work, communication;
+  std::vector<LaneInfo> lanes;
+  std::vector<CostTime> costs;  // By the ids in its nodes.
+  Tape<Node> nodes;
+  Tape<WorkBetween> work;
+
+  bool Drives() const { return !gpu_work.Empty() || !communication.Empty(); }
+};
+
+class Graph {
+ public:
+  const std::shared_ptr<SpillBuffer>& Store() const { return store_; }
+  // The part's tapes are in Store, and its costs have the ids of `costs`.
+  void Add(GraphPart part, const CostTable& costs);
+  void Merge(Graph& other);
+  void Serialise(Archive& archive);
+  // Makes all that follows independent of the order in which the parts came.
+  void Settle();
+
+  const CostTable& Costs() const { return costs_; }
+  std::span<const GraphPart> Parts() const { return parts_; }
+  TimeSpan Recorded() const;
+  // Without start-up and shutdown, as far as GPU work or else communication tells.
+  TimeSpan Working() const;
+  bool HasGpuWork() const;
+
+  // In order of time, with the index of each node's part.
+  void ForEachNode(const std::function<void(uint32_t part, const Node&)>& visit) const;
+
+ private:
+  std::shared_ptr<SpillBuffer> store_ = std::make_shared<SpillBuffer>(Tape<Node>::kOwnMemory);
+  CostTable costs_;
+  std::vector<GraphPart> parts_;
+};
+
+}  // namespace gpuprof

@@ -1,0 +1,62 @@
+// One process's part of the dependency graph, while it is being built.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "viewer-export/base/sorter.h"
+#include "viewer-export/derive/graph/node.h"
+#include "viewer-export/join/observer.h"
+
+namespace gpuprof {
+
+struct ProcessGraph {
+  explicit ProcessGraph(const TraceContext& context);
+
+  CommonTime Common(RunTime time) const { return context.trace.clock.ToCommon(time); }
+  // The end is known only when the trace has been read.
+  CommonTime Start() const;
+  CommonTime End() const { return std::max(Start(), Common(context.recorded.to)); }
+
+  MeetingKey NewKey() { return KeyOfMeeting(Meeting::kWithinProcess, process_, ++keys_); }
+  Edge OfProcess(Meeting meeting) const {
+    return {KeyOfMeeting(meeting, process_), Edge::kLasting};
+  }
+  template <typename... Parts>
+  Edge OnHost(Meeting meeting, Parts... parts) const {
+    return {KeyOfMeeting(meeting, host_, parts...), Edge::kLasting};
+  }
+
+  const TraceContext& context;
+  CostTable costs;
+  std::vector<int64_t> times;  // By cost, over all lanes, without the stretches that await.
+  std::vector<LaneInfo> lanes;
+  Sorter<Node> nodes;
+
+ private:
+  uint64_t host_, process_, keys_ = 0;
+};
+
+// Writes a lane in order of time, with as few nodes as will do.
+class LaneWriter {
+ public:
+  LaneWriter(ProcessGraph& graph, uint32_t lane) : graph_(graph), lane_(lane) {}
+
+  void Begin(CommonTime time, Stretch stretch);
+  void Post(CommonTime time, const Edge& edge) { Add(time, Node::Op::kPost, edge, Node::kFirst); }
+  void Await(CommonTime time, const Edge& edge, Node::Op op = Node::Op::kAwait,
+             Node::Phase phase = Node::kAwaits) {
+    Add(time, op, edge, phase);
+  }
+  void Finish(CommonTime time, Node::Op op = Node::Op::kNone);
+
+ private:
+  void Add(CommonTime time, Node::Op op, const Edge& edge, Node::Phase phase);
+
+  ProcessGraph& graph_;
+  const uint32_t lane_;
+  Stretch stretch_{CostTable::kNotRecorded, true};
+  std::optional<Node> latest_;  // The next may add to it.
+};
+
+}  // namespace gpuprof

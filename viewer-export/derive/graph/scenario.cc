@@ -1,0 +1,112 @@
+#include "viewer-export/derive/graph/scenario.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "viewer-export/base/shell_word.h"
+#include "viewer-export/base/strong_type.h"
+#include "viewer-export/derive/graph/targets.h"
+
+namespace gpuprof {
+namespace {
+
+std::optional<State> StateNamed(std::string_view name) {
+  for (auto number = Raw(State::kRunning); number <= Raw(State::kUnknown); ++number) {
+    if (StateName(State{number}) == name) return State{number};
+  }
+  return std::nullopt;
+}
+
+bool IsInRange(const Cost& cost, std::string_view typed) {
+  for (std::string_view rest = cost.ranges.View(); !rest.empty();) {
+    const size_t end = rest.find(Cost::kRangeSeparator);
+    if (NameMatches(rest.substr(0, end), typed)) return true;
+    rest.remove_prefix(end + 1);
+  }
+  return false;
+}
+
+bool HasFileAndLine(std::string_view site, std::string_view typed) {
+  return site.ends_with(fmt::format("({})", typed.substr(typed.rfind('/') + 1)));
+}
+
+}  // namespace
+
+bool IsAt(const Cost& cost, std::string_view typed) {
+  constexpr std::string_view kBefore = " [before]";
+  if (typed.ends_with(kBefore)) typed.remove_suffix(kBefore.size());
+  return NameMatches(cost.site.View(), typed) || cost.function.View() == typed ||
+         HasFileAndLine(cost.site.View(), typed) || cost.call.View() == typed ||
+         IsInRange(cost, typed);
+}
+
+bool IsReservedName(std::string_view name) { return KindNamed(name) || StateNamed(name); }
+
+bool WaitsForGpu(const Cost& cost) {
+  return cost.form == Cost::Form::kGpuWait ||
+         (cost.form == Cost::Form::kAllocation &&
+          cost.call.View().find("Free") != std::string_view::npos);
+}
+
+bool Scale::Matches(const Cost& cost, uint64_t target, bool has_gpu_work) const {
+  const std::optional<PathKind> kind = KindNamed(name);
+  bool is_named = false;
+  if (kind && (kind != PathKind::kKernel || has_gpu_work)) {
+    is_named = cost.kind == kind;
+  } else if (const std::optional<State> state = StateNamed(name)) {
+    is_named = cost.state == state;
+  } else {
+    // The time until a late rank comes is no part of the call's own.
+    const bool is_own = cost.form != Cost::Form::kLateRank || cost.name.View() == name;
+    is_named = is_own && ((cost.targets & target) != 0 || NameMatches(cost.name.View(), name) ||
+                          NameMatches(cost.call.View(), name) || IsInRange(cost, name));
+  }
+  return is_named && (site.empty() || IsAt(cost, site));
+}
+
+Effect Scenario::On(const Cost& cost, bool has_gpu_work) const {
+  Effect effect;
+  if (keeps_start_up && cost.is_start_up) return effect;
+  bool is_named = false;
+  for (size_t i = 0; i < scales.size(); ++i) {
+    const Scale& scale = scales[i];
+    if (!scale.Matches(cost, TargetBit(i), has_gpu_work)) continue;
+    is_named = true;
+    effect.own *= scale.factor;
+    const bool names_the_wait =
+        StateNamed(scale.name) == cost.state || cost.call.View() == scale.name;
+    if (IsBlocked(cost.state) && names_the_wait) effect.wait *= scale.factor;
+  }
+  if (ideal_network && cost.kind == PathKind::kComm && cost.form != Cost::Form::kLateRank)
+    effect.own = 0;
+  if (WaitsForGpu(cost) &&
+      std::ranges::any_of(no_sync, [&](const std::string& site) { return IsAt(cost, site); })) {
+    effect.wait = 0;
+  }
+  const bool is_hosts = (cost.kind == PathKind::kHost || cost.kind == PathKind::kLaunch) &&
+                        !cost.IsOnStream() && cost.state != State::kGpuWait;
+  effect.while_working = ideal_host && is_hosts && !is_named ? 0 : effect.own;
+  if (keeps_start_up) effect.own = 1;
+  return effect;
+}
+
+std::string Scenario::Options() const {
+  std::string text;
+  if (balance) text += " --balance";
+  if (ideal_host) text += " --ideal host";
+  if (ideal_network) text += " --ideal network";
+  for (const auto& [name, site, factor] : scales) {
+    text += " --scale " +
+            ShellWord(fmt::format("{}{}{}={}", name, site.empty() ? "" : "@", site, factor));
+  }
+  for (const std::string& site : no_sync) text += " --no-sync " + ShellWord(site);
+  if (keeps_start_up) text += " --keep-start-up";
+  if (ranks) {
+    const std::string described = DescribeRanks(*ranks);
+    text += " --on-rank" + described.substr(described.find(' '));
+  }
+  return text.empty() ? text : text.substr(1);
+}
+
+}  // namespace gpuprof

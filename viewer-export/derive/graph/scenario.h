@@ -1,0 +1,53 @@
+// Changes to a program, as `gpuprof whatif` takes them. docs/whatif.md defines each.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "viewer-export/base/rank.h"
+#include "viewer-export/derive/graph/cost.h"
+
+namespace gpuprof {
+
+// Whether `typed` is the cost's site, its file and line, its function, its call, or a range or
+// operator around it.
+bool IsAt(const Cost& cost, std::string_view typed);
+
+// A kind of `path` or a state of `wall`. Such a name stands for nothing else.
+bool IsReservedName(std::string_view name);
+
+struct Scale {
+  std::string name;
+  std::string site;  // Everywhere if it is empty.
+  double factor = 0;
+
+  // `target` is its bit among the graph's targets, or 0. Without GPU work, "kernel" is the state.
+  bool Matches(const Cost& cost, uint64_t target, bool has_gpu_work) const;
+};
+
+// What a scenario makes of a cost.
+struct Effect {
+  bool operator==(const Effect&) const = default;
+
+  double own = 1;
+  double while_working = 1;  // In place of `own`, within Graph::Working.
+  double wait = 1;           // For the part of a stretch that follows from its edges.
+};
+
+struct Scenario {
+  std::vector<Scale> scales;  // The graph's targets, if it has any, are their names.
+  std::vector<std::string> no_sync;
+  std::optional<std::set<Rank>> ranks;
+  bool balance = false, ideal_host = false, ideal_network = false;
+  bool keeps_start_up = false;  // And shutdown.
+
+  Effect On(const Cost& cost, bool has_gpu_work) const;
+  // The options that give it, for a shell.
+  std::string Options() const;
+};
+
+bool WaitsForGpu(const Cost& cost);
+
+}  // namespace gpuprof

@@ -1,0 +1,338 @@
+#include "viewer-export/derive/graph/simulation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <unordered_map>
+
+#include "viewer-export/derive/graph/balance.h"
+
+namespace gpuprof {
+namespace {
+
+// Between queued operations, and from a launch to an idle stream, where the trace does not show it.
+constexpr int64_t kBackToBack = 1'500, kLaunchLatency = 5'000;
+
+constexpr int64_t kLongestExit = 1'000'000;  // From when a thread wakes its joiner until it ends.
+
+using Times = std::vector<double>;  // By scenario.
+
+// The latest of some posts.
+struct Arrival {
+  CommonTime time = CommonTime::kMin;
+  LaneId lane = kNoLane;
+  bool is_inferred = false;
+  Times predicted;
+
+  void Add(CommonTime other_time, LaneId other_lane, bool other_is_inferred, const Times& other) {
+    if (lane == kNoLane) predicted = other;
+    for (size_t k = 0; k < other.size(); ++k) predicted[k] = std::max(predicted[k], other[k]);
+    if (std::pair(other_time, !other_is_inferred) <= std::pair(time, !is_inferred)) return;
+    time = other_time;
+    lane = other_lane;
+    is_inferred = other_is_inferred;
+  }
+  void Clear() {
+    time = CommonTime::kMin;
+    lane = kNoLane;
+  }
+};
+
+// The posts that are still to be awaited. Some never are, where a rank or an event is missing, so
+// the oldest go when there are too many.
+class OpenEdges {
+ public:
+  struct Entry {
+    Arrival arrival;
+    uint32_t uses = 0;
+  };
+
+  Entry& Of(const Node& node) {
+    if (node.uses == Edge::kLasting) return lasting_[node.key];
+    if (recent_.size() >= kMostInGeneration) older_ = std::exchange(recent_, {});
+    if (auto old = older_.empty() ? Map::node_type() : older_.extract(node.key))
+      recent_.insert(std::move(old));
+    return recent_[node.key];
+  }
+  void Use(const Node& node, Entry& entry) {
+    if (node.uses != Edge::kLasting && ++entry.uses == node.uses) recent_.erase(node.key);
+  }
+
+ private:
+  using Map = std::unordered_map<MeetingKey, Entry>;
+  static constexpr size_t kMostInGeneration = 1 << 16;
+
+  Map lasting_, recent_, older_;
+};
+
+template <typename Visit>
+void ForEachEndingLane(const Graph& graph, Visit visit) {
+  const auto parts = graph.Parts();
+  const bool has_drivers = std::any_of(parts.begin(), parts.end(), std::mem_fn(&GraphPart::Drives));
+  LaneId id = 0;
+  for (const GraphPart& part : parts) {
+    for (const LaneInfo& lane : part.lanes) {
+      if (lane.ends_job && (part.Drives() || !has_drivers)) visit(id, lane);
+      ++id;
+    }
+  }
+}
+
+class Simulation {
+ public:
+  Simulation(const Graph& graph, std::span<const Scenario> scenarios, Tape<Leg>* legs);
+
+  std::vector<int64_t> Run();
+
+ private:
+  struct Lane {
+    const LaneInfo* info;
+    uint32_t part;
+    CommonTime since;  // When its present stretch began, or was last split.
+    Times predicted;   // Of `since`, without the change that balance makes to its part.
+    CostId cost = CostTable::kNotRecorded;
+    CostId latest_work = CostTable::kNotRecorded, holder = CostTable::kNotRecorded;
+    bool waits = true, has_started = false;
+    Arrival awaited{};
+    Arrival ended_threads{};  // That it created, and has not been seen to join.
+  };
+  struct Plan {
+    std::vector<Effect> effects;  // By cost.
+    std::vector<bool> applies;    // By part.
+    std::optional<Balance> balance;
+  };
+
+  void Take(uint32_t part, const Node& node);
+  void Await(LaneId id, const Node& node);
+  void AwaitLane(LaneId id, LaneId other_id, const Node& node);
+  void EndThread(LaneId id);
+  void Close(LaneId id, CommonTime time);
+  double EndOfStretch(const Lane& lane, size_t scenario, CommonTime time) const;
+  void HoldBack(Lane& lane, CommonTime time, const Times& until);
+  const Times& TimesOf(const Lane& lane);
+  LaneId LaneOf(MeetingKey thread) const {
+    const auto found = threads_.find(thread);
+    return found != threads_.end() ? found->second : kNoLane;
+  }
+  double& Change(uint32_t part, size_t scenario) {
+    return changes_[part * plans_.size() + scenario];
+  }
+
+  const Graph& graph_;
+  const TimeSpan working_;
+  Tape<Leg>* legs_;
+  std::vector<Plan> plans_;
+  std::vector<Lane> lanes_;
+  std::vector<LaneId> first_lanes_;  // By part.
+  std::vector<double> changes_;
+  OpenEdges edges_;
+  std::unordered_map<MeetingKey, LaneId> threads_;
+  std::unordered_map<Rank, LaneId> communicators_;  // The lane that last communicated for a rank.
+  Times times_;
+};
+
+Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, Tape<Leg>* legs)
+    : graph_(graph),
+      working_(graph.Working()),
+      legs_(legs),
+      changes_(graph.Parts().size() * scenarios.size()),
+      times_(scenarios.size()) {
+  const CommonTime start = graph.Recorded().start;
+  for (const GraphPart& part : graph.Parts()) {
+    for (const LaneInfo& info : part.lanes) {
+      lanes_.push_back({&info, static_cast<uint32_t>(first_lanes_.size()), start,
+                        Times(scenarios.size(), static_cast<double>(Raw(start)))});
+    }
+    first_lanes_.push_back(lanes_.size() - part.lanes.size());
+  }
+  const bool has_gpu_work = graph.HasGpuWork();
+  for (const Scenario& scenario : scenarios) {
+    Plan& plan = plans_.emplace_back();
+    for (CostId id = 0; id < graph.Costs().Size(); ++id) {
+      plan.effects.push_back(scenario.On(graph.Costs()[id], has_gpu_work));
+    }
+    for (const GraphPart& part : graph.Parts()) {
+      plan.applies.push_back(!scenario.ranks || scenario.ranks->contains(part.rank));
+    }
+    if (scenario.balance) plan.balance.emplace(graph, plan.applies);
+  }
+}
+
+const Times& Simulation::TimesOf(const Lane& lane) {
+  for (size_t k = 0; k < times_.size(); ++k) times_[k] = lane.predicted[k] + Change(lane.part, k);
+  return times_;
+}
+
+double Simulation::EndOfStretch(const Lane& lane, size_t scenario, CommonTime time) const {
+  const Plan& plan = plans_[scenario];
+  const Effect effect = plan.applies[lane.part] ? plan.effects[lane.cost] : Effect();
+  const auto member =
+      time > working_.start && time <= working_.end ? &Effect::while_working : &Effect::own;
+  double factor = effect.*member;
+  if (factor == 1 && lane.holder != CostTable::kNotRecorded && plan.applies[lane.part]) {
+    factor = plan.effects[lane.holder].*member;
+  }
+  const double free = lane.predicted[scenario];
+  const Arrival& awaited = lane.awaited;
+  const int64_t own = time - std::max(lane.since, awaited.time);
+  if (awaited.lane == kNoLane) return free + factor * own;
+
+  const double arrived =
+      awaited.predicted[scenario] - changes_[lane.part * plans_.size() + scenario];
+  const Cost& cost = graph_.Costs()[lane.cost];
+  if (cost.form != Cost::Form::kQueueing || cost.kind == PathKind::kUnknown) {
+    return free + effect.wait * std::max(arrived - free, 0.0) + factor * own;
+  }
+  // A launch's latency passes while the stream is still busy, if it is.
+  const bool was_idle = awaited.time > lane.since;
+  const int64_t after_stream = was_idle ? std::min(own, kBackToBack) : own;
+  const int64_t after_launch = std::min(time - awaited.time, std::max(own, kLaunchLatency));
+  return std::max(free + factor * after_stream, arrived + factor * after_launch);
+}
+
+void Simulation::Close(LaneId id, CommonTime time) {
+  Lane& lane = lanes_[id];
+  for (size_t k = 0; k < plans_.size(); ++k) lane.predicted[k] = EndOfStretch(lane, k, time);
+  const Arrival& awaited = lane.awaited;
+  const bool has_waited = awaited.time > lane.since;
+  if (legs_ != nullptr && time > lane.since) {
+    legs_->Add({has_waited ? awaited.time : lane.since, time, id, lane.cost,
+                has_waited ? awaited.lane : kNoLane, lane.holder,
+                has_waited && awaited.is_inferred});
+  }
+  lane.since = time;
+  lane.holder = CostTable::kNotRecorded;
+  lane.awaited.Clear();
+}
+
+// The lane gets no further than it is until another reaches what that did at `time`.
+void Simulation::HoldBack(Lane& lane, CommonTime time, const Times& until) {
+  if (time > lane.since) return;
+  for (size_t k = 0; k < plans_.size(); ++k) {
+    lane.predicted[k] = std::max(lane.predicted[k], until[k] - Change(lane.part, k));
+  }
+}
+
+void Simulation::AwaitLane(LaneId id, LaneId other_id, const Node& node) {
+  if (other_id == kNoLane || other_id == id) return;
+  Lane &lane = lanes_[id], &other = lanes_[other_id];
+  const bool is_join =
+      node.op == Node::Op::kAwaitThread && node.time >= other.info->end - kLongestExit;
+  if (is_join && lane.since >= other.info->stop_from) return;
+  if (!other.waits) Close(other_id, node.time);
+  if (node.is_mutual) HoldBack(other, lane.since, TimesOf(lane));
+  if (const Arrival& ended = other.ended_threads;
+      node.op == Node::Op::kAwaitCreator && ended.lane != kNoLane) {
+    HoldBack(other, ended.time, ended.predicted);
+  }
+  lane.awaited.Add(other.since, other_id, node.is_inferred, TimesOf(other));
+}
+
+void Simulation::Await(LaneId id, const Node& node) {
+  Lane& lane = lanes_[id];
+  if (node.op == Node::Op::kAwait) {
+    OpenEdges::Entry& entry = edges_.Of(node);
+    const Arrival& posts = entry.arrival;
+    if (posts.lane != kNoLane && (!node.if_seen || posts.time > lane.since)) {
+      lane.awaited.Add(posts.time, posts.lane, node.is_inferred, posts.predicted);
+    }
+    edges_.Use(node, entry);
+  } else if (node.op == Node::Op::kAwaitRank) {
+    const auto found = communicators_.find(static_cast<Rank>(node.key));
+    if (found != communicators_.end()) AwaitLane(id, found->second, node);
+  } else if (node.op == Node::Op::kHeldBy) {
+    if (const LaneId holder = LaneOf(node.key); holder != kNoLane)
+      lane.holder = lanes_[holder].latest_work;
+  } else {
+    AwaitLane(id, LaneOf(node.key), node);
+    // A join that has no need to wait leaves no event.
+    const Arrival& ended = lane.ended_threads;
+    if (!node.is_inferred && ended.lane != kNoLane) {
+      lane.awaited.Add(ended.time, ended.lane, true, ended.predicted);
+    }
+  }
+}
+
+void Simulation::EndThread(LaneId id) {
+  Lane& lane = lanes_[id];
+  if (lane.ended_threads.lane != kNoLane) HoldBack(lane, lane.since, lane.ended_threads.predicted);
+  const LaneId creator_id = LaneOf(lane.info->creator);
+  if (creator_id == kNoLane) return;
+  Lane& creator = lanes_[creator_id];
+  const LaneInfo& info = *lane.info;
+  const bool was_awaited = creator.waits && creator.since < info.stop_from;
+  const bool ends_with_creator = creator.info->end - info.end < info.end - info.stop_from;
+  if (!was_awaited && (info.is_background || ends_with_creator)) return;
+  creator.ended_threads.Add(lane.since, id, true, TimesOf(lane));
+}
+
+void Simulation::Take(uint32_t part, const Node& node) {
+  for (size_t k = 0; k < plans_.size(); ++k) {
+    if (auto& balance = plans_[k].balance) Change(part, k) = balance->ChangeBefore(part, node.time);
+  }
+  const LaneId id = first_lanes_[part] + node.lane;
+  Lane& lane = lanes_[id];
+  if (node.op >= Node::Op::kAwait) Await(id, node);
+  const GraphPart& own = graph_.Parts()[part];
+  const bool goes_on = node.op == Node::Op::kHeldBy && own.costs[node.cost].cost == lane.cost;
+  if (node.has_more || goes_on) return;
+  // A post that was added afterwards may fall into a wait, which must stay whole.
+  if (node.cost != Stretch::kSame || !lane.waits) Close(id, node.time);
+  if (!std::exchange(lane.has_started, true) && !lane.info->is_stream)
+    threads_[lane.info->thread] = id;
+
+  if (node.op == Node::Op::kPost) {
+    OpenEdges::Entry& entry = edges_.Of(node);
+    entry.arrival.Add(lane.since, id, false, TimesOf(lane));
+    edges_.Use(node, entry);
+  }
+  if (node.op == Node::Op::kThreadEnd) EndThread(id);
+  if (node.cost == Stretch::kSame) return;
+  lane.cost = own.costs[node.cost].cost;
+  lane.waits = node.waits;
+  const Cost& cost = graph_.Costs()[lane.cost];
+  if (cost.state != State::kGil && cost.state != State::kLock) lane.latest_work = lane.cost;
+  if (cost.kind == PathKind::kComm || cost.state == State::kComm) communicators_[own.rank] = id;
+}
+
+std::vector<int64_t> Simulation::Run() {
+  graph_.ForEachNode([&](uint32_t part, const Node& node) { Take(part, node); });
+  Arrival last;
+  ForEachEndingLane(graph_, [&](LaneId id, const LaneInfo& /*info*/) {
+    last.Add(lanes_[id].since, id, false, TimesOf(lanes_[id]));
+  });
+  const TimeSpan recorded = graph_.Recorded();
+  std::vector<int64_t> durations(plans_.size(), recorded.end - recorded.start);
+  for (size_t k = 0; k < last.predicted.size(); ++k) {
+    const double change = last.predicted[k] - static_cast<double>(Raw(last.time));
+    durations[k] += std::llround(std::min<double>(change, kMaxDuration));
+  }
+  return durations;
+}
+
+}  // namespace
+
+LaneId LastLane(const Graph& graph) {
+  LaneId last = kNoLane;
+  std::pair latest(CommonTime::kMin, false);
+  ForEachEndingLane(graph, [&](LaneId id, const LaneInfo& lane) {
+    if (const std::pair end(lane.end, lane.is_stream); end > latest) {
+      latest = end;
+      last = id;
+    }
+  });
+  return last;
+}
+
+Tape<Leg> RecordedLegs(const Graph& graph) {
+  Tape<Leg> legs;
+  Simulation(graph, {}, &legs).Run();
+  legs.Finish();
+  return legs;
+}
+
+std::vector<int64_t> Predict(const Graph& graph, std::span<const Scenario> scenarios) {
+  return Simulation(graph, scenarios, nullptr).Run();
+}
+
+}  // namespace gpuprof

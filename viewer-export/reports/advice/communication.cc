@@ -1,0 +1,45 @@
+// Communication that no computation hides.
+#include <fmt/core.h>
+
+#include "viewer-export/base/quantities.h"
+#include "viewer-export/reports/advice/rule.h"
+
+namespace gpuprof::advice {
+
+void FindCommunication(Losses& losses, Proposals& proposals) {
+  const Group all = losses.All([](const Loss& loss) {
+    return loss.cost.kind == PathKind::kComm && loss.cost.form != Cost::Form::kLateRank;
+  });
+  if (all.time < losses.Floor()) return;
+  const Cost& heaviest = all.Heaviest().cost;
+  const auto is_there = [&](const Cost& cost) {
+    return cost.site == heaviest.site && cost.name == heaviest.name;
+  };
+  uint64_t there = 0, unmatched = 0;
+  for (const Loss* loss : all.members) {
+    there += is_there(loss->cost) ? loss->row.time : 0;
+    unmatched += loss->cost.is_unmatched ? loss->row.time : 0;
+  }
+  const std::string_view name = heaviest.name.View();
+  proposals.push_back(
+      {"exposed-communication",
+       heaviest.site,
+       all.time,
+       {.ideal_network = true},
+       fmt::format(
+           "For {} the run did nothing but communicate, {} of it in {} calls of {} here. {} {}",
+           ReadableTime(all.time), ReadableTime(there), losses.UsesOf(is_there).count,
+           name.substr(0, name.find('(', 1)),
+           2 * unmatched > all.time
+               ? "The traces do not show the other side, so some of that may be waiting for a late "
+                 "rank: read all ranks together to tell."
+               : "Waiting for late ranks is not counted in that.",
+           heaviest.IsOnStream()
+               ? "Start it earlier and on a stream of its own, so that kernels overlap it; or send "
+                 "less, in larger buckets or a narrower type."
+               : "Send fewer and larger messages, or start them without blocking and compute "
+                 "meanwhile.")});
+  all.Explain();
+}
+
+}  // namespace gpuprof::advice

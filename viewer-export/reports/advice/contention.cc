@@ -1,0 +1,65 @@
+// States in which a thread's own line is not to blame, wherever it happens to be.
+#include <fmt/core.h>
+
+#include "viewer-export/base/quantities.h"
+#include "viewer-export/reports/advice/rule.h"
+
+namespace gpuprof::advice {
+namespace {
+
+struct Contention {
+  State state;
+  std::string_view rule, doing, remedy;
+};
+
+constexpr Contention kContentions[] = {
+    {State::kGil, "gil", "waiting for the GIL",
+     "Move the holder's work to another process or to code that releases the GIL, or lower "
+     "sys.setswitchinterval."},
+    {State::kLock, "lock-contention", "waiting for a lock",
+     "Hold it for less of that work, or give each thread its own data."},
+    {State::kGc, "garbage-collection", "collecting garbage",
+     "Call gc.freeze() after start-up, raise the limits with gc.set_threshold, or make fewer "
+     "containers."},
+    {State::kRunnable, "too-few-cores", "waiting for a core",
+     "Give each process its own cores, or start fewer threads and workers."},
+    {State::kBarrier, "thread-imbalance", "waiting at the barrier of a parallel region",
+     "Share the iterations more evenly, as with schedule(dynamic), or use fewer threads for short "
+     "regions."},
+};
+
+}  // namespace
+
+void FindContention(Losses& losses, Proposals& proposals) {
+  for (const Contention& contention : kContentions) {
+    const bool is_lock = contention.state == State::kLock;
+    const Group group = losses.All([&](const Loss& loss) {
+      return loss.cost.state == contention.state &&
+             (!is_lock || loss.row.key.holder != CostTable::kNotRecorded);
+    });
+    if (group.time < losses.Floor()) continue;
+    Name site = group.Heaviest().cost.site;
+    std::string where = "most of all here";
+    const auto holder_of = [&](const Loss& loss) {
+      return losses.CostOf(loss.row.key.holder).site;
+    };
+    if (const Name holder = group.Largest(holder_of).first; !holder.Empty()) {
+      where = fmt::format("most of all in {}, while another thread held it here", site.View());
+      site = holder;
+    }
+    // Other waits in the state `lock` are for work.
+    Scale scale{std::string(StateName(contention.state)),
+                is_lock ? AsOption(group.Heaviest().cost.site) : ""};
+    proposals.push_back({contention.rule,
+                         site,
+                         group.time,
+                         {{scale}},
+                         fmt::format("The run spent {} {}, {}. {}", ReadableTime(group.time),
+                                     contention.doing, where, contention.remedy)});
+    group.Explain();
+    scale.factor = 1;
+    losses.explained.push_back(scale);
+  }
+}
+
+}  // namespace gpuprof::advice

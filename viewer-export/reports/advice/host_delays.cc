@@ -1,0 +1,195 @@
+// The GPU, or without one the program, waits for a thread. Whatever no line accounts for by itself
+// makes one last finding, so that no large loss goes unnamed.
+#include <fmt/core.h>
+
+#include <unordered_map>
+
+#include "viewer-export/base/quantities.h"
+#include "viewer-export/reports/advice/rule.h"
+
+namespace gpuprof::advice {
+namespace {
+
+// A line that takes less for each operation that it launches is busy with launching.
+constexpr uint64_t kLongestLaunch = 250'000;
+
+bool IsHosts(const Cost& cost) {
+  return (cost.kind == PathKind::kHost || cost.kind == PathKind::kLaunch) && !cost.IsOnStream() &&
+         cost.state != State::kGpuWait;
+}
+
+// A comprehension shares its line with the function around it.
+Name LineKey(const Loss& loss) { return Name(AsOption(loss.cost.site)); }
+
+bool IsAwaitedHelpers(const Loss& loss) { return loss.row.key.waiter != CostTable::kNotRecorded; }
+
+std::string_view Doing(State state) {
+  switch (state) {
+    case State::kSleep:
+      return "sleeping";
+    case State::kIo:
+      return "waiting for input or output";
+    case State::kLock:
+      return "waiting for a lock or a signal";
+    case State::kChild:
+      return "waiting for another process";
+    default:
+      return "busy";
+  }
+}
+
+std::string_view RemedyForBlocking(State state) {
+  switch (state) {
+    case State::kSleep:
+      return "Remove the sleep, or wait for the event itself.";
+    case State::kIo:
+      return "Do it in another thread or process, less often, or in larger pieces.";
+    case State::kChild:
+      return "Start that earlier, or go on meanwhile.";
+    default:
+      return "No trace shows what ended the wait. `blocked` has its calls.";
+  }
+}
+
+// The sites and functions whose time goes into launching.
+std::unordered_map<Name, bool> LaunchingPlaces(const Graph& graph) {
+  std::unordered_map<Name, std::pair<uint64_t, uint64_t>> sums;
+  const auto add = [&](const Cost& cost, uint64_t time, uint64_t operations) {
+    for (const Name place : std::set{cost.site, cost.function}) {
+      sums[place].first += time;
+      sums[place].second += operations;
+    }
+  };
+  std::vector<uint64_t> times(graph.Costs().Size());
+  for (const GraphPart& part : graph.Parts()) {
+    for (const auto& [id, time] : part.costs) times[id] += time;
+  }
+  for (CostId id = 0; id < times.size(); ++id) {
+    const Cost& cost = graph.Costs()[id];
+    add(cost, IsHosts(cost) ? times[id] : 0,
+        cost.form == Cost::Form::kOperation ? graph.Costs().UsesOf(id).count : 0);
+  }
+  std::unordered_map<Name, bool> launching;
+  for (const auto& [place, sum] : sums) launching[place] = sum.first < sum.second * kLongestLaunch;
+  return launching;
+}
+
+// It is over within the first half of the work.
+bool IsEarly(const Group& group, const Graph& graph) {
+  const auto [start, end] = graph.Working();
+  return std::ranges::all_of(
+      group.members,
+      [&, middle = start + (end - start) / 2](const Loss* loss) { return loss->row.end < middle; });
+}
+
+Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line) {
+  const Loss& heaviest = group.Heaviest();
+  const Cost& cost = heaviest.cost;
+  const std::string place = AsOption(group.key), time = ReadableTime(group.time);
+  std::string where = fmt::format("{} {}{}", Doing(cost.state),
+                                  is_one_line ? "here" : "in this function", InRange(group));
+  if (cost.form == Cost::Form::kCall) where += fmt::format(", in {}", cost.call.View());
+  Proposal proposal{.site = cost.ShownSite(), .loss = group.time, .scenario = {{{"host", place}}}};
+  if (cost.kind == PathKind::kLaunch) proposal.scenario.scales.push_back({"launch", place});
+
+  if (IsAwaitedHelpers(heaviest)) {
+    proposal.rule = "slow-worker";
+    proposal.message = fmt::format(
+        "For {} the run waited in {} for a worker that was {}. Make that faster, start more "
+        "workers, or let them work further ahead.",
+        time, losses.CostOf(heaviest.row.key.waiter).site.View(), where);
+  } else if (!losses.HasGpuWork()) {
+    proposal.rule = "blocked";
+    proposal.scenario.scales[0].name = StateName(cost.state);
+    proposal.message = fmt::format("For {} the run did nothing else while a thread was {}. {}",
+                                   time, where, RemedyForBlocking(cost.state));
+  } else {
+    proposal.rule = "gpu-gaps";
+    const bool is_unseen = cost.state == State::kUnknown && cost.form == Cost::Form::kPlain;
+    proposal.message = fmt::format(
+        "For {} the GPU waited for the host, which was {}. {}{}", time,
+        cost.is_before ? "on its way here" + InRange(group) : where,
+        is_unseen ? "No CPU sample shows what it did; `gpuprof record` takes those. " : "",
+        IsEarly(group, losses.TheGraph()) ? "That was all in the first half of the run. If it is a "
+                                            "warm-up, leave it out with --steps steady."
+        : cost.state == State::kSleep ? RemedyForBlocking(cost.state)
+                                      : "Do that in another thread or process, or launch GPU work "
+                                        "first, so that the two overlap.");
+  }
+  return proposal;
+}
+
+void FindLaunchBound(Losses& losses, const Group& rest, Proposals& proposals) {
+  const Loss& heaviest = rest.Heaviest();
+  uint64_t operations =
+      losses.UsesOf([](const Cost& c) { return c.form == Cost::Form::kOperation; }).count;
+  uint64_t drivers = 0;
+  for (const GraphPart& part : losses.TheGraph().Parts()) drivers += part.gpu_work.Empty() ? 0 : 1;
+  operations = std::max<uint64_t>(operations / std::max<uint64_t>(drivers, 1), 1);
+  const uint64_t there = rest.Largest(SiteKey).second;
+  const bool launches = rest.time / operations < kLongestLaunch;
+  proposals.push_back(
+      {launches ? "launch-bound" : "gpu-gaps",
+       heaviest.cost.site,
+       rest.time,
+       {.scales = losses.explained, .ideal_host = true},
+       fmt::format(
+           "For {} the GPU waited for the host, which is {} for each of its {} operations. This "
+           "line has the most of that, {}{}. {}",
+           ReadableTime(rest.time), ReadableTime(rest.time / operations), operations,
+           ReadableTime(there), InRange(rest),
+           launches
+               ? "Launch less often: replay the work as a CUDA graph, fuse the kernels "
+                 "(torch.compile does both), or give each a larger batch."
+               : "`path` lists the other lines. Launch GPU work first, so that the two overlap.")});
+}
+
+}  // namespace
+
+void FindHostDelays(Losses& losses, Proposals& proposals) {
+  const auto is_lost = [&](const Loss& loss) {
+    return IsHosts(loss.cost) &&
+           (losses.HasGpuWork() || IsBlocked(loss.cost.state) || IsAwaitedHelpers(loss));
+  };
+  std::unordered_map<Name, bool> launching = LaunchingPlaces(losses.TheGraph());
+  std::set<Name> functions_found;
+  std::set<State> states_found;
+  for (const bool by_line : {true, false}) {
+    for (const Group& group : losses.GroupBy(is_lost, by_line ? LineKey : FunctionKey)) {
+      if (group.time < losses.Floor()) break;
+      // A function's scenario would count again what one of its lines has.
+      if (launching[by_line ? group.Heaviest().cost.site : group.key] ||
+          (!by_line && functions_found.contains(group.key)))
+        continue;
+      functions_found.insert(group.Heaviest().cost.function);
+      states_found.insert(group.Heaviest().cost.state);
+      for (Scale scale :
+           proposals.emplace_back(ProposalFor(losses, group, by_line)).scenario.scales) {
+        losses.explained.emplace_back(std::move(scale)).factor = 1;
+      }
+      group.Explain();
+    }
+  }
+
+  if (losses.HasGpuWork()) {
+    const Group rest = losses.All(is_lost);
+    if (rest.time >= losses.Floor()) FindLaunchBound(losses, rest, proposals);
+    return;
+  }
+  const auto state_of = [](const Loss& loss) { return Name(StateName(loss.cost.state)); };
+  for (const Group& group : losses.GroupBy(is_lost, state_of)) {
+    const Cost& cost = group.Heaviest().cost;
+    if (group.time < losses.Floor() || !IsBlocked(cost.state) || states_found.contains(cost.state))
+      continue;
+    proposals.push_back(
+        {"blocked",
+         cost.site,
+         group.time,
+         {{{std::string(group.key.View())}}},
+         fmt::format("For {} the run did nothing else while a thread was {}, on many "
+                     "lines and most of all here. {}",
+                     ReadableTime(group.time), Doing(cost.state), RemedyForBlocking(cost.state))});
+  }
+}
+
+}  // namespace gpuprof::advice

@@ -1,0 +1,236 @@
+// Ranks keep each other waiting. The critical path runs through whichever is late, so a place that
+// has more time on it than a typical rank spends there is where they fall behind.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "viewer-export/base/quantities.h"
+#include "viewer-export/reports/advice/rule.h"
+
+namespace gpuprof::advice {
+namespace {
+
+using RankTimesAt = std::map<Rank, uint64_t>;
+
+// A place, or all of a kind if its name is empty.
+struct Place {
+  PathKind kind;
+  Name Cost::* level;
+  Name name;
+
+  Scale Scaled(double factor) const {
+    return {std::string(KindName(kind)), AsOption(name), factor};
+  }
+};
+
+RankTimesAt TimesAt(const Graph& graph, const Place& place) {
+  RankTimesAt times;
+  for (const GraphPart& part : graph.Parts()) {
+    if (part.Drives()) times[part.rank];
+  }
+  for (const GraphPart& part : graph.Parts()) {
+    const auto own = times.find(part.rank);
+    if (own == times.end()) continue;
+    for (const auto& [id, time] : part.costs) {
+      const Cost& cost = graph.Costs()[id];
+      // The sleep of idle helpers would drown a sum over all places.
+      const bool is_there = place.name.Empty() ? !IsBlocked(cost.state) && !cost.is_start_up
+                                               : cost.*place.level == place.name;
+      if (cost.kind == place.kind && is_there) own->second += time;
+    }
+  }
+  return times;
+}
+
+// The median, or of two the lower.
+uint64_t Typical(const RankTimesAt& times) {
+  std::vector<uint64_t> sorted;
+  for (const auto& [rank, time] : times) sorted.push_back(time);
+  std::ranges::sort(sorted);
+  return sorted[(sorted.size() - 1) / 2];
+}
+
+uint64_t Most(const RankTimesAt& times) {
+  return std::ranges::max_element(times, {}, [](auto& entry) { return entry.second; })->second;
+}
+
+// The function, or its one line at which the ranks differ.
+Place Narrowed(const Graph& graph, const Place& place, const Group& group, Name& site) {
+  const auto spread = [&](const Place& some) {
+    const RankTimesAt times = TimesAt(graph, some);
+    return Most(times) - Typical(times);
+  };
+  constexpr size_t kMostLines = 8;
+  std::map<Name, uint64_t> lines;
+  for (const Loss* loss : group.members) lines[loss->cost.site] += loss->row.time;
+  std::vector<std::pair<Name, uint64_t>> heaviest(lines.begin(), lines.end());
+  std::ranges::stable_sort(heaviest, std::greater(), [](auto& line) { return line.second; });
+  heaviest.resize(std::min(heaviest.size(), kMostLines));
+  uint64_t widest = 0;
+  for (const auto& [line, time] : heaviest) {
+    const uint64_t own = std::min(time, spread({place.kind, &Cost::site, line}));
+    if (own > widest || site.Empty()) std::tie(widest, site) = std::pair(own, line);
+  }
+  return 10 * widest >= 9 * std::min(group.time, spread(place))
+             ? Place{place.kind, &Cost::site, site}
+             : place;
+}
+
+std::string_view RemedyFor(const Cost& cost) {
+  if (cost.kind == PathKind::kKernel) {
+    return "Give the ranks equal inputs, or check whether its GPU is slower or shared.";
+  }
+  if (cost.is_before)
+    return "No sample shows what it did on its way here. `gpuprof record` with the `cpu` source "
+           "would.";
+  switch (cost.state) {
+    case State::kRunnable:
+      return "It was mostly waiting for a core. Give each rank its own, or start fewer threads.";
+    case State::kSleep:
+      return "It was sleeping there. Remove the sleep, or move it off the ranks' common path.";
+    case State::kIo:
+      return "It was waiting for input or output. Do that in the background, or share it among the "
+             "ranks.";
+    case State::kGc:
+      return "It was collecting garbage. Call gc.disable(), and collect on all ranks at the same "
+             "step.";
+    default:
+      return "Share that work evenly, or check whether its node is slower.";
+  }
+}
+
+class LateRanks {
+ public:
+  LateRanks(Losses& losses, Proposals& proposals) : losses_(losses), proposals_(proposals) {}
+
+  bool Examine(const Place& place, const Group& group) {
+    const RankTimesAt times = TimesAt(losses_.TheGraph(), place);
+    if (times.size() < 2) return false;
+    uint64_t sum = 0;
+    for (const auto& [rank, time] : times) sum += time;
+    const uint64_t excess = group.time - std::min(group.time, sum / times.size());
+    const uint64_t spread = std::min(group.time, Most(times) - Typical(times));
+    // One late rank has twice its excess over the mean at most.
+    if (spread >= losses_.Floor() && 2 * spread >= excess && ProposeStragglers(place, group))
+      return true;
+    if (excess < losses_.Floor() || spread >= excess || std::exchange(has_imbalance_, true))
+      return false;
+    const Loss& heaviest = group.Heaviest();
+    proposals_.push_back(
+        {"imbalance",
+         heaviest.cost.ShownSite(),
+         excess,
+         {.balance = true},
+         fmt::format(
+             "The ranks take turns at being late here{}, and the others wait each time. The "
+             "late ones spent {} here, and a rank {} on average. Give them equal work in "
+             "each step, or make them do occasional work at the same step.",
+             InRange(group), ReadableTime(group.time), ReadableTime(sum / times.size()))});
+    ExplainIfMostly(place, group, excess);
+    return true;
+  }
+
+ private:
+  bool ProposeStragglers(const Place& wide, const Group& wide_group) {
+    Name site;
+    const Place place = Narrowed(losses_.TheGraph(), wide, wide_group, site);
+    const RankTimesAt times = TimesAt(losses_.TheGraph(), place);
+    const uint64_t typical = Typical(times), most = Most(times);
+    std::set<Rank> late;
+    for (const auto& [rank, time] : times) {
+      if (2 * time > typical + most) late.insert(rank);
+    }
+    // `ranks` blames no one where the clocks leave a doubt.
+    uint64_t waited = 0;
+    for (const RankRow& row : losses_.Ranks())
+      waited += late.contains(row.rank) ? row.root_wait : 0;
+    if (waited < losses_.Floor()) return false;
+
+    const auto is_late = [&](const Loss& loss) {
+      return loss.cost.kind == place.kind &&
+             late.contains(losses_.TheGraph().Parts()[loss.row.key.part].rank);
+    };
+    const Group line =
+        losses_.All([&](const Loss& loss) { return is_late(loss) && loss.cost.site == site; });
+    const Group group = losses_.All([&](const Loss& loss) {
+      return is_late(loss) && (place.name.Empty() || loss.cost.*place.level == place.name);
+    });
+    if (line.members.empty()) return false;
+    const Name host = losses_.TheGraph().Parts()[line.members[0]->row.key.part].host;
+    const double factor = std::round(1000.0 * typical / most) / 1000;
+    const uint64_t extra = std::min(group.time, most - typical);
+    const std::string_view where = place.name.Empty()
+                                       ? "over many lines, of which this differs most"
+                                   : place.level == &Cost::site ? "here"
+                                                                : "in this function";
+    const Cost& cost = line.Heaviest().cost;
+    const bool is_one = late.size() == 1;
+    proposals_.push_back(
+        {"straggler",
+         cost.ShownSite(),
+         extra,
+         {.scales = {place.Scaled(factor)}, .ranks = late},
+         fmt::format("Other ranks waited {} in all for {}{}. {} spent {} longer than a typical "
+                     "rank {}{}. {}",
+                     ReadableTime(waited), DescribeRanks(late),
+                     is_one && !host.Empty() ? fmt::format(" on {}", host.View()) : "",
+                     is_one ? "It" : "The slowest", ReadableTime(most - typical), where,
+                     InRange(line), RemedyFor(cost))});
+    ExplainIfMostly(place, group, extra);
+    return true;
+  }
+
+  // Otherwise all ranks lose time there, which is a finding of its own.
+  void ExplainIfMostly(const Place& place, const Group& group, uint64_t part) {
+    if (5 * part < 2 * group.time || place.name.Empty()) return;
+    group.Explain();
+    losses_.explained.push_back(place.Scaled(1));
+  }
+
+  Losses& losses_;
+  Proposals& proposals_;
+  bool has_imbalance_ = false;
+};
+
+void FindUnreadRank(Losses& losses, Proposals& proposals) {
+  const Group waits =
+      losses.All([](const Loss& loss) { return loss.cost.form == Cost::Form::kLateRank; });
+  const auto most = std::ranges::max_element(losses.Ranks(), {}, &RankRow::root_wait);
+  if (waits.time < losses.Floor() || most == losses.Ranks().end() || most->totals->is_read) return;
+  const Cost& cost = waits.Heaviest().cost;
+  proposals.push_back(
+      {"straggler",
+       cost.site,
+       waits.time,
+       {.scales = {{std::string(cost.name.View())}}},
+       fmt::format("The run waited {} for other ranks, most of all here. That began with rank {}, "
+                   "whose trace was not read or does not exist. Read it too, to find its line.",
+                   ReadableTime(waits.time), most->rank)});
+  waits.Explain();
+}
+
+}  // namespace
+
+void FindLateRanks(Losses& losses, Proposals& proposals) {
+  FindUnreadRank(losses, proposals);
+  uint64_t waited = 0;
+  for (const RankRow& row : losses.Ranks()) waited += row.root_wait;
+  if (waited < losses.Floor()) return;
+
+  LateRanks ranks(losses, proposals);
+  for (const PathKind kind : {PathKind::kHost, PathKind::kKernel}) {
+    const auto is_of_kind = [&](const Loss& loss) { return loss.cost.kind == kind; };
+    bool has_found = false;
+    for (const Group& group : losses.GroupBy(is_of_kind, FunctionKey)) {
+      if (group.time < losses.Floor()) break;
+      has_found |= ranks.Examine({kind, &Cost::function, group.key}, group);
+    }
+    const Group all = losses.All(
+        [&](const Loss& loss) { return is_of_kind(loss) && !IsBlocked(loss.cost.state); });
+    if (!has_found && all.time >= losses.Floor()) ranks.Examine({kind, &Cost::function, {}}, all);
+  }
+}
+
+}  // namespace gpuprof::advice

@@ -1,0 +1,98 @@
+#include "viewer-export/reports/advice/losses.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+namespace gpuprof::advice {
+namespace {
+
+constexpr uint64_t kFloorPercent = 3;
+
+}  // namespace
+
+std::pair<Name, uint64_t> Group::Largest(const std::function<Name(const Loss&)>& key_of) const {
+  std::map<Name, uint64_t> times;
+  for (const Loss* loss : members) times[key_of(*loss)] += loss->row.time;
+  times.erase(Name());
+  std::pair<Name, uint64_t> largest;
+  for (const auto& entry : times) {
+    if (entry.second > largest.second) largest = entry;
+  }
+  return largest;
+}
+
+const Loss& Group::Heaviest() const {
+  const Name site = Largest(SiteKey).first;
+  std::map<std::pair<State, bool>, uint64_t> times;
+  const auto sort_of = [](const Loss* loss) {
+    return std::pair(loss->cost.state, loss->cost.is_before);
+  };
+  for (const Loss* loss : members)
+    times[sort_of(loss)] += loss->cost.site == site ? loss->row.time : 0;
+  return **std::ranges::max_element(members, {}, [&](const Loss* loss) {
+    return std::tuple(loss->cost.site == site, times[sort_of(loss)], loss->row.time);
+  });
+}
+
+Losses::Losses(const Graph& graph, const CriticalPath& path, std::vector<RankRow> ranks)
+    : graph_(graph), ranks_(std::move(ranks)), has_gpu_work_(graph.HasGpuWork()) {
+  uint64_t recorded = 0;
+  for (const PathRow& row : path.Rows()) {
+    const Cost& cost = CostOf(row.key.cost);
+    if (row.key.cost != CostTable::kNotRecorded) recorded += row.time;
+    if (row.key.is_working && !cost.is_start_up && cost.kind != PathKind::kUnknown &&
+        cost.form != Cost::Form::kOpen) {
+      losses_.push_back({cost, row});
+    }
+  }
+  floor_ = std::max<uint64_t>(recorded / 100 * kFloorPercent, 1);
+}
+
+std::vector<Group> Losses::GroupBy(const Test& test, const KeyOf& key_of) {
+  std::map<Name, Group> by_key;
+  for (Loss& loss : losses_) {
+    if (loss.is_explained || !test(loss)) continue;
+    Group& group = by_key[key_of(loss)];
+    group.time += loss.row.time;
+    group.members.push_back(&loss);
+  }
+  std::vector<Group> groups;
+  for (auto& [key, group] : by_key) groups.emplace_back(std::move(group)).key = key;
+  std::ranges::stable_sort(groups, std::greater(), &Group::time);
+  return groups;
+}
+
+Group Losses::All(const Test& test) {
+  std::vector<Group> groups = GroupBy(test, [](const Loss&) { return Name(); });
+  return groups.empty() ? Group() : std::move(groups[0]);
+}
+
+CostTable::Uses Losses::UsesOf(const std::function<bool(const Cost&)>& test) const {
+  CostTable::Uses all;
+  for (CostId id = 0; id < graph_.Costs().Size(); ++id) {
+    const CostTable::Uses& uses = graph_.Costs().UsesOf(id);
+    if (uses.count == 0 || !test(CostOf(id))) continue;
+    all.count += uses.count;
+    all.bytes += uses.bytes;
+  }
+  return all;
+}
+
+std::string AsOption(Name place) {
+  const std::string_view text = place.View();
+  const size_t opening = text.rfind(" (");
+  const bool has_line = text.ends_with(')') && opening != text.npos &&
+                        text.find(':', opening) != text.npos && std::isdigit(text.end()[-2]) != 0;
+  return std::string(has_line ? text.substr(opening + 2, text.size() - opening - 3) : text);
+}
+
+std::string InRange(const Group& group) {
+  const auto [range, time] = group.Largest([](const Loss& loss) { return loss.cost.range; });
+  const bool is_site = group.Heaviest().cost.site.View().starts_with('[');
+  return 2 * time <= group.time || is_site ? "" : fmt::format(", in \"{}\"", range.View());
+}
+
+}  // namespace gpuprof::advice

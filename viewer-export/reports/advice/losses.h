@@ -1,0 +1,76 @@
+// The time on the critical path that advice starts from: all but start-up, shutdown, and what was
+// not recorded.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "viewer-export/derive/graph/critical_path.h"
+#include "viewer-export/derive/rank_times.h"
+
+namespace gpuprof::advice {
+
+struct Loss {
+  const Cost& cost;
+  const PathRow& row;
+  bool is_explained = false;
+};
+
+// Losses that have something in common.
+struct Group {
+  Name key;
+  uint64_t time = 0;
+  std::vector<Loss*> members;
+
+  // The one with the most time, among those of the site that has the most.
+  const Loss& Heaviest() const;
+  // The value of `key_of` that has the most time, with that time. Empty ones do not count.
+  std::pair<Name, uint64_t> Largest(const std::function<Name(const Loss&)>& key_of) const;
+  void Explain() const {
+    for (Loss* loss : members) loss->is_explained = true;
+  }
+};
+
+class Losses {
+ public:
+  using Test = std::function<bool(const Loss&)>;
+  using KeyOf = std::function<Name(const Loss&)>;
+
+  Losses(const Graph& graph, const CriticalPath& path, std::vector<RankRow> ranks);
+
+  const Graph& TheGraph() const { return graph_; }
+  const Cost& CostOf(CostId id) const { return graph_.Costs()[id]; }
+  const std::vector<RankRow>& Ranks() const { return ranks_; }
+  bool HasGpuWork() const { return has_gpu_work_; }
+  // The least that a finding saves.
+  uint64_t Floor() const { return floor_; }
+
+  // The unexplained losses that pass the test. Groups come largest first.
+  std::vector<Group> GroupBy(const Test& test, const KeyOf& key_of);
+  Group All(const Test& test);
+  // Of the calls and operations that pass the test, on the path or not.
+  CostTable::Uses UsesOf(const std::function<bool(const Cost&)>& test) const;
+
+  // The time of the host's that rules have explained, each with the factor 1. A scenario that
+  // removes all the rest begins with these.
+  std::vector<Scale> explained;
+
+ private:
+  const Graph& graph_;
+  std::vector<RankRow> ranks_;
+  bool has_gpu_work_;
+  uint64_t floor_;
+  std::vector<Loss> losses_;
+};
+
+inline Name SiteKey(const Loss& loss) { return loss.cost.site; }
+inline Name FunctionKey(const Loss& loss) { return loss.cost.function; }
+
+// A site or a function as an option of `whatif` names it: by file and line, where it has them.
+std::string AsOption(Name place);
+
+// ", in "range"", or nothing, for the range that holds most of the group and is not its site.
+std::string InRange(const Group& group);
+
+}  // namespace gpuprof::advice

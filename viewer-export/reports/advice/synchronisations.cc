@@ -1,0 +1,75 @@
+// The host waits for the GPU again and again, so that the GPU then waits for the host.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "viewer-export/reports/advice/rule.h"
+
+namespace gpuprof::advice {
+namespace {
+
+constexpr size_t kMostSites = 8;
+
+uint64_t WaitsOf(const Group& group) {
+  uint64_t waits = 0;
+  for (const Loss* loss : group.members) waits += loss->row.waits;
+  return waits;
+}
+
+Proposal ProposalFor(const Losses& losses, const Group& group) {
+  // The copy may be on the line before.
+  const Name function = group.Heaviest().cost.function;
+  const auto [copies, bytes] = losses.UsesOf([&](const Cost& cost) {
+    return cost.form == Cost::Form::kOperation && cost.is_download && cost.function == function;
+  });
+  const Cost& cost = group.Heaviest().cost;
+  const std::string evidence = fmt::format(
+      "The host waited for the GPU here{}, in {}, {} times. Each time, the GPU then had nothing to "
+      "run until the host had launched more.",
+      InRange(group), cost.call.View(), WaitsOf(group));
+  Proposal proposal{.site = group.key, .loss = 0, .scenario = {.no_sync = {AsOption(group.key)}}};
+  if (copies != 0 && bytes / copies <= kLargestScalar) {
+    proposal.rule = "scalar-sync";
+    proposal.message =
+        evidence +
+        " It waits for a few bytes, as .item(), float() or an `if` on a tensor do. Keep "
+        "the value on the GPU, or read it only every so many steps.";
+  } else if (copies != 0) {
+    proposal.rule = "sync-copies";
+    proposal.message =
+        evidence +
+        " Copy to pinned memory without blocking (cudaMemcpyAsync, or non_blocking=True "
+        "in PyTorch), and wait only where the data is needed.";
+  } else {
+    proposal.rule = "needless-sync";
+    proposal.message =
+        evidence +
+        " A stream keeps its work in order, and cudaStreamWaitEvent orders two streams. "
+        "Remove the wait, or if the host needs a result here, launch the next work first.";
+  }
+  return proposal;
+}
+
+}  // namespace
+
+void FindSynchronisations(Losses& losses, Proposals& proposals) {
+  std::vector<Group> groups = losses.GroupBy(
+      [](const Loss& loss) { return loss.cost.form == Cost::Form::kGpuWait; }, SiteKey);
+  // One wait, as at the end, is no habit.
+  std::erase_if(groups, [](const Group& group) { return WaitsOf(group) < 2; });
+  std::ranges::stable_sort(groups, std::greater(), WaitsOf);
+  groups.resize(std::min(groups.size(), kMostSites));
+  for (const Group& group : groups) proposals.push_back(ProposalFor(losses, group));
+  if (groups.size() < 2) return;
+
+  // Removing one wait of several may only move it to the next.
+  Proposal all = ProposalFor(losses, groups[0]);
+  for (const Group& group : std::span(groups).subspan(1))
+    all.scenario.no_sync.push_back(AsOption(group.key));
+  all.message += fmt::format(
+      " The saving needs the waits at {} other line{} gone too, which the command lists.",
+      groups.size() - 1, groups.size() == 2 ? "" : "s");
+  proposals.push_back(std::move(all));
+}
+
+}  // namespace gpuprof::advice
