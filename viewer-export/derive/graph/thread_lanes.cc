@@ -367,14 +367,14 @@ void ThreadLanes::Sweep::InferWaker() {
 }
 
 void ThreadLanes::Sweep::Finish() {
-  for (AdvanceTo(now_); Next() != nullptr || (call_ && call_->end > now_) || !ranges_.empty();) {
-    const CommonTime until = Next() != nullptr ? std::max(Next()->end, now_ + 1)
-                             : !ranges_.empty()
-                                 ? ranges_.back().first_end
-                                 : call_->end;  // NOLINT(bugprone-unchecked-optional-access)
-    if (until > graph_.End() && Next() == nullptr) break;
-    AdvanceTo(std::min(until, std::max(graph_.End(), now_ + 1)));
+  for (AdvanceTo(now_); now_ < graph_.End();) {
+    CommonTime until = call_ ? call_->end : now_;
+    if (!ranges_.empty()) until = std::max(until, ranges_.back().first_end);
+    if (Next() != nullptr) until = std::max(Next()->end, now_ + 1);
+    if (until <= now_) break;
+    AdvanceTo(std::min(until, graph_.End()));
   }
+  while (Next() != nullptr) spans_.Pop();  // A call may last beyond the window.
   const bool is_main = tid_ == team_.main;
   if (is_main) AdvanceTo(graph_.End());
   // A trace may go on only because the GPU does.
