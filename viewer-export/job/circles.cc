@@ -17,25 +17,28 @@ void Absorb(Circle& circle, const Circle& part) {
 
 // By a unique id, or else within one run id, where a rank that comes again begins another group.
 std::vector<Circle> GatherByIds(const std::vector<Member>& members) {
-  using Key = std::tuple<format::Library, uint64_t, uint32_t, bool, std::string_view>;
-  std::map<Key, std::vector<size_t>> with_key;
+  using Key = std::tuple<format::Library, uint64_t, uint32_t, bool, std::string_view, int64_t>;
+  std::map<Key, std::vector<size_t>> open;
   std::vector<Circle> circles;
-  for (const auto& [trace, own] : members) {
+  for (const auto& [trace, own, world] : members) {
     const std::string_view run = own.is_unique ? std::string_view() : trace->process.run;
-    std::vector<size_t>& alike = with_key[{own.library, own.group, own.size, own.is_spawned, run}];
-    const Circle alone{own, {{own.rank, trace}}, WallStart(*trace), WallEnd(*trace)};
+    std::vector<size_t>& alike =
+        open[{own.library, own.group, own.size, own.is_spawned, run, own.is_unique ? 0 : world}];
+    const Circle alone{own, {{own.rank, trace}}, world, WallStart(*trace), WallEnd(*trace)};
     const auto found = std::find_if(alike.rbegin(), alike.rend(), [&](size_t i) {
       if (alone.membership.is_unique) return true;
       return !circles[i].members.contains(alone.membership.rank) &&
              (alone.Leader().process.run_is_shared ||
               alone.start <= circles[i].end + kLaunchSlackNs);
     });
-    if (found != alike.rend()) {
-      Absorb(circles[*found], alone);
+    const size_t index = found != alike.rend() ? *found : circles.size();
+    if (index != circles.size()) {
+      Absorb(circles[index], alone);
     } else {
-      alike.push_back(circles.size());
+      alike.push_back(index);
       circles.push_back(alone);
     }
+    if (!own.is_unique && circles[index].IsComplete()) std::erase(alike, index);
   }
   return circles;
 }
@@ -48,7 +51,7 @@ bool MayBeOne(const Circle& earlier, const Circle& later) {
   const bool ids_agree = (first.group == second.group && first.library == second.library) ||
                          first.group == 0 || second.group == 0;
   const bool runs_agree = one.run == other.run || (!one.run_is_shared && !other.run_is_shared);
-  return ids_agree && runs_agree && first.size == second.size &&
+  return ids_agree && runs_agree && earlier.world == later.world && first.size == second.size &&
          first.is_spawned == second.is_spawned && later.start <= earlier.end + kLaunchSlackNs &&
          std::ranges::none_of(std::views::keys(later.members),
                               [&](uint32_t rank) { return earlier.members.contains(rank); });

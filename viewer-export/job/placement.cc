@@ -254,8 +254,10 @@ void PlaceProcesses(std::span<Trace> traces) { Placer(traces).Place(); }
 void LinkGroups(std::span<Trace> traces, uint32_t world_size) {
   std::vector<Member> members;
   for (Trace& trace : traces) {
+    const std::optional<Membership> own = WorldOf(trace.process);
+    const int64_t world = own ? int64_t{Raw(trace.process.rank)} - own->rank : 0;
     for (const Membership& membership : trace.process.memberships) {
-      if (membership.group != 0) members.push_back({&trace, membership});
+      if (membership.group != 0) members.push_back({&trace, membership, world});
     }
   }
   const std::vector<Circle> groups = FindCircles(std::move(members));

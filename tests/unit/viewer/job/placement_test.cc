@@ -82,6 +82,16 @@ TEST(Placement, SpawnedWorldsFollowTheirParentAndHaveIdsOfTheirOwn) {
   EXPECT_EQ(world_of(1).ranks->Of(1), Rank{2});
 }
 
+TEST(Placement, WorldsThatAreSpawnedAtOnceAreNotMixed) {
+  const gpuprof::Run run =
+      GroupIntoRuns({Started("a", 1, InMpi(0, 1)), Started("b", 2, InMpi(0, 2, true)),
+                     Started("c", 3, InMpi(0, 2, true)), Started("b", 4, InMpi(1, 2, true)),
+                     Started("c", 5, InMpi(1, 2, true))})
+          .at(0);
+  EXPECT_EQ(run.traces.at(2).process.pid, Pid{4});
+  EXPECT_EQ(run.traces[2].groups.mpi_world.value().ranks->Of(0), Rank{1});
+}
+
 TEST(Placement, MembersWithoutATraceAreKnownOnlyInTheWorld) {
   std::vector<Membership> memberships = InGloo(7, 2, 4);
   memberships.push_back({Library::kNccl, 9, 1, 2, true});
