@@ -106,22 +106,30 @@ def test_calls_agree_with_torch_profiler_and_all_are_matched(out: Path, tmp_path
     ]
     arrows = sorted((e["id"], e["ph"]) for e in events if e.get("cat") == "mpi_message")
     assert [ends for _, ends in arrows] == ["f", "s", "f", "s"] and len(dict(arrows)) == 2
+    recorded, exported = (
+        {row["name"]: (row["count"], row["bytes"], row["wait_ns"]) for row in report(path, "mpi")}
+        for path in (out, merged)
+    )
+    assert exported == recorded
 
 
 def test_last_names_a_skipped_collective_while_the_job_hangs(out: Path, tmp_path: Path) -> None:
     def waiting() -> list[tuple]:
         result = gpuprof("summary", out, "--report", "last", "--format", "json", status=None)
         rows = json.loads(result.stdout or "[]")
-        return [(r["rank"], r["name"], r["site"].split()[-1]) for r in rows if r["number"] == 3]
+        stuck = [r for r in rows if r["number"] == 3 or r["name"] == "gloo:recv.wait"]
+        return [(r["name"], r["site"].split()[-1]) for r in stuck if r["name"].endswith(".wait")]
 
-    with recording(out, job("fork", 2, tmp_path, "skipped_collective")):
-        wait_for(lambda: len(waiting()) == 2, 100)
-        assert waiting() == [
-            (0, "gloo:all_reduce.wait", line("the skipped call")),
-            (1, "gloo:broadcast.wait", line("the next call")),
+    with recording(out, job("fork", 3, tmp_path, "skipped_collective")):
+        wait_for(lambda: len(waiting()) == 3, 100)
+        assert waiting()[:2] == [
+            ("gloo:all_reduce.wait", line("the skipped call")),
+            ("gloo:broadcast.wait", line("the next call")),
         ]
-        text = gpuprof("summary", out, "--report", "last").stdout
-        assert "rank 0 in gloo:all_reduce.wait #3; rank 1 in gloo:broadcast.wait #3" in text
+        assert (
+            "rank 0 in gloo:all_reduce.wait #3; rank 1 in gloo:broadcast.wait #3; "
+            "rank 2 in gloo:recv.wait from rank 0 (tag 9)\n"
+        ) in gpuprof("summary", out, "--report", "last").stdout
 
 
 def test_jobs_in_turn_are_runs_with_their_helpers_and_timeouts(out: Path, tmp_path: Path) -> None:

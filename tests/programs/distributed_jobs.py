@@ -115,8 +115,10 @@ def everything(rank: int) -> object:
 
 
 def skipped_collective(rank: int) -> None:
-    """Rank 1 goes on to the next step's broadcast."""
+    """Rank 1 goes on to the next step's broadcast, and rank 2 to a receive."""
     for step in range(3):
+        if (rank, step) == (2, 1):
+            dist.recv(torch.ones(4), 0, tag=9)
         if (rank, step) != (1, 1):
             dist.all_reduce(torch.ones(4))  # the skipped call
         dist.broadcast(torch.ones(4), 0)  # the next call

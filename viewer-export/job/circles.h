@@ -21,7 +21,8 @@ inline uint64_t WallEnd(const Trace& trace) { return trace.process.OnWallClock(t
 struct Member {
   Trace* trace;
   format::Membership membership;
-  // Once processes are placed, the first rank of its world. It keeps apart the groups of two worlds.
+  // Once processes are placed, the first rank of its world. It keeps apart the groups of two
+  // worlds.
   int64_t world = 0;
 };
 
@@ -30,7 +31,7 @@ struct Circle {
   format::Membership membership;       // Of any of them.
   std::map<uint32_t, Trace*> members;  // By their ranks in it. Never empty.
   int64_t world;
-  uint64_t start, end;                 // On the wall clock.
+  uint64_t start, end;  // On the wall clock.
 
   Trace& Leader() const { return *members.begin()->second; }
   bool IsComplete() const { return members.size() == membership.size; }

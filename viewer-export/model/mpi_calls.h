@@ -22,7 +22,10 @@ inline bool IsProbe(Name call) {
 // It waits for a message, and leaves that to any receive.
 inline bool IsPlainProbe(Name call) { return IsInFamily(call, {"MPI_Probe", "MPI_Iprobe"}); }
 
-inline bool CompletesRequests(Name call) { return IsInFamily(call, {"MPI_Wait", "MPI_Test"}); }
+inline bool CompletesRequests(Name call) {
+  return IsInFamily(call, {"MPI_Wait", "MPI_Test", "gloo:is_completed"}) ||
+         call.View().ends_with(".wait");  // Gloo's.
+}
 inline bool StartsRequests(Name call) { return IsInFamily(call, {"MPI_Start"}); }
 
 // It ends the epoch in which a window was exposed, whose messages it does not name until then.

@@ -9,7 +9,7 @@
 namespace gpuprof::foreign {
 
 // For the transfers of a file that does not say which communicator they use.
-inline constexpr CommunicatorId kUnnamedCommunicator{2};
+inline constexpr CommunicatorId kUnnamedCommunicator{2}, kGlooCommunicator{3};
 
 // Of CUDA or HIP, with any suffixes.
 Label GpuCallLabel(std::string_view name, bool is_driver);

@@ -16,6 +16,8 @@ void AddExportedTransfer(const ExportedTransfer& transfer, const Item& call, Rec
   if (const NcclFunction* gloo = NcclFunctionIn(transfer.call);
       gloo != nullptr && transfer.call.starts_with("gloo:")) {
     label.transfer = gloo->type;
+    // We record a start and a wait, where torch.profiler has one range.
+    label.blocking = transfer.communicator == kGlooCommunicator;
   }
   // Only a collective's call says whether it synchronises.
   const auto* named = std::ranges::find(kTransferTypeNames, transfer.kind);

@@ -17,7 +17,6 @@ using format::Kind;
 using format::SyncField;
 
 constexpr uint32_t kFirstNamedTid = 2'000'000'000;  // For a thread whose id is no number.
-constexpr CommunicatorId kGlooCommunicator{3};
 
 // By PyTorch's name for a type, or C++'s. 0 if it is unknown.
 uint64_t ElementBytes(std::string_view type) {

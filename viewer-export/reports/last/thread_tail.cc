@@ -165,6 +165,8 @@ bool ThreadTail::FindCall(const Process& process, LastState& state, Sighting& se
   for (const Transfer& transfer : open_transfers_) {
     state.communicator = transfer.label->communicator;
     if (transfer.IsCollective()) state.number = transfer.number;
+    if (transfer.IsCollective() && !transfer.starts)
+      return true;  // Gloo's wait says what it is for.
   }
   const bool is_exposed = mpi::EndsExposure(state.name);
   const bool completes = is_exposed || mpi::CompletesRequests(state.name);
