@@ -1,12 +1,11 @@
 #include "viewer-export/derive/sites.h"
 
-#include "collector/format/call_names.h"
-
 namespace gpuprof {
 namespace {
 
 bool IsBindingOfMpi(std::string_view module) {
-  return format::StartsWithAny(module, {"libmpi_", "libmpifort", "libmpichfort"});
+  return module.starts_with("libmpi_") || module.starts_with("libmpifort") ||
+         module.starts_with("libmpichfort");
 }
 
 }  // namespace

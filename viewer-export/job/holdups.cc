@@ -1,7 +1,5 @@
 #include "viewer-export/job/holdups.h"
 
-#include <unordered_map>
-
 #include "viewer-export/base/parallel.h"
 #include "viewer-export/base/sorter.h"
 #include "viewer-export/job/runs.h"
@@ -87,10 +85,14 @@ class Sweep {
       consider_release(call.target, Lock::kShared);
       consider_release(std::nullopt, Lock::kShared);
     }
-    const auto found = call.target ? returns_.find(*call.target) : returns_.end();
-    if (found != returns_.end()) {
-      const Step& back = found->second;
+    const auto consider_return = [&](const Step& back) {
       consider(back, Absence{back.since, back.time}.HoldUp(call.since, call.time));
+    };
+    if (call.target) {
+      const auto found = returns_.find(*call.target);
+      if (found != returns_.end()) consider_return(found->second);
+    } else if (call.lock != Lock::kNone && call.call_start == call.asked) {
+      for (const auto& [rank, back] : returns_) consider_return(back);  // It asks them all.
     }
     if (cause != nullptr) Report(call, *cause, wait);
   }
@@ -104,7 +106,7 @@ class Sweep {
   RankMail<Holdup>::Writer holdups_;
   Step arrival_{};
   std::map<ReleaseKey, Step> releases_;
-  std::unordered_map<Rank, Step> returns_;
+  std::map<Rank, Step> returns_;
 };
 
 }  // namespace

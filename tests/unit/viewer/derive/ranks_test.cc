@@ -177,12 +177,15 @@ TEST(Waits, ForALockGoToTheHolderOfOneThatConflicts) {
 }
 
 TEST(Waits, OfAOneSidedCallIncludeItsTargetsAbsence) {
-  RankProgram job(2);
-  job[0].Mpi(10 * kMs, 51 * kMs, "MPI_Win_lock", {LockOn(1, TransferType::kSharedLock)});
-  job[1]
-      .Mpi(100, 200, "MPI_Win_create", {{TransferType::kCollective, 1}})
-      .Mpi(50 * kMs, 60 * kMs, "MPI_Comm_free", {});
-  EXPECT_EQ(job.Rows("ranks", kWaits), "1 | 0 | 40000000\n0 | 40000000 | 0\n");
+  for (const bool locks_all : {false, true}) {
+    RankProgram job(2);
+    Part lock = LockOn(1, TransferType::kSharedLock);
+    if (locks_all) lock.peer.reset();
+    job[0].Mpi(10 * kMs, 51 * kMs, locks_all ? "MPI_Win_lock_all" : "MPI_Win_lock", {lock});
+    job[1].Mpi(100, 200, "MPI_Win_create", {{TransferType::kCollective, 1}});
+    job[1].Mpi(50 * kMs, 60 * kMs, "MPI_Comm_free", {});
+    EXPECT_EQ(job.Rows("ranks", kWaits), "1 | 0 | 40000000\n0 | 40000000 | 0\n");
+  }
 }
 
 TEST(Waits, MoveToTheRowOfTheAwaitedPeerWhereACallHasSeveral) {
