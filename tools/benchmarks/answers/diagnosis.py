@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from answers.apart import FAULTS_APART
 from answers.catalogue import DDP, GPU_TRAINING, STAGES, STENCIL, THREADED_STENCIL, TRAINING, lammps
 from answers.runs import PROGRAMS, Program, ask_gpuprof, record
 
@@ -56,6 +57,22 @@ FAULTS = [
     Fault(THREADED_STENCIL, "triangle", "thread-imbalance"),
 ]
 
+# The rules that name the cause of each fault in apart.py.
+RULES_APART = {
+    "stop_check": "scalar-sync",
+    "head_loop": "launch-bound",
+    "pageable_offload": "pageable-copies",
+    "block_split": "imbalance",
+    "single_sends": "exposed-communication",
+    "every_frame": "straggler",
+    "threads": "gil",
+    "collections": "garbage-collection",
+    "serial_downloads": "blocked slow-worker",
+    "wide_lock": "lock-contention",
+    "inherited_pinning": "too-few-cores",
+    "byte_reads": "blocked",
+}
+
 HEALTHY = {
     "GPU training": GPU_TRAINING,
     "GPU training with a graph": GPU_TRAINING.given("graph"),
@@ -97,6 +114,8 @@ def score(title: str, faults: Sequence[Fault], wanted: Sequence[str]) -> None:
 def main(wanted: Sequence[str] = tuple(sys.argv[1:])) -> None:
     """Runs the cases whose names have all the `wanted` words."""
     score("Faults", FAULTS, wanted)
+    apart = [Fault(program, name, RULES_APART[name]) for program, name, _ in FAULTS_APART]
+    score("Faults that were written apart from the rules", apart, wanted)
     print("Healthy programs")
     results = []
     for name, program in HEALTHY.items():
