@@ -44,8 +44,11 @@ void FindContention(Losses& losses, Proposals& proposals) {
       return losses.CostOf(loss.row.key.holder).site;
     };
     if (const Name holder = group.Largest(holder_of).first; !holder.Empty()) {
-      where = fmt::format("most of all in {}, while another thread held it here", site.View());
-      site = holder;
+      // A lock is mended where it is taken. The GIL is taken everywhere.
+      where = is_lock ? fmt::format("most of all here, while its holder was in {}", holder.View())
+                      : fmt::format("most of all in {}, while another thread held it here",
+                                    site.View());
+      if (!is_lock) site = holder;
     }
     // Other waits in the state `lock` are for work.
     Scale scale{std::string(StateName(contention.state)),

@@ -30,7 +30,9 @@ void Propose(Losses& losses, const Group& group, Name site, Proposals& proposals
   const bool is_pageable = is_mostly(&Cost::is_pageable) && size > kLargestScalar;
   const bool is_tiny = size <= kLargestTiny && is_mostly(&Cost::follows_copy);
   // What such a copy costs is the wait that comes with it.
-  if (size <= kLargestScalar && !is_tiny && is_mostly(&Cost::is_download)) return;
+  if (size <= kLargestScalar && is_mostly(&Cost::is_download) &&
+      (!is_tiny || is_mostly(&Cost::is_blocking)))
+    return;
 
   // One copy in place of many also spares the host's time between them.
   const Group between = losses.All([&](const Loss& loss) {
@@ -72,9 +74,11 @@ void Propose(Losses& losses, const Group& group, Name site, Proposals& proposals
     proposal.scenario.scales.push_back({"host", AsOption(site)});
     losses.explained.push_back({"host", AsOption(site), 1});
   }
-  proposals.push_back(std::move(proposal));
-  group.Explain();
+  // A wait that the scenario keeps is left to the rule for those.
+  for (Loss* loss : group.members)
+    loss->is_explained = !proposal.scenario.no_sync.empty() || !WaitsForGpu(loss->cost);
   between.Explain();
+  proposals.push_back(std::move(proposal));
 }
 
 }  // namespace
