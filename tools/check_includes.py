@@ -44,7 +44,8 @@ OFFLINE_LAYERS = tuple(
 )
 # What of the format is no encoding: the kinds and fields of events, and some utilities.
 VOCABULARY = tuple(
-    f"collector/format/{name}.h" for name in ("schema", "file", "index_map", "symbol_aliases")
+    f"collector/format/{name}.h"
+    for name in ("schema", "membership", "file", "index_map", "symbol_aliases")
 )
 # Only input/ sees a format's bytes. Others get the headers at its top, and not its folders.
 ENCODINGS = re.compile(r"viewer-export/input/\w+/")

@@ -181,8 +181,11 @@ void EnterBucket(const void* reducer, const void* bucket) {
     EndBucketWait(reducer, nullptr);  // An exception ended the previous backward pass.
     state = nullptr;
   }
-  if (state == nullptr && (state = reducers.FindOrAdd(KeyOf(reducer))) != nullptr) *state = {};
-  if (state == nullptr) return;
+  if (state == nullptr) {
+    state = reducers.FindOrAdd(KeyOf(reducer));
+    if (state == nullptr) return;
+    *state = {};
+  }
   state->last_bucket = bucket;
   in_bucket = {reducer, bucket};
 }

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <cstdio>
 #include <cstring>
 
 #include "collector/base/small_file.h"
@@ -15,32 +14,31 @@ namespace gpuprof::distributed {
 namespace {
 
 // The minor versions of PyTorch 2 whose layouts are known. tools/test-torch-versions tests both.
-constexpr int kOldest = 5, kNewest = 16;
+constexpr uint64_t kOldest = 5, kNewest = 16;
 
 constinit std::atomic<bool> may_attach{false};
-constinit char version[24] = "of an unknown version";
+constinit char version[40] = "of an unknown version";
 
 // PyTorch's libraries are in torch/lib, and only torch/version.py tells every version's number.
 bool IsKnownVersion(std::string_view library) {
   const std::string folder(library.substr(0, library.rfind("/lib/")));
   const std::string text = ReadSmallFile((folder + "/version.py").c_str(), 4 << 10);
-  const size_t line = text.find("\n__version__ = ");
-  int major = 0, minor = 0;
-  // NOLINTNEXTLINE(cert-err34-c): a number that is out of range is an unknown version.
-  if (std::sscanf(text.c_str() + (line == text.npos ? 0 : line + 1), "__version__ = %*c%3d.%3d",
-                  &major, &minor) != 2) {
-    return false;
-  }
-  std::snprintf(version, sizeof version, "%d.%d", major, minor);
-  return major == 2 && minor >= kOldest && minor <= kNewest;
+  constexpr std::string_view kAssignment = "__version__ = '";
+  const size_t start = text.find(kAssignment);
+  if (start == text.npos) return false;
+  std::string_view number = std::string_view(text).substr(start + kAssignment.size());
+  number = number.substr(0, number.find('\''));
+  version[number.copy(version, sizeof version - 1)] = '\0';
+  const std::vector<std::string_view> parts = Split(number, '.');
+  const uint64_t minor = parts.size() > 1 ? ParseUnsigned(parts[1]).value_or(0) : 0;
+  return minor >= kOldest && minor <= kNewest && parts[0] == "2";
 }
 
 void ExplainGlooRanges() {
-  Notice(
-      {"gloo's calls have only names and times, in `ops`, and no groups, sizes, lines or waits: "
-       "this gpuprof knows PyTorch 2.",
-       std::to_string(kOldest), " to 2.", std::to_string(kNewest),
-       " as released, and this is another build, ", version});
+  Notice({"gloo's calls have only names and times, in `ops`: this gpuprof knows the releases 2.",
+          std::to_string(kOldest), " to 2.", std::to_string(kNewest),
+          " of PyTorch, and this build is ", version, ". For groups, sizes, lines and waits, ",
+          "use one of those or a newer gpuprof"});
 }
 
 void Attach(const char* path) {

@@ -75,7 +75,9 @@ TEST(Placement, SpawnedWorldsFollowTheirParentAndHaveIdsOfTheirOwn) {
                                   Started("d", 4, InMpi(0, 1, true), {}, 2)};
   EXPECT_THAT(Placed(traces), ElementsAre("a of 4: 1=0 3=1 2=2 4=3"));
   const gpuprof::Run run = GroupIntoRuns(traces).at(0);
-  const auto world_of = [&](size_t rank) { return run.traces[rank].groups.mpi_world.value(); };
+  const auto world_of = [&](size_t rank) {
+    return run.traces[rank].groups.mpi_world.value_or(Groups::Group{});
+  };
   EXPECT_EQ(world_of(0).id, CommunicatorId::kWorld);
   EXPECT_EQ(world_of(1).id, world_of(2).id);
   EXPECT_EQ(std::set({world_of(0).id, world_of(1).id, world_of(3).id}).size(), 3);
@@ -89,7 +91,8 @@ TEST(Placement, WorldsThatAreSpawnedAtOnceAreNotMixed) {
                      Started("c", 5, InMpi(1, 2, true))})
           .at(0);
   EXPECT_EQ(run.traces.at(2).process.pid, Pid{4});
-  EXPECT_EQ(run.traces[2].groups.mpi_world.value().ranks->Of(0), Rank{1});
+  const auto& world = run.traces[2].groups.mpi_world;
+  EXPECT_EQ(world ? world->ranks->Of(0) : std::nullopt, Rank{1});
 }
 
 TEST(Placement, MembersWithoutATraceAreKnownOnlyInTheWorld) {
