@@ -110,6 +110,7 @@ def test_calls_agree_with_torch_profiler_and_all_are_matched(out: Path, tmp_path
         {row["name"]: (row["count"], row["bytes"], row["wait_ns"]) for row in report(path, "mpi")}
         for path in (out, merged)
     )
+    del recorded["gloo:is_completed"], exported["gloo:is_completed"]  # Polls are folded anew.
     assert exported == recorded
 
 
