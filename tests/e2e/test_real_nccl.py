@@ -92,7 +92,9 @@ nccl.ncclAllReduce(None, None, c_size_t(1), 7, 0, communicator, None)
 @pytest.mark.parametrize("before", ["", "start_plugin(communicator), stop_plugin(communicator)"])
 def test_the_plugin_is_told_the_size(out: Path, nccl: Path, before: str) -> None:
     command = with_plugin(nccl, before, after="os.system('env')")
-    assert "NCCL_PROFILER_PLUGIN" not in record(out, command).stdout
+    # Or else the process would have the communicator's rank.
+    result = record(out, command, GPROF_RANK_FROM="RANK", RANK=0)
+    assert "NCCL_PROFILER_PLUGIN" not in result.stdout
     [(_, communicator, size)] = calls(out, "communicator", "communicator_size")
     # NCCL's communicator has its hash, its rank and its size in a row.
     assert size == (int(communicator, 16) & 0xFFFFFFFF) + 3
