@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "inject/cuda/stream_capture_count.h"
+#include "inject/nvtx/trigger.h"
 #include "inject/session/threads.h"
 #include "inject/torch/shared_stack.h"
 
@@ -20,6 +21,7 @@ struct Context {
   virtual ~Context() = default;
   uint64_t id = 0;
   bool took_stack = false;
+  bool is_trigger = false;  // GPROF_CAPTURE names it. Its id is 0 if no capture opened.
 };
 
 // The layout of at::RecordFunctionCallback, which the shim checks.
@@ -78,6 +80,24 @@ std::unique_ptr<Context> Begin(const void* record_function) {
   return context;
 }
 
+// A record_function block opens a capture as an NVTX range does.
+std::unique_ptr<Context> BeginBlock(const void* record_function) {
+  const char* name = nvtx::trigger::name.empty() ? nullptr : name_of(record_function);
+  if (name == nullptr || !nvtx::trigger::Matches(name)) {
+    return Begin<Scope::kUserRange>(record_function);
+  }
+  const ErrnoGuard errno_guard;
+  BeginTrigger();
+  std::unique_ptr<Context> context = Begin<Scope::kUserRange>(record_function);
+  if (context == nullptr) context.reset(new (std::nothrow) Context);
+  if (context == nullptr) {
+    EndTrigger();
+    return nullptr;
+  }
+  context->is_trigger = true;
+  return context;
+}
+
 // Without a context the begin was not recorded, which the reader counts.
 void End(const void* /*record_function*/, Context* context) {
   if (context != nullptr && context->took_stack) StopSharingStack();
@@ -85,6 +105,13 @@ void End(const void* /*record_function*/, Context* context) {
   PendingEvent event(Kind::kOperatorEnd);
   if (context != nullptr) event.Set(Field::kId, context->id);
   Record(event);
+}
+
+void EndBlock(const void* record_function, Context* context) {
+  End(record_function, context != nullptr && context->id != 0 ? context : nullptr);
+  if (context == nullptr || !context->is_trigger) return;
+  const ErrnoGuard errno_guard;
+  EndTrigger();
 }
 
 constinit bool records_gloo = false;
@@ -134,7 +161,7 @@ bool WatchOperators(void* library, ShapeWriter shapes) {
   Observer operators{.begin = Begin<Scope::kOperator>, .end = End};
   std::ranges::fill(operators.scopes, true);
   operators.scopes[Observer::kUserScope] = false;
-  Observer ranges{.begin = Begin<Scope::kUserRange>, .end = End};
+  Observer ranges{.begin = BeginBlock, .end = EndBlock};
   ranges.scopes[Observer::kUserScope] = true;
   operators.needs_inputs = ranges.needs_inputs = shapes != nullptr;
   add(operators);

@@ -257,7 +257,9 @@ def test_requests_and_modes_that_cannot_work_are_refused(out):
 
 
 def stamps(out):
-    return sorted(int(name[3:]) for name in counts(out, "nvtx") if name.startswith("at "))
+    return sorted(
+        int(name[3:]) for name in counts(out, "nvtx", "--raw-names") if name.startswith("at ")
+    )
 
 
 def test_flight_recorder_keeps_the_end_with_names_and_open_ranges(out):
@@ -299,11 +301,11 @@ def test_a_kill_as_the_trace_is_replaced_loses_and_doubles_nothing(out, when):
     script = "push=outer repeat=100000000 stamp sleep=1 }"
     variables = FAULTS | {"FAULT_KILL_AT_RENAME": when, "GPROF_KEEP_LAST": "1ms"}
     play(out, script, status=-signal.SIGKILL, **variables)
-    found = counts(out, "nvtx")
+    found = counts(out, "nvtx", "--raw-names")
     assert "outer" in found and len(found) > 1 and set(found.values()) == {1}
     assert ("discarded" in warnings(out), "damaged" in warnings(out)) == (when == "after", False)
     gpuprof("pack", out)
-    assert (counts(out, "nvtx"), len(list(out.iterdir()))) == (found, 1)
+    assert (counts(out, "nvtx", "--raw-names"), len(list(out.iterdir()))) == (found, 1)
 
 
 def test_a_hang_longer_than_the_flight_recording_still_shows_each_thread(out):

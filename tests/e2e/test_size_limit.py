@@ -29,7 +29,7 @@ def test_the_end_is_kept_with_what_was_open_from_the_start(out, ending, keep_las
     assert LIMIT / 3 < trace.stat().st_size <= LIMIT
     assert ending == "kill" or list(out.iterdir()) == [trace]
 
-    rows = by(report(out, "nvtx"))
+    rows = by(report(out, "nvtx", "--raw-names"))
     assert [rows.pop(name)["open"] for name in ("job", "request", "hang")] == [1, 1, 1]
     first = STEPS - len(rows)
     assert {name: row["count"] for name, row in rows.items()} == {
@@ -50,7 +50,9 @@ def test_a_kill_as_the_start_is_discarded_counts_only_what_is_gone(out, when, sp
     faults = f"{LIBRARY}:{PROGRAMS / 'libstorage_faults.so'}"
     variables = {"FAULT_KILL_AT_RENAME": when, "FAULT_SPARED_RENAMES": spared}
     long_job(out, 100 * STEPS, "kill", LD_PRELOAD=faults, GPROF_TRACE="nvtx", **variables)
-    steps = [int(name[5:]) for name in by(report(out, "nvtx")) if name.startswith("step ")]
+    steps = [
+        int(name[5:]) for name in by(report(out, "nvtx", "--raw-names")) if name.startswith("step ")
+    ]
     assert (min(steps) == 0) == (when == "before" and spared == 0)
     assert info(out)[0]["dropped"] == pytest.approx(2 * min(steps), abs=20)
 
@@ -69,5 +71,5 @@ def test_a_job_that_just_fits_loses_nothing(out, tmp_path):
     size = next((tmp_path / "trial").iterdir()).stat().st_size
     result = long_job(out, 20_000, "exit", GPROF_MAX_SIZE=size * 3 // 2, GPROF_TRACE="nvtx")
     assert result.stderr == warnings(out) == ""
-    assert len(report(out, "nvtx")) == 20_003
+    assert len(report(out, "nvtx", "--raw-names")) == 20_003
     assert len(list(out.iterdir())) == 1

@@ -11,7 +11,7 @@ SCENARIOS = PROGRAMS / "timed_scenarios"
 
 def tick_times(folder, who):
     """When each of the recorded ticks began, by the program's own clock, in seconds."""
-    names = (row["name"].split() for row in report(folder, "nvtx"))
+    names = (row["name"].split() for row in report(folder, "nvtx", "--raw-names"))
     return sorted(int(ns) / 1e9 for name, ns in names if name == who)
 
 

@@ -236,7 +236,7 @@ def test_memory_stays_flat_over_a_million_distinct_names(out, scenario):
     result = record(out, [PROGRAMS / "nvtx_scenarios", scenario, 1_000_000])
     early_kib, final_kib = map(int, result.stdout.split())
     assert final_kib < early_kib + 4096 and final_kib < 40 * 1024
-    table = gpuprof("summary", out, "--report", "nvtx", "--format", "csv").stdout
+    table = gpuprof("summary", out, "--report", "nvtx", "--raw-names", "--format", "csv").stdout
     names = [name for _, name, *_ in csv.reader(table.splitlines()[1:])]
     assert len(names) == len(set(names)) == 1_000_000
     assert "name 1000000 of many, all of them different" in names

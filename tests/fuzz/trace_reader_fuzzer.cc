@@ -60,7 +60,8 @@ void ReadEverything(Trace trace, bool vary_options) {
                     .by_site = true,
                     .by_launch_site = true,
                     .stack_depth = 3,
-                    .raw_names = true};
+                    .raw_names = true,
+                    .by_step = true};
   }
 
   std::vector<const FormatSpec*> formats;

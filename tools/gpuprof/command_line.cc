@@ -48,6 +48,10 @@ void AddRankAndSymbolOptions(CLI::App& command, Arguments& arguments) {
 void AddWindowOptions(CLI::App& command, Arguments& arguments) {
   AddValue(command, "--from", "TIME", arguments.from, "Begin this long after the run began: 2s");
   AddValue(command, "--to", "TIME", arguments.to, "End this long after the run began");
+  AddValue(command, "--steps", "STEPS", arguments.steps,
+           "Read only these steps, counted from 0: 5-20, or steady");
+  AddValue(command, "--step", "NAME", arguments.step,
+           "The range that marks a step (default: found)");
   AddList(command, "--comm-kernels", "PATTERN", arguments.comm_kernels,
           "Kernels whose names match count as communication too");
 }
@@ -86,7 +90,9 @@ void AddTableOptions(CLI::App& command, Arguments& arguments) {
   AddValue(command, "--sort", "COLUMN", arguments.sort, "Order rows by this column");
   AddValue(command, "--limit", "N", arguments.limit, "Rows in a table (default 40; 0 for all)");
   command.add_flag("--histogram", arguments.histogram, "Draw the durations of each row, log-scale");
-  command.add_flag("--raw-names", arguments.raw_names, "Keep PyTorch's seq and op_id in names");
+  command.add_flag("--raw-names", arguments.raw_names,
+                   "Keep counters, and PyTorch's seq and op_id, in names");
+  command.add_flag("--each", arguments.each, "A row for each event of kernels, ops or nvtx");
   AddStackOptions(command, arguments);
 }
 
@@ -144,6 +150,8 @@ void DefineDiff(CLI::App& command, Arguments& arguments) {
       ->delimiter(',');
   AddTableFormat(command, arguments);
   AddValue(command, "--limit", "N", arguments.limit, "Rows in a table (default 20; 0 for all)");
+  AddList(command, "--by", "UNIT", arguments.by,
+          "Compare the mean step, or the whole run: step, run");
   AddValue(command, "--run-a", "ID", arguments.run_a, "The run of A, as `gpuprof info` names it");
   AddValue(command, "--run-b", "ID", arguments.run_b, "The run of B");
   AddRankAndSymbolOptions(command, arguments);
@@ -207,6 +215,7 @@ constexpr Command kCommands[] = {
      "gpuprof summary out",
      "gpuprof summary out --report kernels --by rank --format csv\n"
      "gpuprof summary out --report idle --from 10s --stack-depth 3\n"
+     "gpuprof summary out --report steps\n"
      "gpuprof summary out --report last\n"
      "gpuprof summary trace.json.gz"},
     {"convert", "Write timelines, stack files, summaries and a page to share", DefineConvert,

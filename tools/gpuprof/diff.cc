@@ -20,6 +20,7 @@
 #include "viewer-export/export/readable.h"
 #include "viewer-export/export/stacks/folded.h"
 #include "viewer-export/export/tables/table_writers.h"
+#include "viewer-export/job/job_steps.h"
 
 namespace gpuprof {
 namespace {
@@ -33,7 +34,9 @@ constexpr size_t kLongestName = 100;  // In a message.
 struct DiffOptions {
   TableFormat format;
   std::vector<size_t> tables;  // A DiffKind each, or kDiffKinds for the totals.
-  DiffKindSet kinds;           // Those that are read, and so gated.
+  DiffKindSet kinds;           // Those that are read.
+  bool names_kinds = false;
+  std::optional<bool> by_step;  // Empty unless the user has chosen.
   size_t limit = SIZE_MAX;
   std::optional<double> percent;
 };
@@ -66,6 +69,7 @@ DiffOptions OptionsOf(const Arguments& arguments) {
   if (options.format == TableFormat::kCsv && options.tables.size() != 1) {
     throw UsageError("CSV holds one table; choose it with --report: " + Listed(DiffReportNames()));
   }
+  options.names_kinds = !options.kinds.empty();
   if (options.kinds.empty()) {
     for (size_t i = 0; i < kDiffKinds; ++i) options.kinds.insert(static_cast<DiffKind>(i));
   }
@@ -74,6 +78,11 @@ DiffOptions OptionsOf(const Arguments& arguments) {
     options.tables.insert(options.tables.end(), options.kinds.begin(), options.kinds.end());
   }
   options.limit = LimitOf(arguments, options.format == TableFormat::kTable ? kDefaultRows : 0);
+  if (arguments.steps || arguments.step) options.by_step = true;
+  for (const std::string& unit : arguments.by) {
+    options.by_step = Choose("--by value", unit, {"step", "run"}) == 0;
+  }
+  if (!options.by_step && (arguments.from || arguments.to)) options.by_step = false;
   if (arguments.fail_above) options.percent = PercentOf(*arguments.fail_above);
   return options;
 }
@@ -81,12 +90,12 @@ DiffOptions OptionsOf(const Arguments& arguments) {
 // One of the two runs.
 struct Side {
   // Without `run`, it is the one before `later` if that is given and has one, or else the newest.
-  Side(std::string_view its_letter, const Arguments& arguments, const std::string& path,
-       const std::optional<std::string>& run, const Side* later)
+  Side(std::string_view its_letter, const Arguments& arguments, Passes passes,
+       const std::string& path, const std::optional<std::string>& run, const Side* later)
       : letter(its_letter),
         job(Selection(ArgumentsFor(arguments, path, run), [&](std::vector<Run>& runs, const Team&) {
               KeepDefault(runs, later);
-            }).PrepareNewest({.clocks = true})) {}
+            }).PrepareNewest(passes)) {}
 
   static Arguments ArgumentsFor(Arguments arguments, const std::string& path,
                                 const std::optional<std::string>& run) {
@@ -113,9 +122,42 @@ struct Side {
     runs.push_back(std::move(run));
   }
 
+  const StepSeries& Series() const { return job.steps->Series(); }
+
+  // Those that --steps names, or else the steady ones, as far as they lie in the window.
+  void KeepWholeSteps(const Arguments& arguments) {
+    try {
+      steps = ChosenSteps(Series(),
+                          arguments.steps ? StepsOf(*arguments.steps) : StepChoice{.steady = true});
+    } catch (const Error& error) {
+      throw Error(fmt::format("{}: {}", letter, error.what()));
+    }
+    const Window window = job.reading.window;
+    const std::vector<JobStep>& all = Series().steps;
+    while (arguments.from && steps->first < steps->end &&
+           Raw(all[steps->first].start) < Raw(window.from))
+      ++steps->first;
+    while (arguments.to && steps->first < steps->end &&
+           Raw(all[steps->end - 1].end) > Raw(window.to))
+      --steps->end;
+    if (steps->first == steps->end) {
+      throw Error(fmt::format("{}: no whole step lies between --from and --to", letter));
+    }
+    NarrowToSteps(job, job.share, *steps, Team::Alone());
+  }
+
   void Read(const DiffKindSet& kinds) {
     const ProgressBar bar(fmt::format("reading {}", letter), Chosen().traces);
     profile = ReadDiffProfile(job, kinds, notes);
+    if (!steps) return;
+    uint64_t sum = 0;
+    Uint128 sum_of_squares = 0;
+    for (uint64_t step = steps->first; step < steps->end; ++step) {
+      const uint64_t duration = Series().steps[step].Duration();
+      sum += duration;
+      sum_of_squares += Uint128{duration} * duration;
+    }
+    profile.steps = Measure::OfDurations(steps->end - steps->first, sum, sum_of_squares);
   }
 
   const Run& Chosen() const { return job.run; }
@@ -128,10 +170,26 @@ struct Side {
 
   std::string_view letter;
   Job job;
+  std::optional<StepInterval> steps;  // If the runs are compared by step.
   Notes notes;
   DiffProfile profile;
   Notes stack_notes;  // Of a second pass, which repeats those of the first.
 };
+
+// More of a pattern may be the very regression that the user looks for, so only ranges decide.
+bool DifferInSteps(const Side& a, const Side& b) {
+  const StepSeries &of_a = a.Series(), &of_b = b.Series();
+  if (of_a.steps.empty() || of_b.steps.empty() || of_a.marker != of_b.marker ||
+      of_a.steps.size() == of_b.steps.size()) {
+    return false;
+  }
+  Say(fmt::format(
+      "A has {} and B has {}{}", of_a.Describe(), of_b.steps.size(),
+      of_a.marker.Empty()
+          ? "; --by step compares the mean step"
+          : ", so times are those of the mean steady step; --by run compares the sums"));
+  return !of_a.marker.Empty();
+}
 
 void WriteStacks(const fs::path& folder, Side& a, Side& b) {
   CreateOutputFolder(folder);
@@ -174,11 +232,11 @@ void WarnOfUnlikeRuns(const Side& a, const Side& b, bool has_end_time) {
   }
   for (size_t kind = 0; kind < kDiffKinds; ++kind) {
     const bool a_lacks = a.profile.rows[kind].empty();
-    if (a_lacks == b.profile.rows[kind].empty()) continue;
+    if (a_lacks == b.profile.rows[kind].empty() || kDiffReports[kind].is_waiting) continue;
     Warn(fmt::format("only {} has {}; check that both runs recorded the same sources",
                      a_lacks ? "B" : "A", kDiffReports[kind].subject));
   }
-  if (has_end_time || a.EndedByTimer() || b.EndedByTimer()) {
+  if (!a.steps && (has_end_time || a.EndedByTimer() || b.EndedByTimer())) {
     Warn(
         "in a fixed time (--to or GPROF_DURATION) a slower program does less rather than "
         "take longer, which totals and --fail-above miss; compare the counts and means");
@@ -201,10 +259,14 @@ void WriteTables(const Diff& diff, const Side& a, const Side& b, const DiffOptio
     for (const Side* side : {&a, &b}) {
       const Run& run = side->Chosen();
       *output << (side == &a ? "A (before): " : "B (after):  ")
-              << TerminalText(DescribeRun(run, run.traces)) << '\n';
+              << TerminalText(DescribeRun(run, run.traces));
+      if (const auto& steps = side->steps) {
+        *output << fmt::format("; the mean of steps {}-{}", steps->first, steps->end - 1);
+      }
+      *output << '\n';
     }
     *output << '\n';
-    WriteText(tables, TerminalWidth(), *output);
+    WriteText(tables, TerminalWidth(), *output, /*are_all=*/false);
   }
   output->Finish();
 }
@@ -228,7 +290,7 @@ void SayCause(const RowChange& row) {
 }
 
 // Explains the outcome, and returns the exit status.
-int ApplyGate(const Diff& diff, const Side& b, double percent) {
+int ApplyGate(const Diff& diff, const Side& b, double percent, bool judges_waiting) {
   if (std::ranges::all_of(b.profile.rows, [](const auto& rows) { return rows.empty(); })) {
     throw Error(
         "--fail-above has nothing to judge, as B has no rows; check --report, --from, "
@@ -236,7 +298,7 @@ int ApplyGate(const Diff& diff, const Side& b, double percent) {
   }
   const std::string flag = fmt::format("--fail-above {:g}%", percent);
   bool failed = false;
-  for (const auto [kind, outcome] : diff.Gate(percent / 100)) {
+  for (const auto [kind, outcome] : diff.Gate(percent / 100, judges_waiting)) {
     const Change total = diff.Total(kind);
     const std::string growth =
         fmt::format("{} {}", kDiffReports[kind].subject, DescribeGrowth(total));
@@ -255,8 +317,10 @@ int ApplyGate(const Diff& diff, const Side& b, double percent) {
   if (failed) return kGateFailed;
   const Change& elapsed = diff.Elapsed();
   if (!elapsed.IsNoise() && elapsed.GrewByOver(percent / 100, elapsed.before.time)) {
-    Warn(fmt::format("elapsed time {}; waiting is gated only inside an NVTX range",
-                     DescribeGrowth(elapsed)));
+    Warn(
+        fmt::format("elapsed time {}; waiting is gated only inside an NVTX range, or with --report "
+                    "idle,waits,mpi",
+                    DescribeGrowth(elapsed)));
   }
   Say(flag + (b.profile.is_incomplete ? " passed, but B is incomplete and may hide a regression"
                                       : " passed"));
@@ -276,8 +340,9 @@ int RunDiff(const Arguments& arguments) {
   const std::string &path_a = arguments.paths.front(), &path_b = arguments.paths.back();
   std::error_code error;
   const bool share_folder = fs::equivalent(path_a, path_b, error);
-  Side b("B", arguments, path_b, arguments.run_b, nullptr);
-  Side a("A", arguments, path_a, arguments.run_a, share_folder ? &b : nullptr);
+  const Passes passes = PassesForDiff(options.kinds) | Passes{.steps = options.by_step != false};
+  Side b("B", arguments, passes, path_b, arguments.run_b, nullptr);
+  Side a("A", arguments, passes, path_a, arguments.run_a, share_folder ? &b : nullptr);
   if (share_folder && a.Chosen().id == b.Chosen().id) {
     if (arguments.paths.size() == 1) {
       throw Error(
@@ -286,6 +351,9 @@ int RunDiff(const Arguments& arguments) {
                       a.Chosen().id, path_a));
     }
     Warn("A and B are the same run");
+  }
+  if (options.by_step ? *options.by_step : DifferInSteps(a, b)) {
+    for (Side* side : {&a, &b}) side->KeepWholeSteps(arguments);
   }
   a.Read(options.kinds);
   b.Read(options.kinds);
@@ -296,7 +364,7 @@ int RunDiff(const Arguments& arguments) {
   WarnOfUnlikeRuns(a, b, arguments.to.has_value());
   const Diff diff(a.profile, b.profile);
   WriteTables(diff, a, b, options);
-  return options.percent ? ApplyGate(diff, b, *options.percent) : 0;
+  return options.percent ? ApplyGate(diff, b, *options.percent, options.names_kinds) : 0;
 }
 
 }  // namespace gpuprof

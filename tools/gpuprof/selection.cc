@@ -101,6 +101,20 @@ std::string SelectionWords(const Arguments& arguments) {
   return words.substr(1);
 }
 
+StepChoice StepsOf(const std::string& value) {
+  if (Normalize(value) == "steady") return {.steady = true};
+  const std::string_view numbers = Trim(value);
+  const size_t dash = numbers.find('-');
+  const auto first = ParseUnsigned(numbers.substr(0, dash));
+  const auto last = dash == numbers.npos         ? first
+                    : dash + 1 == numbers.size() ? UINT64_MAX
+                                                 : ParseUnsigned(numbers.substr(dash + 1));
+  if (!first || !last || *first > *last) {
+    RejectValue("--steps", value, "steps counted from 0, such as 7, 5-20 or 5-, or steady");
+  }
+  return {.first = *first, .last = *last};
+}
+
 SymbolPaths SymbolPathsOf(const Arguments& arguments) {
   for (const std::string& folder : arguments.symbols) RequireFolder("--symbols", folder);
   if (!arguments.sysroot.empty()) RequireFolder("--sysroot", arguments.sysroot);
@@ -124,6 +138,9 @@ Selection::Selection(const Arguments& arguments, const ChooseRuns& choose, Wante
   request_.reading.stacks = {AbsolutePaths(arguments.user_code), arguments.interpreter_frames,
                              arguments.inferred_steps};
   request_.reading.comm_kernels = CommKernelsOf(arguments);
+  if (arguments.steps) request_.steps = StepsOf(*arguments.steps);
+  if (arguments.step == "") RejectValue("--step", "", "the name of a range");
+  request_.step_name = arguments.step.value_or("");
   request_.leader_reads_all = arguments.merge;
   request_.watch = [](std::string_view doing, uint64_t bytes, const auto& pass) {
     const ProgressBar bar(doing, bytes);

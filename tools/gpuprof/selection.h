@@ -34,6 +34,7 @@ class Selection {
 // The paths and options that another command needs to read the same, for a shell.
 std::string SelectionWords(const Arguments& arguments);
 
+StepChoice StepsOf(const std::string& value);  // Of --steps. Throws UsageError.
 SymbolPaths SymbolPathsOf(const Arguments& arguments);
 
 }  // namespace gpuprof

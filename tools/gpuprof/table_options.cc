@@ -21,6 +21,7 @@ constexpr Dimension kDimensions[] = {
     {"peer", &RowOptions::by_peer},     {"communicator", &RowOptions::by_communicator},
     {"module", &RowOptions::by_module}, {"shape", &RowOptions::by_shape},
     {"site", &RowOptions::by_site},     {"launch-site", &RowOptions::by_launch_site},
+    {"step", &RowOptions::by_step},
 };
 
 size_t CountOf(std::string_view flag, const std::string& value) {
@@ -46,6 +47,14 @@ void CheckSortColumn(const SummaryOptions& options) {
     }
   }
   Choose("column", options.tables.sort_column, columns);
+}
+
+void CheckEach(const SummaryOptions& options) {
+  const auto lists_events = [](const ReportSpec* spec) {
+    return spec->name == "kernels" || spec->name == "ops" || spec->name == "nvtx";
+  };
+  if (options.NamesReports() && std::ranges::all_of(options.reports, lists_events)) return;
+  throw UsageError("--each lists the events of kernels, ops or nvtx; choose those with --report");
 }
 
 bool HasHistograms(const SummaryOptions& options) {
@@ -98,15 +107,18 @@ SummaryOptions SummaryOptionsOf(const Arguments& arguments, size_t default_limit
   for (const std::string& name : arguments.reports) {
     const ReportSpec* spec = AllReports()[Choose("report", name, NamesOf(AllReports()))];
     if (std::ranges::count(options.reports, spec) == 0) options.reports.push_back(spec);
-    if (spec->needs_whole_run && (arguments.from || arguments.to)) {
-      throw UsageError(
-          fmt::format("`{}` tells how the traces end, so it takes no --from or --to", spec->name));
+    if (spec->needs_whole_run && (arguments.from || arguments.to || arguments.steps)) {
+      throw UsageError(fmt::format(
+          "`{}` tells how the traces end, so it takes no --from or --to, and no --steps",
+          spec->name));
     }
   }
   for (const std::string& name : arguments.by) {
     options.rows.*kDimensions[Choose("--by value", name, DimensionNames())].option = true;
   }
   options.rows.raw_names = arguments.raw_names;
+  options.rows.each = arguments.each;
+  if (arguments.each) CheckEach(options);
   options.tables.histogram = arguments.histogram;
   if (arguments.stack_depth) {
     options.rows.stack_depth = CountOf("--stack-depth", *arguments.stack_depth);

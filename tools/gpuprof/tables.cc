@@ -92,13 +92,7 @@ int RunSummary(const Arguments& arguments) {
     WriteHeading(job.run, job.run.traces, !options.NamesReports(), *output);
     *output << '\n';
     WriteText(verdict, TerminalWidth(), *output);
-    const bool has_rows =
-        std::ranges::any_of(tables, [](const Table& one) { return !one.rows.empty(); });
-    if (options.NamesReports() && !has_rows) {
-      *output << "No rows.\n";
-    } else {
-      WriteText(tables, TerminalWidth(), *output);
-    }
+    WriteText(tables, TerminalWidth(), *output, !options.NamesReports());
   }
   output->Finish();
   return 0;

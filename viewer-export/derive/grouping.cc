@@ -1,5 +1,7 @@
 #include "viewer-export/derive/grouping.h"
 
+#include "viewer-export/derive/step_times.h"
+
 namespace gpuprof {
 
 size_t RowKey::Hash::operator()(const RowKey& key) const {
@@ -8,7 +10,7 @@ size_t RowKey::Hash::operator()(const RowKey& key) const {
   const auto& [rank, process, thread, device, stream, size, peer] = key.numbers;
   return mix(key.own[0].Id(), key.own[1].Id()) * 0x9E3779B97F4A7C15 +
          mix(key.site.Id(), key.stack.Id()) * 0xBF58476D1CE4E5B9 +
-         mix(rank, process) * 0x94D049BB133111EB +
+         mix(rank + 65'537 * key.step, process) * 0x94D049BB133111EB +
          mix(thread, device + key.gpu_id.Id()) * 0xD6E8FEB86659FD93 +
          mix(peer, key.communicator.Id() + key.module.Id()) * 0xE7037ED1A0B428DB +
          mix(stream, size) * 0xA0761D6478BD642F + mix(key.launch_site.Id(), key.shape.Id());
@@ -17,7 +19,13 @@ size_t RowKey::Hash::operator()(const RowKey& key) const {
 Grouping::Grouping(Facts& facts, const RowOptions& options)
     : options_(options),
       sites_(facts.Get<Sites>(options.stack_depth)),
-      gpus_(options.by_device ? &facts.Get<GpuIds>() : nullptr) {}
+      gpus_(options.by_device ? &facts.Get<GpuIds>() : nullptr),
+      steps_(options.by_step ? &facts.Get<StepTimes>() : nullptr) {}
+
+uint64_t Grouping::StepAt(RunTime time) const {
+  static_assert(StepTimes::kNoStep == RowKey::kNone);
+  return steps_ != nullptr ? steps_->At(time) : RowKey::kNone;
+}
 
 RowKey Grouping::KeyOf(OwnKey own, const Subject& subject) {
   using enum RowKey::Number;
@@ -50,6 +58,11 @@ RowKey Grouping::KeyOf(OwnKey own, const Subject& subject) {
                                                    : gpu.number_in_job);
     key.gpu_id = gpu.id;
     key.uuid = gpu.uuid;
+  }
+  if (steps_ != nullptr && (subject.time || label != nullptr)) {
+    key.step = steps_->At(subject.time              ? *subject.time
+                          : subject.call != nullptr ? subject.call->Start()
+                                                    : operation->start);
   }
   if (options_.by_shape) key.shape = subject.shape;
   if (options_.by_site) key.site = SiteOf(subject);

@@ -69,6 +69,8 @@ class Grouping final : public TraceFact {
   Grouping(Facts& facts, const RowOptions& options);
 
   RowKey KeyOf(OwnKey own, const Subject& subject);
+  // RowKey::kNone outside the steps, and unless rows are split by them.
+  uint64_t StepAt(RunTime time) const;
   Name SiteOf(const Subject& subject) { return sites_.Of(subject).site.text; }
   Name ModuleOf(const StackFrame& frame) const {
     return options_.by_module ? sites_.ModuleOf(frame) : Name();

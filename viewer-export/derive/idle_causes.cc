@@ -39,4 +39,18 @@ GapPart IdleCauses::StreamWait(const Operation& operation, RunTime could_start, 
   return {IdleCause::kStreamWait, start, seems_to_wait ? end : start, latest_to_end_, true};
 }
 
+std::string_view CauseName(IdleCause cause) {
+  switch (cause) {
+    case IdleCause::kHost:
+      return "host";
+    case IdleCause::kLaunchLatency:
+      return "launch_latency";
+    case IdleCause::kStreamWait:
+      return "stream_wait";
+    case IdleCause::kOther:
+      break;
+  }
+  return "other";
+}
+
 }  // namespace gpuprof

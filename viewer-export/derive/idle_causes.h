@@ -48,4 +48,7 @@ class IdleCauses {
   Awaited latest_to_end_;  // Of the operations that have ended, on any stream.
 };
 
+// As the `cause` column has it.
+std::string_view CauseName(IdleCause cause);
+
 }  // namespace gpuprof

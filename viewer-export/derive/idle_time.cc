@@ -3,6 +3,8 @@
 #include <array>
 #include <tuple>
 
+#include "viewer-export/derive/step_times.h"
+
 namespace gpuprof {
 namespace {
 
@@ -24,6 +26,7 @@ IdleTime::IdleTime(Facts& facts, const RowOptions& options)
       coverage_(facts.Get<GpuCoverage>(GpuScope::OfRows(options))),
       threads_(facts.Get<ThreadActivity>()),
       grouping_(facts.Get<Grouping>(GroupOptions(options))),
+      steps_(options.by_step ? &facts.Get<StepTimes>() : nullptr),
       sites_(facts.Get<Sites>(options.stack_depth)),
       places_(facts, options.stack_depth) {
   facts.Need({.gpu_work = true});
@@ -46,10 +49,13 @@ void IdleTime::OnOperation(const Operation& operation, const Call* launch) {
   if (latest.is_other_ranks || opens_shared_gpu) gap.start = std::max(gap.start, gap.end);
   for (GapPart part : causes_.Add(gap, stream_gaps_.OfLatest().gap.start, operation, launch)) {
     if (part.Empty()) continue;
-    captures_->ForEachPart(part.start, part.end, [&](RunTime start, RunTime end) {
+    const auto add = [&](uint64_t /*step*/, RunTime start, RunTime end) {
       part.start = start;
       part.end = end;
       AddPart(latest.lane, part, operation, launch);
+    };
+    captures_->ForEachPart(part.start, part.end, [&](RunTime start, RunTime end) {
+      steps_ != nullptr ? steps_->Split(start, end, add) : add(0, start, end);
     });
   }
 }
@@ -57,7 +63,7 @@ void IdleTime::OnOperation(const Operation& operation, const Call* launch) {
 void IdleTime::AddPart(const GpuLane& lane, const GapPart& part, const Operation& operation,
                        const Call* launch) {
   if (launch == nullptr) {
-    IdleKey key = KeyOfLaunch(part.cause, operation.label, nullptr);
+    IdleKey key = KeyOfLaunch(part.cause, operation.label, nullptr, part.start);
     key.place = ActivityPlace::Of({}, sites_.OfLaunch(nullptr));
     return placed_.Add({lane, pid_, RowOf(key), operation.start, part.start, part.end});
   }
@@ -77,15 +83,18 @@ void IdleTime::AddPart(const GpuLane& lane, const GapPart& part, const Operation
                  operation.label, launch->label, launch->stack});
 }
 
-IdleKey IdleTime::KeyOfLaunch(IdleCause cause, const Label* operation, const Call* launch) {
+IdleKey IdleTime::KeyOfLaunch(IdleCause cause, const Label* operation, const Call* launch,
+                              RunTime time) {
   const Operation waiting{.label = operation, .kind = format::Kind::kKernel};
-  return {grouping_.KeyOf({}, Subject::Of(waiting, launch)), cause};
+  Subject subject = Subject::Of(waiting, launch);
+  subject.time = time;
+  return {grouping_.KeyOf({}, subject), cause};
 }
 
 // The time before a graph's node belongs to the line that launched it, not that which captured it.
 IdleKey IdleTime::KeyOf(const Unplaced& part, const Activity& activity) {
   const Call launch{.label = part.launch, .tid = part.tid, .stack = part.launch_stack};
-  IdleKey key = KeyOfLaunch(part.cause, part.operation, &launch);
+  IdleKey key = KeyOfLaunch(part.cause, part.operation, &launch, part.part_start);
   if (part.cause != IdleCause::kHost) {
     key.place = ActivityPlace::Of(activity.range.Empty() ? launch.label->name : activity.range,
                                   sites_.OfLaunch(&launch));
@@ -109,10 +118,10 @@ uint32_t IdleTime::RowOf(const IdleKey& key) {
 
 void IdleTime::End() {
   // A loop leaves the same few kinds of gap again and again, and a key is slow to make.
-  const auto inputs_of_key = [](const Unplaced& part, const Activity& activity) {
+  const auto inputs_of_key = [&](const Unplaced& part, const Activity& activity) {
     return std::tuple(part.operation, part.launch, part.launch_stack, part.tid, part.cause,
                       part.waited_for, activity.range, activity.call, activity.stack,
-                      activity.is_sampled, activity.state);
+                      activity.is_sampled, activity.state, grouping_.StepAt(part.part_start));
   };
   std::array<std::pair<decltype(inputs_of_key({}, {})), uint32_t>, 256> recent{};
   threads_.Explain(unplaced_, [&](const Unplaced& part, const Activity& activity) {

@@ -49,6 +49,8 @@ struct IdleRow {
   uint64_t gaps = 0, time = 0, longest = 0;
 };
 
+class StepTimes;
+
 class IdleTime final : public Fact {
  public:
   IdleTime(Facts& facts, const RowOptions& options);
@@ -90,7 +92,7 @@ class IdleTime final : public Fact {
 
   void AddPart(const GpuLane& lane, const GapPart& part, const Operation& operation,
                const Call* launch);
-  IdleKey KeyOfLaunch(IdleCause cause, const Label* operation, const Call* launch);
+  IdleKey KeyOfLaunch(IdleCause cause, const Label* operation, const Call* launch, RunTime time);
   IdleKey KeyOf(const Unplaced& part, const Activity& activity);
   uint32_t RowOf(const IdleKey& key);
 
@@ -99,6 +101,7 @@ class IdleTime final : public Fact {
   const GpuCoverage& coverage_;
   ThreadActivity& threads_;
   Grouping& grouping_;
+  const StepTimes* steps_;  // Null unless rows are split by step.
   Sites& sites_;
   ActivityPlaces places_;
 

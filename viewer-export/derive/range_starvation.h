@@ -20,22 +20,48 @@ struct Starvation {
   double MeanDepth(uint64_t ranges) const { return ranges == 0 ? 0 : 1.0 * queued / ranges; }
 };
 
-// Finds the Starvation of each range of one trace, over all its devices and streams.
+// Finds the Starvation of each range of one trace, over all its devices and streams. `Tag` is what
+// the reader knows a range by.
+template <typename Tag>
 class RangeStarvation {
  public:
-  explicit RangeStarvation(Facts& facts);
+  explicit RangeStarvation(Facts& facts)
+      : gaps_(facts.Get<GpuGaps>(GpuScope{.with_other_processes = true})),
+        queue_(facts.Get<LaunchQueue>()) {
+    facts.Need({.gpu_work = true});
+  }
 
   void Begin(const TraceContext& context) {
     has_gpu_work_ = context.trace.survey.may_have_gpu_work;
   }
-  // End adds to `totals`.
-  void Add(const Range& range, Starvation& totals);
-  void End();
+
+  void Add(const Range& range, const Tag& tag) {
+    if (!has_gpu_work_) return;
+    if (!std::exchange(has_ranges_, true)) {
+      gaps_.Demand();
+      queue_.Demand();
+    }
+    edges_.Add({range.start, tag, false});
+    edges_.Add({range.end, tag, true});
+  }
+
+  // At End. Calls `visit(tag, part)` twice for each range. The parts wrap around, and only their
+  // sum has a meaning.
+  template <typename Visit>
+  void Finish(Visit visit) {
+    if (!std::exchange(has_ranges_, false)) return;
+    GpuGaps::IdleClock clock = gaps_.Clock();
+    LaunchQueue::Gauge depth(queue_);
+    edges_.Drain([&](const Edge& edge) {
+      const uint64_t idle = clock.Until(edge.time).certain;
+      visit(edge.tag, edge.is_end ? Starvation{idle} : Starvation{0 - idle, depth.At(edge.time)});
+    });
+  }
 
  private:
   struct Edge {
     RunTime time;
-    Starvation* totals;
+    Tag tag;
     bool is_end;
 
     bool operator<(const Edge& other) const { return time < other.time; }

@@ -1,5 +1,5 @@
 // The GPU work of ranges. An operation belongs to every range that was open on its thread when its
-// launch began.
+// launch began. One of an autograd thread also belongs to those of the thread that waited for it.
 //
 // The launches of a trace are sorted along each thread once. Each reader sorts the edges of its own
 // ranges in the same way, and one sweep over both finds the work inside each range.
@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "viewer-export/base/sorter.h"
+#include "viewer-export/derive/autograd_threads.h"
 #include "viewer-export/derive/facts.h"
 #include "viewer-export/derive/open_ranges.h"
 
@@ -43,12 +44,16 @@ struct GpuWorkByStream {
   }
 };
 
+// The ranges that a graph's node was captured in: NVTX's, and then the record_function blocks.
+std::vector<const Label*> RangesAround(const Origin& origin);
+
 class LaunchedWork final : public TraceFact {
  public:
   using Stream = std::pair<DeviceId, StreamId>;
   struct Launch {
     Position position;
     StreamWork work;
+    bool is_kernel;
 
     bool operator<(const Launch& other) const { return position < other.position; }
   };
@@ -59,9 +64,22 @@ class LaunchedWork final : public TraceFact {
   // End.
   void Demand() { trace_.is_demanded = true; }
   Sorter<Launch>::Reader Read() const { return trace_.launches.Read(); }
+  // Whether a range can have any, be it only from an autograd thread.
+  bool MayBeIn(const Range& range) const {
+    if (range.may_hold_calls) return true;
+    const Label* label = range.annotation.label;
+    const bool is_operator = label == nullptr || label->scope == format::Scope::kOperator;
+    return !is_operator && context_->trace.survey.may_have_gpu_work &&
+           range.last.time - range.first.time >= AutogradThreads::kShortestWait;
+  }
   // In the order of their first operations.
   const std::vector<Stream>& Streams() const { return trace_.streams; }
 
+  void Begin(const TraceContext& context) override { context_ = &context; }
+  void OnRange(const Range& range) override { trace_.autograd.AddRange(range, false); }
+  void OnOperator(const TorchOperator& op) override {
+    trace_.autograd.AddRange(op.range, !op.self_as_range);
+  }
   void OnOperation(const Operation& operation, const Call* launch) override;
   void End() override;
   void ForgetTrace() override { trace_ = {}; }
@@ -73,8 +91,12 @@ class LaunchedWork final : public TraceFact {
     std::map<Stream, uint32_t> stream_indexes;
     std::optional<Launch> latest;  // Gathers the operations of a graph.
     Sorter<Launch> launches;
+    AutogradThreads autograd;
   };
 
+  void LendAutogradWork();
+
+  const TraceContext* context_ = nullptr;
   TraceState trace_;
 };
 
@@ -86,11 +108,12 @@ class RangeWork {
 
   // For ranges that are added only after the operations have come.
   void ExpectRanges() { launched_.Demand(); }
+  bool MayBeIn(const Range& range) const { return launched_.MayBeIn(range); }
 
   const std::vector<LaunchedWork::Stream>& Streams() const { return launched_.Streams(); }
 
   void Add(const Range& range, const Tag& tag) {
-    if (!range.may_hold_calls || range.last < range.first) return;
+    if (!launched_.MayBeIn(range) || range.last < range.first) return;
     launched_.Demand();
     ++count_;
     edges_.Add({range.first, count_, false});

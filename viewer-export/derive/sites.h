@@ -16,7 +16,7 @@ struct Subject {
   const Call* call = nullptr;            // The event itself, or its launch.
   std::optional<StackId> sampled_stack;  // Of a sample or an operator.
   Name shape;
-  std::optional<RunTime> time{};        // Of an event that is neither a call nor an operation.
+  std::optional<RunTime> time{};        // For its step, if that is not the start of `call`.
   std::optional<DeviceId> device;       // Of an event that is not an operation.
   std::optional<uint64_t> size;         // Likewise.
   std::optional<StackId> launch_stack;  // Of a call of NCCL's, or of the graph that replayed it.

@@ -1,22 +1,31 @@
 #include "viewer-export/derive/stack_weights.h"
 
+#include "viewer-export/derive/step_times.h"
 #include "viewer-export/symbols/operation_names.h"
 
 namespace gpuprof {
 
+SampleWeights::SampleWeights(Facts& facts, bool by_thread, bool by_step)
+    : by_thread_(by_thread), steps_(by_step ? &facts.Get<StepTimes>() : nullptr) {}
+
 void SampleWeights::OnSample(const Sample& sample) {
   const Tid tid = by_thread_ ? sample.tid : Tid{};
-  if (sample.HasStack()) sums_.Add({tid, sample.stack, false}, Weight::Of(sample.sampled));
+  const uint64_t step = steps_ != nullptr ? steps_->At(sample.time) : StepTimes::kNoStep;
+  if (sample.HasStack()) sums_.Add({tid, sample.stack, false, step}, Weight::Of(sample.sampled));
   if (sample.unsampled != 0) {
-    sums_.Add({tid, StackId::kNone, true}, {.time = static_cast<uint64_t>(sample.unsampled)});
+    sums_.Add({tid, StackId::kNone, true, step}, {.time = static_cast<uint64_t>(sample.unsampled)});
   }
 }
 
 void SampleWeights::ForEach(const std::function<void(const SampledStack&)>& visit) const {
   const Stack unsampled{Placeholder(kUnsampledFrame)};
   sums_.ForEach([&](const Key& key, const Weight& weight) {
-    if (key.is_unsampled) return visit({key.tid, std::nullopt, unsampled, weight});
-    visit({key.tid, key.stack, stacks_->OfSample(key.stack), weight});
+    std::optional<RunTime> start;
+    if (key.step != StepTimes::kNoStep) {
+      start = steps_->OfRank().spans[key.step - steps_->OfRank().first].start;
+    }
+    if (key.is_unsampled) return visit({key.tid, std::nullopt, unsampled, weight, start});
+    visit({key.tid, key.stack, stacks_->OfSample(key.stack), weight, start});
   });
 }
 

@@ -28,11 +28,14 @@ struct SampledStack {
   std::optional<StackId> id;  // Empty for CPU time that no sample explains.
   const Stack& frames;        // Never empty.
   Weight weight;
+  std::optional<RunTime> step_start;  // If the weights are by step, and it is in one.
 };
+
+class StepTimes;
 
 class SampleWeights final : public TraceFact {
  public:
-  SampleWeights(Facts& /*facts*/, bool by_thread) : by_thread_(by_thread) {}
+  SampleWeights(Facts& facts, bool by_thread, bool by_step = false);
 
   void ForEach(const std::function<void(const SampledStack&)>& visit) const;
 
@@ -46,16 +49,19 @@ class SampleWeights final : public TraceFact {
     Tid tid;
     StackId stack;
     bool is_unsampled;
+    uint64_t step;
 
     auto operator<=>(const Key&) const = default;
     struct Hash {
       size_t operator()(const Key& key) const {
-        return (size_t{Raw(key.tid)} * 1'000'003 + Raw(key.stack)) * 2 + key.is_unsampled;
+        return ((Raw(key.tid) + 65'537 * key.step) * 1'000'003 + Raw(key.stack)) * 2 +
+               key.is_unsampled;
       }
     };
   };
 
   bool by_thread_;
+  const StepTimes* steps_;  // Null unless the weights are by step.
   StackNames* stacks_ = nullptr;
   Sums<Key, Weight> sums_;
 };

@@ -85,7 +85,7 @@ Activity ThreadActivity::Playback::Next(Tid tid, RunTime start, RunTime limit) {
     if (span == nullptr) continue;
     activity.end = std::min(activity.end, span->end);
     if (layer == Layer::kRange) {
-      activity.range = span->label->name;
+      activity.range = names_.Of(span->label->name);
     } else if (span->stack != StackId::kNone || activity.stack == StackId::kNone) {
       activity.call = span->label;
       activity.stack = span->stack;

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "viewer-export/base/sorter.h"
+#include "viewer-export/derive/range_names.h"
 #include "viewer-export/derive/thread_states.h"
 
 namespace gpuprof {
@@ -39,7 +40,8 @@ struct ThreadInterval {
 
 class ThreadActivity final : public TraceFact {
  public:
-  explicit ThreadActivity(Facts& facts) : states_(facts.Get<ThreadStates>()) {}
+  explicit ThreadActivity(Facts& facts)
+      : states_(facts.Get<ThreadStates>()), names_(facts.Get<RangeNames>()) {}
 
   // Keeps what this trace's threads do, if it is called at Begin.
   void Demand() {
@@ -102,7 +104,8 @@ class ThreadActivity final : public TraceFact {
 
   class Playback {
    public:
-    explicit Playback(const Sorter<Span>& spans) : spans_(spans.Read()) {}
+    Playback(const Sorter<Span>& spans, const RangeNames& names)
+        : spans_(spans.Read()), names_(names) {}
 
     // The activity from `start` until it changes, or at most until `limit`. Times on one thread,
     // and threads, must be asked for in rising order.
@@ -113,6 +116,7 @@ class ThreadActivity final : public TraceFact {
     void UseSamples(Activity& activity, const Span* next);
 
     Sorter<Span>::Reader spans_;
+    const RangeNames& names_;
     ThreadState thread_;
   };
 
@@ -121,6 +125,7 @@ class ThreadActivity final : public TraceFact {
   }
 
   ThreadStates& states_;
+  const RangeNames& names_;
   bool is_demanded_ = false;
   Sorter<Span> spans_;
 };
@@ -130,7 +135,7 @@ void ThreadActivity::Explain(Sorter<Interval>& intervals, Visit visit) const {
   intervals.Sort();
   if (intervals.Front() == nullptr) return intervals.Clear();
   Invariant(is_demanded_, "a thread's activity is demanded before it is asked about");
-  Playback playback(spans_);
+  Playback playback(spans_, names_);
   std::vector<Interval> open;  // All of one thread.
   for (RunTime now{}; !open.empty() || intervals.Front() != nullptr;) {
     const Tid tid = open.empty() ? intervals.Front()->tid : open[0].tid;

@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "viewer-export/derive/step_times.h"
+
 namespace gpuprof {
 namespace {
 
@@ -52,7 +54,9 @@ std::optional<WaitCauses::Cause> WaitCauses::Largest() const {
 }
 
 WallTime::WallTime(Facts& facts, const RowOptions& options)
-    : states_(facts.Get<ThreadStates>()), grouping_(facts.Get<Grouping>(options)) {}
+    : states_(facts.Get<ThreadStates>()),
+      grouping_(facts.Get<Grouping>(options)),
+      steps_(options.by_step ? &facts.Get<StepTimes>() : nullptr) {}
 
 void WallTime::Begin(const TraceContext& context) {
   context_ = &context;
@@ -67,9 +71,10 @@ uint32_t WallTime::RowOf(const WallKey& key) {
 
 WallKey WallTime::KeyOf(const ThreadMoment& moment) {
   const Call call{.label = moment.call, .tid = moment.tid, .stack = moment.stack};
-  const Subject subject = moment.call != nullptr
-                              ? Subject::Of(call)
-                              : Subject{.tid = moment.tid, .sampled_stack = moment.stack};
+  Subject subject = moment.call != nullptr
+                        ? Subject::Of(call)
+                        : Subject{.tid = moment.tid, .sampled_stack = moment.stack};
+  subject.time = moment.start;
   const Name site = moment.is_unsampled ? Name(kUnsampledFrame) : grouping_.SiteOf(subject);
   WallKey key{grouping_.KeyOf({Name(StateName(moment.state)), site}, subject),
               moment.state,
@@ -96,9 +101,9 @@ Name WallTime::DescribeThread(Tid tid) const {
 void WallTime::End() {
   const Process& process = context_->trace.process;
   // A loop has the same few moments again and again, and a key is slow to make.
-  const auto inputs_of_key = [](const ThreadMoment& moment) {
+  const auto inputs_of_key = [&](const ThreadMoment& moment) {
     return std::tuple(moment.tid, moment.state, moment.stack, moment.call, moment.is_unsampled,
-                      moment.is_parked);
+                      moment.is_parked, grouping_.StepAt(moment.start));
   };
   std::array<std::pair<decltype(inputs_of_key({})), uint32_t>, 1024> recent{};
   std::optional<Tid> described;
@@ -111,7 +116,7 @@ void WallTime::End() {
   const auto tell_of_wait = [&] {
     if (wait && listener_) listener_(rows_[wait->row].key.row, wait->time, wait->last.waits);
   };
-  states_.ForEach([&](const ThreadMoment& moment) {
+  const auto add = [&](const ThreadMoment& moment) {
     auto& [inputs, number] = recent[(31 * Raw(moment.stack) + Raw(moment.state)) % recent.size()];
     if (std::exchange(inputs, inputs_of_key(moment)) != inputs_of_key(moment)) {
       number = RowOf(KeyOf(moment));
@@ -140,6 +145,15 @@ void WallTime::End() {
       stint.asks = !moment.is_parked;
     }
     chains_.Add(stint);
+  };
+  states_.ForEach([&](const ThreadMoment& moment) {
+    if (steps_ == nullptr) return add(moment);
+    steps_->Split(moment.start, moment.end, [&](uint64_t /*step*/, RunTime start, RunTime end) {
+      ThreadMoment part = moment;
+      part.start = start;
+      part.end = end;
+      add(part);
+    });
   });
   tell_of_wait();
   if (states_.MayExplainWaits() && context_->trace.ending != format::Ending::kExec) {

@@ -56,6 +56,8 @@ struct WallRow {
   uint64_t Parked() const { return key.is_parked ? time - std::min(unparked, time) : 0; }
 };
 
+class StepTimes;
+
 class WallTime final : public Fact {
  public:
   // Is told at End of each wait, or of the time and number of several short ones.
@@ -82,6 +84,7 @@ class WallTime final : public Fact {
 
   ThreadStates& states_;
   Grouping& grouping_;
+  const StepTimes* steps_;  // Null unless rows are split by step.
   WaitListener listener_;
   const TraceContext* context_ = nullptr;
 

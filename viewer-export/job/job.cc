@@ -4,7 +4,9 @@
 
 #include <map>
 
+#include "viewer-export/base/error.h"
 #include "viewer-export/job/clock_alignment.h"
+#include "viewer-export/job/job_steps.h"
 #include "viewer-export/job/transfer_numbers.h"
 
 namespace gpuprof {
@@ -46,6 +48,25 @@ void NoteWindowAfterEnd(Job& job) {
                             Raw(end) / 1e9));
 }
 
+// Each member takes the ranks that it will read for the results.
+void FindSteps(Job& job, const JobRequest& request, const auto& is_selected, Team& team) {
+  std::vector<Trace> selected;
+  std::ranges::copy_if(job.run.traces, std::back_inserter(selected),
+                       [&](const Trace& trace) { return is_selected(trace.process.rank); });
+  std::vector<Traces> shares = ShareOut(selected, request.leader_reads_all ? 1 : team.Size());
+  shares.resize(team.Size());
+  const Traces share = shares[team.Index()];
+  request.watch("finding steps", BytesOf(share), [&] {
+    job.steps = std::make_shared<JobSteps>(share, request.step_name, job.notes, team);
+  });
+  const StepSeries& series = job.steps->Series();
+  if (series.steps.empty() && !request.step_name.empty()) {
+    throw Error(fmt::format("--step {}: no whole range has that name; `--report nvtx` lists them",
+                            request.step_name));
+  }
+  if (request.steps) NarrowToSteps(job, share, ChosenSteps(series, *request.steps), team);
+}
+
 }  // namespace
 
 Job PrepareJob(Run run, const JobRequest& request, Notes notes, Team& team) {
@@ -54,8 +75,9 @@ Job PrepareJob(Run run, const JobRequest& request, Notes notes, Team& team) {
   job.reading = request.reading;
   job.notes = std::move(notes);
   job.passes = request.passes;
+  job.passes.steps |= request.steps || !request.step_name.empty();
   // A window is the same stretch of time on every host.
-  job.passes.clocks |= job.passes.matching || !job.reading.window.IsWholeRun();
+  job.passes.clocks |= job.passes.matching || job.passes.steps || !job.reading.window.IsWholeRun();
   std::vector<Trace>& traces = job.run.traces;
   const auto is_selected = [&](Rank rank) {
     return !request.is_selected || request.is_selected(rank);
@@ -70,10 +92,11 @@ Job PrepareJob(Run run, const JobRequest& request, Notes notes, Team& team) {
     request.watch("matching ranks", BytesOf(OwnShare(traces, team)),
                   [&] { job.matched = MatchCalls(traces, job.notes, team); });
   }
+  NoteWindowAfterEnd(job);
+  if (job.passes.steps) FindSteps(job, request, is_selected, team);
   if (job.passes.shared_gpus)
     job.gpus = std::make_unique<JobGpus>(traces, job.reading.window, team);
 
-  NoteWindowAfterEnd(job);
   if (!request.is_selected) NoteMissingRanks(job.run, job.notes);
   std::erase_if(traces, [&](const Trace& trace) { return !is_selected(trace.process.rank); });
   std::vector<Traces> shares = ShareOut(traces, request.leader_reads_all ? 1 : team.Size());

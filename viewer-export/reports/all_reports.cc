@@ -3,6 +3,7 @@
 // In the order in which they are shown. Each is defined beside its report.
 #define GPUPROF_REPORTS(X) \
   X(kPathReport)           \
+  X(kStepsReport)          \
   X(kGpuReport)            \
   X(kIdleReport)           \
   X(kQueueReport)          \

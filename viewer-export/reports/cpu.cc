@@ -40,7 +40,8 @@ class CpuReport : public GroupedReport<Function> {
  public:
   CpuReport(Facts& facts, const RowOptions& options)
       : GroupedReport(facts, options, {{"name", Unit::kCode}}, "self_ns"),
-        samples_(facts.Get<SampleWeights>(options.by_thread)) {}
+        samples_(options.by_step ? facts.Get<SampleWeights>(options.by_thread, true)
+                                 : facts.Get<SampleWeights>(options.by_thread)) {}
 
   void End() override {
     samples_.ForEach([&](const SampledStack& stack) { Add(stack); });
@@ -56,8 +57,10 @@ class CpuReport : public GroupedReport<Function> {
   void Add(const SampledStack& stack) {
     const CpuTime time{stack.weight.count, stack.weight.time};
     const auto row_of = [&](const StackFrame& frame) {
-      return &At({FunctionName(frame)},
-                 {.tid = stack.tid, .sampled_stack = stack.id, .module = ModuleOf(frame)});
+      return &At({FunctionName(frame)}, {.tid = stack.tid,
+                                         .sampled_stack = stack.id,
+                                         .time = stack.step_start,
+                                         .module = ModuleOf(frame)});
     };
     std::vector<Function*> functions;
     for (const StackFrame& frame : stack.frames) functions.push_back(row_of(frame));

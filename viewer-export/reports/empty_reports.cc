@@ -10,6 +10,14 @@ struct EmptyReason {
   std::string_view torch, nsight;
 };
 
+// For our own recordings, where a report needs something of the user.
+constexpr std::pair<std::string_view, std::string_view> kOwnReasons[] = {
+    {" nvtx tree ",
+     "the program has no NVTX ranges here; record_function blocks are recorded with --trace "
+     "+torch"},
+    {" ops ", "no operators of PyTorch's were recorded here; they need --trace +torch"},
+};
+
 constexpr EmptyReason kEmptyReasons[] = {
     {" kernels launches gpu idle queue api ",
      "recorded without GPU activity, or there was none; use activities=[ProfilerActivity.CPU, "
@@ -43,6 +51,14 @@ std::string WhyEmpty(std::string_view report, Traces traces) {
   const format::Importer importer = traces.front().process.importer;
   if (importer == kChromeExport && report == "cpu") {
     return "cpu has no rows: a Chrome export has no samples; read the trace or its SQLite export";
+  }
+  if (report == "steps") {
+    return "steps has no rows: no range and no pattern of calls repeats here; put an NVTX range or "
+           "a record_function block around the step, or name one with --step";
+  }
+  for (const auto& [reports, reason] : kOwnReasons) {
+    if (importer != kNone || reports.find(fmt::format(" {} ", report)) == reports.npos) continue;
+    return fmt::format("{} has no rows: {}", report, reason);
   }
   if (importer != kKineto && importer != kNsight) return "";
   for (const EmptyReason& reason : kEmptyReasons) {

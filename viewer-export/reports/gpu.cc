@@ -1,17 +1,41 @@
 #include "viewer-export/derive/gpu_coverage.h"
+#include "viewer-export/derive/step_times.h"
 #include "viewer-export/reports/common/report.h"
 
 namespace gpuprof {
 namespace {
 
-class GpuReport : public FactReport {
+class GpuReport : public Report {
  public:
   GpuReport(Facts& facts, const RowOptions& options)
-      : scope_(GpuScope::OfRows(options)), coverage_(facts.Get<GpuCoverage>(scope_)) {}
+      : scope_(GpuScope::OfRows(options)),
+        coverage_(facts.Get<GpuCoverage>(scope_)),
+        steps_(options.by_step ? &facts.Get<StepTimes>() : nullptr) {}
+
+  void EndRank() override {
+    if (steps_ == nullptr) return;
+    coverage_.ForEachStretch(
+        [&](Rank rank, const GpuLane& lane, GpuState state, RunTime from, RunTime to) {
+          steps_->Split(from, to, [&](uint64_t step, RunTime start, RunTime end) {
+            by_step_[{rank, lane}][step][Raw(state)] += end - start;
+          });
+        });
+  }
+
+  void Merge(Fact& other) override { by_step_.merge(static_cast<GpuReport&>(other).by_step_); }
+  void Serialise(Archive& archive) override { archive(by_step_); }
 
   Table Tabulate(const TableOptions& options) override {
     Table table{.columns = Columns()};
-    for (const LaneTimes& lane : coverage_.Lanes()) table.rows.push_back(RowOf(lane));
+    for (LaneTimes& lane : coverage_.Lanes()) {
+      if (steps_ == nullptr) table.rows.push_back(RowOf(lane));
+      for (const auto& [step, times] : by_step_[{lane.rank, lane.lane}]) {
+        lane.times = times;
+        Row& row = table.rows.emplace_back(RowOf(lane));
+        row.insert(row.begin(), step == StepTimes::kNoStep ? Cell() : step);
+      }
+    }
+    if (steps_ != nullptr) table.columns.insert(table.columns.begin(), {"step", Unit::kNumber});
     table.Order(options);
     return table;
   }
@@ -58,7 +82,7 @@ class GpuReport : public FactReport {
                {span, busy, times.In(kIdle), times.In(kCompute), times.In(kCommunication), overlap,
                 times.In(kCopy), times.In(kUnreported), span == 0 ? 0 : 100.0 * busy / span,
                 times.In(kOtherRanks), TextCell(times.uuid), times.lane.gpu.id});
-    if (scope_.with_other_processes) {
+    if (scope_.with_other_processes && steps_ == nullptr) {
       const LaneTimes::WholeGpu whole = times.OfWholeGpu();
       row.insert(row.end(), {whole.span, whole.busy, whole.ranks});
     } else {
@@ -70,6 +94,8 @@ class GpuReport : public FactReport {
 
   GpuScope scope_;
   const GpuCoverage& coverage_;
+  const StepTimes* steps_;  // Null unless rows are split by step.
+  std::map<std::pair<Rank, GpuLane>, std::map<uint64_t, decltype(LaneTimes::times)>> by_step_;
 };
 
 }  // namespace

@@ -7,26 +7,22 @@
 namespace gpuprof {
 namespace {
 
-struct CauseWords {
-  std::string_view in_table, in_verdict;
-};
-
-CauseWords WordsFor(const IdleKey& key) {
+std::string_view WordsInVerdict(const IdleKey& key) {
   switch (key.cause) {
     case IdleCause::kHost:
-      return {"host", key.state == State::kGil        ? "idle, host waiting for the GIL in"
-                      : key.state == State::kGc       ? "idle, host collecting garbage in"
-                      : key.state == State::kRunnable ? "idle, host waiting for a core in"
-                                                      : "idle, host in"};
+      return key.state == State::kGil        ? "idle, host waiting for the GIL in"
+             : key.state == State::kGc       ? "idle, host collecting garbage in"
+             : key.state == State::kRunnable ? "idle, host waiting for a core in"
+                                             : "idle, host in";
     case IdleCause::kLaunchLatency:
-      return {"launch_latency", "idle, launching from"};
+      return "idle, launching from";
     case IdleCause::kStreamWait:
-      return {"stream_wait", key.waited_for.is_inferred ? "idle, awaiting a stream (inferred) for"
-                                                        : "idle, awaiting a stream for"};
+      return key.waited_for.is_inferred ? "idle, awaiting a stream (inferred) for"
+                                        : "idle, awaiting a stream for";
     case IdleCause::kOther:
       break;
   }
-  return {"other", "idle, cause unknown, ahead of"};
+  return "idle, cause unknown, ahead of";
 }
 
 Name Describe(const IdleKey::WaitedFor& work) {
@@ -67,7 +63,7 @@ class IdleReport : public FactReport {
     for (const IdleRow& idle : idle_.Rows()) whole += idle.time;
     for (const auto& [key, gaps, time, longest] : idle_.Rows()) {
       RowKey shown = key.group;
-      shown.own = {Name(WordsFor(key).in_table), key.place.name};
+      shown.own = {Name(CauseName(key.cause)), key.place.name};
       shown.site = key.place.site;
       shown.stack = key.place.stack;
       Row& row = table.rows.emplace_back();
@@ -87,7 +83,7 @@ class IdleReport : public FactReport {
     for (const IdleRow& idle : idle_.Rows()) {
       const ActivityPlace& place = idle.key.place;
       verdict.AddCost(Verdict::Topic::kGpu,
-                      {.what = std::string(WordsFor(idle.key).in_verdict),
+                      {.what = std::string(WordsInVerdict(idle.key)),
                        .code = place.has_stack || place.name.Empty() ? place.site : place.name,
                        .is_idle = true},
                       idle.time);

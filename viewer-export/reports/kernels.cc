@@ -1,3 +1,4 @@
+#include "viewer-export/reports/common/each_event.h"
 #include "viewer-export/reports/common/grouped_report.h"
 #include "viewer-export/reports/common/stats.h"
 #include "viewer-export/symbols/operation_names.h"
@@ -31,8 +32,13 @@ class KernelsReport : public GroupedReport<Kernels> {
   OperationNames names_;
 };
 
+Report& GetKernelsReport(Facts& facts, const RowOptions& options) {
+  return options.each ? ListEach(EventSort::kKernels, facts, options)
+                      : facts.Get<KernelsReport>(options);
+}
+
 }  // namespace
 
-extern constexpr ReportSpec kKernelsReport{"kernels", "GPU kernels", GetReport<KernelsReport>};
+extern constexpr ReportSpec kKernelsReport{"kernels", "GPU kernels", GetKernelsReport};
 
 }  // namespace gpuprof

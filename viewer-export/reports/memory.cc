@@ -157,6 +157,7 @@ class MemoryReport : public Report {
                           : Subject{.tid = block.tid, .sampled_stack = block.stack};
     subject.device = device;
     subject.size = block.bytes;
+    subject.time = block.predates_window ? RunTime::kMin : block.start.time;
     return {grouping_.KeyOf({location, grouping_.SiteOf(subject)}, subject),
             gpu != nullptr ? gpu->id : Name()};
   }

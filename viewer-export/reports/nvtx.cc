@@ -1,3 +1,4 @@
+#include "viewer-export/reports/common/each_event.h"
 #include "viewer-export/reports/common/range_report.h"
 
 namespace gpuprof {
@@ -29,7 +30,11 @@ class NvtxReport : public RangeReport<Ranges> {
   void OnRange(const Range& range) override {
     const Label& label = *range.annotation.label;
     const Name name = raw_names_ ? Name(range.annotation.RawName()) : label.name;
-    Add(range, At({label.domain, name}, {.tid = range.tid}));
+    Add(range, RowOf(label, {label.domain, name}, {.tid = range.tid, .time = range.start}));
+  }
+
+  void OnOperator(const TorchOperator& op) override {
+    if (const auto block = op.AsRange()) OnRange(*block);
   }
 
   void AddTo(Verdict& verdict) const override {
@@ -39,11 +44,11 @@ class NvtxReport : public RangeReport<Ranges> {
   }
 
  private:
-  std::vector<RangeTimes*> RowsOf(const Origin& origin) override {
+  std::vector<RangeTimes*> RowsOf(const Origin& origin, RunTime launched) override {
     std::vector<RangeTimes*> rows;
-    rows.reserve(origin.ranges.size());
-    for (const auto& [label, stack] : origin.ranges) {
-      rows.push_back(&At({label->domain, label->name}, {.tid = origin.tid}));
+    for (const Label* label : RangesAround(origin)) {
+      rows.push_back(
+          &RowOf(*label, {label->domain, label->name}, {.tid = origin.tid, .time = launched}));
     }
     return rows;
   }
@@ -51,8 +56,13 @@ class NvtxReport : public RangeReport<Ranges> {
   bool raw_names_;
 };
 
+Report& GetNvtxReport(Facts& facts, const RowOptions& options) {
+  return options.each ? ListEach(EventSort::kRanges, facts, options)
+                      : facts.Get<NvtxReport>(options);
+}
+
 }  // namespace
 
-extern constexpr ReportSpec kNvtxReport{"nvtx", "NVTX ranges", GetReport<NvtxReport>};
+extern constexpr ReportSpec kNvtxReport{"nvtx", "NVTX ranges", GetNvtxReport};
 
 }  // namespace gpuprof

@@ -1,3 +1,4 @@
+#include "viewer-export/reports/common/each_event.h"
 #include "viewer-export/reports/common/range_report.h"
 
 namespace gpuprof {
@@ -35,7 +36,8 @@ class OpsReport : public RangeReport<Operators> {
       : RangeReport(facts, options, {{"name", Unit::kText}}, "self_ns") {}
 
   void OnOperator(const TorchOperator& op) override {
-    Operators& row = RowOf(*op.range.annotation.label, op.range.tid, op.stack);
+    Operators& row =
+        RowOfOperator(*op.range.annotation.label, op.range.tid, op.stack, op.range.start);
     Add(op.range, row);
     row.allocated += op.allocated;
   }
@@ -47,22 +49,28 @@ class OpsReport : public RangeReport<Operators> {
   }
 
  private:
-  Operators& RowOf(const Label& label, Tid tid, StackId stack) {
-    return At({label.name}, {.tid = tid, .sampled_stack = stack, .shape = label.input_shapes});
+  Operators& RowOfOperator(const Label& label, Tid tid, StackId stack, RunTime time) {
+    return RowOf(label, {label.name},
+                 {.tid = tid, .sampled_stack = stack, .shape = label.input_shapes, .time = time});
   }
 
-  std::vector<RangeTimes*> RowsOf(const Origin& origin) override {
+  std::vector<RangeTimes*> RowsOf(const Origin& origin, RunTime launched) override {
     std::vector<RangeTimes*> rows;
     rows.reserve(origin.operators.size());
     for (const auto& [label, stack] : origin.operators) {
-      rows.push_back(&RowOf(*label, origin.tid, stack));
+      rows.push_back(&RowOfOperator(*label, origin.tid, stack, launched));
     }
     return rows;
   }
 };
 
+Report& GetOpsReport(Facts& facts, const RowOptions& options) {
+  return options.each ? ListEach(EventSort::kOperators, facts, options)
+                      : facts.Get<OpsReport>(options);
+}
+
 }  // namespace
 
-extern constexpr ReportSpec kOpsReport{"ops", "PyTorch operators", GetReport<OpsReport>};
+extern constexpr ReportSpec kOpsReport{"ops", "PyTorch operators", GetOpsReport};
 
 }  // namespace gpuprof

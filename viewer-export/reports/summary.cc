@@ -1,5 +1,7 @@
 #include "viewer-export/reports/summary.h"
 
+#include "viewer-export/derive/step_overview.h"
+
 namespace gpuprof {
 namespace {
 
@@ -22,6 +24,7 @@ Passes SummaryOptions::NeededPasses() const {
 
 Summary::Summary(Facts& facts, SummaryOptions options) : options_(std::move(options)) {
   if (options_.rows.by_thread) thread_names_ = &facts.Get<ThreadNames>();
+  if (!options_.NamesReports()) steps_ = &facts.Get<StepOverview>();
   for (const ReportSpec* spec : options_.NamesReports() ? options_.reports : AllReports()) {
     if (!options_.NamesReports() && spec->shown != ReportSpec::Shown::kAlways) continue;
     reports_.emplace_back(spec, &spec->get(facts, options_.rows));
@@ -31,6 +34,7 @@ Summary::Summary(Facts& facts, SummaryOptions options) : options_(std::move(opti
 SummaryResult Summary::Result() const {
   SummaryResult result;
   Verdict verdict;
+  if (steps_ != nullptr) verdict.AddSteps(steps_->Series());
   for (const auto& [spec, report] : reports_) {
     if (!options_.NamesReports()) report->AddTo(verdict);
     Table& table = result.tables.emplace_back(report->Tabulate(options_.tables));

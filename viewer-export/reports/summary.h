@@ -22,6 +22,8 @@ struct SummaryResult {
   std::vector<Table> tables;
 };
 
+class StepOverview;
+
 // Several reports over the same traces.
 class Summary {
  public:
@@ -33,6 +35,7 @@ class Summary {
  private:
   SummaryOptions options_;
   const ThreadNames* thread_names_ = nullptr;  // If rows are split by thread.
+  const StepOverview* steps_ = nullptr;        // If there is a verdict.
   std::vector<std::pair<const ReportSpec*, Report*>> reports_;
 };
 

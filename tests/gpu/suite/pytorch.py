@@ -96,6 +96,13 @@ def training_matches_torch_profiler(step: Step) -> None:
     step.expect("kernel counts", counts_by_function(work), counts_by_function(reference))
     step.expect_near("kernel_ns", total(work, "total_ns"), total(reference, "total_ns"), 0.05)
     step.expect("steps", recording.counts("nvtx").get("step"), steps)
+    step.expect("rows of steps", len(recording.report("steps")), steps)
+    with step.only_on_a_gpu():
+        # The backward pass is two thirds of it, and another thread launches that.
+        in_steps = total(recording.report("steps"), "gpu_ns")
+        step.expect(
+            "GPU time in the range", sums(recording.report("nvtx"), "gpu_ns")["step"], in_steps
+        )
     copies = recording.report("memcpy")
     their_copies = [{"kind": name.split()[1]} | row for name, row in theirs["gpu_memcpy"].items()]
     for measure in ("count", "bytes"):

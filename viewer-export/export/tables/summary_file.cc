@@ -26,7 +26,7 @@ class SummaryExporter : public Exporter {
     *output << '\n';
     const auto [verdict, tables] = summary_.Result();
     WriteText(verdict, kDefaultWidth, *output);
-    WriteText(tables, kDefaultWidth, *output);
+    WriteText(tables, kDefaultWidth, *output, !request_.summary.NamesReports());
     output->Finish();
   }
 

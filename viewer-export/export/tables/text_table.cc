@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "viewer-export/base/quantities.h"
+#include "viewer-export/export/distinct_names.h"
 #include "viewer-export/export/escape.h"
 #include "viewer-export/export/readable.h"
 #include "viewer-export/export/tables/advice_text.h"
@@ -24,7 +25,8 @@ struct Shown {
   Column column;
   std::string heading;
   size_t width;
-  bool is_indented;  // By the column before it.
+  bool is_indented;                            // By the column before it.
+  std::map<size_t, ShortNames> short_names{};  // By their indentation.
 
   bool IsText() const { return column.IsText(); }
 };
@@ -129,10 +131,28 @@ void WriteLine(const Layout& layout, TextOf text_of, Output& output) {
   output << std::string_view(line).substr(0, line.find_last_not_of(' ') + 1) << '\n';
 }
 
+size_t FittedIndent(const Shown& shown, const Row& row) {
+  return std::min(IndentOf(shown, row), shown.width * 2 / 3);
+}
+
+void ShortenNames(Shown& shown, const Table& table) {
+  for (const Row& row : table.rows) {
+    shown.short_names[FittedIndent(shown, row)].try_emplace(
+        CellText(row[shown.index], shown.column));
+  }
+  for (auto& [indent, names] : shown.short_names) {
+    ShortenApart(names, shown.width - indent, shown.column.IsCode());
+  }
+}
+
 std::string FittedText(const Shown& shown, const Row& row) {
   std::string text = CellText(row[shown.index], shown.column);
   if (!shown.IsText()) return text;  // A streamed row may be wider than those that were measured.
-  const size_t indent = std::min(IndentOf(shown, row), shown.width * 2 / 3);
+  const size_t indent = FittedIndent(shown, row);
+  if (const auto names = shown.short_names.find(indent);
+      names != shown.short_names.end() && names->second.contains(text)) {
+    return std::string(indent, ' ') + names->second.at(text);
+  }
   const auto shorten = shown.column.IsCode() ? ShortenCode : Shorten;
   return std::string(indent, ' ') + shorten(text, shown.width - indent);
 }
@@ -179,6 +199,9 @@ void WriteText(const Table& table, size_t width, Output& output) {
   }
   Layout layout = NaturalLayout(table);
   Fit(layout, width);
+  for (Shown& shown : layout) {
+    if (shown.IsText()) ShortenNames(shown, table);
+  }
   WriteLine(layout, [](const Shown& shown) { return Shorten(shown.heading, shown.width); }, output);
   WriteLine(layout, [](const Shown& shown) { return std::string(shown.width, '-'); }, output);
   const auto index_of = [&](Unit unit) -> size_t {
@@ -197,14 +220,16 @@ void WriteText(const Table& table, size_t width, Output& output) {
   if (table.omitted_rows != 0) output << "... " << table.omitted_rows << " more; see --limit\n";
 }
 
-void WriteText(std::span<const Table> tables, size_t width, Output& output) {
+void WriteText(std::span<const Table> tables, size_t width, Output& output, bool are_all) {
   bool any = false;
   for (const Table& table : tables) {
     if (table.rows.empty() || table.says_little) continue;
     if (std::exchange(any, true)) output << '\n';
     WriteText(table, width, output);
   }
-  if (!any) output << "No ranges, CUDA calls, GPU work or CPU samples to report.\n";
+  if (any) return;
+  output << (are_all ? "No ranges, CUDA calls, GPU work or CPU samples to report.\n"
+                     : "No rows.\n");
 }
 
 }  // namespace gpuprof

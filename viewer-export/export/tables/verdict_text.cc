@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "viewer-export/base/quantities.h"
+#include "viewer-export/export/distinct_names.h"
 #include "viewer-export/export/escape.h"
 #include "viewer-export/export/readable.h"
 #include "viewer-export/export/tables/table_writers.h"
@@ -8,12 +9,19 @@
 namespace gpuprof {
 namespace {
 
-void WriteCost(std::string line, std::string_view what, Name code, size_t width, Output& output) {
+// `others` are the section's costs, whose code must not come out the same.
+void WriteCost(std::string line, std::string_view what, Name code,
+               std::span<const Verdict::Cost> others, size_t width, Output& output) {
   line += TerminalText(what);
   if (!code.Empty()) {
     if (!what.empty()) line += ' ';
-    line += ShortenCode(TerminalText(code.View()),
-                        std::max(width, DisplayWidth(line) + 12) - DisplayWidth(line));
+    ShortNames names;
+    const std::string& brief = names[TerminalText(code.View())];
+    for (const Verdict::Cost& other : others) {
+      if (other.what == what) names.try_emplace(TerminalText(other.code.View()));
+    }
+    ShortenApart(names, std::max(width, DisplayWidth(line) + 12) - DisplayWidth(line), true);
+    line += brief;
   }
   output << Shorten(line, width) << '\n';
 }
@@ -36,9 +44,9 @@ void WriteText(std::span<const Verdict::Section> verdict, size_t width, Output& 
     for (const Verdict::Cost& cost : section.costs) {
       const std::string share = fmt::format("{:6.1f}% {:>8}  ", 100.0 * cost.time / section.whole,
                                             ReadableTime(cost.time));
-      WriteCost(share, cost.what, cost.code, width, output);
+      WriteCost(share, cost.what, cost.code, section.costs, width, output);
       if (cost.cause_what.empty()) continue;
-      WriteCost(std::string(share.size() + 2, ' '), cost.cause_what, cost.cause_code, width,
+      WriteCost(std::string(share.size() + 2, ' '), cost.cause_what, cost.cause_code, {}, width,
                 output);
     }
   }

@@ -85,6 +85,9 @@ void Recording::Add(const Item& item) {
     if (item.Correlation() != CorrelationId::kNone) {
       call_ids_.Add({item.Correlation(), item.process});
     }
+  } else if (item.kind == Kind::kRangePush || item.kind == Kind::kRangeStart ||
+             label.scope == format::Scope::kUserRange) {
+    if (item.Get(format::Field::kOpId) == 0) range_names.Add(label.name, item.tid);
   } else if (IsGpuOperation(item.kind)) {
     owner.devices.insert(label.device);
     if (item.kind == Kind::kKernel && IsNcclKernel(label.name.View())) {
@@ -191,6 +194,7 @@ Trace Recording::Write(uint32_t index) {
 }
 
 std::vector<Trace> Recording::Finish() && {
+  range_names.Finish();
   Place();
   std::string left_out;
   for (const std::string& what : left_out_) left_out += (left_out.empty() ? "" : ", ") + what;

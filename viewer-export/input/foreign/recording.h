@@ -16,6 +16,7 @@
 
 #include "viewer-export/base/sorter.h"
 #include "viewer-export/input/foreign/stacks.h"
+#include "viewer-export/model/counter_families.h"
 #include "viewer-export/model/label.h"
 #include "viewer-export/model/trace.h"
 
@@ -134,6 +135,7 @@ class Recording {
   uint32_t stated_world_size = 0;
   bool is_cut_short = false;
   Stacks stacks;
+  CounterFamilies range_names;  // For the ranges that stand in for stacks.
 
  private:
   struct InTime {

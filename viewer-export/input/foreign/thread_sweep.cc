@@ -146,9 +146,10 @@ void ThreadSweep::OpenScope(Thread& thread, const Item& item, StackRef caller) {
   // NCCL's own ranges say what is called, and not from where.
   const bool is_place = !label.name.View().starts_with("nccl") &&
                         label.name.View() != "record_param_comms" && !label.name.Empty();
-  thread.scopes.push_back({item.end,
-                           is_place ? stacks.Add(caller, stacks.Scope(label.name)) : caller,
-                           item.transfer, item.label});
+  thread.scopes.push_back(
+      {item.end,
+       is_place ? stacks.Add(caller, stacks.Scope(recording_.range_names.Of(label.name))) : caller,
+       item.transfer, item.label});
 }
 
 void ThreadSweep::AddRange(Thread& thread, Item item) {

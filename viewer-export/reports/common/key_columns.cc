@@ -12,6 +12,7 @@ std::vector<Column> KeyColumns::Columns() const {
                                        Column{"size", Unit::kBytes}.HiddenIfBlank(),
                                        {"peer", Unit::kNumber}};
   std::vector<Column> columns;
+  if (options_.by_step) columns.push_back({"step", Unit::kNumber});
   const auto has_number = options_.Numbers();
   for (size_t i = 0; i < has_number.size(); ++i) {
     if (has_number[i]) columns.push_back(kNumberColumns[i]);
@@ -31,6 +32,7 @@ std::vector<Column> KeyColumns::Columns() const {
 }
 
 void KeyColumns::AppendTo(Row& row, const RowKey& key) const {
+  if (options_.by_step) row.push_back(key.step == RowKey::kNone ? Cell() : key.step);
   const auto has_number = options_.Numbers();
   for (size_t i = 0; i < has_number.size(); ++i) {
     if (has_number[i]) row.push_back(key.numbers[i] == RowKey::kNone ? Cell() : key.numbers[i]);

@@ -1,6 +1,7 @@
 // What the `nvtx` and `ops` reports share.
 #pragma once
 
+#include "viewer-export/derive/range_names.h"
 #include "viewer-export/derive/range_starvation.h"
 #include "viewer-export/derive/range_work.h"
 #include "viewer-export/reports/common/grouped_report.h"
@@ -33,18 +34,24 @@ struct RangeTimes {
 template <typename Value>
 class RangeReport : public GroupedReport<Value> {
  public:
-  RangeReport(Facts& facts, const RowOptions& options, std::vector<Column> own_columns,
+  // The last of `own_columns` is the name.
+  RangeReport(Facts& facts, const RowOptions& options, const std::vector<Column>& own_columns,
               std::string_view sort_column)
-      : GroupedReport<Value>(facts, options, std::move(own_columns), sort_column),
+      : GroupedReport<Value>(facts, options, own_columns, sort_column),
+        name_column_(own_columns.size() - 1),
+        grouping_(facts.Get<Grouping>(options)),
+        names_(options.raw_names ? nullptr : &facts.Get<RangeNames>()),
         work_(facts),
         starvation_(facts) {}
 
   void Begin(const TraceContext& context) override { starvation_.Begin(context); }
 
-  void OnOperation(const Operation& operation, const Call* /*launch*/) override {
+  void OnOperation(const Operation& operation, const Call* launch) override {
     if (operation.origin == nullptr) return;
-    const auto [found, is_new] = capturing_rows_.try_emplace(operation.origin);
-    if (is_new) found->second = RowsOf(*operation.origin);
+    const RunTime launched = launch != nullptr ? launch->Start() : operation.start;
+    const auto [found, is_new] =
+        capturing_rows_.try_emplace({operation.origin, grouping_.StepAt(launched)});
+    if (is_new) found->second = RowsOf(*operation.origin, launched);
     for (RangeTimes* row : found->second) row->gpu_time += operation.end - operation.start;
   }
 
@@ -54,26 +61,46 @@ class RangeReport : public GroupedReport<Value> {
       row->gpu_span += work.Span();
     });
     capturing_rows_.clear();
-    starvation_.End();
+    starvation_.Finish(
+        [](RangeTimes* row, const Starvation& part) { row->starvation.Merge(part); });
+    while (!numbered_.empty()) {
+      auto row = numbered_.extract(numbered_.begin());
+      Name& name = row.key().own[name_column_];
+      name = names_->Of(name);
+      this->At(row.key()).Merge(row.mapped());
+    }
   }
 
  protected:
   // Those of the ranges in which a graph's node was captured. They get the time of its replays,
   // even if they have no instance in what is read.
-  virtual std::vector<RangeTimes*> RowsOf(const Origin& origin) = 0;
+  virtual std::vector<RangeTimes*> RowsOf(const Origin& origin, RunTime launched) = 0;
+
+  // Whether a number in a name is a counter shows only at the end, so such rows wait until then.
+  Value& RowOf(const Label& label, OwnKey own, const Subject& subject) {
+    const RowKey key = grouping_.KeyOf(own, subject);
+    const bool waits =
+        names_ != nullptr && label.scope != format::Scope::kOperator && names_->MayBeGrouped(label);
+    return waits ? numbered_[key] : this->At(key);
+  }
 
   void Add(const Range& range, RangeTimes& row) {
     row.stats.Add(range.Duration());
     row.self += range.self;
     row.open += range.open;
     work_.Add(range, &row);
-    starvation_.Add(range, row.starvation);
+    starvation_.Add(range, &row);
   }
 
  private:
+  size_t name_column_;
+  Grouping& grouping_;
+  RangeNames* names_;  // Null if names are to stay as they are.
   RangeWork<RangeTimes*> work_;
-  RangeStarvation starvation_;
-  std::unordered_map<const Origin*, std::vector<RangeTimes*>> capturing_rows_;
+  RangeStarvation<RangeTimes*> starvation_;
+  std::unordered_map<RowKey, Value, RowKey::Hash> numbered_;
+  // By origin and step.
+  std::map<std::pair<const Origin*, uint64_t>, std::vector<RangeTimes*>> capturing_rows_;
 };
 
 }  // namespace gpuprof

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "viewer-export/base/quantities.h"
+#include "viewer-export/job/step_series.h"
 
 namespace gpuprof {
 namespace {
@@ -13,6 +14,27 @@ constexpr size_t kLeadingCosts = 5, kHostCosts = 3;
 constexpr uint64_t kLeastPercent = 1;
 
 }  // namespace
+
+void Verdict::AddSteps(const StepSeries& series) {
+  if (series.steps.size() < 2) return;
+  uint64_t slow = 0, lost = 0, in_warm_up = 0;
+  for (uint64_t step = 0; step < series.steps.size(); ++step) {
+    const int64_t duration = series.steps[step].Duration();
+    if (step < series.warm_up) in_warm_up += duration;
+    if (!series.IsSlow(step)) continue;
+    ++slow;
+    lost += duration - series.median;
+  }
+  steps_headline_ = fmt::format("{}, median {}", series.Describe(), ReadableTime(series.median));
+  if (series.warm_up != 0) {
+    steps_headline_ += fmt::format("; {} warm-up step{} took {}", series.warm_up,
+                                   series.warm_up == 1 ? "" : "s", ReadableTime(in_warm_up));
+  }
+  if (slow != 0) {
+    steps_headline_ +=
+        fmt::format("; {} slow step{} lost {}", slow, slow == 1 ? "" : "s", ReadableTime(lost));
+  }
+}
 
 // A GPU that ranks share has a lane for each of them, and counts once.
 void Verdict::AddLane(const LaneTimes& lane, GpuScope scope) {
@@ -89,6 +111,7 @@ std::vector<Verdict::Section> Verdict::Sections() const {
   add(kCpu, "CPU time");
   add(kCommunication, "MPI and NCCL calls",
       waiting_ == 0 ? "" : fmt::format(", {} of it waiting", ReadableTime(waiting_)));
+  if (!steps_headline_.empty()) sections.push_back({kSteps, steps_headline_, 0});
   return sections;
 }
 

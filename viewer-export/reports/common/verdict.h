@@ -11,11 +11,22 @@
 
 namespace gpuprof {
 
+struct StepSeries;
+
 // Each report gives it all of its costs, however its rows are split or limited.
 class Verdict {
  public:
   // In the order of the sections.
-  enum class Topic : uint8_t { kGpu, kWall, kOpenMp, kRanges, kOperators, kCpu, kCommunication };
+  enum class Topic : uint8_t {
+    kGpu,
+    kWall,
+    kOpenMp,
+    kRanges,
+    kOperators,
+    kCpu,
+    kCommunication,
+    kSteps
+  };
 
   struct Item {
     std::string what;  // Words, which may lead up to `code`.
@@ -38,6 +49,7 @@ class Verdict {
     std::vector<Cost> costs;
   };
 
+  void AddSteps(const StepSeries& series);
   void AddLane(const LaneTimes& lane, GpuScope scope);
   void AddCost(Topic topic, const Item& item, uint64_t time) { costs_[Raw(topic)][item] += time; }
   // Time of the topic's that is not to be listed.
@@ -53,6 +65,7 @@ class Verdict {
   std::string GpuHeadline() const;
   Section Largest(Topic topic, std::string headline, uint64_t whole, size_t most) const;
 
+  std::string steps_headline_;
   uint64_t gpu_span_ = 0, gpu_busy_ = 0;
   uint64_t lane_spans_ = 0, exposed_communication_ = 0;  // Of every rank, also on a shared GPU.
   std::vector<double> busy_percents_;                    // Of each device, or stream.

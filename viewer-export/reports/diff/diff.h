@@ -15,6 +15,8 @@ struct DiffReport {
   std::string_view name, title;
   std::string_view subject;  // For messages.
   uint64_t least_noise;
+  // It is time spent waiting, which comes and goes by chance. The gate judges it only on request.
+  bool is_waiting = false;
 };
 
 // By DiffKind. The scheduler can delay any host thread by a millisecond.
@@ -24,6 +26,9 @@ inline constexpr DiffReport kDiffReports[kDiffKinds] = {
     {"nvtx", "Changes in NVTX ranges", "NVTX range time", 1'000'000},
     {"ops", "Changes in PyTorch operators", "operator time", 1'000'000},
     {"cpu", "Changes in CPU time", "CPU time", 1'000'000},
+    {"idle", "Changes in the GPU's idle time", "GPU idle time", 1'000'000, true},
+    {"waits", "Changes in the waits of threads", "waiting time", 1'000'000, true},
+    {"mpi", "Changes in MPI and NCCL calls", "communication time", 1'000'000, true},
 };
 inline constexpr std::string_view kDiffTotals = "totals";
 
@@ -47,6 +52,7 @@ struct RowChange {
   DiffKey key;       // As it was last seen.
   Name before_site;  // Empty unless the line moved.
   Change shown, self;
+  Cell before_mean, after_mean;
 };
 
 // A total that grew by more than the limit.
@@ -59,6 +65,7 @@ struct Excess {
 
 class Diff {
  public:
+  // If the profiles have steps, every time is that of the mean step.
   Diff(const DiffProfile& before, const DiffProfile& after);
 
   // Nested time counts once.
@@ -71,15 +78,18 @@ class Diff {
   Table Rows(DiffKind kind, size_t limit) const;
 
   // `limit` is a fraction.
-  std::vector<Excess> Gate(double limit) const;
+  std::vector<Excess> Gate(double limit, bool judges_waiting = false) const;
   // The few rows that added most to a total.
   std::vector<const RowChange*> Causes(DiffKind kind) const;
 
  private:
-  void AppendChange(Row& row, const Change& change, bool is_sampled) const;
-  Name VerdictOn(const Change& change, bool is_sampled) const;
+  uint64_t LeastNoise(size_t kind) const;
+  void AppendChange(Row& row, const Change& change, bool is_by_chance) const;
+  Name VerdictOn(const Change& change, bool is_by_chance) const;
 
   std::array<std::vector<RowChange>, kDiffKinds> rows_;
+  bool is_by_step_;
+  uint64_t steps_before_, steps_after_;  // 1 for whole runs.
   Change elapsed_;
   bool before_is_incomplete_, after_is_incomplete_;
 };

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <unordered_map>
 
+#include "viewer-export/derive/idle_time.h"
+#include "viewer-export/derive/range_names.h"
 #include "viewer-export/derive/sites.h"
 #include "viewer-export/derive/stack_weights.h"
 #include "viewer-export/symbols/operation_names.h"
@@ -17,6 +20,9 @@ constexpr uint64_t kNominalPeriodNs = 1'000'000;
 // For how long the scheduler may give a thread's core to another.
 constexpr uint64_t kTimeSliceNs = 4'000'000;
 
+// The size class of a run of polls, which no transfer has.
+constexpr uint64_t kPolls = UINT64_MAX;
+
 struct Durations {
   uint64_t sum = 0;
   Uint128 sum_of_squares = 0;
@@ -24,6 +30,10 @@ struct Durations {
   void Add(uint64_t duration) {
     sum += duration;
     sum_of_squares += Uint128{duration} * duration;
+  }
+  void Add(const Durations& other) {
+    sum += other.sum;
+    sum_of_squares += other.sum_of_squares;
   }
 };
 
@@ -61,14 +71,36 @@ Site CallingSite(const Stack& stack) {
   return stack.size() == 1 ? Site() : SiteOf(stack, 1);
 }
 
+// So that its line can move: "f (a.py:7) [before]" is line 7 of "f (a.py) [before]".
+Site SiteFromText(Name name) {
+  const std::string_view text = name.View();
+  const size_t close = text.rfind(')'), colon = text.rfind(':', close);
+  Site site{name, name};
+  if (close == text.npos || colon == text.npos) return site;
+  if (std::from_chars(&text[colon + 1], &text[close], site.line).ptr != &text[close])
+    return {name, name};
+  site.without_line = Name(std::string(text.substr(0, colon)).append(text.substr(close)));
+  return site;
+}
+
 // Among many events a lost time slice shows in the spread, but among few it must be assumed.
 Measure MeasureOf(DiffKind kind, uint64_t count, const Durations& durations) {
   Measure measure = Measure::OfDurations(count, durations.sum, durations.sum_of_squares);
-  if (kind == kDiffNvtx || kind == kDiffOps) {
+  if (kind != kDiffKernels && kind != kDiffMemcpy) {
     const Uint128 delay = std::min(kTimeSliceNs, durations.sum) / count;
     measure.variance += delay * delay;
   }
   return measure;
+}
+
+// Only the longest gap is known, which bounds the sum of their squares.
+void AddIdle(const IdleRow& idle, DiffProfile& profile) {
+  const ActivityPlace& place = idle.key.place;
+  const Site site = SiteFromText(place.has_stack ? place.site : Name());
+  const Measure measure =
+      MeasureOf(kDiffIdle, idle.gaps, {idle.time, Uint128{idle.time} * idle.longest});
+  profile.rows[kDiffIdle][{Name(CauseName(idle.key.cause)), place.name, site}].Add(
+      {measure, measure});
 }
 
 class Reducer final : public Fact {
@@ -77,11 +109,20 @@ class Reducer final : public Fact {
       : kinds_(std::move(kinds)),
         window_(facts.Need({.clocks = true}).reading.window),
         sites_(facts.Get<Sites>(size_t{0})),
-        samples_(kinds_.contains(kDiffCpu) ? &facts.Get<SampleWeights>(false) : nullptr) {}
+        samples_(kinds_.contains(kDiffCpu) ? &facts.Get<SampleWeights>(false) : nullptr),
+        idle_(kinds_.contains(kDiffIdle) ? &facts.Get<IdleTime>(RowOptions{}) : nullptr),
+        states_(kinds_.contains(kDiffWaits) ? &facts.Get<ThreadStates>() : nullptr),
+        range_names_(facts.Get<RangeNames>()) {}
 
-  DiffProfile TakeProfile() { return std::move(profile_); }
+  DiffProfile TakeProfile() {
+    if (idle_ != nullptr) {
+      for (const IdleRow& row : idle_->Rows()) AddIdle(row, profile_);
+    }
+    return std::move(profile_);
+  }
 
   void Begin(const TraceContext& context) override {
+    if (states_ != nullptr) states_->Demand();
     const Trace& trace = context.trace;
     const int64_t elapsed =
         window_.Clamp(trace.clock.ToRun(trace.LastSeen())) - window_.Clamp(RunTime{});
@@ -104,6 +145,7 @@ class Reducer final : public Fact {
   }
 
   void OnOperator(const TorchOperator& op) override {
+    if (const auto block = op.AsRange()) OnRange(*block);
     if (!kinds_.contains(kDiffOps)) return;
     const Range& range = op.range;
     const Label& label = *range.annotation.label;
@@ -112,7 +154,32 @@ class Reducer final : public Fact {
         range.self);
   }
 
+  void OnCommunication(const Communication& communication) override {
+    if (!kinds_.contains(kDiffMpi)) return;
+    const Call& call = communication.call;
+    uint64_t bytes = 0;
+    for (const Transfer& transfer : communication.transfers) bytes += transfer.bytes;
+    const uint64_t duration = call.end - call.Start();
+    Add({kDiffMpi, KeyOf(call), std::bit_width(bytes)}, duration, duration);
+  }
+
+  void OnPolls(const Polls& polls) override {
+    if (kinds_.contains(kDiffMpi))
+      Add({kDiffMpi, KeyOf(polls.call), kPolls}, polls.total, polls.total);
+  }
+
   void End() override {
+    if (states_ != nullptr) states_->ForEach([&](const ThreadMoment& moment) { AddWait(moment); });
+    for (const auto& [numbered, events] : std::exchange(strata_, {})) {
+      Stratum stratum = numbered;
+      if (stratum.kind == kDiffNvtx || stratum.kind == kDiffOps) {
+        stratum.key.name = range_names_.Of(stratum.key.name);
+      }
+      Events& grouped = strata_[stratum];
+      grouped.count += events.count;
+      grouped.shown.Add(events.shown);
+      grouped.self.Add(events.self);
+    }
     for (const auto& [stratum, events] : std::exchange(strata_, {})) {
       const auto& [count, shown, self] = events;
       profile_.rows[stratum.kind][stratum.key].Add(
@@ -145,6 +212,23 @@ class Reducer final : public Fact {
     events.self.Add(self);
   }
 
+  DiffKey KeyOf(const Call& call) {
+    return {.name = call.label->name, .site = sites_.Of(call.label, call.stack).site};
+  }
+
+  // Waits for other ranks have a report of their own, and those for a core tell of the machine.
+  void AddWait(const ThreadMoment& moment) {
+    const bool waits = IsBlocked(moment.state) || moment.state == State::kGpuWait ||
+                       moment.state == State::kBarrier;
+    if (!waits || moment.is_parked || moment.Duration() == 0) return;
+    Name& state = state_names_[Raw(moment.state)];
+    if (state.Empty()) state = Name(StateName(moment.state));
+    Add({kDiffWaits,
+         {.name = state, .site = sites_.Of(moment.call, moment.stack).site},
+         Raw(moment.tid)},
+        moment.Duration(), moment.Duration());
+  }
+
   // Samples fall in a row as a Poisson process, whose variance is the sum of the squared weights.
   void AddCpu(const SampledStack& stack) {
     const auto [count, time, squares] = stack.weight;
@@ -157,6 +241,10 @@ class Reducer final : public Fact {
   Window window_;
   Sites& sites_;
   const SampleWeights* samples_;  // Null unless CPU time is compared.
+  const IdleTime* idle_;          // These two likewise.
+  ThreadStates* states_;
+  const RangeNames& range_names_;
+  std::array<Name, Raw(State::kUnknown) + 1> state_names_;
   DiffProfile profile_;
 
   // Of the trace being read.
@@ -178,12 +266,16 @@ Measure Measure::OfDurations(uint64_t count, uint64_t sum, Uint128 sum_of_square
   return {count, sum, variance};
 }
 
+Passes PassesForDiff(const DiffKindSet& kinds) {
+  return Facts::PassesFor([&](Facts& facts) { facts.Get<Reducer>(kinds); });
+}
+
 DiffProfile ReadDiffProfile(const Job& job, const DiffKindSet& kinds, Notes& notes) {
   notes.Merge(job.notes);
   const auto facts = DeriveFacts(job, [&](Facts& some) { some.Get<Reducer>(kinds); }, notes);
   DiffProfile profile = facts->Get<Reducer>(kinds).TakeProfile();
   std::set<NoteKind> losses = notes.KindsWith(Severity::kDataLoss);
-  if (!kinds.contains(kDiffKernels) && !kinds.contains(kDiffMemcpy)) {
+  if (!kinds.contains(kDiffKernels) && !kinds.contains(kDiffMemcpy) && !kinds.contains(kDiffIdle)) {
     losses.erase(NoteKind::kLaunchesUnreported);
   }
   profile.is_incomplete = !losses.empty();

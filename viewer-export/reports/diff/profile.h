@@ -13,7 +13,17 @@
 
 namespace gpuprof {
 
-enum DiffKind : uint8_t { kDiffKernels, kDiffMemcpy, kDiffNvtx, kDiffOps, kDiffCpu, kDiffKinds };
+enum DiffKind : uint8_t {
+  kDiffKernels,
+  kDiffMemcpy,
+  kDiffNvtx,
+  kDiffOps,
+  kDiffCpu,
+  kDiffIdle,
+  kDiffWaits,
+  kDiffMpi,
+  kDiffKinds
+};
 using DiffKindSet = std::set<DiffKind>;
 
 // A sum of times, and how it would vary if its terms were drawn again. All are integers, so that
@@ -25,6 +35,11 @@ struct Measure {
 
   // Of durations that should be alike.
   static Measure OfDurations(uint64_t count, uint64_t sum, Uint128 sum_of_squares);
+
+  // The mean of `steps` equal parts. The count stays that of the whole.
+  Measure PerStep(uint64_t steps) const {
+    return {count, (time + steps / 2) / steps, variance / steps / steps};
+  }
 
   void Add(const Measure& other) {
     count += other.count;
@@ -54,7 +69,11 @@ struct DiffProfile {
   std::array<std::map<DiffKey, DiffCost>, kDiffKinds> rows;
   uint64_t elapsed = 0;
   bool is_incomplete = false;  // Events are known to be missing.
+  // The durations of the steps that were read, if the runs are to be compared by step.
+  std::optional<Measure> steps;
 };
+
+Passes PassesForDiff(const DiffKindSet& kinds);
 
 // Rows of other kinds than `kinds` are left out. `notes` gets the job's too.
 DiffProfile ReadDiffProfile(const Job& job, const DiffKindSet& kinds, Notes& notes);

@@ -96,7 +96,9 @@ class PathTree::TableMaker {
 
   Table Make(size_t most_rows) && {
     Choose(most_rows);
-    std::ranges::sort(roots_, {}, [&](Id id) { return entries_[id].group->numbers; });
+    std::ranges::sort(roots_, {}, [&](Id id) {
+      return std::tie(entries_[id].group->step, entries_[id].group->numbers);
+    });
     for (const Id root : roots_) AppendChildren(root);
     table_.omitted_rows = nodes_.size() - roots_.size() - table_.rows.size();
     return std::move(table_);

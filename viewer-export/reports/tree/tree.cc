@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "viewer-export/derive/range_names.h"
 #include "viewer-export/derive/range_work.h"
 #include "viewer-export/reports/common/report.h"
 #include "viewer-export/reports/tree/paths.h"
@@ -18,6 +19,7 @@ constexpr size_t kMostLevels = 64;
 // A range, a mark as a range of no length, or an operation of a graph that was captured in ranges.
 struct Item {
   Name name;
+  Name domain;  // Until the sweep, where it becomes part of the name.
   Position first, last;
   RunTime start, end;  // Cut to the window.
   int64_t self;
@@ -53,6 +55,16 @@ class ThreadSweep {
       EndInterval(scopes_.back(), {item.name, item.first}, /*open=*/false);
     } else {
       Enter(item);
+    }
+  }
+
+  // What begins from here on goes to another tree, below the same path.
+  void MoveTo(PathTree::Id root, const Position& position) {
+    if (root == scopes_.front().node) return;
+    PathAt(position);
+    scopes_.front().node = root;
+    for (size_t i = 1; i < scopes_.size(); ++i) {
+      scopes_[i].node = tree_.Child(scopes_[i - 1].node, {.name = scopes_[i].range.name});
     }
   }
 
@@ -140,7 +152,8 @@ class TreeReport : public Report {
   TreeReport(Facts& facts, const RowOptions& options)
       : grouping_(facts.Get<Grouping>(options)),
         keys_(options, {{.name = "path", .unit = Unit::kText, .hidden = true}}),
-        raw_names_(options.raw_names),
+        by_step_(options.by_step),
+        names_(options.raw_names ? nullptr : &facts.Get<RangeNames>()),
         work_(facts) {
     facts.Need({.clocks = true});  // Paths are in the order of their first appearance in any rank.
   }
@@ -152,20 +165,27 @@ class TreeReport : public Report {
   }
 
   void OnRange(const Range& range) override {
-    Add({NameOf(range.annotation), range.first, range.last, range.start, range.end, range.self,
-         range.tid, /*is_mark=*/false, range.nests, range.open, range.may_hold_calls});
+    Add({NameOf(range.annotation), range.annotation.label->domain, range.first, range.last,
+         range.start, range.end, range.self, range.tid, /*is_mark=*/false, range.nests, range.open,
+         work_.MayBeIn(range)});
+  }
+
+  void OnOperator(const TorchOperator& op) override {
+    if (const auto block = op.AsRange()) OnRange(*block);
   }
 
   void OnMark(const Mark& mark) override {
     Add({.name = NameOf(mark.annotation),
+         .domain = mark.annotation.label->domain,
          .first = mark.position,
+         .start = mark.time,
          .tid = mark.tid,
          .is_mark = true});
   }
 
   void OnOperation(const Operation& operation, const Call* launch) override {
-    if (launch == nullptr || operation.origin == nullptr || operation.origin->ranges.empty())
-      return;
+    if (launch == nullptr || operation.origin == nullptr) return;
+    if (operation.origin->ranges.empty() && operation.origin->operators.empty()) return;
     Add({.first = launch->begin,
          .start = operation.start,
          .end = operation.end,
@@ -197,10 +217,19 @@ class TreeReport : public Report {
 
  private:
   Name NameOf(const Annotation& annotation) const {
-    const Label& label = *annotation.label;
-    const Name name = raw_names_ ? Name(annotation.RawName()) : label.name;
-    if (label.domain.Empty()) return name;
-    return Name(std::string(label.domain.View()).append(":").append(name.View()));
+    return names_ == nullptr ? Name(annotation.RawName()) : annotation.label->name;
+  }
+
+  // At End.
+  Name ShownName(Name domain, Name name) const {
+    if (names_ != nullptr) name = names_->Of(name);
+    if (domain.Empty()) return name;
+    return Name(std::string(domain.View()).append(":").append(name.View()));
+  }
+
+  PathTree::Id RootOf(const Item& item) {
+    const RunTime time = item.origin != nullptr ? item.first.time : item.start;
+    return this_rank_.Root(grouping_.KeyOf({}, {.tid = item.tid, .time = time}));
   }
 
   void Add(const Item& item) {
@@ -211,13 +240,15 @@ class TreeReport : public Report {
   void FindPaths() {
     for (items_.Sort(); const Item* item = items_.Front();) {
       const ThreadSerial thread = item->first.thread;
-      ThreadSweep sweep(this_rank_, this_rank_.Root(grouping_.KeyOf({}, {.tid = item->tid})), work_,
-                        *captures_, clock_);
+      ThreadSweep sweep(this_rank_, RootOf(*item), work_, *captures_, clock_);
       for (; item != nullptr && item->first.thread == thread; item = items_.Front()) {
+        if (by_step_) sweep.MoveTo(RootOf(*item), item->first);
         if (item->origin != nullptr) {
           AddReplayed(*item, sweep.PathAt(item->first));
         } else {
-          sweep.Add(*item);
+          Item named = *item;
+          named.name = ShownName(item->domain, item->name);
+          sweep.Add(named);
         }
         items_.Pop();
       }
@@ -228,15 +259,17 @@ class TreeReport : public Report {
 
   // The ranges that captured a node go under the path that launched it, as if they ran there.
   void AddReplayed(const Item& operation, PathTree::Id path) {
-    for (const auto& range : operation.origin->ranges | std::views::take(kMostLevels)) {
-      path = this_rank_.Child(path, {.name = NameOf({range.label})});
+    const std::vector<const Label*> ranges = RangesAround(*operation.origin);
+    for (const Label* range : ranges | std::views::take(kMostLevels)) {
+      path = this_rank_.Child(path, {.name = ShownName(range->domain, range->name)});
       this_rank_.Totals(path).gpu_time += operation.end - operation.start;
     }
   }
 
   Grouping& grouping_;
   KeyColumns keys_;
-  bool raw_names_;
+  bool by_step_;
+  const RangeNames* names_;  // Null if names are to stay as they are.
   Rank rank_{};
   std::shared_ptr<const Captures> captures_;
   TraceClock clock_;

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "viewer-export/derive/facts.h"
+#include "viewer-export/model/counter_families.h"
+
+namespace gpuprof {
+
+// The names under which the ranges of a trace are grouped: "IO N" for "IO 0" to "IO 43".
+class RangeNames final : public TraceFact {
+ public:
+  explicit RangeNames(Facts& /*facts*/) {}
+
+  bool MayBeGrouped(const Label& label) { return families_.MayCount(label); }
+  // At End.
+  Name Of(Name name) const { return families_.Of(name); }
+
+  void OnRange(const Range& range) override { families_.Add(range.annotation, range.tid); }
+  void OnOperator(const TorchOperator& op) override {
+    if (op.range.annotation.label->scope == format::Scope::kUserRange) OnRange(op.range);
+  }
+  void OnMark(const Mark& mark) override { families_.Add(mark.annotation, mark.tid); }
+  void End() override { families_.Finish(); }
+  void ForgetTrace() override { families_ = {}; }
+
+ private:
+  CounterFamilies families_;
+};
+
+}  // namespace gpuprof
