@@ -12,6 +12,22 @@
 #include "collector/writer/redaction.h"
 
 namespace gpuprof {
+namespace {
+
+// A time namespace shifts the monotonic clock, which is then no longer that of the boot.
+std::string NameOfClock() {
+  std::string name(Trim(ReadSmallFile("/proc/sys/kernel/random/boot_id")));
+  // The first line is "monotonic", the seconds and the nanoseconds, in columns.
+  const std::string offsets = ReadSmallFile("/proc/self/timens_offsets");
+  std::string offset;
+  for (const std::string_view word :
+       Split(std::string_view(offsets).substr(0, offsets.find('\n')), ' ')) {
+    if (!word.empty() && word != "monotonic") offset.append(" ").append(word);
+  }
+  return name.empty() || offset == " 0 0" ? name : name + offset;
+}
+
+}  // namespace
 
 std::string ProcessInfo::FileStem() const {
   std::string safe_host = host;
@@ -38,8 +54,7 @@ std::string ProcessInfo::Encode(uint64_t token, const std::string& spool_path) c
   message.add_uint32(Tag::kRank, rank);
   message.add_uint32(Tag::kWorldSize, world_size);
   message.add_bytes(Tag::kHost, host);
-  message.add_bytes(Tag::kBootId,
-                    std::string(Trim(ReadSmallFile("/proc/sys/kernel/random/boot_id"))));
+  message.add_bytes(Tag::kBootId, NameOfClock());
   message.add_uint32(Tag::kPid, pid);
   message.add_uint32(Tag::kParentPid, parent_pid);
   message.add_uint64(Tag::kStartedAt, started_at);

@@ -1,19 +1,36 @@
 #include "viewer-export/job/clock_alignment.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "viewer-export/base/parallel.h"
+#include "viewer-export/base/quantities.h"
 #include "viewer-export/job/clock_bounds.h"
+#include "viewer-export/job/clock_chains.h"
 #include "viewer-export/job/matching.h"
 
 namespace gpuprof {
 namespace {
+
+// Collectives settle a host's clock if there are so many, over half the time of its transfers.
+constexpr size_t kEnoughCollectives = 8;
+constexpr uint64_t kDoubtWorthANote = 1'000'000;
 
 // The traces that share a monotonic clock.
 struct Host {
   std::vector<Trace*> traces;
   RunTime first = RunTime::kMax, last = RunTime::kMin;
   std::optional<ClockFit> fit;
+  bool reaches_reference = false;
+  RankClocks::Clock clock;
+};
+
+struct Stretch {
+  RunTime first = RunTime::kMax, last = RunTime::kMin;
+
+  void Add(RunTime time) { *this = {std::min(first, time), std::max(last, time)}; }
+  int64_t Length() const { return first < last ? last - first : 0; }
 };
 
 std::string_view ClockOf(const Trace& trace) {
@@ -34,24 +51,25 @@ std::vector<Host> HostsOf(std::span<Trace> traces) {
   return hosts;
 }
 
-// Calls `visit(call, collective)` for each synchronising collective that one call saw through.
+// Calls `visit(call, transfer)` for each numbered transfer that a call completed.
 template <typename Visit>
-void ForEachSynchronisation(const Trace& trace, Visit visit) {
+void ForEachCompletion(const Trace& trace, Visit visit) {
   struct Filter : Observer {
     explicit Filter(Visit& to_call) : visitor(to_call) {}
     void OnCommunication(const Communication& communication) override {
       const Call& call = communication.call;
       if (call.open || call.result != 0) return;
       for (const Transfer& transfer : communication.transfers) {
-        if (transfer.IsSynchronising() && transfer.starts && transfer.IsAwaited() &&
-            transfer.number) {
-          visitor(call, transfer);
-        }
+        if (transfer.IsAwaited() && transfer.number) visitor(call, transfer);
       }
     }
     Visit& visitor;
   } filter(visit);
   ReadTransfers(trace, filter);
+}
+
+bool IsBlockingMeeting(const Transfer& completed) {
+  return completed.IsSynchronising() && completed.starts;
 }
 
 bool MayHaveTransfers(const Host& host) {
@@ -64,31 +82,101 @@ void Gather(const Host& reference, ArrivalTable& table, Team& team) {
     if (i % team.Size() != team.Index()) return;
     const Trace& trace = *reference.traces[i];
     ArrivalTable::Writer writer(table);
-    ForEachSynchronisation(trace, [&](const Call& call, const Transfer& collective) {
-      writer.Add(collective, ArrivalOf(trace, call, collective));
+    ForEachCompletion(trace, [&](const Call& call, const Transfer& transfer) {
+      if (IsBlockingMeeting(transfer)) writer.Add(transfer, ArrivalOf(trace, call, transfer));
     });
     writer.Flush();
   });
   team.Pool(table);
 }
 
+// Empty unless the collectives with the reference host settle the clock.
 std::optional<ClockFit> FitTo(const ArrivalTable& reference, const Host& host) {
   ClockBounds bounds;
   ArrivalTable::Reader reader(reference);
+  Stretch met, all;
+  bool has_others = false;
   for (const Trace* trace : host.traces) {
-    ForEachSynchronisation(*trace, [&](const Call& call, const Transfer& collective) {
-      const Arrivals theirs = reader.Find(collective);
-      if (theirs.count != 0) bounds.Add(call.Start(), call.end, theirs.last, theirs.first_to_leave);
+    ForEachCompletion(*trace, [&](const Call& call, const Transfer& transfer) {
+      if (!transfer.IsSynchronising() && !transfer.peer) return;
+      all.Add(call.end);
+      const Arrivals theirs = IsBlockingMeeting(transfer) ? reader.Find(transfer) : Arrivals();
+      has_others |= theirs.count == 0;
+      if (theirs.count == 0) return;
+      met.Add(call.end);
+      bounds.Add(call.Start(), call.end, theirs.last, theirs.first_to_leave);
     });
   }
-  if (bounds.Empty()) return std::nullopt;
-  ClockFit fit = bounds.Fit(host.first, host.last, host.traces.front()->process.IsImported());
-  fit.offset = -fit.CorrectionAt(host.first + (host.last - host.first) / 2);
-  return fit;
+  const bool are_enough = bounds.Count() >= kEnoughCollectives && met.Length() >= all.Length() / 2;
+  if (bounds.Count() == 0 || (has_others && !are_enough)) return std::nullopt;
+  return bounds.Fit(host.first, host.last, host.traces.front()->process.IsImported());
+}
+
+// The hosts that have a fit form node 0, and each other host is a node of its own.
+void AlignTheRest(std::vector<Host>& hosts, Team& team) {
+  std::vector<ClockNode> nodes(1);
+  std::vector<ClockLinks::Source> sources;
+  uint64_t settled_error = 0;
+  bool any_has_transfers = false;
+  for (Host& host : hosts) {
+    if (host.fit) {
+      settled_error = std::max(settled_error, host.fit->error);
+    } else {
+      host.clock.node = host.clock.group = nodes.size();
+      nodes.push_back({host.first, host.last, host.traces.front()->process.IsImported()});
+      any_has_transfers |= MayHaveTransfers(host);
+    }
+    host.reaches_reference = host.fit.has_value();
+    for (const Trace* trace : host.traces) {
+      sources.push_back({trace, host.clock.node, host.fit ? &*host.fit : nullptr});
+    }
+  }
+  if (!any_has_transfers) return;
+
+  const auto chained = AlignChains(nodes, ClockLinks::Find(sources, nodes.size(), team));
+  for (Host& host : hosts) {
+    const ChainedClock& clock = chained[host.clock.node];
+    host.clock.group = clock.group;
+    host.clock.doubt = clock.doubt;
+    host.reaches_reference = clock.reaches_first;
+    if (host.fit || !clock.fit) continue;
+    host.fit = clock.fit;
+    host.clock.error = clock.fit->error;
+    host.fit->error = std::min(clock.fit->error + settled_error, ClockFit::kUnbounded);
+  }
+}
+
+void NoteDoubts(std::span<const Host> hosts, const Host& reference, Notes& notes) {
+  for (const Host& host : hosts) {
+    const uint64_t doubt = RankClocks::DoubtBetween(host.clock, reference.clock);
+    if (doubt < kDoubtWorthANote) continue;
+    const bool is_unbounded = doubt >= ClockFit::kUnbounded;
+    const std::string text =
+        !host.reaches_reference
+            ? "times are compared with another host's by the wall clock, whose error is unknown, "
+              "since no chain of messages or collectives joins the two"
+            : fmt::format(
+                  "the transfers between hosts {}, so no one is blamed for {} between them (see "
+                  "`doubtful_wait_ns`). A barrier now and then would align them",
+                  is_unbounded ? "limit their clocks from one side only"
+                               : "leave their clocks in doubt",
+                  // Rounding keeps the notes of many hosts to a few lines.
+                  is_unbounded ? "waits"
+                               : "some waits under " +
+                                     ReadableTime(std::pow(10, std::ceil(std::log10(doubt)))));
+    for (const Trace* trace : host.traces) {
+      notes.Add(host.reaches_reference ? NoteKind::kClocksInDoubt : NoteKind::kWallClockOnly, text,
+                trace->process.rank);
+    }
+  }
 }
 
 // Takes each host's offset out of its times, so that the run again begins at 0.
-void Apply(std::vector<Host>& hosts, Notes& notes) {
+void Apply(std::vector<Host>& hosts) {
+  for (Host& host : hosts) {
+    if (!host.fit) continue;
+    host.fit->offset = -host.fit->CorrectionAt(host.first + (host.last - host.first) / 2);
+  }
   const auto offset = [](const Host& host) { return host.fit ? host.fit->offset : 0; };
   RunTime origin = RunTime::kMax;
   for (const Host& host : hosts) origin = std::min(origin, host.first - offset(host));
@@ -104,15 +192,7 @@ void Apply(std::vector<Host>& hosts, Notes& notes) {
         knot = {knot.time - shift, knot.correction + clock->offset};
       }
     }
-    for (Trace* trace : host.traces) {
-      trace->clock = {trace->clock.run_start + shift, clock};
-      if (clock) continue;
-      notes.Add(
-          NoteKind::kWallClockOnly,
-          "times are compared with another host's by the wall clock, whose error is unknown, since "
-          "the two recorded no barrier or other synchronising collective together",
-          trace->process.rank);
-    }
+    for (Trace* trace : host.traces) trace->clock = {trace->clock.run_start + shift, clock};
   }
 }
 
@@ -124,13 +204,13 @@ bool HaveSeveralClocks(Traces traces) {
   return std::ranges::adjacent_find(traces, std::not_equal_to(), ClockOf) != traces.end();
 }
 
-void AlignHosts(std::span<Trace> traces, Notes& notes, Team& team) {
+RankClocks AlignHosts(std::span<Trace> traces, Notes& notes, Team& team) {
   std::vector<Host> hosts = HostsOf(traces);
-  if (hosts.empty()) return;
-  const size_t reference = std::ranges::find_if(hosts, MayHaveTransfers) - hosts.begin();
-  if (hosts.size() == 1 || reference == hosts.size()) {
-    hosts[0].fit.emplace();
-  } else {
+  if (hosts.empty()) return {};
+  const size_t with_transfers = std::ranges::find_if(hosts, MayHaveTransfers) - hosts.begin();
+  const size_t reference = with_transfers == hosts.size() ? 0 : with_transfers;
+  hosts[reference].fit.emplace();
+  if (hosts.size() > 1 && with_transfers != hosts.size()) {
     ArrivalTable table;
     Gather(hosts[reference], table, team);
     auto fits = team.Map(hosts.size(), [&](size_t i) -> std::optional<ClockFit> {
@@ -138,7 +218,17 @@ void AlignHosts(std::span<Trace> traces, Notes& notes, Team& team) {
     });
     for (size_t i = 0; i < hosts.size(); ++i) hosts[i].fit = std::move(fits[i]);
   }
-  Apply(hosts, notes);
+  AlignTheRest(hosts, team);
+
+  RankClocks clocks;
+  for (Host& host : hosts) {
+    if (!host.fit) host.clock.error = ClockFit::kUnbounded;
+    if (hosts.size() == 1) break;
+    for (const Trace* trace : host.traces) clocks.Add(trace->process.rank, host.clock);
+  }
+  NoteDoubts(hosts, hosts[reference], notes);
+  Apply(hosts);
+  return clocks;
 }
 
 }  // namespace gpuprof

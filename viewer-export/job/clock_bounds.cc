@@ -13,21 +13,9 @@ namespace {
 using Slot = ClockBounds::Slot;
 
 constexpr size_t kMostSlots = 4096;
-constexpr double kMostDrift = 1e-3;  // NTP steers each clock by 500 ppm at most.
 // The rate is taken to be constant over a segment, which needs both of these.
 constexpr double kSegmentTime = 10e9;
 constexpr size_t kSegmentSlots = 32;
-constexpr int kSearchSteps = 64;
-
-// Where a concave function peaks.
-template <typename Function>
-double Peak(Function function, double low, double high) {
-  for (int step = 0; step < kSearchSteps; ++step) {
-    const double a = low + (high - low) * 0.49, b = high - (high - low) * 0.49;
-    (function(a) < function(b) ? low = a : high = b);
-  }
-  return (low + high) / 2;
-}
 
 double Median(std::vector<double> values) {
   std::ranges::nth_element(values, values.begin() + values.size() / 2);
@@ -128,9 +116,6 @@ std::vector<Segment> Split(std::span<const Slot> slots, bool are_steered) {
   return segments;
 }
 
-// Keeps what a damaged trace gives within the range of times.
-int64_t Whole(double time) { return std::llround(std::clamp(time, -0x1p60, 0x1p60)); }
-
 }  // namespace
 
 void ClockBounds::Slot::Merge(const Slot& other) {
@@ -151,7 +136,18 @@ void ClockBounds::Add(RunTime start, RunTime end, CommonTime reference_last_star
   Slot slot{point(start, reference_first_end), point(end, reference_last_start),
             point(end, reference_first_end)};
   slot.doubt = slot.upper.correction - slot.lower.correction;
-  slots_.try_emplace(Raw(end) >> slot_bits_, slot).first->second.Merge(slot);
+  Add(slot);
+}
+
+void ClockBounds::Add(RunTime time, double likely, std::optional<double> least,
+                      std::optional<double> most) {
+  constexpr double kFar = 4.0 * ClockFit::kUnbounded;
+  const auto at = static_cast<double>(Raw(time));
+  Add({{at, most.value_or(kFar)}, {at, least.value_or(-kFar)}, {at, likely}, 0});
+}
+
+void ClockBounds::Add(const Slot& slot) {
+  slots_.try_emplace(WholeTime(slot.likely.time) >> slot_bits_, slot).first->second.Merge(slot);
   while (slots_.size() > kMostSlots) {
     ++slot_bits_;
     for (const auto& [index, narrow] : std::exchange(slots_, {})) {
@@ -176,9 +172,10 @@ ClockFit ClockBounds::Fit(RunTime first, RunTime last, bool are_steered) const {
                             : std::max<double>(Raw(last), slots.back().likely.time + 1);
     const double correction = (before.Estimate(time) + after.Estimate(time)) / 2;
     const double error = std::max(before.Error(time, correction), after.Error(time, correction));
-    fit.knots.push_back({RunTime{Whole(time)}, Whole(correction)});
-    fit.error = std::max<int64_t>(fit.error, Whole(error) + 2);  // For rounding.
+    fit.knots.push_back({RunTime{WholeTime(time)}, WholeTime(correction)});
+    fit.error = std::max<int64_t>(fit.error, WholeTime(error) + 2);  // For rounding.
   }
+  fit.error = std::min(fit.error, ClockFit::kUnbounded);
   return fit;
 }
 

@@ -87,7 +87,7 @@ Job PrepareJob(Run run, const JobRequest& request, Notes notes, Team& team) {
                               (job.passes.matching && HaveSeveralRanks(traces));
   TakeSurveys(traces, job.passes, compares_ranks, is_selected, team);
   if (compares_ranks) InferTransferNumbers(traces, job.notes, team);
-  if (job.passes.clocks) AlignHosts(traces, job.notes, team);
+  if (job.passes.clocks) job.clocks = AlignHosts(traces, job.notes, team);
   if (job.passes.matching && HaveSeveralRanks(traces)) {
     request.watch("matching ranks", BytesOf(OwnShare(traces, team)),
                   [&] { job.matched = MatchCalls(traces, job.notes, team); });
