@@ -77,6 +77,20 @@ def test_the_same_in_python(out, tmp_path, how):
     assert_rank_1_is_blamed(out, how, int(run([*start, sys.executable, script, how]).stdout))
 
 
+def test_the_efficiency_of_an_imbalance_agrees_with_the_programs_timers(out):
+    start = launcher("openmpi", 3, LD_PRELOAD=LIBRARY, GPROF_OUTPUT=out)
+    result = run([*start, PROGRAMS / "mpi_late_openmpi", "uneven"], OMPI_MCA_pml="ob1")
+    timers = sorted(tuple(map(int, line.split())) for line in result.stdout.splitlines())
+    useful, elapsed = [row[1] for row in timers], max(row[2] for row in timers)
+    mean = sum(useful) / 3
+    (job,) = report(out, "efficiency")
+    assert job["load_balance"] == pytest.approx(mean / max(useful), abs=0.02)
+    assert job["communication_efficiency"] == pytest.approx(max(useful) / elapsed, abs=0.02)
+    assert job["parallel_efficiency"] == pytest.approx(mean / elapsed, abs=0.02)
+    ranks = by(report(out, "ranks"), "rank")
+    assert [ranks[n]["useful_ns"] for n in range(3)] == pytest.approx(useful, abs=0.02 * elapsed)
+
+
 def test_a_missing_or_cut_trace_gives_a_warning_and_the_rest(out):
     start = launcher("openmpi", 3, LD_PRELOAD=LIBRARY, GPROF_OUTPUT=out)
     run([*start, PROGRAMS / "mpi_late_openmpi", "sleep"])

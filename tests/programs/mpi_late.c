@@ -1,4 +1,6 @@
 /* "spin" and "sleep" make the last rank late for three collectives, and it prints by how much.
+ * "halo" does the same with messages alone, and "stream" only sends from the first rank to the
+ * others. "uneven" gives each rank more work than the one before, and prints each one's timers.
  * "barriers" meets often, and marks the true time on the way. SKEW="offset origin drift" makes the
  * process's clocks read the true time t as t + offset + (t - origin) * drift, in seconds. */
 #include <mpi.h>
@@ -55,10 +57,8 @@ static void MeetOften(void) {
   }
 }
 
-static void BeLate(void (*slow)(void)) {
-  int rank = 0, size = 0, sum = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &size);
+static void BeLate(int rank, int size, void (*slow)(void)) {
+  int sum = 0;
   long long delay = 0;
   MPI_Barrier(MPI_COMM_WORLD);
   for (int i = 0; i < 3; ++i) {
@@ -71,12 +71,69 @@ static void BeLate(void (*slow)(void)) {
   if (rank == size - 1) printf("%lld\n", delay);
 }
 
+/* The work overlaps the exchange, so that a rank's last call before a late send does not wait. */
+static void TradeHalos(int rank, int size) {
+  long long delay = 0;
+  for (int step = 0; step < 6; ++step) {
+    int sent = 0, received[2];
+    MPI_Request requests[4];
+    MPI_Status statuses[4];
+    for (int side = 0; side < 2; ++side) {
+      const int peer = (rank + size - 1 + 2 * side) % size;
+      MPI_Irecv(&received[side], 1, MPI_INT, peer, side, MPI_COMM_WORLD, &requests[side]);
+      MPI_Isend(&sent, 1, MPI_INT, peer, !side, MPI_COMM_WORLD, &requests[2 + side]);
+    }
+    const long long start = TrueNs(CLOCK_MONOTONIC);
+    /* The first steps set up the connections, and no one waits for the last. */
+    if (rank == size - 1 && step >= 2 && step < 5) SlowSleep();
+    delay += TrueNs(CLOCK_MONOTONIC) - start;
+    MPI_Waitall(4, requests, statuses);
+  }
+  if (rank == size - 1) printf("%lld\n", delay);
+}
+
+static void Stream(int rank, int size) {
+  int value = 0;
+  for (int i = 0; i < 3; ++i) {
+    if (rank == 0) SlowSleep();
+    for (int peer = 1; rank == 0 && peer < size; ++peer) {
+      MPI_Send(&value, 1, MPI_INT, peer, 0, MPI_COMM_WORLD);
+    }
+    if (rank != 0) MPI_Recv(&value, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+}
+
+static void WorkUnevenly(int rank, int size) {
+  const long long begin = TrueNs(CLOCK_MONOTONIC);
+  long long useful = 0;
+  for (int step = 0; step < 6; ++step) {
+    const long long start = TrueNs(CLOCK_MONOTONIC);
+    /* In every third step the order is reversed, which no better balance would mend. */
+    usleep(30000 * (step % 3 == 2 ? size - rank : 1 + rank));
+    useful += TrueNs(CLOCK_MONOTONIC) - start;
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+  printf("%d %lld %lld\n", rank, useful, TrueNs(CLOCK_MONOTONIC) - begin);
+}
+
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
+  int rank = 0, size = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  /* Nothing is written until exit, so that printing is in no one's time. */
+  static char buffer[256];
+  setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
   if (strcmp(argv[1], "barriers") == 0) {
     MeetOften();
+  } else if (strcmp(argv[1], "halo") == 0) {
+    TradeHalos(rank, size);
+  } else if (strcmp(argv[1], "stream") == 0) {
+    Stream(rank, size);
+  } else if (strcmp(argv[1], "uneven") == 0) {
+    WorkUnevenly(rank, size);
   } else {
-    BeLate(strcmp(argv[1], "spin") == 0 ? SlowSpin : SlowSleep);
+    BeLate(rank, size, strcmp(argv[1], "spin") == 0 ? SlowSpin : SlowSleep);
   }
   MPI_Finalize();
   return 0;

@@ -19,9 +19,11 @@ struct ActivityPlace {
   Name site, stack;
   Kind kind = Kind::kSeen;
   bool has_stack = true;  // Or else `site` says only that there is none.
+  Name function{};        // The site without its line.
 
   static ActivityPlace Of(Name name, const Place& place) {
-    return {name, place.site.text, place.stack, Kind::kSeen, place.site.has_stack};
+    return {name,        place.site.text,      place.stack,
+            Kind::kSeen, place.site.has_stack, place.site.without_line};
   }
   static ActivityPlace BetweenCaptures() {
     return {.site = Name("[between captures]"), .kind = Kind::kBetweenCaptures};

@@ -1,13 +1,11 @@
 #include "viewer-export/derive/lateness.h"
 
 #include <algorithm>
-#include <tuple>
+#include <utility>
 
 namespace gpuprof {
 namespace {
 
-// A place must explain this much of a rank's lateness to be named.
-constexpr double kLeastShare = 0.25;
 constexpr size_t kMostRecentWaits = 256;
 constexpr int kMostHops = 1024;  // Blame can go round in a circle.
 
@@ -52,6 +50,8 @@ void RankTotals::Merge(const RankTotals& other) {
   communication += other.communication;
   wait += other.wait;
   inferred_wait += other.inferred_wait;
+  doubtful_wait += other.doubtful_wait;
+  for (const auto& [place, time] : other.times) times[place] += time;
   unexplained += other.unexplained;
   caused_wait += other.caused_wait;
   for (const auto& [members, theirs] : other.lateness) lateness[members].Merge(theirs);
@@ -69,24 +69,6 @@ std::map<Rank, double> RankTotals::InheritedShares() const {
     }
   }
   return shares;
-}
-
-std::optional<std::pair<ActivityPlace, uint64_t>> RankTotals::LargestExtra() const {
-  std::unordered_map<ActivityPlace, double, ActivityPlace::Hash> extras;
-  double late_by = 0;
-  for (const auto& [members, kind] : lateness) {
-    if (kind.early.count == 0) continue;
-    const double scale = 1.0 * kind.late.count / kind.early.count;
-    late_by += kind.wait * scale;
-    for (const auto& [place, time] : kind.late.times) extras[place] += time;
-    for (const auto& [place, time] : kind.early.times) extras[place] -= time * scale;
-  }
-  const auto order = [](const auto& entry) { return std::tie(entry.second, entry.first); };
-  const auto largest = std::ranges::max_element(extras, {}, order);
-  if (largest == extras.end() || largest->second < std::max(1.0, kLeastShare * late_by)) {
-    return std::nullopt;
-  }
-  return std::pair(largest->first, Whole(largest->second));
 }
 
 std::map<Rank, uint64_t> RootWaits(const std::map<Rank, RankTotals>& ranks) {

@@ -7,16 +7,17 @@
 #include <map>
 #include <optional>
 #include <unordered_map>
-#include <utility>
 
 #include "viewer-export/derive/activity_place.h"
 
 namespace gpuprof {
 
+using PlaceTimes = std::unordered_map<ActivityPlace, uint64_t, ActivityPlace::Hash>;
+
 // How some threads spent the time leading up to some calls.
 struct TimeBeforeCalls {
   uint64_t count = 0;
-  std::unordered_map<ActivityPlace, uint64_t, ActivityPlace::Hash> times;
+  PlaceTimes times;
   std::map<Rank, uint64_t> earlier_waits;  // For third ranks, which set the threads back.
 
   uint64_t TotalEarlierWait() const;
@@ -38,9 +39,11 @@ struct RankTotals {
   bool is_read = false;  // Or else it is only known from the waits of others.
   Name host;
   std::optional<int64_t> clock_offset;
-  uint64_t clock_error = 0;
+  uint64_t clock_error = 0;  // As in ClockFit.
   uint64_t cpu = 0, gpu = 0, communication = 0, wait = 0, unexplained = 0, caused_wait = 0;
   uint64_t inferred_wait = 0;  // In communicators whose size is inferred.
+  uint64_t doubtful_wait = 0;  // The clocks cannot tell that it was waiting, so no one is blamed.
+  PlaceTimes times;            // Outside communication, from start-up to shutdown.
   // By the number of members of the collective, or 0 for messages. Only means of like calls
   // compare.
   std::map<uint32_t, Lateness> lateness;
@@ -48,8 +51,6 @@ struct RankTotals {
   void Merge(const RankTotals& other);
   // The shares of its lateness that third ranks caused.
   std::map<Rank, double> InheritedShares() const;
-  // The place where it spent the most time beyond the mean of those that waited, and that time.
-  std::optional<std::pair<ActivityPlace, uint64_t>> LargestExtra() const;
 };
 
 // Hands the waiting that each rank caused on to the ranks that made it late, and so forth.

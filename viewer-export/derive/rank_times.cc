@@ -1,5 +1,6 @@
 #include "viewer-export/derive/rank_times.h"
 
+#include "viewer-export/derive/extra_time.h"
 #include "viewer-export/model/mpi_calls.h"
 
 namespace gpuprof {
@@ -7,8 +8,10 @@ namespace gpuprof {
 RankTimes::RankTimes(Facts& facts, size_t stack_depth)
     : job_(facts.Need({.clocks = true, .matching = true})),
       waits_(facts.Get<RankWaits>()),
+      useful_(facts.Get<UsefulTime>()),
       activity_(facts.Get<ThreadActivity>()),
       kernels_(facts.Get<CommunicationKernels>()),
+      sites_(facts.Get<Sites>(stack_depth)),
       places_(facts, stack_depth) {}
 
 void RankTimes::Begin(const TraceContext& context) {
@@ -19,9 +22,12 @@ void RankTimes::Begin(const TraceContext& context) {
     read.clock_offset = trace.clock.fit->offset;
     read.clock_error = trace.clock.fit->error;
   }
-  own_ = &ranks_[trace.process.rank];
+  rank_ = trace.process.rank;
+  own_ = &ranks_[rank_];
   own_->Merge(read);
-  if (job_.matched && trace.survey.may_have_transfers) activity_.Demand();
+  communicates_on_gpu_ = false;
+  is_compared_ = job_.matched && trace.survey.may_have_transfers;
+  if (is_compared_) activity_.Demand();
 }
 
 void RankTimes::OnPolls(const Polls& polls) {
@@ -36,16 +42,33 @@ void RankTimes::OnCommunication(const Communication& communication) {
   if (call.label->api == format::Api::kMpi) own_->communication += call.end - call.Start();
 }
 
-void RankTimes::OnOperation(const Operation& operation, const Call* /*launch*/) {
-  own_->gpu += operation.end - operation.start;
-  if (kernels_.Has(operation)) own_->communication += operation.end - operation.start;
+void RankTimes::OnOperation(const Operation& operation, const Call* launch) {
+  const uint64_t time = operation.end - operation.start;
+  own_->gpu += time;
+  if (kernels_.Has(operation)) {
+    own_->communication += time;
+    communicates_on_gpu_ = is_compared_;
+  } else if (communicates_on_gpu_) {
+    const Place& place = sites_.Of(Subject::Of(operation, launch));
+    own_->times[ActivityPlace::Of(operation_names_.Of(operation), place)] += time;
+  }
 }
 
 void RankTimes::End() {
   waits_.ForEach([&](const CallWait& own) { Charge(own); });
   threads_.clear();
+  operation_names_ = {};
+  if (const auto phase = useful_.MainPhase(); phase && is_compared_) {
+    captures_->ForEachPart(phase->start, phase->end, [&](RunTime from, RunTime to) {
+      if (from < to) intervals_.Add({{from, to, phase->tid}, &own_->times});
+    });
+  }
   activity_.Explain(intervals_, [&](const Interval& interval, const Activity& activity) {
-    interval.totals->times[places_.Of(activity, interval.call, interval.call_stack)] +=
+    const bool is_placed_work =
+        activity.stack != StackId::kNone &&
+        (activity.call == nullptr || activity.call->api != format::Api::kMpi);
+    if (interval.call == nullptr && !is_placed_work) return;
+    (*interval.times)[places_.Of(activity, interval.call, interval.call_stack)] +=
         activity.end - activity.start;
   });
 }
@@ -55,7 +78,7 @@ void RankTimes::AddTimeBefore(const CallWait& own, RunTime start, TimeBeforeCall
   uint64_t unrecorded = own.called_at - start;
   captures_->ForEachPart(start, own.called_at, [&](RunTime from, RunTime to) {
     intervals_.Add({{from, to, own.call.tid},
-                    &totals,
+                    &totals.times,
                     own.call.label,
                     own.launch_stack.value_or(own.call.stack)});
     unrecorded -= to - from;
@@ -69,11 +92,13 @@ void RankTimes::Charge(const CallWait& own) {
   if (mpi::StartsOrStops(own.call.label->name)) own_->communication += own.wait + own.Unexplained();
   own_->communication += own.between_polls;
   own_->unexplained -= own.in_polls;
+  const bool is_certain =
+      own.awaited_rank && own.wait > job_.clocks.DoubtBetween(rank_, *own.awaited_rank);
   if (own.awaited_rank) {
     RankTotals& awaited = ranks_[*own.awaited_rank];
     own_->wait += own.wait;
     own_->inferred_wait += own.InferredWait();
-    awaited.caused_wait += own.wait;
+    (is_certain ? awaited.caused_wait : own_->doubtful_wait) += own.wait;
     if (own.is_notable && own.free_since) {
       Lateness& theirs = awaited.lateness[own.awaited.members];
       ++theirs.early.count;
@@ -92,7 +117,7 @@ void RankTimes::Charge(const CallWait& own) {
     AddTimeBefore(own, std::max(thread.late_until, *own.free_since), late);
     thread.late_until = own.called_at;
   }
-  if (own.awaited_rank && own.is_notable && own.wait != 0) {
+  if (is_certain && own.is_notable) {
     thread.waits.Add(own.order, *own.awaited_rank, own.wait);
   }
   own_->unexplained += own.Unexplained();
@@ -109,12 +134,15 @@ void RankTimes::Merge(Fact& other) {
 
 std::vector<RankRow> RankTimes::Rows() const {
   const std::map<Rank, uint64_t> root_waits = RootWaits(ranks_);
+  const ExtraTimes extra_times(ranks_);
   std::vector<RankRow> rows;
   for (const auto& [rank, totals] : ranks_) {
     const uint64_t root_wait = root_waits.at(rank);
     if (!totals.is_read && totals.caused_wait == 0 && root_wait == 0) continue;
-    rows.push_back(
-        {rank, &totals, root_wait, totals.is_read ? totals.LargestExtra() : std::nullopt});
+    RankRow& row = rows.emplace_back(RankRow{rank, &totals, root_wait});
+    if (totals.is_read && root_wait != 0) row.extra = extra_times.Largest(totals);
+    const auto share = useful_.Ranks().find(rank);
+    if (share != useful_.Ranks().end()) row.useful = share->second.useful;
   }
   return rows;
 }

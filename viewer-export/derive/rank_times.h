@@ -7,6 +7,8 @@
 #include "viewer-export/derive/communication_kernels.h"
 #include "viewer-export/derive/lateness.h"
 #include "viewer-export/derive/rank_waits.h"
+#include "viewer-export/derive/useful_time.h"
+#include "viewer-export/symbols/operation_names.h"
 
 namespace gpuprof {
 
@@ -14,7 +16,8 @@ struct RankRow {
   Rank rank;
   const RankTotals* totals;
   uint64_t root_wait;  // The waiting that began with it, also by way of ranks that it held up.
-  std::optional<std::pair<ActivityPlace, uint64_t>> extra;  // As RankTotals::LargestExtra.
+  std::optional<std::pair<ActivityPlace, uint64_t>> extra;  // As ExtraTimes::Largest.
+  std::optional<uint64_t> useful;
 };
 
 class RankTimes final : public Fact {
@@ -34,9 +37,9 @@ class RankTimes final : public Fact {
   void Serialise(Archive& archive) override { archive(ranks_); }
 
  private:
-  // Time that led up to a call.
+  // Time that led up to a call, or without one, a thread's main phase.
   struct Interval : ThreadInterval {
-    TimeBeforeCalls* totals;
+    PlaceTimes* times;
     const Label* call;
     StackId call_stack;
   };
@@ -50,14 +53,19 @@ class RankTimes final : public Fact {
 
   const Job& job_;
   const RankWaits& waits_;
+  const UsefulTime& useful_;
   ThreadActivity& activity_;
   CommunicationKernels& kernels_;
+  Sites& sites_;
   ActivityPlaces places_;
   std::map<Rank, RankTotals> ranks_;
 
   // Of the trace being read.
+  Rank rank_{};
   RankTotals* own_ = nullptr;
+  bool is_compared_ = false, communicates_on_gpu_ = false;
   std::shared_ptr<const Captures> captures_;
+  OperationNames operation_names_;
   Sorter<Interval> intervals_;
   std::map<std::pair<Tid, format::Api>, Thread> threads_;
 };

@@ -18,6 +18,7 @@
   X(kLaunchesReport)       \
   X(kMpiReport)            \
   X(kRanksReport)          \
+  X(kEfficiencyReport)     \
   X(kLastReport)           \
   X(kOsrtReport)           \
   X(kBlockedReport)        \

@@ -10,6 +10,7 @@ Row RowOf(const RankRow& rank) {
   const auto if_read = [&](Cell cell) { return totals.is_read ? cell : Cell(); };
   const auto [place, extra] = rank.extra.value_or(std::pair(ActivityPlace(), uint64_t{0}));
   const auto if_placed = [&](Cell cell) { return rank.extra ? cell : Cell(); };
+  const bool is_bounded = totals.clock_offset && totals.clock_error < ClockFit::kUnbounded;
   return {NumberCell(rank.rank),
           if_read(totals.cpu),
           if_read(totals.gpu),
@@ -17,7 +18,7 @@ Row RowOf(const RankRow& rank) {
           if_read(totals.wait),
           totals.caused_wait,
           if_read(totals.clock_offset.value_or(0)),
-          totals.clock_offset ? Cell(totals.clock_error) : Cell(),
+          is_bounded ? Cell(totals.clock_error) : Cell(),
           rank.root_wait,
           if_read(totals.unexplained),
           if_read(totals.host),
@@ -25,6 +26,8 @@ Row RowOf(const RankRow& rank) {
           TextCell(place.name),
           if_placed(place.site),
           if_read(totals.inferred_wait),
+          rank.useful ? Cell(*rank.useful) : Cell(),
+          if_read(totals.doubtful_wait),
           if_placed(place.stack)};
 }
 
@@ -49,7 +52,9 @@ class RanksReport : public FactReport {
                     Column{"extra_ns", Unit::kNanoseconds}.Expendable(1),
                     Column{"name", Unit::kText}.Expendable(2),
                     {"site", Unit::kSite},
-                    Column{"inferred_wait_ns", Unit::kNanoseconds}.HiddenIfBlank()}};
+                    Column{"inferred_wait_ns", Unit::kNanoseconds}.HiddenIfBlank(),
+                    Column{"useful_ns", Unit::kNanoseconds}.Expendable(3).HiddenIfBlank(),
+                    Column{"doubtful_wait_ns", Unit::kNanoseconds}.Expendable(2).HiddenIfBlank()}};
     if (with_stack_) table.columns.push_back({"stack", Unit::kCode});
     for (const RankRow& rank : times_.Rows()) {
       table.rows.emplace_back(RowOf(rank)).resize(table.columns.size());

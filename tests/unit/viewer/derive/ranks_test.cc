@@ -1,4 +1,4 @@
-// The `mpi` and `ranks` reports, the straggler rule, and the alignment of clocks.
+// The `mpi`, `ranks` and `efficiency` reports, the straggler rule, and the alignment of clocks.
 #include <gmock/gmock.h>
 
 #include <iterator>
@@ -291,6 +291,70 @@ TEST(Straggler, IsNotCalledOutWhereRanksTakeTurnsAtBeingLate) {
               testing::StartsWith("imbalance | pack (app.c:5) | 24000000\n"));
 }
 
+TEST(ExtraTime, IsNetOfTheOthersOwnDelaysInThatPlace) {
+  const RankProgram job =
+      Steps([](uint64_t step) { return std::optional<uint32_t>(step < 5 ? 2 : step % 4 / 2 * 3); });
+  // Rank 2 is late five times, and each of the other three once on average.
+  EXPECT_THAT(job.Rows("ranks", "rank extra_ns site"),
+              testing::StartsWith("2 | 16000000 | pack (app.c:5)\n"));
+}
+
+// Both ranks work for 10 ms, and then rank 1 for 1 ms in each of `more`.
+RankProgram WithMoreWorkIn(const std::vector<Function>& more, bool sends_first) {
+  RankProgram job(2);
+  for (uint32_t rank = 0; rank < 2; ++rank) {
+    uint64_t now = 2;
+    job[rank].Mpi(1, now, "MPI_Init", {});
+    for (int i = 0; i < 10; ++i) job[rank].Sample(now += kMs, kMs, InApp("compute"));
+    for (const Function& place : rank == 1 ? more : std::vector<Function>()) {
+      job[rank].Sample(now += kMs, kMs, {place});
+    }
+    if (sends_first) job[rank].Mpi(now, now, "MPI_Reduce", {{TransferType::kCollective, 1, 1}});
+    job[rank].Mpi(now, (11 + more.size()) * kMs, "MPI_Barrier", {Meeting(2)});
+  }
+  return job;
+}
+
+TEST(ExtraTime, EndsAtALineAlsoWhereItIsSpreadOrLiesBeforeAnEarlierCall) {
+  std::vector<Function> lines, functions;
+  for (const uint32_t line : {1, 2, 3, 4, 4, 5, 6, 7, 8, 9}) {
+    lines.push_back({"solve", "/src/app.c", line});
+    functions.push_back({"f" + std::to_string(line), "/src/app.c", line});
+  }
+  for (const bool sends_first : {false, true}) {
+    EXPECT_EQ(WithMoreWorkIn(lines, sends_first).Rows("ranks", "rank extra_ns site"),
+              "1 | 10000000 | solve (app.c:4)\n0 | - | -\n");
+    EXPECT_EQ(WithMoreWorkIn(functions, sends_first).Rows("ranks", "rank extra_ns site"),
+              "1 | 2000000 | f4 (app.c:4)\n0 | - | -\n");
+  }
+}
+
+constexpr char kEfficiency[] =
+    "elapsed_ns useful_mean_ns useful_max_ns load_balance communication_efficiency "
+    "parallel_efficiency";
+
+TEST(Efficiency, LeavesOutStartUpAndShutdown) {
+  RankProgram job(2);
+  job[0].Mpi(50, 1000, "MPI_Init", {}).Mpi(1400, 2000, "MPI_Barrier", {Meeting(1)});
+  job[1].Mpi(700, 1000, "MPI_Init", {}).Mpi(1800, 2000, "MPI_Barrier", {Meeting(1)});
+  for (const int rank : {0, 1}) job[rank].Mpi(2000, 9000, "MPI_Finalize", {});
+  EXPECT_EQ(job.Rows("efficiency", kEfficiency), "1000 | 600 | 800 | 0.75 | 0.8 | 0.6\n");
+  EXPECT_EQ(job.Rows("ranks", "rank useful_ns"), "1 | 800\n0 | 400\n");
+  const Query part{.window = {RunTime{1300}, RunTime{1925}}};
+  EXPECT_EQ(Read(job.Traces(), "efficiency", kEfficiency, part).rows,
+            "625 | 300 | 500 | 0.6 | 0.8 | 0.48\n");
+}
+
+TEST(Efficiency, OfRanksWithNcclIsThatOfTheirGpus) {
+  RankProgram job(2);
+  for (const int rank : {0, 1}) {
+    job[rank].Kernel(10, 1000, "ncclDevKernel_AllReduce", 1, 8);
+    job[rank].Kernel(1000, 1400, "gemm", 2).Kernel(1200, 1400 + 400 * rank, "gemm", 3, 9);
+    job[rank].Kernel(1300, 2000, "ncclDevKernel_AllReduce", 4, 8);
+  }
+  EXPECT_EQ(job.Rows("efficiency", kEfficiency), "1000 | 600 | 800 | 0.75 | 0.8 | 0.6\n");
+}
+
 // Ranks 0 to 4 are a chain that passes a message along, and then all eight meet.
 TEST(Straggler, IsFoundBehindTheRanksThatItMadeLate) {
   for (const uint64_t own_delay_of_rank_4 : {0, 10}) {
@@ -450,14 +514,161 @@ TEST(Clocks, PutTheQueuesOfAllHostsOnOneClock) {
   EXPECT_LT(times[3] - times[0], 15 * kUs);
 }
 
+// A job with a rank on each host, written in true times.
+class SkewedJob {
+ public:
+  explicit SkewedJob(std::vector<Clock> clocks) : clocks_(std::move(clocks)), job_(clocks_.size()) {
+    for (uint32_t rank = 0; rank < clocks_.size(); ++rank) {
+      job_[rank].process.boot_id = "boot " + std::to_string(rank);
+      job_[rank].process.started_at = static_cast<HostTime>(clocks_[rank](0));
+    }
+  }
+
+  void Call(uint32_t rank, uint64_t start, uint64_t end, const std::string& name,
+            const std::vector<Part>& parts) {
+    job_[rank].Mpi(clocks_[rank](start), clocks_[rank](end), name, parts);
+    end_ = std::max(end_, end);
+  }
+  // Returns when the receive ends.
+  uint64_t Message(uint64_t number, uint32_t from, uint64_t sent, uint32_t to, uint64_t posted) {
+    const uint64_t end = std::max(sent + kLatency, posted + kUs);
+    Call(from, sent, sent + kUs, "MPI_Send", {{TransferType::kSend, number, to}});
+    Call(to, posted, end, "MPI_Recv", {{TransferType::kReceive, number, from, Kind::kTransferEnd}});
+    return end;
+  }
+
+  std::vector<std::string> Traces() {
+    std::vector<std::string> files;
+    files.reserve(clocks_.size());
+    for (uint32_t rank = 0; rank < clocks_.size(); ++rank) {
+      files.push_back(job_[rank].Bytes(clocks_[rank](end_)));
+    }
+    return files;
+  }
+
+  // The worst miss of any aligned clock, each of which must keep to its bound.
+  uint64_t WorstMiss() {
+    const Job aligned = OpenJob(Traces(), {.clocks = true});
+    const auto common = [&](uint32_t of, uint64_t time) {
+      const TraceClock& clock = aligned.run.traces[of].clock;
+      return clock.ToCommon(clock.ToRun(HostTime{clocks_[of](time)}));
+    };
+    uint64_t worst = 0;
+    for (uint32_t rank = 1; rank < clocks_.size(); ++rank) {
+      for (uint64_t time = 0; time <= end_; time += end_ / 50) {
+        const uint64_t miss = std::abs(common(rank, time) - common(0, time));
+        EXPECT_LE(miss, aligned.run.traces[rank].clock.fit->error) << rank << " at " << time;
+        worst = std::max(worst, miss);
+      }
+    }
+    return worst;
+  }
+
+  static constexpr uint64_t kLatency = 5 * kUs;
+
+ private:
+  std::vector<Clock> clocks_;
+  RankProgram job_;
+  uint64_t end_ = 0;
+};
+
+const std::vector<Clock> kFiveHosts{
+    {0, 0}, {7e9, 100e-6}, {-3e9, -100e-6}, {3600e9, 40e-6}, {-20e6, -300e-6}};
+
+// Each rank trades messages with its two neighbours, and `slow` always takes 10 ms longer.
+SkewedJob SkewedRing(uint32_t slow) {
+  const uint32_t ranks = kFiveHosts.size();
+  SkewedJob job(kFiveHosts);
+  std::vector<uint64_t> now(ranks, kMs);
+  for (uint64_t step = 1; step <= 200; ++step) {
+    std::vector<uint64_t> ready = now;
+    for (uint32_t rank = 0; rank < ranks; ++rank) ready[rank] += (rank == slow ? 11 : 1) * kMs;
+    for (uint32_t rank = 0; rank < ranks; ++rank) {
+      std::vector<Part> received;
+      now[rank] = ready[rank] + kUs;
+      for (const uint32_t peer : {(rank + ranks - 1) % ranks, (rank + 1) % ranks}) {
+        job.Call(rank, ready[rank], ready[rank], "MPI_Isend",
+                 {{TransferType::kSend, step, peer, Kind::kTransferStart, false}});
+        received.push_back({TransferType::kReceive, step, peer, Kind::kTransferEnd, false});
+        now[rank] = std::max(now[rank], ready[peer] + SkewedJob::kLatency);
+      }
+      job.Call(rank, ready[rank], now[rank], "MPI_Waitall", received);
+    }
+  }
+  return job;
+}
+
+TEST(Clocks, AreAlignedByMessagesAloneWhicheverRankIsAlwaysLate) {
+  for (const uint32_t slow : {0, 2, 4}) {
+    SkewedJob job = SkewedRing(slow);
+    EXPECT_LT(job.WorstMiss(), 30 * kUs);
+    const Result result = Read(job.Traces(), "ranks", "rank");
+    EXPECT_THAT(result.rows, testing::StartsWith(std::to_string(slow)));
+    EXPECT_EQ(result.notes, "");
+  }
+}
+
+TEST(Clocks, AreBoundedByAMessageThatGoesRoundInOneDirection) {
+  SkewedJob job(kFiveHosts);
+  std::vector<uint64_t> free(kFiveHosts.size(), 0);
+  uint64_t now = 100 * kUs;
+  for (uint32_t hop = 0; hop < 500; ++hop) {
+    const uint32_t from = hop % free.size(), to = (hop + 1) % free.size();
+    free[from] = now + kUs;
+    now = job.Message(1 + hop / free.size(), from, now, to, free[to]) + 200 * kUs;
+  }
+  EXPECT_LT(job.WorstMiss(), 500 * kUs);
+  EXPECT_THAT(Read(job.Traces(), "ranks", "clock_error_ns").rows, testing::Not(HasSubstr("-")));
+}
+
+TEST(Clocks, AreAlignedThroughAChainOfCommunicators) {
+  SkewedJob job(kFiveHosts);
+  for (uint64_t step = 1; step <= 100; ++step) {
+    for (uint32_t pair = 0; pair < 4; ++pair) {
+      const uint64_t time = (4 * step + pair) * kMs;
+      Part meeting = Meeting(step);
+      meeting.communicator = 10 + pair;
+      meeting.communicator_size = 2;
+      job.Call(pair, time - 300 * kUs, time + 3 * kUs, "MPI_Barrier", {meeting});
+      job.Call(pair + 1, time, time + 4 * kUs, "MPI_Barrier", {meeting});
+    }
+  }
+  EXPECT_LT(job.WorstMiss(), 20 * kUs);
+}
+
+TEST(Clocks, KeepToTheMessagesLongAfterTheOnlyBarrier) {
+  SkewedJob job({{0, 0}, {7e9, 400e-6}});
+  for (const uint32_t rank : {0, 1}) job.Call(rank, kUs, 9 * kUs, "MPI_Barrier", {Meeting(1)});
+  uint64_t free = 10 * kUs;
+  for (uint64_t i = 1; i <= 100; ++i) free = job.Message(i, 1, i * kSecond, 0, free);
+  EXPECT_LT(job.WorstMiss(), 200 * kUs);
+}
+
+// The receives may be slow transfers that began at once, or quick ones that waited.
+TEST(Clocks, ThatCannotTellBlameNoOneAndSaySo) {
+  SkewedJob job({{0, 0}, {-7e9, 0}});
+  for (uint64_t i = 1; i <= 20; ++i) {
+    Part sent{TransferType::kSend, i, 1},
+        received{TransferType::kReceive, i, 0, Kind::kTransferEnd};
+    sent.bytes = received.bytes = 50'000'000;
+    job.Call(0, i * 100 * kMs, (i * 100 + 50) * kMs, "MPI_Send", {sent});
+    job.Call(1, i * 100 * kMs, (i * 100 + 50) * kMs, "MPI_Recv", {received});
+  }
+  const Result result = Read(job.Traces(), "ranks", "rank caused_wait_ns clock_error_ns site");
+  EXPECT_EQ(result.rows, "0 | 0 | 0 | -\n1 | 0 | - | -\n");
+  EXPECT_THAT(result.notes, HasSubstr("no one is blamed"));
+  EXPECT_EQ(Read(job.Traces(), "advice", "rule").rows, "");
+}
+
 TEST(Clocks, FallBackToTheWallClockAndSaySo) {
   RankProgram job(2);
   for (const uint32_t rank : {0, 1}) {
     job[rank].process.boot_id = "boot " + std::to_string(rank);
-    job[rank].Mpi(100, 200, "MPI_Bcast", {{TransferType::kCollective, 1, 0}});
+    job[rank].Mpi(100 + 50 * rank, 200, "MPI_Finalize", {{TransferType::kCollective, 1}});
   }
-  const Result result = Read(job.Traces(), "ranks", "rank clock_error_ns");
-  EXPECT_EQ(result.rows, "0 | 0\n1 | -\n");
+  const Result result =
+      Read(job.Traces(), "ranks", "rank clock_error_ns caused_wait_ns doubtful_wait_ns");
+  EXPECT_EQ(result.rows, "0 | 0 | 0 | 50\n1 | - | 0 | 0\n");
   EXPECT_THAT(result.notes, HasSubstr("by the wall clock"));
 }
 
