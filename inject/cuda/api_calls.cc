@@ -116,6 +116,7 @@ void ApiCalls::OnCallback(CUpti_CallbackDomain domain, CUpti_CallbackId id,
   const ApiCallback call{domain, id, data, function.traits, function.parameters};
   if (data.callbackSite == CUPTI_API_ENTER) {
     if (effect == CallTraits::kStopsProfiler && obeys_profiler_calls_) WantCapture(false);
+    FollowRelativesIfNeeded();
     Enter(call);
   } else {
     Exit(call);

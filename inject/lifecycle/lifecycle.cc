@@ -83,6 +83,7 @@ void BeginImage() {
                              .closed = &attention});
     recorder->SetWanted(IsWanted());
     SetRecorder(recorder);
+    trigger_board.Listen();
   }
   gate.pid = ProcessId();
   AdoptThisThread();
@@ -179,6 +180,10 @@ void Start() {
   ResolveHooks();
   const std::string library = HostAllowsRecording() ? PreloadedPath() : "";
   plan = library.empty() ? new Plan() : new Plan(MakePlan(library));
+  // A launcher's plan has no settings, but its children are each other's relatives.
+  if (!library.empty()) {
+    trigger_board.Join(plan->sources.Empty() ? ParseSettings(environ).settings : plan->settings);
+  }
   StartLog(plan->settings.log, &attention);
   if (plan->problems_are_new) {
     for (const std::string& problem : plan->problems) LogWarning({problem});

@@ -37,9 +37,9 @@ bool Supervisor::Start() {
 }
 
 void Supervisor::WatchForRequests() {
-  if (phase_ != Phase::kStopped && ThePlan().settings.capture == CaptureMode::kManual) {
-    watcher_.Start();
-  }
+  if (phase_ == Phase::kStopped) return;
+  if (ThePlan().settings.capture == CaptureMode::kManual) watcher_.Start();
+  relative_watcher_.Start();
 }
 
 bool Supervisor::StartThread(bool resuming) {
@@ -197,6 +197,7 @@ void Supervisor::Suspend() {
   attention_.Notify();
   thread_.Join(deadline);
   watcher_.Stop(deadline);
+  relative_watcher_.Stop(deadline);
   observer_.Stop(deadline);
   if (recorder_ != nullptr) recorder_->Suspend(deadline);
 }

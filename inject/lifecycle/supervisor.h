@@ -7,6 +7,7 @@
 #include "collector/base/own_thread.h"
 #include "collector/writer/recorder.h"
 #include "inject/lifecycle/observer.h"
+#include "inject/lifecycle/relative_watcher.h"
 #include "inject/lifecycle/request_watcher.h"
 #include "inject/session/plan.h"
 
@@ -61,6 +62,7 @@ class Supervisor {
   Wakeup& attention_;
   OwnThread thread_;
   RequestWatcher watcher_;
+  RelativeWatcher relative_watcher_;
   Observer observer_;
   Wakeup progress_;
   std::atomic<Phase> phase_{Phase::kWaiting};

@@ -123,13 +123,16 @@ void RecordWithAttributes(PendingEvent& event, nvtxDomainHandle_t domain,
 }
 
 // Whether a range that begins now may be held, or be a trigger.
-bool MayHoldOrTrigger() { return BetweenCaptures() || !trigger::name.empty(); }
+bool MayHoldOrTrigger() {
+  return BetweenCaptures() || trigger_board.IsJoined() || !trigger::name.empty();
+}
 
 // Opens a capture if the push is a trigger, and holds it if it comes between captures. Returns
 // whether the caller is to record it.
 [[gnu::always_inline]] inline bool HoldOrTriggerPush(nvtxDomainHandle_t domain,
                                                      const nvtxEventAttributes_t* attributes,
                                                      std::string_view name) {
+  FollowRelativesIfNeeded();
   if (!trigger::name.empty()) trigger::NotePush(name, KeyOf(domain), depths.Of(KeyOf(domain)));
   return !BetweenCaptures() || !HoldPush(domain, attributes, name);
 }
@@ -137,6 +140,7 @@ bool MayHoldOrTrigger() { return BetweenCaptures() || !trigger::name.empty(); }
 // The same for a started range, whose id it may change.
 bool HoldOrTriggerStart(nvtxRangeId_t& id, nvtxDomainHandle_t domain,
                         const nvtxEventAttributes_t* attributes, std::string_view name) {
+  FollowRelativesIfNeeded();
   if (trigger::Matches(name)) {
     id |= trigger::kId;
     BeginTrigger();

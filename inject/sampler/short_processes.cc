@@ -1,13 +1,8 @@
-// The tally is a System V segment that is marked for removal at once. Linux lets others attach it
-// by its id for as long as any process has it, so it needs no descriptor, and a kill leaves
-// nothing.
 #include "inject/sampler/short_processes.h"
-
-#include <sys/shm.h>
 
 #include "inject/linking/base_name.h"
 #include "inject/sampler/pseudo_samples.h"
-#include "inject/session/environment.h"
+#include "inject/session/family_page.h"
 #include "inject/session/session.h"
 
 namespace gpuprof {
@@ -37,43 +32,11 @@ uint64_t KeyOf(const Plan& plan) {
                                   std::to_string(process.rank) + "," + plan.output.folder);
 }
 
-Tally* Attach(long id) {
-  const long address = Syscall(SYS_shmat, id, nullptr, 0);
-  return address < 0 ? nullptr : reinterpret_cast<Tally*>(address);
-}
-
-// The id may have passed to another segment, which must not even be attached.
-Tally* FindTally(uint64_t key) {
-  const std::optional<uint64_t> id = ParseUnsigned(GetVariable(kTallyVariable));
-  shmid_ds status{};
-  if (!id || Syscall(SYS_shmctl, *id, IPC_STAT, &status) != 0 ||
-      status.shm_segsz != sizeof(Tally) || (status.shm_perm.mode & SHM_DEST) == 0) {
-    return nullptr;
-  }
-  Tally* found = Attach(static_cast<long>(*id));
-  if (found == nullptr || found->key == key) return found;
-  Syscall(SYS_shmdt, found);
-  return nullptr;
-}
-
-Tally* CreateTally(uint64_t key) {
-  const long id = Syscall(SYS_shmget, IPC_PRIVATE, sizeof(Tally), 0600);
-  if (id < 0) return nullptr;
-  Tally* created = Attach(id);
-  Syscall(SYS_shmctl, id, IPC_RMID, nullptr);
-  if (created == nullptr) return nullptr;
-  created->key = key;
-  SetVariable(kTallyVariable, std::to_string(id));
-  return created;
-}
-
 void Start() {
   if (!PseudoSamples::AreWanted()) return;
   BaseName(ThePlan().process.command[0])
       .copy(reinterpret_cast<char*>(own_name.data()), sizeof own_name - 1);
-  const uint64_t key = KeyOf(ThePlan());
-  tally = FindTally(key);
-  if (tally == nullptr && !forbidden_calls[SYS_shmctl]) tally = CreateTally(key);
+  tally = JoinFamilyPage<Tally>(kTallyVariable, KeyOf(ThePlan()));
 }
 
 // A name is claimed word by word. Its words are stored inverted, so that none of them is 0.

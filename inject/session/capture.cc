@@ -56,11 +56,9 @@ void EmitQuietly(CaptureEdge edge) {
   if (edge_channel != nullptr) edge.EmitTo(*edge_channel);
 }
 
-// Opens or pauses the gate as the window and the triggers demand, and records that in `own`, if
-// the thread has such a channel. The caller holds the lock.
-void MoveGate(Channel* own = nullptr) {
-  const bool wanted =
-      window_opened && (triggers > 0 || ThePlan().settings.capture == CaptureMode::kAll);
+// Opens or pauses the gate, and records that in `own`, if the thread has such a channel. The caller
+// holds the lock.
+void SetGate(bool wanted, Channel* own) {
   if (gate.state != (wanted ? Gate::kPaused : Gate::kOpen)) return;
   const auto record = [&](const CaptureEdge& edge) {
     latest_edge = edge;
@@ -80,6 +78,16 @@ void MoveGate(Channel* own = nullptr) {
   gate.state = Gate::kOpen;
   ++captures_opened;
   TheRecorder()->RequestBackgroundWork();
+}
+
+// Sets the gate as the window and all triggers demand. The caller holds the lock.
+void MoveGate(Channel* own = nullptr) {
+  trigger_board.Post(triggers > 0 && (gate.state == Gate::kOpen || gate.state == Gate::kPaused));
+  const uint32_t changes = trigger_board.Changes();
+  const bool is_triggered = triggers > 0 || trigger_board.IsWantedByRelative();
+  SetGate(window_opened && (is_triggered || ThePlan().settings.capture == CaptureMode::kAll), own);
+  // Until now, a hook still finds news, and waits for the lock.
+  trigger_board.NoteFollowed(changes);
 }
 
 // The program's threads can make edges faster than the writer reads them, so they use their own
@@ -113,6 +121,7 @@ bool SealForExec() {
     executing_thread = ThreadId();
     exec_deadline = SteadyNs() + kExecTimeout;
     before_seal = gate.state.exchange(Gate::kSealed);
+    trigger_board.Post(false);
   }
   TheRecorder()->SetSealed(true, kSealTimeout);
   return true;
@@ -140,7 +149,7 @@ void ResetCapturesInChild() {
   locked = false;
   window_opened = false;
   is_forked = true;
-  // A child would never see its parent's call or range end, but it does see `gpuprof stop`.
+  // A child follows its parent's call or range as any relative does. `gpuprof stop` reaches both.
   if (ThePlan().settings.capture != CaptureMode::kManual) triggers = 0;
   edge_channel = nullptr;
   latest_edge = {};
@@ -156,6 +165,7 @@ void OpenWindow() {
 void CloseWindow(Gate::State if_capturing) {
   const Lock lock;
   gate.state = gate.state == Gate::kOpen ? if_capturing : Gate::kShut;
+  trigger_board.Post(false);
 }
 
 void WantCapture(bool wanted) {
@@ -168,6 +178,14 @@ void BeginTrigger() {
 
 void EndTrigger() {
   ChangeTriggers([] { triggers -= triggers > 0 ? 1 : 0; });
+}
+
+void FollowRelatives() {
+  ChangeTriggers([] {});
+}
+
+void RenewTriggers() {
+  ChangeTriggers([] { trigger_board.Renew(); });
 }
 
 void ExplainIfNeverCaptured() {
@@ -187,9 +205,9 @@ void ExplainIfNeverCaptured() {
         {"no capture opened in ", program, ", so nothing of it was recorded: ", cause, name, when});
   };
   if (settings.capture == CaptureMode::kNvtx) {
-    explain("it had no NVTX range named ", settings.capture_range);
+    explain("neither it nor a relative had an NVTX range named ", settings.capture_range);
   } else if (settings.capture == CaptureMode::kProfilerApi) {
-    explain("it did not call cudaProfilerStart");
+    explain("neither it nor a relative called cudaProfilerStart");
   } else {
     explain("no `gpuprof start` reached it");
   }

@@ -5,6 +5,8 @@
 // trigger the whole window is one capture. (CUDA's capture of a stream into a graph is unrelated,
 // and is always called a *stream capture*.)
 //
+// A trigger also opens the captures of the process's *relatives*, which share its TriggerBoard.
+//
 // Any thread may call these functions. Each has had its effect when it returns, and none makes
 // another thread wait for a file.
 #pragma once
@@ -14,6 +16,7 @@
 
 #include "collector/channel/channel.h"
 #include "inject/session/gate.h"
+#include "inject/session/trigger_board.h"
 
 namespace gpuprof {
 
@@ -29,6 +32,18 @@ void WantCapture(bool wanted);
 // For triggers that overlap: a capture is wanted until as many have ended as have begun.
 void BeginTrigger();
 void EndTrigger();
+
+// Opens or closes a capture if a relative's trigger has changed. A thread of ours does that soon
+// after the change. Hooks that may open a capture do it too, so that their event is in the capture
+// whenever the program has ordered it after the trigger.
+void FollowRelatives();
+inline void FollowRelativesIfNeeded() {
+  if (trigger_board.HasNews() && OpenOrBetweenCaptures()) [[unlikely]] {
+    FollowRelatives();
+  }
+}
+// Once every TriggerBoard::kRenewalPeriod.
+void RenewTriggers();
 
 // Leaves a notice that names the cause, if the process has recorded nothing.
 void ExplainIfNeverCaptured();

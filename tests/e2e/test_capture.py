@@ -30,6 +30,24 @@ MANUAL = {"GPROF_CAPTURE": "manual"}
 FAULTS = {"LD_PRELOAD": f"{LIBRARY}:{PROGRAMS / 'libstorage_faults.so'}"}
 SOURCE = (ROOT / "tests/programs/capture_script.cu").read_text().splitlines()
 ADDING_LINE = 1 + next(n for n, line in enumerate(SOURCE) if line.endswith("// captured"))
+SERVER = """\
+import subprocess, sys
+pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+workers = [subprocess.Popen(command.split(), **pipes) for command in sys.argv[1:]]
+for worker in workers:
+    worker.stdout.readline()
+for order in sys.stdin:
+    worker = workers[int(order.split()[-1])]
+    if order.startswith("kill"):
+        worker.kill()
+        worker.wait()
+    else:
+        worker.stdin.write(b"\\n")
+        worker.stdout.readline()
+    print("done", flush=True)
+for worker in workers:
+    worker.communicate(b"\\n" * 10)
+"""
 
 
 def command(script):
@@ -189,9 +207,68 @@ def test_delay_keeps_open_ranges_and_ignores_earlier_triggers(out):
     assert warnings(out / "plain") == ""
 
 
-def test_a_forked_child_has_captures_of_its_own(out):
-    play(out, "push=outer push=step fork range=out range=step", GPROF_CAPTURE="nvtx:step")
-    assert counts(out, "nvtx") == {"outer": 1, "step": 2}
+def test_a_child_that_is_forked_in_a_capture_is_in_it(out):
+    play(out, "push=outer push=step fork range=in", GPROF_CAPTURE="nvtx:step")
+    assert counts(out, "nvtx") == {"outer": 1, "step": 1, "in": 1}
+
+
+def serve(out, tmp_path, scripts, parent="server", **variables):
+    """Starts a worker for each script, under one parent. It lets worker N pass its next `wait`, and
+    come to the one after, for each line "N" that it reads. For "kill N" it kills that worker."""
+    (program := tmp_path / parent).write_text(SERVER)
+    workers = [" ".join(map(str, command(f"wait {script} wait"))) for script in scripts]
+    return recording(out, [sys.executable, program, *workers], **on_standins(out, variables))
+
+
+def tell(server, *orders):
+    for order in orders:
+        print(order, file=server.stdin, flush=True)
+        assert server.stdout.readline() == "done\n"
+
+
+def finish(server):
+    server.stdin.close()
+    assert server.wait() == 0
+
+
+@pytest.mark.parametrize(
+    ("mode", "begin", "end", "parent"),
+    [("profiler-api", "start", "stop", "server"), ("nvtx:t", "push=t", "pop", "torchrun")],
+)
+def test_relatives_record_while_any_of_them_wants_it(out, tmp_path, mode, begin, end, parent):
+    trigger = f"{begin} wait {end}"
+    outside, inside = "range=out after sync wait", "range=in inside sync wait"
+    follower = f"{outside} {inside} {inside} {inside} {outside}"
+    with serve(out, tmp_path, [trigger, trigger, follower], parent, GPROF_CAPTURE=mode) as server:
+        tell(server, 2, 0, 2, 1, 2, 0, 2, 1, 2)
+        finish(server)
+    found = counts(out, "nvtx")
+    assert (found["in"], "out" in found) == (3, False)
+    assert counts(out, "kernels") == {"Inside()": 3}
+    assert "no capture opened" not in warnings(out)
+
+
+def test_a_relative_that_makes_no_traced_call_is_sampled(out, tmp_path):
+    scripts = ["start wait stop", "burn-outside=150 wait burn-inside=400"]
+    with serve(out, tmp_path, scripts, **API) as server:
+        tell(server, 1, 0, 1, 0)
+        finish(server)
+    functions = " ".join(row["name"] for row in report(out, "cpu"))
+    assert "BurnInside" in functions and "BurnOutside" not in functions
+
+
+def test_a_killed_relative_does_not_hold_the_capture_open(out, tmp_path):
+    probes = "repeat=1000000 stamp wait }"
+    with serve(out, tmp_path, ["start wait", f"range=in wait {probes}"], **API) as server:
+        tell(server, 0, 1, "kill 0")
+
+        def misses_a_probe():
+            before = time.monotonic_ns()
+            tell(server, 1)
+            return all(stamp < before for stamp in stamps(out))
+
+        wait_for(misses_a_probe)
+    assert counts(out, "nvtx")["in"] == 1
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,13 @@
 // Arguments: the first number of instructions, and the distance to each next one.
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <atomic>
 #include <csignal>
+#include <cstring>
 #include <thread>
 
 #include "tests/programs/scenario.h"
@@ -79,6 +81,19 @@ void AwaitStop(pid_t child) {
   REQUIRE(waitpid(child, &status, 0) == child && WIFSTOPPED(status));
 }
 
+// A killed child's wish for a capture would hold for the next ones too, until it is found to be
+// stale. So this empties the page of triggers, all but the key that it begins with.
+void ForgetTriggers() {
+  const char* variable = getenv("GPROF_INTERNAL_TRIGGERS");
+  if (variable == nullptr) return;
+  const auto id = static_cast<int>(strtol(variable, nullptr, 10));
+  shmid_ds status{};
+  REQUIRE(shmctl(id, IPC_STAT, &status) == 0);
+  auto* page = static_cast<uint64_t*>(shmat(id, nullptr, 0));
+  memset(page + 1, 0, status.shm_segsz - sizeof *page);
+  shmdt(page);
+}
+
 // Returns false if the stepped script has fewer instructions.
 bool RunSchedule(long instructions, bool lets_both_end) {
   constexpr uint64_t kForEver = 60'000;
@@ -95,8 +110,8 @@ bool RunSchedule(long instructions, bool lets_both_end) {
   }
   const int held_at = progress.stepped;
   progress.other_may_start = true;
-  REQUIRE(Await([&] { return progress.other_has_started.load(); }, kForEver));
   // The other thread may need a lock that the stepped one holds.
+  Await([&] { return progress.other_has_started.load(); }, 2000);
   const bool other_ended_first = Await([&] { return progress.other == kCallsInScript; }, 3);
   if (lets_both_end) {
     REQUIRE(ptrace(PTRACE_DETACH, child, nullptr, nullptr) == 0);
@@ -104,6 +119,7 @@ bool RunSchedule(long instructions, bool lets_both_end) {
         Await([&] { return progress.stepped + progress.other == 2 * kCallsInScript; }, kForEver));
   }
   REQUIRE(kill(child, SIGKILL) == 0 && waitpid(child, nullptr, 0) == child);
+  ForgetTriggers();
 
   printf("%d %ld %d %d %d %d\n", child, instructions, held_at, other_ended_first ? 1 : 0,
          progress.stepped.load(), progress.other.load());

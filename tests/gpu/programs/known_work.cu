@@ -1,5 +1,6 @@
 // Known amounts of each kind of work, and the ways in which a program ends.
 #include <cuda_profiler_api.h>
+#include <sys/wait.h>
 
 #include "common.cuh"
 
@@ -107,6 +108,31 @@ void Captures() {
   }
 }
 
+// The child starts CUDA by itself, and never calls the profiler's API. It launches 7 kernels for
+// each byte that it reads, and answers with another.
+void Relatives() {
+  int orders[2], answers[2];
+  if (pipe(orders) != 0 || pipe(answers) != 0) std::abort();
+  char byte = 0;
+  if (fork() == 0) {
+    close(orders[1]);
+    while (read(orders[0], &byte, 1) == 1) {
+      Ticks(7);
+      CHECK(cudaDeviceSynchronize());
+      if (write(answers[1], &byte, 1) != 1) std::abort();
+    }
+    return;
+  }
+  close(answers[1]);
+  for (int turn = 0; turn < 3; ++turn) {
+    if (turn == 1) CHECK(cudaProfilerStart());
+    if (turn == 2) CHECK(cudaProfilerStop());
+    if (write(orders[1], &byte, 1) != 1 || read(answers[0], &byte, 1) != 1) std::abort();
+  }
+  close(orders[1]);
+  wait(nullptr);
+}
+
 // Module N has one kernel, which runs N times. Each is likely to get the address of the one before.
 void Reloads() {
   Ticks(1);
@@ -172,6 +198,7 @@ int main(int count, char** words) {
                       {"memory", Memory},
                       {"batch_copies", BatchCopies},
                       {"captures", Captures},
+                      {"relatives", Relatives},
                       {"reloads", Reloads},
                       {"return", Return},
                       {"reset", Reset},

@@ -172,6 +172,9 @@ def captures_hold_only_their_work(step: Step) -> None:
         recording = Recording(step, name)
         recording.record(step.program("known_work", "captures").given(GPROF_CAPTURE=capture))
         step.expect(capture, recording.counts(), {"tick": ticks})
+    recording = Recording(step, "relatives")
+    recording.record(step.program("known_work", "relatives").given(GPROF_CAPTURE="profiler-api"))
+    step.expect("a child's work in its parent's capture", recording.counts(), {"tick": 7})
 
 
 def batch_copies(step: Step) -> None:
