@@ -15,6 +15,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from e2e.test_ranks import launcher
 from support import BUILD, ROOT, STANDIN, by, report, require_namespaces, run
 
 # Whichever test comes first waits for the compiler.
@@ -135,6 +136,13 @@ def test_the_library_is_found_through_a_link_and_doctor_accepts_it(prefix, elsew
     assert re.search(rf"^ok +library +{re.escape(str(library))},", chart, re.MULTILINE)
     for subject in ("output", "Python", "MPI"):
         assert re.search(rf"^ok +{subject} ", chart, re.MULTILINE), chart
+
+
+def test_gpuprof_mpi_runs_with_the_machines_own_mpi(prefix, mpi):
+    arguments = ["summary", ROOT / "tests/data/format-1", "--report", "nvtx"]
+    alone = run([prefix / "bin/gpuprof", *arguments])
+    shared = run([*launcher(mpi, 2), prefix / "bin/gpuprof-mpi", *arguments])
+    assert shared.stdout == alone.stdout != ""
 
 
 def binaries(prefix):

@@ -42,8 +42,7 @@ def all_reports():
 
 def team(processes, *arguments, **variables):
     """Runs gpuprof-mpi, without the launcher's own comment on an exit status."""
-    mpi = "mpich" if "libmpich" in run(["ldd", GPUPROF_MPI]).stdout else "openmpi"
-    command = [*launcher(mpi, processes, **variables), GPUPROF_MPI, *arguments]
+    command = [*launcher("openmpi", processes, **variables), GPUPROF_MPI, *arguments]
     quiet = {"OMPI_MCA_orte_execute_quiet": 1, "OMPI_MCA_odls_base_sigkill_timeout": 0}
     return run(command, status=None, OMPI_MCA_pml="ob1", **quiet)
 
@@ -137,8 +136,20 @@ def test_other_commands_are_refused_and_the_preload_records_nothing(small_job, o
     assert not out.exists()
 
 
-def test_gpuprof_needs_no_mpi():
-    assert "libmpi" not in run(["ldd", GPUPROF]).stdout
+@needs_mpi
+@pytest.mark.parametrize(
+    ("library", "cause"),
+    [("/nowhere/libmpi.so", "cannot load"), ("libm.so.6", "neither"), ("libmpich.so.12", "alone")],
+)
+def test_an_mpi_that_cannot_work_is_refused_with_the_remedy(small_job, library, cause):
+    result = team(2, "summary", small_job, GPUPROF_MPI_LIBRARY=library, UCX_TLS="self")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert cause in result.stderr and "GPUPROF_MPI_LIBRARY" in result.stderr
+
+
+@needs_mpi
+def test_neither_command_links_an_mpi():
+    assert "libmpi" not in run(["ldd", GPUPROF, GPUPROF_MPI]).stdout
 
 
 def test_advice_is_the_same_with_borrowed_tables(job):

@@ -21,9 +21,15 @@ install(DIRECTORY ${GPUPROF_DEPS}/web/licenses/ DESTINATION ${documents}/license
 
 if(GPUPROF_BUNDLE_FROM)
   # An RPATH comes before LD_LIBRARY_PATH, where a cluster may keep older copies. A RUNPATH does not.
-  set_target_properties(gpuprof PROPERTIES INSTALL_RPATH $ORIGIN/../lib/gpuprof)
-  target_link_options(gpuprof PRIVATE LINKER:--disable-new-dtags)
-  set_target_properties(gpuprof gprof PROPERTIES
+  set(commands gpuprof)
+  if(TARGET gpuprof-mpi)
+    list(APPEND commands gpuprof-mpi)
+  endif()
+  foreach(command IN LISTS commands)
+    set_target_properties(${command} PROPERTIES INSTALL_RPATH $ORIGIN/../lib/gpuprof)
+    target_link_options(${command} PRIVATE LINKER:--disable-new-dtags)
+  endforeach()
+  set_target_properties(${commands} gprof PROPERTIES
     BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH OFF)
   # Under the names that the loader asks for, since a wheel cannot hold links.
   foreach(name IN ITEMS
