@@ -137,7 +137,7 @@ install_build_dependencies() {
 
 install_test_dependencies() {
   install_system_packages clang-22 libclang-rt-22-dev clang-format-22 clang-tidy-22 libjemalloc2 \
-    libtcmalloc-minimal4 git chromium fonts-dejavu-core strace procps libpython3-dev zstd
+    libtcmalloc-minimal4 git chromium fonts-dejavu-core strace procps libpython3-dev zstd iproute2
   install_aarch64_tools
   install_real_drivers
   uv_install tests pytest==8.4.2 pytest-timeout==2.4.0 pytest-xdist==3.8.0 ruff==0.14.0 \
