@@ -92,4 +92,4 @@ def test_torchrun_on_each_host_gives_one_run_with_its_late_rank(cluster, out):
 
     with ThreadPoolExecutor() as pool:
         *_, printed = pool.map(node, range(3))
-    assert_one_run_blames_rank_2(out, "load_batch (train.py:", int(printed))
+    assert_one_run_blames_rank_2(out, "load_batch (train.py:", int(printed.split()[-1]))

@@ -88,7 +88,10 @@ ExtraTimes::ExtraTimes(const std::map<Rank, RankTotals>& ranks) {
 // run's times show that.
 std::optional<std::pair<ActivityPlace, uint64_t>> ExtraTimes::Largest(
     const RankTotals& rank) const {
-  const double least = std::max(1.0, kLeastShare * LateBy(rank));
+  // No time leads up to a thread's first call, so only the waiting shows lateness there.
+  const double late_by =
+      std::max(LateBy(rank), 1.0 * rank.caused_wait / std::max<size_t>(ranks_, 1));
+  const double least = std::max(1.0, kLeastShare * late_by);
   Differences evidence[] = {Beyond(DelaysOf(rank), delays_, ranks_),
                             ranks_ < 2 ? Differences() : Beyond(rank.times, times_, ranks_)};
   // The others may have done the same work before some other call.
