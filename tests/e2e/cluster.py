@@ -1,4 +1,4 @@
-"""Several hosts on this machine, each with a network, a name, pids and a monotonic clock of its own.
+"""Several hosts on this machine, each with its own network, name, pids and monotonic clock.
 
 They lie in namespaces that reach nothing else, and all that runs on them ends with the process
 that made them.
