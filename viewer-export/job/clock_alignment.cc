@@ -119,17 +119,17 @@ void AlignTheRest(std::vector<Host>& hosts, Team& team) {
   uint64_t settled_error = 0;
   bool any_has_transfers = false;
   for (Host& host : hosts) {
+    const ClockFit* settled = nullptr;
     if (host.fit) {
-      settled_error = std::max(settled_error, host.fit->error);
+      settled = &*host.fit;
+      settled_error = std::max(settled_error, settled->error);
     } else {
       host.clock.node = host.clock.group = nodes.size();
       nodes.push_back({host.first, host.last, host.traces.front()->process.IsImported()});
       any_has_transfers |= MayHaveTransfers(host);
     }
     host.reaches_reference = host.fit.has_value();
-    for (const Trace* trace : host.traces) {
-      sources.push_back({trace, host.clock.node, host.fit ? &*host.fit : nullptr});
-    }
+    for (const Trace* trace : host.traces) sources.push_back({trace, host.clock.node, settled});
   }
   if (!any_has_transfers) return;
 

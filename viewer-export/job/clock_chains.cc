@@ -134,7 +134,7 @@ class Estimate {
     if (lower.empty() && upper.empty()) return false;
     const Direction direction = lower.empty() ? kOut : kIn;
     auto [line, touched] = Closest(lower.empty() ? upper : lower, direction);
-    const Line& theirs = *nodes_[touched.node].line;
+    const Line theirs = nodes_[touched.node].line.value_or(Line());
     if (!lower.empty() && !upper.empty()) {
       const Line top = Closest(upper, kOut).first;
       line = {line.origin, (line.level + top.At(line.origin)) / 2, (line.drift + top.drift) / 2};
@@ -257,7 +257,7 @@ std::vector<ChainedClock> AlignChains(std::span<const ClockNode> nodes, const Cl
     if (node == 0) clock.fit.emplace();
     if (node == 0 || (neighbours[node][kIn].empty() && neighbours[node][kOut].empty())) continue;
 
-    const Line reference = clock.reaches_first ? *estimate[0].line : Line();
+    const Line reference = clock.reaches_first ? estimate[0].line.value_or(Line()) : Line();
     ClockBounds bounds;
     const auto add = [&](RunTime time, std::optional<double> least, std::optional<double> most) {
       bounds.Add(time, reference.Uncorrected(own.line->Corrected(time)) - Raw(time), least, most);
