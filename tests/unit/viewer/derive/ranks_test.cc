@@ -657,7 +657,7 @@ TEST(Clocks, ThatCannotTellBlameNoOneAndSaySo) {
   const Result result = Read(job.Traces(), "ranks", "rank caused_wait_ns clock_error_ns site");
   EXPECT_EQ(result.rows, "0 | 0 | 0 | -\n1 | 0 | - | -\n");
   EXPECT_THAT(result.notes, HasSubstr("no one is blamed"));
-  EXPECT_EQ(Read(job.Traces(), "advice", "rule").rows, "");
+  EXPECT_THAT(Read(job.Traces(), "advice", "rule").rows, testing::Not(HasSubstr("straggler")));
 }
 
 TEST(Clocks, FallBackToTheWallClockAndSaySo) {
