@@ -59,8 +59,9 @@ def assert_rank_1_is_blamed(out, how, delay):
     assert by(report(out, "mpi", "--rank", 0))["MPI_Allreduce"]["wait_ns"] == pytest.approx(
         delay, rel=0.1
     )
-    (finding,) = report(out, "advice")
-    assert (finding["rule"], finding["site"]) == ("straggler", late["site"])
+    # A busy machine also gets advice about its cores.
+    (finding,) = (row for row in report(out, "advice") if row["rule"] == "straggler")
+    assert finding["site"] == late["site"]
     assert "for rank 1 " in finding["message"]
 
 
