@@ -54,7 +54,9 @@ bool AutogradThreads::MayExist(const TraceContext& context) {
   bool may_exist = false;
   for (auto& [serial, thread] : threads_) {
     thread.is_main = thread.tid == MainThreadOf(context.trace.process.pid);
-    if (!thread.has_launches || thread.is_main || with_ranges == (thread.has_ranges ? 1 : 0)) {
+    const bool may_lend = thread.has_launches && with_ranges > (thread.has_ranges ? 1 : 0);
+    may_exist = may_exist || (may_lend && has_backwards_);
+    if (!may_lend || thread.is_main) {
       thread.is_autograd = false;
       continue;
     }
@@ -62,7 +64,7 @@ bool AutogradThreads::MayExist(const TraceContext& context) {
                          context.names.OfThread(thread.tid).View().starts_with("pt_autograd") ||
                          (thread.stack != StackId::kNone &&
                           std::ranges::any_of(context.stacks.OfSample(thread.stack), IsInEngine));
-    may_exist = may_exist || thread.is_autograd || has_backwards_;
+    may_exist = may_exist || thread.is_autograd;
   }
   return may_exist;
 }
@@ -75,7 +77,7 @@ void AutogradThreads::Identify(const Position& launch, Sweep& sweep) {
 
 bool AutogradThreads::IsAutograd(ThreadSerial serial) const {
   const Thread& thread = threads_.at(serial);
-  return thread.is_autograd || (!thread.is_main && 10 * thread.in_backward > 9 * thread.launches);
+  return thread.is_autograd || 10 * thread.in_backward > 9 * thread.launches;
 }
 
 std::optional<ThreadSerial> AutogradThreads::Sweep::InBackward(const Position& launch) {

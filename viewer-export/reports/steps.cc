@@ -137,7 +137,7 @@ class StepsReport : public Report {
       return table;
     }
     if (table.rows.size() > options.limit)
-      table.SortBy(*table.FindColumn("duration"), options.limit);
+      table.SortBy(table.FindColumn("duration").value_or(0), options.limit);
     std::ranges::move(usual, std::back_inserter(table.rows));
     table.Limit(options.limit);
     std::ranges::sort(table.rows);
