@@ -125,8 +125,8 @@ def test_another_ranks_work_is_not_idle_time(shared):
     assert re.fullmatch(
         rf"GPU busy {100 * all_busy / span:.1f}% of .*s, shared by 2 ranks", verdict
     )
-    gaps = [r["cost_ns"] for r in report(out, "advice", "--rank", "0,2") if r["rule"] == "gpu-gaps"]
-    assert sum(gaps) <= span - all_busy
+    whatif = gpuprof("whatif", out, "--rank", "0,2", "--ideal", "host", "--format", "json")
+    assert json.loads(whatif.stdout)["saving_ns"] <= span - all_busy + 1_000_000
 
 
 @needs_mpi

@@ -1,6 +1,7 @@
 #include "viewer-export/derive/graph/dependencies.h"
 
 #include "viewer-export/derive/communication_kernels.h"
+#include "viewer-export/derive/gpu_ids.h"
 #include "viewer-export/derive/graph/rank_edges.h"
 #include "viewer-export/derive/graph/stream_lanes.h"
 #include "viewer-export/derive/rank_waits.h"
@@ -54,6 +55,7 @@ Dependencies::Dependencies(Facts& facts, const std::vector<Name>& targets)
       states_(facts.Get<ThreadStates>()),
       waits_(facts.Get<RankWaits>()),
       communication_kernels_(facts.Get<CommunicationKernels>()),
+      gpus_(facts.Get<GpuIds>()),
       targets_{targets} {}
 
 Dependencies::~Dependencies() = default;
@@ -147,7 +149,9 @@ void Dependencies::OnPipeWrite(const PipeWrite& write) {
 void Dependencies::OnDependency(const Dependency& dependency) { trace_->streams.Add(dependency); }
 
 void Dependencies::OnOperation(const Operation& operation, const Call* launch) {
-  trace_->streams.Add(operation, launch, communication_kernels_.Has(operation));
+  const Gpu& gpu = gpus_.Of(operation.label->device);
+  trace_->streams.Add(operation, launch, communication_kernels_.Has(operation),
+                      gpu.shared != nullptr ? gpu.id : Name());
 }
 
 void Dependencies::AddWaitsForRanks() {

@@ -11,6 +11,7 @@
 namespace gpuprof {
 
 class CommunicationKernels;
+class GpuIds;
 class RankWaits;
 class Sites;
 class ThreadStates;
@@ -51,6 +52,7 @@ class Dependencies final : public Fact {
   ThreadStates& states_;
   const RankWaits& waits_;
   CommunicationKernels& communication_kernels_;
+  GpuIds& gpus_;
   Targets targets_;
   std::unique_ptr<Builder> trace_;
   Graph graph_;

@@ -24,6 +24,7 @@ enum class Meeting : uint8_t {
   kGpuWork,           // The end of any of a process's operations.
   kGpuCommunication,  // Likewise, of those that communicate.
   kHelperWork,        // The end of any launch or operator on a process's other threads.
+  kSharedGpu,
   kThread,
   kPipe,
   kExit,  // Of any process on a host.

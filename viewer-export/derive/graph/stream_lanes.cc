@@ -143,7 +143,8 @@ CommonTime StreamLanes::TieToOtherStream(Work& work, const Operation& operation,
   return std::max(ready, awaited.end);
 }
 
-void StreamLanes::Add(const Operation& operation, const Call* launch, bool communicates) {
+void StreamLanes::Add(const Operation& operation, const Call* launch, bool communicates,
+                      Name shared_gpu) {
   Stream& stream = StreamOf(*operation.label);
   const bool copies = operation.kind == format::Kind::kMemcpy;
   const Caller caller = Caller::Of(operation, launch);
@@ -176,6 +177,12 @@ void StreamLanes::Add(const Operation& operation, const Call* launch, bool commu
   const uint64_t staging = work.cost.is_blocking ? std::min<uint64_t>(work.bytes, kMaxDuration) : 0;
   const bool is_prompt = work.start - ready <= 2 * IdleCauses::kUsualLatency + int64_t(staging);
   work.queueing = !is_prompt ? PathKind::kUnknown : copies ? PathKind::kCopy : PathKind::kLaunch;
+  // Processes take turns on a GPU, and are taken to keep their order.
+  if (!shared_gpu.Empty()) {
+    work.turn = {
+        KeyOfMeeting(Meeting::kSharedGpu, std::hash<std::string_view>()(shared_gpu.View())),
+        Edge::kLasting, true};
+  }
   work_.Add(work);
 
   ++count_;
@@ -195,6 +202,7 @@ void StreamLanes::Write(const Work& work, LaneWriter& writer, CommonTime free) {
   writer.Begin(free, {costs_.Find(queueing), true});
   if (work.launch) writer.Await(work.start, *work.launch);
   if (work.other_stream) writer.Await(work.start, *work.other_stream);
+  if (work.turn) writer.Await(work.start, *work.turn);
 
   const auto next_meeting = [&](KernelMeeting::Kind kind) {
     const KernelMeeting own{work.reported_start, work.correlation, kind};
@@ -231,6 +239,7 @@ void StreamLanes::Write(const Work& work, LaneWriter& writer, CommonTime free) {
   for (const Edge& edge : awaited)
     writer.Await(work.end, edge, Node::Op::kAwait, Node::kKernelsAwait);
   writer.Post(work.end, graph_.OfProcess(Meeting::kGpuWork));
+  if (work.turn) writer.Post(work.end, *work.turn);
   if (communicates) writer.Post(work.end, graph_.OfProcess(Meeting::kGpuCommunication));
 }
 

@@ -34,7 +34,8 @@ class StreamLanes {
   void AddSynchronisation(const Call& call);
   void Add(const KernelMeeting& meeting) { meetings_.Add(meeting); }
   void Add(const Dependency& dependency);
-  void Add(const Operation& operation, const Call* launch, bool communicates);
+  // `shared_gpu` is the id of its GPU, if other processes work on that too.
+  void Add(const Operation& operation, const Call* launch, bool communicates, Name shared_gpu);
 
   // At End: the first before the threads are written, the second meanwhile, and then the third.
   void FinishSynchronisations() { TakeSynchronisations(std::nullopt); }
@@ -53,7 +54,7 @@ class StreamLanes {
     uint64_t bytes;
     uint32_t lane;
     PathKind queueing;
-    std::optional<Edge> launch, other_stream;
+    std::optional<Edge> launch, other_stream, turn;
   };
   struct Stream {
     uint32_t lane;
