@@ -126,38 +126,41 @@ struct Side {
 
   // Those that --steps names, or else the steady ones, as far as they lie in the window.
   void KeepWholeSteps(const Arguments& arguments) {
+    StepInterval chosen{};
     try {
-      steps = ChosenSteps(Series(),
-                          arguments.steps ? StepsOf(*arguments.steps) : StepChoice{.steady = true});
+      chosen = ChosenSteps(
+          Series(), arguments.steps ? StepsOf(*arguments.steps) : StepChoice{.steady = true});
     } catch (const Error& error) {
       throw Error(fmt::format("{}: {}", letter, error.what()));
     }
     const Window window = job.reading.window;
     const std::vector<JobStep>& all = Series().steps;
-    while (arguments.from && steps->first < steps->end &&
-           Raw(all[steps->first].start) < Raw(window.from))
-      ++steps->first;
-    while (arguments.to && steps->first < steps->end &&
-           Raw(all[steps->end - 1].end) > Raw(window.to))
-      --steps->end;
-    if (steps->first == steps->end) {
+    while (arguments.from && chosen.first < chosen.end &&
+           Raw(all[chosen.first].start) < Raw(window.from))
+      ++chosen.first;
+    while (arguments.to && chosen.first < chosen.end &&
+           Raw(all[chosen.end - 1].end) > Raw(window.to))
+      --chosen.end;
+    if (chosen.first == chosen.end) {
       throw Error(fmt::format("{}: no whole step lies between --from and --to", letter));
     }
-    NarrowToSteps(job, job.share, *steps, Team::Alone());
+    steps = chosen;
+    NarrowToSteps(job, job.share, chosen, Team::Alone());
   }
 
   void Read(const DiffKindSet& kinds) {
     const ProgressBar bar(fmt::format("reading {}", letter), Chosen().traces);
     profile = ReadDiffProfile(job, kinds, notes);
     if (!steps) return;
+    const auto [first, end] = *steps;
     uint64_t sum = 0;
     Uint128 sum_of_squares = 0;
-    for (uint64_t step = steps->first; step < steps->end; ++step) {
+    for (uint64_t step = first; step < end; ++step) {
       const uint64_t duration = Series().steps[step].Duration();
       sum += duration;
       sum_of_squares += Uint128{duration} * duration;
     }
-    profile.steps = Measure::OfDurations(steps->end - steps->first, sum, sum_of_squares);
+    profile.steps = Measure::OfDurations(end - first, sum, sum_of_squares);
   }
 
   const Run& Chosen() const { return job.run; }

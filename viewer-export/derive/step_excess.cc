@@ -62,7 +62,7 @@ uint64_t StepExcesses::FollowThread() {
   for (size_t i = 0; i < own.spans.size(); ++i) {
     const auto [start, end] = own.spans[i];
     if (start == end || start < context_->recorded.from || end > context_->recorded.to) continue;
-    intervals.Add({{start, end, *trace_.tid}, own.first + i});
+    intervals.Add({{start, end, trace_.tid.value_or(Tid{})}, own.first + i});
     usual_steps += IsUsual(own.first + i);
   }
   // By range, the time that nothing places. It goes before the call that follows it.

@@ -78,8 +78,8 @@ Change::Change(const Measure& from, const Measure& to, uint64_t least_noise)
 
 Diff::Diff(const DiffProfile& before, const DiffProfile& after)
     : is_by_step_(before.steps && after.steps),
-      steps_before_(is_by_step_ ? before.steps->count : 1),
-      steps_after_(is_by_step_ ? after.steps->count : 1),
+      steps_before_(before.steps && after.steps ? before.steps->count : 1),
+      steps_after_(before.steps && after.steps ? after.steps->count : 1),
       elapsed_(ElapsedChange(before, after)),
       before_is_incomplete_(before.is_incomplete),
       after_is_incomplete_(after.is_incomplete) {
