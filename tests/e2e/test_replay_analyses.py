@@ -13,6 +13,8 @@ from support import RECORDINGS, report
 
 HTA_COMMUNICATION = re.compile("nccl|hip|hccl|.*ncclKernel")
 HTA_NOT_COMPUTE = re.compile("nccl|.*(Memcpy|Memset|dma|Sync)|Stream Wait Event|cuda.*LaunchKernel")
+# HTA takes vLLM's own all-reduce for computation.
+NOT_COMPUTE = re.compile("nccl|void nccl|Memcpy|Memset|.*multimem_all_reduce_kernel")
 HTA_LAUNCHES = {"cudaLaunchKernel", "cudaLaunchKernelExC", "cuLaunchKernel", "cuLaunchKernelEx"}
 HTA_LAUNCHES |= {"cudaMemcpyAsync", "cudaMemsetAsync"}
 
@@ -68,7 +70,7 @@ def test_gpu_time_matches_hta_s_but_for_its_sync_records_and_name_patterns(repla
     work = [event for event in everything if event[3]]
     span_of_syncs = span(everything) - span(work)
     busy_with_syncs = covered(everything) - covered(work)
-    compute = [e for e in work if not re.match("nccl|void nccl|Memcpy|Memset", e[2])]
+    compute = [e for e in work if not NOT_COMPUTE.match(e[2])]
     their_compute = [
         e for e in everything if not (HTA_NOT_COMPUTE.match(e[2]) or HTA_COMMUNICATION.match(e[2]))
     ]
