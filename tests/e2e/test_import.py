@@ -364,7 +364,8 @@ def test_an_import_reads_as_its_files_do(tmp_path):
             all_reduces(rank, range(1, 5)) + step(pid=100 + rank, number=9),
         )
         gpuprof("import", path, "-o", tmp_path / "out")
-    assert gpuprof("summary", tmp_path / "out").stdout == gpuprof("summary", tmp_path / "in").stdout
+    imported, direct = (gpuprof("summary", f, cwd=tmp_path).stdout for f in ("out", "in"))
+    assert imported.replace("whatif out ", "whatif in ") == direct
     assert (
         "a gpuprof trace already"
         in gpuprof("import", *(tmp_path / "out").iterdir(), status=1).stderr

@@ -63,13 +63,13 @@ def test_the_path_follows_a_queue_to_its_producer_and_then_moves(out):
                 slow(0.2)
                 items.put(None)
         threading.Thread(target=produce).start()
-        for _ in range(6):
+        for step in range(6):
             items.get()
-            quick(0.1)
+            quick(0.1) if step < 5 else timed("last", 0.1)
     """
     took = threads(out, text)
-    assert saving(out, "--scale", "quick=0") == about(took["quick"] / 6)
-    assert saving(out, "--scale", "slow=0") == about(took["slow"] - took["quick"] * 5 / 6)
+    assert saving(out, "--scale", "quick=0") == about(0)
+    assert saving(out, "--scale", "slow=0") == about(took["slow"] - took["quick"])
 
 
 @pytest.mark.parametrize("pause", ["time.sleep(0.05)", "stop.wait(0.05)"])

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cmath>
+#include <cstdlib>
 
 #include "collector/setting_values.h"
 #include "tools/gpuprof/messages.h"
@@ -19,16 +19,18 @@
 namespace gpuprof {
 namespace {
 
+constexpr double kLargestFactor = 1e6;
+
 Scale ScaleOf(std::string_view typed) {
   const size_t equals = typed.rfind('=');
   const std::string_view number = equals == typed.npos ? "" : Trim(typed.substr(equals + 1));
   const std::string_view target = typed.substr(0, equals);
-  const size_t at = target.rfind('@');
+  const size_t at = target.find('@');
   Scale scale{std::string(Trim(target.substr(0, at))),
               std::string(at == target.npos ? "" : Trim(target.substr(at + 1)))};
   const auto [end, error] = std::from_chars(number.begin(), number.end(), scale.factor);
-  if (scale.name.empty() || error != std::errc() || end != number.end() ||
-      !std::isfinite(scale.factor) || scale.factor < 0) {
+  if (scale.name.empty() || error != std::errc() || end != number.end() || !(scale.factor >= 0) ||
+      scale.factor > kLargestFactor) {
     RejectValue(
         "--scale", typed,
         "NAME=FACTOR or NAME@SITE=FACTOR, such as gemm=0.5 for half the time, or sleep@app.py:7=0");

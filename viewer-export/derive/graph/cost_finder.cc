@@ -9,13 +9,21 @@
 
 namespace gpuprof {
 
+// Each name multiplies the costs inside it, and some programs give every request its own.
+Name CostFinder::NameOf(const Label& range) {
+  constexpr size_t kMostNames = 1024;
+  const Name name = range_names_.Of(range.name);
+  if (shown_ranges_.size() < kMostNames) shown_ranges_.insert(name);
+  return shown_ranges_.contains(name) ? name : Name("[other ranges]");
+}
+
 Nesting CostFinder::Inside(Nesting outer, const Label& range, bool is_operator) {
   const auto [known, is_new] =
       inner_nestings_.try_emplace(uint64_t{Raw(outer)} << 32 | range.index);
   if (!is_new) return known->second;
 
   Ranges ranges = nestings_[Raw(outer)];
-  ranges.innermost = is_operator ? range.name : WithoutCounter(range.name);
+  ranges.innermost = is_operator ? range.name : NameOf(range);
   if (!is_operator) ranges.innermost_range = ranges.innermost;
   ranges.targets |= targets_.Matching(range.name);
   // Recursion, and requests that overlap, would otherwise make ever longer lists.

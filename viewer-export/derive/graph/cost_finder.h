@@ -3,10 +3,12 @@
 
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "viewer-export/derive/graph/cost.h"
 #include "viewer-export/derive/graph/targets.h"
+#include "viewer-export/derive/range_names.h"
 #include "viewer-export/derive/sites.h"
 #include "viewer-export/symbols/operation_names.h"
 
@@ -33,8 +35,13 @@ class CostFinder {
     bool operator==(const Question&) const = default;
   };
 
-  CostFinder(const TraceContext& context, Sites& sites, Targets& targets, CostTable& costs)
-      : context_(context), sites_(sites), targets_(targets), costs_(costs) {}
+  CostFinder(const TraceContext& context, Sites& sites, const RangeNames& range_names,
+             Targets& targets, CostTable& costs)
+      : context_(context),
+        sites_(sites),
+        range_names_(range_names),
+        targets_(targets),
+        costs_(costs) {}
 
   Nesting Inside(Nesting outer, const Label& range, bool is_operator);
   CostId Find(const Question& question);
@@ -45,6 +52,7 @@ class CostFinder {
     uint64_t targets = 0;
   };
 
+  Name NameOf(const Label& range);
   Cost Describe(const Question& question);
   void Place(Cost& cost, const Question& question, const Ranges& ranges);
   Name NameOf(const Question& question, const Ranges& ranges);
@@ -52,9 +60,11 @@ class CostFinder {
 
   const TraceContext& context_;
   Sites& sites_;
+  const RangeNames& range_names_;
   Targets& targets_;
   CostTable& costs_;
   OperationNames operation_names_;
+  std::unordered_set<Name> shown_ranges_;
   std::vector<Ranges> nestings_{1};
   std::map<std::tuple<Name, Name, Name, uint64_t>, Nesting> nesting_ids_;
   std::unordered_map<uint64_t, Nesting> inner_nestings_;  // By the outer one and the label.

@@ -1,9 +1,11 @@
 #include "viewer-export/derive/graph/dependencies.h"
 
+#include "viewer-export/base/counters.h"
 #include "viewer-export/derive/communication_kernels.h"
 #include "viewer-export/derive/gpu_ids.h"
 #include "viewer-export/derive/graph/rank_edges.h"
 #include "viewer-export/derive/graph/stream_lanes.h"
+#include "viewer-export/derive/range_names.h"
 #include "viewer-export/derive/rank_waits.h"
 #include "viewer-export/model/cuda_calls.h"
 #include "viewer-export/model/mpi_calls.h"
@@ -26,9 +28,10 @@ struct Dependencies::Builder {
     bool operator<(const CommunicationSpan& other) const { return start < other.start; }
   };
 
-  Builder(const TraceContext& context, Sites& sites, Targets& targets)
+  Builder(const TraceContext& context, Sites& sites, const RangeNames& range_names,
+          Targets& targets)
       : graph(context),
-        costs(context, sites, targets, graph.costs),
+        costs(context, sites, range_names, targets, graph.costs),
         threads(graph, costs),
         streams(graph, costs, threads) {}
 
@@ -52,6 +55,7 @@ struct Dependencies::Builder {
 Dependencies::Dependencies(Facts& facts, const std::vector<Name>& targets)
     : job_(facts.Need({.clocks = true, .matching = true})),
       sites_(facts.Get<Sites>(size_t{0})),
+      range_names_(facts.Get<RangeNames>()),
       states_(facts.Get<ThreadStates>()),
       waits_(facts.Get<RankWaits>()),
       communication_kernels_(facts.Get<CommunicationKernels>()),
@@ -69,12 +73,18 @@ const CriticalPath& Dependencies::Path() { return path_ ? *path_ : path_.emplace
 
 void Dependencies::Begin(const TraceContext& context) {
   states_.Demand();
-  trace_ = std::make_unique<Builder>(context, sites_, targets_);
+  trace_ = std::make_unique<Builder>(context, sites_, range_names_, targets_);
 }
 
 void Dependencies::OnRange(const Range& range) {
+  // Those that overlap freely would make a new nesting with each, so they count only if asked for.
+  const Name own_name = range.annotation.label->name;
+  if (!range.nests &&
+      (targets_.names.empty() ||
+       (targets_.Matching(own_name) | targets_.Matching(WithoutNumbers(own_name))) == 0))
+    return;
   // PyTorch's emit_nvtx makes a range of each operator.
-  const std::string_view name = range.annotation.label->name.View();
+  const std::string_view name = own_name.View();
   const bool is_operator = name.starts_with("aten::") || name.starts_with("autograd::engine::");
   trace_->AddRange(range, is_operator ? ThreadSpan::Kind::kOperator : ThreadSpan::Kind::kRange,
                    StackId::kNone);

@@ -12,6 +12,7 @@ namespace gpuprof {
 
 class CommunicationKernels;
 class GpuIds;
+class RangeNames;
 class RankWaits;
 class Sites;
 class ThreadStates;
@@ -49,6 +50,7 @@ class Dependencies final : public Fact {
 
   const Job& job_;
   Sites& sites_;
+  const RangeNames& range_names_;
   ThreadStates& states_;
   const RankWaits& waits_;
   CommunicationKernels& communication_kernels_;

@@ -4,9 +4,10 @@
 
 namespace gpuprof {
 
-ProcessGraph::ProcessGraph(const TraceContext& context)
-    : context(context), host_(std::hash<std::string>()(context.trace.process.host)) {
+ProcessGraph::ProcessGraph(const TraceContext& context) : context(context) {
   const Process& process = context.trace.process;
+  // Imported files may name no host, and then differ only in the other.
+  host_ = std::hash<std::string>()(process.host + process.boot_id);
   process_ = Raw(
       KeyOfMeeting(Meeting::kWithinProcess, host_, process.rank, process.pid, process.started_at));
 }
@@ -35,7 +36,8 @@ void LaneWriter::Add(CommonTime time, Node::Op op, const Edge& edge, Node::Phase
     // Where no sample shows what a thread does, it only may be waiting.
     if (!stretch_.waits || graph_.costs[stretch_.cost].state == State::kUnknown) {
       graph_.times.resize(graph_.costs.Size());
-      graph_.times[stretch_.cost] += time - latest_->time;
+      int64_t& sum = graph_.times[stretch_.cost];
+      sum = std::min(sum + (time - latest_->time), kMaxDuration);
     }
   } else {
     graph_.lanes[lane_].start = time;

@@ -13,8 +13,6 @@ namespace {
 // Between queued operations, and from a launch to an idle stream, where the trace does not show it.
 constexpr int64_t kBackToBack = 1'500, kLaunchLatency = 5'000;
 
-constexpr int64_t kLongestExit = 1'000'000;  // From when a thread wakes its joiner until it ends.
-
 using Times = std::vector<double>;  // By scenario.
 
 // The latest of some posts.
@@ -93,6 +91,7 @@ class Simulation {
     CostId cost = CostTable::kNotRecorded;
     CostId latest_work = CostTable::kNotRecorded, holder = CostTable::kNotRecorded;
     bool waits = true, has_started = false;
+    uint64_t wakes = 0;  // How many waits of other threads it has ended.
     Arrival awaited{};
     Arrival ended_threads{};  // That it created, and has not been seen to join.
   };
@@ -166,15 +165,20 @@ const Times& Simulation::TimesOf(const Lane& lane) {
 double Simulation::EndOfStretch(const Lane& lane, size_t scenario, CommonTime time) const {
   const Plan& plan = plans_[scenario];
   const Effect effect = plan.applies[lane.part] ? plan.effects[lane.cost] : Effect();
-  const auto member =
-      time > working_.start && time <= working_.end ? &Effect::while_working : &Effect::own;
-  double factor = effect.*member;
-  if (factor == 1 && lane.holder != CostTable::kNotRecorded && plan.applies[lane.part]) {
-    factor = plan.effects[lane.holder].*member;
-  }
   const double free = lane.predicted[scenario];
   const Arrival& awaited = lane.awaited;
-  const int64_t own = time - std::max(lane.since, awaited.time);
+  const CommonTime ready = std::max(lane.since, awaited.time);
+  const int64_t own = time - ready;
+  const auto factor_of = [&](const Effect& some) {
+    if (some.own == some.while_working || own == 0) return some.own;
+    const int64_t inside =
+        std::max(std::min(time, working_.end), ready) - std::clamp(working_.start, ready, time);
+    return std::lerp(some.own, some.while_working, std::max<double>(inside, 0) / own);
+  };
+  double factor = factor_of(effect);
+  if (factor == 1 && lane.holder != CostTable::kNotRecorded && plan.applies[lane.part]) {
+    factor = factor_of(plan.effects[lane.holder]);
+  }
   if (awaited.lane == kNoLane) return free + factor * own;
 
   const double arrived =
@@ -216,9 +220,11 @@ void Simulation::HoldBack(Lane& lane, CommonTime time, const Times& until) {
 void Simulation::AwaitLane(LaneId id, LaneId other_id, const Node& node) {
   if (other_id == kNoLane || other_id == id) return;
   Lane &lane = lanes_[id], &other = lanes_[other_id];
-  const bool is_join =
-      node.op == Node::Op::kAwaitThread && node.time >= other.info->end - kLongestExit;
-  if (is_join && lane.since >= other.info->stop_from) return;
+  if (node.op == Node::Op::kAwaitThread) {
+    // One that has handed over more than the news of its start is no mere bystander.
+    if (lane.since >= other.info->stop_from && other.wakes < 2) return;
+    other.wakes += node.is_inferred ? 0 : 1;
+  }
   if (!other.waits) Close(other_id, node.time);
   if (node.is_mutual) HoldBack(other, lane.since, TimesOf(lane));
   if (const Arrival& ended = other.ended_threads;

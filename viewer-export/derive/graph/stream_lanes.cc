@@ -133,7 +133,8 @@ CommonTime StreamLanes::TieToOtherStream(Work& work, const Operation& operation,
   if (operation.waits_are_known || operation.awaited.label != nullptr) {
     if (operation.awaited.label == nullptr) return ready;
     awaited = {std::min(graph_.Common(operation.awaited.end), work.start), operation.awaited.label};
-  } else if (awaited.end <= ready || work.start - awaited.end > IdleCauses::kUsualLatency ||
+  } else if (awaited.end <= ready || awaited.end > work.start ||
+             work.start - awaited.end > IdleCauses::kUsualLatency ||
              work.start - awaited.end > awaited.end - ready) {
     // Only work that is held up, and starts just as another stream's ends, seems to wait for that.
     return ready;

@@ -111,7 +111,7 @@ class ThreadLanes::Sweep {
   StackId own_stack_{};  // Of the latest sample outside CUDA.
   std::unordered_map<StackId, bool> python_locks_;
   int naps_ = 0, gil_waits_ = 0;
-  CommonTime last_nap_{};
+  std::pair<CommonTime, CommonTime> last_naps_{};  // A flag may be set just too late for one.
   int64_t waited_ = 0, worked_ = 0, worked_between_waits_ = 0;
 };
 
@@ -129,6 +129,10 @@ ThreadLanes::Sweep::Sweep(ThreadLanes& lanes, const ThreadTeam& team, ThreadStat
       captures_(graph_.context.captures->From(RunTime::kEarliest)) {
   if (const ThreadSpan* first = Next()) start = std::min(start, first->start);
   now_ = tid == team.main ? graph_.Start() : std::max(start, graph_.Start());
+  const auto has_ended = [&](const Captures::Span& span) {
+    return graph_.Common(span.end) <= now_;
+  };
+  captures_ = {std::ranges::partition_point(captures_, has_ended), captures_.end()};
 
   const Tid creator = tid == team.main ? MainThreadOf(graph_.context.trace.process.parent_pid)
                       : role.creator != Tid{} ? role.creator
@@ -325,7 +329,7 @@ void ThreadLanes::Sweep::Add(const ThreadMoment& moment) {
 
   if (moment.state == State::kSleep) {
     ++naps_;
-    last_nap_ = graph_.Common(moment.start);
+    last_naps_ = {last_naps_.second, graph_.Common(moment.start)};
   }
   gil_waits_ += static_cast<int>(moment.state == State::kGil);
   if (AwaitsOthers(moment)) return EndWait(moment);
@@ -386,8 +390,8 @@ void ThreadLanes::Sweep::Finish() {
   info.stop_from =
       is_main ? now_ : now_ - (now_ - info.start) / (takes_turns ? kStopShareAtGil : kStopShare);
   if (naps)
-    info.stop_from =
-        std::min(info.stop_from, std::max(last_nap_, now_ - (now_ - info.start) / kFewestPauses));
+    info.stop_from = std::min(
+        info.stop_from, std::max(last_naps_.first, now_ - (now_ - info.start) / kFewestPauses));
   // A thread that the process's end cuts short has held up nobody.
   writer_.Finish(now_, is_main || role_.has_ended ? Node::Op::kThreadEnd : Node::Op::kNone);
   if (is_main) {

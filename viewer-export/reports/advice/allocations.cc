@@ -14,8 +14,11 @@ void FindAllocations(Losses& losses, Proposals& proposals) {
   Group repeated;
   Scenario scenario;
   bool has_waited = false;
-  for (const Group& group :
-       losses.GroupBy([&](const Loss& loss) { return allocates(loss.cost); }, SiteKey)) {
+  constexpr size_t kMostSites = 16;
+  std::vector<Group> groups =
+      losses.GroupBy([&](const Loss& loss) { return allocates(loss.cost); }, SiteKey);
+  groups.resize(std::min(groups.size(), kMostSites));
+  for (const Group& group : groups) {
     // What each process does once, or never undoes, is no loop.
     const auto is_there = [&](const Cost& cost) {
       return allocates(cost) && cost.site == group.key;
