@@ -6,6 +6,7 @@
 
 #include "collector/base/small_file.h"
 #include "inject/distributed/c10d_hooks.h"
+#include "inject/distributed/groups.h"
 #include "inject/session/session.h"
 #include "inject/torch/operators.h"
 #include "inject/torch/torch_source.h"
@@ -17,6 +18,7 @@ namespace {
 constexpr uint64_t kOldest = 5, kNewest = 16;
 
 constinit std::atomic<bool> may_attach{false};
+constinit void* unknown_library = nullptr;
 constinit char version[40] = "of an unknown version";
 
 // PyTorch's libraries are in torch/lib, and only torch/version.py tells every version's number.
@@ -41,13 +43,19 @@ void ExplainGlooRanges() {
           "use one of those or a newer gpuprof"});
 }
 
+void WatchRanges() {
+  torch::WatchGlooRanges(unknown_library, !IsEnabled(Source::kTorch), ExplainGlooRanges);
+}
+
 void Attach(const char* path) {
   // The library is never closed: PyTorch holds our hooks, and we hold its functions.
   void* library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
   if (library == nullptr) return;
   const bool has_ranks = WatchGroups(library);
   if (IsKnownVersion(path) && has_ranks && WatchGloo(library)) return;
-  torch::WatchGlooRanges(library, !IsEnabled(Source::kTorch), ExplainGlooRanges);
+  // The observer has a layout too, so a program that joins no group is spared it.
+  unknown_library = library;
+  has_ranks ? CallAtFirstGroup(WatchRanges) : WatchRanges();
 }
 
 }  // namespace

@@ -29,6 +29,7 @@ struct Joining {
 
 constinit Table<Group, 4096> groups{};
 constinit Table<std::atomic<uint64_t>, 65536> counters{};  // Never removed.
+constinit std::atomic<void (*)()> at_first_group{nullptr};
 GPROF_THREAD_LOCAL Joining joining{};
 
 uint64_t HashOf(std::string_view text) { return std::hash<std::string_view>()(text); }
@@ -48,7 +49,10 @@ uint64_t Count(uint64_t key) {
 
 }  // namespace
 
+void CallAtFirstGroup(void (*function)()) { at_first_group = function; }
+
 void BeginJoining(const void* backend, int rank, int size) {
+  if (const auto function = at_first_group.exchange(nullptr)) function();
   if (rank < 0 || size <= rank) return;
   joining = {backend, static_cast<uint32_t>(rank), static_cast<uint32_t>(size)};
   JoinGroup({.library = format::Library::kTorch, .rank = joining.rank, .size = joining.size});

@@ -39,4 +39,7 @@ void Address(Transfer& transfer, const void* backend);
 // For such a receive, once it has its peer.
 void NumberMessage(Transfer& message);
 
+// `function` is called once, on the thread that next begins to join a group.
+void CallAtFirstGroup(void (*function)());
+
 }  // namespace gpuprof::distributed

@@ -262,7 +262,8 @@ uint64_t IdOf(Handle communicator) {
 }
 
 uint64_t IdOfOperation(const Transfer& transfer) {
-  return Mix(Mix(transfer.communicator, transfer.number), transfer.tag);
+  // The last step keeps it from the id of a communicator, which is made from the like.
+  return Mix(Mix(Mix(transfer.communicator, transfer.number), transfer.tag), 1);
 }
 
 Neighbours* NeighboursOf(Handle communicator) {

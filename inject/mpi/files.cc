@@ -61,7 +61,9 @@ int BeginAccess(Call& call, TransferType type) {
 
 int OpenFile(Call& call) {
   const Transfer creation = call.NextCollective(call.HandleIn(0));
-  const int result = call.ForwardTransfer(creation);
+  // A missing file fails on all ranks alike, and so the count of collectives stays right.
+  call.Start(creation);
+  const int result = call.Forward();
   if (result == 0) AddCopy(KeyOfFileAt(call[4]), creation, Owner::kFile);
   return result;
 }

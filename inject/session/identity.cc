@@ -52,6 +52,9 @@ bool GivesRank(const Membership& joined, World present) {
     case Library::kMpi:
       return joined.size >= present.size;
     case Library::kTorch:
+      // A fake backend, as for estimates of memory, may claim any size and never connects.
+      if (is_launchers && joined.group == 0 && LaunchersSize() > 1)
+        return joined.size == LaunchersSize();
       return present.library == Library::kMpi
                  ? joined.size > present.size
                  : joined.size >= (is_launchers ? LaunchersSize() : present.size);

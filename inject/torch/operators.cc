@@ -33,6 +33,7 @@ struct Observer {
   double sampling_probability = 1;
   bool scopes[10] = {};
   bool needs_inputs = false, needs_outputs = false, needs_ids = false;
+  char later_members[64] = {};  // A release that has more finds them zero.
 };
 
 using NameReader = const char* (*)(const void* record_function);
