@@ -63,12 +63,13 @@ def test_files_have_bytes_and_none_of_mpis_own_calls(mpi, io, out, tmp_path):
     launch(mpi, 2, out, operations(mpi, "files", tmp_path / "data"), OMPI_MCA_io=io)
     ints = {"write_ordered": 1, "write_at": 2, "write_at_all": 3, "iwrite_at": 4}
     ints |= {"write_at_all_begin": 5, "read_at": 6, "read_all": 7, "read_at_all_end": 9}
-    others = ["open", "set_size", "write_at_all_end", "sync", "read_at_all_begin"]
+    others = ["set_size", "write_at_all_end", "sync", "read_at_all_begin"]
     others += ["get_position_shared", "close", "iread_at_all" if mpi == "mpich" else "iread_at"]
     rows = by(report(out, "mpi"))
     assert {name: (row["count"], row["bytes"]) for name, row in rows.items()} == {
         **{f"MPI_File_{name}": (2, 8 * ints.get(name, 0)) for name in [*ints, *others]},
         **{"MPI_Init": (2, 0), "MPI_Wait": (4, 8 * 8), "MPI_Finalize": (2, 0)},
+        **{"MPI_File_open": (4, 0), "MPI_Barrier": (2, 0)},
     }
     written = rows["MPI_File_write_at_all"]
     assert written["gb_per_s"] == pytest.approx(24 / written["total_ns"], abs=1e-6)

@@ -84,6 +84,9 @@ SCENARIO OneSided(void) {
 SCENARIO Files(void) {
   MPI_File file;
   const MPI_Offset own = 400L * rank;
+  /* As a program looks for its checkpoint. */
+  CHECK(MPI_File_open(WORLD, arguments[2], MPI_MODE_RDONLY, NO_INFO, &file) != 0);
+  MPI_Barrier(WORLD);
   CHECK(MPI_File_open(WORLD, arguments[2], MPI_MODE_CREATE | MPI_MODE_RDWR, NO_INFO, &file) == 0);
   MPI_File_set_size(file, 1000);
   MPI_File_write_ordered(file, out, 1, MPI_INT, IGNORE);
