@@ -69,7 +69,9 @@ def test_stacks_lead_out_of_a_signal_handler(out):
 def test_time_in_system_calls_is_kept_and_not_charged_to_the_next_stack(out):
     in_kernel = int(record(out, [SCENARIOS, "system-calls"]).stdout)
     folded = stacks(out)
-    assert weight(folded, "Computing") == pytest.approx(300 * MS, rel=0.1)
+    # While a virtual machine stalls, the thread's clock runs on, and no sample can place that time.
+    computing, unsampled = weight(folded, "Computing"), weight(folded, "[kernel or unsampled]")
+    assert 270 * MS - min(unsampled, 60 * MS) < computing < 330 * MS
     assert weight(folded, "OneQuarter") < 40 * MS
     assert sum(ns for _, ns in folded) == pytest.approx(325 * MS + in_kernel, rel=0.1)
 

@@ -130,7 +130,7 @@ def test_last_names_a_skipped_collective_while_the_job_hangs(out: Path, tmp_path
         assert (
             "rank 0 in gloo:all_reduce.wait #3; rank 1 in gloo:broadcast.wait #3; "
             "rank 2 in gloo:recv.wait from rank 0 (tag 9)\n"
-        ) in gpuprof("summary", out, "--report", "last").stdout
+        ) in gpuprof("summary", out, "--report", "last", COLUMNS=200).stdout
 
 
 def test_jobs_in_turn_are_runs_with_their_helpers_and_timeouts(out: Path, tmp_path: Path) -> None:

@@ -51,7 +51,7 @@ def test_warm_up_and_slow_steps_are_told_apart_and_explained(trace):
     assert column(report(trace, "steps", "--limit", 4), "step") == [0, 1, 2, 5]
     assert (
         "10 steps ('step N'), median 1.00 ms; 2 warm-up steps took 7.00 ms; 1 slow step lost 700 us"
-        in gpuprof("summary", trace).stdout
+        in gpuprof("summary", trace, COLUMNS=120).stdout
     )
 
 

@@ -20,6 +20,7 @@ def timed(name, seconds):
     took[name] += time.monotonic_ns() - start
 def slow(seconds): timed("slow", seconds)
 def quick(seconds): timed("quick", seconds)
+while time.process_time() < 0.15: pass  # A process that uses less CPU time leaves no trace.
 """
 
 
@@ -86,7 +87,7 @@ def test_a_heartbeat_holds_nothing_up(out, pause):
     """
     took = threads(out, text)
     assert saving(out, "--scale", "slow=0") == about(took["slow"])
-    assert report(out, "path")[0]["site"] == "timed (app.py:6)"
+    assert [r["site"] for r in report(out, "path") if r["name"] == "sleep"] == ["timed (app.py:6)"]
 
 
 @pytest.fixture(scope="module")

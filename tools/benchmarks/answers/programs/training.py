@@ -71,6 +71,6 @@ if __name__ == "__main__":
         torch.set_num_threads(4)
     with tempfile.TemporaryDirectory() as folder:
         if "ddp" in FAULTS:
-            start_processes(train, (f"{folder}/store",), 2, start_method="fork")  # type: ignore[no-untyped-call]
+            start_processes(train, (f"{folder}/store",), 2, start_method="fork")
         else:
             train(0, "")
