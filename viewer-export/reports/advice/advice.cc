@@ -1,5 +1,6 @@
 // Runs the rules in this folder, and keeps the proposals for which the graph predicts a saving.
 #include <algorithm>
+#include <map>
 
 #include "viewer-export/derive/graph/dependencies.h"
 #include "viewer-export/reports/advice/rule.h"
@@ -45,19 +46,17 @@ class AdviceReport : public FactReport {
     const Graph& graph = dependencies_.TheGraph();
     const auto duration = static_cast<int64_t>(dependencies_.Path().Duration());
     advice::Losses losses(graph, dependencies_.Path(), ranks_.Rows());
-    advice::Proposals proposals;
-    for (const auto rule : kRules) rule(losses, proposals);
-    if (proposals.empty()) return table;
-
-    std::vector<Scenario> scenarios;
-    for (advice::Proposal& proposal : proposals) {
-      Scenario& scenario = proposal.scenario;
-      scenario.keeps_start_up = ChangesStartUp(scenario, graph, dependencies_.Path());
-      scenarios.push_back(scenario);
+    advice::Proposals proposals = Propose(losses);
+    std::vector<uint64_t> savings = SavingsOf(proposals);
+    // Lines that save too little by themselves may save enough together.
+    for (size_t i = 0; i < proposals.size(); ++i) {
+      if (savings[i] < losses.Floor() && !proposals[i].place.Empty())
+        losses.too_small.insert(proposals[i].place);
     }
-    const std::vector<int64_t> predicted = Predict(graph, scenarios);
-    std::vector<uint64_t> savings;
-    for (const int64_t time : predicted) savings.push_back(std::max<int64_t>(duration - time, 0));
+    if (!losses.too_small.empty()) {
+      proposals = Propose(losses);
+      savings = SavingsOf(proposals);
+    }
 
     for (size_t i = 0; i < proposals.size(); ++i) {
       const advice::Proposal& proposal = proposals[i];
@@ -81,8 +80,38 @@ class AdviceReport : public FactReport {
   }
 
  private:
+  advice::Proposals Propose(advice::Losses& losses) {
+    losses.ForgetExplanations();
+    advice::Proposals proposals;
+    for (const auto rule : kRules) rule(losses, proposals);
+    for (advice::Proposal& proposal : proposals) {
+      proposal.scenario.keeps_start_up =
+          ChangesStartUp(proposal.scenario, losses.TheGraph(), dependencies_.Path());
+    }
+    return proposals;
+  }
+
+  // It takes one pass for all the scenarios that are new.
+  std::vector<uint64_t> SavingsOf(const advice::Proposals& proposals) {
+    std::vector<Scenario> scenarios;
+    for (const advice::Proposal& proposal : proposals) {
+      if (!predicted_.contains(proposal.scenario.Options())) scenarios.push_back(proposal.scenario);
+    }
+    if (!scenarios.empty()) {
+      const std::vector<int64_t> times = Predict(dependencies_.TheGraph(), scenarios);
+      for (size_t i = 0; i < times.size(); ++i) predicted_[scenarios[i].Options()] = times[i];
+    }
+    const auto duration = static_cast<int64_t>(dependencies_.Path().Duration());
+    std::vector<uint64_t> savings(proposals.size());
+    for (size_t i = 0; i < savings.size(); ++i) {
+      savings[i] = std::max<int64_t>(duration - predicted_[proposals[i].scenario.Options()], 0);
+    }
+    return savings;
+  }
+
   Dependencies& dependencies_;
   const RankTimes& ranks_;
+  std::map<std::string, int64_t> predicted_;  // By the scenario's options.
 };
 
 }  // namespace

@@ -157,6 +157,7 @@ void FindHostDelays(Losses& losses, Proposals& proposals) {
   for (const bool by_line : {true, false}) {
     for (const Group& group : losses.GroupBy(is_lost, by_line ? LineKey : FunctionKey)) {
       if (group.time < losses.Floor()) break;
+      if (losses.too_small.contains(group.key)) continue;
       // A function's scenario would count again what one of its lines has.
       if (launching[by_line ? group.Heaviest().cost.site : group.key] ||
           (!by_line && functions_found.contains(group.key)))
@@ -167,6 +168,7 @@ void FindHostDelays(Losses& losses, Proposals& proposals) {
            proposals.emplace_back(ProposalFor(losses, group, by_line)).scenario.scales) {
         losses.explained.emplace_back(std::move(scale)).factor = 1;
       }
+      proposals.back().place = group.key;
       group.Explain();
     }
   }

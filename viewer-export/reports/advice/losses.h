@@ -55,6 +55,12 @@ class Losses {
   // The time of the host's that rules have explained, each with the factor 1. A scenario that
   // removes all the rest begins with these.
   std::vector<Scale> explained;
+  std::set<Name> too_small;  // The places of proposals that saved too little.
+
+  void ForgetExplanations() {
+    explained.clear();
+    for (Loss& loss : losses_) loss.is_explained = false;
+  }
 
  private:
   const Graph& graph_;

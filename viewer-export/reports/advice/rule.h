@@ -19,6 +19,7 @@ struct Proposal {
   uint64_t loss;  // On the critical path, or 0 if only the saving tells.
   Scenario scenario;
   std::string message;  // The evidence, then what to try.
+  Name place{};         // Of the host's time, if a wider finding can take that in.
 };
 using Proposals = std::vector<Proposal>;
 

@@ -11,6 +11,7 @@ namespace {
 
 int64_t Predicted(const std::vector<std::string>& traces, const Scenario& scenario) {
   std::vector<Name> targets;
+  targets.reserve(scenario.scales.size());
   for (const Scale& scale : scenario.scales)
     targets.emplace_back(IsReservedName(scale.name) ? "" : scale.name);
   const Facts::Ask ask = [&](Facts& facts) { facts.Get<Dependencies>(targets); };
@@ -160,6 +161,20 @@ TEST(Whatif, BalanceSharesWorkOutButKeepsItsOrder) {
 TEST(Whatif, AnIdealNetworkLeavesTheWaiting) {
   const MpiProgram program = Rotating(9 * kMs, kMs, false);
   EXPECT_EQ(Predicted(program.Traces(), {.ideal_network = true}), kUs + 72 * kMs);
+}
+
+// Each rank is held up by a line of its own, so that mending one gains nothing.
+TEST(Advice, TakesTogetherLinesThatSaveNothingAlone) {
+  std::vector<std::string> traces;
+  for (uint32_t rank = 0; rank < 2; ++rank) {
+    CudaProgram program = Loop(10, [&](CudaProgram& p) {
+      p.Launch(1, 100).Call(2 + rank, "cudaHostRegister", Role::kOther, 1000);
+    });
+    program.trace.process.rank = static_cast<Rank>(rank);
+    program.trace.process.pid = static_cast<Pid>(100 + rank);
+    traces.push_back(program.trace.Bytes());
+  }
+  EXPECT_THAT(Read(traces, "advice", "whatif").rows, testing::HasSubstr("--ideal host\n"));
 }
 
 TEST(Path, FollowsWhicheverRankIsLate) {
