@@ -46,7 +46,7 @@ def own_flags(file: Path) -> list[str]:
     if file.match("inject/torch/shim/*"):
         headers = BUILD.glob("deps/venv/lib/python3*/site-packages/torch/include")
         return ["-std=c++17", '-DGPROF_SHIM_MARK=""', *(f"-isystem{path}" for path in headers)]
-    if file.match("mpi_*.c"):
+    if file.match("mpi_*.c") or file.match("answers/programs/*.c"):
         mpi = output_of("pkg-config", "--cflags", "mpich").split()
         return [*common, *(re.sub("^-I", "-isystem", flag) for flag in mpi)]
     return []

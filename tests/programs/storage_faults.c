@@ -26,8 +26,9 @@ static void Stall(void) {
 int rename(const char* from, const char* to) {
   static int renames;
   const char* spared = getenv("FAULT_SPARED_RENAMES");
-  const char* when =
-      spared != NULL && renames++ < atoi(spared) ? NULL : getenv("FAULT_KILL_AT_RENAME");
+  const char* when = spared != NULL && renames++ < strtol(spared, NULL, 10)
+                         ? NULL
+                         : getenv("FAULT_KILL_AT_RENAME");
   const int result = when != NULL && when[0] == 'b'
                          ? 0
                          : (int)syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0);

@@ -88,7 +88,7 @@ void RequireMatches(const Scenario& scenario, Dependencies& dependencies) {
   std::vector<const Cost*> costs;
   std::vector<bool> is_chosen(graph.Costs().Size());
   for (const GraphPart& part : graph.Parts()) {
-    if (scenario.ranks && !scenario.ranks->contains(part.rank)) continue;
+    if (!scenario.AppliesTo(part.rank)) continue;
     for (const auto& [id, time] : part.costs) {
       if (!is_chosen[id]) costs.push_back(&graph.Costs()[id]);
       is_chosen[id] = true;
@@ -167,6 +167,7 @@ int RunWhatif(const Arguments& arguments) {
   const TableFormat format = FormatOf(arguments);
   Scenario scenario = ScenarioOf(arguments);
   std::vector<Name> targets;
+  targets.reserve(scenario.scales.size());
   for (const Scale& scale : scenario.scales)
     targets.push_back(IsReservedName(scale.name) ? Name() : Name(scale.name));
   if (std::any_of(targets.begin() + std::min(targets.size(), Targets::kMost), targets.end(),

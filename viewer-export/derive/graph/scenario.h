@@ -43,6 +43,7 @@ struct Scenario {
   bool balance = false, ideal_host = false, ideal_network = false;
   bool keeps_start_up = false;  // And shutdown.
 
+  bool AppliesTo(Rank rank) const { return !ranks || ranks->contains(rank); }
   Effect On(const Cost& cost, bool has_gpu_work) const;
   // The options that give it, for a shell.
   std::string Options() const;

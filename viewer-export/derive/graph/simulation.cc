@@ -151,7 +151,7 @@ Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, 
       plan.effects.push_back(scenario.On(graph.Costs()[id], has_gpu_work));
     }
     for (const GraphPart& part : graph.Parts()) {
-      plan.applies.push_back(!scenario.ranks || scenario.ranks->contains(part.rank));
+      plan.applies.push_back(scenario.AppliesTo(part.rank));
     }
     if (scenario.balance) plan.balance.emplace(graph, plan.applies);
   }

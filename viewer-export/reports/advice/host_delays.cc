@@ -157,7 +157,9 @@ void FindHostDelays(Losses& losses, Proposals& proposals) {
   for (const bool by_line : {true, false}) {
     for (const Group& group : losses.GroupBy(is_lost, by_line ? LineKey : FunctionKey)) {
       if (group.time < losses.Floor()) break;
-      if (losses.too_small.contains(group.key)) continue;
+      if (losses.too_small.contains(group.key) ||
+          losses.too_small.contains(LineKey(group.Heaviest())))
+        continue;
       // A function's scenario would count again what one of its lines has.
       if (launching[by_line ? group.Heaviest().cost.site : group.key] ||
           (!by_line && functions_found.contains(group.key)))

@@ -29,7 +29,7 @@ static FILE* make_input(void) {
   for (int i = 0; i < kReads; ++i)
     fprintf(file, "%.*s\n", kLength, reference + rand() % (kReference - kLength));
   fflush(file);
-  rewind(file);
+  fseek(file, 0, SEEK_SET);
   return file;
 }
 

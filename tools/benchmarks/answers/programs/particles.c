@@ -65,7 +65,7 @@ static void unpack(void) {
 }
 
 static void write_frame(FILE* file, int step) {
-  rewind(file);
+  fseek(file, 0, SEEK_SET);
   fprintf(file, "%d\nstep %d\n", kParticles, step);
   for (int i = 0; i < kParticles; ++i)
     fprintf(file, "Ar %d %.12e\n", i, position[i]);  // fault: every_frame
