@@ -68,7 +68,7 @@ REAL = [
         "LAMMPS: no distribution function",
         lammps(2, rdf=1),
         lammps(2),
-        "--scale FixAveTime::end_of_step=0",
+        "--scale FixAveTime::invoke_vector=0",
     ),
     Change(
         "LAMMPS: a slab is cut evenly",

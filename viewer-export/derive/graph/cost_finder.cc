@@ -43,7 +43,8 @@ CostId CostFinder::Find(const Question& question) {
   const auto index_of = [](const Label* label) { return label != nullptr ? label->index : 0; };
   const size_t hash = 31 * Raw(question.stack) + 127 * Raw(question.nesting) +
                       7 * index_of(question.call) + 11 * index_of(question.operation) +
-                      257 * Raw(question.form) + 59 * Raw(question.state);
+                      257 * Raw(question.form) + 59 * Raw(question.state) +
+                      383 * question.targets.value_or(0);
   auto& [asked, id] = recent_[hash % recent_.size()];
   if (std::exchange(asked, question) != question) id = costs_.Intern(Describe(question));
   return id;
@@ -120,7 +121,9 @@ Cost CostFinder::Describe(const Question& question) {
             .is_blocking = question.is_blocking,
             .follows_copy = question.follows_copy};
   Place(cost, question, ranges);
-  if (!question.is_before) cost.targets |= TargetsOf(question.stack, question.call);
+  cost.targets |= question.targets     ? *question.targets
+                  : question.is_before ? 0
+                                       : TargetsOf(question.stack, question.call);
   const bool is_in_call = cost.IsOnStream() ? cost.kind == PathKind::kCopy : !question.is_before;
   if (question.call != nullptr && is_in_call) {
     cost.call = question.call->name;

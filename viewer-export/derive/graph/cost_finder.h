@@ -31,6 +31,7 @@ class CostFinder {
     const Label* operation = nullptr;
     bool is_before = false, is_start_up = false, is_unmatched = false;
     bool is_blocking = false, follows_copy = false;
+    std::optional<uint64_t> targets{};  // In place of those of the stack.
 
     bool operator==(const Question&) const = default;
   };
@@ -45,6 +46,9 @@ class CostFinder {
 
   Nesting Inside(Nesting outer, const Label& range, bool is_operator);
   CostId Find(const Question& question);
+  bool HasTargets() const { return targets_.Any(); }
+  // The targets among the functions of a stack.
+  uint64_t TargetsOf(StackId stack, const Label* call);
 
  private:
   struct Ranges {
@@ -56,7 +60,6 @@ class CostFinder {
   Cost Describe(const Question& question);
   void Place(Cost& cost, const Question& question, const Ranges& ranges);
   Name NameOf(const Question& question, const Ranges& ranges);
-  uint64_t TargetsOf(StackId stack, const Label* call);
 
   const TraceContext& context_;
   Sites& sites_;

@@ -151,6 +151,8 @@ void Dependencies::OnQueries(const Polls& queries) {
   trace_->threads.Add(ThreadSpan::Kind::kSpin, queries.call, Cost::Form::kGpuWait);
 }
 
+void Dependencies::OnSample(const Sample& sample) { trace_->threads.Add(sample); }
+
 void Dependencies::OnPipeWrite(const PipeWrite& write) {
   trace_->threads.Add(ThreadSpan::Kind::kPost, trace_->graph.Common(write.time), {.tid = write.tid},
                       trace_->graph.OnHost(Meeting::kPipe, write.pipe));

@@ -35,6 +35,7 @@ class Dependencies final : public Fact {
   void OnCall(const Call& call) override;
   void OnCommunication(const Communication& communication) override;
   void OnQueries(const Polls& queries) override;
+  void OnSample(const Sample& sample) override;
   void OnPipeWrite(const PipeWrite& write) override;
   void OnDependency(const Dependency& dependency) override;
   void OnOperation(const Operation& operation, const Call* launch) override;

@@ -1,6 +1,7 @@
 // The names that a user gives to `whatif`, and how they match those of the reports.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <set>
 #include <string_view>
@@ -22,6 +23,9 @@ struct Targets {
   std::vector<Name> names;
   std::set<Name> seen;  // All that were compared with them, for suggestions.
 
+  bool Any() const {
+    return std::ranges::any_of(names, [](Name name) { return !name.Empty(); });
+  }
   // A bit for each of `names` that matches.
   uint64_t Matching(Name shown);
 };

@@ -104,7 +104,7 @@ class ThreadLanes::Sweep {
   std::span<const Captures::Span> captures_;
 
   std::vector<OpenRange> ranges_;
-  std::optional<ThreadSpan> call_, late_rank_;
+  std::optional<ThreadSpan> call_, late_rank_, share_;
   Stretch call_stretch_, late_stretch_;
   Nesting call_nesting_{};  // Of the latest call.
   const ThreadMoment* moment_ = nullptr;
@@ -202,6 +202,9 @@ void ThreadLanes::Sweep::Take(const ThreadSpan& span) {
     case SpanKind::kRange:
     case SpanKind::kOperator:
       return Open(span);
+    case SpanKind::kShare:
+      share_ = span;
+      return;
     case SpanKind::kLateRank:
       late_rank_ = span;
       late_stretch_ = StretchOf(span);
@@ -282,6 +285,8 @@ Stretch ThreadLanes::Sweep::StretchOutsideCalls() {
     const bool is_calls = moment_->is_in_cuda && moment_->state == State::kRunning;
     question.stack = is_calls || moment_->is_unsampled ? own_stack_ : moment_->stack;
     question.is_start_up = moment_->is_start_up;
+    if (share_ && share_->end > now_ && !IsBlocked(moment_->state))
+      question.targets = share_->order;
     if (moment_->state == State::kComm && !moment_->is_start_up) question.kind = PathKind::kComm;
   }
   if (question.stack == StackId::kNone && !ranges_.empty()) question.stack = ranges_.back().stack;
@@ -403,6 +408,8 @@ void ThreadLanes::Sweep::Finish() {
 
 void ThreadLanes::Add(const ThreadSpan& span) {
   spans_.Add(span);
+  if (span.kind >= SpanKind::kWaitingCall && costs_.HasTargets())
+    gaps_.AddCall(span.tid, span.start, span.end, span.stack);
   if (span.kind == SpanKind::kRange && span.tid == MainThreadOf(graph_.context.trace.process.pid)) {
     ranges_of_main_.Add(span);
   }
@@ -429,6 +436,13 @@ void ThreadLanes::LendRangesToAutograd() {
 
 void ThreadLanes::Write(ThreadStates& states, bool parent_has_trace, const OnLaunch& on_launch) {
   LendRangesToAutograd();
+  gaps_.ShareOut(costs_, [&](const ShortGaps::Share& share) {
+    spans_.Add({.start = share.start,
+                .end = share.end,
+                .tid = share.tid,
+                .kind = SpanKind::kShare,
+                .order = share.targets});
+  });
   spans_.Sort();
   const Tid own_main = MainThreadOf(graph_.context.trace.process.pid);
   ThreadTeam team{own_main, states.Busiest(), false, parent_has_trace, !shows_waits_};

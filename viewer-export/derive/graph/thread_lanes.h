@@ -12,6 +12,7 @@
 #include "viewer-export/base/tape.h"
 #include "viewer-export/derive/graph/cost_finder.h"
 #include "viewer-export/derive/graph/process_graph.h"
+#include "viewer-export/derive/graph/short_gaps.h"
 #include "viewer-export/derive/thread_states.h"
 
 namespace gpuprof {
@@ -25,6 +26,7 @@ struct ThreadSpan {
     kPost,
     kRange,
     kOperator,
+    kShare,     // Of a short gap. `order` is its targets.
     kLateRank,  // The part of a call until the rank that it waited for came.
     kUnmatchedCall,
     kWaitingCall,
@@ -64,6 +66,11 @@ class ThreadLanes {
          call.open ? Cost::Form::kOpen : form, call.label, call.stack});
   }
 
+  void Add(const Sample& sample) {
+    if (!costs_.HasTargets() || sample.sampled <= 0) return;
+    gaps_.AddSample(sample.tid, graph_.Common(sample.time), sample.sampled, sample.stack);
+  }
+
   // A file may have only the calls that launch work, and then does not show the host's waits.
   void HasWaitsForGpu() { shows_waits_ = true; }
 
@@ -79,6 +86,7 @@ class ThreadLanes {
   ProcessGraph& graph_;
   CostFinder& costs_;
   Sorter<ThreadSpan> spans_;
+  ShortGaps gaps_;
   Tape<ThreadSpan> ranges_of_main_;
   std::set<Tid> autograd_threads_;
   bool shows_waits_ = false;

@@ -39,6 +39,13 @@ class MpiProgram {
     ranks_[rank].Push(now_[rank], range).Pop(now_[rank] + time);
     now_[rank] += time;
   }
+  // As Work, but only a sample shows it, and only if one falls into it.
+  void SampledWork(uint32_t rank, const std::string& function, uint64_t time) {
+    const uint64_t start = std::exchange(now_[rank], now_[rank] + time), phase = 377 * kUs * rank;
+    for (uint64_t at = (start + phase) / kMs * kMs + kMs - phase; at <= now_[rank]; at += kMs) {
+      ranks_[rank].Sample(at, kMs, {{function}});
+    }
+  }
   void Allreduce() {
     const uint64_t end = *std::ranges::max_element(now_) + kTransfer;
     ++collectives_;
@@ -109,6 +116,22 @@ TEST(Whatif, EqualsARerunOfRandomRanks) {
                 RandomRanks(seed, factor).Duration(), 100)
         << seed;
   }
+}
+
+TEST(Whatif, IsNotBiasedByStepsAsShortAsTheSamplingPeriod) {
+  const auto steps = [](uint64_t dump) {
+    MpiProgram program(2);
+    for (int step = 0; step < 300; ++step) {
+      for (const uint32_t rank : {0, 1}) {
+        program.SampledWork(rank, "solve", 613 * kUs);
+        program.SampledWork(rank, "dump", dump);
+      }
+      program.Allreduce();
+    }
+    return program;
+  };
+  const int64_t rerun = steps(0).Duration();
+  EXPECT_NEAR(Predicted(steps(624 * kUs).Traces(), {{{"dump", "", 0}}}), rerun, 0.03 * rerun);
 }
 
 CudaProgram RandomLaunches(uint32_t seed, uint64_t gemm, bool syncs) {
