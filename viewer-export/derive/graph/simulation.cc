@@ -91,6 +91,10 @@ class Simulation {
     CostId cost = CostTable::kNotRecorded;
     CostId latest_work = CostTable::kNotRecorded, holder = CostTable::kNotRecorded;
     bool waits = true, has_started = false;
+    // It idled while its process waited for other ranks or the GPU, and so seems to have spent that
+    // time itself, as a library's progress thread does. It holds nobody back, and catches up when
+    // it is next woken.
+    bool is_adrift = false;
     uint64_t wakes = 0;  // How many waits of other threads it has ended.
     Arrival awaited{};
     Arrival ended_threads{};  // That it created, and has not been seen to join.
@@ -226,7 +230,14 @@ void Simulation::AwaitLane(LaneId id, LaneId other_id, const Node& node) {
     other.wakes += node.is_inferred ? 0 : 1;
   }
   if (!other.waits) Close(other_id, node.time);
-  if (node.is_mutual) HoldBack(other, lane.since, TimesOf(lane));
+  if (node.is_mutual && !lane.is_adrift) HoldBack(other, lane.since, TimesOf(lane));
+  if (lane.is_adrift && other.since > lane.since) {
+    const Times& times = TimesOf(other);
+    for (size_t k = 0; k < times.size(); ++k) lane.predicted[k] = times[k] - Change(lane.part, k);
+  }
+  const State awaited = other.waits ? graph_.Costs()[other.cost].state : State::kNone;
+  lane.is_adrift = !lane.info->leads &&
+                   (other.is_adrift || awaited == State::kComm || awaited == State::kGpuWait);
   if (const Arrival& ended = other.ended_threads;
       node.op == Node::Op::kAwaitCreator && ended.lane != kNoLane) {
     HoldBack(other, ended.time, ended.predicted);
@@ -263,7 +274,7 @@ void Simulation::EndThread(LaneId id) {
   Lane& lane = lanes_[id];
   if (lane.ended_threads.lane != kNoLane) HoldBack(lane, lane.since, lane.ended_threads.predicted);
   const LaneId creator_id = LaneOf(lane.info->creator);
-  if (creator_id == kNoLane) return;
+  if (creator_id == kNoLane || lane.is_adrift) return;
   Lane& creator = lanes_[creator_id];
   const LaneInfo& info = *lane.info;
   const bool was_awaited = creator.waits && creator.since < info.stop_from;
