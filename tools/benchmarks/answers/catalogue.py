@@ -6,7 +6,7 @@ ON_STANDINS: dict[str, object] = {"LD_LIBRARY_PATH": BUILD / "standin"}
 
 
 def gpu_training(layer_ns: int = 500_000) -> Program:
-    kernels = {"STANDIN_KERNEL_NS": f"layer={layer_ns},500"}
+    kernels = {"STANDIN_KERNEL_NS": f"layer={layer_ns},100"}
     return Program("gpu_training.py", variables=ON_STANDINS | kernels)
 
 

@@ -2,6 +2,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "viewer-export/reports/advice/rule.h"
 
@@ -55,20 +57,32 @@ Proposal ProposalFor(const Losses& losses, const Group& group) {
 void FindSynchronisations(Losses& losses, Proposals& proposals) {
   std::vector<Group> groups = losses.GroupBy(
       [](const Loss& loss) { return loss.cost.form == Cost::Form::kGpuWait; }, SiteKey);
+  // A wait that directly follows another finds nothing to wait for, until that one is gone.
+  std::map<Name, std::vector<std::string>> idle_waits;  // By function.
+  for (const Group& group : groups) {
+    if (WaitsOf(group) < 2)
+      idle_waits[group.Heaviest().cost.function].push_back(AsOption(group.key));
+  }
   // One wait, as at the end, is no habit.
   std::erase_if(groups, [](const Group& group) { return WaitsOf(group) < 2; });
   std::ranges::stable_sort(groups, std::greater(), WaitsOf);
   groups.resize(std::min(groups.size(), kMostSites));
   for (const Group& group : groups) proposals.push_back(ProposalFor(losses, group));
-  if (groups.size() < 2) return;
+  if (groups.empty()) return;
 
   // Removing one wait of several may only move it to the next.
   Proposal all = ProposalFor(losses, groups[0]);
-  for (const Group& group : std::span(groups).subspan(1))
-    all.scenario.no_sync.push_back(AsOption(group.key));
+  std::vector<std::string>& sites = all.scenario.no_sync;
+  sites = {};
+  for (const Group& group : groups) {
+    sites.push_back(AsOption(group.key));
+    std::ranges::move(std::exchange(idle_waits[group.Heaviest().cost.function], {}),
+                      std::back_inserter(sites));
+  }
+  if (sites.size() < 2) return;
   all.message += fmt::format(
       " The saving needs the waits at {} other line{} gone too, which the command lists.",
-      groups.size() - 1, groups.size() == 2 ? "" : "s");
+      sites.size() - 1, sites.size() == 2 ? "" : "s");
   proposals.push_back(std::move(all));
 }
 

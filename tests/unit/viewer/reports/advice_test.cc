@@ -120,6 +120,13 @@ TEST(Synchronisations, AreRemovedTogetherWhereOneAloneGainsNothing) {
               StartsWith("gpuprof whatif TRACES --no-sync app.cu:2 --no-sync app.cu:4\n"));
 }
 
+TEST(Synchronisations, IncludeOneThatOnlyFollowsABlockingCopy) {
+  const CudaProgram program = Loop(50, [](CudaProgram& p) {
+    p.Work(300).Launch(1, 400).Copy(2, 4, kDown, Memory::kPageable).Sync(3);
+  });
+  EXPECT_THAT(RulesAndSites(program), StartsWith("scalar-sync | f (app.cu:2)\n"));
+}
+
 TEST(AllocationInLoop, IsAtTheAllocation) {
   const CudaProgram program = Loop(21, [](CudaProgram& p) { p.Malloc(1).Launch(2, 1000).Free(3); });
   EXPECT_EQ(RulesAndSites(program), "allocation-in-loop | f (app.cu:1)\n");
