@@ -126,7 +126,9 @@ def test_another_ranks_work_is_not_idle_time(shared):
         rf"GPU busy {100 * all_busy / span:.1f}% of .*s, shared by 2 ranks", verdict
     )
     whatif = gpuprof("whatif", out, "--rank", "0,2", "--ideal", "host", "--format", "json")
-    assert json.loads(whatif.stdout)["saving_ns"] <= span - all_busy + 1_000_000
+    # Rank 0 need not wait for the other's last kernel, and may then be the last to exit.
+    most = span - all_busy + busy(second[-1:])
+    assert json.loads(whatif.stdout)["saving_ns"] <= most + 1_000_000
 
 
 @needs_mpi
