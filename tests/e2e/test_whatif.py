@@ -87,7 +87,9 @@ def test_a_heartbeat_holds_nothing_up(out, pause):
     """
     took = threads(out, text)
     assert saving(out, "--scale", "slow=0") == about(took["slow"])
-    assert [r["site"] for r in report(out, "path") if r["name"] == "sleep"] == ["timed (app.py:6)"]
+    # The main thread does wait for the other to start, which may be asleep by the time it wakes.
+    sleeps = {r["site"]: r["total_ns"] for r in report(out, "path") if r["name"] == "sleep"}
+    assert sleeps["timed (app.py:6)"] == about(took["slow"])
 
 
 @pytest.fixture(scope="module")
