@@ -268,7 +268,9 @@ def test_a_real_job_without_ranges_has_its_late_rank_and_line_named(tmp_path, ou
     assert delay / 2 < late["extra_ns"] < 2 * delay
     assert counts(out, "mpi", "--steps", "5-14") == {"MPI_Allreduce": 20}
     sleeps = [row for row in report(out, "wall", "--by", "step") if row["site"] == late["site"]]
-    assert {row["step"] for row in sleeps} == {11}
+    # A sample on that line may stand for a little CPU time in other steps.
+    in_step = sum(row["total_ns"] for row in sleeps if row["step"] == 11)
+    assert in_step > 0.9 * sum(row["total_ns"] for row in sleeps)
 
 
 BLOCKS = """\
