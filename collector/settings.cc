@@ -82,15 +82,45 @@ bool ApplyCapture(Settings& settings, std::string_view value) {
   return true;
 }
 
+bool ApplySampleRate(Settings& settings, std::string_view value) {
+  const bool is_auto = Normalize(value) == "auto";
+  const auto rate = is_auto ? Settings().sample_hz : ParseUnsigned(value);
+  if (!ApplyNumber(settings.sample_hz, rate, 1, 20000)) return false;
+  settings.sample_hz_may_fall = is_auto;
+  return true;
+}
+
+bool ApplyKeepWhen(Settings& settings, std::string_view value) {
+  const size_t sign = value.rfind('>');
+  if (sign == std::string_view::npos) return false;
+  const std::string_view name = Trim(value.substr(0, sign));
+  const auto limit = ParseDuration(value.substr(sign + 1));
+  if (name.empty() || limit.value_or(0) == 0) return false;
+  settings.keep_when = SlowRange{std::string(name), limit.value_or(0)};
+  return true;
+}
+
+bool LacksNvtx(const Settings& settings) {
+  return !settings.sources.Empty() && !settings.sources.Has(Source::kNvtx);
+}
+
+// A snapshot copies all that is kept, so GPROF_KEEP_WHEN turns the flight recorder on.
+void CompleteKeepWhen(ParsedSettings& parsed) {
+  constexpr uint64_t kDefaultKeepLast = 30'000'000'000;
+  Settings& settings = parsed.settings;
+  if (!settings.keep_when) return;
+  if (LacksNvtx(settings)) {
+    parsed.problems.emplace_back("GPROF_KEEP_WHEN needs nvtx in GPROF_TRACE");
+    settings.keep_when.reset();
+  } else if (settings.keep_last_ns == 0) {
+    settings.keep_last_ns = std::max(kDefaultKeepLast, 2 * settings.keep_when->limit_ns);
+  }
+}
+
 void CheckCaptureHasItsSource(ParsedSettings& parsed) {
   Settings& settings = parsed.settings;
-  const bool by_range = settings.capture == CaptureMode::kNvtx;
-  if (!by_range && settings.capture != CaptureMode::kProfilerApi) return;
-  if (settings.sources.Empty() || settings.sources.Has(by_range ? Source::kNvtx : Source::kCuda)) {
-    return;
-  }
-  parsed.problems.emplace_back(by_range ? "GPROF_CAPTURE=nvtx:NAME needs nvtx in GPROF_TRACE"
-                                        : "GPROF_CAPTURE=profiler-api needs cuda in GPROF_TRACE");
+  if (settings.capture != CaptureMode::kNvtx || !LacksNvtx(settings)) return;
+  parsed.problems.emplace_back("GPROF_CAPTURE=nvtx:NAME needs nvtx in GPROF_TRACE");
   settings.capture = CaptureMode::kAll;
 }
 
@@ -120,9 +150,8 @@ constexpr SettingSpec kSettings[] = {
      ApplyText<&Settings::output>},
     {"GPROF_TRACE", "Sources to record, such as cuda,nvtx; -cpu adjusts the default",
      kAcceptedSources.data(), ApplySources},
-    {"GPROF_SAMPLE_HZ", "Samples per second of each thread's CPU time (default 1000)",
-     "a whole number from 1 to 20000",
-     [](Settings& s, Value v) { return ApplyNumber(s.sample_hz, ParseUnsigned(v), 1, 20000); }},
+    {"GPROF_SAMPLE_HZ", "Samples per second of CPU time, or auto (default): 1000, less if costly",
+     "auto, or a whole number from 1 to 20000", ApplySampleRate},
     {"GPROF_OSRT_THRESHOLD", "The shortest call that osrt records (default 100us)",
      "a time such as 10us or 5ms",
      [](Settings& s, Value v) { return ApplyNumber(s.osrt_threshold_ns, ParseDuration(v), 0); }},
@@ -140,6 +169,11 @@ constexpr SettingSpec kSettings[] = {
     {"GPROF_KEEP_LAST", "Keep only about the last such duration",
      "a time above zero, such as 500ms, 30s, 2m or 1h, or seconds",
      [](Settings& s, Value v) { return ApplyNumber(s.keep_last_ns, ParseDuration(v), 1); }},
+    {"GPROF_KEEP_WHEN", "Save a snapshot when a range lasts too long: 'request>100ms'",
+     "a range's name, > and a time, in quotes for the shell: 'request>100ms'", ApplyKeepWhen},
+    {"GPROF_KEEP_COUNT", "The most snapshots that a process keeps of those (default 10)",
+     "a whole number from 1 to 10000",
+     [](Settings& s, Value v) { return ApplyNumber(s.keep_count, ParseUnsigned(v), 1, 10000); }},
     {"GPROF_DETACH", "on finalises CUPTI once recording has stopped (default off)", "on or off",
      [](Settings& s, Value v) { return ApplyChoice(s.detach, v, {"off", "on"}); }},
     {"GPROF_GRAPHS", "Trace a CUDA graph's nodes (default), or only the whole, which is cheaper",
@@ -240,6 +274,7 @@ ParsedSettings ParseSettings(const char* const* environment) {
     }
   }
   CheckCaptureHasItsSource(parsed);
+  CompleteKeepWhen(parsed);
   ExpandPaths(parsed, home);
   // Shells reorder the environment, and a child must recognise the problems its parent reported.
   std::ranges::sort(parsed.problems);

@@ -48,11 +48,18 @@ enum class LogLevel : uint8_t { kQuiet, kWarn, kDebug };
 
 enum class CaptureMode : uint8_t { kAll, kProfilerApi, kManual, kNvtx };
 
+// A range of this name that lasts longer than this is an incident.
+struct SlowRange {
+  std::string name;
+  uint64_t limit_ns = 0;
+};
+
 struct Settings {
   std::string output = "gprof-out";
   Sources sources{Source::kCuda,   Source::kNvtx, Source::kCpu,
                   Source::kPython, Source::kMpi,  Source::kDistributed};
   uint32_t sample_hz = 1000;
+  bool sample_hz_may_fall = true;  // GPROF_SAMPLE_HZ=auto, for which `sample_hz` is the first rate.
   uint64_t osrt_threshold_ns = 100'000;
   uint64_t delay_ns = 0;
   std::optional<uint64_t> duration_ns;
@@ -60,6 +67,8 @@ struct Settings {
   CaptureMode capture = CaptureMode::kAll;
   std::string capture_range;  // For kNvtx.
   uint64_t keep_last_ns = 0;
+  std::optional<SlowRange> keep_when;  // With it, `keep_last_ns` is not 0.
+  uint32_t keep_count = 10;
   bool detach = false;
   bool whole_graphs = false;
   std::optional<RankSet> ranks;

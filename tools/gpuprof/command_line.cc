@@ -52,6 +52,9 @@ void AddWindowOptions(CLI::App& command, Arguments& arguments) {
            "Read only these steps, counted from 0: 5-20, or steady");
   AddValue(command, "--step", "NAME", arguments.step,
            "The range that marks a step (default: found)");
+  AddValue(command, "--range", "NAME", arguments.range,
+           "The range that marks a request (default: found)");
+  AddValue(command, "--capture", "N", arguments.capture, "Read only this capture, counted from 0");
   AddList(command, "--comm-kernels", "PATTERN", arguments.comm_kernels,
           "Kernels whose names match count as communication too");
 }
@@ -88,7 +91,7 @@ void AddTableOptions(CLI::App& command, Arguments& arguments) {
   AddValue(command, "--stack-depth", "N", arguments.stack_depth,
            "Split rows by the N innermost frames of your code");
   AddValue(command, "--sort", "COLUMN", arguments.sort, "Order rows by this column");
-  AddValue(command, "--limit", "N", arguments.limit, "Rows in a table (default 40; 0 for all)");
+  AddValue(command, "--limit", "N", arguments.limit, "Rows in a table (0 for all)");
   command.add_flag("--histogram", arguments.histogram, "Draw the durations of each row, log-scale");
   command.add_flag("--raw-names", arguments.raw_names,
                    "Keep counters, and PyTorch's seq and op_id, in names");
@@ -116,6 +119,7 @@ void DefineInfo(CLI::App& command, Arguments& arguments) {
 
 void DefineSummary(CLI::App& command, Arguments& arguments) {
   DefineInfo(command, arguments);
+  command.add_flag("--all", arguments.all, "Every table, not only those that bear on the verdict");
   AddTableOptions(command, arguments);
 }
 
@@ -211,8 +215,9 @@ constexpr Command kCommands[] = {
      "gpuprof start out"},
     {"stop", "Close that capture", DefineRequest, RunStop, "gpuprof stop out"},
     {"info", "List the recorded processes", DefineInfo, RunInfo, "gpuprof info out"},
-    {"summary", "Print the verdict, tables and advice", DefineSummary, RunSummary,
-     "gpuprof summary out",
+    {"summary", "Print the verdict, the findings and the tables that bear on them", DefineSummary,
+     RunSummary, "gpuprof summary out",
+     "gpuprof summary out --all\n"
      "gpuprof summary out --report kernels --by rank --format csv\n"
      "gpuprof summary out --report idle --from 10s --stack-depth 3\n"
      "gpuprof summary out --report steps\n"

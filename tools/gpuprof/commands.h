@@ -23,7 +23,7 @@ struct Arguments {
 
   std::vector<std::string> paths;
   std::optional<std::string> run, ranks, from, to;
-  std::optional<std::string> step, steps;
+  std::optional<std::string> step, steps, range, capture;
   std::vector<std::string> comm_kernels;
   std::vector<std::string> symbols, user_code;
   bool interpreter_frames = false, inferred_steps = false;
@@ -33,6 +33,7 @@ struct Arguments {
   std::optional<std::string> sort, limit, stack_depth;
   bool raw_names = false;
   bool each = false;
+  bool all = false;
   bool histogram = false;
 
   std::string table_format = "table";
@@ -50,6 +51,7 @@ struct Arguments {
   std::map<std::string, std::optional<std::string>> settings;  // By variable.
   std::vector<std::string> program;
   bool no_pack = false;
+  std::optional<std::string> capture_length;
 
   std::optional<std::string> python, cache, mpi;
 };

@@ -94,6 +94,8 @@ std::string SelectionWords(const Arguments& arguments) {
   add(" --to", arguments.to);
   add(" --step", arguments.step);
   add(" --steps", arguments.steps);
+  add(" --range", arguments.range);
+  add(" --capture", arguments.capture);
   for (const std::string& pattern : arguments.comm_kernels) add(" --comm-kernels", pattern);
   for (const std::string& path : arguments.user_code) add(" --user-code", path);
   for (const std::string& path : arguments.symbols) add(" --symbols", path);
@@ -141,6 +143,12 @@ Selection::Selection(const Arguments& arguments, const ChooseRuns& choose, Wante
   if (arguments.steps) request_.steps = StepsOf(*arguments.steps);
   if (arguments.step == "") RejectValue("--step", "", "the name of a range");
   request_.step_name = arguments.step.value_or("");
+  if (arguments.range == "") RejectValue("--range", "", "the name of a range");
+  request_.request_name = arguments.range.value_or("");
+  if (arguments.capture) {
+    request_.capture = ParseUnsigned(*arguments.capture);
+    if (!request_.capture) RejectValue("--capture", *arguments.capture, "a number, counted from 0");
+  }
   request_.leader_reads_all = arguments.merge;
   request_.watch = [](std::string_view doing, uint64_t bytes, const auto& pass) {
     const ProgressBar bar(doing, bytes);
@@ -161,7 +169,10 @@ std::vector<Job> Selection::Prepare(Passes passes) && {
   request_.passes = passes;
   std::vector<Job> jobs;
   jobs.reserve(runs_.size());
-  for (Run& run : runs_) jobs.push_back(PrepareJob(std::move(run), request_, notes_, team_));
+  for (Run& run : runs_) {
+    jobs.push_back(PrepareJob(std::move(run), request_, notes_, team_));
+    jobs.back().request_name = request_.request_name;
+  }
   return jobs;
 }
 

@@ -54,6 +54,8 @@ struct JobRequest {
   bool leader_reads_all = false;  // Rather than each member of the team its share.
   std::string step_name{};  // Of the range that marks a step. If it is empty, steps are found.
   std::optional<StepChoice> steps{};  // They narrow the window.
+  std::string request_name{};         // Of the range that marks a request, or empty.
+  std::optional<uint64_t> capture{};  // Counted from 0. It narrows the window too.
   // May show how far a long pass has come while it runs `pass`.
   std::function<void(std::string_view doing, uint64_t bytes, const std::function<void()>& pass)>
       watch = [](auto /*doing*/, auto /*bytes*/, const auto& pass) { pass(); };
@@ -68,6 +70,7 @@ struct Job {
   Traces share;  // Those of the run's traces that this member reads: whole ranks, or none.
   ReadOptions reading;
   Passes passes;
+  std::string request_name;               // As --range gives it. If it is empty, one is found.
   RankClocks clocks;                      // Of all ranks, selected or not.
   std::unique_ptr<MatchedCalls> matched;  // Null without that pass, and for a single rank.
   std::unique_ptr<JobGpus> gpus;          // Null without that pass.

@@ -54,6 +54,26 @@ TEST(Settings, PathsAndNamesAreKeptAsTyped) {
   EXPECT_TRUE(Parse("GPROF_RUN=Abc").problems.empty());
 }
 
+TEST(Settings, OnlyANumberFixesTheSampleRate) {
+  for (const char* entry : {"GPROF_SAMPLE_HZ=", "GPROF_SAMPLE_HZ= Auto", "GPROF_SAMPLE_HZ=0"}) {
+    EXPECT_EQ(Parse(entry).settings.sample_hz, 1000) << entry;
+    EXPECT_TRUE(Parse(entry).settings.sample_hz_may_fall) << entry;
+  }
+  EXPECT_FALSE(Parse("GPROF_SAMPLE_HZ=1000").settings.sample_hz_may_fall);
+}
+
+TEST(Settings, KeepWhenNamesARangeAndTurnsTheFlightRecorderOn) {
+  const Settings settings = Parse("GPROF_KEEP_WHEN= GET /a->b > 1.5 MS").settings;
+  EXPECT_EQ(settings.keep_when.value_or(SlowRange{}).name, "GET /a->b");
+  EXPECT_EQ(settings.keep_when.value_or(SlowRange{}).limit_ns, 1'500'000);
+  EXPECT_EQ(settings.keep_last_ns, 30'000'000'000);
+  for (const char* bad : {"GPROF_KEEP_WHEN=request", "GPROF_KEEP_WHEN=>1s", "GPROF_KEEP_WHEN=a>0",
+                          "GPROF_KEEP_WHEN=a>soon"}) {
+    EXPECT_EQ(Parse(bad).problems.size(), 1) << bad;
+    EXPECT_EQ(Parse(bad).settings.keep_last_ns, 0) << bad;
+  }
+}
+
 TEST(Settings, EachHasAFlag) {
   EXPECT_EQ(AllSettings()[2].variable, "GPROF_SAMPLE_HZ");
   EXPECT_EQ(AllSettings()[2].Flag(), "--sample-hz");

@@ -1,4 +1,5 @@
-// What changed between two runs, and whether it is more than noise. docs/diff.md has the rules.
+// What changed between two runs, and whether it is more than noise. docs/reference/diff.md has the
+// rules.
 #pragma once
 
 #include <array>
