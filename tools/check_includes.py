@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks that includes and forward declarations follow the layers in docs/architecture.md.
+"""Checks that includes and forward declarations follow the layers below.
 
 Usage: check_includes.py FILE..., with all sources, by their paths from the repository's root.
 """

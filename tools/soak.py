@@ -2,7 +2,7 @@
 
 Each run is tests/programs/soak_target.cc, with threads, forks and execs, and with or without
 captures and the flight recorder. The program keeps a ledger of the ranges that have returned, which
-owes nothing to the profiler. docs/storage.md says which of those a trace must hold.
+owes nothing to the profiler. docs/reference/safety.md says which of those a trace must hold.
 """
 
 import argparse

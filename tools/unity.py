@@ -4,6 +4,8 @@
 Most of a file's compile time goes to its headers and their templates, which a group pays for once.
 Two files share a group only if neither declares for itself a name that the other can already see
 at namespace scope. So each name keeps its meaning, and authors need not keep their names apart.
+A name that a macro declares is not seen: if that causes a redefinition, rename one of the two. A
+file that defines a macro, or has `using namespace` or `using enum` at its top level, stays alone.
 
 Usage: unity.py FILE..., from the repository's root. It prints a group on each line, and last the
 files that the grouping depends on.

@@ -228,7 +228,8 @@ def test_processes_with_one_pid_stay_apart(out):
 
 def test_the_examples_in_the_docs_equal_the_reports(job):
     path = database(job)
-    examples = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/sqlite.md").read_text(), re.DOTALL)
+    page = (ROOT / "docs/reference/exports.md").read_text()
+    examples = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
     kernels, sites, functions, warnings = (query(path, sql) for sql in examples)
     assert kernels == [(r["name"], r["count"], r["total_ns"]) for r in report(job, "kernels")]
 

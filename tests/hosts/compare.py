@@ -1,6 +1,8 @@
 """Software that others wrote prints the same and ends the same with and without the preload.
 
-tools/test-hosts runs this file. Its name keeps it out of tools/test.
+tools/test-hosts runs this file. Its name keeps it out of tools/test. To add a program, give it a
+folder here with a run.sh. A run without the preload is remembered until its case changes, or
+build/cache/pytest is removed.
 """
 
 import difflib

@@ -1,4 +1,12 @@
 // gpu-replay: runs a recording of a real GPU again, on the stand-ins, for a profiler to watch.
+//
+// Each recorded process and thread gets one of its own. Calls keep their callback ids, so those
+// that only ask for state need GPROF_TRACE=+cuda-all. GPROF_CUPTI can name the stand-in for
+// CUPTI 12. What no real program could do is changed:
+// - A call that overlaps another on its thread goes to an extra thread.
+// - A pushed range that does not nest becomes a start/end range.
+// - A domain with no create record becomes the default domain.
+// - An operation with no launch gets a correlation id that matches no call.
 #include <sys/wait.h>
 #include <unistd.h>
 

@@ -1,4 +1,10 @@
-// gpuprof's `summary` and `convert`, with the processes of an MPI job as their team.
+// gpuprof's `summary`, `convert` and `whatif`, with the processes of an MPI job as their team.
+//
+// Each process reads a stretch of whole ranks, and their facts go to the first along a tree. The
+// times of a message or of a shared GPU go only to the readers of the ranks concerned. But every
+// process holds the description of every trace and the arrivals at every collective, so those do
+// not shrink with more processes. After a kill, the descriptions also hold the spools' events,
+// unless `gpuprof pack` has folded them in.
 #include <algorithm>
 #include <chrono>
 #include <thread>

@@ -1,6 +1,6 @@
 // A rank is what a process turns out to be. These two steps read that from the memberships of all
-// traces, and leave traces without any, such as imported ones, as they are. docs/launchers.md gives
-// the rules.
+// traces, and leave traces without any, such as imported ones, as they are.
+// docs/reference/ranks.md gives the rules.
 #pragma once
 
 #include <span>

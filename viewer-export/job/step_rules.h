@@ -1,5 +1,5 @@
 // Chooses what marks a step, from how often and how evenly the events of one thread recur.
-// docs/steps.md gives the rules in words.
+// docs/reference/steps.md gives the rules in words.
 #pragma once
 
 #include <cstdint>

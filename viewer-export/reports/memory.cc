@@ -1,5 +1,10 @@
 // The peak of each location, who held it, and what was never freed. The processes of a rank share
 // its peak on each GPU; ranks have peaks of their own, which are added up.
+//
+// A process holds nothing once its trace has ended. A window has the peak within it, which counts
+// what was allocated earlier and is still held, although `count` and `allocated_bytes` do not.
+// Splits change no location's peak. Memory from a pool is charged to the calling thread's device.
+// The end of a context frees its memory, except what came from a pool or from cuMemCreate.
 #include <fmt/core.h>
 
 #include <map>

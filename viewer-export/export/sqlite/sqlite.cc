@@ -1,7 +1,15 @@
-// A SQLite file in the layout of Nsight Systems' export, which docs/sqlite.md describes.
+// A SQLite file in the layout of Nsight Systems' export. docs/reference/exports.md describes it.
 //
 // Times are not corrected for the drift between hosts' clocks. That would change either durations,
 // which must add up to the reports', or the nesting that queries find by comparing times.
+//
+// As in Nsight's, globalPid is pid << 24 and globalTid is globalPid | tid. These things differ:
+// - Kernels are demangled as in the reports, so spacing and lambdas may read differently.
+// - CUDA arrays count as device memory in copyKind, and only srcKind and dstKind tell them apart.
+// - NVTX payloads are always in the 64-bit columns, and endGlobalTid is always NULL.
+// - remoteRank and rootRank are ranks of the job, and commUid is 1 for the world. An MPI call is
+//   one row, whatever its number of requests.
+// - Inlined functions and Python's are frames of their own.
 #include <algorithm>
 #include <set>
 

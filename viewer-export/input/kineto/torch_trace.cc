@@ -1,4 +1,4 @@
-// The traces of torch.profiler, which Kineto writes. docs/importing.md lists what is taken.
+// The traces of torch.profiler, which Kineto writes. See docs/reference/importing.md.
 #include <fmt/core.h>
 
 #include <algorithm>

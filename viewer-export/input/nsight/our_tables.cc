@@ -1,4 +1,5 @@
-// Reads back the tables and columns that export/sqlite/ adds to Nsight's. docs/sqlite.md has them.
+// Reads back the tables and columns that export/sqlite/ adds to Nsight's.
+// docs/reference/exports.md lists them.
 #include <charconv>
 
 #include "viewer-export/input/foreign/calls.h"

@@ -1,4 +1,4 @@
-// What a thread was in when its trace ended. docs/last.md defines each part.
+// What a thread was in when its trace ended. docs/reference/reports.md defines each part.
 #pragma once
 
 #include <cstdint>
