@@ -1,5 +1,6 @@
 """`gpuprof doctor`, on machines that are made to lack one thing each. CUDA is the stand-ins'."""
 
+import importlib.metadata
 import os
 import platform
 import re
@@ -8,6 +9,7 @@ import sys
 
 import pytest
 from e2e.test_cpu import perf_is_allowed
+from e2e.test_hosts import build, number
 from support import BUILD, GPUPROF, PROGRAMS, STANDIN, require_namespaces, run
 
 
@@ -106,6 +108,31 @@ def test_each_of_several_problems_is_named(tmp_path):
     }
     for subject, cause in causes.items():
         assert chart[subject][0] == "problem" and cause in chart[subject][1]
+
+
+@pytest.mark.parametrize(
+    ("action", "call", "state", "loss"),
+    [
+        ("error", "shmget", "note", "a capture opens only"),
+        ("kill", "getrusage", "note", "has no core"),
+        ("kill", "ftruncate", "problem", "a seccomp filter forbids"),
+    ],
+)
+def test_a_filter_is_named_with_what_it_withholds(tmp_path, action, call, state, loss):
+    filtered = [build(tmp_path, "filters.c"), "prctl", action, number(call)]
+    chart = Chart(tmp_path, "--python", "/nowhere", "--mpi", "/nowhere", before=filtered)
+    ((found, _, text, _),) = (line for line in chart.lines if call in line[2])
+    assert (found, loss in text) == (state, True), text
+
+
+def test_an_old_nccl_is_told_from_a_new_one(tmp_path):
+    old = BUILD / "deps/oldest-nccl/nvidia/nccl/lib"
+    chart = Chart(tmp_path, "--python", sys.executable, LD_LIBRARY_PATH=old)
+    of_python, of_loader = (line for line in chart.lines if line[1] == "NCCL")
+    version = importlib.metadata.version("nvidia-nccl-cu12")
+    assert of_python[0] == "ok" and of_python[2].startswith(f"{version} at ")
+    assert of_loader[0] == "note" and of_loader[2].startswith(f"2.21.5 at {old}")
+    assert "2.25 or later" in of_loader[3]
 
 
 def test_a_nearly_full_folder_is_noticed(tmp_path):

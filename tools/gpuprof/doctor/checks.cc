@@ -1,11 +1,13 @@
 #include "tools/gpuprof/doctor/checks.h"
 
 #include <fmt/core.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <set>
 
+#include "collector/setting_values.h"
 #include "tools/gpuprof/doctor/probes.h"
 #include "tools/gpuprof/doctor/trial.h"
 #include "tools/gpuprof/variable.h"
@@ -109,15 +111,16 @@ Finding JudgeCupti(const Trial& trial) {
   return {kProblem, "CUPTI", (path ? "with " + *path + ", " : "") + Trouble(trial), remedy};
 }
 
-// The library finds such a copy only through a program that has loaded that Python's packages.
-std::string CuptiOfPython(const std::string& python) {
+// A library that one of NVIDIA's packages has installed for the program's Python, or "".
+std::string LibraryOfPython(const Patient& patient, const std::string& pattern) {
   constexpr const char* kScript = R"(
 import glob, sys
 for folder in filter(None, sys.path):
-    for path in sorted(glob.glob(glob.escape(folder) + "/nvidia/*/lib/libcupti.so.1[23]")):
-        print("cupti", path)
+    for path in sorted(glob.glob(glob.escape(folder) + "/nvidia/*/lib/" + sys.argv[1])):
+        print("library", path)
 )";
-  return RunTrial({.command = {python, "-c", kScript}}).Told("cupti");
+  return RunTrial({.command = {patient.python.value_or("python3"), "-c", kScript, pattern}})
+      .Told("library");
 }
 
 // Those beside the first mpirun in PATH, which is where a module puts them, then the loader's.
@@ -151,6 +154,9 @@ std::string MpiName(const Trial& trial) {
 
 Findings CheckLibraryAndSampling(const Patient& patient) {
   const Trial trial = RunTrial({.command = Probe({"cpu"}), .library = patient.library});
+  if (const auto refusal = TextAfter(trial.log, "are not recorded: ")) {
+    return {FromWarning("kernel", *refusal, "Run without the filter")};
+  }
   const std::string version = trial.Told("library");
   if (version.empty() || !trial.failure.empty()) {
     return {{kProblem, "library", patient.library + " does not work: " + Trouble(trial),
@@ -161,6 +167,30 @@ Findings CheckLibraryAndSampling(const Patient& patient) {
   }
   return {{kOk, "library", fmt::format("{}, version {}", patient.library, version)},
           JudgeSampling(trial, patient.settings.sample_hz)};
+}
+
+Findings CheckSystemCalls(const Patient&) {
+  struct Need {
+    long number;
+    const char *call, *loss;
+  };
+  // Of the calls that the library can spare, these are missed in reports. Those for sampling are
+  // judged with it.
+  static constexpr Need kNeeds[] = {
+      {SYS_getrusage, "getrusage", "a thread that is blocked looks like one that has no core"},
+      {SYS_process_vm_readv, "process_vm_readv", "Python's threads may lack their names"},
+      {SYS_shmget, "shmget", "a capture opens only in the process that triggers it"},
+  };
+  Findings findings;
+  for (const auto& [number, call, loss] : kNeeds) {
+    if (!RunTrial({.command = Probe({"call", std::to_string(number)})}).Told("allowed").empty()) {
+      continue;
+    }
+    findings.push_back({kNote, "kernel", fmt::format("{} is refused, so {}", call, loss),
+                        "Allow that call in the container's seccomp profile"});
+  }
+  if (!findings.empty()) return findings;
+  return {{kOk, "kernel", "no other system call that reports need is refused"}};
 }
 
 Findings CheckOutput(const Patient& patient) try {
@@ -202,7 +232,8 @@ Findings CheckCuda(const Patient& patient) {
   const Finding cupti = JudgeCupti(RunTrial(plan));
   if (cupti.state == kOk || !patient.settings.cupti.empty()) return {driver, cupti};
 
-  const std::string other = CuptiOfPython(patient.python.value_or("python3"));
+  // The library finds such a copy only through a program that has loaded that Python's packages.
+  const std::string other = LibraryOfPython(patient, "libcupti.so.1[23]");
   plan.variables = {"GPROF_CUPTI=" + other};
   if (other.empty() || JudgeCupti(RunTrial(plan)).state != kOk) return {driver, cupti};
   return {driver,
@@ -258,6 +289,41 @@ Findings CheckMpi(const Patient& patient) {
   if (!findings.empty()) return findings;
   return {{kNote, "MPI", "no library was found",
            "If you use one, load its module, or name its libmpi with --mpi"}};
+}
+
+Findings CheckNccl(const Patient& patient) {
+  constexpr const char* kName = "libnccl.so.2";
+  constexpr uint64_t kFirstWithCommunicators = 22500;
+  Findings findings;
+  std::set<fs::path> seen;
+  for (const std::string& name : {LibraryOfPython(patient, kName), std::string(kName)}) {
+    if (name.empty()) continue;
+    const Trial trial = RunTrial({.command = Probe({"nccl", name})});
+    const std::optional<uint64_t> version = ParseUnsigned(trial.Told("version"));
+    std::error_code error;
+    if (!version) {
+      if (trial.Told("error").starts_with(name + ": cannot open")) continue;
+      findings.push_back({kNote, "NCCL", "not checked: " + Trouble(trial),
+                          "Waits between ranks need NCCL 2.25 or later"});
+    } else if (seen.insert(fs::canonical(trial.Told("path"), error)).second) {
+      const uint64_t major = *version < 10000 ? 1000 : 10000;  // It gained a digit with 2.9.
+      const std::string nccl =
+          fmt::format("{}.{}.{} at {}", *version / major, *version % major / 100, *version % 100,
+                      trial.Told("path"));
+      findings.push_back(*version >= kFirstWithCommunicators
+                             ? Finding{kOk, "NCCL", nccl + " is supported"}
+                             : Finding{kNote, "NCCL",
+                                       nccl + " gives times and bytes, but not who waited for whom",
+                                       "Use NCCL 2.25 or later, which names its communicators"});
+    }
+  }
+  if (const std::string_view off = Variable("NCCL_NVTX_DISABLE"); !off.empty() && off != "0") {
+    findings.push_back({kNote, "NCCL", "NCCL_NVTX_DISABLE is set, which can hide NCCL's calls",
+                        "Unset it, or only NCCL's kernels may be recorded"});
+  }
+  if (!findings.empty()) return findings;
+  return {{kNote, "NCCL", "no library was found",
+           "If you use one, load its module, or name your program's Python with --python"}};
 }
 
 }  // namespace gpuprof

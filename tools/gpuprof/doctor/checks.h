@@ -30,9 +30,11 @@ struct Patient {
 };
 
 Findings CheckLibraryAndSampling(const Patient& patient);
+Findings CheckSystemCalls(const Patient& patient);
 Findings CheckOutput(const Patient& patient);
 Findings CheckCuda(const Patient& patient);
 Findings CheckPython(const Patient& patient);
 Findings CheckMpi(const Patient& patient);
+Findings CheckNccl(const Patient& patient);
 
 }  // namespace gpuprof

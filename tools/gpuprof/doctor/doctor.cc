@@ -69,7 +69,8 @@ int RunDoctor(const Arguments& arguments) {
     const Findings basics = CheckLibraryAndSampling(patient);
     chart.Add(basics);
     if (basics[0].state == kProblem) return chart.Conclude();
-    for (const auto check : {CheckOutput, CheckCuda, CheckPython, CheckMpi}) {
+    for (const auto check :
+         {CheckSystemCalls, CheckOutput, CheckCuda, CheckPython, CheckMpi, CheckNccl}) {
       chart.Add(check(patient));
     }
   } catch (const Error& error) {

@@ -2,7 +2,10 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
 #include <ctime>
 
@@ -85,6 +88,28 @@ void ProbeMpi(const std::string& name) {
   if (MpiAbiOf(place.dli_fname, find) != MpiAbi::kUnknown) Tell("supported", "yes");
 }
 
+void ProbeNccl(const std::string& name) {
+  void* library = dlopen(name.c_str(), RTLD_LAZY);
+  if (library == nullptr) return Tell("error", dlerror());
+  void* get_version = dlsym(library, "ncclGetVersion");
+  Dl_info place{};
+  int version = 0;
+  if (dladdr(get_version, &place) == 0 ||
+      reinterpret_cast<int (*)(int*)>(get_version)(&version) != 0) {
+    return Tell("error", name + " does not tell its version");
+  }
+  Tell("path", place.dli_fname);
+  Tell("version", std::to_string(version));
+}
+
+void ProbeCall(const std::string& number) {
+  prctl(PR_SET_DUMPABLE, 0);  // A filter may kill us, which is to leave no core.
+  constexpr long kBad = -2;
+  const bool is_refused = syscall(std::stol(number), kBad, kBad, kBad, kBad, kBad, kBad) < 0 &&
+                          (errno == EPERM || errno == ENOSYS || errno == EACCES);
+  if (!is_refused) Tell("allowed", "yes");
+}
+
 }  // namespace
 
 int RunProbe(std::span<const std::string> words) {
@@ -94,6 +119,10 @@ int RunProbe(std::span<const std::string> words) {
     ProbeCuda();
   } else if (words.size() == 2 && words[0] == "mpi") {
     ProbeMpi(words[1]);
+  } else if (words.size() == 2 && words[0] == "nccl") {
+    ProbeNccl(words[1]);
+  } else if (words.size() == 2 && words[0] == "call") {
+    ProbeCall(words[1]);
   } else {
     throw UsageError(fmt::format("{} is the name of `gpuprof doctor`'s helper", kProbeName));
   }

@@ -15,9 +15,11 @@ inline constexpr std::string_view kProbeName = "gpuprof-probe";
 
 // Prints a line of "key value" for each thing that it learns, as soon as it does.
 //
-//   cpu          Computes for a while: library.
-//   cuda         Sets some device memory: driver, devices, device, error, worked.
-//   mpi LIBRARY  Loads it, without starting MPI: path, version, supported, error.
+//   cpu           Computes for a while: library.
+//   cuda          Sets some device memory: driver, devices, device, error, worked.
+//   mpi LIBRARY   Loads it, without starting MPI: path, version, supported, error.
+//   nccl LIBRARY  Loads it: path, version, error.
+//   call NUMBER   Makes that system call, with an argument that it must reject: allowed.
 int RunProbe(std::span<const std::string> words);
 
 }  // namespace gpuprof
