@@ -6,20 +6,7 @@ import shutil
 import sys
 
 import pytest
-from support import BUILD, ROOT, report, run
-
-
-def test_demo_profiles_two_ranks_and_writes_their_exports():
-    output = run([ROOT / "tools/demo"], timeout=280).stdout
-    rows = report(BUILD / "demo/traces", "nvtx", "--by", "rank")
-    assert sorted((r["rank"], r["count"]) for r in rows if r["name"] == "step") == [
-        (0, 1500),
-        (1, 1500),
-    ]
-    assert "relax" in output
-    assert bool(report(BUILD / "demo/traces", "kernels")) == ("on the GPU" in output)
-    for rank in (0, 1):
-        assert json.loads((BUILD / f"demo/exports/rank{rank}_trace.json").read_text())
+from support import ROOT, run
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-// The program that tools/demo profiles: heat spreading through a plate, with a strip for each rank.
+// An MPI and CUDA program to profile: heat spreading through a plate, with a strip for each rank.
 // It runs on a GPU if there is one. Its only profiling code is the NVTX ranges.
 #include "tools/example/heat.h"
 
