@@ -207,7 +207,7 @@ void ExplainIfNeverCaptured() {
   if (settings.capture == CaptureMode::kNvtx) {
     explain("neither it nor a relative had an NVTX range named ", settings.capture_range);
   } else if (settings.capture == CaptureMode::kProfilerApi) {
-    explain("neither it nor a relative called cudaProfilerStart");
+    explain("neither it nor a relative called cudaProfilerStart or gpuprof.capture()");
   } else {
     explain("no `gpuprof start` reached it");
   }

@@ -1,15 +1,25 @@
 # PREFIX/bin/gpuprof finds PREFIX/lib/libgprof.so by its own path, so `lib` is never `lib64`.
 set(bin bin)
 set(prefix .)
-if(SKBUILD)  # pip puts these two parts of a wheel in the environment's prefix.
+set(python lib/python)
+if(SKBUILD)  # pip puts the first two of these parts of a wheel in the environment's prefix.
   set(bin ${SKBUILD_SCRIPTS_DIR})
   set(prefix ${SKBUILD_DATA_DIR})
+  set(python ${SKBUILD_PLATLIB_DIR})
 endif()
 set(documents ${prefix}/share/doc/gpuprof)
 
 install(TARGETS gprof LIBRARY DESTINATION ${prefix}/lib)
 if(TARGET gpuprof)
   install(TARGETS gpuprof RUNTIME DESTINATION ${bin})
+  install(DIRECTORY tools/python/gpuprof DESTINATION ${python} PATTERN __pycache__ EXCLUDE)
+  install(DIRECTORY tools/example/demo DESTINATION ${prefix}/share/gpuprof
+    PATTERN __pycache__ EXCLUDE)
+  # The build folder is laid out as a prefix too.
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib ${PROJECT_BINARY_DIR}/share/gpuprof)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/python ${PROJECT_BINARY_DIR}/lib/python SYMBOLIC)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/example/demo
+    ${PROJECT_BINARY_DIR}/share/gpuprof/demo SYMBOLIC)
 endif()
 if(TARGET gpuprof-mpi)  # `tools/build gprof gpuprof` leaves it out.
   install(TARGETS gpuprof-mpi RUNTIME DESTINATION ${bin} OPTIONAL)
