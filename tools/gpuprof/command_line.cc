@@ -184,6 +184,11 @@ void DefinePrepare(CLI::App& command, Arguments& arguments) {
   AddValue(command, "--cache", "DIR", arguments.cache, "Where to keep it, in place of GPROF_CACHE");
 }
 
+void DefineDemo(CLI::App& command, Arguments& arguments) {
+  AddValue(command, "-o,--output", "DIR", arguments.output, "Default: gprof-demo");
+  AddValue(command, "--python", "PATH", arguments.python, "The Python that runs the job");
+}
+
 void DefineDoctor(CLI::App& command, Arguments& arguments) {
   AddValue(command, "-o,--output", "DIR", arguments.output,
            "The folder to check, if not the default");
@@ -241,6 +246,8 @@ constexpr Command kCommands[] = {
      "gpuprof pack out"},
     {"prepare", "Build the shim that records the shapes of PyTorch's operators", DefinePrepare,
      RunPrepare, "gpuprof prepare --python .venv/bin/python"},
+    {"demo", "Find a fault in a small job, fix it and compare; needs no GPU", DefineDemo, RunDemo,
+     "gpuprof demo"},
     {"doctor", "Check what will work on this machine", DefineDoctor, RunDoctor,
      "srun --gpus 1 gpuprof doctor", "gpuprof doctor --python .venv/bin/python -o /scratch/out"},
 };

@@ -65,6 +65,7 @@ int RunDiff(const Arguments& arguments);
 int RunWhatif(const Arguments& arguments);
 int RunPack(const Arguments& arguments);
 int RunPrepare(const Arguments& arguments);
+int RunDemo(const Arguments& arguments);
 int RunDoctor(const Arguments& arguments);
 int RunStart(const Arguments& arguments);
 int RunStop(const Arguments& arguments);

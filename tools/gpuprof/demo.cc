@@ -1,6 +1,4 @@
 // `gpuprof demo`. The job is in Python, and so is the script that shows it, in tools/example/demo.
-#include "tools/gpuprof/demo.h"
-
 #include <fmt/core.h>
 #include <unistd.h>
 
