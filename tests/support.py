@@ -20,9 +20,14 @@ RECORDINGS = ROOT.parent / "shared/recordings"
 
 
 def environment(**variables):
-    """This process's environment without profiler settings, plus `variables`."""
+    """This process's environment without profiler settings, plus `variables`.
+
+    The sampling rate is fixed, so that no test's accuracy depends on what a sample costs here.
+    TEST_SAMPLE_HZ=auto runs the tests at the automatic rate, and a variable that is None is unset.
+    """
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("GPROF_", "LD_PRELOAD"))}
-    return kept | {name: str(value) for name, value in variables.items()}
+    wanted = {"GPROF_SAMPLE_HZ": os.environ.get("TEST_SAMPLE_HZ", 1000)} | variables
+    return {name: str(value) for name, value in (kept | wanted).items() if value is not None}
 
 
 def run(command, *, status=0, cwd=None, timeout=120, **variables):

@@ -105,13 +105,14 @@ uint64_t ThreadAccount::TakeOffCpu(Clocks now) {
   return gained;
 }
 
-void ThreadAccount::AttachReading(PendingEvent& event, Clocks now) {
+std::optional<uint64_t> ThreadAccount::AttachReading(PendingEvent& event, Clocks now) {
   event.Set(ThreadField::kOffCpu, TakeOffCpu(now));
   rusage usage;
-  if (Syscall(SYS_getrusage, RUSAGE_THREAD, &usage) != 0) return;
+  if (Syscall(SYS_getrusage, RUSAGE_THREAD, &usage) != 0) return std::nullopt;
   event.Set(ThreadField::kSwitches, usage.ru_nvcsw - std::exchange(switches_, usage.ru_nvcsw));
   event.Set(ThreadField::kPreemptions,
             usage.ru_nivcsw - std::exchange(preemptions_, usage.ru_nivcsw));
+  return switches_;
 }
 
 void ThreadAccount::AttachReadingFromOutside(PendingEvent& event, pid_t tid) {

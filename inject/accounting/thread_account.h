@@ -10,6 +10,7 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 
 #include "inject/session/per_thread.h"
 #include "inject/session/source_hooks.h"
@@ -51,7 +52,8 @@ class ThreadAccount {
 
   // What the CPU clock shows, if the thread has kept its CPU since the last reading.
   uint64_t CpuAtMost(uint64_t wall) const { return wall - lag_; }
-  void AttachReading(PendingEvent& event, Clocks now);
+  // Returns how often the thread has given up its CPU in all, if that can be read.
+  std::optional<uint64_t> AttachReading(PendingEvent& event, Clocks now);
   // The next two are for any thread, which cannot count this one's switches.
   void AttachReadingFromOutside(PendingEvent& event, pid_t tid);
   void SkipToNow(pid_t tid) { lag_ = Clocks{MonotonicNs(), ThreadCpuNs(tid)}.Lag(); }

@@ -1,4 +1,4 @@
-// The `mpi` source. docs/mpi.md says what it records.
+// The `mpi` source. docs/reference/recording.md says what it records.
 //
 // A call enters a hook (hooks.h), which passes its arguments as words to Intercept. That finds the
 // real function (lookup.h), and runs a Call (call.h) with the function's handler (functions.h). The

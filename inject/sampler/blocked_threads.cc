@@ -5,8 +5,10 @@
 #include <unordered_map>
 
 #include "collector/base/mix.h"
+#include "inject/accounting/pace.h"
 #include "inject/accounting/thread_account.h"
 #include "inject/sampler/blocking_call.h"
+#include "inject/sampler/sampler.h"
 #include "inject/sampler/thread_sampling.h"
 #include "inject/session/capture.h"
 #include "inject/session/session.h"
@@ -15,9 +17,9 @@ namespace gpuprof {
 namespace {
 
 constexpr uint64_t kScanInterval = 25 * kMillisecond;
-// While threads block outside the hooks, scans come as often as this, if they stay under a
-// hundredth of a core.
-constexpr uint64_t kShortestInterval = 3 * kMillisecond, kRestPerCost = 100;
+// While threads block outside the hooks, scans come as often as this, if they stay within the
+// budget of one thread. Once samples keep to that budget too, scans have only a part of it.
+constexpr uint64_t kShortestInterval = 3 * kMillisecond;
 constexpr uint64_t kStaysQuickFor = 200 * kMillisecond;
 constexpr uint64_t kStillFor = 50 * kMillisecond;
 // Bounds the cost when hundreds of threads keep dozing off. The rest wait for the next scan.
@@ -50,10 +52,12 @@ class Scanner {
   void Emit(const PendingEvent& event, const ThreadSlot& thread, pid_t tid, uint64_t time);
   void MoveToSpool();
   uint64_t WatchDormant(uint64_t now) const;
+  uint64_t NextInterval(uint64_t now, uint64_t cost) const;
 
   std::unordered_map<const ThreadSlot*, Watch> watches_;
   std::vector<Watch*> wanted_;
   uint64_t scanned_at_ = 0, quick_until_ = 0, own_cpu_ = 0, usual_cost_ = 0;
+  size_t threads_that_ran_ = 0;  // Since the previous scan.
   Channel* channel_ = nullptr;
   bool is_spooled_ = false;
   MergedStack stack_;
@@ -111,6 +115,10 @@ void Scanner::Check(Watch& watch, ThreadSlot& thread, uint64_t now) {
   const bool is_explained =
       !is_new && explained > static_cast<int64_t>(now - scanned_at_) / 20 * 19;
   if (has_run) {
+    if (tid != 0) {
+      ++threads_that_ran_;
+      UpgradeIfUnsampled(thread, cpu);
+    }
     if (watch.recorded) {
       Emit(PendingEvent(Kind::kUnblocked), thread, watch.tid, watch.still_at_ticks);
     }
@@ -179,6 +187,7 @@ uint64_t Scanner::Scan() {
   const uint64_t now = MonotonicNs();
   if (scanned_at_ == 0 || gate.state != Gate::kOpen) scanned_at_ = now - kScanInterval;
   wanted_.clear();
+  threads_that_ran_ = 0;
   for (ThreadSlot* thread = FirstThread(); thread != nullptr; thread = thread->next) {
     Check(watches_[thread], *thread, now);
   }
@@ -190,12 +199,21 @@ uint64_t Scanner::Scan() {
   const uint64_t own_cpu = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
   const uint64_t cost = own_cpu - std::min(std::exchange(own_cpu_, own_cpu), own_cpu);
   usual_cost_ = (31 * usual_cost_ + cost) / 32;
+  const uint64_t interval = NextInterval(now, cost);
+  const uint64_t budget = interval * std::max<size_t>(threads_that_ran_, 1) / kTimePerCost;
+  observer_percent = std::min(100 * usual_cost_ / budget, kMostObserverPercent);
+  return interval;
+}
+
+uint64_t Scanner::NextInterval(uint64_t now, uint64_t cost) const {
   // An idle process is looked at less often, which still times each wait to a twentieth.
   const uint64_t usual = std::max(kScanInterval, is_spooled_ ? 0 : WatchDormant(now) / 20);
   if (now >= quick_until_) return usual;
   // An interval that followed from what this scan saw would favour some waits, and so would a
   // steady one, by keeping step with the program's loop.
-  const uint64_t quick = std::clamp(kRestPerCost * usual_cost_, kShortestInterval, kScanInterval);
+  const uint64_t percent = sample_periods.KeepsToBudget() ? kMostObserverPercent : 100;
+  const uint64_t quick =
+      std::clamp(kTimePerCost * usual_cost_ * 100 / percent, kShortestInterval, kScanInterval);
   return quick / 2 + (MixWords(0, now, cost) >> 32) % quick;
 }
 

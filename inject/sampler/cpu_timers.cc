@@ -5,8 +5,12 @@
 #include <sys/auxv.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
+#include <utility>
 
+#include "collector/base/clock.h"
 #include "collector/base/system.h"
 #include "collector/format/file.h"
 #include "inject/sampler/sample_signal.h"
@@ -64,5 +68,25 @@ void* StartPerfClock(pid_t tid, uint64_t period_ns) {
 }
 
 void StopPerfClock(void* page) { Syscall(SYS_munmap, page, getauxval(AT_PAGESZ)); }
+
+// An interrupt is the longest gap between two readings of the clock, in a stretch that must have
+// one. The signal stays pending on this thread, which blocks it: to accept it might take one of the
+// program's instead.
+uint64_t MeasureInterrupt() {
+  constexpr uint64_t kPeriod = 200'000, kStretch = kPeriod + kPeriod / 4;
+  void* page = StartPerfClock(ThreadId(), kPeriod);
+  if (page == nullptr) return 0;
+  std::array<uint64_t, 11> gaps{};
+  uint64_t now = MonotonicNs();
+  for (uint64_t& longest : gaps) {
+    for (const uint64_t end = now + kStretch; now < end;) {
+      const uint64_t before = std::exchange(now, MonotonicNs());
+      longest = std::max(longest, now - before);
+    }
+  }
+  StopPerfClock(page);
+  std::ranges::sort(gaps);
+  return gaps[gaps.size() / 2];
+}
 
 }  // namespace gpuprof

@@ -23,4 +23,9 @@ bool CpuTimersSpareSystemCalls();
 void* StartPerfClock(pid_t tid, uint64_t period_ns);
 void StopPerfClock(void* page);  // Async-signal-safe.
 
+// How long a perf event's interrupt and the raising of its signal keep a thread from its work. No
+// clock tells that afterwards, so the calling thread, which must be one of ours, spins for 3 ms
+// under an event of its own. Returns 0 if it cannot have one.
+uint64_t MeasureInterrupt();
+
 }  // namespace gpuprof

@@ -1,5 +1,6 @@
 #include "inject/sampler/sampler.h"
 
+#include "inject/accounting/pace.h"
 #include "inject/accounting/thread_account.h"
 #include "inject/python/runtime_state.h"
 #include "inject/sampler/cpu_timers.h"
@@ -17,20 +18,30 @@ namespace {
 constexpr uint64_t kTimerLateness = 40 * kMillisecond;
 // After a sample, the thread runs for this many times its cost, however high the rate.
 constexpr uint64_t kRestFactor = 3;
-// Beside a perf event, the timer only finds the kernel's time, and fires once in so many periods.
+// Beside a perf event, the timer only finds the kernel's time, and fires once in so many periods of
+// the first rate. It needs no interrupt of its own, so it slows down only once the perf event has.
 constexpr uint64_t kPeriodsPerKernelSample = 3;
-// CPU time waits for a kernel sample until there is this much. Delivering our own signals is among
-// it, and no sample ever falls there.
-constexpr uint64_t kMostUnplaced = 20 * kMillisecond;
-// A handler that is installed behind our back gets our signals until the next review.
-constexpr uint64_t kReviewInterval = 50 * kMillisecond;
+// CPU time waits for a kernel sample until there is this much, and so many periods. Delivering our
+// own signals is among it, and no sample ever falls there.
+constexpr uint64_t kMostUnplaced = 20 * kMillisecond, kMostUnplacedPeriods = 6;
+// The most time off the CPU that a perf signal leaves for a later one to find.
+constexpr uint64_t kMostUnread = 250'000;
+// What the kernel takes to enter a handler and to leave it, which MeasureInterrupt cannot include.
+constexpr uint64_t kDeliveryNs = 2000;
+// A thread then has to refill its caches and predictors. For PyTorch's training step that took as
+// long again as the interrupt itself.
+constexpr uint64_t kRefillFactor = 2;
+// While the program uses our signal, the writer looks this often whether it still does. Otherwise
+// the observer, which is awake anyway, watches the signal, and the writer only backs it up.
+constexpr uint64_t kReviewInterval = 50 * kMillisecond, kBackUpInterval = kSecond;
 // Timers outlast a capture by this long, so that short ones in a row need not each set them up.
 constexpr uint64_t kLinger = kSecond;
 
-constinit uint64_t period_ns = 0;  // 0 when this source is off.
+constinit std::atomic<uint64_t> interrupt_ns{0};  // 0 until it is measured.
 constinit std::atomic<bool> sampling{false}, reclaimed{false};
 constinit std::atomic<bool> was_reclaimed{false};                  // At the previous review.
 constinit std::atomic<uint64_t> paused_at{0}, paused_at_ticks{0};  // paused_at is in SteadyNs.
+constinit std::atomic<bool> is_reviewing{false};  // The writer knows that the signal is reclaimed.
 // Only the writer thread uses these two.
 constinit bool perf_is_denied = false;
 constinit Channel* pause_channel = nullptr;
@@ -57,7 +68,8 @@ void Arm(ThreadSlot& thread, ThreadSampling& state) {
   if (!state.running || state.accounted_until != ThreadSampling::kNotCounting) return;
   state.accounted_until = ThreadCpuNs(thread.tid);
   if (reclaimed || state.timer != ThreadSampling::kNoTimer || state.perf_page != nullptr) return;
-  const int timer = StartCpuTimer(thread.tid, period_ns);
+  state.period = state.wanted_period = sample_periods.Shortest();
+  const int timer = StartCpuTimer(thread.tid, state.period);
   if (timer < 0) {
     StoreNotice({"some threads are not sampled: the system refused a timer, since ",
                  timer == -EAGAIN ? "there are too many. Raise `ulimit -i`"
@@ -95,15 +107,20 @@ uint64_t Excess(uint64_t a, uint64_t b) { return a - std::min(a, b); }
 // thread was neither in the kernel nor off the CPU, and no clock need be read.
 Weighed WeighPerfSignal(ThreadSampling& state, uint64_t cpu_at_most, uint64_t since) {
   Weighed sample;
-  const uint64_t periods = (state.skipped_signals + 1) * period_ns;
+  const uint64_t period = state.period, periods = (state.skipped_signals + 1) * period;
+  // What a timer missed before a thread's first sample is not the kernel's.
+  const bool may_be_kernel = state.timer != ThreadSampling::kNoTimer && state.last_tick != 0;
   state.last_tick += periods;
-  if (Distance(cpu_at_most, state.last_tick) > period_ns / 4) {
+  if (Distance(cpu_at_most, state.last_tick) > std::min(period / 4, kMostUnread)) {
     sample.cpu = state.last_tick = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
   }
   const uint64_t elapsed = Excess(state.last_tick, since);
-  sample.weight = elapsed < periods + period_ns / 2 ? elapsed : periods;
-  const uint64_t kept = state.timer != ThreadSampling::kNoTimer ? kMostUnplaced : 0;
-  sample.unsampled = Excess(elapsed - sample.weight, kept);
+  // A new event began at some time in a period of the one before it.
+  const uint64_t earlier = std::exchange(state.period_of_last_sample, period);
+  const uint64_t most = periods + period / 2 + (earlier != period ? earlier : 0);
+  sample.weight = elapsed < most ? elapsed : periods;
+  const uint64_t kept = std::max(kMostUnplaced, kMostUnplacedPeriods * period);
+  sample.unsampled = Excess(elapsed - sample.weight, may_be_kernel ? kept : 0);
   return sample;
 }
 
@@ -111,10 +128,11 @@ Weighed WeighPerfSignal(ThreadSampling& state, uint64_t cpu_at_most, uint64_t si
 // that falls there.
 Weighed WeighTimerBesidePerf(ThreadSampling& state, const ucontext_t& context, uint64_t cpu_at_most,
                              uint64_t since) {
-  const bool missed_latest = cpu_at_most > state.last_tick + period_ns;
-  if (cpu_at_most < since + period_ns || !WasInKernel(context, missed_latest)) return {};
+  const uint64_t period = state.period;
+  const bool missed_latest = cpu_at_most > state.last_tick + period;
+  if (cpu_at_most < since + period || !WasInKernel(context, missed_latest)) return {};
   const uint64_t cpu = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
-  state.last_tick += Excess(cpu, state.last_tick) / period_ns * period_ns;
+  state.last_tick += Excess(cpu, state.last_tick) / period * period;
   return {.weight = Excess(state.last_tick, since), .is_in_kernel = true, .cpu = cpu};
 }
 
@@ -124,7 +142,7 @@ Weighed WeighTimerSignal(ThreadSampling& state, const ucontext_t& context, uint6
   state.last_tick = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
   const uint64_t elapsed = Excess(state.last_tick, since);
   const bool is_in_kernel = WasInKernel(context, false);
-  const uint64_t most = (state.skipped_signals + 1) * (period_ns + kTimerLateness);
+  const uint64_t most = (state.skipped_signals + 1) * (state.period + kTimerLateness);
   const uint64_t weight = is_in_kernel ? elapsed : std::min(elapsed, most);
   return {weight, elapsed - weight, is_in_kernel, state.last_tick};
 }
@@ -151,11 +169,30 @@ bool EmitSample(ThreadAccount& account, const ucontext_t& context, const Weighed
 
 // Most samples are too quick to need a rest. Wall time may include a wait for the CPU, so only then
 // is the CPU clock asked.
-void RestIfSlow(ThreadSampling& state, uint64_t began) {
-  const uint64_t wall_cost = MonotonicNs() - began;
-  if ((kRestFactor + 1) * wall_cost <= period_ns) return;
+void RestIfSlow(ThreadSampling& state, uint64_t wall_cost) {
+  if ((kRestFactor + 1) * wall_cost <= state.period) return;
   const uint64_t done = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
   state.resting_until = done + kRestFactor * std::min(wall_cost, Excess(done, state.last_tick));
+}
+
+// The timer fires in the kernel's own tick, and so needs no interrupt.
+uint64_t CostOfSignal(bool from_perf) {
+  return kRefillFactor * (kDeliveryNs + (from_perf ? interrupt_ns.load() : 0));
+}
+
+// A short program is spared that.
+bool MustMeasure() { return interrupt_ns == 0 && sample_periods.KeepsToBudget(); }
+
+// The budget is for the CPU time that the samples stand for.
+void ReviewPeriod(ThreadSampling& state) {
+  const uint64_t period = state.period;
+  const uint64_t budget =
+      state.pace.Records() * period / kTimePerCost * (100 - observer_percent) / 100;
+  if (const auto wanted = state.pace.Review(sample_periods, period, budget)) {
+    state.wanted_period = *wanted;
+    state.upgrade = ThreadSampling::kNotAsked;
+  }
+  if (MustMeasure() && TheRecorder()->Active()) TheRecorder()->RequestBackgroundWork();
 }
 
 void OnSample(const ucontext_t& context, bool from_perf) {
@@ -173,6 +210,7 @@ void OnSample(const ucontext_t& context, bool from_perf) {
   const bool is_beside_perf = !from_perf && state.perf_page != nullptr;
   uint64_t since = state.accounted_until;
   if (since == ThreadSampling::kNotCounting) return;
+  state.pace.Spend(CostOfSignal(from_perf));
   if (cpu_at_most < state.resting_until) {
     state.skipped_signals += is_beside_perf ? 0 : 1;
     return;
@@ -193,11 +231,14 @@ void OnSample(const ucontext_t& context, bool from_perf) {
     state.unsampled += sample.weight + sample.unsampled;
   }
 
+  const uint64_t wall_cost = MonotonicNs() - now;
+  RestIfSlow(state, wall_cost);
+  state.pace.Spend(wall_cost);
+  if (!is_beside_perf && state.pace.CountRecord()) ReviewPeriod(state);
   if (state.upgrade == ThreadSampling::kNotAsked && recorder->Active()) {
     state.upgrade = ThreadSampling::kAsked;
     recorder->RequestBackgroundWork();
   }
-  RestIfSlow(state, now);
 }
 
 void ExplainReclaimed() {
@@ -230,25 +271,42 @@ void ReviewSignal() {
   if (!SampleSignalIsFree()) OnReclaimed();
 }
 
+// A handler that is installed behind our back gets our signals until this finds it.
+void ObserveSignal(uint64_t& /*due*/) {
+  if (!sampling || !TheRecorder()->Active()) return;
+  CheckSampleSignal();
+  if (reclaimed && !is_reviewing.exchange(true)) TheRecorder()->RequestBackgroundWork();
+}
+
+// Returns null if the thread cannot have one.
+void* NewPerfClock(pid_t tid, uint64_t period) {
+  if (perf_is_denied) return nullptr;
+  void* page = StartPerfClock(tid, period);
+  if (page == nullptr) {
+    perf_is_denied = errno == EACCES || errno == ENOSYS || errno == ENOENT;
+    LogDebug({"sampling at the kernel's tick rate: perf_event_open: ", ErrorText(errno)});
+  }
+  return page;
+}
+
 void Upgrade(ThreadSlot& thread, ThreadSampling& state, Recorder& recorder) {
   const pid_t tid = thread.tid;
   ThreadAccount* account = thread_accounts.Find(thread);
   if (account != nullptr && account->spooled_channel == nullptr) {
     account->spooled_channel = recorder.NewSpooledChannel(ChannelUse::kSamples);
   }
-  if (perf_is_denied || tid == 0) return;
-  void* page = StartPerfClock(tid, period_ns);
-  if (page == nullptr) {
-    perf_is_denied = errno == EACCES || errno == ENOSYS || errno == ENOENT;
-    LogDebug({"sampling at the kernel's tick rate: perf_event_open: ", ErrorText(errno)});
-    return;
-  }
+  if (tid == 0) return;
+  const uint64_t period = state.wanted_period;
+  void* page = NewPerfClock(tid, period);
   const SlotLock lock(state);
-  if (!state.running || thread.tid != tid) return StopPerfClock(page);
+  if (!state.running || thread.tid != tid) return page != nullptr ? StopPerfClock(page) : void();
+  if (page == nullptr && (state.perf_page != nullptr || state.period == period)) return;
+  state.period = period;
   if (void* earlier = state.perf_page.exchange(page)) StopPerfClock(earlier);
-  if (!CpuTimersSpareSystemCalls()) StopTimer(state);
+  if (page != nullptr && !CpuTimersSpareSystemCalls()) StopTimer(state);
   if (const int timer = state.timer; timer != ThreadSampling::kNoTimer) {
-    SetCpuTimerPeriod(timer, kPeriodsPerKernelSample * period_ns);
+    const uint64_t beside_perf = kPeriodsPerKernelSample * sample_periods.Shortest();
+    SetCpuTimerPeriod(timer, page != nullptr ? std::max(beside_perf, period) : period);
   }
   if (reclaimed || gate.state == Gate::kShut) Disarm(state);
 }
@@ -274,8 +332,13 @@ void TidyAfterPause(Recorder& recorder) {
 void DoBackgroundWork() {
   if (paused_at != 0) TidyAfterPause(*TheRecorder());
   ReviewSignal();
-  if (sampling) TheRecorder()->ScheduleBackgroundWork(SteadyNs() + kReviewInterval);
+  const bool reviews = is_reviewing = sampling && reclaimed;
+  if (sampling) {
+    TheRecorder()->ScheduleBackgroundWork(SteadyNs() +
+                                          (reviews ? kReviewInterval : kBackUpInterval));
+  }
   if (!MaySignal()) return;
+  if (MustMeasure()) interrupt_ns = std::max<uint64_t>(MeasureInterrupt(), 1);
   thread_sampling.ForEach([](ThreadSlot& thread, ThreadSampling& state) {
     auto asked = ThreadSampling::kAsked;
     if (MaySignal() && state.upgrade.compare_exchange_strong(asked, ThreadSampling::kAnswered)) {
@@ -286,13 +349,14 @@ void DoBackgroundWork() {
 
 void Start() {
   if (!IsEnabled(Source::kCpu)) return ReturnSampleSignal();
-  period_ns = kSecond / ThePlan().settings.sample_hz;
+  const Settings& settings = ThePlan().settings;
+  sample_periods.Start(kSecond / settings.sample_hz, settings.sample_hz_may_fall);
   BorrowSampleSignal({OnSample, OnReclaimed});
   reclaimed = !SampleSignalIsFree();
 }
 
 void Open() {
-  if (period_ns == 0) return;
+  if (sample_periods.Shortest() == 0) return;
   sampling = true;
   thread_sampling.ForEach(Arm);
   if (TheRecorder()->Active()) TheRecorder()->RequestBackgroundWork();
@@ -339,6 +403,8 @@ void ResetForNewThread(ThreadSampling& state) {
   state.upgrade = ThreadSampling::kNotAsked;
   state.accounted_until = ThreadSampling::kNotCounting;
   state.unsampled = state.last_tick = state.resting_until = state.skipped_signals = 0;
+  state.period = state.wanted_period = state.period_of_last_sample = sample_periods.Shortest();
+  state.pace = {};
 }
 
 void ThreadBegins(ThreadSlot& thread) {
@@ -379,7 +445,8 @@ void ThreadEnds(ThreadSlot& thread) {
 
 // Timers and perf events stay with the parent.
 void ResetInChild() {
-  sampling = false;
+  sampling = is_reviewing = false;
+  sample_periods.ResetInChild();
   paused_at = 0;
   pause_channel = nullptr;
   thread_sampling.ForEach([](ThreadSlot& thread, ThreadSampling& state) {
@@ -393,6 +460,15 @@ void ResetInChild() {
 
 }  // namespace
 
+void UpgradeIfUnsampled(const ThreadSlot& thread, uint64_t cpu) {
+  ThreadSampling* state = thread_sampling.Find(thread);
+  if (state == nullptr || state->upgrade != ThreadSampling::kNotAsked) return;
+  const bool is_overdue = Excess(cpu, state->accounted_until) > state->period + kTimerLateness;
+  if (!is_overdue || !MaySignal() || !TheRecorder()->Active()) return;
+  state->upgrade = ThreadSampling::kAsked;
+  TheRecorder()->RequestBackgroundWork();
+}
+
 constinit const SourceHooks kSamplerHooks{.start = Start,
                                           .open = Open,
                                           .pause = PauseSampling,
@@ -400,6 +476,7 @@ constinit const SourceHooks kSamplerHooks{.start = Start,
                                           .reset_in_child = ResetInChild,
                                           .background_work = DoBackgroundWork,
                                           .dormant_work = [](uint64_t&) { ReviewSignal(); },
+                                          .observe = ObserveSignal,
                                           .thread_begins = ThreadBegins,
                                           .thread_ends = ThreadEnds};
 

@@ -4,6 +4,9 @@
 // been sampled in a process that has a trace, the writer *upgrades* it to a perf event and a
 // channel in the spool. The perf event samples user code, and the timer stays to sample the kernel.
 // CPU time that neither places is recorded as unsampled, so that a thread's total is exact.
+//
+// At the automatic rate (accounting/pace.h), the writer replaces the perf event whenever its thread
+// wants another period. An interrupt costs more than its sample, so to skip signals would not do.
 #pragma once
 
 #include "inject/session/source_hooks.h"
@@ -11,5 +14,9 @@
 namespace gpuprof {
 
 extern const SourceHooks kSamplerHooks;
+
+// For the observer, which has read its `cpu` clock. A thread that shares its core may never be
+// running at a tick, and then has no first sample in which to ask for its upgrade.
+void UpgradeIfUnsampled(const ThreadSlot& thread, uint64_t cpu);
 
 }  // namespace gpuprof

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "collector/base/system.h"
+#include "inject/accounting/pace.h"
 #include "inject/session/per_thread.h"
 
 namespace gpuprof {
@@ -21,9 +22,13 @@ struct ThreadSampling {
   std::atomic<bool> locked{false};
   std::atomic<bool> running{false};
 
-  // A busy thread asks the writer for a perf event and a channel in the spool.
+  // A busy thread asks the writer for a perf event and a channel in the spool. It asks again for
+  // each change of its period.
   enum Upgrade : uint8_t { kNotAsked, kAsked, kAnswered };
   std::atomic<Upgrade> upgrade{kNotAsked};
+  std::atomic<uint64_t> period{0}, wanted_period{0};
+  uint64_t period_of_last_sample = 0;
+  Pace pace;
 
   // Readings of the thread's CPU clock. The first is kNotCounting while the thread is not armed.
   static constexpr uint64_t kNotCounting = UINT64_MAX;

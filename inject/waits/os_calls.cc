@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "collector/base/own_stack.h"
+#include "inject/accounting/pace.h"
 #include "inject/accounting/thread_account.h"
 #include "inject/session/capture.h"
 #include "inject/session/session.h"
@@ -17,27 +18,57 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 // A call that returns sooner has not left the CPU and come back, and is left to the samples.
 constexpr uint64_t kShortestSleep = 2000;
 // The CPU clock is read before a call if the last reading is older than this, which is then the
-// most by which the call's own CPU time can be wrong.
+// most by which the call's own CPU time can be wrong. It grows with an automatic period.
 constexpr uint64_t kReadingLasts = 200'000;
+// Samples pay for a thread's time outside these calls, so that adds little to the calls' budget.
+constexpr uint64_t kOtherTimeDivisor = 10;
 
 constinit bool has_osrt = false;
 constinit uint64_t threshold_ns = 0;
-constinit uint64_t wait_period_ns = 0;  // 0 without the `cpu` source.
+constinit PeriodRange wait_periods;
 constinit std::atomic<uint64_t> opened_at{0};
 
 GPROF_THREAD_LOCAL Clocks latest_reading{};
-GPROF_THREAD_LOCAL int64_t switches_at_reading = -1;
+GPROF_THREAD_LOCAL std::optional<uint64_t> switches_at_reading;
 GPROF_THREAD_LOCAL uint64_t unrecorded_ns = 0;  // Short calls' time, modulo the period.
 
-// How often the thread has given up its CPU, or -1 if that cannot be read.
-[[gnu::noinline]] int64_t VoluntarySwitches() {
-  rusage usage;
-  return Syscall(SYS_getrusage, RUSAGE_THREAD, &usage) == 0 ? usage.ru_nvcsw : -1;
+// A thread's period, which changes at the automatic rate.
+struct WaitPace {
+  uint64_t Period() const { return period != 0 ? period : wait_periods.Shortest(); }
+
+  // For a record that a longer period might have saved, of a call that ended at `ended`.
+  void CountRecord(uint64_t ended) {
+    pace.Spend(MonotonicNs() - ended);
+    if (!pace.CountRecord()) return;
+    const uint64_t elapsed = ended - std::max(std::exchange(reviewed_at, ended), opened_at.load());
+    const uint64_t time = std::exchange(in_calls, 0) + elapsed / kOtherTimeDivisor;
+    period = pace.Review(wait_periods, Period(), time / kTimePerCost).value_or(Period());
+    reading_lasts = kReadingLasts * period / wait_periods.Shortest();
+  }
+
+  Pace pace;
+  uint64_t period = 0, reading_lasts = kReadingLasts;
+  uint64_t reviewed_at = 0, in_calls = 0;  // The latter is the time in them since then.
+};
+GPROF_THREAD_LOCAL WaitPace wait_pace;
+
+bool SamplesWaits() { return wait_periods.Shortest() != 0; }  // They are part of `cpu`.
+
+// A thread that has kept its CPU since the last reading has no switch to count.
+[[gnu::noinline]] void ReadBeforeCall(uint64_t now) {
+  const uint64_t earlier_lag = latest_reading.Lag();
+  latest_reading = {now, KernelClockNs(CLOCK_THREAD_CPUTIME_ID)};
+  if (!switches_at_reading || latest_reading.Lag() >= earlier_lag + kShortestSleep) {
+    rusage usage;
+    const bool is_read = Syscall(SYS_getrusage, RUSAGE_THREAD, &usage) == 0;
+    switches_at_reading = is_read ? std::optional<uint64_t>(usage.ru_nvcsw) : std::nullopt;
+  }
+  wait_pace.pace.Spend(MonotonicNs() - now);
 }
 
 // The program's first events create the trace, which a shell's waits must not.
 Channel* ChannelForCall(ThreadAccount& account, bool is_osrt, uint64_t now) {
-  Channel* own = wait_period_ns != 0 ? account.ChannelAt(now) : nullptr;
+  Channel* own = SamplesWaits() ? account.ChannelAt(now) : nullptr;
   if (!is_osrt && !this_thread.feeds_others) return own;
   return this_thread.events != nullptr ? this_thread.events
                                        : OpenEventChannel(Activation::kBySupervisor);
@@ -45,13 +76,16 @@ Channel* ChannelForCall(ThreadAccount& account, bool is_osrt, uint64_t now) {
 
 void StartOsCalls() {
   has_osrt = IsEnabled(Source::kOsrt);
-  threshold_ns = ThePlan().settings.osrt_threshold_ns;
-  if (IsEnabled(Source::kCpu)) wait_period_ns = kSecond / ThePlan().settings.sample_hz;
+  const Settings& settings = ThePlan().settings;
+  threshold_ns = settings.osrt_threshold_ns;
+  if (IsEnabled(Source::kCpu)) {
+    wait_periods.Start(kSecond / settings.sample_hz, settings.sample_hz_may_fall);
+  }
 }
 
 void StartTiming() {
   if (captures_opened == 0) opened_at = MonotonicNs();
-  timing_os_calls = has_osrt || wait_period_ns != 0;
+  timing_os_calls = has_osrt || SamplesWaits();
 }
 
 void StopTiming() { timing_os_calls = false; }
@@ -59,6 +93,9 @@ void StopTiming() { timing_os_calls = false; }
 void ResetOsCallsInChild() {
   StopTiming();
   latest_reading = {};
+  switches_at_reading.reset();
+  wait_pace = {};
+  wait_periods.ResetInChild();
 }
 
 }  // namespace
@@ -77,11 +114,8 @@ constinit const SourceHooks kOsCallHooks{
 OsCall::OsCall(const char* name, format::State state)
     : name_(name), state_(state), began_(MonotonicNs()) {
   ThreadAccount* account = this_account;
-  if (account == nullptr || wait_period_ns == 0) return;
-  if (began_ - latest_reading.wall >= kReadingLasts) {
-    latest_reading = {began_, KernelClockNs(CLOCK_THREAD_CPUTIME_ID)};
-    switches_at_reading = VoluntarySwitches();
-  }
+  if (account == nullptr || !SamplesWaits()) return;
+  if (began_ - latest_reading.wall >= wait_pace.reading_lasts) ReadBeforeCall(began_);
   account->call.name.store(name, kRelaxed);
   account->call.state.store(state, kRelaxed);
   account->call.began.store(began_, std::memory_order_release);
@@ -90,21 +124,25 @@ OsCall::OsCall(const char* name, format::State state)
 void OsCall::End(const Awaited& awaited) const {
   ThreadAccount* account = this_account;
   if (account == nullptr) return;
-  const uint64_t duration = MonotonicNs() - std::max(began_, opened_at.load(kRelaxed));
+  const uint64_t ended = MonotonicNs();
+  const uint64_t duration = ended - std::max(began_, opened_at.load(kRelaxed));
   account->call.began.store(0, kRelaxed);
   account->call.earlier_time.store(account->call.earlier_time.load(kRelaxed) + duration, kRelaxed);
 
   // MPI may yield thousands of times in one of its calls.
   const bool delays_others = this_thread.feeds_others && state_ != format::State::kRunnable;
   const bool is_exact = (has_osrt || delays_others) && duration >= threshold_ns;
-  if (is_exact || (wait_period_ns != 0 && duration >= wait_period_ns)) {
-    return Record(duration, 0, awaited);
+  if (is_exact) return Record(duration, 0, awaited);
+  if (!SamplesWaits() || duration < kShortestSleep) return;
+  wait_pace.in_calls += duration;
+  const uint64_t period = wait_pace.Period();
+  if (duration < period) {
+    unrecorded_ns += duration;
+    if (unrecorded_ns < period) return;
+    unrecorded_ns -= period;
   }
-  if (wait_period_ns == 0 || duration < kShortestSleep) return;
-  unrecorded_ns += duration;
-  if (unrecorded_ns < wait_period_ns) return;
-  unrecorded_ns -= wait_period_ns;
-  Record(duration, wait_period_ns - duration, awaited);
+  Record(duration, period - std::min(duration, period), awaited);
+  wait_pace.CountRecord(ended);
 }
 
 [[gnu::noinline]] void OsCall::Record(uint64_t duration, uint64_t folded,
@@ -127,16 +165,14 @@ void OsCall::End(const Awaited& awaited) const {
     event.attributes.AddNumber(LabelTag::kApi,
                                is_osrt ? format::Api::kOsRuntime : format::Api::kPause);
     // A call that lost its CPU and never slept was waiting only for a core.
-    const int64_t switches = VoluntarySwitches();
-    const bool never_slept =
-        std::exchange(switches_at_reading, switches) == switches && switches >= 0;
-    const bool was_preempted = wait_period_ns != 0 && never_slept && 2 * off_cpu >= duration;
+    const auto switches = SamplesWaits() ? account.AttachReading(event, now) : std::nullopt;
+    const bool never_slept = std::exchange(switches_at_reading, switches) == switches && switches;
+    const bool was_preempted = never_slept && 2 * off_cpu >= duration;
     const format::State state = was_preempted ? format::State::kRunnable : state_;
     if (state != format::State::kNone) event.attributes.AddNumber(LabelTag::kState, state);
     event.Set(Field::kDuration, duration);
     awaited.AttachTo(event);
-    if (wait_period_ns != 0) {
-      account.AttachReading(event, now);
+    if (SamplesWaits()) {
       event.Set(ThreadField::kCpu, duration - std::min(off_cpu, duration));
       if (folded != 0) event.Set(ThreadField::kFolded, folded);
     }

@@ -3,7 +3,8 @@
 // `cpu` records each call that lasts a sampling period, or GPROF_OSRT_THRESHOLD on a thread that
 // feeds a GPU or calls MPI. Shorter calls are sampled: their time is added up, and the call that
 // completes a period is recorded for all of it. So the cost is bounded however often a thread
-// waits. `osrt` records every call beyond its threshold, and loses none.
+// waits. At the automatic rate, waits have a period of their own (accounting/pace.h). `osrt`
+// records every call beyond its threshold, and loses none.
 #pragma once
 
 #include <atomic>

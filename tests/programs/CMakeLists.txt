@@ -23,7 +23,7 @@ endif()
 foreach(source IN ITEMS
     timed_scenarios.cc restrict.cc signal_scenarios.cc resource_scenarios.cc stack_scenarios.cc
     c_host.c own_allocator.c wait_scenarios.cc capture_interleavings.cc soak_target.cc
-    storage_scenarios.cc)
+    slow_clock.cc storage_scenarios.cc)
   add_program(${source})
 endforeach()
 add_program(wall_scenarios.cc -fopenmp)

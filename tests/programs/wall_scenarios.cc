@@ -16,6 +16,7 @@
 #include <csetjmp>
 #include <map>
 #include <mutex>
+#include <random>
 #include <string>
 #include <thread>
 
@@ -88,6 +89,13 @@ OWN_FRAME void ReadsZeros(int file) {
   for (int i = 0; i < 50; ++i) REQUIRE(read(file, buffer, sizeof buffer) == sizeof buffer);
 }
 
+// A loop whose period is near a multiple of the kernel's tick would meet it at the same few lines.
+OWN_FRAME void LosesStep() {
+  static std::minstd_rand random(1);  // NOLINT: every run is to be alike.
+  for (const uint64_t end = NowNs() + random() % 4'000'000; NowNs() < end;) {
+  }
+}
+
 // The states take turns every few milliseconds, so that each could be mistaken for its neighbours.
 void Interleaved() {
   int sockets[2];
@@ -105,6 +113,7 @@ void Interleaved() {
     TIME(ReadsSocket(sockets[0]));
     TIME(TouchesPages());
     TIME(AwaitsFutex(3'000'000));
+    TIME(LosesStep());
   }
   close(sockets[0]);
   server.join();
@@ -269,7 +278,8 @@ OWN_FRAME void Unbalanced(int busy_thread) {
 OWN_FRAME void Serial() { BURN(20); }
 
 void OpenMp() {
-  for (int i = 0; i < 25; ++i) {
+  const long rounds = arguments[1] != nullptr ? NumberArgument(1) : 25;
+  for (long i = 0; i < rounds; ++i) {
     Unbalanced(static_cast<int>(NumberArgument(0)));
     Serial();
   }
