@@ -17,7 +17,7 @@ PARTS = {
     part.__name__: part
     for part in (
         *(hooks.nvtx, hooks.launch, cuda_mix.mix, cuda_mix.graph, hooks.mpi),
-        *(programs.samples, programs.step, programs.torch, hooks.idle),
+        *(programs.samples, programs.torch, hooks.idle),
         *(programs.start, programs.memory, traces.size, traces.table, traces.export, traces.growth),
         *(imports.hta, imports.large),
     )
@@ -26,7 +26,7 @@ PARTS = {
 
 def main() -> int:
     parser = argparse.ArgumentParser(
-        prog="tools/bench", description=__doc__, epilog="For many ranks, run `tools/bench scale`."
+        prog="tools/bench", description=__doc__, epilog="`tools/bench --list` has the rest."
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {', '.join(PARTS)}")
     parser.add_argument("--runs", type=int, default=5, help="of each contender (default 5)")

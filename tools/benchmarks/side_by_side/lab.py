@@ -18,7 +18,7 @@ PROGRAMS = BUILD / "benchmarks"
 WORK = Path(__file__).resolve().parents[1] / "work"
 GPUPROF, LIBRARY = BUILD / "bin/gpuprof", BUILD / "lib/libgprof.so"
 PYTHON = BUILD / "deps/venv/bin/python"
-PEERS = {"nsys": BUILD / "deps/nsys/nsys", "py-spy": BUILD / "deps/venv/bin/py-spy"}
+PEERS = {"nsys": BUILD / "deps/nsys/nsys", "py-spy": BUILD / "deps/peers/bin/py-spy"}
 
 Command = Sequence[object]
 Figures = dict[str, float]
@@ -81,6 +81,18 @@ def waiting(command: Command, **variables: object) -> Contender:
 def ask_gpuprof(*words: object) -> Any:
     command = [str(word) for word in (GPUPROF, *words, "--format", "json")]
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+def output_of(command: Command, variables: dict[str, object]) -> str:
+    words = [str(word) for word in command]
+    return subprocess.check_output(words, env=environment(variables), text=True)
+
+
+def samples_in(folder: Path, *selection: str) -> tuple[int, int]:
+    """How many there are, and the CPU time that they stand for."""
+    rows = ask_gpuprof("summary", folder, "--report", "cpu", "--limit", 0, *selection)
+    sampled = [row for row in rows if row["self_samples"]]
+    return sum(row["self_samples"] for row in sampled), sum(row["self_ns"] for row in sampled)
 
 
 def processes_in(folder: Path) -> Any:

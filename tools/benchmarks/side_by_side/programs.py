@@ -29,7 +29,7 @@ def samples(sheet: Sheet) -> None:
     results = medians(
         {
             "alone": Contender(command),
-            "gpuprof": ours(command, {}),
+            "gpuprof": ours(command, {}, GPROF_SAMPLE_HZ=1000),
             "nsys, with Python": nsys(f"-t nvtx {NSYS_SAMPLES}", command),
             "perf, without Python": under("perf", perf_options, command),
             "py-spy --native, at 100 Hz": under("py-spy", spy_options, command),
@@ -51,28 +51,6 @@ def samples(sheet: Sheet) -> None:
     sheet.target("1.03x", results["gpuprof"]["slowdown"], 1.03)
     theirs = results.get("nsys, with Python")
     sheet.target("no slower than nsys", own["slowdown"], theirs["slowdown"] if theirs else None)
-
-
-def step(sheet: Sheet) -> None:
-    sheet.title("A transformer's training step, with default settings")
-    steps = 300
-    command = [PYTHON, WORK / "transformer.py", steps]
-    results = medians(
-        {
-            "alone": Contender(command),
-            "gpuprof": ours(command, {}),
-            "nsys, with Python": nsys(f"-t nvtx {NSYS_SAMPLES}", command),
-        },
-        2 * sheet.runs + 1,
-    )
-    own = results["gpuprof"]
-    if own["events"] < 900 * own["cpu_ns"] * steps / 1e9:
-        raise SystemExit(f"{own['events']} samples in {steps} steps are not 1 kHz")
-    sheet.row("alone", results["alone"]["ns"], "ns")
-    for name in list(results)[1:]:
-        fastest = results[name]["fastest_ns"] / results["alone"]["fastest_ns"]
-        sheet.row(name, results[name]["slowdown"], "x", f"{fastest:.3f}x at their fastest")
-    sheet.target("1.08x", own["slowdown"], 1.08)
 
 
 def torch(sheet: Sheet) -> None:

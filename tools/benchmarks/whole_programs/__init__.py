@@ -1,0 +1,1 @@
+"""What profilers cost whole programs: `tools/bench programs`."""
