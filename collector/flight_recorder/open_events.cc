@@ -140,8 +140,11 @@ void OpenEvents::Push(const KeptRecord& record) {
 void OpenEvents::Pop(const KeptRecord& record) {
   std::vector<Item>& ranges = ThreadOf(record.tid).ranges;
   const uint64_t domain = DomainOf(record.labels, record.header.label);
-  const auto found = std::ranges::find(ranges.rbegin(), ranges.rend(), domain, &Item::domain);
-  if (found != ranges.rend()) ranges.erase(std::next(found).base());
+  const auto latest = std::ranges::find(ranges.rbegin(), ranges.rend(), domain, &Item::domain);
+  const auto own = std::find_if(latest, ranges.rend(), [&](const Item& item) {
+    return item.domain == domain && item.record.Get(Field::kTask) == record.Get(Field::kTask);
+  });
+  if (latest != ranges.rend()) ranges.erase(std::next(own != ranges.rend() ? own : latest).base());
 }
 
 void OpenEvents::TakeInCall(const KeptRecord& record) {

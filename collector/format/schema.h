@@ -95,6 +95,7 @@ enum class Field : uint8_t {
   kPeer = 12,
   kShortest = 13,
   kLongest = 14,
+  kTask = 15,
 };
 inline constexpr unsigned kMaxFields = 16;
 
@@ -102,6 +103,7 @@ enum class DefinitionField : uint8_t { kNeeds = 13, kScope = 14, kKey = 15 };
 enum class NodeField : uint8_t { kCall = 1, kBytes = 3, kCounter = 4, kOriginal = 8, kPeer = 12 };
 enum class ReplayField : uint8_t { kCall = 1, kCounter = 4, kFirst = 5, kCount = 10 };
 enum class SyncField : uint8_t { kCall = 1, kEvent = 8 };
+enum class RangeField : uint8_t { kParentTask = 14 };
 enum class KernelTransferField : uint8_t { kDelay = 8 };
 enum class ThreadField : uint8_t {
   kOffCpu = 1,
@@ -112,17 +114,25 @@ enum class ThreadField : uint8_t {
   kPipe = 7,
   kInferredWaker = 8,
   kPreemptions = 10,
+  kWakerTask = 11,
 };
 
 template <typename T>
 concept AnyField =
     std::same_as<T, Field> || std::same_as<T, DefinitionField> || std::same_as<T, NodeField> ||
-    std::same_as<T, ReplayField> || std::same_as<T, SyncField> ||
+    std::same_as<T, ReplayField> || std::same_as<T, SyncField> || std::same_as<T, RangeField> ||
     std::same_as<T, KernelTransferField> || std::same_as<T, ThreadField>;
 
 constexpr uint16_t Bit(AnyField auto field) { return 1U << static_cast<unsigned>(field); }
 
-enum class Ending : uint32_t { kUnclean = 0, kExit = 1, kExec = 2, kTimer = 3, kLimit = 4 };
+enum class Ending : uint32_t {
+  kUnclean = 0,
+  kExit = 1,
+  kExec = 2,
+  kTimer = 3,
+  kLimit = 4,
+  kSnapshot = 5
+};
 
 enum class Loss : uint32_t {
   kEventsDropped = 0,

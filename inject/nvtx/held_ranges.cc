@@ -1,6 +1,7 @@
 #include "inject/nvtx/held_ranges.h"
 
 #include "inject/nvtx/ranges.h"
+#include "inject/python/tasks.h"
 #include "inject/session/capture.h"
 #include "inject/session/per_thread.h"
 #include "inject/session/session.h"
@@ -13,12 +14,13 @@ struct HeldRange {
   enum State : uint8_t { kFree, kLocked, kHeld, kAnnounced };
   std::atomic<State> state;
   uint32_t tid;
+  python::Task task;
   uint64_t id;       // A pushed range gets an id when it is announced.
   uint64_t capture;  // The number of the first capture that the range can reach.
   nvtxDomainHandle_t domain;
   nvtxEventAttributes_t attributes;
   size_t name_size;
-  char name[424];
+  char name[416];
 
   State Lock() {
     State before;
@@ -37,10 +39,23 @@ struct HeldRange {
     capture = captures_opened + 1;
     if (!BetweenCaptures()) return false;
     domain = its_domain;
+    task = python::TaskOfRange();
+    if (task != 0) python::BeginRangeIn(task);
     attributes = ReadAttributes(given);
     name_size = its_name.copy(name, sizeof name);
     Unlock(kHeld);
     return true;
+  }
+
+  void CopyFrom(const HeldRange& other) {
+    tid = other.tid;
+    task = other.task;
+    id = other.id;
+    capture = other.capture;
+    domain = other.domain;
+    attributes = other.attributes;
+    name_size = other.name_size;
+    std::memcpy(name, other.name, name_size);
   }
 
   bool WasCaptured() const { return capture <= captures_opened; }
@@ -50,6 +65,7 @@ struct HeldRange {
     Describe(event, domain, attributes, {name, name_size});
     event.Set(Field::kCount, capture);
     if (id != 0) event.Set(Field::kId, id);
+    if (task != 0) event.Set(Field::kTask, task);
     if (kind == Kind::kRangeStart) event.Set(Field::kPeer, tid);
     return channel.Emit(event, Ticks());
   }
@@ -147,12 +163,24 @@ bool DropHeldPush(nvtxDomainHandle_t domain) {
   HeldStack* stack = ThisStack();
   if (stack == nullptr || stack->changing || stack->size == 0) return false;
   const Changing changing(*stack);
-  HeldRange& range = stack->ranges[stack->size - 1];
-  const HeldRange::State state = range.Lock();
-  const bool drop = KeyOf(range.domain) == KeyOf(domain) && !range.WasCaptured();
-  range.Unlock(drop ? HeldRange::kFree : state);
-  if (drop) --stack->size;
-  return drop;
+  const python::Task task = python::TaskOfRange();
+  HeldRange* const last = &stack->ranges[stack->size - 1];
+  HeldRange* range = last;
+  while (range->task != task && range != stack->ranges) --range;
+  const HeldRange::State state = range->Lock();
+  if (range->task != task || KeyOf(range->domain) != KeyOf(domain) || range->WasCaptured()) {
+    range->Unlock(state);
+    return false;
+  }
+  // Those of other tasks move down. If the writer passes over one, it comes back for it.
+  for (; range != last; ++range) {
+    const HeldRange::State next = range[1].Lock();
+    range->CopyFrom(range[1]);
+    range->Unlock(next);
+  }
+  last->Unlock(HeldRange::kFree);
+  --stack->size;
+  return true;
 }
 
 void RecordHeldPushes(ThreadSlot& thread) {
@@ -192,13 +220,8 @@ bool DropHeldStart(nvtxRangeId_t id) {
   const bool captured = is_ours && range.WasCaptured();
   if (captured && state == HeldRange::kHeld) {
     // Emitting may wait, which must not keep the slot busy.
-    HeldRange copy{.tid = range.tid,
-                   .id = id,
-                   .capture = range.capture,
-                   .domain = range.domain,
-                   .attributes = range.attributes,
-                   .name_size = range.name_size};
-    std::memcpy(copy.name, range.name, range.name_size);
+    HeldRange copy{};
+    copy.CopyFrom(range);
     range.Unlock(HeldRange::kFree);
     if (Channel* channel = EventChannel()) copy.EmitTo(*channel, Kind::kRangeStart);
     return false;

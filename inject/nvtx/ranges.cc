@@ -4,12 +4,14 @@
 
 #include "inject/nvtx/held_ranges.h"
 #include "inject/nvtx/trigger.h"
+#include "inject/python/tasks.h"
 #include "inject/session/threads.h"
 
 namespace gpuprof::nvtx {
 namespace {
 
 using format::PayloadType;
+using python::TaskOfRange;
 
 // How many ranges a thread has open in each domain. Only return values depend on it.
 struct Depths {
@@ -71,6 +73,21 @@ void TakeSuffix(std::string_view& name, std::string_view marker, Field field, Pe
 
 [[gnu::always_inline]] inline void RecordNamed(PendingEvent& event, std::string_view name) {
   AddName(event, name);
+  Record(event);
+}
+
+// For a range that begins.
+[[gnu::always_inline]] inline void AddTask(PendingEvent& event) {
+  const python::Task task = TaskOfRange();
+  if (task == 0) return;
+  event.Set(Field::kTask, task);
+  if (const python::Task parent = python::BeginRangeIn(task)) {
+    event.Set(format::RangeField::kParentTask, parent);
+  }
+}
+
+[[gnu::always_inline]] inline void RecordPop(PendingEvent& event) {
+  if (const python::Task task = TaskOfRange()) event.Set(Field::kTask, task);
   Record(event);
 }
 
@@ -187,6 +204,7 @@ template <typename Char>
     const Text text(name);
     if (HoldOrTriggerPush(nullptr, nullptr, text.View())) {
       PendingEvent event(Kind::kRangePush);
+      AddTask(event);
       RecordNamed(event, text.View());
     }
   }
@@ -204,6 +222,7 @@ void Describe(PendingEvent& event, nvtxDomainHandle_t domain, const nvtxEventAtt
 int PushEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* attributes) {
   if (RecordsPush(domain, attributes)) {
     PendingEvent event(Kind::kRangePush);
+    AddTask(event);
     RecordWithAttributes(event, domain, attributes);
   }
   return depths.Of(KeyOf(domain))++;
@@ -216,13 +235,16 @@ int Pop(nvtxDomainHandle_t domain) {
   if (RecordsPop(domain)) {
     PendingEvent event(Kind::kRangePop);
     AddDomain(event, domain);
-    Record(event);
+    RecordPop(event);
   }
   return LeaveRange(KeyOf(domain));
 }
 
 int PopDefault() {
-  if (RecordsPop(nullptr)) Record(PendingEvent(Kind::kRangePop));
+  if (RecordsPop(nullptr)) {
+    PendingEvent event(Kind::kRangePop);
+    RecordPop(event);
+  }
   return LeaveRange(0);
 }
 
@@ -231,6 +253,7 @@ nvtxRangeId_t StartEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t* at
   if (RecordsStart(id, domain, attributes)) {
     PendingEvent event(Kind::kRangeStart);
     event.Set(Field::kId, id);
+    AddTask(event);
     RecordWithAttributes(event, domain, attributes);
   }
   return id;
@@ -241,6 +264,7 @@ nvtxRangeId_t Start(std::string_view name) {
   if (RecordingMayGoOn() && HoldOrTriggerStart(id, nullptr, nullptr, name)) {
     PendingEvent event(Kind::kRangeStart);
     event.Set(Field::kId, id);
+    AddTask(event);
     RecordNamed(event, name);
   }
   return id;

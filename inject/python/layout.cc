@@ -112,7 +112,7 @@ bool UseDebugOffsets(void* library, Layout& layout) {
   // Where each offset is given, in 3.13, 3.14 and 3.15. 0 stands for one that is not. Two
   // entries for one offset are added up.
   struct Entry {
-    uint32_t Layout::* offset;
+    uint32_t Layout::*offset;
     uint32_t places[3];
   };
   static constexpr Entry kEntries[] = {{&Layout::interpreter_collecting, {80, 88, 88}},
@@ -173,6 +173,7 @@ bool ResolveSymbols(void* library, Layout& layout) {
          Resolve(library, layout.this_thread_state, "PyGILState_GetThisThreadState") &&
          Resolve(library, layout.is_finalizing,
                  layout.minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing") &&
+         Resolve(library, layout.copy_current_context, "PyContext_CopyCurrent") &&
          Resolve(library, layout.main_interpreter, "PyInterpreterState_Main") &&
          Resolve(library, layout.newest_interpreter, "PyInterpreterState_Head") &&
          Resolve(library, layout.first_thread_state, "PyInterpreterState_ThreadHead");
@@ -211,6 +212,8 @@ std::string FindInterpreter(void* library, Layout& layout) {
     return version.empty() ? "of an unknown version" : std::string(version);
   }
   found.thread_exceptions = found.thread_handle - 32;
+  found.exception_previous = minor >= 11 ? 8 : 24;
+  found.thread_context = minor >= 12 ? found.thread_chunk - 24 : minor == 11 ? 224 : 240;
   found.frame_bytes =
       std::max({found.frame_previous + 8, found.frame_code + 8, found.frame_instruction + 8,
                 found.frame_entry + 1, found.frame_copy + 4});

@@ -18,11 +18,13 @@ struct Layout {
 
   // In a thread state: the innermost frame or, in 3.11 and 3.12, the C frame that points to it.
   uint32_t thread_frame, c_frame_current, c_frame_previous;
-  uint32_t thread_handle;      // In a thread state: the thread's pthread_t.
-  uint32_t thread_chunk;       // The newest of the chunks that hold its frames.
-  uint32_t thread_exceptions;  // A list with an item inside each of its running generators.
-  uint32_t thread_attachment;  // Without the GIL: whether it is attached, detached or suspended.
-  uint32_t thread_base_frame;  // From 3.15: the empty frame that ends its chain.
+  uint32_t thread_handle;       // In a thread state: the thread's pthread_t.
+  uint32_t thread_chunk;        // The newest of the chunks that hold its frames.
+  uint32_t thread_exceptions;   // A list with an item inside each of its running generators.
+  uint32_t exception_previous;  // In such an item.
+  uint32_t thread_context;      // The contextvars.Context that it runs in.
+  uint32_t thread_attachment;   // Without the GIL: whether it is attached, detached or suspended.
+  uint32_t thread_base_frame;   // From 3.15: the empty frame that ends its chain.
   // In a frame. `instruction` is an index before 3.11, and then a pointer. `entry` is what marks
   // the boundary with C: a flag in 3.11, and then the frame's owner.
   uint32_t frame_previous, frame_code, frame_instruction, frame_entry;
@@ -46,6 +48,7 @@ struct Layout {
   void* (*this_thread_state)();
   void* (*running_thread_state)();  // Before 3.12: that of the GIL's holder, or null.
   int (*is_finalizing)();
+  void* (*copy_current_context)();
   void* (*main_interpreter)();
   void* (*newest_interpreter)();
   void* (*first_thread_state)(void* interpreter);
@@ -56,6 +59,7 @@ inline constexpr uint32_t kObjectType = 8;
 inline constexpr uint32_t kObjectSize = 16;
 inline constexpr uint32_t kBytesText = 32;
 inline constexpr uint32_t kStringState = 32;
+inline constexpr uint32_t kContextIsEntered = 40;
 inline constexpr uint32_t kTypeBasicSize = 32;
 
 // The same in every supported version and build.

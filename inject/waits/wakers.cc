@@ -100,11 +100,13 @@ void Awaited::AttachTo(PendingEvent& event) const {
   const auto set = [&](ThreadField field, uint64_t value) {
     if (value != 0) event.Set(field, value);
   };
+  python::AttachServedTask(event);
   switch (way_) {
     case Way::kSignal: {
       const WakeEntry& entry = WakeEntryOf(object_);
       const uint64_t latest = entry.latest, signals = (latest >> 32) - (value_ >> 32);
       if (entry.object != object_ || signals == 0) return;
+      set(ThreadField::kWakerTask, entry.task);
       return set(signals == 1 ? ThreadField::kWaker : ThreadField::kInferredWaker,
                  latest & UINT32_MAX);
     }

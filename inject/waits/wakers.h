@@ -12,16 +12,18 @@
 #include <atomic>
 #include <span>
 
+#include "inject/python/tasks.h"
 #include "inject/session/threads.h"
 
 namespace gpuprof {
 
 // Objects that share an entry displace each other, which only loses the edge.
-struct alignas(16) WakeEntry {
+struct alignas(32) WakeEntry {
   static constexpr unsigned kBits = 10;
 
   std::atomic<const void*> object{nullptr};
-  std::atomic<uint64_t> latest{0};  // The number of signals, above the id of the latest's thread.
+  std::atomic<uint64_t> latest{0};    // The number of signals, above the id of the latest's thread.
+  std::atomic<python::Task> task{0};  // That the latest was for.
 };
 inline constinit WakeEntry wake_entries[1 << WakeEntry::kBits];
 
@@ -34,6 +36,7 @@ inline void NoteSignalBy(pid_t tid, const void* object) {
   using enum std::memory_order;
   WakeEntry& entry = WakeEntryOf(object);
   if (entry.object.load(relaxed) != object) return;
+  entry.task.store(python::ServedTask(), relaxed);
   entry.latest.store(((entry.latest.load(relaxed) >> 32) + 1) << 32 | tid, relaxed);
 }
 
@@ -58,6 +61,12 @@ class Awaited {
   }
   static Awaited FirstReady(std::span<const pollfd> descriptors);
 
+  // Once the call has returned: whether a task has handed the thread work.
+  bool WasSignalledByTask() const {
+    if (way_ != Way::kSignal) return false;
+    const WakeEntry& entry = WakeEntryOf(object_);
+    return entry.task != 0 && entry.object == object_ && entry.latest != value_;
+  }
   // Once the call has returned. It may make system calls.
   void AttachTo(PendingEvent& event) const;
 

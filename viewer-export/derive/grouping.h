@@ -25,7 +25,9 @@ struct RowOptions {
   size_t stack_depth = 0;
   bool raw_names = false;
   bool by_step = false;
-  bool each = false;  // A row for each event, in the reports that can list theirs.
+  bool by_range = false, by_payload = false, by_category = false;
+  bool are_named = false;  // The user named the reports, so none is to skip what costs time.
+  bool each = false;       // A row for each event, in the reports that can list theirs.
 
   bool operator==(const RowOptions&) const = default;
 
@@ -35,6 +37,12 @@ struct RowOptions {
     options.by_site = false;
     return options;
   }
+  // For a report whose rows are not made of single events on a thread.
+  RowOptions WithoutRanges() const {
+    RowOptions options = *this;
+    options.by_range = options.by_payload = options.by_category = false;
+    return options;
+  }
   // In the order of RowKey::numbers.
   std::array<bool, 7> Numbers() const {
     return {by_rank, by_process, by_thread, by_device, by_stream, by_size, by_peer};
@@ -42,6 +50,14 @@ struct RowOptions {
 };
 
 using OwnKey = std::array<Name, 2>;  // A report's one or two key columns.
+
+// What the program attached to a range, or to those around an event.
+struct RangeKey {
+  Name name, category;
+  Payload payload;
+
+  bool operator==(const RangeKey&) const = default;
+};
 
 // The parts that rows are not split by are empty.
 struct RowKey {
@@ -54,6 +70,7 @@ struct RowKey {
   std::array<uint64_t, 7> numbers;  // By Number.
   Name gpu_id, uuid;                // With the device.
   uint64_t step = kNone;
+  RangeKey range{};
 
   bool operator==(const RowKey&) const = default;
   struct Hash {
@@ -62,6 +79,7 @@ struct RowKey {
   };
 };
 
+class RangeIndex;
 class StepTimes;
 
 class Grouping final : public TraceFact {
@@ -71,6 +89,8 @@ class Grouping final : public TraceFact {
   RowKey KeyOf(OwnKey own, const Subject& subject);
   // RowKey::kNone outside the steps, and unless rows are split by them.
   uint64_t StepAt(RunTime time) const;
+  // Of the ranges around a moment of a thread. It is empty unless rows are split by those.
+  RangeKey RangeAt(Tid tid, Task task, RunTime time) const;
   Name SiteOf(const Subject& subject) { return sites_.Of(subject).site.text; }
   Name ModuleOf(const StackFrame& frame) const {
     return options_.by_module ? sites_.ModuleOf(frame) : Name();
@@ -81,8 +101,9 @@ class Grouping final : public TraceFact {
  private:
   RowOptions options_;
   Sites& sites_;
-  GpuIds* gpus_;                      // Null unless rows are split by device.
-  const StepTimes* steps_ = nullptr;  // Null unless rows are split by step.
+  GpuIds* gpus_;                        // Null unless rows are split by device.
+  const StepTimes* steps_ = nullptr;    // Null unless rows are split by step.
+  const RangeIndex* ranges_ = nullptr;  // Null unless rows are split by what ranges have.
   const Process* process_ = nullptr;
 };
 

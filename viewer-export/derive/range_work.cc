@@ -38,8 +38,13 @@ void LaunchedWork::OnOperation(const Operation& operation, const Call* launch) {
     latest = Launch{launch->begin, {{}, index->second}, operation.kind == format::Kind::kKernel};
     trace_.autograd.AddLaunch(*launch);
   }
-  latest->work.Add(
-      {static_cast<uint64_t>(operation.end - operation.start), operation.start, operation.end});
+  const GpuWork work{static_cast<uint64_t>(operation.end - operation.start), operation.start,
+                     operation.end};
+  latest->work.Add(work);
+  if (launch->task != Task::kNone) {
+    trace_.has_tasks = true;
+    trace_.in_tasks.Add({launch->begin.In(launch->task), {work, index->second}});
+  }
 }
 
 // Unless they were demanded, they stay unsorted, and so reading them breaks an invariant.
@@ -48,6 +53,10 @@ void LaunchedWork::End() {
   if (!trace_.is_demanded) return;
   trace_.launches.Sort();
   if (trace_.autograd.MayExist(*context_)) LendAutogradWork();
+  if (!trace_.has_tasks) return;
+  trace_.launches.ForEach([&](const Launch& launch) { trace_.in_tasks.Add(launch); });
+  trace_.launches = std::move(trace_.in_tasks);
+  trace_.launches.Sort();
 }
 
 // Without a range that says so, the thread that waits is the last with ranges to have launched a

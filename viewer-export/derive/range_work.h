@@ -1,5 +1,6 @@
 // The GPU work of ranges. An operation belongs to every range that was open on its thread when its
 // launch began. One of an autograd thread also belongs to those of the thread that waited for it.
+// A concurrent range has only the work of its own task.
 //
 // The launches of a trace are sorted along each thread once. Each reader sorts the edges of its own
 // ranges in the same way, and one sweep over both finds the work inside each range.
@@ -86,11 +87,12 @@ class LaunchedWork final : public TraceFact {
 
  private:
   struct TraceState {
-    bool is_demanded = false;
+    bool is_demanded = false, has_tasks = false;
     std::vector<Stream> streams;
     std::map<Stream, uint32_t> stream_indexes;
     std::optional<Launch> latest;  // Gathers the operations of a graph.
     Sorter<Launch> launches;
+    Sorter<Launch> in_tasks;  // Those of tasks once more, where their concurrent ranges find them.
     AutogradThreads autograd;
   };
 

@@ -22,7 +22,8 @@ struct Subject {
   std::optional<StackId> launch_stack;  // Of a call of NCCL's, or of the graph that replayed it.
   std::optional<Rank> peer;             // These two of a transfer.
   CommunicatorId communicator{};
-  std::optional<Name> module;  // In place of that of the event's innermost frame.
+  std::optional<Name> module;              // In place of that of the event's innermost frame.
+  const Annotation* annotation = nullptr;  // Of a range.
 
   static Subject Of(const Call& call) { return {.tid = call.tid, .call = &call}; }
   static Subject Of(const Operation& operation, const Call* launch) {

@@ -11,9 +11,12 @@ using format::Field;
 using format::Kind;
 
 Annotation AnnotationOf(const Event& event) {
-  return {event.label, event.Get(Field::kPayload), event.Get(Field::kSeq), event.Get(Field::kOpId),
-          event.fields};
+  return {
+      event.label,  event.Get(Field::kPayload),   event.Get(Field::kSeq), event.Get(Field::kOpId),
+      event.fields, event.Get<Task>(Field::kTask)};
 }
+
+Task ParentTaskOf(const Event& event) { return event.Get<Task>(format::RangeField::kParentTask); }
 
 // Where an event of another thread falls in the thread of `first`, and not before it.
 Position Later(const Position& first, RunTime time) {
@@ -37,7 +40,7 @@ void Pairing::Add(const Event& event) {
       Push(thread, event);
       break;
     case Kind::kRangePop:
-      Pop(thread, event.label->domain);
+      Pop(thread, event.label->domain, event.Get<Task>(Field::kTask));
       break;
     case Kind::kRangeStart:
       Start(thread, thread.now, event);
@@ -230,7 +233,7 @@ void Pairing::EnterCapture(Thread& thread) {
   thread.in_capture = true;
   for (OpenRange& range : thread.ranges) {
     ++thread.now.order;
-    range = {range.annotation, thread.now, 0, thread.calls_begun};
+    range = {range.annotation, thread.now, 0, thread.calls_begun, range.parent_task};
   }
   operators_.EnterCapture(thread.now, thread.calls_begun);
 }
@@ -272,13 +275,79 @@ void Pairing::BeginOperator(Thread& thread, const Event& event) {
 
 void Pairing::Push(Thread& thread, const Event& event) {
   if (event.Has(Field::kOpId)) operators_.NoteEmittedRange(thread.now.thread, event.label->name);
-  thread.ranges.push_back({AnnotationOf(event), thread.now, 0, thread.calls_begun});
-  thread.domains[event.label->domain].push_back(std::prev(thread.ranges.end()));
+  const OpenRange range{AnnotationOf(event), thread.now, 0, thread.calls_begun,
+                        ParentTaskOf(event)};
   ++stacked_;
+  if (const Task task = range.annotation.task; task != Task::kNone) {
+    const Task outer = thread.ranges.empty() ? Task::kNone : thread.ranges.back().annotation.task;
+    if (outer != Task::kNone && outer != task && outer != range.parent_task) SeparateTasks(thread);
+    if (thread.has_concurrency) return thread.tasks[task].push_back(range);
+  }
+  thread.ranges.push_back(range);
+  thread.domains[event.label->domain].push_back(std::prev(thread.ranges.end()));
 }
 
-void Pairing::Pop(Thread& thread, Name domain) {
+void Pairing::SeparateTasks(Thread& thread) {
+  thread.has_concurrency = true;
+  const auto is_in_task = [](const OpenRange& r) { return r.annotation.task != Task::kNone; };
+  for (auto& [domain, stack] : thread.domains) {
+    std::erase_if(stack, [&](auto range) { return is_in_task(*range); });
+  }
+  for (const OpenRange& range : thread.ranges) {
+    if (is_in_task(range)) thread.tasks[range.annotation.task].push_back(range);
+  }
+  thread.ranges.remove_if(is_in_task);
+}
+
+bool Pairing::PopConcurrent(Thread& thread, Name domain, Task task, bool open) {
+  const auto found = thread.tasks.find(task);
+  if (found == thread.tasks.end()) return false;
+  std::vector<OpenRange>& stack = found->second;
+  const auto range = std::find_if(stack.rbegin(), stack.rend(), [&](const OpenRange& other) {
+    return other.annotation.label->domain == domain;
+  });
+  if (range == stack.rend()) return false;
+  DeliverConcurrent(*range, thread, open);
+  if (range == stack.rbegin() && stack.size() > 1) {
+    range[1].inner += cutter_.Recorded(range->first.time, thread.now.time);
+  }
+  stack.erase(std::next(range).base());
+  if (stack.empty()) thread.tasks.erase(found);
+  --stacked_;
+  return true;
+}
+
+void Pairing::DeliverConcurrent(const OpenRange& range, const Thread& thread, bool open) {
+  const Task task = range.annotation.task;
+  const Position first = range.first.In(task), last = thread.now.In(task);
+  int64_t inner = range.inner;
+  cutter_.ForEachPart(first.time, last.time, /*nests=*/false, [&](const RangeCutter::Part& part) {
+    const auto [from, to, start, end, unrecorded] = part;
+    const int64_t duration = end - start - unrecorded, taken = std::min(inner, duration);
+    inner -= taken;
+    output_.OnRange({.annotation = range.annotation,
+                     .tid = thread.tid,
+                     .start = start,
+                     .end = end,
+                     .self = duration - taken,
+                     .open = open && to == last.time,
+                     .first = {first.thread, from, first.order},
+                     .last = {last.thread, to, to == last.time ? last.order : UINT64_MAX},
+                     .may_hold_calls = range.calls_before != thread.calls_begun,
+                     .unrecorded = unrecorded,
+                     .parent_task = range.parent_task,
+                     .is_concurrent = true});
+  });
+}
+
+void Pairing::Pop(Thread& thread, Name domain, Task task) {
   auto& stack = thread.domains[domain];
+  const auto is_own = [&](auto range) { return range->annotation.task == task; };
+  if (!thread.has_concurrency && !stack.empty() && !is_own(stack.back()) &&
+      std::ranges::any_of(stack, is_own)) {
+    SeparateTasks(thread);
+  }
+  if (thread.has_concurrency && PopConcurrent(thread, domain, task, /*open=*/false)) return;
   if (stack.empty()) {
     ++unpaired_.ends;
     return;
@@ -286,17 +355,21 @@ void Pairing::Pop(Thread& thread, Name domain) {
   const auto range = stack.back();
   Deliver(*range, thread.tid, thread.now, /*nests=*/true, /*open=*/false,
           range->calls_before != thread.calls_begun);
+  if (task != Task::kNone && range != thread.ranges.begin() && is_own(std::prev(range))) {
+    std::prev(range)->inner += cutter_.Recorded(range->first.time, thread.now.time);
+  }
   thread.ranges.erase(range);
   stack.pop_back();
   --stacked_;
 }
 
 void Pairing::Start(Thread& thread, Position first, const Event& event) {
-  const OpenRange range{AnnotationOf(event), first, 0, thread.calls_begun};
+  const OpenRange range{AnnotationOf(event), first, 0, thread.calls_begun, ParentTaskOf(event)};
   const uint64_t id = event.Get(Field::kId);
   if (const auto end = early_ends_.extract(id)) {
-    Deliver(range, thread.tid, Later(range.first, end.mapped()), /*nests=*/false, /*open=*/false,
-            /*may_hold_calls=*/true);
+    Deliver(range, thread.tid, Later(range.first, end.mapped().first), /*nests=*/false,
+            /*open=*/false,
+            /*may_hold_calls=*/true, end.mapped().second);
   } else if (!started_.insert_or_assign(id, StartedRange{range, thread.tid, gaps_}).second) {
     ++unpaired_.abandoned;
   } else {
@@ -311,14 +384,15 @@ void Pairing::Start(Thread& thread, Position first, const Event& event) {
 void Pairing::End(const Thread& thread, uint64_t id) {
   const auto found = started_.extract(id);
   if (!found) {
-    if (!early_ends_.try_emplace(id, thread.now.time).second) ++unpaired_.ends;
+    if (!early_ends_.try_emplace(id, thread.now.time, thread.tid).second) ++unpaired_.ends;
     return;
   }
   const OpenRange& range = found.mapped().range;
   const bool same_thread = range.first.thread == thread.now.thread;
   Deliver(range, found.mapped().tid, same_thread ? thread.now : Later(range.first, thread.now.time),
           /*nests=*/false, /*open=*/false,
-          !same_thread || range.first.order == 0 || range.calls_before != thread.calls_begun);
+          !same_thread || range.first.order == 0 || range.calls_before != thread.calls_begun,
+          thread.tid);
 }
 
 void Pairing::BeginCall(Thread& thread, const Event& event) {
@@ -326,7 +400,8 @@ void Pairing::BeginCall(Thread& thread, const Event& event) {
                           .correlation = event.Get<CorrelationId>(Field::kId),
                           .begin = thread.now,
                           .tid = thread.tid,
-                          .stack = event.Stack()});
+                          .stack = event.Stack(),
+                          .task = event.Get<Task>(Field::kTask)});
   ++thread.calls_begun;
   ++stacked_;
 }
@@ -355,13 +430,17 @@ void Pairing::EndCall(Thread& thread, uint32_t result, bool open) {
 void Pairing::EndThread(Thread& thread) {
   auto ended = threads_.extract(thread.tid);
   recent_ = nullptr;
-  if (thread.ranges.empty() && thread.calls.empty()) return;
+  if (thread.ranges.empty() && thread.calls.empty() && thread.tasks.empty()) return;
   ended_threads_.push_back(std::move(ended.mapped()));
 }
 
 void Pairing::CloseAll(Thread& thread, RunTime last_time) {
   Advance(thread, last_time);
   CutCalls(thread);
+  while (!thread.tasks.empty()) {
+    auto& [task, stack] = *thread.tasks.begin();
+    PopConcurrent(thread, stack.back().annotation.label->domain, task, /*open=*/true);
+  }
   for (; !thread.ranges.empty(); thread.ranges.pop_back()) {
     const OpenRange& range = thread.ranges.back();
     Deliver(range, thread.tid, thread.now, /*nests=*/true, /*open=*/true,
@@ -370,7 +449,7 @@ void Pairing::CloseAll(Thread& thread, RunTime last_time) {
 }
 
 void Pairing::Deliver(const OpenRange& range, Tid tid, Position last, bool nests, bool open,
-                      bool may_hold_calls) {
+                      bool may_hold_calls, Tid end_tid) {
   cutter_.ForEachPart(range.first.time, last.time, nests, [&](const RangeCutter::Part& part) {
     const auto [from, to, start, end, unrecorded] = part;
     // The positions of a range that nests are what says how it nests.
@@ -380,12 +459,13 @@ void Pairing::Deliver(const OpenRange& range, Tid tid, Position last, bool nests
                      nests ? range.self : end - start - unrecorded, nests, open && to == last.time,
                      keeps_first ? range.first : Position{last.thread, from, 0},
                      keeps_last ? last : Position{last.thread, to, UINT64_MAX}, may_hold_calls,
-                     nullptr, unrecorded});
+                     nullptr, unrecorded, end_tid != tid ? end_tid : Tid{}, range.parent_task});
   });
 }
 
 uint64_t Pairing::Abandon(Thread& thread) {
-  const size_t count = thread.ranges.size() + thread.calls.size();
+  size_t count = thread.ranges.size() + thread.calls.size();
+  for (const auto& [task, stack] : thread.tasks) count += stack.size();
   if (count == 0) return 0;
   stacked_ -= thread.transfers.size();
   thread = {.tid = thread.tid,
@@ -393,6 +473,7 @@ uint64_t Pairing::Abandon(Thread& thread) {
             .calls_begun = thread.calls_begun,
             .next_edge = thread.next_edge,
             .in_capture = thread.in_capture,
+            .has_concurrency = thread.has_concurrency,
             .started = std::move(thread.started)};
   stacked_ -= count;
   return count;

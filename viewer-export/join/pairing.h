@@ -6,6 +6,9 @@
 // range and call as self time. Where a thread crosses the end of a capture, its open ranges are
 // delivered as far as they got, and go on in the next, as long as the RangeCutter allows. After
 // lost events, what was open is given up and counted.
+//
+// A task's ranges are the thread's like any others, until those of two tasks overlap. From then on
+// the thread has a stack for each task, and their ranges are *concurrent*.
 #pragma once
 
 #include <cstdint>
@@ -58,6 +61,8 @@ class Pairing {
     Position first;
     int64_t self;
     uint64_t calls_before;  // On its thread.
+    Task parent_task{};
+    int64_t inner = 0;  // The time of its task's ranges that have ended inside it.
   };
   struct StartedRange {
     OpenRange range;
@@ -72,6 +77,8 @@ class Pairing {
     bool in_capture = false;
     std::list<OpenRange> ranges;  // Of all domains, oldest first.
     std::unordered_map<Name, std::vector<std::list<OpenRange>::iterator>> domains;
+    bool has_concurrency = false;
+    std::map<Task, std::vector<OpenRange>> tasks;  // Of all domains, oldest first. None is empty.
     std::vector<uint64_t> started;  // The ids of the ranges that it started. Some have ended.
     size_t tidy_started_at = 0;
     std::vector<Call> calls;
@@ -89,7 +96,10 @@ class Pairing {
   void AddHeld(const Event& event);
   void BeginOperator(Thread& thread, const Event& event);
   void Push(Thread& thread, const Event& event);
-  void Pop(Thread& thread, Name domain);
+  void Pop(Thread& thread, Name domain, Task task);
+  void SeparateTasks(Thread& thread);
+  bool PopConcurrent(Thread& thread, Name domain, Task task, bool open);
+  void DeliverConcurrent(const OpenRange& range, const Thread& thread, bool open);
   void Start(Thread& thread, Position first, const Event& event);
   void End(const Thread& thread, uint64_t id);
   void BeginCall(Thread& thread, const Event& event);
@@ -98,7 +108,7 @@ class Pairing {
   void EndThread(Thread& thread);
   void CloseAll(Thread& thread, RunTime last_time);
   void Deliver(const OpenRange& range, Tid tid, Position last, bool nests, bool open,
-               bool may_hold_calls);
+               bool may_hold_calls, Tid end_tid = {});
   uint64_t Abandon(Thread& thread);
   void EnforceLimit();
 
@@ -111,7 +121,7 @@ class Pairing {
   Thread* recent_ = nullptr;
   std::list<Thread> ended_threads_;  // Those that left something open.
   std::unordered_map<uint64_t, StartedRange> started_;
-  std::unordered_map<uint64_t, RunTime> early_ends_;  // Read before their starts.
+  std::unordered_map<uint64_t, std::pair<RunTime, Tid>> early_ends_;  // Read before their starts.
   // By id: each RANGE_HELD that no push has replaced, or nothing if the push was read first.
   std::map<uint64_t, std::optional<Event>> held_;
   uint64_t thread_count_ = 0, gaps_ = 0;

@@ -139,9 +139,10 @@ class Router final : private EventSink {
         if (!options_.host_only) AddOperation(event);
         return;
       case Kind::kSample:
-        return delivery_.OnSample(
-            {event.tid, event.Stack(), event.time, event.Duration(Field::kDuration),
-             event.Duration(Field::kUnsampled), label.state, OffCpuOf(event)});
+        return delivery_.OnSample({event.tid, event.Stack(), event.time,
+                                   event.Duration(Field::kDuration),
+                                   event.Duration(Field::kUnsampled), label.state, OffCpuOf(event),
+                                   event.Get<Task>(Field::kTask)});
       case Kind::kThreadStart:
         return delivery_.OnThreadStart({event.tid, event.time - event.Duration(Field::kDuration),
                                         event.Get<Tid>(ThreadField::kWaker)});
@@ -241,7 +242,8 @@ class Router final : private EventSink {
             .begin = {.time = event.time - event.Duration(Field::kDuration)},
             .end = event.time,
             .tid = event.tid,
-            .stack = event.Stack()};
+            .stack = event.Stack(),
+            .task = event.Get<Task>(Field::kTask)};
   }
 
   static Wait WaitOf(const Event& event) {
@@ -251,7 +253,8 @@ class Router final : private EventSink {
     return {WaitUntil(event),
             TimeIn(event, ThreadField::kCpu),
             TimeIn(event, ThreadField::kFolded),
-            {event.Get(ThreadField::kPipe), waker, is_inferred},
+            {event.Get(ThreadField::kPipe), waker, is_inferred,
+             event.Get<Task>(ThreadField::kWakerTask)},
             OffCpuOf(event)};
   }
 

@@ -15,6 +15,9 @@ enum class Tid : uint32_t {};
 // Numbers the threads of one trace. Unlike a tid, it is never reused.
 enum class ThreadSerial : uint64_t {};
 
+// An asyncio task or a greenlet. A later one may get the number of one that has ended.
+enum class Task : uint32_t { kNone = 0 };
+
 constexpr Tid MainThreadOf(Pid pid) { return Tid{Raw(pid)}; }
 
 // As CUDA numbers them within one process. model/gpu_id.h tells which GPU a device is.

@@ -1,6 +1,21 @@
 #include "viewer-export/model/joined_events.h"
 
+#include <fmt/core.h>
+
+#include <bit>
+
 namespace gpuprof {
+
+std::string Payload::Text() const {
+  if (type == format::PayloadType::kDouble) return fmt::format("{}", std::bit_cast<double>(bits));
+  return type == format::PayloadType::kSigned ? std::to_string(static_cast<int64_t>(bits))
+                                              : std::to_string(bits);
+}
+
+Name CategoryOf(const Label& label) {
+  const bool is_bare = label.category != 0 && label.category_name.Empty();
+  return is_bare ? Name(std::to_string(label.category)) : label.category_name;
+}
 
 std::string Annotation::RawName() const {
   std::string name(label->name.View());

@@ -23,15 +23,37 @@ struct Position {
   uint64_t order;
 
   auto operator<=>(const Position&) const = default;
+
+  // The same place in the life of one of the thread's tasks, which has a serial of its own.
+  Position In(Task task) const {
+    return {ThreadSerial{Raw(thread) | uint64_t{Raw(task)} << 32}, time, order};
+  }
 };
+
+// The number that the program attached to a range or mark, if any.
+struct Payload {
+  uint64_t bits = 0;
+  format::PayloadType type{};
+
+  auto operator<=>(const Payload&) const = default;
+  bool IsKnown() const { return type != format::PayloadType::kNone; }
+  std::string Text() const;
+};
+
+// The name of a range's category, or else its number. Empty if it has none.
+Name CategoryOf(const Label& label);
 
 // What the program attached to a range or mark.
 struct Annotation {
   const Label* label;
   uint64_t payload, seq, op_id;
   uint16_t fields;
+  Task task{};
 
   bool Has(format::Field field) const { return (fields & format::Bit(field)) != 0; }
+  Payload TypedPayload() const {
+    return Has(format::Field::kPayload) ? Payload{payload, label->payload_type} : Payload{};
+  }
   // The name with the ", seq = N" and ", op_id = N" that it was given.
   std::string RawName() const;
 };
@@ -48,6 +70,11 @@ struct Range {
   bool may_hold_calls;
   const Transfer* transfer = nullptr;  // What a call of NCCL's asks for. Valid during OnRange.
   int64_t unrecorded = 0;              // Its time between captures, if it was not cut to them.
+  Tid end_tid{};                       // Where it ended, if that was on another thread.
+  Task parent_task{};                  // That its task had worked for.
+  // It was pushed by a task whose ranges overlap those of others on the thread. It is then like a
+  // started range, but that it nests among its task's, and has their positions.
+  bool is_concurrent = false;
 
   int64_t Duration() const { return (end - start) - unrecorded; }
 };
@@ -96,7 +123,8 @@ struct Call {
   Tid tid;
   StackId stack;
   uint32_t result;
-  bool open;  // `end` is the trace's last time, or the end of the call's capture.
+  bool open;    // `end` is the trace's last time, or the end of the call's capture.
+  Task task{};  // That it was made for.
 
   RunTime Start() const { return begin.time; }
 };
@@ -190,6 +218,7 @@ struct Waker {
   uint64_t pipe = 0;
   Tid tid{};
   bool is_inferred = false;
+  Task task{};  // That the thread was in.
 
   bool IsKnown() const { return pipe != 0 || tid != Tid{}; }
 };
@@ -222,6 +251,7 @@ struct Sample {
   int64_t unsampled;      // Further CPU time since the thread's previous sample.
   format::State state{};  // kKernel, kGc, or none.
   std::optional<OffCpu> off_cpu{};
+  Task task{};
 
   bool HasStack() const { return stack != StackId::kNone || sampled != 0; }
 };

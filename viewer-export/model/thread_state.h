@@ -1,4 +1,4 @@
-// What a thread can be doing. docs/wall.md defines the states.
+// What a thread can be doing. docs/reference/reports.md defines the states.
 #pragma once
 
 #include <string_view>

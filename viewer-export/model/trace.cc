@@ -5,7 +5,7 @@ namespace {
 
 // An ending that this version does not know counts as unclean.
 format::Ending KnownEnding(std::optional<format::Ending> ending) {
-  return ending && *ending <= format::Ending::kLimit ? *ending : format::Ending::kUnclean;
+  return ending && *ending <= format::Ending::kSnapshot ? *ending : format::Ending::kUnclean;
 }
 
 }  // namespace
@@ -13,7 +13,7 @@ format::Ending KnownEnding(std::optional<format::Ending> ending) {
 bool TraceInfo::IsUnfinished() const { return KnownEnding(ending) == format::Ending::kUnclean; }
 
 std::string_view TraceInfo::Ended() const {
-  constexpr std::string_view kWords[] = {"unclean", "exit", "exec", "timer", "limit"};
+  constexpr std::string_view kWords[] = {"unclean", "exit", "exec", "timer", "limit", "snapshot"};
   return running ? "running" : kWords[Raw(KnownEnding(ending))];
 }
 

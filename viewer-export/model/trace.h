@@ -35,7 +35,7 @@ struct TraceInfo {
   HostTime LastSeen() const { return std::max(alive_at, process.started_at); }
   // It was killed, crashed, is still running, or its end is lost.
   bool IsUnfinished() const;
-  // "exit", "exec", "timer", "limit", "unclean" or "running".
+  // "exit", "exec", "timer", "limit", "snapshot", "unclean" or "running".
   std::string_view Ended() const;
 };
 

@@ -54,6 +54,7 @@ TEST(Schema, AgreesWithTheProto) {
       {"ReplayField", "ReplayFieldField"},
       {"SyncField", "SyncFieldField"},
       {"KernelTransferField", "KernelTransferFieldField"},
+      {"RangeField", "RangeFieldField"},
       {"ThreadField", "ThreadFieldField"},
       {"State", "LabelState"},
       {"Library", "MembershipLibrary"},

@@ -129,7 +129,8 @@ void ProcessRows::AddAnnotation(const Annotation& note, EventType type, Tid tid,
 }
 
 void ProcessRows::Add(const Range& range) {
-  AddAnnotation(range.annotation, range.nests ? kPushPopRange : kStartEndRange, range.tid,
+  AddAnnotation(range.annotation,
+                range.nests || range.is_concurrent ? kPushPopRange : kStartEndRange, range.tid,
                 range.start, range.end, range.open);
 }
 

@@ -1,4 +1,4 @@
-// Our own traces as an input. docs/format.md describes them.
+// Our own traces as an input. docs/internals/format.md describes them.
 #include "viewer-export/input/gprof/source.h"
 
 #include "viewer-export/base/error.h"

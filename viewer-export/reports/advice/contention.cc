@@ -19,8 +19,8 @@ constexpr Contention kContentions[] = {
     {State::kLock, "lock-contention", "waiting for a lock",
      "Hold it for less of that work, or give each thread its own data."},
     {State::kGc, "garbage-collection", "collecting garbage",
-     "Call gc.freeze() after start-up, raise the limits with gc.set_threshold, or make fewer "
-     "containers."},
+     "Take any gc.collect() out of the loop, call gc.freeze() after start-up, or raise the limits "
+     "with gc.set_threshold."},
     {State::kRunnable, "too-few-cores", "waiting for a core",
      "Give each process its own cores, or start fewer threads and workers."},
     {State::kBarrier, "thread-imbalance", "waiting at the barrier of a parallel region",

@@ -166,8 +166,8 @@ class TreeReport : public Report {
 
   void OnRange(const Range& range) override {
     Add({NameOf(range.annotation), range.annotation.label->domain, range.first, range.last,
-         range.start, range.end, range.self, range.tid, /*is_mark=*/false, range.nests, range.open,
-         work_.MayBeIn(range)});
+         range.start, range.end, range.self, range.tid, /*is_mark=*/false,
+         range.nests || range.is_concurrent, range.open, work_.MayBeIn(range)});
   }
 
   void OnOperator(const TorchOperator& op) override {
