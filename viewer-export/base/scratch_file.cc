@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <map>
+#include <mutex>
 #include <string>
 
 #include "viewer-export/base/error.h"
@@ -25,15 +27,33 @@ namespace {
                           TemporaryFolder(), cause));
 }
 
+// Each trace fills some twenty small files. Writing over a used one costs a fifth as much as making
+// the kernel find, and later free, new pages.
+constexpr size_t kMostSpareFiles = 48, kLargestSpareFile = 4 << 20;
+std::mutex spare_mutex;
+std::multimap<std::string, format::File> spare_files;  // By folder.
+
+format::File OpenIn(const std::string& folder) {
+  if (const std::lock_guard lock(spare_mutex); auto spare = spare_files.extract(folder)) {
+    return std::move(spare.mapped());
+  }
+  std::string path = folder + "/gpuprof-XXXXXX";
+  format::File file(mkostemp(path.data(), O_CLOEXEC));
+  if (!file) Fail();
+  unlink(path.c_str());
+  return file;
+}
+
 }  // namespace
 
+ScratchFile::~ScratchFile() {
+  if (!file_ || size_ > kLargestSpareFile) return;
+  const std::lock_guard lock(spare_mutex);
+  if (spare_files.size() < kMostSpareFiles) spare_files.emplace(folder_, std::move(file_));
+}
+
 void ScratchFile::Append(const void* bytes, size_t size) {
-  if (!file_) {
-    std::string path = TemporaryFolder() + "/gpuprof-XXXXXX";
-    file_ = format::File(mkostemp(path.data(), O_CLOEXEC));
-    if (!file_) Fail();
-    unlink(path.c_str());
-  }
+  if (!file_) file_ = OpenIn(folder_ = TemporaryFolder());
   Write(size_, bytes, size);
   size_ += size;
 }

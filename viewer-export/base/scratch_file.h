@@ -13,6 +13,11 @@ std::string TemporaryFolder();  // $TMPDIR, or /tmp.
 // A file with no name in $TMPDIR, created at the first Append. Failures throw Error.
 class ScratchFile {
  public:
+  ScratchFile() = default;
+  ScratchFile(ScratchFile&&) = default;
+  ScratchFile& operator=(ScratchFile&&) = default;
+  ~ScratchFile();
+
   void Append(const void* bytes, size_t size);
   void Write(uint64_t offset, const void* bytes, size_t size);  // Over what was appended.
   void Read(uint64_t offset, void* bytes, size_t size) const;
@@ -20,6 +25,7 @@ class ScratchFile {
 
  private:
   format::File file_;
+  std::string folder_;
   uint64_t size_ = 0;
 };
 

@@ -1,7 +1,6 @@
 #include "viewer-export/derive/graph/graph.h"
 
 #include <algorithm>
-#include <queue>
 
 namespace gpuprof {
 namespace {
@@ -59,28 +58,6 @@ TimeSpan Graph::Working() const {
 bool Graph::HasGpuWork() const {
   return std::any_of(parts_.begin(), parts_.end(),
                      [](auto& part) { return !part.gpu_work.Empty(); });
-}
-
-void Graph::ForEachNode(const std::function<void(uint32_t, const Node&)>& visit) const {
-  using Turn = std::tuple<CommonTime, Node::Phase, uint32_t>;
-  std::vector<Tape<Node>::Reader> readers;
-  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns;
-  for (const GraphPart& part : parts_) {
-    const Node* first = readers.emplace_back(part.nodes).Front();
-    if (first != nullptr) turns.emplace(first->time, first->phase, readers.size() - 1);
-  }
-  while (!turns.empty()) {
-    const uint32_t part = std::get<uint32_t>(turns.top());
-    turns.pop();
-    for (Tape<Node>::Reader& reader = readers[part]; const Node* node = reader.Front();
-         reader.Pop()) {
-      if (const Turn turn{node->time, node->phase, part}; !turns.empty() && turns.top() < turn) {
-        turns.push(turn);
-        break;
-      }
-      visit(part, *node);
-    }
-  }
 }
 
 }  // namespace gpuprof

@@ -4,7 +4,6 @@
 // memory grows with the lanes and with the edges that are open at one time.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <span>
 
@@ -61,9 +60,6 @@ class Graph {
   // Without start-up and shutdown, as far as GPU work or else communication tells.
   TimeSpan Working() const;
   bool HasGpuWork() const;
-
-  // In order of time, with the index of each node's part.
-  void ForEachNode(const std::function<void(uint32_t part, const Node&)>& visit) const;
 
  private:
   std::shared_ptr<SpillBuffer> store_ = std::make_shared<SpillBuffer>(Tape<Node>::kOwnMemory);

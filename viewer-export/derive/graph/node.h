@@ -16,6 +16,10 @@
 
 namespace gpuprof {
 
+// Lanes are numbered through all of the graph's parts.
+using LaneId = uint32_t;
+inline constexpr LaneId kNoLane = UINT32_MAX;
+
 // A hash of all that names a meeting, the same for both of its sides.
 enum class MeetingKey : uint64_t {};
 
@@ -48,6 +52,7 @@ struct Edge {
   bool if_seen = false;  // It holds only if the post came during the wait.
   // The other thread is also taken to need this one to be waiting, as at a barrier.
   bool is_mutual = false;
+  bool is_local = false;  // No other process knows the key.
 };
 
 struct Stretch {
@@ -84,7 +89,9 @@ struct Node {
   Phase phase;
   bool waits : 1, is_inferred : 1, if_seen : 1, is_mutual : 1;
   bool has_more : 1;  // The lane's next node awaits something too.
+  bool is_local : 1;
 
+  bool ConcernsOtherProcesses() const { return op != Op::kNone && !is_local; }
   bool operator<(const Node& other) const {
     return std::tie(time, phase) < std::tie(other.time, other.phase);
   }

@@ -42,8 +42,11 @@ void LaneWriter::Add(CommonTime time, Node::Op op, const Edge& edge, Node::Phase
   } else {
     graph_.lanes[lane_].start = time;
   }
-  latest_ = {time,           edge.key,         lane_,        stretch_.cost,  edge.uses, op, phase,
-             stretch_.waits, edge.is_inferred, edge.if_seen, edge.is_mutual, false};
+  latest_ = {time,          edge.key,       lane_,
+             stretch_.cost, edge.uses,      op,
+             phase,         stretch_.waits, edge.is_inferred,
+             edge.if_seen,  edge.is_mutual, false,
+             edge.is_local};
 }
 
 void LaneWriter::Finish(CommonTime time, Node::Op op) {

@@ -18,9 +18,11 @@ struct ProcessGraph {
   CommonTime Start() const;
   CommonTime End() const { return std::max(Start(), Common(context.recorded.to)); }
 
-  MeetingKey NewKey() { return KeyOfMeeting(Meeting::kWithinProcess, process_, ++keys_); }
+  Edge NewEdge() {
+    return {.key = KeyOfMeeting(Meeting::kWithinProcess, process_, ++keys_), .is_local = true};
+  }
   Edge OfProcess(Meeting meeting) const {
-    return {KeyOfMeeting(meeting, process_), Edge::kLasting};
+    return {.key = KeyOfMeeting(meeting, process_), .uses = Edge::kLasting, .is_local = true};
   }
   template <typename... Parts>
   Edge OnHost(Meeting meeting, Parts... parts) const {

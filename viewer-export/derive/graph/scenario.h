@@ -1,4 +1,4 @@
-// Changes to a program, as `gpuprof whatif` takes them. docs/whatif.md defines each.
+// Changes to a program, as `gpuprof whatif` takes them. docs/reference/predictions.md defines each.
 #pragma once
 
 #include <optional>

@@ -2,66 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <unordered_map>
 
 #include "viewer-export/derive/graph/balance.h"
+#include "viewer-export/derive/graph/node_order.h"
+#include "viewer-export/derive/graph/open_edges.h"
 
 namespace gpuprof {
 namespace {
 
 // Between queued operations, and from a launch to an idle stream, where the trace does not show it.
 constexpr int64_t kBackToBack = 1'500, kLaunchLatency = 5'000;
-
-using Times = std::vector<double>;  // By scenario.
-
-// The latest of some posts.
-struct Arrival {
-  CommonTime time = CommonTime::kMin;
-  LaneId lane = kNoLane;
-  bool is_inferred = false;
-  Times predicted;
-
-  void Add(CommonTime other_time, LaneId other_lane, bool other_is_inferred, const Times& other) {
-    if (lane == kNoLane) predicted = other;
-    for (size_t k = 0; k < other.size(); ++k) predicted[k] = std::max(predicted[k], other[k]);
-    if (std::pair(other_time, !other_is_inferred) <= std::pair(time, !is_inferred)) return;
-    time = other_time;
-    lane = other_lane;
-    is_inferred = other_is_inferred;
-  }
-  void Clear() {
-    time = CommonTime::kMin;
-    lane = kNoLane;
-  }
-};
-
-// The posts that are still to be awaited. Some never are, where a rank or an event is missing, so
-// the oldest go when there are too many.
-class OpenEdges {
- public:
-  struct Entry {
-    Arrival arrival;
-    uint32_t uses = 0;
-  };
-
-  Entry& Of(const Node& node) {
-    if (node.uses == Edge::kLasting) return lasting_[node.key];
-    if (recent_.size() >= kMostInGeneration) older_ = std::exchange(recent_, {});
-    if (auto old = older_.empty() ? Map::node_type() : older_.extract(node.key))
-      recent_.insert(std::move(old));
-    return recent_[node.key];
-  }
-  void Use(const Node& node, Entry& entry) {
-    if (node.uses != Edge::kLasting && ++entry.uses == node.uses) recent_.erase(node.key);
-  }
-
- private:
-  using Map = std::unordered_map<MeetingKey, Entry>;
-  static constexpr size_t kMostInGeneration = 1 << 16;
-
-  Map lasting_, recent_, older_;
-};
 
 template <typename Visit>
 void ForEachEndingLane(const Graph& graph, Visit visit) {
@@ -86,8 +37,8 @@ class Simulation {
   struct Lane {
     const LaneInfo* info;
     uint32_t part;
-    CommonTime since;  // When its present stretch began, or was last split.
-    Times predicted;   // Of `since`, without the change that balance makes to its part.
+    CommonTime since;         // When its present stretch began, or was last split.
+    ScenarioTimes predicted;  // Of `since`, without the change that balance makes to its part.
     CostId cost = CostTable::kNotRecorded;
     CostId latest_work = CostTable::kNotRecorded, holder = CostTable::kNotRecorded;
     bool waits = true, has_started = false;
@@ -99,10 +50,10 @@ class Simulation {
     Arrival awaited{};
     Arrival ended_threads{};  // That it created, and has not been seen to join.
   };
-  struct Plan {
-    std::vector<Effect> effects;  // By cost.
-    std::vector<bool> applies;    // By part.
-    std::optional<Balance> balance;
+  // The lane that last communicated for a rank.
+  struct Communicator {
+    std::tuple<CommonTime, Node::Phase, uint32_t> since{CommonTime::kMin, {}, 0};
+    LaneId lane = kNoLane;
   };
 
   void Take(uint32_t part, const Node& node);
@@ -110,97 +61,115 @@ class Simulation {
   void AwaitLane(LaneId id, LaneId other_id, const Node& node);
   void EndThread(LaneId id);
   void Close(LaneId id, CommonTime time);
-  double EndOfStretch(const Lane& lane, size_t scenario, CommonTime time) const;
-  void HoldBack(Lane& lane, CommonTime time, const Times& until);
-  const Times& TimesOf(const Lane& lane);
+  void PredictEnd(Lane& lane, CommonTime time);
+  void HoldBack(Lane& lane, CommonTime time, const ScenarioTimes& until);
+  const ScenarioTimes& TimesOf(const Lane& lane);
   LaneId LaneOf(MeetingKey thread) const {
     const auto found = threads_.find(thread);
     return found != threads_.end() ? found->second : kNoLane;
   }
-  double& Change(uint32_t part, size_t scenario) {
-    return changes_[part * plans_.size() + scenario];
-  }
+  double& Change(uint32_t part, size_t scenario) { return changes_[part * count_ + scenario]; }
 
   const Graph& graph_;
   const TimeSpan working_;
   Tape<Leg>* legs_;
-  std::vector<Plan> plans_;
+  const size_t count_;            // Of scenarios.
+  std::vector<Effect> effects_;   // By cost, and then by scenario.
+  std::vector<uint8_t> applies_;  // By part, and then by scenario, as are `changes_`.
+  std::vector<std::pair<size_t, Balance>> balances_;  // With their scenarios.
   std::vector<Lane> lanes_;
   std::vector<LaneId> first_lanes_;  // By part.
   std::vector<double> changes_;
   OpenEdges edges_;
   std::unordered_map<MeetingKey, LaneId> threads_;
-  std::unordered_map<Rank, LaneId> communicators_;  // The lane that last communicated for a rank.
-  Times times_;
+  std::unordered_map<Rank, Communicator> communicators_;
+  std::vector<Communicator*> communicator_of_;  // By part.
+  ScenarioTimes times_;
 };
 
 Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, Tape<Leg>* legs)
     : graph_(graph),
       working_(graph.Working()),
       legs_(legs),
+      count_(scenarios.size()),
       changes_(graph.Parts().size() * scenarios.size()),
       times_(scenarios.size()) {
   const CommonTime start = graph.Recorded().start;
   for (const GraphPart& part : graph.Parts()) {
     for (const LaneInfo& info : part.lanes) {
       lanes_.push_back({&info, static_cast<uint32_t>(first_lanes_.size()), start,
-                        Times(scenarios.size(), static_cast<double>(Raw(start)))});
+                        ScenarioTimes(scenarios.size(), static_cast<double>(Raw(start)))});
     }
     first_lanes_.push_back(lanes_.size() - part.lanes.size());
+    communicator_of_.push_back(&communicators_[part.rank]);
+    for (const Scenario& scenario : scenarios)
+      applies_.push_back(static_cast<uint8_t>(scenario.AppliesTo(part.rank)));
   }
   const bool has_gpu_work = graph.HasGpuWork();
-  for (const Scenario& scenario : scenarios) {
-    Plan& plan = plans_.emplace_back();
-    for (CostId id = 0; id < graph.Costs().Size(); ++id) {
-      plan.effects.push_back(scenario.On(graph.Costs()[id], has_gpu_work));
+  for (CostId id = 0; id < graph.Costs().Size(); ++id) {
+    for (const Scenario& scenario : scenarios) {
+      effects_.push_back(scenario.On(graph.Costs()[id], has_gpu_work));
     }
-    for (const GraphPart& part : graph.Parts()) {
-      plan.applies.push_back(scenario.AppliesTo(part.rank));
-    }
-    if (scenario.balance) plan.balance.emplace(graph, plan.applies);
+  }
+  for (size_t k = 0; k < count_; ++k) {
+    if (!scenarios[k].balance) continue;
+    std::vector<bool> included;
+    for (const GraphPart& part : graph.Parts())
+      included.push_back(scenarios[k].AppliesTo(part.rank));
+    balances_.emplace_back(k, Balance(graph, included));
   }
 }
 
-const Times& Simulation::TimesOf(const Lane& lane) {
+const ScenarioTimes& Simulation::TimesOf(const Lane& lane) {
   for (size_t k = 0; k < times_.size(); ++k) times_[k] = lane.predicted[k] + Change(lane.part, k);
   return times_;
 }
 
-double Simulation::EndOfStretch(const Lane& lane, size_t scenario, CommonTime time) const {
-  const Plan& plan = plans_[scenario];
-  const Effect effect = plan.applies[lane.part] ? plan.effects[lane.cost] : Effect();
-  const double free = lane.predicted[scenario];
+void Simulation::PredictEnd(Lane& lane, CommonTime time) {
   const Arrival& awaited = lane.awaited;
   const CommonTime ready = std::max(lane.since, awaited.time);
   const int64_t own = time - ready;
-  const auto factor_of = [&](const Effect& some) {
-    if (some.own == some.while_working || own == 0) return some.own;
-    const int64_t inside =
-        std::max(std::min(time, working_.end), ready) - std::clamp(working_.start, ready, time);
-    return std::lerp(some.own, some.while_working, std::max<double>(inside, 0) / own);
+  const int64_t inside =
+      std::max(std::min(time, working_.end), ready) - std::clamp(working_.start, ready, time);
+  const double working = inside <= 0 ? 0 : inside == own ? 1 : static_cast<double>(inside) / own;
+  const uint8_t* applies = &applies_[lane.part * count_];
+  const Effect* effects = &effects_[lane.cost * count_];
+  const Effect* holders =
+      lane.holder != CostTable::kNotRecorded ? &effects_[lane.holder * count_] : effects;
+  const auto factor_in = [&](size_t k) {
+    const auto of = [&](const Effect& e) { return e.own + working * (e.while_working - e.own); };
+    if (applies[k] == 0) return 1.0;
+    const double factor = of(effects[k]);
+    return factor != 1 || holders == effects ? factor : of(holders[k]);
   };
-  double factor = factor_of(effect);
-  if (factor == 1 && lane.holder != CostTable::kNotRecorded && plan.applies[lane.part]) {
-    factor = factor_of(plan.effects[lane.holder]);
+  double* free = lane.predicted.data();
+  if (awaited.lane == kNoLane) {
+    for (size_t k = 0; k < count_; ++k) free[k] += factor_in(k) * own;
+    return;
   }
-  if (awaited.lane == kNoLane) return free + factor * own;
 
-  const double arrived =
-      awaited.predicted[scenario] - changes_[lane.part * plans_.size() + scenario];
+  const auto arrival_in = [&](size_t k) { return awaited.predicted[k] - Change(lane.part, k); };
   const Cost& cost = graph_.Costs()[lane.cost];
   if (cost.form != Cost::Form::kQueueing || cost.kind == PathKind::kUnknown) {
-    return free + effect.wait * std::max(arrived - free, 0.0) + factor * own;
+    for (size_t k = 0; k < count_; ++k) {
+      const double wait = std::max(arrival_in(k) - free[k], 0.0);
+      free[k] += (applies[k] != 0 ? effects[k].wait : 1) * wait + factor_in(k) * own;
+    }
+    return;
   }
   // A launch's latency passes while the stream is still busy, if it is.
   const bool was_idle = awaited.time > lane.since;
   const int64_t after_stream = was_idle ? std::min(own, kBackToBack) : own;
   const int64_t after_launch = std::min(time - awaited.time, std::max(own, kLaunchLatency));
-  return std::max(free + factor * after_stream, arrived + factor * after_launch);
+  for (size_t k = 0; k < count_; ++k) {
+    const double factor = factor_in(k);
+    free[k] = std::max(free[k] + factor * after_stream, arrival_in(k) + factor * after_launch);
+  }
 }
 
 void Simulation::Close(LaneId id, CommonTime time) {
   Lane& lane = lanes_[id];
-  for (size_t k = 0; k < plans_.size(); ++k) lane.predicted[k] = EndOfStretch(lane, k, time);
+  if (count_ != 0) PredictEnd(lane, time);
   const Arrival& awaited = lane.awaited;
   const bool has_waited = awaited.time > lane.since;
   if (legs_ != nullptr && time > lane.since) {
@@ -214,9 +183,9 @@ void Simulation::Close(LaneId id, CommonTime time) {
 }
 
 // The lane gets no further than it is until another reaches what that did at `time`.
-void Simulation::HoldBack(Lane& lane, CommonTime time, const Times& until) {
+void Simulation::HoldBack(Lane& lane, CommonTime time, const ScenarioTimes& until) {
   if (time > lane.since) return;
-  for (size_t k = 0; k < plans_.size(); ++k) {
+  for (size_t k = 0; k < count_; ++k) {
     lane.predicted[k] = std::max(lane.predicted[k], until[k] - Change(lane.part, k));
   }
 }
@@ -232,7 +201,7 @@ void Simulation::AwaitLane(LaneId id, LaneId other_id, const Node& node) {
   if (!other.waits) Close(other_id, node.time);
   if (node.is_mutual && !lane.is_adrift) HoldBack(other, lane.since, TimesOf(lane));
   if (lane.is_adrift && other.since > lane.since) {
-    const Times& times = TimesOf(other);
+    const ScenarioTimes& times = TimesOf(other);
     for (size_t k = 0; k < times.size(); ++k) lane.predicted[k] = times[k] - Change(lane.part, k);
   }
   const State awaited = other.waits ? graph_.Costs()[other.cost].state : State::kNone;
@@ -248,15 +217,13 @@ void Simulation::AwaitLane(LaneId id, LaneId other_id, const Node& node) {
 void Simulation::Await(LaneId id, const Node& node) {
   Lane& lane = lanes_[id];
   if (node.op == Node::Op::kAwait) {
-    OpenEdges::Entry& entry = edges_.Of(node);
-    const Arrival& posts = entry.arrival;
-    if (posts.lane != kNoLane && (!node.if_seen || posts.time > lane.since)) {
+    edges_.With(node, [&](const Arrival& posts) {
+      if (posts.lane == kNoLane || (node.if_seen && posts.time <= lane.since)) return;
       lane.awaited.Add(posts.time, posts.lane, node.is_inferred, posts.predicted);
-    }
-    edges_.Use(node, entry);
+    });
   } else if (node.op == Node::Op::kAwaitRank) {
     const auto found = communicators_.find(static_cast<Rank>(node.key));
-    if (found != communicators_.end()) AwaitLane(id, found->second, node);
+    if (found != communicators_.end()) AwaitLane(id, found->second.lane, node);
   } else if (node.op == Node::Op::kHeldBy) {
     if (const LaneId holder = LaneOf(node.key); holder != kNoLane)
       lane.holder = lanes_[holder].latest_work;
@@ -284,9 +251,7 @@ void Simulation::EndThread(LaneId id) {
 }
 
 void Simulation::Take(uint32_t part, const Node& node) {
-  for (size_t k = 0; k < plans_.size(); ++k) {
-    if (auto& balance = plans_[k].balance) Change(part, k) = balance->ChangeBefore(part, node.time);
-  }
+  for (auto& [k, balance] : balances_) Change(part, k) = balance.ChangeBefore(part, node.time);
   const LaneId id = first_lanes_[part] + node.lane;
   Lane& lane = lanes_[id];
   if (node.op >= Node::Op::kAwait) Await(id, node);
@@ -299,9 +264,7 @@ void Simulation::Take(uint32_t part, const Node& node) {
     threads_[lane.info->thread] = id;
 
   if (node.op == Node::Op::kPost) {
-    OpenEdges::Entry& entry = edges_.Of(node);
-    entry.arrival.Add(lane.since, id, false, TimesOf(lane));
-    edges_.Use(node, entry);
+    edges_.With(node, [&](Arrival& posts) { posts.Add(lane.since, id, false, TimesOf(lane)); });
   }
   if (node.op == Node::Op::kThreadEnd) EndThread(id);
   if (node.cost == Stretch::kSame) return;
@@ -309,17 +272,22 @@ void Simulation::Take(uint32_t part, const Node& node) {
   lane.waits = node.waits;
   const Cost& cost = graph_.Costs()[lane.cost];
   if (cost.state != State::kGil && cost.state != State::kLock) lane.latest_work = lane.cost;
-  if (cost.kind == PathKind::kComm || cost.state == State::kComm) communicators_[own.rank] = id;
+  if (cost.kind != PathKind::kComm && cost.state != State::kComm) return;
+  // A rank's processes may come out of turn.
+  const Communicator latest{{node.time, node.phase, part}, id};
+  if (latest.since >= communicator_of_[part]->since) *communicator_of_[part] = latest;
 }
 
 std::vector<int64_t> Simulation::Run() {
-  graph_.ForEachNode([&](uint32_t part, const Node& node) { Take(part, node); });
+  ForEachNode(graph_, [&](uint32_t part, std::span<const Node> nodes) {
+    for (const Node& node : nodes) Take(part, node);
+  });
   Arrival last;
   ForEachEndingLane(graph_, [&](LaneId id, const LaneInfo& /*info*/) {
     last.Add(lanes_[id].since, id, false, TimesOf(lanes_[id]));
   });
   const TimeSpan recorded = graph_.Recorded();
-  std::vector<int64_t> durations(plans_.size(), recorded.end - recorded.start);
+  std::vector<int64_t> durations(count_, recorded.end - recorded.start);
   for (size_t k = 0; k < last.predicted.size(); ++k) {
     const double change = last.predicted[k] - static_cast<double>(Raw(last.time));
     durations[k] += std::llround(std::min<double>(change, kMaxDuration));

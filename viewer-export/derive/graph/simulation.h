@@ -13,10 +13,6 @@
 
 namespace gpuprof {
 
-// Lanes are numbered through all of the graph's parts.
-using LaneId = uint32_t;
-inline constexpr LaneId kNoLane = UINT32_MAX;
-
 // A stretch as it was recorded, without the wait that it began with.
 struct Leg {
   CommonTime start, end;
@@ -30,7 +26,7 @@ struct Leg {
 // The lane whose end is that of the job. A launcher only outlives the ranks that it started.
 LaneId LastLane(const Graph& graph);
 
-// All legs, in the order of their ends.
+// All legs. Each comes after those of its lane that end earlier, and after the one that it awaited.
 Tape<Leg> RecordedLegs(const Graph& graph);
 
 // How long the run would take in each scenario.

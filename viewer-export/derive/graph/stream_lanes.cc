@@ -38,9 +38,15 @@ StreamLanes::Stream& StreamLanes::StreamOf(const Label& operation) {
 // The post need not come in its lane's order, since it begins no stretch.
 std::optional<Edge> StreamLanes::PostAt(const Label& operation, CommonTime time) {
   if (time < graph_.Start()) return std::nullopt;
-  const Edge edge{graph_.NewKey()};
-  graph_.nodes.Add({time, edge.key, StreamOf(operation).lane, Stretch::kSame, edge.uses,
-                    Node::Op::kPost, Node::kAddedPost});
+  const Edge edge = graph_.NewEdge();
+  graph_.nodes.Add({.time = time,
+                    .key = edge.key,
+                    .lane = StreamOf(operation).lane,
+                    .cost = Stretch::kSame,
+                    .uses = edge.uses,
+                    .op = Node::Op::kPost,
+                    .phase = Node::kAddedPost,
+                    .is_local = true});
   return edge;
 }
 
@@ -100,7 +106,7 @@ CommonTime StreamLanes::TieToLaunch(Work& work, const Call& launch, const Stream
       work.cost.is_blocking ? called : std::max(called, std::min(returned, work.start));
   work.start = std::max(work.start, posted);
   work.end = std::max(work.end, work.start);
-  work.launch = Edge{graph_.NewKey()};
+  work.launch = graph_.NewEdge();
   threads_.Add(ThreadSpan::Kind::kLaunch, posted, launch, *work.launch, count_);
 
   if (work.cost.is_blocking) {

@@ -73,6 +73,7 @@ class ThreadLanes::Sweep {
            (ranges_.empty() || !ranges_.back().is_in_operator);
   }
 
+  void NextCapture();
   void AdvanceTo(CommonTime time);
   void Take(const ThreadSpan& span);
   void Open(const ThreadSpan& range);
@@ -101,7 +102,8 @@ class ThreadLanes::Sweep {
   const uint32_t lane_;
   LaneWriter writer_;
   CommonTime now_;
-  std::span<const Captures::Span> captures_;
+  std::span<const Captures::Span> captures_;  // Those after the next.
+  CommonTime capture_begin_ = CommonTime::kMin, capture_end_ = CommonTime::kMin;
 
   std::vector<OpenRange> ranges_;
   std::optional<ThreadSpan> call_, late_rank_, share_;
@@ -151,6 +153,14 @@ ThreadLanes::Sweep::Sweep(ThreadLanes& lanes, const ThreadTeam& team, ThreadStat
   writer_.Await(now_, earlier, team.parent_has_trace ? Node::Op::kAwaitThread : Node::Op::kAwait);
 }
 
+void ThreadLanes::Sweep::NextCapture() {
+  capture_begin_ = capture_end_ = CommonTime::kMax;
+  if (captures_.empty()) return;
+  capture_begin_ = graph_.Common(captures_[0].begin);
+  capture_end_ = graph_.Common(captures_[0].end);
+  captures_ = captures_.subspan(1);
+}
+
 void ThreadLanes::Sweep::AdvanceTo(CommonTime time) {
   for (;;) {
     for (; Next() != nullptr && Next()->start <= now_; spans_.Pop()) {
@@ -165,13 +175,9 @@ void ThreadLanes::Sweep::AdvanceTo(CommonTime time) {
     if (Next() != nullptr) until = std::min(until, Next()->start);
     if (!ranges_.empty()) until = std::min(until, ranges_.back().first_end);
     if (call_) until = std::min(until, call_->end);
-    while (!captures_.empty() && graph_.Common(captures_[0].end) <= now_) {
-      captures_ = captures_.subspan(1);
-    }
-    const bool is_recorded = !captures_.empty() && graph_.Common(captures_[0].begin) <= now_;
-    if (!captures_.empty()) {
-      until = std::min(until, graph_.Common(is_recorded ? captures_[0].end : captures_[0].begin));
-    }
+    while (capture_end_ <= now_) NextCapture();
+    const bool is_recorded = capture_begin_ <= now_;
+    until = std::min(until, is_recorded ? capture_end_ : capture_begin_);
     const bool is_late = late_rank_ && late_rank_->end > now_;
     writer_.Begin(now_, !is_recorded ? Stretch{CostTable::kNotRecorded, !role_.leads}
                         : is_late    ? late_stretch_

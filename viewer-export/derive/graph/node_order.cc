@@ -1,0 +1,120 @@
+#include "viewer-export/derive/graph/node_order.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <unordered_map>
+
+#include "viewer-export/base/uint128.h"
+
+namespace gpuprof {
+namespace {
+
+// A node's time, phase and part in one number, which compares without a branch.
+using NodeTurn = Uint128;
+constexpr NodeTurn kNoMoreTurns = ~NodeTurn{0};
+
+NodeTurn TurnOf(const Node& node, uint32_t part) {
+  const uint64_t time = static_cast<uint64_t>(Raw(node.time)) ^ uint64_t { 1 } << 63;
+  return NodeTurn{time} << 64 | uint64_t{node.phase} << 32 | part;
+}
+
+// A tournament tree: each inner entry is the earlier of the two below it.
+class EarliestTurn {
+ public:
+  explicit EarliestTurn(size_t parts) : turns_(2 * std::bit_ceil(parts), kNoMoreTurns) {}
+
+  NodeTurn Get() const { return turns_[1]; }
+  void Set(uint32_t part, NodeTurn turn) {
+    size_t at = turns_.size() / 2 + part;
+    for (; at > 1; at /= 2) {
+      turns_[at] = turn;
+      const NodeTurn other = turns_[at ^ 1];
+      turn = other < turn ? other : turn;
+    }
+    turns_[at] = turn;
+  }
+
+ private:
+  std::vector<NodeTurn> turns_;
+};
+
+class NodeOrder {
+ public:
+  NodeOrder(const Graph& graph, const VisitNodes& visit);
+
+  void Run();
+
+ private:
+  // A part's nodes up to the one that has its next turn.
+  struct Waiting {
+    Tape<Node>::Reader reader;
+    uint32_t first = 0, end = 0;
+    std::array<Node, 32> nodes{};
+  };
+
+  NodeTurn ReadOn(uint32_t part);
+  void VisitBefore(uint32_t part, NodeTurn turn);
+  const std::vector<uint32_t>* PartsSeenBy(uint32_t part, const Node& node) const;
+
+  const Graph& graph_;
+  const VisitNodes& visit_;
+  std::vector<Waiting> waiting_;
+  std::unordered_map<MeetingKey, std::vector<uint32_t>> parts_;  // Of each thread and each rank.
+};
+
+NodeOrder::NodeOrder(const Graph& graph, const VisitNodes& visit) : graph_(graph), visit_(visit) {
+  waiting_.reserve(graph.Parts().size());
+  for (const GraphPart& part : graph.Parts()) {
+    parts_[MeetingKey{Raw(part.rank)}].push_back(waiting_.size());
+    for (const LaneInfo& lane : part.lanes) {
+      if (!lane.is_stream) parts_[lane.thread].push_back(waiting_.size());
+    }
+    waiting_.push_back({part.nodes.Read()});
+  }
+}
+
+NodeTurn NodeOrder::ReadOn(uint32_t part) {
+  auto& [reader, first, end, nodes] = waiting_[part];
+  first = end = 0;
+  while (end < nodes.size() && reader.Front() != nullptr) {
+    const Node& node = nodes[end++] = *reader.Front();
+    reader.Pop();
+    if (node.ConcernsOtherProcesses()) break;
+  }
+  return end == 0 ? kNoMoreTurns : TurnOf(nodes[end - 1], part);
+}
+
+void NodeOrder::VisitBefore(uint32_t part, NodeTurn turn) {
+  auto& [reader, first, end, nodes] = waiting_[part];
+  const uint32_t from = first;
+  while (first < end && TurnOf(nodes[first], part) < turn) ++first;
+  if (first != from) visit_(part, {&nodes[from], first - from});
+}
+
+const std::vector<uint32_t>* NodeOrder::PartsSeenBy(uint32_t part, const Node& node) const {
+  if (node.op != Node::Op::kThreadEnd && node.op <= Node::Op::kAwait) return nullptr;
+  const auto found = parts_.find(
+      node.op == Node::Op::kThreadEnd ? graph_.Parts()[part].lanes[node.lane].creator : node.key);
+  return found != parts_.end() ? &found->second : nullptr;
+}
+
+void NodeOrder::Run() {
+  EarliestTurn earliest(waiting_.size());
+  for (uint32_t part = 0; part < waiting_.size(); ++part) earliest.Set(part, ReadOn(part));
+  for (NodeTurn turn = earliest.Get(); turn != kNoMoreTurns; turn = earliest.Get()) {
+    const auto part = static_cast<uint32_t>(turn);
+    const auto& [reader, first, end, nodes] = waiting_[part];
+    if (const std::vector<uint32_t>* seen = PartsSeenBy(part, nodes[end - 1])) {
+      for (const uint32_t other : *seen) VisitBefore(other, turn);
+    }
+    visit_(part, {&nodes[first], end - first});
+    earliest.Set(part, ReadOn(part));
+  }
+}
+
+}  // namespace
+
+void ForEachNode(const Graph& graph, const VisitNodes& visit) { NodeOrder(graph, visit).Run(); }
+
+}  // namespace gpuprof

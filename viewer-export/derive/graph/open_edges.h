@@ -1,0 +1,82 @@
+// The posts that a pass has seen, and that are still to be awaited.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "viewer-export/derive/graph/node.h"
+
+namespace gpuprof {
+
+using ScenarioTimes = std::vector<double>;
+
+// The latest of some posts.
+struct Arrival {
+  CommonTime time = CommonTime::kMin;
+  LaneId lane = kNoLane;
+  bool is_inferred = false;
+  ScenarioTimes predicted;
+
+  void Add(CommonTime other_time, LaneId other_lane, bool other_is_inferred,
+           const ScenarioTimes& other) {
+    predicted.resize(other.size());
+    for (size_t k = 0; k < other.size(); ++k) {
+      predicted[k] = lane == kNoLane ? other[k] : std::max(predicted[k], other[k]);
+    }
+    if (std::pair(other_time, !other_is_inferred) <= std::pair(time, !is_inferred)) return;
+    time = other_time;
+    lane = other_lane;
+    is_inferred = other_is_inferred;
+  }
+  void Clear() {
+    time = CommonTime::kMin;
+    lane = kNoLane;
+  }
+};
+
+// A key is a hash already, and most live for a few nodes. So this is a table with linear probing,
+// whose entries are used again: std::unordered_map took a quarter of a pass.
+class OpenEdges {
+ public:
+  // Gives `use` the posts of the node's key, and forgets them after their last use.
+  template <typename Use>
+  void With(const Node& node, Use use) {
+    size_t at = Find(node.key);
+    if (slots_[at].entry == kFree) at = Insert(node);
+    Entry& entry = entries_[slots_[at].entry];
+    use(entry.posts);
+    entry.used_at = ++clock_;
+    if (node.uses != Edge::kLasting && ++entry.uses == node.uses) Erase(at);
+  }
+
+ private:
+  static constexpr uint32_t kFree = UINT32_MAX;
+  struct Slot {
+    MeetingKey key{};
+    uint32_t entry = kFree;
+  };
+  struct Entry {
+    Arrival posts;
+    uint64_t used_at = 0;
+    uint32_t uses = 0;
+    bool is_lasting = false;
+  };
+
+  size_t After(size_t at) const { return (at + 1) & (slots_.size() - 1); }
+  size_t HomeOf(MeetingKey key) const { return Raw(key) & (slots_.size() - 1); }
+  size_t Find(MeetingKey key) const {
+    size_t at = HomeOf(key);
+    while (slots_[at].entry != kFree && slots_[at].key != key) at = After(at);
+    return at;
+  }
+  size_t Insert(const Node& node);
+  void Erase(size_t at);
+  void MakeRoom();
+
+  std::vector<Slot> slots_{1024};
+  std::vector<Entry> entries_;
+  std::vector<uint32_t> free_entries_;
+  uint64_t clock_ = 0;
+};
+
+}  // namespace gpuprof
