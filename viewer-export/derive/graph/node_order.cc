@@ -5,6 +5,7 @@
 #include <bit>
 #include <unordered_map>
 
+#include "viewer-export/base/parallel.h"
 #include "viewer-export/base/uint128.h"
 
 namespace gpuprof {
@@ -39,11 +40,22 @@ class EarliestTurn {
   std::vector<NodeTurn> turns_;
 };
 
+struct NodeBatch {
+  std::vector<Node> nodes;
+  std::vector<std::pair<uint32_t, uint32_t>> runs;  // A part, and how many nodes in a row it has.
+
+  void Add(uint32_t part, const Node* first, const Node* end) {
+    nodes.insert(nodes.end(), first, end);
+    runs.emplace_back(part, end - first);
+  }
+};
+
 class NodeOrder {
  public:
-  NodeOrder(const Graph& graph, const VisitNodes& visit);
+  explicit NodeOrder(const Graph& graph);
 
-  void Run();
+  // Leaves it empty at the end.
+  void Fill(NodeBatch& batch);
 
  private:
   // A part's nodes up to the one that has its next turn.
@@ -54,16 +66,16 @@ class NodeOrder {
   };
 
   NodeTurn ReadOn(uint32_t part);
-  void VisitBefore(uint32_t part, NodeTurn turn);
+  void TakeBefore(uint32_t part, NodeTurn turn, NodeBatch& batch);
   const std::vector<uint32_t>* PartsSeenBy(uint32_t part, const Node& node) const;
 
   const Graph& graph_;
-  const VisitNodes& visit_;
+  EarliestTurn earliest_;
   std::vector<Waiting> waiting_;
   std::unordered_map<MeetingKey, std::vector<uint32_t>> parts_;  // Of each thread and each rank.
 };
 
-NodeOrder::NodeOrder(const Graph& graph, const VisitNodes& visit) : graph_(graph), visit_(visit) {
+NodeOrder::NodeOrder(const Graph& graph) : graph_(graph), earliest_(graph.Parts().size()) {
   waiting_.reserve(graph.Parts().size());
   for (const GraphPart& part : graph.Parts()) {
     parts_[MeetingKey{Raw(part.rank)}].push_back(waiting_.size());
@@ -72,6 +84,7 @@ NodeOrder::NodeOrder(const Graph& graph, const VisitNodes& visit) : graph_(graph
     }
     waiting_.push_back({part.nodes.Read()});
   }
+  for (uint32_t part = 0; part < waiting_.size(); ++part) earliest_.Set(part, ReadOn(part));
 }
 
 NodeTurn NodeOrder::ReadOn(uint32_t part) {
@@ -85,11 +98,11 @@ NodeTurn NodeOrder::ReadOn(uint32_t part) {
   return end == 0 ? kNoMoreTurns : TurnOf(nodes[end - 1], part);
 }
 
-void NodeOrder::VisitBefore(uint32_t part, NodeTurn turn) {
+void NodeOrder::TakeBefore(uint32_t part, NodeTurn turn, NodeBatch& batch) {
   auto& [reader, first, end, nodes] = waiting_[part];
   const uint32_t from = first;
   while (first < end && TurnOf(nodes[first], part) < turn) ++first;
-  if (first != from) visit_(part, {&nodes[from], first - from});
+  if (first != from) batch.Add(part, nodes.data() + from, nodes.data() + first);
 }
 
 const std::vector<uint32_t>* NodeOrder::PartsSeenBy(uint32_t part, const Node& node) const {
@@ -99,22 +112,36 @@ const std::vector<uint32_t>* NodeOrder::PartsSeenBy(uint32_t part, const Node& n
   return found != parts_.end() ? &found->second : nullptr;
 }
 
-void NodeOrder::Run() {
-  EarliestTurn earliest(waiting_.size());
-  for (uint32_t part = 0; part < waiting_.size(); ++part) earliest.Set(part, ReadOn(part));
-  for (NodeTurn turn = earliest.Get(); turn != kNoMoreTurns; turn = earliest.Get()) {
+void NodeOrder::Fill(NodeBatch& batch) {
+  constexpr size_t kNodesInBatch = 1 << 16;  // Enough to be worth a thread.
+  batch.nodes.clear();
+  batch.runs.clear();
+  while (earliest_.Get() != kNoMoreTurns && batch.nodes.size() < kNodesInBatch) {
+    const NodeTurn turn = earliest_.Get();
     const auto part = static_cast<uint32_t>(turn);
     const auto& [reader, first, end, nodes] = waiting_[part];
     if (const std::vector<uint32_t>* seen = PartsSeenBy(part, nodes[end - 1])) {
-      for (const uint32_t other : *seen) VisitBefore(other, turn);
+      for (const uint32_t other : *seen) TakeBefore(other, turn, batch);
     }
-    visit_(part, {&nodes[first], end - first});
-    earliest.Set(part, ReadOn(part));
+    batch.Add(part, nodes.data() + first, nodes.data() + end);
+    earliest_.Set(part, ReadOn(part));
   }
 }
 
 }  // namespace
 
-void ForEachNode(const Graph& graph, const VisitNodes& visit) { NodeOrder(graph, visit).Run(); }
+void ForEachNode(const Graph& graph, const VisitNodes& visit) {
+  NodeOrder order(graph);
+  NodeBatch present, next;
+  for (order.Fill(present); !present.nodes.empty(); std::swap(present, next)) {
+    ParallelFor(2, [&](size_t task) {
+      if (task == 1) return order.Fill(next);
+      const Node* first = present.nodes.data();
+      for (const auto& [part, count] : present.runs) {
+        visit(part, {std::exchange(first, first + count), count});
+      }
+    });
+  }
+}
 
 }  // namespace gpuprof

@@ -12,7 +12,7 @@
 
 namespace gpuprof {
 
-// Visits some nodes at a time, with the index of their part.
+// Visits some nodes at a time, with the index of their part. Another thread reads on meanwhile.
 using VisitNodes = std::function<void(uint32_t part, std::span<const Node>)>;
 void ForEachNode(const Graph& graph, const VisitNodes& visit);
 
