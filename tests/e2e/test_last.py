@@ -106,3 +106,19 @@ def test_threads_that_have_ended_are_left_out(out: Path) -> None:
     record(out, [sys.executable, "-c", script], status=-signal.SIGKILL)
     assert len({row["thread"] for row in report(out, "cpu", "--by", "thread")}) == 2
     assert [row["thread"] == row["pid"] for row in report(out, "last")] == [True]
+
+
+def test_a_blocked_main_thread_is_shown_when_another_ends_the_process(out: Path) -> None:
+    script = (
+        "import os, sys, threading, time\n"
+        "while time.thread_time() < 0.15: pass\n"
+        "threading.Thread(target=lambda: os._exit(len(sys.stdin.read(1)) - 1)).start()\n"
+        "def hangs(): time.sleep(1000)\n"
+        "hangs()\n"
+    )
+    with recording(out, [sys.executable, "-c", script]) as process:
+        wait_for(lambda: "hangs" in "".join(outline(out)[1:2]) and "  is blocked" in outline(out))
+        process.communicate("x", timeout=60)
+    assert [row["ended"] for row in info(out)] == ["exit"]
+    (main,) = report(out, "last")
+    assert (main["state"], main["name"]) == ("blocked", "hangs")

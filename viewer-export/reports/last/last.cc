@@ -209,7 +209,9 @@ class LastReport : public Report {
     tails_.try_emplace(MainThreadOf(trace.process.pid));
     for (const auto& [tid, tail] : tails_) {
       const bool is_main = tid == MainThreadOf(trace.process.pid);
-      const bool is_gone = tail.HasEnded() || (has_exited && (is_stale || !tail.IsInside()));
+      // A library's thread may end the process, as Open MPI's does when its launcher is killed.
+      const bool was_cut_short = tail.IsInside() || (is_main && tail.IsBlocked());
+      const bool is_gone = tail.HasEnded() || (has_exited && (is_stale || !was_cut_short));
       if (is_gone && !is_main && !tail.HasUnreported()) continue;
       LastState state = tail.StateAtEnd({*context_, open_transfers_, end_, stack_depth_});
       if (is_gone) {

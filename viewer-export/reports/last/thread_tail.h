@@ -39,6 +39,7 @@ class ThreadTail {
 
   bool HasEnded() const { return ended_at_ != RunTime::kMin && ended_at_ >= seen_at_; }
   bool IsInside() const { return open_call_ || open_range_ || open_nccl_; }
+  bool IsBlocked() const { return wait_ && wait_->open; }
   bool HasUnreported() const { return unreported_ != 0; }
   bool Communicates() const { return communicates_; }
   bool Launches() const { return launches_; }
