@@ -172,3 +172,14 @@ def test_the_first_finding_on_real_recordings(file, rule, site, least_percent):
         pytest.skip(f"no recordings in {RECORDINGS}")
     first = report(RECORDINGS / file, "advice")[0]
     assert first["rule"] == rule and site in first["site"] and first["percent"] > least_percent
+
+
+def test_the_path_has_what_htas_critical_path_has():
+    """The figures are HTA's, in microseconds. It gives no weight to the time between operators."""
+    if not (file := RECORDINGS / "kineto/event_sync_3streams.json.gz").exists():
+        pytest.skip(f"no recordings in {RECORDINGS}")
+    rows = report(file, "path")
+    for name, time in [("ampere_sgemm_128x64_nn", 123), ("cudaMalloc", 692)]:
+        assert sum(row["total_ns"] for row in rows if row["name"] == name) == time * 1000
+    explained = sum(row["total_ns"] for row in rows if row["name"] != "unknown")
+    assert explained == pytest.approx(1178 * 1000, rel=0.03)
