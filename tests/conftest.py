@@ -22,6 +22,7 @@ EXPECTED_SKIPS = re.compile(
 
 def pytest_addoption(parser):
     parser.addoption("--strict-skips", action="store_true", help="fail on an unexpected skip")
+    parser.addoption("--turn", choices=["together", "alone"], help="tests without or with `alone`")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -34,8 +35,10 @@ def pytest_runtest_makereport(item):
     return report
 
 
-def pytest_collection_modifyitems(items):
-    """Orders whole files, since a worker takes a file at a time."""
+def pytest_collection_modifyitems(config, items):
+    """Keeps the tests of this turn. Orders whole files, since a worker takes a file at a time."""
+    if turn := config.getoption("--turn"):
+        items[:] = [i for i in items if bool(i.get_closest_marker("alone")) == (turn == "alone")]
 
     def files_marked(name):
         return {item.path for item in items if item.get_closest_marker(name)}

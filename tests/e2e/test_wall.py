@@ -7,10 +7,9 @@ import sys
 import pytest
 from support import PROGRAMS, gpuprof, info, record, report, run, stacks
 
+pytestmark = pytest.mark.alone
+
 SCENARIOS = PROGRAMS / "wall_scenarios"
-# On a crowded core, unhooked waits are estimates, and the ticks that place the kernel's time keep
-# step with the scheduler. So these go before other tests. Without the right, `nice` runs on.
-UNDISTURBED = ["nice", "-n", "-20", SCENARIOS]
 MS = 1_000_000
 Times = collections.namedtuple("Times", "wall cpu")
 
@@ -43,7 +42,7 @@ def python(out, source):
 
 
 def test_states_that_take_turns_are_told_apart(out):
-    own = own_times(record(out, [*UNDISTURBED, "interleaved", 150]))
+    own = own_times(record(out, [SCENARIOS, "interleaved", 150]))
     rows = report(out, "wall")
     assert time_in(rows, "running kernel", "Computes") == near(own["Computes"].cpu)
     assert time_in(rows, "running kernel", "TouchesPages") == near(own["TouchesPages"].cpu)
@@ -68,7 +67,7 @@ def test_the_rows_of_a_thread_add_up_to_its_life(out):
 
 
 def test_waits_shorter_than_a_period_count_and_cached_reads_do_not(out):
-    own = own_times(record(out, [*UNDISTURBED, "short-calls", 150]))
+    own = own_times(record(out, [SCENARIOS, "short-calls", 150]))
     rows = report(out, "wall")
     assert 150 * 20 * 0.1 * MS < time_in(rows, "sleep", "Naps") < 1.05 * own["Naps"].wall
     assert time_in(rows, "io") < 0.05 * own["ReadsZeros"].wall
@@ -76,7 +75,7 @@ def test_waits_shorter_than_a_period_count_and_cached_reads_do_not(out):
 
 
 def test_a_long_wait_leaves_its_short_neighbour_alone(out):
-    own = own_times(record(out, [*UNDISTURBED, "neighbours"]))
+    own = own_times(record(out, [SCENARIOS, "neighbours"]))
     rows = report(out, "wall")
     assert time_in(rows, "lock", "AwaitsFutex") == near(own["AwaitsFutex"].wall)
     # Each of its 50 edges is known only to the few milliseconds between two looks.
