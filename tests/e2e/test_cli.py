@@ -325,7 +325,7 @@ def test_table_options(ranges, tmp_path):
     assert [row["total_ns"] for row in rows] == sorted((r["total_ns"] for r in rows), reverse=True)
     assert names(tmp_path, "--sort", "count", "--limit", "1") == ["b"]
     assert names(tmp_path, "--sort", "name", "--limit", "2") == ["b", "c"]
-    assert "... 13 more" in gpuprof("summary", tmp_path).stdout
+    assert "... 13 more" in gpuprof("summary", tmp_path, "--all").stdout
     assert json.loads(gpuprof("summary", tmp_path, "--format", "json").stdout)["nvtx"] == rows
     # Whatever follows the sleep begins at least 300 ms into the run.
     assert set(names(tmp_path, "--to", "300ms")) <= {"b", "sleep"}

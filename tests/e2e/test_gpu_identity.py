@@ -78,7 +78,7 @@ def test_one_number_for_two_gpus_and_two_numbers_for_one(out):
     }
     assert peaks == {uuid(0): 1024 + 4096, uuid(1): 2048}
 
-    text = gpuprof("summary", out).stdout
+    text = gpuprof("summary", out, "--all").stdout
     assert " on 2 devices " in text and "shared" not in text
     assert len(re.findall(r":GPU-0[12]0[12]0[12]0[12]$", text, re.MULTILINE)) == 2
     groups = [e["args"]["name"] for e in timeline(out) if e.get("name") == "process_name"]

@@ -61,7 +61,7 @@ def words(text):
 
 
 def assert_equals_summary(page, traces, *arguments):
-    printed = gpuprof("summary", traces, "--limit", 1000, *arguments, COLUMNS=10_000)
+    printed = gpuprof("summary", traces, "--all", "--limit", 1000, *arguments, COLUMNS=10_000)
     exact = gpuprof("summary", traces, "--limit", 1000, "--format", "json", *arguments)
     tables = json.loads(exact.stdout)
     heading, *blocks = printed.stdout.split("\n\n")

@@ -10,11 +10,22 @@
 #include "tools/gpuprof/selection.h"
 #include "tools/gpuprof/table_options.h"
 #include "tools/gpuprof/variable.h"
+#include "viewer-export/export/tables/prose.h"
 #include "viewer-export/export/tables/table_writers.h"
+#include "viewer-export/reports/brief.h"
 #include "viewer-export/reports/empty_reports.h"
 #include "viewer-export/reports/processes.h"
 
 namespace gpuprof {
+namespace {
+
+// An option that shapes tables asks for them.
+bool IsBrief(const Arguments& arguments) {
+  return !arguments.all && arguments.reports.empty() && arguments.by.empty() && !arguments.sort &&
+         !arguments.stack_depth && !arguments.histogram;
+}
+
+}  // namespace
 
 TableFormat FormatOf(const Arguments& arguments) {
   return TableFormat(Choose("format", arguments.table_format, {"table", "csv", "json"}));
@@ -64,17 +75,21 @@ int RunSummary(const Arguments& arguments) {
     throw UsageError("CSV holds one table; choose it with --report: " +
                      Listed(NamesOf(AllReports())));
   }
+  if (arguments.all && options.NamesReports()) {
+    throw UsageError("--all shows every table, and --report only some; give one of them");
+  }
   // The heading has the length of the run.
   const bool has_heading = options.reports.size() != 1 && format == TableFormat::kTable;
   const Job job = Selection(arguments, Selection::KeepNewestRun)
                       .PrepareNewest(options.NeededPasses() | Passes{.clocks = has_heading});
   Notes notes = job.notes;
-  const auto [verdict, tables] = [&] {
+  SummaryResult result = [&] {
     const ProgressBar bar("reading", job.share);
     return Summarize(job, options, notes, *arguments.team);
   }();
   if (!arguments.team->Leads()) return 0;
   Warn(notes);
+  const std::vector<Table>& tables = result.tables;
   for (const Table& table : tables) {
     const std::string why = options.NamesReports() && table.rows.empty() && !table.next_row
                                 ? WhyEmpty(table.name, job.run.traces)
@@ -89,10 +104,20 @@ int RunSummary(const Arguments& arguments) {
   } else if (format == TableFormat::kJson) {
     WriteJson(tables, *output);
   } else {
+    std::vector<std::string_view> left_out;
+    if (IsBrief(arguments)) {
+      left_out =
+          Abridge(result, arguments.limit ? std::optional(options.tables.limit) : std::nullopt);
+    }
     WriteHeading(job.run, job.run.traces, !options.NamesReports(), *output);
     *output << '\n';
-    WriteText(verdict, TerminalWidth(), *output);
+    WriteText(result.verdict, TerminalWidth(), *output);
     WriteText(tables, TerminalWidth(), *output, !options.NamesReports());
+    if (!left_out.empty()) {
+      *output << '\n';
+      WriteWrapped("", "More with --all, or with --report NAME: " + Listed(left_out),
+                   TerminalWidth(), *output);
+    }
   }
   output->Finish();
   return 0;

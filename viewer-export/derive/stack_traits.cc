@@ -59,12 +59,14 @@ bool StartsOrStops(const StackFrame& frame) {
 }  // namespace
 
 StackTraits TraitsOfStack(StackNames& stacks, StackId stack) {
-  if (stack == StackId::kNone) return {};
+  if (stack == StackId::kNone) return {.doing = {.site = Name(kNoStackFrame)}};
   const Frames kinds(stacks);
   const Stack frames = stacks.OfSample(stack);
   StackTraits traits{.has_user_code = std::ranges::any_of(frames, &StackFrame::is_user_code),
+                     .has_python = std::ranges::any_of(frames, &StackFrame::is_python),
                      .is_in_cuda = std::ranges::any_of(frames, &StackFrame::is_inside_cuda),
-                     .is_start_up = std::ranges::any_of(frames, StartsOrStops)};
+                     .is_start_up = std::ranges::any_of(frames, StartsOrStops),
+                     .doing = ActivityOf(frames)};
 
   const auto runtime = std::ranges::find_if(frames, [&](auto& f) { return kinds.IsOpenMp(f); });
   const auto is_system = [&](const StackFrame& frame) { return kinds.IsSystem(frame); };
@@ -85,6 +87,13 @@ StackTraits TraitsOfStack(StackNames& stacks, StackId stack) {
   for (const StackFrame& frame : frames | std::views::reverse) {
     if (const State state = StateInside(frame); state != State::kNone) traits.library_wait = state;
     if (frame.is_user_code) break;
+  }
+  ActivityKind& activity = traits.doing.activity;
+  if (traits.library_wait != State::kNone &&
+      (activity == ActivityKind::kComputing || activity == ActivityKind::kSpinning)) {
+    activity = traits.library_wait == State::kGc     ? ActivityKind::kCollecting
+               : traits.library_wait == State::kComm ? ActivityKind::kCommunicating
+                                                     : ActivityKind::kSpinning;
   }
   return traits;
 }

@@ -198,12 +198,16 @@ const StackTraits& ThreadStates::TraitsOf(StackId stack) {
 
 ThreadMoment ThreadStates::Describe(const Moment& moment, const Thread& thread) {
   ThreadMoment described{moment, thread.IsInVerdict()};
-  if (moment.state == State::kComm || moment.state == State::kGpuWait) return described;
+  const bool is_in_mpi = moment.call != nullptr && moment.call->api == format::Api::kMpi;
+  if (is_in_mpi || moment.state == State::kComm || moment.state == State::kGpuWait) {
+    return described;
+  }
   const StackTraits& traits = TraitsOf(moment.stack);
   described.is_in_openmp = traits.is_in_openmp;
   described.is_in_cuda = traits.is_in_cuda;
   described.is_start_up = traits.is_start_up;
   described.region = traits.region;
+  described.doing = traits.doing;
   const bool is_own_state = moment.state == State::kGil || moment.state == State::kGc;
   // A thread that loses its core while it spins would have waited anyway.
   if (traits.library_wait != State::kNone && !is_own_state) described.state = traits.library_wait;

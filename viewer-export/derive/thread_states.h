@@ -2,6 +2,7 @@
 // waits and calls are sorted along each thread, and a StateSweep follows them.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <unordered_map>
 
@@ -18,7 +19,8 @@ struct ThreadMoment : Moment {
   // It is the wait of a thread that has nothing to do, unless another turns out to wait for that.
   bool is_parked;
   bool is_in_openmp, is_in_cuda, is_start_up;  // As its StackTraits.
-  Name region;  // The line that began the parallel region, if this thread did.
+  Name region;          // The line that began the parallel region, if this thread did.
+  StackActivity doing;  // As its StackTraits. Empty in a call of MPI's or CUDA's that waits.
 };
 
 class ThreadStates final : public TraceFact {
@@ -35,6 +37,9 @@ class ThreadStates final : public TraceFact {
 
   // Keeps what this trace's threads do, if it is called at Begin.
   void Demand() { is_demanded_ = true; }
+
+  // Valid until the trace is forgotten.
+  const StackTraits& TraitsOf(StackId stack);
 
   // The rest is for End. The moments of a thread come together and in order, and add up to its
   // recorded life. A thread with neither samples nor waits has none.
@@ -93,7 +98,6 @@ class ThreadStates final : public TraceFact {
   void ChooseLeaders();
   void Sweep(Sorter<Item>::Reader& items, const std::function<void(const Moment&)>& visit) const;
   void SweepAll(const std::function<void(const Moment&, const Thread&)>& visit) const;
-  const StackTraits& TraitsOf(StackId stack);
   ThreadMoment Describe(const Moment& moment, const Thread& thread);
 
   const Job& job_;
@@ -104,7 +108,7 @@ class ThreadStates final : public TraceFact {
   Sorter<Item> items_;
   std::unordered_map<Tid, Thread> threads_;
   std::vector<uint32_t> traits_;  // By StackId: 0, or a place in the next, from 1.
-  std::vector<StackTraits> known_traits_;
+  std::deque<StackTraits> known_traits_;
 };
 
 }  // namespace gpuprof

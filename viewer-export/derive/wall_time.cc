@@ -81,7 +81,8 @@ WallKey WallTime::KeyOf(const ThreadMoment& moment) {
               moment.leads,
               moment.is_parked,
               moment.is_in_openmp,
-              moment.region};
+              moment.region,
+              moment.leads ? moment.doing : StackActivity()};
   if (IsIdleInOpenMp(key)) key.row.own[1] = Name("[between parallel regions]");
   return key;
 }

@@ -41,6 +41,7 @@ struct WallKey {
   State state;
   bool leads, is_parked, is_in_openmp;
   Name region;
+  StackActivity doing;  // Only of a thread that leads.
 
   bool operator==(const WallKey&) const = default;
   struct Hash {

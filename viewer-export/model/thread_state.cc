@@ -5,6 +5,7 @@
 
 #include "viewer-export/base/strong_type.h"
 #include "viewer-export/model/cuda_calls.h"
+#include "viewer-export/model/mpi_calls.h"
 
 namespace gpuprof {
 namespace {
@@ -36,7 +37,7 @@ State StateOfWait(const Label& wait) {
 
 State StateOfCall(const Label& call) {
   using enum format::Role;
-  if (call.api == format::Api::kMpi) return State::kComm;
+  if (call.api == format::Api::kMpi) return mpi::IsFileCall(call.name) ? State::kIo : State::kComm;
   if (call.captured || call.role == kOther || call.role == kLaunch) return State::kNone;
   // With pageable memory, a copy waits even if it is called asynchronous.
   const bool blocks = cuda::BlocksHost(call) || call.role == kCopy ||

@@ -14,6 +14,7 @@
   X(kTreeReport)           \
   X(kOpsReport)            \
   X(kWallReport)           \
+  X(kLibrariesReport)      \
   X(kCpuReport)            \
   X(kLaunchesReport)       \
   X(kMpiReport)            \

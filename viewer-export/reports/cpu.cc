@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "viewer-export/derive/stack_weights.h"
@@ -47,10 +49,19 @@ class CpuReport : public GroupedReport<Function> {
     samples_.ForEach([&](const SampledStack& stack) { Add(stack); });
   }
 
-  void AddTo(Verdict& verdict) const override {
+  // A thread's rate may change as it runs, so only the mean can be told.
+  Table Tabulate(const TableOptions& options) override {
+    CpuTime sampled;
     for (const auto& [key, row] : Values()) {
-      verdict.AddCost(Verdict::Topic::kCpu, {"", key.own[0], true}, row.self.time);
+      if (row.self.samples != 0) sampled.Add(row.self);
     }
+    Table table = GroupedReport::Tabulate(options);
+    if (sampled.time != 0) {
+      table.footnote =
+          fmt::format("From {} sample{}, taken at {:.0f} Hz on average.", sampled.samples,
+                      sampled.samples == 1 ? "" : "s", 1e9 * sampled.samples / sampled.time);
+    }
+    return table;
   }
 
  private:

@@ -64,6 +64,10 @@ class RanksReport : public FactReport {
     return table;
   }
 
+  void AddTo(Verdict& verdict) const override {
+    for (const RankRow& rank : times_.Rows()) verdict.AddLateRank(rank.rank, rank.root_wait);
+  }
+
  private:
   bool with_stack_;
   const RankTimes& times_;

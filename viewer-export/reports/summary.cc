@@ -44,6 +44,7 @@ SummaryResult Summary::Result() const {
     if (thread_names_ != nullptr) AddThreadNames(*thread_names_, table);
   }
   result.verdict = verdict.Sections();
+  result.evidence = verdict.Evidence();
   return result;
 }
 

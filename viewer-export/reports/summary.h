@@ -20,6 +20,7 @@ struct SummaryOptions {
 struct SummaryResult {
   std::vector<Verdict::Section> verdict;  // Empty if the user named the reports.
   std::vector<Table> tables;
+  std::vector<std::string_view> evidence;  // As Verdict::Evidence.
 };
 
 class StepOverview;

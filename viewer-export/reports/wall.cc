@@ -107,7 +107,10 @@ struct WallValue {
 
 // What the verdict says, however the rows are split. Keys are as the rows' own.
 struct WallCosts {
-  std::map<OwnKey, StateTime> leading, in_openmp;
+  // Importing and compiling count whole, whatever states they pass through.
+  std::map<std::tuple<ActivityKind, Name, Name>, uint64_t> preparing;  // With the library and site.
+  std::map<std::pair<OwnKey, Name>, StateTime> leading;  // With the package that it waits in.
+  std::map<OwnKey, StateTime> in_openmp;
   uint64_t leaders = 0;
 };
 
@@ -125,7 +128,7 @@ class WallReport : public GroupedReport<WallValue> {
     for (const WallRow& row : wall_.Rows()) {
       if (row.time == 0) continue;
       At(row.key.row).all.Add(row);
-      if (row.key.leads) costs_.leading[row.key.row.own].Add(row);
+      if (row.key.leads) AddLeading(row);
       if (row.key.is_in_openmp && !row.key.is_parked) costs_.in_openmp[row.key.row.own].Add(row);
     }
   }
@@ -133,6 +136,7 @@ class WallReport : public GroupedReport<WallValue> {
   void Merge(Fact& other) override {
     GroupedReport::Merge(other);
     const WallCosts& theirs = static_cast<WallReport&>(other).costs_;
+    for (const auto& [key, time] : theirs.preparing) costs_.preparing[key] += time;
     for (const auto& [key, time] : theirs.leading) costs_.leading[key].Merge(time);
     for (const auto& [key, time] : theirs.in_openmp) costs_.in_openmp[key].Merge(time);
     costs_.leaders += theirs.leaders;
@@ -151,8 +155,18 @@ class WallReport : public GroupedReport<WallValue> {
 
   void AddTo(Verdict& verdict) const override {
     verdict.AddLeaders(costs_.leaders);
+    for (const auto& [key, time] : costs_.preparing) {
+      const auto& [activity, library, site] = key;
+      if (activity == ActivityKind::kImporting) {
+        verdict.AddImport(Verdict::Topic::kWall, library, site, time);
+      } else {
+        verdict.AddCost(Verdict::Topic::kWall,
+                        {fmt::format("compiling in {} at", library.View()), site}, time);
+      }
+    }
     for (const auto& [key, cost] : costs_.leading) {
-      verdict.AddCost(Verdict::Topic::kWall, ItemOf(key[1], cost), cost.time);
+      verdict.AddCost(Verdict::Topic::kWall, ItemOf(key.first[1], key.second, cost), cost.time);
+      if (IsBlocked(cost.state)) verdict.AddBlocked(cost.time);
     }
     for (const auto& [key, cost] : costs_.in_openmp) {
       if (cost.state != State::kBarrier) {
@@ -165,14 +179,26 @@ class WallReport : public GroupedReport<WallValue> {
   }
 
  private:
+  void AddLeading(const WallRow& row) {
+    const auto& [activity, library, site] = row.key.doing;
+    if (activity == ActivityKind::kImporting || activity == ActivityKind::kCompiling) {
+      costs_.preparing[{activity, library.name, site}] += row.time;
+      return;
+    }
+    const bool waits_in_package =
+        row.key.state == State::kLock && library.kind == CodeLibrary::Kind::kPackage;
+    costs_.leading[{row.key.row.own, waits_in_package ? library.name : Name()}].Add(row);
+  }
+
   // A wait that is mostly for one line of another thread's leads on to that.
-  static Verdict::Item ItemOf(Name site, const StateTime& cost) {
+  static Verdict::Item ItemOf(Name site, Name package, const StateTime& cost) {
     const std::string_view words = WordsForState(cost.state);
     if (cost.state == State::kUnknown) return {std::string(words)};
     const auto cause = cost.causes.Largest();
     Verdict::Item item{fmt::format("{}{}", words, cost.state == State::kRunning ? "" : " at"),
                        site};
     if (cost.state == State::kBarrier) item.what = fmt::format("{} in", words);
+    if (!package.Empty()) item.what = fmt::format("waiting in {} at", package.View());
     if (cause && 2 * cause->time > cost.time) {
       item.cause_what =
           cost.state == State::kGil

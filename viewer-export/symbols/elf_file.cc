@@ -9,6 +9,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <span>
 
@@ -130,6 +131,39 @@ uint64_t ElfFile::FunctionStart(uint64_t address) const {
     if (after != entries.begin()) return start_of(after[-1]);
   }
   return address;
+}
+
+bool ElfFile::PausesAt(uint64_t address) const {
+  constexpr uint64_t kReach = 4;  // The longest of these instructions.
+  GElf_Ehdr header;
+  if (gelf_getehdr(elf_, &header) == nullptr) return false;
+  const auto is_pause = [&](std::string_view code) {
+    if (header.e_machine == EM_AARCH64) {  // yield, wfe and isb.
+      return code == "\x3f\x20\x03\xd5" || code == "\x5f\x20\x03\xd5" || code == "\xdf\x3f\x03\xd5";
+    }
+    // pause, and then tpause and umwait with any register.
+    return code == "\xf3\x90" ||
+           (code.size() == 4 &&
+            (code.starts_with("\x66\x0f\xae") || code.starts_with("\xf2\x0f\xae")) &&
+            (code[3] & 0xf8) == 0xf0);
+  };
+
+  size_t size = 0;
+  const char* bytes = elf_rawfile(elf_, &size);
+  GElf_Phdr segment;
+  for (int i = 0; gelf_getphdr(elf_, i, &segment) != nullptr; ++i) {
+    const uint64_t inside = address - segment.p_vaddr;
+    if (segment.p_type != PT_LOAD || segment.p_offset > size ||
+        segment.p_filesz > size - segment.p_offset || inside < kReach ||
+        inside > segment.p_filesz || segment.p_filesz - inside < kReach) {
+      continue;
+    }
+    const char* here = bytes + segment.p_offset + inside;
+    return std::ranges::any_of(std::array<size_t, 2>{2, kReach}, [&](size_t length) {
+      return is_pause({here, length}) || is_pause({here - length, length});
+    });
+  }
+  return false;
 }
 
 }  // namespace gpuprof

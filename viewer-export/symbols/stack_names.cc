@@ -153,13 +153,18 @@ const Stack& StackNames::FramesAt(uint32_t location) {
         {{Name(module->function.value_or("")), Name(module->path), static_cast<uint32_t>(address)},
          IsUserScript(module->path, options_.user_code)});
     frames.back().is_named = frames.back().is_python = true;
+    if (!frames.back().is_user_code) frames.back().library = LibraryOfScript(module->path);
   } else if (module->path.starts_with('[')) {
     frames.push_back(Placeholder(module->path));
   } else if (!module->is_profiler) {
+    // Templates and inline functions of the system's are part of the binary that has them.
+    const bool is_users = IsUserCode(*module, {}, options_.user_code);
+    const CodeLibrary library = is_users ? CodeLibrary() : LibraryOfBinary(module->path);
     for (const SourceFrame& frame : Resolve(*module, address)) {
       frames.push_back({frame, IsUserCode(*module, frame, options_.user_code),
                         IsInsideCuda(*module, frame), frame.IsNamed(), false, false,
                         IsInterpreter(*module, frame)});
+      if (!frames.back().is_user_code) frames.back().library = library;
     }
   }
   for (StackFrame& frame : frames) frame.location = location;
@@ -193,9 +198,20 @@ StackFrame StackNames::GeneratedFrame(uint64_t address) {
 Site SiteOf(const Stack& stack, size_t skip) {
   if (stack.size() <= skip) return {Name(kNoStackFrame), Name(kNoStackFrame), 0, true, false};
   const auto innermost = stack.rbegin() + skip;
-  auto frame = std::find_if(innermost, stack.rend(), [](auto& f) { return f.is_user_code; });
+  const auto find = [&](auto test) { return std::find_if(innermost, stack.rend(), test); };
+  // Every thread begins in the C runtime, and every wait ends there.
+  const auto is_runtime = [](const StackFrame& f) {
+    return f.library.kind == CodeLibrary::Kind::kSystem || f.function.View() == "_start";
+  };
+  auto frame = find([](auto& f) { return f.is_user_code; });
+  if (frame == stack.rend()) frame = find([&](auto& f) { return f.is_named && !is_runtime(f); });
   if (frame == stack.rend()) {
-    frame = std::find_if(innermost, stack.rend(), [](auto& f) { return f.is_named; });
+    frame = find([&](auto& f) { return f.library.kind > CodeLibrary::Kind::kSystem; });
+    if (frame != stack.rend()) {
+      const Name text(fmt::format("[in {}]", frame->library.name.View()));
+      return {text, text};
+    }
+    frame = find([](auto& f) { return f.is_named; });
   }
   StackFrame chosen = frame == stack.rend() ? *innermost : *frame;
   const Name text(Describe(chosen));

@@ -8,6 +8,7 @@
 #include "viewer-export/model/event_source.h"
 #include "viewer-export/model/label.h"
 #include "viewer-export/model/stack_table.h"
+#include "viewer-export/symbols/libraries.h"
 #include "viewer-export/symbols/symbolizer.h"
 
 namespace gpuprof {
@@ -26,6 +27,7 @@ struct StackFrame : SourceFrame {
   bool is_interpreter = false;  // Native code of Python's own.
   bool is_inferred = false;     // It is another thread's.
   uint32_t location = 0;        // In its trace's StackTable.
+  CodeLibrary library{};
 };
 
 inline StackFrame Placeholder(std::string_view text) {
@@ -92,8 +94,8 @@ struct Site {
   auto operator<=>(const Site& other) const { return text <=> other.text; }
 };
 
-// The innermost frame of the user's code, or else the innermost named one. `skip` innermost frames
-// are not candidates.
+// The innermost frame of the user's code. Without one it is the innermost named frame outside the C
+// runtime, or "[in LIBRARY]". `skip` innermost frames are not candidates.
 Site SiteOf(const Stack& stack, size_t skip = 0);
 
 // The `depth` innermost frames of the user's code, outermost first, joined by " > ".

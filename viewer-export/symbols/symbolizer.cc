@@ -51,6 +51,9 @@ class Symbolizer::Binary {
       // Its start gathers the samples of a function that has no name in one row.
       frames[0].function =
           OffsetName(module_, found_.binary ? found_.binary->FunctionStart(address) : address);
+      if (found_.binary && found_.binary->PausesAt(address)) {
+        frames[0].function = Name(fmt::format("{}{}", frames[0].function.View(), kSpinMark));
+      }
     }
     return frames;
   }

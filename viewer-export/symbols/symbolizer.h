@@ -12,6 +12,9 @@
 
 namespace gpuprof {
 
+// Ends the name of code that has no symbol, where it waits by the CPU's instruction for spinning.
+inline constexpr std::string_view kSpinMark = " [spin]";
+
 struct SymbolPaths {
   std::vector<std::string> folders;  // Of moved binaries and debug files.
   std::string sysroot;               // Stands for "/" of the machine that recorded.

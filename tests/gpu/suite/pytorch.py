@@ -50,7 +50,7 @@ def training_with_a_timed_stop(step: Step) -> None:
     first_loss, last_loss = job.answer["losses"]
     step.require("the loss falls", last_loss < first_loss, job.answer["losses"])
 
-    summary = recording.gpuprof("summary").stdout
+    summary = recording.gpuprof("summary", "--all").stdout
     (step.folder / "summary.txt").write_text(summary)
     recording.gpuprof("convert", "-o", recording.exports)
     recording.pack()

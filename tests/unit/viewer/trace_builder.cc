@@ -14,6 +14,11 @@ namespace {
 StackId AddStack(const Functions& stack, TraceWriter& writer) {
   StackId id = StackId::kNone;
   for (const Function& function : stack) {
+    if (function.module.ends_with(".py") || function.module.starts_with('<')) {
+      const Module script{.path = function.module, .function = function.name};
+      id = writer.AddFrame(id, &script, function.line);
+      continue;
+    }
     const Module module{.path = function.module,
                         .is_profiler = function.module.ends_with("libgprof.so")};
     id = writer.AddFrame(id, module, {Name(function.name), Name(function.file), function.line});

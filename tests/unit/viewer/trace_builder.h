@@ -17,7 +17,8 @@ using Fields = std::vector<FieldValue>;
 
 Label Named(const std::string& name, const std::string& domain = "");
 
-// One level of a stack. It reaches the reader as an address with a packed name.
+// One level of a stack. It reaches the reader as an address with a packed name, or as a frame of
+// Python's if its module is a script.
 struct Function {
   std::string name;
   std::string file = "/src/app.cu";

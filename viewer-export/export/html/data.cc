@@ -108,10 +108,15 @@ Json ToJson(const Table& table, size_t most_rows) {
   }
   const size_t omitted_rows = table.omitted_rows + count - rows.size();
   const size_t omitted_lines = table.outline.size() - outline.size();
-  return {{"name", Text(table.name)},      {"title", Text(table.title)},
-          {"columns", std::move(columns)}, {"rows", std::move(rows)},
-          {"omittedRows", omitted_rows},   {"omittedLines", omitted_lines},
-          {"outline", std::move(outline)}, {"holdsFindings", table.form == Table::Form::kFindings}};
+  return {{"name", Text(table.name)},
+          {"title", Text(table.title)},
+          {"columns", std::move(columns)},
+          {"rows", std::move(rows)},
+          {"omittedRows", omitted_rows},
+          {"omittedLines", omitted_lines},
+          {"footnote", Text(table.footnote)},
+          {"outline", std::move(outline)},
+          {"holdsFindings", table.form == Table::Form::kFindings}};
 }
 
 }  // namespace gpuprof::html

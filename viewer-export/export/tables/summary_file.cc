@@ -24,9 +24,9 @@ class SummaryExporter : public Exporter {
     for (const std::string& note : notes.Lines())
       *output << "Warning: " << TerminalText(note) << '\n';
     *output << '\n';
-    const auto [verdict, tables] = summary_.Result();
-    WriteText(verdict, kDefaultWidth, *output);
-    WriteText(tables, kDefaultWidth, *output, !request_.summary.NamesReports());
+    const SummaryResult result = summary_.Result();
+    WriteText(result.verdict, kDefaultWidth, *output);
+    WriteText(result.tables, kDefaultWidth, *output, !request_.summary.NamesReports());
     output->Finish();
   }
 

@@ -12,7 +12,8 @@ inline constexpr size_t kDefaultWidth = 120;
 
 // For people: readable units, and names shortened and columns left out to fit `width`.
 void WriteText(const Table& table, size_t width, Output& output);
-// Those of `tables` that have rows. Only if they `are_all` does none mean that the run is empty.
+// Those of `tables` that have rows. If they `are_all`, and not the user's choice, the findings come
+// first, and none means that the run is empty.
 void WriteText(std::span<const Table> tables, size_t width, Output& output, bool are_all = true);
 
 // Ends with an empty line, unless there is nothing to say.

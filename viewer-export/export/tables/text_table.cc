@@ -218,16 +218,25 @@ void WriteText(const Table& table, size_t width, Output& output) {
     }
   });
   if (table.omitted_rows != 0) output << "... " << table.omitted_rows << " more; see --limit\n";
+  if (!table.footnote.empty()) WriteWrapped("", table.footnote, width, output);
 }
 
 void WriteText(std::span<const Table> tables, size_t width, Output& output, bool are_all) {
-  bool any = false;
+  std::vector<const Table*> shown;
   for (const Table& table : tables) {
-    if (table.rows.empty() || table.says_little) continue;
-    if (std::exchange(any, true)) output << '\n';
-    WriteText(table, width, output);
+    if (!table.rows.empty() && !table.says_little) shown.push_back(&table);
   }
-  if (any) return;
+  const auto findings = std::ranges::find(tables, Table::Form::kFindings, &Table::form);
+  // That there are no findings is worth saying too.
+  if (are_all && !shown.empty() && findings != tables.end()) {
+    std::erase(shown, &*findings);
+    shown.insert(shown.begin(), &*findings);
+  }
+  for (const Table* table : shown) {
+    if (table != shown.front()) output << '\n';
+    WriteText(*table, width, output);
+  }
+  if (!shown.empty()) return;
   output << (are_all ? "No ranges, CUDA calls, GPU work or CPU samples to report.\n"
                      : "No rows.\n");
 }

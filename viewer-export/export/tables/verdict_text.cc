@@ -4,6 +4,7 @@
 #include "viewer-export/export/distinct_names.h"
 #include "viewer-export/export/escape.h"
 #include "viewer-export/export/readable.h"
+#include "viewer-export/export/tables/prose.h"
 #include "viewer-export/export/tables/table_writers.h"
 
 namespace gpuprof {
@@ -40,7 +41,7 @@ void WriteHeading(const Run& run, Traces traces, bool with_verdict, Output& outp
 
 void WriteText(std::span<const Verdict::Section> verdict, size_t width, Output& output) {
   for (const Verdict::Section& section : verdict) {
-    output << Shorten(section.headline, width) << '\n';
+    WriteWrapped("", TerminalText(section.headline), width, output);
     for (const Verdict::Cost& cost : section.costs) {
       const std::string share = fmt::format("{:6.1f}% {:>8}  ", 100.0 * cost.time / section.whole,
                                             ReadableTime(cost.time));

@@ -116,6 +116,7 @@ struct Table {
   std::vector<Row> rows;
   size_t omitted_rows = 0;
   Form form = Form::kGrid;
+  std::string footnote;      // For people: a sentence under the rows.
   bool says_little = false;  // People see it only if they ask for it alone.
   std::vector<Histogram> histograms;
   std::unordered_map<Name, size_t> code_sizes;  // How many bytes of each remark are code.

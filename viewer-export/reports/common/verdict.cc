@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kLeadingCosts = 5, kHostCosts = 3;
 constexpr uint64_t kLeastPercent = 1;
 
+bool IsNotable(uint64_t part, uint64_t whole) { return part != 0 && part >= whole / 10; }
+
 }  // namespace
 
 void Verdict::AddSteps(const StepSeries& series) {
@@ -41,6 +43,7 @@ void Verdict::AddLane(const LaneTimes& lane, GpuScope scope) {
   // A stream knows nothing of the computation on the others.
   if (!scope.by_stream) exposed_communication_ += lane.ExposedCommunication();
   lane_spans_ += lane.Span();
+  gpu_copying_ += lane.In(GpuState::kCopy);
   if (!scope.with_other_processes) {
     lanes_ = scope.by_stream ? "streams" : "devices, by process";
   } else if (!gpus_.insert(lane.lane.gpu.id).second) {
@@ -73,11 +76,63 @@ std::string Verdict::GpuHeadline() const {
   return headline;
 }
 
+// It is left out if nearly all is computing.
+std::string Verdict::CpuRemark() const {
+  const uint64_t whole = TotalOf(Topic::kCpu);
+  std::vector<std::pair<uint64_t, ActivityKind>> notable;
+  for (const auto& [activity, time] : activities_) {
+    if (IsNotable(time, whole)) notable.emplace_back(time, activity);
+  }
+  if (notable.size() == 1 && notable[0].second == ActivityKind::kComputing) return "";
+  std::ranges::sort(notable, std::greater());
+  std::string remark;
+  for (const auto& [time, activity] : notable) {
+    remark += fmt::format("{} {:.0f}% {}", remark.empty() ? ":" : ",", 100.0 * time / whole,
+                          ActivityName(activity));
+  }
+  return remark;
+}
+
+std::string Verdict::CommunicationRemark() const {
+  if (waiting_ == 0) return "";
+  std::string remark = fmt::format(", {} of it waiting", ReadableTime(waiting_));
+  const auto [rank, caused] = latest_rank_;
+  // Among equals, each rank is the last now and then.
+  if (3 * caused > 2 * waiting_ && IsNotable(waiting_, TotalOf(Topic::kCommunication))) {
+    remark += fmt::format("; rank {} caused {} of that", rank, ReadableTime(caused));
+  }
+  return remark;
+}
+
+std::vector<Verdict::Cost> Verdict::CostsOf(Topic topic) const {
+  std::vector<Cost> costs;
+  for (const auto& [item, time] : costs_[Raw(topic)]) costs.push_back({item, time});
+  const auto& imports = imports_[Raw(topic)];
+  if (imports.empty()) return costs;
+  uint64_t all = 0;
+  for (const auto& [place, time] : imports) all += time;
+  const auto& [place, most] =
+      *std::ranges::max_element(imports, {}, [](const auto& entry) { return entry.second; });
+  const auto& [library, site] = place;
+  const std::string what =
+      fmt::format("importing{}{}{} at", IsNotable(all - most, all) ? ", most of all" : "",
+                  library.Empty() ? "" : " ", library.View());
+  costs.push_back({{what, site}, all});
+  return costs;
+}
+
+uint64_t Verdict::TotalOf(Topic topic) const {
+  uint64_t total = others_[Raw(topic)];
+  for (const auto& [item, time] : costs_[Raw(topic)]) total += time;
+  for (const auto& [place, time] : imports_[Raw(topic)]) total += time;
+  return total;
+}
+
 Verdict::Section Verdict::Largest(Topic topic, std::string headline, uint64_t whole,
                                   size_t most) const {
   Section section{topic, std::move(headline), whole};
-  for (const auto& [item, time] : costs_[Raw(topic)]) {
-    if (time != 0 && time >= whole / 100 * kLeastPercent) section.costs.push_back({item, time});
+  for (const Cost& cost : CostsOf(topic)) {
+    if (cost.time != 0 && cost.time >= whole / 100 * kLeastPercent) section.costs.push_back(cost);
   }
   std::ranges::stable_sort(section.costs, std::greater(), &Cost::time);
   section.costs.resize(std::min(most, section.costs.size()));
@@ -90,8 +145,7 @@ std::vector<Verdict::Section> Verdict::Sections() const {
   if (gpu_span_ != 0) sections.push_back(Largest(kGpu, GpuHeadline(), gpu_span_, kLeadingCosts));
   const auto add = [&](Topic topic, std::string_view words, std::string_view remark = {},
                        size_t most = kHostCosts) {
-    uint64_t whole = others_[Raw(topic)];
-    for (const auto& [item, time] : costs_[Raw(topic)]) whole += time;
+    const uint64_t whole = TotalOf(topic);
     if (whole == 0) return;
     sections.push_back(
         Largest(topic, fmt::format("{} {}{}", words, ReadableTime(whole), remark), whole, most));
@@ -108,11 +162,34 @@ std::vector<Verdict::Section> Verdict::Sections() const {
     add(kRanges, "Time in ranges");
     add(kOperators, "Time in operators");
   }
-  add(kCpu, "CPU time");
-  add(kCommunication, "MPI and NCCL calls",
-      waiting_ == 0 ? "" : fmt::format(", {} of it waiting", ReadableTime(waiting_)));
+  add(kCpu, "CPU time", CpuRemark());
+  add(kCommunication, "MPI and NCCL calls", CommunicationRemark());
   if (!steps_headline_.empty()) sections.push_back({kSteps, steps_headline_, 0});
   return sections;
+}
+
+std::vector<std::string_view> Verdict::Evidence() const {
+  const uint64_t wall = TotalOf(Topic::kWall), communication = TotalOf(Topic::kCommunication);
+  // Of all ranks. An imported trace has no wall time, and may have no GPU.
+  const uint64_t whole = gpu_span_ != 0 ? lane_spans_ : wall;
+  const std::pair<std::string_view, bool> reports[] = {
+      {"tail", true},
+      {"ranks", IsNotable(waiting_, whole)},
+      {"idle", IsNotable(gpu_span_ - gpu_busy_, gpu_span_)},
+      {"kernels", true},
+      {"memcpy", IsNotable(gpu_copying_, lane_spans_)},
+      {"mpi", IsNotable(communication, whole)},
+      {"nvtx", true},
+      {"ops", true},
+      {"blocked", IsNotable(blocked_, wall)},
+      {"libraries", !CpuRemark().empty()},
+      {"cpu", true},
+      {"api", true}};
+  std::vector<std::string_view> names;
+  for (const auto& [name, bears] : reports) {
+    if (bears) names.push_back(name);
+  }
+  return names;
 }
 
 }  // namespace gpuprof

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "viewer-export/derive/activity.h"
 #include "viewer-export/derive/gpu_coverage.h"
 
 namespace gpuprof {
@@ -52,17 +53,35 @@ class Verdict {
   void AddSteps(const StepSeries& series);
   void AddLane(const LaneTimes& lane, GpuScope scope);
   void AddCost(Topic topic, const Item& item, uint64_t time) { costs_[Raw(topic)][item] += time; }
+  // A topic's imports make one cost, which names the largest.
+  void AddImport(Topic topic, Name library, Name site, uint64_t time) {
+    imports_[Raw(topic)][{library, site}] += time;
+  }
+  // The part of kCpu that has this activity.
+  void AddActivity(ActivityKind activity, uint64_t time) { activities_[activity] += time; }
+  // The part of kWall in which the threads were blocked.
+  void AddBlocked(uint64_t time) { blocked_ += time; }
   // Time of the topic's that is not to be listed.
   void AddOther(Topic topic, uint64_t time) { others_[Raw(topic)] += time; }
   // The threads whose time kWall is.
   void AddLeaders(uint64_t count) { leaders_ += count; }
   // The part of kCommunication that is waiting for other ranks.
   void AddWaiting(uint64_t time) { waiting_ += time; }
+  // The part of that waiting which began with this rank.
+  void AddLateRank(Rank rank, uint64_t time) {
+    if (time > latest_rank_.second) latest_rank_ = {rank, time};
+  }
 
   std::vector<Section> Sections() const;
+  // The reports that tell more of what the sections say, the most telling first.
+  std::vector<std::string_view> Evidence() const;
 
  private:
   std::string GpuHeadline() const;
+  std::string CpuRemark() const;
+  std::string CommunicationRemark() const;
+  std::vector<Cost> CostsOf(Topic topic) const;
+  uint64_t TotalOf(Topic topic) const;
   Section Largest(Topic topic, std::string headline, uint64_t whole, size_t most) const;
 
   std::string steps_headline_;
@@ -72,7 +91,11 @@ class Verdict {
   std::string_view lanes_ = "devices";
   std::set<Name> gpus_;
   uint64_t most_ranks_ = 0;  // That share one GPU.
-  uint64_t waiting_ = 0, leaders_ = 0;
+  uint64_t gpu_copying_ = 0;
+  uint64_t waiting_ = 0, leaders_ = 0, blocked_ = 0;
+  std::pair<Rank, uint64_t> latest_rank_{};
+  std::map<ActivityKind, uint64_t> activities_;
+  std::array<std::map<std::pair<Name, Name>, uint64_t>, Raw(Topic::kCommunication) + 1> imports_;
   std::array<uint64_t, Raw(Topic::kCommunication) + 1> others_{};
   std::array<std::map<Item, uint64_t>, Raw(Topic::kCommunication) + 1> costs_;
 };

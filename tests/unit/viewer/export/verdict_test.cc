@@ -42,7 +42,7 @@ TEST(Verdict, IsTheSameInTheSummaryAndOnThePage) {
  100.0%  16.0 ms  kernel gemm
 CPU time 2.00 ms
  100.0%  2.00 ms  main
-MPI and NCCL calls 32.0 ms, 30.0 ms of it waiting
+MPI and NCCL calls 32.0 ms, 30.0 ms of it waiting; rank 1 caused 30.0 ms of that
  100.0%  32.0 ms  MPI_Barrier
 )";
   auto files = Convert({RankOf(0), RankOf(1)});

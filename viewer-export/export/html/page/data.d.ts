@@ -24,6 +24,7 @@ export interface Table {
   columns: Column[];
   rows: Cell[][];
   omittedRows: number;
+  footnote: string;
   /** If there is one, it is shown in place of the rows. */
   outline: [indent: number, words: string, code: Code][];
   omittedLines: number;

@@ -224,6 +224,7 @@ export function tableView(table) {
     toolbar.append(element("span", "last", filter));
   }
   card.append(element("div", "table-scroller", view.grid), view.status);
+  if (table.footnote) card.append(element("p", "hint", table.footnote));
   if (table.omittedRows > 0) {
     const kept = `the first ${readableCount(table.rows.length)}`;
     card.append(
