@@ -1,0 +1,1 @@
+"""A real service with planted causes of slow requests, and its load."""
