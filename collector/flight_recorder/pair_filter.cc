@@ -46,9 +46,14 @@ uint64_t PairFilter::IdAt(uint64_t position) const {
   if (count == 0) return false;
   const uint64_t begin = begins_[count - 1];
   const Kind begun = HeaderAt(begin).kind;
+  // The task is a record's last value.
+  const auto task_at = [&](uint64_t at) {
+    const format::RecordHeader header = HeaderAt(at);
+    return (header.fields & Bit(Field::kTask)) != 0 ? Word(at + header.Words() - 1) : 0;
+  };
   const bool is_pair =
       kind == Kind::kRangePop
-          ? begun == Kind::kRangePush &&
+          ? begun == Kind::kRangePush && task_at(begin) == task_at(position) &&
                 DomainOfLabel(HeaderAt(begin).label) == DomainOfLabel(HeaderAt(position).label)
       : kind == Kind::kRangeEnd ? begun == Kind::kRangeStart && IdAt(begin) == IdAt(position)
                                 : begun == Kind::kCallBegin;
@@ -102,7 +107,8 @@ std::span<const format::Cursor> PairFilter::Filter(format::ChannelView channel, 
       case Kind::kRangePush:
         if ((header.fields & Bit(Field::kId)) != 0) break;  // It replaces a RANGE_HELD.
         // Most ranges have nothing inside them.
-        if (next < until && IsPlainPop(header_at(next)) && DomainOfLabel(header.label) == 0) {
+        if (next < until && IsPlainPop(header_at(next)) &&
+            (header.fields & Bit(Field::kTask)) == 0 && DomainOfLabel(header.label) == 0) {
           next += 2;
           ++records;
           continue;

@@ -4,6 +4,7 @@
 #include "inject/distributed/distributed_source.h"
 #include "inject/linking/hook.h"
 #include "inject/python/interpreter.h"
+#include "inject/python/tasks.h"
 #include "inject/unwind/address_cache.h"
 
 GPROF_INTERPOSES(dlclose)
@@ -21,6 +22,7 @@ GPROF_EXPORT int dlclose(void* handle) noexcept {
 extern "C" [[gnu::used, gnu::visibility("hidden")]] gpuprof::Dlsym gprof_route_dlsym(
     void* library, const char* symbol) {
   gpuprof::python::BeforeLookup(library);
+  gpuprof::python::WatchForTasks(symbol);
   gpuprof::distributed::BeforeLookup(symbol);
   return gpuprof::cuda::RouteLookup(library, symbol);
 }

@@ -65,6 +65,7 @@ void StateSweep::AddSample(const Sample& sample) {
   Moment rest = seen, own = seen;
   rest.is_unsampled = true;
   own.stack = sample.stack;
+  own.task = sample.task;
   if (sample.state != State::kNone) own.state = sample.state;
   AddCpuWitness(rest, sample.unsampled);
   AddCpuWitness(own, sample.sampled);
@@ -259,10 +260,9 @@ void StateSweep::SettleWait(const Piece& wait) {
   const RunTime handled = wait.start + std::min(cpu, wait.in_handlers), slept = wait.start + cpu;
   Piece rest{wait, Kind::kPlaced};
   rest.start = slept;
-  for (const Piece& part :
-       {Piece{{wait.start, handled, tid_}, Kind::kOnCpu},
-        Piece{{handled, slept, tid_, State::kKernel, wait.stack, wait.call}, Kind::kPlaced},
-        rest}) {
+  Piece in_kernel{{handled, slept, tid_, State::kKernel, wait.stack, wait.call}, Kind::kPlaced};
+  in_kernel.task = wait.task;
+  for (const Piece& part : {Piece{{wait.start, handled, tid_}, Kind::kOnCpu}, in_kernel, rest}) {
     if (part.Duration() != 0) settled_.push_back(part);
   }
 }
@@ -376,7 +376,8 @@ void StateSweep::Flush() {
     std::ranges::inplace_merge(placed_, placed_.begin() + sorted, {}, &Moment::start);
   }
   const auto sameness = [](const Moment& moment) {
-    return std::tie(moment.state, moment.stack, moment.call, moment.waker.tid, moment.is_unsampled);
+    return std::tie(moment.state, moment.stack, moment.call, moment.waker.tid, moment.is_unsampled,
+                    moment.task);
   };
   for (const Moment& moment : placed_) {
     if (unvisited_ && unvisited_->end == moment.start &&

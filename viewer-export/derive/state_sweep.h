@@ -32,6 +32,7 @@ struct Moment {
   uint32_t waits = 0;           // How many it is made of, if it is blocked.
   Waker waker{};
   bool is_unsampled = false;  // CPU time that no sample placed.
+  Task task{};                // That the thread worked for.
 
   int64_t Duration() const { return end - start; }
 };

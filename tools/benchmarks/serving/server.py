@@ -77,7 +77,7 @@ class Service:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--cause", default="none", choices="none gil sleep loop lock recompile".split()
+        "--cause", default="none", choices=["none", "gil", "sleep", "loop", "lock", "recompile"]
     )
     parser.add_argument("--pool", default="executor", choices=["executor", "anyio"])
     parser.add_argument("--loop", default="asyncio", choices=["asyncio", "uvloop"])
