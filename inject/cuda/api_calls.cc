@@ -2,6 +2,7 @@
 
 #include "inject/cuda/memory_events.h"
 #include "inject/cuda/query_loop.h"
+#include "inject/python/tasks.h"
 #include "inject/session/capture.h"
 #include "inject/session/per_thread.h"
 #include "inject/session/session.h"
@@ -180,6 +181,7 @@ void ApiCalls::RecordBegin(const ApiCallback& call, bool is_outermost, bool adds
   if (traits.takes_stack) AttachCallerStack(event);
   if (traits.StartsGpuWork()) {
     this_thread.feeds_others = true;
+    python::AttachServedTask(event);
     if (adds_to_graph) event.attributes.AddNumber(LabelTag::kCaptured, 1);
     const auto stream = call.data.context != nullptr ? call.Stream() : std::nullopt;
     const auto stream_id = stream ? streams_.IdOf(thread.context, *stream) : std::nullopt;

@@ -3,6 +3,7 @@
 #include "inject/accounting/pace.h"
 #include "inject/accounting/thread_account.h"
 #include "inject/python/runtime_state.h"
+#include "inject/python/tasks.h"
 #include "inject/sampler/cpu_timers.h"
 #include "inject/sampler/kernel_entry.h"
 #include "inject/sampler/sample_signal.h"
@@ -162,6 +163,7 @@ bool EmitSample(ThreadAccount& account, const ucontext_t& context, const Weighed
   if (MergedStack* stack = account.Stack()) {
     stack->AttachTo(event, &context, this_thread.slot->stack);
   }
+  python::AttachServedTask(event);
   event.Set(Field::kDuration, sample.weight);
   if (sample.unsampled != 0) event.Set(Field::kUnsampled, sample.unsampled);
   return channel->Emit(event, ticks);

@@ -132,7 +132,9 @@ void OsCall::End(const Awaited& awaited) const {
   // MPI may yield thousands of times in one of its calls.
   const bool delays_others = this_thread.feeds_others && state_ != format::State::kRunnable;
   const bool is_exact = (has_osrt || delays_others) && duration >= threshold_ns;
-  if (is_exact) return Record(duration, 0, awaited);
+  // Only such a wait tells which request a pool's thread works for next.
+  if (is_exact || (SamplesWaits() && awaited.WasSignalledByTask()))
+    return Record(duration, 0, awaited);
   if (!SamplesWaits() || duration < kShortestSleep) return;
   wait_pace.in_calls += duration;
   const uint64_t period = wait_pace.Period();
