@@ -15,6 +15,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from e2e import foreign_files
+from e2e.guides import follow_tutorial, record_python_example
 from e2e.test_ranks import launcher
 from support import BUILD, ROOT, STANDIN, by, report, require_namespaces, run
 
@@ -99,7 +101,42 @@ def elsewhere(tmp_path):
     """
     unshare = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
     hidden = [(BUILD / "deps").resolve(), ROOT]
-    return lambda *command, **options: run([*unshare, *hidden, *command], cwd=tmp_path, **options)
+    return lambda *command, **options: run(
+        [*unshare, *hidden, *command], **{"cwd": tmp_path} | options
+    )
+
+
+def shell_of(prefix, elsewhere):
+    """A shell in which `prefix` is set up as the page on installing says."""
+    python = Path(sys.executable).resolve().parent  # For a prefix that has none of its own.
+    variables = {"PATH": f"{prefix}/bin:{python}:/usr/bin:/bin", "COLUMNS": 80}
+    variables["PYTHONPATH"] = "" if (prefix / "pyvenv.cfg").exists() else prefix / "lib/python"
+    return lambda command, folder: (
+        elsewhere("bash", "-ec", f"exec 2>&1; {command}", cwd=folder, **variables).stdout
+    )
+
+
+def test_the_demo_and_the_tutorial_run_from_a_wheel(from_wheel, elsewhere, tmp_path):
+    printed = follow_tutorial(shell_of(from_wheel, elsewhere), tmp_path)
+    assert "Predicted gain" in printed["gpuprof demo"]
+
+
+def test_python_records_imports_and_predicts(prefix, elsewhere, tmp_path):
+    shell = shell_of(prefix, elsewhere)
+    (tmp_path / "read.py").write_text(record_python_example(shell, tmp_path)[0])
+    assert {"request 20", "tokenize 20"} <= set(shell("python3 read.py", tmp_path).splitlines())
+
+    # The run ends with its kernel, which takes 1,000 µs.
+    foreign_files.write(tmp_path / "torch.json", foreign_files.step(kernel=1000))
+    shell("gpuprof import torch.json -o imported", tmp_path)
+    (tmp_path / "predict.py").write_text(
+        "import gpuprof, importlib.resources, os\n"
+        "os.environ['PATH'] = ''\n"
+        "print(gpuprof.whatif('imported', scale={'gemm': 0.5})['saving_ns'])\n"
+        "print(importlib.resources.files(gpuprof).joinpath('py.typed').is_file())\n"
+    )
+    assert shell("python3 predict.py", tmp_path).splitlines()[-2:] == ["500000", "True"]
+    assert (prefix / "share/gpuprof/demo/train.py").is_file()
 
 
 def test_the_example_is_recorded_and_converted(prefix, elsewhere, tmp_path):

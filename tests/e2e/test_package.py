@@ -86,6 +86,32 @@ def test_payloads_keep_their_values(out):
     assert [str(e["args"]["payload"]) for e in ranges] == list(map(str, payloads))
 
 
+def test_ranges_of_tasks_that_overlap_end_in_their_own_order(out):
+    code = """
+        async def task(name, begun, may_end):
+            with gpuprof.range(name):
+                begun.set()
+                await may_end.wait()
+
+        async def main():
+            second_begun, first_ended = asyncio.Event(), asyncio.Event()
+            first = asyncio.create_task(task("first", asyncio.Event(), second_begun))
+            second = asyncio.create_task(task("second", second_begun, first_ended))
+            await first
+            first_ended.set()
+            await second
+
+        asyncio.run(main())
+    """
+    record_python(out, code)
+    rows = by(support.report(out, "nvtx", "--each"))
+    (a, a_end), (b, b_end) = (
+        (rows[name]["start_ns"], rows[name]["start_ns"] + rows[name]["duration_ns"])
+        for name in ("first", "second")
+    )
+    assert a < b < a_end < b_end
+
+
 def test_captures_nest_and_need_no_cuda(out):
     code = """
         def mark(name):
