@@ -26,9 +26,14 @@ def without_clocks(text):
 
 
 def assert_shows(printed, excerpt):
-    """A line of three dots stands for more output. Load can reorder the parts between them."""
-    for part in re.split(r"^ *\.\.\.\n", excerpt, flags=re.M):
-        assert without_clocks(part) in without_clocks(printed), f"{part}\nis not in\n{printed}"
+    """Three dots stand for more output. Load can reorder lines, so each is sought alone."""
+    found = without_clocks(printed)
+    missing = [
+        line
+        for line in excerpt.splitlines()
+        if line.strip() != "..." and without_clocks(line) not in found
+    ]
+    assert not missing, f"{missing} is not in\n{printed}"
 
 
 def apply(patch, file):
@@ -45,9 +50,7 @@ def follow_tutorial(shell, folder):
         if language == "diff":
             apply(text, folder / "train.py")
             continue
-        for command, excerpt in re.findall(
-            r"^\$ (.*)\n((?:(?!\$ gpuprof|\$ cd).*\n)*)", text, re.M
-        ):
+        for command, excerpt in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
             if command.startswith("cd "):
                 folder /= command.removeprefix("cd ")
             else:

@@ -10,7 +10,7 @@ from support import BUILD, GPUPROF, ROOT, info, report, run
 # These build the project, which takes minutes. Each has the file that runs it.
 RUN_ELSEWHERE = {
     "pip install .": "tests/e2e/test_install.py, with a git URL for the dot",
-    "tools/demo": "tests/e2e/test_project.py",
+    "tools/demo": "this one, by itself",
     "tools/test": ".ci/run",
 }
 
@@ -34,13 +34,13 @@ def test_commands_in_the_readme_run_in_order(tmp_path):
     }
     commands = readme_commands()
     assert set(RUN_ELSEWHERE) <= set(commands)
-    printed = [
-        run(["bash", "-c", command], cwd=tmp_path, **variables).stdout
+    printed = {
+        command: run(["bash", "-c", command], cwd=tmp_path, **variables).stdout
         for command in commands
         if command not in RUN_ELSEWHERE
-    ]
+    }
 
-    assert "relax" in printed[1]
+    assert "(heat.cc:" in printed["gpuprof summary gprof-out"]
     assert len({row["run"] for row in info(tmp_path / "gprof-out")}) == 2
     shapes = report(tmp_path / "torch-out", "ops", "--by", "shape")
     assert ("aten::mm", "[[2, 5], [5, 3]]", 3) in {
@@ -51,3 +51,8 @@ def test_commands_in_the_readme_run_in_order(tmp_path):
         "all_report.html",
         "all_trace.pftrace",
     }
+
+
+def test_the_demo_runs_in_a_checkout():
+    assert "Predicted gain" in run([ROOT / "tools/demo"], timeout=280).stdout
+    assert info(BUILD / "demo/after")

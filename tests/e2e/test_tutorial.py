@@ -8,10 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from e2e.guides import assert_shows, follow_tutorial
+from e2e.guides import assert_shows, blocks, follow_tutorial
 from support import GPUPROF, ROOT, by, gpuprof, report, run
 
 DEMO = ROOT / "tools/example/demo"
+conclusion = runpy.run_path(DEMO / "show.py")["conclusion"]
 
 
 def shell(command, folder, **variables):
@@ -56,10 +57,17 @@ def test_the_demo_names_the_planted_line_and_quotes_the_engines_figures(followed
     assert losses[:4] == losses[4:] != [], "the fix changed what the job computes"
 
 
+def test_the_readme_shows_what_the_demo_prints(followed):
+    ((_, excerpt),) = blocks(ROOT / "README.md", "text")
+    *finding, last_line = excerpt.splitlines()
+    assert_shows(followed[1]["gpuprof demo"], "\n".join(finding))
+    # Whether they agree in this run depends on the machine's load.
+    assert_shows(conclusion(1e9, 1e9, 1e8, 1e9), last_line)
+
+
 @pytest.mark.parametrize(("measured", "word"), [(1.05, "agree"), (1.2, "differ"), (0.8, "differ")])
 def test_the_demo_does_not_claim_an_agreement_that_it_did_not_see(measured, word):
-    conclusion = runpy.run_path(DEMO / "show.py")["conclusion"]
-    assert f"they {word}" in conclusion(1e9, measured * 1e9, 0.1e9)
+    assert f"they {word}" in conclusion(1e9, measured * 1e9, 0.1e9, 1e9)
 
 
 def test_the_demo_overwrites_no_file_of_the_users(tmp_path):

@@ -68,14 +68,15 @@ def write_new(files: dict[Path, str]) -> None:
         fail(f"cannot write {error.filename}: {error.strerror}; choose another folder with -o")
 
 
-def conclusion(predicted_ns: int, measured_ns: int, noise_ns: int) -> str:
+def conclusion(predicted_ns: int, measured_ns: int, noise_ns: int, cpu_ns: int) -> str:
     figures = f"Predicted gain {predicted_ns / 1e9:.2f} s, measured {measured_ns / 1e9:.2f} s"
     noise = f"the noise of {noise_ns / 1e9:.2f} s"
     if abs(predicted_ns - measured_ns) <= noise_ns:
         return f"{figures}: they agree within {noise}."
     return (
         f"{figures}: they differ by more than {noise}. That happens when other programs compete "
-        "for the cores, which a prediction leaves as it was."
+        "for the cores, since a prediction keeps the time that was spent waiting for one. The CPU "
+        f"time, which leaves that out, fell by {cpu_ns / 1e9:.2f} s."
     )
 
 
@@ -105,10 +106,11 @@ def main(command: str, folder: Path) -> None:
     say("Compare the two runs:")
     totals = "diff before after --report totals"
     shell.show(totals)
-    elapsed = shell.row(totals, "name", "elapsed")
-    if elapsed is None:
+    elapsed, cpu = (shell.row(totals, "name", name) for name in ("elapsed", "cpu"))
+    if elapsed is None or cpu is None:
         fail("the runs could not be compared")
-    say(conclusion(finding["saving_ns"], -elapsed["change_ns"], elapsed["noise_ns"]))
+    gain, cpu_gain = -elapsed["change_ns"], -cpu["change_ns"]
+    say(conclusion(finding["saving_ns"], gain, elapsed["noise_ns"], cpu_gain))
     say("Now try your own program: gpuprof record -- ./app")
 
 
