@@ -69,6 +69,8 @@ auto Next() {
 }
 using SourceReader = int (*)(const void* work);
 constinit SourceReader source_of = nullptr;
+using SuccessReader = bool (*)(const void* work);
+constinit SuccessReader has_succeeded = nullptr;
 
 // Makes the call in a frame that notices an exception, such as a timeout's.
 template <typename Call>
@@ -213,14 +215,19 @@ bool Wait(void* work, int64_t timeout) {
   return true;
 }
 
-// A message completes only inside its wait, so this can find only a collective done.
+// A message completes only inside its wait, so this can find only a collective done, or failed.
 bool IsCompleted(void* work) {
   const std::optional<Transfer> transfer = TransferOf(work);
   const uint64_t began = Ticks();
   const bool is_completed = Next<IsCompleted>()(work);
   if (transfer && is_completed && !transfer->IsMessage()) {
     BeginWait(*transfer, kPollName);
-    EndWait(*transfer, work, -1);
+    if (has_succeeded(work)) {
+      EndWait(*transfer, work, -1);
+    } else {
+      ForgetWork(work);
+      AbandonCall();
+    }
   } else if (transfer && !is_completed && Recording()) {
     AddPolls({kPollName, format::Api::kMpi, nullptr}, PollTimes::Of(began, Ticks()));
   }
@@ -292,6 +299,8 @@ bool WatchGroups(void* library) {
 bool WatchGloo(void* library) {
   source_of = reinterpret_cast<decltype(source_of)>(
       dlsym(library, "_ZNK4c10d16ProcessGroupGloo8RecvWork10sourceRankEv"));
+  has_succeeded =
+      reinterpret_cast<decltype(has_succeeded)>(dlsym(library, "_ZNK4c10d4Work9isSuccessEv"));
   std::vector<Import> imports;
   const bool has_all = Find(
       library,
@@ -333,8 +342,8 @@ bool WatchGloo(void* library) {
   Find(library, {HookOn<AllToAll>(GLOO("8alltoallE" TENSORS "S6_RKNS_15AllToAllOptionsE"))},
        imports);
   // A build that binds these names to itself, as with -Bsymbolic, has no calls to redirect.
-  return has_all && source_of != nullptr && FindTensorFunctions(library) &&
-         RedirectCalls("libtorch", imports);
+  return has_all && source_of != nullptr && has_succeeded != nullptr &&
+         FindTensorFunctions(library) && RedirectCalls("libtorch", imports);
 }
 
 }  // namespace gpuprof::distributed

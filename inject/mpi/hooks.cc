@@ -100,6 +100,7 @@ const Hook kPrivate[] = {GPROF_MPI3_FUNCTIONS(NOTHING, LARGE_ROWS)
 // clang-format on
 
 constinit std::atomic<bool> is_rewriting{false};
+constinit std::atomic<uint64_t> mpi4_loads_seen{0};
 
 const Hook* Find(std::span<const Hook> hooks, const char* symbol) {
   if (std::strncmp(symbol + (symbol[0] == 'P' ? 1 : 0), "MPI", 3) != 0) return nullptr;
@@ -107,6 +108,12 @@ const Hook* Find(std::span<const Hook> hooks, const char* symbol) {
     if (std::strcmp(symbol, hook.entry->symbol) == 0) return &hook;
   }
   return nullptr;
+}
+
+// A tool that is in front of us keeps its calls, and passes them to the PMPI_ name.
+void* Mpi4HookFor(const ImportSlot& slot) {
+  const bool is_ours = dlsym(RTLD_DEFAULT, slot.symbol) == FindNextFunction(slot.symbol);
+  return is_ours ? Find(kPrivate, slot.symbol)->code : nullptr;
 }
 
 // Rewrites the imports of kHooks' symbols, if modules have been loaded since `loads_seen`. `choose`
@@ -141,12 +148,18 @@ void ClearWeakReferences() {
   }
 }
 
+void RedirectMpi4ImportsAtStart() {
+  mpi4_loads_seen = ModulesEverLoaded();
+  for (const ImportSlot& slot :
+       FindImports([](const char* symbol, bool) { return Find(kPrivate, symbol) != nullptr; })) {
+    if (void* hook = *slot.place != nullptr ? Mpi4HookFor(slot) : nullptr) slot.Write(hook);
+  }
+  dlerror();  // Our failed lookups are not the program's.
+}
+
 void RedirectMpi4Imports() {
-  static constinit std::atomic<uint64_t> loads_seen{0};
-  RewriteImports<kPrivate>(loads_seen, [](const ModuleHandle&, const ImportSlot& slot) {
-    // A tool that is in front of us keeps its calls, and passes them to the PMPI_ name.
-    const bool is_ours = dlsym(RTLD_DEFAULT, slot.symbol) == FindNextFunction(slot.symbol);
-    return is_ours ? Find(kPrivate, slot.symbol)->code : nullptr;
+  RewriteImports<kPrivate>(mpi4_loads_seen, [](const ModuleHandle&, const ImportSlot& slot) {
+    return Mpi4HookFor(slot);
   });
 }
 

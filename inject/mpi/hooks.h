@@ -25,7 +25,12 @@ struct HookEntry {
 // Gives null back to the weak references that only our exports have satisfied.
 void ClearWeakReferences();
 
+// For our constructor. To hold a module would run its constructor inside ours, and that may call
+// MPI.
+void RedirectMpi4ImportsAtStart();
+
 // These two act on the modules that are loaded by now, and are cheap unless there are new modules.
+// They may run constructors that are still due, so the caller must hold no lock.
 void RedirectMpi4Imports();
 // Binds modules to serial stubs of their own directly, since a hook cannot tell who jumped to it.
 void ReleaseUsersOfStubs();

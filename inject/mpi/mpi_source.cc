@@ -26,14 +26,15 @@ enum class Phase : uint8_t {
   kOff,  // MPI is not followed again in this process.
 };
 constinit std::atomic<Phase> phase{Phase::kUnstarted};
-constinit const void* anchor = nullptr;  // The Binding::anchor of `library`.
+constinit std::atomic<bool> was_finalised{false};  // That is why the phase is kOff.
+constinit const void* anchor = nullptr;            // The Binding::anchor of `library`.
 // Held while MPI is identified, or found to be running. That happens once, and does call MPI.
 constinit SpinLock advancing;
 
 bool Advance(Phase from, Phase to) { return phase.compare_exchange_strong(from, to); }
 
 void NoteRunning() {
-  const std::lock_guard lock(advancing);
+  std::unique_lock lock(advancing);
   static constinit bool has_world = false;  // A session may have come first.
   if (has_world || (phase != Phase::kIdentified && phase != Phase::kRunning)) return;
   has_world = library.IsRunning();
@@ -48,8 +49,9 @@ void NoteRunning() {
              .size = static_cast<uint32_t>(world.size),
              .is_spawned = parents != 0},
             parents);
-  if (library.HasMpi4()) RedirectMpi4Imports();
   Advance(Phase::kIdentified, Phase::kRunning);
+  lock.unlock();
+  if (library.HasMpi4()) RedirectMpi4Imports();
 }
 
 // Whether the code is in one of Open MPI's components, such as its copy of ROMIO.
@@ -109,6 +111,11 @@ bool IsMpisOwn(const HookEntry& entry, const void* caller) {
     PrepareToDie();
     if (next == nullptr) _exit(static_cast<int>(arguments[1]));
   } else if (phase == Phase::kOff) {
+    if (entry.function.handler == StartSession && was_finalised.exchange(false)) {
+      Notice(
+          {"MPI calls are not recorded in a session that begins after MPI_Finalize. Call "
+           "MPI_Session_init before that"});
+    }
     entry.bypass = entry.next.load();
   }
   return next != nullptr ? Invoke(next, arguments) : kOtherError;
@@ -118,8 +125,9 @@ void StartSource() {
   StartLookup();
   ClearWeakReferences();
   // A program with only sessions calls no exported hook before it needs the others.
-  if (IsEnabled(Source::kMpi) && FindNextFunction("MPI_Session_init") != nullptr)
-    RedirectMpi4Imports();
+  if (IsEnabled(Source::kMpi) && FindNextFunction("MPI_Session_init") != nullptr) {
+    RedirectMpi4ImportsAtStart();
+  }
   phase = IsEnabled(Source::kMpi) ? Phase::kUnidentified : Phase::kOff;
 }
 
@@ -156,7 +164,8 @@ int Init(Call& call) {
 
 int Finalize(Call& call) {
   const int result = call.ForwardTransfer(call.NextCollective(library.World()));
-  if (result == 0 && !library.HasSession()) phase = Phase::kOff;
+  if (result == 0 && !library.HasSession())
+    was_finalised = phase.exchange(Phase::kOff) != Phase::kOff;
   return result;
 }
 
@@ -185,7 +194,11 @@ namespace gpuprof {
 constinit const SourceHooks kMpiHooks{
     .start = mpi::StartSource,
     .open = [] { ++mpi::capture_epoch; },
-    .stop = [](format::Ending) { mpi::phase = mpi::Phase::kOff; },
+    .stop =
+        [](format::Ending) {
+          mpi::phase = mpi::Phase::kOff;
+          mpi::was_finalised = false;
+        },
     // A child cannot use its parent's MPI, and may have the locks of our tables held for ever.
     .reset_in_child =
         [] {

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from e2e.mpi_events import calls
 from support import (
     LIBRARY,
     PROGRAMS,
@@ -145,6 +146,14 @@ def test_jobs_in_turn_are_runs_with_their_helpers_and_timeouts(out: Path, tmp_pa
     wait = by(report(out, "mpi", "--run", first, "--rank", 0))["gloo:all_reduce.wait"]
     assert (wait["count"], wait["open"]) == (1, 0)
     assert wait["total_ns"] <= int((tmp_path / "caught").read_text())
+
+
+def test_a_poll_that_finds_a_failure_is_a_failed_call(out: Path, tmp_path: Path) -> None:
+    record(out, job("fork", 2, tmp_path, "failed_poll"))
+    (trace,) = out.glob(f"*-{answer(tmp_path, 0)}.gprof")
+    trace.rename(tmp_path / "rank0-poller.gprof")
+    polls = [call for call in calls(tmp_path, 0) if call.name == "gloo:is_completed"]
+    assert [call.result for call in polls if not call.polls] == [1]
 
 
 def test_chosen_ranks_are_those_that_processes_turn_out_to_be(out: Path, tmp_path: Path) -> None:

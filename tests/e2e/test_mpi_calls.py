@@ -331,6 +331,34 @@ def test_a_program_with_only_sessions_is_recorded_and_matched(out):
     assert (sent(out, 0), received(out, 1)) == ([(1, 0, 1, 3)], [(0, 0, 1, 3)])
 
 
+def test_a_session_after_finalize_is_reported_as_missing(out):
+    record(out, scenario("mpich", "late-session"), status=None)  # Some MPIs refuse it.
+    assert "session that begins after MPI_Finalize" in warnings(out)
+
+
+EARLY_LIBRARY = """
+#include <mpi.h>
+#include <stdio.h>
+__attribute__((constructor)) static void Start(void) {
+  MPI_Init(NULL, NULL);
+  MPI_Send_c(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD);
+  MPI_Finalize();
+  puts("done");
+}
+"""
+
+
+def test_a_library_may_call_mpi_4_from_its_constructor(out, tmp_path):
+    source, library = tmp_path / "early.c", tmp_path / "libearly.so"
+    source.write_text(EARLY_LIBRARY)
+    run(["mpicc.mpich", "-shared", "-fPIC", source, "-o", library])
+    # The loader runs constructors from the end of this list, so each order has another first.
+    for turn, order in enumerate([(library, LIBRARY), (LIBRARY, library)]):
+        preload = " ".join(map(str, order))
+        assert record(out / str(turn), ["true"], LD_PRELOAD=preload).stdout == "done\n"
+        assert counts(out / str(turn), "mpi")["MPI_Send"] == 1
+
+
 def test_a_world_of_one_leaves_the_launchers_rank(out):
     record(out, [PROGRAMS / "mpi_ranks_mpich"], RANK=2, WORLD_SIZE=4)
     assert [row["rank"] for row in info(out)] == [2]

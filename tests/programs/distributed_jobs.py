@@ -138,6 +138,19 @@ def timeout(rank: int) -> None:
         time.sleep(0.1)
 
 
+def failed_poll(rank: int) -> int:
+    """Rank 0 polls a collective until it fails, since rank 1 never comes to it."""
+    group = dist.new_group()
+    if rank == 0:
+        options = dist.AllreduceOptions()
+        options.timeout = datetime.timedelta(seconds=0.1)
+        work = group.allreduce([torch.ones(4)], options)
+        while not work.is_completed():
+            time.sleep(0.01)
+    dist.barrier()
+    return os.getpid()
+
+
 def helped(rank: int) -> object:
     """The pids of a rank, and of the helpers that it forks, and starts through a shell."""
     work = "import time\nwhile time.process_time() < 0.15: pass"

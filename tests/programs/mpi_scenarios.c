@@ -488,5 +488,12 @@ int main(int argc, char** argv) {
     if (strcmp(argv[1], kScenarios[i].name) == 0) kScenarios[i].run();
   }
   MPI_Finalize();
+#if MPI_VERSION >= 4
+  MPI_Session session;
+  if (strcmp(argv[1], "late-session") == 0 &&
+      MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session) == MPI_SUCCESS) {
+    MPI_Session_finalize(&session);
+  }
+#endif
   return 0;
 }
