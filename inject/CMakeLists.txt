@@ -1,6 +1,7 @@
 # The parts without hooks are a library of their own, so that unit tests can link them.
 file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} unwind/*.cc)
 list(APPEND parts
+  accounting/pace.cc
   cuda/buffer_pool.cc cuda/call_parameters.cc cuda/call_table.cc cuda/gpu_clock.cc
   cuda/memory_calls.cc)
 add_library(inject_parts STATIC ${parts})

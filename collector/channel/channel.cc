@@ -63,7 +63,10 @@ uint32_t Channel::InternStack(const PendingEvent& event) {
     return dictionary_.Intern({}, {reinterpret_cast<const char*>(&kLost), sizeof kLost}, {});
   }
   for (const ScriptFunction& function : event.functions_) {
-    *function.frame |= format::ScriptFrame(dictionary_.Intern(function.name, function.file, {}), 0);
+    const uint32_t reference = function.is_lasting
+                                   ? dictionary_.InternLasting(function.name, function.file)
+                                   : dictionary_.Intern(function.name, function.file, {});
+    *function.frame |= format::ScriptFrame(reference, 0);
   }
   const uint32_t reference = dictionary_.Intern({}, event.stack_, {});
   if (event.stack_key_ != 0 && *event.takes_ == event.own_take_) {

@@ -80,8 +80,9 @@ class Channel {
 
   // For the producer. Records the event, or counts it as dropped and returns false. It takes no
   // lock. It makes system calls only when the ring is half full or the dictionary is full, and may
-  // then wait for the writer.
-  [[gnu::always_inline]] bool Emit(const PendingEvent& event, uint64_t time) {
+  // then wait for the writer. With a `label_key`, EmitIfKnown finds the event's label later.
+  [[gnu::always_inline]] bool Emit(const PendingEvent& event, uint64_t time,
+                                   uint64_t label_key = 0) {
     const Outline outline{event.kind,
                           event.flags_,
                           event.fields_,
@@ -104,10 +105,28 @@ class Channel {
     std::atomic_signal_fence(std::memory_order_seq_cst);
     const bool room = (head_ < checked_until_ && (!interns || dictionary_.HasRoom(demand))) ||
                       MakeRoom(demand, time);
-    if (room) Append(outline, event, time);
+    if (room) Append(outline, event, time, label_key);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     EndEmit();
     return room;
+  }
+
+  // For the producer. Records an event without spelling out its label, which an earlier one had
+  // under this key. The key is a hash that no other label or stack has. Returns false, having done
+  // nothing, unless the label and any stack are still known and there is room at hand.
+  [[gnu::always_inline]] bool EmitIfKnown(const PendingEvent& event, uint64_t time,
+                                          uint64_t label_key) {
+    format::RecordHeader record{.kind = event.kind, .flags = event.flags_, .fields = event.fields_};
+    if (EmittingAt() != 0) return false;
+    emitting_at_.store(arch::StackPointer(), std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    record.label = dictionary_.Find(label_key);
+    const bool is_known = record.label != 0 && head_ < checked_until_ &&
+                          ((record.fields & Bit(Field::kStack)) == 0 || HasKnownStack(event));
+    if (is_known) Publish(record, event.known_stack_, event, time);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    EndEmit();
+    return is_known;
   }
 
   // For the producer: the stack pointer of a call to Emit that is under way, or 0.
@@ -140,17 +159,25 @@ class Channel {
   };
 
   [[gnu::always_inline]] void Append(const Outline& outline, const PendingEvent& event,
-                                     uint64_t time) {
+                                     uint64_t time, uint64_t label_key) {
     format::RecordHeader record{
         .kind = outline.kind, .flags = outline.flags, .fields = outline.fields};
     if (outline.HasLabel())
       record.label = dictionary_.Intern(outline.name, outline.head, outline.tail);
-    uint32_t stack = 0;
-    if (outline.HasStack()) {
-      const bool is_known =
-          event.known_stack_ != 0 && event.known_generation_ == dictionary_.Generation();
-      stack = is_known ? event.known_stack_ : InternStack(event);
+    if (label_key != 0 && dictionary_.Find(label_key) == 0) {
+      dictionary_.AddAlias(label_key, record.label);
     }
+    uint32_t stack = 0;
+    if (outline.HasStack()) stack = HasKnownStack(event) ? event.known_stack_ : InternStack(event);
+    Publish(record, stack, event, time);
+  }
+
+  bool HasKnownStack(const PendingEvent& event) const {
+    return event.known_stack_ != 0 && event.known_generation_ == dictionary_.Generation();
+  }
+
+  [[gnu::always_inline]] void Publish(format::RecordHeader record, uint32_t stack,
+                                      const PendingEvent& event, uint64_t time) {
     uint64_t position = head_;
     const auto put = [&, ring = ring_, mask = ring_mask_](uint64_t word) {
       ring[position++ & mask] = word;
@@ -159,8 +186,8 @@ class Channel {
     __builtin_prefetch(&ring_[(position + kPrefetchWords) & ring_mask_], 1);
     put(std::bit_cast<uint64_t>(record));
     put(time);
-    if (outline.HasStack()) put(stack);
-    for (unsigned rest = outline.fields & ~Bit(Field::kStack); rest != 0; rest &= rest - 1) {
+    if ((record.fields & Bit(Field::kStack)) != 0) put(stack);
+    for (unsigned rest = record.fields & ~Bit(Field::kStack); rest != 0; rest &= rest - 1) {
       put(event.values_[std::countr_zero(rest)]);
     }
     head_ = position;

@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <span>
@@ -55,6 +56,7 @@ class Dictionary {
     entries_ = 0;
     std::memset(index_.data(), 0, index_.size_bytes());
     hints_ = {};
+    lasting_ = {};
     ForgetAliases();
     ++generation_;
   }
@@ -83,8 +85,22 @@ class Dictionary {
     return hint;
   }
 
+  // As Intern, for texts that are never changed or freed. No others may have the name's address.
+  uint32_t InternLasting(std::string_view name, std::string_view head) {
+    Alias& known = lasting_[AddressOf(name) * 0x9E3779B97F4A7C15 >> (64 - kLastingBits)];
+    if (known.key != AddressOf(name)) {
+      // A handler that jumps out of this must not leave the key with another's reference.
+      known.key = 0;
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+      known.reference = Intern(name, head, {});
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+      known.key = AddressOf(name);
+    }
+    return known.reference;
+  }
+
  private:
-  static constexpr unsigned kHintBits = 9;
+  static constexpr unsigned kHintBits = 9, kLastingBits = 8;
 
   size_t HalfStart() const { return half_end_ - storage_.size() / 2; }
   size_t EndAfter(Demand demand) const { return next_ + demand.bytes / 8 + 2 * demand.entries; }
@@ -170,6 +186,7 @@ class Dictionary {
   size_t entries_ = 0, alias_count_ = 0;
   uint32_t generation_ = 0;
   std::array<uint32_t, 1 << kHintBits> hints_{};
+  std::array<Alias, 1 << kLastingBits> lasting_{};
 };
 
 }  // namespace gpuprof

@@ -87,6 +87,7 @@ struct ScriptFunction {
   static constexpr size_t kMaxTextBytes = 32 << 10;  // For all of an event's together.
   std::string_view name, file;
   format::StackFrame* frame;
+  bool is_lasting = false;  // The texts will never change or move, so their address names them.
 };
 
 class PendingEvent {

@@ -29,6 +29,22 @@ void NoteEscape() {
   Record(end);
 }
 
+// These two are for a label that the channel does not know, and for whatever else is rare.
+[[gnu::noinline]] void EmitBegin(Channel& channel, PendingEvent& event, const Function& function,
+                                 uint64_t time, uint64_t key) {
+  event.SetName(function.name);
+  event.attributes.AddNumber(LabelTag::kApi, format::Api::kMpi);
+  channel.Emit(event, time, key);
+}
+
+[[gnu::noinline]] void EmitTransfer(Channel& channel, Kind kind, const Transfer& transfer,
+                                    uint64_t time) {
+  PendingEvent event(kind);
+  AddLabel(event, transfer);
+  AddFields(event, transfer);
+  channel.Emit(event, time, KeyOfLabel(transfer));
+}
+
 }  // namespace
 
 bool Call::IsNested(const void* frame) {
@@ -87,19 +103,21 @@ void Call::RecordBegin() {
   }
   FlushPolls();
   PendingEvent begin(Kind::kCallBegin);
-  begin.SetName(function_.name);
-  begin.attributes.AddNumber(LabelTag::kApi, format::Api::kMpi);
   AttachCallerStack(begin);
   if (began_ == 0) began_ = Ticks();
-  channel_->Emit(begin, began_);
+  const uint64_t key = MixWords(0, reinterpret_cast<uint64_t>(&function_), UINT64_MAX);
+  if (!channel_->EmitIfKnown(begin, began_, key))
+    EmitBegin(*channel_, begin, function_, began_, key);
 }
 
 void Call::RecordTransfer(Kind kind, const Transfer& transfer, const uint64_t& time) {
   Begin();
   if (channel_ == nullptr || transfer.type == TransferType::kNone) return;
   PendingEvent event(kind);
-  Describe(event, transfer);
-  channel_->Emit(event, time);
+  AddFields(event, transfer);
+  if (!channel_->EmitIfKnown(event, time, KeyOfLabel(transfer))) {
+    EmitTransfer(*channel_, kind, transfer, time);
+  }
 }
 
 [[gnu::noinline]] int Call::Forward() {

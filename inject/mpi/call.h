@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "collector/base/mix.h"
 #include "collector/channel/channel.h"
 #include "inject/mpi/communicators.h"
 #include "inject/mpi/functions.h"
@@ -22,11 +23,21 @@ inline int Invoke(void* function, const Word* w) {
                                             w[9], w[10], w[11], w[12]);
 }
 
-[[gnu::always_inline]] inline void Describe(PendingEvent& event, const Transfer& transfer) {
+[[gnu::always_inline]] inline void AddLabel(PendingEvent& event, const Transfer& transfer) {
   event.attributes.AddNumber(LabelTag::kTransfer, transfer.type);
   event.attributes.AddNumber(LabelTag::kCommunicator, transfer.communicator);
   event.attributes.AddNumber(LabelTag::kCommunicatorSize, transfer.members);
   if (transfer.blocking) event.attributes.AddNumber(LabelTag::kBlocking, 1);
+}
+
+// A hash of all that AddLabel reads.
+inline uint64_t KeyOfLabel(const Transfer& transfer) {
+  const uint64_t rest = uint64_t{transfer.members} << 32 |
+                        static_cast<uint64_t>(transfer.type) << 1 | (transfer.blocking ? 1 : 0);
+  return MixWords(0, transfer.communicator, rest);
+}
+
+[[gnu::always_inline]] inline void AddFields(PendingEvent& event, const Transfer& transfer) {
   event.Set(Field::kBytes, transfer.bytes);
   if (transfer.peer >= 0) event.Set(Field::kPeer, transfer.peer);
   if (transfer.tag >= 0) event.Set(Field::kPayload, transfer.tag);

@@ -7,7 +7,8 @@ namespace gpuprof::mpi {
 void Call::DefineCollective(const Transfer& transfer) const {
   PendingEvent start(Kind::kTransferStart);
   start.SetName(function_.name);
-  Describe(start, transfer);
+  AddLabel(start, transfer);
+  AddFields(start, transfer);
   DefineIfCollective(start, transfer.type);
 }
 
@@ -16,7 +17,8 @@ void Call::DefineRequest(uint32_t slot, const Transfer& transfer) const {
   if (!is_recorded_ || slot == 0 || transfer.type == TransferType::kNone) return;
   PendingEvent event(Kind::kRequest);
   event.SetName(function_.name);
-  Describe(event, transfer);
+  AddLabel(event, transfer);
+  AddFields(event, transfer);
   DefineByKey(event, slot);
   Record(event);
 }

@@ -128,7 +128,7 @@ FrameReader::Result FrameReader::Read(uint64_t thread_state, std::span<Frame> fr
   }
   if (place->function == 0) return Outcome::kLeftOut;
   const auto [name, file] = known_frames->FunctionAt(place->function);
-  frame = {name, file, place->line};
+  frame = {name, file, place->line, true};
   return Outcome::kShown;
 }
 

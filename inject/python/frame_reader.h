@@ -19,6 +19,7 @@ namespace gpuprof::python {
 struct Frame {
   std::string_view function, file;  // The text lasts at least as long as the reader.
   uint32_t line;
+  bool is_lasting;  // The text is in known_frames, for good.
   // An address in the native frame of the interpreter's call that runs this frame; 0 before 3.11.
   uint64_t anchor;
 };

@@ -17,16 +17,6 @@ void CreateKnownFrames() {
   }
 }
 
-std::optional<KnownFrames::Place> KnownFrames::Find(uint64_t key) const {
-  for (const Entry& entry : buckets_[key % std::size(buckets_)].entries) {
-    const uint64_t place = entry.place.load(std::memory_order_acquire);
-    if ((entry.check.load(std::memory_order_relaxed) ^ place) == key) {
-      return std::bit_cast<Place>(place);
-    }
-  }
-  return std::nullopt;
-}
-
 // The newest comes first, and the oldest goes.
 void KnownFrames::Add(uint64_t key, Place place) {
   auto word = std::bit_cast<uint64_t>(place);
@@ -36,12 +26,6 @@ void KnownFrames::Add(uint64_t key, Place place) {
     word = entry.place.exchange(word);
     if (check == 0) break;
   }
-}
-
-KnownFrames::Function KnownFrames::FunctionAt(uint32_t function) const {
-  Sizes sizes;
-  std::memcpy(&sizes, &text_[function - sizeof sizes], sizeof sizes);
-  return {{&text_[function], sizes.name}, {&text_[function + sizes.name], sizes.file}};
 }
 
 uint32_t KnownFrames::Store(Function function) {

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <atomic>
+#include <bit>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string_view>
 
@@ -48,6 +50,22 @@ class KnownFrames {
   std::atomic<uint32_t> text_used_;
   char text_[6 << 20];  // For each function its Sizes and texts. Only what is used takes memory.
 };
+
+inline std::optional<KnownFrames::Place> KnownFrames::Find(uint64_t key) const {
+  for (const Entry& entry : buckets_[key % std::size(buckets_)].entries) {
+    const uint64_t place = entry.place.load(std::memory_order_acquire);
+    if ((entry.check.load(std::memory_order_relaxed) ^ place) == key) {
+      return std::bit_cast<Place>(place);
+    }
+  }
+  return std::nullopt;
+}
+
+inline KnownFrames::Function KnownFrames::FunctionAt(uint32_t function) const {
+  Sizes sizes;
+  std::memcpy(&sizes, &text_[function - sizeof sizes], sizeof sizes);
+  return {{&text_[function], sizes.name}, {&text_[function + sizes.name], sizes.file}};
+}
 
 // Null if memory is out. It is set before the interpreter is known, and a forked child keeps it.
 inline constinit KnownFrames* known_frames = nullptr;

@@ -75,8 +75,10 @@ MergedStack* MergedStack::Create() {
   return memory != nullptr ? new (memory) MergedStack : nullptr;
 }
 
-// Returns 0 if memory is out, or if a signal handler has interrupted this function.
-[[gnu::always_inline]] inline uint64_t MergedStack::DigestOfNative(StackBounds bounds) {
+// Returns 0 if memory is out, or if a signal handler has interrupted this function. If it had to
+// walk the stack, `depth` says how much of native_ that fills.
+[[gnu::always_inline]] inline uint64_t MergedStack::DigestOfNative(StackBounds bounds,
+                                                                   size_t& depth) {
   if (known_walks_ == nullptr) [[unlikely]] {
     // As with channels, the first few threads tend to launch the kernels.
     static constinit std::atomic<unsigned> created{0};
@@ -84,7 +86,8 @@ MergedStack* MergedStack::Create() {
   }
   if (known_walks_ == nullptr || std::exchange(is_recognising_, true)) return 0;
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  const uint64_t digest = DigestFromHere(bounds, *known_walks_, DigestOf, native_, native_ends_);
+  const uint64_t digest =
+      DigestFromHere(bounds, *known_walks_, DigestOf, native_, native_ends_, &depth);
   std::atomic_signal_fence(std::memory_order_seq_cst);
   is_recognising_ = false;
   return digest;
@@ -93,7 +96,8 @@ MergedStack* MergedStack::Create() {
 void MergedStack::AttachCaller(PendingEvent& event, StackBounds bounds, const Channel& channel) {
   const uint32_t take = takes_.load(std::memory_order_relaxed) + 1;
   takes_.store(take, std::memory_order_relaxed);
-  const uint64_t native = DigestOfNative(bounds);
+  size_t depth = 0;
+  const uint64_t native = DigestOfNative(bounds, depth);
   if (native == 0) return AttachTo(event, nullptr, bounds);
   uint64_t frame = OwnInnermostFrame(), waiting = 0;
   if (frame == 0 && (native & kMayBeAutograd) != 0 && python::IsRunning()) {
@@ -104,7 +108,11 @@ void MergedStack::AttachCaller(PendingEvent& event, StackBounds bounds, const Ch
       frame == 0 ? native : MixWords(python::FingerprintOfFrames(layout, frame), native, waiting);
   if (channel.AttachKnownStack(event, key)) return;
 
-  const uint64_t read = AttachOwn(event, UnwindFromHere(bounds, native_, EndsIfNeeded()), false);
+  FrameEnds* const ends = EndsIfNeeded();
+  const bool is_walked = depth != 0 && takes_.load(std::memory_order_relaxed) == take;
+  const uint64_t read = AttachOwn(
+      event, is_walked ? Native(native_.data(), depth) : UnwindFromHere(bounds, native_, ends),
+      false);
   // The key must be of the frames that were read. Another thread may have come or gone meanwhile.
   if (python::InnermostFrame(layout, read) == frame &&
       (frame == 0 || python::WatchCode(layout, frame))) {
@@ -166,8 +174,8 @@ void MergedStack::AnchorBySymbol(Native native, std::span<Frame> frames) const {
   for (; next < frames.size(); ++next) frames[next].anchor = UINT64_MAX - 1;
 }
 
-void MergedStack::Merge(PendingEvent& event, Native native, FrameReader::Result python,
-                        bool inferred) {
+[[gnu::flatten]] void MergedStack::Merge(PendingEvent& event, Native native,
+                                         FrameReader::Result python, bool inferred) {
   if (python.count == 0) return event.SetStack(native);
   if (layout.minor < 11 && !inferred) AnchorBySymbol(native, {python_, python.count});
   size_t depth = 0, next = 0, text_bytes = 0;
@@ -183,14 +191,16 @@ void MergedStack::Merge(PendingEvent& event, Native native, FrameReader::Result 
       cut = text_bytes > ScriptFunction::kMaxTextBytes;
       add(format::ScriptFrame(0, frame.line));
       if (cut) return;
-      functions_[next] = {frame.function, frame.file, &merged_[depth - 1]};
+      functions_[next] = {frame.function, frame.file, &merged_[depth - 1], frame.is_lasting};
     }
     // Native frames further out would seem to have called the last Python frame that we have.
     cut = cut || (next == python.count && !python.complete);
   };
 
   for (size_t i = 0; i < native.size(); ++i) {
-    if (!inferred) add_python_below(native_ends_[i]);
+    if (!inferred && next < python.count && python_[next].anchor < native_ends_[i]) {
+      add_python_below(native_ends_[i]);
+    }
     add(native[i]);
   }
   if (inferred) add(format::kInferredCallersFrame);

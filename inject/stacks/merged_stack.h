@@ -66,7 +66,7 @@ class MergedStack {
   FrameEnds* EndsIfNeeded();
   // Adds the calling thread's Python frames. Returns the thread state that they came from, or 0.
   uint64_t AttachOwn(PendingEvent& event, Native native, bool interrupted);
-  uint64_t DigestOfNative(StackBounds bounds);
+  uint64_t DigestOfNative(StackBounds bounds, size_t& depth);
   void AnchorBySymbol(Native native, std::span<python::Frame> frames) const;
   void Merge(PendingEvent& event, Native native, python::FrameReader::Result python, bool inferred);
 

@@ -31,7 +31,7 @@ class CodeEpoch {
 template <typename Value, unsigned kIndexBits>
 class AddressCache {
  public:
-  bool Find(uint64_t address, uint32_t epoch, Value& value) const {
+  [[gnu::always_inline]] bool Find(uint64_t address, uint32_t epoch, Value& value) const {
     const size_t index = IndexOf(address);
     return epoch != 0 && (entries_[index].Read(address, epoch, value) ||
                           entries_[index ^ 1].Read(address, epoch, value));
@@ -54,7 +54,7 @@ class AddressCache {
   static_assert(sizeof(Value) % 8 == 0);
 
   struct alignas(64) Entry {
-    bool Read(uint64_t wanted, uint32_t wanted_epoch, Value& value) const {
+    [[gnu::always_inline]] bool Read(uint64_t wanted, uint32_t wanted_epoch, Value& value) const {
       const uint32_t before = version.load(std::memory_order_acquire);
       if (address.load(std::memory_order_relaxed) != wanted ||
           epoch.load(std::memory_order_relaxed) != wanted_epoch || before % 2 != 0) {

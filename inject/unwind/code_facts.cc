@@ -46,6 +46,7 @@ AddressInfo CodeFacts::Discover(uint64_t address, bool is_running) {
   } else if (module) {
     info.rule = DeriveUnwindRule(address, *module, *probe_);
   }
+  info.is_plain = info.in_module && info.rule.IsPlain();
   if (module && module->reference != 0) {
     info.frame = module->reference << format::kAddressBits | (address - module->bias);
   }

@@ -14,6 +14,7 @@ struct AddressInfo {
   UnwindRule rule;
   // Other code is a JIT's. No epoch tells when that is replaced, so facts about it may be stale.
   bool in_module;
+  bool is_plain;  // It is in a module, and rule.IsPlain.
 };
 
 struct CachedRule : InferredRule {
@@ -30,12 +31,15 @@ class CodeFacts {
   // `is_running` says that this thread was interrupted there, so that the module is surely mapped.
   [[gnu::always_inline]] AddressInfo InfoAt(uint64_t address, bool is_running = false) {
     AddressInfo info;
-    if (address_infos_.Find(address, epoch_, info)) [[likely]] {
+    if (FindInfo(address, info)) [[likely]] {
       return info;
     }
     return Discover(address, is_running);
   }
-  // The same, past the cache.
+  // The same: only from the cache, and past it.
+  [[gnu::always_inline]] bool FindInfo(uint64_t address, AddressInfo& info) const {
+    return address_infos_.Find(address, epoch_, info);
+  }
   AddressInfo Discover(uint64_t address, bool is_running = false);
 
   // The first returns false on a miss, and the second goes past the cache.

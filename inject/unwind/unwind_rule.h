@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "collector/arch/arch.h"
 #include "inject/unwind/memory_probe.h"
 #include "inject/unwind/modules.h"
 
@@ -26,6 +27,16 @@ struct UnwindRule {
   // and the others may then use it as their base.
   Formula anchor;
   Formula sp, fp, pc;
+
+  bool KeepsFramePointer() const {
+    return fp.base == arch::kFramePointer && !fp.load && fp.offset == 0;
+  }
+  // As nearly every compiled function's is: all that it needs is at fixed distances from sp or fp.
+  bool IsPlain() const {
+    return kind == kCall && !needs_libunwind && !has_anchor && !sp.load &&
+           (sp.base == arch::kStackPointer || sp.base == arch::kFramePointer) && pc.load &&
+           pc.base == sp.base && (KeepsFramePointer() || (fp.load && fp.base == sp.base));
+  }
 };
 
 // Async-signal-safe and lock-free. Takes microseconds.

@@ -43,7 +43,7 @@ std::span<const StackFrame> UnwindBlocked(const arch::FrameRegisters& registers,
 }
 
 [[gnu::noinline]] uint64_t DigestFromHere(StackBounds bounds, KnownWalks& known, Digest digest,
-                                          StackBuffer& buffer, FrameEnds& ends) {
+                                          StackBuffer& buffer, FrameEnds& ends, size_t* depth) {
   // A known walk may depend on these words, which are at the same place whenever sp is.
   const arch::FrameRegisters registers = arch::CurrentRegisters();
   asm volatile("" : : "r"(&registers) : "memory");
@@ -54,7 +54,9 @@ std::span<const StackFrame> UnwindBlocked(const arch::FrameRegisters& registers,
   }
   Walk walk(registers, bounds);
   if (can_be_known) walk.Collect(known.NewReadSet());
-  const uint64_t result = digest(walk.Run(buffer, &ends), ends);
+  const std::span<const StackFrame> frames = walk.Run(buffer, &ends);
+  if (depth != nullptr) *depth = frames.size();
+  const uint64_t result = digest(frames, ends);
   if (can_be_known) known.Add(result);
   return result;
 }

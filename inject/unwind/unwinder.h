@@ -55,9 +55,9 @@ std::span<const format::StackFrame> UnwindFrom(const arch::FrameRegisters& regis
 using Digest = uint64_t (*)(std::span<const format::StackFrame> frames, const FrameEnds& ends);
 
 // Returns what `digest` makes of the stack from here. If `known` has seen that stack, it is not
-// walked again. `buffer` and `ends` are scratch space.
+// walked again. Otherwise `depth` becomes the number of frames in `buffer` and `ends`.
 uint64_t DigestFromHere(StackBounds bounds, KnownWalks& known, Digest digest, StackBuffer& buffer,
-                        FrameEnds& ends);
+                        FrameEnds& ends, size_t* depth = nullptr);
 
 // For a thread that is blocked in the kernel, which tells only `pc` and `sp`. Nothing but its own
 // stack is read, which the caller must keep mapped. Empty if `sp` is not in it.

@@ -15,6 +15,8 @@ constexpr UnwindRule kFramePointerRule{.kind = UnwindRule::kCall,
                                        .fp = {0, arch::kFramePointer, true},
                                        .pc = {8, arch::kFramePointer, true}};
 
+}  // namespace
+
 // A walk's result, as it grows.
 class WalkedFrames {
  public:
@@ -24,6 +26,12 @@ class WalkedFrames {
   bool HasRoomFor(size_t frames) const { return depth_ + frames < buffer_.size(); }
   void Add(StackFrame frame) { buffer_[depth_++] = frame; }
   void TakeBack() { --depth_; }
+  // As Add and EndFrame, for a step that is not inferred.
+  void AddEnded(StackFrame frame, uint64_t sp) {
+    if (ends_ != nullptr) (*ends_)[depth_] = sp;
+    Add(frame);
+    ended_ = depth_;
+  }
 
   // Says that the latest frame has a caller, with this sp.
   void EndFrame(uint64_t sp, bool is_inferred) {
@@ -68,8 +76,6 @@ class WalkedFrames {
   FrameEnds* const ends_;
   size_t depth_ = 0, ended_ = 0, depth_at_inference_ = 0;
 };
-
-}  // namespace
 
 Walk::Walk(const ucontext_t& context, StackBounds bounds)
     : frame_{arch::RegisterOf(context, arch::kProgramCounter),
@@ -177,6 +183,34 @@ inline void Walk::MoveTo(const Frame& caller) {
   return StepWithoutTable(site);
 }
 
+// Does what Run and Step would, in a third of the instructions, while rules are plain and callers
+// are in the cache. It leaves any other step untouched.
+[[gnu::always_inline]] inline void Walk::TakePlainSteps(AddressInfo& site, WalkedFrames& frames) {
+  Frame frame = frame_;
+  int steps = 0;
+  for (AddressInfo caller_site; site.is_plain && frames.HasRoomFor(2);
+       site = caller_site, ++steps) {
+    const UnwindRule& rule = site.rule;
+    const bool uses_fp = rule.sp.base == arch::kFramePointer;
+    const uint64_t base = uses_fp ? frame.fp : frame.sp;
+    const uint64_t sp = base + rule.sp.offset, pc_at = base + rule.pc.offset;
+    const uint64_t fp_at = rule.fp.load ? base + rule.fp.offset : pc_at;
+    if (sp <= frame.sp || !stack_.Contains(pc_at) || !stack_.Contains(fp_at)) break;
+    const uint64_t pc = arch::PlainAddress(WordAt(pc_at));
+    if (!code_.FindInfo(pc - 1, caller_site) || !caller_site.in_module) break;
+    if (stack_.read_set != nullptr) {
+      if (uses_fp) NoteFramePointer();
+      stack_.read_set->Add(pc_at);
+      if (rule.fp.load) fp_source_ = fp_at;
+    }
+    frames.AddEnded(site.frame, sp);
+    frame = {pc, sp, rule.fp.load ? WordAt(fp_at) : frame.fp, true};
+  }
+  if (steps == 0) return;
+  MoveTo(frame);
+  steps_behind_ += steps - 1;
+}
+
 std::span<const StackFrame> Walk::Run(std::span<StackFrame> buffer, FrameEnds* ends) {
   using Ending = LastWalk::Ending;
   WalkedFrames frames(buffer, ends);
@@ -189,6 +223,8 @@ std::span<const StackFrame> Walk::Run(std::span<StackFrame> buffer, FrameEnds* e
         break;
       }
       step_ = {frame_.Address(), frame_.sp, frame_.fp, site.frame};
+    } else if (!fp_is_unknown_ && !sp_is_unknown_) {
+      TakePlainSteps(site, frames);
     }
     frames.Add(site.frame);
     const bool may_infer = site.rule.kind == UnwindRule::kNoTable;
@@ -253,11 +289,10 @@ void Walk::UseInterruptedContext(uint64_t place) {
   }
   note(rule.sp);
   note(rule.pc);
-  const bool keeps_fp = rule.fp.base == arch::kFramePointer && !rule.fp.load;
-  if (!keeps_fp || rule.fp.offset != 0) fp_source_ = source_of(rule.fp);
+  if (!rule.KeepsFramePointer()) fp_source_ = source_of(rule.fp);
 }
 
-void Walk::NoteFramePointer() {
+inline void Walk::NoteFramePointer() {
   if (const auto source = std::exchange(fp_source_, std::nullopt)) stack_.Note(*source);
 }
 

@@ -9,6 +9,8 @@
 
 namespace gpuprof {
 
+class WalkedFrames;
+
 class Walk {
  public:
   // Both keep a reference to their first argument.
@@ -42,6 +44,7 @@ class Walk {
 
   bool IsRunning() const { return context_ != nullptr && !stack_.is_of_another_thread; }
   Outcome Step(AddressInfo& site);
+  void TakePlainSteps(AddressInfo& site, WalkedFrames& frames);
   void MoveTo(const Frame& caller);
   void UseInterruptedContext(uint64_t place);
 

@@ -5,7 +5,6 @@
 #include <ATen/record_function.h>
 
 #include <charconv>
-#include <string_view>
 
 // What inject/torch/operators.cc assumes.
 static_assert(sizeof(at::RecordFunctionCallback) == 40);
@@ -24,34 +23,38 @@ struct StoredSizes : c10::TensorImpl {
   }
 };
 
+// It goes by characters, since the parts are too short to be worth a call of memcpy.
 struct Writer {
-  void Put(std::string_view part) {
-    if (size < capacity) part.copy(text + size, capacity - size);
-    size += part.size();
+  void Put(char character) {
+    if (size < capacity) text[size] = character;
+    ++size;
   }
 
   template <typename Items>
   void PutList(const Items& items) {
-    Put("[");
-    std::string_view separator;
+    Put('[');
+    const size_t start = size;
     for (const auto& item : items) {
-      Put(separator);
-      separator = ", ";
+      if (size != start) {
+        Put(',');
+        Put(' ');
+      }
       PutItem(item);
     }
-    Put("]");
+    Put(']');
   }
 
   void PutItem(int64_t number) {
     char digits[24];
     const char* end = std::to_chars(digits, digits + sizeof digits, number).ptr;
-    Put({digits, static_cast<size_t>(end - digits)});
+    for (const char* digit = digits; digit != end; ++digit) Put(*digit);
   }
 
   void PutItem(const c10::IValue& input) {
     if (input.isTensor()) return PutList(StoredSizes::Of(input.toTensor()));
-    if (input.isTensorList()) return PutList(input.toListRef());
-    Put("[]");
+    if (input.isList() && input.isTensorList()) return PutList(input.toListRef());
+    Put('[');
+    Put(']');
   }
 
   char* text;
