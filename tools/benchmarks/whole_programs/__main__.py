@@ -18,10 +18,12 @@ def print_results(program: Program, results: dict[str, Result]) -> None:
     cores = len(cores_for(program))
     spare = "a spare core" if cores > program.ranks else "no spare core"
     alone = results.pop(ALONE)
-    print(f"\n{program.title}, with {spare}: {readable(1e9 * alone.seconds / alone.steps, 'ns')}")
+    step = readable(1e9 * alone.steps_seconds / alone.steps, "ns")
+    print(f"\n{program.title}, with {spare}: {step}")
     for name, result in results.items():
-        ratio, low, high = interval(result.ratios)
-        line = f"  {name:<34}{ratio:6.3f}  ({low:.3f} to {high:.3f})"
+        line = f"  {name:<32}"
+        for what, ratios in result.ratios.items():
+            line += " {} {:.3f} ({:.3f} to {:.3f})".format(what, *interval(ratios))
         if result.samples:
             line += f"  {1e9 * result.samples / result.sampled_ns:5.0f} Hz"
             line += f"  own threads {result.own_threads_ns / 1e9 / result.seconds:.2%} of a core"

@@ -6,9 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Optional
 
+from serving import load
 from side_by_side import lab
 from side_by_side.lab import BUILD, PYTHON, WORK, Command, Contender
 from side_by_side.programs import NSYS_SAMPLES
+
+from whole_programs.runs import BatchRun, LammpsRun, Run, ServerRun
 
 
 @dataclass
@@ -19,8 +22,7 @@ class Program:
     ranks: int = 1
     spare_cores: int = 1
     variables: dict[str, object] = field(default_factory=dict)
-    # What the program is sent for a turn of so many steps.
-    request: str = "{}"
+    run: type[Run] = BatchRun
     is_python: bool = True
     nsys_traces: str = "nvtx"
 
@@ -55,9 +57,16 @@ PROGRAMS = {
         1500,
         ranks=2,
         variables={"OMPI_MCA_pml": "ob1", "OMP_NUM_THREADS": 1},
-        request='run {} post no\nprint "done" append done screen no',
+        run=LammpsRun,
         is_python=False,
         nsys_traces="mpi",
+    ),
+    "server": Program(
+        "A request to an inference server",
+        [PYTHON, load.SERVER],
+        40,
+        variables={"PYTHONPATH": BUILD / "deps/serving"},
+        run=ServerRun,
     ),
 }
 

@@ -12,12 +12,12 @@ import statistics
 import sys
 import time
 from dataclasses import dataclass, field
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from side_by_side import lab
 
 from whole_programs.catalogue import Program
-from whole_programs.runs import Run
+from whole_programs.runs import Run, ServerRun
 
 ALONE = "alone"
 TURN_SECONDS = 0.24  # As long as the writer waits between frames, so that each turn has one.
@@ -26,13 +26,19 @@ FEWEST_ROUNDS = 3
 T_95 = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18, 2.16, 2.14, 2.13)
 
 
+class Turn(NamedTuple):
+    seconds: float
+    times: list[float]  # As Run.work gives them.
+
+
 @dataclass
 class Result:
     """Of one tool. All but `ratios` are sums over the measured turns."""
 
-    ratios: list[float] = field(default_factory=list)  # One for each set.
+    ratios: dict[str, list[float]] = field(default_factory=dict)  # By figure, one for each set.
     seconds: float = 0
     steps: int = 0
+    steps_seconds: float = 0
     own_threads_ns: int = 0
     trace_bytes: int = 0
     samples: int = 0
@@ -58,19 +64,29 @@ def cores_for(program: Program) -> list[int]:
     return sorted(os.sched_getaffinity(0))[: program.ranks + program.spare_cores]
 
 
-def take_turn(run: Run, program: Program, steps: int) -> float:
+def take_turn(run: Run, steps: int) -> Turn:
     with run.running():
         began = time.monotonic()
-        run.ask(program.request.format(steps))
-        run.answer()
-        return time.monotonic() - began
+        times = run.work(steps)
+        return Turn(time.monotonic() - began, times)
 
 
 def size_of_turn(run: Run, program: Program) -> int:
     steps = max(program.first_turn // 4, 1)
     for _ in range(2):
-        steps = max(round(steps * TURN_SECONDS / take_turn(run, program, steps)), 1)
+        steps = max(round(steps * TURN_SECONDS / take_turn(run, steps).seconds), 1)
     return steps
+
+
+def percentile(turns: list[Turn], percent: int) -> float:
+    times = [seconds for turn in turns for seconds in turn.times]
+    return statistics.quantiles(times, n=100, method="inclusive")[percent - 1]
+
+
+def ratios_of_set(program: Program, turns: list[Turn], alone: list[Turn]) -> dict[str, float]:
+    if program.run is ServerRun:
+        return {f"p{p}": percentile(turns, p) / percentile(alone, p) for p in (99, 50)}
+    return {"": ratio_of_turns([t.times[0] for t in turns], [t.times[0] for t in alone])}
 
 
 def count_samples(run: Run, since: float, result: Result) -> None:
@@ -95,28 +111,29 @@ def run_set(
         for first in range(0, len(names), at_once):
             starting = names[first : first + at_once]
             for name in starting:
-                runs[name] = stack.enter_context(contextlib.closing(Run(contenders[name], cores)))
-                runs[name].ask(program.request.format(program.first_turn))
+                run = program.run(contenders[name], cores)
+                runs[name] = stack.enter_context(contextlib.closing(run))
             for name in starting:
-                runs[name].answer()
-                runs[name].pause()
+                take_turn(runs[name], program.first_turn)
         steps = size_of_turn(runs[ALONE], program)
         for run in runs.values():
-            take_turn(run, program, steps)
+            take_turn(run, steps)
 
         since = time.monotonic()
         before = {name: (run.own_threads_ns(), run.trace_bytes()) for name, run in runs.items()}
-        times: dict[str, list[float]] = {name: [] for name in runs}
-        while len(times[ALONE]) < FEWEST_ROUNDS or time.monotonic() < until:
+        turns: dict[str, list[Turn]] = {name: [] for name in runs}
+        while len(turns[ALONE]) < FEWEST_ROUNDS or time.monotonic() < until:
             for name in random.sample(list(runs), len(runs)):
-                times[name].append(take_turn(runs[name], program, steps))
+                turns[name].append(take_turn(runs[name], steps))
 
         ended = time.monotonic()
         for name, run in runs.items():
             result = results[name]
-            result.ratios.append(ratio_of_turns(times[name], times[ALONE]))
-            result.seconds += sum(times[name])
-            result.steps += steps * len(times[name])
+            for what, ratio in ratios_of_set(program, turns[name], turns[ALONE]).items():
+                result.ratios.setdefault(what, []).append(ratio)
+            result.seconds += sum(turn.seconds for turn in turns[name])
+            result.steps += steps * len(turns[name])
+            result.steps_seconds += sum(sum(turn.times) for turn in turns[name])
             result.own_threads_ns += run.own_threads_ns() - before[name][0]
             result.trace_bytes += run.trace_bytes() - before[name][1]
             run.finish()

@@ -5,8 +5,10 @@ take short turns. Between its turns a run is stopped, with its profiler, so that
 its own background work and disturbs no other run.
 """
 
+import abc
 import contextlib
 import os
+import re
 import select
 import signal
 import subprocess
@@ -15,21 +17,17 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from serving import load
 from side_by_side import lab
 
 PATIENCE = 180  # Seconds, for a start, a turn or an end.
 
 
-class Run:
-    """It reads the size of a turn from the pipe `go`, and answers with a line in `done`."""
-
+class Run(abc.ABC):
     def __init__(self, contender: lab.Contender, cores: list[int]) -> None:
-        self._scratch = lab.scratch()
-        self.folder = Path(self._scratch.name).resolve()
-        self._pipes = {}
-        for name in ("go", "done"):
-            os.mkfifo(self.folder / name)
-            self._pipes[name] = os.open(self.folder / name, os.O_RDWR)
+        self._cleanups = contextlib.ExitStack()
+        self.folder = Path(self._cleanups.enter_context(lab.scratch())).resolve()
+        self._prepare()
         self._pids: list[int] = []
         self.began = time.monotonic()
         with open(self.folder / "log", "w") as log:
@@ -43,17 +41,9 @@ class Run:
                 preexec_fn=lambda: os.sched_setaffinity(0, cores),
             )
 
-    def ask(self, text: str) -> None:
-        os.write(self._pipes["go"], f"{text}\n".encode())
-
-    def answer(self) -> str:
-        deadline, line = time.monotonic() + PATIENCE, b""
-        while not line.endswith(b"\n"):
-            if select.select([self._pipes["done"]], [], [], 1)[0]:
-                line += os.read(self._pipes["done"], 1 << 16)
-            elif self._process.poll() is not None or time.monotonic() > deadline:
-                self._fail("gave no answer")
-        return line.decode()
+    @abc.abstractmethod
+    def work(self, steps: int) -> list[float]:
+        """Returns the seconds that the whole turn took, or those of each request in it."""
 
     def pause(self) -> None:
         self._pids = self._pids or self._find_processes()
@@ -76,7 +66,7 @@ class Run:
 
     def finish(self) -> None:
         self._signal(signal.SIGCONT)
-        os.close(self._pipes.pop("go"))
+        self._ask_to_end()
         try:
             self._process.wait(PATIENCE)
         except subprocess.TimeoutExpired:
@@ -86,9 +76,20 @@ class Run:
         self._pids = self._find_processes()
         self._signal(signal.SIGKILL)
         self._process.wait()
-        for pipe in self._pipes.values():
-            os.close(pipe)
-        self._scratch.cleanup()
+        self._cleanups.close()
+
+    def _prepare(self) -> None:  # noqa: B027
+        """Fills the folder, before the program starts."""
+
+    @abc.abstractmethod
+    def _ask_to_end(self) -> None: ...
+
+    def _check_alive(self, since: float) -> None:
+        if self._process.poll() is not None or time.monotonic() > since + PATIENCE:
+            self._fail("gave no answer")
+
+    def _log(self) -> str:
+        return (self.folder / "log").read_text(errors="replace")
 
     def _find_processes(self) -> list[int]:
         """Profilers start daemons, which are not our descendants but keep the run's own folder."""
@@ -106,5 +107,53 @@ class Run:
                 os.kill(pid, number)
 
     def _fail(self, what: str) -> None:
-        log = (self.folder / "log").read_text(errors="replace")
-        sys.exit(f"{self._process.args!r} {what}:\n{log[-2000:]}")
+        sys.exit(f"{self._process.args!r} {what}:\n{self._log()[-2000:]}")
+
+
+class BatchRun(Run):
+    """It reads the size of a turn from the pipe `go`, and answers with a line in `done`."""
+
+    REQUEST = "{}"
+
+    def _prepare(self) -> None:
+        for name in ("go", "done"):
+            os.mkfifo(self.folder / name)
+        self._go, self._done = (
+            self._cleanups.enter_context((self.folder / name).open("r+b", buffering=0))
+            for name in ("go", "done")
+        )
+
+    def work(self, steps: int) -> list[float]:
+        began, line = time.monotonic(), b""
+        self._go.write(f"{self.REQUEST.format(steps)}\n".encode())
+        while not line.endswith(b"\n"):
+            if select.select([self._done], [], [], 1)[0]:
+                line += os.read(self._done.fileno(), 1 << 16)
+            else:
+                self._check_alive(began)
+        return [time.monotonic() - began]
+
+    def _ask_to_end(self) -> None:
+        self._go.close()
+
+
+class LammpsRun(BatchRun):
+    REQUEST = 'run {} post no\nprint "done" append done screen no'
+
+
+class ServerRun(Run):
+    """A step is a request, from one of three clients."""
+
+    UNTIMED = 6  # At the start of a turn, requests make connections and find cold caches.
+
+    def work(self, steps: int) -> list[float]:
+        began = time.monotonic()
+        while not (port := re.search(r"^\d+(?=\n)", self._log(), re.MULTILINE)):
+            self._check_alive(began)
+            time.sleep(0.05)
+        return load.send(int(port[0]), self.UNTIMED + steps, pause=0.005)[self.UNTIMED :]
+
+    def _ask_to_end(self) -> None:
+        for pid in self._pids:
+            if Path(f"/proc/{pid}/cmdline").read_text().split("\0")[1:2] == [str(load.SERVER)]:
+                os.kill(pid, signal.SIGTERM)
