@@ -177,6 +177,14 @@ def test_an_error_has_the_command_lines_message_and_status(gpuprof, traces, name
     assert (f"gpuprof: {caught.value}\n", caught.value.status) == (result.stderr, result.returncode)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_path_may_start_with_a_tilde_or_a_dash(gpuprof, tmp_path, monkeypatch):
+    (tmp_path / "-out").symlink_to(OLD_TRACES)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert len(gpuprof.info("-out")) == len(gpuprof.info("~/-out")) == len(support.info(OLD_TRACES))
+
+
 def test_a_loss_is_a_warning_at_the_callers_line_every_time(gpuprof, out):
     record_python(out, MARKED)
     (trace,) = out.glob("*.gprof")

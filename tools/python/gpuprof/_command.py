@@ -87,7 +87,7 @@ def warn(line: str) -> None:
 
 def execute(command: str, traces: Traces, /, **options: object) -> tuple[str, list[str]]:
     """What `gpuprof COMMAND TRACES OPTIONS` prints, and its messages."""
-    paths = [f"./{path}" if path.startswith("-") else path for path in words_of(traces)]
+    paths = [f"./{p}" if p.startswith("-") else os.path.expanduser(p) for p in words_of(traces)]
     result = subprocess.run(
         [find_command(), command, *paths, *flags_of(options)],
         stdin=subprocess.DEVNULL,
