@@ -230,7 +230,9 @@ def test_the_examples_run_in_a_notebook_that_shows_the_summary_and_the_page(tmp_
         HOME=tmp_path,
         COLUMNS=80,
     )
-    rows, frame, summary, page = (outputs[-1] for outputs in json.loads(result.stdout))
+    outputs = json.loads(result.stdout)
+    assert "wrote" not in str(outputs[-1][:-1])
+    rows, frame, summary, page = (of_cell[-1] for of_cell in outputs)
     assert sorted(rows["text"].splitlines()) == ["request 20", "tokenize 20"]
     assert "<table" in frame["data"]["text/html"]
     printed = support.gpuprof("summary", "out", cwd=tmp_path, COLUMNS=80).stdout

@@ -7,7 +7,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from ._command import Traces, run
+from ._command import Traces, execute, run, warn
 
 # In a frame that is filled from `srcdoc`, a link to "#x" would load the notebook's own address.
 FOLLOW_LINKS = """<script>
@@ -57,5 +57,8 @@ def summary(traces: Traces, **options: object) -> Summary:
 def page(traces: Traces, *, height: int = 700, **options: object) -> Page:
     """The page of `gpuprof convert --merge --format html`, `height` pixels high in a notebook."""
     with tempfile.TemporaryDirectory(prefix="gpuprof-") as folder:
-        run("convert", traces, format="html", merge=True, output=folder, **options)
+        _, said = execute("convert", traces, format="html", merge=True, output=folder, **options)
+        for message in said:
+            if not message.endswith(folder):  # Where the file was written is of no use.
+                warn(message)
         return Page(Path(folder, "all_report.html").read_text(encoding="utf-8"), height)
