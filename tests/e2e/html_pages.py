@@ -45,7 +45,7 @@ def unfold(page):
     """Shows every row and column of every table."""
     for label in ("Show ", "All columns"):
         page.evaluate(
-            """(label) => document.querySelectorAll("#tables .toolbar button").forEach(
+            """(label) => document.querySelectorAll("[id^=table-] .toolbar button").forEach(
               (button) => button.innerText.startsWith(label) && button.click())""",
             label,
         )

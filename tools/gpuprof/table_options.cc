@@ -15,13 +15,14 @@ struct Dimension {
   bool RowOptions::* option;
 };
 constexpr Dimension kDimensions[] = {
-    {"rank", &RowOptions::by_rank},     {"process", &RowOptions::by_process},
-    {"thread", &RowOptions::by_thread}, {"device", &RowOptions::by_device},
-    {"stream", &RowOptions::by_stream}, {"size", &RowOptions::by_size},
-    {"peer", &RowOptions::by_peer},     {"communicator", &RowOptions::by_communicator},
-    {"module", &RowOptions::by_module}, {"shape", &RowOptions::by_shape},
-    {"site", &RowOptions::by_site},     {"launch-site", &RowOptions::by_launch_site},
-    {"step", &RowOptions::by_step},
+    {"rank", &RowOptions::by_rank},       {"process", &RowOptions::by_process},
+    {"thread", &RowOptions::by_thread},   {"device", &RowOptions::by_device},
+    {"stream", &RowOptions::by_stream},   {"size", &RowOptions::by_size},
+    {"peer", &RowOptions::by_peer},       {"communicator", &RowOptions::by_communicator},
+    {"module", &RowOptions::by_module},   {"shape", &RowOptions::by_shape},
+    {"site", &RowOptions::by_site},       {"launch-site", &RowOptions::by_launch_site},
+    {"step", &RowOptions::by_step},       {"range", &RowOptions::by_range},
+    {"payload", &RowOptions::by_payload}, {"category", &RowOptions::by_category},
 };
 
 size_t CountOf(std::string_view flag, const std::string& value) {
@@ -117,6 +118,7 @@ SummaryOptions SummaryOptionsOf(const Arguments& arguments, size_t default_limit
     options.rows.*kDimensions[Choose("--by value", name, DimensionNames())].option = true;
   }
   options.rows.raw_names = arguments.raw_names;
+  options.rows.are_named = options.NamesReports() || arguments.all;
   options.rows.each = arguments.each;
   if (arguments.each) CheckEach(options);
   options.tables.histogram = arguments.histogram;

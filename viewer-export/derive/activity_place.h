@@ -20,6 +20,7 @@ struct ActivityPlace {
   Kind kind = Kind::kSeen;
   bool has_stack = true;  // Or else `site` says only that there is none.
   Name function{};        // The site without its line.
+  Name next_line{};       // For kBefore: the site of that call, if it has a line.
 
   static ActivityPlace Of(Name name, const Place& place) {
     return {name,        place.site.text,      place.stack,
@@ -50,7 +51,13 @@ class ActivityPlaces {
                          : activity.is_sampled ? sites_.Of(nullptr, activity.stack)
                                                : sites_.Of(activity.call, activity.stack);
     if (is_seen || next_stack == StackId::kNone) return ActivityPlace::Of(name, place);
-    return {name, Before(place.site.text), Before(place.stack), ActivityPlace::Kind::kBefore};
+    return {name,
+            Before(place.site.text),
+            Before(place.stack),
+            ActivityPlace::Kind::kBefore,
+            true,
+            Name(),
+            place.site.line != 0 ? place.site.text : Name()};
   }
 
  private:

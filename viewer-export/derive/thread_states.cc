@@ -20,7 +20,9 @@ void ThreadStates::OnCall(const Call& call) {
   const State state = is_demanded_ ? StateOfCall(*call.label) : State::kNone;
   if (state == State::kNone) return;
   drives_others_ = true;
-  Add({{call.Start(), call.end, call.tid, state, call.stack, call.label}, Kind::kCall});
+  Moment moment{call.Start(), call.end, call.tid, state, call.stack, call.label};
+  moment.task = call.task;
+  Add({moment, Kind::kCall});
 }
 
 // For NCCL, the times are those of a kernel.
@@ -32,6 +34,7 @@ void ThreadStates::OnWait(const Wait& wait) {
   if (!is_demanded_) return;
   Moment moment{wait.Start(), wait.end,   wait.tid, StateOfWait(*wait.label),
                 wait.stack,   wait.label, 1,        wait.waker};
+  moment.task = wait.task;
   Add({.moment = moment, .kind = Kind::kWait, .cpu = wait.cpu, .rest = wait.folded});
   moment.start = moment.end;
   if (wait.off_cpu) Add({moment, Kind::kReading, true, *wait.off_cpu});
@@ -46,12 +49,10 @@ void ThreadStates::OnSample(const Sample& sample) {
   if (!is_demanded_) return;
   const State state =
       sample.state == State::kKernel || sample.state == State::kGc ? sample.state : State::kNone;
-  Add({{sample.time, sample.time, sample.tid, state, sample.stack},
-       Kind::kSample,
-       sample.off_cpu.has_value(),
-       sample.off_cpu.value_or(OffCpu{}),
-       sample.sampled,
-       sample.unsampled});
+  Moment moment{sample.time, sample.time, sample.tid, state, sample.stack};
+  moment.task = sample.task;
+  Add({moment, Kind::kSample, sample.off_cpu.has_value(), sample.off_cpu.value_or(OffCpu{}),
+       sample.sampled, sample.unsampled});
   Thread& thread = threads_[sample.tid];
   thread.is_seen = true;
   thread.cpu += sample.sampled + sample.unsampled;
@@ -147,7 +148,8 @@ void ThreadStates::Sweep(Sorter<Item>::Reader& items,
     }
     if (item->kind == Kind::kSample) {
       sweep.AddSample({tid, moment.stack, moment.start, item->cpu, item->rest, moment.state,
-                       item->has_reading ? std::optional(item->reading) : std::nullopt});
+                       item->has_reading ? std::optional(item->reading) : std::nullopt,
+                       moment.task});
     }
     last_end = std::max(last_end, moment.end);
   }

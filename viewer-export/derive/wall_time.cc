@@ -70,7 +70,8 @@ uint32_t WallTime::RowOf(const WallKey& key) {
 }
 
 WallKey WallTime::KeyOf(const ThreadMoment& moment) {
-  const Call call{.label = moment.call, .tid = moment.tid, .stack = moment.stack};
+  const Call call{
+      .label = moment.call, .tid = moment.tid, .stack = moment.stack, .task = moment.task};
   Subject subject = moment.call != nullptr
                         ? Subject::Of(call)
                         : Subject{.tid = moment.tid, .sampled_stack = moment.stack};

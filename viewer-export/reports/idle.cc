@@ -25,6 +25,23 @@ std::string_view WordsInVerdict(const IdleKey& key) {
   return "idle, cause unknown, ahead of";
 }
 
+// Where nothing shows the host's line, the next one that is known says more than its range.
+Verdict::Item ItemOf(const IdleKey& key) {
+  const ActivityPlace& place = key.place;
+  Verdict::Item item{.what = std::string(WordsInVerdict(key)), .code = place.site, .is_idle = true};
+  const bool is_plain = item.what == WordsInVerdict({.cause = IdleCause::kHost});
+  if (is_plain && !place.next_line.Empty()) {
+    item.what = "idle, host on its way to";
+    item.code = place.next_line;
+  } else if (!place.has_stack || place.kind == ActivityPlace::Kind::kBefore) {
+    if (!place.name.Empty()) item.code = place.name;
+    if (is_plain && !place.has_stack && place.name.Empty()) {
+      item = {.what = "idle, host somewhere without a stack or range", .is_idle = true};
+    }
+  }
+  return item;
+}
+
 Name Describe(const IdleKey::WaitedFor& work) {
   return Name(fmt::format("{} on stream {}{}{}", work.operation.View(), work.stream,
                           work.device ? fmt::format(" of device {}", *work.device) : "",
@@ -81,12 +98,10 @@ class IdleReport : public FactReport {
 
   void AddTo(Verdict& verdict) const override {
     for (const IdleRow& idle : idle_.Rows()) {
-      const ActivityPlace& place = idle.key.place;
-      verdict.AddCost(Verdict::Topic::kGpu,
-                      {.what = std::string(WordsInVerdict(idle.key)),
-                       .code = place.has_stack || place.name.Empty() ? place.site : place.name,
-                       .is_idle = true},
-                      idle.time);
+      verdict.AddCost(Verdict::Topic::kGpu, ItemOf(idle.key), idle.time);
+      if (idle.key.cause == IdleCause::kHost &&
+          idle.key.place.kind != ActivityPlace::Kind::kBetweenCaptures)
+        verdict.AddStarvation(idle.time);
     }
   }
 

@@ -259,6 +259,6 @@ class StepsReport : public Report {
 }  // namespace
 
 extern constexpr ReportSpec kStepsReport{"steps", "Steps", GetReport<StepsReport>,
-                                         ReportSpec::Shown::kNever};
+                                         ReportSpec::Shown::kOnPage};
 
 }  // namespace gpuprof

@@ -9,8 +9,10 @@
 #include "viewer-export/export/html/copy_sizes.h"
 #include "viewer-export/export/html/data.h"
 #include "viewer-export/export/html/flame_graphs.h"
+#include "viewer-export/export/html/latencies.h"
 #include "viewer-export/export/html/page.h"
 #include "viewer-export/export/html/rank_pairs.h"
+#include "viewer-export/export/tables/advice_text.h"
 
 namespace gpuprof {
 
@@ -44,6 +46,7 @@ Passes PassesOfPage(const SummaryOptions& summary) {
          Facts::PassesFor([](Facts& facts) {
            const ActivityCharts charts(facts);
            const RankPairs pairs(facts);
+           facts.Get<Requests>(Requests::Scope::kServices);
          });
 }
 
@@ -55,7 +58,8 @@ class HtmlExporter : public Exporter {
         charts_(facts),
         flame_graphs_(facts),
         copy_sizes_(facts),
-        rank_pairs_(facts) {
+        rank_pairs_(facts),
+        requests_(facts.Get<Requests>(Requests::Scope::kServices)) {
     if (request.summary.NamesReports()) return;
     const bool shows_end = request.job.reading.window.IsWholeRun() &&
                            std::ranges::any_of(request.traces, &Trace::IsUnfinished);
@@ -95,6 +99,7 @@ class HtmlExporter : public Exporter {
             {"warnings", warnings},
             {"verdict", VerdictData(result.verdict)},
             {"tables", TableData(result.tables)},
+            {"latencies", LatencyGrid(requests_)},
             {"charts", charts_.ToJson()},
             {"flameGraphs", flame_graphs_.ToJson()},
             {"copySizes", copy_sizes_.ToJson()},
@@ -109,6 +114,10 @@ class HtmlExporter : public Exporter {
       // That there are no findings is worth saying.
       if (is_dull && table.form != Table::Form::kFindings) continue;
       data.push_back(ToJson(table, PageOptions(request_.summary).tables.limit));
+      if (table.form != Table::Form::kFindings) continue;
+      Json& savings = data.back()["savings"] = Json::array();
+      for (const Row& row : table.rows) savings.push_back(SavingInWords(row));
+      if (table.rows.empty()) data.back()["footnote"] = NoFindingsInWords(table);
     }
     return data;
   }
@@ -145,6 +154,7 @@ class HtmlExporter : public Exporter {
   FlameGraphs flame_graphs_;
   CopySizes copy_sizes_;
   RankPairs rank_pairs_;
+  const Requests& requests_;
 };
 
 }  // namespace

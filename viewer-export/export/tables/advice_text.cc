@@ -18,9 +18,22 @@ constexpr size_t kNarrowestText = 12;
 
 }  // namespace
 
+std::string SavingInWords(const Row& finding) {
+  const std::string saving =
+      fmt::format("at most {} ({:.0f}%)", ReadableTime(std::get<uint64_t>(finding[kFindingSaving])),
+                  std::get<double>(finding[kFindingPercent]));
+  const bool is_of_tail = std::get<Name>(finding[kFindingRule]).View() == "slow-requests";
+  return is_of_tail ? fmt::format("takes {} off the p99", saving) : "saves " + saving;
+}
+
+std::string NoFindingsInWords(const Table& advice) {
+  return advice.outline.empty() ? "No findings: no fix would save 3% of the run."
+                                : TerminalText(advice.outline[0].words);
+}
+
 void WriteAdvice(const Table& table, size_t width, Output& output) {
   if (table.rows.empty()) {
-    WriteWrapped("", "No findings: no fix would save 3% of the run.", width, output);
+    WriteWrapped("", NoFindingsInWords(table), width, output);
     return;
   }
   const size_t digits = std::to_string(table.rows.size()).size();
@@ -36,9 +49,7 @@ void WriteAdvice(const Table& table, size_t width, Output& output) {
     };
     if (number++ != 0) output << '\n';
     const std::string lead = fmt::format("{:>{}}. ", number, digits), site = text(kFindingSite);
-    const std::string heading = fmt::format("{}: saves at most {} ({:.0f}%)", text(kFindingRule),
-                                            ReadableTime(std::get<uint64_t>(row[kFindingSaving])),
-                                            std::get<double>(row[kFindingPercent]));
+    const std::string heading = fmt::format("{}: {}", text(kFindingRule), SavingInWords(row));
     if (const std::string whole = fmt::format("{} in {}", heading, site);
         !site.empty() && DisplayWidth(whole) <= room) {
       output << lead << whole << '\n';
@@ -48,7 +59,9 @@ void WriteAdvice(const Table& table, size_t width, Output& output) {
     }
     WriteWrapped(indent, text(kFindingMessage), prose_room, output);
     // It stays on one line, to be copied.
-    output << indent << "$ " << text(kFindingWhatif) << '\n';
+    if (const std::string command = text(kFindingWhatif); !command.empty()) {
+      output << indent << "$ " << command << '\n';
+    }
   }
   if (table.omitted_rows != 0) output << "... " << table.omitted_rows << " more; see --limit\n";
   if (table.rows.size() > 1) {

@@ -68,6 +68,10 @@ std::string Verdict::GpuHeadline() const {
   if (most_ranks_ > 1) {
     headline += fmt::format(", shared by {}{} ranks", are_several ? "up to " : "", most_ranks_);
   }
+  // Ranks that share a GPU each count its idle time.
+  if (most_ranks_ <= 1 && IsNotable(starved_, gpu_span_)) {
+    headline += fmt::format("; {:.1f}% waiting for the host", 100.0 * starved_ / gpu_span_);
+  }
   if (exposed_communication_ != 0 && exposed_communication_ >= lane_spans_ / 100 * kLeastPercent) {
     headline += fmt::format("; {:.1f}% of the time ({}) is exposed communication",
                             100.0 * exposed_communication_ / lane_spans_,
@@ -142,29 +146,39 @@ Verdict::Section Verdict::Largest(Topic topic, std::string headline, uint64_t wh
 std::vector<Verdict::Section> Verdict::Sections() const {
   using enum Topic;
   std::vector<Section> sections;
+  const bool is_service = !requests_headline_.empty();
+  if (is_service) {
+    sections.push_back(Largest(kRequests, requests_headline_, requests_extra_, kLeadingCosts));
+  }
+  // What is a trifle beside the largest of these gets no section.
+  const uint64_t longest = std::max({gpu_span_, TotalOf(kWall), TotalOf(kRanges)});
   if (gpu_span_ != 0) sections.push_back(Largest(kGpu, GpuHeadline(), gpu_span_, kLeadingCosts));
   const auto add = [&](Topic topic, std::string_view words, std::string_view remark = {},
                        size_t most = kHostCosts) {
     const uint64_t whole = TotalOf(topic);
-    if (whole == 0) return;
+    const bool may_go = topic == kOperators || topic == kCommunication;
+    if (whole == 0 || (may_go && whole < longest / 100 * kLeastPercent)) return;
     sections.push_back(
         Largest(topic, fmt::format("{} {}{}", words, ReadableTime(whole), remark), whole, most));
   };
-  add(kWall, "Wall time",
-      leaders_ == 1 ? " in the main thread" : fmt::format(" in {} main threads", leaders_),
-      gpu_span_ == 0 ? kLeadingCosts : kHostCosts);
+  // A service's main thread mostly waits for requests, and their ranges overlap.
+  if (!is_service) {
+    add(kWall, "Wall time",
+        leaders_ == 1 ? " in the main thread" : fmt::format(" in {} main threads", leaders_),
+        gpu_span_ == 0 ? kLeadingCosts : kHostCosts);
+  }
   add(kOpenMp, "OpenMP regions", " in all their threads");
   if (!sections.empty() && sections.back().topic == kOpenMp && sections.back().costs.empty()) {
     sections.pop_back();
   }
   // With a GPU, the host's ranges mostly show where it waited for that.
   if (gpu_span_ == 0) {
-    add(kRanges, "Time in ranges");
+    if (!is_service) add(kRanges, "Time in ranges");
     add(kOperators, "Time in operators");
   }
   add(kCpu, "CPU time", CpuRemark());
   add(kCommunication, "MPI and NCCL calls", CommunicationRemark());
-  if (!steps_headline_.empty()) sections.push_back({kSteps, steps_headline_, 0});
+  if (!steps_headline_.empty() && !is_service) sections.push_back({kSteps, steps_headline_, 0});
   return sections;
 }
 
@@ -181,7 +195,7 @@ std::vector<std::string_view> Verdict::Evidence() const {
       {"mpi", IsNotable(communication, whole)},
       {"nvtx", true},
       {"ops", true},
-      {"blocked", IsNotable(blocked_, wall)},
+      {"blocked", requests_headline_.empty() && IsNotable(blocked_, wall)},
       {"libraries", !CpuRemark().empty()},
       {"cpu", true},
       {"api", true}};

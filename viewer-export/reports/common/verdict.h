@@ -19,6 +19,7 @@ class Verdict {
  public:
   // In the order of the sections.
   enum class Topic : uint8_t {
+    kRequests,
     kGpu,
     kWall,
     kOpenMp,
@@ -50,6 +51,11 @@ class Verdict {
     std::vector<Cost> costs;
   };
 
+  // The costs of kRequests are shares of `extra`, the time by which slow requests were slow.
+  void AddRequests(std::string headline, uint64_t extra) {
+    requests_headline_ = std::move(headline);
+    requests_extra_ = extra;
+  }
   void AddSteps(const StepSeries& series);
   void AddLane(const LaneTimes& lane, GpuScope scope);
   void AddCost(Topic topic, const Item& item, uint64_t time) { costs_[Raw(topic)][item] += time; }
@@ -59,6 +65,8 @@ class Verdict {
   }
   // The part of kCpu that has this activity.
   void AddActivity(ActivityKind activity, uint64_t time) { activities_[activity] += time; }
+  // The part of the GPUs' idle time in which the host had launched nothing.
+  void AddStarvation(uint64_t time) { starved_ += time; }
   // The part of kWall in which the threads were blocked.
   void AddBlocked(uint64_t time) { blocked_ += time; }
   // Time of the topic's that is not to be listed.
@@ -84,14 +92,15 @@ class Verdict {
   uint64_t TotalOf(Topic topic) const;
   Section Largest(Topic topic, std::string headline, uint64_t whole, size_t most) const;
 
-  std::string steps_headline_;
+  std::string requests_headline_, steps_headline_;
+  uint64_t requests_extra_ = 0;
   uint64_t gpu_span_ = 0, gpu_busy_ = 0;
   uint64_t lane_spans_ = 0, exposed_communication_ = 0;  // Of every rank, also on a shared GPU.
   std::vector<double> busy_percents_;                    // Of each device, or stream.
   std::string_view lanes_ = "devices";
   std::set<Name> gpus_;
   uint64_t most_ranks_ = 0;  // That share one GPU.
-  uint64_t gpu_copying_ = 0;
+  uint64_t gpu_copying_ = 0, starved_ = 0;
   uint64_t waiting_ = 0, leaders_ = 0, blocked_ = 0;
   std::pair<Rank, uint64_t> latest_rank_{};
   std::map<ActivityKind, uint64_t> activities_;

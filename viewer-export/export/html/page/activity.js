@@ -21,7 +21,7 @@ const CHART_STYLES = {
   mpi: { title: "In MPI calls", total: "in MPI", layers: [{ label: "in MPI", color: "#8e63b8" }] },
   cpu: { title: "On the CPU", total: "CPU time", layers: [{ label: "CPU", color: "#3f9a83" }] },
   path: {
-    title: "Critical path",
+    title: "What the run was waiting for",
     total: "on the path",
     layers: [
       { label: "host", color: "#3f9a83" },
@@ -217,9 +217,12 @@ class ChartView {
   }
 }
 
-/** @param {Chart[]} charts */
-export function activityView(charts) {
-  if (charts.length === 0) return [];
+/**
+ * The cards of the critical path and of all other charts, which zoom together.
+ * @param {Chart[]} charts
+ */
+export function activityViews(charts) {
+  if (charts.length === 0) return [[], []];
   const lanes = charts.flatMap((chart) => chart.lanes);
   /** @type {Span} */
   const whole = [
@@ -227,25 +230,23 @@ export function activityView(charts) {
     Math.max(...lanes.map((lane) => lane.end)),
   ];
   const finest = Math.min(...charts.map((chart) => chart.binWidth));
-  const reset = button("Reset zoom", () => zoom(null));
+  const resets = [0, 1].map(() => button("Reset zoom", () => zoom(null)));
   const views = charts.map((chart) => new ChartView(chart, zoom));
 
   /** @param {Span | null} span */
   function zoom(span) {
-    reset.disabled = !span;
+    for (const reset of resets) reset.disabled = !span;
     const [from, to] = span ?? whole;
     for (const view of views) view.draw([from, Math.max(to, from + 8 * finest)]);
   }
 
   zoom(null);
-  const widths = [...new Set(charts.map((chart) => readableTime(chart.binWidth)))].join(" and ");
-  const hint = `Drag to zoom. Activity is averaged over bins of ${widths}.`;
-  return [
-    element(
-      "div",
-      "card",
-      ...views.map((view) => view.view()),
-      element("div", "toolbar", element("span", "hint", hint), element("span", "last", reset)),
-    ),
-  ];
+  return [true, false].map((isPath, index) => {
+    const own = views.filter(({ chart }) => (chart.name === "path") === isPath);
+    if (own.length === 0) return [];
+    const widths = [...new Set(own.map(({ chart }) => readableTime(chart.binWidth)))].join(" and ");
+    const hint = element("span", "hint", `Drag to zoom. Time is averaged over bins of ${widths}.`);
+    const toolbar = element("div", "toolbar", hint, element("span", "last", resets[index]));
+    return [element("div", "card", ...own.map((view) => view.view()), toolbar)];
+  });
 }

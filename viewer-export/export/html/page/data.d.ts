@@ -21,6 +21,8 @@ export interface Table {
   name: string;
   title: string;
   holdsFindings: boolean;
+  /** For each finding, its saving in words. */
+  savings?: string[];
   columns: Column[];
   rows: Cell[][];
   omittedRows: number;
@@ -95,6 +97,15 @@ export interface RankMatrix {
   cells: [row: number, column: number, total: number, from: number, to: number, most: number][];
 }
 
+export interface Latencies {
+  name: string;
+  count: number;
+  median: number;
+  p99: number;
+  /** The middles of those cells of a grid that hold requests. */
+  cells: [start: number, duration: number, count: number][];
+}
+
 export interface Report {
   title: string;
   run: string;
@@ -105,6 +116,7 @@ export interface Report {
   omittedWarnings: number;
   verdict: VerdictSection[];
   tables: Table[];
+  latencies: Latencies | null;
   charts: Chart[];
   flameGraphs: FlameGraph[];
   copySizes: { kind: string; bins: Bin[] }[];

@@ -1,5 +1,6 @@
-import { activityView } from "./activity.js";
+import { activityViews } from "./activity.js";
 import { element } from "./dom.js";
+import { requestsView, stepsView } from "./durations.js";
 import { flameView } from "./flame.js";
 import { histogramsView } from "./histograms.js";
 import { adviceView, headingView, verdictView, warningsView } from "./overview.js";
@@ -14,16 +15,26 @@ function showReport(report) {
   document.title = `${report.title} - gpuprof`;
   const advice = report.tables.find((table) => table.holdsFindings);
   const tables = report.tables.filter((table) => table !== advice);
+  // These come with their plots.
+  const leading = ["tail", "steps", "path"].map((name) => tables.find((t) => t.name === name));
+  const [tail, steps] = leading;
+  const [tailTable, stepsTable, pathTable] = leading.map((table) =>
+    table ? [tableView(table)] : [],
+  );
+  const [pathChart, activity] = activityViews(report.charts);
   const matrices = report.rankMatrices.filter(({ ranks }) => ranks > 1).map(rankMatrixView);
   /** @type {[id: string, title: string, parts: Child[]][]} */
   const sections = [
     ["verdict", "Verdict", verdictView(report.verdict)],
     ["advice", "Advice", advice ? adviceView(advice) : []],
-    ["activity", "Activity", activityView(report.charts)],
+    ["requests", "Requests", [...requestsView(report.latencies, tail), ...tailTable]],
+    ["steps", "Steps", report.latencies ? [] : [...stepsView(steps), ...stepsTable]],
+    ["path", "Critical path", [...pathChart, ...pathTable]],
+    ["activity", "Activity", activity],
     ["peers", "Peers", matrices.length > 0 ? [element("div", "matrices", ...matrices)] : []],
     ["flame-graphs", "Flame graphs", report.flameGraphs.map(flameView)],
     ["histograms", "Histograms", histogramsView(report)],
-    ["tables", "Tables", tables.map(tableView)],
+    ["tables", "Tables", tables.filter((table) => !leading.includes(table)).map(tableView)],
   ];
 
   const links = element("div", "", element("strong", "", "gpuprof"));

@@ -84,15 +84,11 @@ export function verdictView(sections) {
 
 /** @param {Table} advice */
 export function adviceView(advice) {
-  if (advice.rows.length === 0) {
-    return [element("p", "hint", "No findings: no fix would save 3% of the run.")];
-  }
-  const findings = advice.rows.map((row) => {
-    const columns = ["rule", "site", "saving_ns", "percent", "message", "whatif"];
-    const [rule, site, saving, percent, message, whatif] =
-      /** @type {[string, Code | null, number, number, Code, Code]} */ (
-        columns.map((name) => cellOf(advice, row, name))
-      );
+  if (advice.rows.length === 0) return [element("p", "hint", advice.footnote)];
+  const findings = advice.rows.map((row, index) => {
+    const [rule, site, message, command] = /** @type {[string, Code | null, Code, Code | null]} */ (
+      ["rule", "site", "message", "whatif"].map((name) => cellOf(advice, row, name))
+    );
     return element(
       "li",
       "",
@@ -100,11 +96,11 @@ export function adviceView(advice) {
         "h3",
         "",
         element("span", "rule", rule),
-        ` saves at most ${readableTime(Number(saving))} (${percent.toFixed(0)}%)`,
+        ` ${advice.savings?.[index]}`,
         site && element("span", "site", " in ", codeName(site)),
       ),
       element("p", "", wholeName(message)),
-      element("code", "", wholeName(whatif)),
+      command && element("code", "command", wholeName(command)),
     );
   });
   return [
