@@ -109,8 +109,8 @@ void CompleteKeepWhen(ParsedSettings& parsed) {
   constexpr uint64_t kDefaultKeepLast = 30'000'000'000;
   Settings& settings = parsed.settings;
   if (!settings.keep_when) return;
-  if (LacksNvtx(settings)) {
-    parsed.problems.emplace_back("GPROF_KEEP_WHEN needs nvtx in GPROF_TRACE");
+  if (LacksNvtx(settings) && !settings.sources.Has(Source::kTorch)) {
+    parsed.problems.emplace_back("GPROF_KEEP_WHEN needs nvtx or torch in GPROF_TRACE");
     settings.keep_when.reset();
   } else if (settings.keep_last_ns == 0) {
     settings.keep_last_ns = std::max(kDefaultKeepLast, 2 * settings.keep_when->limit_ns);

@@ -54,6 +54,9 @@ struct SlowRange {
   uint64_t limit_ns = 0;
 };
 
+// In the output folder. It has a folder for each snapshot of an incident.
+inline constexpr std::string_view kIncidentFolder = "incidents";
+
 struct Settings {
   std::string output = "gprof-out";
   Sources sources{Source::kCuda,   Source::kNvtx, Source::kCpu,

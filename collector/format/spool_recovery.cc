@@ -21,6 +21,12 @@ constexpr int kSnapshotAttempts = 8;
 // Far above what real rings hold. Damaged ones can refer to one large entry over and over.
 constexpr size_t kMaxRecoveredBytes = 256 << 20;
 
+struct UnreadRecords {
+  ChannelView view;
+  Cursor cursor;
+  uint64_t head;
+};
+
 SpoolTail Unusable(std::string problem) {
   return {.status = Status::kUnusable, .problem = std::move(problem)};
 }
@@ -50,6 +56,8 @@ SpoolTail Snapshot(std::string_view spool, uint64_t commits, bool live, Ending d
     tail.frames += framer.Wrap(message, sequence++);
   };
 
+  // All heads are read first, so that a live process's threads are cut at the same moment.
+  std::vector<UnreadRecords> channels;
   const uint64_t size = Load(header.size);
   uint64_t offset = kSpoolHeaderBytes;
   while (offset < size && offset + sizeof(ChannelHeader) <= spool.size()) {
@@ -62,21 +70,23 @@ SpoolTail Snapshot(std::string_view spool, uint64_t commits, bool live, Ending d
       break;
     }
     const auto* ring = reinterpret_cast<const uint64_t*>(start + sizeof(ChannelHeader));
-    const ChannelView view{{ring, ring_words}, {ring + ring_words, dictionary_words}};
-    Cursor cursor = channel.cursors[commits % 2];
+    const Cursor cursor = channel.cursors[commits % 2];
     uint64_t head = Load(channel.head);
     if (const uint64_t in_memory = Load(channel.in_memory_after)) {
       head = std::max(cursor.position, in_memory - 1);
     }
+    channels.push_back({{{ring, ring_words}, {ring + ring_words, dictionary_words}}, cursor, head});
+    offset += ChannelBytes(ring_words, dictionary_words);
+  }
+  for (auto& [view, cursor, head] : channels) {
     while (cursor.position != head) {
       if (recovered_bytes > kMaxRecoveredBytes ||
           !builder.Add(view, cursor, head, checkpoint.clock)) {
-        tail.damaged_bytes += 8 * std::min(head - cursor.position, ring_words);
+        tail.damaged_bytes += 8 * std::min(head - cursor.position, view.ring.size());
         break;
       }
       if (builder.Full()) finish_frame();
     }
-    offset += ChannelBytes(ring_words, dictionary_words);
   }
   // A live spool may have grown since it was mapped.
   if (offset < size && !live) tail.damaged_bytes += size - offset;

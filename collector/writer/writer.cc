@@ -66,6 +66,11 @@ Writer::Writer(const WriterOptions& options, const ProcessInfo& process,
   flight_ =
       std::make_unique<FlightRecorder>(FlightRecorder::Limits{process.keep_last, options.max_size},
                                        trace_, file_header + std::string(frame));
+  if (options.keep_when) {
+    incidents_ = std::make_unique<IncidentKeeper>(
+        *options.keep_when,
+        IncidentKeeper::Limits{process.keep_last, options.keep_count, options.max_size}, trace_);
+  }
   Commit();
   LogDebug({"recording to ", trace_.Path()});
 }
@@ -137,6 +142,7 @@ void Writer::Drain(Channel* channels, std::optional<TraceEnd> trace_end) {
          "lose the last 250 ms"});
     written_at_ = 0;  // The trace says that it has ended, until the next frame.
   }
+  const uint64_t all_read_until = trace_end ? trace_end->time : MonotonicNs();
   readings_.clear();
   for (Channel* channel = channels; channel != nullptr; channel = channel->next) {
     const format::ChannelHeader& header = channel->Header();
@@ -147,7 +153,14 @@ void Writer::Drain(Channel* channels, std::optional<TraceEnd> trace_end) {
   const uint64_t now = MonotonicNs();
   AddClockPair(clock_);
   if (spool_.Header() != nullptr) Store(spool_.Header()->alive_at, now);
+  DrainUntil(now, trace_end);
+  if (!incidents_) return;
+  incidents_->Advance(
+      frames_, {.process = process_, .alive_at = all_read_until, .wall_offset = wall_offset_},
+      /*is_last=*/closed_ || is_sealed_);
+}
 
+void Writer::DrainUntil(uint64_t now, std::optional<TraceEnd> trace_end) {
   while (const auto time = ChooseSlice(readings_, options_.max_size / kSlicesInMaxSize, clock_)) {
     ReadSlice();
     if (!closed_) WriteFrame(std::nullopt);
@@ -155,6 +168,7 @@ void Writer::Drain(Channel* channels, std::optional<TraceEnd> trace_end) {
     AdvanceFlightRecorder(std::min(*time, now));
   }
   ReadSlice();
+  if (incidents_ && trace_end) incidents_->ExplainIfNeverSeen();
   const bool due = process_has_changed_ || !builder_.Empty() || trace_end ||
                    written_revision_ != ProcessTablesRevision() ||
                    SteadyNs() - written_at_ >= kHeartbeat;
@@ -170,6 +184,7 @@ void Writer::ReadSlice() {
         return Fail({"recording stopped: something overwrote the profiler's buffers"});
       }
       flight_->Follow(reading.View(), from, reading.cursor.position, clock_);
+      if (incidents_) incidents_->Follow(reading.View(), from, reading.cursor.position, clock_);
       if (builder_.Full()) WriteFrame(std::nullopt);
     }
   }
@@ -314,6 +329,7 @@ void Writer::Close() {
 
 void Writer::ReleaseDescriptors() {
   if (flight_) flight_->ReleaseDescriptors();
+  if (incidents_) incidents_->ReleaseDescriptors();
   trace_.Close();
 }
 

@@ -10,6 +10,7 @@
 #include "collector/files/spool.h"
 #include "collector/files/trace_output.h"
 #include "collector/flight_recorder/flight_recorder.h"
+#include "collector/flight_recorder/incident_keeper.h"
 #include "collector/format/frame_builder.h"
 #include "collector/format/framing.h"
 #include "collector/writer/function_names.h"
@@ -48,6 +49,7 @@ class Writer {
  private:
   void CreateSpool(const std::string& stem, uint64_t token);
   void PublishSpool(uint64_t token, std::string_view first_frame);
+  void DrainUntil(uint64_t now, std::optional<TraceEnd> trace_end);
   void ReadSlice();
   void AdvanceFlightRecorder(uint64_t read_until);
   std::string_view BuildFrame(std::optional<TraceEnd> trace_end);
@@ -63,7 +65,8 @@ class Writer {
   WriterLink& link_;
   TraceOutput trace_;
   Spool spool_;
-  std::unique_ptr<FlightRecorder> flight_;  // Set unless the trace could not be created.
+  std::unique_ptr<FlightRecorder> flight_;     // Set unless the trace could not be created.
+  std::unique_ptr<IncidentKeeper> incidents_;  // Set with GPROF_KEEP_WHEN.
   std::string shared_spool_folder_;
   std::string process_;
   format::ClockMap clock_;

@@ -127,6 +127,8 @@ void ChooseOutput(Plan& plan) {
   settings.cache = MakeAbsolute("GPROF_CACHE", settings.cache);
   plan.output.folder = MakeAbsolute("GPROF_OUTPUT", settings.output);
   plan.output.max_size = settings.max_size;
+  plan.output.keep_when = settings.keep_when;
+  plan.output.keep_count = settings.keep_count;
   const std::string_view temporary = GetVariable("TMPDIR");
   plan.output.spool_folders = {"/dev/shm",
                                temporary.starts_with('/') ? std::string(temporary) : "/tmp"};

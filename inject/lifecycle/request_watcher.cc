@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "collector/files/trace_output.h"
+#include "collector/writer/process_info.h"
 #include "inject/session/capture.h"
 #include "inject/session/session.h"
 
@@ -25,6 +26,15 @@ std::optional<CaptureRequest> ReadRequest(const std::string& path) {
 bool PredatesRank(const CaptureRequest& request) {
   const uint64_t age_of_rank = SteadyNs() - ThePlan().window.origin;
   return request.time < KernelClockNs(CLOCK_REALTIME) - age_of_rank;
+}
+
+// The folder is gone if the command has stopped waiting.
+void Answer(const CaptureRequest& request, bool has_acted) try {
+  std::string path = ThePlan().output.folder + "/" + request.AnswerFolder() + "/";
+  path.append(has_acted ? CaptureRequest::kActed : "").append(ToHex(RandomToken()));
+  const format::File answer(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+} catch (const std::bad_alloc&) {
+  LogDebug({"out of memory for answering a request"});
 }
 
 }  // namespace
@@ -62,7 +72,9 @@ void RequestWatcher::Run() {
   while (OpenOrBetweenCaptures()) {
     CheckForRequest();
     if (!has_checked_.exchange(true)) wakeup_.Notify();
-    if (wakeup_.WaitFor(CaptureRequest::kPollInterval, [&] { return stopping_.load(); })) return;
+    const uint64_t next = std::min(SteadyNs() + CaptureRequest::kPollInterval, close_at_);
+    if (wakeup_.WaitUntil(next, [&] { return stopping_.load(); })) return;
+    if (SteadyNs() >= close_at_) Want(false);
   }
 }
 
@@ -71,10 +83,26 @@ void RequestWatcher::CheckForRequest() {
   if (!request || request == std::exchange(latest_, request)) return;
   // Only a request that the first check finds is judged by its time, which another host's clock
   // gave.
-  if (has_checked_ || !PredatesRank(*request)) return WantCapture(request->start);
+  if (has_checked_) return Obey(*request, 0);
+  const uint64_t now = KernelClockNs(CLOCK_REALTIME);
+  if (!PredatesRank(*request)) return Obey(*request, now - std::min(now, request->time));
   if (request->start) {
     StoreRemark({"a `gpuprof start` from before this rank began was ignored"});
   }
+}
+
+void RequestWatcher::Obey(const CaptureRequest& request, uint64_t age) {
+  const bool was_wanted = is_wanted_;
+  const bool is_timed = request.length != 0;
+  Want(request.start && (!is_timed || age < request.length));
+  if (is_wanted_ && is_timed) close_at_ = SteadyNs() + (request.length - age);
+  Answer(request, is_wanted_ != was_wanted);
+}
+
+void RequestWatcher::Want(bool wanted) {
+  is_wanted_ = wanted;
+  close_at_ = kNever;
+  WantCapture(wanted);
 }
 
 }  // namespace gpuprof

@@ -22,11 +22,15 @@ class RequestWatcher {
  private:
   void Run();
   void CheckForRequest();
+  void Obey(const format::CaptureRequest& request, uint64_t age);
+  void Want(bool wanted);
 
   OwnThread thread_;
   Wakeup wakeup_;
   std::atomic<bool> stopping_{false}, has_checked_{false};
   std::optional<format::CaptureRequest> latest_;
+  bool is_wanted_ = false;
+  uint64_t close_at_ = kNever;  // In SteadyNs, for `start --for`.
 };
 
 }  // namespace gpuprof

@@ -115,10 +115,12 @@ void DefineRecord(CLI::App& command, Arguments& arguments) {
 void DefineInfo(CLI::App& command, Arguments& arguments) {
   AddReadOptions(command, arguments);
   AddTableFormat(command, arguments);
+  AddList(command, "--report", "NAME", arguments.reports, "Only this table: processes or captures");
 }
 
 void DefineSummary(CLI::App& command, Arguments& arguments) {
-  DefineInfo(command, arguments);
+  AddReadOptions(command, arguments);
+  AddTableFormat(command, arguments);
   command.add_flag("--all", arguments.all, "Every table, not only those that bear on the verdict");
   AddTableOptions(command, arguments);
 }
@@ -175,7 +177,8 @@ void DefineWhatif(CLI::App& command, Arguments& arguments) {
   command.add_flag("--keep-start-up", arguments.keep_start_up,
                    "Change neither start-up nor shutdown");
   AddValue(command, "--on-rank", "LIST", arguments.on_ranks, "Change only these ranks: 0,4-7");
-  DefineInfo(command, arguments);
+  AddReadOptions(command, arguments);
+  AddTableFormat(command, arguments);
   AddStackOptions(command, arguments);
 }
 
@@ -202,6 +205,22 @@ void DefineRequest(CLI::App& command, Arguments& arguments) {
       ->required();
 }
 
+void DefineStart(CLI::App& command, Arguments& arguments) {
+  DefineRequest(command, arguments);
+  AddValue(command, "--for", "TIME", arguments.capture_length,
+           "Close the capture after this long, and wait for that: 10s");
+}
+
+void DefineSnapshot(CLI::App& command, Arguments& arguments) {
+  command.add_option("folder", arguments.paths, "The job's output folder")
+      ->type_name("DIR")
+      ->required();
+  AddValue(command, "-o,--output", "DIR", arguments.output,
+           "A folder without traces (default: a new one in the job's)");
+  AddValue(command, "--run", "ID", arguments.run, "Save this run (default: all that are running)");
+  AddRankAndSymbolOptions(command, arguments);
+}
+
 struct Command {
   std::string_view name;
   const char* purpose;
@@ -216,10 +235,13 @@ constexpr Command kCommands[] = {
      "mpirun -n 4 gpuprof record --duration 30s -o out -- ./app",
      "gpuprof record --trace +torch,+shapes,+memory -- python train.py\n"
      "gpuprof record --capture nvtx:step --ranks 0 -- ./app"},
-    {"start", "Open a capture in a job that runs with --capture manual", DefineRequest, RunStart,
-     "gpuprof start out"},
+    {"start", "Open a capture in a job that runs with --capture manual", DefineStart, RunStart,
+     "gpuprof start out", "gpuprof start out --for 10s"},
     {"stop", "Close that capture", DefineRequest, RunStop, "gpuprof stop out"},
-    {"info", "List the recorded processes", DefineInfo, RunInfo, "gpuprof info out"},
+    {"snapshot", "Save what a running job has kept so far; it records on", DefineSnapshot,
+     RunSnapshot, "gpuprof snapshot out -o incident"},
+    {"info", "List the recorded processes, and their captures", DefineInfo, RunInfo,
+     "gpuprof info out"},
     {"summary", "Print the verdict, the findings and the tables that bear on them", DefineSummary,
      RunSummary, "gpuprof summary out",
      "gpuprof summary out --all\n"

@@ -69,6 +69,7 @@ int RunDemo(const Arguments& arguments);
 int RunDoctor(const Arguments& arguments);
 int RunStart(const Arguments& arguments);
 int RunStop(const Arguments& arguments);
+int RunSnapshot(const Arguments& arguments);
 
 // The values of --report for `diff`.
 std::vector<std::string_view> DiffReportNames();

@@ -94,6 +94,18 @@ OwnTraces FindOwnTraces(const std::string& folder, const std::string& recorder) 
   return own;
 }
 
+// The snapshots that this recorder's processes have saved for GPROF_KEEP_WHEN.
+std::vector<std::string> FindOwnIncidents(const Settings& settings, const std::string& recorder) {
+  std::vector<std::string> files;
+  std::error_code error;
+  for (fs::directory_iterator entry(fs::path(settings.output) / kIncidentFolder, error), end;
+       entry != end; entry.increment(error)) {
+    if (entry->path().filename().native().find(HostMarker()) == std::string::npos) continue;
+    std::ranges::move(FindOwnTraces(entry->path(), recorder).files, std::back_inserter(files));
+  }
+  return files;
+}
+
 // Of a job's recorders, only that of the lowest rank that records says where the traces are.
 bool SpeaksForJob(const Settings& settings, const OwnTraces& own) {
   const uint32_t speaker = settings.ranks ? std::ranges::min(settings.ranks->ranges).first : 0;
@@ -113,6 +125,7 @@ void Conclude(const Settings& settings, const std::string& recorder, const Child
   const auto exited =
       WIFEXITED(child.status) ? std::optional(static_cast<Pid>(child.pid)) : std::nullopt;
   if (pack) PackAll(own.files, {}, notes, exited);
+  if (pack && settings.keep_when) PackAll(FindOwnIncidents(settings, recorder), {}, notes);
   if (settings.log == LogLevel::kQuiet) return;
   Warn(notes);
   if (!SpeaksForJob(settings, own)) return;

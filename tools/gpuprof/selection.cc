@@ -169,10 +169,7 @@ std::vector<Job> Selection::Prepare(Passes passes) && {
   request_.passes = passes;
   std::vector<Job> jobs;
   jobs.reserve(runs_.size());
-  for (Run& run : runs_) {
-    jobs.push_back(PrepareJob(std::move(run), request_, notes_, team_));
-    jobs.back().request_name = request_.request_name;
-  }
+  for (Run& run : runs_) jobs.push_back(PrepareJob(std::move(run), request_, notes_, team_));
   return jobs;
 }
 

@@ -1,4 +1,4 @@
-// The commands that print tables: `info` and `summary`.
+// `gpuprof summary`, and what the commands that print tables share.
 #include "tools/gpuprof/tables.h"
 
 #include <sys/ioctl.h>
@@ -14,7 +14,6 @@
 #include "viewer-export/export/tables/table_writers.h"
 #include "viewer-export/reports/brief.h"
 #include "viewer-export/reports/empty_reports.h"
-#include "viewer-export/reports/processes.h"
 
 namespace gpuprof {
 namespace {
@@ -44,26 +43,6 @@ void WriteOne(const Table& table, TableFormat format, Output& output) {
   if (format == TableFormat::kTable) WriteText(table, TerminalWidth(), output);
   if (format == TableFormat::kCsv) WriteCsv(table, output);
   if (format == TableFormat::kJson) WriteJson(table, output);
-}
-
-int RunInfo(const Arguments& arguments) {
-  const TableFormat format = FormatOf(arguments);
-  const std::vector<Job> jobs = Selection(arguments, Selection::KeepAllRuns).Prepare({});
-  uint64_t bytes = 0;
-  Notes notes;
-  for (const Job& job : jobs) {
-    bytes += BytesOf(job.share);
-    notes.Merge(job.notes);
-  }
-  const Table table = [&] {
-    const ProgressBar bar("reading", bytes);
-    return ListProcesses(jobs, notes);
-  }();
-  Warn(notes);
-  const auto output = StandardOutput();
-  WriteOne(table, format, *output);
-  output->Finish();
-  return 0;
 }
 
 int RunSummary(const Arguments& arguments) {

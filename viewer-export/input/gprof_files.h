@@ -1,6 +1,7 @@
 // What the commands do with our own files, beside reading them.
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,6 +25,12 @@ Trace OpenTraceInMemory(const std::string& name, std::string content);
 // own. If so, SaveImported writes that, and finishes the output.
 bool WasJustImported(const Trace& trace);
 void SaveImported(const Trace& trace, Output& output);
+
+// Writes a copy of a trace, with what its spool holds, and finishes the output. The copy of one
+// that is running ends as a snapshot, and has every event from before `asked_at`, for which this
+// may wait. Throws Error.
+void SaveSnapshot(const std::string& path, std::chrono::system_clock::time_point asked_at,
+                  Output& output, Notes& notes);
 
 // Makes a trace readable anywhere: folds its spool in, and appends the names of its addresses.
 // It only appends, and only what is new. Throws Error if it cannot, as while the process still

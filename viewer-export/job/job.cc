@@ -6,6 +6,7 @@
 
 #include "viewer-export/base/error.h"
 #include "viewer-export/job/clock_alignment.h"
+#include "viewer-export/job/job_captures.h"
 #include "viewer-export/job/job_steps.h"
 #include "viewer-export/job/transfer_numbers.h"
 
@@ -75,9 +76,11 @@ Job PrepareJob(Run run, const JobRequest& request, Notes notes, Team& team) {
   job.reading = request.reading;
   job.notes = std::move(notes);
   job.passes = request.passes;
+  job.request_name = request.request_name;
   job.passes.steps |= request.steps || !request.step_name.empty();
   // A window is the same stretch of time on every host.
-  job.passes.clocks |= job.passes.matching || job.passes.steps || !job.reading.window.IsWholeRun();
+  job.passes.clocks |= job.passes.matching || job.passes.steps || request.capture ||
+                       !job.reading.window.IsWholeRun();
   std::vector<Trace>& traces = job.run.traces;
   const auto is_selected = [&](Rank rank) {
     return !request.is_selected || request.is_selected(rank);
@@ -93,6 +96,7 @@ Job PrepareJob(Run run, const JobRequest& request, Notes notes, Team& team) {
                   [&] { job.matched = MatchCalls(traces, job.notes, team); });
   }
   NoteWindowAfterEnd(job);
+  if (request.capture) NarrowToCapture(job, *request.capture, is_selected);
   if (job.passes.steps) FindSteps(job, request, is_selected, team);
   if (job.passes.shared_gpus)
     job.gpus = std::make_unique<JobGpus>(traces, job.reading.window, team);

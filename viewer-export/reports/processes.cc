@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "viewer-export/base/parallel.h"
+#include "viewer-export/job/job_captures.h"
 
 namespace gpuprof {
 namespace {
@@ -51,6 +52,39 @@ Table ListProcesses(std::span<const Job> jobs, Notes& notes) {
     const std::lock_guard lock(mutex);
     notes.Merge(its_notes);
   });
+  return table;
+}
+
+Table ListCaptures(std::span<const Job> jobs) {
+  using enum Unit;
+  Table table{.name = "captures",
+              .title = "Captures, for --capture",
+              .columns = {{"run", kText},
+                          {"capture", kNumber},
+                          {"start_ns", kNanoseconds},
+                          {"duration_ns", kNanoseconds},
+                          {"ranks", kNumber},
+                          {"processes", kNumber}}};
+  for (const Job& job : jobs) {
+    struct Extent {
+      RunTime begin = RunTime::kMax, end = RunTime::kMin;
+      uint64_t ranks = 0, processes = 0;
+    };
+    std::map<uint64_t, Extent> extents;
+    for (const Traces rank : SplitByRank(job.run.traces)) {
+      const Window window = job.reading.WindowOf(rank[0].process.rank);
+      for (const RankCapture& capture : CapturesOfRank(rank)) {
+        if (capture.end < window.from || capture.begin >= window.to) continue;
+        Extent& all = extents[capture.number];
+        all = {std::min(all.begin, capture.begin), std::max(all.end, capture.end), all.ranks + 1,
+               all.processes + capture.processes};
+      }
+    }
+    for (const auto& [number, all] : extents) {
+      table.rows.push_back({Name(job.run.id), number, static_cast<uint64_t>(Raw(all.begin)),
+                            static_cast<uint64_t>(all.end - all.begin), all.ranks, all.processes});
+    }
+  }
   return table;
 }
 

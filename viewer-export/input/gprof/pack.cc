@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstring>
 #include <protozero/pbf_builder.hpp>
+#include <thread>
 
 #include "collector/format/spool_recovery.h"
 #include "viewer-export/base/error.h"
@@ -103,7 +104,60 @@ std::string Obstacle(const TraceFile& file) {
   return "";
 }
 
+// Without the spool, which may be on another host, only a later frame shows that none is missing.
+bool HasAllUntil(const TraceFile& file, std::chrono::system_clock::time_point time) {
+  const std::chrono::nanoseconds written(Raw(file.info.alive_at) + file.info.process.wall_offset);
+  return !file.info.running || file.spool_was_read || written >= time.time_since_epoch();
+}
+
+std::string SnapshotEnd(const TraceFile& file, std::string_view last_message) {
+  std::string message = FactsOf(last_message);
+  protozero::pbf_builder<FrameTag> frame(message);
+  {
+    protozero::pbf_builder<format::EndTag> end(frame, FrameTag::kEnd);
+    end.add_uint32(format::EndTag::kReason, Raw(format::Ending::kSnapshot));
+    end.add_uint64(format::EndTag::kTime, Raw(file.info.alive_at));
+  }
+  return std::string(format::Framer().Wrap(message, file.next_sequence));
+}
+
 }  // namespace
+
+void SaveSnapshot(const std::string& path, std::chrono::system_clock::time_point asked_at,
+                  Output& output, Notes& notes) {
+  using namespace std::chrono_literals;
+  // An idle process writes a frame every 5 s, and a network folder is synced as often.
+  const auto deadline = asked_at + 11s;
+  TraceFile file = Open(path);
+  while (!HasAllUntil(file, asked_at) && std::chrono::system_clock::now() < deadline) {
+    std::this_thread::sleep_for(250ms);
+    file = Open(path);
+  }
+  if (!HasAllUntil(file, asked_at)) {
+    notes.Add(
+        NoteKind::kEndedEarly,
+        path + " has stopped growing and its spool is not here, so its last events may be missing");
+  }
+  if (file.lost_bytes != 0) {
+    notes.Add(NoteKind::kDamage,
+              fmt::format("{} bytes of {} or its spool are unreadable", file.lost_bytes, path));
+  }
+
+  FrameReader reader(file.bytes);
+  uint64_t size = file.bytes.Size();
+  std::string end;
+  // A running process may be in the middle of a write.
+  if (const auto last = file.info.running ? reader.Before(size) : std::nullopt) {
+    size = last->end;
+    end = SnapshotEnd(file, last->message);
+  }
+  constexpr uint64_t kChunkBytes = 1 << 20;
+  for (uint64_t offset = 0; offset < size; offset += kChunkBytes) {
+    output << reader.Read(offset, std::min(kChunkBytes, size - offset));
+  }
+  output << end;
+  output.Finish();
+}
 
 void PackTrace(const std::string& path, Symbolizer& symbolizer, Notes& notes,
                std::optional<Pid> exited) {
@@ -113,7 +167,8 @@ void PackTrace(const std::string& path, Symbolizer& symbolizer, Notes& notes,
   flock(output.Get(), LOCK_EX);
 
   TraceFile file = Open(path);
-  if (!file.info.running) {
+  // The spool that a snapshot names is that of the trace which it was copied from.
+  if (!file.info.running && file.info.ending != format::Ending::kSnapshot) {
     const Process& process = file.info.process;
     const auto death = process.pid == exited ? format::Ending::kExit : format::Ending::kUnclean;
     if (format::FoldSpool(file.SpoolPath(), path, process.token, death)) {
