@@ -148,16 +148,18 @@ void DefineDiff(CLI::App& command, Arguments& arguments) {
   command.add_option("paths", arguments.paths, "A (before) and B (after), or a folder with both")
       ->type_name("PATH")
       ->required();
-  AddValue(command, "--fail-above", "PERCENT", arguments.fail_above,
-           "Exit with 3 if a total grew by more, beyond noise");
+  AddList(command, "--fail-above", "LIMIT", arguments.fail_above,
+          "Exit with 3 if, beyond noise, a total grew by over 5%, or a range's percentile: "
+          "request:p99=10%");
   AddValue(command, "-o,--output", "DIR", arguments.output,
-           "Write differential folded stacks here");
+           "Write differential folded stacks here, and the page as diff.html");
   AddList(command, "--report", "LIST", arguments.reports, Listed(DiffReportNames()))
       ->delimiter(',');
-  AddTableFormat(command, arguments);
+  AddValue(command, "--format", "FORMAT", arguments.table_format,
+           "table (default), csv, json, or html for a page");
   AddValue(command, "--limit", "N", arguments.limit, "Rows in a table (default 20; 0 for all)");
   AddList(command, "--by", "UNIT", arguments.by,
-          "Compare the mean step, or the whole run: step, run");
+          "Compare the mean step or request, or the whole run: step, request, run");
   AddValue(command, "--run-a", "ID", arguments.run_a, "The run of A, as `gpuprof info` names it");
   AddValue(command, "--run-b", "ID", arguments.run_b, "The run of B");
   AddRankAndSymbolOptions(command, arguments);
@@ -258,7 +260,8 @@ constexpr Command kCommands[] = {
      RunImport, "gpuprof import report.nsys-rep -o out",
      "gpuprof import logs/*.pt.trace.json.gz -o out"},
     {"diff", "Show what changed between two runs", DefineDiff, RunDiff, "gpuprof diff before after",
-     "gpuprof diff before after --fail-above 5% -o stacks"},
+     "gpuprof diff before after --fail-above 5% -o stacks\n"
+     "gpuprof diff before after --fail-above request:p99=10% --format html -o page"},
     {"whatif", "Predict the run's time after a change", DefineWhatif, RunWhatif,
      "gpuprof whatif out --scale load_batch=0.5",
      "gpuprof whatif out --no-sync train.py:42\n"

@@ -42,7 +42,8 @@ struct Arguments {
   bool merge = false;
   bool gzip = false;
 
-  std::optional<std::string> run_a, run_b, fail_above;
+  std::optional<std::string> run_a, run_b;
+  std::vector<std::string> fail_above;
 
   std::vector<std::string> scales, no_sync, ideal;
   std::optional<std::string> on_ranks;

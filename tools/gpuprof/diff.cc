@@ -1,13 +1,13 @@
 #include "viewer-export/reports/diff/diff.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <filesystem>
 
 #include "collector/setting_values.h"
+#include "tools/gpuprof/diff_gate.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/output_folder.h"
 #include "tools/gpuprof/progress_bar.h"
@@ -15,9 +15,8 @@
 #include "tools/gpuprof/table_options.h"
 #include "tools/gpuprof/tables.h"
 #include "viewer-export/base/error.h"
-#include "viewer-export/base/quantities.h"
+#include "viewer-export/export/diff_page/diff_page.h"
 #include "viewer-export/export/escape.h"
-#include "viewer-export/export/readable.h"
 #include "viewer-export/export/stacks/folded.h"
 #include "viewer-export/export/tables/table_writers.h"
 #include "viewer-export/job/job_steps.h"
@@ -27,31 +26,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kGateFailed = 3;
 constexpr size_t kDefaultRows = 20;
-constexpr size_t kLongestName = 100;  // In a message.
+// These follow the DiffKinds, as in DiffReportNames.
+constexpr size_t kTotalsTable = kDiffKinds, kLatencyTable = kDiffKinds + 1;
+
+enum class DiffUnit : uint8_t { kStep, kRequest, kRun };
 
 struct DiffOptions {
-  TableFormat format;
-  std::vector<size_t> tables;  // A DiffKind each, or kDiffKinds for the totals.
-  DiffKindSet kinds;           // Those that are read.
-  bool names_kinds = false;
-  std::optional<bool> by_step;  // Empty unless the user has chosen.
+  TableFormat format = TableFormat::kTable;
+  bool is_page = false;
+  std::vector<size_t> tables;
+  DiffKindSet kinds;  // Those that are read.
+  bool names_kinds = false, names_tables = false;
+  std::optional<DiffUnit> unit;  // Empty unless the user has chosen.
   size_t limit = SIZE_MAX;
-  std::optional<double> percent;
+  GateLimits gate;
 };
-
-double PercentOf(const std::string& value) {
-  std::string_view text = Trim(value);
-  if (text.ends_with('%')) text.remove_suffix(1);
-  double percent = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), percent);
-  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(percent) ||
-      percent < 0) {
-    RejectValue("--fail-above", value, "a percentage, such as 5% or 0.5%");
-  }
-  return percent;
-}
 
 DiffOptions OptionsOf(const Arguments& arguments) {
   if (arguments.paths.size() > 2) {
@@ -60,11 +50,14 @@ DiffOptions OptionsOf(const Arguments& arguments) {
                     "several files, give their folder",
                     arguments.paths.size()));
   }
-  DiffOptions options{.format = FormatOf(arguments)};
+  DiffOptions options{.names_tables = !arguments.reports.empty()};
+  const size_t format = Choose("format", arguments.table_format, {"table", "csv", "json", "html"});
+  options.is_page = format > Raw(TableFormat::kJson);
+  if (!options.is_page) options.format = TableFormat(format);
   for (const std::string& name : arguments.reports) {
     const size_t table = Choose("report", name, DiffReportNames());
     if (std::ranges::count(options.tables, table) == 0) options.tables.push_back(table);
-    if (table != kDiffKinds) options.kinds.insert(static_cast<DiffKind>(table));
+    if (table < kDiffKinds) options.kinds.insert(static_cast<DiffKind>(table));
   }
   if (options.format == TableFormat::kCsv && options.tables.size() != 1) {
     throw UsageError("CSV holds one table; choose it with --report: " + Listed(DiffReportNames()));
@@ -74,16 +67,15 @@ DiffOptions OptionsOf(const Arguments& arguments) {
     for (size_t i = 0; i < kDiffKinds; ++i) options.kinds.insert(static_cast<DiffKind>(i));
   }
   if (options.tables.empty()) {
-    options.tables = {kDiffKinds};
+    options.tables = {kLatencyTable, kTotalsTable};
     options.tables.insert(options.tables.end(), options.kinds.begin(), options.kinds.end());
   }
   options.limit = LimitOf(arguments, options.format == TableFormat::kTable ? kDefaultRows : 0);
-  if (arguments.steps || arguments.step) options.by_step = true;
+  if (arguments.steps || arguments.step) options.unit = DiffUnit::kStep;
   for (const std::string& unit : arguments.by) {
-    options.by_step = Choose("--by value", unit, {"step", "run"}) == 0;
+    options.unit = DiffUnit(Choose("--by value", unit, {"step", "request", "run"}));
   }
-  if (!options.by_step && (arguments.from || arguments.to)) options.by_step = false;
-  if (arguments.fail_above) options.percent = PercentOf(*arguments.fail_above);
+  options.gate = ParseGateLimits(arguments.fail_above);
   return options;
 }
 
@@ -148,9 +140,41 @@ struct Side {
     NarrowToSteps(job, job.share, chosen, Team::Alone());
   }
 
+  // Returns the range's name, which it finds if `range` is empty.
+  Name ReadLatenciesOf(Name range) {
+    if (latencies.contains(range)) return range;
+    const ProgressBar bar(fmt::format("finding the requests of {}", letter), Chosen().traces);
+    Latencies found = ReadLatencies(job, range);
+    range = found.range;
+    if (!range.Empty()) latencies.emplace(range, std::move(found));
+    return range;
+  }
+
+  void RequireRange(Name range) const {
+    if (latencies.at(range).Count() != 0) return;
+    throw Error(fmt::format("{} has no whole range named '{}'; `--report nvtx` lists its ranges",
+                            letter, range.View()));
+  }
+
+  // Start-up and shutdown take as long for few requests as for many, and are left out.
+  void KeepRequests(Name range) {
+    RequireRange(range);
+    requests = &latencies.at(range);
+    const auto narrow = [&](Window& window) {
+      window = {window.Clamp(RunTime{Raw(requests->first_start)}),
+                window.Clamp(RunTime{Raw(requests->last_end)} + 1), /*by_launch=*/true};
+    };
+    narrow(job.reading.window);
+    for (auto& [rank, window] : job.reading.rank_windows) narrow(window);
+  }
+
   void Read(const DiffKindSet& kinds) {
     const ProgressBar bar(fmt::format("reading {}", letter), Chosen().traces);
-    profile = ReadDiffProfile(job, kinds, notes);
+    profile = ReadDiffProfile(job, kinds, notes, /*by_request=*/requests != nullptr);
+    if (requests != nullptr) {
+      profile.steps = Measure::OfDurations(requests->Count(), requests->stats.Total(),
+                                           requests->sum_of_squares);
+    }
     if (!steps) return;
     const auto [first, end] = *steps;
     uint64_t sum = 0;
@@ -171,9 +195,18 @@ struct Side {
     return std::ranges::count(Chosen().traces, format::Ending::kTimer, &Trace::ending) != 0;
   }
 
+  std::string Heading() const {
+    std::string text = DescribeRun(Chosen(), Chosen().traces);
+    if (steps) text += fmt::format("; the mean of steps {}-{}", steps->first, steps->end - 1);
+    if (requests != nullptr) text += fmt::format("; the mean of {} requests", requests->Count());
+    return text;
+  }
+
   std::string_view letter;
   Job job;
   std::optional<StepInterval> steps;  // If the runs are compared by step.
+  std::map<Name, Latencies> latencies;
+  const Latencies* requests = nullptr;  // If they are compared by request.
   Notes notes;
   DiffProfile profile;
   Notes stack_notes;  // Of a second pass, which repeats those of the first.
@@ -194,6 +227,56 @@ bool DifferInSteps(const Side& a, const Side& b) {
   return !of_a.marker.Empty();
 }
 
+bool DifferInRequests(const Side& a, const Side& b, Name range) {
+  const uint64_t of_a = a.latencies.at(range).Count(), of_b = b.latencies.at(range).Count();
+  if (of_a == of_b || of_a == 0 || of_b == 0) return false;
+  Say(
+      fmt::format("A has {} requests (range '{}') and B has {}, so times are per request; --by "
+                  "run compares the sums",
+                  of_a, range.View(), of_b));
+  return true;
+}
+
+// The range that marks a request, or none if the runs are not of a service.
+Name RequestRange(Side& a, const Arguments& arguments, const DiffOptions& options) {
+  if (options.unit == DiffUnit::kStep && !arguments.range) return {};
+  const Name found = a.ReadLatenciesOf(Name(arguments.range.value_or("")));
+  if (!found.Empty() || options.unit != DiffUnit::kRequest) return found;
+  throw Error("found no range that marks a request; name it with --range");
+}
+
+void ChooseUnit(Side& a, Side& b, Name request, const Arguments& arguments,
+                std::optional<DiffUnit> unit) {
+  // A misspelt --range would otherwise go unnoticed.
+  if (arguments.range) {
+    for (const Side* side : {&a, &b}) side->RequireRange(request);
+  }
+  if (!unit && !request.Empty() && DifferInRequests(a, b, request)) unit = DiffUnit::kRequest;
+  const bool has_window = arguments.from || arguments.to;
+  if (!unit && request.Empty() && !has_window && DifferInSteps(a, b)) unit = DiffUnit::kStep;
+  for (Side* side : {&a, &b}) {
+    if (unit == DiffUnit::kStep) side->KeepWholeSteps(arguments);
+    if (unit == DiffUnit::kRequest) side->KeepRequests(request);
+  }
+}
+
+// The usual ones, and those that are gated, of each range that both runs have.
+std::vector<PercentileChange> ComparePercentiles(const Side& a, const Side& b,
+                                                 const GateLimits& gate) {
+  std::vector<PercentileChange> changes;
+  for (const auto& [range, before] : a.latencies) {
+    const Latencies& after = b.latencies.at(range);
+    if (before.Count() == 0 || after.Count() == 0) continue;
+    std::set<double> chosen{50, 90, 99};
+    for (const PercentileLimit& limit : gate.percentiles) {
+      if (limit.range == range) chosen.insert(limit.percentile);
+    }
+    const std::vector percentiles(chosen.begin(), chosen.end());
+    std::ranges::move(ComparePercentiles(before, after, percentiles), std::back_inserter(changes));
+  }
+  return changes;
+}
+
 void WriteStacks(const fs::path& folder, Side& a, Side& b) {
   CreateOutputFolder(folder);
   for (const Side* side : {&a, &b}) LimitReadersToThoseOf(side->job.share, folder);
@@ -206,29 +289,32 @@ void WriteStacks(const fs::path& folder, Side& a, Side& b) {
   Say("wrote diff_stacks.txt, diff_gpu_stacks.txt to " + folder.native());
 }
 
-void WarnOfLosses(const Side& side, std::string_view false_impression) {
+void AddLosses(const Side& side, std::string_view false_impression,
+               std::vector<std::string>& warnings) {
   std::vector<std::string> lines = side.notes.Lines();
   for (const std::string& line : side.stack_notes.Lines()) {
     if (std::ranges::count(lines, line) == 0) lines.push_back(line);
   }
-  for (const std::string& line : lines) Warn(fmt::format("{}: {}", side.letter, line));
+  for (const std::string& line : lines)
+    warnings.push_back(fmt::format("{}: {}", side.letter, line));
   if (side.profile.is_incomplete) {
-    Warn(
+    warnings.push_back(
         fmt::format("{} is incomplete, so what looks like {} may be missing events; "
                     "such verdicts end in ?",
                     side.letter, false_impression));
   }
 }
 
-void WarnOfUnlikeRuns(const Side& a, const Side& b, bool has_end_time) {
+void AddDifferences(const Side& a, const Side& b, bool has_end_time,
+                    std::vector<std::string>& warnings) {
   const size_t processes_a = a.Chosen().traces.size(), processes_b = b.Chosen().traces.size();
   if (a.Ranks() != b.Ranks()) {
-    Warn(
+    warnings.push_back(
         fmt::format("A has {} but B has {}, and times are sums over ranks; --rank "
                     "compares the same ones",
                     DescribeRanks(a.Ranks()), DescribeRanks(b.Ranks())));
   } else if (processes_a != processes_b) {
-    Warn(
+    warnings.push_back(
         fmt::format("the number of processes is {} in A but {} in B, and times are sums "
                     "over them",
                     processes_a, processes_b));
@@ -236,114 +322,73 @@ void WarnOfUnlikeRuns(const Side& a, const Side& b, bool has_end_time) {
   for (size_t kind = 0; kind < kDiffKinds; ++kind) {
     const bool a_lacks = a.profile.rows[kind].empty();
     if (a_lacks == b.profile.rows[kind].empty() || kDiffReports[kind].is_waiting) continue;
-    Warn(fmt::format("only {} has {}; check that both runs recorded the same sources",
-                     a_lacks ? "B" : "A", kDiffReports[kind].subject));
+    warnings.push_back(fmt::format("only {} has {}; check that both runs recorded the same sources",
+                                   a_lacks ? "B" : "A", kDiffReports[kind].subject));
   }
-  if (!a.steps && (has_end_time || a.EndedByTimer() || b.EndedByTimer())) {
-    Warn(
+  if (!a.profile.steps && (has_end_time || a.EndedByTimer() || b.EndedByTimer())) {
+    warnings.push_back(
         "in a fixed time (--to or GPROF_DURATION) a slower program does less rather than "
         "take longer, which totals and --fail-above miss; compare the counts and means");
   }
 }
 
-void WriteTables(const Diff& diff, const Side& a, const Side& b, const DiffOptions& options) {
+std::vector<Table> TablesOf(const Diff& diff, std::span<const PercentileChange> percentiles,
+                            const DiffOptions& options) {
   std::vector<Table> tables;
-  tables.reserve(options.tables.size());
   for (const size_t table : options.tables) {
-    tables.push_back(table == kDiffKinds ? diff.Totals()
-                                         : diff.Rows(static_cast<DiffKind>(table), options.limit));
+    if (table == kLatencyTable && percentiles.empty() && !options.names_tables) continue;
+    tables.push_back(table == kTotalsTable ? diff.Totals()
+                     : table == kLatencyTable
+                         ? diff.Percentiles(percentiles)
+                         : diff.Rows(static_cast<DiffKind>(table), options.limit));
   }
+  return tables;
+}
+
+void WriteTables(std::span<const Table> tables, const Side& a, const Side& b,
+                 const DiffOptions& options) {
   const auto output = StandardOutput();
   if (tables.size() == 1) {
     WriteOne(tables[0], options.format, *output);
   } else if (options.format == TableFormat::kJson) {
     WriteJson(tables, *output);
   } else {
-    for (const Side* side : {&a, &b}) {
-      const Run& run = side->Chosen();
-      *output << (side == &a ? "A (before): " : "B (after):  ")
-              << TerminalText(DescribeRun(run, run.traces));
-      if (const auto& steps = side->steps) {
-        *output << fmt::format("; the mean of steps {}-{}", steps->first, steps->end - 1);
-      }
-      *output << '\n';
-    }
-    *output << '\n';
+    *output << "A (before): " << TerminalText(a.Heading()) << '\n'
+            << "B (after):  " << TerminalText(b.Heading()) << "\n\n";
     WriteText(tables, TerminalWidth(), *output, /*are_all=*/false);
   }
   output->Finish();
 }
 
-// "grew by 2.00 ms (20.0%), from 10.0 ms to 12.0 ms"
-std::string DescribeGrowth(const Change& change) {
-  const uint64_t before = change.before.time;
-  if (before == 0) return "is new, with " + ReadableTime(change.after.time);
-  return fmt::format("grew by {} ({:.1f}%), from {} to {}", ReadableTime(change.Size()),
-                     100.0 * change.Size() / before, ReadableTime(before),
-                     ReadableTime(change.after.time));
-}
+bool IsPageName(const fs::path& path) { return path.extension() == ".html"; }
 
-void SayCause(const RowChange& row) {
-  const auto brief = [](Name name) { return ShortenCode(TerminalText(name.View()), kLongestName); };
-  const auto& [domain, name, site] = row.key;
-  const bool has_children = row.self.after.time != row.shown.after.time;
-  Say(fmt::format("  {}{}{}{} {}", has_children ? "the self time of " : "", brief(name),
-                  domain.Empty() ? "" : " in " + brief(domain),
-                  site.text.Empty() ? "" : " at " + brief(site.text), DescribeGrowth(row.self)));
-}
-
-// Explains the outcome, and returns the exit status.
-int ApplyGate(const Diff& diff, const Side& b, double percent, bool judges_waiting) {
-  if (std::ranges::all_of(b.profile.rows, [](const auto& rows) { return rows.empty(); })) {
-    throw Error(
-        "--fail-above has nothing to judge, as B has no rows; check --report, --from, "
-        "--to and the sources that were recorded");
-  }
-  const std::string flag = fmt::format("--fail-above {:g}%", percent);
-  bool failed = false;
-  for (const auto [kind, outcome] : diff.Gate(percent / 100, judges_waiting)) {
-    const Change total = diff.Total(kind);
-    const std::string growth =
-        fmt::format("{} {}", kDiffReports[kind].subject, DescribeGrowth(total));
-    if (outcome == Excess::Outcome::kWithinNoise) {
-      Say(fmt::format("{}, which is within the noise of {}; a longer run would tell more", growth,
-                      ReadableTime(total.noise)));
-    } else if (outcome == Excess::Outcome::kTooSmall) {
-      Say(fmt::format("{}, which is too little of the run to fail; --report {} gates it alone",
-                      growth, kDiffReports[kind].name));
-    } else {
-      failed = true;
-      Say(fmt::format("{} failed: {}", flag, growth));
-      for (const RowChange* row : diff.Causes(kind)) SayCause(*row);
-    }
-  }
-  if (failed) return kGateFailed;
-  const Change& elapsed = diff.Elapsed();
-  if (!elapsed.IsNoise() && elapsed.GrewByOver(percent / 100, elapsed.before.time)) {
-    Warn(
-        fmt::format("elapsed time {}; waiting is gated only inside an NVTX range, or with --report "
-                    "idle,waits,mpi",
-                    DescribeGrowth(elapsed)));
-  }
-  Say(flag + (b.profile.is_incomplete ? " passed, but B is incomplete and may hide a regression"
-                                      : " passed"));
-  return 0;
+// To the folder of -o, or else to stdout unless that is a terminal.
+void WritePage(const DiffPage& page, const fs::path& given, const Side& a, const Side& b) {
+  if (given.empty() && isatty(STDOUT_FILENO) == 0) return WriteDiffPage(page, *StandardOutput());
+  const fs::path path = IsPageName(given) ? given : given / "diff.html";
+  const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  CreateOutputFolder(folder);
+  for (const Side* side : {&a, &b}) LimitReadersToThoseOf(side->job.share, folder);
+  WriteDiffPage(page, *FileOutput(path));
+  Say("wrote " + path.native());
 }
 
 }  // namespace
 
 std::vector<std::string_view> DiffReportNames() {
   std::vector<std::string_view> names = NamesOf(kDiffReports);
-  names.push_back(kDiffTotals);
+  names.insert(names.end(), {kDiffTotals, kDiffLatency});
   return names;
 }
 
 int RunDiff(const Arguments& arguments) {
-  const DiffOptions options = OptionsOf(arguments);
+  DiffOptions options = OptionsOf(arguments);
   const std::string &path_a = arguments.paths.front(), &path_b = arguments.paths.back();
   std::error_code error;
   const bool share_folder = fs::equivalent(path_a, path_b, error);
-  const Passes passes = PassesForDiff(options.kinds) | Passes{.steps = options.by_step != false};
+  const bool may_be_by_step =
+      options.unit ? options.unit == DiffUnit::kStep : !arguments.from && !arguments.to;
+  const Passes passes = PassesForDiff(options.kinds) | Passes{.steps = may_be_by_step};
   Side b("B", arguments, passes, path_b, arguments.run_b, nullptr);
   Side a("A", arguments, passes, path_a, arguments.run_a, share_folder ? &b : nullptr);
   if (share_folder && a.Chosen().id == b.Chosen().id) {
@@ -355,19 +400,40 @@ int RunDiff(const Arguments& arguments) {
     }
     Warn("A and B are the same run");
   }
-  if (options.by_step ? *options.by_step : DifferInSteps(a, b)) {
-    for (Side* side : {&a, &b}) side->KeepWholeSteps(arguments);
+  const Name request = RequestRange(a, arguments, options);
+  std::set<Name> ranges = options.gate.NameRanges(request);
+  if (!request.Empty()) ranges.insert(request);
+  for (const Name range : ranges) {
+    for (Side* side : {&a, &b}) side->ReadLatenciesOf(range);
   }
+  ChooseUnit(a, b, request, arguments, options.unit);
   a.Read(options.kinds);
   b.Read(options.kinds);
-  if (!arguments.output.empty()) WriteStacks(arguments.output, a, b);
+  if (!arguments.output.empty() && !(options.is_page && IsPageName(arguments.output))) {
+    WriteStacks(arguments.output, a, b);
+  }
 
-  WarnOfLosses(a, "a regression");
-  WarnOfLosses(b, "an improvement");
-  WarnOfUnlikeRuns(a, b, arguments.to.has_value());
+  std::vector<std::string> warnings;
+  AddLosses(a, "a regression", warnings);
+  AddLosses(b, "an improvement", warnings);
+  AddDifferences(a, b, arguments.to.has_value(), warnings);
+  for (const std::string& warning : warnings) Warn(warning);
   const Diff diff(a.profile, b.profile);
-  WriteTables(diff, a, b, options);
-  return options.percent ? ApplyGate(diff, b, *options.percent, options.names_kinds) : 0;
+  const std::vector<PercentileChange> percentiles = ComparePercentiles(a, b, options.gate);
+  const std::vector<Table> tables = TablesOf(diff, percentiles, options);
+  if (!options.is_page) WriteTables(tables, a, b, options);
+  const GateResult gate =
+      ApplyGate(options.gate, {diff, b.profile, options.names_kinds, percentiles, a.latencies,
+                               b.latencies, ShellWord(path_b)});
+  if (options.is_page) {
+    DiffPage page{a.Heading(), b.Heading(), gate.Title(), gate.lines, warnings, {}, tables};
+    for (const auto& [range, before] : a.latencies) {
+      page.charts.push_back({&before, &b.latencies.at(range)});
+    }
+    WritePage(page, arguments.output, a, b);
+  }
+  for (const std::string& line : gate.lines) Say(line);
+  return gate.status;
 }
 
 }  // namespace gpuprof

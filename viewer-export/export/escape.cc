@@ -99,4 +99,16 @@ std::string TerminalText(std::string_view text) {
   return line;
 }
 
+std::string HtmlText(std::string_view text) {
+  std::string html;
+  for (const char byte : TerminalText(text)) {
+    if (std::string_view("&<>\"'").find(byte) == std::string_view::npos) {
+      html += byte;
+    } else {
+      html += fmt::format("&#{};", int{byte});
+    }
+  }
+  return html;
+}
+
 }  // namespace gpuprof

@@ -25,4 +25,7 @@ std::string FoldedFrame(std::string_view text);
 // One line for a terminal, with controls and invalid bytes spelt out: "\x1b".
 std::string TerminalText(std::string_view text);
 
+// The same line, for HTML's text or a quoted attribute.
+std::string HtmlText(std::string_view text);
+
 }  // namespace gpuprof

@@ -10,6 +10,11 @@ namespace gpuprof {
 
 inline constexpr size_t kDefaultWidth = 120;
 
+// A cell as people read it, with its unit, and safe for a terminal.
+std::string CellText(const Cell& cell, const Column& column);
+// The columns that people see in a grid, where there is room for all.
+std::vector<size_t> ShownColumns(const Table& table);
+
 // For people: readable units, and names shortened and columns left out to fit `width`.
 void WriteText(const Table& table, size_t width, Output& output);
 // Those of `tables` that have rows. If they `are_all`, and not the user's choice, the findings come

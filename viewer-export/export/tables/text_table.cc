@@ -32,7 +32,7 @@ struct Shown {
 };
 using Layout = std::vector<Shown>;
 
-std::string CellText(const Cell& cell, Unit unit) {
+std::string ValueText(const Cell& cell, Unit unit) {
   if (const auto* text = std::get_if<Name>(&cell)) return TerminalText(text->View());
   if (const auto* real = std::get_if<double>(&cell)) {
     return unit == Unit::kPercent ? fmt::format("{:.1f}", *real) : fmt::format("{:.2f}", *real);
@@ -40,17 +40,12 @@ std::string CellText(const Cell& cell, Unit unit) {
   if (const auto* change = std::get_if<int64_t>(&cell)) {
     if (unit == Unit::kInstant) return ReadableInstant(*change);
     const uint64_t size = *change < 0 ? 0 - static_cast<uint64_t>(*change) : *change;
-    return (*change < 0 ? "-" : *change > 0 ? "+" : "") + CellText(size, unit);
+    return (*change < 0 ? "-" : *change > 0 ? "+" : "") + ValueText(size, unit);
   }
   const auto* number = std::get_if<uint64_t>(&cell);
   if (number == nullptr) return "-";
   if (unit == Unit::kNanoseconds) return ReadableTime(*number);
   return unit == Unit::kBytes ? ReadableBytes(*number) : std::to_string(*number);
-}
-
-std::string CellText(const Cell& cell, const Column& column) {
-  const std::string text = CellText(cell, column.unit);
-  return column.unit == Unit::kGpuId ? WithShortUuid(text) : text;
 }
 
 bool IsBlank(const Cell& cell) {
@@ -64,14 +59,8 @@ size_t IndentOf(const Shown& shown, const Row& row) {
 
 Layout NaturalLayout(const Table& table) {
   Layout layout;
-  for (size_t i = 0; i < table.columns.size(); ++i) {
+  for (const size_t i : ShownColumns(table)) {
     const Column& column = table.columns[i];
-    if (column.hidden || column.unit == Unit::kLevel || column.unit == Unit::kHistogram) continue;
-    if (column.unit == Unit::kRemark) continue;
-    const auto is_hidden = [&](const Row& row) {
-      return column.hidden_if_blank ? IsBlank(row[i]) : row[i] == Cell();
-    };
-    if (std::ranges::all_of(table.rows, is_hidden)) continue;
     Shown shown{i, column, std::string(column.Heading()), std::string(column.Heading()).size(),
                 i > 0 && table.columns[i - 1].unit == Unit::kLevel};
     for (const Row& row : table.rows) {
@@ -188,6 +177,25 @@ void WriteHistogram(const Histogram& bins, size_t width, Output& output) {
 }
 
 }  // namespace
+
+std::string CellText(const Cell& cell, const Column& column) {
+  const std::string text = ValueText(cell, column.unit);
+  return column.unit == Unit::kGpuId ? WithShortUuid(text) : text;
+}
+
+std::vector<size_t> ShownColumns(const Table& table) {
+  std::vector<size_t> shown;
+  for (size_t i = 0; i < table.columns.size(); ++i) {
+    const Column& column = table.columns[i];
+    if (column.hidden || column.unit == Unit::kLevel || column.unit == Unit::kHistogram) continue;
+    if (column.unit == Unit::kRemark) continue;
+    const auto is_hidden = [&](const Row& row) {
+      return column.hidden_if_blank ? IsBlank(row[i]) : row[i] == Cell();
+    };
+    if (!std::ranges::all_of(table.rows, is_hidden)) shown.push_back(i);
+  }
+  return shown;
+}
 
 void WriteText(const Table& table, size_t width, Output& output) {
   if (!table.title.empty()) output << table.title << " (" << table.name << ")\n";

@@ -12,8 +12,6 @@ namespace gpuprof {
 namespace {
 
 constexpr double kStandardErrors = 3;
-// Clocks and caches shift all of a run's events together, which their spread cannot show.
-constexpr double kDrift = 0.02;
 // Starting processes takes this long on a busy machine.
 constexpr uint64_t kLeastElapsedNoise = 100'000'000;
 // The gate takes a total to be at least the largest one divided by this.
@@ -78,6 +76,7 @@ Change::Change(const Measure& from, const Measure& to, uint64_t least_noise)
 
 Diff::Diff(const DiffProfile& before, const DiffProfile& after)
     : is_by_step_(before.steps && after.steps),
+      is_by_request_(is_by_step_ && before.steps_are_requests),
       steps_before_(before.steps && after.steps ? before.steps->count : 1),
       steps_after_(before.steps && after.steps ? after.steps->count : 1),
       elapsed_(ElapsedChange(before, after)),
@@ -128,9 +127,12 @@ Name Diff::VerdictOn(const Change& change, bool is_by_chance) const {
     return Name(change.Size() == 0 ? "same" : "noise");
   }
   const bool grew = is_new || change.Growth() > 0;
-  const std::string word = is_new ? "new" : is_gone ? "gone" : grew ? "slower" : "faster";
+  return Doubted(is_new ? "new" : is_gone ? "gone" : grew ? "slower" : "faster", grew);
+}
+
+Name Diff::Doubted(const std::string& verdict, bool grew) const {
   const bool may_be_loss = grew ? before_is_incomplete_ : after_is_incomplete_;
-  return Name(may_be_loss ? word + "?" : word);
+  return Name(may_be_loss ? verdict + "?" : verdict);
 }
 
 void Diff::AppendChange(Row& row, const Change& change, bool is_by_chance) const {
@@ -142,7 +144,9 @@ void Diff::AppendChange(Row& row, const Change& change, bool is_by_chance) const
 
 Table Diff::Totals() const {
   Table table{.name = kDiffTotals,
-              .title = is_by_step_ ? "Changes in the mean step" : "Changes overall",
+              .title = is_by_request_ ? "Changes in the mean request"
+                       : is_by_step_  ? "Changes in the mean step"
+                                      : "Changes overall",
               .columns = {{"name", Unit::kText}}};
   AddChangeColumns(table.columns);
   AppendChange(table.rows.emplace_back(Row{Name("elapsed")}), elapsed_, false);
@@ -152,8 +156,10 @@ Table Diff::Totals() const {
                  Total(static_cast<DiffKind>(kind)), ComesByChance(kind));
   }
   if (!is_by_step_) return table;
-  table.columns.push_back(Column{"before_steps", Unit::kNumber}.Hidden());
-  table.columns.push_back(Column{"after_steps", Unit::kNumber}.Hidden());
+  table.columns.push_back(
+      Column{is_by_request_ ? "before_requests" : "before_steps", Unit::kNumber}.Hidden());
+  table.columns.push_back(
+      Column{is_by_request_ ? "after_requests" : "after_steps", Unit::kNumber}.Hidden());
   for (Row& row : table.rows) row.insert(row.end(), {steps_before_, steps_after_});
   return table;
 }
@@ -194,6 +200,26 @@ Table Diff::Rows(DiffKind kind, size_t limit) const {
     row.push_back(is_by_step_ ? Cell(1.0 * after.count / steps_after_) : after.count);
     if (!is_sampled) row.insert(row.end(), {change.before_mean, change.after_mean});
     if (has_site) row.push_back(TextCell(change.before_site));
+  }
+  return table;
+}
+
+Table Diff::Percentiles(std::span<const PercentileChange> changes) const {
+  using enum Unit;
+  Table table{.name = kDiffLatency,
+              .title = "Changes in latency",
+              .columns = {{"name", kText}, {"percentile", kText}}};
+  AddChangeColumns(table.columns);
+  table.columns.insert(table.columns.end(), {Column{"before_count", kNumber}.Expendable(4),
+                                             Column{"after_count", kNumber}.Expendable(3)});
+  for (const PercentileChange& change : changes) {
+    const int64_t growth = change.Growth();
+    const Name verdict = !change.IsNoise() ? Doubted(growth > 0 ? "slower" : "faster", growth > 0)
+                         : change.HasTooFew() ? Name("too few")
+                                              : Name(growth == 0 ? "same" : "noise");
+    table.rows.push_back({change.range, Name(change.PercentileName()), change.before, change.after,
+                          growth, change.before == 0 ? Cell() : 100.0 * growth / change.before,
+                          change.noise, verdict, change.before_count, change.after_count});
   }
   return table;
 }

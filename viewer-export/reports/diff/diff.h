@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "viewer-export/reports/common/table.h"
+#include "viewer-export/reports/diff/percentiles.h"
 #include "viewer-export/reports/diff/profile.h"
 
 namespace gpuprof {
@@ -31,7 +32,7 @@ inline constexpr DiffReport kDiffReports[kDiffKinds] = {
     {"waits", "Changes in the waits of threads", "waiting time", 1'000'000, true},
     {"mpi", "Changes in MPI and NCCL calls", "communication time", 1'000'000, true},
 };
-inline constexpr std::string_view kDiffTotals = "totals";
+inline constexpr std::string_view kDiffTotals = "totals", kDiffLatency = "latency";
 
 struct Change {
   Change(const Measure& from, const Measure& to, uint64_t least_noise);
@@ -66,7 +67,7 @@ struct Excess {
 
 class Diff {
  public:
-  // If the profiles have steps, every time is that of the mean step.
+  // If the profiles have steps, every time is that of the mean step, or request.
   Diff(const DiffProfile& before, const DiffProfile& after);
 
   // Nested time counts once.
@@ -77,6 +78,7 @@ class Diff {
   Table Totals() const;
   // Largest change first.
   Table Rows(DiffKind kind, size_t limit) const;
+  Table Percentiles(std::span<const PercentileChange> changes) const;
 
   // `limit` is a fraction.
   std::vector<Excess> Gate(double limit, bool judges_waiting = false) const;
@@ -87,9 +89,10 @@ class Diff {
   uint64_t LeastNoise(size_t kind) const;
   void AppendChange(Row& row, const Change& change, bool is_by_chance) const;
   Name VerdictOn(const Change& change, bool is_by_chance) const;
+  Name Doubted(const std::string& verdict, bool grew) const;
 
   std::array<std::vector<RowChange>, kDiffKinds> rows_;
-  bool is_by_step_;
+  bool is_by_step_, is_by_request_;      // The second implies the first.
   uint64_t steps_before_, steps_after_;  // 1 for whole runs.
   Change elapsed_;
   bool before_is_incomplete_, after_is_incomplete_;

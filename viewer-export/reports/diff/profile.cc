@@ -105,8 +105,9 @@ void AddIdle(const IdleRow& idle, DiffProfile& profile) {
 
 class Reducer final : public Fact {
  public:
-  Reducer(Facts& facts, DiffKindSet kinds)
+  Reducer(Facts& facts, DiffKindSet kinds, bool by_request)
       : kinds_(std::move(kinds)),
+        by_request_(by_request),
         window_(facts.Need({.clocks = true}).reading.window),
         sites_(facts.Get<Sites>(size_t{0})),
         samples_(kinds_.contains(kDiffCpu) ? &facts.Get<SampleWeights>(false) : nullptr),
@@ -140,6 +141,7 @@ class Reducer final : public Fact {
 
   void OnRange(const Range& range) override {
     if (!kinds_.contains(kDiffNvtx)) return;
+    if (by_request_ && range.first.time < window_.from && range.last.time >= window_.to) return;
     const Label& label = *range.annotation.label;
     Add({kDiffNvtx, {label.domain, label.name}}, range.Duration(), range.self);
   }
@@ -238,6 +240,7 @@ class Reducer final : public Fact {
   }
 
   DiffKindSet kinds_;
+  bool by_request_;
   Window window_;
   Sites& sites_;
   const SampleWeights* samples_;  // Null unless CPU time is compared.
@@ -267,13 +270,16 @@ Measure Measure::OfDurations(uint64_t count, uint64_t sum, Uint128 sum_of_square
 }
 
 Passes PassesForDiff(const DiffKindSet& kinds) {
-  return Facts::PassesFor([&](Facts& facts) { facts.Get<Reducer>(kinds); });
+  return Facts::PassesFor([&](Facts& facts) { facts.Get<Reducer>(kinds, false); });
 }
 
-DiffProfile ReadDiffProfile(const Job& job, const DiffKindSet& kinds, Notes& notes) {
+DiffProfile ReadDiffProfile(const Job& job, const DiffKindSet& kinds, Notes& notes,
+                            bool by_request) {
   notes.Merge(job.notes);
-  const auto facts = DeriveFacts(job, [&](Facts& some) { some.Get<Reducer>(kinds); }, notes);
-  DiffProfile profile = facts->Get<Reducer>(kinds).TakeProfile();
+  const auto facts =
+      DeriveFacts(job, [&](Facts& some) { some.Get<Reducer>(kinds, by_request); }, notes);
+  DiffProfile profile = facts->Get<Reducer>(kinds, by_request).TakeProfile();
+  profile.steps_are_requests = by_request;
   std::set<NoteKind> losses = notes.KindsWith(Severity::kDataLoss);
   if (!kinds.contains(kDiffKernels) && !kinds.contains(kDiffMemcpy) && !kinds.contains(kDiffIdle)) {
     losses.erase(NoteKind::kLaunchesUnreported);

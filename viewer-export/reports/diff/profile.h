@@ -26,6 +26,9 @@ enum DiffKind : uint8_t {
 };
 using DiffKindSet = std::set<DiffKind>;
 
+// Clocks and caches shift all of a run's events together, which their spread cannot show.
+inline constexpr double kDrift = 0.02;
+
 // A sum of times, and how it would vary if its terms were drawn again. All are integers, so that
 // the order of merging cannot matter.
 struct Measure {
@@ -69,13 +72,16 @@ struct DiffProfile {
   std::array<std::map<DiffKey, DiffCost>, kDiffKinds> rows;
   uint64_t elapsed = 0;
   bool is_incomplete = false;  // Events are known to be missing.
-  // The durations of the steps that were read, if the runs are to be compared by step.
+  // The durations of the steps or requests that were read, if the runs are compared by those.
   std::optional<Measure> steps;
+  bool steps_are_requests = false;
 };
 
 Passes PassesForDiff(const DiffKindSet& kinds);
 
-// Rows of other kinds than `kinds` are left out. `notes` gets the job's too.
-DiffProfile ReadDiffProfile(const Job& job, const DiffKindSet& kinds, Notes& notes);
+// Rows of other kinds than `kinds` are left out. `notes` gets the job's too. With `by_request`, so
+// are ranges that last for the whole window: their time is the run's, whatever it served.
+DiffProfile ReadDiffProfile(const Job& job, const DiffKindSet& kinds, Notes& notes,
+                            bool by_request = false);
 
 }  // namespace gpuprof
