@@ -1,5 +1,6 @@
 #include "viewer-export/derive/grouping.h"
 
+#include "viewer-export/derive/range_index.h"
 #include "viewer-export/derive/step_times.h"
 
 namespace gpuprof {
@@ -13,14 +14,37 @@ size_t RowKey::Hash::operator()(const RowKey& key) const {
          mix(rank + 65'537 * key.step, process) * 0x94D049BB133111EB +
          mix(thread, device + key.gpu_id.Id()) * 0xD6E8FEB86659FD93 +
          mix(peer, key.communicator.Id() + key.module.Id()) * 0xE7037ED1A0B428DB +
-         mix(stream, size) * 0xA0761D6478BD642F + mix(key.launch_site.Id(), key.shape.Id());
+         mix(stream, size) * 0xA0761D6478BD642F + mix(key.launch_site.Id(), key.shape.Id()) +
+         mix(key.range.payload.bits, key.range.name.Id() + key.range.category.Id()) *
+             0x8EBC6AF09C88C6E3;
 }
 
 Grouping::Grouping(Facts& facts, const RowOptions& options)
     : options_(options),
       sites_(facts.Get<Sites>(options.stack_depth)),
       gpus_(options.by_device ? &facts.Get<GpuIds>() : nullptr),
-      steps_(options.by_step ? &facts.Get<StepTimes>() : nullptr) {}
+      steps_(options.by_step ? &facts.Get<StepTimes>() : nullptr),
+      ranges_(options != options.WithoutRanges() ? &facts.Get<RangeIndex>() : nullptr) {}
+
+RangeKey Grouping::Chosen(const RangeKey& key) const {
+  return {options_.by_range ? key.name : Name(), options_.by_category ? key.category : Name(),
+          options_.by_payload ? key.payload : Payload()};
+}
+
+RangeKey Grouping::RangeAt(Tid tid, Task task, RunTime time) const {
+  return ranges_ != nullptr ? Chosen(ranges_->At(tid, task, time)) : RangeKey();
+}
+
+RangeKey Grouping::RangeOf(const Subject& subject) const {
+  if (const Annotation* own = subject.annotation) {
+    return Chosen({Name(), CategoryOf(*own->label), own->TypedPayload()});
+  }
+  if (subject.task && subject.tid && subject.time) {
+    return RangeAt(*subject.tid, *subject.task, *subject.time);
+  }
+  const Call* call = subject.time ? nullptr : subject.call;
+  return call != nullptr ? RangeAt(call->tid, call->task, call->Start()) : RangeKey();
+}
 
 uint64_t Grouping::StepAt(RunTime time) const {
   static_assert(StepTimes::kNoStep == RowKey::kNone);
@@ -64,6 +88,7 @@ RowKey Grouping::KeyOf(OwnKey own, const Subject& subject) {
                           : subject.call != nullptr ? subject.call->Start()
                                                     : operation->start);
   }
+  if (ranges_ != nullptr) key.range = RangeOf(subject);
   if (options_.by_shape) key.shape = subject.shape;
   if (options_.by_site) key.site = SiteOf(subject);
   if (options_.by_launch_site && subject.launch_stack) {

@@ -99,11 +99,14 @@ class Grouping final : public TraceFact {
   void Begin(const TraceContext& context) override { process_ = &context.trace.process; }
 
  private:
+  RangeKey Chosen(const RangeKey& key) const;
+  RangeKey RangeOf(const Subject& subject) const;
+
   RowOptions options_;
   Sites& sites_;
-  GpuIds* gpus_;                        // Null unless rows are split by device.
-  const StepTimes* steps_ = nullptr;    // Null unless rows are split by step.
-  const RangeIndex* ranges_ = nullptr;  // Null unless rows are split by what ranges have.
+  GpuIds* gpus_;                      // Null unless rows are split by device.
+  const StepTimes* steps_ = nullptr;  // Null unless rows are split by step.
+  RangeIndex* ranges_ = nullptr;      // Null unless rows are split by what ranges have.
   const Process* process_ = nullptr;
 };
 

@@ -11,6 +11,7 @@ namespace {
 // A gap has no size or shape, and its place is not simply that of its operation.
 RowOptions GroupOptions(RowOptions options) {
   options.by_peer = options.by_communicator = options.by_module = false;
+  options = options.WithoutRanges();
   options.by_size = options.by_shape = options.by_site = false;
   options.stack_depth = 0;
   return options;

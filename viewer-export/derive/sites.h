@@ -24,6 +24,8 @@ struct Subject {
   CommunicatorId communicator{};
   std::optional<Name> module;              // In place of that of the event's innermost frame.
   const Annotation* annotation = nullptr;  // Of a range.
+  // Set for a moment at `time` that is to be split by the ranges around it.
+  std::optional<Task> task{};
 
   static Subject Of(const Call& call) { return {.tid = call.tid, .call = &call}; }
   static Subject Of(const Operation& operation, const Call* launch) {

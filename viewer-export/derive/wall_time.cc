@@ -70,12 +70,12 @@ uint32_t WallTime::RowOf(const WallKey& key) {
 }
 
 WallKey WallTime::KeyOf(const ThreadMoment& moment) {
-  const Call call{
-      .label = moment.call, .tid = moment.tid, .stack = moment.stack, .task = moment.task};
+  const Call call{.label = moment.call, .tid = moment.tid, .stack = moment.stack};
   Subject subject = moment.call != nullptr
                         ? Subject::Of(call)
                         : Subject{.tid = moment.tid, .sampled_stack = moment.stack};
   subject.time = moment.start;
+  subject.task = moment.task;
   const Name site = moment.is_unsampled ? Name(kUnsampledFrame) : grouping_.SiteOf(subject);
   WallKey key{grouping_.KeyOf({Name(StateName(moment.state)), site}, subject),
               moment.state,
@@ -105,7 +105,8 @@ void WallTime::End() {
   // A loop has the same few moments again and again, and a key is slow to make.
   const auto inputs_of_key = [&](const ThreadMoment& moment) {
     return std::tuple(moment.tid, moment.state, moment.stack, moment.call, moment.is_unsampled,
-                      moment.is_parked, grouping_.StepAt(moment.start));
+                      moment.is_parked, grouping_.StepAt(moment.start),
+                      grouping_.RangeAt(moment.tid, moment.task, moment.start));
   };
   std::array<std::pair<decltype(inputs_of_key({})), uint32_t>, 1024> recent{};
   std::optional<Tid> described;

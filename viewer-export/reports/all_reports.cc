@@ -2,6 +2,7 @@
 
 // In the order in which they are shown. Each is defined beside its report.
 #define GPUPROF_REPORTS(X) \
+  X(kTailReport)           \
   X(kPathReport)           \
   X(kStepsReport)          \
   X(kGpuReport)            \

@@ -52,6 +52,10 @@ std::string WhyEmpty(std::string_view report, Traces traces) {
   if (importer == kChromeExport && report == "cpu") {
     return "cpu has no rows: a Chrome export has no samples; read the trace or its SQLite export";
   }
+  if (report == "tail") {
+    return "tail has no rows: no instance of a repeated range is slow; put an NVTX range around "
+           "each request, or name one with --range";
+  }
   if (report == "steps") {
     return "steps has no rows: no range and no pattern of calls repeats here; put an NVTX range or "
            "a record_function block around the step, or name one with --step";

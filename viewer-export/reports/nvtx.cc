@@ -11,11 +11,13 @@ struct Ranges : RangeTimes {
                            Column{"gpu_span_ns", Unit::kNanoseconds}.Expendable(5).HiddenIfBlank(),
                            Column{"idle_ns", Unit::kNanoseconds}.Expendable(2).HiddenIfBlank(),
                            Column{"depth", Unit::kRate}.Expendable(4).HiddenIfBlank(),
-                           Column{"open", Unit::kNumber}.HiddenIfBlank()});
+                           Column{"open", Unit::kNumber}.HiddenIfBlank(),
+                           Column{"p99_ns", Unit::kNanoseconds}.Expendable(8)});
   }
   void AppendTo(Row& row, double percent) const {
     stats.AppendTo(row, percent);
-    row.insert(row.end(), {self, gpu_time, gpu_span, starvation.idle, MeanDepth(), open});
+    row.insert(row.end(), {self, gpu_time, gpu_span, starvation.idle, MeanDepth(), open,
+                           stats.Quantile(0.99)});
   }
 };
 
@@ -30,7 +32,8 @@ class NvtxReport : public RangeReport<Ranges> {
   void OnRange(const Range& range) override {
     const Label& label = *range.annotation.label;
     const Name name = raw_names_ ? Name(range.annotation.RawName()) : label.name;
-    Add(range, RowOf(label, {label.domain, name}, {.tid = range.tid, .time = range.start}));
+    Add(range, RowOf(label, {label.domain, name},
+                     {.tid = range.tid, .time = range.start, .annotation = &range.annotation}));
   }
 
   void OnOperator(const TorchOperator& op) override {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "viewer-export/derive/graph/dependencies.h"
+#include "viewer-export/reports/advice/findings.h"
 #include "viewer-export/reports/advice/rule.h"
 #include "viewer-export/reports/common/report.h"
 
@@ -28,10 +29,32 @@ bool ChangesStartUp(const Scenario& scenario, const Graph& graph, const Critical
   return changed > path.Duration() / 1000;
 }
 
+// A service waits for requests, so only its requests tell which of its threads' waits are losses.
+void SetAsideWaits(advice::Losses& losses) {
+  using enum State;
+  for (const State state : {kIo, kSleep, kLock, kChild, kGil}) {
+    losses.SetAside([&](const advice::Loss& loss) { return loss.cost.state == state; },
+                    {std::string(StateName(state)), "", 1});
+  }
+}
+
+Row RowOf(const advice::Finding& finding, int64_t whole, Cell command) {
+  return {Name(finding.rule),
+          TextCell(finding.site),
+          finding.cost,
+          Name(finding.message),
+          finding.saving,
+          100.0 * finding.saving / std::max<int64_t>(whole, 1),
+          command};
+}
+
 class AdviceReport : public FactReport {
  public:
   AdviceReport(Facts& facts, const RowOptions& /*options*/)
-      : dependencies_(Dependencies::Of(facts)), ranks_(facts.Get<RankTimes>(size_t{0})) {}
+      : dependencies_(Dependencies::Of(facts)),
+        ranks_(facts.Get<RankTimes>(size_t{0})),
+        slow_(facts.Get<serving::SlowRequests>(Requests::Scope::kServices)),
+        recompilations_(facts.Get<Recompilations>()) {}
 
   Table Tabulate(const TableOptions& options) override {
     // By FindingColumn.
@@ -43,9 +66,49 @@ class AdviceReport : public FactReport {
                             {"percent", Unit::kPercent},
                             {"whatif", Unit::kText}},
                 .form = Table::Form::kFindings};
+    const RequestSeries& series = slow_.Series();
+    if (!series.is_service) {
+      AddFindingsOfRun(options, {}, table);
+      table.Order(options, "saving_ns");
+      return table;
+    }
+
+    // Savings of the p99 do not compare with those of the run, and come first.
+    const advice::Findings findings = advice::FindSlowRequests(slow_);
+    AddFindingsOfRun(options, findings, table);
+    table.Order({}, "saving_ns");
+    const Name command("gpuprof summary " + options.selection + " --report tail");
+    for (size_t i = 0; i < findings.size(); ++i) {
+      table.rows.insert(table.rows.begin() + i, RowOf(findings[i], series.p99, command));
+    }
+    if (table.rows.empty()) {
+      table.outline = {{.words = "No findings: no cause stands out among the slow requests."}};
+    }
+    table.Order(options);
+    return table;
+  }
+
+ private:
+  void AddFindingsOfRun(const TableOptions& options, const advice::Findings& earlier,
+                        Table& table) {
     const Graph& graph = dependencies_.TheGraph();
     const auto duration = static_cast<int64_t>(dependencies_.Path().Duration());
     advice::Losses losses(graph, dependencies_.Path(), ranks_.Rows());
+    for (const advice::Finding& finding :
+         advice::FindRecompilations(recompilations_, losses.Floor())) {
+      if (std::ranges::count(earlier, finding.site, &advice::Finding::site) == 0) {
+        table.rows.push_back(RowOf(finding, duration, Cell()));
+      }
+      losses.SetAside(
+          [&](const advice::Loss& loss) {
+            return loss.cost.site == finding.site && loss.cost.kind == PathKind::kHost;
+          },
+          {"host", advice::AsOption(finding.site), 1});
+    }
+    if (slow_.Series().is_service) {
+      if (!losses.HasGpuWork()) return;
+      SetAsideWaits(losses);
+    }
     advice::Proposals proposals = Propose(losses);
     std::vector<uint64_t> savings = SavingsOf(proposals);
     // Lines that save too little by themselves may save enough together.
@@ -75,11 +138,8 @@ class AdviceReport : public FactReport {
            100.0 * savings[i] / duration,
            Name("gpuprof whatif " + options.selection + " " + proposal.scenario.Options())});
     }
-    table.Order(options, "saving_ns");
-    return table;
   }
 
- private:
   advice::Proposals Propose(advice::Losses& losses) {
     losses.ForgetExplanations();
     advice::Proposals proposals;
@@ -111,6 +171,8 @@ class AdviceReport : public FactReport {
 
   Dependencies& dependencies_;
   const RankTimes& ranks_;
+  const serving::SlowRequests& slow_;
+  const Recompilations& recompilations_;
   std::map<std::string, int64_t> predicted_;  // By the scenario's options.
 };
 

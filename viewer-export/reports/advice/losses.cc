@@ -65,6 +65,14 @@ std::vector<Group> Losses::GroupBy(const Test& test, const KeyOf& key_of) {
   return groups;
 }
 
+void Losses::SetAside(const Test& test, const Scale& kept) {
+  bool has_any = false;
+  for (Loss& loss : losses_) {
+    if (test(loss)) has_any = loss.is_set_aside = true;
+  }
+  if (has_any) set_aside_.push_back(kept);
+}
+
 Group Losses::All(const Test& test) {
   std::vector<Group> groups = GroupBy(test, [](const Loss&) { return Name(); });
   return groups.empty() ? Group() : std::move(groups[0]);

@@ -14,7 +14,7 @@ namespace gpuprof::advice {
 struct Loss {
   const Cost& cost;
   const PathRow& row;
-  bool is_explained = false;
+  bool is_explained = false, is_set_aside = false;
 };
 
 // Losses that have something in common.
@@ -57,9 +57,12 @@ class Losses {
   std::vector<Scale> explained;
   std::set<Name> too_small;  // The places of proposals that saved too little.
 
+  // Takes losses away from all rules for good. `kept` is what a scenario must then leave as it is.
+  void SetAside(const Test& test, const Scale& kept);
+
   void ForgetExplanations() {
-    explained.clear();
-    for (Loss& loss : losses_) loss.is_explained = false;
+    explained = set_aside_;
+    for (Loss& loss : losses_) loss.is_explained = loss.is_set_aside;
   }
 
  private:
@@ -68,6 +71,7 @@ class Losses {
   bool has_gpu_work_;
   uint64_t floor_;
   std::vector<Loss> losses_;
+  std::vector<Scale> set_aside_;
 };
 
 inline Name SiteKey(const Loss& loss) { return loss.cost.site; }

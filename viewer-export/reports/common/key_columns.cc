@@ -1,6 +1,15 @@
 #include "viewer-export/reports/common/key_columns.h"
 
+#include <bit>
+
 namespace gpuprof {
+
+Cell PayloadCell(Payload payload) {
+  using enum format::PayloadType;
+  if (payload.type == kDouble) return std::bit_cast<double>(payload.bits);
+  if (payload.type == kSigned) return static_cast<int64_t>(payload.bits);
+  return payload.IsKnown() ? Cell(payload.bits) : Cell();
+}
 
 std::vector<Column> KeyColumns::Columns() const {
   // By RowKey::Number.
@@ -22,6 +31,9 @@ std::vector<Column> KeyColumns::Columns() const {
     columns.push_back(Column{"communicator", Unit::kText}.HiddenIfBlank());
   }
   if (options_.by_module) columns.push_back(Column{"module", Unit::kText}.HiddenIfBlank());
+  if (options_.by_range) columns.push_back(Column{"range", Unit::kText}.HiddenIfBlank());
+  if (options_.by_category) columns.push_back(Column{"category", Unit::kText}.HiddenIfBlank());
+  if (options_.by_payload) columns.push_back(Column{"payload", Unit::kNumber}.HiddenIfBlank());
   columns.insert(columns.end(), own_.begin(), own_.end());
   if (options_.by_shape) columns.push_back(Column{"shape", Unit::kText}.HiddenIfBlank());
   if (options_.by_site) columns.push_back(Column{"site", Unit::kSite}.HiddenIfBlank());
@@ -40,6 +52,9 @@ void KeyColumns::AppendTo(Row& row, const RowKey& key) const {
   if (options_.by_device) row.insert(row.end(), {TextCell(key.uuid), TextCell(key.gpu_id)});
   if (options_.by_communicator) row.push_back(TextCell(key.communicator));
   if (options_.by_module) row.push_back(TextCell(key.module));
+  if (options_.by_range) row.push_back(TextCell(key.range.name));
+  if (options_.by_category) row.push_back(TextCell(key.range.category));
+  if (options_.by_payload) row.push_back(PayloadCell(key.range.payload));
   row.insert(row.end(), key.own.begin(), key.own.begin() + own_.size());
   if (options_.by_shape) row.push_back(TextCell(key.shape));
   if (options_.by_site) row.push_back(TextCell(key.site));

@@ -7,6 +7,8 @@
 
 namespace gpuprof {
 
+Cell PayloadCell(Payload payload);
+
 // The columns that show a RowKey: those of --by, around a report's own.
 class KeyColumns {
  public:

@@ -1,0 +1,85 @@
+"""Ranges in asyncio tasks and greenlets, and the slow requests of a real process.
+
+PYTHONS, a list of interpreters separated by colons, replaces the one that is tested by default.
+"""
+
+import json
+import os
+import sys
+
+import pytest
+from support import ROOT, by, counts, record, report, run, timeline
+
+SERVICE = ROOT / "tests/programs/service.py"
+NEWER = ROOT / "build/deps/hosts/python3.13/bin/python3"
+NEEDS = {"eager": "from asyncio import eager_task_factory", "greenlets": "import greenlet"}
+
+
+@pytest.fixture(params=os.environ.get("PYTHONS", f"{sys.executable}:{NEWER}").split(":"))
+def python(request):
+    if not os.path.exists(request.param):
+        pytest.skip(f"{request.param} is not installed")
+    return request.param
+
+
+def serve(python, out, scenario, **settings):
+    if scenario in NEEDS and run([python, "-c", NEEDS[scenario]], status=None).returncode != 0:
+        pytest.skip(f"{python} cannot `{NEEDS[scenario]}`")
+    command = [python, "-B", SERVICE, scenario]
+    result = record(out, command, PYTHONPATH=ROOT / "tools/python", **settings)
+    return {int(number): times for number, times in json.loads(result.stdout).items()}
+
+
+def line_of(name):
+    lines = SERVICE.read_text().splitlines()
+    (number,) = (n for n, line in enumerate(lines, 1) if line.endswith(f"# {name}"))
+    return f"(service.py:{number})"
+
+
+@pytest.mark.parametrize("scenario", ["tasks", "eager", "greenlets"])
+def test_each_range_has_the_duration_and_the_children_of_its_own_task(python, out, scenario):
+    clocks = serve(python, out, scenario)
+    rows = [row for row in report(out, "nvtx", "--by", "payload") if row["name"] == "request"]
+    assert len(rows) == len(clocks) == 20
+    slack = 5000  # Ticks are converted to the clock's time.
+    for row in rows:
+        inside, outside = clocks[row["payload"]]
+        assert inside - slack <= row["total_ns"] <= outside + slack
+    totals = by(report(out, "nvtx"))
+    assert totals["part"]["count"] == 60
+    inner = totals["request"]["total_ns"] - totals["request"]["self_ns"]
+    assert inner == totals["part"]["total_ns"]
+    tree = [(row["path"], row["count"]) for row in report(out, "tree")]
+    assert sorted(count for _, count in tree) == [1, 20, 60], tree
+    slices = [event for event in timeline(out) if event.get("name") == "request"]
+    for one in slices:
+        lane = [other for other in slices if other["tid"] == one["tid"] and other is not one]
+        assert not any(one["ts"] < other["ts"] < one["ts"] + one["dur"] for other in lane)
+
+
+def test_ranges_of_tasks_between_captures_are_not_kept(out):
+    serve(sys.executable, out, "tasks", GPROF_CAPTURE="nvtx:never")
+    assert counts(out, "nvtx") == {}
+
+
+def test_culprits_and_victims_have_their_lines(python, out):
+    serve(python, out, "causes")
+    rows = by(report(out, "tail"), "payload")
+    sleep = rows[100]["state"]
+    assert sleep in ("sleep", "io")  # Before 3.11, time.sleep calls select.
+    expected = {
+        100: (sleep, "loop", None),
+        101: ("event_loop", "loop", 100),
+        110: (sleep, "loop", None),
+        111: ("event_loop", "loop", 110),
+        120: (sleep, "pool", None),
+        130: (sleep, "lock", None),
+        131: ("lock", "lock", 130),
+    }
+    for payload, (state, line, culprit) in expected.items():
+        row = rows[payload]
+        assert (row["state"], row["caused_by"]) == (state, culprit), row
+        assert row["site"].endswith(line_of(line)), row
+    parts = ["work", "gpu_wait", "queue", "event_loop", "lock", "gil", "await"]
+    for row in rows.values():
+        assert sum(row[f"{part}_ns"] for part in parts) == row["duration_ns"]

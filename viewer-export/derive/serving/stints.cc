@@ -1,0 +1,114 @@
+#include "viewer-export/derive/serving/stints.h"
+
+namespace gpuprof::serving {
+namespace {
+
+// A pool's thread that finds no job runs only its library's code, and for less than this.
+constexpr int64_t kLongestLook = 1'000'000;
+
+Stint::Awaits AwaitsOf(const ThreadMoment& moment, const StackTraits& traits) {
+  using enum Stint::Awaits;
+  if (moment.call == nullptr || moment.doing.activity == ActivityKind::kCompiling) return kNothing;
+  if (moment.state == State::kIo) {
+    return moment.waker.pipe != 0 ? kThread : MayAwaitWork(*moment.call) ? kNetwork : kNothing;
+  }
+  // Python's locks are semaphores, and its queues and events take them in the standard library.
+  const bool is_signal =
+      moment.state == State::kLock && MayAwaitWork(*moment.call) && !traits.is_users_python;
+  return is_signal ? kThread : kNothing;
+}
+
+}  // namespace
+
+Stints::Stints(ThreadStates& states, Sites& sites) : states_(states), sites_(sites) {
+  doings_.push_back({.function = Name("[awaiting]"), .site = Name("[awaiting]")});
+  states.ForEach([&](const ThreadMoment& moment) { Add(moment); });
+  EndThread();
+  stints_.Sort();
+  spells_.Sort();
+}
+
+DoingId Stints::DoingOf(const ThreadMoment& moment) {
+  const auto [known, is_new] =
+      known_.try_emplace({moment.stack, moment.call, moment.state, moment.is_unsampled});
+  if (!is_new) return known->second;
+  Doing doing{moment.state};
+  if (moment.doing.activity == ActivityKind::kCompiling) {
+    doing = {State::kRunning, true, moment.doing.site, moment.doing.site};
+  } else if (moment.is_unsampled) {
+    doing.function = doing.site = Name(kUnsampledFrame);
+  } else {
+    const Site& site = sites_.Of(moment.call, moment.stack).site;
+    doing.function = site.without_line;
+    doing.site = site.text;
+  }
+  const auto [id, is_first] = ids_.try_emplace(doing, doings_.size());
+  if (is_first) doings_.push_back(doing);
+  return known->second = id->second;
+}
+
+void Stints::Add(const ThreadMoment& moment) {
+  if (moment.tid != now_.tid) {
+    EndThread();
+    now_ = {.tid = moment.tid};
+  }
+  const StackTraits& traits = states_.TraitsOf(moment.stack);
+  const bool is_observed = moment.call != nullptr && moment.call->api == format::Api::kBlocked;
+  const DoingId id = DoingOf(moment);
+  const Doing& doing = doings_[id];
+  const Stint stint{
+      .start = moment.start,
+      .end = moment.end,
+      .tid = moment.tid,
+      .waker = IsBlocked(doing.state) ? moment.waker.tid : Tid{},
+      .task = moment.task,
+      .doing = id,
+      .awaits = AwaitsOf(moment, traits),
+      .is_users = traits.has_user_code,
+      .may_have_task = is_observed || moment.is_unsampled || moment.state == State::kRunnable};
+  stints_.Add(stint);
+  now_.end = moment.end;
+  const bool is_openmp_worker = traits.is_in_openmp && traits.region.Empty();
+  now_.runs_programs_code |= (traits.has_user_code || traits.has_python) && !is_openmp_worker;
+
+  if (stint.awaits == Stint::Awaits::kThread) {
+    EndJob();
+    now_.waker = moment.waker;
+    now_.has_waited = true;
+    // A wait that a hook saw end with no waker has timed out.
+    if (moment.waker.IsKnown() || is_observed) now_.pool = doing.function;
+    return;
+  }
+  if (!now_.job) now_.job = {moment.start, moment.end, moment.tid, true, now_.waker};
+  now_.job->end = moment.end;
+  if (stint.is_users) now_.users_end = moment.end;
+  if (moment.stack == StackId::kNone) return;
+  if (std::exchange(now_.run_function, doing.function) != doing.function) EndRun();
+  if (!now_.run) now_.run = {moment.start, moment.end, moment.tid};
+  now_.run->end = moment.end;
+}
+
+void Stints::EndRun() {
+  if (now_.run) spells_.Add(*now_.run);
+  now_.run.reset();
+}
+
+// A request may end before the thread that served it is back at its queue.
+void Stints::EndJob() {
+  EndRun();
+  if (now_.job && (now_.users_end || now_.job->end - now_.job->start >= kLongestLook)) {
+    now_.job->end = now_.users_end.value_or(now_.job->end);
+    spells_.Add(*now_.job);
+  }
+  now_.job.reset();
+  now_.users_end.reset();
+}
+
+void Stints::EndThread() {
+  EndJob();
+  const bool is_one_job = !now_.has_waited && states_.RoleOf(now_.tid).has_ended;
+  threads_[now_.tid] = {now_.runs_programs_code ? now_.pool : Name(),
+                        now_.runs_programs_code && is_one_job, now_.end};
+}
+
+}  // namespace gpuprof::serving
