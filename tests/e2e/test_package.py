@@ -208,6 +208,20 @@ def test_the_package_needs_only_the_standard_library_and_the_command(tmp_path):
         assert message in run([*bare, code], cwd=tmp_path, PATH=tmp_path, status=1).stderr
 
 
+def test_a_dataframe_keeps_its_columns_when_empty_and_its_integers_exact(out):
+    code = """
+        for payload in (2**53 + 1, None):
+            with gpuprof.range("r", payload): pass
+    """
+    record_python(out, code)
+    code = f"""
+        print(*gpuprof.dataframe({str(out)!r}, "kernels").columns, sep=",")
+        print(*gpuprof.dataframe({str(out)!r}, "nvtx", by="payload")["payload"].dropna())
+    """
+    header = support.gpuprof("summary", out, "--report", "kernels", "--format", "csv").stdout
+    assert run(python(code), PYTHONPATH=WITH_PANDAS).stdout == f"{header}{2**53 + 1}\n"
+
+
 EXECUTE_NOTEBOOK = """
 import json, sys, nbclient, nbformat, traitlets.config
 cells = [nbformat.v4.new_code_cell(source) for source in sys.argv[1:]]
@@ -230,10 +244,14 @@ def test_the_examples_run_in_a_notebook_that_shows_the_summary_and_the_page(tmp_
         HOME=tmp_path,
         COLUMNS=80,
     )
-    outputs = json.loads(result.stdout)
-    assert "wrote" not in str(outputs[-1][:-1])
-    rows, frame, summary, page = (of_cell[-1] for of_cell in outputs)
-    assert sorted(rows["text"].splitlines()) == ["request 20", "tokenize 20"]
+    outputs = [output for cell in json.loads(result.stdout) for output in cell]
+    stdout, stderr = (
+        "".join(output["text"] for output in outputs if output.get("name") == name)
+        for name in ("stdout", "stderr")
+    )
+    assert sorted(stdout.splitlines()) == ["request 20", "tokenize 20"]
+    assert "wrote" not in stderr
+    frame, summary, page = (o for o in outputs if o["output_type"] == "execute_result")
     assert "<table" in frame["data"]["text/html"]
     printed = support.gpuprof("summary", "out", cwd=tmp_path, COLUMNS=80).stdout
     assert summary["data"]["text/plain"] == printed.rstrip("\n")
