@@ -18,11 +18,14 @@ namespace {
 
 // With many threads the interval grows, so that reading their names stays a small load.
 constexpr uint64_t kShortestInterval = 50 * kMillisecond, kIntervalPerThread = 5 * kMillisecond;
+// Its least value also grows with each reading, since each wakes the writer. A name that changes
+// later is still read when its thread ends, and only a kill would lose it.
+constexpr uint64_t kGrowth = 10 * kMillisecond, kMostGrowth = kSecond;
 
 constinit Key name_key{"_name"}, handle_key{"_ident"};
 constinit Key threading_key{"threading"}, main_thread_key{"_main_thread"};
 constinit std::atomic<uint64_t> threading_globals{0}, modules_when_searched{0};
-constinit std::atomic<uint64_t> next_reading{0};
+constinit std::atomic<uint64_t> next_reading{0}, grown_by{0};
 
 // Finds Thread objects and reads them. Async-signal-safe.
 class ThreadObjects {
@@ -160,7 +163,9 @@ uint64_t RereadIfDue() {
   if (!IsKnown() || !NamesAreWanted()) return kNever;
   const uint64_t now = SteadyNs();
   if (now >= next_reading) {
-    next_reading = now + std::max(kShortestInterval, RereadAll() * kIntervalPerThread);
+    grown_by = std::min(grown_by + kGrowth, kMostGrowth);
+    next_reading =
+        now + std::max({kShortestInterval, RereadAll() * kIntervalPerThread, grown_by.load()});
   }
   return next_reading;
 }
@@ -209,7 +214,7 @@ void ThreadEnds(ThreadSlot& thread) {
 void ResetInChild() {
   names_are_locked = channel_is_spooled = false;
   names_channel = nullptr;
-  next_reading = 0;
+  next_reading = grown_by = 0;
   namings.ForgetAll();
 }
 

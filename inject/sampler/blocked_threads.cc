@@ -20,6 +20,8 @@ constexpr uint64_t kScanInterval = 25 * kMillisecond;
 // While threads block outside the hooks, scans come as often as this, if they stay within the
 // budget of one thread. Once samples keep to that budget too, scans have only a part of it.
 constexpr uint64_t kShortestInterval = 3 * kMillisecond;
+// Otherwise they then have this small a part, for which they may come half as often as usual.
+constexpr uint64_t kUsualPercent = 10;
 constexpr uint64_t kStaysQuickFor = 200 * kMillisecond;
 constexpr uint64_t kStillFor = 50 * kMillisecond;
 // Bounds the cost when hundreds of threads keep dozing off. The rest wait for the next scan.
@@ -206,14 +208,19 @@ uint64_t Scanner::Scan() {
 }
 
 uint64_t Scanner::NextInterval(uint64_t now, uint64_t cost) const {
+  const bool is_thrifty = sample_periods.KeepsToBudget();
+  const auto interval_for = [&](uint64_t percent) {
+    return kTimePerCost * usual_cost_ * 100 / percent;
+  };
+  const uint64_t busy =
+      std::clamp(is_thrifty ? interval_for(kUsualPercent) : 0, kScanInterval, 2 * kScanInterval);
   // An idle process is looked at less often, which still times each wait to a twentieth.
-  const uint64_t usual = std::max(kScanInterval, is_spooled_ ? 0 : WatchDormant(now) / 20);
+  const uint64_t usual = std::max(busy, is_spooled_ ? 0 : WatchDormant(now) / 20);
   if (now >= quick_until_) return usual;
   // An interval that followed from what this scan saw would favour some waits, and so would a
   // steady one, by keeping step with the program's loop.
-  const uint64_t percent = sample_periods.KeepsToBudget() ? kMostObserverPercent : 100;
-  const uint64_t quick =
-      std::clamp(kTimePerCost * usual_cost_ * 100 / percent, kShortestInterval, kScanInterval);
+  const uint64_t quick = std::clamp(interval_for(is_thrifty ? kMostObserverPercent : 100),
+                                    kShortestInterval, kScanInterval);
   return quick / 2 + (MixWords(0, now, cost) >> 32) % quick;
 }
 

@@ -36,7 +36,7 @@ def main() -> None:
     parser.add_argument("programs", nargs="*", metavar="PROGRAM", help=", ".join(PROGRAMS))
     parser.add_argument(
         "--tools",
-        default="gpuprof,1000,nsys,perf,py-spy",
+        default="gpuprof,1000,nsys,perf",
         help=f"some of {','.join(TOOLS)} (default %(default)s)",
     )
     parser.add_argument(

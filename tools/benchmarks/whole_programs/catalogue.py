@@ -102,18 +102,13 @@ def perf(program: Program) -> Optional[Contender]:
     return under("perf", "record -q -N -B -e cpu-clock -F 1000 --call-graph dwarf --", program)
 
 
-def py_spy(program: Program) -> Optional[Contender]:
-    options = "record --native --subprocesses -r 100 -f raw -o stacks --"
-    return under("py-spy", options, program) if program.is_python else None
-
-
-# Each gives None if it is not installed, or does not apply to the program.
+# Each gives None if it is not installed, or does not apply to the program. py-spy is left to
+# `tools/bench samples`: after a pause it would make up for the samples that it had missed.
 TOOLS: dict[str, tuple[str, Callable[[Program], Optional[Contender]]]] = {
     "gpuprof": ("gpuprof", recorded),
     "1000": ("gpuprof at 1,000 Hz", lambda program: recorded(program, GPROF_SAMPLE_HZ=1000)),
     "torch": ("gpuprof +torch,+shapes,+memory", with_operators),
     "nsys": ("nsys at 1,000 Hz", nsys),
     "perf": ("perf at 1,000 Hz, without Python", perf),
-    "py-spy": ("py-spy --native at 100 Hz", py_spy),
     "control": ("alone again", alone),
 }

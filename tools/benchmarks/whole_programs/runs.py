@@ -92,11 +92,12 @@ class Run(abc.ABC):
         return (self.folder / "log").read_text(errors="replace")
 
     def _find_processes(self) -> list[int]:
-        """Profilers start daemons, which are not our descendants but keep the run's own folder."""
-        found = []
+        """They are in the run's own folder, but for nsys's daemon, which names its client."""
+        found, session = [], f"--session-name\0profile-{self._process.pid}\0".encode()
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
-                if (process / "cwd").readlink() == self.folder:
+                is_inside = (process / "cwd").readlink() == self.folder
+                if is_inside or session in (process / "cmdline").read_bytes():
                     found.append(int(process.name))
         return sorted(found)
 
