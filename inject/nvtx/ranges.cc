@@ -150,7 +150,7 @@ bool MayHoldOrTrigger() {
                                                      const nvtxEventAttributes_t* attributes,
                                                      std::string_view name) {
   FollowRelativesIfNeeded();
-  if (!trigger::name.empty()) trigger::NotePush(name, KeyOf(domain), depths.Of(KeyOf(domain)));
+  if (!trigger::name.empty()) trigger::NotePush(name, KeyOf(domain));
   return !BetweenCaptures() || !HoldPush(domain, attributes, name);
 }
 

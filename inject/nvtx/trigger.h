@@ -2,8 +2,10 @@
 #pragma once
 
 #include <atomic>
+#include <span>
 #include <string_view>
 
+#include "inject/python/tasks.h"
 #include "inject/session/capture.h"
 
 namespace gpuprof::nvtx::trigger {
@@ -13,13 +15,23 @@ inline constexpr uint64_t kId = uint64_t{1} << 62;
 
 inline constinit std::string_view name;  // Empty in other modes.
 
-// A thread's open pushed ranges of that name. Only the outermost in each domain is listed.
+// A thread's open pushed ranges of that name. Only the outermost of each domain and task is listed.
 struct Pushed {
-  size_t count;
-  struct {
+  struct Range {
     uint64_t domain;
-    int level;
-  } ranges[4];
+    python::Task task;
+    int depth;  // Itself, and those open inside it.
+  };
+
+  Range* Find(uint64_t domain, python::Task task) {
+    for (Range& range : std::span(ranges, count)) {
+      if (range.domain == domain && range.task == task) return &range;
+    }
+    return nullptr;
+  }
+
+  size_t count;
+  Range ranges[16];
 };
 inline GPROF_THREAD_LOCAL Pushed pushed{};
 
@@ -33,21 +45,25 @@ inline bool Matches(std::string_view range) {
 }
 
 // Call this before the push is recorded.
-inline void NotePush(std::string_view range, uint64_t domain, int level) {
-  if (!Matches(range) || pushed.count == std::size(pushed.ranges)) return;
-  for (size_t i = 0; i < pushed.count; ++i) {
-    if (pushed.ranges[i].domain == domain) return;
-  }
-  pushed.ranges[pushed.count++] = {domain, level};
+inline void NotePush(std::string_view range, uint64_t domain) {
+  const bool matches = Matches(range);
+  if (pushed.count == 0 && !matches) return;
+  const python::Task task = python::TaskOfRange();
+  if (Pushed::Range* outer = pushed.Find(domain, task)) return (void)++outer->depth;
+  if (!matches || pushed.count == std::size(pushed.ranges)) return;
+  pushed.ranges[pushed.count++] = {domain, task, 1};
   BeginTrigger();
 }
 
-// Call this after the pop is recorded.
+// Call this after the pop is recorded. `level` is that of the thread, whatever its tasks.
 inline void NotePop(uint64_t domain, int level) {
-  for (size_t i = 0; i < pushed.count; ++i) {
-    if (pushed.ranges[i].domain != domain || pushed.ranges[i].level != level) continue;
+  if (pushed.count == 0) return;
+  Pushed::Range* own = pushed.Find(domain, python::TaskOfRange());
+  if (own != nullptr) --own->depth;
+  for (size_t i = pushed.count; i-- > 0;) {
+    if (pushed.ranges[i].domain != domain || (pushed.ranges[i].depth != 0 && level > 0)) continue;
     pushed.ranges[i] = pushed.ranges[--pushed.count];
-    return EndTrigger();
+    EndTrigger();
   }
 }
 

@@ -1,6 +1,7 @@
 """Ranges in asyncio tasks and greenlets, and the slow requests of a real process.
 
 PYTHONS, a list of interpreters separated by colons, replaces the one that is tested by default.
+Eager tasks need one from 3.12.
 """
 
 import json
@@ -11,20 +12,21 @@ import pytest
 from support import ROOT, by, counts, record, report, run, timeline
 
 SERVICE = ROOT / "tests/programs/service.py"
-NEWER = ROOT / "build/deps/hosts/python3.13/bin/python3"
-NEEDS = {"eager": "from asyncio import eager_task_factory", "greenlets": "import greenlet"}
-
-
-@pytest.fixture(params=os.environ.get("PYTHONS", f"{sys.executable}:{NEWER}").split(":"))
-def python(request):
-    if not os.path.exists(request.param):
-        pytest.skip(f"{request.param} is not installed")
-    return request.param
+PYTHONS = os.environ.get("PYTHONS", sys.executable).split(":")
+NEEDS = {
+    "tasks": "import asyncio",
+    "eager": "from asyncio import eager_task_factory",
+    "greenlets": "import greenlet",
+}
+SCENARIOS = [
+    (python, scenario)
+    for python in PYTHONS
+    for scenario, need in NEEDS.items()
+    if run([python, "-c", need], status=None).returncode == 0
+]
 
 
 def serve(python, out, scenario, **settings):
-    if scenario in NEEDS and run([python, "-c", NEEDS[scenario]], status=None).returncode != 0:
-        pytest.skip(f"{python} cannot `{NEEDS[scenario]}`")
     command = [python, "-B", SERVICE, scenario]
     result = record(out, command, PYTHONPATH=ROOT / "tools/python", **settings)
     return {int(number): times for number, times in json.loads(result.stdout).items()}
@@ -36,7 +38,7 @@ def line_of(name):
     return f"(service.py:{number})"
 
 
-@pytest.mark.parametrize("scenario", ["tasks", "eager", "greenlets"])
+@pytest.mark.parametrize(("python", "scenario"), SCENARIOS)
 def test_each_range_has_the_duration_and_the_children_of_its_own_task(python, out, scenario):
     clocks = serve(python, out, scenario)
     rows = [row for row in report(out, "nvtx", "--by", "payload") if row["name"] == "request"]
@@ -52,6 +54,7 @@ def test_each_range_has_the_duration_and_the_children_of_its_own_task(python, ou
     tree = [(row["path"], row["count"]) for row in report(out, "tree")]
     assert sorted(count for _, count in tree) == [1, 20, 60], tree
     slices = [event for event in timeline(out) if event.get("name") == "request"]
+    assert len(slices) == 20
     for one in slices:
         lane = [other for other in slices if other["tid"] == one["tid"] and other is not one]
         assert not any(one["ts"] < other["ts"] < one["ts"] + one["dur"] for other in lane)
@@ -62,6 +65,12 @@ def test_ranges_of_tasks_between_captures_are_not_kept(out):
     assert counts(out, "nvtx") == {}
 
 
+def test_a_capture_lasts_until_the_task_that_opened_it_ends_its_range(out):
+    serve(sys.executable, out, "staggered", GPROF_CAPTURE="nvtx:request")
+    assert counts(out, "nvtx")["late"] == 1
+
+
+@pytest.mark.parametrize("python", PYTHONS)
 def test_culprits_and_victims_have_their_lines(python, out):
     serve(python, out, "causes")
     rows = by(report(out, "tail"), "payload")
@@ -83,3 +92,5 @@ def test_culprits_and_victims_have_their_lines(python, out):
     parts = ["work", "gpu_wait", "queue", "event_loop", "lock", "gil", "await"]
     for row in rows.values():
         assert sum(row[f"{part}_ns"] for part in parts) == row["duration_ns"]
+    wall = report(out, "wall", "--by", "payload", "--limit", 0)
+    assert {row["payload"] for row in wall if row["site"].endswith(line_of("lock"))} == {130}

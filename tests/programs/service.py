@@ -61,6 +61,20 @@ async def greenlets() -> None:
             one.switch()
 
 
+async def staggered() -> None:
+    async def earlier() -> None:
+        with gpuprof.range("earlier"):
+            await asyncio.sleep(0)
+
+    async def later() -> None:
+        with request(0):
+            await asyncio.sleep(0)
+            with gpuprof.range("late"):
+                pass
+
+    await asyncio.gather(earlier(), later())
+
+
 async def causes() -> None:
     """Each culprit strikes once a victim is in flight, and has the victim's number less one."""
     loop, pool, lock = asyncio.get_running_loop(), ThreadPoolExecutor(2), threading.Lock()

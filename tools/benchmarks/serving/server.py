@@ -11,6 +11,7 @@ import signal
 import socket
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -29,11 +30,14 @@ class Service:
         self.executor = ThreadPoolExecutor(4) if pool == "executor" else None
         layer = torch.nn.TransformerEncoderLayer(WIDTH, 4, 4 * WIDTH, batch_first=True)
         self.model = torch.nn.TransformerEncoder(layer, 2).eval()
-        self.head = lambda hidden: hidden.mean(1).softmax(-1)
+        self.head: Callable[[torch.Tensor], torch.Tensor] = lambda hidden: hidden.mean(1).softmax(
+            -1
+        )
         if cause == "recompile":
             torch._dynamo.config.recompile_limit = 1 << 20
             torch._dynamo.config.accumulated_recompile_limit = 1 << 20
-            self.head = torch.compile(self.pool_heads, backend="eager", dynamic=False)
+            torch._dynamo.config.automatic_dynamic_shapes = False
+            self.head = torch.compile(self.pool_heads, backend="eager")
         self.cache_lock = threading.Lock()
         self.timers: dict[int, int] = {}
 
@@ -63,14 +67,15 @@ class Service:
         if self.has("loop", number):
             time.sleep(DELAY)  # cause: loop
         if self.executor is None:
-            return await run_in_threadpool(self.infer, number)
+            return int(await run_in_threadpool(self.infer, number))
         return await asyncio.get_running_loop().run_in_executor(self.executor, self.infer, number)
 
     async def handle(self, number: int) -> dict[str, int]:
         with nvtx.annotate("request", payload=number):
             start = time.perf_counter_ns()
             label = await self.answer(number)
-            self.timers[number] = time.perf_counter_ns() - start
+            end = time.perf_counter_ns()
+        self.timers[number] = end - start
         return {"label": label}
 
 

@@ -131,14 +131,20 @@ const Owners::Open* Owners::Waking(const Waker& waker) const {
   return request->task == Task::kNone && request->nests ? request : nullptr;
 }
 
+// Requests that are released together end in any order, but a queue serves them as they came.
 const Owners::Open* Owners::FirstFreeAfter(RunTime start, RunTime end) const {
+  const int64_t blur = (end - start) / 20;
   const Open* best = nullptr;
-  auto entry = by_end_.lower_bound({end - kSampleSlack - (end - start) / 20, 0});
-  for (int i = 0; i < kMostCandidates && entry != by_end_.end(); ++i, ++entry) {
+  RunTime limit = RunTime::kMax;
+  auto entry = by_end_.lower_bound({end - kSampleSlack - blur, 0});
+  for (int i = 0; i < kMostCandidates && entry != by_end_.end() && entry->first <= limit;
+       ++i, ++entry) {
     const Open* request = Find(entry->second);
-    if (IsHelped(*request)) continue;
-    if (best == nullptr || request->end - end < end - best->end) best = request;
-    if (request->end >= end) break;
+    if (IsHelped(*request) || request->start > start + kSampleSlack) continue;
+    if (best == nullptr) limit = std::max(request->end, end) + 2 * blur;
+    const bool covers_more =
+        best != nullptr && best->end < end && request->end - end < end - best->end;
+    if (best == nullptr || covers_more || request->number < best->number) best = request;
   }
   return best;
 }
@@ -158,20 +164,55 @@ void Owners::BeginSpell(const Spell& spell) {
            spell.is_job ? Evidence::kJob : Evidence::kRun);
 }
 
+bool Owners::AwaitsLock(const Stint& stint) const {
+  return stints_[stint.doing].state == State::kLock && stint.awaits == Stint::Awaits::kNothing;
+}
+
+// A mutex names only who held it when the wait began.
+const Owners::Thread* Owners::WakerOf(const Thread& thread) const {
+  const Stint& stint = thread.stint;
+  if (stint.is_waker_inferred && AwaitsLock(stint)) {
+    const auto taker = lock_takers_.find(stint.doing);
+    if (taker != lock_takers_.end() && taker->second.second > stint.start) {
+      return At(taker->second.first);
+    }
+  }
+  return At(stint.waker);
+}
+
+void Owners::InferTurn(Thread& thread) {
+  const Stint& stint = thread.stint;
+  if (const Open* request = TurnOf(thread)) {
+    // The thread has gone on to another job without waiting.
+    const bool outlasts = stint.end - request->end > kSampleSlack + (stint.end - stint.start) / 20;
+    if (!outlasts || request->evidence == Evidence::kStated) return;
+    open_.at(request->number).helped_until = now_;
+  }
+  GiveTurn(stint.tid, FirstFreeAfter(stint.start, stint.end), stint.end, Evidence::kRun);
+}
+
 void Owners::BeginStint(const Stint& stint) {
   Thread& thread = threads_[stint.tid];
-  thread.stint = stint;
+  const Stint before = std::exchange(thread.stint, stint);
+  if (AwaitsLock(before) && !AwaitsLock(stint)) lock_takers_[before.doing] = {stint.tid, now_};
   const bool is_home = homes_.contains(stint.tid);
   if (const Name pool = stints_.ThreadOf(stint.tid).pool; pool != thread.pool && !is_home) {
     thread.pool = pool;
     pooled_.push_back(&thread);
   }
+  std::erase(long_at_work_, &thread);
   if (const Open* request = OfTask(stint.task)) {
     if (request->end_tid != stint.tid) GiveTurn(stint.tid, request, stint.end, Evidence::kStated);
   } else if (!thread.pool.Empty() && stint.awaits != Stint::Awaits::kThread && thread.job &&
-             thread.job->end > now_ && TurnOf(thread) == nullptr) {
-    GiveTurn(stint.tid, FirstFreeAfter(stint.start, stint.end), stint.end, Evidence::kRun);
+             thread.job->end > now_) {
+    InferTurn(thread);
+    if (stint.end - stint.start > 2 * kSampleSlack) long_at_work_.push_back(&thread);
   }
+}
+
+void Owners::Settle() {
+  std::erase_if(long_at_work_, [&](const Thread* thread) { return thread->stint.end <= now_; });
+  for (Thread* thread : long_at_work_) InferTurn(*thread);
 }
 
 const std::vector<const Owners::Thread*>& Owners::Pooled() {

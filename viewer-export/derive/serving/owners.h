@@ -6,7 +6,7 @@
 // 2. the one whose payload a range of its own has;
 // 3. the one that it pushed;
 // 4. in a pool, the one that woke it;
-// 5. in a pool, the first to end after the work, among those that nobody else works for.
+// 5. in a pool, the oldest of those that end right after the work, and that nobody else works for.
 #pragma once
 
 #include <set>
@@ -44,7 +44,7 @@ class Owners {
     ByEnd hosted_by_end;
   };
 
-  // `homes` are those of all requests.
+  // `homes` are the threads on which any request begins or ends.
   Owners(const Stints& stints, const std::unordered_set<Tid>& homes)
       : stints_(stints), homes_(homes) {}
 
@@ -58,11 +58,14 @@ class Owners {
   // Null if none is open.
   const Open* FirstToEnd() const;
   void EndRequest(RequestNumber number);
+  // After the events of a time: finds owners for the long stints that have lost theirs.
+  void Settle();
 
   const Open* Find(RequestNumber number) const;
   // These give null if nothing is known of the thread now.
   const Thread* At(Tid tid) const;
   const Thread* HelperOf(const Open& request) const;
+  const Thread* WakerOf(const Thread& thread) const;
   const Open* OwnerOf(const Thread& thread) const;
   // The threads of pools that are alive now, but for the homes of requests.
   const std::vector<const Thread*>& Pooled();
@@ -74,6 +77,8 @@ class Owners {
   const Open* HostedOwnerOf(const Thread& thread) const;
   const Open* Waking(const Waker& waker) const;
   const Open* FirstFreeAfter(RunTime start, RunTime end) const;
+  void InferTurn(Thread& thread);
+  bool AwaitsLock(const Stint& stint) const;
   void GiveTurn(Tid tid, const Open* request, RunTime until, Evidence evidence);
 
   const Stints& stints_;
@@ -87,6 +92,9 @@ class Owners {
   std::unordered_multimap<RequestNumber, Task> tasks_of_;
   std::unordered_map<Tid, Thread> threads_;
   std::vector<const Thread*> pooled_;
+  std::vector<Thread*> long_at_work_;  // Those of pools that are in a long stint.
+  // The latest thread to get a lock after waiting for it at each place, and when.
+  std::unordered_map<DoingId, std::pair<Tid, RunTime>> lock_takers_;
 };
 
 }  // namespace gpuprof::serving

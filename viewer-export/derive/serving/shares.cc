@@ -48,7 +48,7 @@ class Judge {
   const Thread& Awaited(const Thread& thread) const {
     const Thread* last = &thread;
     for (int link = 0; link < kMostLinks; ++link) {
-      const Thread* next = owners_.At(last->stint.waker);
+      const Thread* next = owners_.WakerOf(*last);
       if (next == nullptr || next == &thread) break;
       const bool is_idle = next->stint.awaits != Awaits::kNothing && next->stint.waker == Tid{};
       const bool is_gil = StateOf(*last) == State::kGil;
@@ -81,7 +81,7 @@ class Judge {
     if (state == State::kLock && stint.awaits == Awaits::kNothing) part = Part::kLock;
     if (&awaited == &thread) return {part, stint.doing};
     if (part == Part::kWork) {
-      const Thread& worker = *owners_.At(stint.waker);
+      const Thread& worker = *owners_.WakerOf(thread);
       const Open* owner = owners_.OwnerOf(worker);
       if (owner != nullptr && owner != &request && !SharesWork(request, worker)) {
         part = Part::kQueue;
@@ -152,6 +152,7 @@ void ShareOut(const Sorter<Span>& spans, const std::unordered_set<Tid>& homes, c
     const Open* ending = owners.FirstToEnd();
     const RunTime end = ending != nullptr ? ending->end : RunTime::kMax;
     const RunTime next = std::min({start_of(ranges), start_of(spells), start_of(moments), end});
+    if (next > now) owners.Settle();
     for (auto entry = followed.begin(); next > now && entry != followed.end(); ++entry) {
       entry->second[judge.ShareOf(*owners.Find(entry->first))] += next - now;
     }

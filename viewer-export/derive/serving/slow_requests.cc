@@ -16,7 +16,7 @@ struct Lineup {
     requests.ForEachInTrace([&](const Requests::Instance& range, bool is_request) {
       if (is_request) {
         durations.Add(range.Duration());
-        homes.insert(range.end_tid);
+        homes.insert({range.tid, range.end_tid});
         ++count;
       }
       const bool may_be_part = range.payload.IsKnown() || range.parent_task != Task::kNone;
@@ -98,7 +98,7 @@ std::string_view CauseTotals::Doing() const {
   using enum State;
   if (cause.is_compiling) return "compiling";
   constexpr std::pair<State, std::string_view> kWords[] = {
-      {kNone, "awaiting something outside the process"},
+      {kNone, "waiting with no thread at work for them"},
       {kRunning, "running"},
       {kGc, "collecting garbage"},
       {kGil, "waiting for the GIL"},

@@ -64,6 +64,7 @@ void Stints::Add(const ThreadMoment& moment) {
       .task = moment.task,
       .doing = id,
       .awaits = AwaitsOf(moment, traits),
+      .is_waker_inferred = moment.waker.is_inferred,
       .is_users = traits.has_user_code,
       .may_have_task = is_observed || moment.is_unsampled || moment.state == State::kRunnable};
   stints_.Add(stint);

@@ -29,6 +29,7 @@ struct Stint {
   Task task;
   DoingId doing;
   Awaits awaits;
+  bool is_waker_inferred;
   bool is_users;       // Its stack has the user's code.
   bool may_have_task;  // Its record could not tell.
 

@@ -19,7 +19,7 @@ inline constexpr std::string_view kRecompilationRemedy =
     "Pad the inputs to a few shapes and warm up with each, or make the changing size dynamic. "
     "TORCH_LOGS=recompiles and JAX_EXPLAIN_CACHE_MISSES=1 tell what changed.";
 
-// Their savings are of the p99, and the largest comes first.
+// Their savings are of the p99, and rare causes come before more of the usual work.
 Findings FindSlowRequests(const serving::SlowRequests& slow);
 Findings FindRecompilations(const Recompilations& recompilations, uint64_t floor);
 

@@ -18,13 +18,16 @@ constexpr size_t kMostCauses = 4;
 constexpr uint64_t kLeastRequests = 3;
 constexpr int64_t kSamplingPeriod = 1'000'000;
 
+bool IsRare(const CauseTotals& totals) {
+  const State state = totals.cause.state;
+  return 2 * totals.usual_time <= totals.time && state != State::kRunnable && state != State::kNone;
+}
+
 // Every service has a tail, from bursts of load and from other programs on its cores. So more of
 // the usual work is a finding only if it adds far more than a cause that is rare.
 int64_t FloorFor(const CauseTotals& totals, const RequestSeries& series) {
-  const bool is_usual =
-      2 * totals.usual_time > totals.time || totals.cause.state == State::kRunnable;
   return std::max(
-      {is_usual ? 3 * series.median : series.median / 2, series.p99 / 5, kSamplingPeriod});
+      {IsRare(totals) ? series.median / 2 : 3 * series.median, series.p99 / 5, kSamplingPeriod});
 }
 
 std::string_view WaitedFor(Part part) {
@@ -91,14 +94,14 @@ Findings FindSlowRequests(const serving::SlowRequests& slow) {
   for (const CauseTotals& totals : candidates) all.push_back(totals.cause);
   const int64_t without_all = all.size() > 1 ? slow.P99Without(all) : 0;
 
-  Findings findings;
+  Findings findings, usual;
   for (const CauseTotals& totals : candidates) {
     const int64_t without = slow.P99Without({&totals.cause, 1}), floor = FloorFor(totals, series);
     std::string outlook = fmt::format("Without it, p99 would be {} instead of {}.",
                                       ReadableTime(without), ReadableTime(series.p99));
     int64_t saving = series.p99 - without;
     // Two causes of a like size hide each other.
-    if (saving < floor && all.size() > 1) {
+    if (saving < floor && all.size() > 1 && IsRare(totals)) {
       std::vector<Cause> others = all;
       std::erase(others, totals.cause);
       saving = slow.P99Without(others) - without_all;
@@ -109,12 +112,15 @@ Findings FindSlowRequests(const serving::SlowRequests& slow) {
     // A lock that no request holds is mended where it is taken.
     const bool is_at_waiter =
         totals.culprits == 0 && totals.waited_in == Part::kLock && !totals.waiter.Empty();
-    findings.push_back({"slow-requests", is_at_waiter ? totals.waiter : totals.site, totals.time,
-                        static_cast<uint64_t>(saving),
-                        fmt::format("{} {} {}", Evidence(totals, series, is_at_waiter), outlook,
-                                    RemedyFor(totals))});
+    (IsRare(totals) ? findings : usual)
+        .push_back({"slow-requests", is_at_waiter ? totals.waiter : totals.site, totals.time,
+                    static_cast<uint64_t>(saving),
+                    fmt::format("{} {} {}", Evidence(totals, series, is_at_waiter), outlook,
+                                RemedyFor(totals))});
   }
   std::ranges::stable_sort(findings, std::greater(), &Finding::saving);
+  std::ranges::stable_sort(usual, std::greater(), &Finding::saving);
+  findings.insert(findings.end(), usual.begin(), usual.end());
   return findings;
 }
 
