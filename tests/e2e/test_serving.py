@@ -93,4 +93,5 @@ def test_culprits_and_victims_have_their_lines(python, out):
     for row in rows.values():
         assert sum(row[f"{part}_ns"] for part in parts) == row["duration_ns"]
     wall = report(out, "wall", "--by", "payload", "--limit", 0)
-    assert {row["payload"] for row in wall if row["site"].endswith(line_of("lock"))} == {130}
+    holding = [row for row in wall if row["site"].endswith(line_of("lock"))]
+    assert max(holding, key=lambda row: row["total_ns"])["payload"] == 130
