@@ -126,7 +126,7 @@ def flags_in(words):
 def choices(command, flag):
     """The words of the list with which an option's help ends."""
     [option] = [option for option in command.options if flag in option.flags]
-    return re.search(r"[\w-]+(, [\w-]+)+", option.help)[0].split(", ")
+    return re.split(", | or ", re.search(r"[\w-]+((, | or )[\w-]+)+$", option.help)[0])
 
 
 # Options that the prose names apart from their programs.
@@ -196,6 +196,8 @@ def test_each_column_of_each_report_is_defined_once(commands):
 
 def test_each_column_of_info_and_whatif_is_defined_once():
     assert Counter(defined_columns("processes")) == Counter(printed_columns("info", TRACES))
+    captures = printed_columns("info", TRACES, "--report", "captures")
+    assert Counter(defined_columns("captures")) == Counter(captures)
     predicted = printed_columns("whatif", TRACES, "--ideal", "host")
     assert Counter(defined_columns("predictions")) == Counter(predicted)
 
@@ -224,7 +226,12 @@ def test_each_column_of_diff_is_defined_once(commands):
     assert set(keys) == set(choices(commands["diff"], "--report"))
 
     runs = ("diff", TRACES, TRACES, "--run-a", "flight", "--run-b", "flight")
-    values = set(printed_columns(*runs, "--report", "totals", "--by", "step")) - keys["totals"]
+    totals = (*runs, "--report", "totals", "--by")
+    values = {
+        *printed_columns(*totals, "step"),
+        *printed_columns(*totals, "request", "--range=tick"),
+    }
+    values -= keys["totals"]
     for name in keys:
         printed = set(printed_columns(*runs, "--report", name))
         assert keys[name] <= printed, name
