@@ -131,6 +131,36 @@ def test_captures_nest_and_need_no_cuda(out):
     assert counts(out, "nvtx") == {"inner": 1, "outer": 1, "decorated": 1}
 
 
+def test_ranges_do_not_split_a_graph_of_torch_compile_or_end_other_ranges(out):
+    code = """
+        import torch
+
+        @gpuprof.range("decorated")
+        def double(x):
+            return x * 2
+
+        @torch.compile(backend="eager", fullgraph=True)
+        def whole(x):
+            with gpuprof.capture(), gpuprof.range("inside", 0.5):
+                return double(x + 1)
+
+        @torch.compile(backend="eager")
+        def split(x):
+            with gpuprof.range("around a break"):
+                torch._dynamo.graph_break()
+                return x * 3
+
+        with gpuprof.range("outer"):
+            print(split(whole(torch.ones(1))).item())
+            with gpuprof.range("last"): pass
+    """
+    assert record_python(out, code, timeout=280).stdout == "12.0\n"
+    rows = by(support.report(out, "nvtx"))
+    assert set(rows) - {"around a break"} == {"outer", "last"}
+    outer = rows.pop("outer")
+    assert outer["self_ns"] + sum(row["total_ns"] for row in rows.values()) == outer["total_ns"]
+
+
 def test_mistakes_in_marking_are_refused_without_the_preload_too(gpuprof):
     def generator():
         yield
@@ -139,10 +169,10 @@ def test_mistakes_in_marking_are_refused_without_the_preload_too(gpuprof):
         gpuprof.range(generator)
     with pytest.raises(TypeError, match="cannot decorate a generator"):
         gpuprof.range("r")(generator)
-    with pytest.raises(TypeError, match="not str"):
-        gpuprof.range("r", "id-7")
-    with pytest.raises(OverflowError):
-        gpuprof.range("r", 2**64)
+    with pytest.raises(TypeError, match="not str"), gpuprof.range("r", "id-7"):
+        pass
+    with pytest.raises(OverflowError), gpuprof.range("r", 2**64):
+        pass
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -7,6 +7,7 @@ import functools
 import inspect
 import numbers
 import struct
+import sys
 from collections.abc import Callable
 from typing import Any, SupportsFloat, TypeVar, cast
 
@@ -32,6 +33,13 @@ push = exported("gprof_range_push", ctypes.c_char_p, ctypes.c_int32, ctypes.c_ui
 pop = exported("gprof_range_pop")
 begin_capture = exported("gprof_capture_begin")
 end_capture = exported("gprof_capture_end")
+
+
+def is_being_compiled() -> bool:
+    """Whether torch.compile is tracing the caller. It cannot trace a call of the library, which
+    would therefore split its graph, and only when the program is profiled."""
+    ask = getattr(sys.modules.get("torch.compiler"), "is_dynamo_compiling", None)
+    return ask is not None and bool(ask())
 
 
 def typed_bits(payload: object) -> tuple[int, int]:
@@ -67,6 +75,8 @@ class Block:
             )
 
         def call(*arguments: Any, **keywords: Any) -> Any:
+            if is_being_compiled():
+                return function(*arguments, **keywords)
             with self:
                 return function(*arguments, **keywords)
 
@@ -85,19 +95,21 @@ class range(Block):
     is a number that tells instances apart, such as a request's id.
     """
 
-    __slots__ = ("_arguments",)
+    __slots__ = ("_name", "_payload")
 
     def __init__(self, name: str, payload: SupportsFloat | None = None) -> None:
         if not isinstance(name, str):
             raise TypeError('a range needs a name, as in `@gpuprof.range("step")`')
-        text = name.encode(errors="backslashreplace").replace(b"\0", b"\\x00")
-        self._arguments = (text, *typed_bits(payload))
+        self._name, self._payload = name, payload
 
     def __enter__(self) -> None:
-        push(*self._arguments)
+        if not is_being_compiled():
+            text = self._name.encode(errors="backslashreplace").replace(b"\0", b"\\x00")
+            push(text, *typed_bits(self._payload))
 
     def __exit__(self, *exception: object) -> None:
-        pop()
+        if not is_being_compiled():
+            pop()
 
 
 class capture(Block):
@@ -109,7 +121,9 @@ class capture(Block):
     __slots__ = ()
 
     def __enter__(self) -> None:
-        begin_capture()
+        if not is_being_compiled():
+            begin_capture()
 
     def __exit__(self, *exception: object) -> None:
-        end_capture()
+        if not is_being_compiled():
+            end_capture()
