@@ -74,12 +74,15 @@ void StopPerfClock(void* page) { Syscall(SYS_munmap, page, getauxval(AT_PAGESZ))
 // program's instead.
 uint64_t MeasureInterrupt() {
   constexpr uint64_t kPeriod = 200'000, kStretch = kPeriod + kPeriod / 4;
+  constexpr int kMostReadings =
+      30'000;  // A preload such as libfaketime may have stopped the clock.
   void* page = StartPerfClock(ThreadId(), kPeriod);
   if (page == nullptr) return 0;
   std::array<uint64_t, 11> gaps{};
   uint64_t now = MonotonicNs();
   for (uint64_t& longest : gaps) {
-    for (const uint64_t end = now + kStretch; now < end;) {
+    const uint64_t end = now + kStretch;
+    for (int readings = 0; now < end && readings < kMostReadings; ++readings) {
       const uint64_t before = std::exchange(now, MonotonicNs());
       longest = std::max(longest, now - before);
     }
