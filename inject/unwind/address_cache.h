@@ -31,7 +31,9 @@ class CodeEpoch {
 template <typename Value, unsigned kIndexBits>
 class AddressCache {
  public:
-  [[gnu::always_inline]] bool Find(uint64_t address, uint32_t epoch, Value& value) const {
+  // `Part` is Value, or a type with the layout of its first words.
+  template <typename Part>
+  [[gnu::always_inline]] bool Find(uint64_t address, uint32_t epoch, Part& value) const {
     const size_t index = IndexOf(address);
     return epoch != 0 && (entries_[index].Read(address, epoch, value) ||
                           entries_[index ^ 1].Read(address, epoch, value));
@@ -54,15 +56,18 @@ class AddressCache {
   static_assert(sizeof(Value) % 8 == 0);
 
   struct alignas(64) Entry {
-    [[gnu::always_inline]] bool Read(uint64_t wanted, uint32_t wanted_epoch, Value& value) const {
+    template <typename Part>
+    [[gnu::always_inline]] bool Read(uint64_t wanted, uint32_t wanted_epoch, Part& value) const {
+      static_assert(sizeof(Part) % 8 == 0 && sizeof(Part) <= sizeof(Value));
       const uint32_t before = version.load(std::memory_order_acquire);
       if (address.load(std::memory_order_relaxed) != wanted ||
           epoch.load(std::memory_order_relaxed) != wanted_epoch || before % 2 != 0) {
         return false;
       }
-      uint64_t copy[kWords];
+      constexpr size_t kPartWords = sizeof(Part) / 8;
+      uint64_t copy[kPartWords];
 #pragma GCC unroll 8
-      for (size_t i = 0; i < kWords; ++i) copy[i] = words[i].load(std::memory_order_relaxed);
+      for (size_t i = 0; i < kPartWords; ++i) copy[i] = words[i].load(std::memory_order_relaxed);
       std::memcpy(static_cast<void*>(&value), copy, sizeof value);
       std::atomic_thread_fence(std::memory_order_acquire);
       return version.load(std::memory_order_relaxed) == before;

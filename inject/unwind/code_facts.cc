@@ -46,7 +46,7 @@ AddressInfo CodeFacts::Discover(uint64_t address, bool is_running) {
   } else if (module) {
     info.rule = DeriveUnwindRule(address, *module, *probe_);
   }
-  info.is_plain = info.in_module && info.rule.IsPlain();
+  info.plain_rule = PlainRule::Of(info.rule);
   if (module && module->reference != 0) {
     info.frame = module->reference << format::kAddressBits | (address - module->bias);
   }

@@ -9,12 +9,17 @@
 
 namespace gpuprof {
 
-struct AddressInfo {
+struct PlainInfo {
   format::StackFrame frame;
+  PlainRule rule;  // Empty outside modules.
+};
+
+struct AddressInfo {
+  format::StackFrame frame;  // These two are its PlainInfo.
+  PlainRule plain_rule;
   UnwindRule rule;
   // Other code is a JIT's. No epoch tells when that is replaced, so facts about it may be stale.
   bool in_module;
-  bool is_plain;  // It is in a module, and rule.IsPlain.
 };
 
 struct CachedRule : InferredRule {
@@ -31,16 +36,17 @@ class CodeFacts {
   // `is_running` says that this thread was interrupted there, so that the module is surely mapped.
   [[gnu::always_inline]] AddressInfo InfoAt(uint64_t address, bool is_running = false) {
     AddressInfo info;
-    if (FindInfo(address, info)) [[likely]] {
+    if (address_infos_.Find(address, epoch_, info)) [[likely]] {
       return info;
     }
     return Discover(address, is_running);
   }
-  // The same: only from the cache, and past it.
-  [[gnu::always_inline]] bool FindInfo(uint64_t address, AddressInfo& info) const {
-    return address_infos_.Find(address, epoch_, info);
-  }
+  // The same, past the cache.
   AddressInfo Discover(uint64_t address, bool is_running = false);
+  // Only from the cache. Returns false on a miss, or if the rule is not plain.
+  [[gnu::always_inline]] bool FindPlain(uint64_t address, PlainInfo& info) const {
+    return address_infos_.Find(address, epoch_, info) && !info.rule.IsEmpty();
+  }
 
   // The first returns false on a miss, and the second goes past the cache.
   bool FindInferredRule(CodePlace place, CachedRule& rule) const;

@@ -164,6 +164,20 @@ class RowTranslator {
 
 }  // namespace
 
+PlainRule PlainRule::Of(const UnwindRule& rule) {
+  const uint8_t base = rule.sp.base;
+  const auto place_of = [&](Formula formula) -> int16_t {
+    const int64_t distance = int64_t{formula.offset} - rule.sp.offset;
+    return formula.load && formula.base == base && std::in_range<int16_t>(distance) ? distance : 0;
+  };
+  const bool fits = rule.kind == UnwindRule::kCall && !rule.needs_libunwind && !rule.has_anchor &&
+                    !rule.sp.load && (base == arch::kStackPointer || base == arch::kFramePointer) &&
+                    rule.sp.offset >= 0 && rule.sp.offset < 1 << 30 &&
+                    (rule.KeepsFramePointer() || place_of(rule.fp) != 0);
+  if (!fits) return {};
+  return {rule.sp.offset, base == arch::kFramePointer, place_of(rule.pc), place_of(rule.fp)};
+}
+
 UnwindRule DeriveUnwindRule(uint64_t address, const CodeModule& module, MemoryProbe& probe) {
   const std::optional<UnwindRow> row = FindUnwindRow(address, module, probe);
   return row ? RowTranslator(address, probe).Run(*row) : UnwindRule{};

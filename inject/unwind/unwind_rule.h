@@ -31,12 +31,17 @@ struct UnwindRule {
   bool KeepsFramePointer() const {
     return fp.base == arch::kFramePointer && !fp.load && fp.offset == 0;
   }
-  // As nearly every compiled function's is: all that it needs is at fixed distances from sp or fp.
-  bool IsPlain() const {
-    return kind == kCall && !needs_libunwind && !has_anchor && !sp.load &&
-           (sp.base == arch::kStackPointer || sp.base == arch::kFramePointer) && pc.load &&
-           pc.base == sp.base && (KeepsFramePointer() || (fp.load && fp.base == sp.base));
-  }
+};
+
+// Nearly every compiled function's rule fits in a word: all that it needs is at fixed distances
+// from sp or fp.
+struct alignas(8) PlainRule {
+  int32_t frame_bytes : 31;  // From the base to the caller's sp.
+  uint32_t uses_fp : 1;      // As its base.
+  int16_t pc_at, fp_at;      // From the caller's sp. The second is 0 if fp stays as it is.
+
+  static PlainRule Of(const UnwindRule& rule);  // Empty if it does not fit.
+  bool IsEmpty() const { return pc_at == 0; }
 };
 
 // Async-signal-safe and lock-free. Takes microseconds.

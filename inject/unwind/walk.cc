@@ -183,32 +183,31 @@ inline void Walk::MoveTo(const Frame& caller) {
   return StepWithoutTable(site);
 }
 
-// Does what Run and Step would, in a third of the instructions, while rules are plain and callers
-// are in the cache. It leaves any other step untouched.
+// Does what Run and Step would, in registers, while a frame and its caller have plain rules in the
+// cache. It leaves any other step untouched.
 [[gnu::always_inline]] inline void Walk::TakePlainSteps(AddressInfo& site, WalkedFrames& frames) {
   Frame frame = frame_;
   int steps = 0;
-  for (AddressInfo caller_site; site.is_plain && frames.HasRoomFor(2);
-       site = caller_site, ++steps) {
-    const UnwindRule& rule = site.rule;
-    const bool uses_fp = rule.sp.base == arch::kFramePointer;
-    const uint64_t base = uses_fp ? frame.fp : frame.sp;
-    const uint64_t sp = base + rule.sp.offset, pc_at = base + rule.pc.offset;
-    const uint64_t fp_at = rule.fp.load ? base + rule.fp.offset : pc_at;
-    if (sp <= frame.sp || !stack_.Contains(pc_at) || !stack_.Contains(fp_at)) break;
+  for (PlainInfo own{site.frame, site.plain_rule}, caller; frames.HasRoomFor(2); own = caller) {
+    const uint64_t sp = (own.rule.uses_fp ? frame.fp : frame.sp) + own.rule.frame_bytes;
+    const uint64_t pc_at = sp + own.rule.pc_at, fp_at = sp + own.rule.fp_at;
+    const bool loads_fp = own.rule.fp_at != 0;
+    if (sp <= frame.sp || !stack_.Contains(pc_at) || (loads_fp && !stack_.Contains(fp_at))) break;
     const uint64_t pc = arch::PlainAddress(WordAt(pc_at));
-    if (!code_.FindInfo(pc - 1, caller_site) || !caller_site.in_module) break;
+    if (!code_.FindPlain(pc - 1, caller)) break;
     if (stack_.read_set != nullptr) {
-      if (uses_fp) NoteFramePointer();
+      if (own.rule.uses_fp) NoteFramePointer();
       stack_.read_set->Add(pc_at);
-      if (rule.fp.load) fp_source_ = fp_at;
+      if (loads_fp) fp_source_ = fp_at;
     }
-    frames.AddEnded(site.frame, sp);
-    frame = {pc, sp, rule.fp.load ? WordAt(fp_at) : frame.fp, true};
+    frames.AddEnded(own.frame, sp);
+    frame = {pc, sp, loads_fp ? WordAt(fp_at) : frame.fp, true};
+    ++steps;
   }
   if (steps == 0) return;
   MoveTo(frame);
   steps_behind_ += steps - 1;
+  site = code_.InfoAt(frame.Address());
 }
 
 std::span<const StackFrame> Walk::Run(std::span<StackFrame> buffer, FrameEnds* ends) {
@@ -223,7 +222,7 @@ std::span<const StackFrame> Walk::Run(std::span<StackFrame> buffer, FrameEnds* e
         break;
       }
       step_ = {frame_.Address(), frame_.sp, frame_.fp, site.frame};
-    } else if (!fp_is_unknown_ && !sp_is_unknown_) {
+    } else if (!site.plain_rule.IsEmpty() && !fp_is_unknown_ && !sp_is_unknown_) {
       TakePlainSteps(site, frames);
     }
     frames.Add(site.frame);
