@@ -1,13 +1,14 @@
-"""`gpuprof diff` on the requests of a service, whose durations are written down exactly."""
+"""`gpuprof diff` on the requests of a service, most with durations that are known exactly."""
 
 import json
 import random
 import statistics
+import sys
 from html.parser import HTMLParser
 
 import pytest
 from e2e.foreign_files import span, write
-from support import by, gpuprof
+from support import by, gpuprof, record
 
 US = 1000
 P99 = ["--fail-above", "request:p99=10%"]
@@ -53,6 +54,14 @@ def test_runs_with_other_counts_are_compared_by_request(tmp_path):
     totals = by(table("totals", a, b))["elapsed"]
     assert (totals["before_requests"], totals["after_requests"]) == (800, 400)
     assert by(table("nvtx", a, b, "--by", "run"))["request"]["change_percent"] == -50
+
+
+def test_a_worker_with_few_requests_counts_in_both_runs(tmp_path):
+    service(tmp_path / "job/busy", [5000] * 60)
+    few = [span("user_annotation", "request", 1_001_000 + 9000 * i, 8000, pid=9) for i in range(8)]
+    write(tmp_path / "job/quiet.json", few)
+    rows = table("latency", tmp_path / "job", tmp_path / "job")
+    assert {(r["before_count"], r["after_count"], r["change_ns"]) for r in rows} == {(68, 68, 0)}
 
 
 def test_percentiles_are_exact(base, tmp_path):
@@ -138,3 +147,21 @@ def test_the_page_has_the_gate_the_charts_and_names_as_text(tmp_path):
     for given, file in [("page", "page/diff.html"), ("new/p.html", "new/p.html")]:
         assert gpuprof("diff", *arguments, "-o", tmp_path / given, status=3).stdout == ""
         assert (tmp_path / file).read_text() == text
+
+
+POOLED = """\
+import asyncio, sys, time, nvtx
+def fetch(seconds): time.sleep(seconds)
+async def main():
+    for i in range(int(sys.argv[1])):
+        with nvtx.annotate("request", payload=i):
+            await asyncio.to_thread(fetch, float(sys.argv[2]) * (i == 5))
+asyncio.run(main())
+"""
+
+
+def test_a_sleep_in_the_pool_is_the_wait_that_grew(tmp_path):
+    for folder, arguments in [("a", [20, 0]), ("b", [30, 0.6])]:
+        record(tmp_path / folder, [sys.executable, "-c", POOLED, *arguments])
+    first, *_ = table("waits", tmp_path / "a", tmp_path / "b")
+    assert (first["state"], first["site"]) == ("sleep", "fetch (<string>:2)")

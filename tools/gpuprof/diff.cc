@@ -140,14 +140,9 @@ struct Side {
     NarrowToSteps(job, job.share, chosen, Team::Alone());
   }
 
-  // Returns the range's name, which it finds if `range` is empty.
-  Name ReadLatenciesOf(Name range) {
-    if (latencies.contains(range)) return range;
-    const ProgressBar bar(fmt::format("finding the requests of {}", letter), Chosen().traces);
-    Latencies found = ReadLatencies(job, range);
-    range = found.range;
-    if (!range.Empty()) latencies.emplace(range, std::move(found));
-    return range;
+  void ReadLatenciesOf(Name range) {
+    const ProgressBar bar(fmt::format("reading the requests of {}", letter), Chosen().traces);
+    latencies.emplace(range, ReadLatencies(job, range));
   }
 
   void RequireRange(Name range) const {
@@ -168,9 +163,12 @@ struct Side {
     for (auto& [rank, window] : job.reading.rank_windows) narrow(window);
   }
 
-  void Read(const DiffKindSet& kinds) {
+  void Read(const DiffKindSet& kinds, bool is_service) {
     const ProgressBar bar(fmt::format("reading {}", letter), Chosen().traces);
-    profile = ReadDiffProfile(job, kinds, notes, /*by_request=*/requests != nullptr);
+    profile = ReadDiffProfile(job, kinds, notes,
+                              requests != nullptr ? DiffSubject::kMeanRequest
+                              : is_service        ? DiffSubject::kService
+                                                  : DiffSubject::kJob);
     if (requests != nullptr) {
       profile.steps = Measure::OfDurations(requests->Count(), requests->stats.Total(),
                                            requests->sum_of_squares);
@@ -239,8 +237,10 @@ bool DifferInRequests(const Side& a, const Side& b, Name range) {
 
 // The range that marks a request, or none if the runs are not of a service.
 Name RequestRange(Side& a, const Arguments& arguments, const DiffOptions& options) {
-  if (options.unit == DiffUnit::kStep && !arguments.range) return {};
-  const Name found = a.ReadLatenciesOf(Name(arguments.range.value_or("")));
+  if (arguments.range) return Name(*arguments.range);
+  if (options.unit == DiffUnit::kStep) return {};
+  const ProgressBar bar("finding requests", a.Chosen().traces);
+  const Name found = FindRequestRange(a.job);
   if (!found.Empty() || options.unit != DiffUnit::kRequest) return found;
   throw Error("found no range that marks a request; name it with --range");
 }
@@ -407,8 +407,7 @@ int RunDiff(const Arguments& arguments) {
     for (Side* side : {&a, &b}) side->ReadLatenciesOf(range);
   }
   ChooseUnit(a, b, request, arguments, options.unit);
-  a.Read(options.kinds);
-  b.Read(options.kinds);
+  for (Side* side : {&a, &b}) side->Read(options.kinds, /*is_service=*/!request.Empty());
   if (!arguments.output.empty() && !(options.is_page && IsPageName(arguments.output))) {
     WriteStacks(arguments.output, a, b);
   }

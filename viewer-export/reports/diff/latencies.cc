@@ -27,6 +27,16 @@ const Requests& AskForRequests(Facts& facts) {
   return facts.Get<Requests>(Requests::Scope::kServices);
 }
 
+std::unique_ptr<Facts> ReadRanges(Job& job, Name asked) {
+  std::string request_name = std::exchange(job.request_name, asked.View());
+  const bool host_only = std::exchange(job.reading.host_only, true);
+  Notes said_by_the_last_pass;
+  std::unique_ptr<Facts> facts = DeriveFacts(job, AskForRequests, said_by_the_last_pass);
+  job.request_name = std::move(request_name);
+  job.reading.host_only = host_only;
+  return facts;
+}
+
 }  // namespace
 
 void Latencies::Add(Instance instance) {
@@ -37,20 +47,17 @@ void Latencies::Add(Instance instance) {
   last_end = std::max(last_end, instance.start + static_cast<int64_t>(instance.duration));
 }
 
+Name FindRequestRange(Job& job) { return AskForRequests(*ReadRanges(job, {})).Series().name; }
+
 Latencies ReadLatencies(Job& job, Name range) {
-  std::string asked = std::exchange(job.request_name, range.View());
-  const bool host_only = std::exchange(job.reading.host_only, true);
-  Notes said_by_the_last_pass;
-  const auto facts = DeriveFacts(job, AskForRequests, said_by_the_last_pass);
+  const auto facts = ReadRanges(job, range);
   const Requests& requests = AskForRequests(*facts);
-  Latencies latencies{.range = range.Empty() ? requests.Series().name : range};
+  Latencies latencies{.range = range};
   requests.ForEach([&](const Request& request) {
     latencies.Add({request.start, static_cast<uint64_t>(request.duration)});
   });
   latencies.in_order.Sort();
-  latencies.longest_open = facts->Get<LongestOpen>().longest[latencies.range];
-  job.request_name = std::move(asked);
-  job.reading.host_only = host_only;
+  latencies.longest_open = facts->Get<LongestOpen>().longest[range];
   return latencies;
 }
 

@@ -20,7 +20,7 @@ struct Latencies {
   uint64_t Count() const { return stats.Count(); }
   uint64_t Extent() const { return Count() == 0 ? 0 : last_end - first_start; }
 
-  Name range;  // Empty if none was asked for, and the job is no service.
+  Name range;
   Stats stats;
   Uint128 sum_of_squares = 0;
   Sorter<Instance> in_order;  // Of all threads, processes and ranks.
@@ -28,8 +28,10 @@ struct Latencies {
   uint64_t longest_open = 0;  // Of the instances that never ended.
 };
 
-// Of the range with this name as reports show it, or with an empty one of a service's requests.
-// It takes a pass, and leaves the job as it was. `in_order` is sorted.
+// Each of these takes a pass, and leaves the job as it was.
+// The range that marks a request, or no name if the job is no service.
+Name FindRequestRange(Job& job);
+// Of the range with this name as reports show it, in every process. `in_order` is sorted.
 Latencies ReadLatencies(Job& job, Name range);
 
 }  // namespace gpuprof

@@ -105,9 +105,9 @@ void AddIdle(const IdleRow& idle, DiffProfile& profile) {
 
 class Reducer final : public Fact {
  public:
-  Reducer(Facts& facts, DiffKindSet kinds, bool by_request)
+  Reducer(Facts& facts, DiffKindSet kinds, DiffSubject subject)
       : kinds_(std::move(kinds)),
-        by_request_(by_request),
+        subject_(subject),
         window_(facts.Need({.clocks = true}).reading.window),
         sites_(facts.Get<Sites>(size_t{0})),
         samples_(kinds_.contains(kDiffCpu) ? &facts.Get<SampleWeights>(false) : nullptr),
@@ -141,7 +141,9 @@ class Reducer final : public Fact {
 
   void OnRange(const Range& range) override {
     if (!kinds_.contains(kDiffNvtx)) return;
-    if (by_request_ && range.first.time < window_.from && range.last.time >= window_.to) return;
+    if (subject_ == DiffSubject::kMeanRequest && range.first.time < window_.from &&
+        range.last.time >= window_.to)
+      return;
     const Label& label = *range.annotation.label;
     Add({kDiffNvtx, {label.domain, label.name}}, range.Duration(), range.self);
   }
@@ -218,11 +220,19 @@ class Reducer final : public Fact {
     return {.name = call.label->name, .site = sites_.Of(call.label, call.stack).site};
   }
 
+  // A service's main thread listens, and its requests are in threads that are otherwise parked.
+  bool IsIdle(const ThreadMoment& moment) const {
+    if (subject_ == DiffSubject::kJob) return moment.is_parked;
+    const std::string_view call = moment.call != nullptr ? moment.call->name.View() : "";
+    return call.starts_with("epoll") || call.starts_with("accept") ||
+           (moment.is_parked && moment.state != State::kSleep);
+  }
+
   // Waits for other ranks have a report of their own, and those for a core tell of the machine.
   void AddWait(const ThreadMoment& moment) {
     const bool waits = IsBlocked(moment.state) || moment.state == State::kGpuWait ||
                        moment.state == State::kBarrier;
-    if (!waits || moment.is_parked || moment.Duration() == 0) return;
+    if (!waits || IsIdle(moment) || moment.Duration() == 0) return;
     Name& state = state_names_[Raw(moment.state)];
     if (state.Empty()) state = Name(StateName(moment.state));
     Add({kDiffWaits,
@@ -240,7 +250,7 @@ class Reducer final : public Fact {
   }
 
   DiffKindSet kinds_;
-  bool by_request_;
+  DiffSubject subject_;
   Window window_;
   Sites& sites_;
   const SampleWeights* samples_;  // Null unless CPU time is compared.
@@ -270,16 +280,16 @@ Measure Measure::OfDurations(uint64_t count, uint64_t sum, Uint128 sum_of_square
 }
 
 Passes PassesForDiff(const DiffKindSet& kinds) {
-  return Facts::PassesFor([&](Facts& facts) { facts.Get<Reducer>(kinds, false); });
+  return Facts::PassesFor([&](Facts& facts) { facts.Get<Reducer>(kinds, DiffSubject::kJob); });
 }
 
 DiffProfile ReadDiffProfile(const Job& job, const DiffKindSet& kinds, Notes& notes,
-                            bool by_request) {
+                            DiffSubject subject) {
   notes.Merge(job.notes);
   const auto facts =
-      DeriveFacts(job, [&](Facts& some) { some.Get<Reducer>(kinds, by_request); }, notes);
-  DiffProfile profile = facts->Get<Reducer>(kinds, by_request).TakeProfile();
-  profile.steps_are_requests = by_request;
+      DeriveFacts(job, [&](Facts& some) { some.Get<Reducer>(kinds, subject); }, notes);
+  DiffProfile profile = facts->Get<Reducer>(kinds, subject).TakeProfile();
+  profile.steps_are_requests = subject == DiffSubject::kMeanRequest;
   std::set<NoteKind> losses = notes.KindsWith(Severity::kDataLoss);
   if (!kinds.contains(kDiffKernels) && !kinds.contains(kDiffMemcpy) && !kinds.contains(kDiffIdle)) {
     losses.erase(NoteKind::kLaunchesUnreported);

@@ -79,9 +79,16 @@ struct DiffProfile {
 
 Passes PassesForDiff(const DiffKindSet& kinds);
 
-// Rows of other kinds than `kinds` are left out. `notes` gets the job's too. With `by_request`, so
-// are ranges that last for the whole window: their time is the run's, whatever it served.
+enum class DiffSubject : uint8_t {
+  kJob,
+  kService,
+  // Of a service. Ranges that last for the whole window are left out: their time is the run's,
+  // whatever it served.
+  kMeanRequest,
+};
+
+// Rows of other kinds than `kinds` are left out. `notes` gets the job's too.
 DiffProfile ReadDiffProfile(const Job& job, const DiffKindSet& kinds, Notes& notes,
-                            bool by_request = false);
+                            DiffSubject subject = DiffSubject::kJob);
 
 }  // namespace gpuprof
