@@ -94,7 +94,8 @@ bool ApplyKeepWhen(Settings& settings, std::string_view value) {
   const size_t sign = value.rfind('>');
   if (sign == std::string_view::npos) return false;
   const std::string_view name = Trim(value.substr(0, sign));
-  const auto limit = ParseDuration(value.substr(sign + 1));
+  const auto limit =
+      ParseDuration(value.substr(sign + (value.substr(sign).starts_with(">=") ? 2 : 1)));
   if (name.empty() || limit.value_or(0) == 0) return false;
   settings.keep_when = SlowRange{std::string(name), limit.value_or(0)};
   return true;

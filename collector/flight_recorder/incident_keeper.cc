@@ -46,14 +46,16 @@ std::string LastFrame(uint32_t sequence, const format::FrameFacts& facts,
 
 }  // namespace
 
-IncidentKeeper::IncidentKeeper(SlowRange rule, Limits limits, const TraceOutput& trace)
+IncidentKeeper::IncidentKeeper(SlowRange rule, Limits limits, const TraceOutput& trace,
+                               const std::string& run)
     : rule_(std::move(rule)),
       limits_(limits),
       trace_(trace),
       folder_(trace.Path().substr(0, trace.Path().rfind('/') + 1).append(kIncidentFolder)),
       file_name_(trace.Path().substr(trace.Path().rfind('/') + 1)),
       shortest_pause_(std::min(kSecond, limits.keep_ns / kPausesInKeptTime)),
-      slow_ranges_(rule_) {}
+      slow_ranges_(rule_),
+      board_(folder_, run) {}
 
 void IncidentKeeper::Advance(uint32_t frames, const format::FrameFacts& facts, bool is_last) {
   const uint64_t now = facts.alive_at;
@@ -64,14 +66,34 @@ void IncidentKeeper::Advance(uint32_t frames, const format::FrameFacts& facts, b
   }
   const uint64_t deadline = is_last ? kNever : SteadyNs() + kCopyingTime;
   Continue(deadline);
-  if (copy_ || !unsaved_ || (now < due_at_ && !is_last)) return;
-  const bool was_quiet = now - begun_at_ > limits_.keep_ns;
-  pause_ =
-      std::clamp(was_quiet ? 0 : 2 * pause_, shortest_pause_, limits_.keep_ns / kPausesInKeptTime);
-  begun_at_ = now;
-  Begin(*unsaved_, frames, facts);
+  while (!copy_) {
+    const std::optional<NamedIncident> due = TakeDue(facts, is_last);
+    if (!due) return;
+    const bool was_quiet = now - begun_at_ > limits_.keep_ns;
+    pause_ = std::clamp(was_quiet ? 0 : 2 * pause_, shortest_pause_,
+                        limits_.keep_ns / kPausesInKeptTime);
+    begun_at_ = now;
+    Begin(*due, frames, facts);
+    Continue(deadline);
+  }
+}
+
+std::optional<NamedIncident> IncidentKeeper::TakeDue(const format::FrameFacts& facts,
+                                                     bool is_last) {
+  if (auto news = board_.TakeNews()) {
+    // That snapshot will hold ours too. Only a longer range needs a folder that is named after it.
+    if (unsaved_ && unsaved_->duration <= news->incident.duration) unsaved_.reset();
+    return news;
+  }
+  if (!unsaved_ || (facts.alive_at < due_at_ && !is_last)) return std::nullopt;
+  const NamedIncident own{*unsaved_, UtcText(unsaved_->start + facts.wall_offset) + "-" +
+                                         DurationText(unsaved_->duration) +
+                                         (unsaved_->is_open ? "-open-" : "-") +
+                                         file_name_.substr(0, file_name_.rfind('.'))};
   unsaved_.reset();
-  Continue(deadline);
+  MakeFolders(folder_);
+  board_.Post(own);
+  return own;
 }
 
 std::string IncidentKeeper::Describe(const Incident& incident) const {
@@ -79,19 +101,14 @@ std::string IncidentKeeper::Describe(const Incident& incident) const {
          DurationText(incident.duration);
 }
 
-void IncidentKeeper::Begin(const Incident& incident, uint32_t frames, format::FrameFacts facts) {
-  const std::string began = UtcText(incident.start + facts.wall_offset);
-  const std::string stem = file_name_.substr(0, file_name_.rfind('.'));
-  copied_ = {incident, folder_ + "/" + began + "-" + DurationText(incident.duration) +
-                           (incident.is_open ? "-open-" : "-") + stem};
+void IncidentKeeper::Begin(const NamedIncident& due, uint32_t frames, format::FrameFacts facts) {
+  copied_ = {due.incident, folder_ + "/" + due.name};
   facts.ending = format::Ending::kSnapshot;
-  const std::string why = "GPROF_KEEP_WHEN saved this snapshot: " + Describe(incident);
-  int error = MakeFolders(folder_);
-  if (error == 0) {
-    error = copy_.emplace().Begin(trace_, LastFrame(frames, facts, why),
-                                  folder_ + "/." + stem + ".part");
+  const std::string why = "GPROF_KEEP_WHEN saved this snapshot: " + Describe(due.incident);
+  const std::string partial = folder_ + "/." + file_name_ + ".part";
+  if (const int error = copy_.emplace().Begin(trace_, LastFrame(frames, facts, why), partial)) {
+    NoteFailure(error);
   }
-  if (error != 0) NoteFailure(error);
 }
 
 void IncidentKeeper::Continue(uint64_t deadline) {
@@ -105,19 +122,23 @@ void IncidentKeeper::Continue(uint64_t deadline) {
   copy_.reset();
   saved_.push_back(copied_);
   RemoveMildest();
-  LogWarning({Describe(copied_.incident), "; saved ", copied_.folder});
+  // Only the process that had the range knows its start, and speaks for all.
+  if (copied_.incident.start != 0)
+    LogWarning({Describe(copied_.incident), "; saved ", copied_.folder});
 }
 
 void IncidentKeeper::RemoveMildest() {
   // The user may have taken some away.
-  std::erase_if(saved_, [](const Snapshot& old) { return access(old.folder.c_str(), F_OK) != 0; });
+  std::erase_if(saved_, [&](const Snapshot& old) {
+    return access((old.folder + "/" + file_name_).c_str(), F_OK) != 0;
+  });
   uint64_t bytes = 0;
   for (const Snapshot& snapshot : saved_) bytes += snapshot.bytes;
   while (saved_.size() > limits_.count || (saved_.size() > 1 && bytes > limits_.max_size)) {
     const auto mildest = std::ranges::min_element(saved_.begin(), saved_.end() - 1, {},
                                                   [](auto& old) { return old.incident.duration; });
     unlink((mildest->folder + "/" + file_name_).c_str());
-    unlinkat(AT_FDCWD, mildest->folder.c_str(), AT_REMOVEDIR);
+    unlinkat(AT_FDCWD, mildest->folder.c_str(), AT_REMOVEDIR);  // It works for the last process.
     bytes -= mildest->bytes;
     saved_.erase(mildest);
     Remark(
@@ -132,7 +153,7 @@ void IncidentKeeper::NoteFailure(int error) {
 }
 
 void IncidentKeeper::ExplainIfNeverSeen() const {
-  if (!slow_ranges_.NameSeemsWrong()) return;
+  if (!slow_ranges_.NameSeemsWrong() || !saved_.empty()) return;
   Remark({"GPROF_KEEP_WHEN found no range named '", rule_.name,
           "' in a process that has others; `gpuprof summary --report nvtx` lists them"});
 }

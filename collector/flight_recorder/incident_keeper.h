@@ -1,4 +1,5 @@
-// GPROF_KEEP_WHEN: saves a snapshot of the trace, in a folder of its own, after a slow range.
+// GPROF_KEEP_WHEN: saves a snapshot of the trace after a slow range, in this process or another of
+// its run. Each incident has a folder of its own.
 //
 // A snapshot holds every slow range since the previous one. The pause between snapshots doubles for
 // as long as slow ranges keep coming, but stays well within the time that the trace keeps. Beyond
@@ -13,7 +14,7 @@
 #include <vector>
 
 #include "collector/files/trace_copy.h"
-#include "collector/flight_recorder/slow_ranges.h"
+#include "collector/flight_recorder/incident_board.h"
 
 namespace gpuprof {
 
@@ -24,7 +25,7 @@ class IncidentKeeper {
     uint64_t count, max_size;  // Of all snapshots.
   };
 
-  IncidentKeeper(SlowRange rule, Limits limits, const TraceOutput& trace);
+  IncidentKeeper(SlowRange rule, Limits limits, const TraceOutput& trace, const std::string& run);
 
   // As FlightRecorder::Follow.
   void Follow(format::ChannelView channel, format::Cursor from, uint64_t until,
@@ -48,7 +49,8 @@ class IncidentKeeper {
     uint64_t bytes = 0;
   };
 
-  void Begin(const Incident& incident, uint32_t frames, format::FrameFacts facts);
+  std::optional<NamedIncident> TakeDue(const format::FrameFacts& facts, bool is_last);
+  void Begin(const NamedIncident& due, uint32_t frames, format::FrameFacts facts);
   void Continue(uint64_t deadline);
   void RemoveMildest();
   void NoteFailure(int error);
@@ -60,6 +62,7 @@ class IncidentKeeper {
   const std::string folder_, file_name_;
   const uint64_t shortest_pause_;
   SlowRanges slow_ranges_;
+  IncidentBoard board_;
 
   std::optional<Incident> unsaved_;  // The longest that no snapshot has yet.
   // On the trace's clock.

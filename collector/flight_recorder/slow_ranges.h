@@ -1,5 +1,5 @@
 // Finds the ranges that GPROF_KEEP_WHEN names and that last too long, in the records on their way
-// to the trace. It pairs them as open_events.h does, but keeps only their times.
+// to the trace. It pairs them as the reader does, but keeps only their times.
 //
 // For the writer thread alone. Throws std::bad_alloc.
 #pragma once
@@ -9,7 +9,7 @@
 #include <optional>
 #include <vector>
 
-#include "collector/flight_recorder/kept_record.h"
+#include "collector/format/frame_builder.h"
 #include "collector/settings.h"
 
 namespace gpuprof {
@@ -40,6 +40,10 @@ class SlowRanges {
     uint64_t time, task = 0;
     bool has_the_name = true, is_reported = false;
   };
+  struct Stack {
+    std::vector<Begin> begins;
+    bool tasks_overlap = false;  // Two tasks have had ranges in it at once.
+  };
   using StackKey = std::pair<uint32_t, uint64_t>;  // The thread and the domain.
   using Key = std::pair<format::Kind, uint64_t>;   // The begin's kind, and the id.
   struct End {
@@ -52,15 +56,27 @@ class SlowRanges {
     uint64_t domain = 0;
   };
 
-  const Label& LabelOf(const KeptRecord& record);
-  void Take(const KeptRecord& record);
-  void Push(const KeptRecord& record);
-  void Pop(const KeptRecord& record);
+  // Every range comes this way, so no more of a record is decoded.
+  struct Record {
+    format::Kind kind;
+    uint32_t tid;
+    const Label& label;
+    uint64_t time;
+    uint64_t number;  // The task of a push or pop, and otherwise the id.
+  };
+
+  const Label& LabelOf(std::span<const uint64_t> dictionary, uint32_t reference);
+  Stack& StackOf(const Record& record);
+  void Take(const Record& record);
+  void Push(const Record& record);
+  void Pop(const Record& record);
   bool Close(const End& end);
   void Judge(const Begin& begin, uint64_t end, bool is_open = false);
 
   const SlowRange rule_;
-  std::map<StackKey, std::vector<Begin>> stacks_;
+  using Stacks = std::map<StackKey, Stack>;
+  Stacks stacks_;
+  Stacks::value_type* latest_stack_ = nullptr;
   std::map<Key, Begin> keyed_;
   // An end may be read before its begin, which is on another channel, but by one round at most.
   std::vector<End> early_ends_, earlier_ends_;

@@ -69,7 +69,8 @@ Writer::Writer(const WriterOptions& options, const ProcessInfo& process,
   if (options.keep_when) {
     incidents_ = std::make_unique<IncidentKeeper>(
         *options.keep_when,
-        IncidentKeeper::Limits{process.keep_last, options.keep_count, options.max_size}, trace_);
+        IncidentKeeper::Limits{process.keep_last, options.keep_count, options.max_size}, trace_,
+        process.run);
   }
   Commit();
   LogDebug({"recording to ", trace_.Path()});

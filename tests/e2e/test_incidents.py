@@ -59,7 +59,7 @@ def finish(process):
 
 
 def incidents(out):
-    return sorted(trace.parent for trace in out.glob("incidents/*/*.gprof"))
+    return sorted({trace.parent for trace in out.glob("incidents/*/*.gprof")})
 
 
 @pytest.mark.parametrize("variables", [{}, NETWORK], ids=["local", "network"])
@@ -134,12 +134,20 @@ def test_a_slow_request_is_kept_after_the_trace_has_discarded_it(out):
     assert "GPROF_KEEP_WHEN saved this snapshot" in warnings(saved)
 
 
-def test_a_range_that_hangs_is_kept_while_it_is_open(out):
-    with recording(out, PYTHON, GPROF_KEEP_WHEN="request>10ms") as process:
-        tell(process, "nvtx.start_range('request')")
-        [saved] = wait_for(lambda: incidents(out))
-    assert "-open-" in saved.name
-    assert [(row["name"], row["open"]) for row in report(saved, "nvtx")] == [("request", 1)]
+def test_a_range_that_hangs_is_kept_while_it_is_open_with_the_other_ranks(out):
+    job = {"GPROF_KEEP_WHEN": "request>10ms", "WORLD_SIZE": 2, "GPROF_RUN": "job"}
+    with ExitStack() as stack:
+        server, worker = (
+            stack.enter_context(recording(out, PYTHON, RANK=r, **job)) for r in (0, 1)
+        )
+        tell(worker, "hold('work')")
+        tell(server, "nvtx.start_range('request')")
+        wait_for(lambda: len(list(out.glob("incidents/*/*.gprof"))) == 2)
+    [saved] = incidents(out)
+    assert "-open-rank0-" in saved.name
+    rows = report(saved, "nvtx", "--by", "rank")
+    assert {(r["rank"], r["name"], r["open"]) for r in rows} == {(0, "request", 1), (1, "work", 0)}
+    assert f"such as {saved}" in gpuprof("summary", out / "incidents", status=1).stderr
 
 
 def test_only_the_latest_and_the_longest_incidents_stay(out):
@@ -151,7 +159,7 @@ def test_only_the_latest_and_the_longest_incidents_stay(out):
         [mildest] = wait_for(lambda: set(incidents(out)) - {longest})
         tell(process, "hold('request', 0.002)")  # The exit saves this one.
         assert "GPROF_KEEP_COUNT" in finish(process)
-    kept = sorted((out / "incidents").iterdir())
+    kept = sorted(out.glob("incidents/[!.]*"))
     assert len(kept) == 2 and kept[0] == longest and kept[1] > mildest
 
 

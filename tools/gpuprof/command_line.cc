@@ -115,7 +115,8 @@ void DefineRecord(CLI::App& command, Arguments& arguments) {
 void DefineInfo(CLI::App& command, Arguments& arguments) {
   AddReadOptions(command, arguments);
   AddTableFormat(command, arguments);
-  AddList(command, "--report", "NAME", arguments.reports, "Only this table: processes or captures");
+  AddList(command, "--report", "NAME", arguments.reports,
+          "Only one of the tables: processes, captures");
 }
 
 void DefineSummary(CLI::App& command, Arguments& arguments) {

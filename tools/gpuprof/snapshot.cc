@@ -1,11 +1,11 @@
 #include <fmt/chrono.h>
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <filesystem>
 #include <mutex>
 #include <thread>
 
+#include "tools/gpuprof/courtesy.h"
 #include "tools/gpuprof/messages.h"
 #include "tools/gpuprof/output_folder.h"
 #include "tools/gpuprof/pack.h"
@@ -23,8 +23,6 @@ using std::chrono::system_clock;
 
 // By then CUPTI has handed over the GPU's records, and the writer has written what is in no spool.
 constexpr std::chrono::milliseconds kSettlingTime{400};
-// The job has the first call on the CPUs, but one that keeps them all busy still leaves a tenth.
-constexpr int kNiceness = 10;
 
 void KeepRunningRuns(std::vector<Run>& runs, const Team& team) {
   const auto has_ended = [](const Run& run) {
@@ -56,7 +54,7 @@ void RequireNoTraces(const fs::path& folder) {
 
 int RunSnapshot(const Arguments& arguments) {
   const system_clock::time_point asked_at = system_clock::now();
-  if (getpriority(PRIO_PROCESS, 0) < kNiceness) setpriority(PRIO_PROCESS, 0, kNiceness);
+  const Courtesy courtesy;
   const fs::path folder = FolderOf(arguments, asked_at);
   RequireNoTraces(folder);
   std::vector<std::string> sources;
@@ -97,6 +95,7 @@ int RunSnapshot(const Arguments& arguments) {
     if (its_bytes != 0) copies.push_back(copy);
     bytes += its_bytes;
   });
+  if (running != 0) courtesy.UseOnlySpareTime();
   const size_t packed = PackAll(copies, SymbolPathsOf(arguments), notes);
   Warn(notes);
   Say(fmt::format("saved {0} {1}, of {2}, to {3}; {4}; next, `gpuprof summary {3}`", copies.size(),

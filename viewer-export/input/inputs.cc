@@ -98,6 +98,25 @@ std::vector<std::string> TracesAt(const std::string& path, Wanted wanted) {
   return traces;
 }
 
+// The last by name of the folders directly in `paths` that have our traces, such as incidents do.
+std::string FolderWithTraces(const std::vector<std::string>& paths) {
+  const auto entries_of = [](const fs::path& folder) {
+    std::set<fs::path> entries;
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+      entries.insert(entry->path());
+    }
+    return entries;
+  };
+  std::string found;
+  for (const std::string& path : paths) {
+    for (const fs::path& inner : entries_of(path)) {
+      if (std::ranges::any_of(entries_of(inner), HasOurSuffix)) found = inner;
+    }
+  }
+  return found;
+}
+
 struct OpenedFile {
   size_t input = 0;  // An index into kInputs.
   std::vector<Trace> traces;
@@ -176,6 +195,11 @@ std::vector<std::string> FindTraces(const std::vector<std::string>& paths, Wante
     }
   }
   if (files.empty()) {
+    if (const std::string inner = wanted == Wanted::kOtherFormats ? "" : FolderWithTraces(paths);
+        !inner.empty()) {
+      throw Error(
+          fmt::format("no traces in {}; give one of its folders, such as {}", listed, inner));
+    }
     const char* ours =
         "a process leaves a .gprof file once it has a traced event or 100 ms of CPU time";
     const char* theirs = "no file directly in it is from torch.profiler or Nsight Systems";

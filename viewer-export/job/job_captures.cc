@@ -15,7 +15,7 @@ std::vector<RankCapture> CapturesOfRank(Traces rank) {
     const RunTime first = std::max(trace.KeptFrom(), trace.clock.ToRun(trace.process.started_at));
     const RunTime last = std::max(first, trace.clock.ToRun(trace.LastSeen()));
     const Captures captures(trace);
-    for (const Captures::Span& span : captures.From(first)) {
+    for (const Captures::Span& span : captures.From(first + 1)) {
       const RunTime begin = std::max(span.begin, first);
       const RunTime end = span.end == RunTime::kForEver ? std::max(begin, last) : span.end;
       parts.push_back({std::max<uint64_t>(span.number, 1) - 1, begin, end, 1});

@@ -3,6 +3,7 @@
 import endings
 import frameworks
 import graphs
+import incidents
 import known_work
 import nccl
 import overhead
@@ -35,6 +36,7 @@ STEPS: list[StepFunction] = [
     known_work.a_programs_own_client_gets_cupti,
     known_work.record_and_doctor,
     graphs.graph_capture_outlives_the_flight_recorder,
+    incidents.snapshot_has_the_work_so_far,
     graphs.whole_graphs,
     graphs.cloned_and_child_graphs,
     graphs.updated_graph,

@@ -82,9 +82,15 @@ TEST(SlowRanges, PopsPairByTask) {
   EXPECT_EQ(Longest(ranges, 500), "none");
   thread.Push(600, "poll", 8).Push(610, "request", 7).Pop(620, 8).Pop(900, 7).DrainTo(ranges);
   EXPECT_EQ(Longest(ranges, 900), "610+290");
-  // A task that has no range ends the thread's latest.
-  thread.Push(1000, "request", 7).Pop(1010, 9).DrainTo(ranges);
-  EXPECT_EQ(Longest(ranges, 9000), "none");
+}
+
+TEST(SlowRanges, AStrayPopEndsAnotherTasksRangeOnlyUntilTasksHaveOverlapped) {
+  SlowRanges ranges({"request", 100});
+  Thread thread(1);
+  thread.Push(0, "request", 7).Pop(10, 9).DrainTo(ranges);
+  EXPECT_EQ(Longest(ranges, 900), "none");
+  thread.Push(1000, "stream", 8).Push(1010, "request", 7).Pop(1020, 9).Pop(1500, 7).DrainTo(ranges);
+  EXPECT_EQ(Longest(ranges, 1500), "1010+490");
 }
 
 TEST(SlowRanges, AnEndMayBeReadBeforeItsStart) {
@@ -111,9 +117,9 @@ TEST(SlowRanges, AnOpenRangeCountsOnceAndAgainWhenItEnds) {
   EXPECT_EQ(Longest(ranges, 6000), "0+6000");
 }
 
-TEST(SlowRanges, APopMayBeAmongDroppedEvents) {
+TEST(SlowRanges, AnEndMayBeAmongDroppedEvents) {
   SlowRanges ranges({"request", 100});
-  Thread(1).Push(0, "request").Gap(10).Pop(5000).DrainTo(ranges);
+  Thread(1).Push(0, "request").Start(5, "request", 1).Gap(10).Pop(5000).DrainTo(ranges);
   EXPECT_EQ(Longest(ranges, 9000), "none");
 }
 
