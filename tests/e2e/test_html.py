@@ -66,8 +66,9 @@ def assert_equals_summary(page, traces, *arguments):
     tables = json.loads(exact.stdout)
     heading, *blocks = printed.stdout.split("\n\n")
 
-    warnings = [line.partition("warning: ")[2] for line in printed.stderr.splitlines()]
-    assert page.locator(".warnings li").all_text_contents() == warnings
+    said = printed.stderr + gpuprof("summary", traces, "--report", "steps", *arguments).stderr
+    warnings = set(re.findall("warning: (.*)", said))
+    assert sorted(page.locator(".warnings li").all_text_contents()) == sorted(warnings)
 
     verdict = words(page.locator("#verdict").inner_text())
     for line in blocks[0].splitlines():
@@ -146,6 +147,21 @@ def test_mpi_job_equals_its_summary(browser, solver):
         assert [lane.partition(",")[0] for lane in lanes] == [f"rank {rank}" for rank in range(4)]
         busy = [row["busy_ns"]["text"] for row in cells(page, "gpu")]
         assert page.locator(".chart-gpu .lane-totals div").all_inner_texts() == busy
+
+
+def test_steps_and_the_path_follow_the_findings(browser, solver):
+    steps = report(solver, "steps")
+    longest = max(steps, key=lambda step: step["duration_ns"])
+    with opened(browser, write_page(solver)) as page:
+        sections = page.locator("nav a").all_inner_texts()
+        assert sections[:4] == ["Verdict", "Advice", "Steps", "Critical path"]
+        dots = page.locator("#steps circle")
+        expect(dots).to_have_count(len(steps))
+        dots.nth(longest["step"]).click(force=True)
+        expect(page.locator("#steps .chosen")).to_contain_text(f"step {longest['step']}: ")
+    drawn = by(data_in(write_page(solver))["charts"])["path"]["lanes"]
+    on_path = sum(row["total_ns"] for row in report(solver, "path"))
+    assert sum(sum(lane["totals"]) for lane in drawn) == pytest.approx(on_path, rel=1e-6)
 
 
 def test_options_of_summary_apply(browser, solver):

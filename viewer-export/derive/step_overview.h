@@ -14,7 +14,10 @@ class StepOverview final : public Fact {
   }
 
   // After all ranks have ended.
-  StepSeries Series() const { return job_.steps ? job_.steps->Series() : tally_.Resolve(); }
+  StepSeries Series() const {
+    if (!job_.reading.window.IsWholeRun()) return {};
+    return job_.steps ? job_.steps->Series() : tally_.Resolve();
+  }
 
   void End() override { of_rank_.Merge(finder_.Take()); }
   void EndRank() override { tally_.Add(std::exchange(of_rank_, {})); }

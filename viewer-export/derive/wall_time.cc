@@ -16,6 +16,18 @@ bool IsIdleInOpenMp(const WallKey& key) {
   return key.state == State::kBarrier && key.is_parked && key.is_in_openmp && key.region.Empty();
 }
 
+// It runs during a small part of the life of another process of its rank, which then waits for it
+// or works beside it. To count both would count that time twice.
+bool IsErrand(const Trace& trace, Traces traces) {
+  const Process& own = trace.process;
+  const auto relatives = std::ranges::equal_range(
+      traces, own.rank, {}, [](const Trace& other) { return other.process.rank; });
+  return std::ranges::any_of(relatives, [&](const Trace& other) {
+    return other.process.started_at < own.started_at && other.LastSeen() > trace.LastSeen() &&
+           other.LastSeen() - other.process.started_at > 2 * (trace.LastSeen() - own.started_at);
+  });
+}
+
 }  // namespace
 
 void WaitCauses::Add(const Cause& cause) {
@@ -54,7 +66,8 @@ std::optional<WaitCauses::Cause> WaitCauses::Largest() const {
 }
 
 WallTime::WallTime(Facts& facts, const RowOptions& options)
-    : states_(facts.Get<ThreadStates>()),
+    : job_(facts.Need({})),
+      states_(facts.Get<ThreadStates>()),
       grouping_(facts.Get<Grouping>(options)),
       steps_(options.by_step ? &facts.Get<StepTimes>() : nullptr) {}
 
@@ -77,13 +90,16 @@ WallKey WallTime::KeyOf(const ThreadMoment& moment) {
   subject.time = moment.start;
   subject.task = moment.task;
   const Name site = moment.is_unsampled ? Name(kUnsampledFrame) : grouping_.SiteOf(subject);
+  const bool leads = moment.leads && !is_errand_;
+  const bool is_in_mpi = moment.call != nullptr && moment.call->api == format::Api::kMpi;
   WallKey key{grouping_.KeyOf({Name(StateName(moment.state)), site}, subject),
               moment.state,
-              moment.leads,
+              leads,
               moment.is_parked,
               moment.is_in_openmp,
               moment.region,
-              moment.leads ? moment.doing : StackActivity()};
+              leads ? moment.doing : StackActivity(),
+              leads && is_in_mpi ? moment.call->name : Name()};
   if (IsIdleInOpenMp(key)) key.row.own[1] = Name("[between parallel regions]");
   return key;
 }
@@ -102,6 +118,7 @@ Name WallTime::DescribeThread(Tid tid) const {
 
 void WallTime::End() {
   const Process& process = context_->trace.process;
+  is_errand_ = IsErrand(context_->trace, job_.share);
   // A loop has the same few moments again and again, and a key is slow to make.
   const auto inputs_of_key = [&](const ThreadMoment& moment) {
     return std::tuple(moment.tid, moment.state, moment.stack, moment.call, moment.is_unsampled,

@@ -41,7 +41,9 @@ struct WallKey {
   State state;
   bool leads, is_parked, is_in_openmp;
   Name region;
-  StackActivity doing;  // Only of a thread that leads.
+  // These two only of a thread that leads.
+  StackActivity doing;
+  Name mpi_call;
 
   bool operator==(const WallKey&) const = default;
   struct Hash {
@@ -67,6 +69,8 @@ class WallTime final : public Fact {
   WallTime(Facts& facts, const RowOptions& options);
 
   void Listen(WaitListener listener) { listener_ = std::move(listener); }
+  // The threads of the trace that the verdict is about, at End.
+  size_t Leaders() const { return is_errand_ ? 0 : states_.Leaders(); }
   // Of the rank, at EndRank. Several may have the same RowKey.
   const std::vector<WallRow>& Rows() const { return rows_; }
 
@@ -83,11 +87,13 @@ class WallTime final : public Fact {
   WallKey KeyOf(const ThreadMoment& moment);
   Name DescribeThread(Tid tid) const;
 
+  const Job& job_;
   ThreadStates& states_;
   Grouping& grouping_;
   const StepTimes* steps_;  // Null unless rows are split by step.
   WaitListener listener_;
   const TraceContext* context_ = nullptr;
+  bool is_errand_ = false;  // The trace is of a short process, such as a compiler.
 
   std::vector<WallRow> rows_;
   std::unordered_map<WallKey, uint32_t, WallKey::Hash> row_numbers_;

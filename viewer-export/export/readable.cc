@@ -145,7 +145,28 @@ size_t ArgumentsStart(std::string_view name) {
   return std::string_view::npos;
 }
 
+// Python's names have dots for scopes, and words such as <locals> that are no template arguments.
+bool IsPythonName(std::string_view function) {
+  return function.find("::") == function.npos &&
+         (function.starts_with('<') || function.find(".<") != function.npos ||
+          function.ends_with(".py)") || function.find(" (<frozen ") != function.npos);
+}
+
+// The function's own name and its file say the most.
+std::string ShortenPythonName(std::string_view function, size_t width) {
+  constexpr std::string_view kLocals = ".<locals>";
+  std::string name(function);
+  for (size_t at = 0; (at = name.find(kLocals, at)) != name.npos;) name.erase(at, kLocals.size());
+  while (DisplayWidth(name) > width && name.find('.') < name.find(" (")) {
+    name.erase(0, name.find('.') + 1);
+  }
+  return CutEnd(name, width);
+}
+
 std::string ShortenFunction(std::string_view function, size_t width) {
+  if (DisplayWidth(function) > width && IsPythonName(function)) {
+    return ShortenPythonName(function, width);
+  }
   // Only a signature has no space before its parameters: "Memset (Device)" is not one.
   const bool is_plain = function.find("::") == std::string_view::npos &&
                         function.find(" (") == function.find('(') - 1;

@@ -16,12 +16,14 @@ struct LibraryValue {
   std::map<Name, uint64_t> sites;
 
   static std::vector<Column> Columns() {
-    return {
-        {"total_ns", Unit::kNanoseconds},
-        {"percent", Unit::kPercent},
-        Column{"pool_ns", Unit::kNanoseconds}.HiddenIfBlank().Expendable(2),
-        {"main_site", Unit::kSite},
-        {.name = "main_site_ns", .unit = Unit::kNanoseconds, .expendable = 1, .heading = "there"}};
+    return {{"total_ns", Unit::kNanoseconds},
+            {"percent", Unit::kPercent},
+            Column{"pool_ns", Unit::kNanoseconds}.HiddenIfBlank().Expendable(2),
+            {"main_site", Unit::kSite},
+            {.name = "main_site_ns",
+             .unit = Unit::kNanoseconds,
+             .expendable = 1,
+             .heading = "at_site"}};
   }
   void Merge(const LibraryValue& other) {
     time += other.time;
@@ -48,9 +50,12 @@ struct VerdictLine {
 Verdict::Item ItemOf(const VerdictLine& line) {
   if (line.activity == ActivityKind::kCollecting) return {"collecting garbage"};
   if (line.library.Empty()) return {"", line.code, line.is_leaf};
-  return {fmt::format("{} in {}{}", ActivityName(line.activity), line.library.View(),
-                      line.code.Empty() ? "'s own threads" : " at"),
-          line.code};
+  const std::string what =
+      fmt::format("{} in {}", ActivityName(line.activity), line.library.View());
+  if (line.code.Empty()) return {what + "'s own threads"};
+  // A stack with no names has only its library for a site.
+  if (line.code.View().starts_with("[in ")) return {what};
+  return {what + " at", line.code};
 }
 
 class LibrariesReport : public GroupedReport<LibraryValue> {

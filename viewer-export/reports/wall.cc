@@ -109,7 +109,8 @@ struct WallValue {
 struct WallCosts {
   // Importing and compiling count whole, whatever states they pass through.
   std::map<std::tuple<ActivityKind, Name, Name>, uint64_t> preparing;  // With the library and site.
-  std::map<std::pair<OwnKey, Name>, StateTime> leading;  // With the package that it waits in.
+  std::map<std::pair<OwnKey, Name>, StateTime>
+      leading;  // With the package or call that it waits in.
   std::map<OwnKey, StateTime> in_openmp;
   uint64_t leaders = 0;
 };
@@ -119,10 +120,9 @@ class WallReport : public GroupedReport<WallValue> {
   WallReport(Facts& facts, const RowOptions& options)
       : GroupedReport(facts, options.WithoutSite(), {{"state", Unit::kText}, {"site", Unit::kSite}},
                       kWallOrder),
-        states_(facts.Get<ThreadStates>()),
         wall_(facts.Get<WallTime>(options.WithoutSite())) {}
 
-  void End() override { costs_.leaders += states_.Leaders(); }
+  void End() override { costs_.leaders += wall_.Leaders(); }
 
   void EndRank() override {
     for (const WallRow& row : wall_.Rows()) {
@@ -187,18 +187,21 @@ class WallReport : public GroupedReport<WallValue> {
     }
     const bool waits_in_package =
         row.key.state == State::kLock && library.kind == CodeLibrary::Kind::kPackage;
-    costs_.leading[{row.key.row.own, waits_in_package ? library.name : Name()}].Add(row);
+    costs_.leading[{row.key.row.own, waits_in_package ? library.name : row.key.mpi_call}].Add(row);
   }
 
   // A wait that is mostly for one line of another thread's leads on to that.
-  static Verdict::Item ItemOf(Name site, Name package, const StateTime& cost) {
+  static Verdict::Item ItemOf(Name site, Name inside, const StateTime& cost) {
     const std::string_view words = WordsForState(cost.state);
     if (cost.state == State::kUnknown) return {std::string(words)};
     const auto cause = cost.causes.Largest();
     Verdict::Item item{fmt::format("{}{}", words, cost.state == State::kRunning ? "" : " at"),
                        site};
     if (cost.state == State::kBarrier) item.what = fmt::format("{} in", words);
-    if (!package.Empty()) item.what = fmt::format("waiting in {} at", package.View());
+    if (!inside.Empty()) {
+      item.what =
+          fmt::format("{}in {} at", cost.state == State::kLock ? "waiting " : "", inside.View());
+    }
     if (cause && 2 * cause->time > cost.time) {
       item.cause_what =
           cost.state == State::kGil
@@ -211,7 +214,6 @@ class WallReport : public GroupedReport<WallValue> {
     return item;
   }
 
-  const ThreadStates& states_;
   const WallTime& wall_;
   WallCosts costs_;
 };

@@ -73,7 +73,6 @@ void ActivityCharts::AddPath() {
   const Graph& graph = dependencies_.TheGraph();
   segments.Drain([&](const PathSegment& segment) {
     const PathKind kind = graph.Costs()[segment.cost].kind;
-    if (kind == PathKind::kUnknown) return;
     path_.Add({graph.Parts()[segment.part].rank}, Raw(kind), RunTime{Raw(segment.start)},
               RunTime{Raw(segment.end)});
   });

@@ -31,7 +31,7 @@ class ActivityCharts : public Consumer {
   Window window_;
   const GpuCoverage& coverage_;
   Dependencies& dependencies_;
-  Chart path_{"path", Raw(PathKind::kUnknown)};
+  Chart path_{"path", Raw(PathKind::kUnknown) + 1};
   Chart gpu_{"gpu", kLayers}, mpi_{"mpi", 1}, cpu_{"cpu", 1};
   Rank rank_{};
 };

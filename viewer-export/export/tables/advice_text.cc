@@ -27,8 +27,9 @@ std::string SavingInWords(const Row& finding) {
 }
 
 std::string NoFindingsInWords(const Table& advice) {
-  return advice.outline.empty() ? "No findings: no fix would save 3% of the run."
-                                : TerminalText(advice.outline[0].words);
+  if (!advice.outline.empty()) return TerminalText(advice.outline[0].words);
+  return "No findings: no wait or overhead costs 3% of the run. To see what faster code would "
+         "gain, use `gpuprof whatif` with --scale NAME=0.5.";
 }
 
 void WriteAdvice(const Table& table, size_t width, Output& output) {

@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kLeadingCosts = 5, kHostCosts = 3;
 constexpr uint64_t kLeastPercent = 1;
+constexpr uint64_t kLeastWaitingPercent = 3;  // From there, a late rank can be a finding.
 
 bool IsNotable(uint64_t part, uint64_t whole) { return part != 0 && part >= whole / 10; }
 
@@ -188,7 +189,7 @@ std::vector<std::string_view> Verdict::Evidence() const {
   const uint64_t whole = gpu_span_ != 0 ? lane_spans_ : wall;
   const std::pair<std::string_view, bool> reports[] = {
       {"tail", true},
-      {"ranks", IsNotable(waiting_, whole)},
+      {"ranks", waiting_ != 0 && waiting_ >= whole / 100 * kLeastWaitingPercent},
       {"idle", IsNotable(gpu_span_ - gpu_busy_, gpu_span_)},
       {"kernels", true},
       {"memcpy", IsNotable(gpu_copying_, lane_spans_)},

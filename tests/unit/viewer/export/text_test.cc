@@ -102,6 +102,8 @@ TEST(Readable, CodeLosesItsLeastTellingPartsFirst) {
   EXPECT_EQ(ShortenCode(name, 19), "native::reduce<...>");
   EXPECT_EQ(ShortenCode("enable_if<((8)>(0)), void>::type ns::norm<8>(int)", 20), "ns::norm<8>");
   EXPECT_EQ(ShortenCode("solver::Grid::relax (grid.cc:120)", 26), "Grid::relax (grid.cc:120)");
+  EXPECT_EQ(ShortenCode("load.<locals>.<listcomp> (a.py:7)", 25), "load.<listcomp> (a.py:7)");
+  EXPECT_EQ(ShortenCode("load.<locals>.<listcomp> (a.py)", 20), "<listcomp> (a.py)");
   EXPECT_EQ(ShortenCode("Memcpy HtoD (Pageable -> Device)", 27), "Memcpy HtoD (Pageable ->...");
   EXPECT_EQ(ShortenCode("ns::sgemm<float, 1024, 6, 7, false>(int)", 24), "sgemm<float, 1024, ...>");
   EXPECT_EQ(Shorten("漢字漢字漢字漢字", 11), "漢字...漢字");

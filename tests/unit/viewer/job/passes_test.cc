@@ -96,7 +96,7 @@ TEST(Passes, FormatsShareOneRead) {
   Notes notes;
   Export({job, job.share, {}, {}, open}, formats, notes);
   EXPECT_EQ(files["gpu_stacks.txt"], "[no launch];k 20\n");
-  EXPECT_EQ(hosts.SurveysAndReadsOfEach(), std::pair(1, 3));
+  EXPECT_EQ(hosts.SurveysAndReadsOfEach(), std::pair(1, 4));  // The page has the steps too.
 }
 
 TEST(Passes, AFactCannotBeReadWithoutThem) {

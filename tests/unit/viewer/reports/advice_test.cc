@@ -186,7 +186,9 @@ up.
 }
 
 TEST(AdviceText, SaysWhenThereAreNoFindings) {
-  EXPECT_EQ(Rendered({}, 80), "Advice (advice)\nNo findings: no fix would save 3% of the run.\n");
+  EXPECT_THAT(Rendered({}, 80),
+              testing::StartsWith(
+                  "Advice (advice)\nNo findings: no wait or overhead costs 3% of the run."));
 }
 
 }  // namespace

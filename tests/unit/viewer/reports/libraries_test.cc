@@ -33,6 +33,7 @@ void Waits(TraceBuilder& trace, uint64_t from_ms, uint64_t to_ms, const Function
   trace.Thread(kMain).Add(
       Kind::kBlocked, to_ms * kMs, label,
       {{Field::kDuration, (to_ms - from_ms) * kMs}, {Field::kStack, trace.StackOf(stack)}});
+  trace.Add(Kind::kUnblocked, to_ms * kMs);
 }
 
 TEST(Libraries, APoolsWorkBelongsToTheCallThatWaitsForIt) {
@@ -98,6 +99,20 @@ TEST(Libraries, CodeWithoutNamesShowsAsItsLibrary) {
   20.0%  2.00 ms  computing in free at main (app.cu:1)
 )"));
   EXPECT_THAT(Read(trace, "wall", "state site").rows, HasSubstr("running | [in onnxruntime]\n"));
+}
+
+TEST(Wall, AShortProcessBesideALongOneIsNotInTheVerdict) {
+  const auto process = [](uint32_t pid, uint64_t from_ms, uint64_t to_ms, const Function& code) {
+    TraceBuilder t;
+    t.process.pid = Pid{pid};
+    t.process.started_at = HostTime{from_ms * kMs};
+    t.Thread(pid).Add(Kind::kThreadStart, from_ms * kMs);
+    Runs(t, pid, from_ms, to_ms, {code});
+    return t.Bytes(to_ms * kMs);
+  };
+  EXPECT_THAT(
+      Convert({process(100, 0, 50, {"drive"}), process(200, 10, 20, {"help"})})["summary.txt"],
+      HasSubstr("Wall time 50.0 ms in the main thread\n"));
 }
 
 TEST(Wall, MpisFileCallsAreInputAndOutput) {

@@ -21,7 +21,7 @@ const CHART_STYLES = {
   mpi: { title: "In MPI calls", total: "in MPI", layers: [{ label: "in MPI", color: "#8e63b8" }] },
   cpu: { title: "On the CPU", total: "CPU time", layers: [{ label: "CPU", color: "#3f9a83" }] },
   path: {
-    title: "What the run was waiting for",
+    title: "What set the run's pace",
     total: "on the path",
     layers: [
       { label: "host", color: "#3f9a83" },
@@ -29,6 +29,7 @@ const CHART_STYLES = {
       { label: "kernel", color: "#3572b8" },
       { label: "copy", color: "#e09f3e" },
       { label: "comm", color: "#8e63b8" },
+      { label: "not known", color: "#b4b9c1" },
     ],
   },
 };

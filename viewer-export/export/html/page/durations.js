@@ -1,6 +1,6 @@
 // The durations of requests or of steps over time. A click on one opens it.
 
-import { addTooltip, cellOf, codeName, element, legendEntry, onWidth } from "./dom.js";
+import { addTooltip, cellOf, codeName, element, leftOut, legendEntry, onWidth } from "./dom.js";
 import { counted, percentOf, readableTime } from "./quantities.js";
 
 /** @import { Cell, Code, Latencies, Table } from "./data.js" */
@@ -35,7 +35,7 @@ const REQUEST_PARTS = [
 ];
 
 /**
- * @param {Dot[]} dots The one that is open at first is the longest that is not a warm-up.
+ * @param {Dot[]} dots The longest of the slow ones is open at first.
  * @param {Latencies["cells"]} crowd Drawn behind the dots.
  * @param {[label: string, duration: number][]} levels
  */
@@ -80,7 +80,7 @@ function durationPlot(dots, crowd, levels) {
     .selectAll("circle")
     .data(dots)
     .join("circle")
-    .attr("r", 4)
+    .attr("r", (/** @type {Dot} */ dot) => (dot.kind === "steady" && dots.length > 100 ? 2 : 4))
     .attr("cy", (/** @type {Dot} */ dot) => y(dot.duration))
     .attr("fill", (/** @type {Dot} */ dot) => DOT_COLORS[dot.kind]);
   const ticks = isWide ? y.ticks(4).filter(y.tickFormat(4, () => "shown")) : y.ticks(4);
@@ -244,5 +244,10 @@ export function stepsView(steps) {
   });
   const kinds = dots.map(({ kind }) => kind);
   const hint = "Click a step to open it.";
-  return [durationsCard("Duration of each step", kinds, hint, durationPlot(dots, [], []))];
+  const parts = [
+    ...durationPlot(dots, [], []),
+    steps.omittedRows > 0 &&
+      leftOut(`${counted(steps.omittedRows, "step")} left out. Unusual ones are the last to go.`),
+  ];
+  return [durationsCard("Duration of each step", kinds, hint, parts)];
 }

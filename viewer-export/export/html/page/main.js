@@ -15,11 +15,8 @@ function showReport(report) {
   document.title = `${report.title} - gpuprof`;
   const advice = report.tables.find((table) => table.holdsFindings);
   const tables = report.tables.filter((table) => table !== advice);
-  // These come with their plots.
-  const leading = ["tail", "steps", "path"].map((name) => tables.find((t) => t.name === name));
-  const [tail, steps] = leading;
-  const [tailTable, stepsTable, pathTable] = leading.map((table) =>
-    table ? [tableView(table)] : [],
+  const [tail, steps, path] = ["tail", "steps", "path"].map((name) =>
+    tables.find((table) => table.name === name),
   );
   const [pathChart, activity] = activityViews(report.charts);
   const matrices = report.rankMatrices.filter(({ ranks }) => ranks > 1).map(rankMatrixView);
@@ -27,14 +24,18 @@ function showReport(report) {
   const sections = [
     ["verdict", "Verdict", verdictView(report.verdict)],
     ["advice", "Advice", advice ? adviceView(advice) : []],
-    ["requests", "Requests", [...requestsView(report.latencies, tail), ...tailTable]],
-    ["steps", "Steps", report.latencies ? [] : [...stepsView(steps), ...stepsTable]],
-    ["path", "Critical path", [...pathChart, ...pathTable]],
+    [
+      "requests",
+      "Requests",
+      [...requestsView(report.latencies, tail), ...(tail ? [tableView(tail)] : [])],
+    ],
+    ["steps", "Steps", report.latencies ? [] : stepsView(steps)],
+    ["path", "Critical path", [...pathChart, ...(path ? [tableView(path)] : [])]],
     ["activity", "Activity", activity],
     ["peers", "Peers", matrices.length > 0 ? [element("div", "matrices", ...matrices)] : []],
     ["flame-graphs", "Flame graphs", report.flameGraphs.map(flameView)],
     ["histograms", "Histograms", histogramsView(report)],
-    ["tables", "Tables", tables.filter((table) => !leading.includes(table)).map(tableView)],
+    ["tables", "Tables", tables.filter((table) => table !== tail && table !== path).map(tableView)],
   ];
 
   const links = element("div", "", element("strong", "", "gpuprof"));
