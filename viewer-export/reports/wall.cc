@@ -113,6 +113,7 @@ struct WallCosts {
       leading;  // With the package or call that it waits in.
   std::map<OwnKey, StateTime> in_openmp;
   uint64_t leaders = 0;
+  bool has_openmp_workers = false;  // Without them, time in the runtime is no wait for others.
 };
 
 class WallReport : public GroupedReport<WallValue> {
@@ -129,6 +130,7 @@ class WallReport : public GroupedReport<WallValue> {
       if (row.time == 0) continue;
       At(row.key.row).all.Add(row);
       if (row.key.leads) AddLeading(row);
+      if (row.key.is_in_openmp && row.key.region.Empty()) costs_.has_openmp_workers = true;
       if (row.key.is_in_openmp && !row.key.is_parked) costs_.in_openmp[row.key.row.own].Add(row);
     }
   }
@@ -140,6 +142,7 @@ class WallReport : public GroupedReport<WallValue> {
     for (const auto& [key, time] : theirs.leading) costs_.leading[key].Merge(time);
     for (const auto& [key, time] : theirs.in_openmp) costs_.in_openmp[key].Merge(time);
     costs_.leaders += theirs.leaders;
+    costs_.has_openmp_workers |= theirs.has_openmp_workers;
   }
 
   void Serialise(Archive& archive) override {
@@ -168,6 +171,7 @@ class WallReport : public GroupedReport<WallValue> {
       verdict.AddCost(Verdict::Topic::kWall, ItemOf(key.first[1], key.second, cost), cost.time);
       if (IsBlocked(cost.state)) verdict.AddBlocked(cost.time);
     }
+    if (!costs_.has_openmp_workers) return;
     for (const auto& [key, cost] : costs_.in_openmp) {
       if (cost.state != State::kBarrier) {
         verdict.AddOther(Verdict::Topic::kOpenMp, cost.time);

@@ -157,7 +157,7 @@ std::vector<Verdict::Section> Verdict::Sections() const {
   const auto add = [&](Topic topic, std::string_view words, std::string_view remark = {},
                        size_t most = kHostCosts) {
     const uint64_t whole = TotalOf(topic);
-    const bool may_go = topic == kOperators || topic == kCommunication;
+    const bool may_go = topic == kOpenMp || topic == kOperators || topic == kCommunication;
     if (whole == 0 || (may_go && whole < longest / 100 * kLeastPercent)) return;
     sections.push_back(
         Largest(topic, fmt::format("{} {}{}", words, ReadableTime(whole), remark), whole, most));
