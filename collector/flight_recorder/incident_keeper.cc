@@ -13,7 +13,7 @@
 namespace gpuprof {
 namespace {
 
-// For the GPU's records to arrive, and the requests that the slow one held up to end.
+// For a post to stand, the GPU's records to arrive, and the requests that were held up to end.
 constexpr uint64_t kSettlingTime = 200 * kMillisecond;
 // For each time that the writer empties the rings.
 constexpr uint64_t kCopyingTime = 5 * kMillisecond;
@@ -61,7 +61,6 @@ void IncidentKeeper::Advance(uint32_t frames, const format::FrameFacts& facts, b
   const uint64_t now = facts.alive_at;
   // A range that soon ends is saved once, and whole.
   if (const auto found = slow_ranges_.TakeLongest(now, is_last ? 0 : shortest_pause_)) {
-    if (!unsaved_) due_at_ = std::max(now + kSettlingTime, begun_at_ + pause_);
     if (!unsaved_ || found->duration > unsaved_->duration) unsaved_ = found;
   }
   const uint64_t deadline = is_last ? kNever : SteadyNs() + kCopyingTime;
@@ -80,20 +79,20 @@ void IncidentKeeper::Advance(uint32_t frames, const format::FrameFacts& facts, b
 
 std::optional<NamedIncident> IncidentKeeper::TakeDue(const format::FrameFacts& facts,
                                                      bool is_last) {
-  if (auto news = board_.TakeNews()) {
-    // That snapshot will hold ours too. Only a longer range needs a folder that is named after it.
-    if (unsaved_ && unsaved_->duration <= news->incident.duration) unsaved_.reset();
-    return news;
+  const uint64_t now = facts.alive_at;
+  if (!board_.Poll(now) && unsaved_ && (is_last || now >= begun_at_ + pause_)) {
+    const Incident own = *unsaved_;
+    MakeFolders(folder_);
+    board_.Post(
+        {own, UtcText(own.start + facts.wall_offset) + "-" + DurationText(own.duration) +
+                  (own.is_open ? "-open-" : "-") + file_name_.substr(0, file_name_.rfind('.'))},
+        now);
   }
-  if (!unsaved_ || (facts.alive_at < due_at_ && !is_last)) return std::nullopt;
-  const NamedIncident own{*unsaved_, UtcText(unsaved_->start + facts.wall_offset) + "-" +
-                                         DurationText(unsaved_->duration) +
-                                         (unsaved_->is_open ? "-open-" : "-") +
-                                         file_name_.substr(0, file_name_.rfind('.'))};
-  unsaved_.reset();
-  MakeFolders(folder_);
-  board_.Post(own);
-  return own;
+  std::optional<NamedIncident> due = board_.Take(is_last ? kNever : now - kSettlingTime);
+  // The snapshot will hold ours, whoever posted. Only a far longer range needs a folder in its
+  // name.
+  if (due && unsaved_ && unsaved_->duration <= 2 * due->incident.duration) unsaved_.reset();
+  return due;
 }
 
 std::string IncidentKeeper::Describe(const Incident& incident) const {
@@ -102,7 +101,8 @@ std::string IncidentKeeper::Describe(const Incident& incident) const {
 }
 
 void IncidentKeeper::Begin(const NamedIncident& due, uint32_t frames, format::FrameFacts facts) {
-  copied_ = {due.incident, folder_ + "/" + due.name};
+  const std::string folder = folder_ + "/" + due.name;
+  copied_ = {due.incident, folder, folder + "/" + file_name_};
   facts.ending = format::Ending::kSnapshot;
   const std::string why = "GPROF_KEEP_WHEN saved this snapshot: " + Describe(due.incident);
   const std::string partial = folder_ + "/." + file_name_ + ".part";
@@ -116,7 +116,7 @@ void IncidentKeeper::Continue(uint64_t deadline) {
   int error = copy_->Continue(deadline);
   if (error == 0 && !copy_->IsWhole()) return;
   if (error == 0) error = MakeFolders(copied_.folder);
-  if (error == 0) error = copy_->Publish(copied_.folder + "/" + file_name_);
+  if (error == 0) error = copy_->Publish(copied_.file);
   if (error != 0) return NoteFailure(error);
   copied_.bytes = copy_->Size();
   copy_.reset();
@@ -129,15 +129,13 @@ void IncidentKeeper::Continue(uint64_t deadline) {
 
 void IncidentKeeper::RemoveMildest() {
   // The user may have taken some away.
-  std::erase_if(saved_, [&](const Snapshot& old) {
-    return access((old.folder + "/" + file_name_).c_str(), F_OK) != 0;
-  });
+  std::erase_if(saved_, [](const Snapshot& old) { return access(old.file.c_str(), F_OK) != 0; });
   uint64_t bytes = 0;
   for (const Snapshot& snapshot : saved_) bytes += snapshot.bytes;
   while (saved_.size() > limits_.count || (saved_.size() > 1 && bytes > limits_.max_size)) {
     const auto mildest = std::ranges::min_element(saved_.begin(), saved_.end() - 1, {},
                                                   [](auto& old) { return old.incident.duration; });
-    unlink((mildest->folder + "/" + file_name_).c_str());
+    unlink(mildest->file.c_str());
     unlinkat(AT_FDCWD, mildest->folder.c_str(), AT_REMOVEDIR);  // It works for the last process.
     bytes -= mildest->bytes;
     saved_.erase(mildest);

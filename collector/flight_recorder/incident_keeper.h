@@ -45,7 +45,7 @@ class IncidentKeeper {
  private:
   struct Snapshot {
     Incident incident;
-    std::string folder;
+    std::string folder, file;
     uint64_t bytes = 0;
   };
 
@@ -66,7 +66,7 @@ class IncidentKeeper {
 
   std::optional<Incident> unsaved_;  // The longest that no snapshot has yet.
   // On the trace's clock.
-  uint64_t due_at_ = 0, begun_at_ = 0, pause_ = 0;
+  uint64_t begun_at_ = 0, pause_ = 0;
   std::optional<TraceCopy> copy_;
   Snapshot copied_;  // What `copy_` will be.
   std::vector<Snapshot> saved_;

@@ -109,16 +109,13 @@ int RunStart(const Arguments& arguments) {
     length = ParseDuration(*typed).value_or(0);
     if (length == 0) RejectValue("--for", *typed, "a time above zero, such as 500ms, 10s or 2m");
   }
-  const auto asked_at = std::chrono::steady_clock::now();
   const Answers answers = Send(arguments.output, true, length);
   if (answers.all == 0) return 0;
   Say(fmt::format("{} started a capture{}{}", Processes(answers.acted),
                   length != 0 ? " of " + ReadableTime(length) : "",
                   Others(answers, "one open already")));
   // The processes close it themselves, so it ends on time even if this command is interrupted.
-  if (length != 0) {
-    std::this_thread::sleep_until(asked_at + std::chrono::nanoseconds(length) + 2 * kRound);
-  }
+  std::this_thread::sleep_for(std::chrono::nanoseconds(length));
   return 0;
 }
 

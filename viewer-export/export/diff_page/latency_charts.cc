@@ -23,7 +23,7 @@ class Plot {
   Plot(uint64_t shortest, uint64_t longest)
       : low_(LogOf(shortest) - 0.1), high_(LogOf(longest) + 0.1) {
     const double decades = high_ - low_;
-    for (double decade = std::floor(low_); decade <= high_; ++decade) {
+    for (int decade = 0; decade <= high_; ++decade) {
       for (int digit = 1; digit < 10; ++digit) {
         const bool is_shown =
             digit == 1 || decades < 0.8 || (decades < 3 && (digit == 2 || digit == 5));
