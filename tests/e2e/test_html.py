@@ -164,6 +164,27 @@ def test_steps_and_the_path_follow_the_findings(browser, solver):
     assert sum(sum(lane["totals"]) for lane in drawn) == pytest.approx(on_path, rel=1e-6)
 
 
+def test_a_click_opens_a_slow_request(browser, tmp_path):
+    durations = {50: 40_000, 150: 80_000}  # In us. The others take 1 ms.
+    events = [
+        {"ph": "X", "cat": "user_annotation", "name": "request", "pid": 1, "tid": 1}
+        | {"ts": 10**9 + 100_000 * i, "dur": durations.get(i, 1000)}
+        for i in range(200)
+    ]
+    traces = tmp_path / "traces"
+    traces.mkdir()
+    (traces / "server.json").write_text(json.dumps({"traceEvents": events}))
+    file = write_page(traces, "--range", "request")
+    assert sum(count for _, _, count in data_in(file)["latencies"]["cells"]) == 200
+    with opened(browser, file) as page:
+        chosen, dots = page.locator("#requests .chosen"), page.locator("#requests circle")
+        expect(dots).to_have_count(2)
+        expect(chosen).to_contain_text("number 150: 80.0 ms")
+        dots.nth(1).click()
+        expect(chosen).to_contain_text("number 50: 40.0 ms")
+        expect(chosen).to_contain_text("39.0 ms longer than the median")
+
+
 def test_options_of_summary_apply(browser, solver):
     options = ("--from", "300ms", "--to", "500ms", "--by", "rank", "--rank", "1-2")
     with opened(browser, write_page(solver, *options)) as page:

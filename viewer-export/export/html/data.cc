@@ -52,7 +52,10 @@ Json ToJson(const Cell& cell, const Column& column) {
     // JavaScript would round a larger one.
     return *number >> 53 == 0 ? Json(*number) : Json(std::to_string(*number));
   }
-  if (const auto* change = std::get_if<int64_t>(&cell)) return *change;
+  if (const auto* number = std::get_if<int64_t>(&cell)) {
+    constexpr int64_t kExact = int64_t{1} << 53;
+    return *number > -kExact && *number < kExact ? Json(*number) : Json(std::to_string(*number));
+  }
   // With every digit, so that the page rounds only once, as the summary does.
   const auto* real = std::get_if<double>(&cell);
   return real != nullptr ? Json(*real) : Json();

@@ -40,7 +40,9 @@ std::string ValueText(const Cell& cell, Unit unit) {
   if (const auto* change = std::get_if<int64_t>(&cell)) {
     if (unit == Unit::kInstant) return ReadableInstant(*change);
     const uint64_t size = *change < 0 ? 0 - static_cast<uint64_t>(*change) : *change;
-    return (*change < 0 ? "-" : *change > 0 ? "+" : "") + ValueText(size, unit);
+    // A plain number, such as a payload, is no change.
+    const bool has_plus = *change > 0 && unit != Unit::kNumber;
+    return (*change < 0 ? "-" : has_plus ? "+" : "") + ValueText(size, unit);
   }
   const auto* number = std::get_if<uint64_t>(&cell);
   if (number == nullptr) return "-";

@@ -195,7 +195,7 @@ export function requestsView(latencies, tail) {
     durationsCard(
       `Latency of ${counted(latencies.count, "request")}`,
       dots.map(({ kind }) => kind),
-      dots.length > 0 ? "Click a slow request to open it." : "None of them is slow.",
+      dots.length > 0 ? "Click a slow request to open it." : "",
       durationPlot(dots, latencies.cells, [
         ["p50", latencies.median],
         ["p99", latencies.p99],

@@ -76,7 +76,8 @@ export function verdictView(sections) {
     element(
       "div",
       "card verdict",
-      element("h3", "", headline),
+      // A number stays on one line with its unit.
+      element("h3", "", headline.replace(/(\d) (?=[num]?s\b)/g, "$1\u00a0")),
       element("ol", "", ...costs.map((cost) => costView(cost, whole))),
     ),
   );
