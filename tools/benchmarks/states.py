@@ -27,7 +27,7 @@ class Planted(NamedTuple):
 def runs(seconds: int) -> Iterator[tuple[lab.Command, list[Planted]]]:
     # A program's clocks cannot tell a wait from the wait for a core that follows it.
     yield (
-        [SCENARIOS, "interleaved", 100 * seconds],
+        [SCENARIOS, "interleaved", 300 * seconds],
         [
             Planted("computing", "Computes", "running kernel", "cpu"),
             Planted("3 ms sleeps", "Sleeps", "sleep", "wall"),
