@@ -140,11 +140,16 @@ void OpenEvents::Push(const KeptRecord& record) {
 void OpenEvents::Pop(const KeptRecord& record) {
   std::vector<Item>& ranges = ThreadOf(record.tid).ranges;
   const uint64_t domain = DomainOf(record.labels, record.header.label);
-  const auto latest = std::ranges::find(ranges.rbegin(), ranges.rend(), domain, &Item::domain);
-  const auto own = std::find_if(latest, ranges.rend(), [&](const Item& item) {
-    return item.domain == domain && item.record.Get(Field::kTask) == record.Get(Field::kTask);
-  });
-  if (latest != ranges.rend()) ranges.erase(std::next(own != ranges.rend() ? own : latest).base());
+  const auto latest_of = [&](uint64_t task) {
+    return std::find_if(ranges.rbegin(), ranges.rend(), [&](const Item& item) {
+      return item.domain == domain && item.record.Get(Field::kTask) == task;
+    });
+  };
+  auto found = latest_of(record.Get(Field::kTask));
+  // A stray pop must not end one of several tasks' ranges.
+  if (found == ranges.rend())
+    found = latest_of(ranges.size() == 1 ? ranges[0].record.Get(Field::kTask) : 0);
+  if (found != ranges.rend()) ranges.erase(std::next(found).base());
 }
 
 void OpenEvents::TakeInCall(const KeptRecord& record) {

@@ -11,8 +11,9 @@ namespace {
 
 struct HeldRange {
   // The thread that sets kLocked owns the other members, and never waits for anything meanwhile.
-  enum State : uint8_t { kFree, kLocked, kHeld, kAnnounced };
+  enum State : uint8_t { kFree, kLocked, kHeld, kAnnounced, kDropped };
   std::atomic<State> state;
+  bool is_dropped;  // As its state, for its own thread, which need not lock it to know.
   uint32_t tid;
   python::Task task;
   uint64_t id;       // A pushed range gets an id when it is announced.
@@ -38,6 +39,7 @@ struct HeldRange {
             std::string_view its_name) {
     capture = captures_opened + 1;
     if (!BetweenCaptures()) return false;
+    is_dropped = false;
     domain = its_domain;
     task = python::TaskOfRange();
     if (task != 0) python::BeginRangeIn(task);
@@ -48,6 +50,7 @@ struct HeldRange {
   }
 
   void CopyFrom(const HeldRange& other) {
+    is_dropped = false;
     tid = other.tid;
     task = other.task;
     id = other.id;
@@ -73,8 +76,9 @@ struct HeldRange {
 
 struct HeldStack {
   size_t size;
-  bool changing;  // A signal handler that finds this set must leave the stack alone.
-  HeldRange ranges[64];
+  size_t dropped;  // Of those. A task may pop its range from under those of others.
+  bool changing;   // A signal handler that finds this set must leave the stack alone.
+  HeldRange ranges[2048];
 };
 
 constexpr size_t kStartedSlots = 512, kProbes = 8;
@@ -102,6 +106,26 @@ class Changing {
  private:
   bool& flag_;
 };
+
+// If the writer passes over a range as it moves down, it comes back for it.
+void CloseGaps(HeldStack& stack) {
+  HeldRange* next = stack.ranges;
+  for (HeldRange& range : std::span(stack.ranges, stack.size)) {
+    const HeldRange::State state = range.Lock();
+    if (!range.is_dropped && &range == next) {
+      (next++)->Unlock(state);
+      continue;
+    }
+    if (!range.is_dropped) {
+      next->Lock();
+      next->CopyFrom(range);
+      (next++)->Unlock(state);
+    }
+    range.Unlock(HeldRange::kFree);
+  }
+  stack.size = next - stack.ranges;
+  stack.dropped = 0;
+}
 
 HeldStack* ThisStack() {
   const ThreadSlot* thread = this_thread.slot;
@@ -164,33 +188,35 @@ bool DropHeldPush(nvtxDomainHandle_t domain) {
   if (stack == nullptr || stack->changing || stack->size == 0) return false;
   const Changing changing(*stack);
   const python::Task task = python::TaskOfRange();
-  HeldRange* const last = &stack->ranges[stack->size - 1];
-  HeldRange* range = last;
-  while (range->task != task && range != stack->ranges) --range;
+  const auto is_own = [&](const HeldRange& r) { return !r.is_dropped && r.task == task; };
+  HeldRange* range = &stack->ranges[stack->size - 1];
+  while (!is_own(*range) && range != stack->ranges) --range;
   const HeldRange::State state = range->Lock();
-  if (range->task != task || KeyOf(range->domain) != KeyOf(domain) || range->WasCaptured()) {
+  const bool drop =
+      is_own(*range) && KeyOf(range->domain) == KeyOf(domain) && !range->WasCaptured();
+  if (drop && range == &stack->ranges[stack->size - 1]) {
+    range->Unlock(HeldRange::kFree);
+    --stack->size;
+  } else if (drop) {
+    range->is_dropped = true;
+    range->Unlock(HeldRange::kDropped);
+    ++stack->dropped;
+  } else {
     range->Unlock(state);
-    return false;
   }
-  // Those of other tasks move down. If the writer passes over one, it comes back for it.
-  for (; range != last; ++range) {
-    const HeldRange::State next = range[1].Lock();
-    range->CopyFrom(range[1]);
-    range->Unlock(next);
-  }
-  last->Unlock(HeldRange::kFree);
-  --stack->size;
-  return true;
+  if (2 * stack->dropped > stack->size) CloseGaps(*stack);
+  return drop;
 }
 
 void RecordHeldPushes(ThreadSlot& thread) {
   HeldStack* stack = held_stacks.Find(thread);
   if (stack == nullptr || stack->changing) return;
   const Changing changing(*stack);
+  stack->dropped = 0;
   for (HeldRange& range : std::span(stack->ranges, std::exchange(stack->size, 0))) {
     range.Lock();
     range.Unlock(HeldRange::kFree);  // Only this thread can fill the entry again.
-    range.EmitTo(*thread.events, Kind::kRangePush);
+    if (!range.is_dropped) range.EmitTo(*thread.events, Kind::kRangePush);
   }
 }
 
@@ -249,6 +275,7 @@ void AnnounceHeldRangesAtStop() {
 void ForgetHeldPushes(ThreadSlot& thread) {
   HeldStack* stack = held_stacks.Find(thread);
   if (stack == nullptr) return;
+  stack->dropped = 0;
   for (HeldRange& range : std::span(stack->ranges, std::exchange(stack->size, 0))) {
     range.Lock();
     range.Unlock(HeldRange::kFree);

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "collector/base/system.h"
+#include "inject/linking/hook.h"
 #include "inject/linking/imports.h"
 #include "inject/python/frame_homes.h"
 
@@ -19,6 +20,10 @@ struct alignas(16) Link {
 };
 constexpr unsigned kLinkBits = 13;
 constinit Link links[1 << kLinkBits]{};
+
+using Destructor = void (*)(void* object);
+constexpr uint32_t kTypeDestructor = 48;  // tp_dealloc
+constinit std::atomic<Destructor> interpreters_destructor{nullptr};
 
 constinit std::atomic<bool> has_greenlets{false};
 GPROF_THREAD_LOCAL uint64_t main_greenlet = 0;  // Known only on the thread that imported them.
@@ -93,6 +98,26 @@ void* CopyCurrentContext() {
   return copy;
 }
 
+// A context that is made where we do not see it must not get the link of one that had its address.
+void DestroyContext(void* context) {
+  const Task task = NumberOf(AddressOf(context));
+  if (tasks_have_ranges.load(kRelaxed) && LinkOf(task).task.load(kRelaxed) == task) {
+    Renew(LinkOf(task), 0);
+  }
+  interpreters_destructor.load()(context);
+}
+
+// Only once: a later tool's destructor may call ours.
+void NoticeFreedContexts() {
+  const uint64_t type = AddressOf(NextDlsym()(RTLD_DEFAULT, "PyContext_Type"));
+  if (type == 0) return;
+  const std::atomic_ref destructor(
+      *reinterpret_cast<Destructor*>(type + the_layout.InObject(kTypeDestructor)));
+  Destructor none = nullptr;
+  if (interpreters_destructor.compare_exchange_strong(none, destructor))
+    destructor = DestroyContext;
+}
+
 }  // namespace
 
 // From 3.14 every thread runs in a context, which does not make it a task.
@@ -130,11 +155,14 @@ void WatchForTasks(const char* symbol) {
     has_greenlets = true;
   }
   if (name != "PyInit__asyncio" && name != "PyInit__contextvars" && name != "PyInit_loop") return;
+  NoticeFreedContexts();
   try {
     const auto copies = [](const char* import, bool /*is_weak*/) {
       return std::string_view(import) == "PyContext_CopyCurrent";
     };
     for (const ImportSlot& slot : FindImports(copies)) {
+      // Another thread may still be loading any other module.
+      if (slot.module.find(name.substr(name.find('_') + 1)) == std::string::npos) continue;
       slot.Write(reinterpret_cast<void*>(CopyCurrentContext));
     }
   } catch (const std::bad_alloc&) {

@@ -61,8 +61,12 @@ def test_each_range_has_the_duration_and_the_children_of_its_own_task(python, ou
 
 
 def test_ranges_of_tasks_between_captures_are_not_kept(out):
-    serve(sys.executable, out, "tasks", GPROF_CAPTURE="nvtx:never")
-    assert counts(out, "nvtx") == {}
+    sizes = []
+    for scenario in "tasks", "crowd":
+        serve(sys.executable, out / scenario, scenario, GPROF_CAPTURE="nvtx:never")
+        assert counts(out / scenario, "nvtx") == {}
+        sizes.append(sum(trace.stat().st_size for trace in (out / scenario).glob("*.gprof")))
+    assert sizes[1] < sizes[0] + 8000  # The crowd's ranges would take some 40 kB.
 
 
 def test_a_capture_lasts_until_the_task_that_opened_it_ends_its_range(out):
@@ -92,6 +96,8 @@ def test_culprits_and_victims_have_their_lines(python, out):
     parts = ["work", "gpu_wait", "queue", "event_loop", "lock", "gil", "await"]
     for row in rows.values():
         assert sum(row[f"{part}_ns"] for part in parts) == row["duration_ns"]
+    if "_contextvars" in run([python, "-c", "import sys; print(sys.builtin_module_names)"]).stdout:
+        return  # Then only `tail` infers whose job a thread runs.
     wall = report(out, "wall", "--by", "payload", "--limit", 0)
     holding = [row for row in wall if row["site"].endswith(line_of("lock"))]
     assert max(holding, key=lambda row: row["total_ns"])["payload"] == 130

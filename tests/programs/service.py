@@ -39,6 +39,11 @@ async def tasks() -> None:
     await asyncio.gather(*map(overlapping, range(20)))
 
 
+async def crowd() -> None:
+    for _ in range(10):
+        await asyncio.gather(*map(overlapping, range(300)))
+
+
 async def eager() -> None:
     asyncio.get_running_loop().set_task_factory(vars(asyncio)["eager_task_factory"])
     await tasks()

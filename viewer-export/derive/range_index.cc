@@ -25,14 +25,12 @@ struct LaneRange {
 struct RangeCollector final : Observer {
   void OnRange(const Range& range) override {
     const Annotation& annotation = range.annotation;
-    const Task task = range.nests ? Task::kNone : annotation.task;
     families.Add(annotation, range.tid);
-    ranges.Add(
-        {task,
-         task == Task::kNone ? range.tid : Tid{},
-         range.start,
-         range.end,
-         {annotation.label->name, CategoryOf(*annotation.label), annotation.TypedPayload()}});
+    const RangeKey key{annotation.label->name, CategoryOf(*annotation.label),
+                       annotation.TypedPayload()};
+    const bool has_task = annotation.task != Task::kNone;
+    if (has_task) ranges.Add({annotation.task, Tid{}, range.start, range.end, key});
+    if (range.nests || !has_task) ranges.Add({Task::kNone, range.tid, range.start, range.end, key});
   }
   void OnOperator(const TorchOperator& op) override {
     if (const auto block = op.AsRange()) OnRange(*block);

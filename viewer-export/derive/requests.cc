@@ -10,6 +10,9 @@ namespace gpuprof {
 namespace {
 
 constexpr uint64_t kLeastRequests = 10;
+// A range with less than this part of the largest one's time is not what the program is about.
+constexpr uint64_t kLeastShare = 4;
+constexpr Tid kAcceptor{};  // Stands for whichever thread accepts connections.
 
 bool HasWord(Name name, std::initializer_list<std::string_view> wanted) {
   std::string word;
@@ -91,9 +94,8 @@ void Requests::OnRange(const Range& range) {
 
 void Requests::OnWait(const Wait& wait) {
   const std::string_view call = wait.label->name.View();
-  if (call.starts_with("accept") || call.starts_with("epoll") || call.starts_with("recv")) {
-    ++trace_.network_waits[wait.tid];
-  }
+  if (call.starts_with("accept")) ++trace_.network_waits[kAcceptor];
+  if (call.starts_with("epoll")) ++trace_.network_waits[wait.tid];
 }
 
 std::map<Name, Requests::Candidate> Requests::CandidatesByName() const {
@@ -124,7 +126,11 @@ bool Requests::IsServed(Name name, const Candidate& candidate, Name largest) con
     const auto waits = trace_.network_waits.find(tid);
     return waits != trace_.network_waits.end() && waits->second >= candidate.count / 4;
   };
-  return listens(candidate.latest_tid) || listens(MainThreadOf(context_->trace.process.pid));
+  // A client has an event loop too.
+  const bool has_ids = candidate.label->payload_type != format::PayloadType::kNone;
+  return listens(kAcceptor) ||
+         ((candidate.overlaps || has_ids) &&
+          (listens(candidate.latest_tid) || listens(MainThreadOf(context_->trace.process.pid))));
 }
 
 std::pair<Name, bool> Requests::Choose() const {
@@ -133,10 +139,17 @@ std::pair<Name, bool> Requests::Choose() const {
     const Name name = names_.Of(Name(asked_name_));
     return {candidates.contains(name) ? name : Name(), true};
   }
+  // A process that has served only a few requests may be one of a service's.
+  const auto named =
+      std::ranges::find_if(candidates, [](auto& c) { return NamesRequest(c.first); });
+  const Name perhaps = named != candidates.end() ? named->first : Name();
   std::erase_if(candidates, [](auto& entry) { return entry.second.count < kLeastRequests; });
-  if (candidates.empty()) return {};
+  if (candidates.empty()) return {perhaps, false};
   const Name largest =
       std::ranges::max_element(candidates, {}, [](auto& c) { return c.second.total; })->first;
+  std::erase_if(candidates, [least = candidates[largest].total / kLeastShare](auto& entry) {
+    return entry.second.total < least;
+  });
   const auto merit = [&](const auto& entry) {
     const auto& [name, candidate] = entry;
     const bool is_served = IsServed(name, candidate, largest);
@@ -144,7 +157,7 @@ std::pair<Name, bool> Requests::Choose() const {
   };
   const auto& best = *std::ranges::max_element(candidates, {}, merit);
   const bool is_service = std::get<0>(merit(best));
-  return {is_service || scope_ == Scope::kAnyProgram ? best.first : Name(), is_service};
+  return {is_service || scope_ == Scope::kAnyProgram ? best.first : perhaps, is_service};
 }
 
 void Requests::End() {
@@ -194,6 +207,8 @@ const RequestSeries& Requests::Series() const {
   const auto& [name, found] = *std::ranges::max_element(found_, {}, [](auto& entry) {
     return std::tuple(entry.second.is_service, NamesRequest(entry.first), entry.second.total);
   });
+  if (!found.is_service && (scope_ == Scope::kServices || found.count < kLeastRequests))
+    return series;
   series = {name, found.is_service, found.count, found.total};
   Sorter<int64_t> durations;
   for (const Tape<Request>& tape : found.tapes) {

@@ -2,8 +2,8 @@
 
 // In the order in which they are shown. Each is defined beside its report.
 #define GPUPROF_REPORTS(X) \
-  X(kTailReport)           \
   X(kPathReport)           \
+  X(kTailReport)           \
   X(kStepsReport)          \
   X(kGpuReport)            \
   X(kIdleReport)           \

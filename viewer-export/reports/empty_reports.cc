@@ -53,8 +53,8 @@ std::string WhyEmpty(std::string_view report, Traces traces) {
     return "cpu has no rows: a Chrome export has no samples; read the trace or its SQLite export";
   }
   if (report == "tail") {
-    return "tail has no rows: no instance of a repeated range is slow; put an NVTX range around "
-           "each request, or name one with --range";
+    return "tail has no rows: no request is slow, or no range marks one; put an NVTX range around "
+           "each request, and give --range its name as `nvtx` shows it";
   }
   if (report == "steps") {
     return "steps has no rows: no range and no pattern of calls repeats here; put an NVTX range or "

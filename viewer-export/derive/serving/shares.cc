@@ -54,7 +54,8 @@ class Judge {
       const bool is_gil = StateOf(*last) == State::kGil;
       // A holder of the GIL is not waiting for anything.
       if (is_gil ? IsBlocked(StateOf(*next)) && StateOf(*next) != State::kGil
-                 : !next->stint.is_users || (is_idle && last->stint.awaits != Awaits::kNothing)) {
+                 : (!next->stint.is_users && owners_.OwnerOf(*next) == nullptr) ||
+                       (is_idle && last->stint.awaits != Awaits::kNothing)) {
         break;
       }
       last = next;
@@ -106,7 +107,8 @@ class Judge {
       if (std::abs(request.end - owner->end) <= kBatchSpread) return true;
     }
     const std::optional<Spell>& job = thread.job;
-    return job && owner->helped_until == job->end && request.start <= job->start &&
+    return job && owner->helped_until == job->end && owner->end >= job->end - kBatchDelay &&
+           request.start <= job->start &&
            std::abs(request.end - job->end) <= kBatchDelay + (job->end - job->start) / 50;
   }
 
@@ -167,7 +169,7 @@ void ShareOut(const Sorter<Span>& spans, const std::unordered_set<Tid>& homes, c
         if (followed.size() < kMostFollowed) {
           followed.try_emplace(request.number);
         } else {
-          visit(request, {{{Part::kAwait, kAwaiting}, request.Duration()}});
+          visit(request, {{{Part::kWork, kNotFollowed}, request.Duration()}});
         }
       }
       ranges.Pop();

@@ -127,6 +127,12 @@ void SlowRequests::Begin(const TraceContext& context) {
 void SlowRequests::End() {
   if (requests_.NameInTrace().Empty()) return;
   const Lineup lineup(requests_);
+  const Process& process = context_->trace.process;
+  OfProcess& own =
+      processes_.emplace_back(OfProcess{requests_.NameInTrace(),
+                                        {process.rank, process.pid, lineup.count, lineup.median},
+                                        {},
+                                        Tape<Record>(store_)});
   if (!lineup.has_slow) return;
 
   const Stints stints(states_, sites_);
@@ -141,8 +147,6 @@ void SlowRequests::End() {
     lineup.IsSlow(request) ? pending.Add(request, shares) : explainer.AddTypical(shares);
   });
 
-  const Process& process = context_->trace.process;
-  OfProcess own{requests_.NameInTrace(), process.rank, process.pid, {}, Tape<Record>(store_)};
   std::unordered_map<Name, uint32_t> indexes;
   const auto index_of = [&](Name text) {
     const auto [found, is_new] = indexes.try_emplace(text, own.texts.size());
@@ -162,7 +166,6 @@ void SlowRequests::End() {
                      index_of(slow.function), index_of(slow.site), index_of(slow.waiter)});
   });
   own.records.Finish();
-  processes_.push_back(std::move(own));
 }
 
 void SlowRequests::Merge(Fact& other) {
@@ -177,8 +180,9 @@ void SlowRequests::ForEach(const std::function<void(const SlowRequest&)>& visit)
     if (process.series != Series().name) continue;
     const std::vector<Name>& texts = process.texts;
     process.records.ForEach([&](const Record& record) {
-      visit({record, process.rank, process.pid, texts[record.name], texts[record.category],
-             texts[record.function], texts[record.site], texts[record.waiter]});
+      visit({record, process.server.rank, process.server.pid, texts[record.name],
+             texts[record.category], texts[record.function], texts[record.site],
+             texts[record.waiter]});
     });
   }
 }
@@ -213,6 +217,15 @@ std::vector<CauseTotals> SlowRequests::Causes() const {
   }
   std::ranges::stable_sort(causes, std::greater(), &CauseTotals::time);
   return causes;
+}
+
+std::vector<Server> SlowRequests::Servers() const {
+  std::vector<Server> servers;
+  for (const OfProcess& process : processes_) {
+    if (process.series == Series().name) servers.push_back(process.server);
+  }
+  std::ranges::sort(servers);
+  return servers;
 }
 
 int64_t SlowRequests::P99Without(std::span<const Cause> causes) const {

@@ -60,6 +60,16 @@ struct CauseTotals {
   std::string_view Doing() const;
 };
 
+// The requests of one process, which may be slower than the job's as a whole.
+struct Server {
+  Rank rank;
+  Pid pid;
+  uint64_t count;
+  int64_t median;
+
+  auto operator<=>(const Server&) const = default;
+};
+
 class SlowRequests final : public Fact {
  public:
   SlowRequests(Facts& facts, Requests::Scope scope);
@@ -69,6 +79,7 @@ class SlowRequests final : public Fact {
   void ForEach(const std::function<void(const SlowRequest&)>& visit) const;
   // Without the warm-up, and the most time first.
   std::vector<CauseTotals> Causes() const;
+  std::vector<Server> Servers() const;
   int64_t P99Without(std::span<const Cause> causes) const;
 
   void Begin(const TraceContext& context) override;
@@ -82,8 +93,7 @@ class SlowRequests final : public Fact {
   };
   struct OfProcess {
     Name series;
-    Rank rank;
-    Pid pid;
+    Server server;
     std::vector<Name> texts;
     Tape<Record> records;
   };

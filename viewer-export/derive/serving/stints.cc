@@ -10,7 +10,11 @@ Stint::Awaits AwaitsOf(const ThreadMoment& moment, const StackTraits& traits) {
   using enum Stint::Awaits;
   if (moment.call == nullptr || moment.doing.activity == ActivityKind::kCompiling) return kNothing;
   if (moment.state == State::kIo) {
-    return moment.waker.pipe != 0 ? kThread : MayAwaitWork(*moment.call) ? kNetwork : kNothing;
+    if (moment.waker.pipe != 0) return kThread;
+    // A task that polls blocks its loop, but for the greenlet that is the loop.
+    const bool is_loop =
+        moment.task == Task::kNone || moment.call->name.View().starts_with("epoll");
+    return is_loop && MayAwaitWork(*moment.call) ? kNetwork : kNothing;
   }
   // Python's locks are semaphores, and its queues and events take them in the standard library.
   const bool is_signal =
@@ -22,6 +26,8 @@ Stint::Awaits AwaitsOf(const ThreadMoment& moment, const StackTraits& traits) {
 
 Stints::Stints(ThreadStates& states, Sites& sites) : states_(states), sites_(sites) {
   doings_.push_back({.function = Name("[awaiting]"), .site = Name("[awaiting]")});
+  const Name unfollowed("[too many slow requests at once to follow]");
+  doings_.push_back({State::kUnknown, false, unfollowed, unfollowed});
   states.ForEach([&](const ThreadMoment& moment) { Add(moment); });
   EndThread();
   stints_.Sort();

@@ -18,7 +18,7 @@ struct Doing {
   auto operator<=>(const Doing&) const = default;
 };
 using DoingId = uint32_t;
-inline constexpr DoingId kAwaiting = 0;
+inline constexpr DoingId kAwaiting = 0, kNotFollowed = 1;
 
 struct Stint {
   // What a thread that may have nothing to do is waiting for.

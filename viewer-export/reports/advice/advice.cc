@@ -32,10 +32,14 @@ bool ChangesStartUp(const Scenario& scenario, const Graph& graph, const Critical
 // A service waits for requests, so only its requests tell which of its threads' waits are losses.
 void SetAsideWaits(advice::Losses& losses) {
   using enum State;
-  for (const State state : {kIo, kSleep, kLock, kChild, kGil}) {
+  for (const State state : {kIo, kSleep, kLock, kChild, kGil, kRunnable, kBarrier}) {
     losses.SetAside([&](const advice::Loss& loss) { return loss.cost.state == state; },
                     {std::string(StateName(state)), "", 1});
   }
+  // Without a GPU to feed, what its threads work on is the requests themselves.
+  if (losses.HasGpuWork()) return;
+  losses.SetAside([](const advice::Loss& loss) { return loss.cost.state != kGc; },
+                  {"running", "", 1});
 }
 
 Row RowOf(const advice::Finding& finding, int64_t whole, Cell command) {
@@ -105,10 +109,7 @@ class AdviceReport : public FactReport {
           },
           {"host", advice::AsOption(finding.site), 1});
     }
-    if (slow_.Series().is_service) {
-      if (!losses.HasGpuWork()) return;
-      SetAsideWaits(losses);
-    }
+    if (slow_.Series().is_service) SetAsideWaits(losses);
     advice::Proposals proposals = Propose(losses);
     std::vector<uint64_t> savings = SavingsOf(proposals);
     // Lines that save too little by themselves may save enough together.

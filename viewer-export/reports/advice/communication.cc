@@ -31,8 +31,9 @@ void FindCommunication(Losses& losses, Proposals& proposals) {
            ReadableTime(all.time), ReadableTime(there), losses.UsesOf(is_there).count,
            name.substr(0, name.find('(', 1)),
            2 * unmatched > all.time
-               ? "The traces do not show the other side, so some of that may be waiting for a late "
-                 "rank: read all ranks together to tell."
+               ? "These calls could not be matched with their other side, so some of that may be "
+                 "waiting "
+                 "for a late rank. If any rank's trace is missing, read all ranks together."
                : "Waiting for late ranks is not counted in that.",
            heaviest.IsOnStream()
                ? "Start it earlier and on a stream of its own, so that kernels overlap it; or send "

@@ -107,7 +107,7 @@ Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line)
     proposal.rule = "gpu-gaps";
     const bool is_unseen = cost.state == State::kUnknown && cost.form == Cost::Form::kPlain;
     proposal.message = fmt::format(
-        "For {} the GPU waited for the host, which was {}. {}{}", time,
+        "For {} the host set the pace, and was {}. {}{}", time,
         cost.is_before ? "on its way here" + InRange(group) : where,
         is_unseen ? "No CPU sample shows what it did; `gpuprof record` takes those. " : "",
         IsEarly(group, losses.TheGraph()) ? "That was all in the first half of the run. If it is a "
@@ -134,7 +134,7 @@ void FindLaunchBound(Losses& losses, const Group& rest, Proposals& proposals) {
        rest.time,
        {.scales = losses.explained, .ideal_host = true},
        fmt::format(
-           "For {} the GPU waited for the host, which is {} for each of its {} operations. This "
+           "For {} the host set the pace, with {} for each of its {} operations. This "
            "line has the most of that, {}{}. {}",
            ReadableTime(rest.time), ReadableTime(rest.time / operations), operations,
            ReadableTime(there), InRange(rest),

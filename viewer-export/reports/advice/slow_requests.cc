@@ -16,6 +16,7 @@ using serving::Part;
 constexpr size_t kMostCauses = 4;
 // One or two slow requests may be the machine's doing.
 constexpr uint64_t kLeastRequests = 3;
+constexpr int64_t kUsualFactor = 3;  // Times the median.
 constexpr int64_t kSamplingPeriod = 1'000'000;
 
 bool IsRare(const CauseTotals& totals) {
@@ -26,8 +27,8 @@ bool IsRare(const CauseTotals& totals) {
 // Every service has a tail, from bursts of load and from other programs on its cores. So more of
 // the usual work is a finding only if it adds far more than a cause that is rare.
 int64_t FloorFor(const CauseTotals& totals, const RequestSeries& series) {
-  return std::max(
-      {IsRare(totals) ? series.median / 2 : 3 * series.median, series.p99 / 5, kSamplingPeriod});
+  return std::max({IsRare(totals) ? series.median / 2 : kUsualFactor * series.median,
+                   series.p99 / 5, kSamplingPeriod});
 }
 
 std::string_view WaitedFor(Part part) {
@@ -79,6 +80,25 @@ std::string Evidence(const CauseTotals& totals, const RequestSeries& series, boo
   return fmt::format("{}. That cost each {}.", words, each);
 }
 
+// A request is compared with those of its own process, so one that is slow throughout shows here.
+void FindSlowServers(const serving::SlowRequests& slow, Findings& findings) {
+  const RequestSeries& series = slow.Series();
+  for (const serving::Server& server : slow.Servers()) {
+    const int64_t extra = server.median - series.median;
+    if (extra < std::max(kUsualFactor * series.median, kSamplingPeriod) ||
+        server.count < std::max(kLeastRequests, series.count / 100)) {
+      continue;
+    }
+    findings.push_back({"slow-requests", Name(), server.count * extra,
+                        static_cast<uint64_t>(std::min(extra, series.p99 - series.median)),
+                        fmt::format("The {} requests of process {} of rank {} have a median of {}, "
+                                    "and all have one of {}. "
+                                    "Compare the processes with `--report wall --by process`.",
+                                    server.count, Raw(server.pid), Raw(server.rank),
+                                    ReadableTime(server.median), ReadableTime(series.median))});
+  }
+}
+
 }  // namespace
 
 Findings FindSlowRequests(const serving::SlowRequests& slow) {
@@ -86,7 +106,8 @@ Findings FindSlowRequests(const serving::SlowRequests& slow) {
   std::vector<CauseTotals> candidates = slow.Causes();
   std::erase_if(candidates, [&](const CauseTotals& totals) {
     const uint64_t count = totals.culprits + totals.victims + totals.bystanders;
-    return (count < kLeastRequests && !totals.cause.is_compiling) ||
+    return totals.cause.state == State::kUnknown ||
+           (count < kLeastRequests && !totals.cause.is_compiling) ||
            static_cast<int64_t>(totals.time / count) < FloorFor(totals, series) / 2;
   });
   candidates.resize(std::min(candidates.size(), kMostCauses));
@@ -118,6 +139,7 @@ Findings FindSlowRequests(const serving::SlowRequests& slow) {
                     fmt::format("{} {} {}", Evidence(totals, series, is_at_waiter), outlook,
                                 RemedyFor(totals))});
   }
+  FindSlowServers(slow, findings);
   std::ranges::stable_sort(findings, std::greater(), &Finding::saving);
   std::ranges::stable_sort(usual, std::greater(), &Finding::saving);
   findings.insert(findings.end(), usual.begin(), usual.end());
