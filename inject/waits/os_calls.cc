@@ -54,6 +54,17 @@ GPROF_THREAD_LOCAL WaitPace wait_pace;
 
 bool SamplesWaits() { return wait_periods.Shortest() != 0; }  // They are part of `cpu`.
 
+// Only the wait that a task ends tells which request a pool's thread works for next. The same task
+// counts again after a while, since a later one may have got its number.
+bool IsNewHandOver(python::Task task, uint64_t now) {
+  static GPROF_THREAD_LOCAL python::Task latest_task = 0;
+  static GPROF_THREAD_LOCAL uint64_t latest_at = 0;
+  if (task == 0 || (task == latest_task && now - latest_at < wait_periods.Shortest())) return false;
+  latest_task = task;
+  latest_at = now;
+  return true;
+}
+
 // A thread that has kept its CPU since the last reading has no switch to count.
 [[gnu::noinline]] void ReadBeforeCall(uint64_t now) {
   const uint64_t earlier_lag = latest_reading.Lag();
@@ -132,9 +143,9 @@ void OsCall::End(const Awaited& awaited) const {
   // MPI may yield thousands of times in one of its calls.
   const bool delays_others = this_thread.feeds_others && state_ != format::State::kRunnable;
   const bool is_exact = (has_osrt || delays_others) && duration >= threshold_ns;
-  // Only such a wait tells which request a pool's thread works for next.
-  if (is_exact || (SamplesWaits() && awaited.WasSignalledByTask()))
+  if (is_exact || (SamplesWaits() && IsNewHandOver(awaited.SignallingTask(), ended))) {
     return Record(duration, 0, awaited);
+  }
   if (!SamplesWaits() || duration < kShortestSleep) return;
   wait_pace.in_calls += duration;
   const uint64_t period = wait_pace.Period();

@@ -5,6 +5,7 @@
 // completes a period is recorded for all of it. So the cost is bounded however often a thread
 // waits. At the automatic rate, waits have a period of their own (accounting/pace.h). `osrt`
 // records every call beyond its threshold, and loses none.
+// Beyond that, `cpu` records the wait at which a thread passes from one task's work to another's.
 #pragma once
 
 #include <atomic>

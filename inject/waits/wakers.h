@@ -61,11 +61,11 @@ class Awaited {
   }
   static Awaited FirstReady(std::span<const pollfd> descriptors);
 
-  // Once the call has returned: whether a task has handed the thread work.
-  bool WasSignalledByTask() const {
-    if (way_ != Way::kSignal) return false;
+  // Once the call has returned: the task that has handed the thread work, or 0.
+  python::Task SignallingTask() const {
+    if (way_ != Way::kSignal) return 0;
     const WakeEntry& entry = WakeEntryOf(object_);
-    return entry.task != 0 && entry.object == object_ && entry.latest != value_;
+    return entry.object == object_ && entry.latest != value_ ? entry.task.load() : 0;
   }
   // Once the call has returned. It may make system calls.
   void AttachTo(PendingEvent& event) const;
