@@ -182,6 +182,11 @@ const Owners::Thread* Owners::WakerOf(const Thread& thread) const {
 
 void Owners::InferTurn(Thread& thread) {
   const Stint& stint = thread.stint;
+  if (const Open* request = OfTask(stint.task)) {
+    if (request->end_tid != stint.tid) GiveTurn(stint.tid, request, stint.end, Evidence::kStated);
+    return;
+  }
+  if (thread.pool.Empty()) return;
   if (const Open* request = TurnOf(thread)) {
     // The thread has gone on to another job without waiting.
     const bool outlasts = stint.end - request->end > kSampleSlack + (stint.end - stint.start) / 20;
@@ -201,13 +206,11 @@ void Owners::BeginStint(const Stint& stint) {
     pooled_.push_back(&thread);
   }
   std::erase(long_at_work_, &thread);
-  if (const Open* request = OfTask(stint.task)) {
-    if (request->end_tid != stint.tid) GiveTurn(stint.tid, request, stint.end, Evidence::kStated);
-  } else if (!thread.pool.Empty() && stint.awaits != Stint::Awaits::kThread && thread.job &&
-             thread.job->end > now_) {
-    InferTurn(thread);
-    if (stint.end - stint.start > 2 * kSampleSlack) long_at_work_.push_back(&thread);
-  }
+  const bool is_at_work = !thread.pool.Empty() && stint.awaits != Stint::Awaits::kThread &&
+                          thread.job && thread.job->end > now_;
+  if (!is_at_work && OfTask(stint.task) == nullptr) return;
+  InferTurn(thread);
+  if (!is_home && stint.end - stint.start > 2 * kSampleSlack) long_at_work_.push_back(&thread);
 }
 
 void Owners::Settle() {
