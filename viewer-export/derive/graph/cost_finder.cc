@@ -67,7 +67,7 @@ Name CostFinder::NameOf(const Question& question, const Ranges& ranges) {
 }
 
 uint64_t CostFinder::TargetsOf(StackId stack, const Label* call) {
-  if (targets_.names.empty() || stack == StackId::kNone) return 0;
+  if (!targets_.Any() || stack == StackId::kNone) return 0;
   const auto [known, is_new] = stack_targets_.try_emplace(stack);
   if (!is_new) return known->second;
   Stack frames =
@@ -117,6 +117,7 @@ Cost CostFinder::Describe(const Question& question) {
             .range = ranges.innermost_range,
             .targets = ranges.targets,
             .is_start_up = question.is_start_up,
+            .is_in_pool = question.is_in_pool,
             .is_unmatched = question.is_unmatched,
             .is_blocking = question.is_blocking,
             .follows_copy = question.follows_copy};

@@ -29,7 +29,7 @@ class CostFinder {
     StackId stack{};
     const Label* call = nullptr;  // That the stack leads to. Null for a sample's or an operator's.
     const Label* operation = nullptr;
-    bool is_before = false, is_start_up = false, is_unmatched = false;
+    bool is_before = false, is_start_up = false, is_in_pool = false, is_unmatched = false;
     bool is_blocking = false, follows_copy = false;
     std::optional<uint64_t> targets{};  // In place of those of the stack.
 

@@ -16,12 +16,14 @@ CriticalPath::CriticalPath(const Graph& graph) {
 
   std::map<PathRow::Key, PathRow> rows;
   CommonTime now = recorded.end;
-  CostId waiter = CostTable::kNotRecorded;
+  CostId waiter = CostTable::kNotRecorded, caller = CostTable::kNotRecorded;
   bool is_inferred = false;
   const auto go_back = [&](const Leg& leg) {
     const uint32_t part = lanes[leg.lane].second;
+    const bool is_in_pool = graph.Costs()[leg.cost].is_in_pool;
+    if (!is_in_pool) caller = CostTable::kNotRecorded;
     const auto row = [&](bool is_working) -> PathRow& {
-      return rows[{leg.cost, part, leg.holder, waiter, is_working}];
+      return rows[{leg.cost, part, leg.holder, waiter, caller, is_working}];
     };
     const int64_t time = now - leg.start;
     const int64_t inside =
@@ -35,6 +37,7 @@ CriticalPath::CriticalPath(const Graph& graph) {
     }
     if (leg.awaited != kNoLane) ++row(leg.start >= working.start && leg.start <= working.end).waits;
     if (time != 0) segments_.Add({leg.start, now, leg.lane, part, leg.cost});
+    if (!is_in_pool && leg.awaited != kNoLane && !lanes[leg.lane].first->is_stream) caller = leg.cost;
     now = leg.start;
   };
   const auto go_back_unrecorded = [&](CommonTime start, LaneId lane) {

@@ -80,7 +80,7 @@ void Dependencies::OnRange(const Range& range) {
   // Those that overlap freely would make a new nesting with each, so they count only if asked for.
   const Name own_name = range.annotation.label->name;
   if (!range.nests &&
-      (targets_.names.empty() ||
+      (!targets_.Any() ||
        (targets_.Matching(own_name) | targets_.Matching(WithoutNumbers(own_name))) == 0))
     return;
   // PyTorch's emit_nvtx makes a range of each operator.

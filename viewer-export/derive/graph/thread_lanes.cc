@@ -30,14 +30,14 @@ PathKind KindOfCall(const Label& call) {
 
 State StateInCall(const ThreadSpan& call) {
   if (call.form == Cost::Form::kGpuWait) return State::kGpuWait;
-  if (call.label->api != format::Api::kMpi) return State::kRunning;
-  return mpi::IsFileCall(call.label->name) ? State::kIo : State::kComm;
+  return call.label->api == format::Api::kMpi ? StateOfCall(*call.label) : State::kRunning;
 }
 
 }  // namespace
 
 // What the threads of a process have in common.
 struct ThreadLanes::ThreadTeam {
+  ThreadStates& states;
   Tid main;     // It lasts as long as the process.
   Tid busiest;  // Another than `main`, if that only looks on.
   bool has_helpers, parent_has_trace, hides_waits;
@@ -111,7 +111,6 @@ class ThreadLanes::Sweep {
   Nesting call_nesting_{};  // Of the latest call.
   const ThreadMoment* moment_ = nullptr;
   StackId own_stack_{};  // Of the latest sample outside CUDA.
-  std::unordered_map<StackId, bool> python_locks_;
   int naps_ = 0, gil_waits_ = 0;
   std::pair<CommonTime, CommonTime> last_naps_{};  // A flag may be set just too late for one.
   int64_t waited_ = 0, worked_ = 0, worked_between_waits_ = 0;
@@ -291,6 +290,7 @@ Stretch ThreadLanes::Sweep::StretchOutsideCalls() {
     const bool is_calls = moment_->is_in_cuda && moment_->state == State::kRunning;
     question.stack = is_calls || moment_->is_unsampled ? own_stack_ : moment_->stack;
     question.is_start_up = moment_->is_start_up;
+    question.is_in_pool = tid_ != team_.main && !team_.states.TraitsOf(question.stack).has_user_code;
     if (share_ && share_->end > now_ && !IsBlocked(moment_->state))
       question.targets = share_->order;
     if (moment_->state == State::kComm && !moment_->is_start_up) question.kind = PathKind::kComm;
@@ -312,9 +312,7 @@ Stretch ThreadLanes::Sweep::StretchOutsideCalls() {
 bool ThreadLanes::Sweep::Contends(const ThreadMoment& moment) {
   if (moment.state != State::kLock) return moment.state == State::kGil;
   if (!MayAwaitWork(*moment.call)) return !moment.call->name.View().starts_with("pthread_barrier");
-  const auto [known, is_new] = python_locks_.try_emplace(moment.stack);
-  if (is_new) known->second = TraitsOfStack(graph_.context.stacks, moment.stack).is_users_python;
-  return known->second;
+  return team_.states.TraitsOf(moment.stack).is_users_python;
 }
 
 bool ThreadLanes::Sweep::AwaitsOthers(const ThreadMoment& moment) {
@@ -451,7 +449,7 @@ void ThreadLanes::Write(ThreadStates& states, bool parent_has_trace, const OnLau
   });
   spans_.Sort();
   const Tid own_main = MainThreadOf(graph_.context.trace.process.pid);
-  ThreadTeam team{own_main, states.Busiest(), false, parent_has_trace, !shows_waits_};
+  ThreadTeam team{states, own_main, states.Busiest(), false, parent_has_trace, !shows_waits_};
   // Other tools may have seen nothing of the main thread, or number it otherwise.
   if (!launches_work_.contains(own_main) && !states.RoleOf(own_main).is_seen) {
     const auto first =
