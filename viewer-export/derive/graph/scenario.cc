@@ -60,7 +60,8 @@ bool Scale::Matches(const Cost& cost, uint64_t target, bool has_gpu_work) const 
     // The time until a late rank comes is no part of the call's own.
     const bool is_own = cost.form != Cost::Form::kLateRank || cost.name.View() == name;
     is_named = is_own && ((cost.targets & target) != 0 || NameMatches(cost.name.View(), name) ||
-                          NameMatches(cost.call.View(), name) || IsInRange(cost, name));
+                          NameMatches(cost.call.View(), name) || IsInRange(cost, name) ||
+                          (!cost.IsOnStream() && HasFileAndLine(cost.site.View(), name)));
   }
   return is_named && (site.empty() || IsAt(cost, site));
 }
