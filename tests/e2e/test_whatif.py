@@ -92,6 +92,19 @@ def test_a_heartbeat_holds_nothing_up(out, pause):
     assert sleeps["timed (app.py:6)"] == about(took["slow"])
 
 
+def test_the_path_comes_back_from_a_program_that_a_shell_started(out):
+    text = """
+        import subprocess, sys
+        slow(0.6)
+        child = "import time\\nwhile time.process_time() < 0.3: pass"
+        subprocess.run(["sh", "-c", '"$0" -c "$1"; true', sys.executable, child], check=True)
+    """
+    took = threads(out, text)
+    assert saving(out, "--scale", "slow=0") == about(took["slow"])
+    sleeps = [row["total_ns"] for row in report(out, "path") if row["name"] == "sleep"]
+    assert sum(sleeps) == about(took["slow"])
+
+
 @pytest.fixture(scope="module")
 def synchronous(tmp_path_factory):
     """The host and the GPU take turns, for 20 and 30 ms."""

@@ -23,7 +23,7 @@ Nesting CostFinder::Inside(Nesting outer, const Label& range, bool is_operator) 
   if (!is_new) return known->second;
 
   Ranges ranges = nestings_[Raw(outer)];
-  ranges.innermost = is_operator ? range.name : NameOf(range);
+  ranges.innermost = is_operator ? WithoutCounter(range.name) : NameOf(range);
   if (!is_operator) ranges.innermost_range = ranges.innermost;
   ranges.targets |= targets_.Matching(range.name);
   // Recursion, and requests that overlap, would otherwise make ever longer lists.

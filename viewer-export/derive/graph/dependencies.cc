@@ -18,6 +18,18 @@ constexpr int64_t kLeastShareOfSpin = 10;
 
 bool IsKernel(const Call& communication) { return communication.label->api == format::Api::kNccl; }
 
+// The nearest, or 0. Shells and compilers' drivers lie between many processes, and leave no trace.
+Pid TracedAncestor(Traces traces, const Process& process) {
+  std::vector<Pid> ancestors = process.ancestors;
+  ancestors.insert(ancestors.begin(), process.parent_pid);
+  for (const Pid pid : ancestors) {
+    for (const Trace& other : traces) {
+      if (other.process.pid == pid && other.process.host == process.host) return pid;
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 struct Dependencies::Builder {
@@ -209,12 +221,9 @@ void Dependencies::AddWorkBetween(GraphPart& part) {
 void Dependencies::End() {
   ProcessGraph& built = trace_->graph;
   const Process& process = built.context.trace.process;
-  const bool parent_has_trace = std::ranges::any_of(job_.run.traces, [&](const Trace& other) {
-    return other.process.pid == process.parent_pid && other.process.host == process.host;
-  });
   AddWaitsForRanks();
   trace_->streams.FinishSynchronisations();
-  trace_->threads.Write(states_, parent_has_trace, [&](uint64_t operation, Nesting nesting) {
+  trace_->threads.Write(states_, TracedAncestor(job_.run.traces, process), [&](uint64_t operation, Nesting nesting) {
     trace_->streams.AddLaunch(operation, nesting);
   });
   trace_->streams.Write();

@@ -40,7 +40,8 @@ struct ThreadLanes::ThreadTeam {
   ThreadStates& states;
   Tid main;     // It lasts as long as the process.
   Tid busiest;  // Another than `main`, if that only looks on.
-  bool has_helpers, parent_has_trace, hides_waits;
+  Pid ancestor;
+  bool has_helpers, hides_waits;
 };
 
 // Follows one thread.
@@ -135,7 +136,8 @@ ThreadLanes::Sweep::Sweep(ThreadLanes& lanes, const ThreadTeam& team, ThreadStat
   };
   captures_ = {std::ranges::partition_point(captures_, has_ended), captures_.end()};
 
-  const Tid creator = tid == team.main ? MainThreadOf(graph_.context.trace.process.parent_pid)
+  const bool parent_has_trace = team.ancestor != Pid{} && team.ancestor == graph_.context.trace.process.parent_pid;
+  const Tid creator = tid == team.main ? MainThreadOf(team.ancestor)
                       : role.creator != Tid{} ? role.creator
                                               : team.main;
   graph_.lanes.push_back({.thread = EdgeTo(tid).key,
@@ -143,13 +145,13 @@ ThreadLanes::Sweep::Sweep(ThreadLanes& lanes, const ThreadTeam& team, ThreadStat
                           .leads = role.leads,
                           .ends_job = role.leads && tid == team.main});
   Edge edge = EdgeTo(creator);
-  edge.is_inferred = tid != team.main && role.creator == Tid{};
+  edge.is_inferred = tid == team.main ? !parent_has_trace : role.creator == Tid{};
   writer_.Await(now_, edge, Node::Op::kAwaitCreator);
   if (tid != team.main) return;
   // A script that leaves no trace starts its programs one after another.
-  Edge earlier = team.parent_has_trace ? EdgeTo(tid) : graph_.OnHost(Meeting::kExit);
-  earlier.is_inferred = !team.parent_has_trace;
-  writer_.Await(now_, earlier, team.parent_has_trace ? Node::Op::kAwaitThread : Node::Op::kAwait);
+  Edge earlier = parent_has_trace ? EdgeTo(tid) : graph_.OnHost(Meeting::kExit);
+  earlier.is_inferred = !parent_has_trace;
+  writer_.Await(now_, earlier, parent_has_trace ? Node::Op::kAwaitThread : Node::Op::kAwait);
 }
 
 void ThreadLanes::Sweep::NextCapture() {
@@ -438,7 +440,7 @@ void ThreadLanes::LendRangesToAutograd() {
   }
 }
 
-void ThreadLanes::Write(ThreadStates& states, bool parent_has_trace, const OnLaunch& on_launch) {
+void ThreadLanes::Write(ThreadStates& states, Pid ancestor, const OnLaunch& on_launch) {
   LendRangesToAutograd();
   gaps_.ShareOut(costs_, [&](const ShortGaps::Share& share) {
     spans_.Add({.start = share.start,
@@ -449,7 +451,7 @@ void ThreadLanes::Write(ThreadStates& states, bool parent_has_trace, const OnLau
   });
   spans_.Sort();
   const Tid own_main = MainThreadOf(graph_.context.trace.process.pid);
-  ThreadTeam team{states, own_main, states.Busiest(), false, parent_has_trace, !shows_waits_};
+  ThreadTeam team{states, own_main, states.Busiest(), ancestor, false, !shows_waits_};
   // Other tools may have seen nothing of the main thread, or number it otherwise.
   if (!launches_work_.contains(own_main) && !states.RoleOf(own_main).is_seen) {
     const auto first =

@@ -74,8 +74,8 @@ class ThreadLanes {
   // A file may have only the calls that launch work, and then does not show the host's waits.
   void HasWaitsForGpu() { shows_waits_ = true; }
 
-  // At End. The process's parent `has_trace` if that is in the job.
-  void Write(ThreadStates& states, bool parent_has_trace, const OnLaunch& on_launch);
+  // At End. `ancestor` is the process's nearest with a trace, or 0.
+  void Write(ThreadStates& states, Pid ancestor, const OnLaunch& on_launch);
 
  private:
   struct ThreadTeam;
