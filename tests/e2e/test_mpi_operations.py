@@ -112,6 +112,7 @@ def test_windows_and_files_in_fortran(mpi, out, tmp_path):
     assert_all_is_matched(out)
 
 
+@pytest.mark.alone
 def test_planted_waits_lie_between_the_programs_own_readings(mpi, out, tmp_path):
     launch(mpi, 2, out, operations(mpi, "waits", log := tmp_path / "log"))
     times = defaultdict(Counter)

@@ -65,12 +65,14 @@ def assert_rank_1_is_blamed(out, how, delay):
     assert "for rank 1 " in finding["message"]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("how", ["spin", "sleep"])
 def test_the_late_rank_and_its_function_are_named(mpi, out, how):
     start = launcher(mpi, 2, LD_PRELOAD=LIBRARY, GPROF_OUTPUT=out)
     assert_rank_1_is_blamed(out, how, int(run([*start, PROGRAMS / f"mpi_late_{mpi}", how]).stdout))
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("how", ["spin", "sleep"])
 def test_the_same_in_python(out, tmp_path, how):
     (script := tmp_path / "late.py").write_text(LATE_PYTHON)
@@ -78,6 +80,7 @@ def test_the_same_in_python(out, tmp_path, how):
     assert_rank_1_is_blamed(out, how, int(run([*start, sys.executable, script, how]).stdout))
 
 
+@pytest.mark.alone
 def test_the_efficiency_of_an_imbalance_agrees_with_the_programs_timers(out):
     start = launcher("openmpi", 3, LD_PRELOAD=LIBRARY, GPROF_OUTPUT=out)
     result = run([*start, PROGRAMS / "mpi_late_openmpi", "uneven"], OMPI_MCA_pml="ob1")
@@ -113,6 +116,7 @@ def clock_errors(events, pid):
     ]
 
 
+@pytest.mark.alone
 def test_a_host_that_is_seconds_ahead_and_drifts_is_aligned_within_the_bound(out, tmp_path):
     require_namespaces()
     (boot_id := tmp_path / "boot_id").write_text("another host\n")

@@ -43,6 +43,7 @@ def about(time):
     return pytest.approx(time, abs=150e6)
 
 
+@pytest.mark.alone
 def test_a_join_that_never_waited_still_limits_the_gain(out):
     text = """
         worker = threading.Thread(target=quick, args=[0.6])
@@ -56,6 +57,7 @@ def test_a_join_that_never_waited_still_limits_the_gain(out):
     assert saving(out, "--scale", "quick=3") == about(took["slow"] - 3 * took["quick"])
 
 
+@pytest.mark.alone
 def test_the_path_follows_a_queue_to_its_producer_and_then_moves(out):
     text = """
         items = queue.Queue(1)
@@ -73,6 +75,7 @@ def test_the_path_follows_a_queue_to_its_producer_and_then_moves(out):
     assert saving(out, "--scale", "slow=0") == about(took["slow"] - took["quick"])
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("pause", ["time.sleep(0.05)", "stop.wait(0.05)"])
 def test_a_heartbeat_holds_nothing_up(out, pause):
     text = f"""
@@ -92,6 +95,7 @@ def test_a_heartbeat_holds_nothing_up(out, pause):
     assert sleeps["timed (app.py:6)"] == about(took["slow"])
 
 
+@pytest.mark.alone
 def test_the_path_comes_back_from_a_program_that_a_shell_started(out):
     text = """
         import subprocess, sys

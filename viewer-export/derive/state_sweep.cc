@@ -17,6 +17,7 @@ constexpr int64_t kWitnessReach = 4;
 constexpr int64_t kLeastKernelShare = 10;
 // How long a preempted thread is taken to wait, until one has been seen to.
 constexpr double kTimeSlice = 4'000'000;
+constexpr int64_t kNearWait = 1'500'000;  // Of CPU time. At 1,000 Hz a sample comes sooner.
 constexpr double kLongestPreemption = 8;  // As a multiple of the usual.
 
 int64_t ShareOf(int64_t whole, int64_t part, int64_t of) {
@@ -77,6 +78,7 @@ void StateSweep::AddSample(const Sample& sample) {
     return;  // The wait's own reading follows.
   }
   if (sample.sampled != 0) sample_period_ = sample.sampled;
+  if (sample.HasStack()) sampled_stack_ = sample.stack;
   counts_off_cpu_ ? CloseStretch(sample.stack)
                   : CloseWithoutReading(sample.sampled + sample.unsampled);
   if (settled_.size() >= kMostPieces) Flush();
@@ -85,7 +87,11 @@ void StateSweep::AddSample(const Sample& sample) {
 void StateSweep::AddReading(RunTime time, const OffCpu& reading, StackId stack) {
   AdvanceTo(time);
   Take(reading);
-  CloseStretch(stack);
+  // A thread that ran for long may have lost its core anywhere. A sample is a fair guess at where,
+  // and the wait that happens to come next is not.
+  int64_t on_cpu = -reading.time;
+  for (const Piece& piece : stretch_) on_cpu += piece.kind == Kind::kWait ? piece.off_cpu : piece.Duration();
+  CloseStretch(on_cpu > kNearWait && sampled_stack_ != StackId::kNone ? sampled_stack_ : stack);
   if (settled_.size() >= 2 * kMostPieces) Flush();
 }
 
@@ -195,7 +201,7 @@ int64_t StateSweep::RunnablePart(int64_t off_cpu, int64_t switches, int64_t pree
   const double preempted = preemption_.count != 0 ? preemption_.Of(preemptions)
                            : slept != 0           ? kTimeSlice * preemptions
                                                   : 0;
-  if (preempted == 0) return 0;
+  if (preempted == 0 || slept == 0) return std::min(static_cast<int64_t>(preempted), off_cpu);
   // One long wait among short ones is more likely than a preemption of many times the usual.
   const double part = off_cpu * preempted / (preempted + slept);
   return std::min(static_cast<int64_t>(std::min(part, kLongestPreemption * preempted)), off_cpu);

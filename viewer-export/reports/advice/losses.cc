@@ -43,6 +43,8 @@ Losses::Losses(const Graph& graph, const CriticalPath& path, std::vector<RankRow
   for (const PathRow& row : path.Rows()) {
     const Cost& cost = CostOf(row.key.cost);
     if (row.key.cost != CostTable::kNotRecorded) recorded += row.time;
+    // The user cannot mend how a library's threads wait for each other.
+    if (row.Placed() != row.key.cost && cost.state == State::kLock) continue;
     if (row.key.is_working && !cost.is_start_up && cost.kind != PathKind::kUnknown &&
         cost.form != Cost::Form::kOpen) {
       losses_.push_back({cost, row});

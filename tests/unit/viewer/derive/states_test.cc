@@ -64,6 +64,25 @@ TEST(StateSweep, SamplesShareOutTheTimeBetweenCallsWithoutBias) {
   }
 }
 
+TEST(StateSweep, AtALowRateTheNextWaitDoesNotGetTheTimeWithoutACore) {
+  const Label sleep{.api = format::Api::kPause};
+  const auto at = [](int64_t periods) { return RunTime{periods * kPeriod}; };
+  Totals totals;
+  StateSweep sweep = totals.Sweep();
+  sweep.AddSample({kThread, StackId{1}, at(10), 10 * kPeriod, 0});
+  // It runs for 5 more, is preempted for 4, and sleeps for 20.
+  sweep.AddWait({at(19), at(39), kThread, State::kSleep, StackId{2}, &sleep, 1}, 0, 0);
+  sweep.AddReading(at(39), {24 * kPeriod, 1, 1, true}, StackId{2});
+  // A preemption like that one, and a wait of 20 that no hook sees.
+  sweep.AddSample({kThread, StackId{1}, at(68), 10 * kPeriod, 0, {}, {{24 * kPeriod, 1, 1, true}}});
+  sweep.Finish(at(68));
+  const decltype(totals.times) expected{{{State::kRunning, 1}, 20 * kPeriod},
+                                        {{State::kRunnable, 1}, 8 * kPeriod},
+                                        {{State::kSleep, 2}, 20 * kPeriod},
+                                        {{State::kUnknown, 0}, 20 * kPeriod}};
+  EXPECT_EQ(totals.times, expected);
+}
+
 TEST(StateSweep, TimeOffTheCpuIsRunnableOnlyIfTheThreadNeverSlept) {
   Totals totals;
   StateSweep sweep = totals.Sweep();
