@@ -21,6 +21,8 @@ constexpr int kMostEntries = 4096;
 constexpr std::chrono::milliseconds kMostTime{500};
 // A spool that is still without a header after this long was cut off as it was made.
 constexpr time_t kCreationSeconds = 60;
+// A spool whose trace may only be out of our sight is kept for this long.
+constexpr time_t kUnseenSeconds = time_t{7} * 24 * 3600;
 
 enum class TraceState : uint8_t { kThere, kGone, kUnknown };
 
@@ -61,13 +63,26 @@ void Tidy(const std::string& path, const std::string& beside, uint32_t parent) {
     }
     if (beside.empty()) trace_path = View(header->trace_path);
     const TraceState state = StateOf(trace_path, *header);
-    if (state == TraceState::kGone && !spool.IsLive(LOCK_EX, 0)) unlink(path.c_str());
+    if (state == TraceState::kGone && !spool.IsLive(LOCK_EX, 0) &&
+        (!beside.empty() || path.find("/" + SharedSpoolPrefix()) != std::string::npos ||
+         time(nullptr) - status.st_mtime > kUnseenSeconds)) {
+      unlink(path.c_str());
+    }
     if (state != TraceState::kThere || (!beside.empty() && ParentOf(*header) != parent)) return;
   }
   FoldSpool(path, trace_path, 0);
 }
 
 }  // namespace
+
+// A new mount namespace may get the number of one that has ended, but its root is younger.
+std::string SharedSpoolPrefix() {
+  struct stat mounts{}, root{};
+  stat("/proc/self/ns/mnt", &mounts);
+  stat("/", &root);
+  return std::string(kSharedSpoolPrefix) + std::to_string(mounts.st_ino) + "." +
+         std::to_string(root.st_ctim.tv_nsec) + "-";
+}
 
 void TidySpools(const std::string& folder, uint32_t parent) {
   const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);

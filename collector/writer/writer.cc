@@ -96,7 +96,7 @@ void Writer::CreateSpool(const std::string& stem, uint64_t token) {
   const std::string suffix(format::kSpoolSuffix);
   if (trace_.SuitsSpool() && spool_.Create(trace_.Path() + suffix, 0666) == 0) return;
   const std::string name =
-      "/" + std::string(format::kSharedSpoolPrefix) + stem + "-" + ToHex(token) + suffix;
+      "/" + format::SharedSpoolPrefix() + stem + "-" + ToHex(token) + suffix;
   int error = ENOENT;
   for (const std::string& folder : options_.spool_folders) {
     if (&folder == &options_.spool_folders.front()) MakeFolders(folder);

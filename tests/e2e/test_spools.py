@@ -87,6 +87,17 @@ def test_a_local_spool_whose_folder_was_deleted_is_cleared_away(out, tmp_path):
     assert suffixes(local) == set()
 
 
+def test_a_spool_outlasts_a_container_that_cannot_see_its_trace(out, tmp_path):
+    require_namespaces()
+    local = tmp_path / "local"
+    record(out, [*ENDING, "sigkill"], status=-signal.SIGKILL, GPROF_SPOOL=local, **ON_NFS)
+    script = f"mount -t tmpfs none {out}; LD_PRELOAD={LIBRARY} {SHORT_RUN[0]} {SHORT_RUN[1]}"
+    container = ["unshare", "--map-root-user", "--mount", "sh", "-ec", script]
+    run(container, GPROF_OUTPUT=tmp_path / "other", GPROF_SPOOL=local)
+    assert suffixes(tmp_path / "other") == {".gprof"}
+    assert suffixes(local) == {".spool"}
+
+
 def test_a_file_system_that_fills_under_the_spool_gives_no_sigbus(out, tmp_path):
     require_namespaces()
     local = tmp_path / "local"
