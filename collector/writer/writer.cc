@@ -95,8 +95,7 @@ void Writer::PublishSpool(uint64_t token, std::string_view first_frame) {
 void Writer::CreateSpool(const std::string& stem, uint64_t token) {
   const std::string suffix(format::kSpoolSuffix);
   if (trace_.SuitsSpool() && spool_.Create(trace_.Path() + suffix, 0666) == 0) return;
-  const std::string name =
-      "/" + format::SharedSpoolPrefix() + stem + "-" + ToHex(token) + suffix;
+  const std::string name = "/" + format::SharedSpoolPrefix() + stem + "-" + ToHex(token) + suffix;
   int error = ENOENT;
   for (const std::string& folder : options_.spool_folders) {
     if (&folder == &options_.spool_folders.front()) MakeFolders(folder);

@@ -112,7 +112,7 @@ bool UseDebugOffsets(void* library, Layout& layout) {
   // Where each offset is given, in 3.13, 3.14 and 3.15. 0 stands for one that is not. Two
   // entries for one offset are added up.
   struct Entry {
-    uint32_t Layout::*offset;
+    uint32_t Layout::* offset;
     uint32_t places[3];
   };
   static constexpr Entry kEntries[] = {{&Layout::interpreter_collecting, {80, 88, 88}},

@@ -225,8 +225,9 @@ time.sleep(0.8)
 
 def test_threads_that_queue_for_a_python_lock_are_not_parked(out):
     python(out, LOCK)
-    (row,) = [r for r in report(out, "blocked") if (r["state"], r["count"]) == ("lock", 4)]
-    assert row["site"] == "contends (app.py:5)" and row["unparked_ns"] > 800 * MS
+    wait = ("lock", "contends (app.py:5)")
+    (row,) = [r for r in report(out, "blocked") if (r["state"], r["site"]) == wait]
+    assert row["count"] == 4 and row["unparked_ns"] > 800 * MS
 
 
 IDLE = """

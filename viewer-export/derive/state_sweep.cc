@@ -90,7 +90,8 @@ void StateSweep::AddReading(RunTime time, const OffCpu& reading, StackId stack) 
   // A thread that ran for long may have lost its core anywhere. A sample is a fair guess at where,
   // and the wait that happens to come next is not.
   int64_t on_cpu = -reading.time;
-  for (const Piece& piece : stretch_) on_cpu += piece.kind == Kind::kWait ? piece.off_cpu : piece.Duration();
+  for (const Piece& piece : stretch_)
+    on_cpu += piece.kind == Kind::kWait ? piece.off_cpu : piece.Duration();
   CloseStretch(on_cpu > kNearWait && sampled_stack_ != StackId::kNone ? sampled_stack_ : stack);
   if (settled_.size() >= 2 * kMostPieces) Flush();
 }

@@ -105,7 +105,7 @@ class StateSweep {
   std::vector<Piece> stretch_;        // Since the last sample or reading.
   std::optional<OffCpu> reading_;     // What has been read in the stretch.
   int64_t sample_period_ = 0;
-  StackId sampled_stack_{};  // The latest.
+  StackId sampled_stack_{};   // The latest.
   int64_t cpu_of_waits_ = 0;  // It has its place, and yet some sample will stand for it.
   Usual sleep_, preemption_;
   std::vector<Piece> settled_;  // In order.

@@ -21,9 +21,11 @@ class PathReport : public FactReport {
       const Cost& cost = graph.Costs()[row.key.cost];
       const GraphPart& part = graph.Parts()[row.key.part];
       // A pool's work shows by its function, at the line that waited for it.
-      const bool names_function = row.Placed() != row.key.cost && cost.name.View() == StateName(State::kRunning);
+      const bool names_function =
+          row.Placed() != row.key.cost && cost.name.View() == StateName(State::kRunning);
       auto& [time, inferred] = sums[{by_rank_ ? part.rank : Rank{}, by_process_ ? part.pid : Pid{},
-                                     cost.kind, names_function ? cost.function : cost.name, graph.Costs()[row.Placed()].ShownSite()}];
+                                     cost.kind, names_function ? cost.function : cost.name,
+                                     graph.Costs()[row.Placed()].ShownSite()}];
       time += row.time;
       inferred += row.inferred;
     }

@@ -37,7 +37,8 @@ CriticalPath::CriticalPath(const Graph& graph) {
     }
     if (leg.awaited != kNoLane) ++row(leg.start >= working.start && leg.start <= working.end).waits;
     if (time != 0) segments_.Add({leg.start, now, leg.lane, part, leg.cost});
-    if (!is_in_pool && leg.awaited != kNoLane && !lanes[leg.lane].first->is_stream) caller = leg.cost;
+    if (!is_in_pool && leg.awaited != kNoLane && !lanes[leg.lane].first->is_stream)
+      caller = leg.cost;
     now = leg.start;
   };
   const auto go_back_unrecorded = [&](CommonTime start, LaneId lane) {

@@ -21,7 +21,7 @@ struct PathRow {
     CostId holder;  // As for a Leg.
     // Of a helper's time: the wait for it by a thread that otherwise has work of its own.
     CostId waiter;
-    CostId caller;  // Of time in a pool: the wait that led there, from outside any pool.
+    CostId caller;    // Of time in a pool: the wait that led there, from outside any pool.
     bool is_working;  // It lies within Graph::Working.
 
     auto operator<=>(const Key&) const = default;

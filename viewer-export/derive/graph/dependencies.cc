@@ -91,9 +91,8 @@ void Dependencies::Begin(const TraceContext& context) {
 void Dependencies::OnRange(const Range& range) {
   // Those that overlap freely would make a new nesting with each, so they count only if asked for.
   const Name own_name = range.annotation.label->name;
-  if (!range.nests &&
-      (!targets_.Any() ||
-       (targets_.Matching(own_name) | targets_.Matching(WithoutNumbers(own_name))) == 0))
+  if (!range.nests && (!targets_.Any() || (targets_.Matching(own_name) |
+                                           targets_.Matching(WithoutNumbers(own_name))) == 0))
     return;
   // PyTorch's emit_nvtx makes a range of each operator.
   const std::string_view name = own_name.View();
@@ -223,9 +222,9 @@ void Dependencies::End() {
   const Process& process = built.context.trace.process;
   AddWaitsForRanks();
   trace_->streams.FinishSynchronisations();
-  trace_->threads.Write(states_, TracedAncestor(job_.run.traces, process), [&](uint64_t operation, Nesting nesting) {
-    trace_->streams.AddLaunch(operation, nesting);
-  });
+  trace_->threads.Write(
+      states_, TracedAncestor(job_.run.traces, process),
+      [&](uint64_t operation, Nesting nesting) { trace_->streams.AddLaunch(operation, nesting); });
   trace_->streams.Write();
 
   GraphPart part{.rank = process.rank,

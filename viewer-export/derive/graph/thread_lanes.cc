@@ -136,8 +136,9 @@ ThreadLanes::Sweep::Sweep(ThreadLanes& lanes, const ThreadTeam& team, ThreadStat
   };
   captures_ = {std::ranges::partition_point(captures_, has_ended), captures_.end()};
 
-  const bool parent_has_trace = team.ancestor != Pid{} && team.ancestor == graph_.context.trace.process.parent_pid;
-  const Tid creator = tid == team.main ? MainThreadOf(team.ancestor)
+  const bool parent_has_trace =
+      team.ancestor != Pid{} && team.ancestor == graph_.context.trace.process.parent_pid;
+  const Tid creator = tid == team.main        ? MainThreadOf(team.ancestor)
                       : role.creator != Tid{} ? role.creator
                                               : team.main;
   graph_.lanes.push_back({.thread = EdgeTo(tid).key,
@@ -292,7 +293,8 @@ Stretch ThreadLanes::Sweep::StretchOutsideCalls() {
     const bool is_calls = moment_->is_in_cuda && moment_->state == State::kRunning;
     question.stack = is_calls || moment_->is_unsampled ? own_stack_ : moment_->stack;
     question.is_start_up = moment_->is_start_up;
-    question.is_in_pool = tid_ != team_.main && !team_.states.TraitsOf(question.stack).has_user_code;
+    question.is_in_pool =
+        tid_ != team_.main && !team_.states.TraitsOf(question.stack).has_user_code;
     if (share_ && share_->end > now_ && !IsBlocked(moment_->state))
       question.targets = share_->order;
     if (moment_->state == State::kComm && !moment_->is_start_up) question.kind = PathKind::kComm;

@@ -134,7 +134,7 @@ void FindLaunchBound(Losses& losses, const Group& rest, Proposals& proposals) {
        rest.time,
        {.scales = losses.explained, .ideal_host = true},
        fmt::format(
-           "For {} the host set the pace, with {} for each of its {} operations. This "
+           "For {} the host set the pace, which is {} for each of the GPU's {} operations. This "
            "line has the most of that, {}{}. {}",
            ReadableTime(rest.time), ReadableTime(rest.time / operations), operations,
            ReadableTime(there), InRange(rest),

@@ -57,6 +57,32 @@ TEST(Libraries, APoolsWorkBelongsToTheCallThatWaitsForIt) {
 )"));
 }
 
+TEST(Path, APoolsTimeIsAtTheLineThatWaitsForItAndItsLocksAreNoFinding) {
+  Label wait = Named("pthread_cond_wait");
+  wait.api = Api::kPause;
+  wait.state = format::State::kLock;
+  Label lock = wait;
+  lock.name = Name("pthread_mutex_lock");
+  const Functions kernel{InLibc("start_thread"), InXla("Gemm")};
+  TraceBuilder t;
+  Runs(t, kMain, 0, 5, {InScript("load", 3)});
+  t.Add(Kind::kOsCall, 35 * kMs, wait,
+        {{Field::kDuration, 30 * kMs},
+         {Field::kStack, t.StackOf({InScript("train", 5), InXla("BlockUntilReady")})},
+         {static_cast<Field>(format::ThreadField::kWaker), kWorker}});
+  Runs(t, kMain, 35, 40, {InScript("log", 12)});
+  Runs(t, kWorker, 5, 15, kernel);
+  t.Add(Kind::kOsCall, 25 * kMs, lock,
+        {{Field::kDuration, 10 * kMs}, {Field::kStack, t.StackOf(kernel)}});
+  Runs(t, kWorker, 25, 40, kernel);
+  const std::string trace = t.Bytes(40 * kMs);
+
+  EXPECT_THAT(Read(trace, "path", "name site total_ns").rows,
+              testing::StartsWith("Gemm | train (job.py:5) | 20000000\n"
+                                  "lock | train (job.py:5) | 10000000\n"));
+  EXPECT_THAT(Read(trace, "advice", "rule").rows, testing::Not(HasSubstr("blocked")));
+}
+
 TEST(Libraries, CompilingBelongsToTheLineOutsideTheCompiler) {
   const Function import{"_find_and_load", "", 1, "<frozen importlib._bootstrap>"};
   const Function dynamo = InPackage("_compile", "torch/_dynamo/convert_frame.py");
