@@ -25,6 +25,9 @@ using Destructor = void (*)(void* object);
 constexpr uint32_t kTypeDestructor = 48;  // tp_dealloc
 constinit std::atomic<Destructor> interpreters_destructor{nullptr};
 
+// Every event loop copies a context before it runs a task. So while all copies are seen and there
+// has been none, a range need not ask the interpreter.
+constinit std::atomic<bool> sees_copies{false}, may_have_tasks{false};
 constinit std::atomic<bool> has_greenlets{false};
 GPROF_THREAD_LOCAL uint64_t main_greenlet = 0;  // Known only on the thread that imported them.
 
@@ -90,6 +93,7 @@ Task GreenletOf(uint64_t state) {
 }
 
 void* CopyCurrentContext() {
+  if (!may_have_tasks.load(kRelaxed)) may_have_tasks = true;
   void* copy = the_layout.copy_current_context();
   if (copy == nullptr || !tasks_have_ranges.load(kRelaxed)) return copy;
   const Task task = NumberOf(AddressOf(copy)), served = ServedBy(FindServedTask());
@@ -107,6 +111,21 @@ void DestroyContext(void* context) {
   interpreters_destructor.load()(context);
 }
 
+// A module that is built in has no imports to redirect.
+bool CopiersAreShared() {
+  struct BuiltIn {
+    const char* name;
+    void* start;
+  };
+  const auto* table = static_cast<BuiltIn**>(NextDlsym()(RTLD_DEFAULT, "PyImport_Inittab"));
+  if (table == nullptr) return false;
+  for (const BuiltIn* module = *table; module->name != nullptr; ++module) {
+    const std::string_view name = module->name;
+    if (name == "_asyncio" || name == "_contextvars") return false;
+  }
+  return true;
+}
+
 // Only once: a later tool's destructor may call ours.
 void NoticeFreedContexts() {
   const uint64_t type = AddressOf(NextDlsym()(RTLD_DEFAULT, "PyContext_Type"));
@@ -122,6 +141,7 @@ void NoticeFreedContexts() {
 
 // From 3.14 every thread runs in a context, which does not make it a task.
 Task FindTaskOfRange() {
+  if (sees_copies.load(kRelaxed) && !may_have_tasks.load(kRelaxed)) return 0;
   const uint64_t state = OwnThreadState();
   if (state == 0) return 0;
   const uint64_t context = EnteredContext(state);
@@ -150,12 +170,14 @@ void WatchForTasks(const char* symbol) {
   const std::string_view name = symbol != nullptr ? symbol : "";
   if (!name.starts_with("PyInit_") || !IsKnown()) return;
   const ErrnoGuard errno_guard;
+  if (!sees_copies && !may_have_tasks) (CopiersAreShared() ? sees_copies : may_have_tasks) = true;
   if (name == "PyInit__greenlet" && !has_greenlets) {
     if (const uint64_t state = OwnThreadState()) main_greenlet = RootOfFrames(state);
-    has_greenlets = true;
+    may_have_tasks = has_greenlets = true;
   }
   if (name != "PyInit__asyncio" && name != "PyInit__contextvars" && name != "PyInit_loop") return;
   NoticeFreedContexts();
+  bool is_redirected = false;
   try {
     const auto copies = [](const char* import, bool /*is_weak*/) {
       return std::string_view(import) == "PyContext_CopyCurrent";
@@ -163,11 +185,12 @@ void WatchForTasks(const char* symbol) {
     for (const ImportSlot& slot : FindImports(copies)) {
       // Another thread may still be loading any other module.
       if (slot.module.find(name.substr(name.find('_') + 1)) == std::string::npos) continue;
-      slot.Write(reinterpret_cast<void*>(CopyCurrentContext));
+      is_redirected = slot.Write(reinterpret_cast<void*>(CopyCurrentContext));
     }
   } catch (const std::bad_alloc&) {
-    return;  // Tasks then serve only themselves.
+    is_redirected = false;  // Tasks then serve only themselves.
   }
+  if (!is_redirected) may_have_tasks = true;
 }
 
 }  // namespace gpuprof::python
