@@ -43,8 +43,8 @@ def apply(patch, file):
     file.write_text(file.read_text().replace(old, new))
 
 
-def follow_tutorial(shell, folder):
-    """Returns what each command printed."""
+def follow_tutorial(shell, folder, compares=True):
+    """Returns what each command printed. That is as the page shows only on a quiet machine."""
     printed = {}
     for language, text in blocks(TUTORIAL, "console", "diff"):
         if language == "diff":
@@ -55,7 +55,7 @@ def follow_tutorial(shell, folder):
                 folder /= command.removeprefix("cd ")
             else:
                 printed[command] = shell(command, folder)
-                assert_shows(printed[command], excerpt)
+                assert_shows(printed[command], excerpt if compares else "")
     return printed
 
 

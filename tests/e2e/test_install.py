@@ -117,8 +117,9 @@ def shell_of(prefix, elsewhere):
 
 
 def test_the_demo_and_the_tutorial_run_from_a_wheel(from_wheel, elsewhere, tmp_path):
-    printed = follow_tutorial(shell_of(from_wheel, elsewhere), tmp_path)
+    printed = follow_tutorial(shell_of(from_wheel, elsewhere), tmp_path, compares=False)
     assert "Predicted gain" in printed["gpuprof demo"]
+    assert "main (train.py:43)" in printed["gpuprof summary slow"]
 
 
 def test_python_records_imports_and_predicts(prefix, elsewhere, tmp_path):

@@ -9,7 +9,8 @@ import os
 import sys
 
 import pytest
-from support import ROOT, by, counts, record, report, run, timeline
+from e2e.standin_runs import script_on_standins
+from support import ROOT, by, counts, gpuprof, record, report, run, timeline
 
 SERVICE = ROOT / "tests/programs/service.py"
 PYTHONS = os.environ.get("PYTHONS", sys.executable).split(":")
@@ -60,6 +61,26 @@ def test_each_range_has_the_duration_and_the_children_of_its_own_task(python, ou
         assert not any(one["ts"] < other["ts"] < one["ts"] + one["dur"] for other in lane)
 
 
+def test_kernels_belong_to_the_ranges_of_their_tasks(out):
+    text = """
+        import asyncio, nvtx
+        add = kernel("add")
+        async def serve(name, kernels):
+            for _ in range(10):
+                with nvtx.annotate(name):
+                    for _ in range(kernels):
+                        await asyncio.sleep(0)
+                        add()
+        async def main(): await asyncio.gather(serve("light", 2), serve("heavy", 3))
+        asyncio.run(main())
+        cuda.cuCtxSynchronize()
+    """
+    script_on_standins(out, text)
+    rows = report(out, "kernels", "--by", "range")
+    assert {row["range"]: row["count"] for row in rows} == {"light": 20, "heavy": 30}
+    assert "--range haevy" in gpuprof("summary", out, "--range", "haevy", status=1).stderr
+
+
 def test_ranges_of_tasks_between_captures_are_not_kept(out):
     sizes = []
     for scenario in "tasks", "crowd":
@@ -74,6 +95,7 @@ def test_a_capture_lasts_until_the_task_that_opened_it_ends_its_range(out):
     assert counts(out, "nvtx")["late"] == 1
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("python", PYTHONS)
 def test_culprits_and_victims_have_their_lines(python, out):
     serve(python, out, "causes")

@@ -27,6 +27,7 @@ def followed(tmp_path_factory):
     return folder / "gprof-demo", follow_tutorial(shell, folder)
 
 
+@pytest.mark.alone
 def test_the_tutorial_prints_what_it_shows_and_its_fix_works(followed):
     folder, printed = followed
     assert {command.split()[1] for command in printed} >= {"record", "summary", "whatif", "diff"}
@@ -40,6 +41,7 @@ def test_the_tutorial_prints_what_it_shows_and_its_fix_works(followed):
     assert collecting("fast") < collecting("slow") / 2  # It is a twentieth.
 
 
+@pytest.mark.alone
 def test_the_demo_names_the_planted_line_and_quotes_the_engines_figures(followed):
     folder, printed = followed
     lines = (DEMO / "train.py").read_text().splitlines()
@@ -57,6 +59,7 @@ def test_the_demo_names_the_planted_line_and_quotes_the_engines_figures(followed
     assert losses[:4] == losses[4:] != [], "the fix changed what the job computes"
 
 
+@pytest.mark.alone
 def test_the_readme_shows_what_the_demo_prints(followed):
     ((_, excerpt),) = blocks(ROOT / "README.md", "text")
     *finding, last_line = excerpt.splitlines()

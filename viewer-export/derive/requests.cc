@@ -4,6 +4,7 @@
 #include <cctype>
 #include <cmath>
 
+#include "viewer-export/base/error.h"
 #include "viewer-export/base/sorter.h"
 
 namespace gpuprof {
@@ -202,6 +203,10 @@ void Requests::Merge(Fact& other) {
 
 const RequestSeries& Requests::Series() const {
   if (series_) return *series_;
+  if (found_.empty() && !asked_name_.empty()) {
+    throw Error("--range " + asked_name_ +
+                ": no whole range has that name; `--report nvtx` lists them");
+  }
   RequestSeries& series = series_.emplace();
   if (found_.empty()) return series;
   const auto& [name, found] = *std::ranges::max_element(found_, {}, [](auto& entry) {
@@ -222,7 +227,7 @@ const RequestSeries& Requests::Series() const {
 }
 
 void Requests::ForEach(const std::function<void(const Request&)>& visit) const {
-  if (Series().name.Empty()) return;
+  if (found_.empty() || Series().name.Empty()) return;
   for (const Tape<Request>& tape : found_.at(Series().name).tapes) tape.ForEach(visit);
 }
 

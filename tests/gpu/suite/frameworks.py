@@ -1,4 +1,4 @@
-"""Triton, JAX and CuPy under the profiler."""
+"""Triton, asyncio, JAX and CuPy under the profiler."""
 
 import math
 
@@ -21,6 +21,16 @@ def triton_autotuning(step: Step) -> None:
         step.expect("block sizes", {k["args"]["block"][0] for k in kernels}, {32, 64, 128, 256})
         lines = {line_of("triton_work.py", text) for text in ("        launch()", "twice[lambda")}
         step.expect("sites", sites, lines)
+
+
+def kernels_belong_to_the_ranges_of_their_tasks(step: Step) -> None:
+    recording = Recording(step)
+    answer = recording.record(script(step, "serving_work.py", ["torch"], device(step))).answer
+    step.expect("the program's result", answer, {"additions": 150})
+    step.expect("ranges", recording.counts("nvtx"), {"light": 30, "heavy": 30})
+    kernels = sums(recording.report("kernels", "--by", "range"), "count", "range")
+    with step.only_on_a_gpu():
+        step.expect("kernels", [kernels.get("light"), kernels.get("heavy")], [60, 90])
 
 
 def jax_command(step: Step, *arguments: object) -> Command:

@@ -53,6 +53,7 @@ STEPS: list[StepFunction] = [
     frameworks.jax_profiler_keeps_working,
     frameworks.cupy_matches_cuda_events,
     frameworks.triton_autotuning,
+    frameworks.kernels_belong_to_the_ranges_of_their_tasks,
     pytorch.torch_compile,
     known_work.memory_of_known_allocations,
     known_work.captures_hold_only_their_work,

@@ -33,10 +33,13 @@ def record(folder: Path, cause: str, options: argparse.Namespace) -> None:
 def check(folder: Path, cause: str) -> bool:
     timers = {int(n): ns for n, ns in json.loads((folder / "timers.json").read_text()).items()}
     ranges = {row["payload"]: row["total_ns"] for row in report(folder, "nvtx", "--by", "payload")}
-    exact = sum(abs(ranges[n] - ns) <= max(ns / 100, 50_000) for n, ns in timers.items())
+    exact = sum(abs(ranges[n] - ns) <= max(ns / 100, 50_000) for n, (ns, _) in timers.items())
+    # Whatever stalls a thread between a range's edge and a timer's parts the two timers as well.
+    between = sum(inside <= ranges[n] <= around for n, (inside, around) in timers.items())
     findings = report(folder, "advice")
     first = findings[0]["site"] if findings else "no finding"
-    summary = f"{cause:<10} {exact} of {len(timers)} durations agree; first: {first}"
+    summary = f"{cause:<10} {exact} of {len(timers)} durations agree, {between} lie between the"
+    summary += f" timers; first: {first}"
     if cause == "none":
         print(summary, flush=True)
         return not findings and exact == len(timers)

@@ -39,7 +39,7 @@ class Service:
             torch._dynamo.config.automatic_dynamic_shapes = False
             self.head = torch.compile(self.pool_heads, backend="eager")
         self.cache_lock = threading.Lock()
-        self.timers: dict[int, int] = {}
+        self.timers: dict[int, tuple[int, int]] = {}  # Inside the range, and around it.
 
     @staticmethod
     def pool_heads(hidden: torch.Tensor) -> torch.Tensor:
@@ -71,11 +71,12 @@ class Service:
         return await asyncio.get_running_loop().run_in_executor(self.executor, self.infer, number)
 
     async def handle(self, number: int) -> dict[str, int]:
+        before = time.perf_counter_ns()
         with nvtx.annotate("request", payload=number):
             start = time.perf_counter_ns()
             label = await self.answer(number)
             end = time.perf_counter_ns()
-        self.timers[number] = end - start
+        self.timers[number] = end - start, time.perf_counter_ns() - before
         return {"label": label}
 
 
