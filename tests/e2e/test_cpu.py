@@ -87,6 +87,6 @@ def test_samples_from_before_the_trace_existed_are_kept(out):
 
 
 def test_refused_timers_are_reported(out):
-    record_without("timer_create", out, "burn", 150)
+    record_without("timer_create,perf_event_open", out, "burn", 150)
     assert "not sampled" in warnings(out)
     assert weight(stacks(out), UNSAMPLED) == pytest.approx(150 * MS, rel=0.1)

@@ -62,8 +62,18 @@ def contents(folder):
 def test_every_report_is_the_same(job, all_reports):
     result = assert_same(3, "summary", job, "--report", all_reports, "--format", "json")
     tables = json.loads(result.stdout)
-    assert [name for name in all_reports.split(",") if not tables[name]] == []
+    assert [name for name in all_reports.split(",") if not tables[name]] == ["tail"]
     assert {"straggler", "pageable-copies"} <= {row["rule"] for row in tables["advice"]}
+
+
+@needs_mpi
+def test_the_slow_requests_of_a_service_are_the_same(out):
+    service = [sys.executable, "-B", ROOT / "tests/programs/service.py", "causes"]
+    job = {"PYTHONPATH": ROOT / "tools/python", "WORLD_SIZE": 2, "GPROF_RUN": "job"}
+    for rank in 0, 1:
+        record(out, service, RANK=rank, **job)
+    result = assert_same(2, "summary", out, "--report", "tail,advice", "--format", "json")
+    assert [row["payload"] for row in json.loads(result.stdout)["tail"]].count(120) == 2
 
 
 @needs_mpi
