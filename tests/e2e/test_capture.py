@@ -96,6 +96,7 @@ def test_earlier_work_is_kept_only_if_it_runs_during_a_capture(out):
     assert counts(out, "kernels") == {"Before()": 1, "Inside()": 1}
 
 
+@pytest.mark.alone
 def test_time_between_captures_is_in_no_figure(out):
     step = "time start mark=m inside sync burn-inside=30 inside sync stop time burn-outside=100"
     inside = times_inside(play(out, f"sync push=outer repeat=3 {step} }} pop", **API))

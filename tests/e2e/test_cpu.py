@@ -66,6 +66,7 @@ def test_stacks_lead_out_of_a_signal_handler(out):
     assert sum(whole) == pytest.approx(300 * MS, rel=0.15)
 
 
+@pytest.mark.alone
 def test_time_in_system_calls_is_kept_and_not_charged_to_the_next_stack(out):
     in_kernel = int(record(out, [SCENARIOS, "system-calls"]).stdout)
     folded = stacks(out)
@@ -81,6 +82,7 @@ def test_threads_too_brief_to_sample_are_accounted_for(out):
     assert sum(ns for _, ns in stacks(out)) >= used
 
 
+@pytest.mark.alone
 def test_samples_from_before_the_trace_existed_are_kept(out):
     record(out, [SCENARIOS, "burn", 130])
     assert weight(stacks(out), "main") == pytest.approx(130 * MS, rel=0.1)

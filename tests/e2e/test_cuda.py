@@ -179,6 +179,7 @@ def test_timed_window(out):
     assert (info(out)[0]["ended"], info(out)[0]["dropped"]) == ("timer", 0)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("fault", [{}, {"STANDIN_HANG_FROM_FLUSH": 3}])
 def test_timed_stop_while_blocked_on_a_kernel_that_never_ends(out, fault):
     settings = {"LD_LIBRARY_PATH": STANDIN, "GPROF_DURATION": "500ms"} | NEVER_ENDS | fault
@@ -217,6 +218,7 @@ def test_a_program_that_ends_itself_after_a_sync_loses_no_finished_kernel(out, h
     assert counts(out, "api")["cudaLaunchKernel"] == 1001
 
 
+@pytest.mark.alone
 def test_records_keep_arriving_on_a_stream_that_never_empties(out):
     settings = {"LD_LIBRARY_PATH": STANDIN, "STANDIN_KERNEL_NS": 1_000_000}
     with recording(out, [SCENARIOS, "backlog"], **settings) as process:
@@ -300,6 +302,7 @@ def test_the_last_flush_saves_all_that_is_finished(out, how, fault):
     assert "CUPTI did not" not in warnings(out)
 
 
+@pytest.mark.alone
 def test_full_buffers_are_kept_while_a_flush_hangs(out):
     settings = {"LD_LIBRARY_PATH": STANDIN, "STANDIN_HANG_FROM_FLUSH": 1}
     with recording(out, [SCENARIOS, "backlog"], **settings) as process:

@@ -240,6 +240,7 @@ def test_the_list_of_our_system_calls_is_complete(out, tmp_path):
     assert ours - set(listed) - set(programs.split()) == set()
 
 
+@pytest.mark.alone
 def test_a_wait_before_there_is_a_trace_is_recorded(out, tmp_path):
     record(out, [build(tmp_path, "slow_start.c"), "wait"])
     [wait] = [event for event in timeline(out) if event.get("name") == "[blocked]"]
@@ -261,6 +262,7 @@ def test_a_process_that_only_waits_and_ends_leaves_no_file(out, tmp_path):
     assert not list(out.glob("*"))
 
 
+@pytest.mark.alone
 def test_short_children_are_counted_under_their_programs_name(out, tmp_path):
     program = build(tmp_path, "slow_start.c")
     record(out, ["sh", "-c", f"for i in $(seq 30); do {program} short; done"])

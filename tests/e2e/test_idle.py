@@ -22,6 +22,7 @@ def host_idle(out):
     return [row for row in report(out, "idle") if row["cause"] == "host"]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("nap_ms", [2, 80])
 def test_a_sleep_with_no_range_around_it_is_charged_to_its_line(out, nap_ms):
     starved(out, nap_ms)
@@ -39,6 +40,7 @@ def test_a_sleep_with_no_range_around_it_is_charged_to_its_line(out, nap_ms):
     assert gpu["busy_ns"] == sum(kernel["end"] - kernel["start"] for kernel in kernels)
 
 
+@pytest.mark.alone
 def test_python_waiting_for_its_input_is_charged_to_its_line(out, tmp_path):
     script = tmp_path / "feed.py"
     script.write_text("""\

@@ -13,11 +13,13 @@ def rate_of(row):
     return 1e9 * row["total_samples"] / row["total_ns"]
 
 
+@pytest.mark.alone
 def test_a_short_program_has_the_full_rate(out):
     record(out, [SCENARIOS, "burn", 900], GPROF_SAMPLE_HZ=None)
     assert rate_of(by(report(out, "cpu"))["main"]) > 500
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(("setting", "lowest", "highest"), [(None, 60, 250), (1000, 500, 1100)])
 def test_expensive_samples_lower_only_the_automatic_rate(out, setting, lowest, highest):
     record(out, [PROGRAMS / "slow_clock"], GPROF_SAMPLE_HZ=setting)

@@ -49,6 +49,7 @@ def test_deep_recursion_keeps_the_innermost_frames_and_says_it_is_cut(out):
     assert frames.count("Recurse") == 510
 
 
+@pytest.mark.alone
 def test_a_library_loaded_at_anothers_address_keeps_its_own_names(out):
     if record(out, [SCENARIOS, "replaced-library", *PLUGINS]).stdout != "same address: 1\n":
         pytest.skip("the loader chose another address for the second library")

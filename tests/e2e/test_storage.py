@@ -154,6 +154,7 @@ def test_on_a_network_folder_the_spool_is_local_private_and_found(out, network):
     assert counts(out, "nvtx")["parent"] == 1000
 
 
+@pytest.mark.alone
 def test_without_its_spool_a_trace_lacks_only_the_last_moments_and_says_so(out, network):
     with recording(out, ON_REQUEST, **network) as process:
         emit(process, 1000)

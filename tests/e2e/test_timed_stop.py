@@ -15,6 +15,7 @@ def tick_times(folder, who):
     return sorted(int(ns) / 1e9 for name, ns in names if name == who)
 
 
+@pytest.mark.alone
 def test_only_the_window_is_recorded(out):
     launched = time.monotonic()
     record(out, [SCENARIOS, "tick", 1500], GPROF_DELAY="400ms", GPROF_DURATION="0.5")
@@ -24,6 +25,7 @@ def test_only_the_window_is_recorded(out):
     assert info(out)[0]["ended"] == "timer"
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("how", ["poll", "read", "deadlock", "masked", "spin"])
 def test_trace_is_complete_within_a_second_whatever_the_program_is_in(out, how):
     with recording(out, [SCENARIOS, "blocked", how], GPROF_DURATION="300ms") as process:
@@ -37,6 +39,7 @@ def test_trace_is_complete_within_a_second_whatever_the_program_is_in(out, how):
         assert process.poll() is None
 
 
+@pytest.mark.alone
 def test_children_share_the_window(out):
     record(out, [SCENARIOS, "family"], GPROF_DURATION="700ms")
     ends = [tick_times(out, who)[-1] for who in ("parent", "forked", "tick")]

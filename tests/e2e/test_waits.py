@@ -8,6 +8,7 @@ OSRT = {"GPROF_TRACE": "+osrt"}
 MS = 1_000_000
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("build", ["wait_scenarios", "wait_scenarios_unoptimised"])
 def test_a_thread_that_stays_blocked_gets_a_stack_and_no_signal(out, build):
     record(out, [PROGRAMS / build, "blocks"])

@@ -52,7 +52,7 @@ TEST(LaunchBound, GathersLinesThatAreEachTooSmall) {
     for (uint32_t line = 1; line <= 60; ++line) p.Work(line == 7 ? 30 : 20).Launch(line, 2);
   });
   EXPECT_EQ(RulesAndSites(program), "launch-bound | f (app.cu:7)\n");
-  EXPECT_THAT(program.Messages(), HasSubstr("each of its 300 operations"));
+  EXPECT_THAT(program.Messages(), HasSubstr("each of the GPU's 300 operations"));
 }
 
 TEST(LaunchBound, DoesNotCountWhatAnotherFindingHas) {
