@@ -219,8 +219,8 @@ const RequestSeries& Requests::Series() const {
   for (const Tape<Request>& tape : found.tapes) {
     tape.ForEach([&](const Request& request) { durations.Add(request.duration); });
   }
-  const std::vector<int64_t> quantiles =
-      ExactQuantiles(series.count, {0.5, 0.99}, [&](auto& visit) { durations.Drain(visit); });
+  const std::vector<int64_t> quantiles = ExactQuantiles(
+      series.count, {0.5, 0.99}, [&](auto& visit) { durations.Drain(std::cref(visit)); });
   series.median = quantiles[0];
   series.p99 = quantiles[1];
   return series;
@@ -228,7 +228,7 @@ const RequestSeries& Requests::Series() const {
 
 void Requests::ForEach(const std::function<void(const Request&)>& visit) const {
   if (found_.empty() || Series().name.Empty()) return;
-  for (const Tape<Request>& tape : found_.at(Series().name).tapes) tape.ForEach(visit);
+  for (const Tape<Request>& tape : found_.at(Series().name).tapes) tape.ForEach(std::cref(visit));
 }
 
 }  // namespace gpuprof

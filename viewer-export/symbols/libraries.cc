@@ -53,7 +53,7 @@ CodeLibrary LibraryOfScript(std::string_view path) {
   if (const auto package = PackageOf(path)) return *package;
   std::string_view module = "Python";
   if (path.starts_with("<frozen ")) {
-    module = Before(*After(path, "<frozen "), ".>");
+    module = Before(path.substr(path.find(' ') + 1), ".>");
   } else if (const auto version = After(path, "/python3"); version && After(*version, "/")) {
     module = Before(version->substr(version->find('/') + 1), "/.");
   }

@@ -24,7 +24,7 @@ struct Lineup {
     });
     spans.Sort();
     const std::vector<int64_t> quantiles = ExactQuantiles(
-        count, {0.25, 0.5, 0.75, 0.9, 1}, [&](auto& visit) { durations.Drain(visit); });
+        count, {0.25, 0.5, 0.75, 0.9, 1}, [&](auto& visit) { durations.Drain(std::cref(visit)); });
     median = quantiles[1];
     slow_above = std::max(median + median / 2, std::min(3 * median, quantiles[3]));
     typical = {quantiles[0], std::min(quantiles[2], slow_above)};

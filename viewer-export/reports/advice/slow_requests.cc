@@ -112,6 +112,7 @@ Findings FindSlowRequests(const serving::SlowRequests& slow) {
   });
   candidates.resize(std::min(candidates.size(), kMostCauses));
   std::vector<Cause> all;
+  all.reserve(candidates.size());
   for (const CauseTotals& totals : candidates) all.push_back(totals.cause);
   const int64_t without_all = all.size() > 1 ? slow.P99Without(all) : 0;
 
