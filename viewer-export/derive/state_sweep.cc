@@ -172,13 +172,15 @@ void StateSweep::CloseWithoutReading(int64_t on_cpu) {
 // Returns the time off the CPU that the stretch's waits leave, and takes their switches.
 int64_t StateSweep::SettleWaits(int64_t off_cpu, std::optional<int64_t>& switches) {
   const bool never_slept = switches == 0;
+  const int64_t read = off_cpu;
   for (Piece& piece : stretch_) {
     if (piece.kind != Kind::kWait) continue;
     off_cpu -= piece.off_cpu;
     // What the observer sees is only a part of a wait.
     if (piece.call->api == format::Api::kBlocked) continue;
     if (switches && 2 * piece.off_cpu >= piece.Duration()) --*switches;
-    if (never_slept) piece.state = State::kRunnable;
+    // A sample just after the wait may have taken its reading, and left it one that says nothing.
+    if (never_slept && 2 * read >= piece.off_cpu) piece.state = State::kRunnable;
   }
   return std::max<int64_t>(off_cpu, 0);
 }

@@ -64,6 +64,18 @@ TEST(StateSweep, SamplesShareOutTheTimeBetweenCallsWithoutBias) {
   }
 }
 
+TEST(StateSweep, AWaitKeepsItsStateIfASampleTakesItsReading) {
+  const Label sleep{.api = format::Api::kPause};
+  const RunTime end{400 * kPeriod};
+  Totals totals;
+  StateSweep sweep = totals.Sweep();
+  sweep.AddWait({RunTime{0}, end, kThread, State::kSleep, StackId{2}, &sleep, 1}, 0, 0);
+  sweep.AddReading(end, {0, 0, 0, true}, StackId{2});
+  sweep.AddSample({kThread, StackId{1}, end + 70, kPeriod, 0, {}, {{400 * kPeriod, 1, 0, true}}});
+  sweep.Finish(end + 70);
+  EXPECT_EQ((totals.times[{State::kSleep, 2}]), 400 * kPeriod);
+}
+
 TEST(StateSweep, AtALowRateTheNextWaitDoesNotGetTheTimeWithoutACore) {
   const Label sleep{.api = format::Api::kPause};
   const auto at = [](int64_t periods) { return RunTime{periods * kPeriod}; };
