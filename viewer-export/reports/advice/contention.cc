@@ -38,7 +38,8 @@ void FindContention(Losses& losses, Proposals& proposals) {
              (!is_lock || loss.row.key.holder != CostTable::kNotRecorded);
     });
     if (group.time < losses.Floor()) continue;
-    Name site = group.Heaviest().cost.site;
+    const Loss& heaviest = group.Heaviest();
+    Name site = losses.CostOf(heaviest.row.Placed()).site;
     std::string where = "most of all here";
     const auto holder_of = [&](const Loss& loss) {
       return losses.CostOf(loss.row.key.holder).site;
@@ -52,7 +53,7 @@ void FindContention(Losses& losses, Proposals& proposals) {
     }
     // Other waits in the state `lock` are for work.
     Scale scale{std::string(StateName(contention.state)),
-                is_lock ? AsOption(group.Heaviest().cost.site) : ""};
+                is_lock ? AsOption(heaviest.cost.site) : ""};
     proposals.push_back({contention.rule,
                          site,
                          group.time,
