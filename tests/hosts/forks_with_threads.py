@@ -19,7 +19,8 @@ def spin() -> None:
 
 
 sys.addaudithook(lambda event, arguments: None)
-os.register_at_fork(before=functools.partial(sum, range(10_000_000)))  # It keeps the GIL.
+# It keeps the GIL, and takes enough CPU time for the process to leave a trace.
+os.register_at_fork(before=functools.partial(sum, range(40_000_000)))
 threading.Thread(target=spin).start()
 read_end, write_end = os.pipe()
 child = os.fork()
