@@ -27,8 +27,8 @@ namespace {
                           TemporaryFolder(), cause));
 }
 
-// Each trace fills some twenty small files. Writing over a used one costs a fifth as much as making
-// the kernel find, and later free, new pages.
+// Each trace fills some twenty small files. Writing over a used one spares the kernel finding, and
+// later freeing, new pages.
 constexpr size_t kMostSpareFiles = 48, kLargestSpareFile = 4 << 20;
 std::mutex spare_mutex;
 std::multimap<std::string, format::File> spare_files;  // By folder.

@@ -35,7 +35,7 @@ struct Arrival {
 };
 
 // A key is a hash already, and most live for a few nodes. So this is a table with linear probing,
-// whose entries are used again: std::unordered_map took a quarter of a pass.
+// whose entries are used again: std::unordered_map would allocate for each edge.
 class OpenEdges {
  public:
   // Gives `use` the posts of the node's key, and forgets them after their last use.
