@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Writes the pages of docs/reference that come from the program's own tables.
 
-Usage: reference.py [FOLDER], after tools/build. Run it after changing a command, an option or a
-setting: tests/e2e/test_docs.py fails while the pages are stale.
+Usage: reference.py [FOLDER], after tools/build. Run it after changing a command or a setting:
+tests/e2e/test_docs.py fails while the pages are stale.
 """
 
 import os
@@ -14,20 +14,17 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 GPUPROF = ROOT / "build/bin/gpuprof"
-NOTICE = "<!-- tools/reference.py writes this page from gpuprof's help. Do not edit it. -->"
+NOTICE = "<!-- tools/reference.py writes this page. -->"
 
 COMMANDS_OPENING = """\
-Results go to stdout and warnings to stderr. The exit status is 0 on success, even with warnings.
-It is 1 if no input is usable or the output fails, and 2 for wrong usage. An option that is
-shown with `...` may be repeated."""
+`gpuprof COMMAND --help` gives a command's options, with examples. Results go to stdout and warnings
+to stderr. The exit status is 1 for unusable input or a failed output, and 2 for wrong usage.
+`record` passes on the program's own status."""
 
 SETTINGS_OPENING = """\
-Each setting is a variable for the preloaded library, and also an option of `gpuprof record`.
-Values ignore letter case and surrounding spaces, unless they are paths or names. A path may
-start with `~/`.
-
-`gpuprof record` refuses a bad value before the program starts. Under a plain preload, a bad value
-or a misspelt name gives a warning, and the program runs on with the default."""
+Each variable is also an option of `gpuprof record`, so `GPROF_KEEP_LAST` is `--keep-last`. Write
+times as `500ms` or `2m`, sizes as `4G`, and ranks as `0,4-7`. `gpuprof record` refuses a bad value,
+while a plain preload warns and uses the default."""
 
 
 class Option(NamedTuple):
@@ -41,9 +38,7 @@ class Option(NamedTuple):
 
 class Command(NamedTuple):
     purpose: str
-    usage: str
-    options: list[Option]  # Positional arguments come first.
-    examples: list[str]
+    options: list[Option]
 
 
 def gpuprof(*arguments: str, **variables: str) -> str:
@@ -67,13 +62,7 @@ def commands() -> dict[str, Command]:
     found = {}
     for name in ["", *(entry.usage for entry in entries(gpuprof("--help"), "Subcommands"))]:
         text = gpuprof(*name.split(), "--help")
-        purpose, usage = text.split("\nUsage: ")
-        found[name] = Command(
-            purpose,
-            usage.splitlines()[0],
-            entries(text, "Positionals") + entries(text, "Options"),
-            re.findall(r"^(?:Example| +or): (.*)", text, re.M),
-        )
+        found[name] = Command(text.split("\nUsage: ")[0], entries(text, "Options"))
     return found
 
 
@@ -96,44 +85,15 @@ def prose(text: str) -> str:
     return re.sub(r"([*<])", r"\\\1", text)
 
 
-def option_table(options: list[Option]) -> str:
-    rows = [[f"`{o.usage.removesuffix(' REQUIRED')}`", prose(o.help)] for o in options]
-    return table(["argument", "meaning"], rows)
-
-
 def commands_page(found: dict[str, Command]) -> str:
-    parts = ["# Commands", NOTICE, COMMANDS_OPENING]
-    for name, command in found.items():
-        parts += [f"## gpuprof {name}".strip(), prose(command.purpose).rstrip(".") + "."]
-        if command.examples:
-            parts.append("\n".join(["```sh", *command.examples, "```"]))
-
-        # Each option is explained in one place.
-        if name == "record":
-            repeated = list(settings(command).values())
-            pointer = "It also has an option for each [setting](settings.md)."
-        else:
-            lender = found["summary"].options if name != "summary" else []
-            repeated = [option for option in command.options if option in lender]
-            flags = ", ".join(f"`{option.flags[-1]}`" for option in repeated)
-            pointer = f"It takes these arguments of [`summary`](#gpuprof-summary): {flags}."
-        if own := [option for option in command.options if option not in repeated]:
-            parts.append(option_table(own))
-        if repeated:
-            parts.append(pointer)
-    return "\n\n".join(parts) + "\n"
+    rows = [[f"`{name}`", prose(command.purpose)] for name, command in found.items() if name]
+    listing = table(["command", "purpose"], rows)
+    return "\n\n".join(["# Commands", NOTICE, COMMANDS_OPENING, listing]) + "\n"
 
 
 def settings_page(record: Command) -> str:
-    options = settings(record)
-    # All get a bad value at once, so the program is refused and each says what it expects.
-    refusals = gpuprof("record", "--", "true", **dict.fromkeys(options, "?"))
-    accepted = dict(re.findall(r"(GPROF_\w+)=\? is not valid: expected (.*)", refusals))
-    rows = [
-        [f"`{name}`", f"`{o.flags[-1]}`", prose(o.help), prose(accepted.get(name, "text"))]
-        for name, o in options.items()
-    ]
-    listing = table(["variable", "option", "meaning", "value"], rows)
+    rows = [[f"`{name}`", prose(option.help)] for name, option in settings(record).items()]
+    listing = table(["variable", "meaning"], rows)
     return "\n\n".join(["# Settings", NOTICE, SETTINGS_OPENING, listing]) + "\n"
 
 

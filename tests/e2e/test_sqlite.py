@@ -226,11 +226,21 @@ def test_processes_with_one_pid_stay_apart(out):
     ]
 
 
-def test_the_examples_in_the_docs_equal_the_reports(job):
+KERNEL_TIMES = """SELECT name.value AS kernel, count(*), sum(end - start) AS total_ns
+    FROM CUPTI_ACTIVITY_KIND_KERNEL JOIN StringIds name ON name.id = demangledName
+    GROUP BY kernel ORDER BY total_ns DESC"""
+SELF_TIMES = """SELECT rank, name.value AS function, sum(sampledNs) FROM COMPOSITE_EVENTS sample
+    JOIN SAMPLING_CALLCHAINS frame ON frame.id = sample.id AND stackDepth = 0
+    JOIN StringIds name ON name.id = frame.symbol
+    JOIN GPUPROF_PROCESSES ON globalPid >> 24 = globalTid >> 24 GROUP BY rank, function"""
+
+
+def test_queries_and_the_example_in_the_docs_equal_the_reports(job):
     path = database(job)
     page = (ROOT / "docs/reference/exports.md").read_text()
-    examples = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
-    kernels, sites, functions, warnings = (query(path, sql) for sql in examples)
+    (example,) = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
+    queries = KERNEL_TIMES, example, SELF_TIMES, "SELECT text FROM DIAGNOSTIC_EVENT"
+    kernels, sites, functions, warnings = (query(path, sql) for sql in queries)
     assert kernels == [(r["name"], r["count"], r["total_ns"]) for r in report(job, "kernels")]
 
     launches = [row for row in report(job, "launches") if not row["name"].startswith("Mem")]
