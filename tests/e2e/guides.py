@@ -36,6 +36,11 @@ def assert_shows(printed, excerpt):
     assert not missing, f"{missing} is not in\n{printed}"
 
 
+def commands_in(text):
+    """The commands in a block of console text, each with the output that it shows."""
+    return re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M)
+
+
 def apply(patch, file):
     lines = patch.splitlines(keepends=True)
     old, new = ("".join(line[1:] for line in lines if line[0] != sign) for sign in "+-")
@@ -50,7 +55,7 @@ def follow_tutorial(shell, folder, compares=True):
         if language == "diff":
             apply(text, folder / "train.py")
             continue
-        for command, excerpt in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
+        for command, excerpt in commands_in(text):
             if command.startswith("cd "):
                 folder /= command.removeprefix("cd ")
             else:
