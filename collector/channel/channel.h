@@ -10,6 +10,7 @@
 
 #include <atomic>
 
+#include "collector/base/clock.h"
 #include "collector/base/sparse_region.h"
 #include "collector/base/wakeup.h"
 #include "collector/channel/dictionary.h"
@@ -81,8 +82,9 @@ class Channel {
   // For the producer. Records the event, or counts it as dropped and returns false. It takes no
   // lock. It makes system calls only when the ring is half full or the dictionary is full, and may
   // then wait for the writer. With a `label_key`, EmitIfKnown finds the event's label later.
-  [[gnu::always_inline]] bool Emit(const PendingEvent& event, uint64_t time,
-                                   uint64_t label_key = 0) {
+  // What `begins_now` begins only after any such delay, which is not the program's.
+  [[gnu::always_inline]] bool Emit(const PendingEvent& event, uint64_t time, uint64_t label_key = 0,
+                                   bool begins_now = false) {
     const Outline outline{event.kind,
                           event.flags_,
                           event.fields_,
@@ -103,8 +105,11 @@ class Channel {
     }
     emitting_at_.store(arch::StackPointer(), std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    const bool room = (head_ < checked_until_ && (!interns || dictionary_.HasRoom(demand))) ||
-                      MakeRoom(demand, time);
+    bool room = head_ < checked_until_ && (!interns || dictionary_.HasRoom(demand));
+    if (!room) [[unlikely]] {
+      room = MakeRoom(demand, time);
+      if (begins_now) time = Ticks();
+    }
     if (room) Append(outline, event, time, label_key);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     EndEmit();

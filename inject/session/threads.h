@@ -92,7 +92,9 @@ inline Channel* EventChannel() {
     channel = OpenEventChannel();
     if (channel == nullptr) return;
   }
-  channel->Emit(event, Ticks());
+  const bool begins = event.kind == Kind::kRangePush || event.kind == Kind::kRangeStart ||
+                      event.kind == Kind::kCallBegin || event.kind == Kind::kOperatorBegin;
+  channel->Emit(event, Ticks(), 0, begins);
   // If the trace ended meanwhile, the event may not be in it, and so the call must not return.
   Recording();
 }
