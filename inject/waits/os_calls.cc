@@ -17,9 +17,10 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 
 // A call that returns sooner has not left the CPU and come back, and is left to the samples.
 constexpr uint64_t kShortestSleep = 2000;
-// The CPU clock is read before a call if the last reading is older than this, which is then the
-// most by which the call's own CPU time can be wrong. It grows with an automatic period.
-constexpr uint64_t kReadingLasts = 200'000;
+// A call gets the time off the CPU since the last reading of the clocks. So they are read before it
+// if that is older than this, which grows with an automatic period, or if earlier calls may have
+// slept for so long since. Either way, reading costs under a hundredth of that time.
+constexpr uint64_t kReadingLasts = 200'000, kReadingLastsInCalls = 100'000;
 // Samples pay for a thread's time outside these calls, so that adds little to the calls' budget.
 constexpr uint64_t kOtherTimeDivisor = 10;
 
@@ -30,6 +31,7 @@ constinit std::atomic<uint64_t> opened_at{0};
 
 GPROF_THREAD_LOCAL Clocks latest_reading{};
 GPROF_THREAD_LOCAL std::optional<uint64_t> switches_at_reading;
+GPROF_THREAD_LOCAL uint64_t in_calls_since_reading = 0;
 GPROF_THREAD_LOCAL uint64_t unrecorded_ns = 0;  // Short calls' time, modulo the period.
 
 // A thread's period, which changes at the automatic rate.
@@ -69,6 +71,7 @@ bool IsNewHandOver(python::Task task, uint64_t now) {
 [[gnu::noinline]] void ReadBeforeCall(uint64_t now) {
   const uint64_t earlier_lag = latest_reading.Lag();
   latest_reading = {now, KernelClockNs(CLOCK_THREAD_CPUTIME_ID)};
+  in_calls_since_reading = 0;
   if (!switches_at_reading || latest_reading.Lag() >= earlier_lag + kShortestSleep) {
     rusage usage;
     const bool is_read = Syscall(SYS_getrusage, RUSAGE_THREAD, &usage) == 0;
@@ -126,7 +129,10 @@ OsCall::OsCall(const char* name, format::State state)
     : name_(name), state_(state), began_(MonotonicNs()) {
   ThreadAccount* account = this_account;
   if (account == nullptr || !SamplesWaits()) return;
-  if (began_ - latest_reading.wall >= wait_pace.reading_lasts) ReadBeforeCall(began_);
+  if (began_ - latest_reading.wall >= wait_pace.reading_lasts ||
+      in_calls_since_reading >= kReadingLastsInCalls) {
+    ReadBeforeCall(began_);
+  }
   account->call.name.store(name, kRelaxed);
   account->call.state.store(state, kRelaxed);
   account->call.began.store(began_, std::memory_order_release);
@@ -139,6 +145,7 @@ void OsCall::End(const Awaited& awaited) const {
   const uint64_t duration = ended - std::max(began_, opened_at.load(kRelaxed));
   account->call.began.store(0, kRelaxed);
   account->call.earlier_time.store(account->call.earlier_time.load(kRelaxed) + duration, kRelaxed);
+  in_calls_since_reading += duration;
 
   // MPI may yield thousands of times in one of its calls.
   const bool delays_others = this_thread.feeds_others && state_ != format::State::kRunnable;
@@ -166,6 +173,7 @@ void OsCall::End(const Awaited& awaited) const {
   if (thread == nullptr || !OpenOrBetweenCaptures() || !SessionIsOurs()) return;
   const uint64_t off_cpu =
       now.Lag() - std::min(std::exchange(latest_reading, now).Lag(), now.Lag());
+  in_calls_since_reading = 0;
   const ErrnoGuard errno_guard;
   const arch::FrameRegisters here = arch::CurrentRegisters();
   OnOwnStack([&] {

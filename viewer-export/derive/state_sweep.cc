@@ -29,7 +29,7 @@ int64_t CappedSum(int64_t a, int64_t b) { return std::min(a + b, kMaxDuration / 
 
 }  // namespace
 
-void StateSweep::AddCall(const Moment& call) {
+[[gnu::flatten]] void StateSweep::AddCall(const Moment& call) {
   AdvanceTo(call.start);
   if (call.end > now_ && (!call_ || call.end > call_->end)) call_ = {call, Kind::kCall};
 }
@@ -43,6 +43,13 @@ void StateSweep::AddWait(const Moment& wait, int64_t cpu, int64_t folded) {
     Witness witness{wait, duration == 0 ? folded : ShareOf(folded, off_cpu, duration)};
     witness.moment.waker = {.tid = wait.waker.tid, .is_inferred = true};
     if (witness.weight != 0) blocked_.witnesses.push_back(witness);
+    // It knows better than the kernel's tick does where such calls' CPU time was spent.
+    if (const int64_t on_cpu = folded - witness.weight; on_cpu != 0) {
+      Moment in_kernel{wait.end, wait.end, tid_, State::kKernel, wait.stack, wait.call};
+      in_kernel.task = wait.task;
+      on_cpu_.witnesses.push_back({in_kernel, on_cpu});
+      cpu_of_waits_ = CappedSum(cpu_of_waits_, on_cpu);
+    }
   }
   if (wait.end > now_ && (!wait_ || wait.end > wait_->end)) {
     wait_ = {wait, Kind::kWait, off_cpu, folded};
@@ -115,11 +122,12 @@ void StateSweep::AdvanceTo(RunTime time) {
     if (call_) {
       AddPiece(*call_, std::min(time, call_->end));
     } else if (wait_) {
-      const Piece part = *wait_;
-      wait_->waits = 0;
-      AddPiece(part, std::min(time, part.end));
+      Piece& wait = *wait_;
+      AddPiece(wait, std::min(time, wait.end));
+      wait.waits = 0;
     } else {
-      AddPiece({{.tid = tid_}, Kind::kFree}, time);
+      static constexpr Piece kFree{{}, Kind::kFree};
+      AddPiece(kFree, time);
     }
     if (call_ && call_->end <= now_) call_.reset();
     if (wait_ && wait_->end <= now_) wait_.reset();
@@ -130,19 +138,21 @@ void StateSweep::AdvanceTo(RunTime time) {
   Flush();
 }
 
-void StateSweep::AddPiece(Piece piece, RunTime end) {
-  if (piece.kind == Kind::kWait) {
-    piece.off_cpu = ShareOf(piece.off_cpu, end - now_, piece.Duration());
-    // A sample or a look has only interrupted this wait.
-    if (piece.waits == 0 && !stretch_.empty() && stretch_.back().kind == Kind::kWait) {
-      stretch_.back().off_cpu += piece.off_cpu;
-      now_ = stretch_.back().end = end;
-      return;
-    }
+void StateSweep::AddPiece(const Piece& whole, RunTime end) {
+  const RunTime start = std::exchange(now_, end);
+  const bool is_wait = whole.kind == Kind::kWait;
+  const int64_t off_cpu = is_wait ? ShareOf(whole.off_cpu, end - start, whole.Duration()) : 0;
+  // A sample or a look has only interrupted this wait.
+  if (is_wait && whole.waits == 0 && !stretch_.empty() && stretch_.back().kind == Kind::kWait) {
+    stretch_.back().off_cpu += off_cpu;
+    stretch_.back().end = end;
+    return;
   }
-  piece.start = now_;
-  now_ = piece.end = end;
-  stretch_.push_back(piece);
+  Piece& piece = stretch_.emplace_back(whole);
+  piece.tid = tid_;
+  piece.start = start;
+  piece.end = end;
+  piece.off_cpu = off_cpu;
 }
 
 void StateSweep::Take(const OffCpu& reading) {
@@ -154,7 +164,7 @@ void StateSweep::Take(const OffCpu& reading) {
 }
 
 // At most `on_cpu` of the stretch's free time was on the CPU.
-void StateSweep::CloseWithoutReading(int64_t on_cpu) {
+[[gnu::noinline]] void StateSweep::CloseWithoutReading(int64_t on_cpu) {
   int64_t free = 0, waited = 0;
   for (const Piece& piece : stretch_) {
     free += piece.kind == Kind::kFree ? piece.Duration() : 0;
@@ -211,7 +221,7 @@ int64_t StateSweep::RunnablePart(int64_t off_cpu, int64_t switches, int64_t pree
 }
 
 // `stack` is where the thread was at the end, and so where it had lost its CPU.
-void StateSweep::CloseStretch(StackId stack) {
+[[gnu::noinline]] void StateSweep::CloseStretch(StackId stack) {
   const OffCpu reading = std::exchange(reading_, std::nullopt).value_or(OffCpu{});
   auto switches = reading.has_counts ? std::optional<int64_t>(reading.switches) : std::nullopt;
   int64_t off_cpu = SettleWaits(reading.time, switches);
@@ -375,7 +385,7 @@ void StateSweep::ShareRun(std::span<const Piece* const> pieces,
   }
 }
 
-void StateSweep::Flush() {
+[[gnu::noinline]] void StateSweep::Flush() {
   for (const Piece& piece : settled_) {
     if (piece.kind == Kind::kPlaced) placed_.push_back(piece);
   }

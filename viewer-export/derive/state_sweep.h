@@ -24,8 +24,8 @@ namespace gpuprof {
 
 // A stretch in which a thread had one state and one stack.
 struct Moment {
-  RunTime start, end;
-  Tid tid;
+  RunTime start{}, end{};
+  Tid tid{};
   State state = State::kUnknown;
   StackId stack{};
   const Label* call = nullptr;  // That the stack leads to. Null for a sample's.
@@ -82,7 +82,7 @@ class StateSweep {
   };
 
   void AdvanceTo(RunTime time);
-  void AddPiece(Piece piece, RunTime end);
+  void AddPiece(const Piece& whole, RunTime end);
   void Take(const OffCpu& reading);
   void CloseStretch(StackId stack);
   void CloseWithoutReading(int64_t on_cpu);

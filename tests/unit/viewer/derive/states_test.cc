@@ -64,6 +64,29 @@ TEST(StateSweep, SamplesShareOutTheTimeBetweenCallsWithoutBias) {
   }
 }
 
+// Each turn has 20 naps of 0.5 ms, a fifth of which is on the CPU, and then 2 ms of page faults. No
+// tick falls in a nap, so the sample of the faults stands for all the kernel's time.
+TEST(StateSweep, ShortCallsKeepTheirOwnCpuTime) {
+  constexpr int64_t kNap = kPeriod / 2, kTurns = 100;
+  const Label sleep{.api = format::Api::kPause};
+  const StackId naps{1}, faults{2};
+  Totals totals;
+  StateSweep sweep = totals.Sweep();
+  RunTime now{0};
+  for (int turn = 0; turn < kTurns; ++turn) {
+    now = now + 20 * kNap;
+    sweep.AddWait({now - kNap, now, kThread, State::kSleep, naps, &sleep, 1}, kNap / 5, 19 * kNap);
+    sweep.AddReading(now, {16 * kNap, 20, 0, true}, naps);
+    now = now + 4 * kNap;
+    sweep.AddSample({kThread, faults, now, 8 * kNap, 0, State::kKernel});
+  }
+  sweep.Finish(now);
+  const decltype(totals.times) expected{{{State::kSleep, 1}, 16 * kNap * kTurns},
+                                        {{State::kKernel, 1}, 4 * kNap * kTurns},
+                                        {{State::kKernel, 2}, 4 * kNap * kTurns}};
+  EXPECT_EQ(totals.times, expected);
+}
+
 TEST(StateSweep, AWaitKeepsItsStateIfASampleTakesItsReading) {
   const Label sleep{.api = format::Api::kPause};
   const RunTime end{400 * kPeriod};
