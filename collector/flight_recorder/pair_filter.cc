@@ -55,8 +55,9 @@ uint64_t PairFilter::IdAt(uint64_t position) const {
       kind == Kind::kRangePop
           ? begun == Kind::kRangePush && task_at(begin) == task_at(position) &&
                 DomainOfLabel(HeaderAt(begin).label) == DomainOfLabel(HeaderAt(position).label)
-      : kind == Kind::kRangeEnd ? begun == Kind::kRangeStart && IdAt(begin) == IdAt(position)
-                                : begun == Kind::kCallBegin;
+      : kind == Kind::kRangeEnd    ? begun == Kind::kRangeStart && IdAt(begin) == IdAt(position)
+      : kind == Kind::kOperatorEnd ? begun == Kind::kOperatorBegin && IdAt(begin) == IdAt(position)
+                                   : begun == Kind::kCallBegin;
   if (is_pair) begins_.resize(count - 1);
   return is_pair;
 }
@@ -119,6 +120,15 @@ std::span<const format::Cursor> PairFilter::Filter(format::ChannelView channel, 
       case Kind::kTransferEnd:
         begins_.push_back(position);
         continue;
+      // Of these two, one with a stack matters, since later ones share that.
+      case Kind::kOperatorBegin:
+        if ((header.fields & Bit(Field::kStack)) != 0) break;
+        begins_.push_back(position);
+        continue;
+      case Kind::kTensorAllocate:
+        if ((header.fields & Bit(Field::kStack)) != 0) break;
+        continue;
+      case Kind::kOperatorEnd:
       case Kind::kRangePop:
       case Kind::kRangeEnd:
       case Kind::kCallEnd:

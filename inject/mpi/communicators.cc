@@ -37,6 +37,7 @@ constinit size_t counters = 0;
 constinit bool lost_all = false;
 constinit std::atomic<bool> lost_any{false};
 constinit int own_job_rank = 0;
+constinit std::atomic<Communicator*> the_world{nullptr};  // It is never forgotten.
 
 uint64_t Mix(uint64_t hash, uint64_t value) {
   hash = (hash ^ hash >> 31) * 0xBF58476D1CE4E5B9 + value;
@@ -56,6 +57,12 @@ Communicator* FindAgain(const Transfer& transfer) {
   return found != nullptr && found->id == transfer.communicator ? found : nullptr;
 }
 
+Communicator* Describe(Transfer& transfer, Communicator& its_own) {
+  transfer.communicator = its_own.id;
+  transfer.members = its_own.shape.size + (its_own.shape.is_inter ? its_own.shape.peers : 0);
+  return &its_own;
+}
+
 Communicator* Describe(Transfer& transfer) {
   if (transfer.communicator != 0) return FindAgain(transfer);
   Communicator* found = Find(transfer.handle);
@@ -68,9 +75,7 @@ Communicator* Describe(Transfer& transfer) {
     }
     return nullptr;
   }
-  transfer.communicator = found->id;
-  transfer.members = found->shape.size + (found->shape.is_inter ? found->shape.peers : 0);
-  return found;
+  return Describe(transfer, *found);
 }
 
 int AskWorldRank(Handle handle, Library::Group group, int rank) {
@@ -149,6 +154,8 @@ void AddPredefinedCommunicators() {
   if (!library.IsRunning()) return;  // A session has no predefined communicators.
   Add(library.World(), format::kWorldCommunicator, world, true);
   Add(library.Self(), Mix(2, own_job_rank), library.ShapeOf(library.Self()), false);
+  const Lock lock(mutex);
+  the_world = Find(library.World());
 }
 
 void AddressMessage(Transfer& message, Numbering numbering) {
@@ -165,8 +172,14 @@ void AddressMessage(Transfer& message, Numbering numbering) {
 }
 
 [[gnu::flatten]] std::optional<CommunicatorShape> CountCollective(Transfer& collective) {
-  Lock lock(mutex);
-  Communicator* communicator = Describe(collective);
+  // A program must make a communicator's collectives one after another. So the lock is needed only
+  // to find it, to keep it from being freed, and to read what has been lost.
+  Communicator* world =
+      collective.handle == library.World() && !lost_any ? the_world.load() : nullptr;
+  Lock lock(mutex, std::defer_lock);
+  if (world == nullptr) lock.lock();
+  Communicator* communicator =
+      world != nullptr ? Describe(collective, *world) : Describe(collective);
   if (communicator == nullptr) return std::nullopt;
   ++communicator->collectives;
   if (!lost_all && !communicator->lost_collectives) collective.number = communicator->collectives;
@@ -283,7 +296,7 @@ Neighbours* KeepNeighbours(Handle communicator, Neighbours* neighbours) {
 void ForgetCommunicator(Handle communicator) {
   Lock lock(mutex);
   Communicator* found = Find(communicator);
-  if (found == nullptr) return;
+  if (found == nullptr || found == the_world) return;
   communicators.Remove(communicator);
   while (found->queries != 0) {
     lock.unlock();

@@ -1,4 +1,4 @@
-// A reader written from docs/internals/format.md, on libprotobuf. It shares no code with gpuprof's.
+// A reader written from trace.proto's comments, on libprotobuf. It shares no code with gpuprof's.
 #pragma once
 
 #include <gtest/gtest.h>
