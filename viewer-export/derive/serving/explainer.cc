@@ -27,7 +27,7 @@ void Explainer::AddTypical(const Shares& shares) {
 
 Cause Explainer::CauseOf(DoingId id) const {
   const Doing& doing = stints_[id];
-  return Cause::Of(doing.state, doing.is_compiling, doing.function);
+  return Cause::Of(doing.state, doing.is_compiling, doing.function, doing.site);
 }
 
 std::map<Cause, Explainer::Excess> Explainer::ExcessesOf(const Shares& shares) const {

@@ -88,10 +88,14 @@ Key Heaviest(const std::map<Key, uint64_t>& times, Key none = {}) {
 
 }  // namespace
 
-Cause Cause::Of(State state, bool is_compiling, Name function) {
+Cause Cause::Of(State state, bool is_compiling, Name function, Name site) {
   const bool strikes_anywhere = state == State::kGc || state == State::kRunnable;
+  // A wait has its very line. Samples, and waits for the GIL, fall on any line of some work.
+  const bool has_line = IsBlocked(state) && state != State::kGil;
   return {state == State::kKernel ? State::kRunning : state, is_compiling,
-          strikes_anywhere ? Name() : function};
+          strikes_anywhere ? Name()
+          : has_line       ? site
+                           : function};
 }
 
 std::string_view CauseTotals::Doing() const {

@@ -38,12 +38,12 @@ struct SlowRequest : SlowTimes {
 struct Cause {
   State state;
   bool is_compiling;
-  Name function;  // Empty for a state that strikes anywhere.
+  Name place;  // A function or a site. Empty for a state that strikes anywhere.
 
   auto operator<=>(const Cause&) const = default;
-  static Cause Of(State state, bool is_compiling, Name function);
+  static Cause Of(State state, bool is_compiling, Name function, Name site);
   static Cause Of(const SlowRequest& slow) {
-    return Of(slow.state, slow.is_compiling, slow.function);
+    return Of(slow.state, slow.is_compiling, slow.function, slow.site);
   }
 };
 

@@ -86,6 +86,21 @@ TEST(Tail, ARareCauseIsAFindingWithTheP99ThatItCosts) {
   EXPECT_EQ(Read(trace, "nvtx", "p99_ns").rows, Ms(65) + "\n");
 }
 
+TEST(Tail, AWaitAtAnotherLineOfTheFunctionIsAnotherCause) {
+  Service t;
+  t.Thread(kMain);
+  for (uint64_t i = 0; i < 100; ++i) {
+    const uint64_t at = kPeriod * i, rare = i % 20 == 19 ? 60 : 0, usual = i == 50 ? 9 : 4;
+    t.Begin(at, i, 0);
+    if (rare != 0) t.Waits(at, at + rare, "nanosleep", {InScript("infer", 18)});
+    t.Waits(at + rare, at + rare + usual, "nanosleep", {InScript("infer", 19)});
+    t.Finish(at + rare + usual, 0);
+    t.Waits(at + rare + usual, at + kPeriod, "epoll_wait", {InScript("main", 20)});
+  }
+  EXPECT_THAT(Read(t.Bytes(100 * kPeriod * kMs), "advice", "site message").rows,
+              HasSubstr("infer (app.py:18) | 5 of 100 requests were sleeping here."));
+}
+
 TEST(Tail, AnIdleServiceHasNoFinding) {
   EXPECT_EQ(Read(BlockedLoop(1000), "advice", "rule").rows, "");
   EXPECT_EQ(Read(BlockedLoop(1000), "tail", "payload").rows, "");
