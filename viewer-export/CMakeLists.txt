@@ -18,5 +18,15 @@ precompile_headers(viewer <filesystem> <fmt/core.h> <map> <set>)
 # A switch with no default must name every value, so that a new kind cannot be forgotten.
 target_compile_options(viewer PRIVATE -Werror=switch)
 
+# No library replaces a function of a program, so GCC may inline them although the code is relocatable.
+target_compile_options(viewer PUBLIC -fno-semantic-interposition)
+target_compile_options(viewer PUBLIC -fopenmp-simd)  # It needs no runtime.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  # Events are small structs, which are copied just after their members were written. GCC would do
+  # that with string instructions and wide loads, both of which stall. This adds no instruction set.
+  target_compile_options(viewer PRIVATE
+    -mtune=skylake -fno-tree-slp-vectorize --param=sra-max-scalarization-size-Ospeed=128)
+endif()
+
 include(${PROJECT_SOURCE_DIR}/tools/cmake/Page.cmake)
 embed_page(viewer)

@@ -30,7 +30,7 @@ def large(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def smaller(tmp_path_factory):
-    return ranges(tmp_path_factory.mktemp("smaller"), 600_000)
+    return ranges(tmp_path_factory.mktemp("smaller"), 1_200_000)  # It fills the memory for sorting.
 
 
 @pytest.fixture

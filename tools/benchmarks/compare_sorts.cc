@@ -16,7 +16,7 @@
 namespace gpuprof {
 namespace {
 
-constexpr size_t kBatch = 28'672, kBatches = 64;  // A batch fills the Sorter's memory.
+constexpr size_t kBatch = 28'672, kBatches = 64;  // The least that a Sorter moves to its file.
 constexpr int kRuns = 7;
 constexpr double kLeastGain = 1.2;
 
@@ -101,7 +101,7 @@ bool CompareCodecs(const Records& sorted) {
 
 // Both merge sorted batches. Ours also reads and unpacks them, which the other is spared.
 bool CompareMerges(const Records& sorted) {
-  Sorter<Record> sorter;
+  Sorter<Record> sorter(kBatch * sizeof(Record));
   for (const Record& record : sorted) sorter.Add(record);
   sorter.Sort();
   const double ours = Time(sorted, [&](Records& out) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <future>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -15,10 +16,23 @@ namespace {
 // Each thread has its own buffers and open files, so this bounds memory and descriptors.
 constexpr size_t kMaxThreads = 8;
 
+std::atomic<bool> has_one_thread = false;
+
 size_t UsableCores() {
+  if (has_one_thread) return 1;
   cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : kMaxThreads;
+  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return kMaxThreads;
+  return std::min<size_t>(CPU_COUNT(&cores), kMaxThreads);
 }
+
+std::atomic<size_t> busy_threads = 1;
+
+class BusyThread {
+ public:
+  BusyThread() { ++busy_threads; }
+  BusyThread(const BusyThread&) = delete;
+  ~BusyThread() { --busy_threads; }
+};
 
 }  // namespace
 
@@ -34,16 +48,50 @@ void ParallelFor(size_t count, const std::function<void(size_t)>& work) {
     }
   };
   std::vector<std::jthread> threads;
-  for (size_t i = 1; i < std::min({count, UsableCores(), kMaxThreads}); ++i) {
+  for (size_t i = 1; i < std::min(count, UsableCores()); ++i) {
     try {
-      threads.emplace_back(take_items);
+      threads.emplace_back([&] {
+        const BusyThread busy;
+        take_items();
+      });
     } catch (const std::system_error&) {
       break;  // Fewer threads do the same work.
     }
   }
   take_items();
+  --busy_threads;  // Its core is free for the others' side tasks.
   threads.clear();
+  ++busy_threads;
   if (failure) std::rethrow_exception(failure);
+}
+
+void KeepToOneThread() { has_one_thread = true; }
+
+struct SideTask::Running {
+  std::future<void> done;
+};
+
+SideTask::SideTask() = default;
+SideTask::~SideTask() = default;
+
+bool SideTask::HasSpareCore() { return busy_threads < UsableCores(); }
+
+void SideTask::Start(const std::function<void()>& work) {
+  Wait();
+  if (!HasSpareCore()) return work();
+  auto aside = [work, busy = std::make_shared<BusyThread>()]() mutable {
+    const auto until_done = std::move(busy);
+    work();
+  };
+  try {
+    running_ = std::make_unique<Running>(Running{std::async(std::launch::async, std::move(aside))});
+  } catch (const std::system_error&) {
+    work();  // No thread could be started.
+  }
+}
+
+void SideTask::Wait() {
+  if (const auto running = std::move(running_)) running->done.get();
 }
 
 }  // namespace gpuprof

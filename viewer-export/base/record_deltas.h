@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 namespace gpuprof {
 
@@ -20,50 +22,63 @@ class RecordDeltas {
   static constexpr size_t kMostBytes = 17 * kPairs;
 
   // Both return the cursor after the record.
-  char* Pack(const Record& record, char* cursor) {
-    Words words{};
-    std::memcpy(words.data(), &record, sizeof record);
-    for (size_t i = 0; i < words.size(); i += 2) {
+  // Each word is copied by itself: one that is read as part of a wider one just after it was
+  // written stalls the processor.
+  [[gnu::always_inline]] char* Pack(const Record& record, char* cursor) {
+#pragma GCC unroll 16
+    for (size_t i = 0; i < 2 * kPairs; i += 2) {
       char* sizes = cursor++;
-      const unsigned first = Put(words[i] - previous_[i], cursor);
-      *sizes = static_cast<char>(first | Put(words[i + 1] - previous_[i + 1], cursor) << 4);
+      const unsigned first = Put(record, i, cursor);
+      *sizes = static_cast<char>(first | Put(record, i + 1, cursor) << 4);
     }
-    previous_ = words;
     return cursor;
   }
 
-  const char* Unpack(const char* cursor, Record& record) {
-    for (size_t i = 0; i < previous_.size(); i += 2) {
+  [[gnu::always_inline]] const char* Unpack(const char* cursor, Record& record) {
+#pragma GCC unroll 16
+    for (size_t i = 0; i < 2 * kPairs; i += 2) {
       const auto sizes = static_cast<uint8_t>(*cursor++);
-      previous_[i] += Take(sizes & 15, cursor);
-      previous_[i + 1] += Take(sizes >> 4, cursor);
+      Take(sizes & 15, cursor, record, i);
+      Take(sizes >> 4, cursor, record, i + 1);
     }
-    std::memcpy(static_cast<void*>(&record), previous_.data(), sizeof record);
     return cursor;
   }
 
  private:
-  using Words = std::array<uint64_t, 2 * kPairs>;
   static_assert(std::endian::native == std::endian::little);
 
+  static constexpr size_t BytesOfWord(size_t i) {
+    return std::min<size_t>(sizeof(Record) - std::min(8 * i, sizeof(Record)), 8);
+  }
+
   // The sign goes to the lowest bit, so that small differences of either sign are short.
-  static unsigned Put(uint64_t difference, char*& cursor) {
+  [[gnu::always_inline]] unsigned Put(const Record& record, size_t i, char*& cursor) {
+    if (BytesOfWord(i) == 0) return 0;
+    uint64_t word = 0;
+    std::memcpy(&word, reinterpret_cast<const char*>(&record) + 8 * i, BytesOfWord(i));
+    const uint64_t difference = word - std::exchange(previous_[i], word);
     const uint64_t folded = difference << 1 ^ (0 - (difference >> 63));
-    const unsigned size = (std::bit_width(folded) + 7) / 8;
+    const unsigned size = (std::bit_width(folded | 1) + 7) / 8 - static_cast<unsigned>(folded == 0);
     std::memcpy(cursor, &folded, sizeof folded);
     cursor += size;
     return size;
   }
 
-  static uint64_t Take(unsigned size, const char*& cursor) {
+  [[gnu::always_inline]] void Take(unsigned size, const char*& cursor, Record& record, size_t i) {
+    static constexpr uint64_t kMasks[] = {
+        0,           0xff,           0xffff,           0xff'ffff,
+        0xffff'ffff, 0xff'ffff'ffff, 0xffff'ffff'ffff, 0xff'ffff'ffff'ffff,
+        UINT64_MAX};
+    if (BytesOfWord(i) == 0) return;
     uint64_t folded;
     std::memcpy(&folded, cursor, sizeof folded);
-    folded &= ~(~uint64_t{0} << 4 * size << 4 * size);  // One shift by 64 would be undefined.
+    folded &= kMasks[size];
     cursor += size;
-    return folded >> 1 ^ (0 - (folded & 1));
+    const uint64_t word = previous_[i] += folded >> 1 ^ (0 - (folded & 1));
+    std::memcpy(reinterpret_cast<char*>(&record) + 8 * i, &word, BytesOfWord(i));
   }
 
-  Words previous_{};
+  std::array<uint64_t, 2 * kPairs> previous_{};
 };
 
 }  // namespace gpuprof

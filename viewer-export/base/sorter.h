@@ -1,5 +1,6 @@
-// An external merge sort. Records gather in memory. Each time that is full they are sorted and
-// spilled to a scratch file as a batch, and a Reader then merges the batches through a heap.
+// An external merge sort. Records gather in chunks, each of which is sorted when it is full. Once
+// chunks are scarce, a Sorter merges its own into a batch in a scratch file. A Reader merges those
+// batches and the remaining chunks. Files are written and read on a spare core, if there is one.
 #pragma once
 
 #include <algorithm>
@@ -10,10 +11,10 @@
 #include <type_traits>
 #include <vector>
 
+#include "viewer-export/base/batch_merge.h"
 #include "viewer-export/base/invariant.h"
 #include "viewer-export/base/merge_sort.h"
-#include "viewer-export/base/record_deltas.h"
-#include "viewer-export/base/scratch_file.h"
+#include "viewer-export/base/parallel.h"
 
 namespace gpuprof {
 
@@ -22,116 +23,69 @@ namespace gpuprof {
 template <typename Record, typename Less = std::less<Record>>
 class Sorter {
   static_assert(std::is_trivially_copyable_v<Record>);
-  using Deltas = RecordDeltas<Record>;
+  struct Store;
+  class Source;
 
  public:
-  // One pass over the sorted records, which must outlive it.
+  // One pass over the sorted records.
   class Reader {
    public:
-    // It avoids <ranges>, whose concepts would be checked again for each kind of record.
-    explicit Reader(const Sorter& sorter)
-        : in_memory_(sorter.records_.data(), sorter.records_.size()), file_(sorter.file_.get()) {
+    explicit Reader(const Sorter& sorter) {
       Invariant(sorter.is_sorted_, "records are sorted before they are read");
-      if (sorter.batches_.empty()) return;
-      constexpr size_t kLongestRead = 16 << 10;  // Longer ones are no faster.
-      buffer_bytes_ = std::min(sorter.memory_bytes_ / sorter.batches_.size(), kLongestRead) +
-                      2 * Deltas::kMostBytes;
-      batches_.reserve(sorter.batches_.size());
-      for (const auto& [offset, end] : sorter.batches_) {
-        Batch& batch = batches_.emplace_back(Batch{offset, end});
-        if (Advance(batch)) heap_.push_back(&batch);
-      }
-      for (size_t at = heap_.size() / 2; at > 0; --at) SiftDown(at - 1);
+      if (!sorter.store_) return;
+      source_ = std::make_unique<Source>(sorter.store_);
+      NextRun();
     }
-    Reader(Reader&&) = default;
-    Reader& operator=(Reader&&) = default;
 
     // Null after the last. Valid until Pop.
-    const Record* Front() const {
-      if (!heap_.empty()) return &heap_.front()->front;
-      return in_memory_.empty() ? nullptr : in_memory_.data();
-    }
+    const Record* Front() const { return next_; }
 
-    void Pop() {
-      if (heap_.empty()) {
-        Invariant(!in_memory_.empty(), "no record is taken after the last");
-        in_memory_ = in_memory_.subspan(1);
-        return;
-      }
-      if (!Advance(*heap_.front())) {
-        heap_.front() = heap_.back();
-        heap_.pop_back();
-      }
-      SiftDown(0);
+    [[gnu::always_inline]] void Pop() {
+      Invariant(next_ != nullptr, "no record is taken after the last");
+      Prefetch(next_);
+      if (++next_ == end_) NextRun();
     }
 
    private:
-    struct Batch {
-      uint64_t offset = 0, end = 0;  // Of what is still in the file.
-      std::vector<char> buffer;      // Has room for Unpack to read past `filled`.
-      size_t next = 0, filled = 0;
-      Deltas deltas;
-      Record front{};
-    };
-
-    static bool Later(const Batch* a, const Batch* b) {
-      return a < b ? Less()(b->front, a->front) : !Less()(a->front, b->front);
+    [[gnu::noinline]] void NextRun() {
+      const std::span<const Record> run = source_->NextRun();
+      next_ = run.data();
+      end_ = next_ + run.size();
     }
 
-    // Takes the batch's next record as its front, if it has one.
-    bool Advance(Batch& batch) {
-      if (batch.filled - batch.next < Deltas::kMostBytes && batch.offset != batch.end)
-        Refill(batch);
-      if (batch.next == batch.filled) return false;
-      const char* start = batch.buffer.data();
-      batch.next = batch.deltas.Unpack(start + batch.next, batch.front) - start;
-      return true;
-    }
-
-    void Refill(Batch& batch) {
-      batch.offset -= batch.filled - batch.next;  // Part of a record may be left.
-      batch.filled = std::min<uint64_t>(batch.end - batch.offset, buffer_bytes_);
-      batch.buffer.resize(batch.filled + Deltas::kMostBytes);
-      file_->Read(batch.offset, batch.buffer.data(), batch.filled);
-      batch.offset += batch.filled;
-      batch.next = 0;
-    }
-
-    // Usually the same batch stays in front, and this stops at once. The standard heap has no such
-    // step: std::pop_heap and std::push_heap would each walk its height.
-    void SiftDown(size_t at) {
-      for (size_t child = 2 * at + 1; child < heap_.size(); at = child, child = 2 * at + 1) {
-        if (child + 1 < heap_.size() && Later(heap_[child], heap_[child + 1])) ++child;
-        if (!Later(heap_[at], heap_[child])) return;
-        std::swap(heap_[at], heap_[child]);
-      }
-    }
-
-    std::span<const Record> in_memory_;  // What is left of them, if nothing was spilled.
-    const ScratchFile* file_;
-    size_t buffer_bytes_ = 0;  // For each batch.
-    std::vector<Batch> batches_;
-    std::vector<Batch*> heap_;
+    const Record *next_ = nullptr, *end_ = nullptr;
+    std::unique_ptr<Source> source_;
   };
 
   Sorter() = default;
+  // It keeps no more than this in memory, however much there is to spare.
   explicit Sorter(size_t memory_bytes) : memory_bytes_(memory_bytes) {}
+  Sorter(Sorter&& other) noexcept { *this = std::move(other); }
+  Sorter& operator=(Sorter&& other) noexcept {
+    next_ = std::exchange(other.next_, nullptr);
+    end_ = std::exchange(other.end_, nullptr);
+    memory_bytes_ = other.memory_bytes_;
+    is_sorted_ = other.is_sorted_;
+    store_ = std::move(other.store_);
+    reader_ = std::exchange(other.reader_, std::nullopt);
+    return *this;
+  }
+  ~Sorter() = default;
 
-  void Add(const Record& record) {
-    if (records_.size() == room_) MakeRoom();
-    records_.push_back(record);
+  [[gnu::always_inline]] void Add(const Record& record) {
+    if (next_ == end_) [[unlikely]] {
+      OpenChunk();
+    }
+    Prefetch(next_);
+    std::construct_at(next_++, record);
   }
 
   void Sort() {
     Invariant(!is_sorted_, "records are sorted once");
-    if (batches_.empty()) {
-      SortRecords();
-    } else {
-      Spill();
-      records_ = std::vector<Record>();
-    }
     is_sorted_ = true;
-    room_ = records_.size();  // So that a further Add meets the check in MakeRoom.
+    if (!store_) return;
+    CloseChunk();
+    store_->spilling.Wait();
   }
 
   Reader Read() const { return Reader(*this); }
@@ -143,8 +97,8 @@ class Sorter {
   }
 
   // These two share a Reader.
-  const Record* Front() { return OwnReader().Front(); }
-  void Pop() { OwnReader().Pop(); }
+  [[gnu::always_inline]] const Record* Front() { return OwnReader().Front(); }
+  [[gnu::always_inline]] void Pop() { OwnReader().Pop(); }
 
   // Visits all that was added, in order, and is then ready for more.
   template <typename Visit>
@@ -157,47 +111,118 @@ class Sorter {
   void Clear() { *this = Sorter(memory_bytes_); }
 
  private:
-  Reader& OwnReader() { return reader_ ? *reader_ : reader_.emplace(*this); }
+  using Merge = BatchMerge<Record, Less>;
 
-  void MakeRoom() {
+  struct Store : Batches {
+    SideTask spilling;  // It has the file and its batches to itself.
+  };
+
+  // The runs of one pass. While one buffer of them is being visited, a spare core fills the other.
+  class Source {
+   public:
+    explicit Source(std::shared_ptr<const Store> store)
+        : store_(std::move(store)),
+          merge_(*store_),
+          reads_ahead_(!store_->spilled.empty() && SideTask::HasSpareCore()) {
+      if (reads_ahead_) reading_.Start([this] { ReadAhead(); });
+    }
+
+    std::span<const Record> NextRun() {
+      if (!reads_ahead_) return merge_.NextRun();
+      reading_.Wait();
+      std::swap(present_, ahead_);
+      if (present_.empty()) return {};
+      reading_.Start([this] { ReadAhead(); });
+      return present_;
+    }
+
+   private:
+    void ReadAhead() {
+      constexpr size_t kWorthAThread = (1 << 20) / sizeof(Record);
+      ahead_.clear();
+      for (std::span<const Record> run;
+           ahead_.size() < kWorthAThread && !(run = merge_.NextRun()).empty();) {
+        ahead_.insert(ahead_.end(), run.begin(), run.end());
+      }
+    }
+
+    std::shared_ptr<const Store> store_;
+    Merge merge_;
+    bool reads_ahead_;
+    std::vector<Record> present_, ahead_;
+    SideTask reading_;
+  };
+
+  // The processor foresees too few of the many places that are being gone through at one time.
+  [[gnu::always_inline]] static void Prefetch(const Record* record) {
+    constexpr size_t kLine = 64, kAhead = 8 * kLine;
+    for (size_t at = 0; at < sizeof(Record); at += kLine) {
+      __builtin_prefetch(reinterpret_cast<const char*>(record) + kAhead + at);
+    }
+  }
+
+  [[gnu::always_inline]] Reader& OwnReader() { return reader_ ? *reader_ : StartReading(); }
+  [[gnu::noinline]] Reader& StartReading() { return reader_.emplace(*this); }
+
+  [[gnu::noinline]] void OpenChunk() {
+    // Smaller batches would be too many to merge well.
+    constexpr size_t kFewestInBatch = 7;
     Invariant(!is_sorted_, "no record is added after the sort");
-    const size_t most = memory_bytes_ / sizeof(Record);
-    if (records_.size() == most) return Spill();
-    // Long strides copy less, and pages that stay untouched cost nothing.
-    room_ = std::min(most, 8 * records_.size() + 16);
-    records_.reserve(room_);
+    store_ ? CloseChunk() : void(store_ = std::make_shared<Store>());
+    const size_t held = store_->chunks.size();
+    if (held * Chunk::kBytes >= memory_bytes_ || (held >= kFewestInBatch && Chunk::AreScarce())) {
+      auto full = std::make_shared<Batches>();
+      full->chunks = std::exchange(store_->chunks, {});
+      store_->spilling.Start([full, store = store_.get()] { Spill(*full, *store); });
+    }
+    next_ = store_->chunks.emplace_back().template Records<Record>();
+    const size_t room = std::min(Chunk::kBytes, memory_bytes_) / sizeof(Record);
+    end_ = next_ + room;
   }
 
-  void SortRecords() {
+  void CloseChunk() {
+    Chunk& chunk = store_->chunks.back();
+    chunk.count = next_ - chunk.Records<Record>();
     std::vector<Record> buffer;
-    MergeSort<Less>(records_.data(), records_.data() + records_.size(), buffer);
+    MergeSort<Less>(chunk.Records<Record>(), next_, buffer);
+    next_ = end_ = nullptr;
   }
 
-  void Spill() {
+  static void Spill(Batches& full, Batches& store) {
+    using Deltas = RecordDeltas<Record>;
     constexpr size_t kBytesPerWrite = 128 << 10;
-    SortRecords();
-    if (!file_) file_ = std::make_unique<ScratchFile>();
-    const uint64_t offset = file_->Size();
+    const uint64_t offset = store.file.Size();
     const auto bytes = std::make_unique_for_overwrite<char[]>(kBytesPerWrite + Deltas::kMostBytes);
     char* cursor = bytes.get();
+    const auto write = [&] {
+      store.file.Append(bytes.get(), std::exchange(cursor, bytes.get()) - bytes.get());
+    };
     Deltas deltas;
-    for (const Record& record : records_) {
-      cursor = deltas.Pack(record, cursor);
-      if (cursor < bytes.get() + kBytesPerWrite && &record != &records_.back()) continue;
-      file_->Append(bytes.get(), cursor - bytes.get());
-      cursor = bytes.get();
+    Merge merge(full);
+    for (std::span<const Record> run; !(run = merge.NextRun()).empty();) {
+      for (const Record& record : run) {
+        cursor = deltas.Pack(record, cursor);
+        if (cursor >= bytes.get() + kBytesPerWrite) write();
+      }
     }
-    batches_.emplace_back(offset, file_->Size());
-    records_.clear();
+    write();
+    store.spilled.emplace_back(offset, store.file.Size());
+    full.chunks.clear();
   }
 
-  size_t memory_bytes_ = 1792 << 10;  // A summary fills some twenty Sorters on each thread.
-  std::vector<Record> records_;
-  size_t room_ = 0;  // For so many in `records_`.
+  Record *next_ = nullptr, *end_ = nullptr;  // The room in the latest chunk.
+  size_t memory_bytes_ = SIZE_MAX;
   bool is_sorted_ = false;
-  std::unique_ptr<ScratchFile> file_;                   // Its Readers survive a move of this.
-  std::vector<std::pair<uint64_t, uint64_t>> batches_;  // Where each begins and ends in the file.
+  std::shared_ptr<Store> store_;  // Null while there is no record. Readers share it.
   std::optional<Reader> reader_;
 };
+
+struct AsAdded {
+  bool operator()(const auto& /*a*/, const auto& /*b*/) const { return false; }
+};
+
+// For records that come in the right order.
+template <typename Record>
+using Sequence = Sorter<Record, AsAdded>;
 
 }  // namespace gpuprof

@@ -2,14 +2,16 @@
 
 #include <cstdint>
 #include <cstring>
+#include <memory>
+#include <mutex>
 #include <string>
 
 #include "viewer-export/base/scratch_file.h"
 
 namespace gpuprof {
 
-// Blocks of bytes: the first in memory, so that small jobs need no file, and the rest in one.
-// A block is read and written whole. Only reading may be done by several threads at once.
+// Blocks of bytes: the latest in memory, so that small jobs need no file, and the rest in one.
+// A block is read and written whole. Any thread may do either.
 class SpillBuffer {
  public:
   SpillBuffer() = default;
@@ -17,26 +19,32 @@ class SpillBuffer {
 
   // Returns the block's place.
   uint64_t Append(const void* bytes, size_t size) {
-    if (memory_.size() + size <= memory_bytes_) {
-      memory_.append(static_cast<const char*>(bytes), size);
-      return memory_.size() - size;
+    const std::lock_guard lock(*mutex_);
+    if (!memory_.empty() && memory_.size() + size > memory_bytes_) {
+      file_.Append(memory_.data(), memory_.size());
+      memory_.clear();
     }
-    file_.Append(bytes, size);
-    return memory_bytes_ + file_.Size() - size;
+    memory_.append(static_cast<const char*>(bytes), size);
+    return file_.Size() + memory_.size() - size;
   }
 
   void Read(uint64_t place, void* bytes, size_t size) const {
-    if (place >= memory_bytes_) return file_.Read(place - memory_bytes_, bytes, size);
-    std::memcpy(bytes, &memory_[place], size);
+    if (const std::lock_guard lock(*mutex_); place >= file_.Size()) {
+      std::memcpy(bytes, &memory_[place - file_.Size()], size);
+      return;
+    }
+    file_.Read(place, bytes, size);
   }
 
   void Write(uint64_t place, const void* bytes, size_t size) {
-    if (place >= memory_bytes_) return file_.Write(place - memory_bytes_, bytes, size);
-    std::memcpy(&memory_[place], bytes, size);
+    const std::lock_guard lock(*mutex_);
+    if (place < file_.Size()) return file_.Write(place, bytes, size);
+    std::memcpy(&memory_[place - file_.Size()], bytes, size);
   }
 
  private:
   size_t memory_bytes_ = 8 << 20;
+  std::unique_ptr<std::mutex> mutex_ = std::make_unique<std::mutex>();
   std::string memory_;
   ScratchFile file_;
 };

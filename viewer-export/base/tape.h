@@ -26,17 +26,34 @@ class Tape {
     const Record* Front() const { return has_front_ ? &front_ : nullptr; }
 
     void Pop() {
-      if (next_ == size_) {
-        has_front_ = block_ != tape_->blocks_.size();
-        if (!has_front_) return;
-        size_ = tape_->Load(block_++, bytes_);
-        next_ = 0;
-        deltas_ = {};
-      }
-      next_ = deltas_.Unpack(bytes_.data() + next_, front_) - bytes_.data();
+      has_front_ = HasMore();
+      if (has_front_) next_ = deltas_.Unpack(bytes_.data() + next_, front_) - bytes_.data();
+    }
+
+    // Pops up to `most` records into `out`, and returns how many. It is 0 only after the last.
+    size_t Take(Record* out, size_t most) {
+      if (!has_front_) return 0;
+      out[0] = front_;
+      size_t count = 1;
+      Deltas deltas = deltas_;
+      const char *next = bytes_.data() + next_, *end = bytes_.data() + size_;
+      for (; count < most && next != end; ++count) next = deltas.Unpack(next, out[count]);
+      deltas_ = deltas;
+      next_ = next - bytes_.data();
+      Pop();
+      return count;
     }
 
    private:
+    bool HasMore() {
+      if (next_ != size_) return true;
+      if (block_ == tape_->blocks_.size()) return false;
+      size_ = tape_->Load(block_++, bytes_);
+      next_ = 0;
+      deltas_ = {};
+      return true;
+    }
+
     const Tape* tape_;
     std::string bytes_;
     size_t block_ = 0, next_ = 0, size_ = 0;

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "viewer-export/base/chunk.h"
 #include "viewer-export/base/parallel.h"
 
 namespace gpuprof {
@@ -96,6 +97,7 @@ std::unique_ptr<Facts> DeriveFacts(const Job& job, const Facts::Ask& ask, Notes&
     if (is_whole) whole->Merge(*std::exchange(rank.read, nullptr));
     new_notes.Merge(its_notes);
   });
+  Chunk::FreeSpares();
   team.Reduce([&](Archive& archive) { archive(*whole, new_notes); },
               [&](Archive& archive) {
                 const std::unique_ptr<Facts> theirs = make_facts();

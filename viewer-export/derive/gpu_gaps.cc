@@ -23,12 +23,16 @@ RunTime GpuGaps::DoubtBefore(const Operation& operation, const Call* launch) {
 
 void GpuGaps::OnOperation(const Operation& operation, const Call* launch) {
   const Label& label = *operation.label;
-  const Gpu* gpu = gpus_ != nullptr ? &gpus_->Of(label.device) : nullptr;
-  GpuLane key{};
-  if (scope_.by_process) key.process = process_->pid;
-  if (scope_.by_gpu) key.gpu = scope_.by_process ? GpuKey{label.device, gpu->id} : gpu->KeyInRank();
-  if (scope_.by_stream) key.stream = label.StreamOrDefault();
-  LaneState& lane = trace_.lanes[key];
+  const auto [entry, gpu] = trace_.recent.Get(label.index, &label, [&] {
+    const Gpu* own = gpus_ != nullptr ? &gpus_->Of(label.device) : nullptr;
+    GpuLane key{};
+    if (scope_.by_process) key.process = process_->pid;
+    if (scope_.by_gpu)
+      key.gpu = scope_.by_process ? GpuKey{label.device, own->id} : own->KeyInRank();
+    if (scope_.by_stream) key.stream = label.StreamOrDefault();
+    return std::pair(&*trace_.lanes.try_emplace(key).first, own);
+  });
+  auto& [key, lane] = *entry;
 
   bool is_other_ranks = false;
   if (scope_.with_other_processes && gpu->shared != nullptr) {

@@ -9,6 +9,7 @@
 #include <map>
 #include <optional>
 
+#include "viewer-export/base/recent.h"
 #include "viewer-export/base/sorter.h"
 #include "viewer-export/derive/grouping.h"
 #include "viewer-export/model/coverage.h"
@@ -97,8 +98,10 @@ class GpuGaps final : public TraceFact {
     bool has_own_work = false;
     std::map<Name, SharedGpu::Cursor> others;  // By GPU: the work that `busy` does not have yet.
   };
+  using Lanes = std::map<GpuLane, LaneState>;
   struct TraceState {
-    std::map<GpuLane, LaneState> lanes;
+    Lanes lanes;
+    Recent<const Label*, std::pair<Lanes::value_type*, const Gpu*>> recent;
     RunTime first_unreported = RunTime::kMax, last_unreported = RunTime::kMin;
     bool is_demanded = false;
     Sorter<GpuGap> gaps;

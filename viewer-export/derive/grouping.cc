@@ -21,6 +21,10 @@ size_t RowKey::Hash::operator()(const RowKey& key) const {
 
 Grouping::Grouping(Facts& facts, const RowOptions& options)
     : options_(options),
+      splits_processes_(options != RowOptions{.by_rank = options.by_rank,
+                                              .by_process = options.by_process,
+                                              .raw_names = options.raw_names,
+                                              .are_named = options.are_named}),
       sites_(facts.Get<Sites>(options.stack_depth)),
       gpus_(options.by_device ? &facts.Get<GpuIds>() : nullptr),
       steps_(options.by_step ? &facts.Get<StepTimes>() : nullptr),

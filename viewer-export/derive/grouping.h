@@ -87,6 +87,8 @@ class Grouping final : public TraceFact {
   Grouping(Facts& facts, const RowOptions& options);
 
   RowKey KeyOf(OwnKey own, const Subject& subject);
+  // The process that is being read, if all its events with one OwnKey share a row. Otherwise null.
+  const Process* ProcessIfUnsplit() const { return splits_processes_ ? nullptr : process_; }
   // RowKey::kNone outside the steps, and unless rows are split by them.
   uint64_t StepAt(RunTime time) const;
   // Of the ranges around a moment of a thread. It is empty unless rows are split by those.
@@ -103,6 +105,7 @@ class Grouping final : public TraceFact {
   RangeKey RangeOf(const Subject& subject) const;
 
   RowOptions options_;
+  bool splits_processes_;
   Sites& sites_;
   GpuIds* gpus_;                      // Null unless rows are split by device.
   const StepTimes* steps_ = nullptr;  // Null unless rows are split by step.

@@ -1,8 +1,8 @@
 #include "viewer-export/derive/idle_time.h"
 
-#include <array>
 #include <tuple>
 
+#include "viewer-export/base/recent.h"
 #include "viewer-export/derive/step_times.h"
 
 namespace gpuprof {
@@ -118,22 +118,18 @@ uint32_t IdleTime::RowOf(const IdleKey& key) {
 }
 
 void IdleTime::End() {
-  // A loop leaves the same few kinds of gap again and again, and a key is slow to make.
   const auto inputs_of_key = [&](const Unplaced& part, const Activity& activity) {
     return std::tuple(part.operation, part.launch, part.launch_stack, part.tid, part.cause,
                       part.waited_for, activity.range, activity.call, activity.stack,
                       activity.is_sampled, activity.state, grouping_.StepAt(part.part_start));
   };
-  std::array<std::pair<decltype(inputs_of_key({}, {})), uint32_t>, 256> recent{};
+  Recent<decltype(inputs_of_key({}, {})), uint32_t> recent;
   threads_.Explain(unplaced_, [&](const Unplaced& part, const Activity& activity) {
     const bool is_host = part.cause == IdleCause::kHost;
-    auto& [inputs, row] = recent[(31 * Raw(part.launch_stack) + 7 * Raw(activity.stack) +
-                                  3 * activity.range.Id() + 101 * Raw(part.cause)) %
-                                 recent.size()];
-    if (const auto its_inputs = inputs_of_key(part, activity); its_inputs != inputs) {
-      inputs = its_inputs;
-      row = RowOf(KeyOf(part, activity));
-    }
+    const size_t hash = 31 * Raw(part.launch_stack) + 7 * Raw(activity.stack) +
+                        activity.range.Id() / 16 + 101 * Raw(part.cause);
+    const uint32_t row = recent.Get(hash, inputs_of_key(part, activity),
+                                    [&] { return RowOf(KeyOf(part, activity)); });
     placed_.Add({part.lane, pid_, row, part.gap_end, is_host ? activity.start : part.part_start,
                  is_host ? activity.end : part.part_end});
   });

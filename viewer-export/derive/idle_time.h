@@ -84,7 +84,7 @@ class IdleTime final : public Fact {
     uint32_t row;
     RunTime gap_end, start, end;
 
-    bool operator<(const Placed& other) const {
+    [[gnu::always_inline]] bool operator<(const Placed& other) const {
       if (lane != other.lane) return lane < other.lane;
       return std::tie(gap_end, pid, row) < std::tie(other.gap_end, other.pid, other.row);
     }

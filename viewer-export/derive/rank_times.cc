@@ -1,5 +1,6 @@
 #include "viewer-export/derive/rank_times.h"
 
+#include "viewer-export/base/recent.h"
 #include "viewer-export/derive/extra_time.h"
 #include "viewer-export/model/mpi_calls.h"
 
@@ -63,13 +64,21 @@ void RankTimes::End() {
       if (from < to) intervals_.Add({{from, to, phase->tid}, &own_->times});
     });
   }
+  const auto inputs_of_place = [](const Interval& interval, const Activity& activity) {
+    return std::tuple(interval.times, interval.call, interval.call_stack, activity.range,
+                      activity.call, activity.stack, activity.is_sampled);
+  };
+  Recent<decltype(inputs_of_place({}, {})), uint64_t*, 1024> recent;
   activity_.Explain(intervals_, [&](const Interval& interval, const Activity& activity) {
     const bool is_placed_work =
         activity.stack != StackId::kNone &&
         (activity.call == nullptr || activity.call->api != format::Api::kMpi);
     if (interval.call == nullptr && !is_placed_work) return;
-    (*interval.times)[places_.Of(activity, interval.call, interval.call_stack)] +=
-        activity.end - activity.start;
+    const size_t hash = 31 * Raw(activity.stack) + 7 * Raw(interval.call_stack) +
+                        (activity.range.Id() + reinterpret_cast<uintptr_t>(interval.times)) / 16;
+    *recent.Get(hash, inputs_of_place(interval, activity), [&] {
+      return &(*interval.times)[places_.Of(activity, interval.call, interval.call_stack)];
+    }) += activity.end - activity.start;
   });
 }
 

@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kMostCommunicators = 4096, kMostFoldsInLoop = 1 << 16;
 
 // When the call, or the loop of polls that it ends, began. NCCL's calls come before their kernels.
-RunTime WaitsFrom(const CallWait& own) {
+RunTime WaitsFrom(const RankCall& own) {
   return own.call.label->api == format::Api::kNccl ? own.call.Start()
                                                    : std::min(own.called_at, own.call.Start());
 }
@@ -122,21 +122,27 @@ void RankWaits::AddInOrder(const Communication& communication) {
   const Presence::Approach approach = is_kernel
                                           ? Presence::Approach{call.Start()}
                                           : thread.presence.AddCall(communication, trace_->clock);
-  CallWait own{call, ++count_, communication.called_at, LaunchStackOf(communication),
+  RankCall own{call, ++count_, communication.called_at, LaunchStackOf(communication),
                thread.free_since};
-  if (splits_.Any()) own.key = own.awaited_key = IndexOf(TransferKey::Of(transfers, splits_));
+  if (splits_.Any()) own.key = IndexOf(TransferKey::Of(transfers, splits_));
   const bool awaits = std::ranges::any_of(transfers, &Transfer::IsAwaited);
   const bool is_one_sided = std::ranges::any_of(transfers, &Transfer::IsOneSided);
   if (approach.since < call.Start() && (awaits || is_one_sided)) {
     own.called_at = approach.since;
     loops_.AddLoop(thread.loop, own.order, call.Start());
   }
-  if (call.open) AddUnmatched(own);
+  calls_.Add(own);
+  if (call.open) findings_.Add({.order = own.order, .key = own.key, .is_unmatched = true});
   if (!transfers.empty() && transfers[0].IsLock() && transfers[0].starts)
     thread.before_lock = own.order - 1;
-  for (const Transfer& transfer : transfers) AddTransfer(own, transfer, thread, approach);
+  const TraceClock& clock = trace_->clock;
+  const CallTimes times{clock.ToCommon(WaitsFrom(own)), clock.ToCommon(call.Start()),
+                        clock.ToCommon(call.end)};
+  for (const Transfer& transfer : transfers) AddTransfer(own, times, transfer, thread, approach);
   has_windows_ = has_holdups_ && (has_windows_ || mpi::IsWindowCall(call.label->name));
-  if (has_windows_ && approach.has_just_returned) may_be_held_up_.Add(own);
+  if (has_windows_ && approach.has_just_returned) {
+    may_be_held_up_.Add({call.tid, call.Start(), {.order = own.order, .key = own.key}});
+  }
 
   for (const Transfer& transfer : transfers) {
     if (transfer.IsAwaited()) thread.Add(transfer, SizeOf(transfer).members, count_);
@@ -148,56 +154,58 @@ void RankWaits::AddInOrder(const Communication& communication) {
   }
 }
 
-void RankWaits::AddUnmatched(CallWait own) {
-  own.is_unmatched = true;
-  waits_.Add(own);
-}
-
-void RankWaits::AddTransfer(CallWait own, const Transfer& transfer, const Thread& thread,
-                            const Presence::Approach& approach) {
-  const CommunicatorSizes::Size size = SizeOf(transfer);
-  own.awaited = own.waiting =
-      transfer.IsCollective()
-          ? Counterpart{{}, size.members, thread.InStep(transfer), size.is_inferred}
-          : Counterpart{transfer.peer, 0, thread.InStep(transfer), transfer.label->unnumbered};
+void RankWaits::AddTransfer(const RankCall& own, const CallTimes& times, const Transfer& transfer,
+                            const Thread& thread, const Presence::Approach& approach) {
+  const uint64_t in_step = thread.InStep(transfer);
+  uint32_t key = own.key;
   // A call whose transfers are alike keeps its wait in its own row.
   if (splits_.Any()) {
-    TransferKey key = TransferKey::Of(transfer, splits_);
-    if (keys_[own.key].size) key.size = keys_[own.key].size;
-    own.awaited_key = IndexOf(key);
+    TransferKey its_key = TransferKey::Of(transfer, splits_);
+    if (keys_[own.key].size) its_key.size = keys_[own.key].size;
+    key = IndexOf(its_key);
   }
-  if (has_holdups_ && MayBeHeldUp(transfer)) may_be_held_up_.Add(own);
+  const auto finding = [&] {
+    if (!transfer.IsCollective()) {
+      return Finding{own.order, {transfer.peer, 0, transfer.label->unnumbered, in_step}, key};
+    }
+    const CommunicatorSizes::Size size = SizeOf(transfer);
+    return Finding{own.order, {{}, size.members, size.is_inferred, in_step}, key};
+  };
+  if (has_holdups_ && MayBeHeldUp(transfer)) {
+    may_be_held_up_.Add({own.call.tid, own.call.Start(), finding()});
+  }
   const auto message = MessageId::Of(transfer);
   if (arrivals_ && transfer.IsCollective()) {
-    AddCollective(own, transfer, approach.has_just_returned);
+    AddCollective(finding(), times, transfer, approach.has_just_returned);
   } else if (arrivals_ && message) {
     if (transfer.Arrives() || transfer.IsAwaited()) {
-      sides_.Add({*message, own, transfer.Arrives(), transfer.IsAwaited(),
+      sides_.Add({*message, times, own.order, in_step, key, transfer.label->unnumbered,
+                  transfer.Arrives(), transfer.IsAwaited(),
                   approach.has_just_returned && !transfer.Arrives()});
     }
   } else if (transfer.IsAwaited() && transfer.label->communicator_size != 1 &&
              (transfer.IsCollective() || transfer.peer ||
               transfer.label->api == format::Api::kNccl || trace_->process.IsImported())) {
-    AddUnmatched(own);
+    Finding unmatched = finding();
+    unmatched.is_unmatched = true;
+    findings_.Add(unmatched);
   }
 }
 
-void RankWaits::AddCollective(CallWait own, const Transfer& collective, bool has_just_returned) {
+void RankWaits::AddCollective(Finding own, const CallTimes& times, const Transfer& collective,
+                              bool has_just_returned) {
   const Arrivals all = arrivals_ ? arrivals_->Find(collective) : Arrivals();
-  const uint32_t members = std::max(all.members, own.awaited.members);
+  const uint32_t members = std::max(all.members, own.other.members);
   own.is_unmatched = collective.IsAwaited() && (all.count == 0 || all.count < members);
-  if (all.count != 0) CompareArrivals(own, collective, all);
-  if (all.count != 0 && !collective.starts) CompareAbsence(own, all, has_just_returned);
-  if (own.wait != 0 || own.is_notable || own.is_late || own.is_unmatched) {
-    waits_.Add(own);
-  }
+  if (all.count != 0) CompareArrivals(own, times, collective, all);
+  if (all.count != 0 && !collective.starts) CompareAbsence(own, times, all, has_just_returned);
+  if (own.wait != 0 || own.is_notable || own.is_late || own.is_unmatched) findings_.Add(own);
 }
 
-void RankWaits::CompareArrivals(CallWait& own, const Transfer& collective,
+void RankWaits::CompareArrivals(Finding& own, const CallTimes& times, const Transfer& collective,
                                 const Arrivals& all) const {
   const bool is_notable = all.last - all.first >= kJitter;
-  const CommonTime start = trace_->clock.ToCommon(WaitsFrom(own));
-  const CommonTime end = trace_->clock.ToCommon(own.call.end);
+  const CommonTime start = times.since, end = times.end;
   if (all.last_rank == trace_->process.rank) {
     own.is_late = is_notable && collective.starts;
   } else if (collective.IsAwaited()) {
@@ -214,15 +222,15 @@ void RankWaits::CompareArrivals(CallWait& own, const Transfer& collective,
 }
 
 // A non-blocking collective goes on only while its members are in MPI.
-void RankWaits::CompareAbsence(CallWait& own, const Arrivals& all, bool has_just_returned) const {
+void RankWaits::CompareAbsence(Finding& own, const CallTimes& times, const Arrivals& all,
+                               bool has_just_returned) const {
   if (all.absence.back - all.last < kJitter) return;
   if (all.absent_rank == trace_->process.rank) {
     own.is_late = has_just_returned && all.absence.Exists() &&
                   all.first_to_wait <= all.absence.back - kJitter;
     return;
   }
-  const CommonTime start = trace_->clock.ToCommon(WaitsFrom(own));
-  const uint64_t time = all.absence.HoldUp(start + own.wait, trace_->clock.ToCommon(own.call.end));
+  const uint64_t time = all.absence.HoldUp(times.since + own.wait, times.end);
   if (time > own.wait) own.awaited_rank = all.absent_rank;
   own.wait += time;
   own.is_notable |= time >= kJitter;
@@ -257,10 +265,8 @@ void RankWaits::MatchMessages() {
 // whatever the clocks say.
 void RankWaits::AddMessage(const Side& side, const PeerCall* arrival, const PeerCall* wait,
                            const Absence& absence) {
-  CallWait own = side.own;
-  const CommonTime since = trace_->clock.ToCommon(WaitsFrom(own));
-  const CommonTime start = trace_->clock.ToCommon(own.call.Start());
-  const CommonTime end = trace_->clock.ToCommon(own.call.end);
+  Finding own{side.order, {side.message.peer, 0, side.is_inferred, side.in_step}, side.key};
+  const auto [since, start, end] = side.times;
   const bool sends = side.message.is_outgoing;
   if (side.waits && arrival != nullptr && arrival->start > since &&
       (!sends || arrival->start <= end)) {
@@ -282,30 +288,53 @@ void RankWaits::AddMessage(const Side& side, const PeerCall* arrival, const Peer
       own.is_late = Absence{waits_since, since}.HoldUp(waits_since, wait->end) >= kJitter;
   }
   // A receive with a wildcard is known only by its end.
-  own.is_unmatched = side.waits && arrival == nullptr && wait == nullptr;
-  if (own.is_unmatched) own.unseen_peer = side.message.peer;
-  if (own.wait != 0 || own.is_late || own.is_unmatched) waits_.Add(own);
+  own.is_unmatched = own.is_peer_unseen = side.waits && arrival == nullptr && wait == nullptr;
+  if (own.wait != 0 || own.is_late || own.is_unmatched) findings_.Add(own);
 }
 
 void RankWaits::MatchHoldups() {
   if (!has_holdups_) return;
   Sorter<Holdup> holdups;
   job_.matched->holdups.ReadSorted(trace_->process.rank, holdups);
-  may_be_held_up_.Drain([&](const CallWait& call) {
-    const std::pair key(call.call.tid, trace_->clock.ToCommon(call.call.Start()));
+  may_be_held_up_.Drain([&](const MaybeHeldUp& call) {
+    const std::pair key(call.tid, trace_->clock.ToCommon(call.start));
     for (; const Holdup* holdup = holdups.Front(); holdups.Pop()) {
       const std::pair its_key(holdup->tid, holdup->call_start);
       if (its_key > key) break;
       if (its_key < key) continue;
-      CallWait own = call;
+      Finding own = call.finding;
       own.wait = holdup->wait;
       own.is_notable = own.wait != 0;
       own.is_late = own.wait == 0;
       if (own.is_notable) own.awaited_rank = holdup->other;
-      if (own.awaited.members == 0) own.awaited.peer = own.waiting.peer = holdup->other;
-      waits_.Add(own);
+      if (own.other.members == 0) own.other.peer = holdup->other;
+      findings_.Add(own);
     }
   });
+}
+
+// A call has waited for the longest of its transfers.
+CallWait RankWaits::TakeFindings(const RankCall& call) {
+  const auto weight = [](const Finding& e) {
+    return std::tuple(e.wait, e.is_notable, e.awaited_rank);
+  };
+  CallWait own{call};
+  Finding longest = *findings_.Front();
+  for (; const Finding* next = findings_.Front(); findings_.Pop()) {
+    if (next->order != call.order) break;
+    if (weight(*next) > weight(longest)) longest = *next;
+    if (next->is_late && !std::exchange(own.is_late, true)) own.waiting = next->other;
+    own.is_unmatched |= next->is_unmatched;
+    if (next->is_peer_unseen && !own.unseen_peer) own.unseen_peer = next->other.peer;
+  }
+  own.wait = longest.wait;
+  own.awaited_rank = longest.awaited_rank;
+  own.is_notable = longest.is_notable;
+  own.awaited = longest.other;
+  own.awaited_key = longest.key;
+  // The common clock may run a little faster than the call's own.
+  own.wait = std::min<uint64_t>(own.wait, call.call.end - WaitsFrom(call));
+  return own;
 }
 
 void RankWaits::End() {
@@ -315,50 +344,34 @@ void RankWaits::End() {
   sides_.Clear();
   MatchHoldups();
   loops_.Finish();
+  findings_.Sort();
+  calls_.Drain([&](const RankCall& call) {
+    const Finding* next = findings_.Front();
+    if (next != nullptr && next->order == call.order) waits_.Add(TakeFindings(call));
+  });
+  findings_.Clear();
   waits_.Sort();
 }
 
 void RankWaits::ForEach(const std::function<void(const CallWait&)>& visit,
                         const VisitPolls& visit_polls) const {
   PollLoops::Reader loops(loops_);
-  const auto weight = [](const CallWait& e) {
-    return std::tuple(e.wait, e.is_notable, e.awaited_rank);
-  };
-  for (auto reader = waits_.Read(); reader.Front() != nullptr;) {
-    CallWait longest = *reader.Front();
-    std::optional<CallWait> late, unmatched;
-    for (; const CallWait* next = reader.Front(); reader.Pop()) {
-      if (next->order != longest.order) break;
-      if (weight(*next) > weight(longest)) longest = *next;
-      if (next->is_late && !late) late = *next;
-      if (next->is_unmatched && !(unmatched && unmatched->unseen_peer)) unmatched = *next;
-    }
-    if (unmatched) {
-      longest.is_unmatched = true;
-      longest.unseen_peer = unmatched->unseen_peer;
-    }
-    if (late) {
-      longest.is_late = true;
-      longest.waiting = late->waiting;
-    }
-    const Call& call = longest.call;
-    // The common clock may run a little faster than the call's own.
-    const RunTime until = std::min(WaitsFrom(longest) + longest.wait, call.end);
-    longest.wait = std::max<int64_t>(until - call.Start(), 0);
-    if (WaitsFrom(longest) < call.Start()) {
-      longest.called_at = loops
-                              .Take(longest.order, until,
-                                    [&](const PolledWait& polled) {
-                                      longest.in_polls += polled.inside;
-                                      longest.between_polls += polled.between;
-                                      if (visit_polls) visit_polls(longest, polled);
-                                    })
-                              .value_or(call.Start());
-      longest.wait += longest.in_polls + longest.between_polls;
-      if (longest.wait == 0) longest.is_notable = false;
-    }
-    visit(longest);
-  }
+  waits_.ForEach([&](const CallWait& kept) {
+    const RunTime start = kept.call.Start();
+    if (WaitsFrom(kept) == start) return visit(kept);
+    CallWait own = kept;
+    const RunTime until = WaitsFrom(kept) + kept.wait;
+    own.wait = std::max<int64_t>(until - start, 0);
+    const auto add_polls = [&](const PolledWait& polled) {
+      own.in_polls += polled.inside;
+      own.between_polls += polled.between;
+      if (visit_polls) visit_polls(own, polled);
+    };
+    own.called_at = loops.Take(own.order, until, add_polls).value_or(start);
+    own.wait += own.in_polls + own.between_polls;
+    if (own.wait == 0) own.is_notable = false;
+    visit(own);
+  });
 }
 
 }  // namespace gpuprof

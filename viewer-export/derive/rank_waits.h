@@ -29,14 +29,14 @@ namespace gpuprof {
 struct Counterpart {
   std::optional<Rank> peer;  // Of a message.
   uint32_t members = 0;      // Of a collective.
+  bool are_members_inferred = false;
   // The order of the thread's previous call that kept the two in step. Its waits since then have
   // set it back.
   uint64_t in_step = 0;
-  bool are_members_inferred = false;
 };
 
-// A call, and what it had to do with the timing of other ranks.
-struct CallWait {
+// A call that communicates, as far as its own trace tells.
+struct RankCall {
   Call call;
   uint64_t order;                       // In the trace.
   RunTime called_at;                    // Or when the thread began to do nothing but poll for it.
@@ -44,6 +44,11 @@ struct CallWait {
   // When its thread last came back from a call that could wait. The time since then made it early
   // or late.
   std::optional<RunTime> free_since;
+  uint32_t key = 0;  // For KeyAt.
+};
+
+// What a call had to do with the timing of other ranks.
+struct CallWait : RankCall {
   uint64_t wait = 0;
   std::optional<Rank> awaited_rank;  // The one that came last.
   bool is_notable = false;           // The awaited rank was late by more than jitter.
@@ -54,13 +59,11 @@ struct CallWait {
 
   Counterpart awaited{}, waiting{};          // Whom it waited for, and whom it was late for.
   uint64_t in_polls = 0, between_polls = 0;  // The parts of `wait` that came before the call.
-  uint32_t key = 0,
-           awaited_key = 0;  // For KeyAt: of the call, and of the transfer that it awaited.
+  uint32_t awaited_key = 0;                  // For KeyAt: of the transfer that it awaited.
 
   uint64_t WaitInCall() const { return wait - in_polls - between_polls; }
   uint64_t Unexplained() const { return is_unmatched ? call.end - call.Start() - WaitInCall() : 0; }
   uint64_t InferredWait() const { return awaited.are_members_inferred ? wait : 0; }
-  bool operator<(const CallWait& other) const { return order < other.order; }
 };
 
 inline std::optional<StackId> LaunchStackOf(const Communication& communication) {
@@ -89,18 +92,39 @@ class RankWaits final : public TraceFact {
   void ForgetTrace() override;
 
  private:
+  // What one transfer adds to the CallWait of its call. `wait` counts from WaitsFrom.
+  struct Finding {
+    uint64_t order;
+    Counterpart other{};
+    uint32_t key = 0;
+    bool is_notable = false, is_late = false, is_unmatched = false, is_peer_unseen = false;
+    uint64_t wait = 0;
+    std::optional<Rank> awaited_rank{};
+
+    bool operator<(const Finding& later) const { return order < later.order; }
+  };
+  struct CallTimes {
+    CommonTime since;  // As WaitsFrom.
+    CommonTime start, end;
+  };
   // The own side of a message. PeerCalls has the other.
   struct Side {
     MessageId message;
-    CallWait own;
-    bool arrives, waits;
+    CallTimes times;
+    uint64_t order, in_step;
+    uint32_t key;
+    bool is_inferred, arrives, waits;
     bool has_just_returned;  // From an absence, after it had started the message.
 
     bool operator<(const Side& other) const { return message < other.message; }
   };
-  struct ByThreadAndStart {
-    bool operator()(const CallWait& a, const CallWait& b) const {
-      return std::pair(a.call.tid, a.call.Start()) < std::pair(b.call.tid, b.call.Start());
+  struct MaybeHeldUp {
+    Tid tid;
+    RunTime start;
+    Finding finding;
+
+    bool operator<(const MaybeHeldUp& other) const {
+      return std::pair(tid, start) < std::pair(other.tid, other.start);
     }
   };
   // One transfer of a kernel of NCCL's.
@@ -137,18 +161,21 @@ class RankWaits final : public TraceFact {
 
   CommunicatorSizes::Size SizeOf(const Transfer& transfer) const;
   void AddInOrder(const Communication& communication);
-  void AddTransfer(CallWait own, const Transfer& transfer, const Thread& thread,
-                   const Presence::Approach& approach);
-  void AddUnmatched(CallWait own);
+  void AddTransfer(const RankCall& own, const CallTimes& times, const Transfer& transfer,
+                   const Thread& thread, const Presence::Approach& approach);
   uint32_t IndexOf(const TransferKey& key);
   void AddKernels();
-  void AddCollective(CallWait own, const Transfer& collective, bool has_just_returned);
-  void CompareArrivals(CallWait& own, const Transfer& collective, const Arrivals& all) const;
-  void CompareAbsence(CallWait& own, const Arrivals& all, bool has_just_returned) const;
+  void AddCollective(Finding own, const CallTimes& times, const Transfer& collective,
+                     bool has_just_returned);
+  void CompareArrivals(Finding& own, const CallTimes& times, const Transfer& collective,
+                       const Arrivals& all) const;
+  void CompareAbsence(Finding& own, const CallTimes& times, const Arrivals& all,
+                      bool has_just_returned) const;
   void MatchMessages();
   void MatchHoldups();
   void AddMessage(const Side& side, const PeerCall* arrival, const PeerCall* wait,
                   const Absence& absence);
+  CallWait TakeFindings(const RankCall& call);
 
   const Job& job_;
   const Trace* trace_ = nullptr;
@@ -162,10 +189,11 @@ class RankWaits final : public TraceFact {
   uint64_t count_ = 0, kernel_count_ = 0;
   Sorter<KernelPart> kernel_parts_;
   Sorter<Side> sides_;
-  Sorter<CallWait, ByThreadAndStart> may_be_held_up_;
-  // A call may be here once for each of its transfers. Its `called_at` is when its loop of polls
-  // began, if it has one, and its `wait` counts from then.
-  Sorter<CallWait> waits_;
+  Sorter<MaybeHeldUp> may_be_held_up_;
+  // `called_at` is when a call's loop of polls began, if it has one.
+  Sequence<RankCall> calls_;
+  Sorter<Finding> findings_;
+  Sequence<CallWait> waits_;  // At End, it takes the place of those two.
 };
 
 }  // namespace gpuprof

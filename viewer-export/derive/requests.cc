@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "viewer-export/base/error.h"
-#include "viewer-export/base/sorter.h"
 
 namespace gpuprof {
 namespace {
@@ -162,7 +161,7 @@ std::pair<Name, bool> Requests::Choose() const {
 }
 
 void Requests::End() {
-  trace_.instances.Finish();
+  trace_.instances.Sort();
   const auto [name, is_service] = Choose();
   if (name.Empty()) return;
   trace_.chosen = name;

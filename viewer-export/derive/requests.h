@@ -5,6 +5,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "viewer-export/base/sorter.h"
 #include "viewer-export/base/tape.h"
 #include "viewer-export/derive/range_names.h"
 
@@ -81,7 +82,7 @@ class Requests final : public Fact {
     bool is_in_flight = false;  // It is a task's among others, or is started with a payload.
   };
   struct TraceState {
-    Tape<Instance> instances;
+    Sequence<Instance> instances;
     std::vector<Candidate> candidates;                // By the label's index.
     std::unordered_map<Tid, uint64_t> network_waits;  // How many each thread had.
     bool calls_mpi = false;

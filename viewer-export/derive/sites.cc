@@ -26,27 +26,29 @@ const Place& Sites::Of(const Subject& subject) {
 const Place& Sites::Of(const Label* call, StackId stack) {
   const uint64_t label = call != nullptr ? uint64_t{call->index} + 1 : 0;
   const uint64_t key = label << 32 | Raw(stack);
-  auto& [recent_key, recent] = recent_[(label * 17 + Raw(stack)) % recent_.size()];
-  if (recent != nullptr && recent_key == key) return *recent;
-  const auto [found, is_new] = places_.try_emplace(key);
-  if (is_new) {
-    const Stack frames = call != nullptr ? stacks_->OfCall(stack, *call) : stacks_->OfSample(stack);
-    const size_t own_frames = call != nullptr ? 1 : 0;  // A call is not its own site.
-    found->second.site = SiteOf(frames, own_frames);
-    if (stack_depth_ != 0) found->second.stack = UserFrames(frames, stack_depth_, own_frames);
-    for (size_t i = frames.size() - own_frames; i-- > 0;) {
-      found->second.module = ModuleOf(frames[i]);
-      // MPI's bindings for Fortran only pass the call on.
-      if (call == nullptr || !IsBindingOfMpi(found->second.module.View())) break;
-    }
+  return *recent_.Get(label * 17 + Raw(stack), key, [&] {
+    const auto [found, is_new] = places_.try_emplace(key);
+    if (is_new) found->second = Describe(call, stack);
+    return &found->second;
+  });
+}
+
+Place Sites::Describe(const Label* call, StackId stack) const {
+  const Stack frames = call != nullptr ? stacks_->OfCall(stack, *call) : stacks_->OfSample(stack);
+  const size_t own_frames = call != nullptr ? 1 : 0;  // A call is not its own site.
+  Place place{SiteOf(frames, own_frames)};
+  if (stack_depth_ != 0) place.stack = UserFrames(frames, stack_depth_, own_frames);
+  for (size_t i = frames.size() - own_frames; i-- > 0;) {
+    place.module = ModuleOf(frames[i]);
+    // MPI's bindings for Fortran only pass the call on.
+    if (call == nullptr || !IsBindingOfMpi(place.module.View())) break;
   }
-  recent_key = key;
-  return *(recent = &found->second);
+  return place;
 }
 
 void Sites::ForgetTrace() {
   places_ = decltype(places_)();
-  recent_ = {};
+  recent_.Clear();
 }
 
 }  // namespace gpuprof

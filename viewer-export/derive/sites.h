@@ -1,10 +1,10 @@
 // The place in the code that each event of a trace is charged to.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <unordered_map>
 
+#include "viewer-export/base/recent.h"
 #include "viewer-export/derive/facts.h"
 
 namespace gpuprof {
@@ -61,13 +61,15 @@ class Sites final : public TraceFact {
   void ForgetTrace() override;
 
  private:
+  Place Describe(const Label* call, StackId stack) const;
+
   size_t stack_depth_;
   const Place nowhere_{};
   const Place no_launch_{{Name(kNoLaunchFrame), Name(kNoLaunchFrame), 0, true},
                          stack_depth_ == 0 ? Name() : Name(kNoLaunchFrame)};
   StackNames* stacks_ = nullptr;
   std::unordered_map<uint64_t, Place> places_;
-  std::array<std::pair<uint64_t, const Place*>, 256> recent_{};  // Quicker to search.
+  Recent<uint64_t, const Place*> recent_;
 };
 
 }  // namespace gpuprof

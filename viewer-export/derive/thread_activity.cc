@@ -37,7 +37,10 @@ void ThreadActivity::OnSample(const Sample& sample) {
 
 void ThreadActivity::End() {
   if (is_demanded_) {
-    states_.ForEachOffCpu([&](const Moment& moment) {
+    states_.Moments().ForEach([&](const Moment& moment) {
+      // A recorded call is the thread's place even where that had a CPU in it.
+      const bool is_os_call = moment.call != nullptr && moment.call->IsWait();
+      if (!is_os_call && moment.state != State::kRunnable) return;
       // The CPU time in a call would only split its row.
       const State state = moment.state == State::kKernel ? StateOfWait(*moment.call) : moment.state;
       spans_.Add({moment.start, moment.end, 0, moment.call, moment.tid, moment.stack,
@@ -75,7 +78,7 @@ void ThreadActivity::Playback::OpenThrough(Tid tid, RunTime time) {
   }
 }
 
-Activity ThreadActivity::Playback::Next(Tid tid, RunTime start, RunTime limit) {
+[[gnu::flatten]] Activity ThreadActivity::Playback::Next(Tid tid, RunTime start, RunTime limit) {
   OpenThrough(tid, start);
   const Span* next = spans_.Front();
   if (next != nullptr && next->tid != tid) next = nullptr;

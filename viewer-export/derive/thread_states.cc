@@ -22,7 +22,7 @@ void ThreadStates::OnCall(const Call& call) {
   drives_others_ = true;
   Moment moment{call.Start(), call.end, call.tid, state, call.stack, call.label};
   moment.task = call.task;
-  Add({moment, Kind::kCall});
+  items_.Add({moment, Kind::kCall});
 }
 
 // For NCCL, the times are those of a kernel.
@@ -35,9 +35,9 @@ void ThreadStates::OnWait(const Wait& wait) {
   Moment moment{wait.Start(), wait.end,   wait.tid, StateOfWait(*wait.label),
                 wait.stack,   wait.label, 1,        wait.waker};
   moment.task = wait.task;
-  Add({.moment = moment, .kind = Kind::kWait, .cpu = wait.cpu, .rest = wait.folded});
+  items_.Add({.moment = moment, .kind = Kind::kWait, .cpu = wait.cpu, .rest = wait.folded});
   moment.start = moment.end;
-  if (wait.off_cpu) Add({moment, Kind::kReading, true, *wait.off_cpu});
+  if (wait.off_cpu) items_.Add({moment, Kind::kReading, true, *wait.off_cpu});
   Thread& thread = threads_[wait.tid];
   thread.is_seen = true;
   // GNU's runtime sleeps where no hook sees it.
@@ -51,8 +51,8 @@ void ThreadStates::OnSample(const Sample& sample) {
       sample.state == State::kKernel || sample.state == State::kGc ? sample.state : State::kNone;
   Moment moment{sample.time, sample.time, sample.tid, state, sample.stack};
   moment.task = sample.task;
-  Add({moment, Kind::kSample, sample.off_cpu.has_value(), sample.off_cpu.value_or(OffCpu{}),
-       sample.sampled, sample.unsampled});
+  items_.Add({moment, Kind::kSample, sample.off_cpu.has_value(), sample.off_cpu.value_or(OffCpu{}),
+              sample.sampled, sample.unsampled});
   Thread& thread = threads_[sample.tid];
   thread.is_seen = true;
   thread.cpu += sample.sampled + sample.unsampled;
@@ -61,7 +61,7 @@ void ThreadStates::OnSample(const Sample& sample) {
 
 void ThreadStates::OnThreadStart(const ThreadStart& start) {
   if (!is_demanded_) return;
-  Add({{start.time, start.time, start.tid}, Kind::kStart});
+  items_.Add({{start.time, start.time, start.tid}, Kind::kStart});
   Thread& thread = threads_[start.tid];
   thread.creator = start.creator;
   thread.has_start = true;
@@ -69,7 +69,7 @@ void ThreadStates::OnThreadStart(const ThreadStart& start) {
 
 void ThreadStates::OnThreadEnd(Tid tid, RunTime time) {
   if (!is_demanded_) return;
-  Add({{time, time, tid}, Kind::kEnd});
+  items_.Add({{time, time, tid}, Kind::kEnd});
   threads_[tid].has_ended = true;
 }
 
@@ -84,9 +84,9 @@ void ThreadStates::End() {
 void ThreadStates::ForgetTrace() {
   is_demanded_ = threads_explain_waits_ = drives_others_ = false;
   items_.Clear();
+  moments_.reset();
   threads_ = {};
-  traits_ = {};
-  known_traits_ = {};
+  traits_.clear();
 }
 
 // A worker process is a copy of its parent, or has a name from Python's multiprocessing. One that
@@ -115,14 +115,14 @@ size_t ThreadStates::Leaders() const {
 }
 
 // Follows one thread, from its start to its end.
-void ThreadStates::Sweep(Sorter<Item>::Reader& items,
-                         const std::function<void(const Moment&)>& visit) const {
+void ThreadStates::Sweep(Sorter<Item>::Reader& items, Sequence<Moment>& moments) const {
   const Item first = *items.Front();
   const Tid tid = first.moment.tid;
   const bool has_start = first.kind == Kind::kStart;
   const Window recorded = context_->recorded;
   RunTime now = recorded.Clamp(first.moment.start - (first.kind == Kind::kSample ? first.cpu : 0));
-  StateSweep sweep(tid, now, threads_.at(tid).has_start, visit);
+  StateSweep sweep(tid, now, threads_.at(tid).has_start,
+                   [&](const Moment& moment) { moments.Add(moment); });
   std::span<const Captures::Span> captures = context_->captures->From(now);
   sweep.Skip(now, captures.empty() ? RunTime::kForEver : captures[0].begin);
   const auto reach = [&](RunTime time) {
@@ -158,28 +158,20 @@ void ThreadStates::Sweep(Sorter<Item>::Reader& items,
   sweep.Finish(now);
 }
 
-void ThreadStates::SweepAll(const std::function<void(const Moment&, const Thread&)>& visit) const {
+const Sequence<Moment>& ThreadStates::Moments() {
   Invariant(is_demanded_, "the states of threads are demanded before they are read");
-  for (Sorter<Item>::Reader items = items_.Read(); items.Front() != nullptr;) {
+  if (moments_) return *moments_;
+  Sequence<Moment>& moments = moments_.emplace();
+  for (auto items = std::exchange(items_, {}).Read(); items.Front() != nullptr;) {
     const auto thread = threads_.find(items.Front()->moment.tid);
     if (thread == threads_.end() || !thread->second.is_seen || items.Front()->kind == Kind::kEnd) {
       items.Pop();
     } else {
-      Sweep(items, [&](const Moment& moment) { visit(moment, thread->second); });
+      Sweep(items, moments);
     }
   }
-}
-
-void ThreadStates::ForEach(const std::function<void(const ThreadMoment&)>& visit) {
-  SweepAll([&](const Moment& moment, const Thread& own) { visit(Describe(moment, own)); });
-}
-
-void ThreadStates::ForEachOffCpu(const std::function<void(const Moment&)>& visit) const {
-  SweepAll([&](const Moment& moment, const Thread& /*thread*/) {
-    // A recorded call is the thread's place even where that had a CPU in it.
-    const bool is_os_call = moment.call != nullptr && moment.call->IsWait();
-    if (is_os_call || moment.state == State::kRunnable) visit(moment);
-  });
+  moments.Sort();
+  return moments;
 }
 
 Stack ThreadStates::FramesOf(const Moment& moment) const {
@@ -190,12 +182,9 @@ Stack ThreadStates::FramesOf(const Moment& moment) const {
 
 const StackTraits& ThreadStates::TraitsOf(StackId stack) {
   if (Raw(stack) >= traits_.size()) traits_.resize(Raw(stack) + 1);
-  uint32_t& index = traits_[Raw(stack)];
-  if (index == 0) {
-    known_traits_.push_back(TraitsOfStack(context_->stacks, stack));
-    index = known_traits_.size();
-  }
-  return known_traits_[index - 1];
+  std::unique_ptr<StackTraits>& traits = traits_[Raw(stack)];
+  if (!traits) traits = std::make_unique<StackTraits>(TraitsOfStack(context_->stacks, stack));
+  return *traits;
 }
 
 ThreadMoment ThreadStates::Describe(const Moment& moment, const Thread& thread) {

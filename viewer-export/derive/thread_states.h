@@ -2,8 +2,8 @@
 // waits and calls are sorted along each thread, and a StateSweep follows them.
 #pragma once
 
-#include <deque>
-#include <functional>
+#include <memory>
+#include <optional>
 #include <unordered_map>
 
 #include "viewer-export/base/sorter.h"
@@ -43,9 +43,17 @@ class ThreadStates final : public TraceFact {
 
   // The rest is for End. The moments of a thread come together and in order, and add up to its
   // recorded life. A thread with neither samples nor waits has none.
-  void ForEach(const std::function<void(const ThreadMoment&)>& visit);
-  // Only those in an OS call, blocked or runnable, which needs no names for their stacks.
-  void ForEachOffCpu(const std::function<void(const Moment&)>& visit) const;
+  template <typename Visit>
+  void ForEach(Visit visit) {
+    const Thread* thread = nullptr;
+    Tid tid{};
+    Moments().ForEach([&](const Moment& moment) {
+      if (thread == nullptr || moment.tid != tid) thread = &threads_.at(tid = moment.tid);
+      visit(Describe(moment, *thread));
+    });
+  }
+  // As they are before their stacks are looked at, which takes names.
+  const Sequence<Moment>& Moments();
   size_t Leaders() const;
   Role RoleOf(Tid tid) const {
     const auto found = threads_.find(tid);
@@ -92,12 +100,8 @@ class ThreadStates final : public TraceFact {
     bool IsInVerdict() const { return leads && is_seen && has_start; }
   };
 
-  void Add(const Item& item) {
-    if (is_demanded_) items_.Add(item);
-  }
   void ChooseLeaders();
-  void Sweep(Sorter<Item>::Reader& items, const std::function<void(const Moment&)>& visit) const;
-  void SweepAll(const std::function<void(const Moment&, const Thread&)>& visit) const;
+  void Sweep(Sorter<Item>::Reader& items, Sequence<Moment>& moments) const;
   ThreadMoment Describe(const Moment& moment, const Thread& thread);
 
   const Job& job_;
@@ -106,9 +110,9 @@ class ThreadStates final : public TraceFact {
   bool drives_others_ = false;  // The process waits for a GPU or for other ranks.
   Tid busiest_{};
   Sorter<Item> items_;
+  std::optional<Sequence<Moment>> moments_;  // They take the place of the items.
   std::unordered_map<Tid, Thread> threads_;
-  std::vector<uint32_t> traits_;  // By StackId: 0, or a place in the next, from 1.
-  std::deque<StackTraits> known_traits_;
+  std::vector<std::unique_ptr<StackTraits>> traits_;  // By StackId.
 };
 
 }  // namespace gpuprof

@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <array>
-
+#include "viewer-export/base/recent.h"
 #include "viewer-export/derive/step_times.h"
 
 namespace gpuprof {
@@ -119,13 +118,12 @@ Name WallTime::DescribeThread(Tid tid) const {
 void WallTime::End() {
   const Process& process = context_->trace.process;
   is_errand_ = IsErrand(context_->trace, job_.share);
-  // A loop has the same few moments again and again, and a key is slow to make.
   const auto inputs_of_key = [&](const ThreadMoment& moment) {
     return std::tuple(moment.tid, moment.state, moment.stack, moment.call, moment.is_unsampled,
                       moment.is_parked, grouping_.StepAt(moment.start),
                       grouping_.RangeAt(moment.tid, moment.task, moment.start));
   };
-  std::array<std::pair<decltype(inputs_of_key({})), uint32_t>, 1024> recent{};
+  Recent<decltype(inputs_of_key({})), uint32_t, 1024> recent;
   std::optional<Tid> described;
   struct UntoldWait {
     uint32_t row;
@@ -137,10 +135,8 @@ void WallTime::End() {
     if (wait && listener_) listener_(rows_[wait->row].key.row, wait->time, wait->last.waits);
   };
   const auto add = [&](const ThreadMoment& moment) {
-    auto& [inputs, number] = recent[(31 * Raw(moment.stack) + Raw(moment.state)) % recent.size()];
-    if (std::exchange(inputs, inputs_of_key(moment)) != inputs_of_key(moment)) {
-      number = RowOf(KeyOf(moment));
-    }
+    const uint32_t number = recent.Get(31 * Raw(moment.stack) + Raw(moment.state),
+                                       inputs_of_key(moment), [&] { return RowOf(KeyOf(moment)); });
     WallRow& row = rows_[number];
     row.time += moment.Duration();
     if (IsBlocked(moment.state)) {

@@ -15,6 +15,7 @@
 #include <memory>
 #include <string_view>
 
+#include "viewer-export/base/spill_buffer.h"
 #include "viewer-export/base/team.h"
 #include "viewer-export/job/job_gpus.h"
 #include "viewer-export/job/matching.h"
@@ -61,7 +62,7 @@ struct JobRequest {
       watch = [](auto /*doing*/, auto /*bytes*/, const auto& pass) { pass(); };
 };
 
-// It is the same in all members of a team, but for `share`.
+// It is the same in all members of a team, but for `share` and `store`.
 struct Job {
   Job() = default;
   Job(Job&&) = default;  // A copy's `share` would lie in the original.
@@ -76,6 +77,8 @@ struct Job {
   std::unique_ptr<JobGpus> gpus;          // Null without that pass.
   std::shared_ptr<const JobSteps> steps;  // Null without that pass.
   Notes notes;                            // Those that hold for the whole run.
+  // For what facts keep of each trace until all are read, so that merging need not copy it.
+  std::shared_ptr<SpillBuffer> store = std::make_shared<SpillBuffer>(1 << 20);
 };
 
 // `notes` are those from opening the run.

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "viewer-export/base/counters.h"
+#include "viewer-export/base/recent.h"
 #include "viewer-export/model/thread_state.h"
 
 namespace gpuprof {
@@ -82,16 +83,14 @@ class StepFinder::Thread {
       }
     };
   };
-  struct Recent {
-    const Label* label;
-    StackId stack;
-    size_t id;
-  };
 
   size_t IdOf(const Item& item) {
+    return recent_.Get(item.label->index * 17 + Raw(item.stack), {item.label, item.stack},
+                       [&] { return FindId(item); });
+  }
+
+  size_t FindId(const Item& item) {
     const Label& label = *item.label;
-    Recent& recent = recent_[(label.index * 17 + Raw(item.stack)) % recent_.size()];
-    if (recent.label == &label && recent.stack == item.stack) return recent.id;
     const Key key = !finder_.step_name_.empty()
                         ? Key{Name(finder_.step_name_)}
                         : Key{IsProfilerStep(label.name) ? WithoutNumbers(label.name)
@@ -103,7 +102,7 @@ class StepFinder::Thread {
       found = ids_.emplace(key, all_.size()).first;
       all_.push_back({key.name, item.kind});
     }
-    return (recent = {&label, item.stack, found->second}).id;
+    return found->second;
   }
 
   void ForEach(Reader& items, const auto& visit) {
@@ -178,7 +177,7 @@ class StepFinder::Thread {
   Tid tid_;
   std::vector<Recurrence> all_;  // In the order of their first items.
   std::unordered_map<Key, size_t, Key::Hash> ids_;
-  std::array<Recent, 256> recent_{};  // Quicker to search.
+  Recent<std::pair<const Label*, StackId>, size_t> recent_;
 };
 
 // PyTorch's autograd thread has a pattern too, but the main thread's holds it.

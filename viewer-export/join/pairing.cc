@@ -29,7 +29,7 @@ bool BeginsRange(Kind kind) {
 
 }  // namespace
 
-void Pairing::Add(const Event& event) {
+[[gnu::flatten]] void Pairing::Add(const Event& event) {
   if (event.Has(Field::kCount) && BeginsRange(event.kind)) [[unlikely]] {
     return AddHeld(event);
   }
@@ -62,7 +62,7 @@ void Pairing::Add(const Event& event) {
     case Kind::kTransferStart:
     case Kind::kTransferEnd:
       if (!thread.calls.empty() && thread.calls.back().label->api == format::Api::kMpi) {
-        thread.transfers.push_back(Transfer::Of(event));
+        thread.transfers.emplace_back().Read(event);
         ++stacked_;
       }
       break;
@@ -92,7 +92,7 @@ void Pairing::Add(const Event& event) {
 }
 
 // A held range began between captures, and counts from the next one.
-void Pairing::AddHeld(const Event& event) {
+[[gnu::noinline]] void Pairing::AddHeld(const Event& event) {
   Event plain = event;
   plain.fields &= ~format::Bit(Field::kCount);
   plain.time = std::min(event.time, captures_.BeginOf(event.Get(Field::kCount)));
@@ -183,7 +183,7 @@ void Pairing::Advance(Thread& thread, RunTime time) {
   Charge(thread, time);
 }
 
-void Pairing::CrossEdges(Thread& thread, RunTime time) {
+[[gnu::noinline]] void Pairing::CrossEdges(Thread& thread, RunTime time) {
   const size_t open = thread.ranges.size() + operators_.Depth(thread.now.thread);
   const size_t cuts = open * (captures_.Overlapping(thread.now.time, time).size() + 1);
   if (open == 0 || !cutter_.MayCut(cuts)) return SkipEdges(thread, time);
@@ -264,7 +264,7 @@ void Pairing::ChargeRanges(Thread& thread, int64_t time) {
 }
 
 // Under emit_nvtx a block comes as a range too, just before or just after this.
-void Pairing::BeginOperator(Thread& thread, const Event& event) {
+[[gnu::noinline]] void Pairing::BeginOperator(Thread& thread, const Event& event) {
   const Label& label = *event.label;
   const bool was_emitted = !thread.ranges.empty() &&
                            thread.ranges.back().annotation.Has(Field::kOpId) &&
@@ -287,7 +287,7 @@ void Pairing::Push(Thread& thread, const Event& event) {
   thread.domains[event.label->domain].push_back(std::prev(thread.ranges.end()));
 }
 
-void Pairing::SeparateTasks(Thread& thread) {
+[[gnu::noinline]] void Pairing::SeparateTasks(Thread& thread) {
   thread.has_concurrency = true;
   const auto is_in_task = [](const OpenRange& r) { return r.annotation.task != Task::kNone; };
   for (auto& [domain, stack] : thread.domains) {
@@ -299,7 +299,7 @@ void Pairing::SeparateTasks(Thread& thread) {
   thread.ranges.remove_if(is_in_task);
 }
 
-bool Pairing::PopConcurrent(Thread& thread, Name domain, Task task, bool open) {
+[[gnu::noinline]] bool Pairing::PopConcurrent(Thread& thread, Name domain, Task task, bool open) {
   const auto found = thread.tasks.find(task);
   if (found == thread.tasks.end()) return false;
   std::vector<OpenRange>& stack = found->second;
@@ -363,7 +363,7 @@ void Pairing::Pop(Thread& thread, Name domain, Task task) {
   --stacked_;
 }
 
-void Pairing::Start(Thread& thread, Position first, const Event& event) {
+[[gnu::noinline]] void Pairing::Start(Thread& thread, Position first, const Event& event) {
   const OpenRange range{AnnotationOf(event), first, 0, thread.calls_begun, ParentTaskOf(event)};
   const uint64_t id = event.Get(Field::kId);
   if (const auto end = early_ends_.extract(id)) {
@@ -381,7 +381,7 @@ void Pairing::Start(Thread& thread, Position first, const Event& event) {
   }
 }
 
-void Pairing::End(const Thread& thread, uint64_t id) {
+[[gnu::noinline]] void Pairing::End(const Thread& thread, uint64_t id) {
   const auto found = started_.extract(id);
   if (!found) {
     if (!early_ends_.try_emplace(id, thread.now.time, thread.tid).second) ++unpaired_.ends;
@@ -396,12 +396,15 @@ void Pairing::End(const Thread& thread, uint64_t id) {
 }
 
 void Pairing::BeginCall(Thread& thread, const Event& event) {
-  thread.calls.push_back({.label = event.label,
-                          .correlation = event.Get<CorrelationId>(Field::kId),
-                          .begin = thread.now,
-                          .tid = thread.tid,
-                          .stack = event.Stack(),
-                          .task = event.Get<Task>(Field::kTask)});
+  Call& call = thread.calls.emplace_back();
+  call.label = event.label;
+  call.correlation = event.Get<CorrelationId>(Field::kId);
+  call.begin.thread = thread.now.thread;
+  call.begin.time = thread.now.time;
+  call.begin.order = thread.now.order;
+  call.tid = thread.tid;
+  call.stack = event.Stack();
+  call.task = event.Get<Task>(Field::kTask);
   ++thread.calls_begun;
   ++stacked_;
 }
@@ -427,7 +430,7 @@ void Pairing::EndCall(Thread& thread, uint32_t result, bool open) {
   --stacked_;
 }
 
-void Pairing::EndThread(Thread& thread) {
+[[gnu::noinline]] void Pairing::EndThread(Thread& thread) {
   auto ended = threads_.extract(thread.tid);
   recent_ = nullptr;
   if (thread.ranges.empty() && thread.calls.empty() && thread.tasks.empty()) return;
@@ -463,7 +466,7 @@ void Pairing::Deliver(const OpenRange& range, Tid tid, Position last, bool nests
   });
 }
 
-uint64_t Pairing::Abandon(Thread& thread) {
+[[gnu::noinline]] uint64_t Pairing::Abandon(Thread& thread) {
   size_t count = thread.ranges.size() + thread.calls.size();
   for (const auto& [task, stack] : thread.tasks) count += stack.size();
   if (count == 0) return 0;
@@ -479,7 +482,7 @@ uint64_t Pairing::Abandon(Thread& thread) {
   return count;
 }
 
-void Pairing::EnforceLimit() {
+[[gnu::noinline]] void Pairing::EnforceLimit() {
   for (auto& [tid, thread] : threads_) unpaired_.over_limit += Abandon(thread);
   for (Thread& thread : ended_threads_) unpaired_.over_limit += Abandon(thread);
   ended_threads_.clear();

@@ -32,7 +32,9 @@ struct ClockFit {
     const Knot& before = after[-1];
     if (after == knots.end()) return before.correction;
     const double share = static_cast<double>(time - before.time) / (after->time - before.time);
-    return before.correction + std::llround(share * (after->correction - before.correction));
+    const double change = share * (after->correction - before.correction);
+    // It rounds as std::llround does, without that call for every time.
+    return before.correction + static_cast<int64_t>(change + std::copysign(0.5, change));
   }
 };
 

@@ -25,14 +25,20 @@ struct Transfer {
   // Of one that a graph replays. Its call has the stack that captured it.
   std::optional<StackId> launch_stack{};
 
-  static Transfer Of(const Event& event) {
+  // Fills an empty one where it lies, which is quicker than copying what Of returns.
+  void Read(const Event& event) {
     using format::Field;
-    return {event.label,
-            event.Find(Field::kSeq),
-            event.Find<Rank>(Field::kPeer),
-            event.Find<uint32_t>(Field::kPayload),
-            event.Get(Field::kBytes),
-            event.kind == format::Kind::kTransferStart};
+    label = event.label;
+    if (event.Has(Field::kSeq)) number = event.Get(Field::kSeq);
+    if (event.Has(Field::kPeer)) peer = event.Get<Rank>(Field::kPeer);
+    if (event.Has(Field::kPayload)) tag = event.Get<uint32_t>(Field::kPayload);
+    bytes = event.Get(Field::kBytes);
+    starts = event.kind == format::Kind::kTransferStart;
+  }
+  static Transfer Of(const Event& event) {
+    Transfer transfer{};
+    transfer.Read(event);
+    return transfer;
   }
 
   bool Is(Type type) const { return label->transfer == type; }

@@ -45,9 +45,7 @@ CostId CostFinder::Find(const Question& question) {
                       7 * index_of(question.call) + 11 * index_of(question.operation) +
                       257 * Raw(question.form) + 59 * Raw(question.state) +
                       383 * question.targets.value_or(0);
-  auto& [asked, id] = recent_[hash % recent_.size()];
-  if (std::exchange(asked, question) != question) id = costs_.Intern(Describe(question));
-  return id;
+  return recent_.Get(hash, question, [&] { return costs_.Intern(Describe(question)); });
 }
 
 Name CostFinder::NameOf(const Question& question, const Ranges& ranges) {

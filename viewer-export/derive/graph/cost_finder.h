@@ -6,6 +6,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "viewer-export/base/recent.h"
 #include "viewer-export/derive/graph/cost.h"
 #include "viewer-export/derive/graph/targets.h"
 #include "viewer-export/derive/range_names.h"
@@ -72,8 +73,7 @@ class CostFinder {
   std::map<std::tuple<Name, Name, Name, uint64_t>, Nesting> nesting_ids_;
   std::unordered_map<uint64_t, Nesting> inner_nestings_;  // By the outer one and the label.
   std::unordered_map<StackId, uint64_t> stack_targets_;
-  // A loop asks the same few questions again and again.
-  std::vector<std::pair<Question, CostId>> recent_{1024, {{PathKind::kUnknown}, 0}};
+  Recent<Question, CostId, 1024> recent_;
 };
 
 }  // namespace gpuprof

@@ -24,7 +24,8 @@ Pid TracedAncestor(Traces traces, const Process& process) {
   ancestors.insert(ancestors.begin(), process.parent_pid);
   for (const Pid pid : ancestors) {
     for (const Trace& other : traces) {
-      if (other.process.pid == pid && other.process.host == process.host) return pid;
+      const Process& its = other.process;
+      if (its.pid == pid && its.host == process.host && its.lineage == process.lineage) return pid;
     }
   }
   return {};
@@ -72,7 +73,8 @@ Dependencies::Dependencies(Facts& facts, const std::vector<Name>& targets)
       waits_(facts.Get<RankWaits>()),
       communication_kernels_(facts.Get<CommunicationKernels>()),
       gpus_(facts.Get<GpuIds>()),
-      targets_{targets} {}
+      targets_{targets},
+      graph_(job_.store) {}
 
 Dependencies::~Dependencies() = default;
 

@@ -18,8 +18,6 @@ void Graph::Add(GraphPart part, const CostTable& costs) {
 void Graph::Merge(Graph& other) {
   const std::vector<CostId> ids = costs_.Merge(other.costs_);
   for (GraphPart& part : std::exchange(other.parts_, {})) {
-    part.nodes.MoveTo(store_);
-    part.work.MoveTo(store_);
     Renumber(parts_.emplace_back(std::move(part)), ids);
   }
 }

@@ -46,6 +46,8 @@ struct GraphPart {
 
 class Graph {
  public:
+  explicit Graph(std::shared_ptr<SpillBuffer> store) : store_(std::move(store)) {}
+
   const std::shared_ptr<SpillBuffer>& Store() const { return store_; }
   // The part's tapes are in Store, and its costs have the ids of `costs`.
   void Add(GraphPart part, const CostTable& costs);
@@ -62,7 +64,7 @@ class Graph {
   bool HasGpuWork() const;
 
  private:
-  std::shared_ptr<SpillBuffer> store_ = std::make_shared<SpillBuffer>(Tape<Node>::kOwnMemory);
+  std::shared_ptr<SpillBuffer> store_;
   CostTable costs_;
   std::vector<GraphPart> parts_;
 };

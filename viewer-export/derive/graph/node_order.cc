@@ -58,11 +58,11 @@ class NodeOrder {
   void Fill(NodeBatch& batch);
 
  private:
-  // A part's nodes up to the one that has its next turn.
+  // The next nodes of a part. Those from `first` to `end` go with its next turn.
   struct Waiting {
+    uint32_t first = 0, end = 0, filled = 0;
+    std::array<Node, 64> nodes{};
     Tape<Node>::Reader reader;
-    uint32_t first = 0, end = 0;
-    std::array<Node, 32> nodes{};
   };
 
   NodeTurn ReadOn(uint32_t part);
@@ -82,24 +82,26 @@ NodeOrder::NodeOrder(const Graph& graph) : graph_(graph), earliest_(graph.Parts(
     for (const LaneInfo& lane : part.lanes) {
       if (!lane.is_stream) parts_[lane.thread].push_back(waiting_.size());
     }
-    waiting_.push_back({part.nodes.Read()});
+    waiting_.push_back({.reader = part.nodes.Read()});
   }
   for (uint32_t part = 0; part < waiting_.size(); ++part) earliest_.Set(part, ReadOn(part));
 }
 
 NodeTurn NodeOrder::ReadOn(uint32_t part) {
-  auto& [reader, first, end, nodes] = waiting_[part];
-  first = end = 0;
-  while (end < nodes.size() && reader.Front() != nullptr) {
-    const Node& node = nodes[end++] = *reader.Front();
-    reader.Pop();
-    if (node.ConcernsOtherProcesses()) break;
+  Waiting& own = waiting_[part];
+  if (own.end == own.filled) {
+    own.filled = own.reader.Take(own.nodes.data(), own.nodes.size());
+    own.end = 0;
   }
-  return end == 0 ? kNoMoreTurns : TurnOf(nodes[end - 1], part);
+  uint32_t end = own.first = own.end;
+  if (own.filled == 0) return kNoMoreTurns;
+  while (end + 1 < own.filled && !own.nodes[end].ConcernsOtherProcesses()) ++end;
+  own.end = end + 1;
+  return TurnOf(own.nodes[end], part);
 }
 
 void NodeOrder::TakeBefore(uint32_t part, NodeTurn turn, NodeBatch& batch) {
-  auto& [reader, first, end, nodes] = waiting_[part];
+  auto& [first, end, filled, nodes, reader] = waiting_[part];
   const uint32_t from = first;
   while (first < end && TurnOf(nodes[first], part) < turn) ++first;
   if (first != from) batch.Add(part, nodes.data() + from, nodes.data() + first);
@@ -113,13 +115,13 @@ const std::vector<uint32_t>* NodeOrder::PartsSeenBy(uint32_t part, const Node& n
 }
 
 void NodeOrder::Fill(NodeBatch& batch) {
-  constexpr size_t kNodesInBatch = 1 << 16;  // Enough to be worth a thread.
+  constexpr size_t kNodesInBatch = 1 << 17;  // Enough to be worth a thread.
   batch.nodes.clear();
   batch.runs.clear();
   while (earliest_.Get() != kNoMoreTurns && batch.nodes.size() < kNodesInBatch) {
     const NodeTurn turn = earliest_.Get();
     const auto part = static_cast<uint32_t>(turn);
-    const auto& [reader, first, end, nodes] = waiting_[part];
+    const auto& [first, end, filled, nodes, reader] = waiting_[part];
     if (const std::vector<uint32_t>* seen = PartsSeenBy(part, nodes[end - 1])) {
       for (const uint32_t other : *seen) TakeBefore(other, turn, batch);
     }
@@ -133,14 +135,14 @@ void NodeOrder::Fill(NodeBatch& batch) {
 void ForEachNode(const Graph& graph, const VisitNodes& visit) {
   NodeOrder order(graph);
   NodeBatch present, next;
+  SideTask reading;
   for (order.Fill(present); !present.nodes.empty(); std::swap(present, next)) {
-    ParallelFor(2, [&](size_t task) {
-      if (task == 1) return order.Fill(next);
-      const Node* first = present.nodes.data();
-      for (const auto& [part, count] : present.runs) {
-        visit(part, {std::exchange(first, first + count), count});
-      }
-    });
+    reading.Start([&] { order.Fill(next); });
+    const Node* first = present.nodes.data();
+    for (const auto& [part, count] : present.runs) {
+      visit(part, {std::exchange(first, first + count), count});
+    }
+    reading.Wait();
   }
 }
 

@@ -2,36 +2,44 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
-#include "viewer-export/derive/graph/node.h"
+#include "viewer-export/derive/graph/leg_log.h"
 
 namespace gpuprof {
 
 using ScenarioTimes = std::vector<double>;
 
-// The latest of some posts.
-struct Arrival {
+// Where a lane had got to.
+struct Reach {
   CommonTime time = CommonTime::kMin;
   LaneId lane = kNoLane;
+  LegId leg = LegId::kNone;  // That ends there.
+};
+
+// The latest of some posts.
+struct Arrival : Reach {
   bool is_inferred = false;
   ScenarioTimes predicted;
 
-  void Add(CommonTime other_time, LaneId other_lane, bool other_is_inferred,
-           const ScenarioTimes& other) {
-    predicted.resize(other.size());
-    for (size_t k = 0; k < other.size(); ++k) {
-      predicted[k] = lane == kNoLane ? other[k] : std::max(predicted[k], other[k]);
+  [[gnu::always_inline]] void Add(Reach other, bool other_is_inferred, const ScenarioTimes& times) {
+    const size_t count = times.size();
+    if (predicted.size() != count) predicted.resize(count);
+    double* own = predicted.data();
+    const double* theirs = times.data();
+    // The first post replaces what an earlier use has left.
+    const double most_kept = lane == kNoLane ? -HUGE_VAL : HUGE_VAL;
+#pragma omp simd
+    for (size_t k = 0; k < count; ++k) {
+      const double kept = own[k] < most_kept ? own[k] : most_kept;
+      own[k] = kept < theirs[k] ? theirs[k] : kept;
     }
-    if (std::pair(other_time, !other_is_inferred) <= std::pair(time, !is_inferred)) return;
-    time = other_time;
-    lane = other_lane;
+    if (std::pair(other.time, !other_is_inferred) <= std::pair(time, !is_inferred)) return;
+    static_cast<Reach&>(*this) = other;
     is_inferred = other_is_inferred;
   }
-  void Clear() {
-    time = CommonTime::kMin;
-    lane = kNoLane;
-  }
+  void Clear() { static_cast<Reach&>(*this) = {}; }
 };
 
 // A key is a hash already, and most live for a few nodes. So this is a table with linear probing,
@@ -47,6 +55,12 @@ class OpenEdges {
     use(entry.posts);
     entry.used_at = ++clock_;
     if (node.uses != Edge::kLasting && ++entry.uses == node.uses) Erase(at);
+  }
+
+  void KeepLegs(LegLog& legs) const {
+    for (const Slot& slot : slots_) {
+      if (slot.entry != kFree) legs.Keep(entries_[slot.entry].posts.leg);
+    }
   }
 
  private:

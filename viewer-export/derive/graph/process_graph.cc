@@ -10,11 +10,7 @@ ProcessGraph::ProcessGraph(const TraceContext& context) : context(context) {
   host_ = std::hash<std::string>()(process.host + process.boot_id);
   process_ = Raw(
       KeyOfMeeting(Meeting::kWithinProcess, host_, process.rank, process.pid, process.started_at));
-}
-
-CommonTime ProcessGraph::Start() const {
-  const Trace& trace = context.trace;
-  return Common(std::max(context.recorded.from, trace.clock.ToRun(trace.process.started_at)));
+  start_ = Common(std::max(context.recorded.from, context.trace.clock.ToRun(process.started_at)));
 }
 
 void LaneWriter::Begin(CommonTime time, Stretch stretch) {
@@ -25,7 +21,8 @@ void LaneWriter::Begin(CommonTime time, Stretch stretch) {
   latest_->waits = stretch.waits;  // NOLINT(bugprone-unchecked-optional-access)
 }
 
-void LaneWriter::Add(CommonTime time, Node::Op op, const Edge& edge, Node::Phase phase) {
+[[gnu::flatten]] void LaneWriter::Add(CommonTime time, Node::Op op, const Edge& edge,
+                                      Node::Phase phase) {
   if (latest_) {
     time = std::max(time, latest_->time);
     if (time == latest_->time) {

@@ -14,8 +14,8 @@ struct ProcessGraph {
   explicit ProcessGraph(const TraceContext& context);
 
   CommonTime Common(RunTime time) const { return context.trace.clock.ToCommon(time); }
-  // The end is known only when the trace has been read.
-  CommonTime Start() const;
+  CommonTime Start() const { return start_; }
+  // It is known only when the trace has been read.
   CommonTime End() const { return std::max(Start(), Common(context.recorded.to)); }
 
   Edge NewEdge() {
@@ -37,6 +37,7 @@ struct ProcessGraph {
 
  private:
   uint64_t host_, process_, keys_ = 0;
+  CommonTime start_;
 };
 
 // Writes a lane in order of time, with as few nodes as will do.

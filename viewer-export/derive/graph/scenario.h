@@ -1,4 +1,4 @@
-// Changes to a program, as `gpuprof whatif` takes them. docs/reference/predictions.md defines each.
+// Changes to a program, as `gpuprof whatif` takes them. See docs/reference/predictions.md.
 #pragma once
 
 #include <optional>

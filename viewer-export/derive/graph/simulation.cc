@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <unordered_map>
 
 #include "viewer-export/derive/graph/balance.h"
@@ -29,7 +30,7 @@ void ForEachEndingLane(const Graph& graph, Visit visit) {
 
 class Simulation {
  public:
-  Simulation(const Graph& graph, std::span<const Scenario> scenarios, Tape<Leg>* legs);
+  Simulation(const Graph& graph, std::span<const Scenario> scenarios, LegLog* legs);
 
   std::vector<int64_t> Run();
 
@@ -46,7 +47,8 @@ class Simulation {
     // time itself, as a library's progress thread does. It holds nobody back, and catches up when
     // it is next woken.
     bool is_adrift = false;
-    uint64_t wakes = 0;  // How many waits of other threads it has ended.
+    LegId leg = LegId::kNone;  // Its latest.
+    uint64_t wakes = 0;        // How many waits of other threads it has ended.
     Arrival awaited{};
     Arrival ended_threads{};  // That it created, and has not been seen to join.
   };
@@ -56,6 +58,7 @@ class Simulation {
     LaneId lane = kNoLane;
   };
 
+  void TabulateEffects(std::span<const Scenario> scenarios);
   void Take(uint32_t part, const Node& node);
   void Await(LaneId id, const Node& node);
   void AwaitLane(LaneId id, LaneId other_id, const Node& node);
@@ -63,6 +66,8 @@ class Simulation {
   void Close(LaneId id, CommonTime time);
   void PredictEnd(Lane& lane, CommonTime time);
   void HoldBack(Lane& lane, CommonTime time, const ScenarioTimes& until);
+  void FlushLegs();
+  Reach ReachOf(LaneId id) const { return {lanes_[id].since, id, lanes_[id].leg}; }
   const ScenarioTimes& TimesOf(const Lane& lane);
   LaneId LaneOf(MeetingKey thread) const {
     const auto found = threads_.find(thread);
@@ -72,14 +77,16 @@ class Simulation {
 
   const Graph& graph_;
   const TimeSpan working_;
-  Tape<Leg>* legs_;
-  const size_t count_;            // Of scenarios.
-  std::vector<Effect> effects_;   // By cost, and then by scenario.
-  std::vector<uint8_t> applies_;  // By part, and then by scenario, as are `changes_`.
+  LegLog* legs_;
+  const size_t count_;  // Of scenarios.
+  // A table for each set of scenarios that apply to some part: by cost, and then by scenario.
+  std::vector<Effect> effects_;
+  std::vector<double> working_factors_;  // Of the same, side by side.
+  std::vector<size_t> table_of_;         // By part: how many rows lie before its table.
   std::vector<std::pair<size_t, Balance>> balances_;  // With their scenarios.
   std::vector<Lane> lanes_;
   std::vector<LaneId> first_lanes_;  // By part.
-  std::vector<double> changes_;
+  std::vector<double> changes_;      // By part, and then by scenario.
   OpenEdges edges_;
   std::unordered_map<MeetingKey, LaneId> threads_;
   std::unordered_map<Rank, Communicator> communicators_;
@@ -87,7 +94,7 @@ class Simulation {
   ScenarioTimes times_;
 };
 
-Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, Tape<Leg>* legs)
+Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, LegLog* legs)
     : graph_(graph),
       working_(graph.Working()),
       legs_(legs),
@@ -102,15 +109,8 @@ Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, 
     }
     first_lanes_.push_back(lanes_.size() - part.lanes.size());
     communicator_of_.push_back(&communicators_[part.rank]);
-    for (const Scenario& scenario : scenarios)
-      applies_.push_back(static_cast<uint8_t>(scenario.AppliesTo(part.rank)));
   }
-  const bool has_gpu_work = graph.HasGpuWork();
-  for (CostId id = 0; id < graph.Costs().Size(); ++id) {
-    for (const Scenario& scenario : scenarios) {
-      effects_.push_back(scenario.On(graph.Costs()[id], has_gpu_work));
-    }
-  }
+  TabulateEffects(scenarios);
   for (size_t k = 0; k < count_; ++k) {
     if (!scenarios[k].balance) continue;
     std::vector<bool> included;
@@ -120,7 +120,26 @@ Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, 
   }
 }
 
+void Simulation::TabulateEffects(std::span<const Scenario> scenarios) {
+  const bool has_gpu_work = graph_.HasGpuWork();
+  const CostTable& costs = graph_.Costs();
+  std::map<std::vector<bool>, size_t> tables;
+  for (const GraphPart& part : graph_.Parts()) {
+    std::vector<bool> applies;
+    for (const Scenario& scenario : scenarios) applies.push_back(scenario.AppliesTo(part.rank));
+    const auto [table, is_new] = tables.try_emplace(applies, tables.size() * costs.Size());
+    table_of_.push_back(table->second);
+    for (CostId id = 0; is_new && id < costs.Size(); ++id) {
+      for (size_t k = 0; k < count_; ++k) {
+        effects_.push_back(applies[k] ? scenarios[k].On(costs[id], has_gpu_work) : Effect());
+        working_factors_.push_back(effects_.back().while_working);
+      }
+    }
+  }
+}
+
 const ScenarioTimes& Simulation::TimesOf(const Lane& lane) {
+  if (balances_.empty()) return lane.predicted;
   for (size_t k = 0; k < times_.size(); ++k) times_[k] = lane.predicted[k] + Change(lane.part, k);
   return times_;
 }
@@ -132,17 +151,25 @@ void Simulation::PredictEnd(Lane& lane, CommonTime time) {
   const int64_t inside =
       std::max(std::min(time, working_.end), ready) - std::clamp(working_.start, ready, time);
   const double working = inside <= 0 ? 0 : inside == own ? 1 : static_cast<double>(inside) / own;
-  const uint8_t* applies = &applies_[lane.part * count_];
-  const Effect* effects = &effects_[lane.cost * count_];
-  const Effect* holders =
-      lane.holder != CostTable::kNotRecorded ? &effects_[lane.holder * count_] : effects;
-  const auto factor_in = [&](size_t k) {
-    const auto of = [&](const Effect& e) { return e.own + working * (e.while_working - e.own); };
-    if (applies[k] == 0) return 1.0;
-    const double factor = of(effects[k]);
-    return factor != 1 || holders == effects ? factor : of(holders[k]);
-  };
+  const Effect* effects = &effects_[(table_of_[lane.part] + lane.cost) * count_];
   double* free = lane.predicted.data();
+  const bool is_plain = lane.holder == CostTable::kNotRecorded && working == 1;
+  if (is_plain && awaited.lane == kNoLane) {
+    const auto duration = static_cast<double>(own);
+    const double* factors = &working_factors_[effects - effects_.data()];
+#pragma omp simd
+    for (size_t k = 0; k < count_; ++k) free[k] += factors[k] * duration;
+    return;
+  }
+  const Effect* holders = lane.holder != CostTable::kNotRecorded
+                              ? &effects_[(table_of_[lane.part] + lane.holder) * count_]
+                              : effects;
+  const auto factor_in = [&](size_t k) {
+    if (is_plain) return effects[k].while_working;
+    const auto of = [&](const Effect& e) { return e.own + working * (e.while_working - e.own); };
+    const double factor = of(effects[k]);
+    return factor != 1 ? factor : of(holders[k]);
+  };
   if (awaited.lane == kNoLane) {
     for (size_t k = 0; k < count_; ++k) free[k] += factor_in(k) * own;
     return;
@@ -153,7 +180,7 @@ void Simulation::PredictEnd(Lane& lane, CommonTime time) {
   if (cost.form != Cost::Form::kQueueing || cost.kind == PathKind::kUnknown) {
     for (size_t k = 0; k < count_; ++k) {
       const double wait = std::max(arrival_in(k) - free[k], 0.0);
-      free[k] += (applies[k] != 0 ? effects[k].wait : 1) * wait + factor_in(k) * own;
+      free[k] += effects[k].wait * wait + factor_in(k) * own;
     }
     return;
   }
@@ -173,13 +200,22 @@ void Simulation::Close(LaneId id, CommonTime time) {
   const Arrival& awaited = lane.awaited;
   const bool has_waited = awaited.time > lane.since;
   if (legs_ != nullptr && time > lane.since) {
-    legs_->Add({has_waited ? awaited.time : lane.since, time, id, lane.cost,
-                has_waited ? awaited.lane : kNoLane, lane.holder,
-                has_waited && awaited.is_inferred});
+    lane.leg = legs_->Add(
+        {has_waited ? awaited.time : lane.since, time, id, lane.cost,
+         has_waited ? awaited.lane : kNoLane, lane.holder, has_waited && awaited.is_inferred},
+        has_waited ? awaited.leg : lane.leg);
   }
   lane.since = time;
   lane.holder = CostTable::kNotRecorded;
   lane.awaited.Clear();
+}
+
+void Simulation::FlushLegs() {
+  for (const Lane& lane : lanes_) {
+    for (const LegId leg : {lane.leg, lane.awaited.leg, lane.ended_threads.leg}) legs_->Keep(leg);
+  }
+  edges_.KeepLegs(*legs_);
+  legs_->Flush();
 }
 
 // The lane gets no further than it is until another reaches what that did at `time`.
@@ -211,7 +247,7 @@ void Simulation::AwaitLane(LaneId id, LaneId other_id, const Node& node) {
       node.op == Node::Op::kAwaitCreator && ended.lane != kNoLane) {
     HoldBack(other, ended.time, ended.predicted);
   }
-  lane.awaited.Add(other.since, other_id, node.is_inferred, TimesOf(other));
+  lane.awaited.Add(ReachOf(other_id), node.is_inferred, TimesOf(other));
 }
 
 void Simulation::Await(LaneId id, const Node& node) {
@@ -219,7 +255,7 @@ void Simulation::Await(LaneId id, const Node& node) {
   if (node.op == Node::Op::kAwait) {
     edges_.With(node, [&](const Arrival& posts) {
       if (posts.lane == kNoLane || (node.if_seen && posts.time <= lane.since)) return;
-      lane.awaited.Add(posts.time, posts.lane, node.is_inferred, posts.predicted);
+      lane.awaited.Add(posts, node.is_inferred, posts.predicted);
     });
   } else if (node.op == Node::Op::kAwaitRank) {
     const auto found = communicators_.find(static_cast<Rank>(node.key));
@@ -232,7 +268,7 @@ void Simulation::Await(LaneId id, const Node& node) {
     // A join that has no need to wait leaves no event.
     const Arrival& ended = lane.ended_threads;
     if (!node.is_inferred && ended.lane != kNoLane) {
-      lane.awaited.Add(ended.time, ended.lane, true, ended.predicted);
+      lane.awaited.Add(ended, true, ended.predicted);
     }
   }
 }
@@ -247,7 +283,7 @@ void Simulation::EndThread(LaneId id) {
   const bool was_awaited = creator.waits && creator.since < info.stop_from;
   const bool ends_with_creator = creator.info->end - info.end < info.end - info.stop_from;
   if (!was_awaited && (info.is_background || ends_with_creator)) return;
-  creator.ended_threads.Add(lane.since, id, true, TimesOf(lane));
+  creator.ended_threads.Add(ReachOf(id), true, TimesOf(lane));
 }
 
 void Simulation::Take(uint32_t part, const Node& node) {
@@ -264,7 +300,7 @@ void Simulation::Take(uint32_t part, const Node& node) {
     threads_[lane.info->thread] = id;
 
   if (node.op == Node::Op::kPost) {
-    edges_.With(node, [&](Arrival& posts) { posts.Add(lane.since, id, false, TimesOf(lane)); });
+    edges_.With(node, [&](Arrival& posts) { posts.Add(ReachOf(id), false, TimesOf(lane)); });
   }
   if (node.op == Node::Op::kThreadEnd) EndThread(id);
   if (node.cost == Stretch::kSame) return;
@@ -281,10 +317,12 @@ void Simulation::Take(uint32_t part, const Node& node) {
 std::vector<int64_t> Simulation::Run() {
   ForEachNode(graph_, [&](uint32_t part, std::span<const Node> nodes) {
     for (const Node& node : nodes) Take(part, node);
+    if (legs_ != nullptr && legs_->IsFull()) FlushLegs();
   });
+  if (legs_ != nullptr) FlushLegs();
   Arrival last;
   ForEachEndingLane(graph_, [&](LaneId id, const LaneInfo& /*info*/) {
-    last.Add(lanes_[id].since, id, false, TimesOf(lanes_[id]));
+    last.Add(ReachOf(id), false, TimesOf(lanes_[id]));
   });
   const TimeSpan recorded = graph_.Recorded();
   std::vector<int64_t> durations(count_, recorded.end - recorded.start);
@@ -310,10 +348,9 @@ LaneId LastLane(const Graph& graph) {
 }
 
 Tape<Leg> RecordedLegs(const Graph& graph) {
-  Tape<Leg> legs;
+  LegLog legs;
   Simulation(graph, {}, &legs).Run();
-  legs.Finish();
-  return legs;
+  return legs.Finish();
 }
 
 std::vector<int64_t> Predict(const Graph& graph, std::span<const Scenario> scenarios) {

@@ -9,24 +9,16 @@
 #include <vector>
 
 #include "viewer-export/derive/graph/graph.h"
+#include "viewer-export/derive/graph/leg_log.h"
 #include "viewer-export/derive/graph/scenario.h"
 
 namespace gpuprof {
 
-// A stretch as it was recorded, without the wait that it began with.
-struct Leg {
-  CommonTime start, end;
-  LaneId lane;
-  CostId cost;
-  LaneId awaited;  // That it was waiting for until `start`, if any.
-  CostId holder;   // What the thread that held it up was doing, for Node::Op::kHeldBy.
-  bool is_inferred;
-};
-
 // The lane whose end is that of the job. A launcher only outlives the ranks that it started.
 LaneId LastLane(const Graph& graph);
 
-// All legs. Each comes after those of its lane that end earlier, and after the one that it awaited.
+// The legs that lead up to the end of each lane, and some others. Each comes after those of its
+// lane that end earlier, and after the one that it awaited.
 Tape<Leg> RecordedLegs(const Graph& graph);
 
 // How long the run would take in each scenario.

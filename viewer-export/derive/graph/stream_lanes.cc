@@ -251,7 +251,7 @@ void StreamLanes::Write(const Work& work, LaneWriter& writer, CommonTime free) {
 }
 
 void StreamLanes::Write() {
-  work_.Finish();
+  work_.Sort();
   meetings_.Sort();
   launches_.Sort();
   struct Lane {

@@ -5,7 +5,6 @@
 #include <map>
 #include <queue>
 
-#include "viewer-export/base/tape.h"
 #include "viewer-export/derive/graph/thread_lanes.h"
 
 namespace gpuprof {
@@ -94,7 +93,7 @@ class StreamLanes {
   Sorter<CorrelationId> pauses_;  // Waits that end a series of copies.
   Sorter<KernelMeeting> meetings_;
   Sorter<Launch> launches_;
-  Tape<Work> work_;
+  Sequence<Work> work_;
   uint64_t count_ = 0;
   std::map<std::pair<DeviceId, StreamId>, Stream> streams_;
   std::priority_queue<Ended> running_;

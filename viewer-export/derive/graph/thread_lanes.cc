@@ -111,6 +111,7 @@ class ThreadLanes::Sweep {
   Stretch call_stretch_, late_stretch_;
   Nesting call_nesting_{};  // Of the latest call.
   const ThreadMoment* moment_ = nullptr;
+  RunTime moments_end_ = RunTime::kMin;
   StackId own_stack_{};  // Of the latest sample outside CUDA.
   int naps_ = 0, gil_waits_ = 0;
   std::pair<CommonTime, CommonTime> last_naps_{};  // A flag may be set just too late for one.
@@ -155,7 +156,7 @@ ThreadLanes::Sweep::Sweep(ThreadLanes& lanes, const ThreadTeam& team, ThreadStat
   writer_.Await(now_, earlier, parent_has_trace ? Node::Op::kAwaitThread : Node::Op::kAwait);
 }
 
-void ThreadLanes::Sweep::NextCapture() {
+[[gnu::noinline]] void ThreadLanes::Sweep::NextCapture() {
   capture_begin_ = capture_end_ = CommonTime::kMax;
   if (captures_.empty()) return;
   capture_begin_ = graph_.Common(captures_[0].begin);
@@ -163,7 +164,7 @@ void ThreadLanes::Sweep::NextCapture() {
   captures_ = captures_.subspan(1);
 }
 
-void ThreadLanes::Sweep::AdvanceTo(CommonTime time) {
+[[gnu::flatten]] void ThreadLanes::Sweep::AdvanceTo(CommonTime time) {
   for (;;) {
     for (; Next() != nullptr && Next()->start <= now_; spans_.Pop()) {
       // What begins with the next moment waits for that, as the present one may end a wait.
@@ -327,7 +328,9 @@ bool ThreadLanes::Sweep::AwaitsOthers(const ThreadMoment& moment) {
 }
 
 void ThreadLanes::Sweep::Add(const ThreadMoment& moment) {
-  AdvanceTo(graph_.Common(moment.start));
+  // Each moment usually begins where the previous one ended.
+  if (std::exchange(moments_end_, moment.end) != moment.start)
+    AdvanceTo(graph_.Common(moment.start));
   moment_ = &moment;
   if (moment.call == nullptr && !moment.is_in_cuda && !moment.is_unsampled)
     own_stack_ = moment.stack;
@@ -372,7 +375,7 @@ void ThreadLanes::Sweep::EndWait(const ThreadMoment& moment) {
 
 // A helper is taken to be set going by the thread that leads, and that to wait for any helper whose
 // work ends meanwhile, as for PyTorch's autograd thread.
-void ThreadLanes::Sweep::InferWaker() {
+[[gnu::noinline]] void ThreadLanes::Sweep::InferWaker() {
   const bool follows_parent = !role_.leads && tid_ == team_.main;
   Edge edge = follows_parent ? Edge{graph_.lanes[lane_].creator} : EdgeTo(team_.busiest);
   edge.is_inferred = true;
@@ -430,7 +433,7 @@ void ThreadLanes::Add(const ThreadSpan& span) {
 
 // PyTorch runs backward() on threads of its own, while its caller waits.
 void ThreadLanes::LendRangesToAutograd() {
-  ranges_of_main_.Finish();
+  ranges_of_main_.Sort();
   for (const auto& [tid, launches] : launches_work_) {
     const bool is_autograds = autograd_threads_.contains(tid) ||
                               graph_.context.names.OfThread(tid).View().starts_with("pt_autograd");

@@ -9,7 +9,6 @@
 #include <map>
 #include <set>
 
-#include "viewer-export/base/tape.h"
 #include "viewer-export/derive/graph/cost_finder.h"
 #include "viewer-export/derive/graph/process_graph.h"
 #include "viewer-export/derive/graph/short_gaps.h"
@@ -43,9 +42,10 @@ struct ThreadSpan {
   Edge edge{};
   uint64_t order = 0;  // Of a range, or the number of a launch's operation.
 
-  bool operator<(const ThreadSpan& other) const {
-    return std::tie(tid, start, kind, other.end, order) <
-           std::tie(other.tid, other.start, other.kind, end, other.order);
+  [[gnu::always_inline]] bool operator<(const ThreadSpan& other) const {
+    if (tid != other.tid) return tid < other.tid;
+    if (start != other.start) return start < other.start;
+    return std::tie(kind, other.end, order) < std::tie(other.kind, end, other.order);
   }
 };
 
@@ -87,7 +87,7 @@ class ThreadLanes {
   CostFinder& costs_;
   Sorter<ThreadSpan> spans_;
   ShortGaps gaps_;
-  Tape<ThreadSpan> ranges_of_main_;
+  Sequence<ThreadSpan> ranges_of_main_;
   std::set<Tid> autograd_threads_;
   bool shows_waits_ = false;
   std::map<Tid, bool> launches_work_;  // Of each thread with spans: or runs operators.

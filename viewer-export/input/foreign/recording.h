@@ -155,7 +155,6 @@ class Recording {
   struct LabelHash {
     size_t operator()(const Label& label) const;
   };
-  static constexpr size_t kSortBytes = 8 << 20;
 
   void Place();
   void Identify();
@@ -167,8 +166,8 @@ class Recording {
   std::deque<Label> labels_{1};
   std::unordered_map<Label, LabelRef, LabelHash> label_refs_{{Label(), LabelRef::kNone}};
   std::deque<DescribedTransfer> transfers_{1};
-  Sorter<Item, InTime> items_{kSortBytes};
-  Sorter<Item, ByCorrelation> unplaced_{kSortBytes / 2};
+  Sorter<Item, InTime> items_;
+  Sorter<Item, ByCorrelation> unplaced_;
   Sorter<CallId> call_ids_;
   std::set<std::string, std::less<>> left_out_;
   std::vector<std::string> remarks_, losses_;

@@ -129,7 +129,7 @@ void EventDecoder::ReadShapes(std::string_view frame_message) {
   }
 }
 
-void EventDecoder::ReadTrack(std::string_view message) {
+[[gnu::flatten]] void EventDecoder::ReadTrack(std::string_view message) {
   Event event{};
   Varints shapes, times;
   Columns columns;

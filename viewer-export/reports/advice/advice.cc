@@ -110,17 +110,21 @@ class AdviceReport : public FactReport {
           {"host", advice::AsOption(finding.site), 1});
     }
     if (slow_.Series().is_service) SetAsideWaits(losses);
-    advice::Proposals proposals = Propose(losses);
-    std::vector<uint64_t> savings = SavingsOf(proposals);
-    // Lines that save too little by themselves may save enough together.
+    // Lines that save too little by themselves may save enough together. That is often so for all
+    // of them, and then one pass over the graph does for both rounds.
+    advice::Proposals proposals = Propose(losses), both = proposals;
+    for (const advice::Proposal& proposal : proposals) {
+      if (!proposal.place.Empty()) losses.too_small.insert(proposal.place);
+    }
+    std::ranges::move(Propose(losses), std::back_inserter(both));
+    std::vector<uint64_t> savings = SavingsOf(both);
+    losses.too_small.clear();
     for (size_t i = 0; i < proposals.size(); ++i) {
       if (savings[i] < losses.Floor() && !proposals[i].place.Empty())
         losses.too_small.insert(proposals[i].place);
     }
-    if (!losses.too_small.empty()) {
-      proposals = Propose(losses);
-      savings = SavingsOf(proposals);
-    }
+    proposals = Propose(losses);
+    savings = SavingsOf(proposals);
 
     for (size_t i = 0; i < proposals.size(); ++i) {
       const advice::Proposal& proposal = proposals[i];
@@ -156,7 +160,8 @@ class AdviceReport : public FactReport {
   std::vector<uint64_t> SavingsOf(const advice::Proposals& proposals) {
     std::vector<Scenario> scenarios;
     for (const advice::Proposal& proposal : proposals) {
-      if (!predicted_.contains(proposal.scenario.Options())) scenarios.push_back(proposal.scenario);
+      if (predicted_.try_emplace(proposal.scenario.Options()).second)
+        scenarios.push_back(proposal.scenario);
     }
     if (!scenarios.empty()) {
       const std::vector<int64_t> times = Predict(dependencies_.TheGraph(), scenarios);

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <unordered_map>
 
+#include "viewer-export/base/recent.h"
 #include "viewer-export/reports/common/key_columns.h"
 #include "viewer-export/reports/common/report.h"
 #include "viewer-export/reports/common/stats.h"
@@ -26,6 +27,7 @@ class GroupedReport : public Report {
 
   void Merge(Fact& other) override {
     auto& theirs = static_cast<GroupedReport&>(other).values_;
+    static_cast<GroupedReport&>(other).recent_.Clear();
     values_.merge(theirs);  // Moves all but the rows that both have.
     for (const auto& [key, value] : theirs) values_[key].Merge(value);
   }
@@ -33,6 +35,7 @@ class GroupedReport : public Report {
   void Serialise(Archive& archive) override { archive(values_); }
 
   Table Tabulate(const TableOptions& options) override {
+    recent_.Clear();
     const bool with_histograms = options.histogram && kHasStats;
     Table table{.columns = keys_.Columns()};
     for (const Column& column : Value::Columns()) table.columns.push_back(column);
@@ -58,9 +61,15 @@ class GroupedReport : public Report {
 
  protected:
   // The reference stays valid until Merge or Tabulate.
-  Value& At(OwnKey own, const Subject& subject) { return values_[grouping_.KeyOf(own, subject)]; }
+  [[gnu::always_inline]] Value& At(OwnKey own, const Subject& subject) {
+    const auto find = [&] { return &values_[grouping_.KeyOf(own, subject)]; };
+    const Process* process = grouping_.ProcessIfUnsplit();
+    if (process == nullptr) return *find();
+    return *recent_.Get((own[0].Id() + 3 * own[1].Id()) / 16, {own[0], own[1], process}, find);
+  }
   Value& At(const RowKey& key) { return values_[key]; }
   void EraseIf(auto is_unwanted) {
+    recent_.Clear();
     std::erase_if(values_, [&](const auto& row) { return is_unwanted(row.second); });
   }
   Name SiteOf(const Subject& subject) { return grouping_.SiteOf(subject); }
@@ -85,6 +94,7 @@ class GroupedReport : public Report {
   KeyColumns keys_;
   std::string_view sort_column_;
   std::unordered_map<RowKey, Value, RowKey::Hash> values_;
+  Recent<std::tuple<Name, Name, const Process*>, Value*> recent_;
 };
 
 }  // namespace gpuprof

@@ -78,10 +78,9 @@ class RangeReport : public GroupedReport<Value> {
 
   // Whether a number in a name is a counter shows only at the end, so such rows wait until then.
   Value& RowOf(const Label& label, OwnKey own, const Subject& subject) {
-    const RowKey key = grouping_.KeyOf(own, subject);
     const bool waits =
         names_ != nullptr && label.scope != format::Scope::kOperator && names_->MayBeGrouped(label);
-    return waits ? numbered_[key] : this->At(key);
+    return waits ? numbered_[grouping_.KeyOf(own, subject)] : this->At(own, subject);
   }
 
   void Add(const Range& range, RangeTimes& row) {

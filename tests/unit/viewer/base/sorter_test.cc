@@ -62,6 +62,42 @@ TEST(Sorter, KeepsTheOrderOfEqualRecords) {
   }
 }
 
+// The second finds no memory to spare, and has batches both in its file and in chunks.
+TEST(Sorter, SharesMemoryWithOthers) {
+  struct Record {
+    uint64_t key, order;
+    std::array<uint64_t, 30> rest{};
+    bool operator<(const Record& other) const { return key < other.key; }
+  };
+  Sequence<Record> first;
+  uint64_t count = 0;
+  while (!Chunk::AreScarce()) first.Add({0, count++});
+  const std::vector<uint64_t> values = SpreadValues(30'000);
+  Sorter<Record> second;
+  std::vector<std::pair<uint64_t, uint64_t>> expected, sorted;
+  for (const uint64_t value : values) {
+    second.Add({value, expected.size()});
+    expected.emplace_back(value, expected.size());
+  }
+  second.Drain([&](const Record& record) { sorted.emplace_back(record.key, record.order); });
+  std::ranges::sort(expected);
+  EXPECT_EQ(sorted, expected);
+
+  uint64_t in_order = 0;
+  first.Drain([&](const Record& record) { in_order += record.order == in_order; });
+  EXPECT_EQ(in_order, count);
+  EXPECT_FALSE(Chunk::AreScarce());
+}
+
+TEST(Sorter, AReaderMayStopEarlyAndOutliveIt) {
+  Sorter<uint64_t> sorter(1 << 16);
+  for (uint64_t value = 500'000; value-- > 0;) sorter.Add(value);
+  sorter.Sort();
+  auto reader = std::exchange(sorter, {}).Read();
+  for (uint64_t value = 0; value < 200'000; ++value, reader.Pop())
+    ASSERT_EQ(*reader.Front(), value);
+}
+
 TEST(Sorter, CanBeReadByManyAtOnce) {
   for (const size_t count : {10, 1000}) {
     std::vector<uint64_t> values = SpreadValues(count);

@@ -237,5 +237,29 @@ TEST(Names, MatchWithOrWithoutTheirTrimmings) {
   EXPECT_FALSE(NameMatches("f(ns::gemm)", "gemm"));
 }
 
+// In each step one of the ranks is late. That is far more legs than a pass holds in memory.
+TEST(CriticalPath, OfALongRunGoesThroughEachLateRank) {
+  constexpr uint32_t kRanks = 16, kSteps = 10'000;
+  MpiProgram program(kRanks);
+  for (uint32_t step = 0; step < kSteps; ++step) {
+    for (uint32_t rank = 0; rank < kRanks; ++rank) {
+      const bool is_late = rank == step * step % 13;
+      program.Work(rank, is_late ? "late" : "early", is_late ? 3 * kMs : kMs);
+    }
+    program.Allreduce();
+  }
+  const Facts::Ask ask = [](Facts& facts) { Dependencies::Of(facts); };
+  const Job job = OpenJob(program.Traces(), Facts::PassesFor(ask));
+  Notes notes;
+  const auto facts = DeriveFacts(job, ask, notes);
+  Dependencies& dependencies = Dependencies::Of(*facts);
+  std::map<std::string_view, uint64_t> times;
+  for (const PathRow& row : dependencies.Path().Rows()) {
+    times[dependencies.TheGraph().Costs()[row.key.cost].range.View()] += row.time;
+  }
+  EXPECT_EQ(times["late"], kSteps * 3 * kMs);
+  EXPECT_EQ(times["early"], 0);
+}
+
 }  // namespace
 }  // namespace gpuprof::test

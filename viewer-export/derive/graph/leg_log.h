@@ -1,0 +1,71 @@
+// The legs that may be on the critical path.
+#pragma once
+
+#include <vector>
+
+#include "viewer-export/base/tape.h"
+#include "viewer-export/derive/graph/node.h"
+
+namespace gpuprof {
+
+// A stretch as it was recorded, without the wait that it began with.
+struct Leg {
+  CommonTime start, end;
+  LaneId lane;
+  CostId cost;
+  LaneId awaited;  // That it was waiting for until `start`, if any.
+  CostId holder;   // What the thread that held it up was doing, for Node::Op::kHeldBy.
+  bool is_inferred;
+};
+
+enum class LegId : uint64_t { kNone = 0 };
+
+// Each leg follows one other. Once a lane has waited, nothing follows its earlier legs any more, so
+// in a job of many ranks few need to be kept. The latest stay in memory until that shows.
+class LegLog {
+ public:
+  LegId Add(const Leg& leg, LegId follows) {
+    latest_.push_back({leg, follows});
+    return LegId{first_ + latest_.size() - 1};
+  }
+
+  bool IsFull() const { return latest_.size() >= kMostInMemory; }
+  // Before Flush, for each leg that a later one may follow.
+  void Keep(LegId id) {
+    if (Raw(id) >= first_) kept_.push_back(Raw(id) - first_);
+  }
+  // Moves those, and all that lead up to them, to the tape.
+  void Flush() {
+    std::vector<uint8_t> is_kept(latest_.size());
+    while (!kept_.empty()) {
+      const size_t index = kept_.back();
+      kept_.pop_back();
+      if (std::exchange(is_kept[index], 1) == 0) Keep(latest_[index].follows);
+    }
+    for (size_t i = 0; i < latest_.size(); ++i) {
+      if (is_kept[i] != 0) tape_.Add(latest_[i].leg);
+    }
+    first_ += latest_.size();
+    latest_.clear();
+  }
+
+  Tape<Leg> Finish() {
+    tape_.Finish();
+    return std::move(tape_);
+  }
+
+ private:
+  static constexpr size_t kMostInMemory = 250'000;
+
+  struct Entry {
+    Leg leg;
+    LegId follows;
+  };
+
+  uint64_t first_ = 1;  // The id of the first in memory.
+  std::vector<Entry> latest_;
+  std::vector<size_t> kept_;
+  Tape<Leg> tape_;
+};
+
+}  // namespace gpuprof
