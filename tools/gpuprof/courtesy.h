@@ -12,7 +12,8 @@ class Courtesy {
   Courtesy();
 
   // From now on a thread of the job that wakes gets the CPU at once. That would starve us beside a
-  // busy job, so it is done only if the CPUs have had time to spare since the constructor.
+  // busy job, so it is done only if the CPUs have had time to spare since the constructor. If
+  // they had little, the rest of the work is done on this thread alone, in short bursts.
   void UseOnlySpareTime() const;
 
  private:

@@ -11,8 +11,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
 from serving import load
@@ -33,11 +36,25 @@ def rows(*arguments: str | Path) -> list[dict[str, Any]]:
     return found
 
 
-def take_snapshot(traces: Path, folder: Path) -> float:
-    """Returns the seconds that it took."""
-    start = time.monotonic()
-    gpuprof("snapshot", traces, "-o", folder)
-    return time.monotonic() - start
+@contextmanager
+def operator(traces: Path) -> Iterator[Callable[[Path], float]]:
+    """Gives a function that takes a snapshot, and returns the seconds that it took.
+
+    A shell starts the command, since starting it from here would hold up the clients' threads.
+    """
+    loop = 'while read -r folder; do "$0" snapshot "$1" -o "$folder" 2>/dev/null; echo $?; done'
+    command: list[str | Path] = ["sh", "-c", loop, GPUPROF, traces]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as shell:
+
+        def take_snapshot(folder: Path) -> float:
+            assert shell.stdin and shell.stdout
+            start = time.monotonic()
+            print(folder, file=shell.stdin, flush=True)
+            if shell.stdout.readline() != "0\n":
+                sys.exit("a snapshot failed")
+            return time.monotonic() - start
+
+        yield take_snapshot
 
 
 def count_lost(snapshot: Path, expected: set[int]) -> int:
@@ -59,7 +76,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(1) as pool:
         traces = Path(scratch) / "traces"
         record = ["record", "--log", "quiet", "--keep-last", f"{KEEP_SECONDS}s", "-o", str(traces)]
-        with load.serving([GPUPROF, *record, options.python, load.SERVER]) as port:
+        server = load.serving([GPUPROF, *record, options.python, load.SERVER])
+        with server as port, operator(traces) as take_snapshot:
 
             def send_batch() -> list[float]:
                 began.append(time.monotonic())
@@ -69,7 +87,7 @@ def main() -> int:
                 send_batch()
             for number in range(options.snapshots):
                 folder, first = Path(scratch) / str(number), len(began)
-                taken = pool.submit(take_snapshot, traces, folder)
+                taken = pool.submit(take_snapshot, folder)
                 while not taken.done():
                     latencies[True] += send_batch()
                 took.append(taken.result())
