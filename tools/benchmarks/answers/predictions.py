@@ -5,6 +5,7 @@ import math
 import shlex
 import statistics
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from answers.catalogue import DDP, GPU_TRAINING, STAGES, STENCIL, TRAINING, gpu_
 from answers.runs import Program, ask_gpuprof, record
 
 TOLERANCE = 0.03
+FEWEST_PAIRS = 6
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,9 @@ REAL = [
         "LAMMPS: neighbours every 10 steps",
         lammps(2, every=1),
         lammps(2, every=10),
-        "--scale Neighbor::build=0.1",
+        # Atoms change their rank only when the lists are built.
+        "--scale Neighbor::build=0.1 --scale CommBrick::borders=0.1 --scale CommBrick::exchange=0.1"
+        " --scale Domain::pbc=0.1",
     ),
     Change(
         "LAMMPS: no distribution function",
@@ -100,40 +104,51 @@ SIMULATED = [
 ]
 
 
-def mean_and_margin(values: list[float]) -> tuple[float, float]:
-    """The margin is that of a 95% interval, by Student's t."""
-    z, freedom = 1.96, len(values) - 1
+def mean_and_margin(ratios: list[float]) -> tuple[float, float]:
+    """Their geometric mean, and the relative margin of its 95% interval.
+
+    A tenth at each end is left out, in which the machine stalled. The interval is Tukey and
+    McLaughlin's for a trimmed mean.
+    """
+    logs, cut = sorted(map(math.log, ratios)), len(ratios) // 10
+    kept = logs[cut : len(logs) - cut]
+    spread = statistics.stdev([kept[0]] * cut + kept + [kept[-1]] * cut)
+    z, freedom = 1.96, len(kept) - 1
     t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
-    return statistics.fmean(values), t * statistics.stdev(values) / math.sqrt(len(values))
+    return math.exp(statistics.fmean(kept)), t * spread * math.sqrt(len(logs)) / len(kept)
 
 
-def measure(change: Change, pairs: int) -> bool:
-    """Both sides are recorded, so that both have the same extent and the profiler's own cost."""
-    predicted, measured = [], []
+def measure(change: Change, seconds: float) -> bool:
+    """Both sides are recorded, so that both have the same extent and the profiler's own cost.
+
+    Pairs of runs are made until the interval is half the tolerance, whatever lies in it.
+    """
+    predicted: list[float] = []
+    measured: list[float] = []
+    deadline = time.monotonic() + seconds
     with tempfile.TemporaryDirectory(prefix="gpuprof-bench-") as name:
-        before, after = Path(name, "before"), Path(name, "after")
-        before.mkdir()
-        after.mkdir()
-        for pair in range(pairs):
-            for program, folder in [(change.before, before), (change.after, after)][
-                :: (-1) ** pair
-            ]:
+        sides = [(change.before, Path(name, "before")), (change.after, Path(name, "after"))]
+        while len(measured) < FEWEST_PAIRS or (
+            time.monotonic() < deadline and mean_and_margin(measured)[1] > TOLERANCE / 2
+        ):
+            for program, folder in sides[:: (-1) ** len(measured)]:
+                folder.mkdir(exist_ok=True)
                 record(program, folder)
-            whatif = ask_gpuprof("whatif", before / "traces", *shlex.split(change.options))
-            rerun = ask_gpuprof("whatif", after / "traces")
+            whatif = ask_gpuprof("whatif", f"{name}/before/traces", *shlex.split(change.options))
+            rerun = ask_gpuprof("whatif", f"{name}/after/traces")
             predicted.append(whatif["predicted_ns"] / whatif["recorded_ns"])
             measured.append(rerun["recorded_ns"] / whatif["recorded_ns"])
     (guess, _), (truth, margin) = mean_and_margin(predicted), mean_and_margin(measured)
     error = guess / truth - 1
-    figures = f"predicted {guess:.3f}, measured {truth:.3f} ± {margin:.3f}: {error:+.1%}"
-    print(f"  {change.title:52} {figures}", flush=True)
+    figures = f"predicted {guess:.3f}, measured {truth:.3f} ± {truth * margin:.3f}: {error:+.1%}"
+    print(f"  {change.title:52} {figures}, in {len(measured)} pairs", flush=True)
     return abs(error) <= TOLERANCE
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run the changes whose titles have these")
-    parser.add_argument("--pairs", type=int, default=12, help="of runs for each change")
+    parser.add_argument("--seconds", type=float, default=240, help="for a change, at most")
     options = parser.parse_args()
     for heading, changes in (("Real reruns", REAL), ("Reruns on the stand-ins", SIMULATED)):
         print(heading)
@@ -144,7 +159,7 @@ def main() -> None:
                     f"  {change.before.name} is not installed, so this is left out: {change.title}"
                 )
             elif all(word in f"{heading}: {change.title}" for word in options.words):
-                results.append(measure(change, max(options.pairs, 2)))
+                results.append(measure(change, options.seconds))
         print(f"  {sum(results)} of {len(results)} within {TOLERANCE:.0%}\n")
 
 
