@@ -79,6 +79,21 @@ TEST_F(Recording, AStackThatASignalHandlerOverwroteIsNotRemembered) {
   }
 }
 
+TEST_F(Recording, ARangeBeginsAfterRoomWasMadeForIt) {
+  Channel& channel = *recorder_->NewChannel(ChannelUse::kEvents);
+  for (const uint32_t tid : {1, 2}) {
+    channel.SetOwner(tid);  // The next event has to make room, and the one after it does not.
+    for (const uint64_t time : {10, 20}) {
+      ASSERT_TRUE(channel.Emit(PendingEvent(Kind::kRangePush), time, 0, /*begins_now=*/tid == 2));
+    }
+  }
+  Finish();
+  const DecodedTrace trace(ReadFile(TracePath()));
+  EXPECT_EQ(trace.threads.at(1)[0].time, 10);
+  EXPECT_GT(trace.threads.at(2)[0].time, 20);
+  EXPECT_EQ(trace.threads.at(2)[1].time, 20);
+}
+
 TEST_F(Recording, AStalledWriterCostsOneWaitThenCountedDropsAndAGap) {
   Channel& channel = *recorder_->NewChannel(ChannelUse::kEvents);
   channel.SetOwner(1);
