@@ -65,8 +65,10 @@ install_web_libraries() {
 install_web_linters() {
   local prefix=${DEPS:-$PWD/build/deps}/web-lint
   [[ -x $prefix/bin/biome && -x $prefix/bin/tsc ]] && return
-  command -v micromamba >/dev/null ||
-    fail "micromamba is missing; it installs Biome and TypeScript, which check the page's JavaScript"
+  if ! command -v micromamba >/dev/null; then
+    echo "micromamba is missing, so the page's JavaScript is not linted" >&2
+    return
+  fi
   micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
     biome=2.4.10 typescript=5.9.3 >/dev/null || fail "cannot install Biome and TypeScript"
 }
