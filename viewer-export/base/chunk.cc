@@ -1,7 +1,9 @@
 #include "viewer-export/base/chunk.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <new>
@@ -11,7 +13,17 @@
 namespace gpuprof {
 namespace {
 
-constexpr size_t kPlentifulChunks = (64 << 20) / Chunk::kBytes;
+// Login nodes often limit a process's memory, and files will then do.
+size_t PlentifulChunks() {
+  constexpr rlim_t kShareOfLimit = 16;
+  rlim_t bytes = 64 << 20;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0) {
+      bytes = std::min(bytes, limit.rlim_cur / kShareOfLimit);
+    }
+  }
+  return bytes / Chunk::kBytes;
+}
 
 std::atomic<size_t> chunks_in_use = 0;
 std::mutex spare_chunks_mutex;
@@ -49,7 +61,10 @@ void Chunk::KeepAsSpare::operator()(void* memory) const {
   spare_chunks.push_back(memory);
 }
 
-bool Chunk::AreScarce() { return chunks_in_use >= kPlentifulChunks; }
+bool Chunk::AreScarce() {
+  static const size_t kPlentiful = PlentifulChunks();
+  return chunks_in_use >= kPlentiful;
+}
 
 void Chunk::FreeSpares() {
   const std::lock_guard lock(spare_chunks_mutex);
