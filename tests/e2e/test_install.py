@@ -272,7 +272,7 @@ def test_an_extra_brings_a_cupti_that_the_library_finds(release, tmp_path, major
     # NVIDIA's CUPTI is loaded ahead of any toolkit's, but cannot work with the stand-in's driver.
     log = {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": tmp_path / "loader"}
     chart = run(doctor, status=1, **variables, **log).stdout
-    assert f"Tried {cupti}" in chart
+    assert re.search(rf"^problem +CUPTI .*(\n .*)*{re.escape(str(cupti))}", chart, re.MULTILINE)
     assert major == 13 or "too new" not in chart  # The driver is for CUDA 13.0.
     loads = (re.findall("init: (.*libcupti.*)", f.read_text()) for f in tmp_path.glob("loader.*"))
     assert {paths[0] for paths in loads if paths} == {str(cupti)}

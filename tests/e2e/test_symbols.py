@@ -79,7 +79,7 @@ def split_debug_info(program, debug_file):
         ("c++", ["-gdwarf-4", "-gz", "-no-pie"]),
         ("c++", ["-gsplit-dwarf"]),
         ("c++", ["-flto"]),
-        ("clang++", ["-gdwarf-5"]),
+        ("clang++-22", ["-gdwarf-5"]),
     ],
 )
 def test_inlined_frames_and_lines(tmp_path, compiler, flags):
