@@ -1,6 +1,7 @@
 // The legs that may be on the critical path.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "viewer-export/base/tape.h"
@@ -24,12 +25,16 @@ enum class LegId : uint64_t { kNone = 0 };
 // in a job of many ranks few need to be kept. The latest stay in memory until that shows.
 class LegLog {
  public:
+  // It holds some dozens of legs for each lane, since the latest few of each must be kept.
+  explicit LegLog(size_t lanes)
+      : most_in_memory_(std::clamp<size_t>(128 * lanes, 30'000, 250'000)) {}
+
   LegId Add(const Leg& leg, LegId follows) {
     latest_.push_back({leg, follows});
     return LegId{first_ + latest_.size() - 1};
   }
 
-  bool IsFull() const { return latest_.size() >= kMostInMemory; }
+  bool IsFull() const { return latest_.size() >= most_in_memory_; }
   // Before Flush, for each leg that a later one may follow.
   void Keep(LegId id) {
     if (Raw(id) >= first_) kept_.push_back(Raw(id) - first_);
@@ -55,13 +60,12 @@ class LegLog {
   }
 
  private:
-  static constexpr size_t kMostInMemory = 250'000;
-
   struct Entry {
     Leg leg;
     LegId follows;
   };
 
+  size_t most_in_memory_;
   uint64_t first_ = 1;  // The id of the first in memory.
   std::vector<Entry> latest_;
   std::vector<size_t> kept_;

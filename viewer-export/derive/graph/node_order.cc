@@ -115,7 +115,7 @@ const std::vector<uint32_t>* NodeOrder::PartsSeenBy(uint32_t part, const Node& n
 }
 
 void NodeOrder::Fill(NodeBatch& batch) {
-  constexpr size_t kNodesInBatch = 1 << 17;  // Enough to be worth a thread.
+  constexpr size_t kNodesInBatch = 60'000;  // Enough to be worth a thread.
   batch.nodes.clear();
   batch.runs.clear();
   while (earliest_.Get() != kNoMoreTurns && batch.nodes.size() < kNodesInBatch) {

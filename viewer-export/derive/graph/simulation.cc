@@ -348,7 +348,9 @@ LaneId LastLane(const Graph& graph) {
 }
 
 Tape<Leg> RecordedLegs(const Graph& graph) {
-  LegLog legs;
+  size_t lanes = 0;
+  for (const GraphPart& part : graph.Parts()) lanes += part.lanes.size();
+  LegLog legs(lanes);
   Simulation(graph, {}, &legs).Run();
   return legs.Finish();
 }

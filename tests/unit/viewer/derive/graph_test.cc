@@ -239,7 +239,7 @@ TEST(Names, MatchWithOrWithoutTheirTrimmings) {
 
 // In each step one of the ranks is late. That is far more legs than a pass holds in memory.
 TEST(CriticalPath, OfALongRunGoesThroughEachLateRank) {
-  constexpr uint32_t kRanks = 16, kSteps = 10'000;
+  constexpr uint32_t kRanks = 16, kSteps = 2000;
   MpiProgram program(kRanks);
   for (uint32_t step = 0; step < kSteps; ++step) {
     for (uint32_t rank = 0; rank < kRanks; ++rank) {
