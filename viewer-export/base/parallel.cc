@@ -8,6 +8,7 @@
 #include <future>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace gpuprof {
@@ -72,19 +73,25 @@ struct SideTask::Running {
 };
 
 SideTask::SideTask() = default;
-SideTask::~SideTask() = default;
+
+SideTask::~SideTask() {
+  if (running_) running_->done.wait();
+}
 
 bool SideTask::HasSpareCore() { return busy_threads < UsableCores(); }
 
 void SideTask::Start(const std::function<void()>& work) {
   Wait();
   if (!HasSpareCore()) return work();
-  auto aside = [work, busy = std::make_shared<BusyThread>()]() mutable {
+  std::packaged_task<void()> aside([own = work, busy = std::make_shared<BusyThread>()]() mutable {
     const auto until_done = std::move(busy);
-    work();
-  };
+    std::exchange(own, nullptr)();
+  });
+  auto running = std::make_unique<Running>(Running{aside.get_future()});
   try {
-    running_ = std::make_unique<Running>(Running{std::async(std::launch::async, std::move(aside))});
+    // A thread that waited to be joined would keep its stack, and there may be one for each Sorter.
+    std::thread(std::move(aside)).detach();
+    running_ = std::move(running);
   } catch (const std::system_error&) {
     work();  // No thread could be started.
   }
