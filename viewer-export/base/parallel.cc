@@ -1,6 +1,7 @@
 #include "viewer-export/base/parallel.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <atomic>
@@ -24,6 +25,13 @@ size_t UsableCores() {
   cpu_set_t cores;
   if (sched_getaffinity(0, sizeof cores, &cores) != 0) return kMaxThreads;
   return std::min<size_t>(CPU_COUNT(&cores), kMaxThreads);
+}
+
+// Each takes 72 MB of address space for its stack and its heap, and `ulimit -v` counts that.
+bool HasRoomForThreads() {
+  constexpr rlim_t kAmple = 1 << 30;
+  rlimit limit{};
+  return getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur >= kAmple;
 }
 
 std::atomic<size_t> busy_threads = 1;
@@ -78,7 +86,7 @@ SideTask::~SideTask() {
   if (running_) running_->done.wait();
 }
 
-bool SideTask::HasSpareCore() { return busy_threads < UsableCores(); }
+bool SideTask::HasSpareCore() { return busy_threads < UsableCores() && HasRoomForThreads(); }
 
 void SideTask::Start(const std::function<void()>& work) {
   Wait();
