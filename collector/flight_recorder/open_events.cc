@@ -115,6 +115,7 @@ void OpenEvents::Take(const KeptRecord& record) {
     case Kind::kKernelTransfer:
     case Kind::kThreadStart:
     case Kind::kPipeWrite:
+    case Kind::kAwait:
       return;
   }
 }

@@ -64,6 +64,7 @@ enum class Kind : uint8_t {
   kKernelTransfer = 56,
   kThreadStart = 57,
   kPipeWrite = 58,
+  kAwait = 59,
 };
 
 constexpr bool IsGpuOperation(Kind kind) {

@@ -14,6 +14,7 @@
 #include "inject/sampler/unseen_threads.h"
 #include "inject/session/upcalls.h"
 #include "inject/torch/torch_source.h"
+#include "inject/waits/asyncio_hooks.h"
 #include "inject/waits/os_calls.h"
 #include "inject/waits/polls.h"
 
@@ -32,6 +33,7 @@ std::span<const SourceHooks* const> AllSources() {
       &kOsCallHooks,               // osrt, and cpu's waits
       &kProcessNameHooks,          // python: names of worker processes
       &python::kThreadNameHooks,   // python: names of threads
+      &kAsyncioHooks,              // python: where tasks await
       &kTorchHooks,                // torch, shapes, memory
       &distributed::kHooks,        // distributed
       &kMpiHooks,                  // mpi

@@ -1,14 +1,14 @@
 #include "inject/python/freed_code.h"
 
 #include "collector/base/mix.h"
+#include "inject/python/slots.h"
 
 namespace gpuprof::python {
 namespace {
 
 using Destructor = void (*)(void* object);
-constexpr uint32_t kTypeDestructor = 48;  // tp_dealloc
 
-constinit std::atomic<Destructor> interpreters_destructor{nullptr};
+constinit WrappedSlot<void(void*)> destroy_code;
 constinit std::atomic<uint64_t> epoch{0};
 // Which code objects are watched, by a hash of the address. Most code that is freed, such as
 // eval's, was never in a stack of ours.
@@ -25,30 +25,27 @@ void DestroyCode(void* code) {
     watch = false;
     ++epoch;
   }
-  interpreters_destructor.load()(code);
+  destroy_code(code);
 }
 
-std::atomic_ref<Destructor> DestructorOfCode(const Layout& layout) {
-  return std::atomic_ref(
-      *reinterpret_cast<Destructor*>(layout.code_type + layout.InObject(kTypeDestructor)));
+uint64_t SlotOfDestructor(const Layout& layout) {
+  return layout.code_type + layout.InObject(kTypeDestructor);
+}
+
+Destructor DestructorOfCode(const Layout& layout) {
+  return std::atomic_ref(*reinterpret_cast<Destructor*>(SlotOfDestructor(layout))).load();
 }
 
 }  // namespace
 
 bool NoticesFreedCode(const Layout& layout) {
-  Destructor current = DestructorOfCode(layout);
-  if (current == DestroyCode) return true;
-  // Install our destructor only once: a later tool's destructor may call ours.
-  Destructor none = nullptr;
-  if (interpreters_destructor.compare_exchange_strong(none, current)) {
-    DestructorOfCode(layout).compare_exchange_strong(current, DestroyCode);
-  }
+  if (DestructorOfCode(layout) == DestroyCode) return true;
+  destroy_code.Wrap(SlotOfDestructor(layout), DestroyCode);
   return false;
 }
 
 uint64_t EpochOfWatchedCode(const Layout& layout) {
-  const Destructor destructor = DestructorOfCode(layout).load(std::memory_order_relaxed);
-  return MixWords(0, epoch, reinterpret_cast<uint64_t>(destructor));
+  return MixWords(0, epoch, reinterpret_cast<uint64_t>(DestructorOfCode(layout)));
 }
 
 void WatchCodeAt(uint64_t code) {

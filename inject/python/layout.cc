@@ -17,7 +17,6 @@ namespace gpuprof::python {
 namespace {
 
 constexpr int kOldest = 9, kFirstSelfDescribing = 13, kNewest = 15;
-constexpr uint32_t kTypeMembers = 240;
 
 uint64_t Symbol(void* library, const char* name) {
   return reinterpret_cast<uint64_t>(NextDlsym()(library, name));
@@ -170,6 +169,7 @@ bool ResolveSymbols(void* library, Layout& layout) {
          find_type(layout.bytes_type, "PyBytes_Type") &&
          find_type(layout.dict_type, "PyDict_Type") &&
          find_type(layout.method_type, "PyMethod_Type") &&
+         find_type(layout.context_type, "PyContext_Type") &&
          Resolve(library, layout.this_thread_state, "PyGILState_GetThisThreadState") &&
          Resolve(library, layout.is_finalizing,
                  layout.minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing") &&

@@ -44,7 +44,7 @@ struct Layout {
   // Before 3.11, the function that runs Python frames, as a range of format::StackFrame.
   uint64_t evaluator_start, evaluator_end;
 
-  uint64_t code_type, string_type, bytes_type, dict_type, method_type;
+  uint64_t code_type, string_type, bytes_type, dict_type, method_type, context_type;
   void* (*this_thread_state)();
   void* (*running_thread_state)();  // Before 3.12: that of the GIL's holder, or null.
   int (*is_finalizing)();
@@ -60,10 +60,15 @@ inline constexpr uint32_t kObjectSize = 16;
 inline constexpr uint32_t kBytesText = 32;
 inline constexpr uint32_t kStringState = 32;
 inline constexpr uint32_t kContextIsEntered = 40;
-inline constexpr uint32_t kTypeBasicSize = 32;
+inline constexpr uint32_t kFunctionDefinition = 16;  // Of a function in C: its PyMethodDef.
+inline constexpr uint32_t kTypeName = 24, kTypeBasicSize = 32, kTypeDestructor = 48;
+inline constexpr uint32_t kTypeAsyncMethods = 80, kTypeTraverse = 184, kTypeNext = 224;
+inline constexpr uint32_t kTypeMembers = 240, kTypeInit = 296;
 
 // The same in every supported version and build.
 inline constexpr uint32_t kPreviousThreadState = 0, kNextThreadState = 8, kThreadInterpreter = 16;
+inline constexpr uint32_t kDefinedFunction = 8;  // In a PyMethodDef.
+inline constexpr uint32_t kAsyncSend = 24;       // In PyAsyncMethods, from 3.10.
 // From 3.12 the interpreter puts a frame of its own on the C stack each time C calls it.
 inline constexpr uint8_t kFirstOwnerOnCStack = 3;
 inline constexpr uint64_t kReferenceTagBits = 3;

@@ -3,66 +3,20 @@
 // frame. Only processes that may be workers get the hook, and it runs no Python code.
 #include "inject/python/process_name.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstring>
 
+#include "inject/python/c_api.h"
 #include "inject/session/session.h"
 #include "inject/session/threads.h"
 
 namespace gpuprof {
 namespace {
 
-struct Api {
-  int (*is_initialized)();
-  int (*holds_gil)();
-  void* (*this_thread_state)();
-  void* (*current_frame)();
-  void* (*attribute)(void* object, const char* name);
-  void* (*value)(void* mapping, const char* key);
-  void* (*item)(void* sequence, ssize_t index);
-  const char* (*text)(void* string);
-  long (*number)(void* integer);
-  void (*release)(void* object);
-  void (*clear_error)();
-  int (*add_hook)(int (*hook)(const char*, void*, void*), void* data);
-  int (*call_later)(int (*function)(void*), void* data);
-};
-constinit Api api{};
+using python::api;
+using python::Object;
+
 constinit bool has_api = false, has_hook = false, is_named = false;
-
-// Owns a reference. Every lookup in a missing object gives a missing one.
-class Object {
- public:
-  explicit Object(void* object) : object_(object) {
-    if (object == nullptr) api.clear_error();
-  }
-  Object(const Object&) = delete;
-  ~Object() { api.release(object_); }
-
-  Object Attribute(const char* name) const { return Lookup(api.attribute, name); }
-  Object Value(const char* key) const { return Lookup(api.value, key); }
-  Object Item(ssize_t index) const { return Lookup(api.item, index); }
-
-  std::string_view Text() const {
-    const char* text = object_ != nullptr ? api.text(object_) : nullptr;
-    api.clear_error();
-    return text != nullptr ? text : "";
-  }
-  long Number() const {
-    const long number = object_ != nullptr ? api.number(object_) : -1;
-    api.clear_error();
-    return number;
-  }
-
- private:
-  Object Lookup(auto function, auto key) const {
-    return Object(object_ != nullptr ? function(object_, key) : nullptr);
-  }
-
-  void* object_;
-};
 
 std::string NameOf(const Object& process) {
   const Object target = process.Attribute("_target");
@@ -105,12 +59,6 @@ int OnAuditEvent(const char* event, void* arguments, void* /*data*/) {
   return 0;
 }
 
-template <typename Function>
-bool Resolve(Function*& function, const char* name) {
-  function = reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
-  return function != nullptr;
-}
-
 bool StartsWorkers(const std::string& word) {
   return word.starts_with("from multiprocessing.spawn import") ||
          word.find("from multiprocessing.forkserver import") != std::string::npos ||
@@ -118,16 +66,7 @@ bool StartsWorkers(const std::string& word) {
 }
 
 void Start() {
-  has_api =
-      IsEnabled(Source::kPython) && Resolve(api.is_initialized, "Py_IsInitialized") &&
-      Resolve(api.holds_gil, "PyGILState_Check") &&
-      Resolve(api.this_thread_state, "PyGILState_GetThisThreadState") &&
-      Resolve(api.current_frame, "PyEval_GetFrame") &&
-      Resolve(api.attribute, "PyObject_GetAttrString") &&
-      Resolve(api.value, "PyMapping_GetItemString") && Resolve(api.item, "PySequence_GetItem") &&
-      Resolve(api.text, "PyUnicode_AsUTF8") && Resolve(api.number, "PyLong_AsLong") &&
-      Resolve(api.release, "Py_DecRef") && Resolve(api.clear_error, "PyErr_Clear") &&
-      Resolve(api.add_hook, "PySys_AddAuditHook") && Resolve(api.call_later, "Py_AddPendingCall");
+  has_api = IsEnabled(Source::kPython) && python::ResolveApi();
   if (has_api && std::ranges::any_of(ThePlan().process.command, StartsWorkers)) {
     has_hook = api.add_hook(OnAuditEvent, nullptr) == 0;
   }

@@ -6,6 +6,7 @@
 #include "inject/linking/hook.h"
 #include "inject/linking/imports.h"
 #include "inject/python/frame_homes.h"
+#include "inject/python/slots.h"
 
 namespace gpuprof::python {
 namespace {
@@ -21,9 +22,7 @@ struct alignas(16) Link {
 constexpr unsigned kLinkBits = 13;
 constinit Link links[1 << kLinkBits]{};
 
-using Destructor = void (*)(void* object);
-constexpr uint32_t kTypeDestructor = 48;  // tp_dealloc
-constinit std::atomic<Destructor> interpreters_destructor{nullptr};
+constinit WrappedSlot<void(void*)> destroy_context;
 
 // Every event loop copies a context before it runs a task. So while all copies are seen and there
 // has been none, a range need not ask the interpreter.
@@ -95,20 +94,16 @@ Task GreenletOf(uint64_t state) {
 void* CopyCurrentContext() {
   if (!may_have_tasks.load(kRelaxed)) may_have_tasks = true;
   void* copy = the_layout.copy_current_context();
-  if (copy == nullptr || !tasks_have_ranges.load(kRelaxed)) return copy;
-  const Task task = NumberOf(AddressOf(copy)), served = ServedBy(FindServedTask());
-  Renew(LinkOf(task), task);
-  if (served != 0) Serve(LinkOf(task), served);
+  if (copy != nullptr && tasks_have_ranges.load(kRelaxed)) LinkToCopier(copy);
   return copy;
 }
 
-// A context that is made where we do not see it must not get the link of one that had its address.
+// A new context must not get the link of one that had its address.
 void DestroyContext(void* context) {
   const Task task = NumberOf(AddressOf(context));
-  if (tasks_have_ranges.load(kRelaxed) && LinkOf(task).task.load(kRelaxed) == task) {
-    Renew(LinkOf(task), 0);
-  }
-  interpreters_destructor.load()(context);
+  if (LinkOf(task).task.load(kRelaxed) == task) Renew(LinkOf(task), 0);
+  destroy_context(context);
+  if (const auto hook = after_freed_context.load(kRelaxed)) hook();
 }
 
 // A module that is built in has no imports to redirect.
@@ -124,17 +119,6 @@ bool CopiersAreShared() {
     if (name == "_asyncio" || name == "_contextvars") return false;
   }
   return true;
-}
-
-// Only once: a later tool's destructor may call ours.
-void NoticeFreedContexts() {
-  const uint64_t type = AddressOf(NextDlsym()(RTLD_DEFAULT, "PyContext_Type"));
-  if (type == 0) return;
-  const std::atomic_ref destructor(
-      *reinterpret_cast<Destructor*>(type + the_layout.InObject(kTypeDestructor)));
-  Destructor none = nullptr;
-  if (interpreters_destructor.compare_exchange_strong(none, destructor))
-    destructor = DestroyContext;
 }
 
 }  // namespace
@@ -156,8 +140,24 @@ Task FindServedTask() {
   return own != 0 && RunsCoroutine(state) ? own : GreenletOf(state);
 }
 
+Task FindServedTaskWithRanges() { return ServedBy(FindServedTask()); }
+
+bool SeesAllCopies() { return sees_copies; }
+
+void LinkToCopier(const void* context) {
+  const Task task = NumberOf(AddressOf(context)), served = FindServedTaskWithRanges();
+  Link& link = LinkOf(task);
+  if (link.task.load(kRelaxed) == task) return;
+  Renew(link, task);
+  if (served != 0) Serve(link, served);
+}
+
 Task BeginRangeIn(Task task) {
-  if (!tasks_have_ranges.load(kRelaxed)) tasks_have_ranges = true;
+  if (!tasks_have_ranges.load(kRelaxed)) {
+    destroy_context.Wrap(the_layout.context_type + the_layout.InObject(kTypeDestructor),
+                         DestroyContext);
+    tasks_have_ranges = true;
+  }
   const Task served = ServedBy(task);
   if (served == task) return 0;
   Link& link = LinkOf(task);
@@ -176,7 +176,6 @@ void WatchForTasks(const char* symbol) {
     may_have_tasks = has_greenlets = true;
   }
   if (name != "PyInit__asyncio" && name != "PyInit__contextvars" && name != "PyInit_loop") return;
-  NoticeFreedContexts();
   bool is_redirected = false;
   try {
     const auto copies = [](const char* import, bool /*is_weak*/) {

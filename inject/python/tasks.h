@@ -16,8 +16,13 @@ using Task = uint32_t;  // 0 outside tasks.
 // Until a range has begun in a task, no other event asks for one.
 inline constinit std::atomic<bool> tasks_have_ranges{false};
 
+// Once tasks have ranges, this is called with the GIL held whenever a context has been freed, which
+// any event loop does all the time. An exception may be pending.
+inline constinit std::atomic<void (*)()> after_freed_context{nullptr};
+
 Task FindTaskOfRange();
 Task FindServedTask();
+Task FindServedTaskWithRanges();
 
 // All but WatchForTasks are async-signal-safe, and make no system call in a single interpreter.
 
@@ -32,6 +37,12 @@ inline Task ServedTask() {
 inline void AttachServedTask(PendingEvent& event) {
   if (const Task task = ServedTask()) event.Set(Field::kTask, task);
 }
+
+// False if asyncio or contextvars is built into the interpreter. Their copies must then be
+// reported.
+bool SeesAllCopies();
+// Makes a context serve what the calling thread serves, unless it is known already.
+void LinkToCopier(const void* context);
 
 // For the hook on dlsym, by which the interpreter starts each extension module.
 void WatchForTasks(const char* symbol);

@@ -118,8 +118,18 @@ def test_culprits_and_victims_have_their_lines(python, out):
     parts = ["work", "gpu_wait", "queue", "event_loop", "lock", "gil", "await"]
     for row in rows.values():
         assert sum(row[f"{part}_ns"] for part in parts) == row["duration_ns"]
-    if "_contextvars" in run([python, "-c", "import sys; print(sys.builtin_module_names)"]).stdout:
-        return  # Then only `tail` infers whose job a thread runs.
     wall = report(out, "wall", "--by", "payload", "--limit", 0)
     holding = [row for row in wall if row["site"].endswith(line_of("lock"))]
     assert max(holding, key=lambda row: row["total_ns"])["payload"] == 130
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("python", PYTHONS)
+def test_a_slow_await_has_its_line_and_the_time_in_which_the_loop_served_others(python, out):
+    serve(python, out, "awaits")
+    rows = by(report(out, "tail"), "payload")
+    for payload, line in {100: "own", 101: "child", 102: "timeout"}.items():
+        row = rows[payload]
+        assert (row["state"], row["caused_by"]) == ("await", None), row
+        assert row["site"].endswith(line_of(line)), row
+        assert row["await_ns"] > 0.75 * row["duration_ns"], row

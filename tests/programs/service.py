@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import gpuprof
 
@@ -120,6 +120,36 @@ async def causes() -> None:
     await asyncio.gather(
         serve(131, lambda: asyncio.to_thread(take)), serve(130, lambda: asyncio.to_thread(hold))
     )
+
+
+async def awaits() -> None:
+    """Requests that are slow in an await, beside others that keep the loop half busy."""
+
+    async def fetch(seconds: float) -> None:
+        await asyncio.sleep(seconds)  # child
+
+    async def serve(number: int) -> None:
+        with request(number):
+            await asyncio.sleep(0.002)
+            if number == 100:
+                await asyncio.sleep(DELAY)  # own
+            elif number == 101:
+                await asyncio.gather(fetch(DELAY), asyncio.sleep(0.01))
+            elif number == 102:
+                with suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(asyncio.Event().wait(), DELAY)  # timeout
+            else:
+                end = time.monotonic() + 0.002
+                while time.monotonic() < end:
+                    pass
+
+    async def load() -> None:
+        for number in range(200, 400):
+            await asyncio.create_task(serve(number))
+
+    for number in range(10):
+        await asyncio.create_task(serve(number))
+    await asyncio.gather(load(), *map(serve, (100, 101, 102)))
 
 
 if __name__ == "__main__":

@@ -45,6 +45,7 @@ class Delivery final : public EventHandler {
   // These pass as they are.
   void Begin(const TraceContext& context) override { output_.Begin(context); }
   void OnAllocation(const Allocation& block) override { output_.OnAllocation(block); }
+  void OnAwait(const Await& await) override { output_.OnAwait(await); }
   void OnThreadStart(const ThreadStart& start) override { output_.OnThreadStart(start); }
   void OnPipeWrite(const PipeWrite& write) override { output_.OnPipeWrite(write); }
   void OnThreadEnd(Tid tid, RunTime time) override { output_.OnThreadEnd(tid, time); }

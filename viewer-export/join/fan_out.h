@@ -53,6 +53,7 @@ class FanOut final : public EventHandler {
   void OnPolls(const Polls& polls) override { Each(all_, &EventHandler::OnPolls, polls); }
   void OnQueries(const Polls& queries) override { Each(all_, &EventHandler::OnQueries, queries); }
   void OnWait(const Wait& wait) override { Each(all_, &EventHandler::OnWait, wait); }
+  void OnAwait(const Await& await) override { Each(all_, &EventHandler::OnAwait, await); }
   void OnSample(const Sample& sample) override {
     Each(of_samples_, &EventHandler::OnSample, sample);
   }

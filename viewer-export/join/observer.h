@@ -44,6 +44,7 @@ class EventHandler {
   // A loop that waits for the GPU by asking about an event or a stream.
   virtual void OnQueries(const Polls& queries) = 0;
   virtual void OnWait(const Wait& wait) = 0;
+  virtual void OnAwait(const Await& await) = 0;
   virtual void OnSample(const Sample& sample) = 0;
   virtual void OnThreadStart(const ThreadStart& start) = 0;
   virtual void OnPipeWrite(const PipeWrite& write) = 0;
@@ -76,6 +77,7 @@ class Observer : public EventHandler {
   void OnPolls(const Polls& /*polls*/) override {}
   void OnQueries(const Polls& /*queries*/) override {}
   void OnWait(const Wait& /*wait*/) override {}
+  void OnAwait(const Await& /*await*/) override {}
   void OnSample(const Sample& /*sample*/) override {}
   void OnThreadStart(const ThreadStart& /*start*/) override {}
   void OnPipeWrite(const PipeWrite& /*write*/) override {}

@@ -148,6 +148,9 @@ class Router final : private EventSink {
                                         event.Get<Tid>(ThreadField::kWaker)});
       case Kind::kPipeWrite:
         return delivery_.OnPipeWrite({event.tid, event.time, event.Get(ThreadField::kPipe)});
+      case Kind::kAwait:
+        return delivery_.OnAwait({event.time - event.Duration(Field::kDuration), event.time,
+                                  event.Stack(), event.Get<Task>(Field::kTask)});
       case Kind::kPolls:
         return AddPolls(event);
       case Kind::kOsCall:

@@ -243,6 +243,13 @@ struct PipeWrite {
   uint64_t pipe;
 };
 
+// A task was suspended. It, or the one that it worked for, is `task`.
+struct Await {
+  RunTime start, end;
+  StackId stack;
+  Task task;
+};
+
 struct Sample {
   Tid tid;
   StackId stack;

@@ -56,7 +56,7 @@ class TailReport : public FactReport {
     verdict.AddRequests(headline, extra);
     if (warm_up != 0) verdict.AddCost(Verdict::Topic::kRequests, {"warming up"}, warm_up);
     for (const serving::CauseTotals& totals : slow_.Causes()) {
-      const bool has_site = totals.cause.state != State::kNone && !totals.cause.place.Empty();
+      const bool has_site = !totals.cause.place.Empty();
       verdict.AddCost(
           Verdict::Topic::kRequests,
           {std::string(totals.Doing()) + (has_site ? " in" : ""), has_site ? totals.site : Name()},

@@ -99,7 +99,8 @@ void Explainer::Explain(const Shares& shares, SlowRequest& slow) {
   slow.function = doing.function;
   slow.site = doing.site;
   slow.explained = std::min(excess.time, slow.extra);
-  slow.is_usual = excess.typical > excess.time / kUsualShare;
+  // Any delay between two threads falls into an await, so one that all pass is no rare cause.
+  slow.is_usual = excess.typical > (doing.state == State::kNone ? 0 : excess.time / kUsualShare);
   Blame(shares, cause, is_own(excess), slow);
   Inherit(slow);
   if (recent_.size() == kMostRecent) recent_.erase(recent_.begin());

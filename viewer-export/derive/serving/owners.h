@@ -62,6 +62,7 @@ class Owners {
   void Settle();
 
   const Open* Find(RequestNumber number) const;
+  const Open* OfTask(Task task) const;
   // These give null if nothing is known of the thread now.
   const Thread* At(Tid tid) const;
   const Thread* HelperOf(const Open& request) const;
@@ -73,7 +74,6 @@ class Owners {
  private:
   bool IsHelped(const Open& request) const { return request.helped_until > now_; }
   const Open* TurnOf(const Thread& thread) const;
-  const Open* OfTask(Task task) const;
   const Open* HostedOwnerOf(const Thread& thread) const;
   const Open* Waking(const Waker& waker) const;
   const Open* FirstFreeAfter(RunTime start, RunTime end) const;

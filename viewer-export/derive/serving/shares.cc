@@ -136,6 +136,54 @@ class Judge {
   Owners& owners_;
 };
 
+// Adds up the shares of one request, and gives its awaits their lines.
+//
+// A busy loop holds a task up only once what it awaits is ready, and that moment is not recorded.
+// But if the loop falls idle and the await goes on for as long again, it was not ready.
+class Ledger {
+ public:
+  void BeginAwait(const Suspension& await) { awaits_.emplace(await.end, await.doing); }
+
+  void Add(Share share, RunTime now, int64_t time) {
+    // Of the awaits of a task and its children, the innermost is the first to end.
+    while (!awaits_.empty() && awaits_.begin()->first <= now) {
+      awaits_.erase(awaits_.begin());
+      KeepDoubtful();
+    }
+    if (!awaits_.empty() && share.part == Part::kEventLoop) {
+      doubtful_[share] += time;
+      doubtful_time_ += time;
+      return;
+    }
+    if (!awaits_.empty() && share.part == Part::kAwait) {
+      const auto [end, doing] = *awaits_.begin();
+      share.doing = doing;
+      if (doubtful_time_ <= end - now) {
+        time += std::exchange(doubtful_time_, 0);
+        doubtful_.clear();
+      }
+    }
+    KeepDoubtful();
+    shares_[share] += time;
+  }
+
+  const Shares& Close() {
+    KeepDoubtful();
+    return shares_;
+  }
+
+ private:
+  void KeepDoubtful() {
+    for (const auto& [share, time] : doubtful_) shares_[share] += time;
+    doubtful_.clear();
+    doubtful_time_ = 0;
+  }
+
+  std::set<std::pair<RunTime, DoingId>> awaits_;
+  Shares shares_, doubtful_;
+  int64_t doubtful_time_ = 0;
+};
+
 }  // namespace
 
 void ShareOut(const Sorter<Span>& spans, const std::unordered_set<Tid>& homes, const Stints& stints,
@@ -146,21 +194,24 @@ void ShareOut(const Sorter<Span>& spans, const std::unordered_set<Tid>& homes, c
   auto ranges = spans.Read();
   auto spells = stints.ReadSpells();
   auto moments = stints.ReadStints();
+  auto awaits = stints.ReadSuspensions();
   const auto start_of = [](auto& reader) {
     return reader.Front() != nullptr ? reader.Front()->start : RunTime::kMax;
   };
-  std::map<RequestNumber, Shares> followed;
+  std::map<RequestNumber, Ledger> followed;
   for (RunTime now{}; ranges.Front() != nullptr || owners.FirstToEnd() != nullptr;) {
     const Open* ending = owners.FirstToEnd();
     const RunTime end = ending != nullptr ? ending->end : RunTime::kMax;
-    const RunTime next = std::min({start_of(ranges), start_of(spells), start_of(moments), end});
+    const RunTime next =
+        std::min({start_of(ranges), start_of(spells), start_of(moments), start_of(awaits), end});
     if (next > now) owners.Settle();
     for (auto entry = followed.begin(); next > now && entry != followed.end(); ++entry) {
-      entry->second[judge.ShareOf(*owners.Find(entry->first))] += next - now;
+      entry->second.Add(judge.ShareOf(*owners.Find(entry->first)), now, next - now);
     }
     owners.MoveTo(now = next);
     if (ending != nullptr && now == end) {
-      if (const auto shares = followed.extract(ending->number)) visit(*ending, shares.mapped());
+      if (const auto ledger = followed.extract(ending->number))
+        visit(*ending, ledger.mapped().Close());
       owners.EndRequest(ending->number);
     } else if (now == start_of(ranges)) {
       if (!ranges.Front()->is_request) {
@@ -176,6 +227,14 @@ void ShareOut(const Sorter<Span>& spans, const std::unordered_set<Tid>& homes, c
     } else if (now == start_of(spells)) {
       owners.BeginSpell(*spells.Front());
       spells.Pop();
+    } else if (now == start_of(awaits)) {
+      // One that outlasts its request is a child's, which the request did not wait for.
+      const Open* request = owners.OfTask(awaits.Front()->task);
+      if (request != nullptr && awaits.Front()->end <= request->end) {
+        const auto ledger = followed.find(request->number);
+        if (ledger != followed.end()) ledger->second.BeginAwait(*awaits.Front());
+      }
+      awaits.Pop();
     } else {
       owners.BeginStint(*moments.Front());
       moments.Pop();

@@ -91,7 +91,8 @@ Key Heaviest(const std::map<Key, uint64_t>& times, Key none = {}) {
 Cause Cause::Of(State state, bool is_compiling, Name function, Name site) {
   const bool strikes_anywhere = state == State::kGc || state == State::kRunnable;
   // A wait has its very line. Samples, and waits for the GIL, fall on any line of some work.
-  const bool has_line = IsBlocked(state) && state != State::kGil;
+  const bool has_line =
+      state == State::kNone ? !function.Empty() : IsBlocked(state) && state != State::kGil;
   return {state == State::kKernel ? State::kRunning : state, is_compiling,
           strikes_anywhere ? Name()
           : has_line       ? site
@@ -101,8 +102,9 @@ Cause Cause::Of(State state, bool is_compiling, Name function, Name site) {
 std::string_view CauseTotals::Doing() const {
   using enum State;
   if (cause.is_compiling) return "compiling";
+  if (cause.state == kNone && cause.place.Empty()) return "waiting with no thread at work for them";
   constexpr std::pair<State, std::string_view> kWords[] = {
-      {kNone, "waiting with no thread at work for them"},
+      {kNone, "awaiting"},
       {kRunning, "running"},
       {kGc, "collecting garbage"},
       {kGil, "waiting for the GIL"},
@@ -139,7 +141,7 @@ void SlowRequests::End() {
                                         Tape<Record>(store_)});
   if (!lineup.has_slow) return;
 
-  const Stints stints(states_, sites_);
+  const Stints stints(states_, sites_, awaits_);
   Explainer explainer(stints);
   Pending pending;
   RunTime warm_at = RunTime::kMax;

@@ -38,7 +38,7 @@ struct SlowRequest : SlowTimes {
 struct Cause {
   State state;
   bool is_compiling;
-  Name place;  // A function or a site. Empty for a state that strikes anywhere.
+  Name place;  // A function or a site. Empty if it is unknown, or the state strikes anywhere.
 
   auto operator<=>(const Cause&) const = default;
   static Cause Of(State state, bool is_compiling, Name function, Name site);
@@ -83,7 +83,9 @@ class SlowRequests final : public Fact {
   int64_t P99Without(std::span<const Cause> causes) const;
 
   void Begin(const TraceContext& context) override;
+  void OnAwait(const Await& await) override { awaits_.Add(await); }
   void End() override;
+  void ForgetTrace() override { awaits_ = Sequence<Await>(); }
   void Merge(Fact& other) override;
   void Serialise(Archive& archive) override { archive(processes_); }
 
@@ -102,6 +104,7 @@ class SlowRequests final : public Fact {
   ThreadStates& states_;
   Sites& sites_;
   const TraceContext* context_ = nullptr;
+  Sequence<Await> awaits_;
   std::shared_ptr<SpillBuffer> store_ = std::make_shared<SpillBuffer>(Tape<Record>::kOwnMemory);
   std::vector<OfProcess> processes_;
 };

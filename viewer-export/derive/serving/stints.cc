@@ -24,14 +24,27 @@ Stint::Awaits AwaitsOf(const ThreadMoment& moment, const StackTraits& traits) {
 
 }  // namespace
 
-Stints::Stints(ThreadStates& states, Sites& sites) : states_(states), sites_(sites) {
-  doings_.push_back({.function = Name("[awaiting]"), .site = Name("[awaiting]")});
+Stints::Stints(ThreadStates& states, Sites& sites, Sequence<Await>& awaits)
+    : states_(states), sites_(sites) {
+  doings_.push_back({.site = Name("[awaiting]")});
   const Name unfollowed("[too many slow requests at once to follow]");
   doings_.push_back({State::kUnknown, false, unfollowed, unfollowed});
   states.ForEach([&](const ThreadMoment& moment) { Add(moment); });
   EndThread();
   stints_.Sort();
   spells_.Sort();
+  awaits.Drain([&](const Await& await) {
+    const Site& site = sites.Of(nullptr, await.stack).site;
+    const DoingId doing = IdOf({.function = site.without_line, .site = site.text});
+    suspensions_.Add({await.start, await.end, await.task, doing});
+  });
+  suspensions_.Sort();
+}
+
+DoingId Stints::IdOf(const Doing& doing) {
+  const auto [id, is_first] = ids_.try_emplace(doing, doings_.size());
+  if (is_first) doings_.push_back(doing);
+  return id->second;
 }
 
 DoingId Stints::DoingOf(const ThreadMoment& moment) {
@@ -48,9 +61,7 @@ DoingId Stints::DoingOf(const ThreadMoment& moment) {
     doing.function = site.without_line;
     doing.site = site.text;
   }
-  const auto [id, is_first] = ids_.try_emplace(doing, doings_.size());
-  if (is_first) doings_.push_back(doing);
-  return known->second = id->second;
+  return known->second = IdOf(doing);
 }
 
 void Stints::Add(const ThreadMoment& moment) {

@@ -13,7 +13,7 @@ namespace gpuprof::serving {
 struct Doing {
   State state = State::kNone;  // None for a request that no thread is working for.
   bool is_compiling = false;
-  Name function, site;
+  Name function, site;  // An await at an unknown line has no function.
 
   auto operator<=>(const Doing&) const = default;
 };
@@ -49,6 +49,15 @@ struct Spell {
   }
 };
 
+// An await, and its line.
+struct Suspension {
+  RunTime start, end;
+  Task task;
+  DoingId doing;
+
+  bool operator<(const Suspension& other) const { return start < other.start; }
+};
+
 class Stints {
  public:
   struct Thread {
@@ -58,10 +67,11 @@ class Stints {
   };
 
   // At End. `sites` has no stacks.
-  Stints(ThreadStates& states, Sites& sites);
+  Stints(ThreadStates& states, Sites& sites, Sequence<Await>& awaits);
 
   Sorter<Stint>::Reader ReadStints() const { return stints_.Read(); }
   Sorter<Spell>::Reader ReadSpells() const { return spells_.Read(); }
+  Sorter<Suspension>::Reader ReadSuspensions() const { return suspensions_.Read(); }
   const Thread& ThreadOf(Tid tid) const { return threads_.at(tid); }
   const Doing& operator[](DoingId id) const { return doings_[id]; }
   size_t Doings() const { return doings_.size(); }
@@ -79,6 +89,7 @@ class Stints {
     RunTime end{};
   };
 
+  DoingId IdOf(const Doing& doing);
   DoingId DoingOf(const ThreadMoment& moment);
   void Add(const ThreadMoment& moment);
   void EndRun();
@@ -92,6 +103,7 @@ class Stints {
   std::map<std::tuple<StackId, const Label*, State, bool>, DoingId> known_;
   Sorter<Stint> stints_;
   Sorter<Spell> spells_;
+  Sorter<Suspension> suspensions_;
   std::unordered_map<Tid, Thread> threads_;
   Progress now_;
 };

@@ -102,6 +102,7 @@ class SqliteExporter : public Exporter, private EventHandler {
   // No table has these. A tensor's memory is in those of its allocation.
   void OnMemoryChange(const MemoryChange& /*change*/) override {}
   void OnThreadStart(const ThreadStart& /*start*/) override {}
+  void OnAwait(const Await& /*await*/) override {}
   void OnPipeWrite(const PipeWrite& /*write*/) override {}
   void OnThreadEnd(Tid /*tid*/, RunTime /*time*/) override {}
   void OnUnreportedLaunch(const Call& /*launch*/) override {}

@@ -98,6 +98,7 @@ class TimelineExporter : public Exporter, private EventHandler {
   // These are not drawn.
   void OnDependency(const Dependency& /*dependency*/) override {}
   void OnThreadStart(const ThreadStart& /*start*/) override {}
+  void OnAwait(const Await& /*await*/) override {}
   void OnPipeWrite(const PipeWrite& /*write*/) override {}
   void OnThreadEnd(Tid /*tid*/, RunTime /*time*/) override {}
   void OnUnreportedLaunch(const Call& /*launch*/) override {}

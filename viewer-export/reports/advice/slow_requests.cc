@@ -19,9 +19,13 @@ constexpr uint64_t kLeastRequests = 3;
 constexpr int64_t kUsualFactor = 3;  // Times the median.
 constexpr int64_t kSamplingPeriod = 1'000'000;
 
+bool IsUnexplained(const Cause& cause) {
+  return cause.state == State::kNone && cause.place.Empty();
+}
+
 bool IsRare(const CauseTotals& totals) {
-  const State state = totals.cause.state;
-  return 2 * totals.usual_time <= totals.time && state != State::kRunnable && state != State::kNone;
+  return 2 * totals.usual_time <= totals.time && totals.cause.state != State::kRunnable &&
+         !IsUnexplained(totals.cause);
 }
 
 // Every service has a tail, from bursts of load and from other programs on its cores. So more of
@@ -44,7 +48,8 @@ std::string_view RemedyFor(const CauseTotals& totals) {
     return "Call gc.freeze() after start-up, or raise the limits with gc.set_threshold.";
   }
   if (state == State::kRunnable) return "Give the server more cores, or start fewer threads.";
-  if (state == State::kNone) return "Put a range around each await, to see which one it is.";
+  if (IsUnexplained(totals.cause)) return "Put a range around each wait, to see which one it is.";
+  if (state == State::kNone) return "Speed up what it awaits, or give that a timeout.";
   if (totals.waited_in == Part::kEventLoop)
     return "Move that off the event loop, to a thread pool.";
   if (totals.waited_in == Part::kLock) return "Hold the lock for less of that work.";
@@ -68,9 +73,8 @@ std::string Evidence(const CauseTotals& totals, const RequestSeries& series, boo
                         : fmt::format("{}, {} each, while a thread was {} here.", start, each,
                                       totals.Doing());
   }
-  std::string words =
-      fmt::format("{} of {} requests were {}{}", totals.culprits, series.count, totals.Doing(),
-                  totals.cause.state == State::kNone ? "" : " here");
+  std::string words = fmt::format("{} of {} requests were {}{}", totals.culprits, series.count,
+                                  totals.Doing(), IsUnexplained(totals.cause) ? "" : " here");
   if (waiting != 0) {
     words += fmt::format(", and {} more waited {} behind them", waiting, wait);
     if (totals.waited_in == Part::kLock && !totals.waiter.Empty()) {
