@@ -143,6 +143,39 @@ def test_ranks_come_from_the_content_before_the_name_and_their_clocks_are_aligne
     assert "inferred from their order" in warnings(tmp_path)
 
 
+def test_the_path_and_whatif_follow_an_imported_collective_to_its_late_rank(tmp_path):
+    for rank, took in enumerate([100, 700]):
+        events = []
+        for n in range(8):
+            events += launch("gemm", 10 * n - 90, 1000 * n, took, 2 * n + 1, 100 + rank)
+            name = "ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevComm*)"
+            events += launch(name, 10 * n - 85, 1000 * n + took, 1000 - took, 2 * n + 2, 100 + rank)
+        write(tmp_path / f"rank{rank}.json", events, host_name="a")
+    path = report(tmp_path, "path", "--by", "rank")
+    assert {row["rank"]: row["total_ns"] for row in path if row["name"] == "gemm"} == {1: 5_600_000}
+    assert sum(row["total_ns"] for row in path if row["kind"] == "comm") == 8 * 300_000
+    for rank, least, most in [(0, 0, 0), (1, 2_700_000, 2_800_000)]:
+        change = "--scale", "gemm=0.5", "--on-rank", rank, "--format", "json"
+        assert least <= json.loads(gpuprof("whatif", tmp_path, *change).stdout)["saving_ns"] <= most
+
+
+def test_a_straggler_is_found_through_the_threads_of_gloo(tmp_path):
+    for rank, loads in enumerate([100, 700]):
+        events, pid = [], 100 + rank
+        for start in range(0, 8000, 1000):
+            events += [
+                span("user_annotation", "load", start, loads, pid, pid),
+                span("cpu_op", "c10d::allreduce_", start + loads, 10, pid, pid),
+                span("user_annotation", "gloo:all_reduce", start + loads + 20, 780 - loads, pid, 9),
+                span("cpu_op", "aten::add_", start + 810, 190, pid, pid),
+            ]
+        stated = {"rank": rank, "world_size": 2}
+        write(tmp_path / f"rank{rank}.json", events, host_name="a", distributedInfo=stated)
+    first = report(tmp_path, "advice")[0]
+    assert (first["rule"], first["site"]) == ("straggler", "[in load]")
+    assert first["saving_ns"] == pytest.approx(8 * 600_000, rel=0.01)
+
+
 @pytest.mark.parametrize("names", [("a_rank_0.json", "a_rank_1.json"), ("p9.json", "p10.json")])
 def test_ranks_come_from_the_names_otherwise(tmp_path, names):
     for rank, name in enumerate(names):

@@ -141,9 +141,8 @@ void Dependencies::OnCommunication(const Communication& communication) {
     auto [post, await] = EdgesOf(transfer, call.label->name, rank, members);
     if (call.open) await.reset();
     if (IsKernel(call)) {
-      if (post) trace_->streams.Add({start, call.correlation, KernelMeeting::Kind::kPost, *post});
-      if (await)
-        trace_->streams.Add({start, call.correlation, KernelMeeting::Kind::kAwait, *await});
+      if (post) trace_->streams.Add({start, end, KernelMeeting::Kind::kPost, *post});
+      if (await) trace_->streams.Add({start, end, KernelMeeting::Kind::kAwait, *await});
     } else {
       if (post) trace_->threads.Add(ThreadSpan::Kind::kPost, start, call, *post);
       if (await) trace_->threads.Add(ThreadSpan::Kind::kAwait, end, call, *await);
@@ -195,8 +194,8 @@ void Dependencies::AddWaitsForRanks() {
     const bool is_late = rank && (wait.wait != 0 || wait.unseen_peer) && !call.open;
     if (IsKernel(call)) {
       using enum KernelMeeting::Kind;
-      if (is_late) trace_->streams.Add({start, call.correlation, kLateRank, edge, until});
-      if (wait.is_unmatched) trace_->streams.Add({start, call.correlation, kUnmatched});
+      if (is_late) trace_->streams.Add({start, end, kLateRank, edge, until});
+      if (wait.is_unmatched) trace_->streams.Add({start, end, kUnmatched});
       return;
     }
     using enum ThreadSpan::Kind;

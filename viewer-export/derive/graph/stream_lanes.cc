@@ -158,7 +158,7 @@ void StreamLanes::Add(const Operation& operation, const Call* launch, bool commu
   const CommonTime start = graph_.Common(operation.start);
   Work work{.start = std::max({start, stream.free, graph_.Start()}),
             .reported_start = start,
-            .correlation = operation.correlation,
+            .reported_end = graph_.Common(operation.end),
             .cost = {.kind = communicates ? PathKind::kComm
                              : copies     ? PathKind::kCopy
                                           : PathKind::kKernel,
@@ -173,7 +173,7 @@ void StreamLanes::Add(const Operation& operation, const Call* launch, bool commu
             .origin = operation.origin,
             .bytes = operation.bytes,
             .lane = stream.lane};
-  work.end = std::max(work.start, graph_.Common(operation.end));
+  work.end = std::max(work.start, work.reported_end);
 
   CommonTime ready = std::max(stream.free, graph_.Start());
   const bool is_launched = launch != nullptr && graph_.Common(launch->Start()) >= graph_.Start();
@@ -201,6 +201,21 @@ void StreamLanes::Add(const Operation& operation, const Call* launch, bool commu
   span_ = {std::min(first, posted), std::max(last, work.end)};
 }
 
+// Kernels come in the order of their starts, and those of one start in any.
+std::vector<KernelMeeting> StreamLanes::TakeMeetings(const Work& work) {
+  for (; meetings_.Front() != nullptr && meetings_.Front()->start <= work.reported_start;
+       meetings_.Pop()) {
+    due_meetings_.push_back(*meetings_.Front());
+  }
+  std::vector<KernelMeeting> own;
+  std::erase_if(due_meetings_, [&](const KernelMeeting& meeting) {
+    if (meeting.start != work.reported_start) return true;
+    if (meeting.end == work.reported_end) own.push_back(meeting);
+    return meeting.end == work.reported_end;
+  });
+  return own;
+}
+
 void StreamLanes::Write(const Work& work, LaneWriter& writer, CommonTime free) {
   CostFinder::Question queueing = work.cost;
   queueing.kind = work.queueing;
@@ -211,35 +226,27 @@ void StreamLanes::Write(const Work& work, LaneWriter& writer, CommonTime free) {
   if (work.other_stream) writer.Await(work.start, *work.other_stream);
   if (work.turn) writer.Await(work.start, *work.turn);
 
-  const auto next_meeting = [&](KernelMeeting::Kind kind) {
-    const KernelMeeting own{work.reported_start, work.correlation, kind};
-    while (meetings_.Front() != nullptr && *meetings_.Front() < own) meetings_.Pop();
-    const KernelMeeting* next = meetings_.Front();
-    return next != nullptr && !(own < *next) ? next : nullptr;
-  };
   using enum KernelMeeting::Kind;
   const bool communicates = work.cost.kind == PathKind::kComm;
-  CommonTime now = work.start;
-  for (; const KernelMeeting* post = communicates ? next_meeting(kPost) : nullptr;
-       meetings_.Pop()) {
-    writer.Post(now, post->edge);
+  const auto meetings = communicates ? TakeMeetings(work) : std::vector<KernelMeeting>();
+  const auto find = [&](auto kind) {
+    return std::ranges::find(meetings, kind, &KernelMeeting::kind);
+  };
+  std::vector<Edge> awaited;
+  for (const KernelMeeting& meeting : meetings) {
+    if (meeting.kind == kPost) writer.Post(work.start, meeting.edge);
+    if (meeting.kind == kAwait) awaited.push_back(meeting.edge);
   }
-  if (const KernelMeeting* late = communicates ? next_meeting(kLateRank) : nullptr) {
+  CommonTime now = work.start;
+  if (const auto late = find(kLateRank); late != meetings.end()) {
     CostFinder::Question waiting = work.cost;
     waiting.form = Cost::Form::kLateRank;
     writer.Begin(now, {costs_.Find(waiting), true});
     now = std::clamp(late->late_until, now, work.end);
     writer.Await(now, late->edge, Node::Op::kAwaitRank, Node::kAwaitsRank);
   }
-  std::vector<Edge> awaited;
-  for (; const KernelMeeting* one = communicates ? next_meeting(kAwait) : nullptr;
-       meetings_.Pop()) {
-    awaited.push_back(one->edge);
-  }
   CostFinder::Question own = work.cost;
-  if (communicates && (next_meeting(kUnmatched) != nullptr || awaited.empty())) {
-    own.is_unmatched = true;
-  }
+  own.is_unmatched = communicates && (find(kUnmatched) != meetings.end() || awaited.empty());
   const CostId cost = costs_.Find(own);
   graph_.costs.Count(cost, work.bytes);
   writer.Begin(now, {cost, !awaited.empty()});

@@ -13,15 +13,12 @@ namespace gpuprof {
 struct KernelMeeting {
   enum class Kind : uint8_t { kPost, kLateRank, kAwait, kUnmatched };
 
-  CommonTime start;  // With the next, it names the kernel.
-  CorrelationId launch;
+  CommonTime start, end;  // They name the kernel. An imported transfer has no correlation id.
   Kind kind;
   Edge edge;
   CommonTime late_until{};
 
-  bool operator<(const KernelMeeting& other) const {
-    return std::tie(start, launch, kind) < std::tie(other.start, other.launch, other.kind);
-  }
+  bool operator<(const KernelMeeting& other) const { return start < other.start; }
 };
 
 class StreamLanes {
@@ -46,8 +43,7 @@ class StreamLanes {
 
  private:
   struct Work {
-    CommonTime start, end, reported_start;
-    CorrelationId correlation;
+    CommonTime start, end, reported_start, reported_end;
     CostFinder::Question cost;
     const Origin* origin;
     uint64_t bytes;
@@ -83,6 +79,7 @@ class StreamLanes {
   void AwaitAnyWork(const Call& call, bool is_inferred, bool if_seen = false);
   CommonTime TieToLaunch(Work& work, const Call& launch, const Stream& stream);
   CommonTime TieToOtherStream(Work& work, const Operation& operation, CommonTime ready);
+  std::vector<KernelMeeting> TakeMeetings(const Work& work);
   void Write(const Work& work, LaneWriter& writer, CommonTime free);
 
   ProcessGraph& graph_;
@@ -92,6 +89,7 @@ class StreamLanes {
   bool has_dependencies_ = false;
   Sorter<CorrelationId> pauses_;  // Waits that end a series of copies.
   Sorter<KernelMeeting> meetings_;
+  std::vector<KernelMeeting> due_meetings_;  // Of the kernels that start with the latest.
   Sorter<Launch> launches_;
   Sequence<Work> work_;
   uint64_t count_ = 0;

@@ -2,433 +2,24 @@
 
 #include <algorithm>
 
-#include "viewer-export/model/mpi_calls.h"
-
 namespace gpuprof {
-namespace {
-
-using SpanKind = ThreadSpan::Kind;
-
-constexpr size_t kDeepestNesting = 256;  // Ranges that are never ended pile up.
-constexpr int64_t kShortestHiddenWait = 2'000'000;
-constexpr int kFewestPauses = 3;  // Of a thread in the background.
-// The last part of its life in which a thread may have been told to stop.
-constexpr int64_t kStopShare = 32, kStopShareAtGil = 4;
-constexpr int64_t kLongestPauseInSpin = 1'000'000;
-
-PathKind KindOfCall(const Label& call) {
-  using enum format::Role;
-  if (call.api == format::Api::kMpi) {
-    const bool is_local = mpi::StartsOrStops(call.name) || mpi::IsFileCall(call.name);
-    return is_local ? PathKind::kHost : PathKind::kComm;
-  }
-  if (call.captured) return PathKind::kHost;
-  if (call.role == kCopy) return PathKind::kCopy;
-  const bool launches = call.role == kLaunch || call.role == kGraphLaunch || call.role == kSet;
-  return launches ? PathKind::kLaunch : PathKind::kHost;
-}
-
-State StateInCall(const ThreadSpan& call) {
-  if (call.form == Cost::Form::kGpuWait) return State::kGpuWait;
-  return call.label->api == format::Api::kMpi ? StateOfCall(*call.label) : State::kRunning;
-}
-
-}  // namespace
-
-// What the threads of a process have in common.
-struct ThreadLanes::ThreadTeam {
-  ThreadStates& states;
-  Tid main;     // It lasts as long as the process.
-  Tid busiest;  // Another than `main`, if that only looks on.
-  Pid ancestor;
-  bool has_helpers, hides_waits;
-};
-
-// Follows one thread.
-class ThreadLanes::Sweep {
- public:
-  Sweep(ThreadLanes& lanes, const ThreadTeam& team, ThreadStates::Role role, Tid tid,
-        CommonTime start, const OnLaunch& on_launch);
-
-  void Add(const ThreadMoment& moment);
-  void Finish();
-  Tid Thread() const { return tid_; }
-
- private:
-  struct OpenRange {
-    ThreadSpan span;
-    Nesting nesting;
-    CommonTime first_end;  // Of it and those around it.
-    StackId stack;         // Of the innermost operator.
-    bool is_in_operator;
-  };
-
-  const ThreadSpan* Next() {
-    const ThreadSpan* next = spans_.Front();
-    return next != nullptr && next->tid == tid_ ? next : nullptr;
-  }
-  Edge EdgeTo(Tid tid) const { return graph_.OnHost(Meeting::kThread, tid); }
-  Nesting NestingNow() const { return ranges_.empty() ? Nesting::kNone : ranges_.back().nesting; }
-  bool IsSilent() const {
-    return !call_ && (moment_ == nullptr || moment_->state == State::kUnknown) &&
-           (ranges_.empty() || !ranges_.back().is_in_operator);
-  }
-
-  void NextCapture();
-  void AdvanceTo(CommonTime time);
-  void Take(const ThreadSpan& span);
-  void Open(const ThreadSpan& range);
-  void CloseRanges();
-  void OpenCall(const ThreadSpan& call);
-  void CloseCall();
-  Stretch StretchOf(const ThreadSpan& call);
-  Stretch StretchOutsideCalls();
-  bool Contends(const ThreadMoment& moment);
-  bool AwaitsOthers(const ThreadMoment& moment);
-  void EndWait(const ThreadMoment& moment);
-  void InferWaker();
-  void AwaitIfSeen(Meeting meeting) {
-    Edge edge = graph_.OfProcess(meeting);
-    edge.is_inferred = edge.if_seen = true;
-    writer_.Await(now_, edge);
-  }
-
-  ProcessGraph& graph_;
-  CostFinder& costs_;
-  Sorter<ThreadSpan>& spans_;
-  const ThreadTeam& team_;
-  const OnLaunch& on_launch_;
-  const ThreadStates::Role role_;
-  const Tid tid_;
-  const uint32_t lane_;
-  LaneWriter writer_;
-  CommonTime now_;
-  std::span<const Captures::Span> captures_;  // Those after the next.
-  CommonTime capture_begin_ = CommonTime::kMin, capture_end_ = CommonTime::kMin;
-
-  std::vector<OpenRange> ranges_;
-  std::optional<ThreadSpan> call_, late_rank_, share_;
-  Stretch call_stretch_, late_stretch_;
-  Nesting call_nesting_{};  // Of the latest call.
-  const ThreadMoment* moment_ = nullptr;
-  RunTime moments_end_ = RunTime::kMin;
-  StackId own_stack_{};  // Of the latest sample outside CUDA.
-  int naps_ = 0, gil_waits_ = 0;
-  std::pair<CommonTime, CommonTime> last_naps_{};  // A flag may be set just too late for one.
-  int64_t waited_ = 0, worked_ = 0, worked_between_waits_ = 0;
-};
-
-ThreadLanes::Sweep::Sweep(ThreadLanes& lanes, const ThreadTeam& team, ThreadStates::Role role,
-                          Tid tid, CommonTime start, const OnLaunch& on_launch)
-    : graph_(lanes.graph_),
-      costs_(lanes.costs_),
-      spans_(lanes.spans_),
-      team_(team),
-      on_launch_(on_launch),
-      role_(role),
-      tid_(tid),
-      lane_(graph_.lanes.size()),
-      writer_(graph_, lane_),
-      captures_(graph_.context.captures->From(RunTime::kEarliest)) {
-  if (const ThreadSpan* first = Next()) start = std::min(start, first->start);
-  now_ = tid == team.main ? graph_.Start() : std::max(start, graph_.Start());
-  const auto has_ended = [&](const Captures::Span& span) {
-    return graph_.Common(span.end) <= now_;
-  };
-  captures_ = {std::ranges::partition_point(captures_, has_ended), captures_.end()};
-
-  const bool parent_has_trace =
-      team.ancestor != Pid{} && team.ancestor == graph_.context.trace.process.parent_pid;
-  const Tid creator = tid == team.main        ? MainThreadOf(team.ancestor)
-                      : role.creator != Tid{} ? role.creator
-                                              : team.main;
-  graph_.lanes.push_back({.thread = EdgeTo(tid).key,
-                          .creator = EdgeTo(creator).key,
-                          .leads = role.leads,
-                          .ends_job = role.leads && tid == team.main});
-  Edge edge = EdgeTo(creator);
-  edge.is_inferred = tid == team.main ? !parent_has_trace : role.creator == Tid{};
-  writer_.Await(now_, edge, Node::Op::kAwaitCreator);
-  if (tid != team.main) return;
-  // A script that leaves no trace starts its programs one after another.
-  Edge earlier = parent_has_trace ? EdgeTo(tid) : graph_.OnHost(Meeting::kExit);
-  earlier.is_inferred = !parent_has_trace;
-  writer_.Await(now_, earlier, parent_has_trace ? Node::Op::kAwaitThread : Node::Op::kAwait);
-}
-
-[[gnu::noinline]] void ThreadLanes::Sweep::NextCapture() {
-  capture_begin_ = capture_end_ = CommonTime::kMax;
-  if (captures_.empty()) return;
-  capture_begin_ = graph_.Common(captures_[0].begin);
-  capture_end_ = graph_.Common(captures_[0].end);
-  captures_ = captures_.subspan(1);
-}
-
-[[gnu::flatten]] void ThreadLanes::Sweep::AdvanceTo(CommonTime time) {
-  for (;;) {
-    for (; Next() != nullptr && Next()->start <= now_; spans_.Pop()) {
-      // What begins with the next moment waits for that, as the present one may end a wait.
-      if (now_ >= time && Next()->kind > SpanKind::kLaunch) return;
-      Take(*Next());
-    }
-    if (now_ >= time) return;
-    if (call_ && call_->end <= now_) CloseCall();
-
-    CommonTime until = time;
-    if (Next() != nullptr) until = std::min(until, Next()->start);
-    if (!ranges_.empty()) until = std::min(until, ranges_.back().first_end);
-    if (call_) until = std::min(until, call_->end);
-    while (capture_end_ <= now_) NextCapture();
-    const bool is_recorded = capture_begin_ <= now_;
-    until = std::min(until, is_recorded ? capture_end_ : capture_begin_);
-    const bool is_late = late_rank_ && late_rank_->end > now_;
-    writer_.Begin(now_, !is_recorded ? Stretch{CostTable::kNotRecorded, !role_.leads}
-                        : is_late    ? late_stretch_
-                        : call_      ? call_stretch_
-                                     : StretchOutsideCalls());
-    const bool is_unseen = !call_ && (moment_ == nullptr || moment_->state == State::kUnknown);
-    const bool is_long = until - std::exchange(now_, until) >= kShortestHiddenWait;
-    if (team_.hides_waits && is_recorded && is_unseen && is_long)
-      AwaitIfSeen(Meeting::kGpuCommunication);
-    if (is_recorded ? IsSilent() : !role_.leads) InferWaker();
-    CloseRanges();
-  }
-}
-
-void ThreadLanes::Sweep::Take(const ThreadSpan& span) {
-  switch (span.kind) {
-    case SpanKind::kAwait:
-      return writer_.Await(now_, span.edge);
-    case SpanKind::kAwaitRank:
-      return writer_.Await(now_, span.edge, Node::Op::kAwaitRank, Node::kAwaitsRank);
-    case SpanKind::kLaunch:
-      on_launch_(span.order, call_nesting_);
-      writer_.Post(now_, span.edge);
-      if (!role_.leads) writer_.Post(now_, graph_.OfProcess(Meeting::kHelperWork));
-      return;
-    case SpanKind::kPost:
-      return writer_.Post(now_, span.edge);
-    case SpanKind::kRange:
-    case SpanKind::kOperator:
-      return Open(span);
-    case SpanKind::kShare:
-      share_ = span;
-      return;
-    case SpanKind::kLateRank:
-      late_rank_ = span;
-      late_stretch_ = StretchOf(span);
-      return;
-    case SpanKind::kUnmatchedCall:
-    case SpanKind::kWaitingCall:
-    case SpanKind::kSpin:
-    case SpanKind::kCall:
-      return OpenCall(span);
-  }
-}
-
-void ThreadLanes::Sweep::Open(const ThreadSpan& range) {
-  if (range.end <= now_ || ranges_.size() == kDeepestNesting) return;
-  OpenRange open = ranges_.empty() ? OpenRange{.first_end = CommonTime::kMax} : ranges_.back();
-  const bool is_operator = range.kind == SpanKind::kOperator;
-  open.span = range;
-  open.nesting = costs_.Inside(open.nesting, *range.label, is_operator);
-  open.first_end = std::min(open.first_end, range.end);
-  if (is_operator && range.stack != StackId::kNone) open.stack = range.stack;
-  open.is_in_operator |= is_operator;
-  ranges_.push_back(open);
-}
-
-// Ranges need not nest, so those inside one that has ended may go on.
-void ThreadLanes::Sweep::CloseRanges() {
-  if (ranges_.empty() || ranges_.back().first_end > now_) return;
-  const bool was_in_operator = ranges_.back().is_in_operator;
-  std::vector<ThreadSpan> going_on;
-  for (; !ranges_.empty() && ranges_.back().first_end <= now_; ranges_.pop_back()) {
-    if (ranges_.back().span.end > now_) going_on.push_back(ranges_.back().span);
-  }
-  for (size_t i = going_on.size(); i-- > 0;) Open(going_on[i]);
-  if (!role_.leads && was_in_operator && (ranges_.empty() || !ranges_.back().is_in_operator)) {
-    writer_.Post(now_, graph_.OfProcess(Meeting::kHelperWork));
-  }
-}
-
-void ThreadLanes::Sweep::OpenCall(const ThreadSpan& call) {
-  // A spin goes on until the query that succeeds, which is a call like any other.
-  const bool is_spinning = call_ && call_->kind == SpanKind::kSpin;
-  if (is_spinning && call.kind == SpanKind::kSpin)
-    return (void)(call_->end = call.end + kLongestPauseInSpin);
-  if (call_ && call_->end > now_ && !is_spinning) return;
-  if (call_) CloseCall();
-  call_ = call;
-  if (call.kind == SpanKind::kSpin) call_->end = call.end + kLongestPauseInSpin;
-  call_nesting_ = NestingNow();
-  call_stretch_ = StretchOf(call);
-  graph_.costs.Count(call_stretch_.cost);
-}
-
-void ThreadLanes::Sweep::CloseCall() {
-  if (call_ && call_->kind == SpanKind::kSpin) {
-    AwaitIfSeen(Meeting::kGpuWork);
-  }
-  call_.reset();
-}
-
-Stretch ThreadLanes::Sweep::StretchOf(const ThreadSpan& call) {
-  return {costs_.Find(
-              {.kind = call.kind == SpanKind::kLateRank ? PathKind::kComm : KindOfCall(*call.label),
-               .form = call.form,
-               .state = StateInCall(call),
-               .nesting = NestingNow(),
-               .stack = call.stack,
-               .call = call.label,
-               .is_unmatched = call.kind == SpanKind::kUnmatchedCall}),
-          call.kind != SpanKind::kCall};
-}
-
-Stretch ThreadLanes::Sweep::StretchOutsideCalls() {
-  CostFinder::Question question{.state = State::kUnknown, .nesting = NestingNow()};
-  if (moment_ != nullptr && moment_->state != State::kUnknown) {
-    question.state = moment_->state;
-    question.call = moment_->call;
-    // A sample inside a launch stands for time that the call has already.
-    const bool is_calls = moment_->is_in_cuda && moment_->state == State::kRunning;
-    question.stack = is_calls || moment_->is_unsampled ? own_stack_ : moment_->stack;
-    question.is_start_up = moment_->is_start_up;
-    question.is_in_pool =
-        tid_ != team_.main && !team_.states.TraitsOf(question.stack).has_user_code;
-    if (share_ && share_->end > now_ && !IsBlocked(moment_->state))
-      question.targets = share_->order;
-    if (moment_->state == State::kComm && !moment_->is_start_up) question.kind = PathKind::kComm;
-  }
-  if (question.stack == StackId::kNone && !ranges_.empty()) question.stack = ranges_.back().stack;
-  const bool is_unplaced = question.stack == StackId::kNone && question.call == nullptr;
-  if (const ThreadSpan* next = Next(); is_unplaced && next != nullptr) {
-    question.stack = next->stack;
-    question.call = next->label;
-    question.is_before = true;
-  }
-  const bool may_wait =
-      IsSilent() ? !role_.leads || team_.has_helpers : moment_ != nullptr && AwaitsOthers(*moment_);
-  return {costs_.Find(question), may_wait};
-}
-
-// The thread waits for its turn, and not for the other's result. Which comes first is chance, so
-// that is no edge.
-bool ThreadLanes::Sweep::Contends(const ThreadMoment& moment) {
-  if (moment.state != State::kLock) return moment.state == State::kGil;
-  if (!MayAwaitWork(*moment.call)) return !moment.call->name.View().starts_with("pthread_barrier");
-  return team_.states.TraitsOf(moment.stack).is_users_python;
-}
-
-bool ThreadLanes::Sweep::AwaitsOthers(const ThreadMoment& moment) {
-  if (moment.state == State::kBarrier) return moment.is_parked;
-  if (!IsBlocked(moment.state) || moment.state == State::kSleep || Contends(moment)) return false;
-  return moment.waker.IsKnown() || moment.is_parked || moment.state == State::kChild ||
-         (role_.leads && MayAwaitWork(*moment.call));
-}
-
-void ThreadLanes::Sweep::Add(const ThreadMoment& moment) {
-  // Each moment usually begins where the previous one ended.
-  if (std::exchange(moments_end_, moment.end) != moment.start)
-    AdvanceTo(graph_.Common(moment.start));
-  moment_ = &moment;
-  if (moment.call == nullptr && !moment.is_in_cuda && !moment.is_unsampled)
-    own_stack_ = moment.stack;
-  if (moment.waker.tid != Tid{} && moment.Duration() > 1 && Contends(moment)) {
-    // By the end, the holder has moved on.
-    AdvanceTo(graph_.Common(moment.start + moment.Duration() / 2));
-    writer_.Await(now_, EdgeTo(moment.waker.tid), Node::Op::kHeldBy);
-  }
-  AdvanceTo(graph_.Common(moment.end));
-  moment_ = nullptr;
-  if (call_ && call_->end > now_) return;
-
-  if (moment.state == State::kSleep) {
-    ++naps_;
-    last_naps_ = {last_naps_.second, graph_.Common(moment.start)};
-  }
-  gil_waits_ += static_cast<int>(moment.state == State::kGil);
-  if (AwaitsOthers(moment)) return EndWait(moment);
-  if (waited_ != 0 && !IsBlocked(moment.state) && !moment.is_start_up) worked_ += moment.Duration();
-}
-
-void ThreadLanes::Sweep::EndWait(const ThreadMoment& moment) {
-  if (moment.waker.tid != Tid{} && moment.waker.tid != tid_) {
-    Edge edge = EdgeTo(moment.waker.tid);
-    edge.is_inferred = moment.waker.is_inferred;
-    edge.is_mutual = true;
-    writer_.Await(now_, edge, Node::Op::kAwaitThread);
-  } else if (moment.waker.pipe != 0) {
-    // A process's pipes close as it ends.
-    Edge write = graph_.OnHost(Meeting::kPipe, moment.waker.pipe),
-         exit = graph_.OnHost(Meeting::kExit);
-    write.is_inferred = exit.is_inferred = exit.if_seen = true;
-    writer_.Await(now_, write);
-    writer_.Await(now_, exit);
-  } else {
-    return InferWaker();
-  }
-  if (moment.is_start_up) return;
-  waited_ += moment.Duration();
-  worked_between_waits_ = worked_;
-}
-
-// A helper is taken to be set going by the thread that leads, and that to wait for any helper whose
-// work ends meanwhile, as for PyTorch's autograd thread.
-[[gnu::noinline]] void ThreadLanes::Sweep::InferWaker() {
-  const bool follows_parent = !role_.leads && tid_ == team_.main;
-  Edge edge = follows_parent ? Edge{graph_.lanes[lane_].creator} : EdgeTo(team_.busiest);
-  edge.is_inferred = true;
-  if (follows_parent || (tid_ != team_.busiest && (!role_.leads || tid_ == team_.main))) {
-    writer_.Await(now_, edge, Node::Op::kAwaitThread);
-  }
-  if (!role_.leads || !team_.has_helpers) return;
-  AwaitIfSeen(Meeting::kHelperWork);
-}
-
-void ThreadLanes::Sweep::Finish() {
-  for (AdvanceTo(now_); now_ < graph_.End();) {
-    CommonTime until = call_ ? call_->end : now_;
-    if (!ranges_.empty()) until = std::max(until, ranges_.back().first_end);
-    if (Next() != nullptr) until = std::max(Next()->end, now_ + 1);
-    if (until <= now_) break;
-    AdvanceTo(std::min(until, graph_.End()));
-  }
-  while (Next() != nullptr) spans_.Pop();  // A call may last beyond the window.
-  const bool is_main = tid_ == team_.main;
-  if (is_main) AdvanceTo(graph_.End());
-  // A trace may go on only because the GPU does.
-  if (is_main && !role_.is_seen) AwaitIfSeen(Meeting::kGpuWork);
-  LaneInfo& info = graph_.lanes[lane_];
-  info.looks_on = worked_between_waits_ < waited_ / ThreadStates::kOnlookerShare;
-  const bool naps = naps_ >= kFewestPauses, takes_turns = gil_waits_ >= kFewestPauses && !is_main;
-  info.is_background = naps || takes_turns;
-  info.stop_from =
-      is_main ? now_ : now_ - (now_ - info.start) / (takes_turns ? kStopShareAtGil : kStopShare);
-  if (naps)
-    info.stop_from = std::min(
-        info.stop_from, std::max(last_naps_.first, now_ - (now_ - info.start) / kFewestPauses));
-  // A thread that the process's end cuts short has held up nobody.
-  writer_.Finish(now_, is_main || role_.has_ended ? Node::Op::kThreadEnd : Node::Op::kNone);
-  if (is_main) {
-    const Edge exit = graph_.OnHost(Meeting::kExit);
-    graph_.nodes.Add(
-        {now_, exit.key, lane_, Stretch::kSame, exit.uses, Node::Op::kPost, Node::kAwaitsRank});
-  }
-}
 
 void ThreadLanes::Add(const ThreadSpan& span) {
   spans_.Add(span);
-  if (span.kind >= SpanKind::kWaitingCall && costs_.HasTargets())
+  if (span.kind >= ThreadSpan::Kind::kWaitingCall && costs_.HasTargets())
     gaps_.AddCall(span.tid, span.start, span.end, span.stack);
-  if (span.kind == SpanKind::kRange && span.tid == MainThreadOf(graph_.context.trace.process.pid)) {
+  has_communicating_helper_ |=
+      span.AwaitsRanks() && span.tid != MainThreadOf(graph_.context.trace.process.pid);
+  if (span.kind == ThreadSpan::Kind::kRange &&
+      span.tid == MainThreadOf(graph_.context.trace.process.pid)) {
     ranges_of_main_.Add(span);
   }
-  if (span.kind == SpanKind::kOperator &&
+  if (span.kind == ThreadSpan::Kind::kOperator &&
       span.label->name.View().starts_with("autograd::engine::")) {
     autograd_threads_.insert(span.tid);
   }
-  launches_work_[span.tid] |= span.kind == SpanKind::kLaunch || span.kind == SpanKind::kOperator;
+  launches_work_[span.tid] |=
+      span.kind == ThreadSpan::Kind::kLaunch || span.kind == ThreadSpan::Kind::kOperator;
 }
 
 // PyTorch runs backward() on threads of its own, while its caller waits.
@@ -451,7 +42,7 @@ void ThreadLanes::Write(ThreadStates& states, Pid ancestor, const OnLaunch& on_l
     spans_.Add({.start = share.start,
                 .end = share.end,
                 .tid = share.tid,
-                .kind = SpanKind::kShare,
+                .kind = ThreadSpan::Kind::kShare,
                 .order = share.targets});
   });
   spans_.Sort();
@@ -468,14 +59,16 @@ void ThreadLanes::Write(ThreadStates& states, Pid ancestor, const OnLaunch& on_l
   if (main_launches) team.busiest = team.main;
   team.has_helpers = std::ranges::any_of(launches_work_,
                                          [&](auto& t) { return t.second && t.first != team.main; });
+  // Where a thread's own waits are recorded, they tell whether it waited for that helper.
+  team.has_helpers |= has_communicating_helper_ && !states.RoleOf(team.main).is_seen;
 
-  std::optional<Sweep> sweep;
+  std::optional<LaneSweep> sweep;
   bool has_main = false;
   const auto begin = [&](Tid tid, CommonTime start) {
     ThreadStates::Role role = states.RoleOf(tid);
     role.leads = tid == team.main ? states.RoleOf(own_main).leads : role.leads && !main_launches;
     has_main |= tid == team.main;
-    sweep.emplace(*this, team, role, tid, start, on_launch);
+    sweep.emplace(graph_, costs_, spans_, team, role, tid, start, on_launch);
   };
   const auto finish_before = [&](std::optional<Tid> tid) {
     if (sweep) sweep->Finish();

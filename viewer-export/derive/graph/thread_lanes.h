@@ -1,57 +1,17 @@
-// Turns the threads of one trace into lanes.
-//
-// Ranges, calls, posts and awaits are sorted along each thread, and laid over its moments. A call
-// has one cost from its start to its end. Outside calls, the moment gives the state and the stack.
-// Where no moment does, the thread is *silent*, and may be working or waiting.
+// Turns the threads of one trace into lanes: gathers their spans, and finds which thread leads.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <set>
 
-#include "viewer-export/derive/graph/cost_finder.h"
-#include "viewer-export/derive/graph/process_graph.h"
+#include "viewer-export/derive/graph/lane_sweep.h"
 #include "viewer-export/derive/graph/short_gaps.h"
-#include "viewer-export/derive/thread_states.h"
 
 namespace gpuprof {
 
-struct ThreadSpan {
-  // In the order in which those of one time are taken.
-  enum class Kind : uint8_t {
-    kAwait,
-    kAwaitRank,
-    kLaunch,  // It posts, and its operation is told in which ranges it was made.
-    kPost,
-    kRange,
-    kOperator,
-    kShare,     // Of a short gap. `order` is its targets.
-    kLateRank,  // The part of a call until the rank that it waited for came.
-    kUnmatchedCall,
-    kWaitingCall,
-    kSpin,  // Queries of the GPU with nothing between them.
-    kCall,
-  };
-
-  CommonTime start, end;
-  Tid tid;
-  Kind kind;
-  Cost::Form form = Cost::Form::kPlain;
-  const Label* label = nullptr;
-  StackId stack{};
-  Edge edge{};
-  uint64_t order = 0;  // Of a range, or the number of a launch's operation.
-
-  [[gnu::always_inline]] bool operator<(const ThreadSpan& other) const {
-    if (tid != other.tid) return tid < other.tid;
-    if (start != other.start) return start < other.start;
-    return std::tie(kind, other.end, order) < std::tie(other.kind, end, other.order);
-  }
-};
-
 class ThreadLanes {
  public:
-  using OnLaunch = std::function<void(uint64_t operation, Nesting nesting)>;
+  using OnLaunch = LaneSweep::OnLaunch;
 
   ThreadLanes(ProcessGraph& graph, CostFinder& costs) : graph_(graph), costs_(costs) {}
 
@@ -78,9 +38,6 @@ class ThreadLanes {
   void Write(ThreadStates& states, Pid ancestor, const OnLaunch& on_launch);
 
  private:
-  struct ThreadTeam;
-  class Sweep;
-
   void LendRangesToAutograd();
 
   ProcessGraph& graph_;
@@ -89,7 +46,7 @@ class ThreadLanes {
   ShortGaps gaps_;
   Sequence<ThreadSpan> ranges_of_main_;
   std::set<Tid> autograd_threads_;
-  bool shows_waits_ = false;
+  bool shows_waits_ = false, has_communicating_helper_ = false;
   std::map<Tid, bool> launches_work_;  // Of each thread with spans: or runs operators.
 };
 

@@ -1,0 +1,139 @@
+// Follows one thread, and writes its lane.
+//
+// Ranges, calls, posts and awaits are sorted along each thread, and laid over its moments. A call
+// has one cost from its start to its end. Outside calls, the moment gives the state and the stack.
+// Where no moment does, the thread is *silent*, and may be working or waiting.
+#pragma once
+
+#include <functional>
+
+#include "viewer-export/derive/graph/cost_finder.h"
+#include "viewer-export/derive/graph/process_graph.h"
+#include "viewer-export/derive/thread_states.h"
+
+namespace gpuprof {
+
+struct ThreadSpan {
+  // In the order in which those of one time are taken.
+  enum class Kind : uint8_t {
+    kAwait,
+    kAwaitRank,
+    kLaunch,  // It posts, and its operation is told in which ranges it was made.
+    kPost,
+    kRange,
+    kOperator,
+    kShare,     // Of a short gap. `order` is its targets.
+    kLateRank,  // The part of a call until the rank that it waited for came.
+    kUnmatchedCall,
+    kWaitingCall,
+    kSpin,  // Queries of the GPU with nothing between them.
+    kCall,
+  };
+
+  CommonTime start, end;
+  Tid tid;
+  Kind kind;
+  Cost::Form form = Cost::Form::kPlain;
+  const Label* label = nullptr;
+  StackId stack{};
+  Edge edge{};
+  uint64_t order = 0;  // Of a range, or the number of a launch's operation.
+
+  bool AwaitsRanks() const {
+    return (kind == Kind::kWaitingCall || kind == Kind::kUnmatchedCall) &&
+           label->api == format::Api::kMpi;
+  }
+
+  [[gnu::always_inline]] bool operator<(const ThreadSpan& other) const {
+    if (tid != other.tid) return tid < other.tid;
+    if (start != other.start) return start < other.start;
+    return std::tie(kind, other.end, order) < std::tie(other.kind, end, other.order);
+  }
+};
+
+// What the threads of a process have in common.
+struct ThreadTeam {
+  ThreadStates& states;
+  Tid main;     // It lasts as long as the process.
+  Tid busiest;  // Another than `main`, if that only looks on.
+  Pid ancestor;
+  bool has_helpers, hides_waits;
+};
+
+class LaneSweep {
+ public:
+  using OnLaunch = std::function<void(uint64_t operation, Nesting nesting)>;
+
+  LaneSweep(ProcessGraph& graph, CostFinder& costs, Sorter<ThreadSpan>& spans,
+            const ThreadTeam& team, ThreadStates::Role role, Tid tid, CommonTime start,
+            const OnLaunch& on_launch);
+
+  void Add(const ThreadMoment& moment);
+  void Finish();
+  Tid Thread() const { return tid_; }
+
+ private:
+  struct OpenRange {
+    ThreadSpan span;
+    Nesting nesting;
+    CommonTime first_end;  // Of it and those around it.
+    StackId stack;         // Of the innermost operator.
+    bool is_in_operator;
+  };
+
+  const ThreadSpan* Next() {
+    const ThreadSpan* next = spans_.Front();
+    return next != nullptr && next->tid == tid_ ? next : nullptr;
+  }
+  Edge EdgeTo(Tid tid) const { return graph_.OnHost(Meeting::kThread, tid); }
+  Nesting NestingNow() const { return ranges_.empty() ? Nesting::kNone : ranges_.back().nesting; }
+  bool IsSilent() const {
+    return !call_ && (moment_ == nullptr || moment_->state == State::kUnknown) &&
+           (ranges_.empty() || !ranges_.back().is_in_operator);
+  }
+
+  void NextCapture();
+  void AdvanceTo(CommonTime time);
+  void Take(const ThreadSpan& span);
+  void Open(const ThreadSpan& range);
+  void CloseRanges();
+  void OpenCall(const ThreadSpan& call);
+  void CloseCall();
+  Stretch StretchOf(const ThreadSpan& call);
+  Stretch StretchOutsideCalls();
+  bool Contends(const ThreadMoment& moment);
+  bool AwaitsOthers(const ThreadMoment& moment);
+  void EndWait(const ThreadMoment& moment);
+  void InferWaker();
+  void AwaitIfSeen(Meeting meeting) {
+    Edge edge = graph_.OfProcess(meeting);
+    edge.is_inferred = edge.if_seen = true;
+    writer_.Await(now_, edge);
+  }
+
+  ProcessGraph& graph_;
+  CostFinder& costs_;
+  Sorter<ThreadSpan>& spans_;
+  const ThreadTeam& team_;
+  const OnLaunch& on_launch_;
+  const ThreadStates::Role role_;
+  const Tid tid_;
+  const uint32_t lane_;
+  LaneWriter writer_;
+  CommonTime now_;
+  std::span<const Captures::Span> captures_;  // Those after the next.
+  CommonTime capture_begin_ = CommonTime::kMin, capture_end_ = CommonTime::kMin;
+
+  std::vector<OpenRange> ranges_;
+  std::optional<ThreadSpan> call_, late_rank_, share_;
+  Stretch call_stretch_, late_stretch_;
+  Nesting call_nesting_{};  // Of the latest call.
+  const ThreadMoment* moment_ = nullptr;
+  RunTime moments_end_ = RunTime::kMin;
+  StackId own_stack_{};  // Of the latest sample outside CUDA.
+  int naps_ = 0, gil_waits_ = 0;
+  std::pair<CommonTime, CommonTime> last_naps_{};  // A flag may be set just too late for one.
+  int64_t waited_ = 0, worked_ = 0, worked_between_waits_ = 0;
+};
+
+}  // namespace gpuprof
