@@ -16,7 +16,7 @@ from pathlib import Path
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 RANKS, EVENTS, CORES, DESCRIPTORS = 1024, 100_000, 2, 256
-MOST_SECONDS, MOST_BYTES = 60, 10**9
+MOST_SECONDS, MOST_BYTES = 60, 150 * 10**6
 MOST_GROWTH = 1.25  # Of the CPU time for each rank, from the small job to the large one.
 
 
