@@ -6,6 +6,7 @@
 #include "inject/python/interpreter.h"
 #include "inject/python/tasks.h"
 #include "inject/unwind/address_cache.h"
+#include "inject/waits/await_hooks.h"
 
 GPROF_INTERPOSES(dlclose)
 
@@ -23,6 +24,7 @@ extern "C" [[gnu::used, gnu::visibility("hidden")]] gpuprof::Dlsym gprof_route_d
     void* library, const char* symbol) {
   gpuprof::python::BeforeLookup(library);
   gpuprof::python::WatchForTasks(symbol);
+  gpuprof::WatchForGreenlets(library, symbol);
   gpuprof::distributed::BeforeLookup(symbol);
   return gpuprof::cuda::RouteLookup(library, symbol);
 }

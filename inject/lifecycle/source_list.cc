@@ -14,7 +14,7 @@
 #include "inject/sampler/unseen_threads.h"
 #include "inject/session/upcalls.h"
 #include "inject/torch/torch_source.h"
-#include "inject/waits/asyncio_hooks.h"
+#include "inject/waits/await_hooks.h"
 #include "inject/waits/os_calls.h"
 #include "inject/waits/polls.h"
 
@@ -33,7 +33,7 @@ std::span<const SourceHooks* const> AllSources() {
       &kOsCallHooks,               // osrt, and cpu's waits
       &kProcessNameHooks,          // python: names of worker processes
       &python::kThreadNameHooks,   // python: names of threads
-      &kAsyncioHooks,              // python: where tasks await
+      &kAwaitHooks,                // python: where tasks await
       &kTorchHooks,                // torch, shapes, memory
       &distributed::kHooks,        // distributed
       &kMpiHooks,                  // mpi

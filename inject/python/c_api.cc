@@ -14,7 +14,7 @@ bool Import(Function*& function, const char* name) {
 }  // namespace
 
 bool ResolveApi() {
-  return api.call_later != nullptr ||
+  return HasApi() ||
          (Import(api.is_initialized, "Py_IsInitialized") &&
           Import(api.holds_gil, "PyGILState_Check") &&
           Import(api.this_thread_state, "PyGILState_GetThisThreadState") &&
@@ -23,6 +23,7 @@ bool ResolveApi() {
           Import(api.attribute, "PyObject_GetAttrString") &&
           Import(api.value, "PyMapping_GetItemString") && Import(api.item, "PySequence_GetItem") &&
           Import(api.call, "PyObject_CallNoArgs") && Import(api.text, "PyUnicode_AsUTF8") &&
+          Import(api.unwrap_capsule, "PyCapsule_GetPointer") &&
           Import(api.number, "PyLong_AsLong") && Import(api.release, "Py_DecRef") &&
           Import(api.pending_error, "PyErr_Occurred") && Import(api.clear_error, "PyErr_Clear") &&
           Import(api.add_hook, "PySys_AddAuditHook") &&

@@ -17,6 +17,7 @@ struct Api {
   void* (*value)(void* mapping, const char* key);
   void* (*item)(void* sequence, ssize_t index);
   void* (*call)(void* function);
+  void* (*unwrap_capsule)(const void* capsule, const char* name);
   const char* (*text)(void* string);
   long (*number)(void* integer);
   void (*release)(void* object);
@@ -29,6 +30,7 @@ inline constinit Api api{};
 
 // For start-up. Returns whether `api` may be used, which needs Python to be linked to the program.
 bool ResolveApi();
+inline bool HasApi() { return api.call_later != nullptr; }
 
 // Owns a reference. Every lookup in a missing object gives a missing one. It clears any pending
 // exception.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "collector/base/mix.h"
+#include "inject/unwind/fibres.h"
 
 namespace gpuprof {
 namespace {
@@ -43,6 +44,8 @@ AddressInfo CodeFacts::Discover(uint64_t address, bool is_running) {
   info.in_module = module || signal_rule;
   if (signal_rule) {
     info.rule = *signal_rule;
+  } else if (fibre_root.Contains(address)) {
+    info.rule = {.kind = UnwindRule::kOutermost};
   } else if (module) {
     info.rule = DeriveUnwindRule(address, *module, *probe_);
   }

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 from e2e.standin_runs import script_on_standins
-from support import ROOT, by, counts, gpuprof, record, report, run, timeline
+from support import ROOT, by, counts, gpuprof, record, report, run, stacks, timeline
 
 SERVICE = ROOT / "tests/programs/service.py"
 PYTHONS = os.environ.get("PYTHONS", sys.executable).split(":")
@@ -133,3 +133,12 @@ def test_a_slow_await_has_its_line_and_the_time_in_which_the_loop_served_others(
         assert (row["state"], row["caused_by"]) == ("await", None), row
         assert row["site"].endswith(line_of(line)), row
         assert row["await_ns"] > 0.75 * row["duration_ns"], row
+
+
+@pytest.mark.alone
+def test_a_greenlet_has_the_line_of_its_switch_and_a_stack_that_ends_with_it(out):
+    serve(sys.executable, out, "greenlet_awaits")
+    row = by(report(out, "tail"), "payload")[30]
+    assert row["state"] == "await" and row["site"].endswith(line_of("switch")), row
+    roots = {stack[0] for stack, _ in stacks(out) if any(".serve (" in frame for frame in stack)}
+    assert roots == {"greenlet::UserGreenlet::inner_bootstrap"}

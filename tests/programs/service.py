@@ -4,7 +4,9 @@ It prints, for each request, the clock inside and outside both ends of its range
 """
 
 import asyncio
+import importlib
 import json
+import selectors
 import sys
 import threading
 import time
@@ -64,6 +66,29 @@ async def greenlets() -> None:
     while alive := [one for one in alive if not one.dead]:
         for one in alive:
             one.switch()
+
+
+async def greenlet_awaits() -> None:
+    from greenlet import getcurrent, greenlet
+
+    importlib.import_module("_sqlite3")  # As gevent does, it starts another extension module.
+    hub = getcurrent()
+
+    def serve(number: int) -> None:
+        with request(number):
+            end = time.thread_time() + 0.005
+            while time.thread_time() < end:
+                pass
+            hub.switch()  # switch
+
+    def start(one: greenlet, number: int, depth: int) -> None:
+        list(map(start, [one], [number], [depth - 1])) if depth else one.switch(number)
+
+    for number in range(40):
+        start(one := greenlet(serve), number, number % 5)
+        with selectors.EpollSelector() as loop:
+            loop.select(DELAY if number == 30 else 0)
+        one.switch()
 
 
 async def staggered() -> None:

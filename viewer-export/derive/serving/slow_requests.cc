@@ -208,6 +208,7 @@ std::vector<CauseTotals> SlowRequests::Causes() const {
         slow.part != Part::kWork && slow.part != Part::kGpu && slow.part != Part::kAwait;
     ++(slow.culprit != kNobody ? totals.victims : waited ? totals.bystanders : totals.culprits);
     totals.time += slow.explained;
+    totals.longest = std::max<uint64_t>(totals.longest, slow.explained);
     totals.usual_time += slow.is_usual ? slow.explained : 0;
     tally.sites[slow.site] += slow.explained;
     if (waited) tally.parts[slow.part] += slow.explained;

@@ -53,7 +53,7 @@ struct CauseTotals {
   uint64_t culprits = 0, victims = 0;
   // Requests that waited for it, though it was no request's work. They are not among the above.
   uint64_t bystanders = 0;
-  uint64_t time = 0, usual_time = 0;
+  uint64_t time = 0, usual_time = 0, longest = 0;
   Part waited_in = Part::kWork;  // Where those that waited spent the most time.
 
   // "sleeping", "compiling" and so on.

@@ -63,7 +63,7 @@ std::string_view RemedyFor(const CauseTotals& totals) {
 
 std::string Evidence(const CauseTotals& totals, const RequestSeries& series, bool is_at_waiter) {
   const uint64_t waiting = totals.victims + totals.bystanders;
-  const std::string each = ReadableTime(totals.time / (totals.culprits + waiting));
+  const std::string each = "up to " + ReadableTime(totals.longest);
   const std::string_view wait = WaitedFor(totals.waited_in);
   if (totals.culprits == 0) {
     const std::string start =

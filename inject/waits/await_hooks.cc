@@ -1,11 +1,15 @@
-#include "inject/waits/asyncio_hooks.h"
+#include "inject/waits/await_hooks.h"
+
+#include <link.h>
 
 #include "collector/base/mix.h"
+#include "inject/linking/hook.h"
 #include "inject/python/c_api.h"
 #include "inject/python/slots.h"
 #include "inject/python/tasks.h"
 #include "inject/session/session.h"
 #include "inject/stacks/caller_stack.h"
+#include "inject/unwind/fibres.h"
 
 namespace gpuprof {
 namespace python {
@@ -27,6 +31,25 @@ constinit WrappedSlot<void(void* iterator)> destroy_iterator;
 constinit WrappedSlot<int(void* task, void* arguments, void* keywords)> start_task;
 constinit WrappedSlot<void*(void* module, void* unused)> copy_context;
 constinit Traverse traverse_task = nullptr;
+constinit WrappedSlot<void*(void* target, void* arguments, void* keywords)> switch_by_method,
+    switch_by_api;
+constinit std::atomic<bool> greenlets_are_due{false};
+
+void RecordAwait(Task task, uint64_t duration) {
+  if (duration < kShortestAwait || !Recording()) return;
+  const ErrnoGuard errno_guard;
+  PendingEvent event(Kind::kAwait);
+  event.Set(Field::kDuration, duration);
+  event.Set(Field::kTask, task);
+  AttachCallerStack(event);
+  Record(event);
+}
+
+Task TaskToWatch() {
+  const bool is_wanted =
+      tasks_have_ranges.load(std::memory_order_relaxed) && OpenOrBetweenCaptures();
+  return is_wanted ? FindServedTaskWithRanges() : 0;
+}
 
 std::atomic<uint64_t>& SuspensionOf(void* iterator) {
   return suspensions[MixWords(0, AddressOf(iterator), 0) % std::size(suspensions)];
@@ -37,22 +60,9 @@ uint64_t StampOf(void* iterator, Task task) {
 }
 
 void NoteSuspension(void* iterator) {
-  if (const Task task = OpenOrBetweenCaptures() ? FindServedTaskWithRanges() : 0) {
+  if (const Task task = TaskToWatch()) {
     SuspensionOf(iterator).store(StampOf(iterator, task), std::memory_order_relaxed);
   }
-}
-
-// The collector frees the iterators of abandoned tasks, in any other.
-void RecordAwait(void* iterator, uint64_t suspension) {
-  const Task task = FindServedTaskWithRanges();
-  const uint64_t now = StampOf(iterator, task), duration = ((now - suspension) & kTimeMask) * 1000;
-  if ((now ^ suspension) > kTimeMask || duration < kShortestAwait || !Recording()) return;
-  const ErrnoGuard errno_guard;
-  PendingEvent event(Kind::kAwait);
-  event.Set(Field::kDuration, duration);
-  event.Set(Field::kTask, task);
-  AttachCallerStack(event);
-  Record(event);
 }
 
 void* AdvanceFuture(void* iterator) {
@@ -70,9 +80,22 @@ int SendToFuture(void* iterator, void* value, void** result) {
 
 void DestroyIterator(void* iterator) {
   if (const uint64_t suspension = SuspensionOf(iterator).exchange(0)) {
-    RecordAwait(iterator, suspension);
+    const Task task = TaskToWatch();
+    const uint64_t now = StampOf(iterator, task);
+    // The collector frees the iterators of abandoned tasks, in any other.
+    if ((now ^ suspension) <= kTimeMask) RecordAwait(task, ((now - suspension) & kTimeMask) * 1000);
   }
   destroy_iterator(iterator);
+}
+
+template <auto& original>
+void* SwitchGreenlet(void* target, void* arguments, void* keywords) {
+  const Task task = TaskToWatch();
+  if (task == 0) return original(target, arguments, keywords);
+  const uint64_t since = MonotonicNs();
+  void* result = original(target, arguments, keywords);
+  RecordAwait(task, MonotonicNs() - since);
+  return result;
 }
 
 // A task's layout is private, but it shows the collector what it refers to.
@@ -95,6 +118,10 @@ void* CopyContext(void* module, void* unused) {
 
 uint64_t FieldOf(const Object& object, uint32_t offset) {
   return AddressOf(object.Get()) + the_layout.InObject(offset);
+}
+
+bool HasType(const Object& object, std::string_view name) {
+  return object.Attribute("__class__").Attribute("__name__").Text() == name;
 }
 
 // Visits those of the subclasses that are written in C and have this name. Unlike a module's
@@ -120,6 +147,38 @@ void WrapTasks(const Object& type) {
   start_task.Wrap(FieldOf(type, kTypeInit), StartTask);
 }
 
+void WrapSwitches(const Object& type) {
+  constexpr int kTakesKeywords = 3;  // METH_VARARGS | METH_KEYWORDS
+  const Object method = type.Attribute("switch");
+  if (!HasType(method, "method_descriptor")) return;
+  const uint64_t definition = Peek(FieldOf(method, kMethodDefinition));
+  if (Peek<int>(definition + kDefinedFlags) != kTakesKeywords) return;
+  switch_by_method.Wrap(definition + kDefinedFunction, SwitchGreenlet<switch_by_method>);
+}
+
+// gevent switches through the table of greenlet's C interface.
+void WrapGreenlets() {
+  constexpr uint32_t kSwitchInTable = 6 * sizeof(void*);  // PyGreenlet_Switch_NUM
+  const Object capsule = Object::Module("greenlet._greenlet").Attribute("_C_API");
+  if (capsule.Get() == nullptr || !greenlets_are_due.exchange(false)) return;
+  if (void* table = api.unwrap_capsule(capsule.Get(), "greenlet._C_API")) {
+    switch_by_api.Wrap(AddressOf(table) + kSwitchInTable, SwitchGreenlet<switch_by_api>);
+  }
+  api.clear_error();
+  ForType(Object::Module("builtins").Attribute("object"), "greenlet.greenlet", WrapSwitches);
+}
+
+// Outside this function, a greenlet's stack has whatever frames other greenlets left there.
+void FindRootOfGreenlets(void* library) {
+  constexpr char kBootstrap[] = "_ZN8greenlet12UserGreenlet15inner_bootstrapEP9_greenletP7_object";
+  void *function = NextDlsym()(library, kBootstrap), *symbol = nullptr;
+  Dl_info place;
+  if (function == nullptr || dladdr1(function, &place, &symbol, RTLD_DL_SYMENT) == 0) return;
+  if (symbol != nullptr) {
+    fibre_root.Set(AddressOf(function), static_cast<const Elf64_Sym*>(symbol)->st_size);
+  }
+}
+
 void WrapAsyncio() {
   if (!IsRunning() || api.pending_error() != nullptr) return;
   if (after_freed_context.exchange(nullptr) == nullptr) return;
@@ -129,8 +188,7 @@ void WrapAsyncio() {
   ForType(root, "_asyncio.Future",
           [](const Object& future) { ForType(future, "_asyncio.Task", WrapTasks); });
   const Object function = Object::Module("_contextvars").Attribute("copy_context");
-  if (function.Attribute("__class__").Attribute("__name__").Text() ==
-      "builtin_function_or_method") {
+  if (HasType(function, "builtin_function_or_method")) {
     copy_context.Wrap(Peek(FieldOf(function, kFunctionDefinition)) + kDefinedFunction, CopyContext);
   }
 }
@@ -142,6 +200,21 @@ void StartWatchingAsyncio() {
 }  // namespace
 }  // namespace python
 
-constinit const SourceHooks kAsyncioHooks{.start = python::StartWatchingAsyncio};
+// A module's objects exist only once it has started, which the start of a later one shows.
+void WatchForGreenlets(void* library, const char* symbol) {
+  using python::api;
+  if (symbol == nullptr || !std::string_view(symbol).starts_with("PyInit_")) return;
+  if (!python::IsRunning()) return;
+  const ErrnoGuard errno_guard;
+  if (std::string_view(symbol) == "PyInit__greenlet") {
+    python::FindRootOfGreenlets(library);
+    python::greenlets_are_due = python::HasApi();
+  } else if (python::greenlets_are_due && api.this_thread_state() != nullptr &&
+             api.holds_gil() != 0 && api.pending_error() == nullptr) {
+    python::WrapGreenlets();
+  }
+}
+
+constinit const SourceHooks kAwaitHooks{.start = python::StartWatchingAsyncio};
 
 }  // namespace gpuprof
