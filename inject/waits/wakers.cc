@@ -72,8 +72,7 @@ bool IsDue(int descriptor, uint64_t now) {
 }  // namespace
 
 Awaited Awaited::Signal(const void* object) {
-  WakeEntry& entry = WakeEntryOf(object);
-  entry.object.store(object, std::memory_order_relaxed);
+  const WakeEntry& entry = WakePairOf(object).Claim(object);
   return {Way::kSignal, entry.latest.load(std::memory_order_relaxed), object};
 }
 

@@ -17,20 +17,41 @@
 
 namespace gpuprof {
 
-// Objects that share an entry displace each other, which only loses the edge.
-struct alignas(32) WakeEntry {
-  static constexpr unsigned kBits = 10;
-
+struct WakeEntry {
   std::atomic<const void*> object{nullptr};
   std::atomic<uint64_t> latest{0};    // The number of signals, above the id of the latest's thread.
   std::atomic<python::Task> task{0};  // That the latest was for.
 };
-inline constinit WakeEntry wake_entries[1 << WakeEntry::kBits];
 
-inline WakeEntry& WakeEntryOf(const void* object) {
-  return wake_entries[reinterpret_cast<uint64_t>(object) * 0x9E3779B97F4A7C15 >>
-                      (64 - WakeEntry::kBits)];
+// A third object displaces the one that was waited for less recently, which only loses the edge.
+struct alignas(64) WakePair {
+  static constexpr unsigned kBits = 10;
+
+  // The object's entry or, if it has none, the one that it would take.
+  WakeEntry& For(const void* object) {
+    for (WakeEntry& entry : entries) {
+      if (entry.object.load(std::memory_order_relaxed) == object) return entry;
+    }
+    return entries[first_is_newer.load(std::memory_order_relaxed) ? 1 : 0];
+  }
+
+  WakeEntry& Claim(const void* object) {
+    WakeEntry& entry = For(object);
+    first_is_newer.store(&entry == entries, std::memory_order_relaxed);
+    entry.object.store(object, std::memory_order_relaxed);
+    return entry;
+  }
+
+  WakeEntry entries[2];
+  std::atomic<bool> first_is_newer{false};
+};
+inline constinit WakePair wake_pairs[1 << WakePair::kBits];
+
+inline WakePair& WakePairOf(const void* object) {
+  return wake_pairs[reinterpret_cast<uint64_t>(object) * 0x9E3779B97F4A7C15 >>
+                    (64 - WakePair::kBits)];
 }
+inline WakeEntry& WakeEntryOf(const void* object) { return WakePairOf(object).For(object); }
 
 inline void NoteSignalBy(pid_t tid, const void* object) {
   using enum std::memory_order;

@@ -7,7 +7,7 @@ set_target_properties(test_sources PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_C
 add_executable(inject_tests
   buffer_pool_test.cc call_table_test.cc gpu_clock_test.cc inferred_rule_test.cc
   known_walks_test.cc memory_calls_test.cc pace_test.cc
-  source_hooks_test.cc unwinder_test.cc)
+  source_hooks_test.cc unwinder_test.cc wakers_test.cc)
 target_link_libraries(inject_tests PRIVATE inject_parts GTest::gtest_main)
 add_dependencies(inject_tests test_sources)
 set_source_files_properties(source_hooks_test.cc PROPERTIES
