@@ -320,7 +320,7 @@ def test_generated_code_is_not_the_users(python, out, tmp_path, way):
         def step(): Batch()
         step()
         made("<eval_with_key>.7"), made("/anywhere/ab/c{"ab234" * 10}z.py")
-        made("<ipython-input-3-1f2e>")
+        made("<ipython-input-3-1f2e>"), made("<dynamic-code>")
     """
     path = tmp_path / "job.py"
     path.write_text(source)
@@ -333,6 +333,7 @@ def test_generated_code_is_not_the_users(python, out, tmp_path, way):
     assert {row["site"]: row["count"] for row in report(out, "launches")} == {
         f"step ({file}:8)": 1,
         f"made ({file}:7)": 2,
+        "<module> (<dynamic-code>:1)": 1,
         "<module> (<ipython-input-3-1f2e>:1)": 1,
     }
 

@@ -72,10 +72,12 @@ bool IsGeneratedFile(std::string_view path) {
 }
 
 // Code without a file has a name in angle brackets. These are the ones that a person types.
+// cloudpickle gives the last to the functions that a script sends to workers, as with Ray or
+// joblib.
 bool IsTypedIn(std::string_view file) {
-  return StartsWithAny(
-      file, {"<string>", "<stdin", "<python-input-", "<console>", "<input>", "<ipython-input-",
-             "<command-", "<cell", "<timed ", "<magic-timeit", "<timeit-src>", "<doctest "});
+  return StartsWithAny(file, {"<string>", "<stdin", "<python-input-", "<console>", "<input>",
+                              "<ipython-input-", "<command-", "<cell", "<timed ", "<magic-timeit",
+                              "<timeit-src>", "<doctest ", "<dynamic-code>"});
 }
 
 // Whether a function in "<string>" is a method that dataclasses or namedtuple has written. Before
