@@ -57,8 +57,31 @@ struct Writes {
   static ssize_t Call(const char* name, auto next, int descriptor, auto... rest) {
     const OsCall call(name);
     gpuprof::NoteWrite(descriptor, call.Began());
+    gpuprof::NoteIfNudge(SizeOf(rest...), call.Began());
     const ssize_t result = next(descriptor, rest...);
     call.End();
+    return result;
+  }
+  static size_t SizeOf(const void* /*bytes*/, size_t size) { return size; }
+  static size_t SizeOf(const iovec* /*parts*/, int /*count*/) { return SIZE_MAX; }
+};
+
+struct Sends {
+  static ssize_t Call(const char* name, auto next, int socket, const void* bytes, size_t size,
+                      int flags) {
+    const OsCall call(name);
+    gpuprof::NoteIfNudge(size, call.Began());
+    const ssize_t result = next(socket, bytes, size, flags);
+    call.End();
+    return result;
+  }
+};
+
+struct AwaitsEvents {
+  static int Call(const char* name, auto next, auto... arguments) {
+    const OsCall call(name);
+    const int result = next(arguments...);
+    call.End(result > 0 ? Awaited::NudgeSince(call.Began()) : Awaited());
     return result;
   }
 };
@@ -227,8 +250,8 @@ HOOK(Polls, int, poll, (pollfd* a, nfds_t b, int c), a, b, c)
 HOOK(Polls, int, ppoll, (pollfd* a, nfds_t b, const timespec* c, const sigset_t* d), a, b, c, d)
 HOOK(Alone, int, select, (int a, fd_set* b, fd_set* c, fd_set* d, timeval* e), a, b, c, d, e)
 HOOK(Alone, int, pselect, (int a, fd_set* b, fd_set* c, fd_set* d, const timespec* e, const sigset_t* f), a, b, c, d, e, f)
-HOOK(Alone, int, epoll_wait, (int a, epoll_event* b, int c, int d), a, b, c, d)
-HOOK(Alone, int, epoll_pwait, (int a, epoll_event* b, int c, int d, const sigset_t* e), a, b, c, d, e)
+HOOK(AwaitsEvents, int, epoll_wait, (int a, epoll_event* b, int c, int d), a, b, c, d)
+HOOK(AwaitsEvents, int, epoll_pwait, (int a, epoll_event* b, int c, int d, const sigset_t* e), a, b, c, d, e)
 
 HOOK(Reads, ssize_t, read, (int a, void* b, size_t c), a, b, c)
 HOOK(Reads, ssize_t, readv, (int a, const iovec* b, int c), a, b, c)
@@ -239,7 +262,7 @@ HOOK(Alone, ssize_t, pwrite, (int a, const void* b, size_t c, off_t d), a, b, c,
 HOOK_AS(Alone, pread, ssize_t, pread64, (int a, void* b, size_t c, off64_t d), a, b, c, d)
 HOOK_AS(Alone, pwrite, ssize_t, pwrite64, (int a, const void* b, size_t c, off64_t d), a, b, c, d)
 HOOK(Alone, ssize_t, recv, (int a, void* b, size_t c, int d), a, b, c, d)
-HOOK(Alone, ssize_t, send, (int a, const void* b, size_t c, int d), a, b, c, d)
+HOOK(Sends, ssize_t, send, (int a, const void* b, size_t c, int d), a, b, c, d)
 HOOK(Alone, ssize_t, recvfrom, (int a, void* b, size_t c, int d, sockaddr* e, socklen_t* f), a, b, c, d, e, f)
 HOOK(Alone, ssize_t, recvmsg, (int a, msghdr* b, int c), a, b, c)
 HOOK(Alone, ssize_t, sendmsg, (int a, const msghdr* b, int c), a, b, c)

@@ -42,6 +42,13 @@ struct RecentWrites {
 };
 constinit PerThread<RecentWrites> recent_writes;
 
+// Two threads that nudge at once may mix these, and then either may have woken the loop.
+struct alignas(64) Nudge {
+  std::atomic<uint64_t> time{0};
+  std::atomic<pid_t> tid{0};
+};
+constinit Nudge latest_nudge;
+
 [[gnu::noinline]] void RecordWrite(uint64_t pipe) {
   if (gate.state != Gate::kOpen || this_account == nullptr || !SessionIsOurs()) return;
   OnOwnStack([&] {
@@ -95,6 +102,13 @@ Awaited Awaited::FirstReady(std::span<const pollfd> descriptors) {
   return {};
 }
 
+Awaited Awaited::NudgeSince(uint64_t began) {
+  constexpr uint64_t kLongestWakeUp = 2 * kMillisecond;
+  const uint64_t time = latest_nudge.time.load(std::memory_order_acquire);
+  if (time < began || MonotonicNs() - time > kLongestWakeUp) return {};
+  return Holder(latest_nudge.tid.load(std::memory_order_relaxed));
+}
+
 void Awaited::AttachTo(PendingEvent& event) const {
   const auto set = [&](ThreadField field, uint64_t value) {
     if (value != 0) event.Set(field, value);
@@ -124,6 +138,13 @@ void Awaited::AttachTo(PendingEvent& event) const {
 
 void NoteWrite(int descriptor, uint64_t now) {
   if (IsDue(descriptor, now)) RecordIfPipe(descriptor);
+}
+
+void NoteIfNudge(size_t bytes, uint64_t now) {
+  const ThreadSlot* thread = this_thread.slot;
+  if ((bytes != 1 && bytes != sizeof(uint64_t)) || thread == nullptr) return;
+  latest_nudge.tid.store(thread->tid.load(std::memory_order_relaxed), std::memory_order_relaxed);
+  latest_nudge.time.store(now, std::memory_order_release);
 }
 
 void NotePost(const sem_t* semaphore) {

@@ -3,6 +3,10 @@
 // Within a process, a waiter names its object in a table, and a thread that signals that object
 // leaves its id there. Across processes, the waiter records the pipe and the writer records its
 // writes, and `gpuprof` joins the two.
+//
+// An event loop does not tell which descriptor woke it. But other threads wake one by a *nudge*: a
+// write of a byte to its pipe or socket, or of a number to its eventfd. So a nudge that comes just
+// before the loop wakes is taken for the cause.
 #pragma once
 
 #include <poll.h>
@@ -81,6 +85,7 @@ class Awaited {
     return {Way::kDescriptor, static_cast<uint64_t>(descriptor)};
   }
   static Awaited FirstReady(std::span<const pollfd> descriptors);
+  static Awaited NudgeSince(uint64_t began);
 
   // Once the call has returned: the task that has handed the thread work, or 0.
   python::Task SignallingTask() const {
@@ -103,6 +108,7 @@ class Awaited {
 
 // For a thread that is about to do these things. `now` is in MonotonicNs.
 void NoteWrite(int descriptor, uint64_t now);
+void NoteIfNudge(size_t bytes, uint64_t now);
 void NotePost(const sem_t* semaphore);
 
 }  // namespace gpuprof

@@ -76,6 +76,29 @@ def test_the_path_follows_a_queue_to_its_producer_and_then_moves(out):
 
 
 @pytest.mark.alone
+def test_the_path_follows_an_event_loop_to_its_pool_and_not_to_a_bystander(out):
+    text = """
+        import asyncio, os
+        def chatter():
+            sink = os.open(os.devnull, os.O_WRONLY)
+            while True:
+                quick(0.07)
+                os.write(sink, b".")
+        threading.Thread(target=chatter, daemon=True).start()
+        async def main():
+            for _ in range(10):
+                await asyncio.to_thread(slow, 0.1)
+                await asyncio.sleep(0.05)
+        asyncio.run(main())
+    """
+    took = threads(out, text)
+    assert saving(out, "--scale", "slow=0") == about(took["slow"])
+    assert saving(out, "--scale", "quick=0") == about(0)
+    words = gpuprof("whatif", out, "--scale", "slow=0").stdout.split()
+    assert "waits whose cause no trace shows" in " ".join(words)  # Those of asyncio.sleep.
+
+
+@pytest.mark.alone
 @pytest.mark.parametrize("pause", ["time.sleep(0.05)", "stop.wait(0.05)"])
 def test_a_heartbeat_holds_nothing_up(out, pause):
     text = f"""

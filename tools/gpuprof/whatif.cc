@@ -141,7 +141,19 @@ void RequireMatches(const Scenario& scenario, Dependencies& dependencies) {
   }
 }
 
-void WritePrediction(const CriticalPath& path, int64_t predicted, Output& output) {
+// The path follows any wait whose cause is known, so those that stay on it have none.
+int64_t UnexplainedWaits(const Graph& graph, const CriticalPath& path) {
+  int64_t time = 0;
+  for (const PathRow& row : path.Rows()) {
+    const State state = graph.Costs()[row.key.cost].state;
+    const bool is_wait = state == State::kSleep || state == State::kIo || state == State::kChild;
+    time += is_wait ? row.time : 0;
+  }
+  return time;
+}
+
+void WritePrediction(const Graph& graph, const CriticalPath& path, int64_t predicted,
+                     Output& output) {
   const auto recorded = static_cast<int64_t>(path.Duration());
   const auto percent = [&](int64_t part) { return recorded == 0 ? 0 : 100.0 * part / recorded; };
   const int64_t change = std::abs(predicted - recorded);
@@ -151,13 +163,20 @@ void WritePrediction(const CriticalPath& path, int64_t predicted, Output& output
                  ? std::string(": no change\n\n")
                  : fmt::format(": {} ({:.1f}%) {}\n\n", ReadableTime(change), percent(change),
                                predicted < recorded ? "shorter" : "longer"));
+  const double waits = std::floor(percent(UnexplainedWaits(graph, path)));
   WriteWrapped(
       "",
       fmt::format("{:.0f}% of the critical path rests on inferred edges. The model keeps every "
                   "other cost as recorded, with the profiler's own. It leaves out contention for "
                   "cores, memory bandwidth, the GPU and the network, and work that would be shared "
-                  "out differently.",
-                  percent(path.Inferred())),
+                  "out differently.{}",
+                  percent(path.Inferred()),
+                  waits == 0
+                      ? ""
+                      : fmt::format(" {}% of the path is sleeps and waits whose cause no trace "
+                                    "shows. If they wait for the work that you change, as a "
+                                    "loop that polls does, the real effect is larger.",
+                                    waits)),
       std::min<size_t>(TerminalWidth(), 100), output);
 }
 
@@ -195,7 +214,7 @@ int RunWhatif(const Arguments& arguments) {
 
   const auto output = StandardOutput();
   if (format == TableFormat::kTable) {
-    WritePrediction(path, predicted, *output);
+    WritePrediction(dependencies.TheGraph(), path, predicted, *output);
   } else if (format == TableFormat::kCsv) {
     *output << fmt::format("recorded_ns,predicted_ns,saving_ns,inferred_ns\n{},{},{},{}\n",
                            path.Duration(), predicted, saving, path.Inferred());

@@ -232,7 +232,7 @@ void Simulation::AwaitLane(LaneId id, LaneId other_id, const Node& node) {
   if (node.op == Node::Op::kAwaitThread) {
     // One that has handed over more than the news of its start is no mere bystander.
     if (lane.since >= other.info->stop_from && other.wakes < 2) return;
-    other.wakes += node.is_inferred ? 0 : 1;
+    other.wakes += node.is_mutual || !node.is_inferred ? 1 : 0;
   }
   if (!other.waits) Close(other_id, node.time);
   if (node.is_mutual && !lane.is_adrift) HoldBack(other, lane.since, TimesOf(lane));

@@ -73,14 +73,17 @@ void Stints::Add(const ThreadMoment& moment) {
   const bool is_observed = moment.call != nullptr && moment.call->api == format::Api::kBlocked;
   const DoingId id = DoingOf(moment);
   const Doing& doing = doings_[id];
+  const Stint::Awaits awaits = AwaitsOf(moment, traits);
+  // An idle loop holds up no request, whichever thread wakes it.
+  const bool has_waker = IsBlocked(doing.state) && awaits != Stint::Awaits::kNetwork;
   const Stint stint{
       .start = moment.start,
       .end = moment.end,
       .tid = moment.tid,
-      .waker = IsBlocked(doing.state) ? moment.waker.tid : Tid{},
+      .waker = has_waker ? moment.waker.tid : Tid{},
       .task = moment.task,
       .doing = id,
-      .awaits = AwaitsOf(moment, traits),
+      .awaits = awaits,
       .is_waker_inferred = moment.waker.is_inferred,
       .is_users = traits.has_user_code,
       .may_have_task = is_observed || moment.is_unsampled || moment.state == State::kRunnable};
