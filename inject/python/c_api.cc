@@ -18,6 +18,7 @@ bool ResolveApi() {
          (Import(api.is_initialized, "Py_IsInitialized") &&
           Import(api.holds_gil, "PyGILState_Check") &&
           Import(api.this_thread_state, "PyGILState_GetThisThreadState") &&
+          Import(api.interpreter, "PyInterpreterState_Get") &&
           Import(api.current_frame, "PyEval_GetFrame") &&
           Import(api.modules, "PyImport_GetModuleDict") &&
           Import(api.attribute, "PyObject_GetAttrString") &&

@@ -11,6 +11,7 @@ struct Api {
   int (*is_initialized)();
   int (*holds_gil)();
   void* (*this_thread_state)();
+  void* (*interpreter)();
   void* (*current_frame)();
   void* (*modules)();
   void* (*attribute)(void* object, const char* name);

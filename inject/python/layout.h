@@ -60,15 +60,13 @@ inline constexpr uint32_t kObjectSize = 16;
 inline constexpr uint32_t kBytesText = 32;
 inline constexpr uint32_t kStringState = 32;
 inline constexpr uint32_t kContextIsEntered = 40;
-inline constexpr uint32_t kFunctionDefinition = 16;  // Of a function in C: its PyMethodDef.
-inline constexpr uint32_t kMethodDefinition = 40;    // Likewise, of a method in its class.
+inline constexpr uint32_t kFunctionVectorcall = 48;  // Of a function that is written in C.
 inline constexpr uint32_t kTypeName = 24, kTypeBasicSize = 32, kTypeDestructor = 48;
 inline constexpr uint32_t kTypeAsyncMethods = 80, kTypeTraverse = 184, kTypeNext = 224;
 inline constexpr uint32_t kTypeMembers = 240, kTypeInit = 296;
 
 // The same in every supported version and build.
 inline constexpr uint32_t kPreviousThreadState = 0, kNextThreadState = 8, kThreadInterpreter = 16;
-inline constexpr uint32_t kDefinedFunction = 8, kDefinedFlags = 16;  // In a PyMethodDef.
 inline constexpr uint32_t kAsyncSend = 24;  // In PyAsyncMethods, from 3.10.
 // From 3.12 the interpreter puts a frame of its own on the C stack each time C calls it.
 inline constexpr uint8_t kFirstOwnerOnCStack = 3;

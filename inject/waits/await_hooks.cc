@@ -29,10 +29,10 @@ constinit WrappedSlot<void*(void* iterator)> advance_future;
 constinit WrappedSlot<int(void* iterator, void* value, void** result)> send_to_future;
 constinit WrappedSlot<void(void* iterator)> destroy_iterator;
 constinit WrappedSlot<int(void* task, void* arguments, void* keywords)> start_task;
-constinit WrappedSlot<void*(void* module, void* unused)> copy_context;
+constinit WrappedSlot<void*(void* function, void** arguments, size_t count, void* names)>
+    copy_context;
 constinit Traverse traverse_task = nullptr;
-constinit WrappedSlot<void*(void* target, void* arguments, void* keywords)> switch_by_method,
-    switch_by_api;
+constinit WrappedSlot<void*(void* target, void* arguments, void* keywords)> switch_greenlet;
 constinit std::atomic<bool> greenlets_are_due{false};
 
 void RecordAwait(Task task, uint64_t duration) {
@@ -88,12 +88,11 @@ void DestroyIterator(void* iterator) {
   destroy_iterator(iterator);
 }
 
-template <auto& original>
 void* SwitchGreenlet(void* target, void* arguments, void* keywords) {
   const Task task = TaskToWatch();
-  if (task == 0) return original(target, arguments, keywords);
+  if (task == 0) return switch_greenlet(target, arguments, keywords);
   const uint64_t since = MonotonicNs();
-  void* result = original(target, arguments, keywords);
+  void* result = switch_greenlet(target, arguments, keywords);
   RecordAwait(task, MonotonicNs() - since);
   return result;
 }
@@ -110,8 +109,8 @@ int StartTask(void* task, void* arguments, void* keywords) {
   return error;
 }
 
-void* CopyContext(void* module, void* unused) {
-  void* copy = copy_context(module, unused);
+void* CopyContext(void* function, void** arguments, size_t count, void* names) {
+  void* copy = copy_context(function, arguments, count, names);
   if (copy != nullptr) LinkToCopier(copy);
   return copy;
 }
@@ -120,8 +119,17 @@ uint64_t FieldOf(const Object& object, uint32_t offset) {
   return AddressOf(object.Get()) + the_layout.InObject(offset);
 }
 
+// A proxy may claim any `__class__`.
 bool HasType(const Object& object, std::string_view name) {
-  return object.Attribute("__class__").Attribute("__name__").Text() == name;
+  if (object.Get() == nullptr) return false;
+  const uint64_t type = Peek(FieldOf(object, kObjectType));
+  return name == Peek<const char*>(type + the_layout.InObject(kTypeName));
+}
+
+// For a thread that holds the GIL. Another interpreter has types of its own, and may be closing.
+bool MayLookUp() {
+  return IsRunning() && api.interpreter() == the_layout.main_interpreter() &&
+         api.pending_error() == nullptr;
 }
 
 // Visits those of the subclasses that are written in C and have this name. Unlike a module's
@@ -147,25 +155,15 @@ void WrapTasks(const Object& type) {
   start_task.Wrap(FieldOf(type, kTypeInit), StartTask);
 }
 
-void WrapSwitches(const Object& type) {
-  constexpr int kTakesKeywords = 3;  // METH_VARARGS | METH_KEYWORDS
-  const Object method = type.Attribute("switch");
-  if (!HasType(method, "method_descriptor")) return;
-  const uint64_t definition = Peek(FieldOf(method, kMethodDefinition));
-  if (Peek<int>(definition + kDefinedFlags) != kTakesKeywords) return;
-  switch_by_method.Wrap(definition + kDefinedFunction, SwitchGreenlet<switch_by_method>);
-}
-
 // gevent switches through the table of greenlet's C interface.
 void WrapGreenlets() {
   constexpr uint32_t kSwitchInTable = 6 * sizeof(void*);  // PyGreenlet_Switch_NUM
   const Object capsule = Object::Module("greenlet._greenlet").Attribute("_C_API");
   if (capsule.Get() == nullptr || !greenlets_are_due.exchange(false)) return;
   if (void* table = api.unwrap_capsule(capsule.Get(), "greenlet._C_API")) {
-    switch_by_api.Wrap(AddressOf(table) + kSwitchInTable, SwitchGreenlet<switch_by_api>);
+    switch_greenlet.Wrap(AddressOf(table) + kSwitchInTable, SwitchGreenlet);
   }
   api.clear_error();
-  ForType(Object::Module("builtins").Attribute("object"), "greenlet.greenlet", WrapSwitches);
 }
 
 // Outside this function, a greenlet's stack has whatever frames other greenlets left there.
@@ -180,16 +178,17 @@ void FindRootOfGreenlets(void* library) {
 }
 
 void WrapAsyncio() {
-  if (!IsRunning() || api.pending_error() != nullptr) return;
-  if (after_freed_context.exchange(nullptr) == nullptr) return;
+  if (!MayLookUp() || after_freed_context.exchange(nullptr) == nullptr) return;
   const Object root = Object::Module("builtins").Attribute("object");
   ForType(root, "_asyncio.FutureIter", WrapIterators);
   if (SeesAllCopies()) return;
   ForType(root, "_asyncio.Future",
           [](const Object& future) { ForType(future, "_asyncio.Task", WrapTasks); });
   const Object function = Object::Module("_contextvars").Attribute("copy_context");
-  if (HasType(function, "builtin_function_or_method")) {
-    copy_context.Wrap(Peek(FieldOf(function, kFunctionDefinition)) + kDefinedFunction, CopyContext);
+  if (HasType(function, "builtin_function_or_method") &&
+      function.Attribute("__name__").Text() == "copy_context") {
+    // Its C function stays, since that is a part of its hash.
+    copy_context.Wrap(FieldOf(function, kFunctionVectorcall), CopyContext);
   }
 }
 
@@ -200,7 +199,7 @@ void StartWatchingAsyncio() {
 }  // namespace
 }  // namespace python
 
-// A module's objects exist only once it has started, which the start of a later one shows.
+// A module's objects exist only once it has started, which the start of one of gevent's shows.
 void WatchForGreenlets(void* library, const char* symbol) {
   using python::api;
   if (symbol == nullptr || !std::string_view(symbol).starts_with("PyInit_")) return;
@@ -210,7 +209,7 @@ void WatchForGreenlets(void* library, const char* symbol) {
     python::FindRootOfGreenlets(library);
     python::greenlets_are_due = python::HasApi();
   } else if (python::greenlets_are_due && api.this_thread_state() != nullptr &&
-             api.holds_gil() != 0 && api.pending_error() == nullptr) {
+             api.holds_gil() != 0 && python::MayLookUp()) {
     python::WrapGreenlets();
   }
 }

@@ -3,7 +3,7 @@
 // Whatever a coroutine of asyncio's awaits, it ends up suspended in the iterator of a future. We
 // note when that yields. The interpreter frees it as the await ends, also by a timeout, and the
 // coroutine's frames are then on the thread again. Nothing of asyncio is wrapped until a range has
-// begun in a task. A greenlet is suspended in its call of switch.
+// begun in a task. A greenlet of gevent's is suspended in its switch to the hub.
 #pragma once
 
 #include "inject/session/source_hooks.h"

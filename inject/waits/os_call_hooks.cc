@@ -57,7 +57,7 @@ struct Writes {
   static ssize_t Call(const char* name, auto next, int descriptor, auto... rest) {
     const OsCall call(name);
     gpuprof::NoteWrite(descriptor, call.Began());
-    gpuprof::NoteIfNudge(SizeOf(rest...), call.Began());
+    gpuprof::NoteIfNudge(descriptor, SizeOf(rest...), call.Began());
     const ssize_t result = next(descriptor, rest...);
     call.End();
     return result;
@@ -70,7 +70,7 @@ struct Sends {
   static ssize_t Call(const char* name, auto next, int socket, const void* bytes, size_t size,
                       int flags) {
     const OsCall call(name);
-    gpuprof::NoteIfNudge(size, call.Began());
+    gpuprof::NoteIfNudge(socket, size, call.Began());
     const ssize_t result = next(socket, bytes, size, flags);
     call.End();
     return result;

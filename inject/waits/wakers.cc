@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "collector/base/own_stack.h"
 #include "inject/accounting/thread_account.h"
@@ -104,8 +105,10 @@ Awaited Awaited::FirstReady(std::span<const pollfd> descriptors) {
 
 Awaited Awaited::NudgeSince(uint64_t began) {
   constexpr uint64_t kLongestWakeUp = 2 * kMillisecond;
-  const uint64_t time = latest_nudge.time.load(std::memory_order_acquire);
+  uint64_t time = latest_nudge.time.load(std::memory_order_acquire);
   if (time < began || MonotonicNs() - time > kLongestWakeUp) return {};
+  // A nudge wakes one loop, which is most likely the first to return.
+  if (!latest_nudge.time.compare_exchange_strong(time, 0)) return {};
   return Holder(latest_nudge.tid.load(std::memory_order_relaxed));
 }
 
@@ -140,9 +143,10 @@ void NoteWrite(int descriptor, uint64_t now) {
   if (IsDue(descriptor, now)) RecordIfPipe(descriptor);
 }
 
-void NoteIfNudge(size_t bytes, uint64_t now) {
+void NoteIfNudge(int descriptor, size_t bytes, uint64_t now) {
   const ThreadSlot* thread = this_thread.slot;
-  if ((bytes != 1 && bytes != sizeof(uint64_t)) || thread == nullptr) return;
+  const bool is_nudge = descriptor > STDERR_FILENO && (bytes == 1 || bytes == sizeof(uint64_t));
+  if (!is_nudge || thread == nullptr) return;
   latest_nudge.tid.store(thread->tid.load(std::memory_order_relaxed), std::memory_order_relaxed);
   latest_nudge.time.store(now, std::memory_order_release);
 }

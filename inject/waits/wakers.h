@@ -108,7 +108,7 @@ class Awaited {
 
 // For a thread that is about to do these things. `now` is in MonotonicNs.
 void NoteWrite(int descriptor, uint64_t now);
-void NoteIfNudge(size_t bytes, uint64_t now);
+void NoteIfNudge(int descriptor, size_t bytes, uint64_t now);
 void NotePost(const sem_t* semaphore);
 
 }  // namespace gpuprof

@@ -137,8 +137,9 @@ def test_a_slow_await_has_its_line_and_the_time_in_which_the_loop_served_others(
 
 @pytest.mark.alone
 def test_a_greenlet_has_the_line_of_its_switch_and_a_stack_that_ends_with_it(out):
-    serve(sys.executable, out, "greenlet_awaits")
+    serve(sys.executable, out, "gevent_awaits")
     row = by(report(out, "tail"), "payload")[30]
     assert row["state"] == "await" and row["site"].endswith(line_of("switch")), row
-    roots = {stack[0] for stack, _ in stacks(out) if any(".serve (" in frame for frame in stack)}
-    assert roots == {"greenlet::UserGreenlet::inner_bootstrap"}
+    # In the midst of a switch, the stack is being overwritten.
+    spins = [stack for stack, _ in stacks(out) if any(line_of("spin") in frame for frame in stack)]
+    assert {stack[0] for stack in spins} == {"greenlet::UserGreenlet::inner_bootstrap"}

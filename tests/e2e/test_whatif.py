@@ -78,24 +78,27 @@ def test_the_path_follows_a_queue_to_its_producer_and_then_moves(out):
 @pytest.mark.alone
 def test_the_path_follows_an_event_loop_to_its_pool_and_not_to_a_bystander(out):
     text = """
-        import asyncio, os
+        import asyncio, os, socket
         def chatter():
             sink = os.open(os.devnull, os.O_WRONLY)
             while True:
-                quick(0.07)
+                quick(0.06)
                 os.write(sink, b".")
         threading.Thread(target=chatter, daemon=True).start()
+        near, far = socket.socketpair()
+        near.setblocking(False)
         async def main():
-            for _ in range(10):
-                await asyncio.to_thread(slow, 0.1)
-                await asyncio.sleep(0.05)
+            for _ in range(20):
+                await asyncio.to_thread(slow, 0.04)
+                threading.Timer(0.03, far.send, [b"an answer"]).start()
+                await asyncio.get_running_loop().sock_recv(near, 100)
         asyncio.run(main())
     """
     took = threads(out, text)
     assert saving(out, "--scale", "slow=0") == about(took["slow"])
     assert saving(out, "--scale", "quick=0") == about(0)
     words = gpuprof("whatif", out, "--scale", "slow=0").stdout.split()
-    assert "waits whose cause no trace shows" in " ".join(words)  # Those of asyncio.sleep.
+    assert "waits whose cause no trace shows" in " ".join(words)  # Those for the answers.
 
 
 @pytest.mark.alone

@@ -4,9 +4,7 @@ It prints, for each request, the clock inside and outside both ends of its range
 """
 
 import asyncio
-import importlib
 import json
-import selectors
 import sys
 import threading
 import time
@@ -68,27 +66,18 @@ async def greenlets() -> None:
             one.switch()
 
 
-async def greenlet_awaits() -> None:
-    from greenlet import getcurrent, greenlet
-
-    importlib.import_module("_sqlite3")  # As gevent does, it starts another extension module.
-    hub = getcurrent()
+async def gevent_awaits() -> None:
+    import gevent  # type: ignore[import-untyped]
 
     def serve(number: int) -> None:
         with request(number):
             end = time.thread_time() + 0.005
-            while time.thread_time() < end:
+            while time.thread_time() < end:  # spin
                 pass
-            hub.switch()  # switch
-
-    def start(one: greenlet, number: int, depth: int) -> None:
-        list(map(start, [one], [number], [depth - 1])) if depth else one.switch(number)
+            gevent.sleep(DELAY if number == 30 else 0)  # switch
 
     for number in range(40):
-        start(one := greenlet(serve), number, number % 5)
-        with selectors.EpollSelector() as loop:
-            loop.select(DELAY if number == 30 else 0)
-        one.switch()
+        gevent.spawn(serve, number).join()
 
 
 async def staggered() -> None:
@@ -150,6 +139,10 @@ async def causes() -> None:
 async def awaits() -> None:
     """Requests that are slow in an await, beside others that keep the loop half busy."""
 
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(0.005)
+
     async def fetch(seconds: float) -> None:
         await asyncio.sleep(seconds)  # child
 
@@ -157,7 +150,9 @@ async def awaits() -> None:
         with request(number):
             await asyncio.sleep(0.002)
             if number == 100:
+                heart = asyncio.create_task(beat())
                 await asyncio.sleep(DELAY)  # own
+                heart.cancel()
             elif number == 101:
                 await asyncio.gather(fetch(DELAY), asyncio.sleep(0.01))
             elif number == 102:

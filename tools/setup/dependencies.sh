@@ -143,6 +143,7 @@ install_test_dependencies() {
   uv_install tests pytest==8.4.2 pytest-timeout==2.4.0 pytest-xdist==3.8.0 ruff==0.14.0 \
     mypy==1.18.2 nvtx==0.2.15
   uv_install browser playwright==1.66.1
+  uv_install gevent gevent==26.9.0 greenlet==3.5.6 zope-event==6.2 zope-interface==8.7
   # The tests need PyTorch's CUDA build, for its Kineto, CUPTI, NCCL and Triton. That build does not
   # load without all of NVIDIA's libraries.
   uv_install torch --no-compile torch==2.9.1 numpy==2.3.4 mpi4py==4.1.1

@@ -188,7 +188,8 @@ void LaneSweep::CloseCall() {
   if (call_ && call_->kind == SpanKind::kSpin) {
     AwaitIfSeen(Meeting::kGpuWork);
   }
-  if (call_ && call_->AwaitsRanks() && !role_.leads && team_.has_helpers) {
+  const bool has_ended = call_ && call_->end <= now_ && call_->form != Cost::Form::kOpen;
+  if (has_ended && call_->AwaitsRanks() && !role_.leads && team_.has_helpers) {
     writer_.Post(now_, graph_.OfProcess(Meeting::kHelperWork));
   }
   call_.reset();

@@ -142,21 +142,23 @@ class Judge {
 // But if the loop falls idle and the await goes on for as long again, it was not ready.
 class Ledger {
  public:
-  void BeginAwait(const Suspension& await) { awaits_.emplace(await.end, await.doing); }
+  void BeginAwait(const Suspension& await) {
+    awaits_.emplace(await.end, await);
+    is_stale_ = true;
+  }
 
   void Add(Share share, RunTime now, int64_t time) {
-    // Of the awaits of a task and its children, the innermost is the first to end.
-    while (!awaits_.empty() && awaits_.begin()->first <= now) {
+    for (; !awaits_.empty() && awaits_.begin()->first <= now; is_stale_ = true) {
       awaits_.erase(awaits_.begin());
-      KeepDoubtful();
     }
-    if (!awaits_.empty() && share.part == Part::kEventLoop) {
+    if (std::exchange(is_stale_, false)) Choose();
+    if (chosen_ && share.part == Part::kEventLoop) {
       doubtful_[share] += time;
       doubtful_time_ += time;
       return;
     }
-    if (!awaits_.empty() && share.part == Part::kAwait) {
-      const auto [end, doing] = *awaits_.begin();
+    if (chosen_ && share.part == Part::kAwait) {
+      const auto [end, doing] = *chosen_;
       share.doing = doing;
       if (doubtful_time_ <= end - now) {
         time += std::exchange(doubtful_time_, 0);
@@ -173,13 +175,29 @@ class Ledger {
   }
 
  private:
+  // Of the awaits of a task and its children, the innermost is the first to end. But one that is
+  // far shorter than another may be a bystander's, such as a heartbeat's.
+  void Choose() {
+    constexpr int64_t kLeastShare = 4;
+    int64_t longest = 0;
+    for (const auto& [end, await] : awaits_) longest = std::max(longest, end - await.start);
+    const auto first = std::ranges::find_if(awaits_, [&](const auto& entry) {
+      return entry.first - entry.second.start >= longest / kLeastShare;
+    });
+    decltype(chosen_) next;
+    if (first != awaits_.end()) next = {first->first, first->second.doing};
+    if (std::exchange(chosen_, next) != next) KeepDoubtful();
+  }
+
   void KeepDoubtful() {
     for (const auto& [share, time] : doubtful_) shares_[share] += time;
     doubtful_.clear();
     doubtful_time_ = 0;
   }
 
-  std::set<std::pair<RunTime, DoingId>> awaits_;
+  std::multimap<RunTime, Suspension> awaits_;  // Those that are open, by their ends.
+  std::optional<std::pair<RunTime, DoingId>> chosen_;
+  bool is_stale_ = false;
   Shares shares_, doubtful_;
   int64_t doubtful_time_ = 0;
 };
