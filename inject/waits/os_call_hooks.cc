@@ -78,10 +78,10 @@ struct Sends {
 };
 
 struct AwaitsEvents {
-  static int Call(const char* name, auto next, auto... arguments) {
+  static int Call(const char* name, auto next, int poller, epoll_event* events, auto... rest) {
     const OsCall call(name);
-    const int result = next(arguments...);
-    call.End(result > 0 ? Awaited::NudgeSince(call.Began()) : Awaited());
+    const int result = next(poller, events, rest...);
+    call.End(result > 0 ? Awaited::NudgeSince(call.Began(), {events, events + result}) : Awaited());
     return result;
   }
 };

@@ -47,6 +47,7 @@ constinit PerThread<RecentWrites> recent_writes;
 struct alignas(64) Nudge {
   std::atomic<uint64_t> time{0};
   std::atomic<pid_t> tid{0};
+  std::atomic<int> descriptor{0};
 };
 constinit Nudge latest_nudge;
 
@@ -103,13 +104,17 @@ Awaited Awaited::FirstReady(std::span<const pollfd> descriptors) {
   return {};
 }
 
-Awaited Awaited::NudgeSince(uint64_t began) {
-  constexpr uint64_t kLongestWakeUp = 2 * kMillisecond;
-  uint64_t time = latest_nudge.time.load(std::memory_order_acquire);
-  if (time < began || MonotonicNs() - time > kLongestWakeUp) return {};
-  // A nudge wakes one loop, which is most likely the first to return.
-  if (!latest_nudge.time.compare_exchange_strong(time, 0)) return {};
-  return Holder(latest_nudge.tid.load(std::memory_order_relaxed));
+// Most loops register a descriptor under its own number. An eventfd has one, and the two ends of a
+// pipe or a socket pair usually have two in a row.
+Awaited Awaited::NudgeSince(uint64_t began, std::span<const epoll_event> ready) {
+  if (latest_nudge.time.load(std::memory_order_acquire) < began) return {};
+  const int written = latest_nudge.descriptor.load(std::memory_order_relaxed);
+  for (const epoll_event& event : ready) {
+    if (event.data.fd == written || event.data.fd == written - 1) {
+      return Holder(latest_nudge.tid.load(std::memory_order_relaxed));
+    }
+  }
+  return {};
 }
 
 void Awaited::AttachTo(PendingEvent& event) const {
@@ -148,6 +153,7 @@ void NoteIfNudge(int descriptor, size_t bytes, uint64_t now) {
   const bool is_nudge = descriptor > STDERR_FILENO && (bytes == 1 || bytes == sizeof(uint64_t));
   if (!is_nudge || thread == nullptr) return;
   latest_nudge.tid.store(thread->tid.load(std::memory_order_relaxed), std::memory_order_relaxed);
+  latest_nudge.descriptor.store(descriptor, std::memory_order_relaxed);
   latest_nudge.time.store(now, std::memory_order_release);
 }
 

@@ -4,14 +4,14 @@
 // leaves its id there. Across processes, the waiter records the pipe and the writer records its
 // writes, and `gpuprof` joins the two.
 //
-// An event loop does not tell which descriptor woke it. But other threads wake one by a *nudge*: a
-// write of a byte to its pipe or socket, or of a number to its eventfd. So a nudge that comes just
-// before the loop wakes is taken for the cause.
+// Other threads wake an event loop by a *nudge*: a write of a byte to its pipe or socket, or of a
+// number to its eventfd. The latest nudge is kept.
 #pragma once
 
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/epoll.h>
 
 #include <atomic>
 #include <span>
@@ -85,7 +85,7 @@ class Awaited {
     return {Way::kDescriptor, static_cast<uint64_t>(descriptor)};
   }
   static Awaited FirstReady(std::span<const pollfd> descriptors);
-  static Awaited NudgeSince(uint64_t began);
+  static Awaited NudgeSince(uint64_t began, std::span<const epoll_event> ready);
 
   // Once the call has returned: the task that has handed the thread work, or 0.
   python::Task SignallingTask() const {
