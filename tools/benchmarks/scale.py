@@ -102,7 +102,7 @@ def main() -> int:
         return 0
     targets = {
         f"under {MOST_SECONDS} s": large.seconds < MOST_SECONDS,
-        f"under {MOST_BYTES / 1e9:.0f} GB": large.peak_bytes < MOST_BYTES,
+        f"under {MOST_BYTES / 1e6:.0f} MB": large.peak_bytes < MOST_BYTES,
         f"under {10 * MOST_GROWTH} times": growth < MOST_GROWTH,
     }
     for target, met in targets.items():
