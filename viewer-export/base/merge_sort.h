@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <vector>
 
+#include "viewer-export/base/prefetch.h"
+
 namespace gpuprof {
 
 // A stable sort for records that are nearly in order, as events are. It merges only where the
@@ -11,10 +13,11 @@ namespace gpuprof {
 // std::stable_sort.
 template <typename Less, typename Record>
 void MergeSort(Record* first, Record* last, std::vector<Record>& buffer) {
-  constexpr ptrdiff_t kFewRecords = 16;
+  constexpr ptrdiff_t kFewRecords = 16, kBytesAhead = 2048;
   const Less less;
   if (last - first <= kFewRecords) {
     for (Record* next = first; next != last; ++next) {
+      Prefetch(next, sizeof(Record), kBytesAhead);
       if (next == first || !less(*next, next[-1])) continue;
       const Record record = *next;
       Record* place = next;

@@ -19,7 +19,9 @@ class Name {
   uint64_t Id() const { return reinterpret_cast<uintptr_t>(text_); }
 
   bool operator==(const Name&) const = default;
-  std::strong_ordering operator<=>(const Name& other) const { return View() <=> other.View(); }
+  std::strong_ordering operator<=>(const Name& other) const {
+    return text_ == other.text_ ? std::strong_ordering::equal : View() <=> other.View();
+  }
 
   // Frees all text, for a program that reads unrelated inputs without end. No Name may survive it.
   static void ForgetAll();

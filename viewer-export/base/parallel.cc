@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <condition_variable>
 #include <exception>
 #include <future>
 #include <system_error>
@@ -43,6 +44,43 @@ class BusyThread {
   ~BusyThread() { --busy_threads; }
 };
 
+// How far the two sides of FillAhead have come.
+class Progress {
+ public:
+  // A side that returns or throws must not leave the other waiting.
+  struct Ending {
+    explicit Ending(Progress& its_progress) : progress(its_progress) {}
+    ~Ending() { progress.Advance(progress.endings_); }
+
+    Progress& progress;
+  };
+
+  void Filled() { Advance(filled_); }
+  void Used() { Advance(used_); }
+  // Both return false if there is no such item to fill or to use.
+  bool AwaitUse(size_t item, size_t slots) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return endings_ != 0 || item < used_ + slots; });
+    return endings_ == 0;
+  }
+  bool AwaitFill(size_t item) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return endings_ != 0 || item < filled_; });
+    return item < filled_;
+  }
+
+ private:
+  void Advance(size_t& count) {
+    const std::lock_guard lock(mutex_);
+    ++count;
+    changed_.notify_one();
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  size_t filled_ = 0, used_ = 0, endings_ = 0;
+};
+
 }  // namespace
 
 void ParallelFor(size_t count, const std::function<void(size_t)>& work) {
@@ -74,6 +112,26 @@ void ParallelFor(size_t count, const std::function<void(size_t)>& work) {
   if (failure) std::rethrow_exception(failure);
 }
 
+void FillAhead(size_t slots, const std::function<bool(size_t)>& fill,
+               const std::function<void(size_t)>& use) {
+  Progress progress;
+  const auto fill_all = [&] {
+    const Progress::Ending ending(progress);
+    for (size_t i = 0; progress.AwaitUse(i, slots) && fill(i % slots); ++i) progress.Filled();
+  };
+  SideTask filling;
+  if (!filling.StartBeside(fill_all)) {
+    while (fill(0)) use(0);
+    return;
+  }
+  const Progress::Ending ending(progress);
+  for (size_t i = 0; progress.AwaitFill(i); ++i) {
+    use(i % slots);
+    progress.Used();
+  }
+  filling.Wait();
+}
+
 void KeepToOneThread() { has_one_thread = true; }
 
 struct SideTask::Running {
@@ -89,8 +147,12 @@ SideTask::~SideTask() {
 bool SideTask::HasSpareCore() { return busy_threads < UsableCores() && HasRoomForThreads(); }
 
 void SideTask::Start(const std::function<void()>& work) {
+  if (!StartBeside(work)) work();
+}
+
+bool SideTask::StartBeside(const std::function<void()>& work) {
   Wait();
-  if (!HasSpareCore()) return work();
+  if (!HasSpareCore()) return false;
   std::packaged_task<void()> aside([own = work, busy = std::make_shared<BusyThread>()]() mutable {
     const auto until_done = std::move(busy);
     std::exchange(own, nullptr)();
@@ -101,8 +163,9 @@ void SideTask::Start(const std::function<void()>& work) {
     std::thread(std::move(aside)).detach();
     running_ = std::move(running);
   } catch (const std::system_error&) {
-    work();  // No thread could be started.
+    return false;
   }
+  return true;
 }
 
 void SideTask::Wait() {

@@ -13,6 +13,11 @@ void ParallelFor(size_t count, const std::function<void(size_t)>& work);
 // From now on, all work stays on the thread that asks for it.
 void KeepToOneThread();
 
+// Calls `fill(slot)` until that returns false, and `use(slot)` for each that it filled, in order.
+// If a core is idle, filling runs there, up to `slots` ahead. It throws what either threw.
+void FillAhead(size_t slots, const std::function<bool(size_t)>& fill,
+               const std::function<void(size_t)>& use);
+
 // Work that runs beside its owner if a core is idle, and otherwise at once. Destruction waits for
 // it.
 class SideTask {
@@ -25,6 +30,8 @@ class SideTask {
   // Both wait for the previous work, and throw what that threw.
   void Start(const std::function<void()>& work);
   void Wait();
+  // As Start, but returns false in place of doing the work at once.
+  bool StartBeside(const std::function<void()>& work);
 
  private:
   struct Running;

@@ -51,11 +51,22 @@ class RecordDeltas {
     return std::min<size_t>(sizeof(Record) - std::min(8 * i, sizeof(Record)), 8);
   }
 
+  // Padding holds anything, which would not shrink.
+  static inline const std::array<uint64_t, 2 * kPairs> kUsedBits = [] {
+    alignas(Record) std::array<unsigned char, 16 * kPairs> bytes;
+    bytes.fill(0xff);
+#if __has_builtin(__builtin_clear_padding)
+    __builtin_clear_padding(reinterpret_cast<Record*>(bytes.data()));
+#endif
+    return std::bit_cast<std::array<uint64_t, 2 * kPairs>>(bytes);
+  }();
+
   // The sign goes to the lowest bit, so that small differences of either sign are short.
   [[gnu::always_inline]] unsigned Put(const Record& record, size_t i, char*& cursor) {
     if (BytesOfWord(i) == 0) return 0;
     uint64_t word = 0;
     std::memcpy(&word, reinterpret_cast<const char*>(&record) + 8 * i, BytesOfWord(i));
+    word &= kUsedBits[i];
     const uint64_t difference = word - std::exchange(previous_[i], word);
     const uint64_t folded = difference << 1 ^ (0 - (difference >> 63));
     const unsigned size = (std::bit_width(folded | 1) + 7) / 8 - static_cast<unsigned>(folded == 0);

@@ -15,8 +15,13 @@
 #include "viewer-export/base/invariant.h"
 #include "viewer-export/base/merge_sort.h"
 #include "viewer-export/base/parallel.h"
+#include "viewer-export/base/prefetch.h"
 
 namespace gpuprof {
+
+struct AsAdded {
+  bool operator()(const auto& /*a*/, const auto& /*b*/) const { return false; }
+};
 
 // Sorts any number of records, stably, in bounded memory. Add them all, call Sort, and then read
 // them: once with Front and Pop, or any number of times with Read or ForEach.
@@ -42,7 +47,7 @@ class Sorter {
 
     [[gnu::always_inline]] void Pop() {
       Invariant(next_ != nullptr, "no record is taken after the last");
-      Prefetch(next_);
+      PrefetchAfter(next_);
       if (++next_ == end_) NextRun();
     }
 
@@ -72,12 +77,15 @@ class Sorter {
   }
   ~Sorter() = default;
 
-  [[gnu::always_inline]] void Add(const Record& record) {
+  [[gnu::always_inline]] void Add(const Record& record) { new (Room()) Record(record); }
+  // The place of the next record, for `new`. To copy one just after it was written stalls the
+  // processor, so the most frequent are made where they stay.
+  [[gnu::always_inline]] void* Room() {
     if (next_ == end_) [[unlikely]] {
       OpenChunk();
     }
-    Prefetch(next_);
-    std::construct_at(next_++, record);
+    PrefetchAfter(next_);
+    return next_++;
   }
 
   void Sort() {
@@ -154,11 +162,8 @@ class Sorter {
   };
 
   // The processor foresees too few of the many places that are being gone through at one time.
-  [[gnu::always_inline]] static void Prefetch(const Record* record) {
-    constexpr size_t kLine = 64, kAhead = 8 * kLine;
-    for (size_t at = 0; at < sizeof(Record); at += kLine) {
-      __builtin_prefetch(reinterpret_cast<const char*>(record) + kAhead + at);
-    }
+  [[gnu::always_inline]] static void PrefetchAfter(const Record* record) {
+    Prefetch(record, sizeof(Record), /*ahead=*/512);
   }
 
   [[gnu::always_inline]] Reader& OwnReader() { return reader_ ? *reader_ : StartReading(); }
@@ -183,8 +188,10 @@ class Sorter {
   void CloseChunk() {
     Chunk& chunk = store_->chunks.back();
     chunk.count = next_ - chunk.Records<Record>();
-    std::vector<Record> buffer;
-    MergeSort<Less>(chunk.Records<Record>(), next_, buffer);
+    if constexpr (!std::is_same_v<Less, AsAdded>) {
+      std::vector<Record> buffer;
+      MergeSort<Less>(chunk.Records<Record>(), next_, buffer);
+    }
     next_ = end_ = nullptr;
   }
 
@@ -215,10 +222,6 @@ class Sorter {
   bool is_sorted_ = false;
   std::shared_ptr<Store> store_;  // Null while there is no record. Readers share it.
   std::optional<Reader> reader_;
-};
-
-struct AsAdded {
-  bool operator()(const auto& /*a*/, const auto& /*b*/) const { return false; }
 };
 
 // For records that come in the right order.

@@ -43,7 +43,7 @@ class SpillBuffer {
   }
 
  private:
-  size_t memory_bytes_ = 8 << 20;
+  size_t memory_bytes_ = 2 << 20;
   std::unique_ptr<std::mutex> mutex_ = std::make_unique<std::mutex>();
   std::string memory_;
   ScratchFile file_;

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "viewer-export/base/archive.h"
+#include "viewer-export/base/prefetch.h"
 #include "viewer-export/base/record_deltas.h"
 #include "viewer-export/base/spill_buffer.h"
 
@@ -12,10 +14,9 @@ namespace gpuprof {
 
 // Records in the order in which they were added, packed into small blocks of a store that many
 // tapes may share. Add them all, call Finish, and then read them in either direction.
-template <typename Record>
+// `Deltas` has the interface of RecordDeltas, and starts afresh with each block.
+template <typename Record, typename Deltas = RecordDeltas<Record>>
 class Tape {
-  using Deltas = RecordDeltas<Record>;
-
  public:
   // One pass over a tape, which must outlive it.
   class Reader {
@@ -30,15 +31,16 @@ class Tape {
       if (has_front_) next_ = deltas_.Unpack(bytes_.data() + next_, front_) - bytes_.data();
     }
 
+    // Has the processor fetch the bytes that will be unpacked next.
+    void PrefetchBytes(size_t count) const { Prefetch(bytes_.data() + next_, count); }
+
     // Pops up to `most` records into `out`, and returns how many. It is 0 only after the last.
     size_t Take(Record* out, size_t most) {
       if (!has_front_) return 0;
       out[0] = front_;
       size_t count = 1;
-      Deltas deltas = deltas_;
       const char *next = bytes_.data() + next_, *end = bytes_.data() + size_;
-      for (; count < most && next != end; ++count) next = deltas.Unpack(next, out[count]);
-      deltas_ = deltas;
+      for (; count < most && next != end; ++count) next = deltas_.Unpack(next, out[count]);
       next_ = next - bytes_.data();
       Pop();
       return count;
@@ -66,13 +68,16 @@ class Tape {
       : store_(std::move(store)) {}
 
   void Add(const Record& record) {
-    if (open_.empty()) open_.resize(kBlockBytes + Deltas::kMostBytes);
-    filled_ = deltas_.Pack(record, open_.data() + filled_) - open_.data();
-    if (filled_ >= kBlockBytes) CloseBlock();
+    if (open_.empty()) [[unlikely]] {
+      open_.emplace_back();
+    }
+    auto& [deltas, filled, bytes] = open_[0];
+    filled = deltas.Pack(record, bytes.data() + filled) - bytes.data();
+    if (filled >= kBlockBytes) CloseBlock();
   }
   void Finish() {
-    if (filled_ != 0) CloseBlock();
-    open_ = std::string();
+    if (!open_.empty()) CloseBlock();
+    open_.shrink_to_fit();
   }
 
   Reader Read() const { return Reader(*this); }
@@ -127,10 +132,15 @@ class Tape {
     uint64_t place, size;
   };
 
+  struct OpenBlock {
+    Deltas deltas;
+    size_t filled = 0;
+    std::array<char, kBlockBytes + Deltas::kMostBytes> bytes;
+  };
+
   void CloseBlock() {
-    blocks_.push_back({store_->Append(open_.data(), filled_), filled_});
-    filled_ = 0;
-    deltas_ = {};
+    blocks_.push_back({store_->Append(open_[0].bytes.data(), open_[0].filled), open_[0].filled});
+    open_.clear();
   }
 
   // Returns the block's size. `bytes` also has room for Unpack to read past that.
@@ -143,9 +153,7 @@ class Tape {
 
   std::shared_ptr<SpillBuffer> store_;
   std::vector<Block> blocks_;
-  std::string open_;
-  size_t filled_ = 0;
-  Deltas deltas_;
+  std::vector<OpenBlock> open_;  // One at most.
 };
 
 }  // namespace gpuprof

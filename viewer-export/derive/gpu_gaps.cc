@@ -46,10 +46,13 @@ void GpuGaps::OnOperation(const Operation& operation, const Call* launch) {
     AddOthersBefore(lane, operation.start);
   }
 
-  const GpuGap gap{std::max(lane.busy.until, RunTime::kEarliest), DoubtBefore(operation, launch),
-                   operation.start};
-  latest_ = {key, gpu, gap, !lane.has_own_work, is_other_ranks};
-  AddBusy(lane, gap.in_doubt_from, operation.start, operation.end);
+  const RunTime in_doubt_from = DoubtBefore(operation, launch);
+  latest_.lane = key;
+  latest_.gpu = gpu;
+  latest_.gap = {std::max(lane.busy.until, RunTime::kEarliest), in_doubt_from, operation.start};
+  latest_.is_first = !lane.has_own_work;
+  latest_.is_other_ranks = is_other_ranks;
+  AddBusy(lane, in_doubt_from, operation.start, operation.end);
   lane.has_own_work = true;
 }
 

@@ -35,8 +35,8 @@ RangeKey Grouping::Chosen(const RangeKey& key) const {
           options_.by_payload ? key.payload : Payload()};
 }
 
-RangeKey Grouping::RangeAt(Tid tid, Task task, RunTime time) const {
-  return ranges_ != nullptr ? Chosen(ranges_->At(tid, task, time)) : RangeKey();
+RangeKey Grouping::FindRange(Tid tid, Task task, RunTime time) const {
+  return Chosen(ranges_->At(tid, task, time));
 }
 
 RangeKey Grouping::RangeOf(const Subject& subject) const {
@@ -50,9 +50,9 @@ RangeKey Grouping::RangeOf(const Subject& subject) const {
   return call != nullptr ? RangeAt(call->tid, call->task, call->Start()) : RangeKey();
 }
 
-uint64_t Grouping::StepAt(RunTime time) const {
+uint64_t Grouping::FindStep(RunTime time) const {
   static_assert(StepTimes::kNoStep == RowKey::kNone);
-  return steps_ != nullptr ? steps_->At(time) : RowKey::kNone;
+  return steps_->At(time);
 }
 
 RowKey Grouping::KeyOf(OwnKey own, const Subject& subject) {

@@ -90,9 +90,11 @@ class Grouping final : public TraceFact {
   // The process that is being read, if all its events with one OwnKey share a row. Otherwise null.
   const Process* ProcessIfUnsplit() const { return splits_processes_ ? nullptr : process_; }
   // RowKey::kNone outside the steps, and unless rows are split by them.
-  uint64_t StepAt(RunTime time) const;
+  uint64_t StepAt(RunTime time) const { return steps_ != nullptr ? FindStep(time) : RowKey::kNone; }
   // Of the ranges around a moment of a thread. It is empty unless rows are split by those.
-  RangeKey RangeAt(Tid tid, Task task, RunTime time) const;
+  RangeKey RangeAt(Tid tid, Task task, RunTime time) const {
+    return ranges_ != nullptr ? FindRange(tid, task, time) : RangeKey();
+  }
   Name SiteOf(const Subject& subject) { return sites_.Of(subject).site.text; }
   Name ModuleOf(const StackFrame& frame) const {
     return options_.by_module ? sites_.ModuleOf(frame) : Name();
@@ -101,6 +103,8 @@ class Grouping final : public TraceFact {
   void Begin(const TraceContext& context) override { process_ = &context.trace.process; }
 
  private:
+  uint64_t FindStep(RunTime time) const;
+  RangeKey FindRange(Tid tid, Task task, RunTime time) const;
   RangeKey Chosen(const RangeKey& key) const;
   RangeKey RangeOf(const Subject& subject) const;
 

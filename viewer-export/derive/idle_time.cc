@@ -80,8 +80,9 @@ void IdleTime::AddPart(const GpuLane& lane, const GapPart& part, const Operation
       part.cause == IdleCause::kHost
           ? ThreadInterval{part.start, part.end, launch->tid}
           : ThreadInterval{launch->Start(), launch->Start() + 1, launch->tid};
-  unplaced_.Add({interval, lane, part.cause, part.start, part.end, operation.start, waited_for,
-                 operation.label, launch->label, launch->stack});
+  new (unplaced_.Room())
+      Unplaced{interval,        lane,       part.cause,      part.start,    part.end,
+               operation.start, waited_for, operation.label, launch->label, launch->stack};
 }
 
 IdleKey IdleTime::KeyOfLaunch(IdleCause cause, const Label* operation, const Call* launch,
@@ -135,25 +136,29 @@ void IdleTime::End() {
   });
 }
 
-// A gap's parts are sorted by row, so each row counts the gap once.
 void IdleTime::EndRank() {
+  struct InGap {
+    uint64_t gap = 0, time = 0;
+  };
+  std::vector<InGap> latest(rows_.size());  // By row, so that each counts a gap once.
+  uint64_t gaps = 0;
   placed_.Sort();
   coverage_.ForEachGap([&](const GpuCoverage::Gap& gap) {
     const auto this_gap = std::tie(gap.end, gap.ended_by);
-    IdleRow* row = nullptr;
-    uint64_t in_row = 0;
-    for (; const Placed* part = placed_.Front(); placed_.Pop()) {
+    for (++gaps; const Placed* part = placed_.Front(); placed_.Pop()) {
       const auto order = part->lane != gap.lane ? part->lane <=> gap.lane
                                                 : std::tie(part->gap_end, part->pid) <=> this_gap;
       if (order > 0) return;
       if (order < 0 || part->end <= gap.start) continue;
-      if (std::exchange(row, &rows_[part->row]) != &rows_[part->row]) {
-        ++row->gaps;
-        in_row = 0;
+      IdleRow& row = rows_[part->row];
+      InGap& own = latest[part->row];
+      if (own.gap != gaps) {
+        ++row.gaps;
+        own = {gaps};
       }
       const uint64_t time = part->end - std::max(part->start, gap.start);
-      row->time += time;
-      row->longest = std::max(row->longest, in_row += time);
+      row.time += time;
+      row.longest = std::max(row.longest, own.time += time);
     }
   });
   placed_.Clear();

@@ -86,7 +86,7 @@ class IdleTime final : public Fact {
 
     [[gnu::always_inline]] bool operator<(const Placed& other) const {
       if (lane != other.lane) return lane < other.lane;
-      return std::tie(gap_end, pid, row) < std::tie(other.gap_end, other.pid, other.row);
+      return std::tie(gap_end, pid) < std::tie(other.gap_end, other.pid);
     }
   };
 

@@ -19,6 +19,7 @@ RunTime WaitsFrom(const RankCall& own) {
 
 void RankWaits::Begin(const TraceContext& context) {
   trace_ = &context.trace;
+  clock_ = ClockCursor(trace_->clock);
   if (job_.matched) arrivals_.emplace(job_.matched->collectives);
   has_holdups_ = job_.matched && job_.matched->holdups.Has(trace_->process.rank);
 }
@@ -122,8 +123,8 @@ void RankWaits::AddInOrder(const Communication& communication) {
   const Presence::Approach approach = is_kernel
                                           ? Presence::Approach{call.Start()}
                                           : thread.presence.AddCall(communication, trace_->clock);
-  RankCall own{call, ++count_, communication.called_at, LaunchStackOf(communication),
-               thread.free_since};
+  RankCall& own = *new (calls_.Room()) RankCall{call, ++count_, communication.called_at,
+                                                LaunchStackOf(communication), thread.free_since};
   if (splits_.Any()) own.key = IndexOf(TransferKey::Of(transfers, splits_));
   const bool awaits = std::ranges::any_of(transfers, &Transfer::IsAwaited);
   const bool is_one_sided = std::ranges::any_of(transfers, &Transfer::IsOneSided);
@@ -131,13 +132,11 @@ void RankWaits::AddInOrder(const Communication& communication) {
     own.called_at = approach.since;
     loops_.AddLoop(thread.loop, own.order, call.Start());
   }
-  calls_.Add(own);
   if (call.open) findings_.Add({.order = own.order, .key = own.key, .is_unmatched = true});
   if (!transfers.empty() && transfers[0].IsLock() && transfers[0].starts)
     thread.before_lock = own.order - 1;
-  const TraceClock& clock = trace_->clock;
-  const CallTimes times{clock.ToCommon(WaitsFrom(own)), clock.ToCommon(call.Start()),
-                        clock.ToCommon(call.end)};
+  const CallTimes times{clock_.ToCommon(WaitsFrom(own)), clock_.ToCommon(call.Start()),
+                        clock_.ToCommon(call.end)};
   for (const Transfer& transfer : transfers) AddTransfer(own, times, transfer, thread, approach);
   has_windows_ = has_holdups_ && (has_windows_ || mpi::IsWindowCall(call.label->name));
   if (has_windows_ && approach.has_just_returned) {
@@ -194,7 +193,9 @@ void RankWaits::AddTransfer(const RankCall& own, const CallTimes& times, const T
 
 void RankWaits::AddCollective(Finding own, const CallTimes& times, const Transfer& collective,
                               bool has_just_returned) {
-  const Arrivals all = arrivals_ ? arrivals_->Find(collective) : Arrivals();
+  const Arrivals all = arrivals_ && collective.number
+                           ? arrivals_->Find(collective.label->communicator, *collective.number)
+                           : Arrivals();
   const uint32_t members = std::max(all.members, own.other.members);
   own.is_unmatched = collective.IsAwaited() && (all.count == 0 || all.count < members);
   if (all.count != 0) CompareArrivals(own, times, collective, all);
@@ -239,8 +240,13 @@ void RankWaits::CompareAbsence(Finding& own, const CallTimes& times, const Arriv
 void RankWaits::MatchMessages() {
   sides_.Sort();
   if (sides_.Front() == nullptr) return;
+  Realignment::Cursor clocks(job_.matched->realignment);
   Sorter<PeerCall, PeerCallOrder> peer_calls;
-  job_.matched->messages.ReadSorted(trace_->process.rank, peer_calls);
+  job_.matched->messages->ReadSorted(trace_->process.rank, peer_calls, [&](PeerCall& call) {
+    clocks.Apply(call.trace, call.start, call.end);
+    if (!call.arrives && call.absence.Exists())
+      clocks.Apply(call.trace, call.absence.left, call.absence.back);
+  });
 
   while (sides_.Front() != nullptr) {
     const MessageId message = sides_.Front()->message;
@@ -253,7 +259,7 @@ void RankWaits::MatchMessages() {
       if (theirs.arrives) arrival = theirs;
       // A probe waits before the receive does.
       if (theirs.waits && (!wait || theirs.start < wait->start)) wait = theirs;
-      if (theirs.absence.Exists()) absence = theirs.absence;
+      if (!theirs.arrives && theirs.absence.Exists()) absence = theirs.absence;
     }
     for (; sides_.Front() != nullptr && sides_.Front()->message == message; sides_.Pop()) {
       AddMessage(*sides_.Front(), arrival ? &*arrival : nullptr, wait ? &*wait : nullptr, absence);

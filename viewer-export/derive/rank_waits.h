@@ -13,7 +13,6 @@
 #include <map>
 #include <optional>
 #include <tuple>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -66,8 +65,9 @@ struct CallWait : RankCall {
   uint64_t InferredWait() const { return awaited.are_members_inferred ? wait : 0; }
 };
 
-inline std::optional<StackId> LaunchStackOf(const Communication& communication) {
-  return communication.transfers.empty() ? std::nullopt : communication.transfers[0].launch_stack;
+inline const std::optional<StackId>& LaunchStackOf(const Communication& communication) {
+  static constexpr std::optional<StackId> kNone;
+  return communication.transfers.empty() ? kNone : communication.transfers[0].launch_stack;
 }
 
 class RankWaits final : public TraceFact {
@@ -146,8 +146,8 @@ class RankWaits final : public TraceFact {
   // When a thread last completed a transfer with each peer or communicator.
   struct LastSyncs {
     std::optional<RunTime> free_since;
-    std::unordered_map<Rank, uint64_t> with_peers;
-    std::unordered_map<CommunicatorId, uint64_t> in_communicators;
+    std::map<Rank, uint64_t> with_peers;
+    std::map<CommunicatorId, uint64_t> in_communicators;
     uint64_t with_all = 0, before_lock = 0;
     uint32_t most_members = 0;
 
@@ -179,6 +179,7 @@ class RankWaits final : public TraceFact {
 
   const Job& job_;
   const Trace* trace_ = nullptr;
+  ClockCursor clock_;
   std::optional<ArrivalTable::Reader> arrivals_;
   std::map<std::pair<Tid, format::Api>, Thread> threads_;
   bool has_holdups_ = false, has_windows_ = false;

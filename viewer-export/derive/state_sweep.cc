@@ -30,8 +30,11 @@ int64_t CappedSum(int64_t a, int64_t b) { return std::min(a + b, kMaxDuration / 
 }  // namespace
 
 [[gnu::flatten]] void StateSweep::AddCall(const Moment& call) {
+  static constexpr Piece kCallPiece{{}, Kind::kCall};
   AdvanceTo(call.start);
-  if (call.end > now_ && (!call_ || call.end > call_->end)) call_ = {call, Kind::kCall};
+  if (call.end > now_ && (!call_ || call.end > call_->end)) {
+    static_cast<Moment&>(call_.emplace(kCallPiece)) = call;
+  }
 }
 
 void StateSweep::AddWait(const Moment& wait, int64_t cpu, int64_t folded) {

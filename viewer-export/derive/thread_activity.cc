@@ -69,7 +69,10 @@ const ThreadActivity::Span* ThreadActivity::OpenSpans::At(RunTime time) {
 }
 
 void ThreadActivity::Playback::OpenThrough(Tid tid, RunTime time) {
-  if (thread_.tid != tid) thread_ = {.tid = tid};
+  if (thread_.tid != tid) {
+    thread_ = {.tid = tid};
+    ranges_.Clear();
+  }
   for (; const Span* span = spans_.Front(); spans_.Pop()) {
     if (std::tie(span->tid, span->start) > std::tie(tid, time)) break;
     if (span->tid == tid && span->layer != Layer::kSample && span->end > time) {
@@ -83,13 +86,20 @@ void ThreadActivity::Playback::OpenThrough(Tid tid, RunTime time) {
   const Span* next = spans_.Front();
   if (next != nullptr && next->tid != tid) next = nullptr;
   Activity activity{start, next != nullptr ? std::min(limit, next->start) : limit};
-  for (const Layer layer : {Layer::kRange, Layer::kOffCpu, Layer::kCall}) {
+  const Span* range = thread_.Of(Layer::kRange).At(start);
+  if (range != nullptr) activity.end = std::min(activity.end, range->end);
+  const Label* label = range != nullptr ? range->label : nullptr;
+  const auto [name, latest_sample] = ranges_.Get(label != nullptr ? label->index : 0, label, [&] {
+    const Name shown = label != nullptr ? names_.Of(label->name) : Name();
+    return std::pair(shown, &thread_.latest_samples[shown]);
+  });
+  activity.range = name;
+#pragma GCC unroll 2
+  for (const Layer layer : {Layer::kOffCpu, Layer::kCall}) {
     const Span* span = thread_.Of(layer).At(start);
     if (span == nullptr) continue;
     activity.end = std::min(activity.end, span->end);
-    if (layer == Layer::kRange) {
-      activity.range = names_.Of(span->label->name);
-    } else if (span->stack != StackId::kNone || activity.stack == StackId::kNone) {
+    if (span->stack != StackId::kNone || activity.stack == StackId::kNone) {
       activity.call = span->label;
       activity.stack = span->stack;
       activity.state = span->state;
@@ -99,7 +109,7 @@ void ThreadActivity::Playback::OpenThrough(Tid tid, RunTime time) {
   // Anything may lie between two polls, so they speak only for time that nothing else explains.
   const Span* polls = thread_.Of(Layer::kPolling).At(start);
   if (polls != nullptr) activity.end = std::min(activity.end, polls->end);
-  UseSamples(activity, next);
+  UseSamples(activity, next, *latest_sample);
   if (activity.stack == StackId::kNone && polls != nullptr) {
     activity.call = polls->label;
     activity.stack = polls->stack;
@@ -109,20 +119,18 @@ void ThreadActivity::Playback::OpenThrough(Tid tid, RunTime time) {
 
 // Most stretches are far shorter than a period. Only samples that fell in such stretches may stand
 // for them: the nearest in time is more likely to show the thread waiting for a busy GPU.
-void ThreadActivity::Playback::UseSamples(Activity& activity, const Span* next) {
+void ThreadActivity::Playback::UseSamples(Activity& activity, const Span* next, Span& latest) {
   const auto reach = [](const Span& sample) { return kSampleReach * (sample.end - sample.start); };
   if (next != nullptr && next->layer == Layer::kSample && next->start == activity.end) {
     if (activity.end - activity.start > reach(*next)) {
       activity.end = activity.end - reach(*next) / kSampleReach;
       return;
     }
-    thread_.latest_samples[activity.range] = *next;
+    latest = *next;
   }
-  const auto found = thread_.latest_samples.find(activity.range);
-  if (found == thread_.latest_samples.end()) return;
-  if (activity.end - activity.start > reach(found->second)) return;
-  activity.stack = found->second.stack;
-  activity.state = found->second.state;
+  if (latest.stack == StackId::kNone || activity.end - activity.start > reach(latest)) return;
+  activity.stack = latest.stack;
+  activity.state = latest.state;
   activity.is_sampled = true;
 }
 

@@ -12,6 +12,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "viewer-export/base/recent.h"
 #include "viewer-export/base/sorter.h"
 #include "viewer-export/derive/range_names.h"
 #include "viewer-export/derive/thread_states.h"
@@ -96,7 +97,7 @@ class ThreadActivity final : public TraceFact {
   struct ThreadState {
     Tid tid{};
     OpenSpans layers[5];
-    // For each range, the latest sample taken during an interval.
+    // For each range, the latest sample taken during an interval. Without one, it has no stack.
     std::unordered_map<Name, Span> latest_samples;
 
     OpenSpans& Of(Layer layer) { return layers[static_cast<size_t>(layer)]; }
@@ -113,11 +114,12 @@ class ThreadActivity final : public TraceFact {
 
    private:
     void OpenThrough(Tid tid, RunTime time);
-    void UseSamples(Activity& activity, const Span* next);
+    void UseSamples(Activity& activity, const Span* next, Span& latest);
 
     Sorter<Span>::Reader spans_;
     const RangeNames& names_;
     ThreadState thread_;
+    Recent<const Label*, std::pair<Name, Span*>, 32> ranges_;  // On that thread.
   };
 
   void Add(const Span& span) {

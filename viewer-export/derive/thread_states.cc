@@ -20,9 +20,14 @@ void ThreadStates::OnCall(const Call& call) {
   const State state = is_demanded_ ? StateOfCall(*call.label) : State::kNone;
   if (state == State::kNone) return;
   drives_others_ = true;
-  Moment moment{call.Start(), call.end, call.tid, state, call.stack, call.label};
-  moment.task = call.task;
-  items_.Add({moment, Kind::kCall});
+  new (items_.Room()) Item{{.start = call.Start(),
+                            .end = call.end,
+                            .tid = call.tid,
+                            .state = state,
+                            .stack = call.stack,
+                            .call = call.label,
+                            .task = call.task},
+                           Kind::kCall};
 }
 
 // For NCCL, the times are those of a kernel.
@@ -49,10 +54,17 @@ void ThreadStates::OnSample(const Sample& sample) {
   if (!is_demanded_) return;
   const State state =
       sample.state == State::kKernel || sample.state == State::kGc ? sample.state : State::kNone;
-  Moment moment{sample.time, sample.time, sample.tid, state, sample.stack};
-  moment.task = sample.task;
-  items_.Add({moment, Kind::kSample, sample.off_cpu.has_value(), sample.off_cpu.value_or(OffCpu{}),
-              sample.sampled, sample.unsampled});
+  new (items_.Room()) Item{{.start = sample.time,
+                            .end = sample.time,
+                            .tid = sample.tid,
+                            .state = state,
+                            .stack = sample.stack,
+                            .task = sample.task},
+                           Kind::kSample,
+                           sample.off_cpu.has_value(),
+                           sample.off_cpu.value_or(OffCpu{}),
+                           sample.sampled,
+                           sample.unsampled};
   Thread& thread = threads_[sample.tid];
   thread.is_seen = true;
   thread.cpu += sample.sampled + sample.unsampled;

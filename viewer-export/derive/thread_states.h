@@ -2,9 +2,9 @@
 // waits and calls are sorted along each thread, and a StateSweep follows them.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
-#include <unordered_map>
 
 #include "viewer-export/base/sorter.h"
 #include "viewer-export/derive/facts.h"
@@ -111,7 +111,7 @@ class ThreadStates final : public TraceFact {
   Tid busiest_{};
   Sorter<Item> items_;
   std::optional<Sequence<Moment>> moments_;  // They take the place of the items.
-  std::unordered_map<Tid, Thread> threads_;
+  std::map<Tid, Thread> threads_;
   std::vector<std::unique_ptr<StackTraits>> traits_;  // By StackId.
 };
 

@@ -12,9 +12,9 @@ void UsefulTime::Begin(const TraceContext& context) {
 void UsefulTime::OnCommunication(const Communication& communication) {
   const Call& call = communication.call;
   if (call.label->api == format::Api::kNccl) return;
-  if (mpi::IsInFamily(call.label->name, {"MPI_Init"})) {
+  if (mpi::IsInFamily(call.label->name, "MPI_Init")) {
     trace_.initialised = call.end;
-  } else if (mpi::IsInFamily(call.label->name, {"MPI_Finalize"})) {
+  } else if (mpi::IsInFamily(call.label->name, "MPI_Finalize")) {
     trace_.finalising = call.Start();
   } else if (!IsStartingUp(call.tid) ||
              std::ranges::any_of(communication.transfers, &Transfer::IsAwaited)) {

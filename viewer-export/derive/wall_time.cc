@@ -119,9 +119,10 @@ void WallTime::End() {
   const Process& process = context_->trace.process;
   is_errand_ = IsErrand(context_->trace, job_.share);
   const auto inputs_of_key = [&](const ThreadMoment& moment) {
+    const RangeKey range = grouping_.RangeAt(moment.tid, moment.task, moment.start);
     return std::tuple(moment.tid, moment.state, moment.stack, moment.call, moment.is_unsampled,
-                      moment.is_parked, grouping_.StepAt(moment.start),
-                      grouping_.RangeAt(moment.tid, moment.task, moment.start));
+                      moment.is_parked, grouping_.StepAt(moment.start), range.name, range.category,
+                      range.payload.bits, range.payload.type);
   };
   Recent<decltype(inputs_of_key({})), uint32_t, 1024> recent;
   std::optional<Tid> described;

@@ -28,10 +28,9 @@ void Arrivals::Merge(const Arrivals& other) {
   members = std::max(members, other.members);
 }
 
-void ArrivalTable::Writer::Add(const Transfer& collective, const Arrivals& arrival) {
+void ArrivalTable::Writer::Add(CommunicatorId communicator, uint64_t number,
+                               const Arrivals& arrival) {
   if (pages_.size() >= kMostPagesAtHand) Flush();
-  const CommunicatorId communicator = collective.label->communicator;
-  const uint64_t number = collective.number.value_or(0);
   const auto [found, is_new] = pages_.try_emplace(communicator);
   auto& [index, page] = found->second;
   if (!is_new && index != number / kPageSize) {
@@ -49,10 +48,9 @@ void ArrivalTable::Writer::Flush() {
   pages_.clear();
 }
 
-Arrivals ArrivalTable::Reader::Find(const Transfer& collective) {
-  if (!collective.number) return {};
+Arrivals ArrivalTable::Reader::Find(CommunicatorId communicator, uint64_t number) {
   if (pages_.size() >= kMostPagesAtHand) pages_.clear();
-  const PageId id{collective.label->communicator, *collective.number / kPageSize};
+  const PageId id{communicator, number / kPageSize};
   const auto [found, is_new] = pages_.try_emplace(id.first);
   auto& [index, page] = found->second;
   if (is_new || index != id.second) {
@@ -61,7 +59,7 @@ Arrivals ArrivalTable::Reader::Find(const Transfer& collective) {
     const auto place = table_.places_.find(id);
     if (place != table_.places_.end()) table_.pages_.Read(place->second, &page, sizeof page);
   }
-  return page[*collective.number % kPageSize];
+  return page[number % kPageSize];
 }
 
 void ArrivalTable::Merge(PageId id, const Page& page) {

@@ -40,8 +40,7 @@ class ArrivalTable {
   class Writer {
    public:
     explicit Writer(ArrivalTable& table) : table_(table) {}
-    // `collective` has a number.
-    void Add(const Transfer& collective, const Arrivals& arrival);
+    void Add(CommunicatorId communicator, uint64_t number, const Arrivals& arrival);
     void Flush();
 
    private:
@@ -51,7 +50,7 @@ class ArrivalTable {
   class Reader {
    public:
     explicit Reader(const ArrivalTable& table) : table_(table) {}
-    Arrivals Find(const Transfer& collective);
+    Arrivals Find(CommunicatorId communicator, uint64_t number);
 
    private:
     const ArrivalTable& table_;

@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
+#include "viewer-export/base/invariant.h"
 #include "viewer-export/base/parallel.h"
 #include "viewer-export/base/quantities.h"
 #include "viewer-export/job/clock_bounds.h"
 #include "viewer-export/job/clock_chains.h"
-#include "viewer-export/job/matching.h"
+#include "viewer-export/job/runs.h"
 
 namespace gpuprof {
 namespace {
@@ -20,17 +22,11 @@ constexpr uint64_t kDoubtWorthANote = 1'000'000;
 // The traces that share a monotonic clock.
 struct Host {
   std::vector<Trace*> traces;
+  std::vector<size_t> indexes;  // Of those, in the run.
   RunTime first = RunTime::kMax, last = RunTime::kMin;
   std::optional<ClockFit> fit;
   bool reaches_reference = false;
   RankClocks::Clock clock;
-};
-
-struct Stretch {
-  RunTime first = RunTime::kMax, last = RunTime::kMin;
-
-  void Add(RunTime time) { *this = {std::min(first, time), std::max(last, time)}; }
-  int64_t Length() const { return first < last ? last - first : 0; }
 };
 
 std::string_view ClockOf(const Trace& trace) {
@@ -45,31 +41,11 @@ std::vector<Host> HostsOf(std::span<Trace> traces) {
     const auto [index, is_new] = indexes.try_emplace(ClockOf(trace), hosts.size());
     Host& host = is_new ? hosts.emplace_back() : hosts[index->second];
     host.traces.push_back(&trace);
+    host.indexes.push_back(&trace - traces.data());
     host.first = std::min(host.first, trace.clock.ToRun(trace.process.started_at));
     host.last = std::max({host.last, host.first, trace.clock.ToRun(trace.alive_at)});
   }
   return hosts;
-}
-
-// Calls `visit(call, transfer)` for each numbered transfer that a call completed.
-template <typename Visit>
-void ForEachCompletion(const Trace& trace, Visit visit) {
-  struct Filter : Observer {
-    explicit Filter(Visit& to_call) : visitor(to_call) {}
-    void OnCommunication(const Communication& communication) override {
-      const Call& call = communication.call;
-      if (call.open || call.result != 0) return;
-      for (const Transfer& transfer : communication.transfers) {
-        if (transfer.IsAwaited() && transfer.number) visitor(call, transfer);
-      }
-    }
-    Visit& visitor;
-  } filter(visit);
-  ReadTransfers(trace, filter);
-}
-
-bool IsBlockingMeeting(const Transfer& completed) {
-  return completed.IsSynchronising() && completed.starts;
 }
 
 bool MayHaveTransfers(const Host& host) {
@@ -77,13 +53,14 @@ bool MayHaveTransfers(const Host& host) {
                              [](const Trace* t) { return t->survey.may_have_transfers; });
 }
 
-void Gather(const Host& reference, ArrivalTable& table, Team& team) {
+void Gather(const Host& reference, const TransferLog& log, ArrivalTable& table, Team& team) {
   ParallelFor(reference.traces.size(), [&](size_t i) {
-    if (i % team.Size() != team.Index()) return;
-    const Trace& trace = *reference.traces[i];
+    const auto& own = log.traces[reference.indexes[i]];
+    if (!own) return;
     ArrivalTable::Writer writer(table);
-    ForEachCompletion(trace, [&](const Call& call, const Transfer& transfer) {
-      if (IsBlockingMeeting(transfer)) writer.Add(transfer, ArrivalOf(trace, call, transfer));
+    own->collectives.ForEach([&](const CollectiveCall& call) {
+      if (!call.is_meeting) return;
+      writer.Add(call.communicator, call.number, call.ArrivalOf(reference.traces[i]->process.rank));
     });
     writer.Flush();
   });
@@ -91,24 +68,27 @@ void Gather(const Host& reference, ArrivalTable& table, Team& team) {
 }
 
 // Empty unless the collectives with the reference host settle the clock.
-std::optional<ClockFit> FitTo(const ArrivalTable& reference, const Host& host) {
+std::optional<ClockFit> FitTo(const ArrivalTable& reference, const Host& host,
+                              const TransferLog& log) {
   ClockBounds bounds;
   ArrivalTable::Reader reader(reference);
-  Stretch met, all;
-  bool has_others = false;
-  for (const Trace* trace : host.traces) {
-    ForEachCompletion(*trace, [&](const Call& call, const Transfer& transfer) {
-      if (!transfer.IsSynchronising() && !transfer.peer) return;
-      all.Add(call.end);
-      const Arrivals theirs = IsBlockingMeeting(transfer) ? reader.Find(transfer) : Arrivals();
-      has_others |= theirs.count == 0;
-      if (theirs.count == 0) return;
-      met.Add(call.end);
-      bounds.Add(call.Start(), call.end, theirs.last, theirs.first_to_leave);
+  Extent met, others;
+  for (const size_t index : host.indexes) {
+    const auto& own = log.traces[index];
+    Invariant(own.has_value(), "one member logs all the traces of a host, and fits its clock");
+    others.Add(own->others);
+    own->collectives.ForEach([&](const CollectiveCall& call) {
+      if (!call.is_meeting) return;
+      const RunTime start{Raw(call.start)}, end{Raw(call.end)};  // No clock has a fit yet.
+      const Arrivals theirs = reader.Find(call.communicator, call.number);
+      (theirs.count != 0 ? met : others).Add(end);
+      if (theirs.count != 0) bounds.Add(start, end, theirs.last, theirs.first_to_leave);
     });
   }
+  Extent all = met;
+  all.Add(others);
   const bool are_enough = bounds.Count() >= kEnoughCollectives && met.Length() >= all.Length() / 2;
-  if (bounds.Count() == 0 || (has_others && !are_enough)) return std::nullopt;
+  if (bounds.Count() == 0 || (!others.Empty() && !are_enough)) return std::nullopt;
   return bounds.Fit(host.first, host.last, host.traces.front()->process.IsImported());
 }
 
@@ -189,7 +169,8 @@ void Apply(std::vector<Host>& hosts) {
     if (host.fit) {
       clock = std::make_shared<ClockFit>(*host.fit);
       for (ClockFit::Knot& knot : clock->knots) {
-        knot = {knot.time - shift, knot.correction + clock->offset};
+        knot.time = knot.time - shift;
+        knot.correction += clock->offset;
       }
     }
     for (Trace* trace : host.traces) trace->clock = {trace->clock.run_start + shift, clock};
@@ -204,17 +185,33 @@ bool HaveSeveralClocks(Traces traces) {
   return std::ranges::adjacent_find(traces, std::not_equal_to(), ClockOf) != traces.end();
 }
 
-RankClocks AlignHosts(std::span<Trace> traces, Notes& notes, Team& team) {
+std::vector<bool> TracesToLog(std::span<Trace> traces, Team& team) {
+  std::vector<bool> is_own(traces.size());
+  const std::vector<Host> hosts = HostsOf(traces);
+  if (hosts.size() == 1) {
+    for (const Trace& trace : OwnShare(traces, team)) is_own[&trace - traces.data()] = true;
+    return is_own;
+  }
+  // As Team::Map shares them out.
+  for (size_t host = team.Index(); host < hosts.size(); host += team.Size()) {
+    for (const size_t index : hosts[host].indexes) is_own[index] = true;
+  }
+  return is_own;
+}
+
+RankClocks AlignHosts(std::span<Trace> traces, const TransferLog* log, Notes& notes, Team& team) {
   std::vector<Host> hosts = HostsOf(traces);
   if (hosts.empty()) return {};
   const size_t with_transfers = std::ranges::find_if(hosts, MayHaveTransfers) - hosts.begin();
   const size_t reference = with_transfers == hosts.size() ? 0 : with_transfers;
   hosts[reference].fit.emplace();
   if (hosts.size() > 1 && with_transfers != hosts.size()) {
+    Invariant(log != nullptr,
+              "the transfers between hosts are logged before their clocks are fitted");
     ArrivalTable table;
-    Gather(hosts[reference], table, team);
+    Gather(hosts[reference], *log, table, team);
     auto fits = team.Map(hosts.size(), [&](size_t i) -> std::optional<ClockFit> {
-      return i == reference ? ClockFit() : FitTo(table, hosts[i]);
+      return i == reference ? ClockFit() : FitTo(table, hosts[i], *log);
     });
     for (size_t i = 0; i < hosts.size(); ++i) hosts[i].fit = std::move(fits[i]);
   }

@@ -11,15 +11,19 @@
 #include "viewer-export/base/notes.h"
 #include "viewer-export/base/team.h"
 #include "viewer-export/job/rank_clocks.h"
-#include "viewer-export/model/trace.h"
+#include "viewer-export/job/transfer_log.h"
 
 namespace gpuprof {
 
 bool ShareClock(const Trace& a, const Trace& b);
 bool HaveSeveralClocks(Traces traces);
 
+// Those whose transfers this member of the team must log.
+std::vector<bool> TracesToLog(std::span<Trace> traces, Team& team);
+
 // Gives the clocks of a run's traces their fit, and moves `run_start` by its offset. Hosts that
-// no chain of transfers joins to the reference host stay on the wall clock, with a note.
-RankClocks AlignHosts(std::span<Trace> traces, Notes& notes, Team& team);
+// no chain of transfers joins to the reference host stay on the wall clock, with a note. `log`
+// may be null for a single clock.
+RankClocks AlignHosts(std::span<Trace> traces, const TransferLog* log, Notes& notes, Team& team);
 
 }  // namespace gpuprof

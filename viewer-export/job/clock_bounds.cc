@@ -172,7 +172,7 @@ ClockFit ClockBounds::Fit(RunTime first, RunTime last, bool are_steered) const {
                             : std::max<double>(Raw(last), slots.back().likely.time + 1);
     const double correction = (before.Estimate(time) + after.Estimate(time)) / 2;
     const double error = std::max(before.Error(time, correction), after.Error(time, correction));
-    fit.knots.push_back({RunTime{WholeTime(time)}, WholeTime(correction)});
+    fit.AddKnot(RunTime{WholeTime(time)}, WholeTime(correction));
     fit.error = std::max<int64_t>(fit.error, WholeTime(error) + 2);  // For rounding.
   }
   fit.error = std::min(fit.error, ClockFit::kUnbounded);

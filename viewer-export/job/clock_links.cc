@@ -8,7 +8,7 @@
 #include <mutex>
 
 #include "viewer-export/base/sorter.h"
-#include "viewer-export/job/matching.h"
+#include "viewer-export/job/transfer_log.h"
 
 namespace gpuprof {
 namespace {

@@ -130,6 +130,7 @@ void HoldupSearch::Writer::Add(const Communication& communication,
   const Step step{.time = clock.ToCommon(call.end),
                   .call_start = clock.ToCommon(call.Start()),
                   .since = clock.ToCommon(approach.since),
+                  .trace = index_,
                   .rank = trace_.process.rank,
                   .tid = call.tid,
                   .kind = Step::Kind::kCall};
@@ -198,11 +199,14 @@ HoldupSearch::HoldupSearch(Traces traces) : traces_(traces) {
   homes_.erase(std::unique(homes_.begin(), homes_.end()), homes_.end());
 }
 
-void HoldupSearch::Finish(RankMail<Holdup>& holdups, Team& team) {
+void HoldupSearch::Finish(const Realignment& realignment, RankMail<Holdup>& holdups, Team& team) {
   steps_.Deliver(ShareOut(traces_, team.Size()), team);
   ParallelFor(homes_.size(), [&](size_t i) {
     Sorter<Step, StepOrder> steps;
-    steps_.ReadSorted(homes_[i], steps);
+    Realignment::Cursor clocks(realignment);
+    steps_.ReadSorted(homes_[i], steps, [&](Step& step) {
+      clocks.Apply(step.trace, step.time, step.call_start, step.since, step.asked, step.done);
+    });
     Sweep sweep(holdups);
     steps.ForEach([&](const Step& step) { sweep.Add(step); });
     sweep.Flush();

@@ -18,6 +18,7 @@
 
 #include "viewer-export/job/presence.h"
 #include "viewer-export/job/rank_mail.h"
+#include "viewer-export/job/realignment.h"
 
 namespace gpuprof {
 
@@ -51,6 +52,7 @@ class HoldupSearch {
     CommonTime since;  // When a kCall could begin to wait, or when a kReturn's thread left.
     CommonTime asked;  // For the lock.
     CommonTime done;   // The end of a kRelease.
+    TraceIndex trace;
     Rank rank;
     Tid tid;
     std::optional<Rank> target;
@@ -61,8 +63,8 @@ class HoldupSearch {
   // Takes the calls of one trace.
   class Writer {
    public:
-    Writer(HoldupSearch& search, const Trace& trace)
-        : search_(search), trace_(trace), steps_(search.steps_) {}
+    Writer(HoldupSearch& search, const Trace& trace, TraceIndex index)
+        : search_(search), trace_(trace), index_(index), steps_(search.steps_) {}
     void Add(const Communication& communication, const Presence::Approach& approach);
     void Flush() { steps_.Flush(); }
 
@@ -79,6 +81,7 @@ class HoldupSearch {
 
     const HoldupSearch& search_;
     const Trace& trace_;
+    TraceIndex index_;
     RankMail<Step>::Writer steps_;
     std::map<std::pair<CommunicatorId, std::optional<Rank>>, Epoch> epochs_;
     bool has_windows_ = false;
@@ -87,7 +90,7 @@ class HoldupSearch {
   explicit HoldupSearch(Traces traces);
 
   // Once all members of the team have flushed their writers.
-  void Finish(RankMail<Holdup>& holdups, Team& team);
+  void Finish(const Realignment& realignment, RankMail<Holdup>& holdups, Team& team);
 
  private:
   Traces traces_;

@@ -86,15 +86,18 @@ Job PrepareJob(Run run, const JobRequest& request, Notes notes, Team& team) {
     return !request.is_selected || request.is_selected(rank);
   };
 
-  const bool compares_ranks = (job.passes.clocks && HaveSeveralClocks(traces)) ||
-                              (job.passes.matching && HaveSeveralRanks(traces));
+  const bool matches = job.passes.matching && HaveSeveralRanks(traces);
+  const bool compares_ranks = matches || (job.passes.clocks && HaveSeveralClocks(traces));
   TakeSurveys(traces, job.passes, compares_ranks, is_selected, team);
-  if (compares_ranks) InferTransferNumbers(traces, job.notes, team);
-  if (job.passes.clocks) job.clocks = AlignHosts(traces, job.notes, team);
-  if (job.passes.matching && HaveSeveralRanks(traces)) {
-    request.watch("matching ranks", BytesOf(OwnShare(traces, team)),
-                  [&] { job.matched = MatchCalls(traces, job.notes, team); });
+  std::optional<TransferLog> log;
+  if (compares_ranks) {
+    InferTransferNumbers(traces, job.notes, team);
+    request.watch("matching ranks", BytesOf(traces) / team.Size(),
+                  [&] { log.emplace(traces, TracesToLog(traces, team), matches); });
   }
+  if (job.passes.clocks) job.clocks = AlignHosts(traces, log ? &*log : nullptr, job.notes, team);
+  if (matches && log) job.matched = MatchCalls(traces, *log, job.notes, team);
+  log.reset();
   NoteWindowAfterEnd(job);
   if (request.capture) NarrowToCapture(job, *request.capture, is_selected);
   if (job.passes.steps) FindSteps(job, request, is_selected, team);
@@ -105,7 +108,7 @@ Job PrepareJob(Run run, const JobRequest& request, Notes notes, Team& team) {
   std::erase_if(traces, [&](const Trace& trace) { return !is_selected(trace.process.rank); });
   std::vector<Traces> shares = ShareOut(traces, request.leader_reads_all ? 1 : team.Size());
   if (job.matched) {
-    job.matched->messages.Deliver(shares, team);
+    job.matched->messages->Deliver(shares, team);
     job.matched->holdups.Deliver(shares, team);
   }
   if (job.gpus) job.gpus->Deliver(shares, team);

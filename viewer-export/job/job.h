@@ -2,6 +2,7 @@
 //
 //   survey    what each trace holds, and its captures
 //   numbers   which transfers of imported traces belong together, where their files do not say
+//   transfers what the next two need, from one reading of each trace
 //   clocks    how the hosts' clocks relate, from the collectives and messages between them
 //   matching  when each rank came to each collective and message, on the common clock
 //   steps     the repeating step, and when each rank began each one

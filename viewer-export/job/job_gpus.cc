@@ -22,7 +22,9 @@ struct GpuOperations : EventSink {
     if (format::IsGpuOperation(event.kind)) visit(event);
   }
   void OnLostEvents() override {}
-  bool NeedsOnlyGpuOperations() const override { return true; }
+  bool Needs(format::Kind kind, const Label& /*label*/) const override {
+    return format::IsGpuOperation(kind);
+  }
 
   Visit visit;
 };

@@ -5,8 +5,8 @@ namespace gpuprof {
 std::optional<MessageId> MessageId::Of(const Transfer& transfer) {
   if (!transfer.IsSend() && !transfer.IsReceive()) return std::nullopt;
   if (!transfer.number || !transfer.peer) return std::nullopt;
-  return MessageId{transfer.label->communicator, *transfer.number, *transfer.peer,
-                   transfer.tag.value_or(0), transfer.IsSend()};
+  return MessageId{transfer.label->communicator, *transfer.number, transfer.tag.value_or(0),
+                   *transfer.peer, transfer.IsSend()};
 }
 
 }  // namespace gpuprof

@@ -3,9 +3,11 @@
 
 #include <cstdint>
 #include <optional>
+#include <tuple>
 
 #include "viewer-export/job/presence.h"
 #include "viewer-export/job/rank_mail.h"
+#include "viewer-export/job/realignment.h"
 #include "viewer-export/model/transfer.h"
 
 namespace gpuprof {
@@ -14,16 +16,20 @@ namespace gpuprof {
 struct MessageId {
   CommunicatorId communicator;
   uint64_t number;
+  uint32_t tag;  // It changes most often, and so packs best in the low half of a word.
   Rank peer;
-  uint32_t tag;
   bool is_outgoing;
 
-  auto operator<=>(const MessageId&) const = default;
+  bool operator==(const MessageId&) const = default;
+  auto operator<=>(const MessageId& other) const {
+    return std::tie(communicator, number, peer, tag, is_outgoing) <=>
+           std::tie(other.communicator, other.number, other.peer, other.tag, other.is_outgoing);
+  }
 
   // Empty for a collective, and where the trace does not say which message it is.
   static std::optional<MessageId> Of(const Transfer& transfer);
   MessageId AsPeerSeesIt(Rank own_rank) const {
-    return {communicator, number, own_rank, tag, !is_outgoing};
+    return {communicator, number, tag, own_rank, !is_outgoing};
   }
 };
 
@@ -32,8 +38,9 @@ struct PeerCall {
   MessageId message;
   CommonTime start, end;
   bool arrives, waits;
+  TraceIndex trace;
   int64_t polled = 0;  // For how long its thread had polled before `start`.
-  Absence absence{};   // Since it started the message.
+  Absence absence{};   // Its thread's latest.
 };
 
 // The calls of each rank's peers, by that rank.

@@ -13,7 +13,7 @@ constexpr int64_t kLongestTurn = 1'000'000;
 bool Presence::Enter(const Call& call, const TraceClock& clock) {
   const int64_t away = left_at_ ? call.Start() - *left_at_ : 0;
   // Other libraries than MPI have threads that communicate meanwhile.
-  if (away >= kJitter && mpi::IsInFamily(call.label->name, {"MPI_"})) {
+  if (away >= kJitter && mpi::IsInFamily(call.label->name, "MPI_")) {
     absence_ = {clock.ToCommon(call.Start() - away), clock.ToCommon(call.Start())};
     has_just_returned_ = true;
   }

@@ -1,13 +1,13 @@
 // Records that the reading of one rank leaves for that of another.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <mutex>
 #include <span>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "viewer-export/base/record_deltas.h"
@@ -52,49 +52,40 @@ class RankMail : public RankBatches {
     explicit Writer(RankMail& mail) : mail_(mail) {}
 
     void Add(Rank rank, const Record& record) {
-      constexpr size_t kMostHeld = 1 << 15;
-      by_rank_[rank].push_back(record);
-      if (++held_ == kMostHeld) Flush();
+      constexpr size_t kMostHeld = 512 << 10;
+      auto& [deltas, bytes] = by_rank_[rank];
+      std::array<char, Deltas::kMostBytes> packed;
+      const size_t size = deltas.Pack(record, packed.data()) - packed.data();
+      bytes.append(packed.data(), size);
+      if (held_ += size; held_ >= kMostHeld) Flush();
     }
     void Flush() {
-      for (const auto& [rank, records] : by_rank_) mail_.Add(rank, records);
+      for (const auto& [rank, batch] : by_rank_) mail_.Store(rank, batch.second);
       by_rank_.clear();
       held_ = 0;
     }
 
    private:
     RankMail& mail_;
-    std::unordered_map<Rank, std::vector<Record>> by_rank_;
+    std::map<Rank, std::pair<Deltas, std::string>> by_rank_;
     size_t held_ = 0;
   };
 
-  // From any thread, until the first read.
-  void Add(Rank rank, std::span<const Record> records) {
-    std::string bytes(records.size() * Deltas::kMostBytes, '\0');
-    char* cursor = bytes.data();
-    Deltas deltas;
-    for (const Record& record : records) cursor = deltas.Pack(record, cursor);
-    Store(rank, {bytes.data(), cursor});
+  // Fills a Sorter, and sorts it. All Writers must have flushed.
+  void ReadSorted(Rank rank, auto& sorter) const {
+    ReadSorted(rank, sorter, [](Record& /*record*/) {});
   }
-
-  // In batches, in no order.
-  void Read(Rank rank, const std::function<void(std::span<const Record>)>& visit) const {
+  // `amend` may change each record first.
+  void ReadSorted(Rank rank, auto& sorter, const auto& amend) const {
     ForEachBatch(rank, [&](std::string bytes) {
       const size_t size = bytes.size();
       bytes.resize(size + Deltas::kMostBytes);
-      std::vector<Record> records;
       Deltas deltas;
-      for (const char* cursor = bytes.data(); cursor < bytes.data() + size;) {
-        cursor = deltas.Unpack(cursor, records.emplace_back());
+      for (const char *cursor = bytes.data(), *end = cursor + size; cursor < end;) {
+        Record& record = *new (sorter.Room()) Record;
+        cursor = deltas.Unpack(cursor, record);
+        amend(record);
       }
-      visit(records);
-    });
-  }
-
-  // Fills a Sorter, and sorts it.
-  void ReadSorted(Rank rank, auto& sorter) const {
-    Read(rank, [&](std::span<const Record> batch) {
-      for (const Record& record : batch) sorter.Add(record);
     });
     sorter.Sort();
   }

@@ -193,7 +193,7 @@ void FoundSteps::Merge(FoundSteps other) {
     *this = std::move(other);
 }
 
-void StepFinder::Add(const Item& item) {
+[[gnu::always_inline]] inline void StepFinder::Add(Item item) {
   if (step_name_.empty()) return items_.Add(item);
   const Label& label = *item.label;
   if (label.index >= is_chosen_.size()) is_chosen_.resize(label.index + 1);

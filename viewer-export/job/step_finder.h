@@ -64,7 +64,7 @@ class StepFinder final : public Observer {
   };
   class Thread;
 
-  void Add(const Item& item);
+  void Add(Item item);
   bool IsWhole(const Range& range) const;
 
   std::string step_name_;

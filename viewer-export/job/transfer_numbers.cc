@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "viewer-export/job/clock_alignment.h"
-#include "viewer-export/job/matching.h"
+#include "viewer-export/job/transfer_log.h"
 
 namespace gpuprof {
 namespace {

@@ -8,7 +8,6 @@
 #include <map>
 #include <set>
 #include <tuple>
-#include <unordered_map>
 
 #include "viewer-export/base/sorter.h"
 #include "viewer-export/join/observer.h"
@@ -73,7 +72,7 @@ class AllocationJoin {
   Window window_;
   const Captures& captures_;
   EventHandler& observer_;
-  std::unordered_map<Tid, LatestCall> calls_;
+  std::map<Tid, LatestCall> calls_;
   Sorter<Change> changes_;
   std::set<std::pair<uint32_t, Moment>> context_ends_;
   uint64_t count_ = 0;

@@ -11,8 +11,6 @@ using format::Kind;
 
 constexpr size_t kLargestGroup = 1 << 16;
 
-bool IsNccl(const Label& range) { return range.domain.View() == "NCCL"; }
-
 // NCCL launches no kernel of its own for the rest.
 bool NeedsKernel(const Transfer& transfer) {
   return !transfer.IsCollective() ||
@@ -33,17 +31,17 @@ void NcclJoin::Follow(const Event& event) {
   if (event.kind == Kind::kThreadEnd || event.kind == Kind::kGap) {
     GiveUp(thread);
     threads_.erase(found);
-  } else if (event.kind == Kind::kRangePush && IsNccl(label) && thread.is_launching) {
+  } else if (event.kind == Kind::kRangePush && Follows(label) && thread.is_launching) {
     ++thread.inner_ranges;
-  } else if (event.kind == Kind::kRangePop && IsNccl(label) && thread.inner_ranges != 0) {
+  } else if (event.kind == Kind::kRangePop && Follows(label) && thread.inner_ranges != 0) {
     --thread.inner_ranges;
-  } else if (event.kind == Kind::kRangePush && IsNccl(label)) {
+  } else if (event.kind == Kind::kRangePush && Follows(label)) {
     const std::string_view name = label.name.View();
     if (name == "ncclGroupStart") ++thread.open_groups;
     if (name == "ncclGroupEnd" || name == "ncclGroupSimulateEnd") {
       thread.is_launching = --thread.open_groups == 0;
     }
-  } else if (event.kind == Kind::kRangePop && IsNccl(label)) {
+  } else if (event.kind == Kind::kRangePop && Follows(label)) {
     thread.latest.reset();
     if (!thread.is_launching) return;
     Settle(thread);
@@ -127,7 +125,7 @@ void NcclJoin::OnLostEvents() {
 }
 
 const Transfer* NcclJoin::TransferOf(const Range& range) const {
-  if (threads_.empty() || !IsNccl(*range.annotation.label)) return nullptr;
+  if (threads_.empty() || !Follows(*range.annotation.label)) return nullptr;
   const auto found = threads_.find(range.tid);
   if (found == threads_.end()) return nullptr;
   const std::optional<Request>& latest = found->second.latest;

@@ -23,6 +23,8 @@ class NcclJoin {
   NcclJoin(Window window, const Captures& captures, const NcclKernels& nccl_kernels)
       : window_(window), captures_(captures), nccl_kernels_(nccl_kernels) {}
 
+  static bool Follows(const Label& range) { return range.domain.View() == "NCCL"; }
+
   // Takes the events of ranges and transfers, each after Pairing has, and kThreadEnd and kGap.
   void Add(const Event& event) {
     if (event.label->api == format::Api::kNccl || !threads_.empty()) Follow(event);

@@ -61,7 +61,7 @@ bool BeginsRange(Kind kind) {
       break;
     case Kind::kTransferStart:
     case Kind::kTransferEnd:
-      if (!thread.calls.empty() && thread.calls.back().label->api == format::Api::kMpi) {
+      if (!thread.calls.empty() && thread.calls.back().call.label->api == format::Api::kMpi) {
         thread.transfers.emplace_back().Read(event);
         ++stacked_;
       }
@@ -253,7 +253,7 @@ void Pairing::Charge(Thread& thread, RunTime time) {
   if (thread.in_capture) {
     ChargeRanges(thread, window_.Clamp(thread.now.time) - window_.Clamp(before));
   }
-  if (!thread.calls.empty()) thread.calls.back().self += thread.now.time - before;
+  if (!thread.calls.empty()) thread.calls.back().call.self += thread.now.time - before;
 }
 
 void Pairing::ChargeRanges(Thread& thread, int64_t time) {
@@ -396,7 +396,7 @@ void Pairing::Pop(Thread& thread, Name domain, Task task) {
 }
 
 void Pairing::BeginCall(Thread& thread, const Event& event) {
-  Call& call = thread.calls.emplace_back();
+  Call& call = thread.calls.emplace_back().call;
   call.label = event.label;
   call.correlation = event.Get<CorrelationId>(Field::kId);
   call.begin.thread = thread.now.thread;
@@ -415,12 +415,15 @@ void Pairing::EndCall(Thread& thread, uint32_t result, bool open) {
     unpaired_.ends += captures_.IsAllTheTime();
     return;
   }
-  Call& call = thread.calls.back();
+  Communication& ended = thread.calls.back();
+  Call& call = ended.call;
   call.end = open ? std::min(thread.now.time, captures_.EndAround(call.Start())) : thread.now.time;
   call.result = result;
   call.open = open;
   if (call.label->api == format::Api::kMpi) {
-    output_.OnCommunication({call, thread.transfers, call.Start()});
+    ended.transfers = thread.transfers;
+    ended.called_at = call.Start();
+    output_.OnCommunication(ended);
     stacked_ -= thread.transfers.size();
     thread.transfers.clear();
   } else {

@@ -76,13 +76,13 @@ class Pairing {
     RunTime next_edge = RunTime::kEarliest;  // From this time, it is in another capture or gap.
     bool in_capture = false;
     std::list<OpenRange> ranges;  // Of all domains, oldest first.
-    std::unordered_map<Name, std::vector<std::list<OpenRange>::iterator>> domains;
+    std::map<Name, std::vector<std::list<OpenRange>::iterator>> domains;
     bool has_concurrency = false;
     std::map<Task, std::vector<OpenRange>> tasks;  // Of all domains, oldest first. None is empty.
     std::vector<uint64_t> started;  // The ids of the ranges that it started. Some have ended.
     size_t tidy_started_at = 0;
-    std::vector<Call> calls;
-    std::vector<Transfer> transfers;  // Of its open MPI call. Those do not nest.
+    std::vector<Communication> calls;  // Only `call` is set until one ends.
+    std::vector<Transfer> transfers;   // Of its open MPI call. Those do not nest.
   };
 
   Thread& ThreadOf(Tid tid);

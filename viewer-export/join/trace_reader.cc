@@ -66,6 +66,16 @@ class Router final : private EventSink {
   }
 
  private:
+  bool Needs(Kind kind, const Label& label) const override {
+    if (!communication_only_) return true;
+    if (kind == Kind::kRangePush || kind == Kind::kRangePop) return NcclJoin::Follows(label);
+    if (format::IsGpuOperation(kind)) return IsNcclKernel(label.name.View());
+    constexpr Kind kOfHostAlone[] = {
+        Kind::kSample,      Kind::kOsCall,         Kind::kMark,      Kind::kOperatorBegin,
+        Kind::kOperatorEnd, Kind::kTensorAllocate, Kind::kTensorFree};
+    return std::ranges::count(kOfHostAlone, kind) == 0;
+  }
+
   // It has no default, so that a new kind does not compile until it has a route. One from a later
   // version matches no case, and is passed over.
   void OnEvent(const Event& event) override {

@@ -60,7 +60,7 @@ class MpiReport : public GroupedReport<Calls> {
 
   void OnCommunication(const Communication& communication) override {
     const Call& call = communication.call;
-    const std::optional<StackId> launch_stack = LaunchStackOf(communication);
+    const std::optional<StackId>& launch_stack = LaunchStackOf(communication);
     const TransferKey key =
         splits_.Any() ? TransferKey::Of(communication.transfers, splits_) : TransferKey();
     Calls& row = RowOf(call, key, launch_stack);
@@ -140,11 +140,13 @@ class MpiReport : public GroupedReport<Calls> {
   }
 
   Calls& RowOf(const Call& call, const TransferKey& key = {},
-               std::optional<StackId> launch_stack = std::nullopt) {
+               const std::optional<StackId>& launch_stack = std::nullopt) {
     Subject subject = Subject::Of(call);
-    subject.peer = key.peer;
-    subject.size = key.size;
-    subject.communicator = key.communicator.value_or(CommunicatorId::kUnknown);
+    if (splits_.Any()) {
+      subject.peer = key.peer;
+      subject.size = key.size;
+      subject.communicator = key.communicator.value_or(CommunicatorId::kUnknown);
+    }
     if (call.label->api == format::Api::kNccl)
       subject.launch_stack = launch_stack.value_or(call.stack);
     return At({call.label->name}, subject);

@@ -17,7 +17,8 @@ Name CostFinder::NameOf(const Label& range) {
   return shown_ranges_.contains(name) ? name : Name("[other ranges]");
 }
 
-Nesting CostFinder::Inside(Nesting outer, const Label& range, bool is_operator) {
+[[gnu::noinline]] Nesting CostFinder::FindInside(Nesting outer, const Label& range,
+                                                 bool is_operator) {
   const auto [known, is_new] =
       inner_nestings_.try_emplace(uint64_t{Raw(outer)} << 32 | range.index);
   if (!is_new) return known->second;
@@ -105,7 +106,7 @@ void CostFinder::Place(Cost& cost, const Question& question, const Ranges& range
   cost.function = cost.site;
 }
 
-Cost CostFinder::Describe(const Question& question) {
+[[gnu::noinline]] Cost CostFinder::Describe(const Question& question) {
   const Ranges& ranges = nestings_[Raw(question.nesting)];
   Cost cost{.kind = question.kind,
             .form = question.form,

@@ -45,7 +45,10 @@ class CostFinder {
         targets_(targets),
         costs_(costs) {}
 
-  Nesting Inside(Nesting outer, const Label& range, bool is_operator);
+  Nesting Inside(Nesting outer, const Label& range, bool is_operator) {
+    return recent_nestings_.Get(31 * Raw(outer) + range.index, {outer, &range},
+                                [&] { return FindInside(outer, range, is_operator); });
+  }
   CostId Find(const Question& question);
   bool HasTargets() const { return targets_.Any(); }
   // The targets among the functions of a stack.
@@ -57,6 +60,7 @@ class CostFinder {
     uint64_t targets = 0;
   };
 
+  Nesting FindInside(Nesting outer, const Label& range, bool is_operator);
   Name NameOf(const Label& range);
   Cost Describe(const Question& question);
   void Place(Cost& cost, const Question& question, const Ranges& ranges);
@@ -73,6 +77,7 @@ class CostFinder {
   std::map<std::tuple<Name, Name, Name, uint64_t>, Nesting> nesting_ids_;
   std::unordered_map<uint64_t, Nesting> inner_nestings_;  // By the outer one and the label.
   std::unordered_map<StackId, uint64_t> stack_targets_;
+  Recent<std::pair<Nesting, const Label*>, Nesting> recent_nestings_;
   Recent<Question, CostId, 1024> recent_;
 };
 

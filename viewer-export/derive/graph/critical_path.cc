@@ -45,22 +45,35 @@ CriticalPath::CriticalPath(const Graph& graph) {
     go_back({start, now, lane, CostTable::kNotRecorded, kNoLane, CostTable::kNotRecorded, false});
   };
 
-  LaneId lane = LastLane(graph);
-  if (lane != kNoLane) go_back_unrecorded(lanes[lane].first->end, lane);
-  RecordedLegs(graph).ForEachBackward([&](const Leg& leg) {
-    if (leg.lane != lane || leg.end > now) return;
-    go_back(leg);
-    if (leg.awaited == kNoLane) return;
-    const LaneInfo &from = *lanes[lane].first, &to = *lanes[leg.awaited].first;
-    if (to.leads) {
-      waiter = CostTable::kNotRecorded;
-    } else if (from.leads && !from.is_stream && !from.looks_on && leg.end < to.end &&
-               IsBlocked(graph.Costs()[leg.cost].state)) {
-      waiter = leg.cost;
-    }
-    is_inferred = leg.is_inferred;
-    lane = leg.awaited;
-  });
+  const Tape<Leg> legs = RecordedLegs(graph);
+  LaneId lane = kNoLane;
+  const auto follow = [&](LaneId last, CommonTime until) {
+    lane = last;
+    waiter = caller = CostTable::kNotRecorded;
+    is_inferred = false;
+    go_back_unrecorded(std::min(now, lanes[lane].first->end), lane);
+    legs.ForEachBackward([&](Leg leg) {
+      if (leg.lane != lane || leg.end > now || now < until) return;
+      if (leg.start < until) {
+        leg.start = until;
+        leg.awaited = kNoLane;
+      }
+      go_back(leg);
+      if (leg.awaited == kNoLane) return;
+      const LaneInfo &from = *lanes[lane].first, &to = *lanes[leg.awaited].first;
+      if (to.leads) {
+        waiter = CostTable::kNotRecorded;
+      } else if (from.leads && !from.is_stream && !from.looks_on && leg.end < to.end &&
+                 IsBlocked(graph.Costs()[leg.cost].state)) {
+        waiter = leg.cost;
+      }
+      is_inferred = leg.is_inferred;
+      lane = leg.awaited;
+    });
+  };
+  const JobEnd end = EndOf(graph);
+  if (end.launcher != kNoLane) follow(end.launcher, end.time);
+  if (end.lane != kNoLane) follow(end.lane, recorded.start);
   go_back_unrecorded(recorded.start, lane != kNoLane ? lane : 0);
   segments_.Finish();
   for (auto& [key, row] : rows) rows_.emplace_back(row).key = key;

@@ -49,13 +49,8 @@ struct Dependencies::Builder {
         streams(graph, costs, threads) {}
 
   void AddRange(const Range& range, ThreadSpan::Kind kind, StackId stack) {
-    threads.Add({.start = graph.Common(range.start),
-                 .end = graph.Common(range.end),
-                 .tid = range.tid,
-                 .kind = kind,
-                 .label = range.annotation.label,
-                 .stack = stack,
-                 .order = range.first.order});
+    threads.Add(graph.Common(range.start), graph.Common(range.end), range.tid, kind,
+                Cost::Form::kPlain, range.annotation.label, stack, Edge(), range.first.order);
   }
 
   ProcessGraph graph;
@@ -63,6 +58,7 @@ struct Dependencies::Builder {
   ThreadLanes threads;
   StreamLanes streams;
   Sorter<CommunicationSpan> communication;
+  double sampled = 0, sampled_squares = 0;
 };
 
 Dependencies::Dependencies(Facts& facts, const std::vector<Name>& targets)
@@ -149,8 +145,9 @@ void Dependencies::OnCommunication(const Communication& communication) {
     }
   }
   if (!IsKernel(call)) {
-    trace_->threads.Add(waits ? ThreadSpan::Kind::kWaitingCall : ThreadSpan::Kind::kCall, call,
-                        Cost::Form::kPlain);
+    trace_->threads.Add(start, end, call.tid,
+                        waits ? ThreadSpan::Kind::kWaitingCall : ThreadSpan::Kind::kCall,
+                        call.open ? Cost::Form::kOpen : Cost::Form::kPlain, call.label, call.stack);
   }
   if (!communication.transfers.empty() || mpi::StartsOrStops(call.label->name)) {
     trace_->communication.Add({start, end, synchronises});
@@ -163,7 +160,12 @@ void Dependencies::OnQueries(const Polls& queries) {
   trace_->threads.Add(ThreadSpan::Kind::kSpin, queries.call, Cost::Form::kGpuWait);
 }
 
-void Dependencies::OnSample(const Sample& sample) { trace_->threads.Add(sample); }
+void Dependencies::OnSample(const Sample& sample) {
+  trace_->threads.Add(sample);
+  const auto weight = static_cast<double>(sample.sampled);
+  trace_->sampled += weight;
+  trace_->sampled_squares += weight * weight;
+}
 
 void Dependencies::OnPipeWrite(const PipeWrite& write) {
   trace_->threads.Add(ThreadSpan::Kind::kPost, trace_->graph.Common(write.time), {.tid = write.tid},
@@ -201,8 +203,8 @@ void Dependencies::AddWaitsForRanks() {
     using enum ThreadSpan::Kind;
     if (wait.is_unmatched) trace_->threads.Add(kUnmatchedCall, call, Cost::Form::kPlain);
     if (!is_late) return;
-    trace_->threads.Add(
-        {start, until, call.tid, kLateRank, Cost::Form::kLateRank, call.label, call.stack});
+    trace_->threads.Add(start, until, call.tid, kLateRank, Cost::Form::kLateRank, call.label,
+                        call.stack);
     trace_->threads.Add(kAwaitRank, until, call, edge);
   });
 }
@@ -232,8 +234,9 @@ void Dependencies::End() {
                  .host = Name(process.host),
                  .pid = process.pid,
                  .recorded = {built.Start(), built.End()},
+                 .sample_period = trace_->sampled_squares / std::max(trace_->sampled, 1.0),
                  .lanes = std::move(built.lanes),
-                 .nodes = Tape<Node>(graph_.Store()),
+                 .nodes = NodeTape(graph_.Store()),
                  .work = Tape<WorkBetween>(graph_.Store())};
   if (const auto span = trace_->streams.Span()) part.gpu_work = {span->first, span->second};
   for (const LaneInfo& lane : part.lanes) part.recorded.end = std::max(part.recorded.end, lane.end);

@@ -25,7 +25,7 @@ void Graph::Merge(Graph& other) {
 void Graph::Serialise(Archive& archive) {
   archive(costs_);
   parts_.resize(archive.Count(parts_.size()),
-                {.nodes = Tape<Node>(store_), .work = Tape<WorkBetween>(store_)});
+                {.nodes = NodeTape(store_), .work = Tape<WorkBetween>(store_)});
   for (GraphPart& part : parts_) archive(part);
 }
 
@@ -36,6 +36,17 @@ void Graph::Settle() {
     return std::tie(a.rank, a.recorded.start, a.host, a.pid, a.recorded.end) <
            std::tie(b.rank, b.recorded.start, b.host, b.pid, b.recorded.end);
   });
+  for (const GraphPart& part : parts_) ranks_.push_back(part.rank);
+}
+
+std::pair<uint32_t, uint32_t> Graph::PartsOf(Rank rank) const {
+  // Most jobs have one process for each rank, and all of them.
+  uint32_t first = Raw(rank);
+  if (first >= ranks_.size() || ranks_[first] != rank || (first != 0 && ranks_[first - 1] == rank))
+    first = std::ranges::lower_bound(ranks_, rank) - ranks_.begin();
+  uint32_t end = first;
+  while (end < ranks_.size() && ranks_[end] == rank) ++end;
+  return {first, end};
 }
 
 TimeSpan Graph::Recorded() const {

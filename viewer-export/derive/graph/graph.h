@@ -8,7 +8,7 @@
 #include <span>
 
 #include "viewer-export/base/tape.h"
-#include "viewer-export/derive/graph/node.h"
+#include "viewer-export/derive/graph/node_deltas.h"
 #include "viewer-export/model/ids.h"
 
 namespace gpuprof {
@@ -23,6 +23,8 @@ struct TimeSpan {
   }
 };
 
+using NodeTape = Tape<Node, NodeDeltas>;
+
 // What is kept of a process.
 struct GraphPart {
   struct CostTime {
@@ -36,9 +38,11 @@ struct GraphPart {
   TimeSpan recorded;
   // From its first GPU work to its last, and likewise for its communication.
   TimeSpan gpu_work, communication;
+  // The time that a CPU sample stands for, on average over time. It is 0 if there is none.
+  double sample_period = 0;
   std::vector<LaneInfo> lanes;
   std::vector<CostTime> costs;  // By the ids in its nodes.
-  Tape<Node> nodes;
+  NodeTape nodes;
   Tape<WorkBetween> work;
 
   bool Drives() const { return !gpu_work.Empty() || !communication.Empty(); }
@@ -58,6 +62,8 @@ class Graph {
 
   const CostTable& Costs() const { return costs_; }
   std::span<const GraphPart> Parts() const { return parts_; }
+  // The indexes from the rank's first part to after its last, once the graph is settled.
+  std::pair<uint32_t, uint32_t> PartsOf(Rank rank) const;
   TimeSpan Recorded() const;
   // Without start-up and shutdown, as far as GPU work or else communication tells.
   TimeSpan Working() const;
@@ -67,6 +73,7 @@ class Graph {
   std::shared_ptr<SpillBuffer> store_;
   CostTable costs_;
   std::vector<GraphPart> parts_;
+  std::vector<Rank> ranks_;  // Of the parts, where a search stays in the cache.
 };
 
 }  // namespace gpuprof

@@ -146,14 +146,14 @@ void LaneSweep::Take(const ThreadSpan& span) {
 
 void LaneSweep::Open(const ThreadSpan& range) {
   if (range.end <= now_ || ranges_.size() == kDeepestNesting) return;
-  OpenRange open = ranges_.empty() ? OpenRange{.first_end = CommonTime::kMax} : ranges_.back();
+  static constexpr OpenRange kNone({}, Nesting::kNone, CommonTime::kMax, StackId::kNone, false);
+  const OpenRange& outer = ranges_.empty() ? kNone : ranges_.back();
   const bool is_operator = range.kind == SpanKind::kOperator;
-  open.span = range;
-  open.nesting = costs_.Inside(open.nesting, *range.label, is_operator);
-  open.first_end = std::min(open.first_end, range.end);
-  if (is_operator && range.stack != StackId::kNone) open.stack = range.stack;
-  open.is_in_operator |= is_operator;
-  ranges_.push_back(open);
+  ranges_.emplace_back(
+      range, costs_.Inside(outer.nesting, *range.label, is_operator),
+      CommonTime(std::min(outer.first_end, range.end)),
+      StackId(is_operator && range.stack != StackId::kNone ? range.stack : outer.stack),
+      outer.is_in_operator || is_operator);
 }
 
 // Ranges need not nest, so those inside one that has ended may go on.

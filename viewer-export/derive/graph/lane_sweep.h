@@ -74,6 +74,14 @@ class LaneSweep {
 
  private:
   struct OpenRange {
+    constexpr OpenRange(const ThreadSpan& its_span, Nesting its_nesting, CommonTime its_first_end,
+                        StackId its_stack, bool in_operator)
+        : span(its_span),
+          nesting(its_nesting),
+          first_end(its_first_end),
+          stack(its_stack),
+          is_in_operator(in_operator) {}
+
     ThreadSpan span;
     Nesting nesting;
     CommonTime first_end;  // Of it and those around it.
@@ -106,6 +114,7 @@ class LaneSweep {
   void EndWait(const ThreadMoment& moment);
   void InferWaker();
   void AwaitIfSeen(Meeting meeting) {
+    graph_.awaits_gpu_work |= meeting == Meeting::kGpuWork;
     Edge edge = graph_.OfProcess(meeting);
     edge.is_inferred = edge.if_seen = true;
     writer_.Await(now_, edge);

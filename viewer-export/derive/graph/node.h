@@ -43,6 +43,16 @@ MeetingKey KeyOfMeeting(Meeting meeting, Parts... parts) {
   return MeetingKey{std::hash<std::string_view>()(bytes)};
 }
 
+// For one of a series. Keys of nearby numbers differ only in these bits, which makes them cheap to
+// store.
+inline constexpr uint64_t kNumberInKey = 0xff;
+
+template <typename... Parts>
+MeetingKey KeyOfNumber(uint64_t number, Meeting meeting, Parts... parts) {
+  const MeetingKey series = KeyOfMeeting(meeting, number & ~kNumberInKey, parts...);
+  return MeetingKey{(Raw(series) & ~kNumberInKey) | (number & kNumberInKey)};
+}
+
 struct Edge {
   static constexpr uint32_t kUnknownUses = 0, kLasting = UINT32_MAX;
 
@@ -90,6 +100,7 @@ struct Node {
   bool waits : 1, is_inferred : 1, if_seen : 1, is_mutual : 1;
   bool has_more : 1;  // The lane's next node awaits something too.
   bool is_local : 1;
+  uint16_t unused : 10 = 0;  // Without padding, equal nodes have equal bytes.
 
   bool ConcernsOtherProcesses() const { return op != Op::kNone && !is_local; }
   bool operator<(const Node& other) const {

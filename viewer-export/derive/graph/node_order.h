@@ -12,8 +12,9 @@
 
 namespace gpuprof {
 
-// Visits some nodes at a time, with the index of their part. Another thread reads on meanwhile.
-using VisitNodes = std::function<void(uint32_t part, std::span<const Node>)>;
+// The next nodes. Their costs are the graph's, and their lanes are LaneIds.
+using VisitNodes = std::function<void(std::span<const Node>)>;
+// Another thread reads on meanwhile.
 void ForEachNode(const Graph& graph, const VisitNodes& visit);
 
 }  // namespace gpuprof

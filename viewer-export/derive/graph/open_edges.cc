@@ -32,7 +32,7 @@ void OpenEdges::Erase(size_t at) {
 }
 
 // Some posts are never awaited, where a rank or an event is missing. So the oldest go.
-void OpenEdges::MakeRoom() {
+[[gnu::noinline]] void OpenEdges::MakeRoom() {
   constexpr ptrdiff_t kMostKept = (1 << 16) - 1;
   std::vector<Slot> kept = std::move(slots_);
   std::erase_if(kept, [](const Slot& slot) { return slot.entry == kFree; });

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <vector>
 
 #include "viewer-export/derive/graph/leg_log.h"
@@ -28,12 +27,12 @@ struct Arrival : Reach {
     if (predicted.size() != count) predicted.resize(count);
     double* own = predicted.data();
     const double* theirs = times.data();
-    // The first post replaces what an earlier use has left.
-    const double most_kept = lane == kNoLane ? -HUGE_VAL : HUGE_VAL;
+    if (lane == kNoLane) {  // The first post replaces what an earlier use has left.
 #pragma omp simd
-    for (size_t k = 0; k < count; ++k) {
-      const double kept = own[k] < most_kept ? own[k] : most_kept;
-      own[k] = kept < theirs[k] ? theirs[k] : kept;
+      for (size_t k = 0; k < count; ++k) own[k] = theirs[k];
+    } else {
+#pragma omp simd
+      for (size_t k = 0; k < count; ++k) own[k] = own[k] < theirs[k] ? theirs[k] : own[k];
     }
     if (std::pair(other.time, !other_is_inferred) <= std::pair(time, !is_inferred)) return;
     static_cast<Reach&>(*this) = other;
@@ -42,8 +41,8 @@ struct Arrival : Reach {
   void Clear() { static_cast<Reach&>(*this) = {}; }
 };
 
-// A key is a hash already, and most live for a few nodes. So this is a table with linear probing,
-// whose entries are used again: std::unordered_map would allocate for each edge.
+// Most keys live for a few nodes. So this is a table with linear probing, whose entries are used
+// again: std::unordered_map would allocate for each edge.
 class OpenEdges {
  public:
   // Gives `use` the posts of the node's key, and forgets them after their last use.
@@ -56,6 +55,8 @@ class OpenEdges {
     entry.used_at = ++clock_;
     if (node.uses != Edge::kLasting && ++entry.uses == node.uses) Erase(at);
   }
+
+  void PrefetchSlot(MeetingKey key) const { Prefetch(&slots_[HomeOf(key)]); }
 
   void KeepLegs(LegLog& legs) const {
     for (const Slot& slot : slots_) {
@@ -77,7 +78,9 @@ class OpenEdges {
   };
 
   size_t After(size_t at) const { return (at + 1) & (slots_.size() - 1); }
-  size_t HomeOf(MeetingKey key) const { return Raw(key) & (slots_.size() - 1); }
+  size_t HomeOf(MeetingKey key) const {
+    return (Raw(key) * 0x9E3779B97F4A7C15 >> 32) & (slots_.size() - 1);
+  }
   size_t Find(MeetingKey key) const {
     size_t at = HomeOf(key);
     while (slots_[at].entry != kFree && slots_[at].key != key) at = After(at);

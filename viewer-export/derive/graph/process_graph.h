@@ -13,13 +13,13 @@ namespace gpuprof {
 struct ProcessGraph {
   explicit ProcessGraph(const TraceContext& context);
 
-  CommonTime Common(RunTime time) const { return context.trace.clock.ToCommon(time); }
+  CommonTime Common(RunTime time) const { return clock_.ToCommon(time); }
   CommonTime Start() const { return start_; }
   // It is known only when the trace has been read.
   CommonTime End() const { return std::max(Start(), Common(context.recorded.to)); }
 
   Edge NewEdge() {
-    return {.key = KeyOfMeeting(Meeting::kWithinProcess, process_, ++keys_), .is_local = true};
+    return {.key = KeyOfNumber(++keys_, Meeting::kWithinProcess, process_), .is_local = true};
   }
   Edge OfProcess(Meeting meeting) const {
     return {.key = KeyOfMeeting(meeting, process_), .uses = Edge::kLasting, .is_local = true};
@@ -34,8 +34,10 @@ struct ProcessGraph {
   std::vector<int64_t> times;  // By cost, over all lanes, without the stretches that await.
   std::vector<LaneInfo> lanes;
   Sorter<Node> nodes;
+  bool awaits_gpu_work = false;  // Otherwise the streams need not post it.
 
  private:
+  mutable ClockCursor clock_{context.trace.clock};
   uint64_t host_, process_, keys_ = 0;
   CommonTime start_;
 };

@@ -11,8 +11,8 @@ constexpr uint64_t kLargestEagerMessage = 256 << 10;
 
 RankEdges EdgesOfMessage(const Transfer& transfer, const MessageId& message, Rank own_rank) {
   const auto arrival_of = [&](Rank side, Rank other, bool sends) {
-    return Edge{.key = KeyOfMeeting(Meeting::kMessage, message.communicator, message.number,
-                                    message.tag, side, other, sends),
+    return Edge{.key = KeyOfNumber(message.number, Meeting::kMessage, message.communicator,
+                                   message.tag, side, other, sends),
                 .is_inferred = transfer.label->unnumbered};
   };
   const bool is_large = transfer.bytes > kLargestEagerMessage;
@@ -31,7 +31,7 @@ RankEdges EdgesOfCollective(const Transfer& transfer, uint64_t number, Name call
   const bool is_rooted = !transfer.IsSynchronising() && transfer.peer;
   const auto arrival_of = [&](bool root) {
     return Edge{
-        .key = KeyOfMeeting(Meeting::kCollective, transfer.label->communicator, number, root),
+        .key = KeyOfNumber(number, Meeting::kCollective, transfer.label->communicator, root),
         .uses = is_rooted ? members : 2 * members,
         .is_inferred = transfer.label->unnumbered || (!is_rooted && !transfer.IsSynchronising())};
   };

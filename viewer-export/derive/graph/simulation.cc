@@ -35,21 +35,24 @@ class Simulation {
   std::vector<int64_t> Run();
 
  private:
-  struct Lane {
-    const LaneInfo* info;
+  struct alignas(64) Lane {
+    CommonTime since;          // When its present stretch began, or was last split.
+    LegId leg = LegId::kNone;  // Its latest.
     uint32_t part;
-    CommonTime since;         // When its present stretch began, or was last split.
-    ScenarioTimes predicted;  // Of `since`, without the change that balance makes to its part.
     CostId cost = CostTable::kNotRecorded;
     CostId latest_work = CostTable::kNotRecorded, holder = CostTable::kNotRecorded;
+    uint32_t table;  // How many rows of `effects_` lie before those of its part.
     bool waits = true, has_started = false;
     // It idled while its process waited for other ranks or the GPU, and so seems to have spent that
     // time itself, as a library's progress thread does. It holds nobody back, and catches up when
     // it is next woken.
     bool is_adrift = false;
-    LegId leg = LegId::kNone;  // Its latest.
-    uint64_t wakes = 0;        // How many waits of other threads it has ended.
+    ScenarioTimes predicted;  // Of `since`, without the change that balance makes to its part.
     Arrival awaited{};
+    uint32_t first_of_rank;  // The part.
+    bool leads;              // As `info`, which is seldom in the cache.
+    const LaneInfo* info;
+    uint64_t wakes = 0;       // How many waits of other threads it has ended.
     Arrival ended_threads{};  // That it created, and has not been seen to join.
   };
   // The lane that last communicated for a rank.
@@ -58,12 +61,15 @@ class Simulation {
     LaneId lane = kNoLane;
   };
 
-  void TabulateEffects(std::span<const Scenario> scenarios);
-  void Take(uint32_t part, const Node& node);
+  std::vector<uint32_t> TabulateEffects(std::span<const Scenario> scenarios);
+  void PrefetchFor(std::span<const Node> next) const;
+  void Take(std::span<const Node> nodes);
+  void Take(const Node& node);
   void Await(LaneId id, const Node& node);
   void AwaitLane(LaneId id, LaneId other_id, const Node& node);
   void EndThread(LaneId id);
   void Close(LaneId id, CommonTime time);
+  const double* FactorsOf(const Lane& lane, CommonTime start, CommonTime end);
   void PredictEnd(Lane& lane, CommonTime time);
   void HoldBack(Lane& lane, CommonTime time, const ScenarioTimes& until);
   void FlushLegs();
@@ -77,21 +83,20 @@ class Simulation {
 
   const Graph& graph_;
   const TimeSpan working_;
+  const JobEnd end_ = EndOf(graph_);
   LegLog* legs_;
   const size_t count_;  // Of scenarios.
   // A table for each set of scenarios that apply to some part: by cost, and then by scenario.
   std::vector<Effect> effects_;
-  std::vector<double> working_factors_;  // Of the same, side by side.
-  std::vector<size_t> table_of_;         // By part: how many rows lie before its table.
+  std::vector<double> working_factors_;               // Of the same, side by side.
   std::vector<std::pair<size_t, Balance>> balances_;  // With their scenarios.
   std::vector<Lane> lanes_;
-  std::vector<LaneId> first_lanes_;  // By part.
-  std::vector<double> changes_;      // By part, and then by scenario.
+  ScenarioTimes launcher_change_ = ScenarioTimes(count_);  // After `end_`.
+  std::vector<double> changes_;                            // By part, and then by scenario.
   OpenEdges edges_;
   std::unordered_map<MeetingKey, LaneId> threads_;
-  std::unordered_map<Rank, Communicator> communicators_;
-  std::vector<Communicator*> communicator_of_;  // By part.
-  ScenarioTimes times_;
+  std::vector<Communicator> communicators_;  // By the first part of each rank.
+  std::vector<double> times_, factors_;      // What TimesOf and FactorsOf return.
 };
 
 Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, LegLog* legs)
@@ -99,18 +104,24 @@ Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, 
       working_(graph.Working()),
       legs_(legs),
       count_(scenarios.size()),
-      changes_(graph.Parts().size() * scenarios.size()),
-      times_(scenarios.size()) {
+      changes_(graph.Parts().size() * count_),
+      communicators_(graph.Parts().size()),
+      times_(count_),
+      factors_(count_) {
   const CommonTime start = graph.Recorded().start;
-  for (const GraphPart& part : graph.Parts()) {
-    for (const LaneInfo& info : part.lanes) {
-      lanes_.push_back({&info, static_cast<uint32_t>(first_lanes_.size()), start,
-                        ScenarioTimes(scenarios.size(), static_cast<double>(Raw(start)))});
+  const std::vector<uint32_t> tables = TabulateEffects(scenarios);
+  for (uint32_t part = 0; part < tables.size(); ++part) {
+    for (const LaneInfo& info : graph.Parts()[part].lanes) {
+      lanes_.push_back({.since = start,
+                        .part = part,
+                        .table = tables[part],
+                        .predicted = ScenarioTimes(count_, static_cast<double>(Raw(start))),
+                        .awaited = {.predicted = ScenarioTimes(count_)},
+                        .first_of_rank = graph.PartsOf(graph.Parts()[part].rank).first,
+                        .leads = info.leads,
+                        .info = &info});
     }
-    first_lanes_.push_back(lanes_.size() - part.lanes.size());
-    communicator_of_.push_back(&communicators_[part.rank]);
   }
-  TabulateEffects(scenarios);
   for (size_t k = 0; k < count_; ++k) {
     if (!scenarios[k].balance) continue;
     std::vector<bool> included;
@@ -120,7 +131,9 @@ Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, 
   }
 }
 
-void Simulation::TabulateEffects(std::span<const Scenario> scenarios) {
+// Returns Lane::table for each part.
+std::vector<uint32_t> Simulation::TabulateEffects(std::span<const Scenario> scenarios) {
+  std::vector<uint32_t> table_of;
   const bool has_gpu_work = graph_.HasGpuWork();
   const CostTable& costs = graph_.Costs();
   std::map<std::vector<bool>, size_t> tables;
@@ -128,7 +141,7 @@ void Simulation::TabulateEffects(std::span<const Scenario> scenarios) {
     std::vector<bool> applies;
     for (const Scenario& scenario : scenarios) applies.push_back(scenario.AppliesTo(part.rank));
     const auto [table, is_new] = tables.try_emplace(applies, tables.size() * costs.Size());
-    table_of_.push_back(table->second);
+    table_of.push_back(table->second);
     for (CostId id = 0; is_new && id < costs.Size(); ++id) {
       for (size_t k = 0; k < count_; ++k) {
         effects_.push_back(applies[k] ? scenarios[k].On(costs[id], has_gpu_work) : Effect());
@@ -136,6 +149,7 @@ void Simulation::TabulateEffects(std::span<const Scenario> scenarios) {
       }
     }
   }
+  return table_of;
 }
 
 const ScenarioTimes& Simulation::TimesOf(const Lane& lane) {
@@ -144,53 +158,65 @@ const ScenarioTimes& Simulation::TimesOf(const Lane& lane) {
   return times_;
 }
 
+// For a stretch that another thread holds up, or that is not wholly within Graph::Working.
+[[gnu::noinline]] const double* Simulation::FactorsOf(const Lane& lane, CommonTime start,
+                                                      CommonTime end) {
+  const int64_t inside =
+      std::max(std::min(end, working_.end), start) - std::clamp(working_.start, start, end);
+  const double working = inside <= 0 ? 0 : static_cast<double>(inside) / (end - start);
+  const CostId holder = lane.holder != CostTable::kNotRecorded ? lane.holder : lane.cost;
+  for (size_t k = 0; k < count_; ++k) {
+    const auto factor_of = [&](CostId cost) {
+      const Effect& effect = effects_[size_t{lane.table + cost} * count_ + k];
+      return effect.own + working * (effect.while_working - effect.own);
+    };
+    factors_[k] = factor_of(factor_of(lane.cost) != 1 ? lane.cost : holder);
+  }
+  return factors_.data();
+}
+
 void Simulation::PredictEnd(Lane& lane, CommonTime time) {
   const Arrival& awaited = lane.awaited;
   const CommonTime ready = std::max(lane.since, awaited.time);
   const int64_t own = time - ready;
-  const int64_t inside =
-      std::max(std::min(time, working_.end), ready) - std::clamp(working_.start, ready, time);
-  const double working = inside <= 0 ? 0 : inside == own ? 1 : static_cast<double>(inside) / own;
-  const Effect* effects = &effects_[(table_of_[lane.part] + lane.cost) * count_];
+  const size_t row = size_t{lane.table + lane.cost} * count_;
+  const Effect* effects = &effects_[row];
   double* free = lane.predicted.data();
-  const bool is_plain = lane.holder == CostTable::kNotRecorded && working == 1;
-  if (is_plain && awaited.lane == kNoLane) {
+  const bool is_inside = working_.start <= ready && time <= working_.end;
+  const bool is_plain = is_inside && lane.holder == CostTable::kNotRecorded;
+  const double* factors = is_plain ? &working_factors_[row] : FactorsOf(lane, ready, time);
+  if (time > end_.time && static_cast<LaneId>(&lane - lanes_.data()) == end_.launcher) {
+    for (size_t k = 0; k < count_; ++k)
+      launcher_change_[k] += (factors[k] - 1) * (time - std::max(ready, end_.time));
+  }
+  if (awaited.lane == kNoLane) {
     const auto duration = static_cast<double>(own);
-    const double* factors = &working_factors_[effects - effects_.data()];
 #pragma omp simd
     for (size_t k = 0; k < count_; ++k) free[k] += factors[k] * duration;
     return;
   }
-  const Effect* holders = lane.holder != CostTable::kNotRecorded
-                              ? &effects_[(table_of_[lane.part] + lane.holder) * count_]
-                              : effects;
-  const auto factor_in = [&](size_t k) {
-    if (is_plain) return effects[k].while_working;
-    const auto of = [&](const Effect& e) { return e.own + working * (e.while_working - e.own); };
-    const double factor = of(effects[k]);
-    return factor != 1 ? factor : of(holders[k]);
-  };
-  if (awaited.lane == kNoLane) {
-    for (size_t k = 0; k < count_; ++k) free[k] += factor_in(k) * own;
-    return;
-  }
 
-  const auto arrival_in = [&](size_t k) { return awaited.predicted[k] - Change(lane.part, k); };
+  const double *arrival = awaited.predicted.data(),
+               *change = &changes_[balances_.empty() ? 0 : lane.part * count_];
   const Cost& cost = graph_.Costs()[lane.cost];
   if (cost.form != Cost::Form::kQueueing || cost.kind == PathKind::kUnknown) {
+    const auto duration = static_cast<double>(own);
+#pragma omp simd
     for (size_t k = 0; k < count_; ++k) {
-      const double wait = std::max(arrival_in(k) - free[k], 0.0);
-      free[k] += effects[k].wait * wait + factor_in(k) * own;
+      const double wait = arrival[k] - change[k] - free[k];
+      free[k] += effects[k].wait * (wait > 0 ? wait : 0) + factors[k] * duration;
     }
     return;
   }
   // A launch's latency passes while the stream is still busy, if it is.
   const bool was_idle = awaited.time > lane.since;
-  const int64_t after_stream = was_idle ? std::min(own, kBackToBack) : own;
-  const int64_t after_launch = std::min(time - awaited.time, std::max(own, kLaunchLatency));
+  const double after_stream = was_idle ? std::min(own, kBackToBack) : own;
+  const double after_launch = std::min(time - awaited.time, std::max(own, kLaunchLatency));
+#pragma omp simd
   for (size_t k = 0; k < count_; ++k) {
-    const double factor = factor_in(k);
-    free[k] = std::max(free[k] + factor * after_stream, arrival_in(k) + factor * after_launch);
+    const double queued = free[k] + factors[k] * after_stream;
+    const double launched = arrival[k] - change[k] + factors[k] * after_launch;
+    free[k] = queued < launched ? launched : queued;
   }
 }
 
@@ -226,7 +252,7 @@ void Simulation::HoldBack(Lane& lane, CommonTime time, const ScenarioTimes& unti
   }
 }
 
-void Simulation::AwaitLane(LaneId id, LaneId other_id, const Node& node) {
+[[gnu::noinline]] void Simulation::AwaitLane(LaneId id, LaneId other_id, const Node& node) {
   if (other_id == kNoLane || other_id == id) return;
   Lane &lane = lanes_[id], &other = lanes_[other_id];
   if (node.op == Node::Op::kAwaitThread) {
@@ -241,8 +267,8 @@ void Simulation::AwaitLane(LaneId id, LaneId other_id, const Node& node) {
     for (size_t k = 0; k < times.size(); ++k) lane.predicted[k] = times[k] - Change(lane.part, k);
   }
   const State awaited = other.waits ? graph_.Costs()[other.cost].state : State::kNone;
-  lane.is_adrift = !lane.info->leads &&
-                   (other.is_adrift || awaited == State::kComm || awaited == State::kGpuWait);
+  lane.is_adrift =
+      !lane.leads && (other.is_adrift || awaited == State::kComm || awaited == State::kGpuWait);
   if (const Arrival& ended = other.ended_threads;
       node.op == Node::Op::kAwaitCreator && ended.lane != kNoLane) {
     HoldBack(other, ended.time, ended.predicted);
@@ -258,8 +284,8 @@ void Simulation::Await(LaneId id, const Node& node) {
       lane.awaited.Add(posts, node.is_inferred, posts.predicted);
     });
   } else if (node.op == Node::Op::kAwaitRank) {
-    const auto found = communicators_.find(static_cast<Rank>(node.key));
-    if (found != communicators_.end()) AwaitLane(id, found->second.lane, node);
+    const auto [first, end] = graph_.PartsOf(static_cast<Rank>(node.key));
+    if (first != end) AwaitLane(id, communicators_[first].lane, node);
   } else if (node.op == Node::Op::kHeldBy) {
     if (const LaneId holder = LaneOf(node.key); holder != kNoLane)
       lane.holder = lanes_[holder].latest_work;
@@ -273,7 +299,7 @@ void Simulation::Await(LaneId id, const Node& node) {
   }
 }
 
-void Simulation::EndThread(LaneId id) {
+[[gnu::noinline]] void Simulation::EndThread(LaneId id) {
   Lane& lane = lanes_[id];
   if (lane.ended_threads.lane != kNoLane) HoldBack(lane, lane.since, lane.ended_threads.predicted);
   const LaneId creator_id = LaneOf(lane.info->creator);
@@ -286,13 +312,26 @@ void Simulation::EndThread(LaneId id) {
   creator.ended_threads.Add(ReachOf(id), true, TimesOf(lane));
 }
 
-void Simulation::Take(uint32_t part, const Node& node) {
-  for (auto& [k, balance] : balances_) Change(part, k) = balance.ChangeBefore(part, node.time);
-  const LaneId id = first_lanes_[part] + node.lane;
+// The lanes of a large job do not fit in a core's cache, and take turns every few nodes.
+[[gnu::always_inline]] inline void Simulation::PrefetchFor(std::span<const Node> next) const {
+  constexpr size_t kNear = 8, kFar = 24, kBusyBytes = 128;
+  if (next.size() <= kFar) return;
+  Prefetch(&next[kFar], 1, kFar * sizeof(Node));
+  Prefetch(&lanes_[next[kFar].lane], kBusyBytes);
+  if (next[kFar].op != Node::Op::kNone) edges_.PrefetchSlot(next[kFar].key);
+  if (count_ == 0 || next[kNear].lane == next[kNear - 1].lane) return;
+  const Lane& near = lanes_[next[kNear].lane];
+  Prefetch(near.predicted.data(), count_ * sizeof(double));
+  Prefetch(near.awaited.predicted.data(), count_ * sizeof(double));
+}
+
+void Simulation::Take(const Node& node) {
+  const LaneId id = node.lane;
   Lane& lane = lanes_[id];
+  const uint32_t part = lane.part;
+  for (auto& [k, balance] : balances_) Change(part, k) = balance.ChangeBefore(part, node.time);
   if (node.op >= Node::Op::kAwait) Await(id, node);
-  const GraphPart& own = graph_.Parts()[part];
-  const bool goes_on = node.op == Node::Op::kHeldBy && own.costs[node.cost].cost == lane.cost;
+  const bool goes_on = node.op == Node::Op::kHeldBy && node.cost == lane.cost;
   if (node.has_more || goes_on) return;
   // A post that was added afterwards may fall into a wait, which must stay whole.
   if (node.cost != Stretch::kSame || !lane.waits) Close(id, node.time);
@@ -304,19 +343,27 @@ void Simulation::Take(uint32_t part, const Node& node) {
   }
   if (node.op == Node::Op::kThreadEnd) EndThread(id);
   if (node.cost == Stretch::kSame) return;
-  lane.cost = own.costs[node.cost].cost;
+  lane.cost = node.cost;
   lane.waits = node.waits;
   const Cost& cost = graph_.Costs()[lane.cost];
   if (cost.state != State::kGil && cost.state != State::kLock) lane.latest_work = lane.cost;
   if (cost.kind != PathKind::kComm && cost.state != State::kComm) return;
   // A rank's processes may come out of turn.
   const Communicator latest{{node.time, node.phase, part}, id};
-  if (latest.since >= communicator_of_[part]->since) *communicator_of_[part] = latest;
+  Communicator& own = communicators_[lane.first_of_rank];
+  if (latest.since >= own.since) own = latest;
+}
+
+[[gnu::flatten]] void Simulation::Take(std::span<const Node> nodes) {
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    PrefetchFor(nodes.subspan(i));
+    Take(nodes[i]);
+  }
 }
 
 std::vector<int64_t> Simulation::Run() {
-  ForEachNode(graph_, [&](uint32_t part, std::span<const Node> nodes) {
-    for (const Node& node : nodes) Take(part, node);
+  ForEachNode(graph_, [&](std::span<const Node> nodes) {
+    Take(nodes);
     if (legs_ != nullptr && legs_->IsFull()) FlushLegs();
   });
   if (legs_ != nullptr) FlushLegs();
@@ -327,7 +374,8 @@ std::vector<int64_t> Simulation::Run() {
   const TimeSpan recorded = graph_.Recorded();
   std::vector<int64_t> durations(count_, recorded.end - recorded.start);
   for (size_t k = 0; k < last.predicted.size(); ++k) {
-    const double change = last.predicted[k] - static_cast<double>(Raw(last.time));
+    const double change =
+        last.predicted[k] - static_cast<double>(Raw(last.time)) + launcher_change_[k];
     durations[k] += std::llround(std::min<double>(change, kMaxDuration));
   }
   return durations;
@@ -335,16 +383,26 @@ std::vector<int64_t> Simulation::Run() {
 
 }  // namespace
 
-LaneId LastLane(const Graph& graph) {
-  LaneId last = kNoLane;
-  std::pair latest(CommonTime::kMin, false);
+JobEnd EndOf(const Graph& graph) {
+  JobEnd end;
+  bool is_stream = false;
   ForEachEndingLane(graph, [&](LaneId id, const LaneInfo& lane) {
-    if (const std::pair end(lane.end, lane.is_stream); end > latest) {
-      latest = end;
-      last = id;
-    }
+    if (std::pair(lane.end, lane.is_stream) <= std::pair(end.time, is_stream)) return;
+    end = {lane.end, id};
+    is_stream = lane.is_stream;
   });
-  return last;
+  LaneId id = 0;
+  CommonTime latest = end.time;
+  for (const GraphPart& part : graph.Parts()) {
+    for (const LaneInfo& lane : part.lanes) {
+      if (lane.ends_job && lane.end > latest) {
+        latest = lane.end;
+        end.launcher = id;
+      }
+      ++id;
+    }
+  }
+  return end;
 }
 
 Tape<Leg> RecordedLegs(const Graph& graph) {

@@ -14,8 +14,13 @@
 
 namespace gpuprof {
 
-// The lane whose end is that of the job. A launcher only outlives the ranks that it started.
-LaneId LastLane(const Graph& graph);
+// The job ends with its last rank. A launcher that outlives that adds the time by which it does,
+// whether or not it was seen to wait.
+struct JobEnd {
+  CommonTime time = CommonTime::kMin;
+  LaneId lane = kNoLane, launcher = kNoLane;
+};
+JobEnd EndOf(const Graph& graph);
 
 // The legs that lead up to the end of each lane, and some others. Each comes after those of its
 // lane that end earlier, and after the one that it awaited.

@@ -67,6 +67,7 @@ bool StreamLanes::FollowsCopy(const Operation& operation, const Stream& stream) 
 }
 
 void StreamLanes::AwaitAnyWork(const Call& call, bool is_inferred, bool if_seen) {
+  graph_.awaits_gpu_work = true;
   Edge edge = graph_.OfProcess(Meeting::kGpuWork);
   edge.is_inferred = is_inferred;
   edge.if_seen = if_seen;
@@ -252,7 +253,7 @@ void StreamLanes::Write(const Work& work, LaneWriter& writer, CommonTime free) {
   writer.Begin(now, {cost, !awaited.empty()});
   for (const Edge& edge : awaited)
     writer.Await(work.end, edge, Node::Op::kAwait, Node::kKernelsAwait);
-  writer.Post(work.end, graph_.OfProcess(Meeting::kGpuWork));
+  if (graph_.awaits_gpu_work) writer.Post(work.end, graph_.OfProcess(Meeting::kGpuWork));
   if (work.turn) writer.Post(work.end, *work.turn);
   if (communicates) writer.Post(work.end, graph_.OfProcess(Meeting::kGpuCommunication));
 }

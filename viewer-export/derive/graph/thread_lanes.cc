@@ -4,22 +4,17 @@
 
 namespace gpuprof {
 
-void ThreadLanes::Add(const ThreadSpan& span) {
-  spans_.Add(span);
-  if (span.kind >= ThreadSpan::Kind::kWaitingCall && costs_.HasTargets())
-    gaps_.AddCall(span.tid, span.start, span.end, span.stack);
-  has_communicating_helper_ |=
-      span.AwaitsRanks() && span.tid != MainThreadOf(graph_.context.trace.process.pid);
-  if (span.kind == ThreadSpan::Kind::kRange &&
-      span.tid == MainThreadOf(graph_.context.trace.process.pid)) {
-    ranges_of_main_.Add(span);
-  }
-  if (span.kind == ThreadSpan::Kind::kOperator &&
-      span.label->name.View().starts_with("autograd::engine::")) {
-    autograd_threads_.insert(span.tid);
-  }
-  launches_work_[span.tid] |=
-      span.kind == ThreadSpan::Kind::kLaunch || span.kind == ThreadSpan::Kind::kOperator;
+// To read the span's `tid` and `kind` so soon would stall the processor.
+void ThreadLanes::Note(const ThreadSpan& span, Tid tid, ThreadSpan::Kind kind) {
+  using enum ThreadSpan::Kind;
+  if (kind >= kWaitingCall && costs_.HasTargets())
+    gaps_.AddCall(tid, span.start, span.end, span.stack);
+  if (tid != own_main_ && span.AwaitsRanks()) has_communicating_helper_ = true;
+  if (kind == kOperator && span.label->name.View().starts_with("autograd::engine::"))
+    autograd_threads_.insert(tid);
+  if (latest_thread_ == nullptr || latest_thread_->first != tid)
+    latest_thread_ = &*launches_work_.try_emplace(tid).first;
+  latest_thread_->second |= kind == kLaunch || kind == kOperator;
 }
 
 // PyTorch runs backward() on threads of its own, while its caller waits.
@@ -28,7 +23,7 @@ void ThreadLanes::LendRangesToAutograd() {
   for (const auto& [tid, launches] : launches_work_) {
     const bool is_autograds = autograd_threads_.contains(tid) ||
                               graph_.context.names.OfThread(tid).View().starts_with("pt_autograd");
-    if (!is_autograds || tid == MainThreadOf(graph_.context.trace.process.pid)) continue;
+    if (!is_autograds || tid == own_main_) continue;
     ranges_of_main_.ForEach([&, own = tid](ThreadSpan range) {
       range.tid = own;
       spans_.Add(range);
@@ -46,10 +41,9 @@ void ThreadLanes::Write(ThreadStates& states, Pid ancestor, const OnLaunch& on_l
                 .order = share.targets});
   });
   spans_.Sort();
-  const Tid own_main = MainThreadOf(graph_.context.trace.process.pid);
-  ThreadTeam team{states, own_main, states.Busiest(), ancestor, false, !shows_waits_};
+  ThreadTeam team{states, own_main_, states.Busiest(), ancestor, false, !shows_waits_};
   // Other tools may have seen nothing of the main thread, or number it otherwise.
-  if (!launches_work_.contains(own_main) && !states.RoleOf(own_main).is_seen) {
+  if (!launches_work_.contains(own_main_) && !states.RoleOf(own_main_).is_seen) {
     const auto first =
         std::ranges::max_element(launches_work_, {}, [](auto& t) { return t.second; });
     team.main = team.busiest = first != launches_work_.end() ? first->first : team.busiest;
@@ -66,7 +60,7 @@ void ThreadLanes::Write(ThreadStates& states, Pid ancestor, const OnLaunch& on_l
   bool has_main = false;
   const auto begin = [&](Tid tid, CommonTime start) {
     ThreadStates::Role role = states.RoleOf(tid);
-    role.leads = tid == team.main ? states.RoleOf(own_main).leads : role.leads && !main_launches;
+    role.leads = tid == team.main ? states.RoleOf(own_main_).leads : role.leads && !main_launches;
     has_main |= tid == team.main;
     sweep.emplace(graph_, costs_, spans_, team, role, tid, start, on_launch);
   };

@@ -1,6 +1,8 @@
 #include "viewer-export/input/gprof/event_decoder.h"
 
+#include <algorithm>
 #include <bit>
+#include <span>
 
 #include "viewer-export/input/gprof/messages.h"
 #include "viewer-export/input/gprof/wire.h"
@@ -66,8 +68,9 @@ std::vector<StackId> DecodeStacks(std::string_view frame_message, StackTable& st
 }
 
 bool EventDecoder::Decode(std::string_view frame_message) try {
-  stack_ids_ = DecodeStacks(frame_message, sink_.stacks);
   ReadShapes(frame_message);
+  if (!shapes_.empty() && std::ranges::none_of(shapes_, &Shape::is_needed)) return true;
+  stack_ids_ = DecodeStacks(frame_message, sink_.stacks);
   ForEachField<FrameTag>(frame_message, [&](FrameTag tag, const WireField& field) {
     if (tag == FrameTag::kTracks) ReadTrack(field.bytes);
   });
@@ -125,7 +128,8 @@ void EventDecoder::ReadShapes(std::string_view frame_message) {
     const auto its_fields = static_cast<uint16_t>(fields.Next());
     const auto [label, peers] = Indexed(labels, label_indexes.Next());
     const bool has_peer = (its_fields & format::Bit(Field::kPeer)) != 0;
-    shapes_.push_back({kind, its_fields, label, has_peer ? peers : nullptr});
+    shapes_.push_back(
+        {kind, sink_.Needs(kind, *label), its_fields, label, has_peer ? peers : nullptr});
   }
 }
 
@@ -140,8 +144,13 @@ void EventDecoder::ReadShapes(std::string_view frame_message) {
     if (tag == TrackTag::kColumns) AddColumn(columns, field.bytes);
   });
 
+  const std::span<const Shape> known = shapes_;
+  const std::span<const StackId> stack_ids = stack_ids_;
+  for (Varints rest = shapes; !rest.Empty() && !Indexed(known, rest.Next() - 1).is_needed;) {
+    if (rest.Empty()) return;
+  }
   for (uint64_t time = 0; !shapes.Empty();) {
-    const Shape& shape = Indexed(shapes_, shapes.Next() - 1);
+    const Shape& shape = Indexed(known, shapes.Next() - 1);
     time += times.NextDelta();
     event.kind = shape.kind;
     event.fields = shape.fields;
@@ -150,11 +159,11 @@ void EventDecoder::ReadShapes(std::string_view frame_message) {
     for (unsigned rest = shape.fields; rest != 0; rest &= rest - 1) {
       const int index = std::countr_zero(rest);
       const uint64_t value = columns[index].Next();
-      event.values[index] = Field(index) == Field::kStack ? Raw(Indexed(stack_ids_, value)) : value;
+      event.values[index] = Field(index) == Field::kStack ? Raw(Indexed(stack_ids, value)) : value;
     }
     if (shape.peers != nullptr) TranslatePeer(event, *shape.peers);
     if (format::IsGpuOperation(shape.kind)) time += event.Get(Field::kDuration);
-    sink_.OnEvent(event);
+    if (shape.is_needed) sink_.OnEvent(event);
   }
 }
 

@@ -25,6 +25,7 @@ class EventDecoder {
  private:
   struct Shape {
     format::Kind kind;
+    bool is_needed;
     uint16_t fields;
     const Label* label;
     const GroupRanks* peers;  // Null unless its peer is to be translated.

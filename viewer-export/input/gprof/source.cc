@@ -25,10 +25,6 @@ class GprofSource final : public EventSource {
   TraceLosses Read(const Trace& trace, EventSink& sink, Notes& notes) const override {
     TraceHealth health{.damaged_bytes = file_.lost_bytes};
     EventDecoder decoder(trace.clock, sink, trace.groups);
-    const auto decode = [&](std::string_view message) {
-      const bool is_needed = !sink.NeedsOnlyGpuOperations() || HoldsGpuOperations(message);
-      return !is_needed || decoder.Decode(message);
-    };
     FrameReader reader(file_.bytes);
     FrameOrder order;
     uint64_t offset = reader.StartOfFrames();
@@ -42,7 +38,7 @@ class GprofSource final : public EventSource {
         health.missing_frames += *missing;
         health.Add(*status);
         if (*missing != 0) sink.OnLostEvents();
-        if (decode(frame->message)) continue;
+        if (decoder.Decode(frame->message)) continue;
         ++health.missing_frames;
         sink.OnLostEvents();
       }

@@ -103,12 +103,4 @@ Survey SurveyFrames(const TraceBytes& bytes, const Process& process, Survey::Que
   return survey;
 }
 
-bool HoldsGpuOperations(std::string_view frame_message) {
-  bool found = false;
-  ForEachShape(frame_message, [&](Kind kind, std::string_view /*label*/) {
-    found |= format::IsGpuOperation(kind);
-  });
-  return found;
-}
-
 }  // namespace gpuprof

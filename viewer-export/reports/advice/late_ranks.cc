@@ -25,6 +25,13 @@ struct Place {
   }
 };
 
+bool Holds(const Place& place, const Cost& cost) {
+  // The sleep of idle helpers would drown a sum over all places.
+  const bool is_there = place.name.Empty() ? !IsBlocked(cost.state) && !cost.is_start_up
+                                           : cost.*place.level == place.name;
+  return cost.kind == place.kind && is_there;
+}
+
 RankTimesAt TimesAt(const Graph& graph, const Place& place) {
   RankTimesAt times;
   for (const GraphPart& part : graph.Parts()) {
@@ -34,14 +41,34 @@ RankTimesAt TimesAt(const Graph& graph, const Place& place) {
     const auto own = times.find(part.rank);
     if (own == times.end()) continue;
     for (const auto& [id, time] : part.costs) {
-      const Cost& cost = graph.Costs()[id];
-      // The sleep of idle helpers would drown a sum over all places.
-      const bool is_there = place.name.Empty() ? !IsBlocked(cost.state) && !cost.is_start_up
-                                               : cost.*place.level == place.name;
-      if (cost.kind == place.kind && is_there) own->second += time;
+      if (Holds(place, graph.Costs()[id])) own->second += time;
     }
   }
   return times;
+}
+
+// By how much chance may make ranks differ at a place, where samples share out their time.
+uint64_t NoiseAt(const Graph& graph, const Place& place) {
+  if (place.name.Empty()) return 0;
+  std::map<Rank, double> variances;
+  for (const GraphPart& part : graph.Parts()) {
+    double there = 0, all = 0;
+    for (const auto& [id, time] : part.costs) {
+      const Cost& cost = graph.Costs()[id];
+      if (cost.form != Cost::Form::kPlain || cost.state != State::kRunning) continue;
+      all += time;
+      there += Holds(place, cost) ? time : 0;
+    }
+    if (there != 0) variances[part.rank] += part.sample_period * there * (1 - there / all);
+  }
+  std::vector<double> sorted;
+  for (const auto& [rank, variance] : variances) sorted.push_back(variance);
+  if (sorted.empty()) return 0;
+  std::ranges::sort(sorted);
+  // The largest of many lies further out.
+  const double deviations = 2.5 + std::sqrt(std::log(sorted.size()));
+  const double typical = sorted.size() > 1 ? sorted[(sorted.size() - 1) / 2] : 0;
+  return std::llround(deviations * std::sqrt(sorted.back() + typical));
 }
 
 // The median, or of two the lower.
@@ -110,13 +137,12 @@ class LateRanks {
     if (times.size() < 2) return false;
     uint64_t sum = 0;
     for (const auto& [rank, time] : times) sum += time;
+    const uint64_t floor = std::max(losses_.Floor(), NoiseAt(losses_.TheGraph(), place));
     const uint64_t excess = group.time - std::min(group.time, sum / times.size());
     const uint64_t spread = std::min(group.time, Most(times) - Typical(times));
     // One late rank has twice its excess over the mean at most.
-    if (spread >= losses_.Floor() && 2 * spread >= excess && ProposeStragglers(place, group))
-      return true;
-    if (excess < losses_.Floor() || spread >= excess || std::exchange(has_imbalance_, true))
-      return false;
+    if (spread >= floor && 2 * spread >= excess && ProposeStragglers(place, group)) return true;
+    if (excess < floor || spread >= excess || std::exchange(has_imbalance_, true)) return false;
     const Loss& heaviest = group.Heaviest();
     proposals_.push_back(
         {"imbalance",

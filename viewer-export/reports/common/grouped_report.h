@@ -65,7 +65,8 @@ class GroupedReport : public Report {
     const auto find = [&] { return &values_[grouping_.KeyOf(own, subject)]; };
     const Process* process = grouping_.ProcessIfUnsplit();
     if (process == nullptr) return *find();
-    return *recent_.Get((own[0].Id() + 3 * own[1].Id()) / 16, {own[0], own[1], process}, find);
+    return *recent_.Get((own[0].Id() + 3 * own[1].Id()) / 16, {own[0].Id(), own[1].Id(), process},
+                        find);
   }
   Value& At(const RowKey& key) { return values_[key]; }
   void EraseIf(auto is_unwanted) {
@@ -94,7 +95,7 @@ class GroupedReport : public Report {
   KeyColumns keys_;
   std::string_view sort_column_;
   std::unordered_map<RowKey, Value, RowKey::Hash> values_;
-  Recent<std::tuple<Name, Name, const Process*>, Value*> recent_;
+  Recent<std::tuple<uint64_t, uint64_t, const Process*>, Value*> recent_;
 };
 
 }  // namespace gpuprof

@@ -207,6 +207,22 @@ TEST(Path, FollowsWhicheverRankIsLate) {
                   "host | solve | 72000000\nhost | MPI_Init | 999\ncomm | MPI_Allreduce | 80\n"));
 }
 
+TEST(Path, EndsWithWhatALauncherDoesAfterItsRanks) {
+  MpiProgram program(2);
+  program.Work(1, "solve", 5 * kMs);
+  program.Allreduce();
+  TraceBuilder launcher;
+  launcher.process.pid = Pid{99};
+  launcher.process.run_is_shared = true;
+  launcher.Thread(99).Push(kMs, "merge").Pop(program.Duration() + 3 * kMs);
+  std::vector<std::string> traces = program.Traces();
+  traces.push_back(launcher.Bytes());
+  EXPECT_THAT(Read(traces, "path", "name total_ns").rows,
+              testing::StartsWith("solve | 5000000\nmerge | 3000000\n"));
+  EXPECT_EQ(Predicted(traces, {.scales = {{"merge", "", 0.5}}}), program.Duration() + 1500 * kUs);
+  EXPECT_EQ(Predicted(traces, {.scales = {{"solve", "", 0}}}), program.Duration() - 2 * kMs);
+}
+
 TEST(Path, CallsAWaitForAnUnreadRankWhatItIs) {
   MpiProgram program(3);
   program.Work(2, "solve", 5 * kMs);

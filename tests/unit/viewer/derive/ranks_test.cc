@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <iterator>
+#include <random>
 #include <sstream>
 
 #include "tests/unit/viewer/rank_program.h"
@@ -256,6 +257,29 @@ TEST(Straggler, IsNamedWithWhereItSpentMoreThanTheOthersRatherThanMost) {
   EXPECT_THAT(job.Rows("advice", "rule site saving_ns"),
               testing::StartsWith("straggler | pack (app.c:5) | 32000000\n"));
   EXPECT_THAT(job.Rows("advice", "message"), HasSubstr("waited 96.0 ms in all for rank 2 on host"));
+}
+
+// Two ranks do the same work, in three functions, and take turns at being a little late. At 100 Hz
+// the samples of one function then differ between them by more than the floor.
+TEST(Straggler, IsNotMadeUpOfTheChanceOfSamples) {
+  int findings = 0;
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    std::mt19937_64 random(seed);
+    RankProgram job(2);
+    for (uint32_t rank = 0; rank < 2; ++rank) {
+      job[rank].Mpi(1, 2, "MPI_Init", {});
+      for (uint64_t step = 0; step < 30; ++step) {
+        const uint64_t start = 2 + step * 44 * kMs, work = (step % 2 == rank ? 44 : 40) * kMs - 9;
+        for (uint64_t i = 1; i <= 4; ++i) {
+          job[rank].Sample(start + i * work / 4, work / 4,
+                           InApp(std::array{"compute", "pack", "relax"}[random() % 3]));
+        }
+        job[rank].Mpi(start + work, start + 44 * kMs, "MPI_Barrier", {Meeting(step + 1)});
+      }
+    }
+    findings += job.Rows("advice", "rule").find("straggler") != std::string::npos ? 1 : 0;
+  }
+  EXPECT_EQ(findings, 0);
 }
 
 TEST(Straggler, IsNotCalledOutWhereRanksTakeTurnsAtBeingLate) {

@@ -76,11 +76,11 @@ std::pair<int, int> CostOf(const SummaryOptions& options, bool has_captures = fa
 TEST(Passes, AReportPaysOnlyForThoseThatItNeeds) {
   EXPECT_EQ(CostOf({{ReportNamed("kernels")}}), std::pair(0, 1));
   EXPECT_EQ(CostOf({{ReportNamed("gpu")}}), std::pair(0, 1));
-  EXPECT_EQ(CostOf({{ReportNamed("mpi")}}), std::pair(1, 3));  // Clocks, matching and the report.
+  EXPECT_EQ(CostOf({{ReportNamed("mpi")}}), std::pair(1, 2));  // The transfers, and the report.
 }
 
 TEST(Passes, ATraceIsSurveyedOnceForAllOfThem) {
-  EXPECT_EQ(CostOf({}, /*has_captures=*/true), std::pair(1, 3));
+  EXPECT_EQ(CostOf({}, /*has_captures=*/true), std::pair(1, 2));
 }
 
 TEST(Passes, FormatsShareOneRead) {
@@ -96,7 +96,7 @@ TEST(Passes, FormatsShareOneRead) {
   Notes notes;
   Export({job, job.share, {}, {}, open}, formats, notes);
   EXPECT_EQ(files["gpu_stacks.txt"], "[no launch];k 20\n");
-  EXPECT_EQ(hosts.SurveysAndReadsOfEach(), std::pair(1, 4));  // The page has the steps too.
+  EXPECT_EQ(hosts.SurveysAndReadsOfEach(), std::pair(1, 3));  // The page has the steps too.
 }
 
 TEST(Passes, AFactCannotBeReadWithoutThem) {

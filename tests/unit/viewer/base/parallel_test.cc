@@ -1,0 +1,46 @@
+#include "viewer-export/base/parallel.h"
+
+#include <gmock/gmock.h>
+
+#include <array>
+#include <numeric>
+#include <stdexcept>
+
+namespace gpuprof {
+namespace {
+
+// The items that are used, of `count`. Either side may fail at one of them.
+std::vector<int> UsedOf(int count, int fill_fails_at = -1, int use_fails_at = -1) {
+  std::array<int, 3> slots{};
+  std::vector<int> used;
+  int next = 0;
+  FillAhead(
+      slots.size(),
+      [&](size_t slot) {
+        if (next == fill_fails_at) throw std::range_error("fill");
+        return (slots[slot] = next++) < count;
+      },
+      [&](size_t slot) {
+        if (slots[slot] == use_fails_at) throw std::domain_error("use");
+        used.push_back(slots[slot]);
+      });
+  return used;
+}
+
+TEST(FillAhead, UsesEachItemOnceAndInOrder) {
+  for (const int count : {0, 1, 3, 4, 5000}) {
+    std::vector<int> expected(count);
+    std::iota(expected.begin(), expected.end(), 0);
+    EXPECT_EQ(UsedOf(count), expected);
+  }
+}
+
+TEST(FillAhead, EndsWhenEitherSideThrows) {
+  for (const int at : {0, 2, 100}) {
+    EXPECT_THROW(UsedOf(1000, at), std::range_error);
+    EXPECT_THROW(UsedOf(1000, -1, at), std::domain_error);
+  }
+}
+
+}  // namespace
+}  // namespace gpuprof
