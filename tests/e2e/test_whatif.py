@@ -101,6 +101,68 @@ def test_the_path_follows_an_event_loop_to_its_pool_and_not_to_a_bystander(out):
     assert "waits whose cause no trace shows" in " ".join(words)  # Those for the answers.
 
 
+RETRY_LOOPS = {
+    "future": """
+        future = pool.submit(slow, 0.3)
+        while not future.done(): time.sleep(0.02)
+    """,
+    "thread": """
+        (worker := threading.Thread(target=slow, args=[0.3])).start()
+        while worker.is_alive(): time.sleep(0.02)
+    """,
+    "timeout": """
+        future = pool.submit(slow, 0.3)
+        while not concurrent.futures.wait([future], timeout=0.04).done: pass
+    """,
+}
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("loop", RETRY_LOOPS)
+def test_a_loop_that_polls_waits_for_its_helper(out, loop):
+    text = f"""
+    import concurrent.futures
+    pool = concurrent.futures.ThreadPoolExecutor(1)
+    for _ in range(4):
+        {RETRY_LOOPS[loop].strip()}
+        while time.thread_time() < 0.25 + 0.1 * _: pass  # It does not only look on.
+    """
+    took = threads(out, text)
+    assert saving(out, "--scale", "slow=0") == about(took["slow"])
+    blocked = [row["site"] for row in report(out, "advice") if row["rule"] == "blocked"]
+    assert set(blocked) <= {"timed (app.py:6)"}
+
+
+@pytest.mark.alone
+def test_a_loop_that_polls_waits_for_a_child_process(out):
+    text = """
+        import multiprocessing
+        def work():
+            while time.process_time() < 0.15: pass
+            slow(0.6)
+        for _ in range(2):
+            (child := multiprocessing.get_context("fork").Process(target=work)).start()
+            while child.is_alive(): time.sleep(0.05)
+    """
+    threads(out, text)
+    assert saving(out, "--scale", "slow=0") == about(1.2e9)
+
+
+@pytest.mark.alone
+def test_sleeps_that_pace_a_program_wait_for_no_busy_helper(out):
+    text = """
+        items = queue.Queue()
+        def produce():
+            while True: items.put(quick(0.007))
+        def consume():
+            while True: items.get()
+        for helper in produce, consume: threading.Thread(target=helper, daemon=True).start()
+        for _ in range(40): slow(0.02)
+    """
+    took = threads(out, text)
+    assert saving(out, "--scale", "slow=0") == about(took["slow"])
+
+
 @pytest.mark.alone
 @pytest.mark.parametrize("pause", ["time.sleep(0.05)", "stop.wait(0.05)"])
 def test_a_heartbeat_holds_nothing_up(out, pause):

@@ -57,6 +57,7 @@ struct Dependencies::Builder {
   CostFinder costs;
   ThreadLanes threads;
   StreamLanes streams;
+  RetryLoops retry_loops;
   Sorter<CommunicationSpan> communication;
   double sampled = 0, sampled_squares = 0;
 };
@@ -168,6 +169,7 @@ void Dependencies::OnSample(const Sample& sample) {
 }
 
 void Dependencies::OnPipeWrite(const PipeWrite& write) {
+  trace_->retry_loops.Add(write);
   trace_->threads.Add(ThreadSpan::Kind::kPost, trace_->graph.Common(write.time), {.tid = write.tid},
                       trace_->graph.OnHost(Meeting::kPipe, write.pipe));
 }
@@ -224,6 +226,8 @@ void Dependencies::End() {
   ProcessGraph& built = trace_->graph;
   const Process& process = built.context.trace.process;
   AddWaitsForRanks();
+  trace_->retry_loops.Find(states_, sites_, built.context.trace, job_.run.traces,
+                           [&](const RetryLoop& loop) { trace_->threads.Add(loop); });
   trace_->streams.FinishSynchronisations();
   trace_->threads.Write(
       states_, TracedAncestor(job_.run.traces, process),

@@ -119,6 +119,8 @@ void LaneSweep::Take(const ThreadSpan& span) {
       return writer_.Await(now_, span.edge);
     case SpanKind::kAwaitRank:
       return writer_.Await(now_, span.edge, Node::Op::kAwaitRank, Node::kAwaitsRank);
+    case SpanKind::kAwaitThread:
+      return writer_.Await(now_, span.edge, Node::Op::kAwaitThread);
     case SpanKind::kLaunch:
       on_launch_(span.order, call_nesting_);
       writer_.Post(now_, span.edge);
@@ -136,6 +138,8 @@ void LaneSweep::Take(const ThreadSpan& span) {
       late_rank_ = span;
       late_stretch_ = StretchOf(span);
       return;
+    case SpanKind::kRetryLoop:
+      return OpenRetryLoop(span);
     case SpanKind::kUnmatchedCall:
     case SpanKind::kWaitingCall:
     case SpanKind::kSpin:
@@ -182,6 +186,16 @@ void LaneSweep::OpenCall(const ThreadSpan& call) {
   call_nesting_ = NestingNow();
   call_stretch_ = StretchOf(call);
   graph_.costs.Count(call_stretch_.cost);
+}
+
+[[gnu::noinline]] void LaneSweep::OpenRetryLoop(const ThreadSpan& loop) {
+  if (call_ && call_->end > now_) return;
+  if (call_) CloseCall();
+  call_stretch_ = {StretchOutsideCalls().cost, true};
+  call_ = loop;
+  call_nesting_ = NestingNow();
+  waited_ += loop.end - loop.start;
+  worked_between_waits_ = worked_;
 }
 
 void LaneSweep::CloseCall() {

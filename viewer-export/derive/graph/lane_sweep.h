@@ -18,6 +18,7 @@ struct ThreadSpan {
   enum class Kind : uint8_t {
     kAwait,
     kAwaitRank,
+    kAwaitThread,
     kLaunch,  // It posts, and its operation is told in which ranges it was made.
     kPost,
     kRange,
@@ -25,6 +26,7 @@ struct ThreadSpan {
     kShare,     // Of a short gap. `order` is its targets.
     kLateRank,  // The part of a call until the rank that it waited for came.
     kUnmatchedCall,
+    kRetryLoop,  // It has the cost of its first try.
     kWaitingCall,
     kSpin,  // Queries of the GPU with nothing between them.
     kCall,
@@ -106,6 +108,7 @@ class LaneSweep {
   void Open(const ThreadSpan& range);
   void CloseRanges();
   void OpenCall(const ThreadSpan& call);
+  void OpenRetryLoop(const ThreadSpan& loop);
   void CloseCall();
   Stretch StretchOf(const ThreadSpan& call);
   Stretch StretchOutsideCalls();

@@ -17,6 +17,20 @@ void ThreadLanes::Note(const ThreadSpan& span, Tid tid, ThreadSpan::Kind kind) {
   latest_thread_->second |= kind == kLaunch || kind == kOperator;
 }
 
+void ThreadLanes::Add(const RetryLoop& loop) {
+  const CommonTime start = graph_.Common(loop.start), end = graph_.Common(loop.end);
+  spans_.Add({start, end, loop.tid, ThreadSpan::Kind::kRetryLoop});
+  for (const Tid helper : loop.helpers) {
+    Edge edge = graph_.OnHost(Meeting::kThread, helper);
+    edge.is_inferred = true;
+    spans_.Add({.start = end,
+                .end = end,
+                .tid = loop.tid,
+                .kind = ThreadSpan::Kind::kAwaitThread,
+                .edge = edge});
+  }
+}
+
 // PyTorch runs backward() on threads of its own, while its caller waits.
 void ThreadLanes::LendRangesToAutograd() {
   ranges_of_main_.Sort();

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "viewer-export/derive/graph/lane_sweep.h"
+#include "viewer-export/derive/graph/retry_loops.h"
 #include "viewer-export/derive/graph/short_gaps.h"
 
 namespace gpuprof {
@@ -37,6 +38,8 @@ class ThreadLanes {
     if (!costs_.HasTargets() || sample.sampled <= 0) return;
     gaps_.AddSample(sample.tid, graph_.Common(sample.time), sample.sampled, sample.stack);
   }
+
+  void Add(const RetryLoop& loop);
 
   // A file may have only the calls that launch work, and then does not show the host's waits.
   void HasWaitsForGpu() { shows_waits_ = true; }

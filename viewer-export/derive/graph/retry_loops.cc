@@ -1,0 +1,138 @@
+#include "viewer-export/derive/graph/retry_loops.h"
+
+#include <algorithm>
+
+namespace gpuprof {
+namespace {
+
+constexpr int64_t kMostWorkShare = 4;  // After a try, as a part of its length.
+constexpr size_t kFewestSleeps = 3;    // Fewer say little about what ended them.
+
+bool IsTry(const Moment& moment) { return IsBlocked(moment.state) && MayAwaitWork(*moment.call); }
+
+// The thread had no say in that.
+bool IsHeldUp(const Moment& moment) {
+  return moment.state == State::kRunnable || moment.state == State::kGil;
+}
+
+}  // namespace
+
+void RetryLoops::Find(ThreadStates& states, Sites& sites, const Trace& trace, Traces traces,
+                      const Visit& visit) {
+  if (!states.MayExplainWaits()) return;
+  for (Moments moments = states.Moments().Read(); moments.Front() != nullptr;)
+    AddThread(moments, states.RoleOf(moments.Front()->tid), sites);
+  AddChildren(trace, traces);
+  events_.Sort();
+  for (auto events = std::exchange(events_, {}).Read(); events.Front() != nullptr;)
+    Follow(events, visit);
+}
+
+void RetryLoops::AddThread(Moments& moments, const ThreadStates::Role& role, Sites& sites) {
+  using enum Event::Kind;
+  Moment latest = *moments.Front();
+  const Tid tid = latest.tid;
+  if (role.creator != Tid{}) events_.Add({role.creator, latest.start, kWakes, tid});
+  Name site;
+  RunTime idle_since{};
+  int64_t allowance = -1;  // The work that may yet come before the loop's next try.
+  for (; moments.Front() != nullptr && moments.Front()->tid == tid; moments.Pop()) {
+    const Moment& moment = *moments.Front();
+    allowance -= moment.start - latest.end;
+    latest = moment;
+    if (!IsTry(moment)) {
+      if (IsHeldUp(moment)) continue;
+      allowance = moment.call != nullptr && moment.state != State::kKernel
+                      ? -1
+                      : allowance - moment.Duration();
+      if (moment.state == State::kIo) AddWaker(moment, moment.start);
+      continue;
+    }
+    const Name its_site = sites.Of(moment.call, moment.stack).site.text;
+    const bool is_first = std::exchange(site, its_site) != its_site || allowance < 0;
+    if (is_first) idle_since = moment.start;
+    const bool is_woken = moment.waker.IsKnown();
+    allowance = is_woken ? -1 : moment.Duration() / kMostWorkShare;
+    AddWaker(moment, idle_since);
+    // An event loop's waits are for many things at once.
+    if (is_woken && (is_first || moment.waker.is_inferred)) continue;
+    const Event::Kind kind = is_woken                        ? kIsWoken
+                             : moment.state == State::kSleep ? kSleeps
+                                                             : kTimesOut;
+    events_.Add({tid, moment.end, kind, {}, moment.start, is_first});
+  }
+  if (role.creator == Tid{}) return;
+  if (role.has_ended) {
+    events_.Add({role.creator, latest.end, kHelperIdles, tid});
+  } else if (IsTry(latest) && latest.state != State::kSleep && !latest.waker.IsKnown()) {
+    events_.Add({role.creator, idle_since, kHelperIdles, tid});
+  }
+}
+
+void RetryLoops::AddWaker(const Moment& wait, RunTime idle_since) {
+  const auto add = [&](Tid waker) {
+    if (waker == wait.tid) return;
+    events_.Add({waker, idle_since, Event::Kind::kHelperIdles, wait.tid});
+    events_.Add({waker, wait.end, Event::Kind::kWakes, wait.tid});
+  };
+  if (wait.waker.tid != Tid{}) return add(wait.waker.tid);
+  if (const auto pipe = writers_.find(wait.waker.pipe); pipe != writers_.end())
+    std::ranges::for_each(pipe->second, add);
+}
+
+void RetryLoops::AddChildren(const Trace& trace, Traces traces) {
+  const Process& own = trace.process;
+  for (const Trace& other : traces) {
+    const Process& its = other.process;
+    if (its.parent_pid != own.pid || its.host != own.host || its.lineage != own.lineage) continue;
+    const Tid parent = MainThreadOf(own.pid), child = MainThreadOf(its.pid);
+    events_.Add({parent, trace.clock.ToRun(its.started_at), Event::Kind::kWakes, child});
+    events_.Add({parent, trace.clock.ToRun(other.LastSeen()), Event::Kind::kChildEnds, child});
+  }
+}
+
+// Takes the events of one thread.
+void RetryLoops::Follow(Sorter<Event>::Reader& events, const Visit& visit) {
+  using enum Event::Kind;
+  RetryLoop loop{.tid = events.Front()->tid};
+  size_t tries = 0;
+  bool sleeps = false;
+  std::pair<RunTime, RunTime> earlier_ends;  // Of the two tries before the last.
+  std::map<Tid, Event> idle;
+
+  const auto end_loop = [&] {
+    if (std::exchange(tries, 0) < kFewestSleeps || !sleeps) return;
+    bool is_explained = false;
+    loop.helpers.clear();
+    std::erase_if(idle, [&](const auto& entry) {
+      const Event& event = entry.second;
+      if (event.time > loop.end) return false;
+      if (event.time > loop.start) loop.helpers.push_back(event.helper);
+      // A process takes a while to go after its trace has ended.
+      is_explained |=
+          event.time > (event.kind == kChildEnds ? earlier_ends.first : earlier_ends.second);
+      return true;
+    });
+    if (is_explained) visit(loop);
+  };
+  for (; events.Front() != nullptr && events.Front()->tid == loop.tid; events.Pop()) {
+    const Event& event = *events.Front();
+    if (event.kind == kHelperIdles || event.kind == kChildEnds) {
+      idle.insert_or_assign(event.helper, event);
+      continue;
+    }
+    if (event.kind == kWakes || event.is_first) end_loop();
+    if (event.kind == kWakes) {
+      idle.erase(event.helper);
+      continue;
+    }
+    if (tries++ == 0) loop.start = event.start;
+    earlier_ends = {earlier_ends.second, std::exchange(loop.end, event.time)};
+    sleeps = event.kind == kSleeps;
+    if (event.kind == kIsWoken && std::exchange(tries, 0) > 1)
+      visit({loop.start, loop.end, loop.tid, {}});
+  }
+  end_loop();
+}
+
+}  // namespace gpuprof
