@@ -25,6 +25,7 @@ class Chunk {
   static void FreeSpares();
 
   size_t count = 0;  // Of the records in it.
+  bool is_sorted = false;
 
  private:
   struct KeepAsSpare {

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <exception>
@@ -110,6 +111,18 @@ void ParallelFor(size_t count, const std::function<void(size_t)>& work) {
   threads.clear();
   ++busy_threads;
   if (failure) std::rethrow_exception(failure);
+}
+
+void ShareWithSpareCores(size_t count, const std::function<void(size_t)>& work) {
+  std::atomic<size_t> next = 0;
+  const auto take_items = [&] {
+    for (size_t i = next++; i < count; i = next++) work(i);
+  };
+  std::array<SideTask, kMaxThreads - 1> helpers;
+  for (size_t i = 0; i + 1 < count && i < helpers.size() && helpers[i].StartBeside(take_items);)
+    ++i;
+  take_items();
+  for (SideTask& helper : helpers) helper.Wait();
 }
 
 void FillAhead(size_t slots, const std::function<bool(size_t)>& fill,

@@ -10,6 +10,9 @@ namespace gpuprof {
 // that have not begun, and is rethrown.
 void ParallelFor(size_t count, const std::function<void(size_t)>& work);
 
+// Likewise, but only on this thread and on cores that are idle. It may be called within any work.
+void ShareWithSpareCores(size_t count, const std::function<void(size_t)>& work);
+
 // From now on, all work stays on the thread that asks for it.
 void KeepToOneThread();
 

@@ -1,6 +1,6 @@
 // An external merge sort. Records gather in chunks, each of which is sorted when it is full. Once
 // chunks are scarce, a Sorter merges its own into a batch in a scratch file. A Reader merges those
-// batches and the remaining chunks. Files are written and read on a spare core, if there is one.
+// batches and the remaining chunks. If a core is spare, it does the sorting, writing and reading.
 #pragma once
 
 #include <algorithm>
@@ -93,6 +93,7 @@ class Sorter {
     is_sorted_ = true;
     if (!store_) return;
     CloseChunk();
+    SortChunks(*store_);
     store_->spilling.Wait();
   }
 
@@ -188,11 +189,22 @@ class Sorter {
   void CloseChunk() {
     Chunk& chunk = store_->chunks.back();
     chunk.count = next_ - chunk.Records<Record>();
-    if constexpr (!std::is_same_v<Less, AsAdded>) {
-      std::vector<Record> buffer;
-      MergeSort<Less>(chunk.Records<Record>(), next_, buffer);
-    }
     next_ = end_ = nullptr;
+    // Otherwise it is best sorted now, while it is in the cache.
+    if (!SideTask::HasSpareCore()) SortChunk(chunk);
+  }
+
+  static void SortChunk(Chunk& chunk) {
+    if constexpr (!std::is_same_v<Less, AsAdded>) {
+      if (std::exchange(chunk.is_sorted, true)) return;
+      std::vector<Record> buffer;
+      MergeSort<Less>(chunk.Records<Record>(), chunk.Records<Record>() + chunk.count, buffer);
+    }
+  }
+
+  static void SortChunks(Batches& batches) {
+    if constexpr (!std::is_same_v<Less, AsAdded>)
+      ShareWithSpareCores(batches.chunks.size(), [&](size_t i) { SortChunk(batches.chunks[i]); });
   }
 
   static void Spill(Batches& full, Batches& store) {
@@ -204,6 +216,7 @@ class Sorter {
     const auto write = [&] {
       store.file.Append(bytes.get(), std::exchange(cursor, bytes.get()) - bytes.get());
     };
+    SortChunks(full);
     Deltas deltas;
     Merge merge(full);
     for (std::span<const Record> run; !(run = merge.NextRun()).empty();) {

@@ -35,6 +35,13 @@ TEST(FillAhead, UsesEachItemOnceAndInOrder) {
   }
 }
 
+TEST(ShareWithSpareCores, DoesEachItemOnceEvenWithinItself) {
+  std::vector<std::vector<int>> done(50, std::vector<int>(20));
+  ShareWithSpareCores(50,
+                      [&](size_t i) { ShareWithSpareCores(20, [&](size_t j) { ++done[i][j]; }); });
+  EXPECT_THAT(done, testing::Each(testing::Each(1)));
+}
+
 TEST(FillAhead, EndsWhenEitherSideThrows) {
   for (const int at : {0, 2, 100}) {
     EXPECT_THROW(UsedOf(1000, at), std::range_error);
