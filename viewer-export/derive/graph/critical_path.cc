@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "viewer-export/base/recent.h"
+
 namespace gpuprof {
 
 CriticalPath::CriticalPath(const Graph& graph) {
@@ -15,6 +17,7 @@ CriticalPath::CriticalPath(const Graph& graph) {
   duration_ = recorded.end - recorded.start;
 
   std::map<PathRow::Key, PathRow> rows;
+  Recent<PathRow::Key, PathRow*> recent_rows;
   CommonTime now = recorded.end;
   CostId waiter = CostTable::kNotRecorded, caller = CostTable::kNotRecorded;
   bool is_inferred = false;
@@ -23,7 +26,8 @@ CriticalPath::CriticalPath(const Graph& graph) {
     const bool is_in_pool = graph.Costs()[leg.cost].is_in_pool;
     if (!is_in_pool) caller = CostTable::kNotRecorded;
     const auto row = [&](bool is_working) -> PathRow& {
-      return rows[{leg.cost, part, leg.holder, waiter, caller, is_working}];
+      const PathRow::Key key{leg.cost, part, leg.holder, waiter, caller, is_working};
+      return *recent_rows.Get(leg.cost + 61 * part, key, [&] { return &rows[key]; });
     };
     const int64_t time = now - leg.start;
     const int64_t inside =
