@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 from e2e.test_scale import generate
@@ -38,3 +39,10 @@ def test_files_and_options_for_tables_give_them_all(solver):
     in_file = tables_in(converted(solver, "rank0_summary.txt"))
     assert in_file[0] == "advice" and {"gpu", "kernels", "api", "nvtx", "mpi"} <= set(in_file)
     assert "give one" in gpuprof("summary", solver, "--all", "--report", "gpu", status=2).stderr
+
+
+def test_reports_that_are_asked_for_are_shown_even_if_they_say_little():
+    healthy = Path(__file__).parents[1] / "data/format-1/rank0-node0-10360.gprof"
+    assert "ranks" not in tables_in(gpuprof("summary", healthy, "--all").stdout)
+    text = gpuprof("summary", healthy, "--report", "advice", "--report", "ranks").stdout
+    assert tables_in(text) == ["advice", "ranks"] and "No findings" in text

@@ -234,10 +234,12 @@ void WriteText(const Table& table, size_t width, Output& output) {
 void WriteText(std::span<const Table> tables, size_t width, Output& output, bool are_all) {
   std::vector<const Table*> shown;
   for (const Table& table : tables) {
-    if (!table.rows.empty() && !table.says_little) shown.push_back(&table);
+    // That there are no findings is worth saying too.
+    if (are_all ? !table.rows.empty() && !table.says_little
+                : !table.rows.empty() || table.form == Table::Form::kFindings)
+      shown.push_back(&table);
   }
   const auto findings = std::ranges::find(tables, Table::Form::kFindings, &Table::form);
-  // That there are no findings is worth saying too.
   if (are_all && !shown.empty() && findings != tables.end()) {
     std::erase(shown, &*findings);
     shown.insert(shown.begin(), &*findings);

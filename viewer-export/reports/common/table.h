@@ -117,7 +117,7 @@ struct Table {
   size_t omitted_rows = 0;
   Form form = Form::kGrid;
   std::string footnote;      // For people: a sentence under the rows.
-  bool says_little = false;  // People see it only if they ask for it alone.
+  bool says_little = false;  // People see it only if they ask for it.
   std::vector<Histogram> histograms;
   std::unordered_map<Name, size_t> code_sizes;  // How many bytes of each remark are code.
   std::vector<OutlineLine> outline;  // If there is one, people see it in place of the rows.
