@@ -42,9 +42,7 @@ void RetryLoops::AddThread(Moments& moments, const ThreadStates::Role& role, Sit
     latest = moment;
     if (!IsTry(moment)) {
       if (IsHeldUp(moment)) continue;
-      allowance = moment.call != nullptr && moment.state != State::kKernel
-                      ? -1
-                      : allowance - moment.Duration();
+      allowance -= moment.Duration();
       if (moment.state == State::kIo) AddWaker(moment, moment.start);
       continue;
     }

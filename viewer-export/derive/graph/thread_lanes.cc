@@ -22,7 +22,7 @@ void ThreadLanes::Add(const RetryLoop& loop) {
   spans_.Add({start, end, loop.tid, ThreadSpan::Kind::kRetryLoop});
   for (const Tid helper : loop.helpers) {
     Edge edge = graph_.OnHost(Meeting::kThread, helper);
-    edge.is_inferred = true;
+    edge.is_inferred = edge.is_mutual = true;
     spans_.Add({.start = end,
                 .end = end,
                 .tid = loop.tid,
