@@ -25,7 +25,7 @@ enum class LegId : uint64_t { kNone = 0 };
 // in a job of many ranks few need to be kept. The latest stay in memory until that shows.
 class LegLog {
  public:
-  // It holds some dozens of legs for each lane, since the latest few of each must be kept.
+  // It holds some dozens of legs for each lane, since the latest few of each may yet be followed.
   explicit LegLog(size_t lanes)
       : most_in_memory_(std::clamp<size_t>(128 * lanes, 30'000, 250'000)) {}
 
@@ -39,22 +39,12 @@ class LegLog {
   void Keep(LegId id) {
     if (Raw(id) >= first_) kept_.push_back(Raw(id) - first_);
   }
-  // Moves those, and all that lead up to them, to the tape.
-  void Flush() {
-    std::vector<uint8_t> is_kept(latest_.size());
-    while (!kept_.empty()) {
-      const size_t index = kept_.back();
-      kept_.pop_back();
-      if (std::exchange(is_kept[index], 1) == 0) Keep(latest_[index].follows);
-    }
-    for (size_t i = 0; i < latest_.size(); ++i) {
-      if (is_kept[i] != 0) tape_.Add(latest_[i].leg);
-    }
-    first_ += latest_.size();
-    latest_.clear();
-  }
+  // Makes room. Of the older legs, those and all that lead up to them go to the tape.
+  void Flush() { FlushFirst(latest_.size() - latest_.size() / 4); }
 
+  // In place of the last Flush.
   Tape<Leg> Finish() {
+    FlushFirst(latest_.size());
     tape_.Finish();
     return std::move(tape_);
   }
@@ -64,6 +54,20 @@ class LegLog {
     Leg leg;
     LegId follows;
   };
+
+  void FlushFirst(size_t count) {
+    std::vector<uint8_t> is_kept(latest_.size());
+    while (!kept_.empty()) {
+      const size_t index = kept_.back();
+      kept_.pop_back();
+      if (std::exchange(is_kept[index], 1) == 0) Keep(latest_[index].follows);
+    }
+    for (size_t i = 0; i < count; ++i) {
+      if (is_kept[i] != 0) tape_.Add(latest_[i].leg);
+    }
+    first_ += count;
+    latest_.erase(latest_.begin(), latest_.begin() + static_cast<ptrdiff_t>(count));
+  }
 
   size_t most_in_memory_;
   uint64_t first_ = 1;  // The id of the first in memory.

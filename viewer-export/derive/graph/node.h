@@ -7,8 +7,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <string_view>
 #include <tuple>
 
 #include "viewer-export/derive/graph/cost.h"
@@ -38,9 +36,16 @@ enum class Meeting : uint8_t {
 
 template <typename... Parts>
 MeetingKey KeyOfMeeting(Meeting meeting, Parts... parts) {
-  const uint64_t words[] = {Raw(meeting), static_cast<uint64_t>(parts)...};
-  const std::string_view bytes(reinterpret_cast<const char*>(words), sizeof words);
-  return MeetingKey{std::hash<std::string_view>()(bytes)};
+  uint64_t hash = Raw(meeting) + 1;
+  // A message has six parts, for which a call of std::hash would take several times as long.
+  const auto mix = [&](uint64_t part) {
+    hash *= 0x9E3779B97F4A7C15;
+    hash = (hash ^ hash >> 32) + part;
+  };
+  (mix(static_cast<uint64_t>(parts)), ...);
+  mix(0);
+  mix(0);
+  return MeetingKey{hash};
 }
 
 // For one of a series. Keys of nearby numbers differ only in these bits, which makes them cheap to

@@ -55,6 +55,10 @@ class Simulation {
     uint64_t wakes = 0;       // How many waits of other threads it has ended.
     Arrival ended_threads{};  // That it created, and has not been seen to join.
   };
+  // What each node needs to know of its cost, which is too large to stay in the cache.
+  struct CostTraits {
+    bool is_contended, communicates, follows_launch;
+  };
   // The lane that last communicated for a rank.
   struct Communicator {
     std::tuple<CommonTime, Node::Phase, uint32_t> since{CommonTime::kMin, {}, 0};
@@ -72,7 +76,7 @@ class Simulation {
   const double* FactorsOf(const Lane& lane, CommonTime start, CommonTime end);
   void PredictEnd(Lane& lane, CommonTime time);
   void HoldBack(Lane& lane, CommonTime time, const ScenarioTimes& until);
-  void FlushLegs();
+  void KeepLegs();
   Reach ReachOf(LaneId id) const { return {lanes_[id].since, id, lanes_[id].leg}; }
   const ScenarioTimes& TimesOf(const Lane& lane);
   LaneId LaneOf(MeetingKey thread) const {
@@ -90,6 +94,7 @@ class Simulation {
   std::vector<Effect> effects_;
   std::vector<double> working_factors_;               // Of the same, side by side.
   std::vector<std::pair<size_t, Balance>> balances_;  // With their scenarios.
+  std::vector<CostTraits> traits_;                    // By cost.
   std::vector<Lane> lanes_;
   ScenarioTimes launcher_change_ = ScenarioTimes(count_);  // After `end_`.
   std::vector<double> changes_;                            // By part, and then by scenario.
@@ -109,6 +114,13 @@ Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, 
       times_(count_),
       factors_(count_) {
   const CommonTime start = graph.Recorded().start;
+  for (CostId id = 0; id < graph.Costs().Size(); ++id) {
+    const Cost& cost = graph.Costs()[id];
+    traits_.push_back(
+        {.is_contended = cost.state == State::kGil || cost.state == State::kLock,
+         .communicates = cost.kind == PathKind::kComm || cost.state == State::kComm,
+         .follows_launch = cost.form == Cost::Form::kQueueing && cost.kind != PathKind::kUnknown});
+  }
   const std::vector<uint32_t> tables = TabulateEffects(scenarios);
   for (uint32_t part = 0; part < tables.size(); ++part) {
     for (const LaneInfo& info : graph.Parts()[part].lanes) {
@@ -198,8 +210,7 @@ void Simulation::PredictEnd(Lane& lane, CommonTime time) {
 
   const double *arrival = awaited.predicted.data(),
                *change = &changes_[balances_.empty() ? 0 : lane.part * count_];
-  const Cost& cost = graph_.Costs()[lane.cost];
-  if (cost.form != Cost::Form::kQueueing || cost.kind == PathKind::kUnknown) {
+  if (!traits_[lane.cost].follows_launch) {
     const auto duration = static_cast<double>(own);
 #pragma omp simd
     for (size_t k = 0; k < count_; ++k) {
@@ -236,12 +247,11 @@ void Simulation::Close(LaneId id, CommonTime time) {
   lane.awaited.Clear();
 }
 
-void Simulation::FlushLegs() {
+void Simulation::KeepLegs() {
   for (const Lane& lane : lanes_) {
     for (const LegId leg : {lane.leg, lane.awaited.leg, lane.ended_threads.leg}) legs_->Keep(leg);
   }
   edges_.KeepLegs(*legs_);
-  legs_->Flush();
 }
 
 // The lane gets no further than it is until another reaches what that did at `time`.
@@ -345,9 +355,9 @@ void Simulation::Take(const Node& node) {
   if (node.cost == Stretch::kSame) return;
   lane.cost = node.cost;
   lane.waits = node.waits;
-  const Cost& cost = graph_.Costs()[lane.cost];
-  if (cost.state != State::kGil && cost.state != State::kLock) lane.latest_work = lane.cost;
-  if (cost.kind != PathKind::kComm && cost.state != State::kComm) return;
+  const CostTraits traits = traits_[node.cost];
+  if (!traits.is_contended) lane.latest_work = node.cost;
+  if (!traits.communicates) return;
   // A rank's processes may come out of turn.
   const Communicator latest{{node.time, node.phase, part}, id};
   Communicator& own = communicators_[lane.first_of_rank];
@@ -364,9 +374,11 @@ void Simulation::Take(const Node& node) {
 std::vector<int64_t> Simulation::Run() {
   ForEachNode(graph_, [&](std::span<const Node> nodes) {
     Take(nodes);
-    if (legs_ != nullptr && legs_->IsFull()) FlushLegs();
+    if (legs_ == nullptr || !legs_->IsFull()) return;
+    KeepLegs();
+    legs_->Flush();
   });
-  if (legs_ != nullptr) FlushLegs();
+  if (legs_ != nullptr) KeepLegs();
   Arrival last;
   ForEachEndingLane(graph_, [&](LaneId id, const LaneInfo& /*info*/) {
     last.Add(ReachOf(id), false, TimesOf(lanes_[id]));

@@ -61,7 +61,7 @@ class GroupedReport : public Report {
 
  protected:
   // The reference stays valid until Merge or Tabulate.
-  [[gnu::always_inline]] Value& At(OwnKey own, const Subject& subject) {
+  [[gnu::always_inline]] Value& At(const OwnKey& own, const Subject& subject) {
     const auto find = [&] { return &values_[grouping_.KeyOf(own, subject)]; };
     const Process* process = grouping_.ProcessIfUnsplit();
     if (process == nullptr) return *find();
