@@ -269,6 +269,7 @@ HOOK(Alone, ssize_t, sendmsg, (int a, const msghdr* b, int c), a, b, c)
 HOOK(Alone, int, accept, (int a, sockaddr* b, socklen_t* c), a, b, c)
 HOOK(Alone, int, accept4, (int a, sockaddr* b, socklen_t* c, int d), a, b, c, d)
 HOOK(Alone, int, fsync, (int a), a)
+HOOK(Alone, int, fdatasync, (int a), a)
 
 // What the above become in programs built with _FORTIFY_SOURCE.
 HOOK_AS(Reads, read, ssize_t, __read_chk, (int a, void* b, size_t c, size_t d), a, b, c, d)
