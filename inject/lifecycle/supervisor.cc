@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "collector/base/clock.h"
+#include "inject/python/interpreter.h"
 #include "inject/sampler/short_processes.h"
 #include "inject/session/capture.h"
 #include "inject/session/session.h"
@@ -107,12 +108,22 @@ uint64_t Supervisor::CpuInWindow() const {
   return phase_ == Phase::kOpen ? ProcessCpuNs() - cpu_at_open_ : 0;
 }
 
+// A script that hands its work to a pool uses little CPU time, and yet only its trace tells what
+// the workers waited for. Launchers such as mpirun have threads too, and are no part of the job.
+bool Supervisor::DeservesTrace() const {
+  constexpr uint64_t kShortLife = 500 * kMillisecond;
+  const bool has_had_threads = FirstThread() != nullptr && FirstThread()->next != nullptr;
+  return CpuInWindow() >= kDormantCpu || (phase_ == Phase::kOpen && python::IsKnown() &&
+                                          has_had_threads && SteadyNs() - opened_at_ >= kShortLife);
+}
+
 uint64_t Supervisor::UntracedCpu() const {
   return recorder_ != nullptr && !recorder_->Active() ? CpuInWindow() : 0;
 }
 
 void Supervisor::Open() {
   cpu_at_open_ = ProcessCpuNs();
+  opened_at_ = SteadyNs();
   phase_ = Phase::kOpen;
   observer_.Schedule();
   OpenWindow();
@@ -123,7 +134,7 @@ void Supervisor::Stop(Ending reason) {
   const uint64_t timeout = reason == Ending::kExit ? 3 * kSecond : kSecond;
   CloseWindow(reason == Ending::kExit ? Gate::kExiting : Gate::kShut);
   const uint64_t time = MonotonicNs();
-  if (CpuInWindow() >= kDormantCpu || activation_asked_) recorder_->Activate();
+  if (DeservesTrace() || activation_asked_) recorder_->Activate();
   if (recorder_->Active() && reason != Ending::kLimit) ExplainIfNeverCaptured();
   TellSources(&SourceHooks::stop, reason);
   recorder_->Finish({reason, time}, timeout);
@@ -149,7 +160,7 @@ void Supervisor::FinishForExit(uint64_t deadline) {
   if (recorder_ == nullptr) return;
   if (!recorder_->KeepsTrace()) {
     const uint64_t cpu = CpuInWindow();
-    if (cpu >= kDormantCpu || TakesOverShortProcesses(cpu)) {
+    if (DeservesTrace() || TakesOverShortProcesses(cpu)) {
       activation_asked_ = true;
     } else {
       CountShortProcess(cpu);

@@ -56,6 +56,7 @@ class Supervisor {
   void WatchForRequests();
   uint64_t WatchDormant();  // Returns the time at which to look again.
   uint64_t CpuInWindow() const;
+  bool DeservesTrace() const;  // Even without a traced event.
 
   RecordingWindow window_;
   Recorder* const recorder_;
@@ -66,7 +67,7 @@ class Supervisor {
   Observer observer_;
   Wakeup progress_;
   std::atomic<Phase> phase_{Phase::kWaiting};
-  uint64_t cpu_at_open_ = 0;
+  uint64_t cpu_at_open_ = 0, opened_at_ = 0;
   std::atomic<bool> activation_asked_{false}, exit_asked_{false}, exit_handled_{false};
   std::atomic<bool> main_ended_{false}, suspended_{false}, gone_{false};
 };
