@@ -213,6 +213,12 @@ Site SiteOf(const Stack& stack, size_t skip) {
     }
     frame = find([](auto& f) { return f.is_named; });
   }
+  // A comprehension or a lambda has a frame of its own, and is a part of its caller's line.
+  while (frame != stack.rend() && frame->is_python) {
+    const auto caller = std::find_if(frame + 1, stack.rend(), [](auto& f) { return f.is_python; });
+    if (caller == stack.rend() || caller->line != frame->line || caller->file != frame->file) break;
+    frame = caller;
+  }
   StackFrame chosen = frame == stack.rend() ? *innermost : *frame;
   const Name text(Describe(chosen));
   if (!HasLine(chosen)) return {text, text, 0, chosen.is_placeholder, text.View() != kNoStackFrame};

@@ -18,7 +18,7 @@ bool IsHosts(const Cost& cost) {
          cost.state != State::kGpuWait;
 }
 
-// A comprehension shares its line with the function around it.
+// Several functions can share a line, as a template's instances do.
 Name LineKey(const Loss& loss) { return Name(AsOption(loss.cost.site)); }
 
 bool IsAwaitedHelpers(const Loss& loss) { return loss.row.key.waiter != CostTable::kNotRecorded; }
