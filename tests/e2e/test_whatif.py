@@ -149,6 +149,16 @@ def test_a_loop_that_polls_waits_for_a_child_process(out):
 
 
 @pytest.mark.alone
+def test_a_loop_that_polls_without_sleeps_waits_as_long(out):
+    text = """
+        (worker := threading.Thread(target=slow, args=[1])).start()
+        while worker.is_alive(): time.sleep(0.02)
+    """
+    threads(out, text)
+    assert saving(out, "--scale", "sleep@app.py:13=0") == about(0)
+
+
+@pytest.mark.alone
 def test_sleeps_that_pace_a_program_wait_for_no_busy_helper(out):
     text = """
         items = queue.Queue()

@@ -56,6 +56,27 @@ bool StartsOrStops(const StackFrame& frame) {
          name == "exit";
 }
 
+bool ManagesProcesses(const Stack& frames) {
+  constexpr std::pair<std::string_view, std::string_view> kFunctions[] = {
+      {"/multiprocessing/process.py", "start"},
+      {"/multiprocessing/pool.py", "_terminate_pool"},
+      {"/subprocess.py", "_execute_child"},
+      {"/data/dataloader.py", "__init__"},
+      {"/data/dataloader.py", "_shutdown_workers"}};
+  for (const StackFrame& frame : frames | std::views::reverse) {
+    const std::string_view name = frame.function.View(), own = name.substr(name.rfind('.') + 1);
+    // A forked worker has the frames that started it outside these.
+    if (frame.is_user_code || (frame.is_python && own == "_bootstrap")) break;
+    const auto is_listed = [&](const auto& entry) {
+      return own == entry.second && frame.file.View().ends_with(entry.first);
+    };
+    if (std::ranges::any_of(kFunctions, is_listed)) return true;
+    const std::string_view plain = name.starts_with("__libc_") ? name.substr(7) : name;
+    if (!frame.is_python && (plain == "fork" || plain.starts_with("posix_spawn"))) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 StackTraits TraitsOfStack(StackNames& stacks, StackId stack) {
@@ -66,6 +87,7 @@ StackTraits TraitsOfStack(StackNames& stacks, StackId stack) {
                      .has_python = std::ranges::any_of(frames, &StackFrame::is_python),
                      .is_in_cuda = std::ranges::any_of(frames, &StackFrame::is_inside_cuda),
                      .is_start_up = std::ranges::any_of(frames, StartsOrStops),
+                     .manages_processes = ManagesProcesses(frames),
                      .doing = ActivityOf(frames)};
 
   const auto runtime = std::ranges::find_if(frames, [&](auto& f) { return kinds.IsOpenMp(f); });

@@ -12,7 +12,8 @@ struct StackTraits {
   State library_wait = State::kNone;
   bool has_user_code = false, has_python = false;
   bool is_in_cuda = false;
-  bool is_start_up = false;  // It loads code, or starts or stops the interpreter or MPI.
+  bool is_start_up = false;        // It loads code, or starts or stops the interpreter or MPI.
+  bool manages_processes = false;  // It starts one, or ends idle workers.
   // No library's code lies between the user's Python and the C library, as for `with lock:`.
   bool is_users_python = false;
   bool is_in_openmp = false;

@@ -209,6 +209,7 @@ ThreadMoment ThreadStates::Describe(const Moment& moment, const Thread& thread) 
   described.is_in_openmp = traits.is_in_openmp;
   described.is_in_cuda = traits.is_in_cuda;
   described.is_start_up = traits.is_start_up;
+  described.manages_processes = traits.manages_processes;
   described.region = traits.region;
   described.doing = traits.doing;
   const bool is_own_state = moment.state == State::kGil || moment.state == State::kGc;

@@ -18,7 +18,7 @@ struct ThreadMoment : Moment {
   bool leads;  // The verdict is about its thread.
   // It is the wait of a thread that has nothing to do, unless another turns out to wait for that.
   bool is_parked;
-  bool is_in_openmp, is_in_cuda, is_start_up;  // As its StackTraits.
+  bool is_in_openmp, is_in_cuda, is_start_up, manages_processes;  // As its StackTraits.
   Name region;          // The line that began the parallel region, if this thread did.
   StackActivity doing;  // As its StackTraits. Empty in a call of MPI's or CUDA's that waits.
 };
@@ -64,6 +64,7 @@ class ThreadStates final : public TraceFact {
   Tid CreatorOf(Tid tid) const { return threads_.at(tid).creator; }
   // Whether what a thread was doing may explain another's wait, in this process or its rank.
   bool MayExplainWaits() const { return threads_explain_waits_ || has_relatives_; }
+  bool HasHelpers() const { return threads_.size() > 1 || has_relatives_; }
   // Outermost first. They end with the call, if there is one.
   Stack FramesOf(const Moment& moment) const;
 

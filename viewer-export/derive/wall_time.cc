@@ -53,10 +53,11 @@ std::optional<WaitCauses::Cause> WaitCauses::Largest() const {
     }
     const auto time_of = [](const auto& part) { return part.second; };
     const auto [thread, its_time] = *std::ranges::max_element(threads, {}, time_of);
-    site.thread = 10 * its_time >= 9 * site.time
-                      ? thread
-                      : Name(fmt::format("{} or one of {} other{}", thread.View(),
-                                         threads.size() - 1, threads.size() > 2 ? "s" : ""));
+    site.thread =
+        10 * its_time >= 9 * site.time ? thread
+        : threads.size() == 2
+            ? Name(fmt::format("{} or one other", thread.View()))
+            : Name(fmt::format("{} or one of {} others", thread.View(), threads.size() - 1));
     site.state = std::ranges::max_element(states, {}, time_of)->first;
     site.is_inferred = 2 * inferred > site.time;
     if (!largest || site.time > largest->time) largest = site;

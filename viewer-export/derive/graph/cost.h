@@ -29,6 +29,7 @@ struct Cost {
     kOpen,      // A call that never returned.
   };
   static constexpr char kRangeSeparator = '\0';
+  static constexpr std::string_view kTurnover = "[process start or exit]";  // A name.
 
   PathKind kind = PathKind::kUnknown;
   Form form = Form::kPlain;

@@ -1,5 +1,7 @@
 #include "viewer-export/derive/graph/dependencies.h"
 
+#include <ranges>
+
 #include "viewer-export/base/counters.h"
 #include "viewer-export/derive/communication_kernels.h"
 #include "viewer-export/derive/gpu_ids.h"
@@ -29,6 +31,31 @@ Pid TracedAncestor(Traces traces, const Process& process) {
     }
   }
   return {};
+}
+
+// As GraphPart::is_successor.
+bool IsSuccessor(Traces traces, const Process& process) {
+  constexpr ptrdiff_t kFewestSuccessors = 3;  // Fewer are no loop.
+  const auto is_sibling = [&](const Trace& other) {
+    const Process& its = other.process;
+    return its.parent_pid == process.parent_pid && its.pid != process.pid &&
+           its.host == process.host && its.lineage == process.lineage;
+  };
+  HostTime first_end = process.started_at;
+  for (const Trace& other : traces | std::views::filter(is_sibling)) {
+    // The trace of a program that execs another is not the end of its process.
+    const auto goes_on = [&](const Trace& next) {
+      return next.process.pid == other.process.pid && is_sibling(next) &&
+             next.process.started_at > other.process.started_at;
+    };
+    if (other.LastSeen() < first_end && std::ranges::none_of(traces, goes_on))
+      first_end = other.LastSeen();
+  }
+  const auto is_later = [&](const Trace& other) {
+    return is_sibling(other) && other.process.started_at > first_end;
+  };
+  return first_end < process.started_at &&
+         std::ranges::count_if(traces, is_later) + 1 >= kFewestSuccessors;
 }
 
 }  // namespace
@@ -229,14 +256,17 @@ void Dependencies::End() {
   trace_->retry_loops.Find(states_, sites_, built.context.trace, job_.run.traces,
                            [&](const RetryLoop& loop) { trace_->threads.Add(loop); });
   trace_->streams.FinishSynchronisations();
-  trace_->threads.Write(
-      states_, TracedAncestor(job_.run.traces, process),
-      [&](uint64_t operation, Nesting nesting) { trace_->streams.AddLaunch(operation, nesting); });
+  const Pid ancestor = TracedAncestor(job_.run.traces, process);
+  built.is_successor = ancestor != Pid{} && IsSuccessor(job_.run.traces, process);
+  trace_->threads.Write(states_, ancestor, [&](uint64_t operation, Nesting nesting) {
+    trace_->streams.AddLaunch(operation, nesting);
+  });
   trace_->streams.Write();
 
   GraphPart part{.rank = process.rank,
                  .host = Name(process.host),
                  .pid = process.pid,
+                 .is_successor = built.is_successor,
                  .recorded = {built.Start(), built.End()},
                  .sample_period = trace_->sampled_squares / std::max(trace_->sampled, 1.0),
                  .lanes = std::move(built.lanes),

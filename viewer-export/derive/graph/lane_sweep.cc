@@ -229,7 +229,8 @@ Stretch LaneSweep::StretchOutsideCalls() {
     // A sample inside a launch stands for time that the call has already.
     const bool is_calls = moment_->is_in_cuda && moment_->state == State::kRunning;
     question.stack = is_calls || moment_->is_unsampled ? own_stack_ : moment_->stack;
-    question.is_start_up = moment_->is_start_up;
+    question.is_start_up = moment_->is_start_up && !graph_.is_successor;
+    question.is_turnover = moment_->is_start_up ? graph_.is_successor : moment_->manages_processes;
     question.is_in_pool =
         tid_ != team_.main && !team_.states.TraitsOf(question.stack).has_user_code;
     if (share_ && share_->end > now_ && !IsBlocked(moment_->state))

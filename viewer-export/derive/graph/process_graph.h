@@ -34,6 +34,7 @@ struct ProcessGraph {
   std::vector<int64_t> times;  // By cost, over all lanes, without the stretches that await.
   std::vector<LaneInfo> lanes;
   Sorter<Node> nodes;
+  bool is_successor = false;     // As GraphPart's.
   bool awaits_gpu_work = false;  // Otherwise the streams need not post it.
 
  private:

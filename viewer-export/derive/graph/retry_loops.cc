@@ -19,7 +19,7 @@ bool IsHeldUp(const Moment& moment) {
 
 void RetryLoops::Find(ThreadStates& states, Sites& sites, const Trace& trace, Traces traces,
                       const Visit& visit) {
-  if (!states.MayExplainWaits()) return;
+  if (!states.HasHelpers()) return;
   for (Moments moments = states.Moments().Read(); moments.Front() != nullptr;)
     AddThread(moments, states.RoleOf(moments.Front()->tid), sites);
   AddChildren(trace, traces);

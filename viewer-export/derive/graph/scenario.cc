@@ -77,7 +77,9 @@ Effect Scenario::On(const Cost& cost, bool has_gpu_work) const {
     effect.own *= scale.factor;
     const bool names_the_wait =
         StateNamed(scale.name) == cost.state || cost.call.View() == scale.name;
-    if (IsBlocked(cost.state) && names_the_wait) effect.wait *= scale.factor;
+    // A loop that polls would wait just as long without its sleeps.
+    if (IsBlocked(cost.state) && cost.state != State::kSleep && names_the_wait)
+      effect.wait *= scale.factor;
   }
   if (ideal_network && cost.kind == PathKind::kComm && cost.form != Cost::Form::kLateRank)
     effect.own = 0;

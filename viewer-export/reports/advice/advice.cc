@@ -1,7 +1,10 @@
 // Runs the rules in this folder, and keeps the proposals for which the graph predicts a saving.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 
+#include "viewer-export/base/quantities.h"
 #include "viewer-export/derive/graph/dependencies.h"
 #include "viewer-export/reports/advice/findings.h"
 #include "viewer-export/reports/advice/rule.h"
@@ -12,9 +15,9 @@ namespace {
 
 // From the particular to the general.
 constexpr void (*kRules[])(advice::Losses&, advice::Proposals&) = {
-    advice::FindLateRanks, advice::FindCommunication,    advice::FindAllocations,
-    advice::FindCopies,    advice::FindSynchronisations, advice::FindContention,
-    advice::FindHostDelays};
+    advice::FindLateRanks,  advice::FindCommunication,    advice::FindAllocations,
+    advice::FindCopies,     advice::FindSynchronisations, advice::FindTurnover,
+    advice::FindContention, advice::FindHostDelays};
 
 // Whether it would shorten the start-up or the shutdown by more than a thousandth of the run.
 bool ChangesStartUp(const Scenario& scenario, const Graph& graph, const CriticalPath& path) {
@@ -73,6 +76,7 @@ class AdviceReport : public FactReport {
     const RequestSeries& series = slow_.Series();
     if (!series.is_service) {
       AddFindingsOfRun(options, {}, table);
+      if (table.rows.empty()) NoteUnexplainedTime(table);
       table.Order(options, "saving_ns");
       return table;
     }
@@ -93,6 +97,19 @@ class AdviceReport : public FactReport {
   }
 
  private:
+  // A loss may lie in that time, so the usual words for no findings would say too much.
+  void NoteUnexplainedTime(Table& table) {
+    advice::Losses losses(dependencies_.TheGraph(), dependencies_.Path(), {});
+    const advice::Group unexplained = losses.All([](const advice::Loss& loss) {
+      return loss.cost.state == State::kUnknown && loss.cost.site.View() == kNoStackFrame;
+    });
+    if (unexplained.time < losses.Floor()) return;
+    table.outline = {
+        {.words = fmt::format("No findings, but nothing shows what the program did for {} of the "
+                              "critical path.",
+                              ReadableTime(unexplained.time))}};
+  }
+
   void AddFindingsOfRun(const TableOptions& options, const advice::Findings& earlier,
                         Table& table) {
     const Graph& graph = dependencies_.TheGraph();

@@ -29,6 +29,7 @@ void FindCommunication(Losses& losses, Proposals& proposals);
 void FindAllocations(Losses& losses, Proposals& proposals);
 void FindCopies(Losses& losses, Proposals& proposals);
 void FindSynchronisations(Losses& losses, Proposals& proposals);
+void FindTurnover(Losses& losses, Proposals& proposals);
 void FindContention(Losses& losses, Proposals& proposals);
 void FindHostDelays(Losses& losses, Proposals& proposals);
 

@@ -1,0 +1,97 @@
+"""Advice on ordinary Python programs, whose faults lie in how they use the standard library."""
+
+import json
+import shlex
+import sys
+import textwrap
+
+import pytest
+from support import gpuprof, record, report
+
+
+def recorded(out, text, *arguments):
+    script = out.with_name("app.py")
+    script.write_text(textwrap.dedent(text).lstrip())
+    return record(out, [sys.executable, script, *arguments]).stdout
+
+
+POOLS = """
+    import multiprocessing, sys, time
+    import slow_to_load
+    def work(seconds): time.sleep(seconds)
+    if __name__ == "__main__":
+        for _ in range(int(sys.argv[1])):
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                pool.map(work, [0.1])
+"""
+
+
+def pools(out, count):
+    module = "import time\nend = time.monotonic() + 0.4\nwhile time.monotonic() < end: pass\n"
+    out.with_name("slow_to_load.py").write_text(module)
+    recorded(out, POOLS, str(count))
+    return report(out, "advice")
+
+
+@pytest.mark.alone
+def test_a_pool_for_each_round_is_the_first_finding(out):
+    first = pools(out, 5)[0]
+    assert (first["rule"], first["site"]) == ("processes-in-loop", "<module> (app.py:6)")
+    assert first["message"].startswith("4 processes were started after others had ended.")
+    # The first worker is needed anyway. Each of the others also starts an interpreter.
+    assert 4 * 0.4e9 < first["saving_ns"] < 4 * 0.4e9 * 2
+    options = shlex.split(first["whatif"])[1:]
+    assert json.loads(gpuprof(*options, "--format", "json").stdout)["saving_ns"] == pytest.approx(
+        first["saving_ns"], abs=1
+    )
+
+
+def test_one_pool_is_no_loop(out):
+    assert "processes-in-loop" not in [finding["rule"] for finding in pools(out, 1)]
+
+
+def test_a_script_that_only_hands_out_work_leaves_a_trace(out):
+    text = """
+        import multiprocessing, os, time
+        def fit(seconds):
+            end = time.thread_time() + seconds
+            while time.thread_time() < end: pass
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            for _ in range(4): pool.map(fit, [0.2, 0.01], chunksize=1)
+        print(os.getpid())
+    """
+    assert list(out.glob(f"*-{int(recorded(out, text))}.gprof"))
+    assert not [row for row in report(out, "advice") if "Connection._recv" in row["site"]]
+
+
+def test_a_comprehension_is_a_part_of_its_line(out):
+    text = """
+        def total(count): return sum(abs(i) for i in [j * j for j in range(count)])
+        total(4_000_000)
+    """
+    recorded(out, text)
+    sites = {row["site"] for row in report(out, "wall")}
+    assert {site for site in sites if site and "app.py:1" in site} == {"total (app.py:1)"}
+
+
+def test_each_flush_of_a_database_is_timed(out):
+    script = "import os, sys\nfile = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT)\n"
+    script += "for _ in range(20): os.write(file, b'x'); os.fdatasync(file)"
+    command = [sys.executable, "-c", script, out.with_name("journal")]
+    record(out, command, GPROF_TRACE="+osrt", GPROF_OSRT_THRESHOLD="1ns")
+    assert {row["name"]: row["count"] for row in report(out, "osrt")}["fdatasync"] == 20
+
+
+@pytest.mark.alone
+def test_no_findings_is_not_said_of_time_that_nothing_explains(out):
+    """Nothing looks at a process while it is stopped."""
+    text = """
+        import os, subprocess, sys, time
+        while time.process_time() < 0.15: pass
+        stop = "sleep 0.1; kill -STOP $PPID; sleep 1; kill -CONT $PPID; touch $0"
+        subprocess.Popen(["sh", "-c", stop, sys.argv[1]])
+        while not os.path.exists(sys.argv[1]): pass
+    """
+    recorded(out, text, out.with_name("done"))
+    said = " ".join(gpuprof("summary", out, "--report", "advice").stdout.split())
+    assert "No findings, but nothing shows what the program did for" in said
