@@ -32,6 +32,12 @@ std::string NameOf(const Object& process) {
   return "DataLoader worker";
 }
 
+void RecordProcessName(std::string_view name) {
+  PendingEvent event(Kind::kProcessName);
+  event.SetName(name);
+  RecordName(event, 0);
+}
+
 void NameIfBootstrapping(void* open_arguments) {
   if (Object(api.item(open_arguments, 0)).Text() != "/dev/null") return;
   void* frame = api.current_frame();
@@ -42,10 +48,7 @@ void NameIfBootstrapping(void* open_arguments) {
     return;
   }
   is_named = true;
-  const std::string name = NameOf(caller.Attribute("f_locals").Value("self"));
-  PendingEvent event(Kind::kProcessName);
-  event.SetName(name);
-  RecordName(event, 0);
+  RecordProcessName(NameOf(caller.Attribute("f_locals").Value("self")));
 }
 
 int OnAuditEvent(const char* event, void* arguments, void* /*data*/) {
@@ -62,7 +65,11 @@ int OnAuditEvent(const char* event, void* arguments, void* /*data*/) {
 bool StartsWorkers(const std::string& word) {
   return word.starts_with("from multiprocessing.spawn import") ||
          word.find("from multiprocessing.forkserver import") != std::string::npos ||
-         word == "--multiprocessing-fork";
+         word == "--multiprocessing-fork" || word.ends_with("loky.backend.popen_loky_posix");
+}
+
+bool StartsTracker(const std::string& word) {
+  return word.find(".resource_tracker import main") != std::string::npos;
 }
 
 void Start() {
@@ -70,6 +77,11 @@ void Start() {
   if (has_api && std::ranges::any_of(ThePlan().process.command, StartsWorkers)) {
     has_hook = api.add_hook(OnAuditEvent, nullptr) == 0;
   }
+}
+
+void NameIfTracker() {
+  if (!has_api || !std::ranges::any_of(ThePlan().process.command, StartsTracker)) return;
+  if (!std::exchange(is_named, true)) RecordProcessName("resource tracker");
 }
 
 int AddHook(void* /*data*/) {
@@ -90,6 +102,7 @@ void AfterFork() {
 
 }  // namespace
 
-constinit const SourceHooks kProcessNameHooks{.start = Start, .forked = AfterFork};
+constinit const SourceHooks kProcessNameHooks{
+    .start = Start, .open = NameIfTracker, .forked = AfterFork};
 
 }  // namespace gpuprof

@@ -1,4 +1,5 @@
-// Names the workers of Python's multiprocessing, which their command lines do not tell apart.
+// Names the workers of Python's multiprocessing and joblib, which their command lines do not tell
+// apart.
 #pragma once
 
 #include "inject/session/source_hooks.h"

@@ -95,3 +95,37 @@ def test_no_findings_is_not_said_of_time_that_nothing_explains(out):
     recorded(out, text, out.with_name("done"))
     said = " ".join(gpuprof("summary", out, "--report", "advice").stdout.split())
     assert "No findings, but nothing shows what the program did for" in said
+
+
+PRODUCER = """
+    import multiprocessing, queue, sys, threading, time, zlib
+    def burn(seconds):
+        end = time.thread_time() + seconds
+        while time.thread_time() < end: zlib.crc32(bytes(1 << 20))
+    def produce():
+        for item in range(40):
+            burn(0.03); items.put(item)
+    items = {items}
+    {worker}(target=produce).start()
+    for _ in range(40):
+        {wait}
+        items.get(); zlib.compress(bytes(range(256)) * 8000)
+"""
+THREAD = {"items": "queue.Queue()", "worker": "threading.Thread"}
+CONSUMERS = {
+    "blocks": THREAD | {"wait": "pass"},
+    "polls": THREAD | {"wait": "while items.empty(): time.sleep(0.004)"},
+    "process": {
+        "items": "multiprocessing.Queue()",
+        "worker": "multiprocessing.get_context('fork').Process",
+        "wait": "pass",
+    },
+}
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("consumer", CONSUMERS)
+def test_a_slow_producer_is_named_although_it_ends_first(out, consumer):
+    recorded(out, PRODUCER.format(**CONSUMERS[consumer]))
+    first = report(out, "advice")[0]
+    assert (first["rule"], first["site"]) == ("slow-worker", "burn (app.py:4)")

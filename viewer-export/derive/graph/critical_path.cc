@@ -67,7 +67,8 @@ CriticalPath::CriticalPath(const Graph& graph) {
       const LaneInfo &from = *lanes[lane].first, &to = *lanes[leg.awaited].first;
       if (to.leads) {
         waiter = CostTable::kNotRecorded;
-      } else if (from.leads && !from.is_stream && !from.looks_on && leg.end < to.end &&
+      } else if (from.leads && !from.is_stream && !from.looks_on &&
+                 (leg.end < to.end || leg.is_supplied) &&  // It is no mere join.
                  IsBlocked(graph.Costs()[leg.cost].state)) {
         waiter = leg.cost;
       }

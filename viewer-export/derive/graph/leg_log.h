@@ -17,6 +17,7 @@ struct Leg {
   LaneId awaited;  // That it was waiting for until `start`, if any.
   CostId holder;   // What the thread that held it up was doing, for Node::Op::kHeldBy.
   bool is_inferred;
+  bool is_supplied = false;  // `awaited` has ended several waits before.
 };
 
 enum class LegId : uint64_t { kNone = 0 };

@@ -15,24 +15,46 @@ bool IsHeldUp(const Moment& moment) {
   return moment.state == State::kRunnable || moment.state == State::kGil;
 }
 
+// Holds back the loops of a line until there have been enough to show that it polls.
+class PollingLine {
+ public:
+  void Add(const RetryLoop& loop, size_t tries, const RetryLoops::Visit& visit) {
+    constexpr size_t kFewestLoops = 3, kMostHeld = 256;
+    loops_ += tries > 1 ? 1 : 0;
+    if (held_.size() == kMostHeld) held_.clear();
+    held_.push_back(loop);
+    if (loops_ >= kFewestLoops) std::ranges::for_each(std::exchange(held_, {}), visit);
+  }
+
+ private:
+  size_t loops_ = 0;  // Of more than one try.
+  std::vector<RetryLoop> held_;
+};
+
 }  // namespace
 
 void RetryLoops::Find(ThreadStates& states, Sites& sites, const Trace& trace, Traces traces,
                       const Visit& visit) {
   if (!states.HasHelpers()) return;
   for (Moments moments = states.Moments().Read(); moments.Front() != nullptr;)
-    AddThread(moments, states.RoleOf(moments.Front()->tid), sites);
+    AddThread(moments, states, sites);
   AddChildren(trace, traces);
   events_.Sort();
   for (auto events = std::exchange(events_, {}).Read(); events.Front() != nullptr;)
     Follow(events, visit);
 }
 
-void RetryLoops::AddThread(Moments& moments, const ThreadStates::Role& role, Sites& sites) {
+void RetryLoops::AddThread(Moments& moments, ThreadStates& states, Sites& sites) {
   using enum Event::Kind;
   Moment latest = *moments.Front();
   const Tid tid = latest.tid;
+  const ThreadStates::Role role = states.RoleOf(tid);
   if (role.creator != Tid{}) events_.Add({role.creator, latest.start, kWakes, tid});
+  bool works = false;
+  const auto note_work = [&](bool works_now, RunTime time) {
+    if (std::exchange(works, works_now) != works_now && role.creator != Tid{})
+      events_.Add({role.creator, time, works ? kHelperWorks : kHelperPauses, tid});
+  };
   Name site;
   RunTime idle_since{};
   int64_t allowance = -1;  // The work that may yet come before the loop's next try.
@@ -41,11 +63,15 @@ void RetryLoops::AddThread(Moments& moments, const ThreadStates::Role& role, Sit
     allowance -= moment.start - latest.end;
     latest = moment;
     if (!IsTry(moment)) {
+      // A library's own threads spin when they have no work.
+      if (!works && moment.state == State::kRunning)
+        note_work(states.TraitsOf(moment.stack).has_user_code, moment.start);
       if (IsHeldUp(moment)) continue;
       allowance -= moment.Duration();
       if (moment.state == State::kIo) AddWaker(moment, moment.start);
       continue;
     }
+    note_work(false, moment.start);
     const Name its_site = sites.Of(moment.call, moment.stack).site.text;
     const bool is_first = std::exchange(site, its_site) != its_site || allowance < 0;
     if (is_first) idle_since = moment.start;
@@ -57,8 +83,9 @@ void RetryLoops::AddThread(Moments& moments, const ThreadStates::Role& role, Sit
     const Event::Kind kind = is_woken                        ? kIsWoken
                              : moment.state == State::kSleep ? kSleeps
                                                              : kTimesOut;
-    events_.Add({tid, moment.end, kind, {}, moment.start, is_first});
+    events_.Add({tid, moment.end, kind, {}, moment.start, is_first, site});
   }
+  note_work(false, latest.end);
   if (role.creator == Tid{}) return;
   if (role.has_ended) {
     events_.Add({role.creator, latest.end, kHelperIdles, tid});
@@ -97,9 +124,14 @@ void RetryLoops::Follow(Sorter<Event>::Reader& events, const Visit& visit) {
   bool sleeps = false;
   std::pair<RunTime, RunTime> earlier_ends;  // Of the two tries before the last.
   std::map<Tid, Event> idle;
+  std::set<Tid> busy;
+  std::vector<Tid> busy_at_end;
+  Name site;
+  std::map<Name, PollingLine> lines;
 
   const auto end_loop = [&] {
-    if (std::exchange(tries, 0) < kFewestSleeps || !sleeps) return;
+    const size_t count = std::exchange(tries, 0);
+    if (count == 0 || !sleeps) return;
     bool is_explained = false;
     loop.helpers.clear();
     std::erase_if(idle, [&](const auto& entry) {
@@ -111,10 +143,16 @@ void RetryLoops::Follow(Sorter<Event>::Reader& events, const Visit& visit) {
           event.time > (event.kind == kChildEnds ? earlier_ends.first : earlier_ends.second);
       return true;
     });
-    if (is_explained) visit(loop);
+    if (is_explained && count >= kFewestSleeps) return visit(loop);
+    if (!busy_at_end.empty())
+      lines[site].Add({loop.start, loop.end, loop.tid, busy_at_end}, count, visit);
   };
   for (; events.Front() != nullptr && events.Front()->tid == loop.tid; events.Pop()) {
     const Event& event = *events.Front();
+    if (event.kind == kHelperWorks || event.kind == kHelperPauses) {
+      event.kind == kHelperWorks ? void(busy.insert(event.helper)) : void(busy.erase(event.helper));
+      continue;
+    }
     if (event.kind == kHelperIdles || event.kind == kChildEnds) {
       idle.insert_or_assign(event.helper, event);
       continue;
@@ -127,6 +165,8 @@ void RetryLoops::Follow(Sorter<Event>::Reader& events, const Visit& visit) {
     if (tries++ == 0) loop.start = event.start;
     earlier_ends = {earlier_ends.second, std::exchange(loop.end, event.time)};
     sleeps = event.kind == kSleeps;
+    site = event.site;
+    if (sleeps) busy_at_end.assign(busy.begin(), busy.end());
     if (event.kind == kIsWoken && std::exchange(tries, 0) > 1)
       visit({loop.start, loop.end, loop.tid, {}});
   }

@@ -4,7 +4,9 @@
 // A *try* is a sleep, or a wait for work. Tries at one line make a loop if the thread does next to
 // nothing between them, and wakes no other. The loop is one wait if something explains its end:
 // either its last try was woken, or a helper ran out of the thread's work during that try.
-// Otherwise the tries stay as they are, since they may only pace the program.
+// A producer that never runs out of work leaves no such sign. So where a line has loop after loop,
+// those wait for the threads that are busy as they end. Otherwise the tries stay as they are, since
+// they may only pace the program.
 #pragma once
 
 #include <functional>
@@ -35,7 +37,16 @@ class RetryLoops {
  private:
   // What a thread does, and what becomes of its helpers.
   struct Event {
-    enum class Kind : uint8_t { kWakes, kHelperIdles, kChildEnds, kSleeps, kTimesOut, kIsWoken };
+    enum class Kind : uint8_t {
+      kWakes,
+      kHelperIdles,
+      kHelperWorks,
+      kHelperPauses,
+      kChildEnds,
+      kSleeps,
+      kTimesOut,
+      kIsWoken
+    };
 
     Tid tid;
     RunTime time;  // The end of a try.
@@ -43,6 +54,7 @@ class RetryLoops {
     Tid helper{};
     RunTime start{};        // Of a try.
     bool is_first = false;  // The thread did something else before this try.
+    Name site{};            // Of a try.
 
     bool operator<(const Event& other) const {
       return std::tie(tid, time, kind) < std::tie(other.tid, other.time, other.kind);
@@ -50,7 +62,7 @@ class RetryLoops {
   };
   using Moments = Sequence<Moment>::Reader;
 
-  void AddThread(Moments& moments, const ThreadStates::Role& role, Sites& sites);
+  void AddThread(Moments& moments, ThreadStates& states, Sites& sites);
   void AddWaker(const Moment& wait, RunTime idle_since);
   void AddChildren(const Trace& trace, Traces traces);
   static void Follow(Sorter<Event>::Reader& events, const Visit& visit);

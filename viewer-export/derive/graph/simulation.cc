@@ -96,6 +96,7 @@ class Simulation {
   std::vector<std::pair<size_t, Balance>> balances_;  // With their scenarios.
   std::vector<CostTraits> traits_;                    // By cost.
   std::vector<Lane> lanes_;
+  std::vector<uint64_t> waits_ended_;                      // By each lane.
   ScenarioTimes launcher_change_ = ScenarioTimes(count_);  // After `end_`.
   std::vector<double> changes_;                            // By part, and then by scenario.
   OpenEdges edges_;
@@ -134,6 +135,7 @@ Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, 
                         .info = &info});
     }
   }
+  waits_ended_.resize(lanes_.size());
   for (size_t k = 0; k < count_; ++k) {
     if (!scenarios[k].balance) continue;
     std::vector<bool> included;
@@ -237,10 +239,12 @@ void Simulation::Close(LaneId id, CommonTime time) {
   const Arrival& awaited = lane.awaited;
   const bool has_waited = awaited.time > lane.since;
   if (legs_ != nullptr && time > lane.since) {
-    lane.leg = legs_->Add(
-        {has_waited ? awaited.time : lane.since, time, id, lane.cost,
-         has_waited ? awaited.lane : kNoLane, lane.holder, has_waited && awaited.is_inferred},
-        has_waited ? awaited.leg : lane.leg);
+    constexpr uint32_t kWaitsOfOneTask = 3;  // For its start, its result and its end.
+    const bool is_supplied = has_waited && ++waits_ended_[awaited.lane] > kWaitsOfOneTask;
+    lane.leg = legs_->Add({has_waited ? awaited.time : lane.since, time, id, lane.cost,
+                           has_waited ? awaited.lane : kNoLane, lane.holder,
+                           has_waited && awaited.is_inferred, is_supplied},
+                          has_waited ? awaited.leg : lane.leg);
   }
   lane.since = time;
   lane.holder = CostTable::kNotRecorded;
