@@ -129,3 +129,34 @@ def test_a_slow_producer_is_named_although_it_ends_first(out, consumer):
     recorded(out, PRODUCER.format(**CONSUMERS[consumer]))
     first = report(out, "advice")[0]
     assert (first["rule"], first["site"]) == ("slow-worker", "burn (app.py:4)")
+
+
+@pytest.mark.alone
+def test_writing_a_file_is_a_loss_although_it_never_blocks(out):
+    text = """
+        import os, sys, time
+        state, file, writing = bytes(20 << 20), os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT), 0
+        while writing < 0.4e9:
+            sum(range(500_000))
+            start = time.monotonic_ns()
+            os.pwrite(file, state, 0)
+            writing += time.monotonic_ns() - start
+        print(writing)
+    """
+    writing = int(recorded(out, text, out.with_name("checkpoint")))
+    first = report(out, "advice")[0]
+    assert (first["rule"], first["site"]) == ("blocked", "<module> (app.py:6)")
+    assert first["saving_ns"] == pytest.approx(writing, rel=0.25)
+
+
+def test_the_processes_of_joblib_are_helpers(out):
+    text = """
+        import time, joblib
+        def fit():
+            while time.process_time() < 1: pass
+        joblib.Parallel(n_jobs=2)(joblib.delayed(fit)() for _ in range(2))
+    """
+    recorded(out, text)
+    processes = json.loads(gpuprof("info", out, "--format", "json").stdout)
+    assert {"LokyProcess-1", "LokyProcess-2"} <= {process["name"] for process in processes}
+    assert " in the main thread\n" in gpuprof("summary", out).stdout

@@ -146,7 +146,7 @@ install_test_dependencies() {
   uv_install gevent gevent==26.9.0 greenlet==3.5.6 zope-event==6.2 zope-interface==8.7
   # The tests need PyTorch's CUDA build, for its Kineto, CUPTI, NCCL and Triton. That build does not
   # load without all of NVIDIA's libraries.
-  uv_install torch --no-compile torch==2.9.1 numpy==2.3.4 mpi4py==4.1.1
+  uv_install torch --no-compile torch==2.9.1 numpy==2.3.4 mpi4py==4.1.1 joblib==1.6.0
   uv_install oldest-nccl --upgrade --no-deps --target "$DEPS/oldest-nccl" nvidia-nccl-cu12==2.21.5
   install_web_linters
 }

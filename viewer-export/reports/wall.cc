@@ -25,7 +25,7 @@ std::string_view WordsForState(State state) {
     case State::kComm:
       return "in MPI";
     case State::kBarrier:
-      return "at an OpenMP barrier";
+      return "at an OpenMP barrier or lock";
     case State::kIo:
       return "waiting for I/O";
     case State::kSleep:

@@ -23,9 +23,10 @@ constexpr Contention kContentions[] = {
      "with gc.set_threshold."},
     {State::kRunnable, "too-few-cores", "waiting for a core",
      "Give each process its own cores, or start fewer threads and workers."},
-    {State::kBarrier, "thread-imbalance", "waiting at the barrier of a parallel region",
-     "Share the iterations more evenly, as with schedule(dynamic), or use fewer threads for short "
-     "regions."},
+    {State::kBarrier, "thread-imbalance", "waiting for the other threads of a parallel region",
+     "At a barrier, share the iterations more evenly, as with schedule(dynamic), or use fewer "
+     "threads for short "
+     "regions. At a critical section, move work out of it."},
 };
 
 }  // namespace
