@@ -300,3 +300,19 @@ def test_the_path_has_what_htas_critical_path_has():
         assert sum(row["total_ns"] for row in rows if row["name"] == name) == time * 1000
     explained = sum(row["total_ns"] for row in rows if row["name"] != "unknown")
     assert explained == pytest.approx(1178 * 1000, rel=0.03)
+
+
+@pytest.mark.alone
+def test_a_wait_that_is_told_to_stay_does_not_follow_its_holder(out):
+    text = """
+        lock = threading.Lock()
+        def hold():
+            with lock: held.set(); slow(1)
+        held = threading.Event()
+        threading.Thread(target=hold).start()
+        held.wait()
+        with lock: pass
+    """
+    threads(out, text)
+    assert saving(out, "--scale", "slow=0") > 0.5e9
+    assert saving(out, "--scale", "slow=0", "--scale", "lock@app.py:18=1") < 0.5e9

@@ -69,11 +69,10 @@ bool Scale::Matches(const Cost& cost, uint64_t target, bool has_gpu_work) const 
 Effect Scenario::On(const Cost& cost, bool has_gpu_work) const {
   Effect effect;
   if (keeps_start_up && cost.is_start_up) return effect;
-  bool is_named = false;
   for (size_t i = 0; i < scales.size(); ++i) {
     const Scale& scale = scales[i];
     if (!scale.Matches(cost, TargetBit(i), has_gpu_work)) continue;
-    is_named = true;
+    effect.is_named = true;
     effect.own *= scale.factor;
     const bool names_the_wait =
         StateNamed(scale.name) == cost.state || cost.call.View() == scale.name;
@@ -89,7 +88,7 @@ Effect Scenario::On(const Cost& cost, bool has_gpu_work) const {
   }
   const bool is_hosts = (cost.kind == PathKind::kHost || cost.kind == PathKind::kLaunch) &&
                         !cost.IsOnStream() && cost.state != State::kGpuWait;
-  effect.while_working = ideal_host && is_hosts && !is_named ? 0 : effect.own;
+  effect.while_working = ideal_host && is_hosts && !effect.is_named ? 0 : effect.own;
   if (keeps_start_up) effect.own = 1;
   return effect;
 }

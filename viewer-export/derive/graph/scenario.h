@@ -34,6 +34,7 @@ struct Effect {
   double own = 1;
   double while_working = 1;  // In place of `own`, within Graph::Working.
   double wait = 1;           // For the part of a stretch that follows from its edges.
+  bool is_named = false;     // By a scale, even one with the factor 1.
 };
 
 struct Scenario {

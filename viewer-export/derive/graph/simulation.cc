@@ -180,11 +180,12 @@ const ScenarioTimes& Simulation::TimesOf(const Lane& lane) {
   const double working = inside <= 0 ? 0 : static_cast<double>(inside) / (end - start);
   const CostId holder = lane.holder != CostTable::kNotRecorded ? lane.holder : lane.cost;
   for (size_t k = 0; k < count_; ++k) {
-    const auto factor_of = [&](CostId cost) {
-      const Effect& effect = effects_[size_t{lane.table + cost} * count_ + k];
+    const auto factor_of = [&](const Effect& effect) {
       return effect.own + working * (effect.while_working - effect.own);
     };
-    factors_[k] = factor_of(factor_of(lane.cost) != 1 ? lane.cost : holder);
+    const Effect &own = effects_[size_t{lane.table + lane.cost} * count_ + k],
+                 &holders = effects_[size_t{lane.table + holder} * count_ + k];
+    factors_[k] = factor_of(own.is_named || factor_of(own) != 1 ? own : holders);
   }
   return factors_.data();
 }
