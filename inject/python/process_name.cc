@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "inject/python/c_api.h"
+#include "inject/session/definitions.h"
 #include "inject/session/session.h"
 #include "inject/session/threads.h"
 
@@ -16,7 +17,7 @@ namespace {
 using python::api;
 using python::Object;
 
-constinit bool has_api = false, has_hook = false, is_named = false;
+constinit bool has_api = false, has_hook = false, is_named = false, is_tracker = false;
 
 std::string NameOf(const Object& process) {
   const Object target = process.Attribute("_target");
@@ -32,12 +33,6 @@ std::string NameOf(const Object& process) {
   return "DataLoader worker";
 }
 
-void RecordProcessName(std::string_view name) {
-  PendingEvent event(Kind::kProcessName);
-  event.SetName(name);
-  RecordName(event, 0);
-}
-
 void NameIfBootstrapping(void* open_arguments) {
   if (Object(api.item(open_arguments, 0)).Text() != "/dev/null") return;
   void* frame = api.current_frame();
@@ -48,7 +43,10 @@ void NameIfBootstrapping(void* open_arguments) {
     return;
   }
   is_named = true;
-  RecordProcessName(NameOf(caller.Attribute("f_locals").Value("self")));
+  const std::string name = NameOf(caller.Attribute("f_locals").Value("self"));
+  PendingEvent event(Kind::kProcessName);
+  event.SetName(name);
+  RecordName(event, 0);
 }
 
 int OnAuditEvent(const char* event, void* arguments, void* /*data*/) {
@@ -74,14 +72,20 @@ bool StartsTracker(const std::string& word) {
 
 void Start() {
   has_api = IsEnabled(Source::kPython) && python::ResolveApi();
+  is_tracker = has_api && std::ranges::any_of(ThePlan().process.command, StartsTracker);
   if (has_api && std::ranges::any_of(ThePlan().process.command, StartsWorkers)) {
     has_hook = api.add_hook(OnAuditEvent, nullptr) == 0;
   }
 }
 
+// Most trackers do too little for a trace, and a name in a channel in memory gives them none.
 void NameIfTracker() {
-  if (!has_api || !std::ranges::any_of(ThePlan().process.command, StartsTracker)) return;
-  if (!std::exchange(is_named, true)) RecordProcessName("resource tracker");
+  if (!is_tracker || std::exchange(is_named, true)) return;
+  PendingEvent event(Kind::kProcessName);
+  event.SetName("resource tracker");
+  DefineByKey(event, 0);
+  if (Channel* channel = TheRecorder()->NewMemoryChannel(ChannelUse::kSamples))
+    channel->Emit(event, Ticks());
 }
 
 int AddHook(void* /*data*/) {

@@ -163,5 +163,6 @@ asyncio.run(main())
 def test_a_sleep_in_the_pool_is_the_wait_that_grew(tmp_path):
     for folder, arguments in [("a", [20, 0]), ("b", [30, 0.6])]:
         record(tmp_path / folder, [sys.executable, "-c", POOLED, *arguments])
-    first, *_ = table("waits", tmp_path / "a", tmp_path / "b")
+    first, *others = table("waits", tmp_path / "a", tmp_path / "b")
     assert (first["state"], first["site"]) == ("sleep", "fetch (<string>:2)")
+    assert "barrier" not in [row["state"] for row in others]  # NumPy's threads only idle.

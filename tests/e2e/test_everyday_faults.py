@@ -104,7 +104,7 @@ PRODUCER = """
         while time.thread_time() < end: zlib.crc32(bytes(1 << 20))
     def produce():
         for item in range(40):
-            burn(0.03); items.put(item)
+            burn(0.025 + item % 3 * 0.01); items.put(item)
     items = {items}
     {worker}(target=produce).start()
     for _ in range(40):
@@ -159,4 +159,22 @@ def test_the_processes_of_joblib_are_helpers(out):
     recorded(out, text)
     processes = json.loads(gpuprof("info", out, "--format", "json").stdout)
     assert {"LokyProcess-1", "LokyProcess-2"} <= {process["name"] for process in processes}
+    assert "resource tracker" in {process["name"] for process in processes}
     assert " in the main thread\n" in gpuprof("summary", out).stdout
+
+
+@pytest.mark.alone
+def test_a_sleep_for_each_item_waits_for_no_busy_thread(out):
+    text = """
+        import threading, time, zlib
+        def index():
+            while True: zlib.crc32(bytes(1 << 20))
+        threading.Thread(target=index, daemon=True).start()
+        for _ in range(10):
+            for _ in range(4): time.sleep(0.03)
+            end = time.thread_time() + 0.03
+            while time.thread_time() < end: zlib.crc32(bytes(1 << 20))
+    """
+    recorded(out, text)
+    first = report(out, "advice")[0]
+    assert (first["rule"], first["site"]) == ("blocked", "<module> (app.py:6)")

@@ -65,7 +65,9 @@ def test_names_from_a_perf_map_outlast_it(out):
 def test_stacks_that_fail_are_a_loss_with_their_share(out):
     record(out, [SCENARIOS, "broken"])
     stacks = {stack: ns for stack, ns in folded(out).items() if "unsampled" not in stack}
-    share = stacks["[unwind failed];[unknown code]"] / sum(stacks.values())
-    assert 0.3 < share < 0.7
+    assert 0.3 < stacks["[unwind failed];[unknown code]"] / sum(stacks.values()) < 0.7
+    # Under an emulator, a sample in a library's start-up can fail too.
+    failed = sum(ns for stack, ns in stacks.items() if stack.startswith("[unwind failed]"))
+    share = failed / sum(stacks.values())
     said = re.search(r"could not be unwound.*: ([\d.]+)%", gpuprof("summary", out).stderr)
     assert float(said[1]) == pytest.approx(100 * share, abs=1)

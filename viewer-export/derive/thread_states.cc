@@ -223,7 +223,10 @@ ThreadMoment ThreadStates::Describe(const Moment& moment, const Thread& thread) 
   const bool is_library_own =
       (waits || described.state == State::kBarrier || described.state == State::kUnknown) &&
       !traits.has_user_code;
-  described.is_parked = !thread.leads && (awaits_work || is_library_own);
+  // A pool's thread can spin for long enough to seem the busiest.
+  const bool is_idle_in_pool = is_library_own && described.state == State::kBarrier &&
+                               traits.region.Empty() && thread.creator != Tid{};
+  described.is_parked = is_idle_in_pool || (!thread.leads && (awaits_work || is_library_own));
   return described;
 }
 

@@ -75,7 +75,7 @@ std::optional<ClockFit> FitTo(const ArrivalTable& reference, const Host& host,
   Extent met, others;
   for (const size_t index : host.indexes) {
     const auto& own = log.traces[index];
-    Invariant(own.has_value(), "one member logs all the traces of a host, and fits its clock");
+    if (!own) BreakInvariant("one member logs all the traces of a host, and fits its clock");
     others.Add(own->others);
     own->collectives.ForEach([&](const CollectiveCall& call) {
       if (!call.is_meeting) return;

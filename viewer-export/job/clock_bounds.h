@@ -1,6 +1,7 @@
 // Fits the correction to one host's clock between the bounds that transfers put on it.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <map>
 #include <optional>

@@ -11,6 +11,7 @@ namespace gpuprof::mpi {
 template <size_t... kSizes>
 [[gnu::always_inline]] inline bool IsInFamily(Name call, const char (&... prefixes)[kSizes]) {
   const std::string_view name = call.View();
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is checked first.
   return ((name.size() >= kSizes - 1 && std::memcmp(name.data(), prefixes, kSizes - 1) == 0) ||
           ...);
 }

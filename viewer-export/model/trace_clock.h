@@ -18,13 +18,16 @@ struct ClockFit {
     uint64_t length = UINT64_MAX;  // Until the next.
     int64_t slope = 0;             // With kSlopeBits after the point.
 
-    bool Covers(RunTime at) const {
-      return at >= time && static_cast<uint64_t>(at - time) < length;
+    // It wraps around for the widest window, where there is no slope.
+    uint64_t Until(RunTime at) const {
+      return static_cast<uint64_t>(Raw(at)) - static_cast<uint64_t>(Raw(time));
     }
+    bool Covers(RunTime at) const { return at >= time && Until(at) < length; }
     // Every event asks several times, so it neither divides nor leaves the integers.
     int64_t CorrectionAt(RunTime at) const {
       constexpr int64_t kHalf = int64_t{1} << (kSlopeBits - 1);
-      return correction + static_cast<int64_t>((Int128{slope} * (at - time) + kHalf) >> kSlopeBits);
+      const auto passed = static_cast<int64_t>(Until(at));
+      return correction + static_cast<int64_t>((Int128{slope} * passed + kHalf) >> kSlopeBits);
     }
   };
   static constexpr int kSlopeBits = 56;

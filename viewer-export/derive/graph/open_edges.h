@@ -27,6 +27,7 @@ struct Arrival : Reach {
     if (predicted.size() != count) predicted.resize(count);
     double* own = predicted.data();
     const double* theirs = times.data();
+    // NOLINTNEXTLINE(bugprone-branch-clone): the check cannot see into these loops.
     if (lane == kNoLane) {  // The first post replaces what an earlier use has left.
 #pragma omp simd
       for (size_t k = 0; k < count; ++k) own[k] = theirs[k];

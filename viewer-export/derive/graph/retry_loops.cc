@@ -15,19 +15,20 @@ bool IsHeldUp(const Moment& moment) {
   return moment.state == State::kRunnable || moment.state == State::kGil;
 }
 
-// Holds back the loops of a line until there have been enough to show that it polls.
+// Holds back the loops of a line until they show that it polls: their lengths vary. A loop that
+// sleeps once for each item of a batch is always as long.
 class PollingLine {
  public:
   void Add(const RetryLoop& loop, size_t tries, const RetryLoops::Visit& visit) {
-    constexpr size_t kFewestLoops = 3, kMostHeld = 256;
-    loops_ += tries > 1 ? 1 : 0;
+    constexpr size_t kFewestChanges = 4, kMostHeld = 256;
+    changes_ += std::exchange(tries_, tries) != tries ? 1 : 0;
     if (held_.size() == kMostHeld) held_.clear();
     held_.push_back(loop);
-    if (loops_ >= kFewestLoops) std::ranges::for_each(std::exchange(held_, {}), visit);
+    if (changes_ >= kFewestChanges) std::ranges::for_each(std::exchange(held_, {}), visit);
   }
 
  private:
-  size_t loops_ = 0;  // Of more than one try.
+  size_t tries_ = 0, changes_ = 0;
   std::vector<RetryLoop> held_;
 };
 

@@ -62,6 +62,7 @@ uint64_t NoiseAt(const Graph& graph, const Place& place) {
     if (there != 0) variances[part.rank] += part.sample_period * there * (1 - there / all);
   }
   std::vector<double> sorted;
+  sorted.reserve(variances.size());
   for (const auto& [rank, variance] : variances) sorted.push_back(variance);
   if (sorted.empty()) return 0;
   std::ranges::sort(sorted);
