@@ -7,6 +7,7 @@
 #include <atomic>
 #include <mutex>
 #include <new>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -25,9 +26,14 @@ size_t PlentifulChunks() {
   return bytes / Chunk::kBytes;
 }
 
+struct Spare {
+  void* memory;
+  std::thread::id user = std::this_thread::get_id();  // The latest.
+};
+
 std::atomic<size_t> chunks_in_use = 0;
 std::mutex spare_chunks_mutex;
-std::vector<void*> spare_chunks;
+std::vector<Spare> spare_chunks;
 
 // Sorters write to many places at once, so it pays to have all of them in a few huge pages.
 void MakeSpareChunks() {
@@ -40,14 +46,19 @@ void MakeSpareChunks() {
   munmap(mapped, before);
   if (before != kHugePage) munmap(page + kHugePage, kHugePage - before);
   madvise(page, kHugePage, MADV_HUGEPAGE);
-  for (size_t at = 0; at < kHugePage; at += Chunk::kBytes) spare_chunks.push_back(page + at);
+  for (size_t at = 0; at < kHugePage; at += Chunk::kBytes) spare_chunks.push_back({page + at});
 }
 
+// A thread takes its own if it can. To write to one that is in another core's cache is slow, and
+// very slow if that core is on another die. Failing that, it takes the one that has lain longest.
 void* TakeChunkMemory() {
   const std::lock_guard lock(spare_chunks_mutex);
   if (spare_chunks.empty()) MakeSpareChunks();
-  void* memory = spare_chunks.back();
-  spare_chunks.pop_back();
+  const auto own = std::ranges::find(spare_chunks.rbegin(), spare_chunks.rend(),
+                                     std::this_thread::get_id(), &Spare::user);
+  const auto taken = own != spare_chunks.rend() ? own.base() - 1 : spare_chunks.begin();
+  void* memory = taken->memory;
+  spare_chunks.erase(taken);
   return memory;
 }
 
@@ -58,7 +69,7 @@ Chunk::Chunk() : memory_(TakeChunkMemory()) { ++chunks_in_use; }
 void Chunk::KeepAsSpare::operator()(void* memory) const {
   --chunks_in_use;
   const std::lock_guard lock(spare_chunks_mutex);
-  spare_chunks.push_back(memory);
+  spare_chunks.push_back({memory});
 }
 
 bool Chunk::AreScarce() {
@@ -68,7 +79,7 @@ bool Chunk::AreScarce() {
 
 void Chunk::FreeSpares() {
   const std::lock_guard lock(spare_chunks_mutex);
-  for (void* memory : std::exchange(spare_chunks, {})) munmap(memory, kBytes);
+  for (const Spare& spare : std::exchange(spare_chunks, {})) munmap(spare.memory, kBytes);
 }
 
 }  // namespace gpuprof
