@@ -50,7 +50,8 @@ GROMACS_TOPOLOGY = """\
 water
 [ molecules ]
 """
-GROMACS_SETTINGS = "nsteps=600\ndt=0.001\ncoulombtype=PME\nfourierspacing=0.04\n"
+# The grid is fine, so that the wait is long: GROMACS prints it in whole milliseconds.
+GROMACS_SETTINGS = "nsteps=600\ndt=0.001\ncoulombtype=PME\nfourierspacing=0.03\n"
 
 PETSC = """\
 from petsc4py import PETSc
