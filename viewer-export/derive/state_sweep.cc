@@ -44,7 +44,10 @@ void StateSweep::AddWait(const Moment& wait, int64_t cpu, int64_t folded) {
   const int64_t duration = wait.Duration(), off_cpu = duration - std::min(cpu, duration);
   if (folded != 0 && !wait_) {
     Witness witness{wait, duration == 0 ? folded : ShareOf(folded, off_cpu, duration)};
-    witness.moment.waker = {.tid = wait.waker.tid, .is_inferred = true};
+    // A witness may be placed far from its own wait. A waker that has come up only once may have
+    // ended no other, and would lead the path astray there. The GIL's holder is no edge.
+    const bool recurs = wait.state == State::kGil || !wakers_.insert(wait.waker.tid).second;
+    witness.moment.waker = {.tid = recurs ? wait.waker.tid : Tid{}, .is_inferred = true};
     if (witness.weight != 0) blocked_.witnesses.push_back(witness);
     // It knows better than the kernel's tick does where such calls' CPU time was spent.
     if (const int64_t on_cpu = folded - witness.weight; on_cpu != 0) {

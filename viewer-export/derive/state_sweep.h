@@ -15,6 +15,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "viewer-export/model/joined_events.h"
@@ -110,6 +111,7 @@ class StateSweep {
   Usual sleep_, preemption_;
   std::vector<Piece> settled_;  // In order.
   Pool on_cpu_, blocked_;
+  std::set<Tid> wakers_;  // Of witnesses.
   std::vector<Moment> placed_;
   std::optional<Moment> unvisited_;  // The next may add to it.
 };

@@ -87,6 +87,29 @@ TEST(StateSweep, ShortCallsKeepTheirOwnCpuTime) {
   EXPECT_EQ(totals.times, expected);
 }
 
+// Each turn has a recorded wait, and a sample that finds as much time blocked in unrecorded ones.
+TEST(StateSweep, OnlyAWakerThatRecursIsGivenUnrecordedWaits) {
+  const Label semaphore{.api = format::Api::kPause};
+  constexpr Tid kOnce{2}, kOften{3};
+  constexpr int64_t kWait = kPeriod / 4, kTurns = 20;
+  std::map<Tid, int64_t> inferred;
+  StateSweep sweep(kThread, RunTime{0}, true, [&](const Moment& moment) {
+    if (moment.waker.is_inferred) inferred[moment.waker.tid] += moment.Duration();
+  });
+  RunTime now{0};
+  for (int turn = 0; turn < kTurns; ++turn) {
+    now = now + kPeriod + 2 * kWait;
+    sweep.AddSample({kThread, StackId{1}, now - kWait, kPeriod, 0, {}, {{kWait, 1, 0, true}}});
+    const Waker waker{.tid = turn == 0 ? kOnce : kOften};
+    sweep.AddWait({now - kWait, now, kThread, State::kLock, StackId{2}, &semaphore, 1, waker}, 0,
+                  kWait);
+    sweep.AddReading(now, {kWait, 1, 0, true}, StackId{2});
+  }
+  sweep.Finish(now);
+  EXPECT_EQ(inferred[kOnce], 0);
+  EXPECT_EQ(inferred[kOften], (kTurns - 2) * kWait);
+}
+
 TEST(StateSweep, AWaitKeepsItsStateIfASampleTakesItsReading) {
   const Label sleep{.api = format::Api::kPause};
   const RunTime end{400 * kPeriod};
