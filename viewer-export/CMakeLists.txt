@@ -23,9 +23,10 @@ target_compile_options(viewer PUBLIC -fno-semantic-interposition)
 target_compile_options(viewer PUBLIC -fopenmp-simd)  # It needs no runtime.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   # Events are small structs, which are copied just after their members were written. GCC would do
-  # that with string instructions and wide loads, both of which stall. This adds no instruction set.
+  # that with string instructions and wide loads, both of which stall. This adds no instruction set:
+  # processors without PREFETCHW take it for a no-op.
   target_compile_options(viewer PRIVATE
-    -mtune=skylake -fno-tree-slp-vectorize --param=sra-max-scalarization-size-Ospeed=128)
+    -mprfchw -mtune=skylake -fno-tree-slp-vectorize --param=sra-max-scalarization-size-Ospeed=128)
 endif()
 
 include(${PROJECT_SOURCE_DIR}/tools/cmake/Page.cmake)

@@ -18,7 +18,7 @@ namespace {
 struct IgnoreEvents final : EventSink {
   void OnEvent(const Event& /*event*/) override {}
   void OnLostEvents() override {}
-  bool Needs(format::Kind /*kind*/, const Label& /*label*/) const override { return false; }
+  bool Needs(format::Kind /*kind*/, const Label& /*label*/) override { return false; }
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ class Recent {
  public:
   // `hash` need only differ in its low bits for most questions.
   template <typename Find>
-  [[gnu::always_inline]] Answer Get(size_t hash, const Question& question, Find find) {
+  [[gnu::always_inline]] Answer Get(size_t hash, const Question& question, const Find& find) {
     std::optional<Entry>& entry = entries_[hash % kSize];
     if (!entry || entry->question != question) [[unlikely]] {
       entry = Entry{question, find()};

@@ -15,6 +15,14 @@
 
 namespace gpuprof {
 
+// What members have found of some numbered things, each of which only one of them looks at.
+template <typename Value>
+struct ByIndex {
+  std::map<size_t, Value> values;
+
+  void Merge(ByIndex& other) { values.merge(other.values); }
+};
+
 // By itself it is a team of one. Every member must make the same calls in the same order, from its
 // main thread. They throw once another member has failed.
 class Team {
@@ -64,22 +72,18 @@ class Team {
   template <typename Work>
   auto Map(size_t count, Work work) {
     using Result = decltype(work(count));
-    struct Results {
-      std::map<size_t, Result> by_index;
-
-      void Merge(Results& other) { by_index.merge(other.by_index); }
-    } results;
+    ByIndex<Result> results;
     std::mutex mutex;
     ParallelFor(count, [&](size_t i) {
       if (i % size_ != index_) return;
       Result result = work(i);
       const std::lock_guard lock(mutex);
-      results.by_index.emplace(i, std::move(result));
+      results.values.emplace(i, std::move(result));
     });
     Pool(results);
     std::vector<Result> in_order;
     in_order.reserve(count);
-    for (auto& [index, result] : results.by_index) in_order.push_back(std::move(result));
+    for (auto& [index, result] : results.values) in_order.push_back(std::move(result));
     return in_order;
   }
 

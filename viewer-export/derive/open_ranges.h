@@ -19,12 +19,17 @@ class OpenRanges {
 
   void Open(uint64_t range) {
     if (entries_.size() > 2 * indexes_.size() + 64) DropClosed();
+    if (closed_) {
+      closed_.key() = range;
+      indexes_.insert(std::move(closed_));
+    }
     indexes_[range] = entries_.back().next = entries_.size();
     entries_.emplace_back();
   }
 
   Work Close(uint64_t range) {
-    const size_t index = indexes_.extract(range).mapped();
+    closed_ = indexes_.extract(range);
+    const size_t index = closed_.mapped();
     Work work = entries_.back().work;
     if (index + 1 != entries_.size()) work.Add(ExtendToLast(index).work);
     return work;
@@ -61,7 +66,8 @@ class OpenRanges {
   }
 
   std::vector<Entry> entries_{1};
-  std::unordered_map<uint64_t, size_t> indexes_;  // Of the open ranges.
+  std::unordered_map<uint64_t, size_t> indexes_;            // Of the open ranges.
+  std::unordered_map<uint64_t, size_t>::node_type closed_;  // To use it again spares an allocation.
   std::vector<size_t> path_;
 };
 

@@ -26,17 +26,30 @@ std::set<std::string_view> HostsThatMayShare(Traces traces, const auto& is_selec
 }
 
 void TakeSurveys(std::span<Trace> traces, Passes passes, bool compares_ranks,
-                 const auto& is_selected, Team& team) {
-  const std::set<std::string_view> sharing_hosts = HostsThatMayShare(traces, is_selected);
+                 const std::set<std::string_view>& sharing_hosts, const auto& is_selected,
+                 Team& team) {
   std::vector<Survey> surveys = team.Map(traces.size(), [&](size_t i) {
     const Process& process = traces[i].process;
     Survey::Questions questions{.gpu_work = passes.gpu_work && is_selected(process.rank),
                                 .transfers = compares_ranks,
-                                .gpus = passes.shared_gpus && sharing_hosts.contains(process.host)};
+                                .gpus = sharing_hosts.contains(process.host)};
     questions.captures = process.has_captures && (questions.Any() || is_selected(process.rank));
     return questions.Any() ? traces[i].source->TakeSurvey(traces[i], questions) : Survey();
   });
   for (size_t i = 0; i < traces.size(); ++i) traces[i].survey = std::move(surveys[i]);
+}
+
+// The surveys stopped at the first transfer, which spares decompressing each trace once more.
+void CompleteSurveys(std::span<Trace> traces, const TransferLog& log,
+                     const std::set<std::string_view>& sharing_hosts, Team& team) {
+  ByIndex<Survey::Gpus> gpus;
+  for (size_t i = 0; i < traces.size(); ++i) {
+    const auto& own = log.traces[i];
+    if (own && !own->gpus.empty() && sharing_hosts.contains(traces[i].process.host))
+      gpus.values[i] = own->gpus;
+  }
+  team.Pool(gpus);
+  for (auto& [i, found] : gpus.values) traces[i].survey.gpus = std::move(found);
 }
 
 void NoteWindowAfterEnd(Job& job) {
@@ -88,13 +101,16 @@ Job PrepareJob(Run run, const JobRequest& request, Notes notes, Team& team) {
 
   const bool matches = job.passes.matching && HaveSeveralRanks(traces);
   const bool compares_ranks = matches || (job.passes.clocks && HaveSeveralClocks(traces));
-  TakeSurveys(traces, job.passes, compares_ranks, is_selected, team);
+  std::set<std::string_view> sharing_hosts;
+  if (job.passes.shared_gpus) sharing_hosts = HostsThatMayShare(traces, is_selected);
+  TakeSurveys(traces, job.passes, compares_ranks, sharing_hosts, is_selected, team);
   std::optional<TransferLog> log;
   if (compares_ranks) {
     InferTransferNumbers(traces, job.notes, team);
     request.watch("matching ranks", BytesOf(traces) / team.Size(),
                   [&] { log.emplace(traces, TracesToLog(traces, team), matches); });
   }
+  if (log) CompleteSurveys(traces, *log, sharing_hosts, team);
   if (job.passes.clocks) job.clocks = AlignHosts(traces, log ? &*log : nullptr, job.notes, team);
   if (matches && log) job.matched = MatchCalls(traces, *log, job.notes, team);
   log.reset();

@@ -22,7 +22,7 @@ struct GpuOperations : EventSink {
     if (format::IsGpuOperation(event.kind)) visit(event);
   }
   void OnLostEvents() override {}
-  bool Needs(format::Kind kind, const Label& /*label*/) const override {
+  bool Needs(format::Kind kind, const Label& /*label*/) override {
     return format::IsGpuOperation(kind);
   }
 

@@ -32,8 +32,9 @@ void RankBatches::Deliver(std::span<const Traces> shares, Team& team) {
 }
 
 void RankBatches::Store(Rank rank, std::string_view bytes) {
+  const uint64_t place = store_.Append(bytes.data(), bytes.size());
   const std::lock_guard lock(mutex_);
-  batches_[rank].push_back({store_.Append(bytes.data(), bytes.size()), bytes.size()});
+  batches_[rank].push_back({place, bytes.size()});
 }
 
 std::string RankBatches::Load(const Batch& batch) const {

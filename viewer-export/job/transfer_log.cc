@@ -4,7 +4,6 @@
 #include <mutex>
 
 #include "viewer-export/base/parallel.h"
-#include "viewer-export/join/trace_reader.h"
 
 namespace gpuprof {
 namespace {
@@ -107,7 +106,7 @@ TransferLog::TransferLog(Traces all, const std::vector<bool>& is_own, bool for_m
     if (!is_own[i]) return;
     OfTrace& own = traces[i].emplace(OfTrace{Tape<CollectiveCall>(store)});
     TransferLogger logger(all[i], static_cast<TraceIndex>(i), *this, own, for_matching);
-    ReadTransfers(all[i], logger);
+    own.gpus = ReadTransfers(all[i], logger).gpus;
     own.collectives.Finish();
     const std::lock_guard lock(mutex);
     sizes.Merge(logger.sizes);
@@ -118,10 +117,10 @@ TransferLog::TransferLog(Traces all, const std::vector<bool>& is_own, bool for_m
   });
 }
 
-void ReadTransfers(const Trace& trace, Observer& observer) {
-  if (!trace.survey.may_have_transfers) return;
+TraceTotals ReadTransfers(const Trace& trace, Observer& observer) {
+  if (!trace.survey.may_have_transfers) return {};
   Notes said_by_the_last_pass;
-  ReadTrace(trace, {.communication_only = true}, observer, said_by_the_last_pass);
+  return ReadTrace(trace, {.communication_only = true}, observer, said_by_the_last_pass);
 }
 
 }  // namespace gpuprof

@@ -14,7 +14,7 @@
 #include "viewer-export/job/communicator_sizes.h"
 #include "viewer-export/job/holdups.h"
 #include "viewer-export/job/peer_calls.h"
-#include "viewer-export/join/observer.h"
+#include "viewer-export/join/trace_reader.h"
 
 namespace gpuprof {
 
@@ -50,6 +50,7 @@ struct TransferLog {
   struct OfTrace {
     Tape<CollectiveCall> collectives;
     Extent others;  // The ends of the calls that completed a transfer that is no meeting.
+    Survey::Gpus gpus;
   };
 
   // Reads the traces for which `is_own` holds. Without `for_matching`, it keeps only `traces`.
@@ -65,6 +66,6 @@ struct TransferLog {
 
 // Shows all of a trace's communication to `observer`, unless it has no transfers, and warns of
 // nothing.
-void ReadTransfers(const Trace& trace, Observer& observer);
+TraceTotals ReadTransfers(const Trace& trace, Observer& observer);
 
 }  // namespace gpuprof

@@ -283,7 +283,9 @@ void Pairing::Push(Thread& thread, const Event& event) {
     if (outer != Task::kNone && outer != task && outer != range.parent_task) SeparateTasks(thread);
     if (thread.has_concurrency) return thread.tasks[task].push_back(range);
   }
-  thread.ranges.push_back(range);
+  if (spare_ranges_.empty()) spare_ranges_.emplace_back();
+  spare_ranges_.front() = range;
+  thread.ranges.splice(thread.ranges.end(), spare_ranges_, spare_ranges_.begin());
   thread.domains[event.label->domain].push_back(std::prev(thread.ranges.end()));
 }
 
@@ -358,7 +360,7 @@ void Pairing::Pop(Thread& thread, Name domain, Task task) {
   if (task != Task::kNone && range != thread.ranges.begin() && is_own(std::prev(range))) {
     std::prev(range)->inner += cutter_.Recorded(range->first.time, thread.now.time);
   }
-  thread.ranges.erase(range);
+  spare_ranges_.splice(spare_ranges_.begin(), thread.ranges, range);
   stack.pop_back();
   --stacked_;
 }

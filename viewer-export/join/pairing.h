@@ -119,7 +119,8 @@ class Pairing {
   OperatorPairing operators_;
   std::unordered_map<Tid, Thread> threads_;
   Thread* recent_ = nullptr;
-  std::list<Thread> ended_threads_;  // Those that left something open.
+  std::list<OpenRange> spare_ranges_;  // They spare an allocation for each push.
+  std::list<Thread> ended_threads_;    // Those that left something open.
   std::unordered_map<uint64_t, StartedRange> started_;
   std::unordered_map<uint64_t, std::pair<RunTime, Tid>> early_ends_;  // Read before their starts.
   // By id: each RANGE_HELD that no push has replaced, or nothing if the push was read first.

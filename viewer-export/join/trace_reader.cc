@@ -11,6 +11,7 @@
 #include "viewer-export/join/join_notes.h"
 #include "viewer-export/join/kept_transfers.h"
 #include "viewer-export/join/pairing.h"
+#include "viewer-export/model/gpu_survey.h"
 #include "viewer-export/symbols/operation_names.h"
 
 namespace gpuprof {
@@ -62,11 +63,13 @@ class Router final : private EventSink {
         NoteKind::kStacksTruncated,
         fmt::format("stack frames left out for lying deeper than {}", StackTable::kMaxDepth),
         stacks.TooDeep(), rank);
-    return {delivery_.Count(), losses};
+    return {delivery_.Count(), losses, gpus_.Of(trace_.process)};
   }
 
  private:
-  bool Needs(Kind kind, const Label& label) const override {
+  bool Needs(Kind kind, const Label& label) override {
+    if (kind == Kind::kDevice) gpus_.AddDevice(label);
+    if (format::IsGpuOperation(kind)) gpus_.AddWork(label.device);
     if (!communication_only_) return true;
     if (kind == Kind::kRangePush || kind == Kind::kRangePop) return NcclJoin::Follows(label);
     if (format::IsGpuOperation(kind)) return IsNcclKernel(label.name.View());
@@ -328,6 +331,7 @@ class Router final : private EventSink {
   KeptTransfers kept_transfers_{trace_.kept_from.has_value(), delivery_};
 
   BrokenStacks broken_stacks_;
+  GpuSurvey gpus_;
   TrackNames names_;
   Window recorded_{window_.Clamp(kept_from_), window_.to};
   std::map<Tid, Wait> blocked_;

@@ -34,6 +34,7 @@ struct ReadOptions {
 struct TraceTotals {
   uint64_t events = 0;  // Ranges, marks, calls, GPU operations and samples in the window.
   TraceLosses losses;
+  Survey::Gpus gpus;
 };
 
 // Reads a trace once, and notes whatever it lacks. Damage is not an error.

@@ -21,8 +21,8 @@ class EventSink {
   virtual void OnEvent(const Event& event) = 0;
   // Events of any thread are missing at this point.
   virtual void OnLostEvents() = 0;
-  // Lets a source pass over events. It may still deliver them.
-  virtual bool Needs(format::Kind /*kind*/, const Label& /*label*/) const { return true; }
+  // A source asks this of each kind and label that it has. It may still deliver those not needed.
+  virtual bool Needs(format::Kind /*kind*/, const Label& /*label*/) { return true; }
 
   // What the events refer to. The source fills them, with each distinct value once.
   std::deque<Label> labels;

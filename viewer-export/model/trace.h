@@ -42,6 +42,7 @@ struct TraceInfo {
 // What takes a look through the whole trace to find out. The job asks once, before the first pass.
 struct Survey {
   struct Questions {
+    // If it finds transfers, `gpus` is left to the pass that reads those.
     bool gpu_work = false, transfers = false, captures = false, gpus = false;
 
     bool Any() const { return gpu_work || transfers || captures || gpus; }
@@ -55,11 +56,12 @@ struct Survey {
     Name id;         // As GpuId gives it.
     bool is_worked;  // The process ran something on it.
   };
+  using Gpus = std::map<DeviceId, Gpu>;  // Those with a UUID.
 
   // These two are true if they were not asked.
   bool may_have_gpu_work = true, may_have_transfers = true;
   std::optional<std::vector<CaptureEdge>> capture_edges;  // As they were written.
-  std::map<DeviceId, Gpu> gpus;                           // Those with a UUID.
+  Gpus gpus;
 };
 
 struct Trace : TraceInfo {

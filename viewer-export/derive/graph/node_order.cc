@@ -53,7 +53,11 @@ struct NodeBatch {
   std::vector<Node> nodes;
 
   void Add(const Node* first, const Node* end) {
-    for (; first != end; ++first) nodes.push_back(*first);
+    // The other thread read this memory last.
+    for (; first != end; ++first) {
+      __builtin_prefetch(nodes.data() + nodes.size() + 64, /*rw=*/1);
+      nodes.push_back(*first);
+    }
   }
 };
 

@@ -1,12 +1,11 @@
 #include "viewer-export/input/gprof/survey.h"
 
 #include <algorithm>
-#include <set>
 
 #include "viewer-export/input/gprof/event_decoder.h"
 #include "viewer-export/input/gprof/messages.h"
 #include "viewer-export/input/gprof/wire.h"
-#include "viewer-export/model/gpu_id.h"
+#include "viewer-export/model/gpu_survey.h"
 
 namespace gpuprof {
 namespace {
@@ -70,9 +69,7 @@ Survey SurveyFrames(const TraceBytes& bytes, const Process& process, Survey::Que
                 .may_have_transfers = !questions.transfers};
   CaptureEdges edges(process.started_at);
   EventDecoder decoder({.run_start = edges.start}, edges);
-  std::map<DeviceId, Label> described;
-  std::set<DeviceId> worked;
-  const auto has_uuid = [](const auto& entry) { return !entry.second.uuid.Empty(); };
+  GpuSurvey gpus;
 
   FrameReader reader(bytes);
   for (uint64_t offset = 0; questions.Any();) {
@@ -85,21 +82,18 @@ Survey SurveyFrames(const TraceBytes& bytes, const Process& process, Survey::Que
       survey.may_have_transfers |= format::IsTransfer(kind);
       has_edges |= IsCaptureEdge(kind);
       if (!questions.gpus) return;
-      if (kind == Kind::kDevice) described[DeviceOf(label)] = ParseLabel(label);
-      if (format::IsGpuOperation(kind)) worked.insert(DeviceOf(label));
+      if (kind == Kind::kDevice) gpus.AddDevice(ParseLabel(label));
+      if (format::IsGpuOperation(kind)) gpus.AddWork(DeviceOf(label));
     });
     if (questions.captures && has_edges) decoder.Decode(frame->message);
+    if (gpus.IsInVain() || (questions.transfers && survey.may_have_transfers))
+      questions.gpus = false;
     questions.gpu_work = !survey.may_have_gpu_work;
     questions.transfers = !survey.may_have_transfers;
-    // A recorder that gave no UUID will give none later.
-    if (!described.empty() && std::ranges::none_of(described, has_uuid)) questions.gpus = false;
   }
 
   if (questions.captures) survey.capture_edges = std::move(edges.found);
-  for (const auto& [device, label] : described) {
-    if (label.uuid.Empty()) continue;
-    survey.gpus[device] = {GpuId(process, device, &label), worked.contains(device)};
-  }
+  survey.gpus = gpus.Of(process);
   return survey;
 }
 

@@ -6,6 +6,8 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "viewer-export/base/spill_buffer.h"
+
 namespace gpuprof {
 namespace {
 
@@ -40,6 +42,20 @@ TEST(ShareWithSpareCores, DoesEachItemOnceEvenWithinItself) {
   ShareWithSpareCores(50,
                       [&](size_t i) { ShareWithSpareCores(20, [&](size_t j) { ++done[i][j]; }); });
   EXPECT_THAT(done, testing::Each(testing::Each(1)));
+}
+
+TEST(SpillBuffer, HasEachBlockWhereverOtherThreadsMoveIt) {
+  SpillBuffer buffer(/*memory_bytes=*/1000);
+  ParallelFor(20'000, [&](size_t i) {
+    std::string block(1 + i % 700, static_cast<char>(i)), read(block.size(), 0);
+    const uint64_t place = buffer.Append(block.data(), block.size());
+    if (i % 2 == 0) {
+      ++block.back();
+      buffer.Write(place, block.data(), block.size());
+    }
+    buffer.Read(place, read.data(), read.size());
+    EXPECT_EQ(read, block);
+  });
 }
 
 TEST(FillAhead, EndsWhenEitherSideThrows) {

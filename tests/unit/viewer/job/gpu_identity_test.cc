@@ -39,6 +39,19 @@ TEST(GpuIdentity, OneNumberMayBeTwoGpusAndTwoNumbersOne) {
   EXPECT_EQ(Read(traces, "idle", "uuid idle_ns", {{.by_device = true}}).rows, "GPU-a | 40\n");
 }
 
+TEST(GpuIdentity, OneThatIsFirstUsedAfterRanksHaveMetIsStillShared) {
+  const auto late_user = [](uint32_t rank) {
+    return ProcessOf(rank, 100 + rank)
+        .Mpi(1, 5, "MPI_Barrier", {{TransferType::kSynchronising, 1}})
+        .NextFrame()
+        .Device(0, "GPU-a")
+        .Kernel(10 + 10 * rank, 20 + 10 * rank, "k", 1)
+        .Bytes();
+  };
+  const Job job = OpenJob({late_user(0), late_user(1)}, Passes::All());
+  EXPECT_NE(job.gpus->SharedOf(Name("host:GPU-a")), nullptr);
+}
+
 TEST(GpuIdentity, WithoutAUuidEachProcessHasItsOwn) {
   const std::vector traces{ProcessOf(0, 1).Kernel(0, 10, "k", 1).Bytes(),
                            ProcessOf(0, 2).Device(0, "").Kernel(50, 70, "k", 1).Bytes()};
