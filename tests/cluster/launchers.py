@@ -12,6 +12,7 @@ from e2e.cluster import CLOCKS, several_hosts
 from support import BUILD, GPUPROF, LIBRARY, PROGRAMS, gpuprof, info, report, run, wait_for
 
 PMI = {"mpich": "--mpi=pmi2", "openmpi": "--mpi=pmix"}
+ENV = {"mpich": ["env", f"LD_LIBRARY_PATH={BUILD}/deps/mpich/lib"], "openmpi": ["env"]}
 TRAIN = Path(__file__).with_name("train.py")
 
 
@@ -36,16 +37,17 @@ def assert_one_run_blames_rank_2(out, site, delay):
 
 def test_mpichs_own_launcher_records_and_reads_across_hosts(cluster, out):
     # MPICH gives a job no id, and by the skewed wall clocks its ranks would not seem to overlap.
-    recorder = ["env", "GPROF_CLOCK=system", "GPROF_RUN=job", GPUPROF, "record", "-o", out, "--"]
+    recorder = [*ENV["mpich"], "GPROF_CLOCK=system", "GPROF_RUN=job", GPUPROF, "record"]
+    recorder += ["-o", out, "--"]
     delay = int(cluster.mpirun("mpich", *recorder, PROGRAMS / "mpi_late_mpich", "halo").stdout)
     assert_one_run_blames_rank_2(out, "SlowSleep", delay)
     arguments = ["summary", out, "--report", "ranks,mpi", "--format", "json"]
-    shared = cluster.mpirun("mpich", BUILD / "bin/gpuprof-mpi", *arguments)
+    shared = cluster.mpirun("mpich", *ENV["mpich"], BUILD / "bin/gpuprof-mpi", *arguments)
     assert shared.stdout == gpuprof(*arguments).stdout
 
 
 def test_srun_records_a_step_and_gpuprof_mpi_reads_it(slurm, mpi, out):
-    srun = ["srun", "--nodes=3", PMI[mpi]]
+    srun = ["srun", "--nodes=3", PMI[mpi], *ENV[mpi]]
     program = PROGRAMS / f"mpi_late_{mpi}"
     delay = int(slurm.run(*srun, GPUPROF, "record", "-o", out, "--", program, "sleep").stdout)
     assert_one_run_blames_rank_2(out, "SlowSleep", delay)
@@ -61,7 +63,7 @@ def test_srun_without_pmi_is_refused_by_gpuprof_mpi(slurm, out):
 
 
 def test_each_srun_of_a_batch_script_is_a_run(slurm, out, tmp_path):
-    step = f"srun --mpi=pmi2 {PROGRAMS}/mpi_ranks_mpich"
+    step = f"srun --mpi=pmi2 {' '.join(ENV['mpich'])} {PROGRAMS}/mpi_ranks_mpich"
     script = f"export LD_PRELOAD={LIBRARY} GPROF_OUTPUT={out}; {step}; {step}"
     slurm.run("sbatch", "--wait", "--nodes=3", f"--output={tmp_path}/log", "--wrap", script)
     rows = info(out)

@@ -1,4 +1,4 @@
-# The software that tools/test-hosts runs. Source dependencies.sh first.
+# The software that tools/test-hosts and tools/test-cluster run. Source dependencies.sh first.
 
 with_micromamba() {
   local prefix=$1
