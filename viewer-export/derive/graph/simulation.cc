@@ -57,7 +57,8 @@ class Simulation {
   };
   // What each node needs to know of its cost, which is too large to stay in the cache.
   struct CostTraits {
-    bool is_contended, communicates, follows_launch;
+    bool is_contended, communicates;
+    bool is_latency;  // What follows its wait is only the time that news takes to come.
   };
   // The lane that last communicated for a rank.
   struct Communicator {
@@ -120,7 +121,8 @@ Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, 
     traits_.push_back(
         {.is_contended = cost.state == State::kGil || cost.state == State::kLock,
          .communicates = cost.kind == PathKind::kComm || cost.state == State::kComm,
-         .follows_launch = cost.form == Cost::Form::kQueueing && cost.kind != PathKind::kUnknown});
+         .is_latency = cost.form == Cost::Form::kGpuWait ||
+                       (cost.form == Cost::Form::kQueueing && cost.kind != PathKind::kUnknown)});
   }
   const std::vector<uint32_t> tables = TabulateEffects(scenarios);
   for (uint32_t part = 0; part < tables.size(); ++part) {
@@ -204,8 +206,8 @@ void Simulation::PredictEnd(Lane& lane, CommonTime time) {
     for (size_t k = 0; k < count_; ++k)
       launcher_change_[k] += (factors[k] - 1) * (time - std::max(ready, end_.time));
   }
+  const auto duration = static_cast<double>(own);
   if (awaited.lane == kNoLane) {
-    const auto duration = static_cast<double>(own);
 #pragma omp simd
     for (size_t k = 0; k < count_; ++k) free[k] += factors[k] * duration;
     return;
@@ -213,8 +215,7 @@ void Simulation::PredictEnd(Lane& lane, CommonTime time) {
 
   const double *arrival = awaited.predicted.data(),
                *change = &changes_[balances_.empty() ? 0 : lane.part * count_];
-  if (!traits_[lane.cost].follows_launch) {
-    const auto duration = static_cast<double>(own);
+  if (!traits_[lane.cost].is_latency) {
 #pragma omp simd
     for (size_t k = 0; k < count_; ++k) {
       const double wait = arrival[k] - change[k] - free[k];
@@ -222,7 +223,8 @@ void Simulation::PredictEnd(Lane& lane, CommonTime time) {
     }
     return;
   }
-  // A launch's latency passes while the stream is still busy, if it is.
+  // A launch's latency passes while the stream is still busy, if it is. Likewise, a thread that
+  // finds the GPU's work done need not be woken.
   const bool was_idle = awaited.time > lane.since;
   const double after_stream = was_idle ? std::min(own, kBackToBack) : own;
   const double after_launch = std::min(time - awaited.time, std::max(own, kLaunchLatency));
@@ -230,7 +232,8 @@ void Simulation::PredictEnd(Lane& lane, CommonTime time) {
   for (size_t k = 0; k < count_; ++k) {
     const double queued = free[k] + factors[k] * after_stream;
     const double launched = arrival[k] - change[k] + factors[k] * after_launch;
-    free[k] = queued < launched ? launched : queued;
+    const double alone = free[k] + factors[k] * duration;
+    free[k] = alone + effects[k].wait * ((queued < launched ? launched : queued) - alone);
   }
 }
 

@@ -162,6 +162,17 @@ TEST(Whatif, EqualsARerunOfRandomLaunches) {
   }
 }
 
+TEST(Whatif, AThreadThatNoLongerWaitsNeedNotBeWoken) {
+  const auto program = [](uint64_t kernel, uint64_t waking) {
+    return Loop(20, [=](CudaProgram& p) {
+      p.Launch(1, kernel).Work(600).Drain(2, "cudaDeviceSynchronize", Role::kWait, waking);
+    });
+  };
+  const std::vector recorded = {program(1000, 200).trace.Bytes()};
+  EXPECT_NEAR(Predicted(recorded, {{{"k", "", 0.1}}}), program(100, 1).Duration(), 20 * kUs);
+  EXPECT_NEAR(Predicted(recorded, {{{"k", "", 0.8}}}), program(800, 200).Duration(), 20 * kUs);
+}
+
 MpiProgram Rotating(uint64_t late, uint64_t others, bool passes_token) {
   MpiProgram program(4);
   for (uint32_t step = 0; step < 8; ++step) {
