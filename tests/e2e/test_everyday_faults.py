@@ -90,7 +90,7 @@ def test_no_findings_is_not_said_of_time_that_nothing_explains(out):
         while time.process_time() < 0.15: pass
         stop = "sleep 0.1; kill -STOP $PPID; sleep 1; kill -CONT $PPID; touch $0"
         subprocess.Popen(["sh", "-c", stop, sys.argv[1]])
-        while not os.path.exists(sys.argv[1]): pass
+        while not os.path.exists(sys.argv[1]): sum(range(100_000))
     """
     recorded(out, text, out.with_name("done"))
     said = " ".join(gpuprof("summary", out, "--report", "advice").stdout.split())
@@ -147,6 +147,22 @@ def test_writing_a_file_is_a_loss_although_it_never_blocks(out):
     first = report(out, "advice")[0]
     assert (first["rule"], first["site"]) == ("blocked", "<module> (app.py:6)")
     assert first["saving_ns"] == pytest.approx(writing, rel=0.25)
+
+
+@pytest.mark.alone
+def test_calls_too_short_to_be_timed_are_a_loss_too(out):
+    text = """
+        import os, sys, time
+        while time.process_time() < 0.5: pass
+        start = time.monotonic_ns()
+        while time.process_time() < 1.5:
+            for _ in range(100): os.stat(sys.argv[1])
+        print(time.monotonic_ns() - start)
+    """
+    asking = int(recorded(out, text, f"{out.parent}{'/.' * 1500}"))
+    first = report(out, "advice")[0]
+    assert (first["rule"], first["site"]) == ("blocked", "<module> (app.py:5)")
+    assert asking / 2 < first["saving_ns"] < asking
 
 
 def test_the_processes_of_joblib_are_helpers(out):

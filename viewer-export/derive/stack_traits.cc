@@ -77,6 +77,20 @@ bool ManagesProcesses(const Stack& frames) {
   return false;
 }
 
+// Of the C library, whose inner names have prefixes and suffixes, as in __GI___libc_open64.
+bool IsInputOrOutput(const StackFrame& frame) {
+  constexpr std::string_view kFunctions[] = {
+      "read",     "pread",    "readv",   "write",  "pwrite",   "writev", "lseek",
+      "sendfile", "open",     "openat",  "close",  "stat",     "lstat",  "fstat",
+      "fstatat",  "getdents", "mkdir",   "rename", "unlink",   "fsync",  "fdatasync",
+      "send",     "sendto",   "sendmsg", "recv",   "recvfrom", "recvmsg"};
+  std::string_view name = frame.function.View();
+  for (const std::string_view suffix : {"_nocancel", "64"}) {
+    if (name.ends_with(suffix)) name.remove_suffix(suffix.size());
+  }
+  return std::ranges::count(kFunctions, name.substr(name.rfind('_') + 1)) != 0;
+}
+
 }  // namespace
 
 StackTraits TraitsOfStack(StackNames& stacks, StackId stack) {
@@ -100,6 +114,7 @@ StackTraits TraitsOfStack(StackNames& stacks, StackId stack) {
   // A runtime does little but wait, whenever it is not running the program's code. OpenBLAS has
   // such a pool of its own.
   const auto innermost = std::find_if_not(frames.rbegin(), frames.rend(), is_system);
+  traits.does_io = std::any_of(frames.rbegin(), innermost, IsInputOrOutput);
   traits.is_users_python =
       innermost != frames.rend() && innermost->is_python && innermost->is_user_code;
   if (innermost != frames.rend() &&

@@ -215,6 +215,11 @@ ThreadMoment ThreadStates::Describe(const Moment& moment, const Thread& thread) 
   const bool is_own_state = moment.state == State::kGil || moment.state == State::kGc;
   // A thread that loses its core while it spins would have waited anyway.
   if (traits.library_wait != State::kNone && !is_own_state) described.state = traits.library_wait;
+  if (described.state == State::kKernel || described.state == State::kRunning) {
+    described.does_io = moment.call != nullptr && moment.call->IsWait()
+                            ? StateOfWait(*moment.call) == State::kIo && !MayAwaitWork(*moment.call)
+                            : traits.does_io;
+  }
   const bool waits = IsBlocked(described.state) && described.state != State::kGil;
   // Python's locks are semaphores, and its queues and events take them in the standard library.
   const bool is_python_lock = described.state == State::kLock && traits.is_users_python;

@@ -8,19 +8,6 @@
 #include "viewer-export/model/mpi_calls.h"
 
 namespace gpuprof {
-namespace {
-
-// Most of a write to a file is CPU time in the kernel, and the same remedies apply to that. A
-// library's own threads mostly use sockets, which is communication.
-State StateOfCost(const CostFinder::Question& question) {
-  const bool moves_data = question.state == State::kKernel && question.call != nullptr &&
-                          question.call->IsWait() && !question.is_before && !question.is_in_pool &&
-                          StateOfWait(*question.call) == State::kIo &&
-                          !MayAwaitWork(*question.call);
-  return moves_data ? State::kIo : question.state;
-}
-
-}  // namespace
 
 // Each name multiplies the costs inside it, and some programs give every request its own.
 Name CostFinder::NameOf(const Label& range) {
@@ -76,7 +63,7 @@ Name CostFinder::NameOf(const Question& question, const Ranges& ranges) {
   }
   const bool says_little = question.state == State::kRunning || question.state == State::kUnknown;
   return says_little && !ranges.innermost.Empty() ? ranges.innermost
-                                                  : Name(StateName(StateOfCost(question)));
+                                                  : Name(StateName(question.state));
 }
 
 uint64_t CostFinder::TargetsOf(StackId stack, const Label* call) {
@@ -124,7 +111,7 @@ void CostFinder::Place(Cost& cost, const Question& question, const Ranges& range
   const Ranges& ranges = nestings_[Raw(question.nesting)];
   Cost cost{.kind = question.kind,
             .form = question.form,
-            .state = StateOfCost(question),
+            .state = question.state,
             .name = NameOf(question, ranges),
             .ranges = ranges.all,
             .range = ranges.innermost_range,

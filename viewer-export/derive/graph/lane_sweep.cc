@@ -233,6 +233,9 @@ Stretch LaneSweep::StretchOutsideCalls() {
     question.is_turnover = moment_->is_start_up ? graph_.is_successor : moment_->manages_processes;
     question.is_in_pool =
         tid_ != team_.main && !team_.states.TraitsOf(question.stack).has_user_code;
+    // Most of a write to a file is CPU time, and the same remedies apply to that. A library's own
+    // threads mostly use sockets, which is communication.
+    if (moment_->does_io && !is_calls && !question.is_in_pool) question.state = State::kIo;
     if (share_ && share_->end > now_ && !IsBlocked(moment_->state))
       question.targets = share_->order;
     if (moment_->state == State::kComm && !moment_->is_start_up) question.kind = PathKind::kComm;

@@ -28,7 +28,7 @@ std::string_view Doing(State state) {
     case State::kSleep:
       return "sleeping";
     case State::kIo:
-      return "waiting for input or output";
+      return "in input or output";
     case State::kLock:
       return "waiting for a lock or a signal";
     case State::kChild:
