@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "inject/unwind/code_facts.h"
 #include "inject/unwind/last_walk.h"
@@ -53,7 +54,9 @@ class Walk {
   bool Evaluate(Formula formula, uint64_t anchor, uint64_t& value);
   bool IsOutside(const Frame& caller, const UnwindRule& rule) const;
   void NoteReads(const UnwindRule& rule);
-  void NoteFramePointer();
+  void NoteFramePointer() {
+    if (const auto source = std::exchange(fp_source_, std::nullopt)) stack_.Note(*source);
+  }
 
   // The second.
   bool ApplyWithLibunwind(const UnwindRule& rule, Frame& caller);
