@@ -122,6 +122,7 @@ Job PrepareJob(Run run, const JobRequest& request, Notes notes, Team& team) {
 
   if (!request.is_selected) NoteMissingRanks(job.run, job.notes);
   std::erase_if(traces, [&](const Trace& trace) { return !is_selected(trace.process.rank); });
+  job.families = Families(traces);
   std::vector<Traces> shares = ShareOut(traces, request.leader_reads_all ? 1 : team.Size());
   if (job.matched) {
     job.matched->messages->Deliver(shares, team);

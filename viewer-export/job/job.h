@@ -18,6 +18,7 @@
 
 #include "viewer-export/base/spill_buffer.h"
 #include "viewer-export/base/team.h"
+#include "viewer-export/job/families.h"
 #include "viewer-export/job/job_gpus.h"
 #include "viewer-export/job/matching.h"
 #include "viewer-export/job/rank_clocks.h"
@@ -70,6 +71,7 @@ struct Job {
 
   Run run;
   Traces share;  // Those of the run's traces that this member reads: whole ranks, or none.
+  Families families;
   ReadOptions reading;
   Passes passes;
   std::string request_name;               // As --range gives it. If it is empty, one is found.

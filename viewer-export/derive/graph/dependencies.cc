@@ -1,7 +1,5 @@
 #include "viewer-export/derive/graph/dependencies.h"
 
-#include <ranges>
-
 #include "viewer-export/base/counters.h"
 #include "viewer-export/derive/communication_kernels.h"
 #include "viewer-export/derive/gpu_ids.h"
@@ -19,44 +17,6 @@ namespace {
 constexpr int64_t kLeastShareOfSpin = 10;
 
 bool IsKernel(const Call& communication) { return communication.label->api == format::Api::kNccl; }
-
-// The nearest, or 0. Shells and compilers' drivers lie between many processes, and leave no trace.
-Pid TracedAncestor(Traces traces, const Process& process) {
-  std::vector<Pid> ancestors = process.ancestors;
-  ancestors.insert(ancestors.begin(), process.parent_pid);
-  for (const Pid pid : ancestors) {
-    for (const Trace& other : traces) {
-      const Process& its = other.process;
-      if (its.pid == pid && its.host == process.host && its.lineage == process.lineage) return pid;
-    }
-  }
-  return {};
-}
-
-// As GraphPart::is_successor.
-bool IsSuccessor(Traces traces, const Process& process) {
-  constexpr ptrdiff_t kFewestSuccessors = 3;  // Fewer are no loop.
-  const auto is_sibling = [&](const Trace& other) {
-    const Process& its = other.process;
-    return its.parent_pid == process.parent_pid && its.pid != process.pid &&
-           its.host == process.host && its.lineage == process.lineage;
-  };
-  HostTime first_end = process.started_at;
-  for (const Trace& other : traces | std::views::filter(is_sibling)) {
-    // The trace of a program that execs another is not the end of its process.
-    const auto goes_on = [&](const Trace& next) {
-      return next.process.pid == other.process.pid && is_sibling(next) &&
-             next.process.started_at > other.process.started_at;
-    };
-    if (other.LastSeen() < first_end && std::ranges::none_of(traces, goes_on))
-      first_end = other.LastSeen();
-  }
-  const auto is_later = [&](const Trace& other) {
-    return is_sibling(other) && other.process.started_at > first_end;
-  };
-  return first_end < process.started_at &&
-         std::ranges::count_if(traces, is_later) + 1 >= kFewestSuccessors;
-}
 
 }  // namespace
 
@@ -253,11 +213,11 @@ void Dependencies::End() {
   ProcessGraph& built = trace_->graph;
   const Process& process = built.context.trace.process;
   AddWaitsForRanks();
-  trace_->retry_loops.Find(states_, sites_, built.context.trace, job_.run.traces,
+  trace_->retry_loops.Find(states_, sites_, built.context.trace, job_.families.ChildrenOf(process),
                            [&](const RetryLoop& loop) { trace_->threads.Add(loop); });
   trace_->streams.FinishSynchronisations();
-  const Pid ancestor = TracedAncestor(job_.run.traces, process);
-  built.is_successor = ancestor != Pid{} && IsSuccessor(job_.run.traces, process);
+  const Pid ancestor = job_.families.TracedAncestorOf(process);
+  built.is_successor = ancestor != Pid{} && job_.families.IsSuccessor(process);
   trace_->threads.Write(states_, ancestor, [&](uint64_t operation, Nesting nesting) {
     trace_->streams.AddLaunch(operation, nesting);
   });

@@ -35,8 +35,7 @@ struct GraphPart {
   Rank rank{};
   Name host;
   Pid pid{};
-  // Its parent starts processes again and again, and an earlier one had ended. So its start-up is a
-  // part of the job's work.
+  // As Families::IsSuccessor, so that its start-up is a part of the job's work.
   bool is_successor = false;
   TimeSpan recorded;
   // From its first GPU work to its last, and likewise for its communication.

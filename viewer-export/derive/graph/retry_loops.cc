@@ -15,11 +15,13 @@ bool IsHeldUp(const Moment& moment) {
   return moment.state == State::kRunnable || moment.state == State::kGil;
 }
 
+}  // namespace
+
 // Holds back the loops of a line until they show that it polls: their lengths vary. A loop that
 // sleeps once for each item of a batch is always as long.
-class PollingLine {
+class RetryLoops::PollingLine {
  public:
-  void Add(const RetryLoop& loop, size_t tries, const RetryLoops::Visit& visit) {
+  void Add(const RetryLoop& loop, size_t tries, const Visit& visit) {
     constexpr size_t kFewestChanges = 4, kMostHeld = 256;
     changes_ += std::exchange(tries_, tries) != tries ? 1 : 0;
     if (held_.size() == kMostHeld) held_.clear();
@@ -32,17 +34,92 @@ class PollingLine {
   std::vector<RetryLoop> held_;
 };
 
-}  // namespace
+// Takes the events of one thread.
+class RetryLoops::Follower {
+ public:
+  Follower(Tid tid, const Visit& visit) : visit_(visit), loop_{.tid = tid} {}
 
-void RetryLoops::Find(ThreadStates& states, Sites& sites, const Trace& trace, Traces traces,
-                      const Visit& visit) {
+  void Add(const Event& event) {
+    using enum Event::Kind;
+    switch (event.kind) {
+      case kHelperWorks:
+        busy_.insert(event.helper);
+        return;
+      case kHelperPauses:
+        busy_.erase(event.helper);
+        return;
+      case kHelperIdles:
+      case kChildEnds:
+        idle_.insert_or_assign(event.helper, event);
+        return;
+      case kWakes:
+        EndLoop();
+        idle_.erase(event.helper);
+        return;
+      case kSleeps:
+      case kTimesOut:
+      case kIsWoken:
+        return AddTry(event);
+    }
+  }
+
+  void EndLoop() {
+    const size_t count = std::exchange(tries_, 0);
+    if (count == 0 || !sleeps_) return;
+    bool is_explained = false;
+    loop_.helpers.clear();
+    std::erase_if(idle_, [&](const auto& entry) {
+      const Event& event = entry.second;
+      if (event.time > loop_.end) return false;
+      if (event.time > loop_.start) loop_.helpers.push_back(event.helper);
+      // A process takes a while to go after its trace has ended.
+      const bool is_process = event.kind == Event::Kind::kChildEnds;
+      is_explained |= event.time > (is_process ? earlier_ends_.first : earlier_ends_.second);
+      return true;
+    });
+    if (is_explained && count >= kFewestSleeps) return visit_(loop_);
+    if (!busy_at_end_.empty())
+      lines_[site_].Add({loop_.start, loop_.end, loop_.tid, busy_at_end_}, count, visit_);
+  }
+
+ private:
+  void AddTry(const Event& event) {
+    if (event.is_first) EndLoop();
+    if (tries_++ == 0) loop_.start = event.start;
+    earlier_ends_ = {earlier_ends_.second, std::exchange(loop_.end, event.time)};
+    sleeps_ = event.kind == Event::Kind::kSleeps;
+    site_ = event.site;
+    if (sleeps_) busy_at_end_.assign(busy_.begin(), busy_.end());
+    if (event.kind == Event::Kind::kIsWoken && std::exchange(tries_, 0) > 1)
+      visit_({loop_.start, loop_.end, loop_.tid, {}});
+  }
+
+  const Visit& visit_;
+  RetryLoop loop_;
+  size_t tries_ = 0;
+  bool sleeps_ = false;
+  std::pair<RunTime, RunTime> earlier_ends_;  // Of the two tries before the last.
+  std::map<Tid, Event> idle_;
+  std::set<Tid> busy_;
+  std::vector<Tid> busy_at_end_;
+  Name site_;
+  std::map<Name, PollingLine> lines_;
+};
+
+void RetryLoops::Find(ThreadStates& states, Sites& sites, const Trace& trace,
+                      Families::Members children, const Visit& visit) {
   if (!states.HasHelpers()) return;
   for (Moments moments = states.Moments().Read(); moments.Front() != nullptr;)
     AddThread(moments, states, sites);
-  AddChildren(trace, traces);
+  for (const Trace* child : children) AddChild(trace, *child);
   events_.Sort();
-  for (auto events = std::exchange(events_, {}).Read(); events.Front() != nullptr;)
-    Follow(events, visit);
+  for (auto events = std::exchange(events_, {}).Read(); events.Front() != nullptr;) {
+    const Tid tid = events.Front()->tid;
+    Follower follower(tid, visit);
+    for (; events.Front() != nullptr && events.Front()->tid == tid; events.Pop())
+      follower.Add(*events.Front());
+    follower.EndLoop();
+  }
 }
 
 void RetryLoops::AddThread(Moments& moments, ThreadStates& states, Sites& sites) {
@@ -106,72 +183,10 @@ void RetryLoops::AddWaker(const Moment& wait, RunTime idle_since) {
     std::ranges::for_each(pipe->second, add);
 }
 
-void RetryLoops::AddChildren(const Trace& trace, Traces traces) {
-  const Process& own = trace.process;
-  for (const Trace& other : traces) {
-    const Process& its = other.process;
-    if (its.parent_pid != own.pid || its.host != own.host || its.lineage != own.lineage) continue;
-    const Tid parent = MainThreadOf(own.pid), child = MainThreadOf(its.pid);
-    events_.Add({parent, trace.clock.ToRun(its.started_at), Event::Kind::kWakes, child});
-    events_.Add({parent, trace.clock.ToRun(other.LastSeen()), Event::Kind::kChildEnds, child});
-  }
-}
-
-// Takes the events of one thread.
-void RetryLoops::Follow(Sorter<Event>::Reader& events, const Visit& visit) {
-  using enum Event::Kind;
-  RetryLoop loop{.tid = events.Front()->tid};
-  size_t tries = 0;
-  bool sleeps = false;
-  std::pair<RunTime, RunTime> earlier_ends;  // Of the two tries before the last.
-  std::map<Tid, Event> idle;
-  std::set<Tid> busy;
-  std::vector<Tid> busy_at_end;
-  Name site;
-  std::map<Name, PollingLine> lines;
-
-  const auto end_loop = [&] {
-    const size_t count = std::exchange(tries, 0);
-    if (count == 0 || !sleeps) return;
-    bool is_explained = false;
-    loop.helpers.clear();
-    std::erase_if(idle, [&](const auto& entry) {
-      const Event& event = entry.second;
-      if (event.time > loop.end) return false;
-      if (event.time > loop.start) loop.helpers.push_back(event.helper);
-      // A process takes a while to go after its trace has ended.
-      is_explained |=
-          event.time > (event.kind == kChildEnds ? earlier_ends.first : earlier_ends.second);
-      return true;
-    });
-    if (is_explained && count >= kFewestSleeps) return visit(loop);
-    if (!busy_at_end.empty())
-      lines[site].Add({loop.start, loop.end, loop.tid, busy_at_end}, count, visit);
-  };
-  for (; events.Front() != nullptr && events.Front()->tid == loop.tid; events.Pop()) {
-    const Event& event = *events.Front();
-    if (event.kind == kHelperWorks || event.kind == kHelperPauses) {
-      event.kind == kHelperWorks ? void(busy.insert(event.helper)) : void(busy.erase(event.helper));
-      continue;
-    }
-    if (event.kind == kHelperIdles || event.kind == kChildEnds) {
-      idle.insert_or_assign(event.helper, event);
-      continue;
-    }
-    if (event.kind == kWakes || event.is_first) end_loop();
-    if (event.kind == kWakes) {
-      idle.erase(event.helper);
-      continue;
-    }
-    if (tries++ == 0) loop.start = event.start;
-    earlier_ends = {earlier_ends.second, std::exchange(loop.end, event.time)};
-    sleeps = event.kind == kSleeps;
-    site = event.site;
-    if (sleeps) busy_at_end.assign(busy.begin(), busy.end());
-    if (event.kind == kIsWoken && std::exchange(tries, 0) > 1)
-      visit({loop.start, loop.end, loop.tid, {}});
-  }
-  end_loop();
+void RetryLoops::AddChild(const Trace& parent, const Trace& child) {
+  const Tid waiter = MainThreadOf(parent.process.pid), helper = MainThreadOf(child.process.pid);
+  events_.Add({waiter, parent.clock.ToRun(child.process.started_at), Event::Kind::kWakes, helper});
+  events_.Add({waiter, parent.clock.ToRun(child.LastSeen()), Event::Kind::kChildEnds, helper});
 }
 
 }  // namespace gpuprof

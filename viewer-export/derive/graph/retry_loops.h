@@ -30,8 +30,8 @@ class RetryLoops {
   using Visit = std::function<void(const RetryLoop&)>;
 
   void Add(const PipeWrite& write) { writers_[write.pipe].insert(write.tid); }
-  // At End. `traces` are those among which the children of `trace` are.
-  void Find(ThreadStates& states, Sites& sites, const Trace& trace, Traces traces,
+  // At End.
+  void Find(ThreadStates& states, Sites& sites, const Trace& trace, Families::Members children,
             const Visit& visit);
 
  private:
@@ -60,12 +60,13 @@ class RetryLoops {
       return std::tie(tid, time, kind) < std::tie(other.tid, other.time, other.kind);
     }
   };
+  class Follower;
+  class PollingLine;
   using Moments = Sequence<Moment>::Reader;
 
   void AddThread(Moments& moments, ThreadStates& states, Sites& sites);
   void AddWaker(const Moment& wait, RunTime idle_since);
-  void AddChildren(const Trace& trace, Traces traces);
-  static void Follow(Sorter<Event>::Reader& events, const Visit& visit);
+  void AddChild(const Trace& parent, const Trace& child);
 
   std::map<uint64_t, std::set<Tid>> writers_;  // By pipe.
   Sorter<Event> events_;
