@@ -93,8 +93,13 @@ std::string PlainFunctionName(std::string_view symbol) {
                              ".llvm.", ".localalias", ".__uniq."}) {
     symbol = symbol.substr(0, symbol.find(suffix, 1));
   }
-  if (!symbol.starts_with("_Z")) return std::string(symbol.substr(0, kMaxNameBytes));
-  return std::string(WithoutSignature(Demangle(symbol)));
+  if (symbol.starts_with("_Z")) return std::string(WithoutSignature(Demangle(symbol)));
+  std::string name(symbol.substr(0, kMaxNameBytes));
+  // gfortran has "__module_MOD_procedure". Its own names are in lower case.
+  constexpr std::string_view kInModule = "_MOD_";
+  const size_t at = name.find(kInModule, 3);
+  if (!name.starts_with("__") || at == name.npos) return name;
+  return name.replace(at, kInModule.size(), "::").substr(2);
 }
 
 }  // namespace gpuprof

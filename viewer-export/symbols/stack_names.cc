@@ -12,6 +12,7 @@ namespace gpuprof {
 namespace {
 
 constexpr std::string_view kInferredFrame = "[inferred]";
+constexpr std::string_view kProfilerFrame = "[profiler]";
 constexpr std::string_view kUnknownCode = "[unknown code]";
 
 std::string_view MarkerName(uint64_t address) {
@@ -95,7 +96,7 @@ Name FunctionName(const StackFrame& frame) {
 Stack StackNames::OfSample(StackId stack) {
   Stack frames = Expand(stack);
   if (frames.empty())
-    frames.push_back(Placeholder(stack == StackId::kNone ? kNoStackFrame : "[profiler]"));
+    frames.push_back(Placeholder(stack == StackId::kNone ? kNoStackFrame : kProfilerFrame));
   return frames;
 }
 
@@ -119,9 +120,14 @@ Stack StackNames::OfCall(StackId stack, const Label& call) {
 Stack StackNames::Expand(StackId stack) {
   Stack frames;
   for (bool inferred = false; stack != StackId::kNone; stack = table_[stack].caller) {
+    const auto [module, address] = table_.Locations()[table_[stack].location];
+    // Otherwise it would seem to be the program that reads the clock.
+    if (module != nullptr && module->is_profiler && !frames.empty() &&
+        frames.back().function.View().ends_with("clock_gettime")) {
+      frames = {Placeholder(kProfilerFrame)};
+    }
     const Stack& here = FramesAt(table_[stack].location);
     for (size_t i = here.size(); i-- > 0;) frames.emplace_back(here[i]).is_inferred = inferred;
-    const auto [module, address] = table_.Locations()[table_[stack].location];
     inferred = inferred || (module == nullptr && address == format::kInferredCallersFrame);
   }
   // Without Python frames to stand for them, the interpreter's are all there is to see.

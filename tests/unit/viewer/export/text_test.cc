@@ -53,6 +53,7 @@ TEST(Demangling, GivesPlainFunctionNames) {
   for (const auto& [symbol, name] : std::map<std::string, std::string>{
            {"main", "main"},
            {"work.isra.0", "work"},
+           {"__solver_MOD_relax.constprop.0", "solver::relax"},
            {"memcpy@@GLIBC_2.14", "memcpy"},
            {"_ZN2ns3Foo3barEi.cold", "ns::Foo::bar"},
            {"_ZNK3FooclEv", "Foo::operator()"},
