@@ -33,6 +33,23 @@ def pools(out, count):
     return report(out, "advice")
 
 
+def test_a_pool_that_kills_its_workers_is_no_unclean_end_of_the_run(out):
+    text = """
+        import multiprocessing, time
+        def work(started):
+            while time.process_time() < 0.3: pass
+            started.set()
+            time.sleep(100)
+        while time.process_time() < 0.3: pass
+        started = multiprocessing.get_context("fork").Event()
+        with multiprocessing.get_context("fork").Pool(1, work, [started]):
+            started.wait()
+    """
+    recorded(out, text)
+    summary = gpuprof("summary", out).stdout
+    assert "A child process was killed" in summary and "uncleanly" not in summary
+
+
 @pytest.mark.alone
 def test_a_pool_for_each_round_is_the_first_finding(out):
     first = pools(out, 5)[0]

@@ -6,6 +6,7 @@
 #include "viewer-export/export/readable.h"
 #include "viewer-export/export/tables/prose.h"
 #include "viewer-export/export/tables/table_writers.h"
+#include "viewer-export/job/families.h"
 
 namespace gpuprof {
 namespace {
@@ -27,6 +28,20 @@ void WriteCost(std::string line, std::string_view what, Name code,
   output << Shorten(line, width) << '\n';
 }
 
+// Their parents went on, and exited.
+bool AreOnlyChildrenKilled(Traces traces) {
+  const Families families(traces);
+  ptrdiff_t children = 0;
+  for (const Trace& parent : traces) {
+    if (parent.ending != format::Ending::kExit) continue;
+    children += std::ranges::count_if(families.ChildrenOf(parent.process), [&](const Trace* child) {
+      return child->IsUnfinished() && child->process.World() == nullptr &&
+             child->process.rank == parent.process.rank && child->LastSeen() <= parent.LastSeen();
+    });
+  }
+  return children == std::ranges::count_if(traces, &Trace::IsUnfinished);
+}
+
 }  // namespace
 
 void WriteHeading(const Run& run, Traces traces, bool with_verdict, Output& output) {
@@ -35,7 +50,9 @@ void WriteHeading(const Run& run, Traces traces, bool with_verdict, Output& outp
   if (std::ranges::any_of(traces, &Trace::running)) {
     output << "Still running. If it hangs, `--report last` shows what each thread is in.\n";
   } else if (std::ranges::any_of(traces, &Trace::IsUnfinished)) {
-    output << "Ended uncleanly. `--report last` shows what each thread was in.\n";
+    output << (AreOnlyChildrenKilled(traces) ? "A child process was killed, as when a pool closes."
+                                             : "Ended uncleanly.")
+           << " `--report last` shows what each thread was in.\n";
   }
 }
 
