@@ -131,6 +131,15 @@ def test_an_unbalanced_region_waits_at_the_line_that_began_it(out, busy_thread, 
     assert re.search(r"imbalance: .*Unbalanced", gpuprof("summary", out, COLUMNS=200).stdout)
 
 
+@pytest.mark.alone
+@pytest.mark.parametrize("busy_thread", [0, 1])
+def test_even_shares_would_halve_a_region_in_which_one_of_two_threads_works(out, busy_thread):
+    waited = own_times(record(out, [SCENARIOS, "openmp", busy_thread]))["Unbalanced"].wall
+    first = report(out, "advice")[0]
+    assert first["rule"] == "thread-imbalance" and "Unbalanced" in first["site"]
+    assert first["saving_ns"] == pytest.approx(waited / 2, rel=0.25)
+
+
 GIL = """
 import os, threading, time
 done = False

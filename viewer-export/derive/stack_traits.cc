@@ -109,6 +109,7 @@ StackTraits TraitsOfStack(StackNames& stacks, StackId stack) {
   traits.is_in_openmp = runtime != frames.end();
   if (traits.is_in_openmp && !std::all_of(frames.begin(), runtime, is_system)) {
     traits.region = SiteOf({frames.begin(), runtime}).text;
+    traits.is_users_region = runtime[-1].is_user_code;
   }
 
   // A runtime does little but wait, whenever it is not running the program's code. OpenBLAS has

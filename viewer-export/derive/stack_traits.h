@@ -19,6 +19,7 @@ struct StackTraits {
   bool is_users_python = false;
   bool is_in_openmp = false;
   Name region;  // The site of the call into OpenMP, if the thread is not one of its workers.
+  bool is_users_region = false;  // That call is in the user's code.
   StackActivity doing;
 };
 

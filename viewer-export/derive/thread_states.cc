@@ -207,6 +207,7 @@ ThreadMoment ThreadStates::Describe(const Moment& moment, const Thread& thread) 
   }
   const StackTraits& traits = TraitsOf(moment.stack);
   described.is_in_openmp = traits.is_in_openmp;
+  described.is_users_region = traits.is_users_region;
   described.is_in_cuda = traits.is_in_cuda;
   described.is_start_up = traits.is_start_up;
   described.manages_processes = traits.manages_processes;

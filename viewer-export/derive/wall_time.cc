@@ -126,7 +126,8 @@ void WallTime::End() {
                       range.payload.bits, range.payload.type);
   };
   Recent<decltype(inputs_of_key({})), uint32_t, 1024> recent;
-  std::optional<Tid> described;
+  std::optional<Tid> described, counted;
+  size_t team = 0;
   struct UntoldWait {
     uint32_t row;
     Moment last;
@@ -141,6 +142,7 @@ void WallTime::End() {
                                        inputs_of_key(moment), [&] { return RowOf(KeyOf(moment)); });
     WallRow& row = rows_[number];
     row.time += moment.Duration();
+    if (moment.is_in_openmp && std::exchange(counted, moment.tid) != moment.tid) ++team;
     if (IsBlocked(moment.state)) {
       // A wait for the GIL times out at each switch interval, and begins again at once.
       const bool goes_on = wait && wait->row == number && moment.state == State::kGil &&
@@ -174,6 +176,7 @@ void WallTime::End() {
     });
   });
   tell_of_wait();
+  largest_team_ = std::max(largest_team_, team);
   if (states_.MayExplainWaits() && context_->trace.ending != format::Ending::kExec) {
     chains_.AddExit(process.pid, context_->recorded.to);
   }
@@ -191,6 +194,7 @@ void WallTime::EndRank() {
       WallKey at_barrier = rows_[link.waiter].key;
       at_barrier.row.own[1] = at_barrier.region = awaited.region;
       at_barrier.is_parked = false;
+      at_barrier.is_of_worker = true;
       const uint32_t row = RowOf(at_barrier);
       const uint64_t time = std::min<uint64_t>(link.time, rows_[link.waiter].time);
       rows_[row].time += time;
@@ -200,6 +204,7 @@ void WallTime::EndRank() {
 }
 
 void WallTime::ForgetRank() {
+  largest_team_ = 0;
   rows_ = {};
   row_numbers_ = {};
   thread_names_ = {};
@@ -210,6 +215,7 @@ void WallTime::Merge(Fact& other) {
   std::vector<uint32_t> our_rows;
   for (const WallRow& row : theirs.rows_)
     rows_[our_rows.emplace_back(RowOf(row.key))].time += row.time;
+  largest_team_ = std::max(largest_team_, theirs.largest_team_);
   chains_.Merge(theirs.chains_, our_rows);
   for (const auto& [tid, name] : theirs.thread_names_) {
     thread_names_[tid] = std::max(thread_names_[tid], name);

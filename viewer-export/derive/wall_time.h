@@ -44,6 +44,8 @@ struct WallKey {
   // These two only of a thread that leads.
   StackActivity doing;
   Name mpi_call;
+  bool is_of_worker =
+      false;  // It is a wait at the end of `region`, by another than its first thread.
 
   bool operator==(const WallKey&) const = default;
   struct Hash {
@@ -73,6 +75,8 @@ class WallTime final : public Fact {
   size_t Leaders() const { return is_errand_ ? 0 : states_.Leaders(); }
   // Of the rank, at EndRank. Several may have the same RowKey.
   const std::vector<WallRow>& Rows() const { return rows_; }
+  // Likewise, the most threads that one of its processes has in OpenMP.
+  size_t LargestTeam() const { return largest_team_; }
 
   void Begin(const TraceContext& context) override;
   void OnPipeWrite(const PipeWrite& write) override { chains_.Add(write); }
@@ -95,6 +99,7 @@ class WallTime final : public Fact {
   const TraceContext* context_ = nullptr;
   bool is_errand_ = false;  // The trace is of a short process, such as a compiler.
 
+  size_t largest_team_ = 0;
   std::vector<WallRow> rows_;
   std::unordered_map<WallKey, uint32_t, WallKey::Hash> row_numbers_;
   WakeChains chains_;

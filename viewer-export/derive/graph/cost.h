@@ -39,11 +39,12 @@ struct Cost {
   Name call;                   // That it lies in, or that asked for the copy.
   Name ranges;                 // Those around it, and the operators, without their counters.
   Name range;                  // The innermost of the former.
-  uint64_t targets = 0;        // A bit for each of the graph's targets that it lies within.
-  bool is_before = false;      // Nothing shows where the thread was, so `site` is what followed.
-  bool is_start_up = false;    // Or shutdown.
-  bool is_in_pool = false;     // It is on a library's own thread, with none of the user's code.
-  bool is_unmatched = false;   // It is communication, and no trace tells how much of it is waiting.
+  Name region;  // The line of the user's that began the OpenMP region, on the thread that did.
+  uint64_t targets = 0;       // A bit for each of the graph's targets that it lies within.
+  bool is_before = false;     // Nothing shows where the thread was, so `site` is what followed.
+  bool is_start_up = false;   // Or shutdown.
+  bool is_in_pool = false;    // It is on a library's own thread, with none of the user's code.
+  bool is_unmatched = false;  // It is communication, and no trace tells how much of it is waiting.
   // Of a copy.
   bool is_pageable = false, is_download = false, is_blocking = false, follows_copy = false;
 

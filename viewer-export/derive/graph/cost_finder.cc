@@ -115,6 +115,7 @@ void CostFinder::Place(Cost& cost, const Question& question, const Ranges& range
             .name = NameOf(question, ranges),
             .ranges = ranges.all,
             .range = ranges.innermost_range,
+            .region = question.region,
             .targets = ranges.targets,
             .is_start_up = question.is_start_up,
             .is_in_pool = question.is_in_pool,

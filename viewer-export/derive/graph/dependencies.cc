@@ -23,7 +23,7 @@ bool IsKernel(const Call& communication) { return communication.label->api == fo
 struct Dependencies::Builder {
   struct CommunicationSpan {
     CommonTime start, end;
-    bool synchronises;
+    bool receives, synchronises;
 
     bool operator<(const CommunicationSpan& other) const { return start < other.start; }
   };
@@ -113,10 +113,11 @@ void Dependencies::OnCommunication(const Communication& communication) {
   const Call& call = communication.call;
   const CommonTime start = trace_->graph.Common(call.Start()), end = trace_->graph.Common(call.end);
   const Rank rank = trace_->graph.context.trace.process.rank;
-  bool waits = false, synchronises = false;
+  bool waits = false, receives = false, synchronises = false;
   for (const Transfer& transfer : communication.transfers) {
     if (call.result != 0) break;
     waits |= transfer.IsAwaited();
+    receives |= transfer.IsAwaited() && !transfer.IsSend();
     synchronises |= transfer.IsSynchronising() && transfer.Arrives();
     if (!job_.matched) continue;
     const Label& label = *transfer.label;
@@ -138,7 +139,7 @@ void Dependencies::OnCommunication(const Communication& communication) {
                         call.open ? Cost::Form::kOpen : Cost::Form::kPlain, call.label, call.stack);
   }
   if (!communication.transfers.empty() || mpi::StartsOrStops(call.label->name)) {
-    trace_->communication.Add({start, end, synchronises});
+    trace_->communication.Add({start, end, receives, synchronises});
   }
 }
 
@@ -202,7 +203,8 @@ void Dependencies::AddWorkBetween(GraphPart& part) {
   trace_->communication.Drain([&](const Builder::CommunicationSpan& span) {
     TimeSpan& all = part.communication;
     if (!all.Empty())
-      part.work.Add({all.end, std::max<int64_t>(span.start - all.end, 0), span.synchronises});
+      part.work.Add(
+          {all.end, std::max<int64_t>(span.start - all.end, 0), span.receives, span.synchronises});
     // The first call, such as MPI_Init, ends the start-up.
     all.Add({span.end, span.end});
   });

@@ -231,6 +231,7 @@ Stretch LaneSweep::StretchOutsideCalls() {
     question.stack = is_calls || moment_->is_unsampled ? own_stack_ : moment_->stack;
     question.is_start_up = moment_->is_start_up && !graph_.is_successor;
     question.is_turnover = moment_->is_start_up ? graph_.is_successor : moment_->manages_processes;
+    if (moment_->is_users_region) question.region = moment_->region;
     question.is_in_pool =
         tid_ != team_.main && !team_.states.TraitsOf(question.stack).has_user_code;
     // Most of a write to a file is CPU time, and the same remedies apply to that. A library's own

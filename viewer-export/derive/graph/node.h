@@ -124,7 +124,7 @@ struct LaneInfo {
 struct WorkBetween {
   CommonTime start;
   int64_t duration;
-  bool synchronises;  // The second does.
+  bool receives, synchronises;  // The second does. A collective also receives.
 };
 
 }  // namespace gpuprof

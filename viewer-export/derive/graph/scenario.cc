@@ -38,7 +38,8 @@ bool IsAt(const Cost& cost, std::string_view typed) {
   if (typed.ends_with(kBefore)) typed.remove_suffix(kBefore.size());
   return NameMatches(cost.site.View(), typed) || cost.function.View() == typed ||
          HasFileAndLine(cost.site.View(), typed) || cost.call.View() == typed ||
-         IsInRange(cost, typed);
+         IsInRange(cost, typed) || cost.region.View() == typed ||
+         HasFileAndLine(cost.region.View(), typed);
 }
 
 bool IsReservedName(std::string_view name) { return KindNamed(name) || StateNamed(name); }

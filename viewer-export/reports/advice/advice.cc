@@ -15,9 +15,9 @@ namespace {
 
 // From the particular to the general.
 constexpr void (*kRules[])(advice::Losses&, advice::Proposals&) = {
-    advice::FindLateRanks,  advice::FindCommunication,    advice::FindAllocations,
-    advice::FindCopies,     advice::FindSynchronisations, advice::FindTurnover,
-    advice::FindContention, advice::FindHostDelays};
+    advice::FindLateRanks,     advice::FindCommunication,    advice::FindAllocations,
+    advice::FindCopies,        advice::FindSynchronisations, advice::FindTurnover,
+    advice::FindUnevenRegions, advice::FindContention,       advice::FindHostDelays};
 
 // Whether it would shorten the start-up or the shutdown by more than a thousandth of the run.
 bool ChangesStartUp(const Scenario& scenario, const Graph& graph, const CriticalPath& path) {
@@ -57,9 +57,10 @@ Row RowOf(const advice::Finding& finding, int64_t whole, Cell command) {
 
 class AdviceReport : public FactReport {
  public:
-  AdviceReport(Facts& facts, const RowOptions& /*options*/)
+  AdviceReport(Facts& facts, const RowOptions& options)
       : dependencies_(Dependencies::Of(facts)),
         ranks_(facts.Get<RankTimes>(size_t{0})),
+        regions_(facts.Get<ParallelRegions>(options)),
         slow_(facts.Get<serving::SlowRequests>(Requests::Scope::kServices)),
         recompilations_(facts.Get<Recompilations>()) {}
 
@@ -99,7 +100,7 @@ class AdviceReport : public FactReport {
  private:
   // A loss may lie in that time, so the usual words for no findings would say too much.
   void NoteUnexplainedTime(Table& table) {
-    advice::Losses losses(dependencies_.TheGraph(), dependencies_.Path(), {});
+    advice::Losses losses(dependencies_.TheGraph(), dependencies_.Path(), {}, regions_);
     const advice::Group unexplained = losses.All([](const advice::Loss& loss) {
       return loss.cost.state == State::kUnknown && loss.cost.site.View() == kNoStackFrame;
     });
@@ -114,7 +115,7 @@ class AdviceReport : public FactReport {
                         Table& table) {
     const Graph& graph = dependencies_.TheGraph();
     const auto duration = static_cast<int64_t>(dependencies_.Path().Duration());
-    advice::Losses losses(graph, dependencies_.Path(), ranks_.Rows());
+    advice::Losses losses(graph, dependencies_.Path(), ranks_.Rows(), regions_);
     for (const advice::Finding& finding :
          advice::FindRecompilations(recompilations_, losses.Floor())) {
       if (std::ranges::count(earlier, finding.site, &advice::Finding::site) == 0) {
@@ -153,6 +154,9 @@ class AdviceReport : public FactReport {
         is_worth_it &= j < i ? savings[i] >= savings[j] + losses.Floor()
                              : savings[j] < savings[i] + losses.Floor();
       }
+      if (proposal.is_second_choice) is_worth_it &= savings[i] > 2 * savings[i - 1];
+      if (i + 1 < proposals.size() && proposals[i + 1].is_second_choice)
+        is_worth_it &= savings[i + 1] <= 2 * savings[i];
       if (!is_worth_it) continue;
       table.rows.push_back(
           {Name(proposal.rule), TextCell(proposal.site),
@@ -194,6 +198,7 @@ class AdviceReport : public FactReport {
 
   Dependencies& dependencies_;
   const RankTimes& ranks_;
+  const ParallelRegions& regions_;
   const serving::SlowRequests& slow_;
   const Recompilations& recompilations_;
   std::map<std::string, int64_t> predicted_;  // By the scenario's options.

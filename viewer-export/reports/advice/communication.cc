@@ -21,25 +21,29 @@ void FindCommunication(Losses& losses, Proposals& proposals) {
     unmatched += loss->cost.is_unmatched ? loss->row.time : 0;
   }
   const std::string_view name = heaviest.name.View();
+  const bool may_be_gradients = name.starts_with("gloo:all_reduce") ||
+                                (name.starts_with("nccl") && name.find("AllReduce") != name.npos);
   proposals.push_back(
       {"exposed-communication",
        heaviest.site,
        all.time,
        {.ideal_network = true},
        fmt::format(
-           "For {} the run did nothing but communicate, {} of it in {} calls of {} here. {} {}",
+           "For {} the run did nothing but communicate, {} of it in {} calls of {} here. {} {}{}",
            ReadableTime(all.time), ReadableTime(there), losses.UsesOf(is_there).count,
            name.substr(0, name.find('(', 1)),
            2 * unmatched > all.time
                ? "These calls could not be matched with their other side, so some of that may be "
-                 "waiting "
-                 "for a late rank. If any rank's trace is missing, read all ranks together."
+                 "waiting for a late rank. If any rank's trace is missing, read all ranks together."
                : "Waiting for late ranks is not counted in that.",
            heaviest.IsOnStream()
                ? "Start it earlier and on a stream of its own, so that kernels overlap it; or send "
                  "less, in larger buckets or a narrower type."
                : "Send fewer and larger messages, or start them without blocking and compute "
-                 "meanwhile.")});
+                 "meanwhile.",
+           may_be_gradients
+               ? " If DDP accumulates gradients, put all passes but the last in no_sync()."
+               : "")});
   all.Explain();
 }
 

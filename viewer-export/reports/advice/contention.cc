@@ -22,11 +22,10 @@ constexpr Contention kContentions[] = {
      "Take any gc.collect() out of the loop, call gc.freeze() after start-up, or raise the limits "
      "with gc.set_threshold."},
     {State::kRunnable, "too-few-cores", "waiting for a core",
-     "Give each process its own cores, or start fewer threads and workers."},
+     "Give each process its own cores, or start fewer workers and threads. Libraries start one for "
+     "each core, unless OMP_NUM_THREADS says otherwise."},
     {State::kBarrier, "thread-imbalance", "waiting for the other threads of a parallel region",
-     "At a barrier, share the iterations more evenly, as with schedule(dynamic), or use fewer "
-     "threads for short "
-     "regions. At a critical section, move work out of it."},
+     kRemedyAtBarrier},
 };
 
 }  // namespace

@@ -101,8 +101,8 @@ Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line)
   } else if (!losses.HasGpuWork()) {
     proposal.rule = "blocked";
     proposal.scenario.scales[0].name = StateName(cost.state);
-    proposal.message = fmt::format("For {} the run did nothing else while a thread was {}. {}",
-                                   time, where, RemedyForBlocking(cost.state));
+    proposal.message = fmt::format("For {} the run waited for a thread that was {}. {}", time,
+                                   where, RemedyForBlocking(cost.state));
   } else {
     proposal.rule = "gpu-gaps";
     const bool is_unseen = cost.state == State::kUnknown && cost.form == Cost::Form::kPlain;
@@ -190,7 +190,7 @@ void FindHostDelays(Losses& losses, Proposals& proposals) {
          cost.site,
          group.time,
          {{{std::string(group.key.View())}}},
-         fmt::format("For {} the run did nothing else while a thread was {}, on many "
+         fmt::format("For {} the run waited for a thread that was {}, on many "
                      "lines and most of all here. {}",
                      ReadableTime(group.time), Doing(cost.state), RemedyForBlocking(cost.state))});
   }

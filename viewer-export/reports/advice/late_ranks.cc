@@ -106,7 +106,7 @@ Place Narrowed(const Graph& graph, const Place& place, const Group& group, Name&
              : place;
 }
 
-std::string_view RemedyFor(const Cost& cost) {
+std::string_view RemedyFor(const Cost& cost, bool is_theirs_alone) {
   if (cost.kind == PathKind::kKernel) {
     return "Give the ranks equal inputs, or check whether its GPU is slower or shared.";
   }
@@ -125,8 +125,19 @@ std::string_view RemedyFor(const Cost& cost) {
       return "It was collecting garbage. Call gc.disable(), and collect on all ranks at the same "
              "step.";
     default:
-      return "Share that work evenly, or check whether its node is slower.";
+      return is_theirs_alone ? "Do that less often or in the background, or share it."
+                             : "Share that work evenly, or check whether its node is slower.";
   }
+}
+
+// Among many ranks, to share work is nearly as good as to remove it.
+std::string GainOfSharing(const Cost& cost, size_t late, size_t ranks) {
+  if (10 * late < ranks || cost.state == State::kSleep || cost.state == State::kRunnable ||
+      cost.state == State::kGc) {
+    return "";
+  }
+  return fmt::format(" Shared among {} ranks, it would save {}% as much as if it went.", ranks,
+                     100 * (ranks - late) / ranks);
 }
 
 class LateRanks {
@@ -155,11 +166,29 @@ class LateRanks {
              "late ones spent {} here, and a rank {} on average. Give them equal work in "
              "each step, or make them do occasional work at the same step.",
              InRange(group), ReadableTime(group.time), ReadableTime(sum / times.size()))});
+    ProposeChain(place, group, sum / times.size());
     ExplainIfMostly(place, group, excess);
     return true;
   }
 
  private:
+  // Equal work is no remedy where each rank needs the previous one's result. A chain of only two
+  // has twice a rank's time on the path, which chance differences do not come near.
+  void ProposeChain(const Place& place, const Group& group, uint64_t mean) {
+    if (2 * group.time < 3 * mean) return;
+    proposals_.push_back(
+        {.rule = "serialisation",
+         .site = group.Heaviest().cost.ShownSite(),
+         .loss = group.time - mean,
+         .scenario = {{place.Scaled(std::ceil(1000.0 * mean / group.time) / 1000)}},
+         .message = fmt::format("The ranks do this one after another{}. Each spent {} here on "
+                                "average, and the run {}. "
+                                "Send results on earlier and in smaller parts, or compute what "
+                                "needs no message first.",
+                                InRange(group), ReadableTime(mean), ReadableTime(group.time)),
+         .is_second_choice = true});
+  }
+
   bool ProposeStragglers(const Place& wide, const Group& wide_group) {
     Name site;
     const Place place = Narrowed(losses_.TheGraph(), wide, wide_group, site);
@@ -200,11 +229,12 @@ class LateRanks {
          extra,
          {.scales = {place.Scaled(factor)}, .ranks = late},
          fmt::format("Other ranks waited {} in all for {}{}. {} spent {} longer than a typical "
-                     "rank {}{}. {}",
+                     "rank {}{}. {}{}",
                      ReadableTime(waited), DescribeRanks(late),
                      is_one && !host.Empty() ? fmt::format(" on {}", host.View()) : "",
                      is_one ? "It" : "The slowest", ReadableTime(most - typical), where,
-                     InRange(line), RemedyFor(cost))});
+                     InRange(line), RemedyFor(cost, typical < most / 10),
+                     GainOfSharing(cost, late.size(), times.size()))});
     ExplainIfMostly(place, group, extra);
     return true;
   }

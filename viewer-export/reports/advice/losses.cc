@@ -37,8 +37,12 @@ const Loss& Group::Heaviest() const {
   });
 }
 
-Losses::Losses(const Graph& graph, const CriticalPath& path, std::vector<RankRow> ranks)
-    : graph_(graph), ranks_(std::move(ranks)), has_gpu_work_(graph.HasGpuWork()) {
+Losses::Losses(const Graph& graph, const CriticalPath& path, std::vector<RankRow> ranks,
+               const ParallelRegions& regions)
+    : graph_(graph),
+      ranks_(std::move(ranks)),
+      regions_(regions),
+      has_gpu_work_(graph.HasGpuWork()) {
   uint64_t recorded = 0;
   for (const PathRow& row : path.Rows()) {
     const Cost& cost = CostOf(row.key.cost);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "viewer-export/derive/graph/critical_path.h"
+#include "viewer-export/derive/parallel_regions.h"
 #include "viewer-export/derive/rank_times.h"
 
 namespace gpuprof::advice {
@@ -37,11 +38,13 @@ class Losses {
   using Test = std::function<bool(const Loss&)>;
   using KeyOf = std::function<Name(const Loss&)>;
 
-  Losses(const Graph& graph, const CriticalPath& path, std::vector<RankRow> ranks);
+  Losses(const Graph& graph, const CriticalPath& path, std::vector<RankRow> ranks,
+         const ParallelRegions& regions);
 
   const Graph& TheGraph() const { return graph_; }
   const Cost& CostOf(CostId id) const { return graph_.Costs()[id]; }
   const std::vector<RankRow>& Ranks() const { return ranks_; }
+  const ParallelRegions& Regions() const { return regions_; }
   bool HasGpuWork() const { return has_gpu_work_; }
   // The least that a finding saves.
   uint64_t Floor() const { return floor_; }
@@ -68,6 +71,7 @@ class Losses {
  private:
   const Graph& graph_;
   std::vector<RankRow> ranks_;
+  const ParallelRegions& regions_;
   bool has_gpu_work_;
   uint64_t floor_;
   std::vector<Loss> losses_;

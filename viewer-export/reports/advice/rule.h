@@ -12,6 +12,10 @@ namespace gpuprof::advice {
 
 inline constexpr uint64_t kLargestScalar = 64;  // In bytes: a copy of a few numbers.
 
+inline constexpr std::string_view kRemedyAtBarrier =
+    "At a barrier, share the iterations more evenly, as with schedule(dynamic), or use fewer "
+    "threads for short regions. At a critical section, move work out of it.";
+
 // It becomes a finding if its scenario saves enough.
 struct Proposal {
   std::string_view rule;
@@ -20,6 +24,8 @@ struct Proposal {
   Scenario scenario;
   std::string message;  // The evidence, then what to try.
   Name place{};         // Of the host's time, if a wider finding can take that in.
+  // It explains the loss of the proposal before it, if that one's remedy saves under half as much.
+  bool is_second_choice = false;
 };
 using Proposals = std::vector<Proposal>;
 
@@ -30,6 +36,7 @@ void FindAllocations(Losses& losses, Proposals& proposals);
 void FindCopies(Losses& losses, Proposals& proposals);
 void FindSynchronisations(Losses& losses, Proposals& proposals);
 void FindTurnover(Losses& losses, Proposals& proposals);
+void FindUnevenRegions(Losses& losses, Proposals& proposals);
 void FindContention(Losses& losses, Proposals& proposals);
 void FindHostDelays(Losses& losses, Proposals& proposals);
 

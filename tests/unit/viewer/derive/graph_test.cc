@@ -197,6 +197,28 @@ TEST(Whatif, AnIdealNetworkLeavesTheWaiting) {
   EXPECT_EQ(Predicted(program.Traces(), {.ideal_network = true}), kUs + 72 * kMs);
 }
 
+MpiProgram Chain(uint32_t ranks) {
+  MpiProgram program(ranks);
+  for (uint32_t step = 0; step < 8; ++step) {
+    for (uint32_t rank = 0; rank < ranks; ++rank) {
+      program.Work(rank, "solve", 5 * kMs);
+      if (rank + 1 < ranks) program.Message(rank, rank + 1);
+    }
+    program.Allreduce();
+  }
+  return program;
+}
+
+TEST(Advice, TellsAChainOfRanksFromAnImbalance) {
+  for (const uint32_t ranks : {2, 4}) {
+    const MpiProgram chain = Chain(ranks);
+    EXPECT_NEAR(Predicted(chain.Traces(), {.balance = true}), chain.Duration(), kUs);
+    EXPECT_EQ(Read(chain.Traces(), "advice", "rule site saving_ns").rows,
+              "serialisation | [in solve] | " + std::to_string((ranks - 1) * 40 * kMs) + "\n");
+  }
+  EXPECT_EQ(Read(Rotating(9 * kMs, kMs, false).Traces(), "advice", "rule").rows, "imbalance\n");
+}
+
 // Each rank is held up by a line of its own, so that mending one gains nothing.
 TEST(Advice, TakesTogetherLinesThatSaveNothingAlone) {
   std::vector<std::string> traces;

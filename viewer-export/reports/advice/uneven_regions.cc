@@ -1,0 +1,39 @@
+// The threads of one of the user's OpenMP regions wait for each other. The critical path has only
+// the first thread, which may be the very one that never waits.
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "viewer-export/base/quantities.h"
+#include "viewer-export/reports/advice/rule.h"
+
+namespace gpuprof::advice {
+
+void FindUnevenRegions(Losses& losses, Proposals& proposals) {
+  const auto region_of = [](const Loss& loss) { return loss.cost.region; };
+  const auto is_in_region = [](const Loss& loss) { return !loss.cost.region.Empty(); };
+  for (const Group& group : losses.GroupBy(is_in_region, region_of)) {
+    const auto [all, waiting] = losses.Regions().Of(group.key);
+    if (waiting >= all) continue;
+    const double idle = static_cast<double>(waiting) / all;
+    const auto loss = static_cast<uint64_t>(idle * group.time);
+    const Group own = losses.All([&](const Loss& one) {
+      return one.cost.region == group.key && one.cost.state == State::kBarrier;
+    });
+    // Otherwise `own` would be a finding although the others are kept busy.
+    own.Explain();
+    if (loss < losses.Floor()) continue;
+    proposals.push_back(
+        {"thread-imbalance",
+         // An inner barrier or a critical section has a line of its own.
+         2 * own.time > loss ? own.Heaviest().cost.site : group.key,
+         loss,
+         {{{"host", AsOption(group.key), std::round(1000 * (1 - idle)) / 1000}}},
+         fmt::format(
+             "The run spent {} in this parallel region, whose threads waited for each other "
+             "for {:.0f}% of their time. {}",
+             ReadableTime(group.time), 100 * idle, kRemedyAtBarrier)});
+  }
+}
+
+}  // namespace gpuprof::advice
