@@ -7,7 +7,7 @@ namespace gpuprof {
 Balance::Balance(const Graph& graph, const std::vector<bool>& included)
     : processes_(included.size()) {
   constexpr uint64_t kMostPhases = 1 << 20;
-  std::set<uint64_t> receipt_counts, collective_counts;
+  std::set<uint64_t> call_counts, receipt_counts, collective_counts;
   std::vector<const GraphPart*> sharing;
   for (size_t i = 0; i < included.size(); ++i) {
     const GraphPart& part = graph.Parts()[i];
@@ -18,15 +18,16 @@ Balance::Balance(const Graph& graph, const std::vector<bool>& included)
       collectives += static_cast<uint64_t>(work.synchronises);
     });
     if (!included[i] || calls == 0) continue;
+    call_counts.insert(calls);
     receipt_counts.insert(receipts);
     collective_counts.insert(collectives);
     sharing.push_back(&part);
     processes_[i] = {part.work.Read(), part.work.Read()};
   }
-  if (receipt_counts.size() == 1 || collective_counts.size() == 1) {
-    phases_ = receipt_counts.size() == 1 ? Phases::kByReceipt : Phases::kByCollective;
-    ends_in_phase_ +=
-        *(receipt_counts.size() == 1 ? receipt_counts : collective_counts).begin() / kMostPhases;
+  const bool are_alike = call_counts.size() == 1 && receipt_counts.size() == 1;
+  if (are_alike || collective_counts.size() == 1) {
+    phases_ = are_alike ? Phases::kByCall : Phases::kByCollective;
+    ends_in_phase_ += *(are_alike ? call_counts : collective_counts).begin() / kMostPhases;
   }
   for (const GraphPart* part : sharing) {
     size_t index = 0;
@@ -43,8 +44,7 @@ Balance::Phase Balance::ReadPhase(Tape<WorkBetween>::Reader& reader) const {
     const WorkBetween& work = *reader.Front();
     ++phase.calls;
     phase.work += work.duration;
-    if ((phases_ == Phases::kByReceipt && work.receives) ||
-        (phases_ == Phases::kByCollective && work.synchronises))
+    if (phases_ == Phases::kByCall || (phases_ == Phases::kByCollective && work.synchronises))
       ++ends;
   }
   return phase;
