@@ -80,10 +80,10 @@ bool ManagesProcesses(const Stack& frames) {
 // Of the C library, whose inner names have prefixes and suffixes, as in __GI___libc_open64.
 bool IsInputOrOutput(const StackFrame& frame) {
   constexpr std::string_view kFunctions[] = {
-      "read",     "pread",    "readv",   "write",  "pwrite",   "writev", "lseek",
-      "sendfile", "open",     "openat",  "close",  "stat",     "lstat",  "fstat",
-      "fstatat",  "getdents", "mkdir",   "rename", "unlink",   "fsync",  "fdatasync",
-      "send",     "sendto",   "sendmsg", "recv",   "recvfrom", "recvmsg"};
+      "read",      "pread",  "readv",  "write",    "pwrite", "writev",   "lseek",   "sendfile",
+      "open",      "openat", "close",  "stat",     "lstat",  "fstat",    "fstatat", "statx",
+      "xstat",     "lxstat", "fxstat", "getdents", "mkdir",  "rename",   "unlink",  "fsync",
+      "fdatasync", "send",   "sendto", "sendmsg",  "recv",   "recvfrom", "recvmsg"};
   std::string_view name = frame.function.View();
   for (const std::string_view suffix : {"_nocancel", "64"}) {
     if (name.ends_with(suffix)) name.remove_suffix(suffix.size());

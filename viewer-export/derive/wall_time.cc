@@ -10,9 +10,13 @@ namespace {
 
 constexpr int64_t kGilRetry = 100'000;
 
-// A worker whose stack does not reach the line that began its region.
+// Its stack does not reach the line that began its region, so its creator's must tell that.
+bool IsOpenMpWorker(const WallKey& key) {
+  return key.is_in_openmp && key.region.Empty() && !IsBlocked(key.state);
+}
+
 bool IsIdleInOpenMp(const WallKey& key) {
-  return key.state == State::kBarrier && key.is_parked && key.is_in_openmp && key.region.Empty();
+  return IsOpenMpWorker(key) && key.state == State::kBarrier && key.is_parked;
 }
 
 // It runs during a small part of the life of another process of its rank, which then waits for it
@@ -126,8 +130,7 @@ void WallTime::End() {
                       range.payload.bits, range.payload.type);
   };
   Recent<decltype(inputs_of_key({})), uint32_t, 1024> recent;
-  std::optional<Tid> described, counted;
-  size_t team = 0;
+  std::optional<Tid> described;
   struct UntoldWait {
     uint32_t row;
     Moment last;
@@ -142,7 +145,6 @@ void WallTime::End() {
                                        inputs_of_key(moment), [&] { return RowOf(KeyOf(moment)); });
     WallRow& row = rows_[number];
     row.time += moment.Duration();
-    if (moment.is_in_openmp && std::exchange(counted, moment.tid) != moment.tid) ++team;
     if (IsBlocked(moment.state)) {
       // A wait for the GIL times out at each switch interval, and begins again at once.
       const bool goes_on = wait && wait->row == number && moment.state == State::kGil &&
@@ -157,7 +159,7 @@ void WallTime::End() {
       thread_names_[moment.tid] = {process.started_at, DescribeThread(moment.tid)};
     }
     WakeChains::Stint stint{moment.tid, number, moment.start, moment.end};
-    if (IsIdleInOpenMp(row.key)) {
+    if (IsOpenMpWorker(row.key)) {
       stint.waker.tid = states_.CreatorOf(moment.tid);
       stint.asks = stint.asks_once = true;
     } else if (IsBlocked(moment.state)) {
@@ -176,25 +178,28 @@ void WallTime::End() {
     });
   });
   tell_of_wait();
-  largest_team_ = std::max(largest_team_, team);
   if (states_.MayExplainWaits() && context_->trace.ending != format::Ending::kExec) {
     chains_.AddExit(process.pid, context_->recorded.to);
   }
 }
 
 void WallTime::EndRank() {
+  for (const WallRow& row : rows_) {
+    if (!row.key.region.Empty()) regions_[row.key.region].Add(row.key.state, row.time);
+  }
   chains_.Follow([&](const WakeChains::Link& link) {
     const WallKey awaited = rows_[link.row].key;
-    if (!IsIdleInOpenMp(rows_[link.waiter].key)) {
+    if (!IsOpenMpWorker(rows_[link.waiter].key)) {
       rows_[link.row].unparked += link.time;
       rows_[link.waiter].causes.Add({awaited.row.own[1], thread_names_[link.thread].second,
                                      awaited.state, static_cast<uint64_t>(link.time),
                                      link.is_inferred});
     } else if (!awaited.region.Empty()) {
+      regions_[awaited.region].Add(rows_[link.waiter].key.state, link.time);
+      if (!IsIdleInOpenMp(rows_[link.waiter].key)) return;
       WallKey at_barrier = rows_[link.waiter].key;
       at_barrier.row.own[1] = at_barrier.region = awaited.region;
       at_barrier.is_parked = false;
-      at_barrier.is_of_worker = true;
       const uint32_t row = RowOf(at_barrier);
       const uint64_t time = std::min<uint64_t>(link.time, rows_[link.waiter].time);
       rows_[row].time += time;
@@ -204,7 +209,7 @@ void WallTime::EndRank() {
 }
 
 void WallTime::ForgetRank() {
-  largest_team_ = 0;
+  regions_ = {};
   rows_ = {};
   row_numbers_ = {};
   thread_names_ = {};
@@ -215,7 +220,6 @@ void WallTime::Merge(Fact& other) {
   std::vector<uint32_t> our_rows;
   for (const WallRow& row : theirs.rows_)
     rows_[our_rows.emplace_back(RowOf(row.key))].time += row.time;
-  largest_team_ = std::max(largest_team_, theirs.largest_team_);
   chains_.Merge(theirs.chains_, our_rows);
   for (const auto& [tid, name] : theirs.thread_names_) {
     thread_names_[tid] = std::max(thread_names_[tid], name);

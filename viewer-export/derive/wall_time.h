@@ -44,8 +44,6 @@ struct WallKey {
   // These two only of a thread that leads.
   StackActivity doing;
   Name mpi_call;
-  bool is_of_worker =
-      false;  // It is a wait at the end of `region`, by another than its first thread.
 
   bool operator==(const WallKey&) const = default;
   struct Hash {
@@ -61,6 +59,18 @@ struct WallRow {
   uint64_t Parked() const { return key.is_parked ? time - std::min(unparked, time) : 0; }
 };
 
+// Of all threads of an OpenMP team, for as long as its first is in a region.
+struct TeamTime {
+  uint64_t all = 0, waiting = 0;
+
+  void Add(State state, uint64_t time) { Merge({time, state == State::kBarrier ? time : 0}); }
+  void Merge(const TeamTime& other) {
+    all += other.all;
+    waiting += other.waiting;
+  }
+};
+using RegionTimes = std::map<Name, TeamTime>;  // By the line that begins each.
+
 class StepTimes;
 
 class WallTime final : public Fact {
@@ -75,8 +85,7 @@ class WallTime final : public Fact {
   size_t Leaders() const { return is_errand_ ? 0 : states_.Leaders(); }
   // Of the rank, at EndRank. Several may have the same RowKey.
   const std::vector<WallRow>& Rows() const { return rows_; }
-  // Likewise, the most threads that one of its processes has in OpenMP.
-  size_t LargestTeam() const { return largest_team_; }
+  const RegionTimes& Regions() const { return regions_; }  // Likewise.
 
   void Begin(const TraceContext& context) override;
   void OnPipeWrite(const PipeWrite& write) override { chains_.Add(write); }
@@ -99,7 +108,7 @@ class WallTime final : public Fact {
   const TraceContext* context_ = nullptr;
   bool is_errand_ = false;  // The trace is of a short process, such as a compiler.
 
-  size_t largest_team_ = 0;
+  RegionTimes regions_;
   std::vector<WallRow> rows_;
   std::unordered_map<WallKey, uint32_t, WallKey::Hash> row_numbers_;
   WakeChains chains_;

@@ -81,7 +81,7 @@ struct Job {
   std::shared_ptr<const JobSteps> steps;  // Null without that pass.
   Notes notes;                            // Those that hold for the whole run.
   // For what facts keep of each trace until all are read, so that merging need not copy it.
-  std::shared_ptr<SpillBuffer> store = std::make_shared<SpillBuffer>(1 << 20);
+  std::shared_ptr<SpillBuffer> store = std::make_shared<SpillBuffer>();
 };
 
 // `notes` are those from opening the run.

@@ -7,27 +7,36 @@ namespace gpuprof {
 Balance::Balance(const Graph& graph, const std::vector<bool>& included)
     : processes_(included.size()) {
   constexpr uint64_t kMostPhases = 1 << 20;
-  std::set<uint64_t> call_counts, receipt_counts, collective_counts;
+  std::set<uint64_t> patterns, receipt_counts, collective_counts;
   std::vector<const GraphPart*> sharing;
+  uint64_t most_calls = 0;
   for (size_t i = 0; i < included.size(); ++i) {
     const GraphPart& part = graph.Parts()[i];
-    uint64_t calls = 0, receipts = 0, collectives = 0;
+    uint64_t calls = 0, pattern = 0, receipts = 0, collectives = 0;
     part.work.ForEach([&](const WorkBetween& work) {
       ++calls;
+      pattern = MixWords(pattern, static_cast<uint64_t>(work.receives), 0);
       receipts += static_cast<uint64_t>(work.receives);
       collectives += static_cast<uint64_t>(work.synchronises);
     });
     if (!included[i] || calls == 0) continue;
-    call_counts.insert(calls);
+    most_calls = std::max(most_calls, calls);
+    patterns.insert(pattern);
     receipt_counts.insert(receipts);
     collective_counts.insert(collectives);
     sharing.push_back(&part);
     processes_[i] = {part.work.Read(), part.work.Read()};
   }
-  const bool are_alike = call_counts.size() == 1 && receipt_counts.size() == 1;
-  if (are_alike || collective_counts.size() == 1) {
-    phases_ = are_alike ? Phases::kByCall : Phases::kByCollective;
-    ends_in_phase_ += *(are_alike ? call_counts : collective_counts).begin() / kMostPhases;
+  const auto choose = [&](Phases phases, uint64_t ends) {
+    phases_ = phases;
+    ends_in_phase_ += ends / kMostPhases;
+  };
+  if (patterns.size() == 1) {
+    choose(Phases::kByCall, most_calls);
+  } else if (receipt_counts.size() == 1) {
+    choose(Phases::kByReceipt, *receipt_counts.begin());
+  } else if (collective_counts.size() == 1) {
+    choose(Phases::kByCollective, *collective_counts.begin());
   }
   for (const GraphPart* part : sharing) {
     size_t index = 0;
@@ -44,7 +53,8 @@ Balance::Phase Balance::ReadPhase(Tape<WorkBetween>::Reader& reader) const {
     const WorkBetween& work = *reader.Front();
     ++phase.calls;
     phase.work += work.duration;
-    if (phases_ == Phases::kByCall || (phases_ == Phases::kByCollective && work.synchronises))
+    if (phases_ == Phases::kByCall || (phases_ == Phases::kByReceipt && work.receives) ||
+        (phases_ == Phases::kByCollective && work.synchronises))
       ++ends;
   }
   return phase;

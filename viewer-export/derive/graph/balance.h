@@ -1,8 +1,8 @@
 // By how much each process's work would change if all took the mean of their times.
 //
-// The work is compared in *phases*. Where all ranks make as many calls and receive in as many, each
-// call ends one. Otherwise each collective that synchronises does, and failing that the run is a
-// single phase.
+// The work is compared in *phases*. Where all ranks receive in the same calls, each call ends one.
+// Otherwise each that receives does, or else each collective that synchronises, if all have as many
+// of those. Failing that, the run is a single phase.
 #pragma once
 
 #include <optional>
@@ -22,7 +22,7 @@ class Balance {
   double ChangeBefore(uint32_t part, CommonTime time);
 
  private:
-  enum class Phases : uint8_t { kByCall, kByCollective, kOne };
+  enum class Phases : uint8_t { kByCall, kByReceipt, kByCollective, kOne };
   struct Phase {
     uint64_t calls = 0;
     int64_t work = 0;

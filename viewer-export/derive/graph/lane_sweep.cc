@@ -122,6 +122,7 @@ void LaneSweep::Take(const ThreadSpan& span) {
     case SpanKind::kAwaitThread:
       return writer_.Await(now_, span.edge, Node::Op::kAwaitThread);
     case SpanKind::kLaunch:
+      has_launched_ = true;
       on_launch_(span.order, call_nesting_);
       writer_.Post(now_, span.edge);
       if (!role_.leads) writer_.Post(now_, graph_.OfProcess(Meeting::kHelperWork));
@@ -236,7 +237,8 @@ Stretch LaneSweep::StretchOutsideCalls() {
         tid_ != team_.main && !team_.states.TraitsOf(question.stack).has_user_code;
     // Most of a write to a file is CPU time, and the same remedies apply to that. A library's own
     // threads mostly use sockets, which is communication.
-    if (moment_->does_io && !is_calls && !question.is_in_pool) question.state = State::kIo;
+    if (moment_->does_io && !moment_->is_in_cuda && !question.is_in_pool)
+      question.state = State::kIo;
     if (share_ && share_->end > now_ && !IsBlocked(moment_->state))
       question.targets = share_->order;
     if (moment_->state == State::kComm && !moment_->is_start_up) question.kind = PathKind::kComm;
@@ -342,7 +344,7 @@ void LaneSweep::Finish() {
   // A trace may go on only because the GPU does.
   if (is_main && !role_.is_seen) AwaitIfSeen(Meeting::kGpuWork);
   LaneInfo& info = graph_.lanes[lane_];
-  info.looks_on = worked_between_waits_ < waited_ / ThreadStates::kOnlookerShare;
+  info.looks_on = !has_launched_ && worked_between_waits_ < waited_ / ThreadStates::kOnlookerShare;
   const bool naps = naps_ >= kFewestPauses, takes_turns = gil_waits_ >= kFewestPauses && !is_main;
   info.is_background = naps || takes_turns;
   info.stop_from =

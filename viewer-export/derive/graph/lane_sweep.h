@@ -143,6 +143,7 @@ class LaneSweep {
   const ThreadMoment* moment_ = nullptr;
   RunTime moments_end_ = RunTime::kMin;
   StackId own_stack_{};  // Of the latest sample outside CUDA.
+  bool has_launched_ = false;
   int naps_ = 0, gil_waits_ = 0;
   std::pair<CommonTime, CommonTime> last_naps_{};  // A flag may be set just too late for one.
   int64_t waited_ = 0, worked_ = 0, worked_between_waits_ = 0;

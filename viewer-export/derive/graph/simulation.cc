@@ -57,7 +57,7 @@ class Simulation {
   };
   // What each node needs to know of its cost, which is too large to stay in the cache.
   struct CostTraits {
-    bool is_contended, communicates;
+    bool is_contended, communicates, waits_for_gpu;
     bool is_latency;  // What follows its wait is only the time that news takes to come.
   };
   // The lane that last communicated for a rank.
@@ -96,6 +96,7 @@ class Simulation {
   std::vector<double> working_factors_;               // Of the same, side by side.
   std::vector<std::pair<size_t, Balance>> balances_;  // With their scenarios.
   std::vector<CostTraits> traits_;                    // By cost.
+  const std::vector<Effect> no_effects_ = std::vector<Effect>(count_);
   std::vector<Lane> lanes_;
   std::vector<uint64_t> waits_ended_;                      // By each lane.
   ScenarioTimes launcher_change_ = ScenarioTimes(count_);  // After `end_`.
@@ -121,7 +122,8 @@ Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, 
     traits_.push_back(
         {.is_contended = cost.state == State::kGil || cost.state == State::kLock,
          .communicates = cost.kind == PathKind::kComm || cost.state == State::kComm,
-         .is_latency = cost.form == Cost::Form::kGpuWait ||
+         .waits_for_gpu = WaitsForGpu(cost),
+         .is_latency = (cost.form == Cost::Form::kGpuWait && cost.kind != PathKind::kCopy) ||
                        (cost.form == Cost::Form::kQueueing && cost.kind != PathKind::kUnknown)});
   }
   const std::vector<uint32_t> tables = TabulateEffects(scenarios);
@@ -197,7 +199,6 @@ void Simulation::PredictEnd(Lane& lane, CommonTime time) {
   const CommonTime ready = std::max(lane.since, awaited.time);
   const int64_t own = time - ready;
   const size_t row = size_t{lane.table + lane.cost} * count_;
-  const Effect* effects = &effects_[row];
   double* free = lane.predicted.data();
   const bool is_inside = working_.start <= ready && time <= working_.end;
   const bool is_plain = is_inside && lane.holder == CostTable::kNotRecorded;
@@ -213,6 +214,10 @@ void Simulation::PredictEnd(Lane& lane, CommonTime time) {
     return;
   }
 
+  // A process must wait for the last of its GPU work before it can shut down.
+  const bool is_last_wait =
+      traits_[lane.cost].waits_for_gpu && awaited.time >= graph_.Parts()[lane.part].gpu_work.end;
+  const Effect* effects = is_last_wait ? no_effects_.data() : &effects_[row];
   const double *arrival = awaited.predicted.data(),
                *change = &changes_[balances_.empty() ? 0 : lane.part * count_];
   if (!traits_[lane.cost].is_latency) {

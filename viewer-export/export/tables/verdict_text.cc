@@ -50,8 +50,9 @@ void WriteHeading(const Run& run, Traces traces, bool with_verdict, Output& outp
   if (std::ranges::any_of(traces, &Trace::running)) {
     output << "Still running. If it hangs, `--report last` shows what each thread is in.\n";
   } else if (std::ranges::any_of(traces, &Trace::IsUnfinished)) {
-    output << (AreOnlyChildrenKilled(traces) ? "A child process was killed, as when a pool closes."
-                                             : "Ended uncleanly.")
+    output << (AreOnlyChildrenKilled(traces)
+                   ? "A child process was killed or crashed; its parent exited."
+                   : "Ended uncleanly.")
            << " `--report last` shows what each thread was in.\n";
   }
 }

@@ -127,7 +127,7 @@ void FindLaunchBound(Losses& losses, const Group& rest, Proposals& proposals) {
   for (const GraphPart& part : losses.TheGraph().Parts()) drivers += part.gpu_work.Empty() ? 0 : 1;
   operations = std::max<uint64_t>(operations / std::max<uint64_t>(drivers, 1), 1);
   const uint64_t there = rest.Largest(SiteKey).second;
-  const bool launches = rest.time / operations < kLongestLaunch;
+  const bool launches = rest.time / operations < kLongestLaunch && !IsAwaitedHelpers(heaviest);
   proposals.push_back(
       {launches ? "launch-bound" : "gpu-gaps",
        heaviest.cost.site,

@@ -119,7 +119,7 @@ std::string_view RemedyFor(const Cost& cost, bool is_theirs_alone) {
     case State::kSleep:
       return "It was sleeping there. Remove the sleep, or move it off the ranks' common path.";
     case State::kIo:
-      return "It was waiting for input or output. Do that in the background, or share it among the "
+      return "It was in input or output. Do that in the background, or share it among the "
              "ranks.";
     case State::kGc:
       return "It was collecting garbage. Call gc.disable(), and collect on all ranks at the same "
@@ -183,8 +183,9 @@ class LateRanks {
          .scenario = {{place.Scaled(std::ceil(1000.0 * mean / group.time) / 1000)}},
          .message = fmt::format("The ranks do this one after another{}. Each spent {} here on "
                                 "average, and the run {}. "
-                                "Send results on earlier and in smaller parts, or compute what "
-                                "needs no message first.",
+                                "If each needs the previous one's result, send that earlier and in "
+                                "smaller parts, or compute what needs no message first. "
+                                "If their work varies from step to step, even it out.",
                                 InRange(group), ReadableTime(mean), ReadableTime(group.time)),
          .is_second_choice = true});
   }

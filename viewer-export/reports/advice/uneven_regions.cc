@@ -2,6 +2,7 @@
 // the first thread, which may be the very one that never waits.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "viewer-export/base/quantities.h"
@@ -17,18 +18,22 @@ void FindUnevenRegions(Losses& losses, Proposals& proposals) {
     if (waiting >= all) continue;
     const double idle = static_cast<double>(waiting) / all;
     const auto loss = static_cast<uint64_t>(idle * group.time);
+    const std::string place = AsOption(group.key);
+    // The option may name more, as it does the whole function in a binary without lines.
+    const uint64_t named = losses.All([&](const Loss& one) { return IsAt(one.cost, place); }).time;
     const Group own = losses.All([&](const Loss& one) {
       return one.cost.region == group.key && one.cost.state == State::kBarrier;
     });
     // Otherwise `own` would be a finding although the others are kept busy.
     own.Explain();
+    if (own.time != 0) losses.explained.push_back({"barrier", place, 1});
     if (loss < losses.Floor()) continue;
     proposals.push_back(
         {"thread-imbalance",
          // An inner barrier or a critical section has a line of its own.
          2 * own.time > loss ? own.Heaviest().cost.site : group.key,
          loss,
-         {{{"host", AsOption(group.key), std::round(1000 * (1 - idle)) / 1000}}},
+         {{{"host", place, std::round(1000 - 1000.0 * loss / std::max(named, loss)) / 1000}}},
          fmt::format(
              "The run spent {} in this parallel region, whose threads waited for each other "
              "for {:.0f}% of their time. {}",

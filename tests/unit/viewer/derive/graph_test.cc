@@ -173,6 +173,13 @@ TEST(Whatif, AThreadThatNoLongerWaitsNeedNotBeWoken) {
   EXPECT_NEAR(Predicted(recorded, {{{"k", "", 0.8}}}), program(800, 200).Duration(), 20 * kUs);
 }
 
+TEST(Whatif, WithoutItsWaitsAProcessStillShutsDownAfterItsGpuWork) {
+  const CudaProgram program = Loop(20, [](CudaProgram& p) {
+                                p.Launch(1, 1000).Sync(2);
+                              }).Call(3, "cudaHostUnregister", Role::kOther, 5000);
+  EXPECT_NEAR(Predicted({program.trace.Bytes()}, {.no_sync = {"app.cu:2"}}), 25 * kMs, 100 * kUs);
+}
+
 MpiProgram Rotating(uint64_t late, uint64_t others, bool passes_token) {
   MpiProgram program(4);
   for (uint32_t step = 0; step < 8; ++step) {
@@ -197,14 +204,14 @@ TEST(Whatif, AnIdealNetworkLeavesTheWaiting) {
   EXPECT_EQ(Predicted(program.Traces(), {.ideal_network = true}), kUs + 72 * kMs);
 }
 
-MpiProgram Chain(uint32_t ranks) {
+MpiProgram Chain(uint32_t ranks, bool is_ring = false) {
   MpiProgram program(ranks);
   for (uint32_t step = 0; step < 8; ++step) {
     for (uint32_t rank = 0; rank < ranks; ++rank) {
       program.Work(rank, "solve", 5 * kMs);
-      if (rank + 1 < ranks) program.Message(rank, rank + 1);
+      if (rank + 1 < ranks || is_ring) program.Message(rank, (rank + 1) % ranks);
     }
-    program.Allreduce();
+    if (!is_ring) program.Allreduce();
   }
   return program;
 }
@@ -215,6 +222,7 @@ TEST(Advice, TellsAChainOfRanksFromAnImbalance) {
     EXPECT_NEAR(Predicted(chain.Traces(), {.balance = true}), chain.Duration(), kUs);
     EXPECT_EQ(Read(chain.Traces(), "advice", "rule site saving_ns").rows,
               "serialisation | [in solve] | " + std::to_string((ranks - 1) * 40 * kMs) + "\n");
+    EXPECT_EQ(Read(Chain(ranks, true).Traces(), "advice", "rule").rows, "serialisation\n");
   }
   EXPECT_EQ(Read(Rotating(9 * kMs, kMs, false).Traces(), "advice", "rule").rows, "imbalance\n");
 }
