@@ -3,6 +3,7 @@
 import collections
 import re
 import sys
+from pathlib import Path
 
 import pytest
 from support import PROGRAMS, gpuprof, info, record, report, run, stacks
@@ -131,13 +132,21 @@ def test_an_unbalanced_region_waits_at_the_line_that_began_it(out, busy_thread, 
     assert re.search(r"imbalance: .*Unbalanced", gpuprof("summary", out, COLUMNS=200).stdout)
 
 
-@pytest.mark.alone
 @pytest.mark.parametrize("busy_thread", [0, 1])
 def test_even_shares_would_halve_a_region_in_which_one_of_two_threads_works(out, busy_thread):
     waited = own_times(record(out, [SCENARIOS, "openmp", busy_thread]))["Unbalanced"].wall
     first = report(out, "advice")[0]
     assert first["rule"] == "thread-imbalance" and "Unbalanced" in first["site"]
     assert first["saving_ns"] == pytest.approx(waited / 2, rel=0.25)
+
+
+def test_a_critical_section_is_named_and_not_its_region(out):
+    took = own_times(record(out, [SCENARIOS, "critical"]))["Critical"].wall
+    source = (Path(__file__).parents[1] / "programs/wall_scenarios.cc").read_text().splitlines()
+    (line,) = [n for n, text in enumerate(source, 1) if "omp critical" in text]
+    first = report(out, "advice")[0]
+    assert first["rule"] == "thread-imbalance" and first["site"].endswith(f":{line})")
+    assert first["saving_ns"] == pytest.approx(took / 2, rel=0.25)
 
 
 GIL = """

@@ -207,6 +207,27 @@ def test_the_path_comes_back_from_a_program_that_a_shell_started(out):
     assert sum(sleeps) == about(took["slow"])
 
 
+@pytest.mark.alone
+def test_a_producer_that_starves_the_gpu_is_a_slow_worker(out):
+    text = """
+        import queue, threading, time
+        step, batches = kernel("step"), queue.Queue(2)
+        def produce():
+            for _ in range(20):
+                time.sleep(0.04)
+                batches.put(None)
+        threading.Thread(target=produce).start()
+        for _ in range(20):
+            batches.get()
+            step()
+        cuda.cuCtxSynchronize()
+    """
+    script_on_standins(out, text, STANDIN_KERNEL_NS=10_000_000)
+    first = report(out, "advice")[0]
+    assert (first["rule"], first["site"]) == ("slow-worker", "produce (app.py:7)")
+    assert first["saving_ns"] == about(19 * 30e6)
+
+
 @pytest.fixture(scope="module")
 def synchronous(tmp_path_factory):
     """The host and the GPU take turns, for 20 and 30 ms."""

@@ -275,6 +275,17 @@ OWN_FRAME void Unbalanced(int busy_thread) {
   in_barrier += std::max(done[0], done[1]) - std::min(done[0], done[1]);
 }
 
+void Critical() {
+  const uint64_t start = NowNs();
+#pragma omp parallel for num_threads(2)
+  for (int i = 0; i < 200; ++i) {
+#pragma omp critical
+    BURN(4);
+  }
+  own_times["Critical"].wall = NowNs() - start;
+  PrintTimes();
+}
+
 OWN_FRAME void Serial() { BURN(20); }
 
 void OpenMp() {
@@ -297,5 +308,6 @@ int main(int argc, char** argv) {
                       {"interrupted", Interrupted},
                       {"shared-core", SharedCore},
                       {"wakers", Wakers},
+                      {"critical", Critical},
                       {"openmp", OpenMp}});
 }

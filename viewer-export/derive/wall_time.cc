@@ -185,7 +185,7 @@ void WallTime::End() {
 
 void WallTime::EndRank() {
   for (const WallRow& row : rows_) {
-    if (!row.key.region.Empty()) regions_[row.key.region].Add(row.key.state, row.time);
+    if (!row.key.region.Empty()) regions_[row.key.region].Add(row.key, row.time);
   }
   chains_.Follow([&](const WakeChains::Link& link) {
     const WallKey awaited = rows_[link.row].key;
@@ -195,11 +195,11 @@ void WallTime::EndRank() {
                                      awaited.state, static_cast<uint64_t>(link.time),
                                      link.is_inferred});
     } else if (!awaited.region.Empty()) {
-      regions_[awaited.region].Add(rows_[link.waiter].key.state, link.time);
-      if (!IsIdleInOpenMp(rows_[link.waiter].key)) return;
       WallKey at_barrier = rows_[link.waiter].key;
+      if (!IsIdleInOpenMp(at_barrier)) return regions_[awaited.region].Add(at_barrier, link.time);
       at_barrier.row.own[1] = at_barrier.region = awaited.region;
       at_barrier.is_parked = false;
+      regions_[awaited.region].Add(at_barrier, link.time);
       const uint32_t row = RowOf(at_barrier);
       const uint64_t time = std::min<uint64_t>(link.time, rows_[link.waiter].time);
       rows_[row].time += time;

@@ -61,12 +61,16 @@ struct WallRow {
 
 // Of all threads of an OpenMP team, for as long as its first is in a region.
 struct TeamTime {
-  uint64_t all = 0, waiting = 0;
+  uint64_t all = 0;
+  std::map<Name, uint64_t> waits;  // By site. That at the region's end has the region's.
 
-  void Add(State state, uint64_t time) { Merge({time, state == State::kBarrier ? time : 0}); }
+  void Add(const WallKey& key, uint64_t time) {
+    all += time;
+    if (key.state == State::kBarrier) waits[key.row.own[1]] += time;
+  }
   void Merge(const TeamTime& other) {
     all += other.all;
-    waiting += other.waiting;
+    for (const auto& [site, time] : other.waits) waits[site] += time;
   }
 };
 using RegionTimes = std::map<Name, TeamTime>;  // By the line that begins each.

@@ -25,6 +25,11 @@ Proposal ProposalFor(const Losses& losses, const Group& group) {
     return cost.form == Cost::Form::kOperation && cost.is_download && cost.function == function;
   });
   const Cost& cost = group.Heaviest().cost;
+  // A framework's blocking copy is an asynchronous one and a wait, on one line.
+  const auto blocks = [&](const Cost& copy) {
+    return copy.form == Cost::Form::kOperation && copy.is_download && copy.function == function &&
+           (copy.is_blocking || copy.site == cost.site);
+  };
   const std::string evidence = fmt::format(
       "The host waited for the GPU here{}, in {}, {} times. Each time, the GPU then had nothing to "
       "run until the host had launched more.",
@@ -36,7 +41,7 @@ Proposal ProposalFor(const Losses& losses, const Group& group) {
         evidence +
         " It waits for a few bytes, as .item(), float() or an `if` on a tensor do. Keep "
         "the value on the GPU, or read it only every so many steps.";
-  } else if (copies != 0) {
+  } else if (losses.UsesOf(blocks).count != 0) {
     proposal.rule = "sync-copies";
     proposal.message =
         evidence +

@@ -14,7 +14,13 @@ void FindUnevenRegions(Losses& losses, Proposals& proposals) {
   const auto region_of = [](const Loss& loss) { return loss.cost.region; };
   const auto is_in_region = [](const Loss& loss) { return !loss.cost.region.Empty(); };
   for (const Group& group : losses.GroupBy(is_in_region, region_of)) {
-    const auto [all, waiting] = losses.Regions().Of(group.key);
+    const auto [all, waits] = losses.Regions().Of(group.key);
+    uint64_t waiting = 0;
+    std::pair<uint64_t, Name> inside;  // The most at one line within the region.
+    for (const auto& [site, time] : waits) {
+      waiting += time;
+      if (site != group.key) inside = std::max(inside, {time, site});
+    }
     if (waiting >= all) continue;
     const double idle = static_cast<double>(waiting) / all;
     const auto loss = static_cast<uint64_t>(idle * group.time);
@@ -28,16 +34,19 @@ void FindUnevenRegions(Losses& losses, Proposals& proposals) {
     own.Explain();
     if (own.time != 0) losses.explained.push_back({"barrier", place, 1});
     if (loss < losses.Floor()) continue;
+    // Whoever gets through a critical section first then waits at the end, for as long.
+    const bool is_inside = 3 * inside.first > waiting;
     proposals.push_back(
         {"thread-imbalance",
-         // An inner barrier or a critical section has a line of its own.
-         2 * own.time > loss ? own.Heaviest().cost.site : group.key,
+         is_inside ? inside.second : group.key,
          loss,
          {{{"host", place, std::round(1000 - 1000.0 * loss / std::max(named, loss)) / 1000}}},
-         fmt::format(
-             "The run spent {} in this parallel region, whose threads waited for each other "
-             "for {:.0f}% of their time. {}",
-             ReadableTime(group.time), 100 * idle, kRemedyAtBarrier)});
+         fmt::format("The run spent {} in {} parallel region, whose threads waited for each other "
+                     "for {:.0f}% of their time. {}",
+                     ReadableTime(group.time), is_inside ? "this line's" : "this", 100 * idle,
+                     is_inside ? kRemedyAtBarrier
+                               : "Share the iterations more evenly, as with schedule(dynamic), or "
+                                 "use fewer threads for short regions.")});
   }
 }
 
