@@ -1,50 +1,58 @@
 #include "viewer-export/derive/graph/balance.h"
 
+#include <cmath>
 #include <set>
 
 namespace gpuprof {
 
 Balance::Balance(const Graph& graph, const std::vector<bool>& included)
     : processes_(included.size()) {
-  constexpr uint64_t kMostPhases = 1 << 20;
-  std::set<uint64_t> patterns, receipt_counts, collective_counts;
-  std::vector<const GraphPart*> sharing;
-  uint64_t most_calls = 0;
+  std::set<uint64_t> call_counts, receipt_counts, collective_counts;
   for (size_t i = 0; i < included.size(); ++i) {
     const GraphPart& part = graph.Parts()[i];
-    uint64_t calls = 0, pattern = 0, receipts = 0, collectives = 0;
+    uint64_t calls = 0, receipts = 0, collectives = 0;
     part.work.ForEach([&](const WorkBetween& work) {
       ++calls;
-      pattern = MixWords(pattern, static_cast<uint64_t>(work.receives), 0);
       receipts += static_cast<uint64_t>(work.receives);
       collectives += static_cast<uint64_t>(work.synchronises);
     });
     if (!included[i] || calls == 0) continue;
-    most_calls = std::max(most_calls, calls);
-    patterns.insert(pattern);
+    call_counts.insert(calls);
     receipt_counts.insert(receipts);
     collective_counts.insert(collectives);
-    sharing.push_back(&part);
+    sharing_.push_back(&part);
     processes_[i] = {part.work.Read(), part.work.Read()};
   }
-  const auto choose = [&](Phases phases, uint64_t ends) {
-    phases_ = phases;
-    ends_in_phase_ += ends / kMostPhases;
-  };
-  if (patterns.size() == 1) {
-    choose(Phases::kByCall, most_calls);
-  } else if (receipt_counts.size() == 1) {
-    choose(Phases::kByReceipt, *receipt_counts.begin());
+  if (receipt_counts.size() == 1) {
+    const double by_call =
+        call_counts.size() == 1 ? Divide(Phases::kByCall, *call_counts.begin()) : HUGE_VAL;
+    if (2 * Divide(Phases::kByReceipt, *receipt_counts.begin()) >= by_call)
+      Divide(Phases::kByCall, *call_counts.begin());
   } else if (collective_counts.size() == 1) {
-    choose(Phases::kByCollective, *collective_counts.begin());
+    Divide(Phases::kByCollective, *collective_counts.begin());
+  } else {
+    Divide(Phases::kOne, 1);
   }
-  for (const GraphPart* part : sharing) {
-    size_t index = 0;
-    for (auto reader = part->work.Read(); reader.Front() != nullptr; ++index) {
-      if (index == means_.size()) means_.emplace_back();
-      means_[index] += static_cast<double>(ReadPhase(reader).work) / sharing.size();
+}
+
+double Balance::Divide(Phases phases, uint64_t ends) {
+  constexpr uint64_t kMostPhases = 1 << 20;
+  phases_ = phases;
+  ends_in_phase_ = 1 + ends / kMostPhases;
+  const auto for_each_phase = [&](const auto& visit) {
+    for (const GraphPart* part : sharing_) {
+      size_t index = 0;
+      for (auto reader = part->work.Read(); reader.Front() != nullptr; ++index) {
+        if (index == means_.size()) means_.emplace_back();
+        visit(means_[index], static_cast<double>(ReadPhase(reader).work));
+      }
     }
-  }
+  };
+  means_.clear();
+  for_each_phase([&](double& mean, double work) { mean += work / sharing_.size(); });
+  double moved = 0;
+  for_each_phase([&](double mean, double work) { moved += std::abs(work - mean); });
+  return moved;
 }
 
 Balance::Phase Balance::ReadPhase(Tape<WorkBetween>::Reader& reader) const {

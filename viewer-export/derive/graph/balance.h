@@ -1,8 +1,9 @@
 // By how much each process's work would change if all took the mean of their times.
 //
-// The work is compared in *phases*. Where all ranks receive in the same calls, each call ends one.
-// Otherwise each that receives does, or else each collective that synchronises, if all have as many
-// of those. Failing that, the run is a single phase.
+// The work is compared in *phases*. If all ranks receive equally often, each call that receives
+// ends one. If they also make as many calls, each call does, unless that matches their work far
+// worse, as in a ring where one sends first and the others receive first. Otherwise each collective
+// that synchronises ends a phase, and failing that the run is a single one.
 #pragma once
 
 #include <optional>
@@ -34,10 +35,13 @@ class Balance {
     double change = 0;
   };
 
+  // Finds the means, and returns how much work they would move.
+  double Divide(Phases phases, uint64_t ends);
   Phase ReadPhase(Tape<WorkBetween>::Reader& reader) const;
 
   Phases phases_ = Phases::kOne;
   uint64_t ends_in_phase_ = 1;  // More in a very long run, to bound the next.
+  std::vector<const GraphPart*> sharing_;
   std::vector<double> means_;
   std::vector<std::optional<Process>> processes_;  // By part.
 };
