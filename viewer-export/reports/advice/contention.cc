@@ -1,6 +1,8 @@
 // States in which a thread's own line is not to blame, wherever it happens to be.
 #include <fmt/core.h>
 
+#include <set>
+
 #include "viewer-export/base/quantities.h"
 #include "viewer-export/reports/advice/rule.h"
 
@@ -31,11 +33,17 @@ constexpr Contention kContentions[] = {
 }  // namespace
 
 void FindContention(Losses& losses, Proposals& proposals) {
+  // A lock that changes hands just as a thread looks shows no holder, so its line must tell.
+  std::set<Name> locks;
+  const auto has_holder = [](const Loss& loss) {
+    return loss.cost.state == State::kLock && loss.row.key.holder != CostTable::kNotRecorded;
+  };
+  for (const Group& group : losses.GroupBy(has_holder, SiteKey)) locks.insert(group.key);
+
   for (const Contention& contention : kContentions) {
     const bool is_lock = contention.state == State::kLock;
     const Group group = losses.All([&](const Loss& loss) {
-      return loss.cost.state == contention.state &&
-             (!is_lock || loss.row.key.holder != CostTable::kNotRecorded);
+      return loss.cost.state == contention.state && (!is_lock || locks.contains(loss.cost.site));
     });
     if (group.time < losses.Floor()) continue;
     const Loss& heaviest = group.Heaviest();

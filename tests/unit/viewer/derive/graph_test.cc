@@ -227,6 +227,22 @@ TEST(Advice, TellsAChainOfRanksFromAnImbalance) {
   EXPECT_EQ(Read(Rotating(9 * kMs, kMs, false).Traces(), "advice", "rule").rows, "imbalance\n");
 }
 
+TEST(Advice, WaitsForOneLockAreOneFindingThoughSomeShowNoHolder) {
+  Label lock = Named("pthread_mutex_lock");
+  lock.api = Api::kOsRuntime;
+  TraceBuilder trace;
+  const uint64_t stack = trace.StackOf({{.name = "add", .line = 7}});
+  for (uint64_t turn = 1; turn <= 20; ++turn) {
+    Fields fields{{Field::kStack, stack}, {Field::kDuration, 5 * kMs}};
+    if (turn % 2 == 0) fields.emplace_back(Field(format::ThreadField::kInferredWaker), 101);
+    trace.Thread(100).Sample(turn * 10 * kMs - 5 * kMs, 5 * kMs, {{"parse"}});
+    trace.Add(Kind::kOsCall, turn * 10 * kMs, lock, fields);
+    trace.Thread(101).Sample(turn * 10 * kMs, 10 * kMs, {{"hold"}});
+  }
+  EXPECT_EQ(Read(trace.Bytes(), "advice", "rule site cost_ns").rows,
+            "lock-contention | add (app.cu:7) | 100000000\n");
+}
+
 // Each rank is held up by a line of its own, so that mending one gains nothing.
 TEST(Advice, TakesTogetherLinesThatSaveNothingAlone) {
   std::vector<std::string> traces;
