@@ -9,7 +9,6 @@
 #include <cstdint>
 #include <tuple>
 
-#include "collector/base/mix.h"
 #include "viewer-export/derive/graph/cost.h"
 #include "viewer-export/model/time.h"
 
@@ -37,8 +36,15 @@ enum class Meeting : uint8_t {
 
 template <typename... Parts>
 MeetingKey KeyOfMeeting(Meeting meeting, Parts... parts) {
-  uint64_t hash = MixWords(0, Raw(meeting), 0);
-  ((hash = MixWords(hash, static_cast<uint64_t>(parts), 0)), ...);
+  uint64_t hash = Raw(meeting) + 1;
+  // A message has six parts, for which a call of std::hash would take several times as long.
+  const auto mix = [&](uint64_t part) {
+    hash *= 0x9E3779B97F4A7C15;
+    hash = (hash ^ hash >> 32) + part;
+  };
+  (mix(static_cast<uint64_t>(parts)), ...);
+  mix(0);
+  mix(0);
   return MeetingKey{hash};
 }
 

@@ -50,6 +50,8 @@ class EarliestTurn {
 struct NodeBatch {
   static constexpr size_t kEnough = 8192;
 
+  NodeBatch() { nodes.reserve(2 * kEnough); }
+
   std::vector<Node> nodes;
 
   void Add(const Node* first, const Node* end) {
