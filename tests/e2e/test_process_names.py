@@ -25,6 +25,11 @@ if __name__ == "__main__":
 """
 
 
+def workers(out):
+    """On a slow machine, the tracker is charged enough CPU time to leave a trace too."""
+    return [row for row in info(out) if row["name"] and row["name"] != "resource tracker"]
+
+
 @pytest.mark.parametrize("method", ["spawn", "fork", "forkserver"])
 def test_workers_are_named_processes_of_their_rank(out, tmp_path, method):
     script = tmp_path / "pool.py"
@@ -33,7 +38,7 @@ def test_workers_are_named_processes_of_their_rank(out, tmp_path, method):
     started = sorted(set(result.stdout.splitlines()))
     assert len(started) == 3 and not result.stderr
 
-    named = by([row for row in info(out) if row["name"]])
+    named = by(workers(out))
     assert sorted(f"{name} {row['pid']} 0" for name, row in named.items()) == started
     titles = [e["args"]["name"] for e in timeline(out) if e.get("name") == "process_name"]
     for name, row in named.items():
@@ -44,4 +49,4 @@ def test_workers_keep_the_rank_of_their_parent(out, tmp_path):
     script = tmp_path / "pool.py"
     script.write_text(SCRIPT)
     record(out, [sys.executable, script, "spawn"], OMPI_COMM_WORLD_RANK=3, PYTHONUTF8=1)
-    assert [row["rank"] for row in info(out) if row["name"]] == [3, 3, 3]
+    assert [row["rank"] for row in workers(out)] == [3, 3, 3]
