@@ -189,7 +189,15 @@ def nsight_job(tmp_path_factory):
     run(["mpicc.openmpi", "-O1", include, scratch / "job.c", "-o", scratch / "job", "-ldl"])
     options = ["-t", "nvtx,mpi,osrt", "-o", folder / "job-%p"]
     command = [*launcher("openmpi", 2), NSYS, "profile", *options, scratch / "job"]
-    run(command, HOME=scratch, TMPDIR=scratch)
+    # Now and then the agent of nsys 2026.1 crashes as it starts: its sampler's thread reads its own
+    # handle before the creator has stored it. Nothing of ours runs here, so we record again.
+    for _ in range(3):
+        result = run(command, status=None, HOME=scratch, TMPDIR=scratch)
+        if "Connection to Agent lost" not in result.stdout + result.stderr:
+            break
+        for report_of_one in folder.iterdir():
+            report_of_one.unlink()
+    assert result.returncode == 0, result.stdout + result.stderr
     return folder
 
 

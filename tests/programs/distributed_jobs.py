@@ -140,7 +140,8 @@ def timeout(rank: int) -> None:
 
 def failed_poll(rank: int) -> int:
     """Rank 0 polls a collective until it fails, since rank 1 never comes to it."""
-    group = dist.new_group()
+    # PyTorch 2.5 ignores the timeout of a single call.
+    group = dist.new_group(timeout=datetime.timedelta(seconds=5))
     if rank == 0:
         options = dist.AllreduceOptions()
         options.timeout = datetime.timedelta(seconds=0.1)
