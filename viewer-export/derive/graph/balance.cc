@@ -7,6 +7,7 @@ namespace gpuprof {
 
 Balance::Balance(const Graph& graph, const std::vector<bool>& included)
     : processes_(included.size()) {
+  Parts sharing;
   std::set<uint64_t> call_counts, receipt_counts, collective_counts;
   for (size_t i = 0; i < included.size(); ++i) {
     const GraphPart& part = graph.Parts()[i];
@@ -20,42 +21,43 @@ Balance::Balance(const Graph& graph, const std::vector<bool>& included)
     call_counts.insert(calls);
     receipt_counts.insert(receipts);
     collective_counts.insert(collectives);
-    sharing_.push_back(&part);
+    sharing.push_back(&part);
     processes_[i] = {part.work.Read(), part.work.Read()};
   }
   if (receipt_counts.size() == 1) {
-    const double by_call =
-        call_counts.size() == 1 ? Divide(Phases::kByCall, *call_counts.begin()) : HUGE_VAL;
-    if (2 * Divide(Phases::kByReceipt, *receipt_counts.begin()) >= by_call)
-      Divide(Phases::kByCall, *call_counts.begin());
+    division_ = Division(Phases::kByReceipt, *receipt_counts.begin(), sharing);
+    if (call_counts.size() != 1) return;
+    Division by_call(Phases::kByCall, *call_counts.begin(), sharing);
+    if (by_call.Moved(sharing) <= 2 * division_.Moved(sharing)) division_ = std::move(by_call);
   } else if (collective_counts.size() == 1) {
-    Divide(Phases::kByCollective, *collective_counts.begin());
+    division_ = Division(Phases::kByCollective, *collective_counts.begin(), sharing);
   } else {
-    Divide(Phases::kOne, 1);
+    division_ = Division(Phases::kOne, 1, sharing);
   }
 }
 
-double Balance::Divide(Phases phases, uint64_t ends) {
-  constexpr uint64_t kMostPhases = 1 << 20;
-  phases_ = phases;
-  ends_in_phase_ = 1 + ends / kMostPhases;
-  const auto for_each_phase = [&](const auto& visit) {
-    for (const GraphPart* part : sharing_) {
-      size_t index = 0;
-      for (auto reader = part->work.Read(); reader.Front() != nullptr; ++index) {
-        if (index == means_.size()) means_.emplace_back();
-        visit(means_[index], static_cast<double>(ReadPhase(reader).work));
-      }
+Balance::Division::Division(Phases phases, uint64_t ends, const Parts& parts)
+    : phases_(phases), ends_in_phase_(1 + ends / kMostPhases) {
+  for (const GraphPart* part : parts) {
+    size_t index = 0;
+    for (auto reader = part->work.Read(); reader.Front() != nullptr; ++index) {
+      if (index == means_.size()) means_.emplace_back();
+      means_[index] += static_cast<double>(ReadPhase(reader).work) / parts.size();
     }
-  };
-  means_.clear();
-  for_each_phase([&](double& mean, double work) { mean += work / sharing_.size(); });
+  }
+}
+
+double Balance::Division::Moved(const Parts& parts) const {
   double moved = 0;
-  for_each_phase([&](double mean, double work) { moved += std::abs(work - mean); });
+  for (const GraphPart* part : parts) {
+    size_t index = 0;
+    for (auto reader = part->work.Read(); reader.Front() != nullptr; ++index)
+      moved += std::abs(ReadPhase(reader).work - means_[index]);
+  }
   return moved;
 }
 
-Balance::Phase Balance::ReadPhase(Tape<WorkBetween>::Reader& reader) const {
+Balance::Phase Balance::Division::ReadPhase(Tape<WorkBetween>::Reader& reader) const {
   Phase phase;
   for (uint64_t ends = 0; ends < ends_in_phase_ && reader.Front() != nullptr; reader.Pop()) {
     const WorkBetween& work = *reader.Front();
@@ -75,14 +77,14 @@ double Balance::ChangeBefore(uint32_t part, CommonTime time) {
     if (work->start >= time) break;
     Phase& phase = process->phase;
     if (process->calls_left == 0) {
-      phase = ReadPhase(process->ahead);
+      phase = division_.ReadPhase(process->ahead);
       process->calls_left = phase.calls;
       ++process->phases;
     }
     --process->calls_left;
     const double share =
         phase.work != 0 ? static_cast<double>(work->duration) / phase.work : 1.0 / phase.calls;
-    process->change += share * means_[process->phases - 1] - work->duration;
+    process->change += share * division_.Mean(process->phases - 1) - work->duration;
   }
   return process->change;
 }

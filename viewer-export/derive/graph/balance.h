@@ -35,14 +35,29 @@ class Balance {
     double change = 0;
   };
 
-  // Finds the means, and returns how much work they would move.
-  double Divide(Phases phases, uint64_t ends);
-  Phase ReadPhase(Tape<WorkBetween>::Reader& reader) const;
+  using Parts = std::vector<const GraphPart*>;
 
-  Phases phases_ = Phases::kOne;
-  uint64_t ends_in_phase_ = 1;  // More in a very long run, to bound the next.
-  std::vector<const GraphPart*> sharing_;
-  std::vector<double> means_;
+  // One way to cut the work into phases, and the mean work of each.
+  class Division {
+   public:
+    Division() = default;
+    // Each of the parts has `ends` calls that end a phase.
+    Division(Phases phases, uint64_t ends, const Parts& parts);
+
+    Phase ReadPhase(Tape<WorkBetween>::Reader& reader) const;
+    double Mean(uint64_t phase) const { return means_[phase]; }
+    // How much work would go from one part to another.
+    double Moved(const Parts& parts) const;
+
+   private:
+    static constexpr uint64_t kMostPhases = 1 << 20;
+
+    Phases phases_ = Phases::kOne;
+    uint64_t ends_in_phase_ = 1;  // More in a very long run, to keep to kMostPhases.
+    std::vector<double> means_;
+  };
+
+  Division division_;
   std::vector<std::optional<Process>> processes_;  // By part.
 };
 
