@@ -80,6 +80,12 @@ uint64_t Typical(const RankTimesAt& times) {
   return sorted[(sorted.size() - 1) / 2];
 }
 
+uint64_t Mean(const RankTimesAt& times) {
+  uint64_t sum = 0;
+  for (const auto& [rank, time] : times) sum += time;
+  return sum / times.size();
+}
+
 uint64_t Most(const RankTimesAt& times) {
   return std::ranges::max_element(times, {}, [](auto& entry) { return entry.second; })->second;
 }
@@ -106,7 +112,22 @@ Place Narrowed(const Graph& graph, const Place& place, const Group& group, Name&
              : place;
 }
 
-std::string_view RemedyFor(const Cost& cost, bool is_theirs_alone) {
+// What the other ranks tell about work that makes some late.
+enum class Work : uint8_t {
+  kTheirsAlone,
+  kOnOtherNodes,  // All do it, and the late ones' node may be slow.
+  kUneven,        // All do it, and a rank on the same node is on time.
+};
+
+Work WorkOf(const Graph& graph, const RankTimesAt& times, const std::set<Rank>& late, Name host) {
+  if (Typical(times) < Most(times) / 10) return Work::kTheirsAlone;
+  const bool is_node_fine = std::ranges::any_of(graph.Parts(), [&](const GraphPart& part) {
+    return part.host == host && times.contains(part.rank) && !late.contains(part.rank);
+  });
+  return is_node_fine ? Work::kUneven : Work::kOnOtherNodes;
+}
+
+std::string_view RemedyFor(const Cost& cost, Work work) {
   if (cost.kind == PathKind::kKernel) {
     return "Give the ranks equal inputs, or check whether its GPU is slower or shared.";
   }
@@ -125,8 +146,10 @@ std::string_view RemedyFor(const Cost& cost, bool is_theirs_alone) {
       return "It was collecting garbage. Call gc.disable(), and collect on all ranks at the same "
              "step.";
     default:
-      return is_theirs_alone ? "Do that less often or in the background, or share it."
-                             : "Share that work evenly, or check whether its node is slower.";
+      if (work == Work::kTheirsAlone)
+        return "Do that less often or in the background, or share it.";
+      return work == Work::kUneven ? "Share that work evenly."
+                                   : "Share that work evenly, or check whether its node is slower.";
   }
 }
 
@@ -147,10 +170,9 @@ class LateRanks {
   bool Examine(const Place& place, const Group& group) {
     const RankTimesAt times = TimesAt(losses_.TheGraph(), place);
     if (times.size() < 2) return false;
-    uint64_t sum = 0;
-    for (const auto& [rank, time] : times) sum += time;
+    const uint64_t mean = Mean(times);
     const uint64_t floor = std::max(losses_.Floor(), NoiseAt(losses_.TheGraph(), place));
-    const uint64_t excess = group.time - std::min(group.time, sum / times.size());
+    const uint64_t excess = group.time - std::min(group.time, mean);
     const uint64_t spread = std::min(group.time, Most(times) - Typical(times));
     // One late rank has twice its excess over the mean at most.
     if (spread >= floor && 2 * spread >= excess && ProposeStragglers(place, group)) return true;
@@ -165,8 +187,8 @@ class LateRanks {
              "The ranks take turns at being late here{}, and the others wait each time. The "
              "late ones spent {} here, and a rank {} on average. Give them equal work in "
              "each step, or make them do occasional work at the same step.",
-             InRange(group), ReadableTime(group.time), ReadableTime(sum / times.size()))});
-    ProposeChain(place, group, sum / times.size());
+             InRange(group), ReadableTime(group.time), ReadableTime(mean))});
+    ProposeChain(place, group, mean);
     ExplainIfMostly(place, group, excess);
     return true;
   }
@@ -223,6 +245,11 @@ class LateRanks {
                                    : place.level == &Cost::site ? "here"
                                                                 : "in this function";
     const Cost& cost = line.Heaviest().cost;
+    const Work work = WorkOf(losses_.TheGraph(), times, late, host);
+    // As for an imbalance, sharing gains only the excess over the mean, and it is the one remedy.
+    if (work == Work::kUneven && cost.kind == PathKind::kHost && cost.state == State::kRunning &&
+        most - Mean(times) < losses_.Floor())
+      return false;
     const bool is_one = late.size() == 1;
     proposals_.push_back(
         {"straggler",
@@ -234,7 +261,7 @@ class LateRanks {
                      ReadableTime(waited), DescribeRanks(late),
                      is_one && !host.Empty() ? fmt::format(" on {}", host.View()) : "",
                      is_one ? "It" : "The slowest", ReadableTime(most - typical), where,
-                     InRange(line), RemedyFor(cost, typical < most / 10),
+                     InRange(line), RemedyFor(cost, work),
                      GainOfSharing(cost, late.size(), times.size()))});
     ExplainIfMostly(place, group, extra);
     return true;

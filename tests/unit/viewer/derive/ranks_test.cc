@@ -282,6 +282,29 @@ TEST(Straggler, IsNotMadeUpOfTheChanceOfSamples) {
   EXPECT_EQ(findings, 0);
 }
 
+// Of two ranks, sharing gains half of the difference: 2.5% or 5% of the run.
+TEST(Straggler, NeedsARemedyThatIsWorthIt) {
+  const auto advice = [](uint64_t difference_ms, const char* late_host) {
+    RankProgram job(2);
+    job[1].process.host = late_host;
+    for (uint32_t rank = 0; rank < 2; ++rank) {
+      job[rank].Mpi(1, 2, "MPI_Init", {});
+      for (uint64_t step = 0; step < 8; ++step) {
+        const uint64_t start = 2 + step * (100 * kMs + 9);
+        const uint64_t work = rank == 1 ? 100 : 100 - difference_ms;
+        for (uint64_t i = 1; i <= work; ++i)
+          job[rank].Sample(start + i * kMs, kMs, InApp("compute"));
+        job[rank].Mpi(start + work * kMs, start + 100 * kMs + 9, "MPI_Barrier",
+                      {Meeting(step + 1)});
+      }
+    }
+    return job.Rows("advice", "message");
+  };
+  EXPECT_EQ(advice(5, "host"), "");
+  EXPECT_THAT(advice(10, "host"), HasSubstr("Share that work evenly. Shared among 2 ranks"));
+  EXPECT_THAT(advice(5, "other"), HasSubstr("whether its node is slower"));
+}
+
 TEST(Straggler, IsNotCalledOutWhereRanksTakeTurnsAtBeingLate) {
   const RankProgram job = Steps([](uint64_t step) { return std::optional<uint32_t>(step % 4); });
   EXPECT_THAT(job.Rows("advice", "rule site saving_ns"),
