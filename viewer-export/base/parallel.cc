@@ -9,6 +9,7 @@
 #include <condition_variable>
 #include <exception>
 #include <future>
+#include <optional>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -43,6 +44,14 @@ class BusyThread {
   BusyThread() { ++busy_threads; }
   BusyThread(const BusyThread&) = delete;
   ~BusyThread() { --busy_threads; }
+};
+
+// While a thread only waits, its core is free for the others' side tasks.
+class IdleThread {
+ public:
+  IdleThread() { --busy_threads; }
+  IdleThread(const IdleThread&) = delete;
+  ~IdleThread() { ++busy_threads; }
 };
 
 // How far the two sides of FillAhead have come.
@@ -82,6 +91,44 @@ class Progress {
   size_t filled_ = 0, used_ = 0, endings_ = 0;
 };
 
+// Hands out the items of ShareInOrder.
+class Schedule {
+ public:
+  explicit Schedule(std::span<const std::vector<size_t>> after) : after_(after) {}
+
+  // Waits for an item that may begin. There is none after a failure.
+  std::optional<size_t> Take() {
+    const auto is_done = [&](size_t item) { return stages_[item] == kDone; };
+    std::unique_lock lock(mutex_);
+    while (!has_failed_ && std::ranges::count(stages_, kWaiting) != 0) {
+      for (size_t i = 0; i < after_.size(); ++i) {
+        if (stages_[i] != kWaiting || !std::ranges::all_of(after_[i], is_done)) continue;
+        stages_[i] = kBegun;
+        return i;
+      }
+      const IdleThread idle;
+      changed_.wait(lock);
+    }
+    return std::nullopt;
+  }
+
+  void End(size_t item, bool has_failed) {
+    const std::lock_guard lock(mutex_);
+    stages_[item] = kDone;
+    has_failed_ |= has_failed;
+    changed_.notify_all();
+  }
+
+ private:
+  enum Stage : uint8_t { kWaiting, kBegun, kDone };
+
+  std::span<const std::vector<size_t>> after_;
+  std::vector<Stage> stages_ = std::vector(after_.size(), kWaiting);
+  bool has_failed_ = false;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+};
+
 }  // namespace
 
 void ParallelFor(size_t count, const std::function<void(size_t)>& work) {
@@ -107,9 +154,8 @@ void ParallelFor(size_t count, const std::function<void(size_t)>& work) {
     }
   }
   take_items();
-  --busy_threads;  // Its core is free for the others' side tasks.
+  const IdleThread idle;
   threads.clear();
-  ++busy_threads;
   if (failure) std::rethrow_exception(failure);
 }
 
@@ -122,7 +168,24 @@ void ShareWithSpareCores(size_t count, const std::function<void(size_t)>& work) 
   for (size_t i = 0; i + 1 < count && i < helpers.size() && helpers[i].StartBeside(take_items);)
     ++i;
   take_items();
+  const IdleThread idle;
   for (SideTask& helper : helpers) helper.Wait();
+}
+
+void ShareInOrder(std::span<const std::vector<size_t>> after,
+                  const std::function<void(size_t)>& work) {
+  Schedule schedule(after);
+  ShareWithSpareCores(after.size(), [&](size_t /*turn*/) {
+    const std::optional<size_t> item = schedule.Take();
+    if (!item) return;
+    try {
+      work(*item);
+    } catch (...) {
+      schedule.End(*item, /*has_failed=*/true);
+      throw;
+    }
+    schedule.End(*item, /*has_failed=*/false);
+  });
 }
 
 void FillAhead(size_t slots, const std::function<bool(size_t)>& fill,

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <span>
+#include <vector>
 
 namespace gpuprof {
 
@@ -12,6 +14,11 @@ void ParallelFor(size_t count, const std::function<void(size_t)>& work);
 
 // Likewise, but only on this thread and on cores that are idle. It may be called within any work.
 void ShareWithSpareCores(size_t count, const std::function<void(size_t)>& work);
+
+// Likewise for each index of `after`, which lists the lower ones that must be done first. Without
+// an idle core, they are done in order.
+void ShareInOrder(std::span<const std::vector<size_t>> after,
+                  const std::function<void(size_t)>& work);
 
 // From now on, all work stays on the thread that asks for it.
 void KeepToOneThread();

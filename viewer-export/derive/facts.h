@@ -3,7 +3,7 @@
 // A report, an exporter or another fact calls Facts::Get in its constructor, and keeps the
 // reference. Facts receive events in the order in which their constructors finished, so each has
 // had an event, its End or its EndRank before those that build on it. They can then read its typed
-// result.
+// result. Idle cores share the Ends, in the order that end_order.h gives.
 #pragma once
 
 #include <any>
@@ -14,6 +14,7 @@
 
 #include "viewer-export/base/archive.h"
 #include "viewer-export/base/invariant.h"
+#include "viewer-export/derive/end_order.h"
 #include "viewer-export/job/job.h"
 #include "viewer-export/join/fan_out.h"
 
@@ -30,6 +31,9 @@ class Consumer : public Observer {
 // with the same result. Its constructor takes the Facts, and then its parameters.
 class Fact : public Consumer {
  public:
+  // A fact sets this if, after its End, several threads may use it at once.
+  static constexpr bool kIsShared = false;
+
   // Takes what `other` has, which is of the same type and parameters. Either both are of one rank
   // and have not had EndRank, or both have had it for every rank that they saw.
   virtual void Merge(Fact& other) = 0;
@@ -61,21 +65,24 @@ class Facts {
     const Key key{nullptr, parameters...};
     for (const Entry& entry : entries_) {
       const Key* its_key = std::any_cast<Key>(&entry.key);
-      if (its_key != nullptr && *its_key == key) return static_cast<Wanted&>(*entry.fact);
+      if (its_key == nullptr || *its_key != key) continue;
+      end_order_.Use(entry.handler);
+      return static_cast<Wanted&>(*entry.fact);
     }
+    end_order_.Open();
     auto fact = std::make_unique<Wanted>(*this, parameters...);
     Wanted& added = *fact;
-    entries_.push_back({key, std::move(fact)});
-    Attach(added);
+    entries_.push_back({key, std::move(fact), handlers_.Size()});
+    Add(added, Wanted::kIsShared);
     return added;
   }
 
   // For what reads facts without being one. It must have asked for them, and outlive the reading.
   template <typename Handler>
   void Attach(Handler& handler) {
-    Invariant(!has_read_, "every fact is asked for before the first trace is read");
-    handlers_.Add(handler);
-    if constexpr (std::derived_from<Handler, Consumer>) consumers_.push_back(&handler);
+    end_order_.Open();
+    end_order_.UseAll();
+    Add(handler, /*is_shared=*/false);
   }
 
   // The job, for a constructor that relies on these of its passes.
@@ -99,13 +106,22 @@ class Facts {
   struct Entry {
     std::any key;
     std::unique_ptr<Fact> fact;
+    size_t handler;  // Its number among all that are attached.
   };
+
+  template <typename Handler>
+  void Add(Handler& handler, bool is_shared) {
+    Invariant(!has_read_, "every fact is asked for before the first trace is read");
+    handlers_.Add(handler, end_order_.Close(is_shared));
+    if constexpr (std::derived_from<Handler, Consumer>) consumers_.push_back(&handler);
+  }
 
   const Job& job_;
   Passes needed_;
   std::vector<Entry> entries_;
   std::vector<Consumer*> consumers_;
   FanOut handlers_;
+  EndOrder end_order_;
   bool has_read_ = false;
   std::optional<Rank> open_rank_;  // It has been read, and has not had EndRank.
 };

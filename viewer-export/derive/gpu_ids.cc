@@ -4,20 +4,16 @@
 
 namespace gpuprof {
 
-const Gpu& GpuIds::Of(DeviceId device) {
-  const auto [entry, is_new] = gpus_.try_emplace(device);
-  Gpu& gpu = entry->second;
-  if (!is_new) return gpu;
-
+Gpu GpuIds::Describe(DeviceId device) const {
   const auto found = context_->names.device_labels.find(device);
   const Label* described = found != context_->names.device_labels.end() ? found->second : nullptr;
   const Process& process = context_->trace.process;
   const Name id = GpuId(process, device, described);
-  return gpu = {.id = id,
-                .uuid = described != nullptr ? described->uuid : Name(),
-                .number_in_rank = job_.gpus->NumberOf(id, process.rank).value_or(device),
-                .number_in_job = job_.gpus->NumberOf(id, std::nullopt).value_or(device),
-                .shared = job_.gpus->SharedOf(id)};
+  return {.id = id,
+          .uuid = described != nullptr ? described->uuid : Name(),
+          .number_in_rank = job_.gpus->NumberOf(id, process.rank).value_or(device),
+          .number_in_job = job_.gpus->NumberOf(id, std::nullopt).value_or(device),
+          .shared = job_.gpus->SharedOf(id)};
 }
 
 }  // namespace gpuprof

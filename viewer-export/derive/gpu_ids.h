@@ -3,8 +3,8 @@
 
 #include <compare>
 #include <cstdint>
-#include <map>
 
+#include "viewer-export/base/memo.h"
 #include "viewer-export/derive/facts.h"
 #include "viewer-export/job/shared_gpu.h"
 
@@ -35,17 +35,23 @@ struct Gpu {
 // To be asked from the first allocation or operation on, when the devices have been described.
 class GpuIds final : public TraceFact {
  public:
+  static constexpr bool kIsShared = true;
+
   explicit GpuIds(Facts& facts) : job_(facts.Need({.shared_gpus = true})) {}
 
-  const Gpu& Of(DeviceId device);
+  const Gpu& Of(DeviceId device) {
+    return gpus_.Get(Raw(device), [&] { return Describe(device); });
+  }
 
   void Begin(const TraceContext& context) override { context_ = &context; }
-  void ForgetTrace() override { gpus_.clear(); }
+  void ForgetTrace() override { gpus_.Clear(); }
 
  private:
+  Gpu Describe(DeviceId device) const;
+
   const Job& job_;
   const TraceContext* context_ = nullptr;
-  std::map<DeviceId, Gpu> gpus_;
+  Memo<Gpu, 16> gpus_;
 };
 
 }  // namespace gpuprof

@@ -84,6 +84,8 @@ class StepTimes;
 
 class Grouping final : public TraceFact {
  public:
+  static constexpr bool kIsShared = true;
+
   Grouping(Facts& facts, const RowOptions& options);
 
   RowKey KeyOf(OwnKey own, const Subject& subject);

@@ -8,8 +8,11 @@ namespace gpuprof {
 // The names under which the ranges of a trace are grouped: "IO N" for "IO 0" to "IO 43".
 class RangeNames final : public TraceFact {
  public:
+  static constexpr bool kIsShared = true;
+
   explicit RangeNames(Facts& /*facts*/) {}
 
+  // Before End.
   bool MayBeGrouped(const Label& label) { return families_.MayCount(label); }
   // At End.
   Name Of(Name name) const { return families_.Of(name); }

@@ -72,6 +72,8 @@ inline const std::optional<StackId>& LaunchStackOf(const Communication& communic
 
 class RankWaits final : public TraceFact {
  public:
+  static constexpr bool kIsShared = true;
+
   explicit RankWaits(Facts& facts) : job_(facts.Need({.matching = true})) {}
 
   // At End: in order and once each, the calls that waited, or are notable, late or unmatched.

@@ -25,12 +25,7 @@ const Place& Sites::Of(const Subject& subject) {
 
 const Place& Sites::Of(const Label* call, StackId stack) {
   const uint64_t label = call != nullptr ? uint64_t{call->index} + 1 : 0;
-  const uint64_t key = label << 32 | Raw(stack);
-  return *recent_.Get(label * 17 + Raw(stack), key, [&] {
-    const auto [found, is_new] = places_.try_emplace(key);
-    if (is_new) found->second = Describe(call, stack);
-    return &found->second;
-  });
+  return places_.Get(label << 32 | Raw(stack), [&] { return Describe(call, stack); });
 }
 
 Place Sites::Describe(const Label* call, StackId stack) const {
@@ -44,11 +39,6 @@ Place Sites::Describe(const Label* call, StackId stack) const {
     if (call == nullptr || !IsBindingOfMpi(place.module.View())) break;
   }
   return place;
-}
-
-void Sites::ForgetTrace() {
-  places_ = decltype(places_)();
-  recent_.Clear();
 }
 
 }  // namespace gpuprof

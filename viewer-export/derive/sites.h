@@ -2,9 +2,8 @@
 #pragma once
 
 #include <optional>
-#include <unordered_map>
 
-#include "viewer-export/base/recent.h"
+#include "viewer-export/base/memo.h"
 #include "viewer-export/derive/facts.h"
 
 namespace gpuprof {
@@ -44,6 +43,8 @@ struct Place {
 // Its answers are valid until the trace is forgotten.
 class Sites final : public TraceFact {
  public:
+  static constexpr bool kIsShared = true;
+
   Sites(Facts& /*facts*/, size_t stack_depth) : stack_depth_(stack_depth) {}
 
   // A graph's node has the place that captured it.
@@ -58,7 +59,7 @@ class Sites final : public TraceFact {
   Name ModuleOf(const StackFrame& frame) const;
 
   void Begin(const TraceContext& context) override { stacks_ = &context.stacks; }
-  void ForgetTrace() override;
+  void ForgetTrace() override { places_.Clear(); }
 
  private:
   Place Describe(const Label* call, StackId stack) const;
@@ -68,8 +69,7 @@ class Sites final : public TraceFact {
   const Place no_launch_{{Name(kNoLaunchFrame), Name(kNoLaunchFrame), 0, true},
                          stack_depth_ == 0 ? Name() : Name(kNoLaunchFrame)};
   StackNames* stacks_ = nullptr;
-  std::unordered_map<uint64_t, Place> places_;
-  Recent<uint64_t, const Place*> recent_;
+  Memo<Place> places_;
 };
 
 }  // namespace gpuprof

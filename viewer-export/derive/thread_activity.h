@@ -41,6 +41,8 @@ struct ThreadInterval {
 
 class ThreadActivity final : public TraceFact {
  public:
+  static constexpr bool kIsShared = true;
+
   explicit ThreadActivity(Facts& facts)
       : states_(facts.Get<ThreadStates>()), names_(facts.Get<RangeNames>()) {}
 

@@ -88,6 +88,7 @@ void ThreadStates::OnThreadEnd(Tid tid, RunTime time) {
 void ThreadStates::End() {
   items_.Sort();
   if (is_demanded_) ChooseLeaders();
+  SweepAll();
   for (const auto& [tid, thread] : threads_) {
     if (thread.may_be_in_openmp && thread.creator != Tid{}) threads_explain_waits_ = true;
   }
@@ -96,9 +97,9 @@ void ThreadStates::End() {
 void ThreadStates::ForgetTrace() {
   is_demanded_ = threads_explain_waits_ = drives_others_ = false;
   items_.Clear();
-  moments_.reset();
+  moments_.Clear();
   threads_ = {};
-  traits_.clear();
+  traits_.Clear();
 }
 
 // A worker process is a copy of its parent, or has a name from Python's multiprocessing. One that
@@ -127,14 +128,14 @@ size_t ThreadStates::Leaders() const {
 }
 
 // Follows one thread, from its start to its end.
-void ThreadStates::Sweep(Sorter<Item>::Reader& items, Sequence<Moment>& moments) const {
+void ThreadStates::Sweep(Sorter<Item>::Reader& items) {
   const Item first = *items.Front();
   const Tid tid = first.moment.tid;
   const bool has_start = first.kind == Kind::kStart;
   const Window recorded = context_->recorded;
   RunTime now = recorded.Clamp(first.moment.start - (first.kind == Kind::kSample ? first.cpu : 0));
   StateSweep sweep(tid, now, threads_.at(tid).has_start,
-                   [&](const Moment& moment) { moments.Add(moment); });
+                   [&](const Moment& moment) { moments_.Add(moment); });
   std::span<const Captures::Span> captures = context_->captures->From(now);
   sweep.Skip(now, captures.empty() ? RunTime::kForEver : captures[0].begin);
   const auto reach = [&](RunTime time) {
@@ -170,33 +171,27 @@ void ThreadStates::Sweep(Sorter<Item>::Reader& items, Sequence<Moment>& moments)
   sweep.Finish(now);
 }
 
-const Sequence<Moment>& ThreadStates::Moments() {
-  Invariant(is_demanded_, "the states of threads are demanded before they are read");
-  if (moments_) return *moments_;
-  Sequence<Moment>& moments = moments_.emplace();
+void ThreadStates::SweepAll() {
   for (auto items = std::exchange(items_, {}).Read(); items.Front() != nullptr;) {
     const auto thread = threads_.find(items.Front()->moment.tid);
     if (thread == threads_.end() || !thread->second.is_seen || items.Front()->kind == Kind::kEnd) {
       items.Pop();
     } else {
-      Sweep(items, moments);
+      Sweep(items);
     }
   }
-  moments.Sort();
-  return moments;
+  moments_.Sort();
+}
+
+const Sequence<Moment>& ThreadStates::Moments() const {
+  Invariant(is_demanded_, "the states of threads are demanded before they are read");
+  return moments_;
 }
 
 Stack ThreadStates::FramesOf(const Moment& moment) const {
   if (moment.is_unsampled) return {Placeholder(kUnsampledFrame)};
   return moment.call != nullptr ? context_->stacks.OfCall(moment.stack, *moment.call)
                                 : context_->stacks.OfSample(moment.stack);
-}
-
-const StackTraits& ThreadStates::TraitsOf(StackId stack) {
-  if (Raw(stack) >= traits_.size()) traits_.resize(Raw(stack) + 1);
-  std::unique_ptr<StackTraits>& traits = traits_[Raw(stack)];
-  if (!traits) traits = std::make_unique<StackTraits>(TraitsOfStack(context_->stacks, stack));
-  return *traits;
 }
 
 ThreadMoment ThreadStates::Describe(const Moment& moment, const Thread& thread) {

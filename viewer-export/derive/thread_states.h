@@ -3,9 +3,8 @@
 #pragma once
 
 #include <map>
-#include <memory>
-#include <optional>
 
+#include "viewer-export/base/memo.h"
 #include "viewer-export/base/sorter.h"
 #include "viewer-export/derive/facts.h"
 #include "viewer-export/derive/stack_traits.h"
@@ -27,6 +26,8 @@ struct ThreadMoment : Moment {
 
 class ThreadStates final : public TraceFact {
  public:
+  static constexpr bool kIsShared = true;
+
   // A main thread with less than this part of the busiest thread's CPU time only looks on.
   static constexpr int64_t kOnlookerShare = 20;
 
@@ -41,7 +42,9 @@ class ThreadStates final : public TraceFact {
   void Demand() { is_demanded_ = true; }
 
   // Valid until the trace is forgotten.
-  const StackTraits& TraitsOf(StackId stack);
+  const StackTraits& TraitsOf(StackId stack) {
+    return traits_.Get(Raw(stack), [&] { return TraitsOfStack(context_->stacks, stack); });
+  }
 
   // The rest is for End. The moments of a thread come together and in order, and add up to its
   // recorded life. A thread with neither samples nor waits has none.
@@ -55,7 +58,7 @@ class ThreadStates final : public TraceFact {
     });
   }
   // As they are before their stacks are looked at, which takes names.
-  const Sequence<Moment>& Moments();
+  const Sequence<Moment>& Moments() const;
   size_t Leaders() const;
   Role RoleOf(Tid tid) const {
     const auto found = threads_.find(tid);
@@ -104,7 +107,8 @@ class ThreadStates final : public TraceFact {
   };
 
   void ChooseLeaders();
-  void Sweep(Sorter<Item>::Reader& items, Sequence<Moment>& moments) const;
+  void SweepAll();
+  void Sweep(Sorter<Item>::Reader& items);
   ThreadMoment Describe(const Moment& moment, const Thread& thread);
 
   const Job& job_;
@@ -113,9 +117,9 @@ class ThreadStates final : public TraceFact {
   bool drives_others_ = false;  // The process waits for a GPU or for other ranks.
   Tid busiest_{};
   Sorter<Item> items_;
-  std::optional<Sequence<Moment>> moments_;  // They take the place of the items.
+  Sequence<Moment> moments_;  // At End, they take the place of the items.
   std::map<Tid, Thread> threads_;
-  std::vector<std::unique_ptr<StackTraits>> traits_;  // By StackId.
+  Memo<StackTraits, 4096> traits_;
 };
 
 }  // namespace gpuprof

@@ -4,6 +4,7 @@
 #include <typeinfo>
 #include <vector>
 
+#include "viewer-export/base/parallel.h"
 #include "viewer-export/join/observer.h"
 
 namespace gpuprof {
@@ -12,8 +13,10 @@ namespace gpuprof {
 // events, so the frequent ones go only to the handlers that override their methods.
 class FanOut final : public EventHandler {
  public:
+  // Handlers have their End on any thread, as soon as those in `ends_after` have had theirs.
   template <typename Handler>
-  void Add(Handler& handler) {
+  void Add(Handler& handler, std::vector<size_t> ends_after) {
+    ends_after_.push_back(std::move(ends_after));
     // A further derived class might override what `Handler` does not.
     const bool is_exact = typeid(handler) == typeid(Handler);
 #define GPUPROF_LIST(Method, list)                                                      \
@@ -33,6 +36,8 @@ class FanOut final : public EventHandler {
 #undef GPUPROF_LIST
     all_.push_back(&handler);
   }
+
+  size_t Size() const { return all_.size(); }
 
   void Begin(const TraceContext& context) override { Each(all_, &EventHandler::Begin, context); }
   void OnRange(const Range& range) override { Each(of_ranges_, &EventHandler::OnRange, range); }
@@ -81,7 +86,9 @@ class FanOut final : public EventHandler {
   void OnUnfinishedRequests(std::span<const KeptTransfer> requests) override {
     Each(all_, &EventHandler::OnUnfinishedRequests, requests);
   }
-  void End() override { Each(all_, &EventHandler::End); }
+  void End() override {
+    ShareInOrder(ends_after_, [&](size_t i) { all_[i]->End(); });
+  }
 
  private:
   using Handlers = std::vector<EventHandler*>;
@@ -94,6 +101,7 @@ class FanOut final : public EventHandler {
 
   Handlers all_, of_ranges_, of_operators_, of_memory_changes_, of_allocations_, of_marks_,
       of_calls_, of_communications_, of_samples_, of_operations_;
+  std::vector<std::vector<size_t>> ends_after_;
 };
 
 }  // namespace gpuprof

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -51,6 +52,7 @@ struct StackOptions {
 using Stack = std::vector<StackFrame>;  // Outermost first.
 
 // The stacks of one trace as people read them. Only addresses that are asked for get resolved.
+// Once the trace has been read, several threads may ask at once.
 class StackNames {
  public:
   StackNames(const EventSource& source, const StackTable& table, Symbolizer& symbolizer,
@@ -76,6 +78,7 @@ class StackNames {
   const StackTable& table_;
   Symbolizer& symbolizer_;
   const StackOptions& options_;
+  std::mutex mutex_;  // For all that follows.
   Notes& notes_;
   std::optional<ResolvedAddresses> packed_;
   std::optional<RecordedFunctions> recorded_;
