@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import re
 import shutil
 import sys
@@ -166,6 +167,18 @@ def test_advice_is_the_same_with_borrowed_tables(job):
     together = json.loads(gpuprof("summary", job, "--format", "json").stdout)["advice"]
     assert together == report(job, "advice")
     assert {"straggler", "gpu-gaps"} <= {row["rule"] for row in together}
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="there is only one core")
+def test_the_cores_that_share_one_trace_give_what_one_core_does(job, all_reports, tmp_path):
+    (trace,) = job.glob("rank1-*")
+    one_core = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    for options in [], ["--by", "thread,device,site,step"]:
+        command = [GPUPROF, "summary", trace, "--report", all_reports, "--format", "json", *options]
+        assert run(command).stdout == run([*one_core, *command]).stdout
+    gpuprof("convert", trace, "-o", tmp_path / "shared")
+    run([*one_core, GPUPROF, "convert", trace, "-o", tmp_path / "alone"])
+    assert contents(tmp_path / "shared") == contents(tmp_path / "alone")
 
 
 def test_the_benchmark_finds_what_it_planted():

@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <condition_variable>
-#include <exception>
 #include <future>
 #include <optional>
 #include <system_error>
@@ -52,43 +50,6 @@ class IdleThread {
   IdleThread() { --busy_threads; }
   IdleThread(const IdleThread&) = delete;
   ~IdleThread() { ++busy_threads; }
-};
-
-// How far the two sides of FillAhead have come.
-class Progress {
- public:
-  // A side that returns or throws must not leave the other waiting.
-  struct Ending {
-    explicit Ending(Progress& its_progress) : progress(its_progress) {}
-    ~Ending() { progress.Advance(progress.endings_); }
-
-    Progress& progress;
-  };
-
-  void Filled() { Advance(filled_); }
-  void Used() { Advance(used_); }
-  // Both return false if there is no such item to fill or to use.
-  bool AwaitUse(size_t item, size_t slots) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return endings_ != 0 || item < used_ + slots; });
-    return endings_ == 0;
-  }
-  bool AwaitFill(size_t item) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return endings_ != 0 || item < filled_; });
-    return item < filled_;
-  }
-
- private:
-  void Advance(size_t& count) {
-    const std::lock_guard lock(mutex_);
-    ++count;
-    changed_.notify_one();
-  }
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  size_t filled_ = 0, used_ = 0, endings_ = 0;
 };
 
 // Hands out the items of ShareInOrder.
@@ -168,7 +129,6 @@ void ShareWithSpareCores(size_t count, const std::function<void(size_t)>& work) 
   for (size_t i = 0; i + 1 < count && i < helpers.size() && helpers[i].StartBeside(take_items);)
     ++i;
   take_items();
-  const IdleThread idle;
   for (SideTask& helper : helpers) helper.Wait();
 }
 
@@ -186,26 +146,6 @@ void ShareInOrder(std::span<const std::vector<size_t>> after,
     }
     schedule.End(*item, /*has_failed=*/false);
   });
-}
-
-void FillAhead(size_t slots, const std::function<bool(size_t)>& fill,
-               const std::function<void(size_t)>& use) {
-  Progress progress;
-  const auto fill_all = [&] {
-    const Progress::Ending ending(progress);
-    for (size_t i = 0; progress.AwaitUse(i, slots) && fill(i % slots); ++i) progress.Filled();
-  };
-  SideTask filling;
-  if (!filling.StartBeside(fill_all)) {
-    while (fill(0)) use(0);
-    return;
-  }
-  const Progress::Ending ending(progress);
-  for (size_t i = 0; progress.AwaitFill(i); ++i) {
-    use(i % slots);
-    progress.Used();
-  }
-  filling.Wait();
 }
 
 void KeepToOneThread() { has_one_thread = true; }
@@ -245,7 +185,73 @@ bool SideTask::StartBeside(const std::function<void()>& work) {
 }
 
 void SideTask::Wait() {
-  if (const auto running = std::move(running_)) running->done.get();
+  if (const auto running = std::move(running_)) {
+    const IdleThread idle;
+    running->done.get();
+  }
+}
+
+std::unique_ptr<Conveyor> Conveyor::Start(size_t slots, std::function<void(size_t)> use) {
+  std::unique_ptr<Conveyor> conveyor(new Conveyor(slots, std::move(use)));
+  if (!conveyor->using_.StartBeside([own = conveyor.get()] { own->UseAll(); })) return nullptr;
+  return conveyor;
+}
+
+Conveyor::~Conveyor() {
+  const std::lock_guard lock(mutex_);
+  has_ended_ = true;
+  changed_.notify_one();
+}
+
+void Conveyor::UseAll() try {
+  for (std::unique_lock lock(mutex_); !has_ended_;) {
+    if (used_ == filled_) {
+      const IdleThread idle;
+      changed_.wait(lock);
+      continue;
+    }
+    lock.unlock();
+    use_(used_ % slots_);
+    lock.lock();
+    ++used_;
+    changed_.notify_one();
+  }
+} catch (...) {
+  const std::lock_guard lock(mutex_);
+  failure_ = std::current_exception();
+  changed_.notify_one();
+}
+
+void Conveyor::AwaitFewer(size_t waiting) {
+  std::unique_lock lock(mutex_);
+  while (!failure_ && filled_ - used_ >= waiting) {
+    const IdleThread idle;
+    changed_.wait(lock);
+  }
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+size_t Conveyor::Pass() {
+  {
+    const std::lock_guard lock(mutex_);
+    ++filled_;
+    changed_.notify_one();
+  }
+  AwaitFewer(slots_);
+  return filled_ % slots_;
+}
+
+void Conveyor::AwaitAll() { AwaitFewer(1); }
+
+void FillAhead(size_t slots, const std::function<bool(size_t)>& fill,
+               const std::function<void(size_t)>& use) {
+  const std::unique_ptr<Conveyor> conveyor = Conveyor::Start(slots, use);
+  if (!conveyor) {
+    while (fill(0)) use(0);
+    return;
+  }
+  for (size_t slot = 0; fill(slot);) slot = conveyor->Pass();
+  conveyor->AwaitAll();
 }
 
 }  // namespace gpuprof

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <condition_variable>
 #include <cstddef>
+#include <exception>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -23,11 +26,6 @@ void ShareInOrder(std::span<const std::vector<size_t>> after,
 // From now on, all work stays on the thread that asks for it.
 void KeepToOneThread();
 
-// Calls `fill(slot)` until that returns false, and `use(slot)` for each that it filled, in order.
-// If a core is idle, filling runs there, up to `slots` ahead. It throws what either threw.
-void FillAhead(size_t slots, const std::function<bool(size_t)>& fill,
-               const std::function<void(size_t)>& use);
-
 // Work that runs beside its owner if a core is idle, and otherwise at once. Destruction waits for
 // it.
 class SideTask {
@@ -47,5 +45,38 @@ class SideTask {
   struct Running;
   std::unique_ptr<Running> running_;
 };
+
+// Its owner fills numbered slots in turn, from 0, and an idle core uses them in that order.
+// Destruction waits for the slot that is in use, and drops the rest.
+class Conveyor {
+ public:
+  // Null if no core is idle.
+  static std::unique_ptr<Conveyor> Start(size_t slots, std::function<void(size_t)> use);
+  Conveyor(const Conveyor&) = delete;
+  ~Conveyor();
+
+  // Both throw what `use` threw. Pass hands over a slot, and returns the next once that is free.
+  size_t Pass();
+  void AwaitAll();
+
+ private:
+  Conveyor(size_t slots, std::function<void(size_t)> use) : slots_(slots), use_(std::move(use)) {}
+  void UseAll();
+  void AwaitFewer(size_t waiting);
+
+  const size_t slots_;
+  const std::function<void(size_t)> use_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  size_t filled_ = 0, used_ = 0;
+  bool has_ended_ = false;
+  std::exception_ptr failure_;
+  SideTask using_;
+};
+
+// Calls `fill(slot)` until that returns false, and `use(slot)` for each that it filled, in order,
+// through a Conveyor if it can. It throws what either threw.
+void FillAhead(size_t slots, const std::function<bool(size_t)>& fill,
+               const std::function<void(size_t)>& use);
 
 }  // namespace gpuprof

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "viewer-export/base/archive.h"
+#include "viewer-export/base/parallel.h"
 #include "viewer-export/base/prefetch.h"
 #include "viewer-export/base/record_deltas.h"
 #include "viewer-export/base/spill_buffer.h"
@@ -88,18 +89,28 @@ class Tape {
       visit(*record);
   }
 
+  // `visit` may run on another thread.
   template <typename Visit>
   void ForEachBackward(Visit visit) const {
+    constexpr size_t kBlocksAtOnce = 8;
     std::string bytes;
-    std::vector<Record> records;
-    for (size_t block = blocks_.size(); block-- > 0; records.clear()) {
-      const size_t size = Load(block, bytes);
-      Deltas deltas;
-      for (const char* next = bytes.data(); next != bytes.data() + size;) {
-        next = deltas.Unpack(next, records.emplace_back());
+    std::array<std::vector<Record>, 4> batches;
+    size_t left = blocks_.size();
+    const auto unpack = [&](size_t slot) {
+      batches[slot].clear();
+      const size_t end = std::exchange(left, left - std::min(left, kBlocksAtOnce));
+      for (size_t block = left; block < end; ++block) {
+        const size_t size = Load(block, bytes);
+        Deltas deltas;
+        for (const char* next = bytes.data(); next != bytes.data() + size;) {
+          next = deltas.Unpack(next, batches[slot].emplace_back());
+        }
       }
-      for (size_t i = records.size(); i-- > 0;) visit(records[i]);
-    }
+      return end != 0;
+    };
+    FillAhead(batches.size(), unpack, [&](size_t slot) {
+      for (size_t i = batches[slot].size(); i-- > 0;) visit(batches[slot][i]);
+    });
   }
 
   void MoveTo(const std::shared_ptr<SpillBuffer>& store) {

@@ -9,23 +9,23 @@ bool Delivery::WasDiscarded(const Call& call) const {
 
 void Delivery::OnRange(const Range& range) {
   const Transfer* transfer = nccl_.TransferOf(range);
-  if (transfer == nullptr) return Counted().OnRange(range);
+  if (transfer == nullptr) return Counted().Send<&EventHandler::OnRange>(range);
   Range described = range;
   described.transfer = transfer;
-  Counted().OnRange(described);
+  Counted().CatchUp().OnRange(described);
 }
 
 void Delivery::OnCall(const Call& call) {
   if (WasDiscarded(call)) return;
   if (!skips_launches_ || call.label->role == format::Role::kGraphLaunch) launches_.Add(call);
   nccl_.Add(call);
-  if (window_.Contains(call.Start())) Counted().OnCall(call);
+  if (window_.Contains(call.Start())) Counted().Send<&EventHandler::OnCall>(call);
 }
 
 void Delivery::OnCommunication(const Communication& communication) {
   const Call& call = communication.call;
   if (!window_.ContainsWork(call.Start(), communication.called_at) || WasDiscarded(call)) return;
-  Counted().OnCommunication(communication);
+  Counted().Send(communication);
 }
 
 // Like ranges, waits are cut to the captures and to the window.
@@ -38,20 +38,20 @@ void Delivery::OnWait(const Wait& wait) {
     part.begin.time = window_.Clamp(start);
     part.end = window_.Clamp(end);
     if (part.end != wait.end) part.off_cpu.reset();
-    Counted().OnWait(part);
+    Counted().Send<&EventHandler::OnWait>(part);
   });
 }
 
 void Delivery::OnSample(const Sample& sample) {
   if (!window_.Contains(sample.time)) return;
   count_ += sample.HasStack();
-  output_.OnSample(sample);
+  output_.Send<&EventHandler::OnSample>(sample);
 }
 
 void Delivery::OnOperation(const Operation& operation, const Call* launch) {
   // CUPTI delivers late, so a flight recording may hold work from the time that it discarded.
   if (operation.end < kept_from_) return;
-  Counted().OnOperation(operation, launch);
+  Counted().Send(operation, launch);
 }
 
 }  // namespace gpuprof

@@ -2,7 +2,7 @@
 
 #include "viewer-export/join/launch_join.h"
 #include "viewer-export/join/nccl_join.h"
-#include "viewer-export/join/observer.h"
+#include "viewer-export/join/relay.h"
 
 namespace gpuprof {
 
@@ -13,7 +13,7 @@ class Delivery final : public EventHandler {
   // `kept_from` is where a flight recording begins. If it `skips_launches`, only those of graphs
   // are joined to their work.
   Delivery(Window window, RunTime kept_from, const Captures& captures, LaunchJoin& launches,
-           NcclJoin& nccl, bool skips_launches, EventHandler& output)
+           NcclJoin& nccl, bool skips_launches, Relay& output)
       : window_(window),
         kept_from_(kept_from),
         captures_(captures),
@@ -25,40 +25,56 @@ class Delivery final : public EventHandler {
   uint64_t Count() const { return count_; }
 
   void OnRange(const Range& range) override;
-  void OnOperator(const TorchOperator& op) override { Counted().OnOperator(op); }
-  void OnMemoryChange(const MemoryChange& change) override {
-    if (window_.Contains(change.time)) Counted().OnMemoryChange(change);
+  void OnOperator(const TorchOperator& op) override {
+    Counted().Send<&EventHandler::OnOperator>(op);
   }
-  void OnMark(const Mark& mark) override { Counted().OnMark(mark); }
+  void OnMemoryChange(const MemoryChange& change) override {
+    if (window_.Contains(change.time)) Counted().Send<&EventHandler::OnMemoryChange>(change);
+  }
+  void OnMark(const Mark& mark) override { Counted().Send<&EventHandler::OnMark>(mark); }
   void OnCall(const Call& call) override;
   void OnCommunication(const Communication& communication) override;
   void OnPolls(const Polls& polls) override {
-    if (window_.Contains(polls.call.Start())) Counted().OnPolls(polls);
+    if (window_.Contains(polls.call.Start())) Counted().Send<&EventHandler::OnPolls>(polls);
   }
   void OnQueries(const Polls& queries) override {
-    if (window_.Contains(queries.call.Start())) Counted().OnQueries(queries);
+    if (window_.Contains(queries.call.Start())) Counted().Send<&EventHandler::OnQueries>(queries);
   }
   void OnWait(const Wait& wait) override;
   void OnSample(const Sample& sample) override;
   void OnOperation(const Operation& operation, const Call* launch) override;
 
   // These pass as they are.
-  void Begin(const TraceContext& context) override { output_.Begin(context); }
-  void OnAllocation(const Allocation& block) override { output_.OnAllocation(block); }
-  void OnAwait(const Await& await) override { output_.OnAwait(await); }
-  void OnThreadStart(const ThreadStart& start) override { output_.OnThreadStart(start); }
-  void OnPipeWrite(const PipeWrite& write) override { output_.OnPipeWrite(write); }
-  void OnThreadEnd(Tid tid, RunTime time) override { output_.OnThreadEnd(tid, time); }
-  void OnUnreportedLaunch(const Call& launch) override { output_.OnUnreportedLaunch(launch); }
-  void OnDependency(const Dependency& dependency) override { output_.OnDependency(dependency); }
-  void OnKeptTransfer(const KeptTransfer& kept) override { output_.OnKeptTransfer(kept); }
-  void OnUnfinishedRequests(std::span<const KeptTransfer> requests) override {
-    output_.OnUnfinishedRequests(requests);
+  void Begin(const TraceContext& context) override { output_.CatchUp().Begin(context); }
+  void OnAllocation(const Allocation& block) override {
+    output_.Send<&EventHandler::OnAllocation>(block);
   }
-  void End() override { output_.End(); }
+  void OnAwait(const Await& await) override { output_.Send<&EventHandler::OnAwait>(await); }
+  void OnThreadStart(const ThreadStart& start) override {
+    output_.Send<&EventHandler::OnThreadStart>(start);
+  }
+  void OnPipeWrite(const PipeWrite& write) override {
+    output_.Send<&EventHandler::OnPipeWrite>(write);
+  }
+  void OnThreadEnd(Tid tid, RunTime time) override {
+    output_.Send<&EventHandler::OnThreadEnd>(tid, time);
+  }
+  void OnUnreportedLaunch(const Call& launch) override {
+    output_.Send<&EventHandler::OnUnreportedLaunch>(launch);
+  }
+  void OnDependency(const Dependency& dependency) override {
+    output_.Send<&EventHandler::OnDependency>(dependency);
+  }
+  void OnKeptTransfer(const KeptTransfer& kept) override {
+    output_.Send<&EventHandler::OnKeptTransfer>(kept);
+  }
+  void OnUnfinishedRequests(std::span<const KeptTransfer> requests) override {
+    output_.CatchUp().OnUnfinishedRequests(requests);
+  }
+  void End() override { output_.CatchUp().End(); }
 
  private:
-  EventHandler& Counted() {
+  Relay& Counted() {
     ++count_;
     return output_;
   }
@@ -70,7 +86,7 @@ class Delivery final : public EventHandler {
   LaunchJoin& launches_;
   NcclJoin& nccl_;
   bool skips_launches_;
-  EventHandler& output_;
+  Relay& output_;
   uint64_t count_ = 0;
 };
 

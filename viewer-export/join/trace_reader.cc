@@ -1,6 +1,6 @@
 // Events pass through three stages. The Router gives each to the joins that need its kind. Pairing
 // joins begins to ends as they come, and the others sort what they get, and join it at the end of
-// the trace. Delivery cuts all that comes out to the window.
+// the trace. Delivery cuts all that comes out to the window, and a Relay takes it to the handler.
 #include "viewer-export/join/trace_reader.h"
 
 #include <fmt/core.h>
@@ -34,12 +34,16 @@ std::optional<OffCpu> OffCpuOf(const Event& event) {
 class Router final : private EventSink {
  public:
   Router(const Trace& trace, const ReadOptions& options, EventHandler& output)
-      : trace_(trace), options_(options), output_(output) {}
+      : trace_(trace), options_(options), relay_(output) {}
 
   TraceTotals Read(Notes& notes) {
     const Rank rank = trace_.process.rank;
-    StackNames stack_names(*trace_.source, stacks, *options_.symbolizer, options_.stacks, notes);
+    Notes of_symbols;  // The handler's thread adds to these.
+    StackNames stack_names(*trace_.source, stacks, *options_.symbolizer, options_.stacks,
+                           of_symbols);
     const TraceContext context{trace_, stack_names, names_, captures_, recorded_};
+    const std::unique_ptr<Relay, void (*)(Relay*)> before_those_go(
+        &relay_, [](Relay* relay) { relay->Abandon(); });
     delivery_.Begin(context);
     const TraceLosses losses = trace_.source->Read(trace_, *this, notes);
 
@@ -50,8 +54,10 @@ class Router final : private EventSink {
     Explain(launches_.Finish(window_, delivery_), rank, notes);
     Explain(graphs_.Lost(), rank, notes);
     kept_transfers_.Finish();
+    relay_.CatchUp();
     recorded_.to = std::max(recorded_.from, window_.Clamp(last_time_));
     delivery_.End();
+    notes.Merge(of_symbols);
     broken_stacks_.Explain(rank, notes);
 
     // A process that ended in order has said so itself, and why.
@@ -190,28 +196,34 @@ class Router final : private EventSink {
         last_time_ = std::max(last_time_, std::min(event.time + 1, RunTime::kLatest));
         return;
       case Kind::kProcessName:
-        names_.process = label.name;
+        Names().process = label.name;
         return;
       case Kind::kThreadName:
-        names_.threads[event.tid] = label.name;
+        Names().threads[event.tid] = label.name;
         return;
       case Kind::kThreadAlias:
-        names_.thread_aliases[event.Get<Tid>(Field::kId)] = label.name;
+        Names().thread_aliases[event.Get<Tid>(Field::kId)] = label.name;
         return;
       case Kind::kDevice:
-        names_.devices[label.device] = label.name;
-        names_.device_labels[label.device] = &label;
+        Names().devices[label.device] = label.name;
+        Names().device_labels[label.device] = &label;
         return;
       case Kind::kDeviceAlias:
-        names_.device_aliases[label.device] = label.name;
+        Names().device_aliases[label.device] = label.name;
         return;
       case Kind::kStreamName:
-        names_.streams[label.StreamOrDefault()] = label.name;
+        Names().streams[label.StreamOrDefault()] = label.name;
         return;
       case Kind::kCaptureEnd:  // The survey has found the captures.
       case Kind::kNone:
         return;
     }
+  }
+
+  // To change them, since the handler may read them.
+  TrackNames& Names() {
+    relay_.CatchUp();
+    return names_;
   }
 
   void AddOperation(const Event& event) {
@@ -313,7 +325,7 @@ class Router final : private EventSink {
 
   const Trace& trace_;
   const ReadOptions& options_;
-  EventHandler& output_;
+  Relay relay_;
   const Window window_ = options_.WindowOf(trace_.process.rank);
   const bool communication_only_ = options_.communication_only;
   const bool skips_launches_ = communication_only_ || options_.host_only;
@@ -325,7 +337,7 @@ class Router final : private EventSink {
   GraphJoin graphs_{nccl_kernels_};
   StreamOrder streams_{*captures_};
   LaunchJoin launches_{graphs_, streams_};
-  Delivery delivery_{window_, kept_from_, *captures_, launches_, nccl_, skips_launches_, output_};
+  Delivery delivery_{window_, kept_from_, *captures_, launches_, nccl_, skips_launches_, relay_};
   Pairing pairing_{{window_.Clamp(kept_from_), window_.to}, *captures_, delivery_};
   AllocationJoin allocations_{window_, *captures_, delivery_};
   KeptTransfers kept_transfers_{trace_.kept_from.has_value(), delivery_};

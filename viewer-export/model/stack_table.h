@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -44,6 +45,9 @@ class StackTable {
 
   static constexpr uint32_t kMaxDepth = 512;
 
+  // One thread adds to the table, and holds this meanwhile. Any other holds it while it reads.
+  std::unique_lock<std::mutex> Lock() const { return std::unique_lock(mutex_); }
+
   const NumberedModule* Intern(Module module);
   // The stack that has this frame inside `caller`. `module` may be null.
   StackId Add(StackId caller, const NumberedModule* module, uint64_t address);
@@ -54,6 +58,7 @@ class StackTable {
   uint64_t TooDeep() const { return too_deep_; }
 
  private:
+  mutable std::mutex mutex_;
   std::map<Module, uint32_t> modules_;
   std::vector<Location> locations_{1};
   std::vector<Node> nodes_{1};

@@ -119,7 +119,7 @@ Stack StackNames::OfCall(StackId stack, const Label& call) {
 
 Stack StackNames::Expand(StackId stack) {
   Stack frames;
-  const std::lock_guard lock(mutex_);
+  const auto lock = table_.Lock();
   for (bool inferred = false; stack != StackId::kNone; stack = table_[stack].caller) {
     const auto [module, address] = table_.Locations()[table_[stack].location];
     // Otherwise it would seem to be the program that reads the clock.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -52,7 +51,7 @@ struct StackOptions {
 using Stack = std::vector<StackFrame>;  // Outermost first.
 
 // The stacks of one trace as people read them. Only addresses that are asked for get resolved.
-// Once the trace has been read, several threads may ask at once.
+// Any thread may ask.
 class StackNames {
  public:
   StackNames(const EventSource& source, const StackTable& table, Symbolizer& symbolizer,
@@ -65,6 +64,7 @@ class StackNames {
   Stack OfCall(StackId stack, const Label& call);
   // Null for a frame that stands for a call or a gap.
   const Module* ModuleOf(const StackFrame& frame) const {
+    const auto lock = table_.Lock();
     return table_.Locations()[frame.location].module;
   }
 
@@ -78,8 +78,8 @@ class StackNames {
   const StackTable& table_;
   Symbolizer& symbolizer_;
   const StackOptions& options_;
-  std::mutex mutex_;  // For all that follows.
   Notes& notes_;
+  // The table's lock is for these too.
   std::optional<ResolvedAddresses> packed_;
   std::optional<RecordedFunctions> recorded_;
   std::vector<std::optional<Stack>> locations_;

@@ -7,7 +7,7 @@
 
 namespace gpuprof {
 
-CriticalPath::CriticalPath(const Graph& graph) {
+CriticalPath::CriticalPath(const Graph& graph, bool keeps_segments) {
   std::vector<std::pair<const LaneInfo*, uint32_t>> lanes;
   for (uint32_t part = 0; part < graph.Parts().size(); ++part) {
     for (const LaneInfo& lane : graph.Parts()[part].lanes) lanes.emplace_back(&lane, part);
@@ -40,7 +40,7 @@ CriticalPath::CriticalPath(const Graph& graph) {
       if (is_inferred) row(is_working).inferred += share;
     }
     if (leg.awaited != kNoLane) ++row(leg.start >= working.start && leg.start <= working.end).waits;
-    if (time != 0) segments_.Add({leg.start, now, leg.lane, part, leg.cost});
+    if (keeps_segments && time != 0) segments_.Add({leg.start, now, leg.lane, part, leg.cost});
     if (!is_in_pool && leg.awaited != kNoLane && !lanes[leg.lane].first->is_stream)
       caller = leg.cost;
     now = leg.start;

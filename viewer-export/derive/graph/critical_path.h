@@ -39,7 +39,7 @@ struct PathRow {
 
 class CriticalPath {
  public:
-  explicit CriticalPath(const Graph& graph);
+  CriticalPath(const Graph& graph, bool keeps_segments);
 
   // In the order of their keys. They add up to the run's time.
   const std::vector<PathRow>& Rows() const { return rows_; }
@@ -47,7 +47,7 @@ class CriticalPath {
   uint64_t Inferred() const;
   // It never leaves one thread, and there is no GPU that it might have passed through.
   bool SaysLittle() const { return says_little_; }
-  // In order of time.
+  // In order of time, if they were kept.
   template <typename Visit>
   void ForEachSegment(Visit visit) const {
     segments_.ForEachBackward(visit);

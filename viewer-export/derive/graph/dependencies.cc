@@ -67,7 +67,9 @@ const Graph& Dependencies::TheGraph() {
   return graph_;
 }
 
-const CriticalPath& Dependencies::Path() { return path_ ? *path_ : path_.emplace(TheGraph()); }
+const CriticalPath& Dependencies::Path() {
+  return path_ ? *path_ : path_.emplace(TheGraph(), keeps_segments_);
+}
 
 void Dependencies::Begin(const TraceContext& context) {
   states_.Demand();

@@ -24,6 +24,12 @@ class Dependencies final : public Fact {
   ~Dependencies() override;
   static Dependencies& Of(Facts& facts) { return facts.Get<Dependencies>(std::vector<Name>()); }
 
+  // Before Path, for what draws it.
+  Dependencies& WithSegments() {
+    keeps_segments_ = true;
+    return *this;
+  }
+
   // After all ranks have ended.
   const Graph& TheGraph();
   const CriticalPath& Path();
@@ -59,7 +65,7 @@ class Dependencies final : public Fact {
   Targets targets_;
   std::unique_ptr<Builder> trace_;
   Graph graph_;
-  bool is_settled_ = false;
+  bool is_settled_ = false, keeps_segments_ = false;
   std::optional<CriticalPath> path_;
 };
 

@@ -46,6 +46,7 @@ class LegLog {
   // In place of the last Flush.
   Tape<Leg> Finish() {
     FlushFirst(latest_.size());
+    packing_.Wait();
     tape_.Finish();
     return std::move(tape_);
   }
@@ -63,9 +64,14 @@ class LegLog {
       kept_.pop_back();
       if (std::exchange(is_kept[index], 1) == 0) Keep(latest_[index].follows);
     }
+    packing_.Wait();
+    leaving_.clear();
     for (size_t i = 0; i < count; ++i) {
-      if (is_kept[i] != 0) tape_.Add(latest_[i].leg);
+      if (is_kept[i] != 0) leaving_.push_back(latest_[i].leg);
     }
+    packing_.Start([this] {
+      for (const Leg& leg : leaving_) tape_.Add(leg);
+    });
     first_ += count;
     latest_.erase(latest_.begin(), latest_.begin() + static_cast<ptrdiff_t>(count));
   }
@@ -74,7 +80,9 @@ class LegLog {
   uint64_t first_ = 1;  // The id of the first in memory.
   std::vector<Entry> latest_;
   std::vector<size_t> kept_;
+  std::vector<Leg> leaving_;
   Tape<Leg> tape_;
+  SideTask packing_;  // It has those two to itself.
 };
 
 }  // namespace gpuprof

@@ -7,7 +7,7 @@ namespace gpuprof::html {
 ActivityCharts::ActivityCharts(Facts& facts)
     : window_(facts.Need({.clocks = true}).reading.window),
       coverage_(facts.Get<GpuCoverage>(GpuScope::OfRows({}))),
-      dependencies_(Dependencies::Of(facts)) {
+      dependencies_(Dependencies::Of(facts).WithSegments()) {
   facts.Attach(*this);
 }
 

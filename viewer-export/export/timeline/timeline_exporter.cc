@@ -27,7 +27,7 @@ TimelineExporter::TimelineExporter(Facts& facts, const ExportRequest& request)
     : has_several_ranks_(HaveSeveralRanks(request.traces)),
       projection_(facts),
       queue_(facts.Get<LaunchQueue>()),
-      dependencies_(Dependencies::Of(facts)) {
+      dependencies_(Dependencies::Of(facts).WithSegments()) {
   facts.Attach(static_cast<EventHandler&>(*this));
 }
 

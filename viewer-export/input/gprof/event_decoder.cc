@@ -46,6 +46,7 @@ void TranslatePeer(Event& event, const GroupRanks& peers) {
 }  // namespace
 
 std::vector<StackId> DecodeStacks(std::string_view frame_message, StackTable& stacks) {
+  const auto lock = stacks.Lock();
   std::vector<const StackTable::NumberedModule*> modules{nullptr};
   std::string_view nodes;
   ForEachField<FrameTag>(frame_message, [&](FrameTag tag, const WireField& field) {

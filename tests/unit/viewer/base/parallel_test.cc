@@ -4,8 +4,11 @@
 
 #include <array>
 #include <numeric>
+#include <random>
 #include <stdexcept>
+#include <thread>
 
+#include "viewer-export/base/memo.h"
 #include "viewer-export/base/spill_buffer.h"
 
 namespace gpuprof {
@@ -42,6 +45,38 @@ TEST(ShareWithSpareCores, DoesEachItemOnceEvenWithinItself) {
   ShareWithSpareCores(50,
                       [&](size_t i) { ShareWithSpareCores(20, [&](size_t j) { ++done[i][j]; }); });
   EXPECT_THAT(done, testing::Each(testing::Each(1)));
+}
+
+TEST(ShareInOrder, BeginsEachItemOnceThoseBeforeItAreDone) {
+  std::mt19937 random(1);
+  std::vector<std::vector<size_t>> after(200);
+  for (size_t i = 1; i < after.size(); ++i) after[i].resize(random() % 3, random() % i);
+  std::vector<std::atomic<int>> done(after.size());
+  ShareInOrder(after, [&](size_t i) {
+    std::this_thread::sleep_for(std::chrono::microseconds(i % 7 * 20));
+    for (const size_t earlier : after[i]) EXPECT_EQ(done[earlier], 1);
+    ++done[i];
+  });
+  for (const auto& count : done) EXPECT_EQ(count, 1);
+}
+
+TEST(ShareInOrder, BeginsNothingThatNeedsAFailedItem) {
+  const std::vector<std::vector<size_t>> after{{}, {}, {1}, {0, 2}};
+  const auto work = [](size_t i) {
+    if (i == 1) throw std::range_error("work");
+    EXPECT_EQ(i, 0);
+  };
+  for (int i = 0; i < 100; ++i) EXPECT_THROW(ShareInOrder(after, work), std::range_error);
+}
+
+TEST(Memo, FindsEachAnswerOnceWhoeverAsks) {
+  Memo<uint64_t, 16> memo;
+  std::atomic<int> found = 0;
+  ParallelFor(20'000, [&](size_t i) {
+    const uint64_t key = i % 100 << (i % 2 * 32);
+    EXPECT_EQ(memo.Get(key, [&] { return ++found, 3 * key; }), 3 * key);
+  });
+  EXPECT_EQ(found, 100);
 }
 
 TEST(SpillBuffer, HasEachBlockWhereverOtherThreadsMoveIt) {
