@@ -147,7 +147,7 @@ class AdviceReport : public FactReport {
     for (size_t i = 0; i < proposals.size(); ++i) {
       const advice::Proposal& proposal = proposals[i];
       // A rule may offer a wider fix for the same site, which must earn its place.
-      bool is_worth_it = savings[i] >= losses.Floor();
+      bool is_worth_it = proposal.attainable * savings[i] >= losses.Floor();
       for (size_t j = 0; j < proposals.size(); ++j) {
         if (j == i || proposals[j].rule != proposal.rule || proposals[j].site != proposal.site)
           continue;

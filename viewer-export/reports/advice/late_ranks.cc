@@ -246,10 +246,8 @@ class LateRanks {
                                                                 : "in this function";
     const Cost& cost = line.Heaviest().cost;
     const Work work = WorkOf(losses_.TheGraph(), times, late, host);
-    // As for an imbalance, sharing gains only the excess over the mean, and it is the one remedy.
-    if (work == Work::kUneven && cost.kind == PathKind::kHost && cost.state == State::kRunning &&
-        most - Mean(times) < losses_.Floor())
-      return false;
+    const bool must_share =
+        work == Work::kUneven && cost.kind == PathKind::kHost && cost.state == State::kRunning;
     const bool is_one = late.size() == 1;
     proposals_.push_back(
         {"straggler",
@@ -263,6 +261,7 @@ class LateRanks {
                      is_one ? "It" : "The slowest", ReadableTime(most - typical), where,
                      InRange(line), RemedyFor(cost, work),
                      GainOfSharing(cost, late.size(), times.size()))});
+    if (must_share) proposals_.back().attainable = 1 - 1.0 * late.size() / times.size();
     ExplainIfMostly(place, group, extra);
     return true;
   }

@@ -26,6 +26,7 @@ struct Proposal {
   Name place{};         // Of the host's time, if a wider finding can take that in.
   // It explains the loss of the proposal before it, if that one's remedy saves under half as much.
   bool is_second_choice = false;
+  double attainable = 1;  // The part of the saving that its remedy gives, which must be enough.
 };
 using Proposals = std::vector<Proposal>;
 
