@@ -79,7 +79,8 @@ HEALTHY = {
     "GPU training with uploads on a second stream": GPU_TRAINING.given("prefetch"),
     "PyTorch": TRAINING.given("no-workers"),
     "PyTorch with a loader's worker": TRAINING,
-    "DDP": DDP,
+    # So small a model has one bucket, and an all-reduce in every step takes a sixth of its loop.
+    "DDP that accumulates gradients": DDP.given("accumulate"),
     "a stencil on 2 ranks": STENCIL,
     "a stencil on 2 threads": THREADED_STENCIL,
     "stages on 2 threads": STAGES.given(1, 1),

@@ -11,6 +11,7 @@ import zlib
 import torch
 import torch.distributed as dist
 from torch.multiprocessing.spawn import start_processes
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
 
 FAULTS = set(sys.argv[1:])
@@ -44,7 +45,7 @@ def train(rank: int, store: str) -> None:
     model: torch.nn.Module = torch.nn.Sequential(*layers)
     if store:
         dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
-        model = torch.nn.parallel.DistributedDataParallel(model)
+        model = DistributedDataParallel(model)
     workers = 0 if store or "no-workers" in FAULTS else 1
     statistics = torch.zeros(8_000_000 if "all-reduce" in FAULTS else 0)
     stop = threading.Event()
@@ -52,8 +53,11 @@ def train(rank: int, store: str) -> None:
         threading.Thread(target=report_metrics, args=[stop]).start()
     for step, batch in enumerate(DataLoader(Images(), BATCH, num_workers=workers)):
         read_shard(rank)
+        if isinstance(model, DistributedDataParallel) and "accumulate" in FAULTS:
+            model.require_backward_grad_sync = step % 8 == 7  # As in no_sync().
         model(batch).square().mean().backward()
-        model.zero_grad()
+        if "accumulate" not in FAULTS or step % 8 == 7:
+            model.zero_grad()
         if "all-reduce" in FAULTS:
             dist.all_reduce(statistics)  # fault: all-reduce
         if "collect" in FAULTS and step % 4 == 0:
