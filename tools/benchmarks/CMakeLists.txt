@@ -22,9 +22,11 @@ target_link_libraries(timed_cupti PRIVATE cuda_headers standin_cupti ${CMAKE_DL_
 target_link_options(timed_cupti PRIVATE LINKER:--no-as-needed)
 add_executable(graph_launches work/graph_launches.cc)
 target_link_libraries(graph_launches PRIVATE cuda_headers standin_driver ${CMAKE_DL_LIBS})
+add_library(idle_thread MODULE work/idle_thread.cc)
+target_link_libraries(idle_thread PRIVATE Threads::Threads)
 
 add_custom_target(benchmark_tools DEPENDS generate-job compare-sorts stack-bytes ranges launches empty_callbacks
-  timed_cupti graph_launches gprof gpuprof gpu-replay standins)
+  timed_cupti graph_launches idle_thread gprof gpuprof gpu-replay standins)
 
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI COMPONENTS CXX)

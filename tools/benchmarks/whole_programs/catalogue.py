@@ -94,6 +94,11 @@ def alone(program: Program) -> Contender:
     return Contender(program.command, program.variables)
 
 
+def beside_a_thread(program: Program) -> Contender:
+    preload = f"LD_PRELOAD={lab.PROGRAMS / 'libidle_thread.so'}"
+    return Contender(["env", preload, *program.command], program.variables)
+
+
 def nsys(program: Program) -> Optional[Contender]:
     return under("nsys", f"profile -o report -t {program.nsys_traces} {NSYS_SAMPLES}", program)
 
@@ -110,5 +115,6 @@ TOOLS: dict[str, tuple[str, Callable[[Program], Optional[Contender]]]] = {
     "torch": ("gpuprof +torch,+shapes,+memory", with_operators),
     "nsys": ("nsys at 1,000 Hz", nsys),
     "perf": ("perf at 1,000 Hz, without Python", perf),
+    "thread": ("beside a thread that sleeps", beside_a_thread),
     "control": ("alone again", alone),
 }
