@@ -154,3 +154,20 @@ def test_stripped_code_does_not_borrow_its_neighbours_name(tmp_path):
     run(["cc", "main.c", library, "-o", "app"], cwd=tmp_path)
     out = recorded(tmp_path / "app")
     assert hottest_stack(out) == f"main > entry > libwork.so+0x{start}"
+
+
+def test_time_in_the_linkers_stubs_is_the_callers(tmp_path):
+    (tmp_path / "tiny.c").write_text("int tiny(int x) { return x + 1; }")
+    (tmp_path / "app.c").write_text("""
+        #include <time.h>
+        int tiny(int x);
+        int main(void) {
+          while (clock() < CLOCKS_PER_SEC / 2)
+            for (int i = 0; i < 1000000;) i = tiny(i);
+        }""")
+    run(["cc", "-O2", "-shared", "-fPIC", "tiny.c", "-o", tmp_path / "libtiny.so"], cwd=tmp_path)
+    run(["cc", "-O2", "app.c", tmp_path / "libtiny.so", "-o", "app"], cwd=tmp_path)
+    record(tmp_path / "out", [tmp_path / "app"])
+    rows = {row["name"]: row["self_ns"] for row in report(tmp_path / "out", "cpu")}
+    assert rows["main"] + rows["tiny"] > 0.9 * sum(rows.values())
+    assert not [name for name in rows if name.startswith(("app+", "[plt]"))]

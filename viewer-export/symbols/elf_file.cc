@@ -133,6 +133,19 @@ uint64_t ElfFile::FunctionStart(uint64_t address) const {
   return address;
 }
 
+bool ElfFile::IsInPlt(uint64_t address) const {
+  size_t names = 0;
+  if (elf_getshdrstrndx(elf_, &names) != 0) return false;
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf_, section)) != nullptr;) {
+    GElf_Shdr header;
+    if (gelf_getshdr(section, &header) == nullptr || address - header.sh_addr >= header.sh_size)
+      continue;
+    const char* name = elf_strptr(elf_, names, header.sh_name);
+    if (name != nullptr && std::string_view(name).starts_with(".plt")) return true;
+  }
+  return false;
+}
+
 bool ElfFile::PausesAt(uint64_t address) const {
   constexpr uint64_t kReach = 4;  // The longest of these instructions.
   GElf_Ehdr header;

@@ -40,6 +40,8 @@ class ElfFile {
   std::string_view SymbolAt(uint64_t address);
   // Where the code that holds `address` begins according to the unwind tables, or else `address`.
   uint64_t FunctionStart(uint64_t address) const;
+  // Whether it is in a stub that only jumps to another binary's function.
+  bool IsInPlt(uint64_t address) const;
   // Whether the instruction at `address`, or the one before, is the pause of a loop that spins.
   bool PausesAt(uint64_t address) const;
 

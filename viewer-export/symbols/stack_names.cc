@@ -168,6 +168,7 @@ const Stack& StackNames::FramesAt(uint32_t location) {
     const bool is_users = IsUserCode(*module, {}, options_.user_code);
     const CodeLibrary library = is_users ? CodeLibrary() : LibraryOfBinary(module->path);
     for (const SourceFrame& frame : Resolve(*module, address)) {
+      if (frame.function.View() == kPltStub) continue;
       frames.push_back({frame, IsUserCode(*module, frame, options_.user_code),
                         IsInsideCuda(*module, frame), frame.IsNamed(), false, false,
                         IsInterpreter(*module, frame)});
@@ -206,9 +207,11 @@ Site SiteOf(const Stack& stack, size_t skip) {
   if (stack.size() <= skip) return {Name(kNoStackFrame), Name(kNoStackFrame), 0, true, false};
   const auto innermost = stack.rbegin() + skip;
   const auto find = [&](auto test) { return std::find_if(innermost, stack.rend(), test); };
-  // Every thread begins in the C runtime, and every wait ends there.
+  // Every thread begins in the C runtime, and every wait ends there. Python's own code is as little
+  // help, and shows where a stack has no script's frame, as at exit.
   const auto is_runtime = [](const StackFrame& f) {
-    return f.library.kind == CodeLibrary::Kind::kSystem || f.function.View() == "_start";
+    return f.library.kind == CodeLibrary::Kind::kSystem || f.is_interpreter ||
+           f.function.View() == "_start";
   };
   auto frame = find([](auto& f) { return f.is_user_code; });
   if (frame == stack.rend()) frame = find([&](auto& f) { return f.is_named && !is_runtime(f); });

@@ -48,6 +48,7 @@ class Symbolizer::Binary {
     if (symbol.empty() && found_.binary) symbol = found_.binary->SymbolAt(address);
     if (!symbol.empty()) frames[0].function = Name(PlainFunctionName(symbol));
     if (frames[0].function.Empty()) {
+      if (found_.binary && found_.binary->IsInPlt(address)) return {{Name(kPltStub)}};
       // Its start gathers the samples of a function that has no name in one row.
       frames[0].function =
           OffsetName(module_, found_.binary ? found_.binary->FunctionStart(address) : address);

@@ -14,6 +14,8 @@ namespace gpuprof {
 
 // Ends the name of code that has no symbol, where it waits by the CPU's instruction for spinning.
 inline constexpr std::string_view kSpinMark = " [spin]";
+// The name of the linker's stubs. Stacks leave them out, so their time is their callers'.
+inline constexpr std::string_view kPltStub = "[plt]";
 
 struct SymbolPaths {
   std::vector<std::string> folders;  // Of moved binaries and debug files.

@@ -5,6 +5,33 @@
 #include "viewer-export/reports/advice/rule.h"
 
 namespace gpuprof::advice {
+namespace {
+
+std::string_view RemedyFor(const Cost& cost) {
+  if (cost.IsOnStream()) {
+    return "Start it earlier and on a stream of its own, so that kernels overlap it; or send less, "
+           "in larger buckets or a narrower type.";
+  }
+  if (cost.name.View().starts_with("MPI_Wait")) {
+    return "Start the transfers earlier, and compute what does not need them before this wait; or "
+           "send fewer and larger messages.";
+  }
+  return "Send fewer and larger messages, or start them without blocking and compute meanwhile.";
+}
+
+std::string_view HintForPyTorch(std::string_view name) {
+  const auto is = [&](std::string_view of_gloo, std::string_view of_nccl) {
+    return name.starts_with(of_gloo) ||
+           (name.starts_with("nccl") && name.find(of_nccl) != name.npos);
+  };
+  if (is("gloo:all_reduce", "AllReduce"))
+    return " If DDP accumulates gradients, put all passes but the last in no_sync().";
+  if (is("gloo:all_gather", "AllGather"))
+    return " If FSDP gathers parameters, wrap larger units, or set reshard_after_forward=False.";
+  return "";
+}
+
+}  // namespace
 
 void FindCommunication(Losses& losses, Proposals& proposals) {
   const Group all = losses.All([](const Loss& loss) {
@@ -21,8 +48,6 @@ void FindCommunication(Losses& losses, Proposals& proposals) {
     unmatched += loss->cost.is_unmatched ? loss->row.time : 0;
   }
   const std::string_view name = heaviest.name.View();
-  const bool may_be_gradients = name.starts_with("gloo:all_reduce") ||
-                                (name.starts_with("nccl") && name.find("AllReduce") != name.npos);
   proposals.push_back(
       {"exposed-communication",
        heaviest.site,
@@ -36,14 +61,7 @@ void FindCommunication(Losses& losses, Proposals& proposals) {
                ? "These calls could not be matched with their other side, so some of that may be "
                  "waiting for a late rank. If any rank's trace is missing, read all ranks together."
                : "Waiting for late ranks is not counted in that.",
-           heaviest.IsOnStream()
-               ? "Start it earlier and on a stream of its own, so that kernels overlap it; or send "
-                 "less, in larger buckets or a narrower type."
-               : "Send fewer and larger messages, or start them without blocking and compute "
-                 "meanwhile.",
-           may_be_gradients
-               ? " If DDP accumulates gradients, put all passes but the last in no_sync()."
-               : "")});
+           RemedyFor(heaviest), HintForPyTorch(name))});
   all.Explain();
 }
 

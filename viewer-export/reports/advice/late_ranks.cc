@@ -19,6 +19,7 @@ struct Place {
   PathKind kind;
   Name Cost::* level;
   Name name;
+  std::optional<State> state{};  // If it is only the time in that.
 
   Scale Scaled(double factor) const {
     return {std::string(KindName(kind)), AsOption(name), factor};
@@ -29,7 +30,7 @@ bool Holds(const Place& place, const Cost& cost) {
   // The sleep of idle helpers would drown a sum over all places.
   const bool is_there = place.name.Empty() ? !IsBlocked(cost.state) && !cost.is_start_up
                                            : cost.*place.level == place.name;
-  return cost.kind == place.kind && is_there;
+  return cost.kind == place.kind && is_there && place.state.value_or(cost.state) == cost.state;
 }
 
 RankTimesAt TimesAt(const Graph& graph, const Place& place) {
@@ -90,12 +91,32 @@ uint64_t Most(const RankTimesAt& times) {
   return std::ranges::max_element(times, {}, [](auto& entry) { return entry.second; })->second;
 }
 
+uint64_t SpreadAt(const Graph& graph, const Place& place) {
+  const RankTimesAt times = TimesAt(graph, place);
+  return Most(times) - Typical(times);
+}
+
+// The heaviest of the line's costs in the state in which the ranks differ most. All may compute
+// for longer than the late ones fault pages in or collect garbage.
+const Cost& CostThatDiffers(const Graph& graph, Place place, const Group& line) {
+  std::map<State, Group> states;
+  for (Loss* loss : line.members) states[loss->cost.state].members.push_back(loss);
+  const Cost* cost = &line.Heaviest().cost;
+  place.state = cost->state;
+  uint64_t widest = SpreadAt(graph, place);
+  for (const auto& [state, group] : states) {
+    place.state = state;
+    if (const uint64_t spread = SpreadAt(graph, place); spread > widest) {
+      widest = spread;
+      cost = &group.Heaviest().cost;
+    }
+  }
+  return *cost;
+}
+
 // The function, or its one line at which the ranks differ.
 Place Narrowed(const Graph& graph, const Place& place, const Group& group, Name& site) {
-  const auto spread = [&](const Place& some) {
-    const RankTimesAt times = TimesAt(graph, some);
-    return Most(times) - Typical(times);
-  };
+  const auto spread = [&](const Place& some) { return SpreadAt(graph, some); };
   constexpr size_t kMostLines = 8;
   std::map<Name, uint64_t> lines;
   for (const Loss* loss : group.members) lines[loss->cost.site] += loss->row.time;
@@ -142,13 +163,17 @@ std::string_view RemedyFor(const Cost& cost, Work work) {
     case State::kIo:
       return "It was in input or output. Do that in the background, or share it among the "
              "ranks.";
+    case State::kKernel:
+      return "It was in the operating system, most often for page faults. If `cpu` shows brk or "
+             "munmap, reuse buffers, or raise MALLOC_TRIM_THRESHOLD_ and MALLOC_MMAP_THRESHOLD_. "
+             "Otherwise share that work.";
     case State::kGc:
       return "It was collecting garbage. Call gc.disable(), and collect on all ranks at the same "
              "step.";
     default:
       if (work == Work::kTheirsAlone)
         return "Do that less often or in the background, or share it.";
-      return work == Work::kUneven ? "Share that work evenly."
+      return work == Work::kUneven ? "Share that work evenly, or check whether its core is slower."
                                    : "Share that work evenly, or check whether its node is slower.";
   }
 }
@@ -244,10 +269,10 @@ class LateRanks {
                                        ? "over many lines, of which this differs most"
                                    : place.level == &Cost::site ? "here"
                                                                 : "in this function";
-    const Cost& cost = line.Heaviest().cost;
+    const Cost& cost = CostThatDiffers(losses_.TheGraph(), place, line);
     const Work work = WorkOf(losses_.TheGraph(), times, late, host);
-    const bool must_share =
-        work == Work::kUneven && cost.kind == PathKind::kHost && cost.state == State::kRunning;
+    const bool must_share = work == Work::kUneven && cost.kind == PathKind::kHost &&
+                            (cost.state == State::kRunning || cost.state == State::kKernel);
     const bool is_one = late.size() == 1;
     proposals_.push_back(
         {"straggler",

@@ -301,8 +301,29 @@ TEST(Straggler, NeedsARemedyThatIsWorthIt) {
     return job.Rows("advice", "message");
   };
   EXPECT_EQ(advice(5, "host"), "");
-  EXPECT_THAT(advice(10, "host"), HasSubstr("Share that work evenly. Shared among 2 ranks"));
+  EXPECT_THAT(advice(10, "host"), HasSubstr("its core is slower. Shared among 2 ranks"));
   EXPECT_THAT(advice(5, "other"), HasSubstr("whether its node is slower"));
+}
+
+TEST(Straggler, GetsTheRemedyForTheStateInWhichItDiffers) {
+  for (const auto& [state, words] :
+       {std::pair(format::State::kKernel, "page faults"), {format::State::kGc, "gc.disable"}}) {
+    RankProgram job(2);
+    for (uint32_t rank = 0; rank < 2; ++rank) {
+      job[rank].Mpi(1, 2, "MPI_Init", {});
+      for (uint64_t step = 0; step < 8; ++step) {
+        const uint64_t start = 2 + step * (100 * kMs + 9), work = rank == 1 ? 100 : 70;
+        for (uint64_t i = 1; i <= work; ++i) {
+          job[rank].Add(
+              Kind::kSample, start + i * kMs, i > 70 ? Label{.state = state} : Label(),
+              {{Field::kStack, job[rank].StackOf(InApp("compute"))}, {Field::kDuration, kMs}});
+        }
+        job[rank].Mpi(start + work * kMs, start + 100 * kMs + 9, "MPI_Barrier",
+                      {Meeting(step + 1)});
+      }
+    }
+    EXPECT_THAT(job.Rows("advice", "message"), HasSubstr(words));
+  }
 }
 
 TEST(Straggler, IsNotCalledOutWhereRanksTakeTurnsAtBeingLate) {

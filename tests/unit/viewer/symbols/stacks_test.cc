@@ -66,6 +66,23 @@ TEST(Sites, FallBackToTheInnermostNamedFrame) {
   EXPECT_EQ(Read(t.Bytes(), "launches", "site").rows, "at::mm\nsolve (app.cu:1)\n");
 }
 
+TEST(Sites, AreNotInPythonsOwnCode) {
+  const std::string python = "/usr/lib/libpython3.11.so.1.0";
+  TraceBuilder t;
+  t.Sample(10, 10, {In(python, "Py_FinalizeEx"), In(python, "gc_list_size")});
+  t.Sample(20, 10, {In(python, "Py_FinalizeEx"), In(python, "untrack_tuples")});
+  EXPECT_EQ(Read(t.Bytes(), "wall", "site total_ns").rows, "[in Python] | 20\n");
+}
+
+TEST(CpuTime, InAHooksReadingOfTheClockIsTheProfilers) {
+  const Function clock = In("/usr/lib/libc.so.6", "clock_gettime");
+  TraceBuilder t;
+  t.Sample(10, 10, {{"solve"}, In("/opt/libgprof.so", "OnCall"), clock});
+  t.Sample(40, 30, {{"solve"}, clock});
+  EXPECT_EQ(Read(t.Bytes(), "cpu", "name self_ns").rows,
+            "clock_gettime | 30\n[profiler] | 10\nsolve | 0\n");
+}
+
 TEST(FoldedStacks, HoldAllTimeAndNoStraySeparators) {
   TraceBuilder t;
   t.Sample(10, 10, {{"main"}, {"a;b\nc\xff"}}).Sample(20, 10, {{"main"}}, 7);
