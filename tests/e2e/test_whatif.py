@@ -337,3 +337,77 @@ def test_a_wait_that_is_told_to_stay_does_not_follow_its_holder(out):
     threads(out, text)
     assert saving(out, "--scale", "slow=0") > 0.5e9
     assert saving(out, "--scale", "slow=0", "--scale", "lock@app.py:18=1") < 0.5e9
+
+
+@pytest.mark.alone
+def test_a_helper_that_a_worker_shares_counts_only_as_the_workers(out):
+    text = """
+        import hashlib
+        def digest(name, rounds):
+            start = time.monotonic_ns()
+            hashlib.pbkdf2_hmac("sha256", b"a", b"b", rounds)  # It lets go of the GIL.
+            took[name] += time.monotonic_ns() - start
+        items = queue.Queue(1)
+        def load():
+            for _ in range(10):
+                digest("worker", 900_000)
+                items.put(None)
+        threading.Thread(target=load).start()
+        for step in range(10):
+            items.get()
+            if step < 9: digest("main", 450_000)
+    """
+    took = threads(out, text)
+    (finding,) = (row for row in report(out, "advice") if row["rule"] == "slow-worker")
+    assert finding["site"] == "digest (app.py:15)"
+    assert "called from load (app.py:20)" in finding["message"]
+    assert finding["saving_ns"] == about(took["worker"] - took["main"])
+    assert saving(out, *shlex.split(finding["whatif"])[3:]) == finding["saving_ns"]
+    gpuprof("whatif", out, "--scale", "host@app.py:21 > app.py:15=0", status=1)
+
+
+@pytest.mark.alone
+def test_a_lock_around_input_costs_what_the_threads_would_overlap(out):
+    text = """
+        lock, items = threading.Lock(), queue.Queue(8)
+        def load():
+            for _ in range(25):
+                with lock:
+                    time.sleep(0.02)
+                items.put(None)
+        for _ in range(4): threading.Thread(target=load).start()
+        for _ in range(100): items.get()
+    """
+    threads(out, text)
+    (finding,) = (row for row in report(out, "advice") if row["rule"] == "lock-contention")
+    assert finding["site"] == "load (app.py:15)"
+    # Four threads would take 0.5 s in place of 2. Those that finish early no longer wait.
+    assert 1e9 < finding["saving_ns"] < 1.7e9
+
+
+def test_a_task_that_blocks_is_told_from_a_thread_that_does(out):
+    text = """
+        import asyncio
+        async def handle(): time.sleep(0.4)
+        asyncio.run(handle())
+        time.sleep(0.4)
+    """
+    threads(out, text)
+    blocks_loop = {row["site"]: "event loop" in row["message"] for row in report(out, "advice")}
+    assert (blocks_loop["handle (app.py:13)"], blocks_loop["<module> (app.py:15)"]) == (True, False)
+
+
+@pytest.mark.parametrize("graphs", [1, 20])
+def test_graphs_that_are_made_again_for_each_launch_are_named(out, graphs):
+    text = f"""
+        import time
+        stream = new_stream()
+        step = kernel("step", stream)
+        for i in range(20):
+            time.sleep(0.02)
+            if i < {graphs}: graph = capture(stream, step)
+            cuda.cuGraphLaunch(graph, stream)
+        cuda.cuCtxSynchronize()
+    """
+    script_on_standins(out, text)
+    assert ("20 graphs for 20 launches" in report(out, "advice")[0]["message"]) == (graphs == 20)

@@ -77,6 +77,15 @@ bool ManagesProcesses(const Stack& frames) {
   return false;
 }
 
+// Under uvloop, only the runner has a frame.
+bool IsInEventLoop(const Stack& frames) {
+  const auto loop = std::ranges::find_if(frames, [](const StackFrame& frame) {
+    return frame.file.View().ends_with("/asyncio/base_events.py") ||
+           frame.file.View().ends_with("/asyncio/runners.py");
+  });
+  return std::ranges::any_of(loop, frames.end(), &StackFrame::is_user_code);
+}
+
 // Of the C library, whose inner names have prefixes and suffixes, as in __GI___libc_open64.
 bool IsInputOrOutput(const StackFrame& frame) {
   constexpr std::string_view kFunctions[] = {
@@ -102,6 +111,7 @@ StackTraits TraitsOfStack(StackNames& stacks, StackId stack) {
                      .is_in_cuda = std::ranges::any_of(frames, &StackFrame::is_inside_cuda),
                      .is_start_up = std::ranges::any_of(frames, StartsOrStops),
                      .manages_processes = ManagesProcesses(frames),
+                     .is_in_event_loop = IsInEventLoop(frames),
                      .doing = ActivityOf(frames)};
 
   const auto runtime = std::ranges::find_if(frames, [&](auto& f) { return kinds.IsOpenMp(f); });

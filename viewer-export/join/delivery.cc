@@ -10,9 +10,7 @@ bool Delivery::WasDiscarded(const Call& call) const {
 void Delivery::OnRange(const Range& range) {
   const Transfer* transfer = nccl_.TransferOf(range);
   if (transfer == nullptr) return Counted().Send<&EventHandler::OnRange>(range);
-  Range described = range;
-  described.transfer = transfer;
-  Counted().CatchUp().OnRange(described);
+  Counted().Send(range, *transfer);
 }
 
 void Delivery::OnCall(const Call& call) {

@@ -17,6 +17,16 @@ void Relay::Fill(size_t slot) {
   end_ = next_ + open_->bytes.size();
 }
 
+void Relay::Send(const Range& range, const Transfer& transfer) {
+  const auto deliver = [range, transfer](EventHandler& handler, const void* /*more*/) {
+    Range described = range;
+    described.transfer = &transfer;
+    handler.OnRange(described);
+  };
+  if (!Batches()) return deliver(handler_, nullptr);
+  Add(deliver);
+}
+
 void Relay::AddCommunication(const Communication& communication) {
   const std::span<const Transfer> transfers = communication.transfers;
   if (transfers.size_bytes() > sizeof(Batch) / 2) return CatchUp().OnCommunication(communication);

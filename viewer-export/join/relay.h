@@ -34,6 +34,7 @@ class Relay {
     if (!Batches()) return handler_.OnOperation(operation, launch);
     AddOperation(operation, launch);
   }
+  void Send(const Range& range, const Transfer& transfer);
 
   // Returns the handler once it has had all that was sent, and throws what it threw. Until the
   // next Send, this thread may call it, and change what it reads.

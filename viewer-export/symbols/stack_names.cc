@@ -237,6 +237,24 @@ Site SiteOf(const Stack& stack, size_t skip) {
   return {text, Name(Describe(chosen)), line};
 }
 
+Name CallersOf(const Stack& stack, const Site& site) {
+  constexpr size_t kMostCallers = 3;
+  std::string text;
+  size_t count = 0;
+  const StackFrame* inner = nullptr;
+  for (auto frame = stack.rbegin(); frame != stack.rend() && count < kMostCallers; ++frame) {
+    if (!frame->is_user_code || !HasLine(*frame) || frame->is_inferred) continue;
+    if (inner == nullptr && frame->line != site.line) break;
+    // A comprehension is a part of its caller's line, and recursion says nothing new.
+    if (inner != nullptr && (frame->line != inner->line || frame->file != inner->file)) {
+      text += WithLine(*frame) + '\0';
+      ++count;
+    }
+    inner = &*frame;
+  }
+  return Name(text);
+}
+
 Name UserFrames(const Stack& stack, size_t depth, size_t skip) {
   std::string text;
   for (auto frame = stack.rbegin(); frame != stack.rend() && depth > 0; ++frame) {

@@ -101,6 +101,9 @@ struct Site {
 // runtime, or "[in LIBRARY]". `skip` innermost frames are not candidates.
 Site SiteOf(const Stack& stack, size_t skip = 0);
 
+// Up to three of the user's lines that lead to `site`, innermost first. Each ends with a '\0'.
+Name CallersOf(const Stack& stack, const Site& site);
+
 // The `depth` innermost frames of the user's code, outermost first, joined by " > ".
 Name UserFrames(const Stack& stack, size_t depth, size_t skip = 0);
 

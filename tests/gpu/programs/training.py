@@ -109,6 +109,22 @@ def steps(count):
     return {"losses": losses, "peak_bytes": peak, "weight_bytes": weights}
 
 
+def loaded_steps(count, reads):
+    """Each step first sleeps, as for a batch. The GPU hides that, unless the host `reads` a loss."""
+    trainer = Trainer(128)
+    for index in range(int(count)):
+        if index == 1:
+            synchronize()
+            start = time.monotonic_ns()
+        with torch.cuda.nvtx.range("step"):
+            time.sleep(0.01)
+            loss = trainer.step()
+            if reads == "item":
+                loss.item()
+    synchronize()
+    return {"loop_ns": time.monotonic_ns() - start}
+
+
 def profiled_steps(count):
     synchronize()  # Starts CUDA, which runs no kernel yet.
     with profiler() as profile:
@@ -261,6 +277,7 @@ def beside_probe(path):
 SCENARIOS = [
     across_a_stop,
     steps,
+    loaded_steps,
     profiled_steps,
     steps_then_profiler,
     step_costs,

@@ -1,5 +1,6 @@
 """Every step, the most valuable first, since the deadline cuts off the last ones."""
 
+import advice
 import endings
 import frameworks
 import graphs
@@ -22,6 +23,7 @@ STEPS: list[StepFunction] = [
     streams.streams_wait_for_events,
     streams.legacy_stream_waits_for_the_others,
     streams.the_path_follows_events,
+    advice.advice_predicts_a_rerun,
     streams.polling_an_event_is_a_wait,
     streams.spinning_for_the_gpu_is_a_wait,
     questions.what_fires_when_a_runtime_callback_is_off,

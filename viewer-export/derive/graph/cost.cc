@@ -23,7 +23,8 @@ std::optional<PathKind> KindNamed(std::string_view name) {
 
 size_t Cost::Hash::operator()(const Cost& cost) const {
   size_t hash = 16 * Raw(cost.form) + Raw(cost.state);
-  for (const uint64_t part : {cost.name.Id(), cost.site.Id(), cost.ranges.Id(), cost.targets}) {
+  for (const uint64_t part :
+       {cost.name.Id(), cost.site.Id(), cost.callers.Id(), cost.ranges.Id(), cost.targets}) {
     hash = hash * 1'000'003 + part;
   }
   return hash;
@@ -31,6 +32,14 @@ size_t Cost::Hash::operator()(const Cost& cost) const {
 
 Name Cost::ShownSite() const {
   return is_before ? Name(std::string(site.View()) + " [before]") : site;
+}
+
+std::vector<std::string_view> Cost::Callers() const {
+  std::vector<std::string_view> lines;
+  for (std::string_view rest = callers.View(); !rest.empty();) {
+    rest.remove_prefix(lines.emplace_back(rest.substr(0, rest.find('\0'))).size() + 1);
+  }
+  return lines;
 }
 
 CostTable::CostTable() { Intern({.name = Name("[not recorded]")}); }

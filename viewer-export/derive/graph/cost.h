@@ -36,6 +36,7 @@ struct Cost {
   State state = State::kNone;  // Of a thread.
   Name name;                   // As `path` shows it.
   Name site, function;         // Of the thread, or of the launch. Without a stack, its range.
+  Name callers;                // Of `site`, as CallersOf gives them.
   Name call;                   // That it lies in, or that asked for the copy.
   Name ranges;                 // Those around it, and the operators, without their counters.
   Name range;                  // The innermost of the former.
@@ -45,6 +46,7 @@ struct Cost {
   bool is_start_up = false;   // Or shutdown.
   bool is_in_pool = false;    // It is on a library's own thread, with none of the user's code.
   bool is_unmatched = false;  // It is communication, and no trace tells how much of it is waiting.
+  bool is_in_event_loop = false;  // It is a task's code, so no other task can run.
   // Of a copy.
   bool is_pageable = false, is_download = false, is_blocking = false, follows_copy = false;
 
@@ -56,6 +58,7 @@ struct Cost {
   bool IsOnStream() const { return form == Form::kQueueing || form == Form::kOperation; }
   // As reports show it.
   Name ShownSite() const;
+  std::vector<std::string_view> Callers() const;  // Innermost first.
 };
 
 using CostId = uint32_t;

@@ -83,12 +83,14 @@ uint64_t CostFinder::TargetsOf(StackId stack, const Label* call) {
 void CostFinder::Place(Cost& cost, const Question& question, const Ranges& ranges) {
   // What follows may be a range or an operator, whose stack ends with no call.
   const bool leads_to_call = question.call != nullptr && question.call->api != format::Api::kNone;
-  const Site& site = sites_.Of(leads_to_call ? question.call : nullptr, question.stack).site;
+  const auto& known = sites_.Of(leads_to_call ? question.call : nullptr, question.stack);
+  const Site& site = known.site;
   // Where a file has no stacks, its importer makes them of the ranges and operators.
   const bool is_made_up = site.line == 0 && context_.trace.process.IsImported() &&
                           (question.is_before || !ranges.all.Empty());
   if (question.stack != StackId::kNone && !is_made_up) {
     cost.site = site.text;
+    cost.callers = known.callers;
     const std::string_view text = site.text.View();
     cost.function =
         site.line == 0 ? site.text : Name(std::string(text.substr(0, text.rfind(':'))) + ")");
@@ -120,6 +122,7 @@ void CostFinder::Place(Cost& cost, const Question& question, const Ranges& range
             .is_start_up = question.is_start_up,
             .is_in_pool = question.is_in_pool,
             .is_unmatched = question.is_unmatched,
+            .is_in_event_loop = question.is_in_event_loop,
             .is_blocking = question.is_blocking,
             .follows_copy = question.follows_copy};
   Place(cost, question, ranges);

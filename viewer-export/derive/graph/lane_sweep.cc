@@ -235,6 +235,8 @@ Stretch LaneSweep::StretchOutsideCalls() {
     if (moment_->is_users_region) question.region = moment_->region;
     question.is_in_pool =
         tid_ != team_.main && !team_.states.TraitsOf(question.stack).has_user_code;
+    question.is_in_event_loop =
+        IsBlocked(moment_->state) && team_.states.TraitsOf(question.stack).is_in_event_loop;
     // Most of a write to a file is CPU time, and the same remedies apply to that. A library's own
     // threads mostly use sockets, which is communication.
     if (moment_->does_io && !moment_->is_in_cuda && !question.is_in_pool)

@@ -31,6 +31,19 @@ bool HasFileAndLine(std::string_view site, std::string_view typed) {
   return site.ends_with(fmt::format("({})", typed.substr(typed.rfind('/') + 1)));
 }
 
+bool IsAtCallPath(const Cost& cost, std::string_view typed) {
+  std::vector<std::string_view> lines = cost.Callers();
+  lines.insert(lines.begin(), cost.site.View());
+  for (const std::string_view line : lines) {
+    const size_t separator = typed.rfind(kCalls);
+    const size_t start = separator != std::string_view::npos ? separator + kCalls.size() : 0;
+    if (!HasFileAndLine(line, typed.substr(start))) return false;
+    if (separator == std::string_view::npos) return true;
+    typed = typed.substr(0, separator);
+  }
+  return false;
+}
+
 }  // namespace
 
 bool IsAt(const Cost& cost, std::string_view typed) {
@@ -39,7 +52,8 @@ bool IsAt(const Cost& cost, std::string_view typed) {
   return NameMatches(cost.site.View(), typed) || cost.function.View() == typed ||
          HasFileAndLine(cost.site.View(), typed) || cost.call.View() == typed ||
          IsInRange(cost, typed) || cost.region.View() == typed ||
-         HasFileAndLine(cost.region.View(), typed);
+         HasFileAndLine(cost.region.View(), typed) ||
+         (typed.find(kCalls) != std::string_view::npos && IsAtCallPath(cost, typed));
 }
 
 bool IsReservedName(std::string_view name) { return KindNamed(name) || StateNamed(name); }

@@ -11,8 +11,10 @@
 
 namespace gpuprof {
 
+inline constexpr std::string_view kCalls = " > ";
+
 // Whether `typed` is the cost's site, its file and line, its function, its call, or a range or
-// operator around it.
+// operator around it. Callers may come before a file and line: "a.py:3 > b.py:7".
 bool IsAt(const Cost& cost, std::string_view typed);
 
 // A kind of `path` or a state of `wall`. Such a name stands for nothing else.

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "viewer-export/base/quantities.h"
+#include "viewer-export/model/mpi_calls.h"
 #include "viewer-export/reports/advice/rule.h"
 
 namespace gpuprof::advice {
@@ -12,7 +13,11 @@ std::string_view RemedyFor(const Cost& cost) {
     return "Start it earlier and on a stream of its own, so that kernels overlap it; or send less, "
            "in larger buckets or a narrower type.";
   }
-  if (cost.name.View().starts_with("MPI_Wait")) {
+  if (mpi::ManagesCommunicators(cost.name) ||
+      mpi::IsInFamily(cost.name, "MPI_Win_create", "MPI_Win_allocate", "MPI_Win_free")) {
+    return "Make the communicator or window once, and keep it.";
+  }
+  if (mpi::IsInFamily(cost.name, "MPI_Wait")) {
     return "Start the transfers earlier, and compute what does not need them before this wait; or "
            "send fewer and larger messages.";
   }
@@ -54,9 +59,9 @@ void FindCommunication(Losses& losses, Proposals& proposals) {
        all.time,
        {.ideal_network = true},
        fmt::format(
-           "For {} the run did nothing but communicate, {} of it in {} calls of {} here. {} {}{}",
+           "For {} the run did nothing but communicate, {} of it in {} calls of {} here{}. {} {}{}",
            ReadableTime(all.time), ReadableTime(there), losses.UsesOf(is_there).count,
-           name.substr(0, name.find('(', 1)),
+           name.substr(0, name.find('(', 1)), Surroundings(all),
            2 * unmatched > all.time
                ? "These calls could not be matched with their other side, so some of that may be "
                  "waiting for a late rank. If any rank's trace is missing, read all ranks together."

@@ -1,6 +1,7 @@
 // States in which a thread's own line is not to blame, wherever it happens to be.
 #include <fmt/core.h>
 
+#include <cmath>
 #include <set>
 
 #include "viewer-export/base/quantities.h"
@@ -30,6 +31,29 @@ constexpr Contention kContentions[] = {
      kRemedyAtBarrier},
 };
 
+// Without the lock, threads would wait for their input side by side. A replay keeps the order in
+// which a consumer took their results, and so misses that gain. This runs the lock's waits and its
+// holder faster instead, by the mean number of threads that were at the lock.
+void ProposeSideBySide(const Graph& graph, Name holder, Proposals& proposals) {
+  Proposal proposal = proposals.back();
+  int64_t waiting = 0, holding = 0, blocked = 0;
+  for (const GraphPart& part : graph.Parts()) {
+    for (const auto& [id, time] : part.costs) {
+      const Cost& cost = graph.Costs()[id];
+      waiting += cost.site == proposal.site && cost.state == State::kLock ? time : 0;
+      if (cost.site != holder) continue;
+      holding += time;
+      blocked += cost.state == State::kSleep || cost.state == State::kIo ? time : 0;
+    }
+  }
+  // Computing side by side would need as many cores.
+  if (holder == proposal.site || 2 * blocked <= holding) return;
+  const double factor = std::ceil(1000.0 * holding / (holding + waiting)) / 1000;
+  proposal.scenario.scales[0].factor = factor;
+  proposal.scenario.scales.push_back({"host", AsOption(holder), factor});
+  proposals.push_back(std::move(proposal));
+}
+
 }  // namespace
 
 void FindContention(Losses& losses, Proposals& proposals) {
@@ -52,7 +76,8 @@ void FindContention(Losses& losses, Proposals& proposals) {
     const auto holder_of = [&](const Loss& loss) {
       return losses.CostOf(loss.row.key.holder).site;
     };
-    if (const Name holder = group.Largest(holder_of).first; !holder.Empty()) {
+    const Name holder = group.Largest(holder_of).first;
+    if (!holder.Empty()) {
       // A lock is mended where it is taken. The GIL is taken everywhere.
       where = is_lock ? fmt::format("most of all here, while its holder was in {}", holder.View())
                       : fmt::format("most of all in {}, while another thread held it here",
@@ -68,6 +93,7 @@ void FindContention(Losses& losses, Proposals& proposals) {
                          {{scale}},
                          fmt::format("The run spent {} {}, {}. {}", ReadableTime(group.time),
                                      contention.doing, where, contention.remedy)});
+    if (is_lock && !holder.Empty()) ProposeSideBySide(losses.TheGraph(), holder, proposals);
     group.Explain();
     scale.factor = 1;
     losses.explained.push_back(scale);

@@ -66,10 +66,11 @@ void Propose(Losses& losses, const Group& group, Name site, Proposals& proposals
     remedy = "No kernel ran meanwhile. Copy ahead of time on a stream of its own, or copy less.";
   }
   if (!site.Empty() && is_mostly(&Cost::is_blocking)) proposal.scenario.no_sync = {AsOption(site)};
-  proposal.message = fmt::format(
-      "{} cop{} of {} on average {} made here{}. {} held the run up for {}. {}", count,
-      count == 1 ? "y" : "ies", ReadableBytes(size), count == 1 ? "was" : "were", InRange(group),
-      site.Empty() ? "With those of other lines, they" : "That", ReadableTime(time), remedy);
+  proposal.message =
+      fmt::format("{} cop{} of {} on average {} made here{}. {} held the run up for {}. {}", count,
+                  count == 1 ? "y" : "ies", ReadableBytes(size), count == 1 ? "was" : "were",
+                  Surroundings(group), site.Empty() ? "With those of other lines, they" : "That",
+                  ReadableTime(time), remedy);
   if (between.time != 0) {
     proposal.scenario.scales.push_back({"host", AsOption(site)});
     losses.explained.push_back({"host", AsOption(site), 1});

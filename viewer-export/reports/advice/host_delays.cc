@@ -38,8 +38,12 @@ std::string_view Doing(State state) {
   }
 }
 
-std::string_view RemedyForBlocking(State state) {
-  switch (state) {
+std::string_view RemedyForBlocking(const Cost& cost) {
+  if (cost.is_in_event_loop) {
+    return "That blocks the event loop and all its tasks. Await an asynchronous call instead, or "
+           "use asyncio.to_thread.";
+  }
+  switch (cost.state) {
     case State::kSleep:
       return "Remove the sleep, or wait for the event itself.";
     case State::kIo:
@@ -74,6 +78,24 @@ std::unordered_map<Name, bool> LaunchingPlaces(const Graph& graph) {
   return launching;
 }
 
+// Capturing a graph takes as long as launching its work, so one that is used once gains nothing.
+std::string IfGraphsAreRemade(const Losses& losses) {
+  constexpr uint64_t kFewestGraphs = 8;
+  const auto calls_of = [&](std::string_view name) {
+    const auto is_call = [&](const Cost& cost) {
+      return cost.form == Cost::Form::kCall &&
+             cost.call.View().find(name) != std::string_view::npos;
+    };
+    return losses.UsesOf(is_call).count;
+  };
+  const uint64_t made = calls_of("GraphInstantiate"), launched = calls_of("GraphLaunch");
+  if (made < kFewestGraphs || launched > 2 * made) return "";
+  return fmt::format(
+      "The program made {} graphs for {} launches of them. If this is their capture, "
+      "reuse them, as by padding inputs to a few sizes. ",
+      made, launched);
+}
+
 // It is over within the first half of the work.
 bool IsEarly(const Group& group, const Graph& graph) {
   const auto [start, end] = graph.Working();
@@ -82,18 +104,32 @@ bool IsEarly(const Group& group, const Graph& graph) {
       [&, middle = start + (end - start) / 2](const Loss* loss) { return loss->row.end < middle; });
 }
 
+// The thread that waits may use the worker's line too, and would otherwise get faster as well.
+void KeepToCallers(Scenario& scenario, const Group& group) {
+  constexpr size_t kMostPaths = 4;
+  std::set<std::string> paths;
+  for (const Loss* loss : group.members) {
+    if (IsAwaitedHelpers(*loss) && !loss->callers.empty()) paths.insert(AsCallPath(*loss));
+  }
+  if (group.Heaviest().callers.empty() || paths.size() > kMostPaths) return;
+  for (const Scale& scale : std::exchange(scenario.scales, {})) {
+    for (const std::string& path : paths) scenario.scales.push_back({scale.name, path});
+  }
+}
+
 Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line) {
   const Loss& heaviest = group.Heaviest();
   const Cost& cost = heaviest.cost;
   const std::string place = AsOption(group.key), time = ReadableTime(group.time);
   std::string where = fmt::format("{} {}{}", Doing(cost.state),
-                                  is_one_line ? "here" : "in this function", InRange(group));
+                                  is_one_line ? "here" : "in this function", Surroundings(group));
   if (cost.form == Cost::Form::kCall) where += fmt::format(", in {}", cost.call.View());
   Proposal proposal{.site = cost.ShownSite(), .loss = group.time, .scenario = {{{"host", place}}}};
   if (cost.kind == PathKind::kLaunch) proposal.scenario.scales.push_back({"launch", place});
 
   if (IsAwaitedHelpers(heaviest)) {
     proposal.rule = "slow-worker";
+    if (is_one_line) KeepToCallers(proposal.scenario, group);
     proposal.message = fmt::format(
         "For {} the run waited in {} for a worker that was {}. Make that faster, start more "
         "workers, or let them work further ahead.",
@@ -102,17 +138,18 @@ Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line)
     proposal.rule = "blocked";
     proposal.scenario.scales[0].name = StateName(cost.state);
     proposal.message = fmt::format("For {} the run waited for a thread that was {}. {}", time,
-                                   where, RemedyForBlocking(cost.state));
+                                   where, RemedyForBlocking(cost));
   } else {
     proposal.rule = "gpu-gaps";
     const bool is_unseen = cost.state == State::kUnknown && cost.form == Cost::Form::kPlain;
     proposal.message = fmt::format(
         "For {} the host set the pace, and was {}. {}{}", time,
-        cost.is_before ? "on its way here" + InRange(group) : where,
-        is_unseen ? "No CPU sample shows what it did; `gpuprof record` takes those. " : "",
+        cost.is_before ? "on its way here" + Surroundings(group) : where,
+        is_unseen ? "No CPU sample shows what it did; `gpuprof record` takes those. "
+                  : IfGraphsAreRemade(losses),
         IsEarly(group, losses.TheGraph()) ? "That was all in the first half of the run. If it is a "
                                             "warm-up, leave it out with --steps steady."
-        : cost.state == State::kSleep ? RemedyForBlocking(cost.state)
+        : cost.state == State::kSleep ? RemedyForBlocking(cost)
                                       : "Do that in another thread or process, or launch GPU work "
                                         "first, so that the two overlap.");
   }
@@ -135,9 +172,9 @@ void FindLaunchBound(Losses& losses, const Group& rest, Proposals& proposals) {
        {.scales = losses.explained, .ideal_host = true},
        fmt::format(
            "For {} the host set the pace, which is {} for each of the GPU's {} operations. This "
-           "line has the most of that, {}{}. {}",
+           "line has the most of that, {}{}. {}{}",
            ReadableTime(rest.time), ReadableTime(rest.time / operations), operations,
-           ReadableTime(there), InRange(rest),
+           ReadableTime(there), Surroundings(rest), IfGraphsAreRemade(losses),
            launches
                ? "Launch less often: replay the work as a CUDA graph, fuse the kernels "
                  "(torch.compile does both), or give each a larger batch."
@@ -192,7 +229,7 @@ void FindHostDelays(Losses& losses, Proposals& proposals) {
          {{{std::string(group.key.View())}}},
          fmt::format("For {} the run waited for a thread that was {}, on many "
                      "lines and most of all here. {}",
-                     ReadableTime(group.time), Doing(cost.state), RemedyForBlocking(cost.state))});
+                     ReadableTime(group.time), Doing(cost.state), RemedyForBlocking(cost))});
   }
 }
 

@@ -91,32 +91,33 @@ uint64_t Most(const RankTimesAt& times) {
   return std::ranges::max_element(times, {}, [](auto& entry) { return entry.second; })->second;
 }
 
-uint64_t SpreadAt(const Graph& graph, const Place& place) {
-  const RankTimesAt times = TimesAt(graph, place);
-  return Most(times) - Typical(times);
-}
-
-// The heaviest of the line's costs in the state in which the ranks differ most. All may compute
-// for longer than the late ones fault pages in or collect garbage.
-const Cost& CostThatDiffers(const Graph& graph, Place place, const Group& line) {
+// The heaviest of the line's costs in the state in which the late ranks spend most extra time. All
+// may compute for longer than the late ones fault pages in or collect garbage.
+const Cost& CostThatDiffers(const Graph& graph, Place place, const Group& line,
+                            const std::set<Rank>& late) {
   std::map<State, Group> states;
   for (Loss* loss : line.members) states[loss->cost.state].members.push_back(loss);
   const Cost* cost = &line.Heaviest().cost;
-  place.state = cost->state;
-  uint64_t widest = SpreadAt(graph, place);
+  uint64_t largest = 0;
   for (const auto& [state, group] : states) {
     place.state = state;
-    if (const uint64_t spread = SpreadAt(graph, place); spread > widest) {
-      widest = spread;
-      cost = &group.Heaviest().cost;
-    }
+    const RankTimesAt times = TimesAt(graph, place);
+    const uint64_t typical = Typical(times);
+    uint64_t extra = 0;
+    for (const Rank rank : late) extra += times.at(rank) - std::min(times.at(rank), typical);
+    if (extra <= largest) continue;
+    largest = extra;
+    cost = &group.Heaviest().cost;
   }
   return *cost;
 }
 
 // The function, or its one line at which the ranks differ.
 Place Narrowed(const Graph& graph, const Place& place, const Group& group, Name& site) {
-  const auto spread = [&](const Place& some) { return SpreadAt(graph, some); };
+  const auto spread = [&](const Place& some) {
+    const RankTimesAt times = TimesAt(graph, some);
+    return Most(times) - Typical(times);
+  };
   constexpr size_t kMostLines = 8;
   std::map<Name, uint64_t> lines;
   for (const Loss* loss : group.members) lines[loss->cost.site] += loss->row.time;
@@ -140,12 +141,15 @@ enum class Work : uint8_t {
   kUneven,        // All do it, and a rank on the same node is on time.
 };
 
-Work WorkOf(const Graph& graph, const RankTimesAt& times, const std::set<Rank>& late, Name host) {
+Work WorkOf(const Graph& graph, const RankTimesAt& times, const std::set<Rank>& late) {
   if (Typical(times) < Most(times) / 10) return Work::kTheirsAlone;
-  const bool is_node_fine = std::ranges::any_of(graph.Parts(), [&](const GraphPart& part) {
-    return part.host == host && times.contains(part.rank) && !late.contains(part.rank);
-  });
-  return is_node_fine ? Work::kUneven : Work::kOnOtherNodes;
+  std::set<Name> late_hosts, timely_hosts;
+  for (const GraphPart& part : graph.Parts()) {
+    if (times.contains(part.rank))
+      (late.contains(part.rank) ? late_hosts : timely_hosts).insert(part.host);
+  }
+  timely_hosts.erase(Name());
+  return std::ranges::includes(timely_hosts, late_hosts) ? Work::kUneven : Work::kOnOtherNodes;
 }
 
 std::string_view RemedyFor(const Cost& cost, Work work) {
@@ -212,7 +216,7 @@ class LateRanks {
              "The ranks take turns at being late here{}, and the others wait each time. The "
              "late ones spent {} here, and a rank {} on average. Give them equal work in "
              "each step, or make them do occasional work at the same step.",
-             InRange(group), ReadableTime(group.time), ReadableTime(mean))});
+             Surroundings(group), ReadableTime(group.time), ReadableTime(mean))});
     ProposeChain(place, group, mean);
     ExplainIfMostly(place, group, excess);
     return true;
@@ -233,7 +237,7 @@ class LateRanks {
                                 "If each needs the previous one's result, send that earlier and in "
                                 "smaller parts, or compute what needs no message first. "
                                 "If their work varies from step to step, even it out.",
-                                InRange(group), ReadableTime(mean), ReadableTime(group.time)),
+                                Surroundings(group), ReadableTime(mean), ReadableTime(group.time)),
          .is_second_choice = true});
   }
 
@@ -269,8 +273,9 @@ class LateRanks {
                                        ? "over many lines, of which this differs most"
                                    : place.level == &Cost::site ? "here"
                                                                 : "in this function";
-    const Cost& cost = CostThatDiffers(losses_.TheGraph(), place, line);
-    const Work work = WorkOf(losses_.TheGraph(), times, late, host);
+    const Cost& cost = CostThatDiffers(losses_.TheGraph(), place, line, late);
+    const Work work = WorkOf(losses_.TheGraph(), times, late);
+    // Nothing shows that the kernel's time can be avoided, so sharing is the one sure remedy.
     const bool must_share = work == Work::kUneven && cost.kind == PathKind::kHost &&
                             (cost.state == State::kRunning || cost.state == State::kKernel);
     const bool is_one = late.size() == 1;
@@ -284,7 +289,7 @@ class LateRanks {
                      ReadableTime(waited), DescribeRanks(late),
                      is_one && !host.Empty() ? fmt::format(" on {}", host.View()) : "",
                      is_one ? "It" : "The slowest", ReadableTime(most - typical), where,
-                     InRange(line), RemedyFor(cost, work),
+                     Surroundings(line), RemedyFor(cost, work),
                      GainOfSharing(cost, late.size(), times.size()))});
     if (must_share) proposals_.back().attainable = 1 - 1.0 * late.size() / times.size();
     ExplainIfMostly(place, group, extra);

@@ -5,11 +5,51 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <set>
+
+#include "viewer-export/derive/graph/scenario.h"
 
 namespace gpuprof::advice {
 namespace {
 
 constexpr uint64_t kFloorPercent = 3;
+
+using CallPath = std::vector<std::string_view>;
+
+// In a sorted set, the path that shares most with another is next to it.
+std::vector<Name> TellingCallers(const Cost& cost, const std::set<CallPath>& of_its_line) {
+  const CallPath own = cost.Callers();
+  const auto found = of_its_line.find(own);
+  size_t telling = 0;
+  const auto tell_from = [&](const CallPath& other) {
+    const size_t shared = std::ranges::mismatch(own, other).in1 - own.begin();
+    telling = std::max(telling, std::min(shared + 1, own.size()));
+  };
+  if (found != of_its_line.begin()) tell_from(*std::prev(found));
+  if (std::next(found) != of_its_line.end()) tell_from(*std::next(found));
+  std::vector<Name> callers;
+  while (telling > 0) callers.emplace_back(own[--telling]);
+  return callers;
+}
+
+std::string CalledFrom(const Group& group) {
+  const Name site = group.Heaviest().cost.site;
+  std::map<std::vector<Name>, uint64_t> times;
+  uint64_t all = 0;
+  for (const Loss* loss : group.members) {
+    if (loss->cost.site != site) continue;
+    times[loss->callers] += loss->row.time;
+    all += loss->row.time;
+  }
+  std::string text;
+  for (const auto& [callers, time] : times) {
+    if (callers.empty() || 3 * time <= all) continue;
+    text += text.empty() ? ", called from " : " and ";
+    for (const Name& caller : callers)
+      text += fmt::format("{}{}", &caller != callers.data() ? kCalls : "", caller.View());
+  }
+  return text;
+}
 
 }  // namespace
 
@@ -43,6 +83,9 @@ Losses::Losses(const Graph& graph, const CriticalPath& path, std::vector<RankRow
       ranks_(std::move(ranks)),
       regions_(regions),
       has_gpu_work_(graph.HasGpuWork()) {
+  std::map<Name, std::set<CallPath>> call_paths;  // By site.
+  for (CostId id = 0; id < graph.Costs().Size(); ++id)
+    call_paths[CostOf(id).site].insert(CostOf(id).Callers());
   uint64_t recorded = 0;
   for (const PathRow& row : path.Rows()) {
     const Cost& cost = CostOf(row.key.cost);
@@ -51,7 +94,7 @@ Losses::Losses(const Graph& graph, const CriticalPath& path, std::vector<RankRow
     if (row.Placed() != row.key.cost && cost.state == State::kLock) continue;
     if (row.key.is_working && !cost.is_start_up && cost.kind != PathKind::kUnknown &&
         cost.form != Cost::Form::kOpen) {
-      losses_.push_back({cost, row});
+      losses_.push_back({cost, row, TellingCallers(cost, call_paths[cost.site])});
     }
   }
   floor_ = std::max<uint64_t>(recorded / 100 * kFloorPercent, 1);
@@ -103,10 +146,17 @@ std::string AsOption(Name place) {
   return std::string(has_line ? text.substr(opening + 2, text.size() - opening - 3) : text);
 }
 
-std::string InRange(const Group& group) {
+std::string AsCallPath(const Loss& loss) {
+  std::string path;
+  for (const Name caller : loss.callers) path += AsOption(caller) + std::string(kCalls);
+  return path + AsOption(loss.cost.site);
+}
+
+std::string Surroundings(const Group& group) {
   const auto [range, time] = group.Largest([](const Loss& loss) { return loss.cost.range; });
   const bool is_site = group.Heaviest().cost.site.View().starts_with('[');
-  return 2 * time <= group.time || is_site ? "" : fmt::format(", in \"{}\"", range.View());
+  return CalledFrom(group) +
+         (2 * time <= group.time || is_site ? "" : fmt::format(", in \"{}\"", range.View()));
 }
 
 }  // namespace gpuprof::advice

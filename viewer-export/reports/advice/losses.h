@@ -15,6 +15,8 @@ namespace gpuprof::advice {
 struct Loss {
   const Cost& cost;
   const PathRow& row;
+  // Outermost first, as many as tell it from the other uses of its line. Most lines have none.
+  std::vector<Name> callers{};
   bool is_explained = false, is_set_aside = false;
 };
 
@@ -84,7 +86,11 @@ inline Name FunctionKey(const Loss& loss) { return loss.cost.function; }
 // A site or a function as an option of `whatif` names it: by file and line, where it has them.
 std::string AsOption(Name place);
 
-// ", in "range"", or nothing, for the range that holds most of the group and is not its site.
-std::string InRange(const Group& group);
+// Likewise for the loss's line alone, when it is reached by its callers.
+std::string AsCallPath(const Loss& loss);
+
+// The site's callers, if it has others too, and the range that holds most of the group. It begins
+// with a comma, or is empty.
+std::string Surroundings(const Group& group);
 
 }  // namespace gpuprof::advice

@@ -33,7 +33,7 @@ Proposal ProposalFor(const Losses& losses, const Group& group) {
   const std::string evidence = fmt::format(
       "The host waited for the GPU here{}, in {}, {} times. Each time, the GPU then had nothing to "
       "run until the host had launched more.",
-      InRange(group), cost.call.View(), WaitsOf(group));
+      Surroundings(group), cost.call.View(), WaitsOf(group));
   Proposal proposal{.site = group.key, .loss = 0, .scenario = {.no_sync = {AsOption(group.key)}}};
   if (copies != 0 && bytes / copies <= kLargestScalar) {
     proposal.rule = "scalar-sync";
@@ -52,7 +52,8 @@ Proposal ProposalFor(const Losses& losses, const Group& group) {
     proposal.message =
         evidence +
         " A stream keeps its work in order, and cudaStreamWaitEvent orders two streams. "
-        "Remove the wait, or if the host needs a result here, launch the next work first.";
+        "Remove the wait. If the host needs a result here, launch the next work first, and wait "
+        "for that result's event alone.";
   }
   return proposal;
 }

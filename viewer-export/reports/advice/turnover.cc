@@ -20,12 +20,13 @@ void FindTurnover(Losses& losses, Proposals& proposals) {
   };
   const Name site = group.Largest(site_in_parent).first;
   Scale scale{std::string(Cost::kTurnover)};
+  // A short process leaves no trace, and so is not counted.
   proposals.push_back(
       {"processes-in-loop",
        site.Empty() ? group.Heaviest().cost.site : site,
        group.time,
        {{scale}},
-       fmt::format("{} processes were started after others had ended. Starting and ending "
+       fmt::format("At least {} processes were started after others had ended. Starting and ending "
                    "processes held the run up for {}. Keep them alive: use one pool for all the "
                    "work, or give a DataLoader persistent_workers=True.",
                    successors, ReadableTime(group.time))});

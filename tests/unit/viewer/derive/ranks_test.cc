@@ -332,6 +332,21 @@ TEST(Straggler, IsNotCalledOutWhereRanksTakeTurnsAtBeingLate) {
               testing::StartsWith("imbalance | pack (app.c:5) | 24000000\n"));
 }
 
+TEST(ExposedCommunication, GetsTheRemedyOfItsCall) {
+  for (const auto& [call, words] : {std::pair("MPI_Allreduce", "without blocking"),
+                                    {"MPI_Waitall", "before this wait"},
+                                    {"MPI_Comm_split", "once, and keep it"},
+                                    {"gloo:all_gather", "reshard_after_forward"}}) {
+    RankProgram job(2);
+    for (const int rank : {0, 1}) {
+      job[rank].Mpi(1, 2, "MPI_Init", {});
+      for (uint64_t i = 1; i <= 8; ++i)
+        job[rank].Mpi(2 * i * kMs, (2 * i + 1) * kMs, call, {Meeting(i)});
+    }
+    EXPECT_THAT(job.Rows("advice", "message"), HasSubstr(words));
+  }
+}
+
 TEST(ExtraTime, IsNetOfTheOthersOwnDelaysInThatPlace) {
   const RankProgram job =
       Steps([](uint64_t step) { return std::optional<uint32_t>(step < 5 ? 2 : step % 4 / 2 * 3); });
