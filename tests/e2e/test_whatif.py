@@ -379,10 +379,12 @@ def test_a_lock_around_input_costs_what_the_threads_would_overlap(out):
         for _ in range(100): items.get()
     """
     threads(out, text)
-    (finding,) = (row for row in report(out, "advice") if row["rule"] == "lock-contention")
-    assert finding["site"] == "load (app.py:15)"
+    finding = report(out, "advice")[0]
+    assert (finding["rule"], finding["site"]) == ("lock-contention", "load (app.py:15)")
+    assert "holder was in load (app.py:16)" in finding["message"]
     # Four threads would take 0.5 s in place of 2. Those that finish early no longer wait.
     assert 1e9 < finding["saving_ns"] < 1.7e9
+    assert saving(out, "--scale", "sleep@app.py:16=0") > 1.5e9
 
 
 def test_a_task_that_blocks_is_told_from_a_thread_that_does(out):

@@ -280,8 +280,11 @@ void LaneSweep::Add(const ThreadMoment& moment) {
   if (moment.call == nullptr && !moment.is_in_cuda && !moment.is_unsampled)
     own_stack_ = moment.stack;
   if (moment.waker.tid != Tid{} && moment.Duration() > 1 && Contends(moment)) {
-    // By the end, the holder has moved on.
-    AdvanceTo(graph_.Common(moment.start + moment.Duration() / 2));
+    // By the end, the holder has moved on. The middle of a wait through equal turns is often a
+    // handover, and the golden section is furthest from all of those.
+    constexpr double kGoldenSection = 0.618;
+    AdvanceTo(
+        graph_.Common(moment.start + static_cast<int64_t>(kGoldenSection * moment.Duration())));
     writer_.Await(now_, EdgeTo(moment.waker.tid), Node::Op::kHeldBy);
   }
   AdvanceTo(graph_.Common(moment.end));

@@ -72,6 +72,8 @@ class Simulation {
   void Take(const Node& node);
   void Await(LaneId id, const Node& node);
   void AwaitLane(LaneId id, LaneId other_id, const Node& node);
+  void FindHolder(LaneId id, LaneId waker);
+  void TakeLock(LaneId id);
   void EndThread(LaneId id);
   void Close(LaneId id, CommonTime time);
   const double* FactorsOf(const Lane& lane, CommonTime start, CommonTime end);
@@ -103,6 +105,8 @@ class Simulation {
   std::vector<double> changes_;                            // By part, and then by scenario.
   OpenEdges edges_;
   std::unordered_map<MeetingKey, LaneId> threads_;
+  // Who last had what a process's threads wait for at a cost: a lock, or the GIL.
+  std::map<std::pair<uint32_t, CostId>, LaneId> holders_;
   std::vector<Communicator> communicators_;  // By the first part of each rank.
   std::vector<double> times_, factors_;      // What TimesOf and FactorsOf return.
 };
@@ -242,6 +246,12 @@ void Simulation::PredictEnd(Lane& lane, CommonTime time) {
   }
 }
 
+[[gnu::noinline]] void Simulation::TakeLock(LaneId id) {
+  Lane& lane = lanes_[id];
+  holders_[{lane.part, lane.cost}] = id;
+  lane.holder = CostTable::kNotRecorded;
+}
+
 void Simulation::Close(LaneId id, CommonTime time) {
   Lane& lane = lanes_[id];
   if (count_ != 0) PredictEnd(lane, time);
@@ -256,7 +266,9 @@ void Simulation::Close(LaneId id, CommonTime time) {
                           has_waited ? awaited.leg : lane.leg);
   }
   lane.since = time;
-  lane.holder = CostTable::kNotRecorded;
+  if (lane.holder != CostTable::kNotRecorded) [[unlikely]] {
+    TakeLock(id);
+  }
   lane.awaited.Clear();
 }
 
@@ -299,6 +311,15 @@ void Simulation::HoldBack(Lane& lane, CommonTime time, const ScenarioTimes& unti
   lane.awaited.Add(ReachOf(other_id), node.is_inferred, TimesOf(other));
 }
 
+// Where several threads queue, the one that ends a wait may itself be waiting in the middle of it.
+[[gnu::noinline]] void Simulation::FindHolder(LaneId id, LaneId waker) {
+  if (waker == kNoLane) return;
+  Lane& lane = lanes_[id];
+  LaneId& holder = holders_.try_emplace({lane.part, lane.cost}, waker).first->second;
+  if (holder == id || !traits_[lanes_[waker].cost].is_contended) holder = waker;
+  lane.holder = lanes_[holder].latest_work;
+}
+
 void Simulation::Await(LaneId id, const Node& node) {
   Lane& lane = lanes_[id];
   if (node.op == Node::Op::kAwait) {
@@ -310,8 +331,7 @@ void Simulation::Await(LaneId id, const Node& node) {
     const auto [first, end] = graph_.PartsOf(static_cast<Rank>(node.key));
     if (first != end) AwaitLane(id, communicators_[first].lane, node);
   } else if (node.op == Node::Op::kHeldBy) {
-    if (const LaneId holder = LaneOf(node.key); holder != kNoLane)
-      lane.holder = lanes_[holder].latest_work;
+    FindHolder(id, LaneOf(node.key));
   } else {
     AwaitLane(id, LaneOf(node.key), node);
     // A join that has no need to wait leaves no event.

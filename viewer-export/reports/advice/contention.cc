@@ -34,7 +34,8 @@ constexpr Contention kContentions[] = {
 // Without the lock, threads would wait for their input side by side. A replay keeps the order in
 // which a consumer took their results, and so misses that gain. This runs the lock's waits and its
 // holder faster instead, by the mean number of threads that were at the lock.
-void ProposeSideBySide(const Graph& graph, Name holder, Proposals& proposals) {
+void ProposeSideBySide(Losses& losses, Name holder, Proposals& proposals) {
+  const Graph& graph = losses.TheGraph();
   Proposal proposal = proposals.back();
   int64_t waiting = 0, holding = 0, blocked = 0;
   for (const GraphPart& part : graph.Parts()) {
@@ -52,6 +53,10 @@ void ProposeSideBySide(const Graph& graph, Name holder, Proposals& proposals) {
   proposal.scenario.scales[0].factor = factor;
   proposal.scenario.scales.push_back({"host", AsOption(holder), factor});
   proposals.push_back(std::move(proposal));
+  // Most of the holder's time is then on the path only because of the lock.
+  if (waiting < holding) return;
+  losses.All([&](const Loss& loss) { return loss.cost.site == holder; }).Explain();
+  losses.explained.push_back({"host", AsOption(holder), 1});
 }
 
 }  // namespace
@@ -93,7 +98,7 @@ void FindContention(Losses& losses, Proposals& proposals) {
                          {{scale}},
                          fmt::format("The run spent {} {}, {}. {}", ReadableTime(group.time),
                                      contention.doing, where, contention.remedy)});
-    if (is_lock && !holder.Empty()) ProposeSideBySide(losses.TheGraph(), holder, proposals);
+    if (is_lock && !holder.Empty()) ProposeSideBySide(losses, holder, proposals);
     group.Explain();
     scale.factor = 1;
     losses.explained.push_back(scale);
