@@ -54,7 +54,7 @@ def test_a_pool_that_kills_its_workers_is_no_unclean_end_of_the_run(out):
 def test_a_pool_for_each_round_is_the_first_finding(out):
     first = pools(out, 5)[0]
     assert (first["rule"], first["site"]) == ("processes-in-loop", "<module> (app.py:6)")
-    assert first["message"].startswith("4 processes were started after others had ended.")
+    assert first["message"].startswith("At least 4 processes were started after others had ended.")
     # The first worker is needed anyway. Each of the others also starts an interpreter.
     assert 4 * 0.4e9 < first["saving_ns"] < 4 * 0.4e9 * 2
     options = shlex.split(first["whatif"])[1:]

@@ -110,7 +110,7 @@ def steps(count):
 
 
 def loaded_steps(count, reads):
-    """Each step first sleeps, as for a batch. The GPU hides that, unless the host `reads` a loss."""
+    """Each step first sleeps, as for a batch. The GPU hides that, unless the host waits."""
     trainer = Trainer(128)
     for index in range(int(count)):
         if index == 1:

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <numeric>
-#include <random>
 #include <stdexcept>
 #include <thread>
 
@@ -48,9 +47,8 @@ TEST(ShareWithSpareCores, DoesEachItemOnceEvenWithinItself) {
 }
 
 TEST(ShareInOrder, BeginsEachItemOnceThoseBeforeItAreDone) {
-  std::mt19937 random(1);
   std::vector<std::vector<size_t>> after(200);
-  for (size_t i = 1; i < after.size(); ++i) after[i].resize(random() % 3, random() % i);
+  for (size_t i = 1; i < after.size(); ++i) after[i].resize(i % 3, 7919 % i);
   std::vector<std::atomic<int>> done(after.size());
   ShareInOrder(after, [&](size_t i) {
     std::this_thread::sleep_for(std::chrono::microseconds(i % 7 * 20));
