@@ -17,7 +17,7 @@ namespace {
 // Login nodes often limit a process's memory, and files will then do.
 size_t PlentifulChunks() {
   constexpr rlim_t kShareOfLimit = 16;
-  rlim_t bytes = 96 << 20;
+  rlim_t bytes = 92 << 20;
   for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
     if (rlimit limit{}; getrlimit(resource, &limit) == 0) {
       bytes = std::min(bytes, limit.rlim_cur / kShareOfLimit);
