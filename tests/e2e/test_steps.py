@@ -174,6 +174,44 @@ def test_a_slow_kernel_is_blamed_and_not_the_wait_for_it(tmp_path):
     assert (slow["step"], slow["name"], slow["extra_ns"]) == (4, "solve", 800 * US)
 
 
+def running_ahead(waits_every, kernels, delays):
+    """The host needs 10 us for a step, but for its delays, and seldom waits for the GPU."""
+    events, now, free = [], 0, 0
+    for number, time in enumerate(kernels):
+        start = now
+        if delay := delays.get(number):
+            events.append(span("user_annotation", "save", now, delay))
+            now += delay
+        free = max(free, now + 10) + time
+        events += launch("solve", now + 2, free - time, time, 2 * number + 1)
+        now += 10
+        if number % waits_every == waits_every - 1:
+            wait = ("cuda_runtime", "cudaDeviceSynchronize", now, free - now)
+            events.append(span(*wait, correlation=2 * number + 2))
+            now = free
+        events.append(span("user_annotation", "step", start, now - start))
+    return events
+
+
+@pytest.mark.parametrize("waits_every", [2, 10, 100])
+def test_the_steps_of_a_host_that_runs_ahead_last_as_long_as_their_gpu_work(tmp_path, waits_every):
+    trace = write(tmp_path / "t.json", running_ahead(waits_every, [1000] * 40, {}))
+    rows = report(trace, "steps")
+    assert column(rows, "phase") == ["steady"] * 40
+    assert set(column(rows, "duration_ns")) == {1000 * US, 1010 * US}
+    busy = {row["step"]: row["busy_ns"] for row in report(trace, "gpu", "--by", "step")}
+    assert busy == dict.fromkeys(range(40), 1000 * US)
+
+
+def test_a_host_that_runs_ahead_is_blamed_only_for_what_the_queue_does_not_hide(tmp_path):
+    kernels = [3000 if number in (14, 29) else 1000 for number in range(40)]
+    # The GPU has 2 ms of work when step 22 begins, and 7 ms when step 37 does.
+    trace = write(tmp_path / "t.json", running_ahead(10, kernels, {22: 6000, 37: 6000}))
+    slow = [row for row in report(trace, "steps") if row["slow"]]
+    assert [(row["step"], row["name"]) for row in slow] == [(14, "solve"), (22, "save"), (29, "solve")]
+    assert column(slow, "extra_ns") == pytest.approx([2000 * US, 4000 * US, 2000 * US], rel=0.02)
+
+
 def test_a_delay_after_the_collective_slows_one_step_of_the_job(tmp_path):
     """Rank 1 saves at the end of step 3, for which rank 0 waits only in step 4."""
     for rank in (0, 1):

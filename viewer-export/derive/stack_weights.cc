@@ -22,7 +22,7 @@ void SampleWeights::ForEach(const std::function<void(const SampledStack&)>& visi
   sums_.ForEach([&](const Key& key, const Weight& weight) {
     std::optional<RunTime> start;
     if (key.step != StepTimes::kNoStep) {
-      start = steps_->OfRank().spans[key.step - steps_->OfRank().first].start;
+      start = steps_->OfRank().spans.on_host[key.step - steps_->OfRank().first].start;
     }
     if (key.is_unsampled) return visit({key.tid, std::nullopt, unsampled, weight, start});
     visit({key.tid, key.stack, stacks_->OfSample(key.stack), weight, start});

@@ -22,7 +22,7 @@ void StepExcesses::Begin(const TraceContext& context) {
   const Process& process = context.trace.process;
   const RankSteps& own = steps_.OfRank();
   if (own.tid && (own.pid != process.pid || own.started_at != process.started_at)) return;
-  const auto numbers = std::views::iota(own.first, own.first + own.spans.size());
+  const auto numbers = std::views::iota(own.first, own.first + own.spans.on_host.size());
   if (std::ranges::all_of(numbers, [&](uint64_t step) { return IsUsual(step); })) return;
   trace_.tid = own.tid.value_or(MainThreadOf(process.pid));
   activity_.Demand();
@@ -59,10 +59,12 @@ uint64_t StepExcesses::FollowThread() {
   const RankSteps& own = steps_.OfRank();
   Sorter<Interval> intervals;
   uint64_t usual_steps = 0;
-  for (size_t i = 0; i < own.spans.size(); ++i) {
-    const auto [start, end] = own.spans[i];
+  for (size_t i = 0; i < own.spans.on_host.size(); ++i) {
+    const auto [start, end] = own.spans.on_host[i];
     if (start == end || start < context_->recorded.from || end > context_->recorded.to) continue;
-    intervals.Add({{start, end, trace_.tid.value_or(Tid{})}, own.first + i});
+    // What the host does while the GPU is still at earlier steps delays nothing.
+    const RunTime reached = own.spans.Timed()[i].start;
+    if (reached < end) intervals.Add({{reached, end, trace_.tid.value_or(Tid{})}, own.first + i});
     usual_steps += IsUsual(own.first + i);
   }
   // By range, the time that nothing places. It goes before the call that follows it.

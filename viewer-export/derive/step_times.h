@@ -19,36 +19,37 @@ class StepTimes final : public Fact {
   const RankSteps& OfRank() const { return steps_; }
 
   uint64_t At(RunTime time) const {
-    const auto span = FirstAfter(time);
-    return span != steps_.spans.end() && span->start <= time ? NumberOf(span) : kNoStep;
+    const std::vector<StepSpan>& spans = steps_.spans.on_host;
+    const size_t i = FirstAfter(spans, time);
+    return i < spans.size() && spans[i].start <= time ? steps_.first + i : kNoStep;
   }
 
-  // Calls `use(step, start, end)` for each part of a stretch, also for those in no step.
-  template <typename Use>
-  void Split(RunTime start, RunTime end, Use use) const {
-    for (auto span = FirstAfter(start); span != steps_.spans.end() && span->start < end; ++span) {
-      if (start < span->start) use(kNoStep, std::exchange(start, span->start), span->start);
-      const RunTime until = std::min(end, span->end);
-      use(NumberOf(span), start, until);
-      start = until;
-    }
-    if (start < end) use(kNoStep, start, end);
+  // These call `use(step, start, end)` for each part of a stretch, also for those in no step.
+  void Split(RunTime start, RunTime end, auto use) const {
+    SplitBy(steps_.spans.on_host, start, end, use);
+  }
+  void SplitOnGpu(RunTime start, RunTime end, auto use) const {
+    SplitBy(steps_.spans.Timed(), start, end, use);
   }
 
   void Begin(const TraceContext& context) override {
-    if (steps_.spans.empty()) steps_ = job_.steps->OfRank(context.trace);
+    if (steps_.spans.on_host.empty()) steps_ = job_.steps->OfRank(context.trace);
   }
   void ForgetRank() override { steps_ = {}; }
   void Merge(Fact& /*other*/) override {}
   void Serialise(Archive& /*archive*/) override {}
 
  private:
-  using Span = std::vector<StepSpan>::const_iterator;
-
-  Span FirstAfter(RunTime time) const {
-    return std::ranges::upper_bound(steps_.spans, time, {}, &StepSpan::end);
+  void SplitBy(std::span<const StepSpan> spans, RunTime start, RunTime end, auto use) const {
+    for (size_t i = FirstAfter(spans, start); i < spans.size() && spans[i].start < end; ++i) {
+      if (start < spans[i].start)
+        use(kNoStep, std::exchange(start, spans[i].start), spans[i].start);
+      const RunTime until = std::min(end, spans[i].end);
+      use(steps_.first + i, start, until);
+      start = until;
+    }
+    if (start < end) use(kNoStep, start, end);
   }
-  uint64_t NumberOf(Span span) const { return steps_.first + (span - steps_.spans.begin()); }
 
   const Job& job_;
   RankSteps steps_;

@@ -15,7 +15,7 @@ FoundSteps StepsOfRank(Traces rank, std::string_view step_name) {
   for (const Trace& trace : rank) {
     StepFinder finder(step_name);
     Notes said_by_the_last_pass;
-    ReadTrace(trace, {.host_only = !trace.process.IsImported()}, finder, said_by_the_last_pass);
+    ReadTrace(trace, {}, finder, said_by_the_last_pass);
     best.Merge(finder.Take());
   }
   return best;
@@ -35,14 +35,18 @@ JobSteps::JobSteps(Traces share, std::string_view step_name, Notes& notes, Team&
   std::mutex mutex;
   ParallelFor(ranks.size(), [&](size_t i) {
     const FoundSteps found = StepsOfRank(ranks[i], step_name);
-    if (found.spans.empty()) return;
+    const auto& [on_host, on_gpu] = found.spans;
+    if (on_host.empty()) return;
     const Process& process = found.trace->process;
     const std::lock_guard lock(mutex);
     tally.Add(found);
-    ranks_[process.rank] = {
-        {found.marker, found.spans.size()},
-        {0, {}, process.pid, process.started_at, found.tid},
-        spans_.Append(found.spans.data(), found.spans.size() * sizeof(StepSpan))};
+    const auto store = [&](const std::vector<StepSpan>& spans) {
+      return spans_.Append(spans.data(), spans.size() * sizeof(StepSpan));
+    };
+    ranks_[process.rank] = {{found.marker, on_host.size()},
+                            {0, {}, process.pid, process.started_at, found.tid},
+                            store(on_host),
+                            on_gpu.empty() ? std::nullopt : std::optional(store(on_gpu))};
   });
   team.Pool(tally);
   series_ = tally.Resolve();
@@ -64,11 +68,16 @@ JobSteps::JobSteps(Traces share, std::string_view step_name, Notes& notes, Team&
 RankSteps JobSteps::OfRank(const Trace& trace) const {
   RankSteps steps;
   if (const auto own = ranks_.find(trace.process.rank); own != ranks_.end()) {
-    const auto& [shape, without_spans, place] = own->second;
-    steps = without_spans;
-    steps.first = series_.first_steps.at(shape);
-    steps.spans.resize(shape.second);
-    spans_.Read(place, steps.spans.data(), shape.second * sizeof(StepSpan));
+    const Stored& stored = own->second;
+    const auto read = [&](uint64_t place) {
+      std::vector<StepSpan> spans(stored.shape.second);
+      spans_.Read(place, spans.data(), spans.size() * sizeof(StepSpan));
+      return spans;
+    };
+    steps = stored.without_spans;
+    steps.first = series_.first_steps.at(stored.shape);
+    steps.spans.on_host = read(stored.on_host);
+    if (stored.on_gpu) steps.spans.on_gpu = read(*stored.on_gpu);
     return steps;
   }
   // A correction changes far too slowly for it to matter at which of the two times it is taken.
@@ -77,7 +86,7 @@ RankSteps JobSteps::OfRank(const Trace& trace) const {
     return near - (trace.clock.ToCommon(near) - time);
   };
   for (const JobStep& step : series_.steps) {
-    steps.spans.push_back({on_own_clock(step.start), on_own_clock(step.end)});
+    steps.spans.on_host.push_back({on_own_clock(step.start), on_own_clock(step.end)});
   }
   return steps;
 }
@@ -102,12 +111,13 @@ void NarrowToSteps(Job& job, Traces share, StepInterval steps, Team& team) {
   RankWindows ranks;
   for (const Traces rank : SplitByRank(share)) {
     const RankSteps own = job.steps->OfRank(rank[0]);
+    const std::vector<StepSpan>& spans = own.spans.on_host;
     const auto index_of = [&](uint64_t step) {
-      return std::clamp(step, own.first, own.first + own.spans.size()) - own.first;
+      return std::clamp(step, own.first, own.first + spans.size()) - own.first;
     };
     const uint64_t first = index_of(steps.first), end = index_of(steps.end);
-    const RunTime to = end == 0 ? own.spans[0].start : own.spans[end - 1].end;
-    const RunTime from = first < end ? own.spans[first].start : to;
+    const RunTime to = end == 0 ? spans[0].start : spans[end - 1].end;
+    const RunTime from = first < end ? spans[first].start : to;
     ranks.windows[rank[0].process.rank] = {asked.Clamp(from), asked.Clamp(to), /*by_launch=*/true};
   }
   team.Pool(ranks);

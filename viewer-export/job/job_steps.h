@@ -12,8 +12,8 @@ namespace gpuprof {
 
 // When one rank was in each step.
 struct RankSteps {
-  uint64_t first = 0;  // The number of spans[0].
-  std::vector<StepSpan> spans;
+  uint64_t first = 0;  // The number of the first span.
+  StepSpans spans;
   // The thread that has them. A rank without steps of its own has the job's, and no thread.
   Pid pid{};
   HostTime started_at{};
@@ -33,7 +33,8 @@ class JobSteps {
   struct Stored {
     StepShape shape;
     RankSteps without_spans;
-    uint64_t place;
+    uint64_t on_host;  // Places in `spans_`.
+    std::optional<uint64_t> on_gpu;
   };
 
   StepSeries series_;

@@ -60,10 +60,11 @@ class StepFinder::Thread {
     FoundSteps found{marker.evidence, is_pattern ? Name() : all_[marker.opener].name,
                      &finder_.context_->trace, tid_};
     if (all_[marker.anchor].count > kMostSteps) return found;
-    found.spans = is_pattern ? FollowPattern(items, marker) : FollowRanges(items, marker);
-    for (size_t i = 0; i < found.spans.size(); ++i) {
-      StepSpan& span = found.spans[i];
-      if (i + 1 < found.spans.size()) span.end = found.spans[i + 1].start;
+    std::vector<StepSpan>& spans = found.spans.on_host;
+    spans = is_pattern ? FollowPattern(items, marker) : FollowRanges(items, marker);
+    for (size_t i = 0; i < spans.size(); ++i) {
+      StepSpan& span = spans[i];
+      if (i + 1 < spans.size()) span.end = spans[i + 1].start;
       span.end = std::clamp(span.end, span.start, captures_.EndAround(span.start));
     }
     return found;
@@ -186,10 +187,10 @@ void FoundSteps::Merge(FoundSteps other) {
     const Process& process = steps.trace->process;
     const bool is_pattern = steps.evidence == StepEvidence::kPattern;
     return std::tuple(steps.evidence, is_pattern && steps.tid == MainThreadOf(process.pid),
-                      steps.spans.back().end - steps.spans.front().start, steps.tid,
+                      steps.spans.on_host.back().end - steps.spans.on_host.front().start, steps.tid,
                       process.started_at);
   };
-  if (!other.spans.empty() && (spans.empty() || merit(other) > merit(*this)))
+  if (!other.spans.on_host.empty() && (spans.on_host.empty() || merit(other) > merit(*this)))
     *this = std::move(other);
 }
 
@@ -253,9 +254,11 @@ void StepFinder::OnCommunication(const Communication& communication) {
   if (communication.call.label->api == format::Api::kMpi) OnCall(communication.call);
 }
 
-// In other tools' files, only the kernel says what a launch was for.
 void StepFinder::OnOperation(const Operation& operation, const Call* launch) {
-  if (!context_->trace.process.IsImported() || launch == nullptr || !step_name_.empty()) return;
+  if (launch == nullptr) return;
+  pace_.Add(launch->Start(), operation.end);
+  // In other tools' files, only the kernel says what a launch was for.
+  if (!context_->trace.process.IsImported() || !step_name_.empty()) return;
   if (operation.kind != format::Kind::kKernel || launch->label->role != format::Role::kLaunch)
     return;
   Add({launch->Start(), launch->end, operation.label, launch->tid, launch->stack,
@@ -271,6 +274,7 @@ void StepFinder::End() {
     Thread thread(*this, counting.Front()->tid);
     if (const auto marker = thread.Count(counting)) found_.Merge(thread.Divide(dividing, *marker));
   }
+  found_.spans.on_gpu = std::exchange(pace_, {}).Retime(found_.spans.on_host);
   items_.Clear();
   families_ = {};
   is_chosen_ = {};

@@ -8,23 +8,19 @@
 #include <vector>
 
 #include "viewer-export/base/sorter.h"
+#include "viewer-export/job/gpu_pace.h"
 #include "viewer-export/job/step_rules.h"
 #include "viewer-export/join/observer.h"
 #include "viewer-export/model/counter_families.h"
 
 namespace gpuprof {
 
-// A step lasts until the next begins, so that what the program does between two is in one.
-struct StepSpan {
-  RunTime start, end;
-};
-
 struct FoundSteps {
   StepEvidence evidence{};
   Name marker;  // The range that begins a step, or empty for a pattern.
   const Trace* trace = nullptr;
   Tid tid{};
-  std::vector<StepSpan> spans;
+  StepSpans spans;
 
   // Keeps the better of the two, which are of one rank.
   void Merge(FoundSteps other);
@@ -72,6 +68,7 @@ class StepFinder final : public Observer {
   CounterFamilies families_;
   std::vector<std::optional<bool>> is_chosen_;  // For --step, by the label's index.
   Sorter<Item> items_;
+  GpuPace pace_;
   FoundSteps found_;
 };
 

@@ -45,7 +45,7 @@ void FindUsualTime(StepSeries& series) {
   series.median = LowerMedian(values);
   for (int64_t& value : values) value = std::min(std::abs(value - series.median), kMaxDuration);
   series.margin = std::max(series.median / kLeastPart, kDeviations * LowerMedian(values));
-  // The first steps can also be short, while the host runs ahead and fills the GPU's queue.
+  // The first steps can also be short, while a queue fills.
   while (values[series.warm_up] > series.margin) ++series.warm_up;
 }
 
@@ -58,13 +58,13 @@ std::string StepSeries::Describe() const {
 }
 
 void StepTally::Add(const FoundSteps& rank) {
-  if (rank.spans.empty()) return;
-  Group& group = groups_[{rank.marker, rank.spans.size()}];
+  const std::vector<StepSpan>& spans = rank.spans.Timed();
+  if (spans.empty()) return;
+  Group& group = groups_[{rank.marker, spans.size()}];
   ++group.ranks;
   const TraceClock& clock = rank.trace->clock;
-  for (size_t i = 0; i < rank.spans.size(); ++i) {
-    TakeLatest(group.steps, i,
-               {clock.ToCommon(rank.spans[i].start), clock.ToCommon(rank.spans[i].end)});
+  for (size_t i = 0; i < spans.size(); ++i) {
+    TakeLatest(group.steps, i, {clock.ToCommon(spans[i].start), clock.ToCommon(spans[i].end)});
   }
   has_flight_recordings_ = has_flight_recordings_ || rank.trace->kept_from.has_value();
 }

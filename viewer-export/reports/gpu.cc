@@ -16,7 +16,7 @@ class GpuReport : public Report {
     if (steps_ == nullptr) return;
     coverage_.ForEachStretch(
         [&](Rank rank, const GpuLane& lane, GpuState state, RunTime from, RunTime to) {
-          steps_->Split(from, to, [&](uint64_t step, RunTime start, RunTime end) {
+          steps_->SplitOnGpu(from, to, [&](uint64_t step, RunTime start, RunTime end) {
             by_step_[{rank, lane}][step][Raw(state)] += end - start;
           });
         });

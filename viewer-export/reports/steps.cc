@@ -93,9 +93,9 @@ class StepsReport : public Report {
     const Rank rank = trace_->process.rank;
     const RankSteps& own = steps_.OfRank();
     const Window window = job_.reading.WindowOf(rank);
-    for (size_t i = 0; i < own.spans.size(); ++i) {
-      const auto [start, end] = own.spans[i];
-      if (!window.Contains(start)) continue;
+    for (size_t i = 0; i < own.spans.on_host.size(); ++i) {
+      if (!window.Contains(own.spans.on_host[i].start)) continue;
+      const auto [start, end] = own.spans.Timed()[i];
       of_rank_.At(own.first + i).ranks = 1;
       if (!by_rank_) continue;
       of_rank_.own_times[own.first + i] = {trace_->clock.ToCommon(start),
@@ -152,7 +152,7 @@ class StepsReport : public Report {
 
   void AddGpuStates() {
     coverage_.ForEachStretch([&](Rank, const GpuLane&, GpuState state, RunTime from, RunTime to) {
-      steps_.Split(from, to, [&](uint64_t step, RunTime start, RunTime end) {
+      steps_.SplitOnGpu(from, to, [&](uint64_t step, RunTime start, RunTime end) {
         if (step == StepTimes::kNoStep) return;
         StepCosts& costs = of_rank_.At(step);
         if (state == GpuState::kIdle) costs.idle += end - start;
@@ -168,11 +168,11 @@ class StepsReport : public Report {
   void WeighBlames() {
     const RankSteps& own = steps_.OfRank();
     const auto busy_time = [&](uint64_t step) {
-      const StepSpan& span = own.spans[step - own.first];
+      const StepSpan& span = own.spans.Timed()[step - own.first];
       return (span.end - span.start) - static_cast<int64_t>(of_rank_.At(step).communication);
     };
     int64_t usual_time = 0, usual_steps = 0;
-    for (uint64_t step = own.first; step < own.first + own.spans.size(); ++step) {
+    for (uint64_t step = own.first; step < own.first + own.spans.Timed().size(); ++step) {
       if (of_rank_.At(step).ranks == 0 || of_rank_.blames.contains(step)) continue;
       usual_time += busy_time(step);
       ++usual_steps;

@@ -121,15 +121,17 @@ def mean_and_margin(ratios: list[float]) -> tuple[float, float]:
 def measure(change: Change, seconds: float) -> bool:
     """Both sides are recorded, so that both have the same extent and the profiler's own cost.
 
-    Pairs of runs are made until the interval is half the tolerance, whatever lies in it.
+    A prediction varies with its recording as much as a rerun does. So pairs of runs are made until
+    the interval of their ratio is half the tolerance, whatever lies in it.
     """
     predicted: list[float] = []
     measured: list[float] = []
+    errors: list[float] = []
     deadline = time.monotonic() + seconds
     with tempfile.TemporaryDirectory(prefix="gpuprof-bench-") as name:
         sides = [(change.before, Path(name, "before")), (change.after, Path(name, "after"))]
         while len(measured) < FEWEST_PAIRS or (
-            time.monotonic() < deadline and mean_and_margin(measured)[1] > TOLERANCE / 2
+            time.monotonic() < deadline and mean_and_margin(errors)[1] > TOLERANCE / 2
         ):
             for program, folder in sides[:: (-1) ** len(measured)]:
                 folder.mkdir(exist_ok=True)
@@ -138,9 +140,10 @@ def measure(change: Change, seconds: float) -> bool:
             rerun = ask_gpuprof("whatif", f"{name}/after/traces")
             predicted.append(whatif["predicted_ns"] / whatif["recorded_ns"])
             measured.append(rerun["recorded_ns"] / whatif["recorded_ns"])
-    (guess, _), (truth, margin) = mean_and_margin(predicted), mean_and_margin(measured)
-    error = guess / truth - 1
-    figures = f"predicted {guess:.3f}, measured {truth:.3f} ± {truth * margin:.3f}: {error:+.1%}"
+            errors.append(predicted[-1] / measured[-1])
+    guess, truth = mean_and_margin(predicted)[0], mean_and_margin(measured)[0]
+    error, margin = guess / truth - 1, mean_and_margin(errors)[1]
+    figures = f"predicted {guess:.3f}, measured {truth:.3f}: {error:+.1%} ± {margin:.1%}"
     print(f"  {change.title:52} {figures}, in {len(measured)} pairs", flush=True)
     return abs(error) <= TOLERANCE
 

@@ -11,6 +11,15 @@ namespace {
 
 constexpr std::string_view kKindNames[] = {"host", "launch", "kernel", "copy", "comm", "unknown"};
 
+std::vector<std::string_view> EntriesOf(Name list) {
+  std::vector<std::string_view> entries;
+  for (std::string_view rest = list.View(); !rest.empty();) {
+    rest.remove_prefix(entries.emplace_back(rest.substr(0, rest.find(Cost::kEndOfEntry))).size() +
+                       1);
+  }
+  return entries;
+}
+
 }  // namespace
 
 std::string_view KindName(PathKind kind) { return kKindNames[Raw(kind)]; }
@@ -34,13 +43,9 @@ Name Cost::ShownSite() const {
   return is_before ? Name(std::string(site.View()) + " [before]") : site;
 }
 
-std::vector<std::string_view> Cost::Callers() const {
-  std::vector<std::string_view> lines;
-  for (std::string_view rest = callers.View(); !rest.empty();) {
-    rest.remove_prefix(lines.emplace_back(rest.substr(0, rest.find('\0'))).size() + 1);
-  }
-  return lines;
-}
+std::vector<std::string_view> Cost::Callers() const { return EntriesOf(callers); }
+
+std::vector<std::string_view> Cost::Ranges() const { return EntriesOf(ranges); }
 
 CostTable::CostTable() { Intern({.name = Name("[not recorded]")}); }
 

@@ -28,7 +28,7 @@ struct Cost {
     kLateRank,  // A wait for a rank that is not in the graph.
     kOpen,      // A call that never returned.
   };
-  static constexpr char kRangeSeparator = '\0';
+  static constexpr char kEndOfEntry = '\0';  // In `callers` and `ranges`.
   static constexpr std::string_view kTurnover = "[process start or exit]";  // A name.
 
   PathKind kind = PathKind::kUnknown;
@@ -59,6 +59,7 @@ struct Cost {
   // As reports show it.
   Name ShownSite() const;
   std::vector<std::string_view> Callers() const;  // Innermost first.
+  std::vector<std::string_view> Ranges() const;   // Outermost first.
 };
 
 using CostId = uint32_t;

@@ -28,9 +28,9 @@ Name CostFinder::NameOf(const Label& range) {
   if (!is_operator) ranges.innermost_range = ranges.innermost;
   ranges.targets |= targets_.Matching(range.name);
   // Recursion, and requests that overlap, would otherwise make ever longer lists.
-  const std::string all = Cost::kRangeSeparator + std::string(ranges.all.View());
-  const std::string entry = std::string(ranges.innermost.View()) + Cost::kRangeSeparator;
-  if (all.find(Cost::kRangeSeparator + entry) == std::string::npos) {
+  const std::string all = Cost::kEndOfEntry + std::string(ranges.all.View());
+  const std::string entry = std::string(ranges.innermost.View()) + Cost::kEndOfEntry;
+  if (all.find(Cost::kEndOfEntry + entry) == std::string::npos) {
     ranges.all = Name(all.substr(1) + entry);
   }
   const auto [found, is_first] = nesting_ids_.try_emplace(

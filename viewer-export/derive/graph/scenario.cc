@@ -19,12 +19,8 @@ std::optional<State> StateNamed(std::string_view name) {
 }
 
 bool IsInRange(const Cost& cost, std::string_view typed) {
-  for (std::string_view rest = cost.ranges.View(); !rest.empty();) {
-    const size_t end = rest.find(Cost::kRangeSeparator);
-    if (NameMatches(rest.substr(0, end), typed)) return true;
-    rest.remove_prefix(end + 1);
-  }
-  return false;
+  return std::ranges::any_of(cost.Ranges(),
+                             [&](std::string_view range) { return NameMatches(range, typed); });
 }
 
 bool HasFileAndLine(std::string_view site, std::string_view typed) {

@@ -45,6 +45,23 @@ void SetAsideWaits(advice::Losses& losses) {
                   {"running", "", 1});
 }
 
+// Whether a proposal saves enough, by itself and against other remedies for the same loss.
+bool IsFinding(const advice::Proposals& all, std::span<const uint64_t> savings, size_t i,
+               uint64_t floor) {
+  const auto outdoes = [&](size_t later, size_t earlier) {
+    return all[later].is_second_choice ? savings[later] > 2 * savings[earlier]
+                                       : savings[later] >= savings[earlier] + floor;
+  };
+  for (size_t j = 0; j < all.size(); ++j) {
+    const size_t earlier = std::min(i, j), later = std::max(i, j);
+    const bool are_rivals = all[later].is_second_choice
+                                ? later == earlier + 1
+                                : all[i].rule == all[j].rule && all[i].site == all[j].site;
+    if (i != j && are_rivals && outdoes(later, earlier) != (i == later)) return false;
+  }
+  return all[i].attainable * savings[i] >= floor;
+}
+
 Row RowOf(const advice::Finding& finding, int64_t whole, Cell command) {
   return {Name(finding.rule),
           TextCell(finding.site),
@@ -74,17 +91,18 @@ class AdviceReport : public FactReport {
                             {"percent", Unit::kPercent},
                             {"whatif", Unit::kText}},
                 .form = Table::Form::kFindings};
+    advice::Losses losses(dependencies_.TheGraph(), dependencies_.Path(), ranks_.Rows(), regions_);
     const RequestSeries& series = slow_.Series();
     if (!series.is_service) {
-      AddFindingsOfRun(options, {}, table);
-      if (table.rows.empty()) NoteUnexplainedTime(table);
+      AddFindingsOfRun(losses, options, {}, table);
+      if (table.rows.empty()) NoteUnexplainedTime(losses, table);
       table.Order(options, "saving_ns");
       return table;
     }
 
     // Savings of the p99 do not compare with those of the run, and come first.
     const advice::Findings findings = advice::FindSlowRequests(slow_);
-    AddFindingsOfRun(options, findings, table);
+    AddFindingsOfRun(losses, options, findings, table);
     table.Order({}, "saving_ns");
     const Name command("gpuprof summary " + options.selection + " --report tail");
     for (size_t i = 0; i < findings.size(); ++i) {
@@ -99,8 +117,8 @@ class AdviceReport : public FactReport {
 
  private:
   // A loss may lie in that time, so the usual words for no findings would say too much.
-  void NoteUnexplainedTime(Table& table) {
-    advice::Losses losses(dependencies_.TheGraph(), dependencies_.Path(), {}, regions_);
+  static void NoteUnexplainedTime(advice::Losses& losses, Table& table) {
+    losses.ForgetExplanations();
     const advice::Group unexplained = losses.All([](const advice::Loss& loss) {
       return loss.cost.state == State::kUnknown && loss.cost.site.View() == kNoStackFrame;
     });
@@ -111,11 +129,9 @@ class AdviceReport : public FactReport {
                               ReadableTime(unexplained.time))}};
   }
 
-  void AddFindingsOfRun(const TableOptions& options, const advice::Findings& earlier,
-                        Table& table) {
-    const Graph& graph = dependencies_.TheGraph();
+  void AddFindingsOfRun(advice::Losses& losses, const TableOptions& options,
+                        const advice::Findings& earlier, Table& table) {
     const auto duration = static_cast<int64_t>(dependencies_.Path().Duration());
-    advice::Losses losses(graph, dependencies_.Path(), ranks_.Rows(), regions_);
     for (const advice::Finding& finding :
          advice::FindRecompilations(recompilations_, losses.Floor())) {
       if (std::ranges::count(earlier, finding.site, &advice::Finding::site) == 0) {
@@ -146,18 +162,7 @@ class AdviceReport : public FactReport {
 
     for (size_t i = 0; i < proposals.size(); ++i) {
       const advice::Proposal& proposal = proposals[i];
-      // A rule may offer a wider fix for the same site, which must earn its place.
-      bool is_worth_it = proposal.attainable * savings[i] >= losses.Floor();
-      for (size_t j = 0; j < proposals.size(); ++j) {
-        if (j == i || proposals[j].rule != proposal.rule || proposals[j].site != proposal.site)
-          continue;
-        is_worth_it &= j < i ? savings[i] >= savings[j] + losses.Floor()
-                             : savings[j] < savings[i] + losses.Floor();
-      }
-      if (proposal.is_second_choice) is_worth_it &= savings[i] > 2 * savings[i - 1];
-      if (i + 1 < proposals.size() && proposals[i + 1].is_second_choice)
-        is_worth_it &= savings[i + 1] <= 2 * savings[i];
-      if (!is_worth_it) continue;
+      if (!IsFinding(proposals, savings, i, losses.Floor())) continue;
       table.rows.push_back(
           {Name(proposal.rule), TextCell(proposal.site),
            proposal.loss != 0 ? proposal.loss : savings[i], Name(proposal.message), savings[i],

@@ -49,6 +49,9 @@ void ProposeSideBySide(Losses& losses, Name holder, Proposals& proposals) {
   }
   // Computing side by side would need as many cores.
   if (holder == proposal.site || 2 * blocked <= holding) return;
+  // If this saves too little, the holder may still have a finding of its own.
+  proposal.place = proposal.site;
+  if (losses.too_small.contains(proposal.place)) return;
   const double factor = std::ceil(1000.0 * holding / (holding + waiting)) / 1000;
   proposal.scenario.scales[0].factor = factor;
   proposal.scenario.scales.push_back({"host", AsOption(holder), factor});

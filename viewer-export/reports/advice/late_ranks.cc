@@ -183,13 +183,13 @@ std::string_view RemedyFor(const Cost& cost, Work work) {
 }
 
 // Among many ranks, to share work is nearly as good as to remove it.
-std::string GainOfSharing(const Cost& cost, size_t late, size_t ranks) {
-  if (10 * late < ranks || cost.state == State::kSleep || cost.state == State::kRunnable ||
+std::string GainOfSharing(const Cost& cost, double gain, size_t ranks) {
+  if (gain > 0.9 || cost.state == State::kSleep || cost.state == State::kRunnable ||
       cost.state == State::kGc) {
     return "";
   }
   return fmt::format(" Shared among {} ranks, it would save {}% as much as if it went.", ranks,
-                     100 * (ranks - late) / ranks);
+                     static_cast<int>(100 * gain));
 }
 
 class LateRanks {
@@ -278,6 +278,7 @@ class LateRanks {
     // Nothing shows that the kernel's time can be avoided, so sharing is the one sure remedy.
     const bool must_share = work == Work::kUneven && cost.kind == PathKind::kHost &&
                             (cost.state == State::kRunning || cost.state == State::kKernel);
+    const double gain_of_sharing = 1.0 * (times.size() - late.size()) / times.size();
     const bool is_one = late.size() == 1;
     proposals_.push_back(
         {"straggler",
@@ -290,8 +291,8 @@ class LateRanks {
                      is_one && !host.Empty() ? fmt::format(" on {}", host.View()) : "",
                      is_one ? "It" : "The slowest", ReadableTime(most - typical), where,
                      Surroundings(line), RemedyFor(cost, work),
-                     GainOfSharing(cost, late.size(), times.size()))});
-    if (must_share) proposals_.back().attainable = 1 - 1.0 * late.size() / times.size();
+                     GainOfSharing(cost, gain_of_sharing, times.size()))});
+    if (must_share) proposals_.back().attainable = gain_of_sharing;
     ExplainIfMostly(place, group, extra);
     return true;
   }

@@ -23,7 +23,7 @@ struct Proposal {
   uint64_t loss;  // On the critical path, or 0 if only the saving tells.
   Scenario scenario;
   std::string message;  // The evidence, then what to try.
-  Name place{};         // Of the host's time, if a wider finding can take that in.
+  Name place{};         // Its name in Losses::too_small, if another finding can take its losses in.
   // It explains the loss of the proposal before it, if that one's remedy saves under half as much.
   bool is_second_choice = false;
   double attainable = 1;  // The part of the saving that its remedy gives, which must be enough.

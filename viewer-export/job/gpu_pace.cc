@@ -1,0 +1,39 @@
+#include "viewer-export/job/gpu_pace.h"
+
+#include <algorithm>
+
+namespace gpuprof {
+
+// RunTime::kMin for a step that launched nothing.
+std::vector<RunTime> GpuPace::EndsOfWork(std::span<const StepSpan> on_host) {
+  std::vector<RunTime> ends(on_host.size(), RunTime::kMin);
+  work_.Sort();
+  work_.ForEach([&](const Work& work) {
+    const size_t step = FirstAfter(on_host, work.launched);
+    if (step < on_host.size() && on_host[step].start <= work.launched)
+      ends[step] = std::max(ends[step], work.end);
+  });
+  // Work that outlasts a later step's, as a persistent kernel does, runs beside the steps.
+  RunTime later = RunTime::kMax;
+  for (auto end = ends.rbegin(); end != ends.rend(); ++end) {
+    if (*end != RunTime::kMin) later = *end = std::min(*end, later);
+  }
+  return ends;
+}
+
+std::vector<StepSpan> GpuPace::Retime(std::span<const StepSpan> on_host) {
+  const std::vector<RunTime> ends = EndsOfWork(on_host);
+  std::vector<StepSpan> on_gpu;
+  size_t ahead = 0;  // The steps whose work goes on for longer after them than they took.
+  for (size_t i = 0; i < on_host.size(); ++i) {
+    const StepSpan& host = on_host[i];
+    ahead += ends[i] > host.end + (host.end - host.start) ? 1 : 0;
+    const RunTime start = i == 0 ? host.start : std::max(host.start, on_gpu.back().end);
+    on_gpu.push_back({start, std::max({start, host.end, ends[i]})});
+  }
+  // A host that waits in every second step is ahead in half of them.
+  if (4 * ahead <= on_host.size()) return {};
+  return on_gpu;
+}
+
+}  // namespace gpuprof
