@@ -208,7 +208,11 @@ def test_a_host_that_runs_ahead_is_blamed_only_for_what_the_queue_does_not_hide(
     # The GPU has 2 ms of work when step 22 begins, and 7 ms when step 37 does.
     trace = write(tmp_path / "t.json", running_ahead(10, kernels, {22: 6000, 37: 6000}))
     slow = [row for row in report(trace, "steps") if row["slow"]]
-    assert [(row["step"], row["name"]) for row in slow] == [(14, "solve"), (22, "save"), (29, "solve")]
+    assert [(row["step"], row["name"]) for row in slow] == [
+        (14, "solve"),
+        (22, "save"),
+        (29, "solve"),
+    ]
     assert column(slow, "extra_ns") == pytest.approx([2000 * US, 4000 * US, 2000 * US], rel=0.02)
 
 

@@ -33,6 +33,7 @@ Place Sites::Describe(const Label* call, StackId stack) const {
   const size_t own_frames = call != nullptr ? 1 : 0;  // A call is not its own site.
   Place place{SiteOf(frames, own_frames)};
   place.callers = CallersOf(frames, place.site);
+  place.callee = CalleeOf(frames);
   if (stack_depth_ != 0) place.stack = UserFrames(frames, stack_depth_, own_frames);
   for (size_t i = frames.size() - own_frames; i-- > 0;) {
     place.module = ModuleOf(frames[i]);

@@ -36,9 +36,9 @@ struct Subject {
 
 struct Place {
   Site site;
-  Name stack;    // The user's innermost frames, if a depth was asked for.
-  Name module;   // The file that holds the innermost frame, or that made the call.
-  Name callers;  // As CallersOf.
+  Name stack;            // The user's innermost frames, if a depth was asked for.
+  Name module;           // The file that holds the innermost frame, or that made the call.
+  Name callers, callee;  // As CallersOf and CalleeOf.
 };
 
 // Its answers are valid until the trace is forgotten.

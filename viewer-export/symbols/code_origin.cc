@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "viewer-export/symbols/python_packages.h"
+
 namespace gpuprof {
 namespace {
 
@@ -34,7 +36,7 @@ bool IsInstalledBinary(const Module& module) {
   return IsLinkedByPython(module.FileName()) ||
          StartsWithAny(module.path, {"[", "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/bin/",
                                      "/usr/bin/", "/usr/local/cuda", "/opt/nvidia/"}) ||
-         ContainsAny(module.path, {"/site-packages/", "/dist-packages/", "/lib-dynload/"}) ||
+         ContainsAny(module.path, {"/lib-dynload/"}) || PathInPackages(module.path) ||
          StartsWithAny(module.FileName(),
                        {"ld-linux",   "libc.so",     "libm.so",      "libpthread",    "libdl.so",
                         "libstdc++",  "libc++",      "libgcc_s",     "libgomp",       "libomp",
@@ -114,8 +116,8 @@ bool IsUserScript(std::string_view file, const std::vector<std::string>& user_pa
                                [&](const std::string& path) { return IsUnder(file, path); });
   }
   if (file.starts_with('<')) return IsTypedIn(file);
-  return !IsGeneratedFile(file) && !ContainsAny(file, {"/site-packages/", "/dist-packages/",
-                                                       "/lib/python3", "/lib64/python3"});
+  return !IsGeneratedFile(file) && !ContainsAny(file, {"/lib/python3", "/lib64/python3"}) &&
+         !PathInPackages(file);
 }
 
 void DisownGeneratedStrings(Stack& stack) {

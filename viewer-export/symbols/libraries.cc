@@ -4,6 +4,8 @@
 #include <initializer_list>
 #include <optional>
 
+#include "viewer-export/symbols/python_packages.h"
+
 namespace gpuprof {
 namespace {
 
@@ -22,8 +24,7 @@ std::optional<std::string_view> After(std::string_view path, std::string_view pa
 
 // A wheel keeps the libraries that it bundles in "NAME.libs".
 std::optional<CodeLibrary> PackageOf(std::string_view path) {
-  auto inside = After(path, "/site-packages/");
-  if (!inside) inside = After(path, "/dist-packages/");
+  const auto inside = PathInPackages(path);
   if (!inside) return std::nullopt;
   const std::string_view name = Before(*inside, "/.");
   // NVIDIA's wheels only deliver shared libraries, under one folder.

@@ -255,6 +255,16 @@ Name CallersOf(const Stack& stack, const Site& site) {
   return Name(text);
 }
 
+Name CalleeOf(const Stack& stack) {
+  const auto own =
+      std::find_if(stack.rbegin(), stack.rend(), [](auto& f) { return f.is_user_code; });
+  const auto called = std::find_if(own.base(), stack.end(), [](auto& f) { return f.is_python; });
+  if (own == stack.rend() || called == stack.end()) return {};
+  return NameWithLine(*std::find_if(stack.rbegin(), own, [&](const StackFrame& frame) {
+    return frame.is_python && frame.library == called->library;
+  }));
+}
+
 Name UserFrames(const Stack& stack, size_t depth, size_t skip) {
   std::string text;
   for (auto frame = stack.rbegin(); frame != stack.rend() && depth > 0; ++frame) {

@@ -104,6 +104,10 @@ Site SiteOf(const Stack& stack, size_t skip = 0);
 // Up to three of the user's lines that lead to `site`, innermost first. Each ends with a '\0'.
 Name CallersOf(const Stack& stack, const Site& site);
 
+// Where the user's innermost line has got to in the Python package that it called, if it called
+// one. A framework can run a whole job within one such line.
+Name CalleeOf(const Stack& stack);
+
 // The `depth` innermost frames of the user's code, outermost first, joined by " > ".
 Name UserFrames(const Stack& stack, size_t depth, size_t skip = 0);
 

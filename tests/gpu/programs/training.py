@@ -125,6 +125,21 @@ def loaded_steps(count, reads):
     return {"loop_ns": time.monotonic_ns() - start}
 
 
+def unwatched_steps(count):
+    """The batch is large and the host seldom waits, so it runs ahead of the GPU."""
+    trainer = Trainer(512 if ON_GPU else 8)
+    trainer.step()
+    synchronize()
+    start = time.monotonic_ns()
+    for index in range(int(count)):
+        with torch.cuda.nvtx.range("step"):
+            trainer.step()
+            if index % 3 == 2:
+                synchronize()
+    synchronize()
+    return {"loop_ns": time.monotonic_ns() - start}
+
+
 def profiled_steps(count):
     synchronize()  # Starts CUDA, which runs no kernel yet.
     with profiler() as profile:

@@ -2,10 +2,23 @@
 
 import json
 import shlex
+import statistics
 
 from recording import Recording, line_of, place
 from scripts import training
 from step import Step
+
+
+def steps_of_a_host_that_runs_ahead(step: Step) -> None:
+    count = 4 if step.rehearsed else 60
+    recording = Recording(step, "ahead")
+    loop = recording.record(training(step, "unwatched_steps", count)).answer["loop_ns"]
+    rows = recording.report("steps", "--step", "step")
+    step.expect("steps", len(rows), count)
+    step.note("findings", [[row["rule"], row["site"]] for row in recording.report("advice")])
+    with step.only_on_a_gpu():
+        median = statistics.median(row["duration_ns"] for row in rows)
+        step.expect_near("median_ns", median, loop / count, 0.05)
 
 
 def advice_predicts_a_rerun(step: Step) -> None:

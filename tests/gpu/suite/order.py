@@ -24,6 +24,7 @@ STEPS: list[StepFunction] = [
     streams.legacy_stream_waits_for_the_others,
     streams.the_path_follows_events,
     advice.advice_predicts_a_rerun,
+    advice.steps_of_a_host_that_runs_ahead,
     streams.polling_an_event_is_a_wait,
     streams.spinning_for_the_gpu_is_a_wait,
     questions.what_fires_when_a_runtime_callback_is_off,

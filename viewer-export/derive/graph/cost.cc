@@ -32,8 +32,8 @@ std::optional<PathKind> KindNamed(std::string_view name) {
 
 size_t Cost::Hash::operator()(const Cost& cost) const {
   size_t hash = 16 * Raw(cost.form) + Raw(cost.state);
-  for (const uint64_t part :
-       {cost.name.Id(), cost.site.Id(), cost.callers.Id(), cost.ranges.Id(), cost.targets}) {
+  for (const uint64_t part : {cost.name.Id(), cost.site.Id(), cost.callers.Id(), cost.callee.Id(),
+                              cost.ranges.Id(), cost.targets}) {
     hash = hash * 1'000'003 + part;
   }
   return hash;
@@ -62,8 +62,7 @@ std::vector<CostId> CostTable::Merge(const CostTable& other) {
   std::vector<CostId> ids;
   for (CostId theirs = 0; theirs < other.Size(); ++theirs) {
     const CostId id = ids.emplace_back(Intern(other[theirs]));
-    uses_[id].count += other.uses_[theirs].count;
-    uses_[id].bytes += other.uses_[theirs].bytes;
+    uses_[id].Add(other.uses_[theirs]);
   }
   return ids;
 }

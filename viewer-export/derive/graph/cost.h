@@ -17,6 +17,9 @@ enum class PathKind : uint8_t { kHost, kLaunch, kKernel, kCopy, kComm, kUnknown 
 std::string_view KindName(PathKind kind);
 std::optional<PathKind> KindNamed(std::string_view name);
 
+// Between queued operations, and from a launch to an idle stream, where the trace does not show it.
+inline constexpr int64_t kBackToBack = 1'500, kLaunchLatency = 5'000;
+
 struct Cost {
   enum class Form : uint8_t {
     kPlain,
@@ -29,14 +32,16 @@ struct Cost {
     kOpen,      // A call that never returned.
   };
   static constexpr char kEndOfEntry = '\0';  // In `callers` and `ranges`.
-  static constexpr std::string_view kTurnover = "[process start or exit]";  // A name.
+  // Names that `whatif` takes.
+  static constexpr std::string_view kTurnover = "[process start or exit]", kLatency = "[latency]",
+                                    kTinyKernels = "[tiny kernels]";
 
   PathKind kind = PathKind::kUnknown;
   Form form = Form::kPlain;
   State state = State::kNone;  // Of a thread.
   Name name;                   // As `path` shows it.
   Name site, function;         // Of the thread, or of the launch. Without a stack, its range.
-  Name callers;                // Of `site`, as CallersOf gives them.
+  Name callers, callee;        // Of `site`, as CallersOf and CalleeOf give them.
   Name call;                   // That it lies in, or that asked for the copy.
   Name ranges;                 // Those around it, and the operators, without their counters.
   Name range;                  // The innermost of the former.
@@ -47,6 +52,7 @@ struct Cost {
   bool is_in_pool = false;    // It is on a library's own thread, with none of the user's code.
   bool is_unmatched = false;  // It is communication, and no trace tells how much of it is waiting.
   bool is_in_event_loop = false;  // It is a task's code, so no other task can run.
+  bool is_tiny = false;           // Its kernel took no longer than an empty one does.
   // Of a copy.
   bool is_pageable = false, is_download = false, is_blocking = false, follows_copy = false;
 
@@ -72,15 +78,17 @@ class CostTable {
   // How often a call or an operation came, over all lanes.
   struct Uses {
     uint64_t count = 0, bytes = 0;
+
+    void Add(const Uses& other) {
+      count += other.count;
+      bytes += other.bytes;
+    }
   };
 
   CostTable();
 
   CostId Intern(const Cost& cost);
-  void Count(CostId id, uint64_t bytes = 0) {
-    ++uses_[id].count;
-    uses_[id].bytes += bytes;
-  }
+  void Count(CostId id, uint64_t bytes = 0) { uses_[id].Add({1, bytes}); }
   // Returns the id here of each of theirs.
   std::vector<CostId> Merge(const CostTable& other);
   // Makes the ids independent of the order of merging, and returns the new one of each.

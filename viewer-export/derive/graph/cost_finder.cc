@@ -53,7 +53,7 @@ Name CostFinder::NameOf(const Question& question, const Ranges& ranges) {
   if (question.form == Cost::Form::kLateRank) return Name("[waiting for another rank]");
   if (question.is_turnover) return Name(Cost::kTurnover);
   if (question.form == Cost::Form::kQueueing) {
-    return Name(question.kind == PathKind::kUnknown ? "[held up on the GPU]" : "[latency]");
+    return Name(question.kind == PathKind::kUnknown ? "[held up on the GPU]" : Cost::kLatency);
   }
   if (question.operation != nullptr) {
     return operation_names_.Of({.label = question.operation, .kind = question.operation_kind});
@@ -91,6 +91,7 @@ void CostFinder::Place(Cost& cost, const Question& question, const Ranges& range
   if (question.stack != StackId::kNone && !is_made_up) {
     cost.site = site.text;
     cost.callers = known.callers;
+    cost.callee = known.callee;
     const std::string_view text = site.text.View();
     cost.function =
         site.line == 0 ? site.text : Name(std::string(text.substr(0, text.rfind(':'))) + ")");
@@ -123,6 +124,7 @@ void CostFinder::Place(Cost& cost, const Question& question, const Ranges& range
             .is_in_pool = question.is_in_pool,
             .is_unmatched = question.is_unmatched,
             .is_in_event_loop = question.is_in_event_loop,
+            .is_tiny = question.is_tiny,
             .is_blocking = question.is_blocking,
             .follows_copy = question.follows_copy};
   Place(cost, question, ranges);

@@ -32,6 +32,7 @@ class CostFinder {
     const Label* operation = nullptr;
     bool is_before = false, is_start_up = false, is_in_pool = false, is_unmatched = false;
     bool is_blocking = false, follows_copy = false, is_turnover = false, is_in_event_loop = false;
+    bool is_tiny = false;
     Name region{};
     std::optional<uint64_t> targets{};  // In place of those of the stack.
 

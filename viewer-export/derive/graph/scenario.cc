@@ -23,10 +23,6 @@ bool IsInRange(const Cost& cost, std::string_view typed) {
                              [&](std::string_view range) { return NameMatches(range, typed); });
 }
 
-bool HasFileAndLine(std::string_view site, std::string_view typed) {
-  return site.ends_with(fmt::format("({})", typed.substr(typed.rfind('/') + 1)));
-}
-
 bool IsAtCallPath(const Cost& cost, std::string_view typed) {
   std::vector<std::string_view> lines = cost.Callers();
   lines.insert(lines.begin(), cost.site.View());
@@ -46,8 +42,8 @@ bool IsAt(const Cost& cost, std::string_view typed) {
   constexpr std::string_view kBefore = " [before]";
   if (typed.ends_with(kBefore)) typed.remove_suffix(kBefore.size());
   return NameMatches(cost.site.View(), typed) || cost.function.View() == typed ||
-         HasFileAndLine(cost.site.View(), typed) || cost.call.View() == typed ||
-         IsInRange(cost, typed) || cost.region.View() == typed ||
+         HasFileAndLine(cost.site.View(), typed) || HasFileAndLine(cost.callee.View(), typed) ||
+         cost.call.View() == typed || IsInRange(cost, typed) || cost.region.View() == typed ||
          HasFileAndLine(cost.region.View(), typed) ||
          (typed.find(kCalls) != std::string_view::npos && IsAtCallPath(cost, typed));
 }
@@ -67,6 +63,8 @@ bool Scale::Matches(const Cost& cost, uint64_t target, bool has_gpu_work) const 
     is_named = cost.kind == kind;
   } else if (const std::optional<State> state = StateNamed(name)) {
     is_named = cost.state == state;
+  } else if (name == Cost::kTinyKernels) {
+    is_named = cost.is_tiny;
   } else {
     // The time until a late rank comes is no part of the call's own.
     const bool is_own = cost.form != Cost::Form::kLateRank || cost.name.View() == name;

@@ -12,9 +12,6 @@
 namespace gpuprof {
 namespace {
 
-// Between queued operations, and from a launch to an idle stream, where the trace does not show it.
-constexpr int64_t kBackToBack = 1'500, kLaunchLatency = 5'000;
-
 template <typename Visit>
 void ForEachEndingLane(const Graph& graph, Visit visit) {
   const auto parts = graph.Parts();

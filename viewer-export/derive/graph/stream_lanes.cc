@@ -11,6 +11,7 @@ namespace {
 // CUDA makes a launch wait when about a thousand are queued.
 constexpr size_t kDeepQueue = 512;
 constexpr int64_t kLongestPauseInSeries = 500'000;  // Of copies.
+constexpr int64_t kEmptyKernel = 3'000;
 
 bool BlocksItsCaller(const Operation& copy, const Label& call) {
   using format::Direction, format::Memory;
@@ -247,6 +248,8 @@ void StreamLanes::Write(const Work& work, LaneWriter& writer, CommonTime free) {
     writer.Await(now, late->edge, Node::Op::kAwaitRank, Node::kAwaitsRank);
   }
   CostFinder::Question own = work.cost;
+  own.is_tiny =
+      own.kind == PathKind::kKernel && work.reported_end - work.reported_start <= kEmptyKernel;
   own.is_unmatched = communicates && (find(kUnmatched) != meetings.end() || awaited.empty());
   const CostId cost = costs_.Find(own);
   graph_.costs.Count(cost, work.bytes);

@@ -1,5 +1,7 @@
 #include "viewer-export/derive/graph/targets.h"
 
+#include <fmt/core.h>
+
 namespace gpuprof {
 namespace {
 
@@ -32,12 +34,19 @@ bool NameMatches(std::string_view shown, std::string_view typed) {
          EndsWithName(plain, typed) || EndsWithName(WithoutLast(plain, '<', '>'), typed);
 }
 
+bool HasFileAndLine(std::string_view site, std::string_view typed) {
+  return site.ends_with(fmt::format("({})", typed.substr(typed.rfind('/') + 1)));
+}
+
 uint64_t Targets::Matching(Name shown) {
   if (names.empty()) return 0;
   seen.insert(shown);
   uint64_t bits = 0;
   for (size_t i = 0; i < names.size(); ++i) {
-    if (NameMatches(shown.View(), names[i].View())) bits |= TargetBit(i);
+    const std::string_view typed = names[i].View();
+    if (NameMatches(shown.View(), typed) ||
+        (typed.find(':') != typed.npos && HasFileAndLine(shown.View(), typed)))
+      bits |= TargetBit(i);
   }
   return bits;
 }

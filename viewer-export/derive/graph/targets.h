@@ -15,6 +15,9 @@ namespace gpuprof {
 // template arguments or scopes.
 bool NameMatches(std::string_view shown, std::string_view typed);
 
+// Whether `site` is at `typed`, which is "file:line" with or without a folder.
+bool HasFileAndLine(std::string_view site, std::string_view typed);
+
 // Functions and single ranges are too many to keep with each cost, so a graph is told beforehand
 // which will be asked for.
 struct Targets {

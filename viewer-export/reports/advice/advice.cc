@@ -15,9 +15,10 @@ namespace {
 
 // From the particular to the general.
 constexpr void (*kRules[])(advice::Losses&, advice::Proposals&) = {
-    advice::FindLateRanks,     advice::FindCommunication,    advice::FindAllocations,
-    advice::FindCopies,        advice::FindSynchronisations, advice::FindTurnover,
-    advice::FindUnevenRegions, advice::FindContention,       advice::FindHostDelays};
+    advice::FindLateRanks, advice::FindCommunication,    advice::FindAllocations,
+    advice::FindCopies,    advice::FindSynchronisations, advice::FindTinyKernels,
+    advice::FindTurnover,  advice::FindUnevenRegions,    advice::FindContention,
+    advice::FindHostDelays};
 
 // Whether it would shorten the start-up or the shutdown by more than a thousandth of the run.
 bool ChangesStartUp(const Scenario& scenario, const Graph& graph, const CriticalPath& path) {
@@ -160,15 +161,38 @@ class AdviceReport : public FactReport {
     proposals = Propose(losses);
     savings = SavingsOf(proposals);
 
+    advice::Proposals findings;
     for (size_t i = 0; i < proposals.size(); ++i) {
-      const advice::Proposal& proposal = proposals[i];
-      if (!IsFinding(proposals, savings, i, losses.Floor())) continue;
-      table.rows.push_back(
-          {Name(proposal.rule), TextCell(proposal.site),
-           proposal.loss != 0 ? proposal.loss : savings[i], Name(proposal.message), savings[i],
-           100.0 * savings[i] / duration,
-           Name("gpuprof whatif " + options.selection + " " + proposal.scenario.Options())});
+      if (IsFinding(proposals, savings, i, losses.Floor())) findings.push_back(proposals[i]);
     }
+    DropSymptoms(findings, losses.Floor());
+    savings = SavingsOf(findings);
+    for (size_t i = 0; i < findings.size(); ++i) {
+      advice::Proposal& finding = findings[i];
+      const uint64_t loss = finding.loss != 0 ? finding.loss : savings[i];
+      if (2 * savings[i] > 3 * loss)
+        finding.message +=
+            " The saving is larger than that time, since other work could then overlap.";
+      const Name command("gpuprof whatif " + options.selection + " " + finding.scenario.Options());
+      table.rows.push_back(RowOf({finding.rule, finding.site, loss, savings[i], finding.message},
+                                 duration, command));
+    }
+  }
+
+  void DropSymptoms(advice::Proposals& findings, uint64_t floor) {
+    advice::Proposal mended{.scenario = {.keeps_start_up = true}};
+    for (const advice::Proposal& finding : findings) {
+      if (finding.is_fault_of_host)
+        std::ranges::copy(finding.scenario.scales, std::back_inserter(mended.scenario.scales));
+    }
+    if (mended.scenario.scales.empty()) return;
+    std::erase_if(findings, [&](const advice::Proposal& finding) {
+      if (!finding.is_symptom) return false;
+      advice::Proposal both = mended;
+      both.scenario.no_sync = finding.scenario.no_sync;
+      const std::vector<uint64_t> savings = SavingsOf({mended, both});
+      return savings[1] < savings[0] + floor;
+    });
   }
 
   advice::Proposals Propose(advice::Losses& losses) {

@@ -17,13 +17,13 @@ struct Contention {
 
 constexpr Contention kContentions[] = {
     {State::kGil, "gil", "waiting for the GIL",
-     "Move the holder's work to another process or to code that releases the GIL, or lower "
-     "sys.setswitchinterval."},
+     "Move the holder's work to another process or to code that releases the GIL. If the waiting "
+     "thread has little to do, lowering sys.setswitchinterval helps too."},
     {State::kLock, "lock-contention", "waiting for a lock",
      "Hold it for less of that work, or give each thread its own data."},
     {State::kGc, "garbage-collection", "collecting garbage",
-     "Take any gc.collect() out of the loop, call gc.freeze() after start-up, or raise the limits "
-     "with gc.set_threshold."},
+     "Take any gc.collect() out of the loop. If there is none, raise the limits with "
+     "gc.set_threshold, and call gc.freeze() after start-up."},
     {State::kRunnable, "too-few-cores", "waiting for a core",
      "Give each process its own cores, or start fewer workers and threads. Libraries start one for "
      "each core, unless OMP_NUM_THREADS says otherwise."},
@@ -101,6 +101,7 @@ void FindContention(Losses& losses, Proposals& proposals) {
                          {{scale}},
                          fmt::format("The run spent {} {}, {}. {}", ReadableTime(group.time),
                                      contention.doing, where, contention.remedy)});
+    proposals.back().is_fault_of_host = true;
     if (is_lock && !holder.Empty()) ProposeSideBySide(losses, holder, proposals);
     group.Explain();
     scale.factor = 1;

@@ -43,6 +43,11 @@ std::string_view RemedyForBlocking(const Cost& cost) {
     return "That blocks the event loop and all its tasks. Await an asynchronous call instead, or "
            "use asyncio.to_thread.";
   }
+  if (const std::string_view line = (cost.callee.Empty() ? cost.site : cost.callee).View();
+      line.starts_with("Connection._recv (") || line.starts_with("Connection._send (")) {
+    return "That copies pickled arguments or results between processes. Give large data to each "
+           "worker once, as in a pool's initializer, or put it in shared memory.";
+  }
   switch (cost.state) {
     case State::kSleep:
       return "Remove the sleep, or wait for the event itself.";
@@ -129,6 +134,7 @@ Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line)
 
   if (IsAwaitedHelpers(heaviest)) {
     proposal.rule = "slow-worker";
+    proposal.is_fault_of_host = true;
     if (is_one_line) KeepToCallers(proposal.scenario, group);
     proposal.message = fmt::format(
         "For {} the run waited in {} for a worker that was {}. Make that faster, start more "
@@ -137,8 +143,8 @@ Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line)
   } else if (!losses.HasGpuWork()) {
     proposal.rule = "blocked";
     proposal.scenario.scales[0].name = StateName(cost.state);
-    proposal.message = fmt::format("For {} the run waited for a thread that was {}. {}", time,
-                                   where, RemedyForBlocking(cost));
+    proposal.message =
+        fmt::format("For {} the run was {}. {}", time, where, RemedyForBlocking(cost));
   } else {
     proposal.rule = "gpu-gaps";
     const bool is_unseen = cost.state == State::kUnknown && cost.form == Cost::Form::kPlain;
@@ -188,6 +194,12 @@ void FindHostDelays(Losses& losses, Proposals& proposals) {
     return IsHosts(loss.cost) &&
            (losses.HasGpuWork() || IsBlocked(loss.cost.state) || IsAwaitedHelpers(loss));
   };
+  const auto propose = [&](Proposal proposal, const Group& group) {
+    for (Scale scale : proposal.scenario.scales)
+      losses.explained.emplace_back(std::move(scale)).factor = 1;
+    proposals.emplace_back(std::move(proposal)).place = group.key;
+    group.Explain();
+  };
   std::unordered_map<Name, bool> launching = LaunchingPlaces(losses.TheGraph());
   std::set<Name> functions_found;
   std::set<State> states_found;
@@ -203,16 +215,22 @@ void FindHostDelays(Losses& losses, Proposals& proposals) {
         continue;
       functions_found.insert(group.Heaviest().cost.function);
       states_found.insert(group.Heaviest().cost.state);
-      for (Scale scale :
-           proposals.emplace_back(ProposalFor(losses, group, by_line)).scenario.scales) {
-        losses.explained.emplace_back(std::move(scale)).factor = 1;
-      }
-      proposals.back().place = group.key;
-      group.Explain();
+      propose(ProposalFor(losses, group, by_line), group);
     }
   }
 
   if (losses.HasGpuWork()) {
+    // A framework may both launch and block within one line of the user's.
+    const auto blocks = [&](const Loss& loss) {
+      return is_lost(loss) && IsBlocked(loss.cost.state);
+    };
+    for (const Group& group : losses.GroupBy(blocks, LineKey)) {
+      if (group.time < losses.Floor() || losses.too_small.contains(group.key)) continue;
+      Proposal proposal = ProposalFor(losses, group, true);
+      for (Scale& scale : proposal.scenario.scales)
+        scale.name = StateName(group.Heaviest().cost.state);
+      propose(std::move(proposal), group);
+    }
     const Group rest = losses.All(is_lost);
     if (rest.time >= losses.Floor()) FindLaunchBound(losses, rest, proposals);
     return;
@@ -227,7 +245,7 @@ void FindHostDelays(Losses& losses, Proposals& proposals) {
          cost.site,
          group.time,
          {{{std::string(group.key.View())}}},
-         fmt::format("For {} the run waited for a thread that was {}, on many "
+         fmt::format("For {} the run was {}, on many "
                      "lines and most of all here. {}",
                      ReadableTime(group.time), Doing(cost.state), RemedyForBlocking(cost))});
   }

@@ -176,10 +176,19 @@ std::string_view RemedyFor(const Cost& cost, Work work) {
              "step.";
     default:
       if (work == Work::kTheirsAlone)
-        return "Do that less often or in the background, or share it.";
+        return "If that is the job's main work, balance the load. Otherwise do it less often or in "
+               "the background.";
       return work == Work::kUneven ? "Share that work evenly, or check whether its core is slower."
                                    : "Share that work evenly, or check whether its node is slower.";
   }
+}
+
+// If nearly all of the ranks' time at a place is on the path, they are never there together.
+std::string_view RemedyForTurns(uint64_t on_path, uint64_t of_all_ranks) {
+  if (10 * on_path < 9 * of_all_ranks)
+    return "Give them equal work in each step, or make them do occasional work at the same step.";
+  return "They never do this at the same time. If each needs the previous one's result, send that "
+         "earlier and in smaller parts. Otherwise share the work, or do it at the same step.";
 }
 
 // Among many ranks, to share work is nearly as good as to remove it.
@@ -207,6 +216,8 @@ class LateRanks {
     if (spread >= floor && 2 * spread >= excess && ProposeStragglers(place, group)) return true;
     if (excess < floor || spread >= excess || std::exchange(has_imbalance_, true)) return false;
     const Loss& heaviest = group.Heaviest();
+    const bool is_work =
+        heaviest.cost.state != State::kGc && heaviest.cost.state != State::kRunnable;
     proposals_.push_back(
         {"imbalance",
          heaviest.cost.ShownSite(),
@@ -214,9 +225,12 @@ class LateRanks {
          {.balance = true},
          fmt::format(
              "The ranks take turns at being late here{}, and the others wait each time. The "
-             "late ones spent {} here, and a rank {} on average. Give them equal work in "
-             "each step, or make them do occasional work at the same step.",
-             Surroundings(group), ReadableTime(group.time), ReadableTime(mean))});
+             "late ones spent {} here, and a rank {} on average. {}",
+             Surroundings(group), ReadableTime(group.time), ReadableTime(mean),
+             is_work ? RemedyForTurns(group.time, mean * times.size())
+                     : RemedyFor(heaviest.cost, Work::kUneven))});
+    // Other states have rules of their own, which remove the time in place of sharing it.
+    if (!is_work) return true;
     ProposeChain(place, group, mean);
     ExplainIfMostly(place, group, excess);
     return true;

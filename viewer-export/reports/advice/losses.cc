@@ -32,21 +32,36 @@ std::vector<Name> TellingCallers(const Cost& cost, const std::set<CallPath>& of_
   return callers;
 }
 
-std::string CalledFrom(const Group& group) {
+std::string_view FileOf(std::string_view line) {
+  const size_t opening = line.rfind('(') + 1;
+  return line.substr(opening, line.rfind(':') - opening);
+}
+
+// A line in another file than its caller is most often a helper's, and not the one to change.
+std::string CallersToShow(const Loss& loss) {
+  std::string text;
+  for (const Name caller : loss.callers)
+    text += (text.empty() ? "" : std::string(kCalls)) + std::string(caller.View());
+  const CallPath all = loss.cost.Callers();
+  const auto outside = std::ranges::find_if(all, [&](std::string_view caller) {
+    return FileOf(caller) != FileOf(loss.cost.site.View());
+  });
+  return text.empty() && outside != all.end() ? std::string(*outside) : text;
+}
+
+// The values of `text_of` that have over a third of the time at the heaviest site, after `lead`.
+std::string MostOf(const Group& group, std::string_view lead, const auto& text_of) {
   const Name site = group.Heaviest().cost.site;
-  std::map<std::vector<Name>, uint64_t> times;
+  std::map<std::string, uint64_t> times;
   uint64_t all = 0;
   for (const Loss* loss : group.members) {
     if (loss->cost.site != site) continue;
-    times[loss->callers] += loss->row.time;
+    times[std::string(text_of(*loss))] += loss->row.time;
     all += loss->row.time;
   }
   std::string text;
-  for (const auto& [callers, time] : times) {
-    if (callers.empty() || 3 * time <= all) continue;
-    text += text.empty() ? ", called from " : " and ";
-    for (const Name& caller : callers)
-      text += fmt::format("{}{}", &caller != callers.data() ? kCalls : "", caller.View());
+  for (const auto& [part, time] : times) {
+    if (!part.empty() && 3 * time > all) text += std::string(text.empty() ? lead : " and ") + part;
   }
   return text;
 }
@@ -62,6 +77,12 @@ std::pair<Name, uint64_t> Group::Largest(const std::function<Name(const Loss&)>&
     if (entry.second > largest.second) largest = entry;
   }
   return largest;
+}
+
+uint64_t Group::Waits() const {
+  uint64_t waits = 0;
+  for (const Loss* loss : members) waits += loss->row.waits;
+  return waits;
 }
 
 const Loss& Group::Heaviest() const {
@@ -131,9 +152,7 @@ CostTable::Uses Losses::UsesOf(const std::function<bool(const Cost&)>& test) con
   CostTable::Uses all;
   for (CostId id = 0; id < graph_.Costs().Size(); ++id) {
     const CostTable::Uses& uses = graph_.Costs().UsesOf(id);
-    if (uses.count == 0 || !test(CostOf(id))) continue;
-    all.count += uses.count;
-    all.bytes += uses.bytes;
+    if (uses.count != 0 && test(CostOf(id))) all.Add(uses);
   }
   return all;
 }
@@ -155,7 +174,8 @@ std::string AsCallPath(const Loss& loss) {
 std::string Surroundings(const Group& group) {
   const auto [range, time] = group.Largest([](const Loss& loss) { return loss.cost.range; });
   const bool is_site = group.Heaviest().cost.site.View().starts_with('[');
-  return CalledFrom(group) +
+  return MostOf(group, ", inside ", [](const Loss& loss) { return loss.cost.callee.View(); }) +
+         MostOf(group, ", called from ", CallersToShow) +
          (2 * time <= group.time || is_site ? "" : fmt::format(", in \"{}\"", range.View()));
 }
 

@@ -30,6 +30,8 @@ struct Group {
   const Loss& Heaviest() const;
   // The value of `key_of` that has the most time, with that time. Empty ones do not count.
   std::pair<Name, uint64_t> Largest(const std::function<Name(const Loss&)>& key_of) const;
+  // How often they began by waiting for another lane.
+  uint64_t Waits() const;
   void Explain() const {
     for (Loss* loss : members) loss->is_explained = true;
   }
@@ -89,8 +91,8 @@ std::string AsOption(Name place);
 // Likewise for the loss's line alone, when it is reached by its callers.
 std::string AsCallPath(const Loss& loss);
 
-// The site's callers, if it has others too, and the range that holds most of the group. It begins
-// with a comma, or is empty.
+// What leads to most of the group's heaviest site, and what that calls, and the range around it. It
+// begins with a comma, or is empty.
 std::string Surroundings(const Group& group);
 
 }  // namespace gpuprof::advice

@@ -12,16 +12,10 @@ namespace {
 
 constexpr size_t kMostSites = 8;
 
-uint64_t WaitsOf(const Group& group) {
-  uint64_t waits = 0;
-  for (const Loss* loss : group.members) waits += loss->row.waits;
-  return waits;
-}
-
 Proposal ProposalFor(const Losses& losses, const Group& group) {
   // The copy may be on the line before.
   const Name function = group.Heaviest().cost.function;
-  const auto [copies, bytes] = losses.UsesOf([&](const Cost& cost) {
+  const CostTable::Uses copies = losses.UsesOf([&](const Cost& cost) {
     return cost.form == Cost::Form::kOperation && cost.is_download && cost.function == function;
   });
   const Cost& cost = group.Heaviest().cost;
@@ -33,9 +27,9 @@ Proposal ProposalFor(const Losses& losses, const Group& group) {
   const std::string evidence = fmt::format(
       "The host waited for the GPU here{}, in {}, {} times. Each time, the GPU then had nothing to "
       "run until the host had launched more.",
-      Surroundings(group), cost.call.View(), WaitsOf(group));
+      Surroundings(group), cost.call.View(), group.Waits());
   Proposal proposal{.site = group.key, .loss = 0, .scenario = {.no_sync = {AsOption(group.key)}}};
-  if (copies != 0 && bytes / copies <= kLargestScalar) {
+  if (copies.count != 0 && copies.bytes / copies.count <= kLargestScalar) {
     proposal.rule = "scalar-sync";
     proposal.message =
         evidence +
@@ -51,9 +45,10 @@ Proposal ProposalFor(const Losses& losses, const Group& group) {
     proposal.rule = "needless-sync";
     proposal.message =
         evidence +
-        " A stream keeps its work in order, and cudaStreamWaitEvent orders two streams. "
-        "Remove the wait. If the host needs a result here, launch the next work first, and wait "
-        "for that result's event alone.";
+        " If it only keeps work in order, remove it: a stream does that, and cudaStreamWaitEvent "
+        "orders two. If the host needs a result or a buffer here, launch the next work first, and "
+        "wait for that one's event alone.";
+    proposal.is_symptom = true;
   }
   return proposal;
 }
@@ -66,12 +61,12 @@ void FindSynchronisations(Losses& losses, Proposals& proposals) {
   // A wait that directly follows another finds nothing to wait for, until that one is gone.
   std::map<Name, std::vector<std::string>> idle_waits;  // By function.
   for (const Group& group : groups) {
-    if (WaitsOf(group) < 2)
+    if (group.Waits() < 2)
       idle_waits[group.Heaviest().cost.function].push_back(AsOption(group.key));
   }
   // One wait, as at the end, is no habit.
-  std::erase_if(groups, [](const Group& group) { return WaitsOf(group) < 2; });
-  std::ranges::stable_sort(groups, std::greater(), WaitsOf);
+  std::erase_if(groups, [](const Group& group) { return group.Waits() < 2; });
+  std::ranges::stable_sort(groups, std::greater(), &Group::Waits);
   groups.resize(std::min(groups.size(), kMostSites));
   for (const Group& group : groups) proposals.push_back(ProposalFor(losses, group));
   if (groups.empty()) return;

@@ -47,6 +47,29 @@ TEST(Advice, HasOneFloorOfThreePercent) {
   EXPECT_EQ(stalled(3200), "gpu-gaps | f (app.cu:3)\n");
 }
 
+TEST(TinyKernels, AreFoundBehindLongOnesThatHideTheirLaunches) {
+  const auto program = [](int tiny) {
+    return Loop(5,
+                [&](CudaProgram& p) {
+                  p.Launch(1, 3000).Repeat(tiny, [](CudaProgram& q) { q.Launch(2, 2); });
+                })
+        .Launch(1, 3000);
+  };
+  EXPECT_EQ(program(200).Findings(), fmt::format("tiny-kernels | f (app.cu:2) | {}\n",
+                                                 program(200).Duration() - program(0).Duration()));
+  EXPECT_EQ(program(20).Findings(), "");
+}
+
+TEST(TinyKernels, HaveTheGapsBetweenQueuedOnes) {
+  const auto program = [](uint64_t kernel) {
+    CudaProgram queued;
+    return queued.Launch(1, 100).Repeat(200,
+                                        [&](CudaProgram& p) { p.Unrecorded(2).Launch(2, kernel); });
+  };
+  EXPECT_EQ(RulesAndSites(program(20)), "tiny-kernels | f (app.cu:2)\n");
+  EXPECT_EQ(RulesAndSites(program(200)), "");
+}
+
 TEST(LaunchBound, GathersLinesThatAreEachTooSmall) {
   const CudaProgram program = Loop(5, [](CudaProgram& p) {
     for (uint32_t line = 1; line <= 60; ++line) p.Work(line == 7 ? 30 : 20).Launch(line, 2);
@@ -64,12 +87,12 @@ TEST(LaunchBound, DoesNotCountWhatAnotherFindingHas) {
   EXPECT_EQ(RulesAndSites(program), "gpu-gaps | f (app.cu:1)\nlaunch-bound | f (app.cu:2)\n");
 }
 
-TEST(LaunchBound, IsSilentIfTheKernelsWereQueuedInTime) {
+TEST(LaunchBound, IsNotTheCauseIfTheKernelsWereQueuedInTime) {
   TraceBuilder t;
   for (uint64_t i = 1; i <= 300; ++i) {
     t.Launch(i, i + 1, i).Kernel(i * 20 * kUs, (i * 20 + 2) * kUs, "k", i);
   }
-  EXPECT_EQ(Read(t.Bytes(), "advice", "rule").rows, "");
+  EXPECT_EQ(Read(t.Bytes(), "advice", "rule").rows, "tiny-kernels\n");
 }
 
 TEST(Copies, AreToldApartByTheirPattern) {

@@ -1,0 +1,113 @@
+"""Findings on real processes name the cause, where a helper, a framework or a symptom hides it."""
+
+import json
+import sys
+import textwrap
+
+import pytest
+from e2e.standin_runs import script_on_standins
+from e2e.test_ranks import launcher
+from e2e.test_whatif import about, saving
+from support import LIBRARY, by, record, report, run
+
+FRAMEWORK = """\
+import time
+def save(): time.sleep(0.2)
+def fit(step, steps):
+    for number in range(steps):
+        step()
+        if number % (steps // 3) == 1: save()
+"""
+
+
+def install(folder, name, text, record=True):
+    """As `pip install --target` does, or without a record as a checkout is."""
+    (folder / name).mkdir(parents=True)
+    (folder / name / "__init__.py").write_text(text)
+    if record:
+        (folder / f"{name}_dist-1.0.dist-info").mkdir()
+        (folder / f"{name}_dist-1.0.dist-info/RECORD").write_text(f"{name}/__init__.py,,\n")
+
+
+def script(out, text, **variables):
+    file = out.with_name("app.py")
+    busy = "import time\nwhile time.process_time() < 0.15: pass\n"  # Or it would leave no trace.
+    file.write_text(busy + textwrap.dedent(text))
+    return record(out, [sys.executable, file], **variables)
+
+
+@pytest.mark.parametrize("folder", ["site-packages", "vendor"])
+def test_a_finding_has_the_users_line_and_the_frameworks(out, tmp_path, folder):
+    install(tmp_path / folder, "framework", FRAMEWORK)
+    script(out, "import framework\nframework.fit(int, 9)\n", PYTHONPATH=tmp_path / folder)
+    finding = by(report(out, "advice"), "site")["<module> (app.py:4)"]
+    assert "inside save (__init__.py:2)" in finding["message"]
+    assert saving(out, "--scale", "sleep@__init__.py:2=0") == about(600e6)
+
+
+def test_a_checkout_beside_installed_packages_is_the_users(out, tmp_path):
+    install(tmp_path / "vendor", "other", "")
+    install(tmp_path / "vendor", "framework", FRAMEWORK, record=False)
+    script(out, "import framework\nframework.fit(int, 9)\n", PYTHONPATH=tmp_path / "vendor")
+    finding = by(report(out, "advice"), "site")["save (__init__.py:2)"]
+    assert "called from <module> (app.py:4)" in finding["message"]
+    # A line stands for all that it calls.
+    assert saving(out, "--scale", "app.py:4=0") == about(600e6)
+
+
+def test_a_checkpoint_is_found_within_a_line_that_launches(out, tmp_path):
+    install(tmp_path, "framework", FRAMEWORK)
+    text = """
+        import framework
+        framework.fit(kernel("step"), 12_000)
+        cuda.cuCtxSynchronize()
+    """
+    script_on_standins(out, text)
+    [finding] = [row for row in report(out, "advice") if "sleep@app.py:4=0" in row["whatif"]]
+    assert (finding["rule"], finding["saving_ns"]) == ("gpu-gaps", about(600e6))
+
+
+@pytest.mark.alone
+def test_a_wait_that_lays_a_collection_bare_is_no_finding_itself(out):
+    text = """
+        import gc
+        step, heap = kernel("step"), [[] for _ in range(200_000)]
+        for _ in range(20):
+            step()
+            cuda.cuCtxSynchronize()
+            gc.collect()
+    """
+    script_on_standins(out, text, STANDIN_KERNEL_NS=20_000_000)
+    findings = by(report(out, "advice"), "rule")
+    assert "needless-sync" not in findings
+    # Without the wait, the kernels would have hidden the collections.
+    assert 2 * saving(out, "--no-sync", "app.py:7") > findings["garbage-collection"]["saving_ns"]
+
+
+@pytest.mark.alone
+def test_large_arguments_of_a_pool_are_named(out):
+    text = """
+        import concurrent.futures
+        data = bytes(8 << 20)
+        with concurrent.futures.ProcessPoolExecutor(1) as pool:
+            print(sum(pool.map(len, [data] * 150)))
+    """
+    assert json.loads(script(out, text).stdout) == 150 << 23
+    assert any("pickled arguments" in row["message"] for row in report(out, "advice"))
+
+
+@pytest.mark.alone
+def test_ranks_that_collect_garbage_in_turn_are_told_so(out):
+    text = """
+        import gc
+        from mpi4py import MPI
+        world, heap = MPI.COMM_WORLD, [[] for _ in range(500_000)]
+        for step in range(40):
+            if step % 2 == world.rank: gc.collect()
+            world.Barrier()
+    """
+    start = launcher("openmpi", 2, LD_PRELOAD=LIBRARY, GPROF_OUTPUT=out)
+    run([*start, sys.executable, "-c", textwrap.dedent(text)])
+    findings = report(out, "advice")
+    assert findings[0]["rule"] == "garbage-collection"
+    assert "collect on all ranks at the same step" in by(findings, "rule")["imbalance"]["message"]
