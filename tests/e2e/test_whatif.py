@@ -250,7 +250,9 @@ def test_the_path_adds_up_and_has_each_kernel_that_was_waited_for(synchronous):
     assert sum(row["total_ns"] for row in rows) == whatif(synchronous)["recorded_ns"]
     assert saving(synchronous) == 0
     on_line = saving(synchronous, "--scale", "app.py:7=0")
-    assert on_line == saving(synchronous, "--scale", "host@app.py:7=0") > 0
+    # A name, unlike a site, also gets its share of the gaps between calls that have no sample.
+    assert on_line == pytest.approx(saving(synchronous, "--scale", "host@app.py:7=0"), rel=0.02)
+    assert on_line > 0
     kernels = sum(row["total_ns"] for row in rows if row["kind"] == "kernel")
     # After a stall a kernel may be over before its host begins to wait.
     assert 15 * 30e6 < kernels <= 21 * 30e6
