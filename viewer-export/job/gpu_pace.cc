@@ -8,10 +8,14 @@ namespace gpuprof {
 std::vector<RunTime> GpuPace::EndsOfWork(std::span<const StepSpan> on_host) {
   std::vector<RunTime> ends(on_host.size(), RunTime::kMin);
   work_.Sort();
+  size_t step = 0;  // Most work is of the same one as the work before it.
   work_.ForEach([&](const Work& work) {
-    const size_t step = FirstAfter(on_host, work.launched);
-    if (step < on_host.size() && on_host[step].start <= work.launched)
-      ends[step] = std::max(ends[step], work.end);
+    const auto is_of_step = [&] {
+      return step < on_host.size() && on_host[step].start <= work.launched &&
+             work.launched < on_host[step].end;
+    };
+    if (!is_of_step()) step = FirstAfter(on_host, work.launched);
+    if (is_of_step()) ends[step] = std::max(ends[step], work.end);
   });
   // Work that outlasts a later step's, as a persistent kernel does, runs beside the steps.
   RunTime later = RunTime::kMax;
