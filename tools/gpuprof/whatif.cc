@@ -209,8 +209,10 @@ int RunWhatif(const Arguments& arguments) {
   auto& dependencies = facts->Get<Dependencies>(targets);
   RequireMatches(scenario, dependencies);
   const CriticalPath& path = dependencies.Path();
-  const int64_t predicted = Predict(dependencies.TheGraph(), {&scenario, 1})[0];
-  const int64_t saving = static_cast<int64_t>(path.Duration()) - predicted;
+  const auto recorded = static_cast<int64_t>(path.Duration());
+  const int64_t saving =
+      std::min(PredictSavings(dependencies.TheGraph(), {&scenario, 1})[0], recorded);
+  const int64_t predicted = recorded - saving;
 
   const auto output = StandardOutput();
   if (format == TableFormat::kTable) {

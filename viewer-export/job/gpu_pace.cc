@@ -25,19 +25,23 @@ std::vector<RunTime> GpuPace::EndsOfWork(std::span<const StepSpan> on_host) {
   return ends;
 }
 
-std::vector<StepSpan> GpuPace::Retime(std::span<const StepSpan> on_host) {
+void GpuPace::Retime(StepSpans& spans) {
+  const std::vector<StepSpan>& on_host = spans.on_host;
   const std::vector<RunTime> ends = EndsOfWork(on_host);
-  std::vector<StepSpan> on_gpu;
+  const size_t whole = std::ranges::find(ends, RunTime::kForEver) - ends.begin();
   size_t ahead = 0;  // The steps whose work goes on for longer after them than they took.
-  for (size_t i = 0; i < on_host.size(); ++i) {
-    const StepSpan& host = on_host[i];
-    ahead += ends[i] > host.end + (host.end - host.start) ? 1 : 0;
-    const RunTime start = i == 0 ? host.start : std::max(host.start, on_gpu.back().end);
-    on_gpu.push_back({start, std::max({start, host.end, ends[i]})});
-  }
+  for (size_t i = 0; i < whole; ++i)
+    ahead += ends[i] > on_host[i].end + (on_host[i].end - on_host[i].start) ? 1 : 0;
   // A host that waits in every second step is ahead in half of them.
-  if (4 * ahead <= on_host.size()) return {};
-  return on_gpu;
+  if (4 * ahead <= whole) return;
+
+  spans.on_host.resize(whole);
+  RunTime reached = RunTime::kMin;
+  for (size_t i = 0; i < whole; ++i) {
+    const RunTime start = std::max(on_host[i].start, reached);
+    reached = std::max({start, on_host[i].end, ends[i]});
+    spans.on_gpu.push_back({start, reached});
+  }
 }
 
 }  // namespace gpuprof

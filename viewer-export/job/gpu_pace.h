@@ -12,11 +12,13 @@ namespace gpuprof {
 
 class GpuPace {
  public:
+  // `end` is RunTime::kForEver for work that the GPU never reported.
   void Add(RunTime launched, RunTime end) { work_.Add({launched, end}); }
 
-  // Ends each step when the work that it launched has ended, and begins the next no sooner.
-  // It returns nothing if the GPU keeps up with the host. Call it once.
-  std::vector<StepSpan> Retime(std::span<const StepSpan> on_host);
+  // Unless the GPU keeps up with the host, it fills in `on_gpu`: a step ends when the work that it
+  // launched has, and the next begins no sooner. Steps whose work the recording cuts off are then
+  // left out. Call it once.
+  void Retime(StepSpans& spans);
 
  private:
   struct Work {

@@ -274,7 +274,7 @@ void StepFinder::End() {
     Thread thread(*this, counting.Front()->tid);
     if (const auto marker = thread.Count(counting)) found_.Merge(thread.Divide(dividing, *marker));
   }
-  found_.spans.on_gpu = std::exchange(pace_, {}).Retime(found_.spans.on_host);
+  std::exchange(pace_, {}).Retime(found_.spans);
   items_.Clear();
   families_ = {};
   is_chosen_ = {};

@@ -44,6 +44,9 @@ class StepFinder final : public Observer {
   void OnCall(const Call& call) override;
   void OnCommunication(const Communication& communication) override;
   void OnOperation(const Operation& operation, const Call* launch) override;
+  void OnUnreportedLaunch(const Call& launch) override {
+    pace_.Add(launch.Start(), RunTime::kForEver);
+  }
   void End() override;
 
  private:

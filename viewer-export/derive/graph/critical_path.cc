@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "viewer-export/base/recent.h"
 
@@ -14,14 +15,22 @@ CriticalPath::CriticalPath(const Graph& graph, bool keeps_segments) {
   }
   if (lanes.empty()) return;
   const TimeSpan recorded = graph.Recorded(), working = graph.Working();
-  duration_ = recorded.end - recorded.start;
+  const CommonTime counts_from =
+      std::ranges::min(graph.Parts() | std::views::transform(&GraphPart::counts_from));
+  const bool has_captures = std::ranges::any_of(graph.Parts(), &GraphPart::has_captures);
 
   std::map<PathRow::Key, PathRow> rows;
   Recent<PathRow::Key, PathRow*> recent_rows;
   CommonTime now = recorded.end;
   CostId waiter = CostTable::kNotRecorded, caller = CostTable::kNotRecorded;
   bool is_inferred = false;
-  const auto go_back = [&](const Leg& leg) {
+  uint64_t excursion = 1;
+  const auto go_back = [&](Leg leg) {
+    const CommonTime start = leg.start;
+    leg.start = has_captures && leg.cost == CostTable::kNotRecorded
+                    ? now
+                    : std::min(now, std::max(start, counts_from));
+    if (lanes[leg.lane].first->is_stream) ++excursion;
     const uint32_t part = lanes[leg.lane].second;
     const bool is_in_pool = graph.Costs()[leg.cost].is_in_pool;
     if (!is_in_pool) caller = CostTable::kNotRecorded;
@@ -35,15 +44,19 @@ CriticalPath::CriticalPath(const Graph& graph, bool keeps_segments) {
     for (const auto& [is_working, share] :
          {std::pair(true, inside), std::pair(false, time - inside)}) {
       if (share == 0) continue;
-      row(is_working).time += share;
-      row(is_working).end = std::max(row(is_working).end, now);
-      if (is_inferred) row(is_working).inferred += share;
+      PathRow& own = row(is_working);
+      duration_ += share;
+      own.time += share;
+      own.end = std::max(own.end, now);
+      own.inferred += is_inferred ? share : 0;
+      own.excursions += std::exchange(own.latest_excursion, excursion) != excursion ? 1 : 0;
     }
-    if (leg.awaited != kNoLane) ++row(leg.start >= working.start && leg.start <= working.end).waits;
+    if (leg.awaited != kNoLane && start == leg.start)
+      ++row(leg.start >= working.start && leg.start <= working.end).waits;
     if (keeps_segments && time != 0) segments_.Add({leg.start, now, leg.lane, part, leg.cost});
     if (!is_in_pool && leg.awaited != kNoLane && !lanes[leg.lane].first->is_stream)
       caller = leg.cost;
-    now = leg.start;
+    now = start;
   };
   const auto go_back_unrecorded = [&](CommonTime start, LaneId lane) {
     go_back({start, now, lane, CostTable::kNotRecorded, kNoLane, CostTable::kNotRecorded, false});

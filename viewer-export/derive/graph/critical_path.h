@@ -35,13 +35,16 @@ struct PathRow {
   uint64_t inferred = 0;              // The part of it that the path came to by an inferred edge.
   CommonTime end = CommonTime::kMin;  // Of its last.
   uint64_t waits = 0;                 // How often it began by waiting for another lane.
+  // In how many of the path's excursions from the GPU it has time, and the number of the latest.
+  uint64_t excursions = 0, latest_excursion = 0;
 };
 
 class CriticalPath {
  public:
   CriticalPath(const Graph& graph, bool keeps_segments);
 
-  // In the order of their keys. They add up to the run's time.
+  // In the order of their keys. They add up to the run's time, which leaves out that outside its
+  // captures.
   const std::vector<PathRow>& Rows() const { return rows_; }
   uint64_t Duration() const { return duration_; }
   uint64_t Inferred() const;

@@ -7,6 +7,7 @@
 #include "viewer-export/derive/graph/stream_lanes.h"
 #include "viewer-export/derive/range_names.h"
 #include "viewer-export/derive/rank_waits.h"
+#include "viewer-export/job/job_steps.h"
 #include "viewer-export/model/cuda_calls.h"
 #include "viewer-export/model/mpi_calls.h"
 
@@ -213,6 +214,14 @@ void Dependencies::AddWorkBetween(GraphPart& part) {
   part.work.Finish();
 }
 
+CommonTime Dependencies::WhenChosenStepsBegin() const {
+  const ProcessGraph& built = trace_->graph;
+  if (!job_.steps || !job_.reading.window.by_launch) return built.Start();
+  const StepSpans spans = job_.steps->OfRank(built.context.trace).spans;
+  const size_t first = FirstAfter(spans.on_host, built.context.recorded.from);
+  return first < spans.on_gpu.size() ? built.Common(spans.on_gpu[first].start) : built.Start();
+}
+
 void Dependencies::End() {
   ProcessGraph& built = trace_->graph;
   const Process& process = built.context.trace.process;
@@ -232,6 +241,8 @@ void Dependencies::End() {
                  .pid = process.pid,
                  .is_successor = built.is_successor,
                  .recorded = {built.Start(), built.End()},
+                 .counts_from = WhenChosenStepsBegin(),
+                 .has_captures = process.has_captures,
                  .sample_period = trace_->sampled_squares / std::max(trace_->sampled, 1.0),
                  .lanes = std::move(built.lanes),
                  .nodes = NodeTape(graph_.Store()),

@@ -52,6 +52,7 @@ class Dependencies final : public Fact {
  private:
   struct Builder;
 
+  CommonTime WhenChosenStepsBegin() const;
   void AddWaitsForRanks();
   void AddWorkBetween(GraphPart& part);
 

@@ -291,6 +291,8 @@ void LaneSweep::Add(const ThreadMoment& moment) {
   moment_ = nullptr;
   if (call_ && call_->end > now_) return;
 
+  // Its call began before the window, or was not recorded.
+  if (moment.state == State::kGpuWait && !call_) AwaitIfSeen(Meeting::kGpuWork);
   if (moment.state == State::kSleep) {
     ++naps_;
     last_naps_ = {last_naps_.second, graph_.Common(moment.start)};
@@ -324,12 +326,15 @@ void LaneSweep::EndWait(const ThreadMoment& moment) {
 // A helper is taken to be set going by the thread that leads, and that to wait for any helper whose
 // work ends meanwhile, as for PyTorch's autograd thread and gloo's.
 [[gnu::noinline]] void LaneSweep::InferWaker() {
-  const bool follows_parent = !role_.leads && tid_ == team_.main;
-  Edge edge = follows_parent ? Edge{graph_.lanes[lane_].creator} : EdgeTo(team_.busiest);
-  edge.is_inferred = true;
-  if (follows_parent || (tid_ != team_.busiest && (!role_.leads || tid_ == team_.main))) {
+  const auto follow = [&](Tid tid) {
+    Edge edge = EdgeTo(tid);
+    edge.is_inferred = true;
     writer_.Await(now_, edge, Node::Op::kAwaitThread);
-  }
+  };
+  const bool is_main = tid_ == team_.main;
+  // Any thread of a helper process may serve its parent.
+  if (!role_.leads && !team_.main_leads) follow(MainThreadOf(team_.ancestor));
+  if (tid_ != team_.busiest && role_.leads == is_main) follow(team_.busiest);
   if (!role_.leads || !team_.has_helpers) return;
   AwaitIfSeen(Meeting::kHelperWork);
 }
@@ -346,8 +351,9 @@ void LaneSweep::Finish() {
   if (call_ && call_->AwaitsRanks()) CloseCall();
   const bool is_main = tid_ == team_.main;
   if (is_main) AdvanceTo(graph_.End());
-  // A trace may go on only because the GPU does.
-  if (is_main && !role_.is_seen) AwaitIfSeen(Meeting::kGpuWork);
+  // A trace may go on only because the GPU does, or end in the middle of a wait for it.
+  const bool awaits_gpu = call_ && call_->form == Cost::Form::kGpuWait && call_->end > now_;
+  if ((is_main && !role_.is_seen) || awaits_gpu) AwaitIfSeen(Meeting::kGpuWork);
   LaneInfo& info = graph_.lanes[lane_];
   info.looks_on = !has_launched_ && worked_between_waits_ < waited_ / ThreadStates::kOnlookerShare;
   const bool naps = naps_ >= kFewestPauses, takes_turns = gil_waits_ >= kFewestPauses && !is_main;

@@ -60,6 +60,7 @@ struct ThreadTeam {
   Tid busiest;  // Another than `main`, if that only looks on.
   Pid ancestor;
   bool has_helpers, hides_waits;
+  bool main_leads = true;  // Or else the whole process is a helper.
 };
 
 class LaneSweep {

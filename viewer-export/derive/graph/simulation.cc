@@ -413,14 +413,13 @@ std::vector<int64_t> Simulation::Run() {
   ForEachEndingLane(graph_, [&](LaneId id, const LaneInfo& /*info*/) {
     last.Add(ReachOf(id), false, TimesOf(lanes_[id]));
   });
-  const TimeSpan recorded = graph_.Recorded();
-  std::vector<int64_t> durations(count_, recorded.end - recorded.start);
+  std::vector<int64_t> savings(count_);
   for (size_t k = 0; k < last.predicted.size(); ++k) {
     const double change =
         last.predicted[k] - static_cast<double>(Raw(last.time)) + launcher_change_[k];
-    durations[k] += std::llround(std::min<double>(change, kMaxDuration));
+    savings[k] = -std::llround(std::min<double>(change, kMaxDuration));
   }
-  return durations;
+  return savings;
 }
 
 }  // namespace
@@ -455,7 +454,7 @@ Tape<Leg> RecordedLegs(const Graph& graph) {
   return legs.Finish();
 }
 
-std::vector<int64_t> Predict(const Graph& graph, std::span<const Scenario> scenarios) {
+std::vector<int64_t> PredictSavings(const Graph& graph, std::span<const Scenario> scenarios) {
   return Simulation(graph, scenarios, nullptr).Run();
 }
 

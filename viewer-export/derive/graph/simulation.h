@@ -26,7 +26,7 @@ JobEnd EndOf(const Graph& graph);
 // lane that end earlier, and after the one that it awaited.
 Tape<Leg> RecordedLegs(const Graph& graph);
 
-// How long the run would take in each scenario.
-std::vector<int64_t> Predict(const Graph& graph, std::span<const Scenario> scenarios);
+// By how much the run would be shorter in each scenario.
+std::vector<int64_t> PredictSavings(const Graph& graph, std::span<const Scenario> scenarios);
 
 }  // namespace gpuprof

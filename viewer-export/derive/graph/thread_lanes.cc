@@ -70,11 +70,13 @@ void ThreadLanes::Write(ThreadStates& states, Pid ancestor, const OnLaunch& on_l
   // Where a thread's own waits are recorded, they tell whether it waited for that helper.
   team.has_helpers |= has_communicating_helper_ && !states.RoleOf(team.main).is_seen;
 
+  team.main_leads = states.RoleOf(own_main_).leads;
+
   std::optional<LaneSweep> sweep;
   bool has_main = false;
   const auto begin = [&](Tid tid, CommonTime start) {
     ThreadStates::Role role = states.RoleOf(tid);
-    role.leads = tid == team.main ? states.RoleOf(own_main_).leads : role.leads && !main_launches;
+    role.leads = tid == team.main ? team.main_leads : role.leads && !main_launches;
     has_main |= tid == team.main;
     sweep.emplace(graph_, costs_, spans_, team, role, tid, start, on_launch);
   };

@@ -15,10 +15,10 @@ namespace {
 
 // From the particular to the general.
 constexpr void (*kRules[])(advice::Losses&, advice::Proposals&) = {
-    advice::FindLateRanks, advice::FindCommunication,    advice::FindAllocations,
-    advice::FindCopies,    advice::FindSynchronisations, advice::FindTinyKernels,
-    advice::FindTurnover,  advice::FindUnevenRegions,    advice::FindContention,
-    advice::FindHostDelays};
+    advice::FindLateRanks,  advice::FindCommunication,    advice::FindAllocations,
+    advice::FindCopies,     advice::FindSynchronisations, advice::FindTinyKernels,
+    advice::FindTurnover,   advice::FindUnevenRegions,    advice::FindIdleWorkers,
+    advice::FindContention, advice::FindHostDelays};
 
 // Whether it would shorten the start-up or the shutdown by more than a thousandth of the run.
 bool ChangesStartUp(const Scenario& scenario, const Graph& graph, const CriticalPath& path) {
@@ -179,17 +179,24 @@ class AdviceReport : public FactReport {
     }
   }
 
+  // A wait for the GPU lays any delay of the host's bare, and removing either saves the same. The
+  // wait is the cause only where the host does its regular work.
   void DropSymptoms(advice::Proposals& findings, uint64_t floor) {
-    advice::Proposal mended{.scenario = {.keeps_start_up = true}};
-    for (const advice::Proposal& finding : findings) {
-      if (finding.is_fault_of_host)
-        std::ranges::copy(finding.scenario.scales, std::back_inserter(mended.scenario.scales));
-    }
-    if (mended.scenario.scales.empty()) return;
-    std::erase_if(findings, [&](const advice::Proposal& finding) {
-      if (!finding.is_symptom) return false;
+    const advice::Proposals all = findings;
+    std::erase_if(findings, [&](const advice::Proposal& wait) {
+      if (wait.role != advice::Proposal::Role::kWaitForGpu) return false;
+      advice::Proposal mended{.scenario = {.keeps_start_up = true}};
+      uint64_t stalls = 0;
+      for (const advice::Proposal& delay : all) {
+        using enum advice::Proposal::Role;
+        const bool is_rare = delay.role == kWorkOfHost && 2 * (stalls + delay.times) < wait.times;
+        if (is_rare) stalls += delay.times;
+        if (is_rare || delay.role == kFaultOfHost)
+          std::ranges::copy(delay.scenario.scales, std::back_inserter(mended.scenario.scales));
+      }
+      if (mended.scenario.scales.empty()) return false;
       advice::Proposal both = mended;
-      both.scenario.no_sync = finding.scenario.no_sync;
+      both.scenario.no_sync = wait.scenario.no_sync;
       const std::vector<uint64_t> savings = SavingsOf({mended, both});
       return savings[1] < savings[0] + floor;
     });
@@ -214,13 +221,13 @@ class AdviceReport : public FactReport {
         scenarios.push_back(proposal.scenario);
     }
     if (!scenarios.empty()) {
-      const std::vector<int64_t> times = Predict(dependencies_.TheGraph(), scenarios);
+      const std::vector<int64_t> times = PredictSavings(dependencies_.TheGraph(), scenarios);
       for (size_t i = 0; i < times.size(); ++i) predicted_[scenarios[i].Options()] = times[i];
     }
     const auto duration = static_cast<int64_t>(dependencies_.Path().Duration());
     std::vector<uint64_t> savings(proposals.size());
     for (size_t i = 0; i < savings.size(); ++i) {
-      savings[i] = std::max<int64_t>(duration - predicted_[proposals[i].scenario.Options()], 0);
+      savings[i] = std::clamp<int64_t>(predicted_[proposals[i].scenario.Options()], 0, duration);
     }
     return savings;
   }
@@ -230,7 +237,7 @@ class AdviceReport : public FactReport {
   const ParallelRegions& regions_;
   const serving::SlowRequests& slow_;
   const Recompilations& recompilations_;
-  std::map<std::string, int64_t> predicted_;  // By the scenario's options.
+  std::map<std::string, int64_t> predicted_;  // Savings, by the scenario's options.
 };
 
 }  // namespace

@@ -101,7 +101,7 @@ void FindContention(Losses& losses, Proposals& proposals) {
                          {{scale}},
                          fmt::format("The run spent {} {}, {}. {}", ReadableTime(group.time),
                                      contention.doing, where, contention.remedy)});
-    proposals.back().is_fault_of_host = true;
+    proposals.back().role = Proposal::Role::kFaultOfHost;
     if (is_lock && !holder.Empty()) ProposeSideBySide(losses, holder, proposals);
     group.Explain();
     scale.factor = 1;

@@ -43,8 +43,12 @@ std::string_view RemedyForBlocking(const Cost& cost) {
     return "That blocks the event loop and all its tasks. Await an asynchronous call instead, or "
            "use asyncio.to_thread.";
   }
-  if (const std::string_view line = (cost.callee.Empty() ? cost.site : cost.callee).View();
-      line.starts_with("Connection._recv (") || line.starts_with("Connection._send (")) {
+  const std::string_view line = (cost.callee.Empty() ? cost.site : cost.callee).View();
+  if (line.starts_with("BaseEventLoop._run_once (")) {
+    return "All of the event loop's tasks were waiting. Let more of them run at once: gather "
+           "them, and raise the limit of any semaphore or pool of connections.";
+  }
+  if (line.starts_with("Connection._recv (") || line.starts_with("Connection._send (")) {
     return "That copies pickled arguments or results between processes. Give large data to each "
            "worker once, as in a pool's initializer, or put it in shared memory.";
   }
@@ -101,12 +105,16 @@ std::string IfGraphsAreRemade(const Losses& losses) {
       made, launched);
 }
 
-// It is over within the first half of the work.
+constexpr std::string_view kIfWarmUp =
+    "That was in the first half of the run. If it is a warm-up, leave it out with --steps steady.";
+
+// Nearly all of it is over within the first half of the work.
 bool IsEarly(const Group& group, const Graph& graph) {
   const auto [start, end] = graph.Working();
-  return std::ranges::all_of(
-      group.members,
-      [&, middle = start + (end - start) / 2](const Loss* loss) { return loss->row.end < middle; });
+  uint64_t later = 0;
+  for (const Loss* loss : group.members)
+    later += loss->row.end < start + (end - start) / 2 ? 0 : loss->row.time;
+  return 10 * later <= group.time;
 }
 
 // The thread that waits may use the worker's line too, and would otherwise get faster as well.
@@ -132,9 +140,14 @@ Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line)
   Proposal proposal{.site = cost.ShownSite(), .loss = group.time, .scenario = {{{"host", place}}}};
   if (cost.kind == PathKind::kLaunch) proposal.scenario.scales.push_back({"launch", place});
 
+  // A sleep often stands for work, as in a mock.
+  const bool is_fault =
+      IsAwaitedHelpers(heaviest) || (IsBlocked(cost.state) && cost.state != State::kSleep);
+  proposal.role = is_fault ? Proposal::Role::kFaultOfHost : Proposal::Role::kWorkOfHost;
+  proposal.times = group.Excursions();
+
   if (IsAwaitedHelpers(heaviest)) {
     proposal.rule = "slow-worker";
-    proposal.is_fault_of_host = true;
     if (is_one_line) KeepToCallers(proposal.scenario, group);
     proposal.message = fmt::format(
         "For {} the run waited in {} for a worker that was {}. Make that faster, start more "
@@ -153,8 +166,7 @@ Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line)
         cost.is_before ? "on its way here" + Surroundings(group) : where,
         is_unseen ? "No CPU sample shows what it did; `gpuprof record` takes those. "
                   : IfGraphsAreRemade(losses),
-        IsEarly(group, losses.TheGraph()) ? "That was all in the first half of the run. If it is a "
-                                            "warm-up, leave it out with --steps steady."
+        IsEarly(group, losses.TheGraph()) ? kIfWarmUp
         : cost.state == State::kSleep ? RemedyForBlocking(cost)
                                       : "Do that in another thread or process, or launch GPU work "
                                         "first, so that the two overlap.");
@@ -181,7 +193,8 @@ void FindLaunchBound(Losses& losses, const Group& rest, Proposals& proposals) {
            "line has the most of that, {}{}. {}{}",
            ReadableTime(rest.time), ReadableTime(rest.time / operations), operations,
            ReadableTime(there), Surroundings(rest), IfGraphsAreRemade(losses),
-           launches
+           IsEarly(rest, losses.TheGraph()) ? kIfWarmUp
+           : launches
                ? "Launch less often: replay the work as a CUDA graph, fuse the kernels "
                  "(torch.compile does both), or give each a larger batch."
                : "`path` lists the other lines. Launch GPU work first, so that the two overlap.")});

@@ -306,6 +306,7 @@ class LateRanks {
                      is_one ? "It" : "The slowest", ReadableTime(most - typical), where,
                      Surroundings(line), RemedyFor(cost, work),
                      GainOfSharing(cost, gain_of_sharing, times.size()))});
+    if (cost.kind == PathKind::kHost) proposals_.back().role = Proposal::Role::kFaultOfHost;
     if (must_share) proposals_.back().attainable = gain_of_sharing;
     ExplainIfMostly(place, group, extra);
     return true;

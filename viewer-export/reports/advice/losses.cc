@@ -85,6 +85,17 @@ uint64_t Group::Waits() const {
   return waits;
 }
 
+uint64_t Group::Excursions() const {
+  std::map<uint32_t, uint64_t> by_part;
+  for (const Loss* loss : members) {
+    uint64_t& most = by_part[loss->row.key.part];
+    most = std::max(most, loss->row.excursions);
+  }
+  uint64_t all = 0;
+  for (const auto& [part, most] : by_part) all += most;
+  return all;
+}
+
 const Loss& Group::Heaviest() const {
   const Name site = Largest(SiteKey).first;
   std::map<std::pair<State, bool>, uint64_t> times;

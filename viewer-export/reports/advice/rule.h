@@ -26,9 +26,8 @@ struct Proposal {
   Name place{};         // Its name in Losses::too_small, if another finding can take its losses in.
   // It explains the loss of the proposal before it, if that one's remedy saves under half as much.
   bool is_second_choice = false;
-  // A symptom, such as a wait that lays the host's delays bare, must save enough after the faults
-  // that cause those delays are mended.
-  bool is_symptom = false, is_fault_of_host = false;
+  enum class Role : uint8_t { kOther, kWaitForGpu, kWorkOfHost, kFaultOfHost } role = Role::kOther;
+  uint64_t times = 0;     // How often such a wait or work left the GPU idle.
   double attainable = 1;  // The part of the saving that its remedy gives, which must be enough.
 };
 using Proposals = std::vector<Proposal>;
@@ -40,6 +39,7 @@ void FindAllocations(Losses& losses, Proposals& proposals);
 void FindCopies(Losses& losses, Proposals& proposals);
 void FindSynchronisations(Losses& losses, Proposals& proposals);
 void FindTinyKernels(Losses& losses, Proposals& proposals);
+void FindIdleWorkers(Losses& losses, Proposals& proposals);
 void FindTurnover(Losses& losses, Proposals& proposals);
 void FindUnevenRegions(Losses& losses, Proposals& proposals);
 void FindContention(Losses& losses, Proposals& proposals);

@@ -28,7 +28,11 @@ Proposal ProposalFor(const Losses& losses, const Group& group) {
       "The host waited for the GPU here{}, in {}, {} times. Each time, the GPU then had nothing to "
       "run until the host had launched more.",
       Surroundings(group), cost.call.View(), group.Waits());
-  Proposal proposal{.site = group.key, .loss = 0, .scenario = {.no_sync = {AsOption(group.key)}}};
+  Proposal proposal{.site = group.key,
+                    .loss = 0,
+                    .scenario = {.no_sync = {AsOption(group.key)}},
+                    .role = Proposal::Role::kWaitForGpu,
+                    .times = group.Waits()};
   if (copies.count != 0 && copies.bytes / copies.count <= kLargestScalar) {
     proposal.rule = "scalar-sync";
     proposal.message =
@@ -48,7 +52,6 @@ Proposal ProposalFor(const Losses& losses, const Group& group) {
         " If it only keeps work in order, remove it: a stream does that, and cudaStreamWaitEvent "
         "orders two. If the host needs a result or a buffer here, launch the next work first, and "
         "wait for that one's event alone.";
-    proposal.is_symptom = true;
   }
   return proposal;
 }

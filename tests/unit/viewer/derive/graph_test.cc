@@ -17,8 +17,10 @@ int64_t Predicted(const std::vector<std::string>& traces, const Scenario& scenar
   const Facts::Ask ask = [&](Facts& facts) { facts.Get<Dependencies>(targets); };
   const Job job = OpenJob(traces, Facts::PassesFor(ask));
   Notes notes;
-  return Predict(DeriveFacts(job, ask, notes)->Get<Dependencies>(targets).TheGraph(),
-                 {&scenario, 1})[0];
+  const auto facts = DeriveFacts(job, ask, notes);
+  auto& dependencies = facts->Get<Dependencies>(targets);
+  return static_cast<int64_t>(dependencies.Path().Duration()) -
+         PredictSavings(dependencies.TheGraph(), {&scenario, 1})[0];
 }
 
 // Ranks that take each step together. A transfer takes 10 ns once its sides are there.

@@ -1,0 +1,60 @@
+// The processes of a pool get unequal shares, so that the run waits for one while others idle.
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "viewer-export/base/quantities.h"
+#include "viewer-export/reports/advice/rule.h"
+
+namespace gpuprof::advice {
+namespace {
+
+bool IsWorker(const GraphPart& part) {
+  return !part.Drives() && std::ranges::none_of(part.lanes, &LaneInfo::leads);
+}
+
+bool IsWork(const Cost& cost) {
+  return cost.kind == PathKind::kHost && !IsBlocked(cost.state) && cost.state != State::kRunnable;
+}
+
+}  // namespace
+
+void FindIdleWorkers(Losses& losses, Proposals& proposals) {
+  const Graph& graph = losses.TheGraph();
+  // A worker that supplies a busy thread is for the rule slow-worker.
+  const auto is_awaited = [&](const Loss& loss) {
+    return IsWork(loss.cost) && IsWorker(graph.Parts()[loss.row.key.part]) &&
+           loss.row.key.waiter == CostTable::kNotRecorded;
+  };
+  for (const Group& group : losses.GroupBy(is_awaited, FunctionKey)) {
+    if (group.time < losses.Floor()) break;
+    const GraphPart& late = graph.Parts()[group.Heaviest().row.key.part];
+    uint64_t work = 0, workers = 0;
+    for (const GraphPart& part : graph.Parts()) {
+      const bool is_beside = part.rank == late.rank && part.recorded.start < late.recorded.end &&
+                             late.recorded.start < part.recorded.end;
+      uint64_t own = 0;
+      for (const auto& [id, time] : part.costs) {
+        const Cost& cost = graph.Costs()[id];
+        own += IsWork(cost) && cost.function == group.key ? time : 0;
+      }
+      if (!IsWorker(part) || own == 0) continue;
+      work += own;
+      workers += is_beside ? 1 : 0;
+    }
+    // Tasks come whole, so a little is lost at the end of any pool's work.
+    if (workers < 2 || 4 * group.time < 5 * (work / workers)) continue;
+    const uint64_t mean = work / workers;
+    proposals.push_back(
+        {"imbalance",
+         group.Heaviest().cost.ShownSite(),
+         group.time - mean,
+         {{{"host", AsOption(group.key), std::ceil(1000.0 * mean / group.time) / 1000}}},
+         fmt::format("The run waited {} for workers in this function, while the {} of them had {} "
+                     "of it each on average. Hand out smaller tasks, as with chunksize=1, and the "
+                     "longest first.",
+                     ReadableTime(group.time), workers, ReadableTime(mean))});
+  }
+}
+
+}  // namespace gpuprof::advice
