@@ -54,6 +54,8 @@ class ThreadAccount {
   uint64_t CpuAtMost(uint64_t wall) const { return wall - lag_; }
   // Returns how often the thread has given up its CPU in all, if that can be read.
   std::optional<uint64_t> AttachReading(PendingEvent& event, Clocks now);
+  // As of the last reading, with the times that it was preempted.
+  uint64_t Switches() const { return switches_ + preemptions_; }
   // The next two are for any thread, which cannot count this one's switches.
   void AttachReadingFromOutside(PendingEvent& event, pid_t tid);
   void SkipToNow(pid_t tid) { lag_ = Clocks{MonotonicNs(), ThreadCpuNs(tid)}.Lag(); }

@@ -32,6 +32,9 @@ constexpr uint64_t kDeliveryNs = 2000;
 // A thread then has to refill its caches and predictors. For PyTorch's training step that took as
 // long again as the interrupt itself.
 constexpr uint64_t kRefillFactor = 2;
+// A perf event's timer is stopped and started at each switch of threads. In a virtual machine, so
+// many switches took as long as one interrupt.
+constexpr uint64_t kSwitchesPerInterrupt = 3;
 // While the program uses our signal, the writer looks this often whether it still does. Otherwise
 // the observer, which is awake anyway, watches the signal, and the writer only backs it up.
 constexpr uint64_t kReviewInterval = 50 * kMillisecond, kBackUpInterval = kSecond;
@@ -185,8 +188,21 @@ uint64_t CostOfSignal(bool from_perf) {
 // A short program is spared that.
 bool MustMeasure() { return interrupt_ns == 0 && sample_periods.KeepsToBudget(); }
 
+// No period lowers what the switches cost, so a thread with many does without its perf event.
+void ReviewSwitches(ThreadSampling& state, const ThreadAccount& account) {
+  const uint64_t switches = account.Switches(), cpu = state.last_tick;
+  const uint64_t cost = Excess(switches, std::exchange(state.switches_at_review, switches)) *
+                        std::max(interrupt_ns.load(), kDeliveryNs) / kSwitchesPerInterrupt;
+  const uint64_t budget = Excess(cpu, std::exchange(state.cpu_at_review, cpu)) / kTimePerCost;
+  // The gap between the two limits keeps it from changing back and forth.
+  const bool is_often = cost > budget / (state.switches_often ? 8 : 2);
+  if (state.switches_often.exchange(is_often) != is_often)
+    state.upgrade = ThreadSampling::kNotAsked;
+}
+
 // The budget is for the CPU time that the samples stand for.
-void ReviewPeriod(ThreadSampling& state) {
+void ReviewPeriod(ThreadSampling& state, const ThreadAccount& account) {
+  if (sample_periods.MayGrow()) ReviewSwitches(state, account);
   const uint64_t period = state.period;
   const uint64_t budget =
       state.pace.Records() * period / kTimePerCost * (100 - observer_percent) / 100;
@@ -236,7 +252,7 @@ void OnSample(const ucontext_t& context, bool from_perf) {
   const uint64_t wall_cost = MonotonicNs() - now;
   RestIfSlow(state, wall_cost);
   state.pace.Spend(wall_cost);
-  if (!is_beside_perf && state.pace.CountRecord()) ReviewPeriod(state);
+  if (!is_beside_perf && state.pace.CountRecord()) ReviewPeriod(state, *account);
   if (state.upgrade == ThreadSampling::kNotAsked && recorder->Active()) {
     state.upgrade = ThreadSampling::kAsked;
     recorder->RequestBackgroundWork();
@@ -299,10 +315,13 @@ void Upgrade(ThreadSlot& thread, ThreadSampling& state, Recorder& recorder) {
   }
   if (tid == 0) return;
   const uint64_t period = state.wanted_period;
-  void* page = NewPerfClock(tid, period);
+  const bool keeps_to_timer = state.switches_often && state.timer != ThreadSampling::kNoTimer &&
+                              CpuTimersSpareSystemCalls();
+  void* page = keeps_to_timer ? nullptr : NewPerfClock(tid, period);
   const SlotLock lock(state);
   if (!state.running || thread.tid != tid) return page != nullptr ? StopPerfClock(page) : void();
-  if (page == nullptr && (state.perf_page != nullptr || state.period == period)) return;
+  const bool has_perf = state.perf_page != nullptr;
+  if (page == nullptr && (has_perf ? !keeps_to_timer : state.period == period)) return;
   state.period = period;
   if (void* earlier = state.perf_page.exchange(page)) StopPerfClock(earlier);
   if (page != nullptr && !CpuTimersSpareSystemCalls()) StopTimer(state);
@@ -407,6 +426,8 @@ void ResetForNewThread(ThreadSampling& state) {
   state.unsampled = state.last_tick = state.resting_until = state.skipped_signals = 0;
   state.period = state.wanted_period = state.period_of_last_sample = sample_periods.Shortest();
   state.pace = {};
+  state.switches_often = false;
+  state.switches_at_review = state.cpu_at_review = 0;
 }
 
 void ThreadBegins(ThreadSlot& thread) {

@@ -7,6 +7,7 @@
 //
 // At the automatic rate (accounting/pace.h), the writer replaces the perf event whenever its thread
 // wants another period. An interrupt costs more than its sample, so to skip signals would not do.
+// A thread that blocks very often goes back to its timer alone, which costs nothing at a switch.
 #pragma once
 
 #include "inject/session/source_hooks.h"

@@ -29,6 +29,8 @@ struct ThreadSampling {
   std::atomic<uint64_t> period{0}, wanted_period{0};
   uint64_t period_of_last_sample = 0;
   Pace pace;
+  std::atomic<bool> switches_often{false};  // As of the latest review of the period.
+  uint64_t switches_at_review = 0, cpu_at_review = 0;
 
   // Readings of the thread's CPU clock. The first is kNotCounting while the thread is not armed.
   static constexpr uint64_t kNotCounting = UINT64_MAX;

@@ -111,3 +111,66 @@ def test_ranks_that_collect_garbage_in_turn_are_told_so(out):
     findings = report(out, "advice")
     assert findings[0]["rule"] == "garbage-collection"
     assert "collect on all ranks at the same step" in by(findings, "rule")["imbalance"]["message"]
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize(("every", "is_the_cause"), [(1, True), (10, False)])
+def test_a_wait_is_the_cause_beside_regular_work_but_not_a_stall(out, every, is_the_cause):
+    text = f"""
+        import time
+        step = kernel("step")
+        for number in range(40):
+            step()
+            cuda.cuCtxSynchronize()
+            if number % {every} == 0: time.sleep(0.01 * {every})
+    """
+    script_on_standins(out, text, STANDIN_KERNEL_NS=20_000_000)
+    rules = {row["rule"] for row in report(out, "advice")}
+    assert ("gpu-gaps" in rules, "needless-sync" in rules) == (True, is_the_cause)
+
+
+def test_a_saving_is_a_share_of_the_time_that_was_recorded(out):
+    text = """
+        time.sleep(3)
+        while time.process_time() < 0.4: pass
+        for _ in range(20): time.sleep(0.05)
+    """
+    script(out, text, GPROF_DELAY="3s")
+    assert by(report(out, "advice"), "site")["<module> (app.py:6)"]["percent"] > 45
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize(("sizes", "is_uneven"), [([1, 12], True), ([1] * 24, False)])
+def test_a_pool_whose_work_is_uneven_is_named(out, sizes, is_uneven):
+    text = f"""
+        import multiprocessing
+        def work(size):
+            end = time.process_time() + (0.15 if {is_uneven} else 0.08) * size
+            while time.process_time() < end: sum(range(1000))
+        with multiprocessing.Pool(2) as pool:
+            pool.map(work, {sizes}, chunksize=1)
+            pool.close()
+            pool.join()
+    """
+    script(out, text)
+    savings = [row["saving_ns"] for row in report(out, "advice") if row["rule"] == "imbalance"]
+    assert savings == ([pytest.approx((1.8e9 - 0.15e9) / 2, rel=0.3)] if is_uneven else [])
+
+
+@pytest.mark.alone
+def test_the_path_does_not_stay_with_a_server_that_waits_for_its_parent(out):
+    text = """
+        import multiprocessing
+        with multiprocessing.Manager() as manager:
+            shared = manager.dict(key=1)
+            for _ in range(10_000): shared["key"]
+            time.sleep(2)
+    """
+    script(out, text)
+    first = report(out, "path")[0]
+    assert (first["name"], first["site"]) == ("sleep", "<module> (app.py:8)")
+
+
+def test_an_event_loop_whose_tasks_all_wait_is_told_to_run_more(out):
+    script(out, "import asyncio\nasyncio.run(asyncio.sleep(1))\n")
+    assert "Let more of them run at once" in report(out, "advice")[0]["message"]

@@ -1,5 +1,9 @@
 """The automatic rate, in real processes. pace_test.cc has its exact rules."""
 
+import json
+import os
+import sys
+
 import pytest
 from e2e.test_cpu import MS, SCENARIOS, perf_is_allowed
 from support import PROGRAMS, by, record, report
@@ -28,3 +32,38 @@ def test_expensive_samples_lower_only_the_automatic_rate(out, setting, lowest, h
     # At the automatic rate, one has about five times the other's samples.
     for function in ("Early", "Late"):
         assert rows[function]["total_ns"] == pytest.approx(1500 * MS, rel=0.25)
+
+
+SWITCHING = """\
+import json, os, time
+def has_perf_event():
+    with open("/proc/self/maps") as maps: return "perf_event" in maps.read()
+def compute(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end: sum(range(1000))
+def talk(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end: os.write(there[1], b"x"); os.read(back[0], 1)
+there, back = os.pipe(), os.pipe()
+if os.fork() == 0:
+    os.close(there[1])
+    while os.read(there[0], 1): os.write(back[1], b"x")
+    os._exit(0)
+seen = []
+for work, seconds in ((compute, 0.4), (talk, 1), (compute, 3)):
+    work(seconds)
+    seen.append(has_perf_event())
+print(json.dumps(seen))
+"""
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize(("setting", "while_talking"), [(None, False), (1000, True)])
+def test_a_thread_that_blocks_often_does_without_its_perf_event(out, setting, while_talking):
+    if tuple(map(int, os.uname().release.split(".")[:2])) < (5, 16):
+        pytest.skip("this kernel's CPU timers may interrupt system calls")
+    result = record(out, [sys.executable, "-c", SWITCHING], GPROF_SAMPLE_HZ=setting)
+    assert json.loads(result.stdout) == [True, while_talking, True]
+    times = {row["name"].split()[0]: row["total_ns"] for row in report(out, "cpu")}
+    assert times["talk"] == pytest.approx(1000 * MS, rel=0.25)
+    assert times["compute"] == pytest.approx(3400 * MS, rel=0.1)

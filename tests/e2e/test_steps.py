@@ -216,6 +216,26 @@ def test_a_host_that_runs_ahead_is_blamed_only_for_what_the_queue_does_not_hide(
     assert column(slow, "extra_ns") == pytest.approx([2000 * US, 4000 * US, 2000 * US], rel=0.02)
 
 
+@pytest.mark.parametrize(
+    ("part", "time"),
+    [(["--steps", "22-31"], 10_000), (["--from", "12010us", "--to", "28010us"], 16_000)],
+)
+def test_a_part_of_a_run_in_which_the_host_is_ahead_is_the_gpus(tmp_path, part, time):
+    trace = write(tmp_path / "t.json", running_ahead(20, [1000] * 60, {}))
+    answer = gpuprof("whatif", trace, *part, "--scale", "solve=0.5", "--format", "json")
+    whatif = json.loads(answer.stdout)
+    assert whatif["recorded_ns"] == pytest.approx(time * US, rel=0.01)
+    assert whatif["saving_ns"] == pytest.approx(time * US / 2, rel=0.01)
+
+
+def test_steps_whose_work_the_recording_cuts_off_are_left_out(tmp_path):
+    events = running_ahead(100, [1000] * 40, {})
+    lost = [event for event in events if event["cat"] == "kernel"][30:]
+    kept = [event for event in events if event not in lost]
+    rows = report(write(tmp_path / "t.json", kept), "steps")
+    assert column(rows, "gpu_ns") == [1000 * US] * 30
+
+
 def test_a_delay_after_the_collective_slows_one_step_of_the_job(tmp_path):
     """Rank 1 saves at the end of step 3, for which rank 0 waits only in step 4."""
     for rank in (0, 1):

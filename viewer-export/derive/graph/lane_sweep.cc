@@ -105,9 +105,12 @@ LaneSweep::LaneSweep(ProcessGraph& graph, CostFinder& costs, Sorter<ThreadSpan>&
                         : call_      ? call_stretch_
                                      : StretchOutsideCalls());
     const bool is_unseen = !call_ && (moment_ == nullptr || moment_->state == State::kUnknown);
+    const bool is_first = now_ == graph_.Start();
     const bool is_long = until - std::exchange(now_, until) >= kShortestHiddenWait;
     if (team_.hides_waits && is_recorded && is_unseen && is_long)
       AwaitIfSeen(Meeting::kGpuCommunication);
+    // A wait that began before the window has no event in it.
+    if (is_first && is_unseen && graph_.BeginsMidway()) AwaitIfSeen(Meeting::kGpuWork);
     if (is_recorded ? IsSilent() : !role_.leads) InferWaker();
     CloseRanges();
   }

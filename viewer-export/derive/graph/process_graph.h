@@ -15,6 +15,9 @@ struct ProcessGraph {
 
   CommonTime Common(RunTime time) const { return clock_.ToCommon(time); }
   CommonTime Start() const { return start_; }
+  bool BeginsMidway() const {
+    return context.recorded.from > context.trace.clock.ToRun(context.trace.process.started_at);
+  }
   // It is known only when the trace has been read.
   CommonTime End() const { return std::max(Start(), Common(context.recorded.to)); }
 
