@@ -86,14 +86,15 @@ uint64_t Group::Waits() const {
 }
 
 uint64_t Group::Excursions() const {
-  std::map<uint32_t, uint64_t> by_part;
-  for (const Loss* loss : members) {
-    uint64_t& most = by_part[loss->row.key.part];
-    most = std::max(most, loss->row.excursions);
+  std::vector<Loss*> heaviest = members;
+  std::ranges::stable_sort(heaviest, std::greater(), [](Loss* loss) { return loss->row.time; });
+  uint64_t excursions = 0, covered = 0;
+  for (const Loss* loss : heaviest) {
+    if (10 * covered >= 9 * time) break;
+    covered += loss->row.time;
+    excursions += loss->row.excursions;
   }
-  uint64_t all = 0;
-  for (const auto& [part, most] : by_part) all += most;
-  return all;
+  return excursions;
 }
 
 const Loss& Group::Heaviest() const {

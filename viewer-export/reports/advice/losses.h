@@ -32,7 +32,7 @@ struct Group {
   std::pair<Name, uint64_t> Largest(const std::function<Name(const Loss&)>& key_of) const;
   // How often they began by waiting for another lane.
   uint64_t Waits() const;
-  // At least so often, the path left the GPU for them.
+  // Nine tenths of their time lie in at most so many of the path's excursions from the GPU.
   uint64_t Excursions() const;
   void Explain() const {
     for (Loss* loss : members) loss->is_explained = true;
