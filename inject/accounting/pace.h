@@ -22,7 +22,7 @@ class PeriodRange {
  public:
   // Just over 100 Hz. A round period would keep step with programs that work by the clock.
   static constexpr uint64_t kLongest = 9'709'000;
-  // So many of a process's records come at the first rate whatever they cost, or a short program
+  // So many of a process's records have the first period whatever they cost, or a short program
   // would have too few.
   static constexpr uint64_t kFreeRecords = 1000;
 

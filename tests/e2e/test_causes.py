@@ -110,7 +110,7 @@ def test_ranks_that_collect_garbage_in_turn_are_told_so(out):
     run([*start, sys.executable, "-c", textwrap.dedent(text)])
     findings = report(out, "advice")
     assert findings[0]["rule"] == "garbage-collection"
-    assert "collect on all ranks at the same step" in by(findings, "rule")["imbalance"]["message"]
+    assert not any("equal work" in row["message"] for row in findings)
 
 
 @pytest.mark.alone

@@ -236,6 +236,25 @@ def test_steps_whose_work_the_recording_cuts_off_are_left_out(tmp_path):
     assert column(rows, "gpu_ns") == [1000 * US] * 30
 
 
+@pytest.mark.parametrize("is_reported", [True, False])
+def test_work_that_outlasts_later_steps_does_not_time_its_own(tmp_path, is_reported):
+    call, kernel = launch("persistent", 85, 100, 30_000, 1000)
+    kernel["tid"] = kernel["args"]["stream"] = 99
+    events = [*running_ahead(100, [1000] * 40, {}), call, *[kernel] * is_reported]
+    assert column(report(write(tmp_path / "t.json", events), "steps"), "phase") == ["steady"] * 40
+
+
+def test_a_window_that_ends_in_a_wait_keeps_the_hosts_time_before_it(tmp_path):
+    events = [
+        *launch("solve", 0, 10, 100, 1),
+        span("user_annotation", "load", 200, 50_000),
+        *launch("solve", 50_200, 52_000, 100, 2),
+        span("cuda_runtime", "cudaDeviceSynchronize", 50_300, 2000, correlation=3),
+    ]
+    [first, *_] = report(write(tmp_path / "t.json", events), "path", "--to", "51ms")
+    assert (first["name"], first["total_ns"]) == ("load", 50_000 * US)
+
+
 def test_a_delay_after_the_collective_slows_one_step_of_the_job(tmp_path):
     """Rank 1 saves at the end of step 3, for which rank 0 waits only in step 4."""
     for rank in (0, 1):

@@ -135,6 +135,8 @@ void Daemon() {
 // Forks from one thread while others are inside our hooks, with much memory to copy.
 void BusyForks() {
   std::vector<char> ballast(256 << 20, 1);
+  // A child that is forked while another thread starts NVTX spins for ever in NVTX's own header.
+  nvtxInitialize(nullptr);
   std::atomic<bool> done = false;
   const auto busy = [&] {
     for (long i = 0; !done; ++i) {

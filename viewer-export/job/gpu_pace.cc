@@ -4,10 +4,10 @@
 
 namespace gpuprof {
 
-// RunTime::kMin for a step that launched nothing.
-std::vector<RunTime> GpuPace::EndsOfWork(std::span<const StepSpan> on_host) {
+// RunTime::kMin for a step that launched nothing that ended by its limit.
+std::vector<RunTime> GpuPace::EndsOfWork(std::span<const StepSpan> on_host,
+                                         std::span<const RunTime> limits) const {
   std::vector<RunTime> ends(on_host.size(), RunTime::kMin);
-  work_.Sort();
   size_t step = 0;  // Most work is of the same one as the work before it.
   work_.ForEach([&](const Work& work) {
     const auto is_of_step = [&] {
@@ -15,29 +15,34 @@ std::vector<RunTime> GpuPace::EndsOfWork(std::span<const StepSpan> on_host) {
              work.launched < on_host[step].end;
     };
     if (!is_of_step()) step = FirstAfter(on_host, work.launched);
-    if (is_of_step()) ends[step] = std::max(ends[step], work.end);
+    if (is_of_step() && work.end <= limits[step]) ends[step] = std::max(ends[step], work.end);
   });
-  // Work that outlasts a later step's, as a persistent kernel does, runs beside the steps.
-  RunTime later = RunTime::kMax;
-  for (auto end = ends.rbegin(); end != ends.rend(); ++end) {
-    if (*end != RunTime::kMin) later = *end = std::min(*end, later);
-  }
   return ends;
+}
+
+// Work that outlasts a later step's, as a persistent kernel does, runs beside the steps.
+std::vector<RunTime> GpuPace::EndsOfSteps(std::span<const StepSpan> on_host) const {
+  std::vector<RunTime> limits(on_host.size(), RunTime::kMax);
+  const std::vector<RunTime> ends = EndsOfWork(on_host, limits);
+  for (size_t i = ends.size(); i-- > 1;)
+    limits[i - 1] = ends[i] != RunTime::kMin ? std::min(limits[i], ends[i]) : limits[i];
+  return std::ranges::equal(ends, limits, std::less_equal()) ? ends : EndsOfWork(on_host, limits);
 }
 
 void GpuPace::Retime(StepSpans& spans) {
   const std::vector<StepSpan>& on_host = spans.on_host;
-  const std::vector<RunTime> ends = EndsOfWork(on_host);
-  const size_t whole = std::ranges::find(ends, RunTime::kForEver) - ends.begin();
+  work_.Sort();
+  const std::vector<RunTime> ends = EndsOfSteps(on_host);
+  const size_t count = std::ranges::find(ends, RunTime::kForEver) - ends.begin();
   size_t ahead = 0;  // The steps whose work goes on for longer after them than they took.
-  for (size_t i = 0; i < whole; ++i)
+  for (size_t i = 0; i < count; ++i)
     ahead += ends[i] > on_host[i].end + (on_host[i].end - on_host[i].start) ? 1 : 0;
   // A host that waits in every second step is ahead in half of them.
-  if (4 * ahead <= whole) return;
+  if (4 * ahead <= count) return;
 
-  spans.on_host.resize(whole);
+  spans.on_host.resize(count);
   RunTime reached = RunTime::kMin;
-  for (size_t i = 0; i < whole; ++i) {
+  for (size_t i = 0; i < count; ++i) {
     const RunTime start = std::max(on_host[i].start, reached);
     reached = std::max({start, on_host[i].end, ends[i]});
     spans.on_gpu.push_back({start, reached});

@@ -25,7 +25,9 @@ class GpuPace {
     RunTime launched, end;
   };
 
-  std::vector<RunTime> EndsOfWork(std::span<const StepSpan> on_host);
+  std::vector<RunTime> EndsOfWork(std::span<const StepSpan> on_host,
+                                  std::span<const RunTime> limits) const;
+  std::vector<RunTime> EndsOfSteps(std::span<const StepSpan> on_host) const;
 
   Sequence<Work> work_;
 };

@@ -30,14 +30,8 @@ void Append(const char* piece, size_t size, void* state) {
   if (output.size == output.text.size()) std::longjmp(output.when_full, 1);
 }
 
-// As C++ or Rust does it.
-bool IsMangled(std::string_view symbol) {
-  return symbol.starts_with("_Z") || symbol.starts_with("_R");
-}
-
 [[gnu::noinline]] bool DemangleInto(const char* symbol, Output& output) {
   if (setjmp(output.when_full) != 0) return true;
-  if (symbol[1] == 'R') return rust_demangle_callback(symbol, 0, Append, &output) != 0;
   return cplus_demangle_v3_callback(symbol, DMGL_PARAMS | DMGL_NO_RECURSE_LIMIT, Append, &output) !=
          0;
 }
@@ -83,7 +77,7 @@ std::string_view WithoutReturnType(std::string_view name) {
 
 std::string Demangle(std::string_view symbol) {
   std::string text(symbol);
-  if (!IsMangled(symbol) || symbol.find('\0') != std::string_view::npos) return text;
+  if (!symbol.starts_with("_Z") || symbol.find('\0') != std::string_view::npos) return text;
   if (symbol.size() > kLongestSymbol) return text;
   Output output;
   if (DemangleInto(text.c_str(), output)) text.assign(output.text.data(), output.size);
@@ -99,7 +93,7 @@ std::string PlainFunctionName(std::string_view symbol) {
                              ".llvm.", ".localalias", ".__uniq."}) {
     symbol = symbol.substr(0, symbol.find(suffix, 1));
   }
-  if (IsMangled(symbol)) return std::string(WithoutSignature(Demangle(symbol)));
+  if (symbol.starts_with("_Z")) return std::string(WithoutSignature(Demangle(symbol)));
   std::string name(symbol.substr(0, kMaxNameBytes));
   // gfortran has "__module_MOD_procedure". Its own names are in lower case.
   constexpr std::string_view kInModule = "_MOD_";

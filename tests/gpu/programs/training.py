@@ -293,6 +293,7 @@ SCENARIOS = [
     across_a_stop,
     steps,
     loaded_steps,
+    unwatched_steps,
     profiled_steps,
     steps_then_profiler,
     step_costs,

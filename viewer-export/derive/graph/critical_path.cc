@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 
 #include "viewer-export/base/recent.h"
 
@@ -15,9 +14,7 @@ CriticalPath::CriticalPath(const Graph& graph, bool keeps_segments) {
   }
   if (lanes.empty()) return;
   const TimeSpan recorded = graph.Recorded(), working = graph.Working();
-  const CommonTime counts_from =
-      std::ranges::min(graph.Parts() | std::views::transform(&GraphPart::counts_from));
-  const bool has_captures = std::ranges::any_of(graph.Parts(), &GraphPart::has_captures);
+  const bool is_excerpt = std::ranges::any_of(graph.Parts(), &GraphPart::is_excerpt);
 
   std::map<PathRow::Key, PathRow> rows;
   Recent<PathRow::Key, PathRow*> recent_rows;
@@ -25,11 +22,8 @@ CriticalPath::CriticalPath(const Graph& graph, bool keeps_segments) {
   CostId waiter = CostTable::kNotRecorded, caller = CostTable::kNotRecorded;
   bool is_inferred = false;
   uint64_t excursion = 1;
-  const auto go_back = [&](Leg leg) {
-    const CommonTime start = leg.start;
-    leg.start = has_captures && leg.cost == CostTable::kNotRecorded
-                    ? now
-                    : std::min(now, std::max(start, counts_from));
+  const auto go_back = [&](const Leg& leg) {
+    if (is_excerpt && leg.cost == CostTable::kNotRecorded) return void(now = leg.start);
     if (lanes[leg.lane].first->is_stream) ++excursion;
     const uint32_t part = lanes[leg.lane].second;
     const bool is_in_pool = graph.Costs()[leg.cost].is_in_pool;
@@ -51,12 +45,11 @@ CriticalPath::CriticalPath(const Graph& graph, bool keeps_segments) {
       own.inferred += is_inferred ? share : 0;
       own.excursions += std::exchange(own.latest_excursion, excursion) != excursion ? 1 : 0;
     }
-    if (leg.awaited != kNoLane && start == leg.start)
-      ++row(leg.start >= working.start && leg.start <= working.end).waits;
+    if (leg.awaited != kNoLane) ++row(leg.start >= working.start && leg.start <= working.end).waits;
     if (keeps_segments && time != 0) segments_.Add({leg.start, now, leg.lane, part, leg.cost});
     if (!is_in_pool && leg.awaited != kNoLane && !lanes[leg.lane].first->is_stream)
       caller = leg.cost;
-    now = start;
+    now = leg.start;
   };
   const auto go_back_unrecorded = [&](CommonTime start, LaneId lane) {
     go_back({start, now, lane, CostTable::kNotRecorded, kNoLane, CostTable::kNotRecorded, false});

@@ -75,6 +75,11 @@ const CriticalPath& Dependencies::Path() {
 void Dependencies::Begin(const TraceContext& context) {
   states_.Demand();
   trace_ = std::make_unique<Builder>(context, sites_, range_names_, targets_);
+  if (!job_.has_chosen_steps) return;
+  const StepSpans spans = job_.steps->OfRank(context.trace).spans;
+  if (const size_t first = FirstAfter(spans.on_host, context.recorded.from);
+      first < spans.on_gpu.size())
+    trace_->graph.gpu_reaches_steps = trace_->graph.Common(spans.on_gpu[first].start);
 }
 
 void Dependencies::OnRange(const Range& range) {
@@ -214,14 +219,6 @@ void Dependencies::AddWorkBetween(GraphPart& part) {
   part.work.Finish();
 }
 
-CommonTime Dependencies::WhenChosenStepsBegin() const {
-  const ProcessGraph& built = trace_->graph;
-  if (!job_.steps || !job_.reading.window.by_launch) return built.Start();
-  const StepSpans spans = job_.steps->OfRank(built.context.trace).spans;
-  const size_t first = FirstAfter(spans.on_host, built.context.recorded.from);
-  return first < spans.on_gpu.size() ? built.Common(spans.on_gpu[first].start) : built.Start();
-}
-
 void Dependencies::End() {
   ProcessGraph& built = trace_->graph;
   const Process& process = built.context.trace.process;
@@ -241,8 +238,7 @@ void Dependencies::End() {
                  .pid = process.pid,
                  .is_successor = built.is_successor,
                  .recorded = {built.Start(), built.End()},
-                 .counts_from = WhenChosenStepsBegin(),
-                 .has_captures = process.has_captures,
+                 .is_excerpt = process.has_captures || built.gpu_reaches_steps > built.Start(),
                  .sample_period = trace_->sampled_squares / std::max(trace_->sampled, 1.0),
                  .lanes = std::move(built.lanes),
                  .nodes = NodeTape(graph_.Store()),

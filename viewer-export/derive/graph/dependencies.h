@@ -52,7 +52,6 @@ class Dependencies final : public Fact {
  private:
   struct Builder;
 
-  CommonTime WhenChosenStepsBegin() const;
   void AddWaitsForRanks();
   void AddWorkBetween(GraphPart& part);
 

@@ -38,9 +38,7 @@ struct GraphPart {
   // As Families::IsSuccessor, so that its start-up is a part of the job's work.
   bool is_successor = false;
   TimeSpan recorded;
-  // Until then its GPU was still at the steps before those that were chosen.
-  CommonTime counts_from = CommonTime::kMin;
-  bool has_captures = false;
+  bool is_excerpt = false;  // Its time that was not recorded is no part of the run.
   // From its first GPU work to its last, and likewise for its communication.
   TimeSpan gpu_work, communication;
   // The time that a CPU sample stands for, on average over time. It is 0 if there is none.

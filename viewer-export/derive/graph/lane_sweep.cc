@@ -354,12 +354,12 @@ void LaneSweep::Finish() {
   if (call_ && call_->AwaitsRanks()) CloseCall();
   const bool is_main = tid_ == team_.main;
   if (is_main) AdvanceTo(graph_.End());
-  // A trace may go on only because the GPU does. If it ends in a wait for that, the streams
-  // alone end the job.
+  // A trace may go on only because the GPU does. If it ends in a wait for work that is still
+  // running, the streams alone end the job.
   const bool awaits_gpu = call_ && call_->form == Cost::Form::kGpuWait && call_->end > now_;
   if ((is_main && !role_.is_seen) || awaits_gpu) AwaitIfSeen(Meeting::kGpuWork);
   LaneInfo& info = graph_.lanes[lane_];
-  if (awaits_gpu && std::ranges::any_of(graph_.lanes, &LaneInfo::is_stream)) info.ends_job = false;
+  if (awaits_gpu && graph_.gpu_busy_until >= now_) info.ends_job = false;
   info.looks_on = !has_launched_ && worked_between_waits_ < waited_ / ThreadStates::kOnlookerShare;
   const bool naps = naps_ >= kFewestPauses, takes_turns = gil_waits_ >= kFewestPauses && !is_main;
   info.is_background = naps || takes_turns;

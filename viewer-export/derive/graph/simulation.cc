@@ -163,7 +163,8 @@ std::vector<uint32_t> Simulation::TabulateEffects(std::span<const Scenario> scen
     table_of.push_back(table->second);
     for (CostId id = 0; is_new && id < costs.Size(); ++id) {
       for (size_t k = 0; k < count_; ++k) {
-        effects_.push_back(applies[k] ? scenarios[k].On(costs[id], has_gpu_work) : Effect());
+        const bool may_change = applies[k] && id != CostTable::kNotRecorded;
+        effects_.push_back(may_change ? scenarios[k].On(costs[id], has_gpu_work) : Effect());
         working_factors_.push_back(effects_.back().while_working);
       }
     }

@@ -192,10 +192,16 @@ void StreamLanes::Add(const Operation& operation, const Call* launch, bool commu
         KeyOfMeeting(Meeting::kSharedGpu, std::hash<std::string_view>()(shared_gpu.View())),
         Edge::kLasting, true};
   }
+  work.seen_from = graph_.gpu_reaches_steps;
+  if (const Captures& captures = *graph_.context.captures; !captures.IsAllTheTime()) {
+    const auto own = captures.From(launch != nullptr ? launch->Start() : operation.start);
+    if (!own.empty()) work.seen_from = std::max(work.seen_from, graph_.Common(own[0].begin));
+  }
   work_.Add(work);
 
   ++count_;
   stream.free = work.end;
+  graph_.gpu_busy_until = std::max(graph_.gpu_busy_until, work.end);
   stream.copied = copies ? std::optional(operation.label->direction) : std::nullopt;
   recent_starts_.push_back(operation.start);
   if (recent_starts_.size() > kDeepQueue) recent_starts_.pop_front();
@@ -223,7 +229,8 @@ void StreamLanes::Write(const Work& work, LaneWriter& writer, CommonTime free) {
   queueing.kind = work.queueing;
   queueing.form = Cost::Form::kQueueing;
   queueing.operation = nullptr;
-  writer.Begin(free, {costs_.Find(queueing), true});
+  if (free < work.seen_from) writer.Begin(free, {CostTable::kNotRecorded, true});
+  writer.Begin(std::max(free, std::min(work.seen_from, work.start)), {costs_.Find(queueing), true});
   if (work.launch) writer.Await(work.start, *work.launch);
   if (work.other_stream) writer.Await(work.start, *work.other_stream);
   if (work.turn) writer.Await(work.start, *work.turn);

@@ -50,6 +50,7 @@ class StreamLanes {
     uint32_t lane;
     PathKind queueing;
     std::optional<Edge> launch, other_stream, turn;
+    CommonTime seen_from;  // Before that, its stream may have had work that was not read.
   };
   struct Stream {
     uint32_t lane;

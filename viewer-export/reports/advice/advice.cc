@@ -189,8 +189,9 @@ class AdviceReport : public FactReport {
       uint64_t stalls = 0;
       for (const advice::Proposal& delay : all) {
         using enum advice::Proposal::Role;
-        const bool is_rare = delay.role == kWorkOfHost && 2 * (stalls + delay.times) < wait.times;
-        if (is_rare) stalls += delay.times;
+        const bool is_rare =
+            delay.role == kWorkOfHost && 2 * (stalls + delay.occasions) < wait.occasions;
+        if (is_rare) stalls += delay.occasions;
         if (is_rare || delay.role == kFaultOfHost)
           std::ranges::copy(delay.scenario.scales, std::back_inserter(mended.scenario.scales));
       }
@@ -217,17 +218,17 @@ class AdviceReport : public FactReport {
   std::vector<uint64_t> SavingsOf(const advice::Proposals& proposals) {
     std::vector<Scenario> scenarios;
     for (const advice::Proposal& proposal : proposals) {
-      if (predicted_.try_emplace(proposal.scenario.Options()).second)
+      if (savings_.try_emplace(proposal.scenario.Options()).second)
         scenarios.push_back(proposal.scenario);
     }
     if (!scenarios.empty()) {
-      const std::vector<int64_t> times = PredictSavings(dependencies_.TheGraph(), scenarios);
-      for (size_t i = 0; i < times.size(); ++i) predicted_[scenarios[i].Options()] = times[i];
+      const std::vector<int64_t> predicted = PredictSavings(dependencies_.TheGraph(), scenarios);
+      for (size_t i = 0; i < predicted.size(); ++i) savings_[scenarios[i].Options()] = predicted[i];
     }
     const auto duration = static_cast<int64_t>(dependencies_.Path().Duration());
     std::vector<uint64_t> savings(proposals.size());
     for (size_t i = 0; i < savings.size(); ++i) {
-      savings[i] = std::clamp<int64_t>(predicted_[proposals[i].scenario.Options()], 0, duration);
+      savings[i] = std::clamp<int64_t>(savings_[proposals[i].scenario.Options()], 0, duration);
     }
     return savings;
   }
@@ -237,7 +238,7 @@ class AdviceReport : public FactReport {
   const ParallelRegions& regions_;
   const serving::SlowRequests& slow_;
   const Recompilations& recompilations_;
-  std::map<std::string, int64_t> predicted_;  // Savings, by the scenario's options.
+  std::map<std::string, int64_t> savings_;  // By the scenario's options.
 };
 
 }  // namespace

@@ -44,7 +44,7 @@ std::string_view WhatElseItHolds(Losses& losses, uint64_t time, uint64_t unmatch
   }
   const Group starved = losses.All([](auto& loss) { return loss.cost.state == State::kRunnable; });
   if (2 * starved.time > time)
-    return "Some of that is waiting for a core, as elsewhere in the run, so mend that first.";
+    return "Some of that may be waiting for a core, as elsewhere in the run, so mend that first.";
   return "Waiting for late ranks is not counted in that.";
 }
 

@@ -144,7 +144,7 @@ Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line)
   const bool is_fault =
       IsAwaitedHelpers(heaviest) || (IsBlocked(cost.state) && cost.state != State::kSleep);
   proposal.role = is_fault ? Proposal::Role::kFaultOfHost : Proposal::Role::kWorkOfHost;
-  proposal.times = group.Excursions();
+  proposal.occasions = group.Excursions();
 
   if (IsAwaitedHelpers(heaviest)) {
     proposal.rule = "slow-worker";
@@ -234,15 +234,16 @@ void FindHostDelays(Losses& losses, Proposals& proposals) {
 
   if (losses.HasGpuWork()) {
     // A framework may both launch and block within one line of the user's.
-    const auto blocks = [&](const Loss& loss) {
-      return is_lost(loss) && IsBlocked(loss.cost.state);
-    };
-    for (const Group& group : losses.GroupBy(blocks, LineKey)) {
-      if (group.time < losses.Floor() || losses.too_small.contains(group.key)) continue;
-      Proposal proposal = ProposalFor(losses, group, true);
-      for (Scale& scale : proposal.scenario.scales)
-        scale.name = StateName(group.Heaviest().cost.state);
-      propose(std::move(proposal), group);
+    for (const State state : {State::kSleep, State::kIo, State::kLock, State::kChild}) {
+      const auto blocks = [&](const Loss& loss) {
+        return is_lost(loss) && loss.cost.state == state;
+      };
+      for (const Group& group : losses.GroupBy(blocks, LineKey)) {
+        if (group.time < losses.Floor() || losses.too_small.contains(group.key)) continue;
+        Proposal proposal = ProposalFor(losses, group, true);
+        for (Scale& scale : proposal.scenario.scales) scale.name = StateName(state);
+        propose(std::move(proposal), group);
+      }
     }
     const Group rest = losses.All(is_lost);
     if (rest.time >= losses.Floor()) FindLaunchBound(losses, rest, proposals);

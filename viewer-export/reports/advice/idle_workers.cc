@@ -31,14 +31,15 @@ void FindIdleWorkers(Losses& losses, Proposals& proposals) {
     const GraphPart& late = graph.Parts()[group.Heaviest().row.key.part];
     uint64_t work = 0, workers = 0;
     for (const GraphPart& part : graph.Parts()) {
-      const bool is_beside = part.rank == late.rank && part.recorded.start < late.recorded.end &&
-                             late.recorded.start < part.recorded.end;
+      if (part.rank != late.rank || !IsWorker(part)) continue;
+      const bool is_beside =
+          part.recorded.start < late.recorded.end && late.recorded.start < part.recorded.end;
       uint64_t own = 0;
       for (const auto& [id, time] : part.costs) {
         const Cost& cost = graph.Costs()[id];
         own += IsWork(cost) && cost.function == group.key ? time : 0;
       }
-      if (!IsWorker(part) || own == 0) continue;
+      if (own == 0) continue;
       work += own;
       workers += is_beside ? 1 : 0;
     }

@@ -216,7 +216,7 @@ class LateRanks {
     if (spread >= floor && 2 * spread >= excess && ProposeStragglers(place, group)) return true;
     if (excess < floor || spread >= excess || std::exchange(has_imbalance_, true)) return false;
     const Loss& heaviest = group.Heaviest();
-    const bool is_work =
+    const bool can_be_shared =
         heaviest.cost.state != State::kGc && heaviest.cost.state != State::kRunnable;
     proposals_.push_back(
         {"imbalance",
@@ -227,10 +227,10 @@ class LateRanks {
              "The ranks take turns at being late here{}, and the others wait each time. The "
              "late ones spent {} here, and a rank {} on average. {}",
              Surroundings(group), ReadableTime(group.time), ReadableTime(mean),
-             is_work ? RemedyForTurns(group.time, mean * times.size())
-                     : RemedyFor(heaviest.cost, Work::kUneven))});
+             can_be_shared ? RemedyForTurns(group.time, mean * times.size())
+                           : RemedyFor(heaviest.cost, Work::kUneven))});
     // Other states have rules of their own, which remove the time in place of sharing it.
-    if (!is_work) return true;
+    if (!can_be_shared) return true;
     ProposeChain(place, group, mean);
     ExplainIfMostly(place, group, excess);
     return true;
@@ -306,7 +306,8 @@ class LateRanks {
                      is_one ? "It" : "The slowest", ReadableTime(most - typical), where,
                      Surroundings(line), RemedyFor(cost, work),
                      GainOfSharing(cost, gain_of_sharing, times.size()))});
-    if (cost.kind == PathKind::kHost) proposals_.back().role = Proposal::Role::kFaultOfHost;
+    if (cost.kind == PathKind::kHost && work == Work::kTheirsAlone)
+      proposals_.back().role = Proposal::Role::kFaultOfHost;
     if (must_share) proposals_.back().attainable = gain_of_sharing;
     ExplainIfMostly(place, group, extra);
     return true;

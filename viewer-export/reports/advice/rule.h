@@ -27,8 +27,8 @@ struct Proposal {
   // It explains the loss of the proposal before it, if that one's remedy saves under half as much.
   bool is_second_choice = false;
   enum class Role : uint8_t { kOther, kWaitForGpu, kWorkOfHost, kFaultOfHost } role = Role::kOther;
-  uint64_t times = 0;     // How often such a wait or work left the GPU idle.
-  double attainable = 1;  // The part of the saving that its remedy gives, which must be enough.
+  uint64_t occasions = 0;  // How often such a wait or work left the GPU idle.
+  double attainable = 1;   // The part of the saving that its remedy gives, which must be enough.
 };
 using Proposals = std::vector<Proposal>;
 

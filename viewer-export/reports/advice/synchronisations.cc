@@ -32,7 +32,7 @@ Proposal ProposalFor(const Losses& losses, const Group& group) {
                     .loss = 0,
                     .scenario = {.no_sync = {AsOption(group.key)}},
                     .role = Proposal::Role::kWaitForGpu,
-                    .times = group.Waits()};
+                    .occasions = group.Waits()};
   if (copies.count != 0 && copies.bytes / copies.count <= kLargestScalar) {
     proposal.rule = "scalar-sync";
     proposal.message =

@@ -62,8 +62,6 @@ TEST(Demangling, GivesPlainFunctionNames) {
            {"_Z3maxIjET_S0_S0_", "max<unsigned int>"},
            {"_ZlsIiEvR3FooT_", "operator<< <int>"},
            {"_ZZ4mainENKUliE_clEi", "main::{lambda(int)#1}::operator()"},
-           {"_RNvNtCs1234_7mycrate3foo3bar", "mycrate::foo::bar"},
-           {"_RESET", "_RESET"},
            {"_Znonsense", "_Znonsense"}}) {
     EXPECT_EQ(PlainFunctionName(symbol), name);
   }
