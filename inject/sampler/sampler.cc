@@ -195,7 +195,7 @@ void ReviewSwitches(ThreadSampling& state, const ThreadAccount& account) {
                         std::max(interrupt_ns.load(), kDeliveryNs) / kSwitchesPerInterrupt;
   const uint64_t budget = Excess(cpu, std::exchange(state.cpu_at_review, cpu)) / kTimePerCost;
   // The gap between the two limits keeps it from changing back and forth.
-  const bool is_often = cost > budget / (state.switches_often ? 8 : 2);
+  const bool is_often = cost > budget / (state.switches_often ? 4 : 1);
   if (state.switches_often.exchange(is_often) != is_often)
     state.upgrade = ThreadSampling::kNotAsked;
 }

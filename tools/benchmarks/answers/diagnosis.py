@@ -3,7 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +80,11 @@ HEALTHY = {
     "PyTorch": TRAINING.given("no-workers"),
     "PyTorch with a loader's worker": TRAINING,
     # So small a model has one bucket, and an all-reduce in every step takes a sixth of its loop.
-    "DDP that accumulates gradients": DDP.given("accumulate"),
+    # With malloc's own limits, one rank in some runs loses 6% to page faults, and is told so.
+    "DDP that accumulates gradients": replace(
+        DDP.given("accumulate"),
+        variables={"MALLOC_TRIM_THRESHOLD_": 1 << 30, "MALLOC_MMAP_THRESHOLD_": 32 << 20},
+    ),
     "a stencil on 2 ranks": STENCIL,
     "a stencil on 2 threads": THREADED_STENCIL,
     "stages on 2 threads": STAGES.given(1, 1),
