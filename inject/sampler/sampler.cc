@@ -5,8 +5,9 @@
 #include "inject/python/runtime_state.h"
 #include "inject/python/tasks.h"
 #include "inject/sampler/cpu_timers.h"
-#include "inject/sampler/kernel_entry.h"
+#include "inject/sampler/sample_clock.h"
 #include "inject/sampler/sample_signal.h"
+#include "inject/sampler/sample_weight.h"
 #include "inject/sampler/signal_mask.h"
 #include "inject/sampler/signal_stack.h"
 #include "inject/session/session.h"
@@ -15,51 +16,17 @@
 namespace gpuprof {
 namespace {
 
-// A timer is checked only at kernel ticks, and a thread that shares its core can miss several.
-constexpr uint64_t kTimerLateness = 40 * kMillisecond;
-// After a sample, the thread runs for this many times its cost, however high the rate.
-constexpr uint64_t kRestFactor = 3;
-// Beside a perf event, the timer only finds the kernel's time, and fires once in so many periods of
-// the first rate. It needs no interrupt of its own, so it slows down only once the perf event has.
-constexpr uint64_t kPeriodsPerKernelSample = 3;
-// CPU time waits for a kernel sample until there is this much, and so many periods. Delivering our
-// own signals is among it, and no sample ever falls there.
-constexpr uint64_t kMostUnplaced = 20 * kMillisecond, kMostUnplacedPeriods = 6;
-// The most time off the CPU that a perf signal leaves for a later one to find.
-constexpr uint64_t kMostUnread = 250'000;
-// What the kernel takes to enter a handler and to leave it, which MeasureInterrupt cannot include.
-constexpr uint64_t kDeliveryNs = 2000;
-// A thread then has to refill its caches and predictors. For PyTorch's training step that took as
-// long again as the interrupt itself.
-constexpr uint64_t kRefillFactor = 2;
-// A perf event's timer is stopped and started at each switch of threads. In a virtual machine, so
-// many switches took as long as one interrupt.
-constexpr uint64_t kSwitchesPerInterrupt = 3;
 // While the program uses our signal, the writer looks this often whether it still does. Otherwise
 // the observer, which is awake anyway, watches the signal, and the writer only backs it up.
 constexpr uint64_t kReviewInterval = 50 * kMillisecond, kBackUpInterval = kSecond;
 // Timers outlast a capture by this long, so that short ones in a row need not each set them up.
 constexpr uint64_t kLinger = kSecond;
 
-constinit std::atomic<uint64_t> interrupt_ns{0};  // 0 until it is measured.
 constinit std::atomic<bool> sampling{false}, reclaimed{false};
 constinit std::atomic<bool> was_reclaimed{false};                  // At the previous review.
 constinit std::atomic<uint64_t> paused_at{0}, paused_at_ticks{0};  // paused_at is in SteadyNs.
 constinit std::atomic<bool> is_reviewing{false};  // The writer knows that the signal is reclaimed.
-// Only the writer thread uses these two.
-constinit bool perf_is_denied = false;
-constinit Channel* pause_channel = nullptr;
-
-void StopTimer(ThreadSampling& state) {
-  const int timer = state.timer.exchange(ThreadSampling::kNoTimer);
-  if (timer != ThreadSampling::kNoTimer) StopCpuTimer(timer);
-}
-
-// Async-signal-safe.
-void Disarm(ThreadSampling& state) {
-  StopTimer(state);
-  if (void* page = state.perf_page.exchange(nullptr)) StopPerfClock(page);
-}
+constinit Channel* pause_channel = nullptr;       // Only the writer thread uses it.
 
 void DisarmAll() {
   thread_sampling.ForEach([](ThreadSlot&, ThreadSampling& state) { Disarm(state); });
@@ -97,60 +64,6 @@ PendingEvent Unsampled(uint64_t cpu_ns) {
   return event;
 }
 
-// What one signal stands for.
-struct Weighed {
-  uint64_t weight = 0, unsampled = 0;
-  bool is_in_kernel = false;
-  std::optional<uint64_t> cpu;  // The thread's CPU clock, if it had to be read.
-};
-
-uint64_t Distance(uint64_t a, uint64_t b) { return a > b ? a - b : b - a; }
-uint64_t Excess(uint64_t a, uint64_t b) { return a - std::min(a, b); }
-
-// A perf signal comes a period of CPU time after the last. If as much wall time has passed, the
-// thread was neither in the kernel nor off the CPU, and no clock need be read.
-Weighed WeighPerfSignal(ThreadSampling& state, uint64_t cpu_at_most, uint64_t since) {
-  Weighed sample;
-  const uint64_t period = state.period, periods = (state.skipped_signals + 1) * period;
-  // What a timer missed before a thread's first sample is not the kernel's.
-  const bool may_be_kernel = state.timer != ThreadSampling::kNoTimer && state.last_tick != 0;
-  state.last_tick += periods;
-  if (Distance(cpu_at_most, state.last_tick) > std::min(period / 4, kMostUnread)) {
-    sample.cpu = state.last_tick = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
-  }
-  const uint64_t elapsed = Excess(state.last_tick, since);
-  // A new event began at some time in a period of the one before it.
-  const uint64_t earlier = std::exchange(state.period_of_last_sample, period);
-  const uint64_t most = periods + period / 2 + (earlier != period ? earlier : 0);
-  sample.weight = elapsed < most ? elapsed : periods;
-  const uint64_t kept = std::max(kMostUnplaced, kMostUnplacedPeriods * period);
-  sample.unsampled = Excess(elapsed - sample.weight, may_be_kernel ? kept : 0);
-  return sample;
-}
-
-// A perf event is silent in the kernel. The periods that it has missed go to the next timer signal
-// that falls there.
-Weighed WeighTimerBesidePerf(ThreadSampling& state, const ucontext_t& context, uint64_t cpu_at_most,
-                             uint64_t since) {
-  const uint64_t period = state.period;
-  const bool missed_latest = cpu_at_most > state.last_tick + period;
-  if (cpu_at_most < since + period || !WasInKernel(context, missed_latest)) return {};
-  const uint64_t cpu = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
-  state.last_tick += Excess(cpu, state.last_tick) / period * period;
-  return {.weight = Excess(state.last_tick, since), .is_in_kernel = true, .cpu = cpu};
-}
-
-// A timer signal is held back only while its thread is in the kernel. Otherwise, time beyond what
-// it stands for went where no signal comes, and to charge it to this stack would be a guess.
-Weighed WeighTimerSignal(ThreadSampling& state, const ucontext_t& context, uint64_t since) {
-  state.last_tick = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
-  const uint64_t elapsed = Excess(state.last_tick, since);
-  const bool is_in_kernel = WasInKernel(context, false);
-  const uint64_t most = (state.skipped_signals + 1) * (state.period + kTimerLateness);
-  const uint64_t weight = is_in_kernel ? elapsed : std::min(elapsed, most);
-  return {weight, elapsed - weight, is_in_kernel, state.last_tick};
-}
-
 // Returns whether the sample is in the channel.
 bool EmitSample(ThreadAccount& account, const ucontext_t& context, const Weighed& sample,
                 uint64_t now, uint64_t ticks) {
@@ -170,47 +83,6 @@ bool EmitSample(ThreadAccount& account, const ucontext_t& context, const Weighed
   event.Set(Field::kDuration, sample.weight);
   if (sample.unsampled != 0) event.Set(Field::kUnsampled, sample.unsampled);
   return channel->Emit(event, ticks);
-}
-
-// Most samples are too quick to need a rest. Wall time may include a wait for the CPU, so only then
-// is the CPU clock asked.
-void RestIfSlow(ThreadSampling& state, uint64_t wall_cost) {
-  if ((kRestFactor + 1) * wall_cost <= state.period) return;
-  const uint64_t done = KernelClockNs(CLOCK_THREAD_CPUTIME_ID);
-  state.resting_until = done + kRestFactor * std::min(wall_cost, Excess(done, state.last_tick));
-}
-
-// The timer fires in the kernel's own tick, and so needs no interrupt.
-uint64_t CostOfSignal(bool from_perf) {
-  return kRefillFactor * (kDeliveryNs + (from_perf ? interrupt_ns.load() : 0));
-}
-
-// A short program is spared that.
-bool MustMeasure() { return interrupt_ns == 0 && sample_periods.KeepsToBudget(); }
-
-// No period lowers what the switches cost, so a thread with many does without its perf event.
-void ReviewSwitches(ThreadSampling& state, const ThreadAccount& account) {
-  const uint64_t switches = account.Switches(), cpu = state.last_tick;
-  const uint64_t cost = Excess(switches, std::exchange(state.switches_at_review, switches)) *
-                        std::max(interrupt_ns.load(), kDeliveryNs) / kSwitchesPerInterrupt;
-  const uint64_t budget = Excess(cpu, std::exchange(state.cpu_at_review, cpu)) / kTimePerCost;
-  // The gap between the two limits keeps it from changing back and forth.
-  const bool is_often = cost > budget / (state.switches_often ? 4 : 1);
-  if (state.switches_often.exchange(is_often) != is_often)
-    state.upgrade = ThreadSampling::kNotAsked;
-}
-
-// The budget is for the CPU time that the samples stand for.
-void ReviewPeriod(ThreadSampling& state, const ThreadAccount& account) {
-  if (sample_periods.MayGrow()) ReviewSwitches(state, account);
-  const uint64_t period = state.period;
-  const uint64_t budget =
-      state.pace.Records() * period / kTimePerCost * (100 - observer_percent) / 100;
-  if (const auto wanted = state.pace.Review(sample_periods, period, budget)) {
-    state.wanted_period = *wanted;
-    state.upgrade = ThreadSampling::kNotAsked;
-  }
-  if (MustMeasure() && TheRecorder()->Active()) TheRecorder()->RequestBackgroundWork();
 }
 
 void OnSample(const ucontext_t& context, bool from_perf) {
@@ -296,17 +168,6 @@ void ObserveSignal(uint64_t& /*due*/) {
   if (reclaimed && !is_reviewing.exchange(true)) TheRecorder()->RequestBackgroundWork();
 }
 
-// Returns null if the thread cannot have one.
-void* NewPerfClock(pid_t tid, uint64_t period) {
-  if (perf_is_denied) return nullptr;
-  void* page = StartPerfClock(tid, period);
-  if (page == nullptr) {
-    perf_is_denied = errno == EACCES || errno == ENOSYS || errno == ENOENT;
-    LogDebug({"sampling at the kernel's tick rate: perf_event_open: ", ErrorText(errno)});
-  }
-  return page;
-}
-
 void Upgrade(ThreadSlot& thread, ThreadSampling& state, Recorder& recorder) {
   const pid_t tid = thread.tid;
   ThreadAccount* account = thread_accounts.Find(thread);
@@ -314,21 +175,10 @@ void Upgrade(ThreadSlot& thread, ThreadSampling& state, Recorder& recorder) {
     account->spooled_channel = recorder.NewSpooledChannel(ChannelUse::kSamples);
   }
   if (tid == 0) return;
-  const uint64_t period = state.wanted_period;
-  const bool keeps_to_timer = state.switches_often && state.timer != ThreadSampling::kNoTimer &&
-                              CpuTimersSpareSystemCalls();
-  void* page = keeps_to_timer ? nullptr : NewPerfClock(tid, period);
+  SampleClock clock(tid, state);
   const SlotLock lock(state);
-  if (!state.running || thread.tid != tid) return page != nullptr ? StopPerfClock(page) : void();
-  const bool has_perf = state.perf_page != nullptr;
-  if (page == nullptr && (has_perf ? !keeps_to_timer : state.period == period)) return;
-  state.period = period;
-  if (void* earlier = state.perf_page.exchange(page)) StopPerfClock(earlier);
-  if (page != nullptr && !CpuTimersSpareSystemCalls()) StopTimer(state);
-  if (const int timer = state.timer; timer != ThreadSampling::kNoTimer) {
-    const uint64_t beside_perf = kPeriodsPerKernelSample * sample_periods.Shortest();
-    SetCpuTimerPeriod(timer, page != nullptr ? std::max(beside_perf, period) : period);
-  }
+  if (!state.running || thread.tid != tid) return;
+  clock.Install(state);
   if (reclaimed || gate.state == Gate::kShut) Disarm(state);
 }
 
@@ -359,7 +209,7 @@ void DoBackgroundWork() {
                                           (reviews ? kReviewInterval : kBackUpInterval));
   }
   if (!MaySignal()) return;
-  if (MustMeasure()) interrupt_ns = std::max<uint64_t>(MeasureInterrupt(), 1);
+  MeasureInterruptIfDue();
   thread_sampling.ForEach([](ThreadSlot& thread, ThreadSampling& state) {
     auto asked = ThreadSampling::kAsked;
     if (MaySignal() && state.upgrade.compare_exchange_strong(asked, ThreadSampling::kAnswered)) {

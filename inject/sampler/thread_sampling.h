@@ -1,6 +1,7 @@
 // The sampler's state for one thread slot.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 
@@ -9,6 +10,8 @@
 #include "inject/session/per_thread.h"
 
 namespace gpuprof {
+
+inline uint64_t Excess(uint64_t a, uint64_t b) { return a - std::min(a, b); }
 
 struct ThreadSampling {
   static constexpr int kNoTimer = -1;

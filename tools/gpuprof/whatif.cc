@@ -132,12 +132,12 @@ void RequireMatches(const Scenario& scenario, Dependencies& dependencies) {
         near.empty() ? "; `gpuprof summary --report path` shows the names that matter" : near));
   }
   for (const std::string& site : scenario.no_sync) {
-    if (!sites_of([&](const Cost& cost) { return WaitsForGpu(cost) && IsAt(cost, site); }).empty())
+    if (!sites_of([&](const Cost& cost) { return Synchronises(cost) && IsAt(cost, site); }).empty())
       continue;
-    const std::set<Name> sites = sites_of(WaitsForGpu);
-    throw Error(fmt::format("--no-sync: the host{} does not wait for the GPU at '{}'; {}", on_ranks,
-                            site,
-                            sites.empty() ? "it never does" : "it does at " + some_of(sites)));
+    const std::set<Name> sites = sites_of(Synchronises);
+    throw Error(fmt::format(
+        "--no-sync: the host{} does not wait for the GPU or at a barrier at '{}'; {}", on_ranks,
+        site, sites.empty() ? "it never does" : "it does at " + some_of(sites)));
   }
 }
 
@@ -210,8 +210,7 @@ int RunWhatif(const Arguments& arguments) {
   RequireMatches(scenario, dependencies);
   const CriticalPath& path = dependencies.Path();
   const auto recorded = static_cast<int64_t>(path.Duration());
-  const int64_t saving =
-      std::min(PredictSavings(dependencies.TheGraph(), {&scenario, 1})[0], recorded);
+  const int64_t saving = dependencies.Savings({&scenario, 1})[0];
   const int64_t predicted = recorded - saving;
 
   const auto output = StandardOutput();

@@ -20,6 +20,14 @@ enum class ActivityKind : uint8_t {
 
 std::string_view ActivityName(ActivityKind activity);
 
+// What it means if a Python program blocks in a stack.
+enum class PythonWait : uint8_t {
+  kNone,
+  kInTask,       // The user's code runs in an event loop of asyncio's, so no other task can.
+  kOfEventLoop,  // None of its tasks is ready.
+  kForPickles,   // multiprocessing passes them through a pipe.
+};
+
 struct StackActivity {
   ActivityKind activity = ActivityKind::kComputing;
   // What is imported, whose compiler runs, or what the user's code called. It has no name while the

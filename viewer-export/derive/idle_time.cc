@@ -56,7 +56,7 @@ void IdleTime::OnOperation(const Operation& operation, const Call* launch) {
       AddPart(latest.lane, part, operation, launch);
     };
     captures_->ForEachPart(part.start, part.end, [&](RunTime start, RunTime end) {
-      steps_ != nullptr ? steps_->Split(start, end, add) : add(0, start, end);
+      steps_ != nullptr ? steps_->SplitOnGpu(start, end, add) : add(0, start, end);
     });
   }
 }
@@ -90,7 +90,13 @@ IdleKey IdleTime::KeyOfLaunch(IdleCause cause, const Label* operation, const Cal
   const Operation waiting{.label = operation, .kind = format::Kind::kKernel};
   Subject subject = Subject::Of(waiting, launch);
   subject.time = time;
-  return {grouping_.KeyOf({}, subject), cause};
+  RowKey row = grouping_.KeyOf({}, subject);
+  row.step = StepAt(time);
+  return {row, cause};
+}
+
+uint64_t IdleTime::StepAt(RunTime time) const {
+  return steps_ != nullptr ? steps_->AtOnGpu(time) : RowKey::kNone;
 }
 
 // The time before a graph's node belongs to the line that launched it, not that which captured it.
@@ -122,7 +128,7 @@ void IdleTime::End() {
   const auto inputs_of_key = [&](const Unplaced& part, const Activity& activity) {
     return std::tuple(part.operation, part.launch, part.launch_stack, part.tid, part.cause,
                       part.waited_for, activity.range, activity.call, activity.stack,
-                      activity.is_sampled, activity.state, grouping_.StepAt(part.part_start));
+                      activity.is_sampled, activity.state, StepAt(part.part_start));
   };
   Recent<decltype(inputs_of_key({}, {})), uint32_t> recent;
   threads_.Explain(unplaced_, [&](const Unplaced& part, const Activity& activity) {

@@ -94,6 +94,7 @@ class IdleTime final : public Fact {
                const Call* launch);
   IdleKey KeyOfLaunch(IdleCause cause, const Label* operation, const Call* launch, RunTime time);
   IdleKey KeyOf(const Unplaced& part, const Activity& activity);
+  uint64_t StepAt(RunTime time) const;
   uint32_t RowOf(const IdleKey& key);
 
   bool is_filled_by_others_;

@@ -1,6 +1,7 @@
 #include "viewer-export/derive/stack_traits.h"
 
 #include <algorithm>
+#include <functional>
 #include <initializer_list>
 #include <ranges>
 
@@ -77,13 +78,26 @@ bool ManagesProcesses(const Stack& frames) {
   return false;
 }
 
-// Under uvloop, only the runner has a frame.
-bool IsInEventLoop(const Stack& frames) {
-  const auto loop = std::ranges::find_if(frames, [](const StackFrame& frame) {
-    return frame.file.View().ends_with("/asyncio/base_events.py") ||
-           frame.file.View().ends_with("/asyncio/runners.py");
+PythonWait PythonWaitOf(const Stack& frames) {
+  const auto is_in = [](const StackFrame& frame, std::string_view file) {
+    return frame.file.View().ends_with(file);
+  };
+  // Under uvloop, only the runner has a frame.
+  const auto loop = std::ranges::find_if(frames, [&](const StackFrame& frame) {
+    return is_in(frame, "/asyncio/base_events.py") || is_in(frame, "/asyncio/runners.py");
   });
-  return std::ranges::any_of(loop, frames.end(), &StackFrame::is_user_code);
+  if (std::ranges::any_of(loop, frames.end(), &StackFrame::is_user_code))
+    return PythonWait::kInTask;
+  const auto last =
+      std::find_if(frames.rbegin(), frames.rend(), std::mem_fn(&StackFrame::is_python));
+  if (last == frames.rend()) return PythonWait::kNone;
+  if (loop != frames.end() &&
+      (is_in(*last, "/selectors.py") || is_in(*last, "/asyncio/runners.py")))
+    return PythonWait::kOfEventLoop;
+  const std::string_view name = last->function.View();
+  const bool transfers = name.ends_with("_recv") || name.ends_with("_send");
+  return transfers && is_in(*last, "/multiprocessing/connection.py") ? PythonWait::kForPickles
+                                                                     : PythonWait::kNone;
 }
 
 // Of the C library, whose inner names have prefixes and suffixes, as in __GI___libc_open64.
@@ -111,7 +125,7 @@ StackTraits TraitsOfStack(StackNames& stacks, StackId stack) {
                      .is_in_cuda = std::ranges::any_of(frames, &StackFrame::is_inside_cuda),
                      .is_start_up = std::ranges::any_of(frames, StartsOrStops),
                      .manages_processes = ManagesProcesses(frames),
-                     .is_in_event_loop = IsInEventLoop(frames),
+                     .python_wait = PythonWaitOf(frames),
                      .doing = ActivityOf(frames)};
 
   const auto runtime = std::ranges::find_if(frames, [&](auto& f) { return kinds.IsOpenMp(f); });

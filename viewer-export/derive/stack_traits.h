@@ -17,7 +17,7 @@ struct StackTraits {
   bool does_io = false;  // It is in one of the C library's functions for files or sockets.
   // No library's code lies between the user's Python and the C library, as for `with lock:`.
   bool is_users_python = false;
-  bool is_in_event_loop = false;  // The user's code runs in one of asyncio's.
+  PythonWait python_wait = PythonWait::kNone;
   bool is_in_openmp = false;
   Name region;  // The site of the call into OpenMP, if the thread is not one of its workers.
   bool is_users_region = false;  // That call is in the user's code.

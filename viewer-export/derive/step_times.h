@@ -18,11 +18,8 @@ class StepTimes final : public Fact {
 
   const RankSteps& OfRank() const { return steps_; }
 
-  uint64_t At(RunTime time) const {
-    const std::vector<StepSpan>& spans = steps_.spans.on_host;
-    const size_t i = FirstAfter(spans, time);
-    return i < spans.size() && spans[i].start <= time ? steps_.first + i : kNoStep;
-  }
+  uint64_t At(RunTime time) const { return AtBy(steps_.spans.on_host, time); }
+  uint64_t AtOnGpu(RunTime time) const { return AtBy(steps_.spans.Timed(), time); }
 
   // These call `use(step, start, end)` for each part of a stretch, also for those in no step.
   void Split(RunTime start, RunTime end, auto use) const {
@@ -40,6 +37,10 @@ class StepTimes final : public Fact {
   void Serialise(Archive& /*archive*/) override {}
 
  private:
+  uint64_t AtBy(std::span<const StepSpan> spans, RunTime time) const {
+    const std::optional<size_t> index = IndexAround(spans, time);
+    return index ? steps_.first + *index : kNoStep;
+  }
   void SplitBy(std::span<const StepSpan> spans, RunTime start, RunTime end, auto use) const {
     for (size_t i = FirstAfter(spans, start); i < spans.size() && spans[i].start < end; ++i) {
       if (start < spans[i].start)

@@ -8,14 +8,9 @@ namespace gpuprof {
 std::vector<RunTime> GpuPace::EndsOfWork(std::span<const StepSpan> on_host,
                                          std::span<const RunTime> limits) const {
   std::vector<RunTime> ends(on_host.size(), RunTime::kMin);
-  size_t step = 0;  // Most work is of the same one as the work before it.
   work_.ForEach([&](const Work& work) {
-    const auto is_of_step = [&] {
-      return step < on_host.size() && on_host[step].start <= work.launched &&
-             work.launched < on_host[step].end;
-    };
-    if (!is_of_step()) step = FirstAfter(on_host, work.launched);
-    if (is_of_step() && work.end <= limits[step]) ends[step] = std::max(ends[step], work.end);
+    const std::optional<size_t> step = IndexAround(on_host, work.launched);
+    if (step && work.end <= limits[*step]) ends[*step] = std::max(ends[*step], work.end);
   });
   return ends;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -16,6 +17,11 @@ struct StepSpan {
 // The index of the first that ends after `time`, or their number.
 inline size_t FirstAfter(std::span<const StepSpan> spans, RunTime time) {
   return std::ranges::upper_bound(spans, time, {}, &StepSpan::end) - spans.begin();
+}
+
+inline std::optional<size_t> IndexAround(std::span<const StepSpan> spans, RunTime time) {
+  const size_t i = FirstAfter(spans, time);
+  return i < spans.size() && spans[i].start <= time ? std::optional(i) : std::nullopt;
 }
 
 // The steps of one rank.

@@ -33,6 +33,8 @@ inline bool StartsRequests(Name call) { return IsInFamily(call, "MPI_Start"); }
 // It ends the epoch in which a window was exposed, whose messages it does not name until then.
 inline bool EndsExposure(Name call) { return IsInFamily(call, "MPI_Win_wait", "MPI_Win_test"); }
 
+inline bool IsBarrier(Name call) { return IsInFamily(call, "MPI_Barrier", "gloo:barrier"); }
+
 inline bool IsWindowCall(Name call) { return IsInFamily(call, "MPI_Win_"); }
 inline bool IsFileCall(Name call) { return IsInFamily(call, "MPI_File_"); }
 

@@ -94,8 +94,8 @@ class StepsReport : public Report {
     const RankSteps& own = steps_.OfRank();
     const Window window = job_.reading.WindowOf(rank);
     for (size_t i = 0; i < own.spans.on_host.size(); ++i) {
-      if (!window.Contains(own.spans.on_host[i].start)) continue;
       const auto [start, end] = own.spans.Timed()[i];
+      if (!window.Contains(window.by_launch ? own.spans.on_host[i].start : start)) continue;
       of_rank_.At(own.first + i).ranks = 1;
       if (!by_rank_) continue;
       of_rank_.own_times[own.first + i] = {trace_->clock.ToCommon(start),

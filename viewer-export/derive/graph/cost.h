@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "viewer-export/base/archive.h"
+#include "viewer-export/derive/activity.h"
 #include "viewer-export/model/thread_state.h"
 
 namespace gpuprof {
@@ -51,8 +52,8 @@ struct Cost {
   bool is_start_up = false;   // Or shutdown.
   bool is_in_pool = false;    // It is on a library's own thread, with none of the user's code.
   bool is_unmatched = false;  // It is communication, and no trace tells how much of it is waiting.
-  bool is_in_event_loop = false;  // It is a task's code, so no other task can run.
-  bool is_tiny = false;           // Its kernel took no longer than an empty one does.
+  PythonWait python_wait = PythonWait::kNone;
+  bool is_tiny = false;  // Its kernel took no longer than an empty one does.
   // Of a copy.
   bool is_pageable = false, is_download = false, is_blocking = false, follows_copy = false;
 

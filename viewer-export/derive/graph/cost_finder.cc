@@ -123,7 +123,7 @@ void CostFinder::Place(Cost& cost, const Question& question, const Ranges& range
             .is_start_up = question.is_start_up,
             .is_in_pool = question.is_in_pool,
             .is_unmatched = question.is_unmatched,
-            .is_in_event_loop = question.is_in_event_loop,
+            .python_wait = question.python_wait,
             .is_tiny = question.is_tiny,
             .is_blocking = question.is_blocking,
             .follows_copy = question.follows_copy};

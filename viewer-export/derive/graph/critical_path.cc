@@ -14,7 +14,7 @@ CriticalPath::CriticalPath(const Graph& graph, bool keeps_segments) {
   }
   if (lanes.empty()) return;
   const TimeSpan recorded = graph.Recorded(), working = graph.Working();
-  const bool is_excerpt = std::ranges::any_of(graph.Parts(), &GraphPart::is_excerpt);
+  const bool is_excerpt = graph.IsExcerpt();
 
   std::map<PathRow::Key, PathRow> rows;
   Recent<PathRow::Key, PathRow*> recent_rows;

@@ -72,6 +72,14 @@ const CriticalPath& Dependencies::Path() {
   return path_ ? *path_ : path_.emplace(TheGraph(), keeps_segments_);
 }
 
+// Between captures, a lane may also be spared time that is no part of the path.
+std::vector<int64_t> Dependencies::Savings(std::span<const Scenario> scenarios) {
+  std::vector<int64_t> savings = PredictSavings(TheGraph(), scenarios);
+  if (!TheGraph().IsExcerpt()) return savings;
+  for (int64_t& saving : savings) saving = std::min<int64_t>(saving, Path().Duration());
+  return savings;
+}
+
 void Dependencies::Begin(const TraceContext& context) {
   states_.Demand();
   trace_ = std::make_unique<Builder>(context, sites_, range_names_, targets_);
@@ -239,11 +247,11 @@ void Dependencies::End() {
                  .is_successor = built.is_successor,
                  .recorded = {built.Start(), built.End()},
                  .is_excerpt = process.has_captures || built.gpu_reaches_steps > built.Start(),
+                 .gpu_work = built.gpu_work,
                  .sample_period = trace_->sampled_squares / std::max(trace_->sampled, 1.0),
                  .lanes = std::move(built.lanes),
                  .nodes = NodeTape(graph_.Store()),
                  .work = Tape<WorkBetween>(graph_.Store())};
-  if (const auto span = trace_->streams.Span()) part.gpu_work = {span->first, span->second};
   for (const LaneInfo& lane : part.lanes) part.recorded.end = std::max(part.recorded.end, lane.end);
   AddWorkBetween(part);
   // Such a trace begins and ends in the middle of the program.

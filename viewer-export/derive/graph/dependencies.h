@@ -33,6 +33,8 @@ class Dependencies final : public Fact {
   // After all ranks have ended.
   const Graph& TheGraph();
   const CriticalPath& Path();
+  // By how much each scenario would shorten Path, in one pass over the graph.
+  std::vector<int64_t> Savings(std::span<const Scenario> scenarios);
   const std::set<Name>& NamesSeen() const { return targets_.seen; }
 
   void Begin(const TraceContext& context) override;

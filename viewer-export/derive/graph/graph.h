@@ -4,6 +4,7 @@
 // memory grows with the lanes and with the edges that are open at one time.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <span>
 
@@ -12,16 +13,6 @@
 #include "viewer-export/model/ids.h"
 
 namespace gpuprof {
-
-struct TimeSpan {
-  CommonTime start = CommonTime::kMax, end = CommonTime::kMin;
-
-  bool Empty() const { return end < start; }
-  void Add(const TimeSpan& other) {
-    start = std::min(start, other.start);
-    end = std::max(end, other.end);
-  }
-};
 
 using NodeTape = Tape<Node, NodeDeltas>;
 
@@ -71,6 +62,7 @@ class Graph {
   // Without start-up and shutdown, as far as GPU work or else communication tells.
   TimeSpan Working() const;
   bool HasGpuWork() const;
+  bool IsExcerpt() const { return std::ranges::any_of(parts_, &GraphPart::is_excerpt); }
 
  private:
   std::shared_ptr<SpillBuffer> store_;

@@ -238,12 +238,15 @@ Stretch LaneSweep::StretchOutsideCalls() {
     if (moment_->is_users_region) question.region = moment_->region;
     question.is_in_pool =
         tid_ != team_.main && !team_.states.TraitsOf(question.stack).has_user_code;
-    question.is_in_event_loop =
-        IsBlocked(moment_->state) && team_.states.TraitsOf(question.stack).is_in_event_loop;
     // Most of a write to a file is CPU time, and the same remedies apply to that. A library's own
     // threads mostly use sockets, which is communication.
     if (moment_->does_io && !moment_->is_in_cuda && !question.is_in_pool)
       question.state = State::kIo;
+    if (IsBlocked(question.state)) {
+      const PythonWait wait = team_.states.TraitsOf(question.stack).python_wait;
+      // A task that only copies bytes would hold up its event loop just as well by awaiting.
+      if (wait != PythonWait::kInTask || IsBlocked(moment_->state)) question.python_wait = wait;
+    }
     if (share_ && share_->end > now_ && !IsBlocked(moment_->state))
       question.targets = share_->order;
     if (moment_->state == State::kComm && !moment_->is_start_up) question.kind = PathKind::kComm;
@@ -359,7 +362,7 @@ void LaneSweep::Finish() {
   const bool awaits_gpu = call_ && call_->form == Cost::Form::kGpuWait && call_->end > now_;
   if ((is_main && !role_.is_seen) || awaits_gpu) AwaitIfSeen(Meeting::kGpuWork);
   LaneInfo& info = graph_.lanes[lane_];
-  if (awaits_gpu && graph_.gpu_busy_until >= now_) info.ends_job = false;
+  if (awaits_gpu && graph_.gpu_work.end >= now_) info.ends_job = false;
   info.looks_on = !has_launched_ && worked_between_waits_ < waited_ / ThreadStates::kOnlookerShare;
   const bool naps = naps_ >= kFewestPauses, takes_turns = gil_waits_ >= kFewestPauses && !is_main;
   info.is_background = naps || takes_turns;

@@ -6,6 +6,7 @@
 // A post that comes after the await is no edge, since the waiter went ahead without it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <tuple>
 
@@ -110,6 +111,16 @@ struct Node {
   bool ConcernsOtherProcesses() const { return op != Op::kNone && !is_local; }
   bool operator<(const Node& other) const {
     return std::tie(time, phase) < std::tie(other.time, other.phase);
+  }
+};
+
+struct TimeSpan {
+  CommonTime start = CommonTime::kMax, end = CommonTime::kMin;
+
+  bool Empty() const { return end < start; }
+  void Add(const TimeSpan& other) {
+    start = std::min(start, other.start);
+    end = std::max(end, other.end);
   }
 };
 

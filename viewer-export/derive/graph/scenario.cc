@@ -7,6 +7,7 @@
 #include "viewer-export/base/shell_word.h"
 #include "viewer-export/base/strong_type.h"
 #include "viewer-export/derive/graph/targets.h"
+#include "viewer-export/model/mpi_calls.h"
 
 namespace gpuprof {
 namespace {
@@ -56,6 +57,8 @@ bool WaitsForGpu(const Cost& cost) {
           cost.call.View().find("Free") != std::string_view::npos);
 }
 
+bool Synchronises(const Cost& cost) { return WaitsForGpu(cost) || mpi::IsBarrier(cost.call); }
+
 bool Scale::Matches(const Cost& cost, uint64_t target, bool has_gpu_work) const {
   const std::optional<PathKind> kind = KindNamed(name);
   bool is_named = false;
@@ -91,7 +94,7 @@ Effect Scenario::On(const Cost& cost, bool has_gpu_work) const {
   }
   if (ideal_network && cost.kind == PathKind::kComm && cost.form != Cost::Form::kLateRank)
     effect.own = 0;
-  if (WaitsForGpu(cost) &&
+  if (Synchronises(cost) &&
       std::ranges::any_of(no_sync, [&](const std::string& site) { return IsAt(cost, site); })) {
     effect.wait = 0;
   }

@@ -53,5 +53,7 @@ struct Scenario {
 };
 
 bool WaitsForGpu(const Cost& cost);
+// It is a wait that moves no data: for the GPU, or at a barrier of ranks.
+bool Synchronises(const Cost& cost);
 
 }  // namespace gpuprof

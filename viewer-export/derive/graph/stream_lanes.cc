@@ -201,12 +201,10 @@ void StreamLanes::Add(const Operation& operation, const Call* launch, bool commu
 
   ++count_;
   stream.free = work.end;
-  graph_.gpu_busy_until = std::max(graph_.gpu_busy_until, work.end);
+  graph_.gpu_work.Add({posted, work.end});
   stream.copied = copies ? std::optional(operation.label->direction) : std::nullopt;
   recent_starts_.push_back(operation.start);
   if (recent_starts_.size() > kDeepQueue) recent_starts_.pop_front();
-  const auto [first, last] = span_.value_or(std::pair(posted, work.end));
-  span_ = {std::min(first, posted), std::max(last, work.end)};
 }
 
 // Kernels come in the order of their starts, and those of one start in any.

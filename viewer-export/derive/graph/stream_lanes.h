@@ -38,9 +38,6 @@ class StreamLanes {
   void AddLaunch(uint64_t operation, Nesting nesting) { launches_.Add({operation, nesting}); }
   void Write();
 
-  // From the first launch to the end of the last operation. Empty if there is none.
-  std::optional<std::pair<CommonTime, CommonTime>> Span() const { return span_; }
-
  private:
   struct Work {
     CommonTime start, end, reported_start, reported_end;
@@ -98,7 +95,6 @@ class StreamLanes {
   std::priority_queue<Ended> running_;
   Ended latest_to_end_{CommonTime::kMin, nullptr};
   std::deque<RunTime> recent_starts_;
-  std::optional<std::pair<CommonTime, CommonTime>> span_;
 };
 
 }  // namespace gpuprof

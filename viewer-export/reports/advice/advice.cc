@@ -15,10 +15,10 @@ namespace {
 
 // From the particular to the general.
 constexpr void (*kRules[])(advice::Losses&, advice::Proposals&) = {
-    advice::FindLateRanks,  advice::FindCommunication,    advice::FindAllocations,
-    advice::FindCopies,     advice::FindSynchronisations, advice::FindTinyKernels,
-    advice::FindTurnover,   advice::FindUnevenRegions,    advice::FindIdleWorkers,
-    advice::FindContention, advice::FindHostDelays};
+    advice::FindLateRanks,   advice::FindBarriers,   advice::FindCommunication,
+    advice::FindAllocations, advice::FindCopies,     advice::FindSynchronisations,
+    advice::FindTinyKernels, advice::FindTurnover,   advice::FindUnevenRegions,
+    advice::FindIdleWorkers, advice::FindContention, advice::FindHostDelays};
 
 // Whether it would shorten the start-up or the shutdown by more than a thousandth of the run.
 bool ChangesStartUp(const Scenario& scenario, const Graph& graph, const CriticalPath& path) {
@@ -61,6 +61,22 @@ bool IsFinding(const advice::Proposals& all, std::span<const uint64_t> savings, 
     if (i != j && are_rivals && outdoes(later, earlier) != (i == later)) return false;
   }
   return all[i].attainable * savings[i] >= floor;
+}
+
+// It removes the faults of the host's, and such work as is rare beside the wait.
+Scenario WithoutDelaysBaredBy(const advice::Proposal& wait, const advice::Proposals& all) {
+  using enum advice::Proposal::Role;
+  Scenario mended{.keeps_start_up = true};
+  if (wait.role != kWaitForGpu) return mended;
+  uint64_t stalls = 0;
+  for (const advice::Proposal& delay : all) {
+    const bool is_rare =
+        delay.role == kWorkOfHost && 2 * (stalls + delay.occasions) < wait.occasions;
+    if (is_rare) stalls += delay.occasions;
+    if (is_rare || delay.role == kFaultOfHost)
+      std::ranges::copy(delay.scenario.scales, std::back_inserter(mended.scales));
+  }
+  return mended;
 }
 
 Row RowOf(const advice::Finding& finding, int64_t whole, Cell command) {
@@ -182,25 +198,21 @@ class AdviceReport : public FactReport {
   // A wait for the GPU lays any delay of the host's bare, and removing either saves the same. The
   // wait is the cause only where the host does its regular work.
   void DropSymptoms(advice::Proposals& findings, uint64_t floor) {
-    const advice::Proposals all = findings;
-    std::erase_if(findings, [&](const advice::Proposal& wait) {
-      if (wait.role != advice::Proposal::Role::kWaitForGpu) return false;
-      advice::Proposal mended{.scenario = {.keeps_start_up = true}};
-      uint64_t stalls = 0;
-      for (const advice::Proposal& delay : all) {
-        using enum advice::Proposal::Role;
-        const bool is_rare =
-            delay.role == kWorkOfHost && 2 * (stalls + delay.occasions) < wait.occasions;
-        if (is_rare) stalls += delay.occasions;
-        if (is_rare || delay.role == kFaultOfHost)
-          std::ranges::copy(delay.scenario.scales, std::back_inserter(mended.scenario.scales));
-      }
-      if (mended.scenario.scales.empty()) return false;
-      advice::Proposal both = mended;
-      both.scenario.no_sync = wait.scenario.no_sync;
-      const std::vector<uint64_t> savings = SavingsOf({mended, both});
-      return savings[1] < savings[0] + floor;
-    });
+    std::vector<size_t> waits;
+    advice::Proposals
+        trials;  // For each of those: with the delays mended, and then without it too.
+    for (size_t i = 0; i < findings.size(); ++i) {
+      Scenario mended = WithoutDelaysBaredBy(findings[i], findings);
+      if (mended.scales.empty()) continue;
+      waits.push_back(i);
+      trials.push_back({.scenario = mended});
+      mended.no_sync = findings[i].scenario.no_sync;
+      trials.push_back({.scenario = mended});
+    }
+    const std::vector<uint64_t> savings = SavingsOf(trials);
+    for (size_t k = waits.size(); k-- > 0;) {
+      if (savings[2 * k + 1] < savings[2 * k] + floor) findings.erase(findings.begin() + waits[k]);
+    }
   }
 
   advice::Proposals Propose(advice::Losses& losses) {
@@ -222,14 +234,12 @@ class AdviceReport : public FactReport {
         scenarios.push_back(proposal.scenario);
     }
     if (!scenarios.empty()) {
-      const std::vector<int64_t> predicted = PredictSavings(dependencies_.TheGraph(), scenarios);
+      const std::vector<int64_t> predicted = dependencies_.Savings(scenarios);
       for (size_t i = 0; i < predicted.size(); ++i) savings_[scenarios[i].Options()] = predicted[i];
     }
-    const auto duration = static_cast<int64_t>(dependencies_.Path().Duration());
     std::vector<uint64_t> savings(proposals.size());
-    for (size_t i = 0; i < savings.size(); ++i) {
-      savings[i] = std::clamp<int64_t>(savings_[proposals[i].scenario.Options()], 0, duration);
-    }
+    for (size_t i = 0; i < savings.size(); ++i)
+      savings[i] = std::max<int64_t>(savings_[proposals[i].scenario.Options()], 0);
     return savings;
   }
 

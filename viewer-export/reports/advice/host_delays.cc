@@ -21,8 +21,6 @@ bool IsHosts(const Cost& cost) {
 // Several functions can share a line, as a template's instances do.
 Name LineKey(const Loss& loss) { return Name(AsOption(loss.cost.site)); }
 
-bool IsAwaitedHelpers(const Loss& loss) { return loss.row.key.waiter != CostTable::kNotRecorded; }
-
 std::string_view Doing(State state) {
   switch (state) {
     case State::kSleep:
@@ -39,18 +37,18 @@ std::string_view Doing(State state) {
 }
 
 std::string_view RemedyForBlocking(const Cost& cost) {
-  if (cost.is_in_event_loop) {
-    return "That blocks the event loop and all its tasks. Await an asynchronous call instead, or "
-           "use asyncio.to_thread.";
-  }
-  const std::string_view line = (cost.callee.Empty() ? cost.site : cost.callee).View();
-  if (line.starts_with("BaseEventLoop._run_once (")) {
-    return "All of the event loop's tasks were waiting. Let more of them run at once: gather "
-           "them, and raise the limit of any semaphore or pool of connections.";
-  }
-  if (line.starts_with("Connection._recv (") || line.starts_with("Connection._send (")) {
-    return "That copies pickled arguments or results between processes. Give large data to each "
-           "worker once, as in a pool's initializer, or put it in shared memory.";
+  switch (cost.python_wait) {
+    case PythonWait::kInTask:
+      return "That blocks the event loop and all its tasks. Await an asynchronous call instead, or "
+             "use asyncio.to_thread.";
+    case PythonWait::kOfEventLoop:
+      return "All of the event loop's tasks were waiting. Let more of them run at once: gather "
+             "them, and raise the limit of any semaphore or pool of connections.";
+    case PythonWait::kForPickles:
+      return "That copies pickled arguments or results between processes. Give large data to each "
+             "worker once, as in a pool's initializer, or put it in shared memory.";
+    case PythonWait::kNone:
+      break;
   }
   switch (cost.state) {
     case State::kSleep:
@@ -122,7 +120,7 @@ void KeepToCallers(Scenario& scenario, const Group& group) {
   constexpr size_t kMostPaths = 4;
   std::set<std::string> paths;
   for (const Loss* loss : group.members) {
-    if (IsAwaitedHelpers(*loss) && !loss->callers.empty()) paths.insert(AsCallPath(*loss));
+    if (loss->IsAwaitedHelpers() && !loss->callers.empty()) paths.insert(AsCallPath(*loss));
   }
   if (group.Heaviest().callers.empty() || paths.size() > kMostPaths) return;
   for (const Scale& scale : std::exchange(scenario.scales, {})) {
@@ -142,11 +140,11 @@ Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line)
 
   // A sleep often stands for work, as in a mock.
   const bool is_fault =
-      IsAwaitedHelpers(heaviest) || (IsBlocked(cost.state) && cost.state != State::kSleep);
+      heaviest.IsAwaitedHelpers() || (IsBlocked(cost.state) && cost.state != State::kSleep);
   proposal.role = is_fault ? Proposal::Role::kFaultOfHost : Proposal::Role::kWorkOfHost;
   proposal.occasions = group.Excursions();
 
-  if (IsAwaitedHelpers(heaviest)) {
+  if (heaviest.IsAwaitedHelpers()) {
     proposal.rule = "slow-worker";
     if (is_one_line) KeepToCallers(proposal.scenario, group);
     proposal.message = fmt::format(
@@ -182,7 +180,7 @@ void FindLaunchBound(Losses& losses, const Group& rest, Proposals& proposals) {
   for (const GraphPart& part : losses.TheGraph().Parts()) drivers += part.gpu_work.Empty() ? 0 : 1;
   operations = std::max<uint64_t>(operations / std::max<uint64_t>(drivers, 1), 1);
   const uint64_t there = rest.Largest(SiteKey).second;
-  const bool launches = rest.time / operations < kLongestLaunch && !IsAwaitedHelpers(heaviest);
+  const bool launches = rest.time / operations < kLongestLaunch && !heaviest.IsAwaitedHelpers();
   proposals.push_back(
       {launches ? "launch-bound" : "gpu-gaps",
        heaviest.cost.site,
@@ -205,7 +203,7 @@ void FindLaunchBound(Losses& losses, const Group& rest, Proposals& proposals) {
 void FindHostDelays(Losses& losses, Proposals& proposals) {
   const auto is_lost = [&](const Loss& loss) {
     return IsHosts(loss.cost) &&
-           (losses.HasGpuWork() || IsBlocked(loss.cost.state) || IsAwaitedHelpers(loss));
+           (losses.HasGpuWork() || IsBlocked(loss.cost.state) || loss.IsAwaitedHelpers());
   };
   const auto propose = [&](Proposal proposal, const Group& group) {
     for (Scale scale : proposal.scenario.scales)

@@ -24,7 +24,7 @@ void FindIdleWorkers(Losses& losses, Proposals& proposals) {
   // A worker that supplies a busy thread is for the rule slow-worker.
   const auto is_awaited = [&](const Loss& loss) {
     return IsWork(loss.cost) && IsWorker(graph.Parts()[loss.row.key.part]) &&
-           loss.row.key.waiter == CostTable::kNotRecorded;
+           !loss.IsAwaitedHelpers();
   };
   for (const Group& group : losses.GroupBy(is_awaited, FunctionKey)) {
     if (group.time < losses.Floor()) break;

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "viewer-export/base/quantities.h"
+#include "viewer-export/model/mpi_calls.h"
 #include "viewer-export/reports/advice/rule.h"
 
 namespace gpuprof::advice {
@@ -192,13 +193,28 @@ std::string_view RemedyForTurns(uint64_t on_path, uint64_t of_all_ranks) {
 }
 
 // Among many ranks, to share work is nearly as good as to remove it.
-std::string GainOfSharing(const Cost& cost, double gain, size_t ranks) {
-  if (gain > 0.9 || cost.state == State::kSleep || cost.state == State::kRunnable ||
+std::string GainOfSharing(const Cost& cost, size_t late, size_t ranks) {
+  if (10 * late < ranks || cost.state == State::kSleep || cost.state == State::kRunnable ||
       cost.state == State::kGc) {
     return "";
   }
   return fmt::format(" Shared among {} ranks, it would save {}% as much as if it went.", ranks,
-                     static_cast<int>(100 * gain));
+                     100 * (ranks - late) / ranks);
+}
+
+// It tells by the call at which the path most often passes from one rank to another.
+std::string RemedyForChain(Losses& losses) {
+  const Group calls =
+      losses.All([](const Loss& loss) { return loss.cost.kind == PathKind::kComm; });
+  const auto most =
+      std::ranges::max_element(calls.members, {}, [](Loss* l) { return l->row.waits; });
+  if (most != calls.members.end() && mpi::IsInFamily((*most)->cost.call, "MPI_Win_lock")) {
+    return fmt::format("They take turns at the lock in {}. Do this work before taking that.",
+                       (*most)->cost.site.View());
+  }
+  return "If each needs the previous one's result, send that earlier and in smaller parts, or "
+         "compute what needs no message first. If their work varies from step to step, even it "
+         "out.";
 }
 
 class LateRanks {
@@ -247,11 +263,9 @@ class LateRanks {
          .loss = group.time - mean,
          .scenario = {{place.Scaled(std::ceil(1000.0 * mean / group.time) / 1000)}},
          .message = fmt::format("The ranks do this one after another{}. Each spent {} here on "
-                                "average, and the run {}. "
-                                "If each needs the previous one's result, send that earlier and in "
-                                "smaller parts, or compute what needs no message first. "
-                                "If their work varies from step to step, even it out.",
-                                Surroundings(group), ReadableTime(mean), ReadableTime(group.time)),
+                                "average, and the run {}. {}",
+                                Surroundings(group), ReadableTime(mean), ReadableTime(group.time),
+                                RemedyForChain(losses_)),
          .is_second_choice = true});
   }
 
@@ -292,7 +306,6 @@ class LateRanks {
     // Nothing shows that the kernel's time can be avoided, so sharing is the one sure remedy.
     const bool must_share = work == Work::kUneven && cost.kind == PathKind::kHost &&
                             (cost.state == State::kRunning || cost.state == State::kKernel);
-    const double gain_of_sharing = 1.0 * (times.size() - late.size()) / times.size();
     const bool is_one = late.size() == 1;
     proposals_.push_back(
         {"straggler",
@@ -305,10 +318,10 @@ class LateRanks {
                      is_one && !host.Empty() ? fmt::format(" on {}", host.View()) : "",
                      is_one ? "It" : "The slowest", ReadableTime(most - typical), where,
                      Surroundings(line), RemedyFor(cost, work),
-                     GainOfSharing(cost, gain_of_sharing, times.size()))});
+                     GainOfSharing(cost, late.size(), times.size()))});
     if (cost.kind == PathKind::kHost && work == Work::kTheirsAlone)
       proposals_.back().role = Proposal::Role::kFaultOfHost;
-    if (must_share) proposals_.back().attainable = gain_of_sharing;
+    if (must_share) proposals_.back().attainable = 1 - 1.0 * late.size() / times.size();
     ExplainIfMostly(place, group, extra);
     return true;
   }

@@ -32,9 +32,18 @@ std::vector<Name> TellingCallers(const Cost& cost, const std::set<CallPath>& of_
   return callers;
 }
 
-std::string_view FileOf(std::string_view line) {
-  const size_t opening = line.rfind('(') + 1;
-  return line.substr(opening, line.rfind(':') - opening);
+// Of "function (file:line)". Any other place is returned whole.
+std::string_view FileAndLineOf(std::string_view place) {
+  const size_t opening = place.rfind(" (");
+  const bool has_line = place.ends_with(')') && opening != place.npos &&
+                        place.find(':', opening) != place.npos &&
+                        std::isdigit(place.end()[-2]) != 0;
+  return has_line ? place.substr(opening + 2, place.size() - opening - 3) : place;
+}
+
+std::string_view FileOf(std::string_view place) {
+  const std::string_view line = FileAndLineOf(place);
+  return line.substr(0, line.rfind(':'));
 }
 
 // A line in another file than its caller is most often a helper's, and not the one to change.
@@ -115,14 +124,13 @@ Losses::Losses(const Graph& graph, const CriticalPath& path, std::vector<RankRow
     : graph_(graph),
       ranks_(std::move(ranks)),
       regions_(regions),
-      has_gpu_work_(graph.HasGpuWork()) {
+      has_gpu_work_(graph.HasGpuWork()),
+      floor_(std::max<uint64_t>(path.Duration() / 100 * kFloorPercent, 1)) {
   std::map<Name, std::set<CallPath>> call_paths;  // By site.
   for (CostId id = 0; id < graph.Costs().Size(); ++id)
     call_paths[CostOf(id).site].insert(CostOf(id).Callers());
-  uint64_t recorded = 0;
   for (const PathRow& row : path.Rows()) {
     const Cost& cost = CostOf(row.key.cost);
-    if (row.key.cost != CostTable::kNotRecorded) recorded += row.time;
     // The user cannot mend how a library's threads wait for each other.
     if (row.Placed() != row.key.cost && cost.state == State::kLock) continue;
     if (row.key.is_working && !cost.is_start_up && cost.kind != PathKind::kUnknown &&
@@ -130,7 +138,6 @@ Losses::Losses(const Graph& graph, const CriticalPath& path, std::vector<RankRow
       losses_.push_back({cost, row, TellingCallers(cost, call_paths[cost.site])});
     }
   }
-  floor_ = std::max<uint64_t>(recorded / 100 * kFloorPercent, 1);
 }
 
 std::vector<Group> Losses::GroupBy(const Test& test, const KeyOf& key_of) {
@@ -169,13 +176,7 @@ CostTable::Uses Losses::UsesOf(const std::function<bool(const Cost&)>& test) con
   return all;
 }
 
-std::string AsOption(Name place) {
-  const std::string_view text = place.View();
-  const size_t opening = text.rfind(" (");
-  const bool has_line = text.ends_with(')') && opening != text.npos &&
-                        text.find(':', opening) != text.npos && std::isdigit(text.end()[-2]) != 0;
-  return std::string(has_line ? text.substr(opening + 2, text.size() - opening - 3) : text);
-}
+std::string AsOption(Name place) { return std::string(FileAndLineOf(place.View())); }
 
 std::string AsCallPath(const Loss& loss) {
   std::string path;

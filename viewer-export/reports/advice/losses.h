@@ -18,6 +18,9 @@ struct Loss {
   // Outermost first, as many as tell it from the other uses of its line. Most lines have none.
   std::vector<Name> callers{};
   bool is_explained = false, is_set_aside = false;
+
+  // It is a helper's time, for which a thread waited that has work of its own.
+  bool IsAwaitedHelpers() const { return row.key.waiter != CostTable::kNotRecorded; }
 };
 
 // Losses that have something in common.

@@ -34,6 +34,7 @@ using Proposals = std::vector<Proposal>;
 
 // Each marks the losses that it explains, and leaves the rest to those after it.
 void FindLateRanks(Losses& losses, Proposals& proposals);
+void FindBarriers(Losses& losses, Proposals& proposals);
 void FindCommunication(Losses& losses, Proposals& proposals);
 void FindAllocations(Losses& losses, Proposals& proposals);
 void FindCopies(Losses& losses, Proposals& proposals);
