@@ -36,6 +36,13 @@ def script(out, text, **variables):
     return record(out, [sys.executable, file], **variables)
 
 
+def on_two_ranks(out, text):
+    file = out.with_name("app.py")
+    imports = "import time\nfrom mpi4py import MPI\nworld = MPI.COMM_WORLD\n"
+    file.write_text(imports + textwrap.dedent(text))
+    run([*launcher("openmpi", 2, LD_PRELOAD=LIBRARY, GPROF_OUTPUT=out), sys.executable, file])
+
+
 @pytest.mark.parametrize("folder", ["site-packages", "vendor"])
 def test_a_finding_has_the_users_line_and_the_frameworks(out, tmp_path, folder):
     install(tmp_path / folder, "framework", FRAMEWORK)
@@ -100,14 +107,12 @@ def test_large_arguments_of_a_pool_are_named(out):
 def test_ranks_that_collect_garbage_in_turn_are_told_so(out):
     text = """
         import gc
-        from mpi4py import MPI
-        world, heap = MPI.COMM_WORLD, [[] for _ in range(500_000)]
+        heap = [[] for _ in range(500_000)]
         for step in range(40):
             if step % 2 == world.rank: gc.collect()
             world.Barrier()
     """
-    start = launcher("openmpi", 2, LD_PRELOAD=LIBRARY, GPROF_OUTPUT=out)
-    run([*start, sys.executable, "-c", textwrap.dedent(text)])
+    on_two_ranks(out, text)
     findings = report(out, "advice")
     assert findings[0]["rule"] == "garbage-collection"
     assert not any("equal work" in row["message"] for row in findings)
@@ -174,3 +179,51 @@ def test_the_path_does_not_stay_with_a_server_that_waits_for_its_parent(out):
 def test_an_event_loop_whose_tasks_all_wait_is_told_to_run_more(out):
     script(out, "import asyncio\nasyncio.run(asyncio.sleep(1))\n")
     assert "Let more of them run at once" in report(out, "advice")[0]["message"]
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize(("late", "gain"), [("1 - world.rank", 1000e6), ("world.rank", 0)])
+def test_a_barrier_costs_only_what_ranks_could_make_up(out, late, gain):
+    text = f"""
+        for step in range(20):
+            time.sleep(0.05 * world.rank)
+            world.Barrier()
+            time.sleep(0.05 * ({late}))
+            world.Allreduce(MPI.IN_PLACE, [bytearray(8), MPI.DOUBLE])
+    """
+    on_two_ranks(out, text)
+    assert saving(out, "--no-sync", "app.py:7") == about(gain)
+    found = [row["site"] for row in report(out, "advice") if row["rule"] == "needless-barrier"]
+    assert found == (["<module> (app.py:7)"] if gain else [])
+
+
+@pytest.mark.alone
+def test_a_barrier_that_is_the_only_communication_is_no_finding(out):
+    text = """
+        def first(): time.sleep(0.05)
+        def second(): time.sleep(0.05)
+        for step in range(20):
+            if world.rank == step // 10: (first, second)[world.rank]()
+            world.Barrier()
+    """
+    on_two_ranks(out, text)
+    assert saving(out, "--no-sync", "app.py:9") == about(500e6)
+    assert {row["rule"] for row in report(out, "advice")} <= {"straggler", "blocked"}
+
+
+@pytest.mark.alone
+def test_work_under_the_lock_of_a_window_names_that_lock(out):
+    text = """
+        window = MPI.Win.Allocate(8, comm=world)
+        for step in range(20):
+            window.Lock(0)
+            time.sleep(0.03)
+            window.Put(bytearray(8), 0)
+            window.Unlock(0)
+            world.Barrier()
+    """
+    on_two_ranks(out, text)
+    finding = by(report(out, "advice"), "rule")["serialisation"]
+    assert finding["site"] == "<module> (app.py:8)"
+    assert "the lock in <module> (app.py:7)" in finding["message"]
+    assert finding["saving_ns"] == about(600e6)

@@ -228,6 +228,21 @@ def test_a_part_of_a_run_in_which_the_host_is_ahead_is_the_gpus(tmp_path, part, 
     assert whatif["saving_ns"] == pytest.approx(time * US / 2, rel=0.01)
 
 
+def test_a_window_has_the_steps_that_the_gpu_did_in_it(tmp_path):
+    trace = write(tmp_path / "t.json", running_ahead(100, [1000] * 40, {}))
+    rows = report(trace, "steps", "--from", "9500us", "--to", "14500us")
+    assert column(rows, "step") == [10, 11, 12, 13, 14]
+
+
+def test_idle_time_is_in_the_step_that_the_gpu_had_reached(tmp_path):
+    events = running_ahead(100, [1000] * 40, {})
+    [event for event in events if event["cat"] == "kernel"][19]["dur"] = 400
+    trace = write(tmp_path / "t.json", events)
+    longest = max(report(trace, "idle", "--by", "step"), key=lambda row: row["total_ns"])
+    assert (longest["step"], longest["total_ns"]) == (20, 600 * US)
+    assert by(report(trace, "steps"), "step")[20]["idle_ns"] == 600 * US
+
+
 def test_steps_whose_work_the_recording_cuts_off_are_left_out(tmp_path):
     events = running_ahead(100, [1000] * 40, {})
     lost = [event for event in events if event["cat"] == "kernel"][30:]

@@ -2,7 +2,6 @@
 // make up in one phase what they lose in another.
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <map>
 
 #include "viewer-export/model/mpi_calls.h"
@@ -11,8 +10,6 @@
 namespace gpuprof::advice {
 
 void FindBarriers(Losses& losses, Proposals& proposals) {
-  // Where ranks take turns at being late by chance, a barrier only shows that.
-  if (std::ranges::any_of(proposals, [](auto& other) { return other.scenario.balance; })) return;
   struct Barrier {
     Name call;
     uint64_t count = 0;
