@@ -238,8 +238,8 @@ def test_idle_time_is_in_the_step_that_the_gpu_had_reached(tmp_path):
     events = running_ahead(100, [1000] * 40, {})
     [event for event in events if event["cat"] == "kernel"][19]["dur"] = 400
     trace = write(tmp_path / "t.json", events)
-    longest = max(report(trace, "idle", "--by", "step"), key=lambda row: row["total_ns"])
-    assert (longest["step"], longest["total_ns"]) == (20, 600 * US)
+    longest = max(report(trace, "idle", "--by", "step"), key=lambda row: row["idle_ns"])
+    assert (longest["step"], longest["idle_ns"]) == (20, 600 * US)
     assert by(report(trace, "steps"), "step")[20]["idle_ns"] == 600 * US
 
 

@@ -47,7 +47,7 @@ GpuCoverage::GpuCoverage(Facts& facts, GpuScope scope)
 
 void GpuCoverage::Begin(const TraceContext& context) {
   rank_ = context.trace.process.rank;
-  pid_ = context.trace.process.pid;
+  context_ = &context;
   captures_.push_back(context.captures);
 }
 
@@ -57,8 +57,8 @@ void GpuCoverage::OnOperation(const Operation& operation, const Call* /*launch*/
   const GpuState state = IsCopyOrMemset(operation)       ? kCopy
                          : communication_.Has(operation) ? kCommunication
                                                          : kCompute;
-  work_.Add({latest.lane, pid_, state, latest.gap.in_doubt_from, operation.start, operation.end,
-             captures_.back().get()});
+  work_.Add({latest.lane, context_->trace.process.pid, state, context_->gpu_from,
+             latest.gap.in_doubt_from, operation.start, operation.end, captures_.back().get()});
 }
 
 const SharedGpu* GpuCoverage::OthersIn(const GpuLane& lane) const {
@@ -81,10 +81,10 @@ void GpuCoverage::Sweep(Visit visit, const VisitGap& visit_gap) const {
       if (work->lane != lane) break;
       if (busy.Empty() && shared != nullptr)
         visit_gap({lane, work->pid, RunTime::kEarliest, work->start});
-      if (!busy.Empty() && busy.until < work->start) {
-        visit_gap({lane, work->pid, busy.until, work->start});
-        SplitGap({busy.until, work->in_doubt_from, work->start}, *work->captures, others.get(),
-                 in_lane);
+      if (const RunTime free = std::max(busy.until, work->gpu_from);
+          !busy.Empty() && free < work->start) {
+        visit_gap({lane, work->pid, free, work->start});
+        SplitGap({free, work->in_doubt_from, work->start}, *work->captures, others.get(), in_lane);
       }
       const auto cover = [&](GpuState state) {
         in_lane(state, covered[Raw(state)].Add(work->start, work->end), work->end);

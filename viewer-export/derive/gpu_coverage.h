@@ -79,7 +79,8 @@ class GpuCoverage final : public Fact {
   struct Work {
     GpuLane lane;
     Pid pid;
-    GpuState state;  // kCompute, kCommunication or kCopy.
+    GpuState state;    // kCompute, kCommunication or kCopy.
+    RunTime gpu_from;  // As in TraceContext.
     RunTime in_doubt_from, start, end;
     const Captures* captures;
 
@@ -100,7 +101,7 @@ class GpuCoverage final : public Fact {
 
   // Of the rank that is being read.
   Rank rank_{};
-  Pid pid_{};
+  const TraceContext* context_ = nullptr;
   Sorter<Work> work_;
   std::unordered_map<Name, Gpu> gpus_;                     // Those of `work_`, by id.
   std::vector<std::shared_ptr<const Captures>> captures_;  // Those that `work_` refers to.

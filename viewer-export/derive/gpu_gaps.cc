@@ -26,7 +26,7 @@ void GpuGaps::OnOperation(const Operation& operation, const Call* launch) {
   const auto [entry, gpu] = trace_.recent.Get(label.index, &label, [&] {
     const Gpu* own = gpus_ != nullptr ? &gpus_->Of(label.device) : nullptr;
     GpuLane key{};
-    if (scope_.by_process) key.process = process_->pid;
+    if (scope_.by_process) key.process = context_->trace.process.pid;
     if (scope_.by_gpu)
       key.gpu = scope_.by_process ? GpuKey{label.device, own->id} : own->KeyInRank();
     if (scope_.by_stream) key.stream = label.StreamOrDefault();
@@ -40,8 +40,8 @@ void GpuGaps::OnOperation(const Operation& operation, const Call* launch) {
     if (is_new) others->second.Seek(operation.start);
     AddOthersBefore(lane, operation.start);
     const SharedGpu::Period* next = others->second.Front();
-    is_other_ranks =
-        next != nullptr && next->start == operation.start && next->rank != process_->rank;
+    is_other_ranks = next != nullptr && next->start == operation.start &&
+                     next->rank != context_->trace.process.rank;
   } else if (!lane.others.empty()) {
     AddOthersBefore(lane, operation.start);
   }
@@ -49,7 +49,7 @@ void GpuGaps::OnOperation(const Operation& operation, const Call* launch) {
   const RunTime in_doubt_from = DoubtBefore(operation, launch);
   latest_.lane = key;
   latest_.gpu = gpu;
-  latest_.gap = {std::max(lane.busy.until, RunTime::kEarliest), in_doubt_from, operation.start};
+  latest_.gap = {std::max(lane.busy.until, context_->gpu_from), in_doubt_from, operation.start};
   latest_.is_first = !lane.has_own_work;
   latest_.is_other_ranks = is_other_ranks;
   AddBusy(lane, in_doubt_from, operation.start, operation.end);
@@ -57,9 +57,9 @@ void GpuGaps::OnOperation(const Operation& operation, const Call* launch) {
 }
 
 void GpuGaps::AddBusy(LaneState& lane, RunTime in_doubt_from, RunTime start, RunTime end) {
-  if (trace_.is_demanded && lane.has_own_work && lane.busy.until < start) {
-    trace_.gaps.Add({lane.busy.until, std::max(in_doubt_from, lane.busy.until), start});
-  }
+  const RunTime free = std::max(lane.busy.until, context_->gpu_from);
+  if (trace_.is_demanded && lane.has_own_work && free < start)
+    trace_.gaps.Add({free, std::max(in_doubt_from, free), start});
   lane.busy.Add(start, end);
 }
 

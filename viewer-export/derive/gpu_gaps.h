@@ -86,7 +86,7 @@ class GpuGaps final : public TraceFact {
   void Demand();
   IdleClock Clock() const;
 
-  void Begin(const TraceContext& context) override { process_ = &context.trace.process; }
+  void Begin(const TraceContext& context) override { context_ = &context; }
   void OnUnreportedLaunch(const Call& launch) override;
   void OnOperation(const Operation& operation, const Call* launch) override;
   void End() override;
@@ -113,7 +113,7 @@ class GpuGaps final : public TraceFact {
 
   GpuScope scope_;
   GpuIds* gpus_;  // Null if the scope has no need to know.
-  const Process* process_ = nullptr;
+  const TraceContext* context_ = nullptr;
   TraceState trace_;
   Latest latest_{};
 };

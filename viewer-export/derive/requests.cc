@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "viewer-export/base/error.h"
+#include "viewer-export/job/step_rules.h"
 
 namespace gpuprof {
 namespace {
@@ -143,13 +144,17 @@ std::pair<Name, bool> Requests::Choose() const {
   const auto named =
       std::ranges::find_if(candidates, [](auto& c) { return NamesRequest(c.first); });
   const Name perhaps = named != candidates.end() ? named->first : Name();
-  std::erase_if(candidates, [](auto& entry) { return entry.second.count < kLeastRequests; });
+  // A few steps are enough to show that the program is about those.
+  std::erase_if(candidates, [](auto& entry) {
+    return entry.second.count < (IsProfilerStep(entry.first) ? 1 : kLeastRequests);
+  });
   if (candidates.empty()) return {perhaps, false};
   const Name largest =
       std::ranges::max_element(candidates, {}, [](auto& c) { return c.second.total; })->first;
   std::erase_if(candidates, [least = candidates[largest].total / kLeastShare](auto& entry) {
-    return entry.second.total < least;
+    return entry.second.total < least || entry.second.count < kLeastRequests;
   });
+  if (candidates.empty()) return {perhaps, false};
   const auto merit = [&](const auto& entry) {
     const auto& [name, candidate] = entry;
     const bool is_served = IsServed(name, candidate, largest);

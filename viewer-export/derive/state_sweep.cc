@@ -401,8 +401,8 @@ void StateSweep::ShareRun(std::span<const Piece* const> pieces,
     std::ranges::inplace_merge(placed_, placed_.begin() + sorted, {}, &Moment::start);
   }
   const auto sameness = [](const Moment& moment) {
-    return std::tie(moment.state, moment.stack, moment.call, moment.waker.tid, moment.is_unsampled,
-                    moment.task);
+    return std::tie(moment.state, moment.stack, moment.call, moment.waker.tid, moment.waker.pipe,
+                    moment.is_unsampled, moment.task);
   };
   for (const Moment& moment : placed_) {
     if (unvisited_ && unvisited_->end == moment.start &&

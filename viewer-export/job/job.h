@@ -79,7 +79,6 @@ struct Job {
   std::unique_ptr<MatchedCalls> matched;  // Null without that pass, and for a single rank.
   std::unique_ptr<JobGpus> gpus;          // Null without that pass.
   std::shared_ptr<const JobSteps> steps;  // Null without that pass.
-  bool has_chosen_steps = false;          // The window was narrowed to some of those.
   Notes notes;                            // Those that hold for the whole run.
   // For what facts keep of each trace until all are read, so that merging need not copy it.
   std::shared_ptr<SpillBuffer> store = std::make_shared<SpillBuffer>();

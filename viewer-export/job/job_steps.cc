@@ -126,7 +126,6 @@ void NarrowToSteps(Job& job, Traces share, StepInterval steps, Team& team) {
     all.from = std::min(all.from, window.from);
     all.to = std::max(all.to, window.to);
   }
-  job.has_chosen_steps = true;
   job.reading.rank_windows = std::move(ranks.windows);
 }
 

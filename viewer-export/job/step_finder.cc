@@ -228,9 +228,7 @@ void StepFinder::OnRange(const Range& range) {
 void StepFinder::OnOperator(const TorchOperator& op) {
   const Range& range = op.range;
   const Label* label = range.annotation.label;
-  // Old files of torch.profiler's give its steps as operators.
-  if (label->scope == format::Scope::kUserRange || IsProfilerStep(label->name))
-    return OnRange(range);
+  if (label->scope == format::Scope::kUserRange) return OnRange(range);
   if (range.nests) Add({range.start, range.end, label, range.tid, op.stack, ItemKind::kOther});
 }
 

@@ -86,12 +86,14 @@ std::optional<StepMarker> ByRanges(Recurrences all) {
 // The recurrences that come equally often, and evenly, through the thread's main loop.
 struct Level {
   uint64_t members = 0;
+  uint64_t of_start_up = 0;  // Members whose first event is not a whole turn before their second.
   bool blocks = false;
 };
 
 std::map<uint64_t, Level> LevelsOfMainLoop(Recurrences all, uint64_t events, int64_t span) {
   const auto reach = [](const Recurrence& some) {
-    const bool repeats = some.count >= kLeastRepeats;
+    // What comes in some steps by chance has many uneven gaps.
+    const bool repeats = some.count >= kLeastRepeats && 3 * some.even_gaps >= 2 * (some.count - 1);
     return repeats ? static_cast<double>(some.even_events) * (some.even_time + 1.0) : 0;
   };
   const Recurrence& widest = *std::ranges::max_element(all, {}, reach);
@@ -103,6 +105,7 @@ std::map<uint64_t, Level> LevelsOfMainLoop(Recurrences all, uint64_t events, int
     if (4 * reach(some) < reach(widest)) continue;
     Level& level = levels[some.count];
     ++level.members;
+    level.of_start_up += 2 * some.first_gap < some.last_gap ? 1 : 0;
     level.blocks = level.blocks || some.kind == Recurs::kBlockingCall;
   }
   return levels;
@@ -126,7 +129,9 @@ std::optional<uint64_t> CountOfSteps(const std::map<uint64_t, Level>& levels) {
     const bool is_marked_out = members >= kManyMembers || innermost_blocking == count ||
                                (has_twin && innermost_blocking == next->first);
     if (2 * members > most || (is_marked_out && 8 * members >= most)) {
-      return has_twin && next->second.members >= level.members ? next->first : count;
+      const bool is_twins =
+          has_twin && next->second.members - next->second.of_start_up >= level.members;
+      return is_twins ? next->first : count;
     }
   }
   return std::nullopt;
@@ -185,13 +190,15 @@ void Recurrence::Add(uint64_t index, RunTime start, RunTime end, int64_t recorde
     span = end - start;
   } else {
     const uint64_t gap = index - last_index;
-    const bool is_even = gap < 2 * last_gap && last_gap < 2 * gap;
+    const bool is_even = 2 * gap < 3 * last_gap && 2 * last_gap < 3 * gap;
     if (is_even) {
       const bool takes_last = uncounted_time >= 0;
+      even_gaps += takes_last ? 2 : 1;
       even_events += gap + (takes_last ? last_gap : 0);
       even_time += recorded_since_last + (takes_last ? uncounted_time : 0);
     }
     uncounted_time = is_even ? -1 : recorded_since_last;
+    if (count == 2) first_gap = gap;
     last_gap = gap;
     longest_gap = std::max(longest_gap, gap);
     span += recorded_since_last;

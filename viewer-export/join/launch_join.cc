@@ -1,6 +1,7 @@
 #include "viewer-export/join/launch_join.h"
 
 #include <algorithm>
+#include <map>
 
 namespace gpuprof {
 namespace {
@@ -46,6 +47,8 @@ Sorter<LaunchJoin::Joined> LaunchJoin::Join(Window window, EventHandler& output)
   streams_.Sort();
   Sorter<Joined> joined;
   std::vector<Operation> operations;
+  std::map<StreamId, RunTime> earlier_ends;  // Of work that reaches into the window.
+  RunTime last_end = RunTime::kMin;
   while (calls_.Front() != nullptr || operations_.Front() != nullptr) {
     const Call* call = calls_.Front();
     const Operation* next = operations_.Front();
@@ -57,11 +60,21 @@ Sorter<LaunchJoin::Joined> LaunchJoin::Join(Window window, EventHandler& output)
     streams_.Join(launch.correlation, has_call ? &launch : nullptr, operations, window, output);
     for (const Operation& operation : operations) {
       const RunTime launched = has_call ? launch.Start() : operation.start;
-      if (window.ContainsWork(operation.start, launched)) joined.Add({operation, launch});
+      if (window.ContainsWork(operation.start, launched)) {
+        joined.Add({operation, launch});
+        last_end = std::max(last_end, operation.end);
+      } else if (window.by_launch && launched < window.from && operation.end > window.from) {
+        RunTime& end = earlier_ends[operation.label->StreamOrDefault()];
+        end = std::max(end, operation.end);
+      }
     }
     if (operations.empty() && StartsGpuWork(launch) && window.Contains(launch.Start())) {
       joined.Add({{}, launch});
     }
+  }
+  // What outlasts all of the window's work, as a persistent kernel does, runs beside it.
+  for (const auto& [stream, end] : earlier_ends) {
+    if (end < last_end) gpu_from_ = std::max(gpu_from_, end);
   }
   calls_.Clear();
   operations_.Clear();

@@ -31,6 +31,7 @@ class LaunchJoin {
   // Delivers the dependencies and the operations in the window, and the launches in it for which
   // the GPU reported nothing.
   Oddities Finish(Window window, EventHandler& output);
+  const RunTime& GpuFrom() const { return gpu_from_; }  // For TraceContext.
 
  private:
   struct CallOrder {
@@ -61,6 +62,7 @@ class LaunchJoin {
   StreamOrder& streams_;
   Sorter<Call, CallOrder> calls_;
   Sorter<Operation, OperationOrder> operations_;
+  RunTime gpu_from_ = RunTime::kEarliest;
 };
 
 }  // namespace gpuprof

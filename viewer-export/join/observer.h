@@ -20,6 +20,9 @@ struct TraceContext {
   std::shared_ptr<const Captures> captures;
   // The part of the window that the trace covers. Its end is known only at End.
   const Window& recorded;
+  // Until then the GPU ran work that was launched before the window, so that a gap is none. It is
+  // known from the first operation on.
+  const RunTime& gpu_from;
 };
 
 // Receives one trace at a time. Ranges and calls come as they end, in order only within a thread.

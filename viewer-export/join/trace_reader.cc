@@ -41,7 +41,8 @@ class Router final : private EventSink {
     Notes of_symbols;  // The handler's thread adds to these.
     StackNames stack_names(*trace_.source, stacks, *options_.symbolizer, options_.stacks,
                            of_symbols);
-    const TraceContext context{trace_, stack_names, names_, captures_, recorded_};
+    const TraceContext context{trace_,    stack_names, names_,
+                               captures_, recorded_,   launches_.GpuFrom()};
     const std::unique_ptr<Relay, void (*)(Relay*)> before_those_go(
         &relay_, [](Relay* relay) { relay->Abandon(); });
     delivery_.Begin(context);

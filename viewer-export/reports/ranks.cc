@@ -34,7 +34,9 @@ Row RowOf(const RankRow& rank) {
 class RanksReport : public FactReport {
  public:
   RanksReport(Facts& facts, const RowOptions& options)
-      : with_stack_(options.stack_depth != 0), times_(facts.Get<RankTimes>(options.stack_depth)) {}
+      : job_(facts.Need({.clocks = true})),
+        with_stack_(options.stack_depth != 0),
+        times_(facts.Get<RankTimes>(options.stack_depth)) {}
 
   Table Tabulate(const TableOptions& options) override {
     Table table{
@@ -65,10 +67,24 @@ class RanksReport : public FactReport {
   }
 
   void AddTo(Verdict& verdict) const override {
-    for (const RankRow& rank : times_.Rows()) verdict.AddLateRank(rank.rank, rank.root_wait);
+    // Each rank starts torch.profiler for itself, in the middle of the program.
+    std::map<Rank, CommonTime> starts;
+    CommonTime first = CommonTime::kMax;
+    for (const Trace& trace : job_.run.traces) {
+      if (trace.process.importer != format::Importer::kKineto) continue;
+      const CommonTime start = trace.clock.ToCommon(trace.clock.ToRun(trace.process.started_at));
+      starts.emplace(trace.process.rank, start);
+      first = std::min(first, start);
+    }
+    for (const RankRow& rank : times_.Rows()) {
+      const auto start = starts.find(rank.rank);
+      verdict.AddLateRank(
+          {rank.rank, rank.root_wait, start != starts.end() ? start->second - first : 0});
+    }
   }
 
  private:
+  const Job& job_;
   bool with_stack_;
   const RankTimes& times_;
 };

@@ -35,7 +35,8 @@ struct Cost {
   static constexpr char kEndOfEntry = '\0';  // In `callers` and `ranges`.
   // Names that `whatif` takes.
   static constexpr std::string_view kTurnover = "[process start or exit]", kLatency = "[latency]",
-                                    kTinyKernels = "[tiny kernels]";
+                                    kTinyKernels = "[tiny kernels]",
+                                    kHeldUp = "[held up on the GPU]";
 
   PathKind kind = PathKind::kUnknown;
   Form form = Form::kPlain;
@@ -55,7 +56,8 @@ struct Cost {
   PythonWait python_wait = PythonWait::kNone;
   bool is_tiny = false;  // Its kernel took no longer than an empty one does.
   // Of a copy.
-  bool is_pageable = false, is_download = false, is_blocking = false, follows_copy = false;
+  bool is_pageable = false, is_download = false, is_upload = false, is_blocking = false,
+       follows_copy = false;
 
   auto operator<=>(const Cost&) const = default;
   struct Hash {
@@ -89,7 +91,7 @@ class CostTable {
   CostTable();
 
   CostId Intern(const Cost& cost);
-  void Count(CostId id, uint64_t bytes = 0) { uses_[id].Add({1, bytes}); }
+  void Count(CostId id, const Uses& uses) { uses_[id].Add(uses); }
   // Returns the id here of each of theirs.
   std::vector<CostId> Merge(const CostTable& other);
   // Makes the ids independent of the order of merging, and returns the new one of each.

@@ -83,11 +83,6 @@ std::vector<int64_t> Dependencies::Savings(std::span<const Scenario> scenarios) 
 void Dependencies::Begin(const TraceContext& context) {
   states_.Demand();
   trace_ = std::make_unique<Builder>(context, sites_, range_names_, targets_);
-  if (!job_.has_chosen_steps) return;
-  const StepSpans spans = job_.steps->OfRank(context.trace).spans;
-  if (const size_t first = FirstAfter(spans.on_host, context.recorded.from);
-      first < spans.on_gpu.size())
-    trace_->graph.gpu_reaches_steps = trace_->graph.Common(spans.on_gpu[first].start);
 }
 
 void Dependencies::OnRange(const Range& range) {
@@ -130,8 +125,10 @@ void Dependencies::OnCommunication(const Communication& communication) {
   const CommonTime start = trace_->graph.Common(call.Start()), end = trace_->graph.Common(call.end);
   const Rank rank = trace_->graph.context.trace.process.rank;
   bool waits = false, receives = false, synchronises = false;
+  uint64_t bytes = 0;
   for (const Transfer& transfer : communication.transfers) {
     if (call.result != 0) break;
+    bytes += transfer.bytes;
     waits |= transfer.IsAwaited();
     receives |= transfer.IsAwaited() && !transfer.IsSend();
     synchronises |= transfer.IsSynchronising() && transfer.Arrives();
@@ -150,9 +147,9 @@ void Dependencies::OnCommunication(const Communication& communication) {
     }
   }
   if (!IsKernel(call)) {
-    trace_->threads.Add(start, end, call.tid,
-                        waits ? ThreadSpan::Kind::kWaitingCall : ThreadSpan::Kind::kCall,
-                        call.open ? Cost::Form::kOpen : Cost::Form::kPlain, call.label, call.stack);
+    trace_->threads.Add(
+        start, end, call.tid, waits ? ThreadSpan::Kind::kWaitingCall : ThreadSpan::Kind::kCall,
+        call.open ? Cost::Form::kOpen : Cost::Form::kPlain, call.label, call.stack, Edge(), bytes);
   }
   if (!communication.transfers.empty() || mpi::StartsOrStops(call.label->name)) {
     trace_->communication.Add({start, end, receives, synchronises});
@@ -241,17 +238,18 @@ void Dependencies::End() {
   });
   trace_->streams.Write();
 
-  GraphPart part{.rank = process.rank,
-                 .host = Name(process.host),
-                 .pid = process.pid,
-                 .is_successor = built.is_successor,
-                 .recorded = {built.Start(), built.End()},
-                 .is_excerpt = process.has_captures || built.gpu_reaches_steps > built.Start(),
-                 .gpu_work = built.gpu_work,
-                 .sample_period = trace_->sampled_squares / std::max(trace_->sampled, 1.0),
-                 .lanes = std::move(built.lanes),
-                 .nodes = NodeTape(graph_.Store()),
-                 .work = Tape<WorkBetween>(graph_.Store())};
+  GraphPart part{
+      .rank = process.rank,
+      .host = Name(process.host),
+      .pid = process.pid,
+      .is_successor = built.is_successor,
+      .recorded = {built.Start(), built.End()},
+      .is_excerpt = process.has_captures || built.context.gpu_from > built.context.recorded.from,
+      .gpu_work = built.gpu_work,
+      .sample_period = trace_->sampled_squares / std::max(trace_->sampled, 1.0),
+      .lanes = std::move(built.lanes),
+      .nodes = NodeTape(graph_.Store()),
+      .work = Tape<WorkBetween>(graph_.Store())};
   for (const LaneInfo& lane : part.lanes) part.recorded.end = std::max(part.recorded.end, lane.end);
   AddWorkBetween(part);
   // Such a trace begins and ends in the middle of the program.

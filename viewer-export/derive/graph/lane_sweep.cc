@@ -183,13 +183,18 @@ void LaneSweep::OpenCall(const ThreadSpan& call) {
   const bool is_spinning = call_ && call_->kind == SpanKind::kSpin;
   if (is_spinning && call.kind == SpanKind::kSpin)
     return (void)(call_->end = call.end + kLongestPauseInSpin);
-  if (call_ && call_->end > now_ && !is_spinning) return;
+  if (call_ && call_->end > now_ && !is_spinning) {
+    // An unmatched call comes twice, and only the second knows its bytes.
+    if (call_->kind == SpanKind::kUnmatchedCall)
+      graph_.costs.Count(call_stretch_.cost, {0, call.order});
+    return;
+  }
   if (call_) CloseCall();
   call_ = call;
   if (call.kind == SpanKind::kSpin) call_->end = call.end + kLongestPauseInSpin;
   call_nesting_ = NestingNow();
   call_stretch_ = StretchOf(call);
-  graph_.costs.Count(call_stretch_.cost);
+  graph_.costs.Count(call_stretch_.cost, {1, call.order});
 }
 
 [[gnu::noinline]] void LaneSweep::OpenRetryLoop(const ThreadSpan& loop) {

@@ -39,7 +39,7 @@ struct ThreadSpan {
   const Label* label = nullptr;
   StackId stack{};
   Edge edge{};
-  uint64_t order = 0;  // Of a range, or the number of a launch's operation.
+  uint64_t order = 0;  // Of a range; the number of a launch's operation; a transfer's bytes.
 
   bool AwaitsRanks() const {
     return (kind == Kind::kWaitingCall || kind == Kind::kUnmatchedCall) &&

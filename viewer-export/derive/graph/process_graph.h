@@ -37,8 +37,6 @@ struct ProcessGraph {
   std::vector<int64_t> times;  // By cost, over all lanes, without the stretches that await.
   std::vector<LaneInfo> lanes;
   Sorter<Node> nodes;
-  // Until then the GPU was at the steps before the chosen ones.
-  CommonTime gpu_reaches_steps = CommonTime::kMin;
   TimeSpan gpu_work;             // From the first launch to the end of the last operation.
   bool is_successor = false;     // As GraphPart's.
   bool awaits_gpu_work = false;  // Otherwise the streams need not post it.

@@ -192,7 +192,7 @@ void StreamLanes::Add(const Operation& operation, const Call* launch, bool commu
         KeyOfMeeting(Meeting::kSharedGpu, std::hash<std::string_view>()(shared_gpu.View())),
         Edge::kLasting, true};
   }
-  work.seen_from = graph_.gpu_reaches_steps;
+  work.seen_from = graph_.Common(graph_.context.gpu_from);
   if (const Captures& captures = *graph_.context.captures; !captures.IsAllTheTime()) {
     const auto own = captures.From(launch != nullptr ? launch->Start() : operation.start);
     if (!own.empty()) work.seen_from = std::max(work.seen_from, graph_.Common(own[0].begin));
@@ -257,7 +257,7 @@ void StreamLanes::Write(const Work& work, LaneWriter& writer, CommonTime free) {
       own.kind == PathKind::kKernel && work.reported_end - work.reported_start <= kEmptyKernel;
   own.is_unmatched = communicates && (find(kUnmatched) != meetings.end() || awaited.empty());
   const CostId cost = costs_.Find(own);
-  graph_.costs.Count(cost, work.bytes);
+  graph_.costs.Count(cost, {1, work.bytes});
   writer.Begin(now, {cost, !awaited.empty()});
   for (const Edge& edge : awaited)
     writer.Await(work.end, edge, Node::Op::kAwait, Node::kKernelsAwait);

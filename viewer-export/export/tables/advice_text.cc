@@ -51,12 +51,14 @@ void WriteAdvice(const Table& table, size_t width, Output& output) {
     if (number++ != 0) output << '\n';
     const std::string lead = fmt::format("{:>{}}. ", number, digits), site = text(kFindingSite);
     const std::string heading = fmt::format("{}: {}", text(kFindingRule), SavingInWords(row));
-    if (const std::string whole = fmt::format("{} in {}", heading, site);
+    const std::string_view in =
+        site.starts_with("[in ") || site.starts_with("[before ") ? "" : "in ";
+    if (const std::string whole = fmt::format("{} {}{}", heading, in, site);
         !site.empty() && DisplayWidth(whole) <= room) {
       output << lead << whole << '\n';
     } else {
       WriteWrapped(lead, heading, room, output);
-      if (!site.empty()) output << indent << "in " << ShortenCode(site, room - 3) << '\n';
+      if (!site.empty()) output << indent << in << ShortenCode(site, room - 3) << '\n';
     }
     WriteWrapped(indent, text(kFindingMessage), prose_room, output);
     // It stays on one line, to be copied.

@@ -6,6 +6,7 @@
 
 #include "viewer-export/base/quantities.h"
 #include "viewer-export/derive/graph/dependencies.h"
+#include "viewer-export/derive/step_overview.h"
 #include "viewer-export/reports/advice/findings.h"
 #include "viewer-export/reports/advice/rule.h"
 #include "viewer-export/reports/common/report.h"
@@ -15,23 +16,11 @@ namespace {
 
 // From the particular to the general.
 constexpr void (*kRules[])(advice::Losses&, advice::Proposals&) = {
-    advice::FindLateRanks,   advice::FindBarriers,   advice::FindCommunication,
-    advice::FindAllocations, advice::FindCopies,     advice::FindSynchronisations,
-    advice::FindTinyKernels, advice::FindTurnover,   advice::FindUnevenRegions,
-    advice::FindIdleWorkers, advice::FindContention, advice::FindHostDelays};
-
-// Whether it would shorten the start-up or the shutdown by more than a thousandth of the run.
-bool ChangesStartUp(const Scenario& scenario, const Graph& graph, const CriticalPath& path) {
-  const bool has_gpu_work = graph.HasGpuWork();
-  uint64_t changed = 0;
-  for (const PathRow& row : path.Rows()) {
-    const Cost& cost = graph.Costs()[row.key.cost];
-    if (row.key.is_working && !cost.is_start_up) continue;
-    const Effect effect = scenario.On(cost, has_gpu_work);
-    changed += (row.key.is_working ? effect.while_working : effect.own) != 1 ? row.time : 0;
-  }
-  return changed > path.Duration() / 1000;
-}
+    advice::FindLateRanks,     advice::FindBarriers,    advice::FindCommunication,
+    advice::FindAllocations,   advice::FindCopies,      advice::FindSynchronisations,
+    advice::FindTinyKernels,   advice::FindGpuStalls,   advice::FindTurnover,
+    advice::FindUnevenRegions, advice::FindIdleWorkers, advice::FindContention,
+    advice::FindHostDelays};
 
 // A service waits for requests, so only its requests tell which of its threads' waits are losses.
 void SetAsideWaits(advice::Losses& losses) {
@@ -63,15 +52,17 @@ bool IsFinding(const advice::Proposals& all, std::span<const uint64_t> savings, 
   return all[i].attainable * savings[i] >= floor;
 }
 
-// It removes the faults of the host's, and such work as is rare beside the wait.
-Scenario WithoutDelaysBaredBy(const advice::Proposal& wait, const advice::Proposals& all) {
+// It removes what a finding may be a symptom of: the host's faults and, for a wait, work that is
+// rare beside that.
+Scenario WithoutCausesOf(const advice::Proposal& finding, const advice::Proposals& all) {
   using enum advice::Proposal::Role;
   Scenario mended{.keeps_start_up = true};
-  if (wait.role != kWaitForGpu) return mended;
+  const bool is_wait = finding.role == kWaitForGpu;
+  if (!is_wait && finding.role != kWorkOfHost) return mended;
   uint64_t stalls = 0;
   for (const advice::Proposal& delay : all) {
     const bool is_rare =
-        delay.role == kWorkOfHost && 2 * (stalls + delay.occasions) < wait.occasions;
+        is_wait && delay.role == kWorkOfHost && 2 * (stalls + delay.occasions) < finding.occasions;
     if (is_rare) stalls += delay.occasions;
     if (is_rare || delay.role == kFaultOfHost)
       std::ranges::copy(delay.scenario.scales, std::back_inserter(mended.scales));
@@ -93,6 +84,7 @@ class AdviceReport : public FactReport {
  public:
   AdviceReport(Facts& facts, const RowOptions& options)
       : dependencies_(Dependencies::Of(facts)),
+        steps_(facts.Get<StepOverview>()),
         ranks_(facts.Get<RankTimes>(size_t{0})),
         regions_(facts.Get<ParallelRegions>(options)),
         slow_(facts.Get<serving::SlowRequests>(Requests::Scope::kServices)),
@@ -108,7 +100,8 @@ class AdviceReport : public FactReport {
                             {"percent", Unit::kPercent},
                             {"whatif", Unit::kText}},
                 .form = Table::Form::kFindings};
-    advice::Losses losses(dependencies_.TheGraph(), dependencies_.Path(), ranks_.Rows(), regions_);
+    advice::Losses losses(dependencies_.TheGraph(), dependencies_.Path(), ranks_.Rows(), regions_,
+                          steps_.Series().steps.size() > 1);
     const RequestSeries& series = slow_.Series();
     if (!series.is_service) {
       AddFindingsOfRun(losses, options, {}, table);
@@ -195,23 +188,24 @@ class AdviceReport : public FactReport {
     }
   }
 
-  // A wait for the GPU lays any delay of the host's bare, and removing either saves the same. The
-  // wait is the cause only where the host does its regular work.
+  // A wait for the GPU lays any delay of the host's bare, and a fault draws out work that the GPU
+  // would have hidden. Removing either saves the same, so only the cause is a finding.
   void DropSymptoms(advice::Proposals& findings, uint64_t floor) {
-    std::vector<size_t> waits;
-    advice::Proposals
-        trials;  // For each of those: with the delays mended, and then without it too.
+    std::vector<size_t> suspects;
+    advice::Proposals trials;  // For each of those: without its causes, and then without it too.
     for (size_t i = 0; i < findings.size(); ++i) {
-      Scenario mended = WithoutDelaysBaredBy(findings[i], findings);
+      Scenario mended = WithoutCausesOf(findings[i], findings);
       if (mended.scales.empty()) continue;
-      waits.push_back(i);
+      suspects.push_back(i);
       trials.push_back({.scenario = mended});
       mended.no_sync = findings[i].scenario.no_sync;
+      std::ranges::copy(findings[i].scenario.scales, std::back_inserter(mended.scales));
       trials.push_back({.scenario = mended});
     }
     const std::vector<uint64_t> savings = SavingsOf(trials);
-    for (size_t k = waits.size(); k-- > 0;) {
-      if (savings[2 * k + 1] < savings[2 * k] + floor) findings.erase(findings.begin() + waits[k]);
+    for (size_t k = suspects.size(); k-- > 0;) {
+      if (savings[2 * k + 1] < savings[2 * k] + floor)
+        findings.erase(findings.begin() + suspects[k]);
     }
   }
 
@@ -220,8 +214,7 @@ class AdviceReport : public FactReport {
     advice::Proposals proposals;
     for (const auto rule : kRules) rule(losses, proposals);
     for (advice::Proposal& proposal : proposals) {
-      proposal.scenario.keeps_start_up =
-          ChangesStartUp(proposal.scenario, losses.TheGraph(), dependencies_.Path());
+      proposal.scenario.keeps_start_up = losses.ChangesStartUp(proposal.scenario);
     }
     return proposals;
   }
@@ -244,6 +237,7 @@ class AdviceReport : public FactReport {
   }
 
   Dependencies& dependencies_;
+  const StepOverview& steps_;
   const RankTimes& ranks_;
   const ParallelRegions& regions_;
   const serving::SlowRequests& slow_;

@@ -46,11 +46,12 @@ void FindAllocations(Losses& losses, Proposals& proposals) {
   proposals.push_back(
       {"allocation-in-loop", site, repeated.time, scenario,
        fmt::format(
-           "Memory is allocated and freed again and again, with {} calls here. Such calls "
+           "Memory is allocated and freed again and again, with {} calls here{}. Such calls "
            "held the run up for {}{}. Allocate once outside the loop and reuse the buffer, or "
            "take it from a pool (cudaMallocAsync, or a caching allocator).",
            losses.UsesOf([&](const Cost& c) { return allocates(c) && c.site == site; }).count,
-           ReadableTime(repeated.time), has_waited ? ", and each free waits for the GPU" : "")});
+           Surroundings(*std::ranges::find(groups, site, &Group::key)), ReadableTime(repeated.time),
+           has_waited ? ", and each free waits for the GPU" : "")});
   repeated.Explain();
   for (Scale scale : scenario.scales) losses.explained.emplace_back(std::move(scale)).factor = 1;
 }

@@ -8,7 +8,10 @@
 namespace gpuprof::advice {
 namespace {
 
-std::string_view RemedyFor(const Cost& cost) {
+// From about this size, a message's time is that of its bytes.
+constexpr uint64_t kLargeMessage = 1 << 20;
+
+std::string RemedyFor(const Cost& cost, uint64_t size) {
   if (cost.IsOnStream()) {
     return "Start it earlier and on a stream of its own, so that kernels overlap it; or send less, "
            "in larger buckets or a narrower type.";
@@ -17,11 +20,15 @@ std::string_view RemedyFor(const Cost& cost) {
       mpi::IsInFamily(cost.name, "MPI_Win_create", "MPI_Win_allocate", "MPI_Win_free")) {
     return "Make the communicator or window once, and keep it.";
   }
+  const std::string less = size < kLargeMessage
+                               ? "send fewer and larger messages"
+                               : fmt::format("send less than these {} a call", ReadableBytes(size));
   if (mpi::IsInFamily(cost.name, "MPI_Wait")) {
-    return "Start the transfers earlier, and compute what does not need them before this wait; or "
-           "send fewer and larger messages.";
+    return "Start the transfers earlier, and compute what does not need them before this wait; "
+           "or " +
+           less + ".";
   }
-  return "Send fewer and larger messages, or start them without blocking and compute meanwhile.";
+  return "Start the transfers without blocking, and compute meanwhile; or " + less + ".";
 }
 
 std::string_view HintForPyTorch(std::string_view name) {
@@ -65,6 +72,7 @@ void FindCommunication(Losses& losses, Proposals& proposals) {
     unmatched += loss->cost.is_unmatched ? loss->row.time : 0;
   }
   const std::string_view name = heaviest.name.View();
+  const auto [calls, bytes] = losses.UsesOf(is_there);
   proposals.push_back(
       {"exposed-communication",
        heaviest.site,
@@ -72,10 +80,9 @@ void FindCommunication(Losses& losses, Proposals& proposals) {
        {.ideal_network = true},
        fmt::format(
            "For {} the run did nothing but communicate, {} of it in {} calls of {} here{}. {} {}{}",
-           ReadableTime(all.time), ReadableTime(there), losses.UsesOf(is_there).count,
-           name.substr(0, name.find('(', 1)), Surroundings(all),
-           WhatElseItHolds(losses, all.time, unmatched), RemedyFor(heaviest),
-           HintForPyTorch(name))});
+           ReadableTime(all.time), ReadableTime(there), calls, name.substr(0, name.find('(', 1)),
+           Surroundings(all), WhatElseItHolds(losses, all.time, unmatched),
+           RemedyFor(heaviest, bytes / std::max<uint64_t>(calls, 1)), HintForPyTorch(name))});
   all.Explain();
 }
 

@@ -63,7 +63,11 @@ void Propose(Losses& losses, const Group& group, Name site, Proposals& proposals
         "own, or non_blocking=True in PyTorch), and wait only where the data is needed.";
   } else {
     proposal.rule = "exposed-copies";
-    remedy = "No kernel ran meanwhile. Copy ahead of time on a stream of its own, or copy less.";
+    const uint64_t on_gpu = group.TimeOf([](const Loss& loss) { return loss.cost.IsOnStream(); });
+    remedy =
+        2 * on_gpu > group.time
+            ? "No kernel ran meanwhile. Copy ahead of time on a stream of its own, or copy less."
+            : "Most of that is the host's time in the calls. Make fewer, or copy less.";
   }
   if (!site.Empty() && is_mostly(&Cost::is_blocking)) proposal.scenario.no_sync = {AsOption(site)};
   proposal.message =

@@ -62,11 +62,22 @@ std::string_view RemedyForBlocking(const Cost& cost) {
   }
 }
 
-// The sites and functions whose time goes into launching.
+// A custom operator runs Python code, whose launches have lines of their own.
+Name CustomOperatorOf(const Cost& cost) {
+  const std::vector<std::string_view> ranges = cost.Ranges();
+  const auto is_custom = [](std::string_view name) {
+    return name.find("::") != name.npos && !name.starts_with("aten::") &&
+           !name.starts_with("autograd::");
+  };
+  const auto found = std::ranges::find_if(ranges, is_custom);
+  return found != ranges.end() && *found != cost.range.View() ? Name(*found) : Name();
+}
+
+// The sites, functions and custom operators whose time goes into launching.
 std::unordered_map<Name, bool> LaunchingPlaces(const Graph& graph) {
   std::unordered_map<Name, std::pair<uint64_t, uint64_t>> sums;
   const auto add = [&](const Cost& cost, uint64_t time, uint64_t operations) {
-    for (const Name place : std::set{cost.site, cost.function}) {
+    for (const Name place : std::set{cost.site, cost.function, CustomOperatorOf(cost)}) {
       sums[place].first += time;
       sums[place].second += operations;
     }
@@ -82,6 +93,7 @@ std::unordered_map<Name, bool> LaunchingPlaces(const Graph& graph) {
   }
   std::unordered_map<Name, bool> launching;
   for (const auto& [place, sum] : sums) launching[place] = sum.first < sum.second * kLongestLaunch;
+  launching.erase(Name());
   return launching;
 }
 
@@ -107,12 +119,11 @@ constexpr std::string_view kIfWarmUp =
     "That was in the first half of the run. If it is a warm-up, leave it out with --steps steady.";
 
 // Nearly all of it is over within the first half of the work.
-bool IsEarly(const Group& group, const Graph& graph) {
-  const auto [start, end] = graph.Working();
-  uint64_t later = 0;
-  for (const Loss* loss : group.members)
-    later += loss->row.end < start + (end - start) / 2 ? 0 : loss->row.time;
-  return 10 * later <= group.time;
+bool MayBeWarmUp(const Group& group, const Losses& losses) {
+  const auto [start, end] = losses.TheGraph().Working();
+  const CommonTime middle = start + (end - start) / 2;
+  const auto is_later = [&](const Loss& loss) { return loss.row.end >= middle; };
+  return losses.HasSteps() && 10 * group.TimeOf(is_later) <= group.time;
 }
 
 // The thread that waits may use the worker's line too, and would otherwise get faster as well.
@@ -148,9 +159,9 @@ Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line)
     proposal.rule = "slow-worker";
     if (is_one_line) KeepToCallers(proposal.scenario, group);
     proposal.message = fmt::format(
-        "For {} the run waited in {} for a worker that was {}. Make that faster, start more "
-        "workers, or let them work further ahead.",
-        time, losses.CostOf(heaviest.row.key.waiter).site.View(), where);
+        "The run waited in {} for a worker, which set the pace for {} and was {}. Make that "
+        "faster, start more workers, or let them work further ahead.",
+        losses.CostOf(heaviest.row.key.waiter).site.View(), time, where);
   } else if (!losses.HasGpuWork()) {
     proposal.rule = "blocked";
     proposal.scenario.scales[0].name = StateName(cost.state);
@@ -164,7 +175,7 @@ Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line)
         cost.is_before ? "on its way here" + Surroundings(group) : where,
         is_unseen ? "No CPU sample shows what it did; `gpuprof record` takes those. "
                   : IfGraphsAreRemade(losses),
-        IsEarly(group, losses.TheGraph()) ? kIfWarmUp
+        MayBeWarmUp(group, losses)    ? kIfWarmUp
         : cost.state == State::kSleep ? RemedyForBlocking(cost)
                                       : "Do that in another thread or process, or launch GPU work "
                                         "first, so that the two overlap.");
@@ -172,7 +183,8 @@ Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line)
   return proposal;
 }
 
-void FindLaunchBound(Losses& losses, const Group& rest, Proposals& proposals) {
+// `launching` is the part of the rest that is in places which launch, or may be.
+void FindLaunchBound(Losses& losses, const Group& rest, uint64_t launching, Proposals& proposals) {
   const Loss& heaviest = rest.Heaviest();
   uint64_t operations =
       losses.UsesOf([](const Cost& c) { return c.form == Cost::Form::kOperation; }).count;
@@ -180,7 +192,8 @@ void FindLaunchBound(Losses& losses, const Group& rest, Proposals& proposals) {
   for (const GraphPart& part : losses.TheGraph().Parts()) drivers += part.gpu_work.Empty() ? 0 : 1;
   operations = std::max<uint64_t>(operations / std::max<uint64_t>(drivers, 1), 1);
   const uint64_t there = rest.Largest(SiteKey).second;
-  const bool launches = rest.time / operations < kLongestLaunch && !heaviest.IsAwaitedHelpers();
+  const bool launches = rest.time / operations < kLongestLaunch && 4 * launching >= rest.time &&
+                        !heaviest.IsAwaitedHelpers();
   proposals.push_back(
       {launches ? "launch-bound" : "gpu-gaps",
        heaviest.cost.site,
@@ -191,7 +204,7 @@ void FindLaunchBound(Losses& losses, const Group& rest, Proposals& proposals) {
            "line has the most of that, {}{}. {}{}",
            ReadableTime(rest.time), ReadableTime(rest.time / operations), operations,
            ReadableTime(there), Surroundings(rest), IfGraphsAreRemade(losses),
-           IsEarly(rest, losses.TheGraph()) ? kIfWarmUp
+           MayBeWarmUp(rest, losses) ? kIfWarmUp
            : launches
                ? "Launch less often: replay the work as a CUDA graph, fuse the kernels "
                  "(torch.compile does both), or give each a larger batch."
@@ -220,12 +233,12 @@ void FindHostDelays(Losses& losses, Proposals& proposals) {
       if (losses.too_small.contains(group.key) ||
           losses.too_small.contains(LineKey(group.Heaviest())))
         continue;
+      const Cost& cost = group.Heaviest().cost;
+      if (launching[by_line ? cost.site : group.key] || launching[CustomOperatorOf(cost)]) continue;
       // A function's scenario would count again what one of its lines has.
-      if (launching[by_line ? group.Heaviest().cost.site : group.key] ||
-          (!by_line && functions_found.contains(group.key)))
-        continue;
-      functions_found.insert(group.Heaviest().cost.function);
-      states_found.insert(group.Heaviest().cost.state);
+      if (!by_line && functions_found.contains(group.key)) continue;
+      functions_found.insert(cost.function);
+      states_found.insert(cost.state);
       propose(ProposalFor(losses, group, by_line), group);
     }
   }
@@ -244,7 +257,12 @@ void FindHostDelays(Losses& losses, Proposals& proposals) {
       }
     }
     const Group rest = losses.All(is_lost);
-    if (rest.time >= losses.Floor()) FindLaunchBound(losses, rest, proposals);
+    const auto launches = [&](const Loss& loss) {
+      return loss.cost.state == State::kUnknown || launching[loss.cost.site] ||
+             launching[loss.cost.function] || launching[CustomOperatorOf(loss.cost)];
+    };
+    if (rest.time >= losses.Floor())
+      FindLaunchBound(losses, rest, rest.TimeOf(launches), proposals);
     return;
   }
   const auto state_of = [](const Loss& loss) { return Name(StateName(loss.cost.state)); };

@@ -29,9 +29,10 @@ struct Place {
 
 bool Holds(const Place& place, const Cost& cost) {
   // The sleep of idle helpers would drown a sum over all places.
-  const bool is_there = place.name.Empty() ? !IsBlocked(cost.state) && !cost.is_start_up
-                                           : cost.*place.level == place.name;
-  return cost.kind == place.kind && is_there && place.state.value_or(cost.state) == cost.state;
+  const bool is_there =
+      place.name.Empty() ? !IsBlocked(cost.state) : cost.*place.level == place.name;
+  return cost.kind == place.kind && is_there && !cost.is_start_up &&
+         place.state.value_or(cost.state) == cost.state;
 }
 
 RankTimesAt TimesAt(const Graph& graph, const Place& place) {

@@ -7,8 +7,6 @@
 #include <map>
 #include <set>
 
-#include "viewer-export/derive/graph/scenario.h"
-
 namespace gpuprof::advice {
 namespace {
 
@@ -30,6 +28,29 @@ std::vector<Name> TellingCallers(const Cost& cost, const std::set<CallPath>& of_
   std::vector<Name> callers;
   while (telling > 0) callers.emplace_back(own[--telling]);
   return callers;
+}
+
+using Line = std::pair<Name, Name>;  // A site with its callers.
+
+Line LineOf(const Cost& cost) { return {cost.site, cost.callers}; }
+
+// A loop's last checkpoint comes after its last GPU work, and is no part of the shutdown. Such a
+// line has more time within the work than after it, and next to none before.
+std::set<Line> LastTurnsOfLoops(const Graph& graph, const CriticalPath& path) {
+  struct Times {
+    uint64_t before = 0, within = 0, after = 0;
+  };
+  const CommonTime end = graph.Working().end;
+  std::map<Line, Times> lines;
+  for (const PathRow& row : path.Rows()) {
+    Times& times = lines[LineOf(graph.Costs()[row.key.cost])];
+    (row.key.is_working ? times.within : row.end > end ? times.after : times.before) += row.time;
+  }
+  std::set<Line> last_turns;
+  for (const auto& [line, times] : lines) {
+    if (times.after <= times.within && times.before < times.after / 10) last_turns.insert(line);
+  }
+  return last_turns;
 }
 
 // Of "function (file:line)". Any other place is returned whole.
@@ -88,6 +109,12 @@ std::pair<Name, uint64_t> Group::Largest(const std::function<Name(const Loss&)>&
   return largest;
 }
 
+uint64_t Group::TimeOf(const std::function<bool(const Loss&)>& test) const {
+  uint64_t part = 0;
+  for (const Loss* loss : members) part += test(*loss) ? loss->row.time : 0;
+  return part;
+}
+
 uint64_t Group::Waits() const {
   uint64_t waits = 0;
   for (const Loss* loss : members) waits += loss->row.waits;
@@ -120,24 +147,38 @@ const Loss& Group::Heaviest() const {
 }
 
 Losses::Losses(const Graph& graph, const CriticalPath& path, std::vector<RankRow> ranks,
-               const ParallelRegions& regions)
+               const ParallelRegions& regions, bool has_steps)
     : graph_(graph),
       ranks_(std::move(ranks)),
       regions_(regions),
       has_gpu_work_(graph.HasGpuWork()),
-      floor_(std::max<uint64_t>(path.Duration() / 100 * kFloorPercent, 1)) {
+      has_steps_(has_steps),
+      duration_(path.Duration()),
+      floor_(std::max<uint64_t>(duration_ / 100 * kFloorPercent, 1)) {
   std::map<Name, std::set<CallPath>> call_paths;  // By site.
   for (CostId id = 0; id < graph.Costs().Size(); ++id)
     call_paths[CostOf(id).site].insert(CostOf(id).Callers());
+  const std::set<Line> last_turns = LastTurnsOfLoops(graph, path);
   for (const PathRow& row : path.Rows()) {
     const Cost& cost = CostOf(row.key.cost);
+    if (cost.is_start_up || !(row.key.is_working || last_turns.contains(LineOf(cost)))) {
+      start_up_.push_back(&row);
+      continue;
+    }
     // The user cannot mend how a library's threads wait for each other.
     if (row.Placed() != row.key.cost && cost.state == State::kLock) continue;
-    if (row.key.is_working && !cost.is_start_up && cost.kind != PathKind::kUnknown &&
-        cost.form != Cost::Form::kOpen) {
+    if (row.key.cost != CostTable::kNotRecorded && cost.form != Cost::Form::kOpen)
       losses_.push_back({cost, row, TellingCallers(cost, call_paths[cost.site])});
-    }
   }
+}
+
+bool Losses::ChangesStartUp(const Scenario& scenario) const {
+  uint64_t changed = 0;
+  for (const PathRow* row : start_up_) {
+    const Effect effect = scenario.On(CostOf(row->key.cost), has_gpu_work_);
+    changed += (row->key.is_working ? effect.while_working : effect.own) != 1 ? row->time : 0;
+  }
+  return changed > duration_ / 1000;
 }
 
 std::vector<Group> Losses::GroupBy(const Test& test, const KeyOf& key_of) {

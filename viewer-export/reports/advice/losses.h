@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "viewer-export/derive/graph/critical_path.h"
+#include "viewer-export/derive/graph/scenario.h"
 #include "viewer-export/derive/parallel_regions.h"
 #include "viewer-export/derive/rank_times.h"
 
@@ -33,6 +34,7 @@ struct Group {
   const Loss& Heaviest() const;
   // The value of `key_of` that has the most time, with that time. Empty ones do not count.
   std::pair<Name, uint64_t> Largest(const std::function<Name(const Loss&)>& key_of) const;
+  uint64_t TimeOf(const std::function<bool(const Loss&)>& test) const;
   // How often they began by waiting for another lane.
   uint64_t Waits() const;
   // Nine tenths of their time lie in at most so many of the path's excursions from the GPU.
@@ -48,13 +50,16 @@ class Losses {
   using KeyOf = std::function<Name(const Loss&)>;
 
   Losses(const Graph& graph, const CriticalPath& path, std::vector<RankRow> ranks,
-         const ParallelRegions& regions);
+         const ParallelRegions& regions, bool has_steps);
 
   const Graph& TheGraph() const { return graph_; }
   const Cost& CostOf(CostId id) const { return graph_.Costs()[id]; }
   const std::vector<RankRow>& Ranks() const { return ranks_; }
   const ParallelRegions& Regions() const { return regions_; }
   bool HasGpuWork() const { return has_gpu_work_; }
+  bool HasSteps() const { return has_steps_; }
+  // Whether it would shorten the start-up or the shutdown by more than a thousandth of the run.
+  bool ChangesStartUp(const Scenario& scenario) const;
   // The least that a finding saves.
   uint64_t Floor() const { return floor_; }
 
@@ -81,8 +86,9 @@ class Losses {
   const Graph& graph_;
   std::vector<RankRow> ranks_;
   const ParallelRegions& regions_;
-  bool has_gpu_work_;
-  uint64_t floor_;
+  bool has_gpu_work_, has_steps_;
+  uint64_t duration_, floor_;
+  std::vector<const PathRow*> start_up_;  // And shutdown.
   std::vector<Loss> losses_;
   std::vector<Scale> set_aside_;
 };

@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "viewer-export/base/quantities.h"
 #include "viewer-export/reports/advice/rule.h"
 
 namespace gpuprof::advice {
@@ -24,6 +25,12 @@ Proposal ProposalFor(const Losses& losses, const Group& group) {
     return copy.form == Cost::Form::kOperation && copy.is_download && copy.function == function &&
            (copy.is_blocking || copy.site == cost.site);
   };
+  const auto copies_here = [&](bool Cost::* direction) {
+    return losses.UsesOf([&](const Cost& copy) {
+      return copy.form == Cost::Form::kOperation && copy.*direction && copy.site == cost.site;
+    });
+  };
+  const CostTable::Uses uploads = copies_here(&Cost::is_upload);
   const std::string evidence = fmt::format(
       "The host waited for the GPU here{}, in {}, {} times. Each time, the GPU then had nothing to "
       "run until the host had launched more.",
@@ -33,7 +40,15 @@ Proposal ProposalFor(const Losses& losses, const Group& group) {
                     .scenario = {.no_sync = {AsOption(group.key)}},
                     .role = Proposal::Role::kWaitForGpu,
                     .occasions = group.Waits()};
-  if (copies.count != 0 && copies.bytes / copies.count <= kLargestScalar) {
+  if (2 * uploads.count > group.Waits() &&
+      2 * copies_here(&Cost::is_download).count <= group.Waits()) {
+    proposal.rule = "sync-copies";
+    proposal.message = fmt::format(
+        "{} It waits for a copy of {} to the GPU, as .to(device) and torch.tensor(device=...) do. "
+        "Keep that data on the GPU, or copy it from pinned memory without the wait "
+        "(non_blocking=True).",
+        evidence, ReadableBytes(uploads.bytes / uploads.count));
+  } else if (copies.count != 0 && copies.bytes / copies.count <= kLargestScalar) {
     proposal.rule = "scalar-sync";
     proposal.message =
         evidence +

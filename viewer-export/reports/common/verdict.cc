@@ -101,10 +101,12 @@ std::string Verdict::CpuRemark() const {
 std::string Verdict::CommunicationRemark() const {
   if (waiting_ == 0) return "";
   std::string remark = fmt::format(", {} of it waiting", ReadableTime(waiting_));
-  const auto [rank, caused] = latest_rank_;
+  const auto [rank, caused, unseen] = latest_rank_;
   // Among equals, each rank is the last now and then.
   if (3 * caused > 2 * waiting_ && IsNotable(waiting_, TotalOf(Topic::kCommunication))) {
     remark += fmt::format("; rank {} caused {} of that", rank, ReadableTime(caused));
+    if (IsNotable(unseen, caused))
+      remark += fmt::format(", but its recording began {} late", ReadableTime(unseen));
   }
   return remark;
 }

@@ -75,9 +75,13 @@ class Verdict {
   void AddLeaders(uint64_t count) { leaders_ += count; }
   // The part of kCommunication that is waiting for other ranks.
   void AddWaiting(uint64_t time) { waiting_ += time; }
-  // The part of that waiting which began with this rank.
-  void AddLateRank(Rank rank, uint64_t time) {
-    if (time > latest_rank_.second) latest_rank_ = {rank, time};
+  struct LateRank {
+    Rank rank;
+    uint64_t caused;  // The part of that waiting which began with it.
+    int64_t unseen;   // For so long it ran unrecorded, while another rank was recorded.
+  };
+  void AddLateRank(const LateRank& rank) {
+    if (rank.caused > latest_rank_.caused) latest_rank_ = rank;
   }
 
   std::vector<Section> Sections() const;
@@ -102,7 +106,7 @@ class Verdict {
   uint64_t most_ranks_ = 0;  // That share one GPU.
   uint64_t gpu_copying_ = 0, starved_ = 0;
   uint64_t waiting_ = 0, leaders_ = 0, blocked_ = 0;
-  std::pair<Rank, uint64_t> latest_rank_{};
+  LateRank latest_rank_{};
   std::map<ActivityKind, uint64_t> activities_;
   std::array<std::map<std::pair<Name, Name>, uint64_t>, Raw(Topic::kCommunication) + 1> imports_;
   std::array<uint64_t, Raw(Topic::kCommunication) + 1> others_{};
