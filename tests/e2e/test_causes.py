@@ -227,3 +227,35 @@ def test_work_under_the_lock_of_a_window_names_that_lock(out):
     assert finding["site"] == "<module> (app.py:8)"
     assert "the lock in <module> (app.py:7)" in finding["message"]
     assert finding["saving_ns"] == about(600e6)
+
+
+@pytest.mark.alone
+def test_messages_that_are_large_already_are_not_to_be_larger(out):
+    text = """
+        data = bytearray(32_000_000)
+        for step in range(60): world.Bcast(data)
+    """
+    on_two_ranks(out, text)
+    finding = by(report(out, "advice"), "rule")["exposed-communication"]
+    assert "send less than these 32.0 MB a call" in finding["message"]
+
+
+@pytest.mark.alone
+def test_work_that_is_slow_only_for_want_of_a_core_is_no_finding_itself(out):
+    text = """
+        import hashlib, os, threading, time
+        step, done, data = kernel("step"), [], bytes(50_000_000)
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        def compress():
+            while not done: hashlib.sha256(data)
+        for _ in range(5): threading.Thread(target=compress).start()
+        for _ in range(40):
+            end = time.thread_time() + 0.008
+            while time.thread_time() < end: sum(range(1000))
+            step()
+        done.append(cuda.cuCtxSynchronize())
+    """
+    script_on_standins(out, text, STANDIN_KERNEL_NS=20_000_000)
+    findings = by(report(out, "advice"), "rule")
+    assert "while compress (app.py) had" in findings["too-few-cores"]["message"]
+    assert "gpu-gaps" not in findings

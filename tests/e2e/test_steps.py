@@ -1,6 +1,7 @@
 """Steps: exact values from built files, the real recordings, and real programs."""
 
 import json
+import random
 import sys
 
 import pytest
@@ -154,6 +155,19 @@ def test_a_pattern_has_its_steps_whatever_repeats_inside_and_around_them(tmp_pat
     }
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_kernel_that_comes_by_chance_marks_no_step(tmp_path, seed):
+    events, now, chance = [], 0, random.Random(seed)
+    for _ in range(200):
+        for name in ["gemm"] * 4 + ["clip"] * chance.randrange(2):
+            now += 10
+            events += launch(name, now, now + 3, 5, len(events) + 1)
+        events.append(
+            span("cuda_runtime", "cudaDeviceSynchronize", now + 2, 8, correlation=10**6 + now)
+        )
+    assert len(report(write(tmp_path / "t.json", events), "steps")) == 200
+
+
 def test_a_slow_kernel_is_blamed_and_not_the_wait_for_it(tmp_path):
     events, now = [], 0
     for number in range(8):
@@ -226,6 +240,15 @@ def test_a_part_of_a_run_in_which_the_host_is_ahead_is_the_gpus(tmp_path, part, 
     whatif = json.loads(answer.stdout)
     assert whatif["recorded_ns"] == pytest.approx(time * US, rel=0.01)
     assert whatif["saving_ns"] == pytest.approx(time * US / 2, rel=0.01)
+
+
+def test_the_gpu_is_not_idle_while_it_runs_the_steps_before_the_chosen_ones(tmp_path):
+    call, kernel = launch("prefetch", 205, 210, 100, 1000)  # In step 20, on a stream of its own.
+    kernel["tid"] = kernel["args"]["stream"] = 99
+    trace = write(tmp_path / "t.json", [*running_ahead(100, [1000] * 40, {}), call, kernel])
+    [gpu] = report(trace, "gpu", "--steps", "20-24")
+    assert (gpu["busy_ns"], gpu["idle_ns"]) == (5100 * US, 0)
+    assert report(trace, "idle", "--steps", "20-24") == []
 
 
 def test_a_window_has_the_steps_that_the_gpu_did_in_it(tmp_path):

@@ -92,8 +92,9 @@ struct Level {
 
 std::map<uint64_t, Level> LevelsOfMainLoop(Recurrences all, uint64_t events, int64_t span) {
   const auto reach = [](const Recurrence& some) {
-    // What comes in some steps by chance has many uneven gaps.
-    const bool repeats = some.count >= kLeastRepeats && 3 * some.even_gaps >= 2 * (some.count - 1);
+    // What comes in some steps by chance has about half of its pairs uneven. One interruption of a
+    // loop makes two so.
+    const bool repeats = some.count >= kLeastRepeats && some.uneven_pairs <= 2 + some.count / 3;
     return repeats ? static_cast<double>(some.even_events) * (some.even_time + 1.0) : 0;
   };
   const Recurrence& widest = *std::ranges::max_element(all, {}, reach);
@@ -193,12 +194,12 @@ void Recurrence::Add(uint64_t index, RunTime start, RunTime end, int64_t recorde
     const bool is_even = 2 * gap < 3 * last_gap && 2 * last_gap < 3 * gap;
     if (is_even) {
       const bool takes_last = uncounted_time >= 0;
-      even_gaps += takes_last ? 2 : 1;
       even_events += gap + (takes_last ? last_gap : 0);
       even_time += recorded_since_last + (takes_last ? uncounted_time : 0);
     }
     uncounted_time = is_even ? -1 : recorded_since_last;
     if (count == 2) first_gap = gap;
+    if (count > 2 && !is_even) ++uneven_pairs;
     last_gap = gap;
     longest_gap = std::max(longest_gap, gap);
     span += recorded_since_last;

@@ -28,7 +28,8 @@ struct Recurrence {
   uint64_t first_index = 0, last_index = 0;
   // A gap is *even* if it holds about as many events as one beside it. Events measure it better
   // than time, which a slow step would upset.
-  uint64_t even_gaps = 0, even_events = 0;
+  uint64_t even_events = 0;
+  uint64_t uneven_pairs = 0;  // Of gaps in a row.
   int64_t even_time = 0;
   uint64_t first_gap = 0, last_gap = 0, longest_gap = 0;
   int64_t uncounted_time = -1;  // Of the last gap, unless that is known to be even.

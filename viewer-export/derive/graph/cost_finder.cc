@@ -53,7 +53,7 @@ Name CostFinder::NameOf(const Question& question, const Ranges& ranges) {
   if (question.form == Cost::Form::kLateRank) return Name("[waiting for another rank]");
   if (question.is_turnover) return Name(Cost::kTurnover);
   if (question.form == Cost::Form::kQueueing) {
-    return Name(question.kind == PathKind::kUnknown ? Cost::kHeldUp : Cost::kLatency);
+    return Name(question.kind == PathKind::kUnknown ? "[held up on the GPU]" : Cost::kLatency);
   }
   if (question.operation != nullptr) {
     return operation_names_.Of({.label = question.operation, .kind = question.operation_kind});

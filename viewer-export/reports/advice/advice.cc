@@ -16,11 +16,10 @@ namespace {
 
 // From the particular to the general.
 constexpr void (*kRules[])(advice::Losses&, advice::Proposals&) = {
-    advice::FindLateRanks,     advice::FindBarriers,    advice::FindCommunication,
-    advice::FindAllocations,   advice::FindCopies,      advice::FindSynchronisations,
-    advice::FindTinyKernels,   advice::FindGpuStalls,   advice::FindTurnover,
-    advice::FindUnevenRegions, advice::FindIdleWorkers, advice::FindContention,
-    advice::FindHostDelays};
+    advice::FindLateRanks,   advice::FindBarriers,   advice::FindCommunication,
+    advice::FindAllocations, advice::FindCopies,     advice::FindSynchronisations,
+    advice::FindTinyKernels, advice::FindTurnover,   advice::FindUnevenRegions,
+    advice::FindIdleWorkers, advice::FindContention, advice::FindHostDelays};
 
 // A service waits for requests, so only its requests tell which of its threads' waits are losses.
 void SetAsideWaits(advice::Losses& losses) {
@@ -129,14 +128,24 @@ class AdviceReport : public FactReport {
   // A loss may lie in that time, so the usual words for no findings would say too much.
   static void NoteUnexplainedTime(advice::Losses& losses, Table& table) {
     losses.ForgetExplanations();
-    const advice::Group unexplained = losses.All([](const advice::Loss& loss) {
-      return loss.cost.state == State::kUnknown && loss.cost.site.View() == kNoStackFrame;
-    });
-    if (unexplained.time < losses.Floor()) return;
+    const uint64_t on_host =
+        losses
+            .All([](const advice::Loss& loss) {
+              return loss.cost.state == State::kUnknown && loss.cost.site.View() == kNoStackFrame;
+            })
+            .time;
+    const uint64_t on_gpu =
+        losses.All([](const advice::Loss& loss) { return loss.cost.kind == PathKind::kUnknown; })
+            .time;
+    if (std::max(on_host, on_gpu) < losses.Floor()) return;
     table.outline = {
-        {.words = fmt::format("No findings, but nothing shows what the program did for {} of the "
-                              "critical path.",
-                              ReadableTime(unexplained.time))}};
+        {.words = fmt::format(
+             "No findings, but nothing shows what the {} did for {} of the "
+             "critical path.{}",
+             on_gpu > on_host ? "GPU" : "program", ReadableTime(std::max(on_host, on_gpu)),
+             on_gpu > on_host
+                 ? " It may have run work from before the recording, or another process's."
+                 : "")}};
   }
 
   void AddFindingsOfRun(advice::Losses& losses, const TableOptions& options,

@@ -40,7 +40,6 @@ void FindAllocations(Losses& losses, Proposals& proposals);
 void FindCopies(Losses& losses, Proposals& proposals);
 void FindSynchronisations(Losses& losses, Proposals& proposals);
 void FindTinyKernels(Losses& losses, Proposals& proposals);
-void FindGpuStalls(Losses& losses, Proposals& proposals);
 void FindIdleWorkers(Losses& losses, Proposals& proposals);
 void FindTurnover(Losses& losses, Proposals& proposals);
 void FindUnevenRegions(Losses& losses, Proposals& proposals);

@@ -87,6 +87,23 @@ TEST(StateSweep, ShortCallsKeepTheirOwnCpuTime) {
   EXPECT_EQ(totals.times, expected);
 }
 
+// The second read is too short to have a record. Its time must not move the end of the first.
+TEST(StateSweep, AWaitForAPipeEndsWhenItsCallDoes) {
+  const Label read{.api = format::Api::kPause};
+  constexpr int64_t kWait = 100 * kPeriod, kShort = kPeriod / 10;
+  std::vector<RunTime> ends;
+  StateSweep sweep(kThread, RunTime{0}, true, [&](const Moment& moment) {
+    if (moment.waker.pipe != 0) ends.push_back(moment.end);
+  });
+  const RunTime end{kWait};
+  sweep.AddWait({RunTime{0}, end, kThread, State::kIo, StackId{2}, &read, 1, {.pipe = 7}}, 0,
+                kShort);
+  sweep.AddReading(end, {kWait, 1, 0, true}, StackId{2});
+  sweep.AddReading(end + kShort, {kShort, 0, 0, false}, StackId{2});
+  sweep.Finish(end + kShort);
+  EXPECT_EQ(ends, std::vector{end});
+}
+
 // Each turn has a recorded wait, and a sample that finds as much time blocked in unrecorded ones.
 TEST(StateSweep, OnlyAWakerThatRecursIsGivenUnrecordedWaits) {
   const Label semaphore{.api = format::Api::kPause};

@@ -37,6 +37,18 @@ TEST(GpuGaps, LeaveOutStartUpAndShutdown) {
   EXPECT_EQ(program.Call(4, "cudaDeviceReset", Role::kOther, 50'000).Findings(), "");
 }
 
+TEST(GpuGaps, IncludeTheLastTurnOfALoop) {
+  const auto program = [](uint64_t save) {
+    CudaProgram turns;
+    return turns.Repeat(4, [&](CudaProgram& p) {
+      p.Launch(1, 10'000).Sync(2).Call(3, "cudaHostRegister", Role::kOther, save);
+    });
+  };
+  EXPECT_THAT(program(5000).Findings(),
+              StartsWith(fmt::format("gpu-gaps | f (app.cu:3) | {}\n",
+                                     program(5000).Duration() - program(0).Duration())));
+}
+
 TEST(Advice, HasOneFloorOfThreePercent) {
   const auto stalled = [](uint64_t stall) {
     CudaProgram program;
