@@ -97,7 +97,7 @@ TEST(StateSweep, AWaitForAPipeEndsWhenItsCallDoes) {
   });
   const RunTime end{kWait};
   sweep.AddWait({RunTime{0}, end, kThread, State::kIo, StackId{2}, &read, 1, {.pipe = 7}}, 0,
-                kShort);
+                kShort / 8);
   sweep.AddReading(end, {kWait, 1, 0, true}, StackId{2});
   sweep.AddReading(end + kShort, {kShort, 0, 0, false}, StackId{2});
   sweep.Finish(end + kShort);
