@@ -101,10 +101,10 @@ SampleClock::~SampleClock() {
   if (perf_page_ != nullptr) StopPerfClock(perf_page_);
 }
 
-void SampleClock::Install(ThreadSampling& state) {
+bool SampleClock::Install(ThreadSampling& state) {
   void* page = std::exchange(perf_page_, nullptr);
   const bool has_perf = state.perf_page != nullptr;
-  if (page == nullptr && (has_perf ? !keeps_to_timer_ : state.period == period_)) return;
+  if (page == nullptr && (has_perf ? !keeps_to_timer_ : state.period == period_)) return false;
   state.period = period_;
   if (void* earlier = state.perf_page.exchange(page)) StopPerfClock(earlier);
   if (page != nullptr && !CpuTimersSpareSystemCalls()) StopTimer(state);
@@ -112,6 +112,7 @@ void SampleClock::Install(ThreadSampling& state) {
     const uint64_t beside_perf = kPeriodsPerKernelSample * sample_periods.Shortest();
     SetCpuTimerPeriod(timer, page != nullptr ? std::max(beside_perf, period_) : period_);
   }
+  return true;
 }
 
 }  // namespace gpuprof

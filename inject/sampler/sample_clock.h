@@ -25,8 +25,8 @@ class SampleClock {
   SampleClock(const SampleClock&) = delete;
   ~SampleClock();
 
-  // The caller holds the slot's lock.
-  void Install(ThreadSampling& state);
+  // The caller holds the slot's lock. Returns whether anything changed.
+  bool Install(ThreadSampling& state);
 
  private:
   uint64_t period_;

@@ -178,8 +178,7 @@ void Upgrade(ThreadSlot& thread, ThreadSampling& state, Recorder& recorder) {
   SampleClock clock(tid, state);
   const SlotLock lock(state);
   if (!state.running || thread.tid != tid) return;
-  clock.Install(state);
-  if (reclaimed || gate.state == Gate::kShut) Disarm(state);
+  if (clock.Install(state) && (reclaimed || gate.state == Gate::kShut)) Disarm(state);
 }
 
 void TidyAfterPause(Recorder& recorder) {

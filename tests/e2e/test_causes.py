@@ -198,17 +198,18 @@ def test_a_barrier_costs_only_what_ranks_could_make_up(out, late, gain):
 
 
 @pytest.mark.alone
-def test_a_barrier_that_is_the_only_communication_is_no_finding(out):
+def test_barriers_that_are_the_only_communication_are_no_finding(out):
     text = """
-        def first(): time.sleep(0.05)
-        def second(): time.sleep(0.05)
         for step in range(20):
-            if world.rank == step // 10: (first, second)[world.rank]()
+            time.sleep(0.05 * world.rank)
+            world.Barrier()
+            time.sleep(0.05 * (1 - world.rank))
             world.Barrier()
     """
     on_two_ranks(out, text)
-    assert saving(out, "--no-sync", "app.py:9") == about(500e6)
-    assert {row["rule"] for row in report(out, "advice")} <= {"straggler", "blocked"}
+    assert saving(out, "--no-sync", "app.py:7") == about(1000e6)
+    rules = {row["rule"] for row in report(out, "advice")}
+    assert "imbalance" in rules and "needless-barrier" not in rules
 
 
 @pytest.mark.alone

@@ -251,6 +251,16 @@ def test_the_gpu_is_not_idle_while_it_runs_the_steps_before_the_chosen_ones(tmp_
     assert report(trace, "idle", "--steps", "20-24") == []
 
 
+def test_earlier_work_on_one_gpu_hides_no_idle_time_of_another(tmp_path):
+    events = running_ahead(100, [1000] * 40, {})
+    for number, start in enumerate([210, 5210]):
+        call, kernel = launch("small", 205 + 10 * number, start, 100, 1000 + number, device=1)
+        kernel["pid"], kernel["tid"], kernel["args"]["stream"] = 1, 99, 99
+        events += [call, kernel]
+    rows = report(write(tmp_path / "t.json", events), "gpu", "--steps", "20-24")
+    assert sorted(column(rows, "idle_ns")) == [0, 4900 * US]
+
+
 def test_a_window_has_the_steps_that_the_gpu_did_in_it(tmp_path):
     trace = write(tmp_path / "t.json", running_ahead(100, [1000] * 40, {}))
     rows = report(trace, "steps", "--from", "9500us", "--to", "14500us")

@@ -57,8 +57,9 @@ void GpuCoverage::OnOperation(const Operation& operation, const Call* /*launch*/
   const GpuState state = IsCopyOrMemset(operation)       ? kCopy
                          : communication_.Has(operation) ? kCommunication
                                                          : kCompute;
-  work_.Add({latest.lane, context_->trace.process.pid, state, context_->gpu_from,
-             latest.gap.in_doubt_from, operation.start, operation.end, captures_.back().get()});
+  work_.Add({latest.lane, context_->trace.process.pid, state,
+             context_->GpuFrom(operation.label->device), latest.gap.in_doubt_from, operation.start,
+             operation.end, captures_.back().get()});
 }
 
 const SharedGpu* GpuCoverage::OthersIn(const GpuLane& lane) const {

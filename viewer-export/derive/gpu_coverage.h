@@ -80,7 +80,7 @@ class GpuCoverage final : public Fact {
     GpuLane lane;
     Pid pid;
     GpuState state;    // kCompute, kCommunication or kCopy.
-    RunTime gpu_from;  // As in TraceContext.
+    RunTime gpu_from;  // As TraceContext::GpuFrom.
     RunTime in_doubt_from, start, end;
     const Captures* captures;
 

@@ -30,7 +30,9 @@ void GpuGaps::OnOperation(const Operation& operation, const Call* launch) {
     if (scope_.by_gpu)
       key.gpu = scope_.by_process ? GpuKey{label.device, own->id} : own->KeyInRank();
     if (scope_.by_stream) key.stream = label.StreamOrDefault();
-    return std::pair(&*trace_.lanes.try_emplace(key).first, own);
+    const auto found = trace_.lanes.try_emplace(key).first;
+    found->second.from = std::max(found->second.from, context_->GpuFrom(label.device));
+    return std::pair(&*found, own);
   });
   auto& [key, lane] = *entry;
 
@@ -49,7 +51,7 @@ void GpuGaps::OnOperation(const Operation& operation, const Call* launch) {
   const RunTime in_doubt_from = DoubtBefore(operation, launch);
   latest_.lane = key;
   latest_.gpu = gpu;
-  latest_.gap = {std::max(lane.busy.until, context_->gpu_from), in_doubt_from, operation.start};
+  latest_.gap = {lane.FreeSince(), in_doubt_from, operation.start};
   latest_.is_first = !lane.has_own_work;
   latest_.is_other_ranks = is_other_ranks;
   AddBusy(lane, in_doubt_from, operation.start, operation.end);
@@ -57,7 +59,7 @@ void GpuGaps::OnOperation(const Operation& operation, const Call* launch) {
 }
 
 void GpuGaps::AddBusy(LaneState& lane, RunTime in_doubt_from, RunTime start, RunTime end) {
-  const RunTime free = std::max(lane.busy.until, context_->gpu_from);
+  const RunTime free = lane.FreeSince();
   if (trace_.is_demanded && lane.has_own_work && free < start)
     trace_.gaps.Add({free, std::max(in_doubt_from, free), start});
   lane.busy.Add(start, end);

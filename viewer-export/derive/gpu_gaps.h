@@ -95,8 +95,13 @@ class GpuGaps final : public TraceFact {
  private:
   struct LaneState {
     Coverage busy;
+    RunTime from = RunTime::kEarliest;  // As TraceContext::GpuFrom.
     bool has_own_work = false;
     std::map<Name, SharedGpu::Cursor> others;  // By GPU: the work that `busy` does not have yet.
+
+    RunTime FreeSince() const {
+      return busy.Empty() ? RunTime::kEarliest : std::max(busy.until, from);
+    }
   };
   using Lanes = std::map<GpuLane, LaneState>;
   struct TraceState {

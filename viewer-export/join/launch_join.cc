@@ -1,7 +1,6 @@
 #include "viewer-export/join/launch_join.h"
 
 #include <algorithm>
-#include <map>
 
 namespace gpuprof {
 namespace {
@@ -47,7 +46,8 @@ Sorter<LaunchJoin::Joined> LaunchJoin::Join(Window window, EventHandler& output)
   streams_.Sort();
   Sorter<Joined> joined;
   std::vector<Operation> operations;
-  std::map<StreamId, RunTime> earlier_ends;  // Of work that reaches into the window.
+  std::map<std::pair<DeviceId, StreamId>, RunTime>
+      earlier_ends;  // Of work that reaches into the window.
   RunTime last_end = RunTime::kMin;
   while (calls_.Front() != nullptr || operations_.Front() != nullptr) {
     const Call* call = calls_.Front();
@@ -64,7 +64,7 @@ Sorter<LaunchJoin::Joined> LaunchJoin::Join(Window window, EventHandler& output)
         joined.Add({operation, launch});
         last_end = std::max(last_end, operation.end);
       } else if (window.by_launch && launched < window.from && operation.end > window.from) {
-        RunTime& end = earlier_ends[operation.label->StreamOrDefault()];
+        RunTime& end = earlier_ends[{operation.label->device, operation.label->StreamOrDefault()}];
         end = std::max(end, operation.end);
       }
     }
@@ -74,7 +74,7 @@ Sorter<LaunchJoin::Joined> LaunchJoin::Join(Window window, EventHandler& output)
   }
   // What outlasts all of the window's work, as a persistent kernel does, runs beside it.
   for (const auto& [stream, end] : earlier_ends) {
-    if (end < last_end) gpu_from_ = std::max(gpu_from_, end);
+    if (end < last_end) earlier_work_[stream.first] = std::max(earlier_work_[stream.first], end);
   }
   calls_.Clear();
   operations_.Clear();

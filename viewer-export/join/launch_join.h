@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <tuple>
 #include <vector>
 
@@ -31,7 +32,8 @@ class LaunchJoin {
   // Delivers the dependencies and the operations in the window, and the launches in it for which
   // the GPU reported nothing.
   Oddities Finish(Window window, EventHandler& output);
-  const RunTime& GpuFrom() const { return gpu_from_; }  // For TraceContext.
+  // For TraceContext.
+  const std::map<DeviceId, RunTime>& EarlierWork() const { return earlier_work_; }
 
  private:
   struct CallOrder {
@@ -62,7 +64,7 @@ class LaunchJoin {
   StreamOrder& streams_;
   Sorter<Call, CallOrder> calls_;
   Sorter<Operation, OperationOrder> operations_;
-  RunTime gpu_from_ = RunTime::kEarliest;
+  std::map<DeviceId, RunTime> earlier_work_;
 };
 
 }  // namespace gpuprof

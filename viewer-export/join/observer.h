@@ -1,6 +1,7 @@
 // How the joined events of a trace reach whatever reads them.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 
@@ -20,9 +21,14 @@ struct TraceContext {
   std::shared_ptr<const Captures> captures;
   // The part of the window that the trace covers. Its end is known only at End.
   const Window& recorded;
-  // Until then the GPU ran work that was launched before the window, so that a gap is none. It is
+  // Until when each GPU ran work that was launched before the window, so that a gap is none. It is
   // known from the first operation on.
-  const RunTime& gpu_from;
+  const std::map<DeviceId, RunTime>& earlier_work;
+
+  RunTime GpuFrom(DeviceId device) const {
+    const auto found = earlier_work.find(device);
+    return found != earlier_work.end() ? found->second : RunTime::kEarliest;
+  }
 };
 
 // Receives one trace at a time. Ranges and calls come as they end, in order only within a thread.

@@ -42,7 +42,7 @@ class Router final : private EventSink {
     StackNames stack_names(*trace_.source, stacks, *options_.symbolizer, options_.stacks,
                            of_symbols);
     const TraceContext context{trace_,    stack_names, names_,
-                               captures_, recorded_,   launches_.GpuFrom()};
+                               captures_, recorded_,   launches_.EarlierWork()};
     const std::unique_ptr<Relay, void (*)(Relay*)> before_those_go(
         &relay_, [](Relay* relay) { relay->Abandon(); });
     delivery_.Begin(context);

@@ -71,7 +71,8 @@ class RanksReport : public FactReport {
     std::map<Rank, CommonTime> starts;
     CommonTime first = CommonTime::kMax;
     for (const Trace& trace : job_.run.traces) {
-      if (trace.process.importer != format::Importer::kKineto) continue;
+      if (trace.process.importer != format::Importer::kKineto || !job_.reading.window.IsWholeRun())
+        continue;
       const CommonTime start = trace.clock.ToCommon(trace.clock.ToRun(trace.process.started_at));
       starts.emplace(trace.process.rank, start);
       first = std::min(first, start);

@@ -46,6 +46,8 @@ struct Cost {
   Name call;                   // That it lies in, or that asked for the copy.
   Name ranges;                 // Those around it, and the operators, without their counters.
   Name range;                  // The innermost of the former.
+  // The outermost that is not PyTorch's own. It may run Python code, with lines of its own.
+  Name custom_operator;
   Name region;  // The line of the user's that began the OpenMP region, on the thread that did.
   uint64_t targets = 0;       // A bit for each of the graph's targets that it lies within.
   bool is_before = false;     // Nothing shows where the thread was, so `site` is what followed.

@@ -26,6 +26,11 @@ Name CostFinder::NameOf(const Label& range) {
   Ranges ranges = nestings_[Raw(outer)];
   ranges.innermost = is_operator ? WithoutCounter(range.name) : NameOf(range);
   if (!is_operator) ranges.innermost_range = ranges.innermost;
+  const std::string_view name = ranges.innermost.View();
+  if (is_operator && ranges.custom_operator.Empty() && name.find("::") != name.npos &&
+      !name.starts_with("aten::") && !name.starts_with("autograd::")) {
+    ranges.custom_operator = ranges.innermost;
+  }
   ranges.targets |= targets_.Matching(range.name);
   // Recursion, and requests that overlap, would otherwise make ever longer lists.
   const std::string all = Cost::kEndOfEntry + std::string(ranges.all.View());
@@ -118,6 +123,7 @@ void CostFinder::Place(Cost& cost, const Question& question, const Ranges& range
             .name = NameOf(question, ranges),
             .ranges = ranges.all,
             .range = ranges.innermost_range,
+            .custom_operator = ranges.custom_operator,
             .region = question.region,
             .targets = ranges.targets,
             .is_start_up = question.is_start_up,

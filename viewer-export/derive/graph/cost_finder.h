@@ -59,6 +59,7 @@ class CostFinder {
  private:
   struct Ranges {
     Name all, innermost, innermost_range;
+    Name custom_operator;
     uint64_t targets = 0;
   };
 

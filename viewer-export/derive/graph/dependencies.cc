@@ -238,18 +238,17 @@ void Dependencies::End() {
   });
   trace_->streams.Write();
 
-  GraphPart part{
-      .rank = process.rank,
-      .host = Name(process.host),
-      .pid = process.pid,
-      .is_successor = built.is_successor,
-      .recorded = {built.Start(), built.End()},
-      .is_excerpt = process.has_captures || built.context.gpu_from > built.context.recorded.from,
-      .gpu_work = built.gpu_work,
-      .sample_period = trace_->sampled_squares / std::max(trace_->sampled, 1.0),
-      .lanes = std::move(built.lanes),
-      .nodes = NodeTape(graph_.Store()),
-      .work = Tape<WorkBetween>(graph_.Store())};
+  GraphPart part{.rank = process.rank,
+                 .host = Name(process.host),
+                 .pid = process.pid,
+                 .is_successor = built.is_successor,
+                 .recorded = {built.Start(), built.End()},
+                 .is_excerpt = process.has_captures || !built.context.earlier_work.empty(),
+                 .gpu_work = built.gpu_work,
+                 .sample_period = trace_->sampled_squares / std::max(trace_->sampled, 1.0),
+                 .lanes = std::move(built.lanes),
+                 .nodes = NodeTape(graph_.Store()),
+                 .work = Tape<WorkBetween>(graph_.Store())};
   for (const LaneInfo& lane : part.lanes) part.recorded.end = std::max(part.recorded.end, lane.end);
   AddWorkBetween(part);
   // Such a trace begins and ends in the middle of the program.

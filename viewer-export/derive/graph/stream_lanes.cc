@@ -192,7 +192,7 @@ void StreamLanes::Add(const Operation& operation, const Call* launch, bool commu
         KeyOfMeeting(Meeting::kSharedGpu, std::hash<std::string_view>()(shared_gpu.View())),
         Edge::kLasting, true};
   }
-  work.seen_from = graph_.Common(graph_.context.gpu_from);
+  work.seen_from = graph_.Common(graph_.context.GpuFrom(operation.label->device));
   if (const Captures& captures = *graph_.context.captures; !captures.IsAllTheTime()) {
     const auto own = captures.From(launch != nullptr ? launch->Start() : operation.start);
     if (!own.empty()) work.seen_from = std::max(work.seen_from, graph_.Common(own[0].begin));

@@ -55,8 +55,8 @@ bool IsFinding(const advice::Proposals& all, std::span<const uint64_t> savings, 
 // rare beside that.
 Scenario WithoutCausesOf(const advice::Proposal& finding, const advice::Proposals& all) {
   using enum advice::Proposal::Role;
-  Scenario mended{.keeps_start_up = true};
   const bool is_wait = finding.role == kWaitForGpu;
+  Scenario mended{.keeps_start_up = is_wait || finding.scenario.keeps_start_up};
   if (!is_wait && finding.role != kWorkOfHost) return mended;
   uint64_t stalls = 0;
   for (const advice::Proposal& delay : all) {

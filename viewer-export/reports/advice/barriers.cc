@@ -15,21 +15,24 @@ void FindBarriers(Losses& losses, Proposals& proposals) {
     uint64_t count = 0;
   };
   std::map<Name, Barrier> barriers;  // By site.
-  uint64_t all_calls = 0, ranks = 0;
+  uint64_t other_calls = 0, ranks = 0;
   const CostTable& costs = losses.TheGraph().Costs();
   for (CostId id = 0; id < costs.Size(); ++id) {
     const Cost& cost = costs[id];
     if (cost.kind != PathKind::kComm || cost.form != Cost::Form::kPlain) continue;
-    all_calls += costs.UsesOf(id).count;
-    if (!mpi::IsBarrier(cost.call)) continue;
+    if (!mpi::IsBarrier(cost.call)) {
+      other_calls += costs.UsesOf(id).count;
+      continue;
+    }
     barriers[cost.site].call = cost.call;
     barriers[cost.site].count += costs.UsesOf(id).count;
   }
   for (const RankRow& row : losses.Ranks()) ranks += row.totals->is_read ? 1 : 0;
 
   for (const auto& [site, barrier] : barriers) {
-    // One that is a loop's only communication must be there for something that no trace shows.
-    if (barrier.count < 2 * ranks || 3 * barrier.count > 2 * all_calls) continue;
+    // Barriers that are a loop's only communication must be there for something that no trace
+    // shows.
+    if (barrier.count < 2 * ranks || barrier.count > 2 * other_calls) continue;
     proposals.push_back(
         {.rule = "needless-barrier",
          .site = site,

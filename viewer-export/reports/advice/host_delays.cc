@@ -62,22 +62,11 @@ std::string_view RemedyForBlocking(const Cost& cost) {
   }
 }
 
-// A custom operator runs Python code, whose launches have lines of their own.
-Name CustomOperatorOf(const Cost& cost) {
-  const std::vector<std::string_view> ranges = cost.Ranges();
-  const auto is_custom = [](std::string_view name) {
-    return name.find("::") != name.npos && !name.starts_with("aten::") &&
-           !name.starts_with("autograd::");
-  };
-  const auto found = std::ranges::find_if(ranges, is_custom);
-  return found != ranges.end() && *found != cost.range.View() ? Name(*found) : Name();
-}
-
 // The sites, functions and custom operators whose time goes into launching.
 std::unordered_map<Name, bool> LaunchingPlaces(const Graph& graph) {
   std::unordered_map<Name, std::pair<uint64_t, uint64_t>> sums;
   const auto add = [&](const Cost& cost, uint64_t time, uint64_t operations) {
-    for (const Name place : std::set{cost.site, cost.function, CustomOperatorOf(cost)}) {
+    for (const Name place : std::set{cost.site, cost.function, cost.custom_operator}) {
       sums[place].first += time;
       sums[place].second += operations;
     }
@@ -234,7 +223,7 @@ void FindHostDelays(Losses& losses, Proposals& proposals) {
           losses.too_small.contains(LineKey(group.Heaviest())))
         continue;
       const Cost& cost = group.Heaviest().cost;
-      if (launching[by_line ? cost.site : group.key] || launching[CustomOperatorOf(cost)]) continue;
+      if (launching[by_line ? cost.site : group.key] || launching[cost.custom_operator]) continue;
       // A function's scenario would count again what one of its lines has.
       if (!by_line && functions_found.contains(group.key)) continue;
       functions_found.insert(cost.function);
@@ -259,7 +248,7 @@ void FindHostDelays(Losses& losses, Proposals& proposals) {
     const Group rest = losses.All(is_lost);
     const auto launches = [&](const Loss& loss) {
       return loss.cost.state == State::kUnknown || launching[loss.cost.site] ||
-             launching[loss.cost.function] || launching[CustomOperatorOf(loss.cost)];
+             launching[loss.cost.function] || launching[loss.cost.custom_operator];
     };
     if (rest.time >= losses.Floor())
       FindLaunchBound(losses, rest, rest.TimeOf(launches), proposals);

@@ -13,6 +13,22 @@ namespace {
 
 constexpr size_t kMostSites = 8;
 
+// The copies to the GPU at the site of a wait, if it is there for their sake.
+CostTable::Uses AwaitedUploads(const Losses& losses, const Cost& wait) {
+  const auto here = [&](const auto& test) {
+    return losses.UsesOf([&](const Cost& cost) { return cost.site == wait.site && test(cost); });
+  };
+  const CostTable::Uses uploads = here([](const Cost& cost) { return cost.is_upload; });
+  const uint64_t waits =
+      here([](const Cost& cost) { return cost.form == Cost::Form::kGpuWait; }).count;
+  // PyTorch's copy also launches kernels, where it changes a type.
+  const bool is_copy = IsAt(wait, "aten::copy_");
+  const uint64_t others = here([&](const Cost& cost) {
+                            return cost.is_download || (cost.kind == PathKind::kKernel && !is_copy);
+                          }).count;
+  return 2 * uploads.count > waits && 2 * others <= waits ? uploads : CostTable::Uses();
+}
+
 Proposal ProposalFor(const Losses& losses, const Group& group) {
   // The copy may be on the line before.
   const Name function = group.Heaviest().cost.function;
@@ -25,12 +41,7 @@ Proposal ProposalFor(const Losses& losses, const Group& group) {
     return copy.form == Cost::Form::kOperation && copy.is_download && copy.function == function &&
            (copy.is_blocking || copy.site == cost.site);
   };
-  const auto copies_here = [&](bool Cost::* direction) {
-    return losses.UsesOf([&](const Cost& copy) {
-      return copy.form == Cost::Form::kOperation && copy.*direction && copy.site == cost.site;
-    });
-  };
-  const CostTable::Uses uploads = copies_here(&Cost::is_upload);
+  const CostTable::Uses uploads = AwaitedUploads(losses, cost);
   const std::string evidence = fmt::format(
       "The host waited for the GPU here{}, in {}, {} times. Each time, the GPU then had nothing to "
       "run until the host had launched more.",
@@ -40,8 +51,7 @@ Proposal ProposalFor(const Losses& losses, const Group& group) {
                     .scenario = {.no_sync = {AsOption(group.key)}},
                     .role = Proposal::Role::kWaitForGpu,
                     .occasions = group.Waits()};
-  if (2 * uploads.count > group.Waits() &&
-      2 * copies_here(&Cost::is_download).count <= group.Waits()) {
+  if (uploads.count != 0) {
     proposal.rule = "sync-copies";
     proposal.message = fmt::format(
         "{} It waits for a copy of {} to the GPU, as .to(device) and torch.tensor(device=...) do. "
