@@ -231,6 +231,23 @@ def test_work_under_the_lock_of_a_window_names_that_lock(out):
 
 
 @pytest.mark.alone
+def test_a_range_has_only_its_own_lines_in_steps_shorter_than_a_sample(out):
+    text = """
+        import nvtx
+        def load(): sum(range(150_000))
+        def train(): sum(range(50_000))
+        for _ in range(800):
+            load()
+            with nvtx.annotate("step"): train()
+    """
+    script(out, text, GPROF_SAMPLE_HZ=100)
+    inside = [row for row in report(out, "path") if row["name"] == "step"]
+    loading = sum(row["total_ns"] for row in inside if row["site"].startswith("load "))
+    # By samples alone, three quarters of it would seem to be loading.
+    assert loading < sum(row["total_ns"] for row in inside) / 4
+
+
+@pytest.mark.alone
 def test_messages_that_are_large_already_are_not_to_be_larger(out):
     text = """
         data = bytearray(32_000_000)

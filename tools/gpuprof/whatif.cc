@@ -142,18 +142,20 @@ void RequireMatches(const Scenario& scenario, Dependencies& dependencies) {
 }
 
 // The path follows any wait whose cause is known, so those that stay on it have none.
-int64_t UnexplainedWaits(const Graph& graph, const CriticalPath& path) {
+int64_t UnexplainedWaits(const Graph& graph, const CriticalPath& path, const Scenario& scenario) {
+  const bool has_gpu_work = graph.HasGpuWork();
   int64_t time = 0;
   for (const PathRow& row : path.Rows()) {
-    const State state = graph.Costs()[row.key.cost].state;
+    const Cost& cost = graph.Costs()[row.key.cost];
+    const State state = cost.state;
     const bool is_wait = state == State::kSleep || state == State::kIo || state == State::kChild;
-    time += is_wait ? row.time : 0;
+    time += is_wait && !scenario.On(cost, has_gpu_work).is_named ? row.time : 0;
   }
   return time;
 }
 
-void WritePrediction(const Graph& graph, const CriticalPath& path, int64_t predicted,
-                     Output& output) {
+void WritePrediction(const Graph& graph, const CriticalPath& path, const Scenario& scenario,
+                     int64_t predicted, Output& output) {
   const auto recorded = static_cast<int64_t>(path.Duration());
   const auto percent = [&](int64_t part) { return recorded == 0 ? 0 : 100.0 * part / recorded; };
   const int64_t change = std::abs(predicted - recorded);
@@ -163,7 +165,7 @@ void WritePrediction(const Graph& graph, const CriticalPath& path, int64_t predi
                  ? std::string(": no change\n\n")
                  : fmt::format(": {} ({:.1f}%) {}\n\n", ReadableTime(change), percent(change),
                                predicted < recorded ? "shorter" : "longer"));
-  const double waits = std::floor(percent(UnexplainedWaits(graph, path)));
+  const double waits = std::floor(percent(UnexplainedWaits(graph, path, scenario)));
   WriteWrapped(
       "",
       fmt::format("{:.0f}% of the critical path rests on inferred edges. The model keeps every "
@@ -215,7 +217,7 @@ int RunWhatif(const Arguments& arguments) {
 
   const auto output = StandardOutput();
   if (format == TableFormat::kTable) {
-    WritePrediction(dependencies.TheGraph(), path, predicted, *output);
+    WritePrediction(dependencies.TheGraph(), path, scenario, predicted, *output);
   } else if (format == TableFormat::kCsv) {
     *output << fmt::format("recorded_ns,predicted_ns,saving_ns,inferred_ns\n{},{},{},{}\n",
                            path.Duration(), predicted, saving, path.Inferred());

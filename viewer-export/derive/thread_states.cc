@@ -196,6 +196,8 @@ Stack ThreadStates::FramesOf(const Moment& moment) const {
 
 ThreadMoment ThreadStates::Describe(const Moment& moment, const Thread& thread) {
   ThreadMoment described{moment, thread.IsInVerdict()};
+  described.is_sampled = moment.call == nullptr && !moment.is_unsampled &&
+                         (moment.state == State::kRunning || moment.state == State::kGc);
   const bool is_in_mpi = moment.call != nullptr && moment.call->api == format::Api::kMpi;
   if (is_in_mpi || moment.state == State::kComm || moment.state == State::kGpuWait) {
     return described;

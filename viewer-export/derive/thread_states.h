@@ -17,6 +17,7 @@ struct ThreadMoment : Moment {
   bool leads;  // The verdict is about its thread.
   // It is the wait of a thread that has nothing to do, unless another turns out to wait for that.
   bool is_parked;
+  bool is_sampled;  // It is CPU time outside the kernel, and has its stack from a sample.
   bool is_in_openmp, is_users_region, is_in_cuda, is_start_up,
       manages_processes;  // As its StackTraits.
   bool does_io;           // It is CPU time, in a call that reads or writes.
@@ -57,6 +58,7 @@ class ThreadStates final : public TraceFact {
       visit(Describe(moment, *thread));
     });
   }
+  ThreadMoment Describe(const Moment& moment) { return Describe(moment, threads_.at(moment.tid)); }
   // As they are before their stacks are looked at, which takes names.
   const Sequence<Moment>& Moments() const;
   size_t Leaders() const;

@@ -38,7 +38,8 @@ bool IsWordForStep(std::string_view word) {
 bool IsNamedAsStep(const Recurrence& range) {
   const std::vector<std::string> words = WordsIn(range.name);
   if (words.size() == 1) return IsWordForStep(words[0]) || words[0] == "batch";
-  return std::ranges::any_of(words, IsWordForStep) && 2 * range.covered >= range.span &&
+  const bool trains = words.size() == 2 && words[0].starts_with("train");
+  return std::ranges::any_of(words, IsWordForStep) && (trains || 2 * range.covered >= range.span) &&
          !range.name.View().starts_with("Optimizer.");
 }
 

@@ -198,6 +198,9 @@ class WallReport : public GroupedReport<WallValue> {
   static Verdict::Item ItemOf(Name site, Name inside, const StateTime& cost) {
     const std::string_view words = WordsForState(cost.state);
     if (cost.state == State::kUnknown) return {std::string(words)};
+    // No line of the program's is running then.
+    if (cost.state == State::kGc && site.View() == "[in Python]")
+      return {fmt::format("{} as Python starts or exits", words)};
     const auto cause = cost.causes.Largest();
     Verdict::Item item{fmt::format("{}{}", words, cost.state == State::kRunning ? "" : " at"),
                        site};

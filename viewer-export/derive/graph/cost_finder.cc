@@ -49,8 +49,7 @@ CostId CostFinder::Find(const Question& question) {
   const auto index_of = [](const Label* label) { return label != nullptr ? label->index : 0; };
   const size_t hash = 31 * Raw(question.stack) + 127 * Raw(question.nesting) +
                       7 * index_of(question.call) + 11 * index_of(question.operation) +
-                      257 * Raw(question.form) + 59 * Raw(question.state) +
-                      383 * question.targets.value_or(0);
+                      257 * Raw(question.form) + 59 * Raw(question.state);
   return recent_.Get(hash, question, [&] { return costs_.Intern(Describe(question)); });
 }
 
@@ -134,9 +133,7 @@ void CostFinder::Place(Cost& cost, const Question& question, const Ranges& range
             .is_blocking = question.is_blocking,
             .follows_copy = question.follows_copy};
   Place(cost, question, ranges);
-  cost.targets |= question.targets     ? *question.targets
-                  : question.is_before ? 0
-                                       : TargetsOf(question.stack, question.call);
+  cost.targets |= question.is_before ? 0 : TargetsOf(question.stack, question.call);
   const bool is_in_call = cost.IsOnStream() ? cost.kind == PathKind::kCopy : !question.is_before;
   if (question.call != nullptr && is_in_call) {
     cost.call = question.call->name;

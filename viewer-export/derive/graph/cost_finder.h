@@ -34,7 +34,6 @@ class CostFinder {
     bool is_blocking = false, follows_copy = false, is_turnover = false, is_tiny = false;
     PythonWait python_wait = PythonWait::kNone;
     Name region{};
-    std::optional<uint64_t> targets{};  // In place of those of the stack.
 
     bool operator==(const Question&) const = default;
   };
@@ -52,7 +51,7 @@ class CostFinder {
                                 [&] { return FindInside(outer, range, is_operator); });
   }
   CostId Find(const Question& question);
-  bool HasTargets() const { return targets_.Any(); }
+  const Site& SiteOfSample(StackId stack) { return sites_.Of(nullptr, stack).site; }
   // The targets among the functions of a stack.
   uint64_t TargetsOf(StackId stack, const Label* call);
 

@@ -103,7 +103,7 @@ LaneSweep::LaneSweep(ProcessGraph& graph, CostFinder& costs, Sorter<ThreadSpan>&
     writer_.Begin(now_, !is_recorded ? Stretch{CostTable::kNotRecorded, !role_.leads}
                         : is_late    ? late_stretch_
                         : call_      ? call_stretch_
-                                     : StretchOutsideCalls());
+                                     : ShareOfGap(until));
     const bool is_unseen = !call_ && (moment_ == nullptr || moment_->state == State::kUnknown);
     const bool is_first = now_ == graph_.Start();
     const bool is_long = until - std::exchange(now_, until) >= kShortestHiddenWait;
@@ -135,9 +135,6 @@ void LaneSweep::Take(const ThreadSpan& span) {
     case SpanKind::kRange:
     case SpanKind::kOperator:
       return Open(span);
-    case SpanKind::kShare:
-      share_ = span;
-      return;
     case SpanKind::kLateRank:
       late_rank_ = span;
       late_stretch_ = StretchOf(span);
@@ -200,7 +197,7 @@ void LaneSweep::OpenCall(const ThreadSpan& call) {
 [[gnu::noinline]] void LaneSweep::OpenRetryLoop(const ThreadSpan& loop) {
   if (call_ && call_->end > now_) return;
   if (call_) CloseCall();
-  call_stretch_ = {StretchOutsideCalls().cost, true};
+  call_stretch_ = {StretchOutsideCalls(moment_).cost, true};
   call_ = loop;
   call_nesting_ = NestingNow();
   waited_ += loop.end - loop.start;
@@ -230,31 +227,38 @@ Stretch LaneSweep::StretchOf(const ThreadSpan& call) {
           call.kind != SpanKind::kCall};
 }
 
-Stretch LaneSweep::StretchOutsideCalls() {
+Stretch LaneSweep::ShareOfGap(CommonTime& until) {
+  const bool is_sampled = moment_ != nullptr && moment_->is_sampled && until > now_;
+  const auto part = is_sampled ? team_.gaps.Take(tid_, now_, until) : std::nullopt;
+  if (!part) return StretchOutsideCalls(moment_);
+  until = now_ + part->length;
+  const ThreadMoment seen =
+      team_.states.Describe({.tid = tid_, .state = part->state, .stack = part->stack});
+  return StretchOutsideCalls(&seen);
+}
+
+Stretch LaneSweep::StretchOutsideCalls(const ThreadMoment* seen) {
   CostFinder::Question question{.state = State::kUnknown, .nesting = NestingNow()};
-  if (moment_ != nullptr && moment_->state != State::kUnknown) {
-    question.state = moment_->state;
-    question.call = moment_->call;
+  if (seen != nullptr && seen->state != State::kUnknown) {
+    question.state = seen->state;
+    question.call = seen->call;
     // A sample inside a launch stands for time that the call has already.
-    const bool is_calls = moment_->is_in_cuda && moment_->state == State::kRunning;
-    question.stack = is_calls || moment_->is_unsampled ? own_stack_ : moment_->stack;
-    question.is_start_up = moment_->is_start_up && !graph_.is_successor;
-    question.is_turnover = moment_->is_start_up ? graph_.is_successor : moment_->manages_processes;
-    if (moment_->is_users_region) question.region = moment_->region;
+    const bool is_calls = seen->is_in_cuda && seen->state == State::kRunning;
+    question.stack = is_calls || seen->is_unsampled ? own_stack_ : seen->stack;
+    question.is_start_up = seen->is_start_up && !graph_.is_successor;
+    question.is_turnover = seen->is_start_up ? graph_.is_successor : seen->manages_processes;
+    if (seen->is_users_region) question.region = seen->region;
     question.is_in_pool =
         tid_ != team_.main && !team_.states.TraitsOf(question.stack).has_user_code;
     // Most of a write to a file is CPU time, and the same remedies apply to that. A library's own
     // threads mostly use sockets, which is communication.
-    if (moment_->does_io && !moment_->is_in_cuda && !question.is_in_pool)
-      question.state = State::kIo;
+    if (seen->does_io && !seen->is_in_cuda && !question.is_in_pool) question.state = State::kIo;
     if (IsBlocked(question.state)) {
       const PythonWait wait = team_.states.TraitsOf(question.stack).python_wait;
       // A task that only copies bytes would hold up its event loop just as well by awaiting.
-      if (wait != PythonWait::kInTask || IsBlocked(moment_->state)) question.python_wait = wait;
+      if (wait != PythonWait::kInTask || IsBlocked(seen->state)) question.python_wait = wait;
     }
-    if (share_ && share_->end > now_ && !IsBlocked(moment_->state))
-      question.targets = share_->order;
-    if (moment_->state == State::kComm && !moment_->is_start_up) question.kind = PathKind::kComm;
+    if (seen->state == State::kComm && !seen->is_start_up) question.kind = PathKind::kComm;
   }
   if (question.stack == StackId::kNone && !ranges_.empty()) question.stack = ranges_.back().stack;
   const bool is_unplaced = question.stack == StackId::kNone && question.call == nullptr;

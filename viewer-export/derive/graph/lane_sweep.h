@@ -9,53 +9,15 @@
 
 #include "viewer-export/derive/graph/cost_finder.h"
 #include "viewer-export/derive/graph/process_graph.h"
+#include "viewer-export/derive/graph/short_gaps.h"
 #include "viewer-export/derive/thread_states.h"
 
 namespace gpuprof {
 
-struct ThreadSpan {
-  // In the order in which those of one time are taken.
-  enum class Kind : uint8_t {
-    kAwait,
-    kAwaitRank,
-    kAwaitThread,
-    kLaunch,  // It posts, and its operation is told in which ranges it was made.
-    kPost,
-    kRange,
-    kOperator,
-    kShare,     // Of a short gap. `order` is its targets.
-    kLateRank,  // The part of a call until the rank that it waited for came.
-    kUnmatchedCall,
-    kRetryLoop,  // It has the cost of its first try.
-    kWaitingCall,
-    kSpin,  // Queries of the GPU with nothing between them.
-    kCall,
-  };
-
-  CommonTime start, end;
-  Tid tid;
-  Kind kind;
-  Cost::Form form = Cost::Form::kPlain;
-  const Label* label = nullptr;
-  StackId stack{};
-  Edge edge{};
-  uint64_t order = 0;  // Of a range; the number of a launch's operation; a transfer's bytes.
-
-  bool AwaitsRanks() const {
-    return (kind == Kind::kWaitingCall || kind == Kind::kUnmatchedCall) &&
-           label->api == format::Api::kMpi;
-  }
-
-  [[gnu::always_inline]] bool operator<(const ThreadSpan& other) const {
-    if (tid != other.tid) return tid < other.tid;
-    if (start != other.start) return start < other.start;
-    return std::tie(kind, other.end, order) < std::tie(other.kind, end, other.order);
-  }
-};
-
 // What the threads of a process have in common.
 struct ThreadTeam {
   ThreadStates& states;
+  ShortGaps& gaps;
   Tid main;     // It lasts as long as the process.
   Tid busiest;  // Another than `main`, if that only looks on.
   Pid ancestor;
@@ -112,7 +74,9 @@ class LaneSweep {
   void OpenRetryLoop(const ThreadSpan& loop);
   void CloseCall();
   Stretch StretchOf(const ThreadSpan& call);
-  Stretch StretchOutsideCalls();
+  Stretch StretchOutsideCalls(const ThreadMoment* seen);
+  // It may bring `until` forward.
+  Stretch ShareOfGap(CommonTime& until);
   bool Contends(const ThreadMoment& moment);
   bool AwaitsOthers(const ThreadMoment& moment);
   void EndWait(const ThreadMoment& moment);
@@ -138,7 +102,7 @@ class LaneSweep {
   CommonTime capture_begin_ = CommonTime::kMin, capture_end_ = CommonTime::kMin;
 
   std::vector<OpenRange> ranges_;
-  std::optional<ThreadSpan> call_, late_rank_, share_;
+  std::optional<ThreadSpan> call_, late_rank_;
   Stretch call_stretch_, late_stretch_;
   Nesting call_nesting_{};  // Of the latest call.
   const ThreadMoment* moment_ = nullptr;

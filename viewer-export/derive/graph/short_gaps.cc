@@ -1,64 +1,124 @@
 #include "viewer-export/derive/graph/short_gaps.h"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
-#include <map>
-#include <vector>
 
 namespace gpuprof {
 namespace {
 
 // A longer gap has enough samples of its own, and may truly differ from its like.
-constexpr size_t kMostSamples = 16;
+constexpr int64_t kMostSamples = 16;
+constexpr uint64_t kFewestGaps = 3;
+// A line or function with less than this part of a pool has no share to itself.
+constexpr double kLeastShare = 0.05;
+// A shorter gap goes to one share, which spares the graph several nodes for each launch.
+constexpr int64_t kShortestDivided = 25'000;
 
 }  // namespace
 
-// Calls `visit(call before, call after, samples)` for each short one.
-template <typename Visit>
-void ShortGaps::ForEachGap(Visit visit) const {
-  Item before{};
-  std::vector<Item> samples;
-  items_.ForEach([&](const Item& item) {
-    const bool follows = before.is_call && before.tid == item.tid;
-    if (follows && item.start < before.start + before.length) return;
-    if (!item.is_call) {
-      if (follows && samples.size() <= kMostSamples) samples.push_back(item);
-      return;
-    }
-    if (follows && samples.size() <= kMostSamples) visit(before, item, samples);
-    before = item;
-    samples.clear();
+// The kernel's time is sampled by another clock, and mostly lies in calls that wait.
+void ShortGaps::Add(const Sample& sample, CommonTime time) {
+  if (sample.sampled <= 0 || sample.state == State::kKernel) return;
+  samples_.Add({sample.tid, sample.stack, time, sample.sampled,
+                sample.state == State::kNone ? State::kRunning : sample.state});
+}
+
+// Work that only some steps do makes their gaps longer. Each doubling has four classes of length.
+uint64_t ShortGaps::KeyOf(const ThreadGap& gap) {
+  const auto length = static_cast<uint64_t>(gap.Length());
+  const int shift = std::max<int>(std::bit_width(length), 3) - 3;
+  return Raw(KeyOfMeeting(Meeting::kThread, gap.tid, gap.place, shift, length >> shift));
+}
+
+void ShortGaps::FillPools(const Sorter<ThreadSpan>& spans) {
+  samples_.Sort();
+  if (samples_.Front() == nullptr) return;
+  for (ThreadGaps gaps(spans, costs_); const Seen* sample = samples_.Front(); samples_.Pop()) {
+    const std::optional<ThreadGap> gap = gaps.At(sample->tid, sample->time);
+    if (!gap || gap->Length() / kMostSamples > sample->weight) continue;
+    Pool& pool = pools_[KeyOf(*gap)];
+    const auto time = static_cast<double>(sample->weight);
+    Weight& weight = pool.weights[{sample->stack, sample->state}];
+    weight.time += time;
+    weight.position += time * (sample->time - gap->start) / gap->Length();
+    pool.sampled += time;
+    pool.gaps += std::exchange(pool.latest_gap, gap->start) != gap->start ? 1 : 0;
+  }
+  samples_.Clear();
+  std::erase_if(pools_, [](const auto& entry) { return entry.second.gaps < kFewestGaps; });
+  for (auto& [key, pool] : pools_) Divide(pool);
+  if (!pools_.empty()) gaps_.emplace(spans, costs_);
+}
+
+void ShortGaps::Divide(Pool& pool) {
+  std::map<Name, double> lines, functions;
+  for (const auto& [seen, weight] : pool.weights) {
+    const Site& site = costs_.SiteOfSample(seen.first);
+    lines[site.text] += weight.time;
+    functions[site.without_line] += weight.time;
+  }
+  const double least = kLeastShare * pool.sampled;
+  std::map<std::tuple<std::string_view, State, uint64_t>, Share> shares;
+  for (const auto& [seen, weight] : std::exchange(pool.weights, {})) {
+    const auto [stack, state] = seen;
+    const Site& site = costs_.SiteOfSample(stack);
+    const Name place = lines[site.text] >= least               ? site.text
+                       : functions[site.without_line] >= least ? site.without_line
+                                                               : Name();
+    Share& share = shares[{place.View(), state, costs_.TargetsOf(stack, nullptr)}];
+    share.weight.time += weight.time;
+    share.weight.position += weight.position;
+    share.stacks.push_back(
+        {stack, state, std::llround(std::min<double>(share.weight.time, kMaxDuration))});
+  }
+  for (auto& [key, share] : shares) pool.shares.push_back(std::move(share));
+  std::ranges::stable_sort(pool.shares, {}, [](const Share& share) {
+    return share.weight.position / share.weight.time;
   });
 }
 
-void ShortGaps::ShareOut(CostFinder& costs, const std::function<void(const Share&)>& visit) {
-  struct Profile {
-    std::map<uint64_t, double> weights;  // By targets.
-    double total = 0;
-  };
-  std::map<std::pair<StackId, StackId>, Profile> profiles;
-  items_.Sort();
-  ForEachGap([&](const Item& before, const Item& after, const std::vector<Item>& samples) {
-    for (const Item& sample : samples) {
-      Profile& profile = profiles[{before.stack, after.stack}];
-      profile.weights[costs.TargetsOf(sample.stack, nullptr)] += sample.length;
-      profile.total += sample.length;
-    }
-  });
-  ForEachGap([&](const Item& before, const Item& after, const std::vector<Item>& /*samples*/) {
-    const auto found = profiles.find({before.stack, after.stack});
-    if (found == profiles.end()) return;
-    const CommonTime start = before.start + before.length;
-    Share share{before.tid, start, start};
-    double weight = 0;
-    for (const auto& [targets, part] : found->second.weights) {
-      weight += part;
-      share.start = share.end;
-      share.end = std::min(
-          after.start, start + std::llround(weight / found->second.total * (after.start - start)));
-      share.targets = targets;
-      if (share.end > share.start) visit(share);
-    }
-  });
+// A gap is taken to be on the CPU for as much of its length as the earlier ones. What a share then
+// gets too much or too little is made up for in the next.
+void ShortGaps::Plan(Pool& pool, int64_t length) {
+  const double on_cpu = pool.elapsed == 0 ? length : 1.0 * length * pool.given / pool.elapsed;
+  pool.elapsed += length;
+  for (Share& share : pool.shares)
+    share.due =
+        std::llround((pool.given + on_cpu) * share.weight.time / pool.sampled) - share.given;
+  if (length >= kShortestDivided) return;
+  const Share* neediest = &*std::ranges::max_element(pool.shares, {}, &Share::due);
+  for (Share& share : pool.shares) share.due = &share == neediest ? length : 0;
+}
+
+// Multiples of the golden section pick each stack as often as its weight has it, without chance.
+void ShortGaps::NextShare() {
+  constexpr uint32_t kGoldenSection = 0x9E3779B9;
+  const auto is_due = [](const Share& share) { return share.due > 0; };
+  const auto next = std::ranges::find_if(pool_->shares, is_due);
+  share_ = next != pool_->shares.end() ? &*next : &pool_->shares.back();
+  if (std::ranges::count_if(pool_->shares, is_due) <= 1) share_->due = kMaxDuration;
+  const double pick =
+      std::ldexp(++share_->turns * kGoldenSection, -32) * share_->stacks.back().length;
+  part_ = *std::ranges::lower_bound(share_->stacks, static_cast<int64_t>(pick), {}, &Part::length);
+}
+
+std::optional<ShortGaps::Part> ShortGaps::Take(Tid tid, CommonTime start, CommonTime end) {
+  if (!gaps_) return std::nullopt;
+  if (tid != gap_.tid || start >= gap_.end) {
+    gap_ = gaps_->At(tid, start).value_or(ThreadGap());
+    const auto found = pools_.find(KeyOf(gap_));
+    pool_ = found != pools_.end() ? &found->second : nullptr;
+    share_ = nullptr;
+    if (pool_ != nullptr) Plan(*pool_, gap_.Length());
+  }
+  if (pool_ == nullptr) return std::nullopt;
+  if (share_ == nullptr || share_->due <= 0) NextShare();
+  part_.length = std::min(end - start, share_->due);
+  share_->due -= part_.length;
+  share_->given += part_.length;
+  pool_->given += part_.length;
+  return part_;
 }
 
 }  // namespace gpuprof

@@ -1,51 +1,81 @@
-// Says which part of a short time between two calls lies within a graph's targets.
+// Says what a thread computed in a gap that is too short to have more than a few samples.
 //
-// Such a *gap* holds a sample or two at most, so its own samples tell little. Their error cancels
-// in a total, but not in a prediction: at each meeting, the rank that seems to gain least would
-// win. So a short gap is shared out as all the gaps between the same two stacks are together.
+// Those few would give each gap wholly to one line or another. The error cancels in a total, but
+// not in a prediction: at each meeting, the rank that seems to gain least would win. So gaps of one
+// place and of about one length form a *pool*, and each is shared out as all its samples are.
 #pragma once
 
-#include <functional>
+#include <map>
+#include <unordered_map>
+#include <vector>
 
-#include "viewer-export/base/sorter.h"
-#include "viewer-export/derive/graph/cost_finder.h"
+#include "viewer-export/derive/graph/thread_gaps.h"
 
 namespace gpuprof {
 
 class ShortGaps {
  public:
-  struct Share {
-    Tid tid;
-    CommonTime start, end;
-    uint64_t targets;
+  struct Part {
+    StackId stack;
+    State state;
+    int64_t length;
   };
 
-  void AddCall(Tid tid, CommonTime start, CommonTime end, StackId stack) {
-    items_.Add({tid, stack, start, end - start, true});
-  }
-  void AddSample(Tid tid, CommonTime time, int64_t weight, StackId stack) {
-    items_.Add({tid, stack, time, weight, false});
-  }
-  // Once. The shares of a gap cover it.
-  void ShareOut(CostFinder& costs, const std::function<void(const Share&)>& visit);
+  explicit ShortGaps(CostFinder& costs) : costs_(costs) {}
+
+  void Add(const Sample& sample, CommonTime time);
+  // Once, when the spans are sorted.
+  void FillPools(const Sorter<ThreadSpan>& spans);
+  // What the thread does first in the CPU time from `start` until `end`, if that is in a pool's
+  // gap. Questions come in the order of the spans.
+  std::optional<Part> Take(Tid tid, CommonTime start, CommonTime end);
 
  private:
-  struct Item {
+  struct Seen {
     Tid tid;
     StackId stack;
-    CommonTime start;
-    int64_t length;
-    bool is_call;
+    CommonTime time;
+    int64_t weight;
+    State state;
 
-    bool operator<(const Item& other) const {
-      return std::tie(tid, start) < std::tie(other.tid, other.start);
+    bool operator<(const Seen& other) const {
+      return std::tie(tid, time) < std::tie(other.tid, other.time);
     }
   };
+  struct Weight {
+    double time = 0;
+    double position = 0;  // Within the gap, from 0 to 1, times the time.
+  };
+  // The stacks that a change is likely to scale alike. They take turns at its part of a gap.
+  struct Share {
+    std::vector<Part> stacks;  // With the sum of the weights up to each.
+    Weight weight;
+    uint32_t turns = 0;
+    int64_t given = 0, due = 0;  // In all gaps so far, and in the present one.
+  };
+  struct Pool {
+    std::map<std::pair<StackId, State>, Weight> weights;  // Until it has its shares.
+    std::vector<Share> shares;                            // In the order in which a gap has them.
+    double sampled = 0;
+    uint64_t gaps = 0;  // With samples.
+    CommonTime latest_gap = CommonTime::kMin;
+    int64_t given = 0, elapsed = 0;  // CPU time, and all time.
+  };
 
-  template <typename Visit>
-  void ForEachGap(Visit visit) const;
+  static uint64_t KeyOf(const ThreadGap& gap);
+  void Divide(Pool& pool);
+  static void Plan(Pool& pool, int64_t length);
+  void NextShare();
 
-  Sorter<Item> items_;
+  CostFinder& costs_;
+  Sorter<Seen> samples_;
+  std::unordered_map<uint64_t, Pool> pools_;
+  std::optional<ThreadGaps> gaps_;
+  // What Take has reached.
+  ThreadGap gap_;
+  Pool* pool_ = nullptr;
+  Share* share_ = nullptr;
+  Part part_{};
 };
 
 }  // namespace gpuprof

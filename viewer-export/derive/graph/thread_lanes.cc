@@ -7,8 +7,6 @@ namespace gpuprof {
 // To read the span's `tid` and `kind` so soon would stall the processor.
 void ThreadLanes::Note(const ThreadSpan& span, Tid tid, ThreadSpan::Kind kind) {
   using enum ThreadSpan::Kind;
-  if (kind >= kWaitingCall && costs_.HasTargets())
-    gaps_.AddCall(tid, span.start, span.end, span.stack);
   if (tid != own_main_ && span.AwaitsRanks()) has_communicating_helper_ = true;
   if (kind == kOperator && span.label->name.View().starts_with("autograd::engine::"))
     autograd_threads_.insert(tid);
@@ -47,15 +45,9 @@ void ThreadLanes::LendRangesToAutograd() {
 
 void ThreadLanes::Write(ThreadStates& states, Pid ancestor, const OnLaunch& on_launch) {
   LendRangesToAutograd();
-  gaps_.ShareOut(costs_, [&](const ShortGaps::Share& share) {
-    spans_.Add({.start = share.start,
-                .end = share.end,
-                .tid = share.tid,
-                .kind = ThreadSpan::Kind::kShare,
-                .order = share.targets});
-  });
   spans_.Sort();
-  ThreadTeam team{states, own_main_, states.Busiest(), ancestor, false, !shows_waits_};
+  gaps_.FillPools(spans_);
+  ThreadTeam team{states, gaps_, own_main_, states.Busiest(), ancestor, false, !shows_waits_};
   // Other tools may have seen nothing of the main thread, or number it otherwise.
   if (!launches_work_.contains(own_main_) && !states.RoleOf(own_main_).is_seen) {
     const auto first =

@@ -34,10 +34,7 @@ class ThreadLanes {
         call.open ? Cost::Form::kOpen : form, call.label, call.stack);
   }
 
-  void Add(const Sample& sample) {
-    if (!costs_.HasTargets() || sample.sampled <= 0) return;
-    gaps_.AddSample(sample.tid, graph_.Common(sample.time), sample.sampled, sample.stack);
-  }
+  void Add(const Sample& sample) { gaps_.Add(sample, graph_.Common(sample.time)); }
 
   void Add(const RetryLoop& loop);
 
@@ -55,7 +52,7 @@ class ThreadLanes {
   CostFinder& costs_;
   const Tid own_main_ = MainThreadOf(graph_.context.trace.process.pid);
   Sorter<ThreadSpan> spans_;
-  ShortGaps gaps_;
+  ShortGaps gaps_{costs_};
   Sequence<ThreadSpan> ranges_of_main_;
   std::set<Tid> autograd_threads_;
   bool shows_waits_ = false, has_communicating_helper_ = false;

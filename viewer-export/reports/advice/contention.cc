@@ -32,7 +32,7 @@ constexpr Contention kContentions[] = {
      kRemedyAtBarrier},
 };
 
-// Without the lock, threads would wait for their input side by side. A replay keeps the order in
+// Without the lock, threads would do its work side by side. A replay keeps the order in
 // which a consumer took their results, and so misses that gain. This runs the lock's waits and its
 // holder faster instead, by the mean number of threads that were at the lock.
 void ProposeSideBySide(Losses& losses, Name holder, Proposals& proposals) {
@@ -48,17 +48,19 @@ void ProposeSideBySide(Losses& losses, Name holder, Proposals& proposals) {
       blocked += cost.state == State::kSleep || cost.state == State::kIo ? time : 0;
     }
   }
-  // Computing side by side would need as many cores.
-  if (holder == proposal.site || 2 * blocked <= holding) return;
+  if (holder == proposal.site || holding == 0) return;
   // If this saves too little, the holder may still have a finding of its own.
   proposal.place = proposal.site;
   if (losses.too_small.contains(proposal.place)) return;
-  const double factor = std::ceil(1000.0 * holding / (holding + waiting)) / 1000;
+  // Computing side by side needs as many cores, and only a second is taken for granted.
+  const bool computes = 2 * blocked <= holding;
+  const double factor =
+      std::max(std::ceil(1000.0 * holding / (holding + waiting)) / 1000, computes ? 0.5 : 0);
   proposal.scenario.scales[0].factor = factor;
   proposal.scenario.scales.push_back({"host", AsOption(holder), factor});
   proposals.push_back(std::move(proposal));
   // Most of the holder's time is then on the path only because of the lock.
-  if (waiting < holding) return;
+  if (computes || waiting < holding) return;
   losses.All([&](const Loss& loss) { return loss.cost.site == holder; }).Explain();
   losses.explained.push_back({"host", AsOption(holder), 1});
 }

@@ -136,6 +136,26 @@ TEST(Whatif, IsNotBiasedByStepsAsShortAsTheSamplingPeriod) {
   EXPECT_NEAR(Predicted(steps(624 * kUs).Traces(), {{{"dump", "", 0}}}), rerun, 0.03 * rerun);
 }
 
+TEST(Advice, SavesAllOfAStragglersLineInStepsShorterThanASample) {
+  for (const int every : {1, 4}) {
+    const auto steps = [&](uint64_t refine) {
+      MpiProgram program(2);
+      for (int step = 0; step < 2000; ++step) {
+        for (const uint32_t rank : {0, 1}) program.SampledWork(rank, "solve", 413 * kUs);
+        if (step % every == 0) program.SampledWork(1, "refine", refine);
+        program.Allreduce();
+      }
+      return program;
+    };
+    const MpiProgram late = steps(324 * kUs);
+    const std::string first = Read(late.Traces(), "advice", "rule site saving_ns").rows;
+    const std::string named = "straggler | refine (app.cu:1) | ";
+    ASSERT_THAT(first, testing::StartsWith(named));
+    const int64_t saving = late.Duration() - steps(0).Duration();
+    EXPECT_NEAR(std::stoll(first.substr(named.size())), saving, 0.03 * saving);
+  }
+}
+
 CudaProgram RandomLaunches(uint32_t seed, uint64_t gemm, bool syncs) {
   std::mt19937 random(seed);
   CudaProgram program;
