@@ -34,6 +34,8 @@ int64_t CappedSum(int64_t a, int64_t b) { return std::min(a + b, kMaxDuration / 
   AdvanceTo(call.start);
   if (call.end > now_ && (!call_ || call.end > call_->end)) {
     static_cast<Moment&>(call_.emplace(kCallPiece)) = call;
+    int64_t& time = calls_[Raw(call.state)].time;
+    time = CappedSum(time, call.Duration());
   }
 }
 
@@ -69,7 +71,12 @@ void StateSweep::AddCpuWitness(Moment moment, int64_t weight) {
     weight -= placed;
     cpu_of_waits_ -= placed;
   }
-  if (!call_ && weight != 0) on_cpu_.witnesses.push_back({moment, weight});
+  if (call_) {
+    int64_t& sampled = calls_[Raw(call_->state)].sampled;
+    sampled = CappedSum(sampled, weight);
+  } else if (weight != 0) {
+    on_cpu_.witnesses.push_back({moment, weight});
+  }
 }
 
 void StateSweep::AddSample(const Sample& sample) {
@@ -236,13 +243,19 @@ int64_t StateSweep::RunnablePart(int64_t off_cpu, int64_t switches, int64_t pree
   int64_t runnable_left = switches ? RunnablePart(off_cpu, *switches, reading.preemptions) : 0;
   auto waits = static_cast<uint32_t>(std::max<int64_t>(switches.value_or(1), 0));
   FindOwner(switches.value_or(1));
-  // Time off the CPU makes a piece long, so the longest take it.
+  // Calls that are known to sleep take the time off the CPU first. It makes any other piece long,
+  // so the longest take the rest.
   if (off_cpu != 0) {
     std::vector<Piece*> longest;
     for (Piece& piece : stretch_) {
       if (piece.kind == Kind::kFree || piece.kind == Kind::kCall) longest.push_back(&piece);
     }
-    std::ranges::stable_sort(longest, std::greater(), [](Piece* p) { return p->Duration(); });
+    std::ranges::stable_sort(longest, std::greater(), [&](Piece* piece) {
+      const CallTime& calls = calls_[Raw(piece->state)];
+      const bool sleeps =
+          piece->kind == Kind::kCall && waits != 0 && 2 * calls.sampled < calls.time;
+      return std::pair(sleeps, piece->Duration());
+    });
     for (Piece* piece : longest) off_cpu -= piece->off_cpu = std::min(off_cpu, piece->Duration());
   }
 
@@ -352,6 +365,8 @@ void StateSweep::ShareOut(Pool& pool, bool is_blocked) {
   if (witnesses.empty())
     ShareRun(pieces, {pool.latest ? &*pool.latest : nullptr, pool.latest.has_value()});
   if (!witnesses.empty()) pool.latest = witnesses.back();
+  for (size_t i = 0; kept_ != nullptr && !is_blocked && i < witnesses.size(); ++i)
+    kept_->Add(witnesses[i]);
   pool.witnesses.clear();
 }
 
@@ -373,6 +388,7 @@ void StateSweep::ShareRun(std::span<const Piece* const> pieces,
         due = ShareOf(shared, weight_seen, weight);
       }
       Moment& part = placed_.emplace_back(witnesses[next - 1].moment);
+      part.is_shared_out = piece->kind == Kind::kOnCpu;
       part.start = start;
       start = part.end = start + (std::min(due, until) - given);
       given += part.Duration();
@@ -385,7 +401,7 @@ void StateSweep::ShareRun(std::span<const Piece* const> pieces,
     Moment rest{start, piece->end, tid_};
     if (piece->kind == Kind::kOnCpu && counts_off_cpu_) {
       rest.state = State::kRunning;
-      rest.is_unsampled = true;
+      rest.is_unsampled = rest.is_shared_out = true;
     }
     placed_.push_back(rest);
   }
@@ -402,7 +418,7 @@ void StateSweep::ShareRun(std::span<const Piece* const> pieces,
   }
   const auto sameness = [](const Moment& moment) {
     return std::tie(moment.state, moment.stack, moment.call, moment.waker.tid, moment.waker.pipe,
-                    moment.is_unsampled, moment.task);
+                    moment.is_unsampled, moment.is_shared_out, moment.task);
   };
   for (const Moment& moment : placed_) {
     if (unvisited_ && unvisited_->end == moment.start &&

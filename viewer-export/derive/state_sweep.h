@@ -13,11 +13,13 @@
 // near is `unknown`.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <set>
 #include <vector>
 
+#include "viewer-export/base/sorter.h"
 #include "viewer-export/model/joined_events.h"
 #include "viewer-export/model/thread_state.h"
 
@@ -32,19 +34,31 @@ struct Moment {
   const Label* call = nullptr;  // That the stack leads to. Null for a sample's.
   uint32_t waits = 0;           // How many it is made of, if it is blocked.
   Waker waker{};
-  bool is_unsampled = false;  // CPU time that no sample placed.
-  Task task{};                // That the thread worked for.
+  bool is_unsampled = false;   // CPU time that no sample placed.
+  bool is_shared_out = false;  // It is CPU time, and has its stack from a nearby witness.
+  Task task{};                 // That the thread worked for.
 
   int64_t Duration() const { return end - start; }
+};
+
+// A sample, or a short wait that stands for others like it.
+struct Witness {
+  Moment moment;  // It was taken at `end`.
+  int64_t weight;
 };
 
 // Takes a thread's events in the order of their times, and visits its moments in order.
 class StateSweep {
  public:
   // If the trace does not `count_off_cpu` for this thread, free time beyond the samples' weights is
-  // taken to be off the CPU.
-  StateSweep(Tid tid, RunTime start, bool counts_off_cpu, std::function<void(const Moment&)> visit)
-      : tid_(tid), counts_off_cpu_(counts_off_cpu), now_(start), visit_(std::move(visit)) {}
+  // taken to be off the CPU. The witnesses of CPU time go to `kept`, if that is given.
+  StateSweep(Tid tid, RunTime start, bool counts_off_cpu, std::function<void(const Moment&)> visit,
+             Sequence<Witness>* kept = nullptr)
+      : tid_(tid),
+        counts_off_cpu_(counts_off_cpu),
+        now_(start),
+        visit_(std::move(visit)),
+        kept_(kept) {}
 
   void AddCall(const Moment& call);
   // `cpu` of it had a CPU, and it stands for `folded` of waits that have no record.
@@ -66,16 +80,16 @@ class StateSweep {
     int64_t in_handlers = 0;       // The CPU time that samples found outside the kernel.
     bool owns_neighbours = false;  // The blocked time that borders on it is surely its own.
   };
-  struct Witness {
-    Moment moment;  // It was taken at `end`.
-    int64_t weight;
-  };
   // The mean length of one kind of time off the CPU, with more weight on the latest.
   struct Usual {
     double time = 0, count = 0;
 
     void Add(int64_t more_time, int64_t more_count);
     double Of(int64_t so_many) const { return count == 0 ? 0 : time / count * so_many; }
+  };
+  // Of the thread's calls in one state. Samples fall only into those that spin.
+  struct CallTime {
+    int64_t time = 0, sampled = 0;
   };
   struct Pool {
     std::vector<Witness> witnesses;
@@ -101,6 +115,7 @@ class StateSweep {
   const bool counts_off_cpu_;
   RunTime now_;
   std::function<void(const Moment&)> visit_;
+  Sequence<Witness>* kept_;
 
   std::optional<Piece> call_, wait_;  // Those that reach beyond `now_`.
   std::vector<Piece> stretch_;        // Since the last sample or reading.
@@ -109,7 +124,8 @@ class StateSweep {
   StackId sampled_stack_{};   // The latest.
   int64_t cpu_of_waits_ = 0;  // It has its place, and yet some sample will stand for it.
   Usual sleep_, preemption_;
-  std::vector<Piece> settled_;  // In order.
+  std::array<CallTime, Raw(State::kUnknown) + 1> calls_{};  // By state.
+  std::vector<Piece> settled_;                              // In order.
   Pool on_cpu_, blocked_;
   std::set<Tid> wakers_;  // Of witnesses.
   std::vector<Moment> placed_;

@@ -89,6 +89,7 @@ void ThreadStates::End() {
   items_.Sort();
   if (is_demanded_) ChooseLeaders();
   SweepAll();
+  witnesses_.Sort();
   for (const auto& [tid, thread] : threads_) {
     if (thread.may_be_in_openmp && thread.creator != Tid{}) threads_explain_waits_ = true;
   }
@@ -98,6 +99,7 @@ void ThreadStates::ForgetTrace() {
   is_demanded_ = threads_explain_waits_ = drives_others_ = false;
   items_.Clear();
   moments_.Clear();
+  witnesses_.Clear();
   threads_ = {};
   traits_.Clear();
 }
@@ -134,8 +136,9 @@ void ThreadStates::Sweep(Sorter<Item>::Reader& items) {
   const bool has_start = first.kind == Kind::kStart;
   const Window recorded = context_->recorded;
   RunTime now = recorded.Clamp(first.moment.start - (first.kind == Kind::kSample ? first.cpu : 0));
-  StateSweep sweep(tid, now, threads_.at(tid).has_start,
-                   [&](const Moment& moment) { moments_.Add(moment); });
+  StateSweep sweep(
+      tid, now, threads_.at(tid).has_start, [&](const Moment& moment) { moments_.Add(moment); },
+      &witnesses_);
   std::span<const Captures::Span> captures = context_->captures->From(now);
   sweep.Skip(now, captures.empty() ? RunTime::kForEver : captures[0].begin);
   const auto reach = [&](RunTime time) {
@@ -196,8 +199,6 @@ Stack ThreadStates::FramesOf(const Moment& moment) const {
 
 ThreadMoment ThreadStates::Describe(const Moment& moment, const Thread& thread) {
   ThreadMoment described{moment, thread.IsInVerdict()};
-  described.is_sampled = moment.call == nullptr && !moment.is_unsampled &&
-                         (moment.state == State::kRunning || moment.state == State::kGc);
   const bool is_in_mpi = moment.call != nullptr && moment.call->api == format::Api::kMpi;
   if (is_in_mpi || moment.state == State::kComm || moment.state == State::kGpuWait) {
     return described;

@@ -17,7 +17,6 @@ struct ThreadMoment : Moment {
   bool leads;  // The verdict is about its thread.
   // It is the wait of a thread that has nothing to do, unless another turns out to wait for that.
   bool is_parked;
-  bool is_sampled;  // It is CPU time outside the kernel, and has its stack from a sample.
   bool is_in_openmp, is_users_region, is_in_cuda, is_start_up,
       manages_processes;  // As its StackTraits.
   bool does_io;           // It is CPU time, in a call that reads or writes.
@@ -61,6 +60,8 @@ class ThreadStates final : public TraceFact {
   ThreadMoment Describe(const Moment& moment) { return Describe(moment, threads_.at(moment.tid)); }
   // As they are before their stacks are looked at, which takes names.
   const Sequence<Moment>& Moments() const;
+  // Those of CPU time, by thread, and in order but for the length of a wait.
+  const Sequence<Witness>& Witnesses() const { return witnesses_; }
   size_t Leaders() const;
   Role RoleOf(Tid tid) const {
     const auto found = threads_.find(tid);
@@ -120,6 +121,7 @@ class ThreadStates final : public TraceFact {
   Tid busiest_{};
   Sorter<Item> items_;
   Sequence<Moment> moments_;  // At End, they take the place of the items.
+  Sequence<Witness> witnesses_;
   std::map<Tid, Thread> threads_;
   Memo<StackTraits, 4096> traits_;
 };

@@ -79,7 +79,7 @@ uint64_t CostFinder::TargetsOf(StackId stack, const Label* call) {
   if (call != nullptr) frames.pop_back();  // A kernel is no part of its launch.
   for (const StackFrame& frame : frames) {
     known->second |=
-        targets_.Matching(FunctionName(frame)) | targets_.Matching(SiteOf({frame}).text);
+        targets_.Matching(FunctionName(frame)) | targets_.Matching(gpuprof::SiteOf({frame}).text);
   }
   return known->second;
 }

@@ -51,7 +51,7 @@ class CostFinder {
                                 [&] { return FindInside(outer, range, is_operator); });
   }
   CostId Find(const Question& question);
-  const Site& SiteOfSample(StackId stack) { return sites_.Of(nullptr, stack).site; }
+  const Site& SiteOf(const Label* call, StackId stack) { return sites_.Of(call, stack).site; }
   // The targets among the functions of a stack.
   uint64_t TargetsOf(StackId stack, const Label* call);
 

@@ -163,7 +163,6 @@ void Dependencies::OnQueries(const Polls& queries) {
 }
 
 void Dependencies::OnSample(const Sample& sample) {
-  trace_->threads.Add(sample);
   const auto weight = static_cast<double>(sample.sampled);
   trace_->sampled += weight;
   trace_->sampled_squares += weight * weight;

@@ -112,6 +112,10 @@ LaneSweep::LaneSweep(ProcessGraph& graph, CostFinder& costs, Sorter<ThreadSpan>&
     // A wait that began before the window has no event in it.
     if (is_first && is_unseen && graph_.BeginsMidway()) AwaitIfSeen(Meeting::kGpuWork);
     if (is_recorded ? IsSilent() : !role_.leads) InferWaker();
+    // Many short waits may have been placed as one, across events that lay between them.
+    if (now_ < time && !call_ && moment_ != nullptr && HasWakingThread(*moment_) &&
+        AwaitsOthers(*moment_))
+      AwaitWaker(*moment_);
     CloseRanges();
   }
 }
@@ -228,12 +232,11 @@ Stretch LaneSweep::StretchOf(const ThreadSpan& call) {
 }
 
 Stretch LaneSweep::ShareOfGap(CommonTime& until) {
-  const bool is_sampled = moment_ != nullptr && moment_->is_sampled && until > now_;
+  const bool is_sampled = moment_ != nullptr && moment_->is_shared_out && until > now_;
   const auto part = is_sampled ? team_.gaps.Take(tid_, now_, until) : std::nullopt;
   if (!part) return StretchOutsideCalls(moment_);
   until = now_ + part->length;
-  const ThreadMoment seen =
-      team_.states.Describe({.tid = tid_, .state = part->state, .stack = part->stack});
+  const ThreadMoment seen = team_.states.Describe(part->moment);
   return StretchOutsideCalls(&seen);
 }
 
@@ -317,12 +320,16 @@ void LaneSweep::Add(const ThreadMoment& moment) {
   if (waited_ != 0 && !IsBlocked(moment.state) && !moment.is_start_up) worked_ += moment.Duration();
 }
 
+void LaneSweep::AwaitWaker(const ThreadMoment& moment) {
+  Edge edge = EdgeTo(moment.waker.tid);
+  edge.is_inferred = moment.waker.is_inferred;
+  edge.is_mutual = true;
+  writer_.Await(now_, edge, Node::Op::kAwaitThread);
+}
+
 void LaneSweep::EndWait(const ThreadMoment& moment) {
-  if (moment.waker.tid != Tid{} && moment.waker.tid != tid_) {
-    Edge edge = EdgeTo(moment.waker.tid);
-    edge.is_inferred = moment.waker.is_inferred;
-    edge.is_mutual = true;
-    writer_.Await(now_, edge, Node::Op::kAwaitThread);
+  if (HasWakingThread(moment)) {
+    AwaitWaker(moment);
   } else if (moment.waker.pipe != 0) {
     // A process's pipes close as it ends.
     Edge write = graph_.OnHost(Meeting::kPipe, moment.waker.pipe),

@@ -79,6 +79,10 @@ class LaneSweep {
   Stretch ShareOfGap(CommonTime& until);
   bool Contends(const ThreadMoment& moment);
   bool AwaitsOthers(const ThreadMoment& moment);
+  bool HasWakingThread(const Moment& wait) const {
+    return wait.waker.tid != Tid{} && wait.waker.tid != tid_;
+  }
+  void AwaitWaker(const ThreadMoment& moment);
   void EndWait(const ThreadMoment& moment);
   void InferWaker();
   void AwaitIfSeen(Meeting meeting) {

@@ -14,63 +14,75 @@ constexpr uint64_t kFewestGaps = 3;
 constexpr double kLeastShare = 0.05;
 // A shorter gap goes to one share, which spares the graph several nodes for each launch.
 constexpr int64_t kShortestDivided = 25'000;
+// A sample draws its own gap out by one or two of these, and stands for those that are so much
+// shorter.
+constexpr int64_t kSampleCost = 30'000;
 
-}  // namespace
-
-// The kernel's time is sampled by another clock, and mostly lies in calls that wait.
-void ShortGaps::Add(const Sample& sample, CommonTime time) {
-  if (sample.sampled <= 0 || sample.state == State::kKernel) return;
-  samples_.Add({sample.tid, sample.stack, time, sample.sampled,
-                sample.state == State::kNone ? State::kRunning : sample.state});
-}
-
-// Work that only some steps do makes their gaps longer. Each doubling has four classes of length.
-uint64_t ShortGaps::KeyOf(const ThreadGap& gap) {
-  const auto length = static_cast<uint64_t>(gap.Length());
-  const int shift = std::max<int>(std::bit_width(length), 3) - 3;
+// Work that only some steps do makes their gaps longer. Each doubling has four classes of length,
+// and none is narrower than a sample's cost.
+uint64_t KeyOf(const ThreadGap& gap, int64_t less = 0) {
+  const uint64_t length =
+      std::max<int64_t>(gap.Length() - less, 0) + std::bit_ceil<uint64_t>(4 * kSampleCost);
+  const int shift = std::bit_width(length) - 3;
   return Raw(KeyOfMeeting(Meeting::kThread, gap.tid, gap.place, shift, length >> shift));
 }
 
-void ShortGaps::FillPools(const Sorter<ThreadSpan>& spans) {
-  samples_.Sort();
-  if (samples_.Front() == nullptr) return;
-  for (ThreadGaps gaps(spans, costs_); const Seen* sample = samples_.Front(); samples_.Pop()) {
-    const std::optional<ThreadGap> gap = gaps.At(sample->tid, sample->time);
-    if (!gap || gap->Length() / kMostSamples > sample->weight) continue;
-    Pool& pool = pools_[KeyOf(*gap)];
-    const auto time = static_cast<double>(sample->weight);
-    Weight& weight = pool.weights[{sample->stack, sample->state}];
-    weight.time += time;
-    weight.position += time * (sample->time - gap->start) / gap->Length();
-    pool.sampled += time;
-    pool.gaps += std::exchange(pool.latest_gap, gap->start) != gap->start ? 1 : 0;
-  }
-  samples_.Clear();
+}  // namespace
+
+ShortGaps::ShortGaps(const ProcessGraph& graph, CostFinder& costs,
+                     const Sequence<Witness>& witnesses, const Sorter<ThreadSpan>& spans)
+    : costs_(costs) {
+  witnesses.ForEach([&](const Witness& witness) {
+    if (!gaps_) gaps_.emplace(spans, costs);
+    const CommonTime time = graph.Common(witness.moment.end);
+    const std::optional<ThreadGap> gap = gaps_->At(witness.moment.tid, time);
+    if (gap && gap->start <= time && gap->Length() / kMostSamples <= witness.weight)
+      Add(witness, time, *gap);
+  });
   std::erase_if(pools_, [](const auto& entry) { return entry.second.gaps < kFewestGaps; });
   for (auto& [key, pool] : pools_) Divide(pool);
-  if (!pools_.empty()) gaps_.emplace(spans, costs_);
+  gaps_.reset();
+  if (!pools_.empty()) gaps_.emplace(spans, costs);
+}
+
+void ShortGaps::Add(const Witness& witness, CommonTime time, const ThreadGap& gap) {
+  const Moment& moment = witness.moment;
+  const Seen seen{moment.stack, moment.state, moment.call != nullptr ? moment.call->index + 1 : 0};
+  const auto stands_for = static_cast<double>(witness.weight);
+  uint64_t key = 0;
+  for (const int64_t less : {int64_t{0}, kSampleCost, 2 * kSampleCost}) {
+    if (const uint64_t previous = std::exchange(key, KeyOf(gap, less)); key == previous) continue;
+    Pool& pool = pools_[key];
+    Weight& weight = pool.weights.try_emplace(seen, moment, Weight()).first->second.second;
+    weight.time += stands_for;
+    weight.position += stands_for * (time - gap.start) / gap.Length();
+    pool.sampled += stands_for;
+    pool.gaps += std::exchange(pool.latest_gap, gap.start) != gap.start ? 1 : 0;
+  }
 }
 
 void ShortGaps::Divide(Pool& pool) {
   std::map<Name, double> lines, functions;
-  for (const auto& [seen, weight] : pool.weights) {
-    const Site& site = costs_.SiteOfSample(seen.first);
+  for (const auto& [seen, entry] : pool.weights) {
+    const auto& [moment, weight] = entry;
+    const Site& site = costs_.SiteOf(moment.call, moment.stack);
     lines[site.text] += weight.time;
     functions[site.without_line] += weight.time;
   }
   const double least = kLeastShare * pool.sampled;
   std::map<std::tuple<std::string_view, State, uint64_t>, Share> shares;
-  for (const auto& [seen, weight] : std::exchange(pool.weights, {})) {
-    const auto [stack, state] = seen;
-    const Site& site = costs_.SiteOfSample(stack);
+  for (const auto& [seen, entry] : std::exchange(pool.weights, {})) {
+    const auto& [moment, weight] = entry;
+    const Site& site = costs_.SiteOf(moment.call, moment.stack);
     const Name place = lines[site.text] >= least               ? site.text
                        : functions[site.without_line] >= least ? site.without_line
                                                                : Name();
-    Share& share = shares[{place.View(), state, costs_.TargetsOf(stack, nullptr)}];
+    Share& share =
+        shares[{place.View(), moment.state, costs_.TargetsOf(moment.stack, moment.call)}];
     share.weight.time += weight.time;
     share.weight.position += weight.position;
     share.stacks.push_back(
-        {stack, state, std::llround(std::min<double>(share.weight.time, kMaxDuration))});
+        {moment, std::llround(std::min<double>(share.weight.time, kMaxDuration))});
   }
   for (auto& [key, share] : shares) pool.shares.push_back(std::move(share));
   std::ranges::stable_sort(pool.shares, {}, [](const Share& share) {

@@ -9,39 +9,30 @@
 #include <unordered_map>
 #include <vector>
 
+#include "viewer-export/derive/graph/process_graph.h"
 #include "viewer-export/derive/graph/thread_gaps.h"
+#include "viewer-export/derive/state_sweep.h"
 
 namespace gpuprof {
 
 class ShortGaps {
  public:
   struct Part {
-    StackId stack;
-    State state;
+    Moment moment;  // Without its times.
     int64_t length;
   };
 
-  explicit ShortGaps(CostFinder& costs) : costs_(costs) {}
+  // The spans are sorted, and outlive it.
+  ShortGaps(const ProcessGraph& graph, CostFinder& costs, const Sequence<Witness>& witnesses,
+            const Sorter<ThreadSpan>& spans);
 
-  void Add(const Sample& sample, CommonTime time);
-  // Once, when the spans are sorted.
-  void FillPools(const Sorter<ThreadSpan>& spans);
   // What the thread does first in the CPU time from `start` until `end`, if that is in a pool's
   // gap. Questions come in the order of the spans.
   std::optional<Part> Take(Tid tid, CommonTime start, CommonTime end);
 
  private:
-  struct Seen {
-    Tid tid;
-    StackId stack;
-    CommonTime time;
-    int64_t weight;
-    State state;
-
-    bool operator<(const Seen& other) const {
-      return std::tie(tid, time) < std::tie(other.tid, other.time);
-    }
-  };
+  // What tells the moments of a thread's witnesses apart.
+  using Seen = std::tuple<StackId, State, uint32_t>;
   struct Weight {
     double time = 0;
     double position = 0;  // Within the gap, from 0 to 1, times the time.
@@ -54,21 +45,20 @@ class ShortGaps {
     int64_t given = 0, due = 0;  // In all gaps so far, and in the present one.
   };
   struct Pool {
-    std::map<std::pair<StackId, State>, Weight> weights;  // Until it has its shares.
-    std::vector<Share> shares;                            // In the order in which a gap has them.
+    std::map<Seen, std::pair<Moment, Weight>> weights;  // Until it has its shares.
+    std::vector<Share> shares;                          // In the order in which a gap has them.
     double sampled = 0;
     uint64_t gaps = 0;  // With samples.
     CommonTime latest_gap = CommonTime::kMin;
     int64_t given = 0, elapsed = 0;  // CPU time, and all time.
   };
 
-  static uint64_t KeyOf(const ThreadGap& gap);
+  void Add(const Witness& witness, CommonTime time, const ThreadGap& gap);
   void Divide(Pool& pool);
   static void Plan(Pool& pool, int64_t length);
   void NextShare();
 
   CostFinder& costs_;
-  Sorter<Seen> samples_;
   std::unordered_map<uint64_t, Pool> pools_;
   std::optional<ThreadGaps> gaps_;
   // What Take has reached.

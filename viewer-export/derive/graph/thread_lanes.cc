@@ -46,8 +46,8 @@ void ThreadLanes::LendRangesToAutograd() {
 void ThreadLanes::Write(ThreadStates& states, Pid ancestor, const OnLaunch& on_launch) {
   LendRangesToAutograd();
   spans_.Sort();
-  gaps_.FillPools(spans_);
-  ThreadTeam team{states, gaps_, own_main_, states.Busiest(), ancestor, false, !shows_waits_};
+  ShortGaps gaps(graph_, costs_, states.Witnesses(), spans_);
+  ThreadTeam team{states, gaps, own_main_, states.Busiest(), ancestor, false, !shows_waits_};
   // Other tools may have seen nothing of the main thread, or number it otherwise.
   if (!launches_work_.contains(own_main_) && !states.RoleOf(own_main_).is_seen) {
     const auto first =

@@ -6,7 +6,6 @@
 
 #include "viewer-export/derive/graph/lane_sweep.h"
 #include "viewer-export/derive/graph/retry_loops.h"
-#include "viewer-export/derive/graph/short_gaps.h"
 
 namespace gpuprof {
 
@@ -34,8 +33,6 @@ class ThreadLanes {
         call.open ? Cost::Form::kOpen : form, call.label, call.stack);
   }
 
-  void Add(const Sample& sample) { gaps_.Add(sample, graph_.Common(sample.time)); }
-
   void Add(const RetryLoop& loop);
 
   // A file may have only the calls that launch work, and then does not show the host's waits.
@@ -52,7 +49,6 @@ class ThreadLanes {
   CostFinder& costs_;
   const Tid own_main_ = MainThreadOf(graph_.context.trace.process.pid);
   Sorter<ThreadSpan> spans_;
-  ShortGaps gaps_{costs_};
   Sequence<ThreadSpan> ranges_of_main_;
   std::set<Tid> autograd_threads_;
   bool shows_waits_ = false, has_communicating_helper_ = false;
