@@ -265,6 +265,21 @@ TEST(Advice, WaitsForOneLockAreOneFindingThoughSomeShowNoHolder) {
             "lock-contention | add (app.cu:7) | 100000000\n");
 }
 
+// Short waits are placed together, and then lie across the ranges that were between them.
+TEST(Whatif, FollowsAWaitThatRangesCut) {
+  Label wait = Named("pthread_cond_wait");
+  wait.api = Api::kOsRuntime;
+  TraceBuilder trace;
+  trace.Thread(100).Sample(kMs, kMs, {{"consume"}});
+  for (uint64_t step = 1; step < 10; ++step)
+    trace.Push(step * 10 * kMs, "step").Pop(step * 10 * kMs + kMs);
+  trace.Add(Kind::kOsCall, 100 * kMs, wait,
+            {{Field::kDuration, 99 * kMs}, {Field(format::ThreadField::kInferredWaker), 101}});
+  trace.Sample(110 * kMs, 10 * kMs, {{"consume"}});
+  trace.Thread(101).Sample(100 * kMs, 100 * kMs, {{"produce"}});
+  EXPECT_NEAR(Predicted({trace.Bytes()}, {{{"produce", "", 0.5}}}), 60 * kMs, 2 * kMs);
+}
+
 // Each rank is held up by a line of its own, so that mending one gains nothing.
 TEST(Advice, TakesTogetherLinesThatSaveNothingAlone) {
   std::vector<std::string> traces;

@@ -87,6 +87,22 @@ TEST(StateSweep, ShortCallsKeepTheirOwnCpuTime) {
   EXPECT_EQ(totals.times, expected);
 }
 
+TEST(StateSweep, CallsThatSleepHaveTheTimeOffTheCpuThoughTheWorkBetweenThemIsLonger) {
+  const Label wait{.api = format::Api::kMpi};
+  constexpr int64_t kWork = kPeriod / 5, kSleep = kPeriod / 10;
+  Totals totals;
+  StateSweep sweep = totals.Sweep();
+  RunTime now{0};
+  for (int turn = 1; turn <= 100; ++turn) {
+    sweep.AddCall({now, now + kSleep, kThread, State::kGpuWait, StackId{2}, &wait});
+    now = now + kSleep + kWork;
+    if (turn % 5 == 0)
+      sweep.AddSample({kThread, StackId{1}, now, kPeriod, 0, {}, {{5 * kSleep, 5, 0, true}}});
+  }
+  sweep.Finish(now);
+  EXPECT_EQ((totals.times[{State::kRunning, 1}]), 100 * kWork);
+}
+
 // The second read is too short to have a record. Its time must not move the end of the first.
 TEST(StateSweep, AWaitForAPipeEndsWhenItsCallDoes) {
   const Label read{.api = format::Api::kPause};
