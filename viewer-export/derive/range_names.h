@@ -1,6 +1,7 @@
 #pragma once
 
 #include "viewer-export/derive/facts.h"
+#include "viewer-export/job/step_rules.h"
 #include "viewer-export/model/counter_families.h"
 
 namespace gpuprof {
@@ -19,7 +20,7 @@ class RangeNames final : public TraceFact {
 
   void OnRange(const Range& range) override { families_.Add(range.annotation, range.tid); }
   void OnOperator(const TorchOperator& op) override {
-    if (op.range.annotation.label->scope == format::Scope::kUserRange) OnRange(op.range);
+    if (IsUsersBlock(*op.range.annotation.label)) OnRange(op.range);
   }
   void OnMark(const Mark& mark) override { families_.Add(mark.annotation, mark.tid); }
   void End() override { families_.Finish(); }

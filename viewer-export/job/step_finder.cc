@@ -228,7 +228,7 @@ void StepFinder::OnRange(const Range& range) {
 void StepFinder::OnOperator(const TorchOperator& op) {
   const Range& range = op.range;
   const Label* label = range.annotation.label;
-  if (label->scope == format::Scope::kUserRange) return OnRange(range);
+  if (IsUsersBlock(*label)) return OnRange(range);
   if (range.nests) Add({range.start, range.end, label, range.tid, op.stack, ItemKind::kOther});
 }
 

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "viewer-export/base/name.h"
+#include "viewer-export/model/label.h"
 #include "viewer-export/model/time.h"
 
 namespace gpuprof {
@@ -37,6 +38,12 @@ struct Recurrence {
 
 // A range that torch.profiler or vLLM puts around each step, whatever its numbers.
 bool IsProfilerStep(Name range);
+
+// The operator is a block of record_function's. Old files of torch.profiler's do not say so of its
+// steps, and give them the line that only opened them.
+inline bool IsUsersBlock(const Label& op) {
+  return op.scope == format::Scope::kUserRange || IsProfilerStep(op.name);
+}
 
 // By how sure it is to be what the user would call a step.
 enum class StepEvidence : uint8_t { kPattern, kRange, kNamedRange, kProfilerStep, kChosenByUser };

@@ -8,6 +8,7 @@
 #include "viewer-export/derive/range_names.h"
 #include "viewer-export/derive/rank_waits.h"
 #include "viewer-export/job/job_steps.h"
+#include "viewer-export/job/step_rules.h"
 #include "viewer-export/model/cuda_calls.h"
 #include "viewer-export/model/mpi_calls.h"
 
@@ -100,7 +101,7 @@ void Dependencies::OnRange(const Range& range) {
 
 void Dependencies::OnOperator(const TorchOperator& op) {
   if (!op.range.nests) return;
-  const bool is_range = op.range.annotation.label->scope == format::Scope::kUserRange;
+  const bool is_range = IsUsersBlock(*op.range.annotation.label);
   trace_->AddRange(op.range, is_range ? ThreadSpan::Kind::kRange : ThreadSpan::Kind::kOperator,
                    is_range ? StackId::kNone : op.stack);
 }

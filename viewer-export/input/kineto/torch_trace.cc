@@ -12,7 +12,6 @@
 namespace gpuprof::foreign {
 namespace {
 
-constexpr std::string_view kStep = "ProfilerStep#";
 using format::Field;
 using format::Kind;
 using format::SyncField;
@@ -75,8 +74,6 @@ class TorchTraceReader final : public ChromeTraceReader {
       if (item->Get(Field::kBytes) != 0) AddToThread(event, *item);
     } else if (event.category == "python_function") {
       AddPythonCall(event, *item);
-    } else if (event.category == "user_annotation" || IsOldStep(event)) {
-      AddAnnotation(event, *item);
     } else if (event.category == "cpu_op" || event.category == "Operator") {
       AddOperator(event, *item);
     } else if (ReadGpuCall(event, recording_, *item)) {
@@ -84,6 +81,8 @@ class TorchTraceReader final : public ChromeTraceReader {
       AddToThread(event, *item);
     } else if (ReadGpuOperation(event, recording_, *item)) {
       AddGpuOperation(event, *item);
+    } else if (event.category == "user_annotation") {
+      AddAnnotation(event, *item);
     } else if (event.category == "cuda_sync") {
       AddSynchronisation(event, *item);
     } else {
@@ -177,19 +176,15 @@ class TorchTraceReader final : public ChromeTraceReader {
     if (item.frame != FrameRef::kNone) AddToThread(event, item);
   }
 
-  // Until 2022, annotations had the category of operators.
-  static bool IsOldStep(const ChromeEvent& event) {
-    return event.name.starts_with(kStep) &&
-           (event.category == "cpu_op" || event.category == "Operator");
-  }
-
   void NoteStep(std::string_view name) {
+    constexpr std::string_view kStep = "ProfilerStep#";
     if (name.starts_with(kStep))
       steps_.Add(Json{.text = name.substr(kStep.size())}.NumberOr(0) + 1ULL);
   }
 
   void AddOperator(const ChromeEvent& event, Item& item) {
     ReadOperator(event, format::Scope::kOperator, recording_, item);
+    NoteStep(event.name);
     if (const int64_t number = event["Sequence number"].NumberOr(-1); number >= 0) {
       item.Set(Field::kSeq, number);
       item.pass =
