@@ -79,15 +79,15 @@ uint64_t CostFinder::TargetsOf(StackId stack, const Label* call) {
   if (call != nullptr) frames.pop_back();  // A kernel is no part of its launch.
   for (const StackFrame& frame : frames) {
     known->second |=
-        targets_.Matching(FunctionName(frame)) | targets_.Matching(gpuprof::SiteOf({frame}).text);
+        targets_.Matching(FunctionName(frame)) | targets_.Matching(SiteOf({frame}).text);
   }
   return known->second;
 }
 
-void CostFinder::Place(Cost& cost, const Question& question, const Ranges& ranges) {
+void CostFinder::Locate(Cost& cost, const Question& question, const Ranges& ranges) {
   // What follows may be a range or an operator, whose stack ends with no call.
   const bool leads_to_call = question.call != nullptr && question.call->api != format::Api::kNone;
-  const auto& known = sites_.Of(leads_to_call ? question.call : nullptr, question.stack);
+  const Place& known = sites_.Of(leads_to_call ? question.call : nullptr, question.stack);
   const Site& site = known.site;
   // Where a file has no stacks, its importer makes them of the ranges and operators.
   const bool is_made_up = site.line == 0 && context_.trace.process.IsImported() &&
@@ -132,7 +132,7 @@ void CostFinder::Place(Cost& cost, const Question& question, const Ranges& range
             .is_tiny = question.is_tiny,
             .is_blocking = question.is_blocking,
             .follows_copy = question.follows_copy};
-  Place(cost, question, ranges);
+  Locate(cost, question, ranges);
   cost.targets |= question.is_before ? 0 : TargetsOf(question.stack, question.call);
   const bool is_in_call = cost.IsOnStream() ? cost.kind == PathKind::kCopy : !question.is_before;
   if (question.call != nullptr && is_in_call) {

@@ -51,7 +51,7 @@ class CostFinder {
                                 [&] { return FindInside(outer, range, is_operator); });
   }
   CostId Find(const Question& question);
-  const Site& SiteOf(const Label* call, StackId stack) { return sites_.Of(call, stack).site; }
+  const Place& PlaceOf(const Label* call, StackId stack) { return sites_.Of(call, stack); }
   // The targets among the functions of a stack.
   uint64_t TargetsOf(StackId stack, const Label* call);
 
@@ -65,7 +65,7 @@ class CostFinder {
   Nesting FindInside(Nesting outer, const Label& range, bool is_operator);
   Name NameOf(const Label& range);
   Cost Describe(const Question& question);
-  void Place(Cost& cost, const Question& question, const Ranges& ranges);
+  void Locate(Cost& cost, const Question& question, const Ranges& ranges);
   Name NameOf(const Question& question, const Ranges& ranges);
 
   const TraceContext& context_;

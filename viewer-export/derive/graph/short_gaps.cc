@@ -18,13 +18,15 @@ constexpr int64_t kShortestDivided = 25'000;
 // shorter.
 constexpr int64_t kSampleCost = 30'000;
 
-// Work that only some steps do makes their gaps longer. Each doubling has four classes of length,
-// and none is narrower than a sample's cost.
-uint64_t KeyOf(const ThreadGap& gap, int64_t less = 0) {
-  const uint64_t length =
-      std::max<int64_t>(gap.Length() - less, 0) + std::bit_ceil<uint64_t>(4 * kSampleCost);
-  const int shift = std::bit_width(length) - 3;
-  return Raw(KeyOfMeeting(Meeting::kThread, gap.tid, gap.place, shift, length >> shift));
+// Each doubling has four classes, and none is narrower than a sample's cost.
+int ClassOf(int64_t length) {
+  const uint64_t raised = std::max<int64_t>(length, 0) + std::bit_ceil<uint64_t>(4 * kSampleCost);
+  const int shift = std::bit_width(raised) - 3;
+  return 4 * shift + static_cast<int>(raised >> shift);
+}
+
+MeetingKey KeyOf(Tid tid, uint64_t place, int length_class) {
+  return KeyOfMeeting(Meeting::kThread, tid, place, length_class);
 }
 
 }  // namespace
@@ -32,62 +34,80 @@ uint64_t KeyOf(const ThreadGap& gap, int64_t less = 0) {
 ShortGaps::ShortGaps(const ProcessGraph& graph, CostFinder& costs,
                      const Sequence<Witness>& witnesses, const Sorter<ThreadSpan>& spans)
     : costs_(costs) {
+  Places places;
   witnesses.ForEach([&](const Witness& witness) {
     if (!gaps_) gaps_.emplace(spans, costs);
     const CommonTime time = graph.Common(witness.moment.end);
     const std::optional<ThreadGap> gap = gaps_->At(witness.moment.tid, time);
     if (gap && gap->start <= time && gap->Length() / kMostSamples <= witness.weight)
-      Add(witness, time, *gap);
+      Add(witness, time, *gap, places);
   });
-  std::erase_if(pools_, [](const auto& entry) { return entry.second.gaps < kFewestGaps; });
-  for (auto& [key, pool] : pools_) Divide(pool);
+  for (; !places.empty(); places.erase(places.begin())) {
+    auto& [key, classes] = *places.begin();
+    FormPools(key.first, key.second, classes);
+  }
   gaps_.reset();
   if (!pools_.empty()) gaps_.emplace(spans, costs);
 }
 
-void ShortGaps::Add(const Witness& witness, CommonTime time, const ThreadGap& gap) {
+void ShortGaps::Add(const Witness& witness, CommonTime time, const ThreadGap& gap, Places& places) {
   const Moment& moment = witness.moment;
   const Seen seen{moment.stack, moment.state, moment.call != nullptr ? moment.call->index + 1 : 0};
+  const Place& place = costs_.PlaceOf(moment.call, moment.stack);
+  const std::set where{place.site.text, place.site.without_line, place.callee,
+                       Name(StateName(moment.state))};
   const auto stands_for = static_cast<double>(witness.weight);
-  uint64_t key = 0;
-  for (const int64_t less : {int64_t{0}, kSampleCost, 2 * kSampleCost}) {
-    if (const uint64_t previous = std::exchange(key, KeyOf(gap, less)); key == previous) continue;
-    Pool& pool = pools_[key];
-    Weight& weight = pool.weights.try_emplace(seen, moment, Weight()).first->second.second;
-    weight.time += stands_for;
-    weight.position += stands_for * (time - gap.start) / gap.Length();
-    pool.sampled += stands_for;
-    pool.gaps += std::exchange(pool.latest_gap, gap.start) != gap.start ? 1 : 0;
+  std::map<int, double> parts;
+  for (const int costs : {0, 1, 2}) parts[ClassOf(gap.Length() - costs * kSampleCost)] += 1.0 / 3;
+  for (const auto& [length_class, part] : parts) {
+    Samples& samples = places[{gap.tid, gap.place}][length_class];
+    samples.weights.try_emplace(seen, moment, Weight())
+        .first->second.second.Add(
+            {part * stands_for, part * stands_for * (time - gap.start) / gap.Length()});
+    samples.mix.Add(where, stands_for, part);
+    if (samples.gaps.size() < kFewestGaps) samples.gaps.insert(gap.start);
   }
 }
 
-void ShortGaps::Divide(Pool& pool) {
-  std::map<Name, double> lines, functions;
-  for (const auto& [seen, entry] : pool.weights) {
-    const auto& [moment, weight] = entry;
-    const Site& site = costs_.SiteOf(moment.call, moment.stack);
-    lines[site.text] += weight.time;
-    functions[site.without_line] += weight.time;
+void ShortGaps::Samples::Merge(Samples& other) {
+  weights.merge(other.weights);
+  for (const auto& [seen, entry] : other.weights) weights.at(seen).second.Add(entry.second);
+  mix.Merge(other.mix);
+  gaps.merge(other.gaps);
+}
+
+void ShortGaps::FormPools(Tid tid, uint64_t place, std::map<int, Samples>& classes) {
+  for (auto next = classes.begin(); next != classes.end();) {
+    auto& [first, samples] = *next++;
+    for (; next != classes.end() && !samples.mix.DiffersFrom(next->second.mix); ++next)
+      samples.Merge(next->second);
+    if (samples.gaps.size() < kFewestGaps) continue;
+    pools_.push_back(PoolOf(samples));
+    for (int length_class = first; length_class <= std::prev(next)->first; ++length_class)
+      pools_by_key_[KeyOf(tid, place, length_class)] = &pools_.back();
   }
-  const double least = kLeastShare * pool.sampled;
+}
+
+ShortGaps::Pool ShortGaps::PoolOf(const Samples& samples) {
+  Pool pool;
   std::map<std::tuple<std::string_view, State, uint64_t>, Share> shares;
-  for (const auto& [seen, entry] : std::exchange(pool.weights, {})) {
+  for (const auto& [seen, entry] : samples.weights) {
     const auto& [moment, weight] = entry;
-    const Site& site = costs_.SiteOf(moment.call, moment.stack);
-    const Name place = lines[site.text] >= least               ? site.text
-                       : functions[site.without_line] >= least ? site.without_line
-                                                               : Name();
+    const Site& site = costs_.PlaceOf(moment.call, moment.stack).site;
+    const Name place = samples.mix.ShareOf(site.text) >= kLeastShare           ? site.text
+                       : samples.mix.ShareOf(site.without_line) >= kLeastShare ? site.without_line
+                                                                               : Name();
     Share& share =
         shares[{place.View(), moment.state, costs_.TargetsOf(moment.stack, moment.call)}];
-    share.weight.time += weight.time;
-    share.weight.position += weight.position;
-    share.stacks.push_back(
-        {moment, std::llround(std::min<double>(share.weight.time, kMaxDuration))});
+    share.weight.Add(weight);
+    share.stacks.try_emplace(share.weight.time, moment);
+    pool.sampled += weight.time;
   }
   for (auto& [key, share] : shares) pool.shares.push_back(std::move(share));
   std::ranges::stable_sort(pool.shares, {}, [](const Share& share) {
     return share.weight.position / share.weight.time;
   });
+  return pool;
 }
 
 // A gap is taken to be on the CPU for as much of its length as the earlier ones. What a share then
@@ -110,17 +130,16 @@ void ShortGaps::NextShare() {
   const auto next = std::ranges::find_if(pool_->shares, is_due);
   share_ = next != pool_->shares.end() ? &*next : &pool_->shares.back();
   if (std::ranges::count_if(pool_->shares, is_due) <= 1) share_->due = kMaxDuration;
-  const double pick =
-      std::ldexp(++share_->turns * kGoldenSection, -32) * share_->stacks.back().length;
-  part_ = *std::ranges::lower_bound(share_->stacks, static_cast<int64_t>(pick), {}, &Part::length);
+  const double pick = std::ldexp(++share_->turns * kGoldenSection, -32) * share_->weight.time;
+  part_.moment = share_->stacks.lower_bound(pick)->second;
 }
 
 std::optional<ShortGaps::Part> ShortGaps::Take(Tid tid, CommonTime start, CommonTime end) {
   if (!gaps_) return std::nullopt;
   if (tid != gap_.tid || start >= gap_.end) {
     gap_ = gaps_->At(tid, start).value_or(ThreadGap());
-    const auto found = pools_.find(KeyOf(gap_));
-    pool_ = found != pools_.end() ? &found->second : nullptr;
+    const auto found = pools_by_key_.find(KeyOf(tid, gap_.place, ClassOf(gap_.Length())));
+    pool_ = found != pools_by_key_.end() ? found->second : nullptr;
     share_ = nullptr;
     if (pool_ != nullptr) Plan(*pool_, gap_.Length());
   }

@@ -2,15 +2,19 @@
 //
 // Those few would give each gap wholly to one line or another. The error cancels in a total, but
 // not in a prediction: at each meeting, the rank that seems to gain least would win. So gaps of one
-// place and of about one length form a *pool*, and each is shared out as all its samples are.
+// place form a *pool*, and each is shared out as all its samples are. Work that only some steps do
+// makes their gaps longer, so a pool ends at a length from which the samples truly differ.
 #pragma once
 
+#include <deque>
 #include <map>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
 #include "viewer-export/derive/graph/process_graph.h"
 #include "viewer-export/derive/graph/thread_gaps.h"
+#include "viewer-export/derive/sample_mix.h"
 #include "viewer-export/derive/state_sweep.h"
 
 namespace gpuprof {
@@ -36,30 +40,40 @@ class ShortGaps {
   struct Weight {
     double time = 0;
     double position = 0;  // Within the gap, from 0 to 1, times the time.
+
+    void Add(const Weight& other) { *this = {time + other.time, position + other.position}; }
   };
+  struct Samples {
+    std::map<Seen, std::pair<Moment, Weight>> weights;
+    SampleMix mix;
+    std::set<CommonTime> gaps;  // The starts of a few that have some.
+
+    void Merge(Samples& other);
+  };
+  // By thread and place, and then by class of length.
+  using Places = std::map<std::pair<Tid, uint64_t>, std::map<int, Samples>>;
   // The stacks that a change is likely to scale alike. They take turns at its part of a gap.
   struct Share {
-    std::vector<Part> stacks;  // With the sum of the weights up to each.
+    std::map<double, Moment> stacks;  // By the sum of the weights up to each.
     Weight weight;
     uint32_t turns = 0;
     int64_t given = 0, due = 0;  // In all gaps so far, and in the present one.
   };
   struct Pool {
-    std::map<Seen, std::pair<Moment, Weight>> weights;  // Until it has its shares.
-    std::vector<Share> shares;                          // In the order in which a gap has them.
+    std::vector<Share> shares;  // In the order in which a gap has them.
     double sampled = 0;
-    uint64_t gaps = 0;  // With samples.
-    CommonTime latest_gap = CommonTime::kMin;
     int64_t given = 0, elapsed = 0;  // CPU time, and all time.
   };
 
-  void Add(const Witness& witness, CommonTime time, const ThreadGap& gap);
-  void Divide(Pool& pool);
+  void Add(const Witness& witness, CommonTime time, const ThreadGap& gap, Places& places);
+  void FormPools(Tid tid, uint64_t place, std::map<int, Samples>& classes);
+  Pool PoolOf(const Samples& samples);
   static void Plan(Pool& pool, int64_t length);
   void NextShare();
 
   CostFinder& costs_;
-  std::unordered_map<uint64_t, Pool> pools_;
+  std::deque<Pool> pools_;
+  std::unordered_map<MeetingKey, Pool*> pools_by_key_;
   std::optional<ThreadGaps> gaps_;
   // What Take has reached.
   ThreadGap gap_;

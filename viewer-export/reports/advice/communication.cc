@@ -66,11 +66,8 @@ void FindCommunication(Losses& losses, Proposals& proposals) {
   const auto is_there = [&](const Cost& cost) {
     return cost.site == heaviest.site && cost.name == heaviest.name;
   };
-  uint64_t there = 0, unmatched = 0;
-  for (const Loss* loss : all.members) {
-    there += is_there(loss->cost) ? loss->row.time : 0;
-    unmatched += loss->cost.is_unmatched ? loss->row.time : 0;
-  }
+  const uint64_t there = all.TimeOf([&](const Loss& loss) { return is_there(loss.cost); });
+  const uint64_t unmatched = all.TimeOf([](const Loss& loss) { return loss.cost.is_unmatched; });
   const std::string_view name = heaviest.name.View();
   const auto [calls, bytes] = losses.UsesOf(is_there);
   proposals.push_back(
