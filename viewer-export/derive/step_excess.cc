@@ -28,16 +28,21 @@ void StepExcesses::Begin(const TraceContext& context) {
   activity_.Demand();
 }
 
-void StepExcesses::Add(uint64_t step, const Spot& spot, int64_t time) {
+uint64_t StepExcesses::NumberOf(const Spot& spot) {
   const auto [found, is_new] = trace_.numbers.try_emplace(spot, trace_.spots.size());
   if (is_new) {
     trace_.spots.push_back(spot);
     trace_.usual.push_back(0);
   }
+  return found->second;
+}
+
+void StepExcesses::Add(uint64_t step, const Spot& spot, const Time& time) {
+  const uint64_t number = NumberOf(spot);
   if (IsUsual(step)) {
-    trace_.usual[found->second] += time;
+    trace_.usual[number] += time.time;
   } else {
-    trace_.unusual.Add({step, found->second}, {time});
+    trace_.unusual.Add({step, number}, time);
   }
 }
 
@@ -48,7 +53,7 @@ void StepExcesses::OnOperation(const Operation& operation, const Call* launch) {
   if (step == StepTimes::kNoStep) return;
   const Place& place = sites_.Of(Subject::Of(operation, launch));
   Add(step, {ActivityPlace::Of(trace_.operation_names.Of(operation), place), Use::kGpu},
-      operation.end - operation.start);
+      {operation.end - operation.start});
 }
 
 // Returns the number of usual steps. Steps that the window cuts are left out.
@@ -78,14 +83,16 @@ uint64_t StepExcesses::FollowThread() {
       const bool awaits_gpu = is_call && StateOfCall(*activity.call) == State::kGpuWait;
       const Use use = awaits_gpu                       ? Use::kGpuWait
                       : activity.state == State::kLock ? Use::kLock
+                      : activity.is_sampled            ? Use::kSampled
                                                        : Use::kHost;
-      Add(interval.step, {places_.Of(activity, activity.call, StackId::kNone), use}, time);
+      Add(interval.step, {places_.Of(activity, activity.call, StackId::kNone), use},
+          {time, activity.has_own_sample, activity.period});
     }
     if (!is_call && activity.end != interval.end) return;
     for (const auto& [range, its_time] : std::exchange(unplaced, {})) {
       const ActivityPlace place = places_.Of({.range = range}, is_call ? activity.call : nullptr,
                                              is_call ? activity.stack : StackId::kNone);
-      Add(interval.step, {place, Use::kHost}, its_time);
+      Add(interval.step, {place, Use::kHost}, {its_time});
     }
   });
   return usual_steps;
@@ -118,22 +125,61 @@ StepExcess StepExcesses::Largest(const std::map<uint64_t, int64_t>& extras) cons
   return largest;
 }
 
+template <typename Visit>
+void StepExcesses::ForEachUnusualStep(Visit visit) const {
+  uint64_t step = StepTimes::kNoStep;
+  Times times;
+  trace_.unusual.ForEach([&](const Key& key, const Time& sum) {
+    if (key.step != step && !times.empty()) visit(step, std::exchange(times, {}));
+    step = key.step;
+    times[key.spot] = sum;
+  });
+  if (!times.empty()) visit(step, times);
+}
+
+ShortDelays::Delay StepExcesses::DelayOf(const Times& times, const ShortDelays& delays) const {
+  ShortDelays::Delay delay{.extra = -delays.UsualTime()};
+  for (const auto& [spot, time] : times) {
+    if (trace_.spots[spot].use != Use::kSampled) continue;
+    delay.extra += time.time;
+    delay.period = std::max(delay.period, time.period);
+    if (time.samples != 0) delay.samples[spot] = time.samples;
+  }
+  return delay;
+}
+
 void StepExcesses::End() {
   if (!trace_.tid) return;
   const auto usual_steps = static_cast<int64_t>(FollowThread());
   if (usual_steps == 0) return;
   trace_.unusual.Sort();
-  uint64_t step = StepTimes::kNoStep;
-  std::map<uint64_t, int64_t> extras;  // By spot.
-  const auto finish_step = [&] {
-    if (!extras.empty()) trace_.excesses[step] = Largest(std::exchange(extras, {}));
-  };
-  trace_.unusual.ForEach([&](const Key& key, const Time& sum) {
-    if (key.step != step) finish_step();
-    step = key.step;
-    extras[key.spot] = sum.time - trace_.usual[key.spot] / usual_steps;
+  std::map<uint64_t, int64_t> sampled;
+  for (uint64_t spot = 0; spot < trace_.spots.size(); ++spot) {
+    if (trace_.spots[spot].use == Use::kSampled) sampled[spot] = trace_.usual[spot];
+  }
+  ShortDelays delays(std::move(sampled), usual_steps);
+  const auto is_slow = [&](uint64_t step) { return job_.steps->Series().IsSlow(step); };
+  ForEachUnusualStep([&](uint64_t step, const Times& times) {
+    const ShortDelays::Delay delay = DelayOf(times, delays);
+    if (is_slow(step) && delay.extra > 0 && delay.IsShort()) delays.Add(delay);
   });
-  finish_step();
+
+  const uint64_t unknown = NumberOf({{.site = Name("[too few samples]")}, Use::kSampled});
+  ForEachUnusualStep([&](uint64_t step, const Times& times) {
+    const ShortDelays::Delay delay = DelayOf(times, delays);
+    std::map<uint64_t, int64_t> extras;  // By spot.
+    if (delay.extra > 0 && delay.IsShort()) {
+      extras = delays.ShareOut(delay, is_slow(step));
+      int64_t rest = delay.extra;
+      for (const auto& [spot, part] : extras) rest -= part;
+      extras[unknown] = rest;
+    }
+    for (const auto& [spot, time] : times) {
+      if (!delay.IsShort() || trace_.spots[spot].use != Use::kSampled)
+        extras[spot] = time.time - trace_.usual[spot] / usual_steps;
+    }
+    trace_.excesses[step] = Largest(extras);
+  });
 }
 
 }  // namespace gpuprof

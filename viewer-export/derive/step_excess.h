@@ -7,6 +7,7 @@
 #include "viewer-export/base/sums.h"
 #include "viewer-export/derive/activity_place.h"
 #include "viewer-export/derive/communication_kernels.h"
+#include "viewer-export/derive/short_delays.h"
 #include "viewer-export/derive/step_times.h"
 #include "viewer-export/symbols/operation_names.h"
 
@@ -33,7 +34,7 @@ class StepExcesses final : public TraceFact {
   void ForgetTrace() override { trace_ = {}; }
 
  private:
-  enum class Use : uint8_t { kHost, kLock, kGpuWait, kGpu };
+  enum class Use : uint8_t { kHost, kSampled, kLock, kGpuWait, kGpu };
   struct Spot {
     ActivityPlace place;
     Use use;
@@ -55,9 +56,14 @@ class StepExcesses final : public TraceFact {
   };
   struct Time {
     int64_t time = 0;
+    uint64_t samples = 0;
+    int64_t period = 0;  // The longest.
 
-    void Add(const Time& other) { time += other.time; }
+    void Add(const Time& other) {
+      *this = {time + other.time, samples + other.samples, std::max(period, other.period)};
+    }
   };
+  using Times = std::map<uint64_t, Time>;  // By spot.
   struct TraceState {
     std::optional<Tid> tid;  // Empty if another process has the steps, or all are usual.
     OperationNames operation_names;
@@ -69,7 +75,11 @@ class StepExcesses final : public TraceFact {
   };
 
   bool IsUsual(uint64_t step) const;
-  void Add(uint64_t step, const Spot& spot, int64_t time);
+  uint64_t NumberOf(const Spot& spot);
+  void Add(uint64_t step, const Spot& spot, const Time& time);
+  template <typename Visit>
+  void ForEachUnusualStep(Visit visit) const;
+  ShortDelays::Delay DelayOf(const Times& times, const ShortDelays& delays) const;
   uint64_t FollowThread();
   StepExcess Largest(const std::map<uint64_t, int64_t>& extras) const;
 

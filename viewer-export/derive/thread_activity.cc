@@ -132,6 +132,8 @@ void ThreadActivity::Playback::UseSamples(Activity& activity, const Span* next, 
   activity.stack = latest.stack;
   activity.state = latest.state;
   activity.is_sampled = true;
+  activity.period = latest.end - latest.start;
+  activity.has_own_sample = latest.start == activity.end;
 }
 
 }  // namespace gpuprof

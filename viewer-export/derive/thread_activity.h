@@ -22,11 +22,13 @@ namespace gpuprof {
 // What a thread did throughout a stretch of time.
 struct Activity {
   RunTime start, end;
-  Name range;                  // The innermost range or operator, if any.
-  const Label* call;           // The innermost call or wait, if any.
-  StackId stack;               // 0 if nothing shows where the thread was.
-  bool is_sampled;             // The stack is a sample's rather than the call's.
-  State state = State::kNone;  // If the thread was off the CPU, or collecting garbage.
+  Name range;                   // The innermost range or operator, if any.
+  const Label* call;            // The innermost call or wait, if any.
+  StackId stack;                // 0 if nothing shows where the thread was.
+  bool is_sampled;              // The stack is a sample's rather than the call's.
+  State state = State::kNone;   // If the thread was off the CPU, or collecting garbage.
+  int64_t period = 0;           // Of its sample.
+  bool has_own_sample = false;  // Rather than an earlier one's stack.
 };
 
 // A stretch of a thread's time that is asked about. The asker's own details follow in a subclass.
