@@ -216,6 +216,8 @@ enum class StreamType : uint32_t { kUnknown = 0, kBlocking = 1, kNonBlocking = 2
 
 // In place of a pipe's inode, for all semaphores that processes share.
 inline constexpr uint64_t kSharedSemaphore = 1;
+// Set in a pipe's inode for its other direction: a writer waits for room, and a reader makes it.
+inline constexpr uint64_t kRoomInPipe = uint64_t{1} << 40;
 
 enum class State : uint8_t {
   kNone = 0,

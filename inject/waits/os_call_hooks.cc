@@ -47,6 +47,7 @@ struct Yields {
 struct Reads {
   static ssize_t Call(const char* name, auto next, int descriptor, auto... rest) {
     const OsCall call(name);
+    gpuprof::NoteRead(descriptor, call.Began());
     const ssize_t result = next(descriptor, rest...);
     call.End(result >= 0 ? Awaited::Descriptor(descriptor) : Awaited());
     return result;
@@ -59,7 +60,7 @@ struct Writes {
     gpuprof::NoteWrite(descriptor, call.Began());
     gpuprof::NoteIfNudge(descriptor, SizeOf(rest...), call.Began());
     const ssize_t result = next(descriptor, rest...);
-    call.End();
+    call.End(result >= 0 ? Awaited::RoomIn(descriptor) : Awaited());
     return result;
   }
   static size_t SizeOf(const void* /*bytes*/, size_t size) { return size; }

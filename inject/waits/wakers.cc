@@ -27,14 +27,14 @@ const SemaphoreLayout& LayoutOf(const sem_t* semaphore) {
 bool IsShared(const sem_t* semaphore) { return LayoutOf(semaphore).shared == FUTEX_PRIVATE_FLAG; }
 
 // Returns 0 for anything else. On a network file, fstat alone could wait for the server.
-uint64_t InodeOfPipe(int descriptor) {
+uint64_t InodeOfPipe(int descriptor, uint64_t direction = 0) {
   struct stat status;
   const bool is_pipe = Syscall(SYS_fcntl, descriptor, F_GETPIPE_SZ) >= 0 &&
                        Syscall(SYS_fstat, descriptor, &status) == 0;
-  return is_pipe ? status.st_ino : 0;
+  return is_pipe ? status.st_ino | direction : 0;
 }
 
-// When the thread last looked at each descriptor that it writes to, by the number's low bits.
+// When the thread last looked at each descriptor that it reads or writes, by the number's low bits.
 struct RecentWrites {
   struct {
     int descriptor;
@@ -61,8 +61,8 @@ constinit Nudge latest_nudge;
   });
 }
 
-[[gnu::noinline]] void RecordIfPipe(int descriptor) {
-  if (const uint64_t pipe = InodeOfPipe(descriptor)) RecordWrite(pipe);
+[[gnu::noinline]] void RecordIfPipe(int descriptor, uint64_t direction) {
+  if (const uint64_t pipe = InodeOfPipe(descriptor, direction)) RecordWrite(pipe);
 }
 
 // Whether the calling thread has left `descriptor` alone for long enough to look at it again.
@@ -139,13 +139,19 @@ void Awaited::AttachTo(PendingEvent& event) const {
       return set(ThreadField::kWaker, value_);
     case Way::kDescriptor:
       return set(ThreadField::kPipe, InodeOfPipe(static_cast<int>(value_)));
+    case Way::kRoom:
+      return set(ThreadField::kPipe, InodeOfPipe(static_cast<int>(value_), format::kRoomInPipe));
     case Way::kNone:
       return;
   }
 }
 
 void NoteWrite(int descriptor, uint64_t now) {
-  if (IsDue(descriptor, now)) RecordIfPipe(descriptor);
+  if (IsDue(descriptor, now)) RecordIfPipe(descriptor, 0);
+}
+
+void NoteRead(int descriptor, uint64_t now) {
+  if (IsDue(descriptor, now)) RecordIfPipe(descriptor, format::kRoomInPipe);
 }
 
 void NoteIfNudge(int descriptor, size_t bytes, uint64_t now) {

@@ -2,7 +2,7 @@
 //
 // Within a process, a waiter names its object in a table, and a thread that signals that object
 // leaves its id there. Across processes, the waiter records the pipe and the writer records its
-// writes, and `gpuprof` joins the two.
+// writes, and `gpuprof` joins the two. The same holds for the room that a reader makes.
 //
 // Other threads wake an event loop by a *nudge*: a write of a byte to its pipe or socket, or of a
 // number to its eventfd. The latest nudge is kept.
@@ -84,6 +84,7 @@ class Awaited {
   static Awaited Descriptor(int descriptor) {
     return {Way::kDescriptor, static_cast<uint64_t>(descriptor)};
   }
+  static Awaited RoomIn(int descriptor) { return {Way::kRoom, static_cast<uint64_t>(descriptor)}; }
   static Awaited FirstReady(std::span<const pollfd> descriptors);
   static Awaited NudgeSince(uint64_t began, std::span<const epoll_event> ready);
 
@@ -97,7 +98,7 @@ class Awaited {
   void AttachTo(PendingEvent& event) const;
 
  private:
-  enum class Way : uint8_t { kNone, kSignal, kSharedSemaphore, kHolder, kTask, kDescriptor };
+  enum class Way : uint8_t { kNone, kSignal, kSharedSemaphore, kHolder, kTask, kDescriptor, kRoom };
   Awaited(Way way, uint64_t value, const void* object = nullptr)
       : way_(way), value_(value), object_(object) {}
 
@@ -108,6 +109,7 @@ class Awaited {
 
 // For a thread that is about to do these things. `now` is in MonotonicNs.
 void NoteWrite(int descriptor, uint64_t now);
+void NoteRead(int descriptor, uint64_t now);
 void NoteIfNudge(int descriptor, size_t bytes, uint64_t now);
 void NotePost(const sem_t* semaphore);
 

@@ -8,7 +8,7 @@ import pytest
 from e2e.standin_runs import script_on_standins
 from e2e.test_ranks import launcher
 from e2e.test_whatif import about, saving
-from support import LIBRARY, by, record, report, run
+from support import LIBRARY, by, gpuprof, record, report, run
 
 FRAMEWORK = """\
 import time
@@ -101,6 +101,44 @@ def test_large_arguments_of_a_pool_are_named(out):
     """
     assert json.loads(script(out, text).stdout) == 150 << 23
     assert any("pickled arguments" in row["message"] for row in report(out, "advice"))
+
+
+@pytest.mark.alone
+def test_a_write_to_a_full_pipe_waits_for_the_reader(out):
+    text = """
+        import subprocess, sys
+        reader = "import os, time\\nwhile time.process_time() < 0.15: pass\\n"
+        reader += "while os.read(0, 1 << 16): time.sleep(0.01)"
+        child = subprocess.Popen([sys.executable, "-c", reader], stdin=subprocess.PIPE, bufsize=0)
+        for _ in range(100): child.stdin.write(bytes(1 << 16))
+        child.communicate()
+    """
+    script(out, text)
+    assert report(out, "path")[0]["site"] == "<module> (<string>:3)"
+    assert saving(out, "--scale", "sleep=0") > 0.8 * 100 * 10e6
+
+
+@pytest.mark.alone
+def test_computing_under_a_lock_saves_what_a_second_core_would(out):
+    text = """
+        import concurrent.futures, hashlib, threading
+        lock, data = threading.Lock(), bytes(4 << 20)
+        def work(_):
+            with lock:
+                hashlib.sha512(data)
+            time.sleep(0.0001)
+        start = time.perf_counter_ns()
+        with concurrent.futures.ThreadPoolExecutor(2) as pool: list(pool.map(work, range(240)))
+        print(time.perf_counter_ns() - start)
+    """
+    elapsed = int(script(out, text).stdout)
+    finding = by(report(out, "advice"), "rule")["lock-contention"]
+    assert 0.4 * elapsed < finding["saving_ns"] < 0.6 * elapsed
+
+
+def test_a_collection_at_exit_is_no_line_of_the_programs(out):
+    script(out, "import gc\ngc.set_threshold(0)\nheap = [[] for _ in range(5_000_000)]\n")
+    assert "collecting garbage as Python starts or exits" in gpuprof("summary", out).stdout
 
 
 @pytest.mark.alone

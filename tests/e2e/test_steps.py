@@ -113,6 +113,14 @@ def test_a_run_that_repeats_nothing_says_so(tmp_path):
     assert "found no steps" in gpuprof("summary", once, "--steps", "steady", status=1).stderr
 
 
+def test_a_range_named_as_the_training_step_need_not_fill_the_loop(tmp_path):
+    events = []
+    for number in range(8):
+        events += [span("user_annotation", "fetch", 1000 * number, 700, 7)]
+        events += [span("user_annotation", "train_step", 1000 * number + 700, 200, 7)]
+    assert "8 steps ('train_step')" in gpuprof("summary", write(tmp_path / "t.json", events)).stdout
+
+
 def test_the_step_is_neither_the_epoch_nor_a_layer_nor_a_phase(tmp_path):
     events = []
     for epoch in range(3):

@@ -213,7 +213,8 @@ struct OffCpu {
   bool has_counts = false;
 };
 
-// What ended a wait: a thread of any of the host's processes, or else whoever wrote to a pipe.
+// What ended a wait: a thread of any of the host's processes, or else whoever wrote to a pipe
+// or read from it.
 struct Waker {
   uint64_t pipe = 0;
   Tid tid{};
@@ -221,6 +222,8 @@ struct Waker {
   Task task{};  // That the thread was in.
 
   bool IsKnown() const { return pipe != 0 || tid != Tid{}; }
+  // Rather than room in a full one.
+  bool IsInputFromPipe() const { return pipe != 0 && (pipe & format::kRoomInPipe) == 0; }
 };
 
 // A call to the C library that blocked, or a stretch in which a thread was seen not to run.
