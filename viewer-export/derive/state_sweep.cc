@@ -271,6 +271,13 @@ int64_t StateSweep::RunnablePart(int64_t off_cpu, int64_t switches, int64_t pree
     }
     SettleWait(piece);
   }
+  for (size_t i = 0; runnable_left != 0 && i < stretch_.size(); ++i) {
+    if (stretch_[i].kind != Kind::kCall) continue;
+    const int64_t part = std::min(runnable_left, stretch_[i].off_cpu);
+    int64_t& without_core = calls_[Raw(stretch_[i].state)].without_core;
+    without_core = CappedSum(without_core, part);
+    runnable_left -= part;
+  }
   stretch_.clear();
 }
 

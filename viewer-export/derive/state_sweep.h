@@ -70,6 +70,13 @@ class StateSweep {
   void Skip(RunTime from, RunTime to);
   void Finish(RunTime end);
 
+  // A call keeps its state while its thread waits for a core. This is the part of their time in
+  // which those of that state did.
+  double ShareWithoutCore(State state) const {
+    const CallTime& calls = calls_[Raw(state)];
+    return calls.time == 0 ? 0 : 1.0 * calls.without_core / calls.time;
+  }
+
  private:
   enum class Kind : uint8_t { kFree, kCall, kWait, kOnCpu, kBlocked, kPlaced };
   struct Piece : Moment {
@@ -89,7 +96,7 @@ class StateSweep {
   };
   // Of the thread's calls in one state. Samples fall only into those that spin.
   struct CallTime {
-    int64_t time = 0, sampled = 0;
+    int64_t time = 0, sampled = 0, without_core = 0;
   };
   struct Pool {
     std::vector<Witness> witnesses;

@@ -5,6 +5,9 @@
 namespace gpuprof {
 namespace {
 
+// Two threads that share a core each wait for half of the time.
+constexpr double kStarvedShare = 0.25;
+
 Traces TracesOfRank(const Job& job, Rank rank) {
   return std::ranges::equal_range(job.share, rank, {}, [](auto& t) { return t.process.rank; });
 }
@@ -136,9 +139,13 @@ void ThreadStates::Sweep(Sorter<Item>::Reader& items) {
   const bool has_start = first.kind == Kind::kStart;
   const Window recorded = context_->recorded;
   RunTime now = recorded.Clamp(first.moment.start - (first.kind == Kind::kSample ? first.cpu : 0));
-  StateSweep sweep(
-      tid, now, threads_.at(tid).has_start, [&](const Moment& moment) { moments_.Add(moment); },
-      &witnesses_);
+  Thread& thread = threads_.at(tid);
+  double runnable = 0;
+  const auto keep = [&](const Moment& moment) {
+    moments_.Add(moment);
+    if (moment.state == State::kRunnable) runnable += moment.Duration();
+  };
+  StateSweep sweep(tid, now, thread.has_start, keep, &witnesses_);
   std::span<const Captures::Span> captures = context_->captures->From(now);
   sweep.Skip(now, captures.empty() ? RunTime::kForEver : captures[0].begin);
   const auto reach = [&](RunTime time) {
@@ -172,6 +179,8 @@ void ThreadStates::Sweep(Sorter<Item>::Reader& items) {
   // Without its start, nothing says that the thread lived beyond its events.
   reach(std::min(recorded.to, has_ended ? now : has_start ? recorded.to : last_end));
   sweep.Finish(now);
+  thread.lacks_core = runnable > kStarvedShare * (runnable + thread.cpu);
+  thread.lacks_core_in_calls = sweep.ShareWithoutCore(State::kComm) > kStarvedShare;
 }
 
 void ThreadStates::SweepAll() {
@@ -223,7 +232,7 @@ ThreadMoment ThreadStates::Describe(const Moment& moment, const Thread& thread) 
   // Python's locks are semaphores, and its queues and events take them in the standard library.
   const bool is_python_lock = described.state == State::kLock && traits.is_users_python;
   const bool awaits_work =
-      waits && !is_python_lock && (MayAwaitWork(*moment.call) || moment.waker.pipe != 0);
+      waits && !is_python_lock && (MayAwaitWork(*moment.call) || moment.waker.IsInputFromPipe());
   const bool is_library_own =
       (waits || described.state == State::kBarrier || described.state == State::kUnknown) &&
       !traits.has_user_code;

@@ -34,6 +34,8 @@ class ThreadStates final : public TraceFact {
   struct Role {
     Tid creator{};
     bool is_seen = false, has_ended = false, leads = false;
+    // For a good part of the time in which it could run, and of that in calls to other ranks.
+    bool lacks_core = false, lacks_core_in_calls = false;
   };
 
   explicit ThreadStates(Facts& facts) : job_(facts.Need({})) {}

@@ -54,6 +54,8 @@ struct Cost {
   bool is_start_up = false;   // Or shutdown.
   bool is_in_pool = false;    // It is on a library's own thread, with none of the user's code.
   bool is_unmatched = false;  // It is communication, and no trace tells how much of it is waiting.
+  // It is in OpenMP or a call to other ranks, where its thread often waited for a core.
+  bool lacks_core = false;
   PythonWait python_wait = PythonWait::kNone;
   bool is_tiny = false;  // Its kernel took no longer than an empty one does.
   // Of a copy.

@@ -128,6 +128,7 @@ void CostFinder::Locate(Cost& cost, const Question& question, const Ranges& rang
             .is_start_up = question.is_start_up,
             .is_in_pool = question.is_in_pool,
             .is_unmatched = question.is_unmatched,
+            .lacks_core = question.lacks_core,
             .python_wait = question.python_wait,
             .is_tiny = question.is_tiny,
             .is_blocking = question.is_blocking,

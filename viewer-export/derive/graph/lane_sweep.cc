@@ -227,7 +227,8 @@ Stretch LaneSweep::StretchOf(const ThreadSpan& call) {
                .nesting = NestingNow(),
                .stack = call.stack,
                .call = call.label,
-               .is_unmatched = call.kind == SpanKind::kUnmatchedCall}),
+               .is_unmatched = call.kind == SpanKind::kUnmatchedCall,
+               .lacks_core = role_.lacks_core_in_calls && StateInCall(call) == State::kComm}),
           call.kind != SpanKind::kCall};
 }
 
@@ -251,6 +252,8 @@ Stretch LaneSweep::StretchOutsideCalls(const ThreadMoment* seen) {
     question.is_start_up = seen->is_start_up && !graph_.is_successor;
     question.is_turnover = seen->is_start_up ? graph_.is_successor : seen->manages_processes;
     if (seen->is_users_region) question.region = seen->region;
+    question.lacks_core =
+        role_.lacks_core && (seen->is_in_openmp || seen->state == State::kBarrier);
     question.is_in_pool =
         tid_ != team_.main && !team_.states.TraitsOf(question.stack).has_user_code;
     // Most of a write to a file is CPU time, and the same remedies apply to that. A library's own

@@ -43,15 +43,11 @@ std::string_view HintForPyTorch(std::string_view name) {
   return "";
 }
 
-// A call's own time is not split by state, so it has any in which its rank had no core.
-std::string_view WhatElseItHolds(Losses& losses, uint64_t time, uint64_t unmatched) {
+std::string_view WhatElseItHolds(uint64_t time, uint64_t unmatched) {
   if (2 * unmatched > time) {
     return "These calls could not be matched with their other side, so some of that may be "
            "waiting for a late rank. If any rank's trace is missing, read all ranks together.";
   }
-  const Group starved = losses.All([](auto& loss) { return loss.cost.state == State::kRunnable; });
-  if (2 * starved.time > time)
-    return "Some of that may be waiting for a core, as elsewhere in the run, so mend that first.";
   return "Waiting for late ranks is not counted in that.";
 }
 
@@ -78,7 +74,7 @@ void FindCommunication(Losses& losses, Proposals& proposals) {
        fmt::format(
            "For {} the run did nothing but communicate, {} of it in {} calls of {} here{}. {} {}{}",
            ReadableTime(all.time), ReadableTime(there), calls, name.substr(0, name.find('(', 1)),
-           Surroundings(all), WhatElseItHolds(losses, all.time, unmatched),
+           Surroundings(all), WhatElseItHolds(all.time, unmatched),
            RemedyFor(heaviest, bytes / std::max<uint64_t>(calls, 1)), HintForPyTorch(name))});
   all.Explain();
 }

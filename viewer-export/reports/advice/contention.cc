@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <map>
 #include <set>
 
 #include "viewer-export/base/quantities.h"
@@ -25,9 +24,6 @@ constexpr Contention kContentions[] = {
     {State::kGc, "garbage-collection", "collecting garbage",
      "Take any gc.collect() out of the loop. If there is none, raise the limits with "
      "gc.set_threshold, and call gc.freeze() after start-up."},
-    {State::kRunnable, "too-few-cores", "waiting for a core",
-     "Give each process its own cores, or start fewer workers and threads. Libraries start one for "
-     "each core, unless OMP_NUM_THREADS says otherwise."},
     {State::kBarrier, "thread-imbalance", "waiting for the other threads of a parallel region",
      kRemedyAtBarrier},
 };
@@ -65,25 +61,6 @@ void ProposeSideBySide(Losses& losses, Name holder, Proposals& proposals) {
   losses.explained.push_back({"host", AsOption(holder), 1});
 }
 
-// The function that has most of the CPU time, if there is one and it is not the starved one.
-std::string WhatTakesTheCores(const Graph& graph, Name starved) {
-  std::map<Name, int64_t> times;
-  int64_t all = 0;
-  for (const GraphPart& part : graph.Parts()) {
-    for (const auto& [id, time] : part.costs) {
-      const Cost& cost = graph.Costs()[id];
-      if (cost.state != State::kRunning && cost.state != State::kKernel) continue;
-      times[cost.function] += time;
-      all += time;
-    }
-  }
-  for (const auto& [function, time] : times) {
-    if (2 * time > all && function != starved)
-      return fmt::format(", while {} had {}% of the CPU time", function.View(), 100 * time / all);
-  }
-  return "";
-}
-
 }  // namespace
 
 void FindContention(Losses& losses, Proposals& proposals) {
@@ -114,8 +91,6 @@ void FindContention(Losses& losses, Proposals& proposals) {
                                     site.View());
       if (!is_lock) site = holder;
     }
-    if (contention.state == State::kRunnable)
-      where += WhatTakesTheCores(losses.TheGraph(), heaviest.cost.function);
     // Other waits in the state `lock` are for work.
     Scale scale{std::string(StateName(contention.state)),
                 is_lock ? AsOption(heaviest.cost.site) : ""};

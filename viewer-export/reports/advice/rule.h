@@ -34,6 +34,7 @@ using Proposals = std::vector<Proposal>;
 
 // Each marks the losses that it explains, and leaves the rest to those after it.
 void FindLateRanks(Losses& losses, Proposals& proposals);
+void FindStarvedWaits(Losses& losses, Proposals& proposals);
 void FindBarriers(Losses& losses, Proposals& proposals);
 void FindCommunication(Losses& losses, Proposals& proposals);
 void FindAllocations(Losses& losses, Proposals& proposals);
@@ -44,6 +45,7 @@ void FindIdleWorkers(Losses& losses, Proposals& proposals);
 void FindTurnover(Losses& losses, Proposals& proposals);
 void FindUnevenRegions(Losses& losses, Proposals& proposals);
 void FindContention(Losses& losses, Proposals& proposals);
+void FindStarvedWork(Losses& losses, Proposals& proposals);
 void FindHostDelays(Losses& losses, Proposals& proposals);
 
 }  // namespace gpuprof::advice

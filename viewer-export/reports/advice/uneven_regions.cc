@@ -12,7 +12,9 @@ namespace gpuprof::advice {
 
 void FindUnevenRegions(Losses& losses, Proposals& proposals) {
   const auto region_of = [](const Loss& loss) { return loss.cost.region; };
-  const auto is_in_region = [](const Loss& loss) { return !loss.cost.region.Empty(); };
+  const auto is_in_region = [](const Loss& loss) {
+    return !loss.cost.region.Empty() && !loss.cost.lacks_core;
+  };
   for (const Group& group : losses.GroupBy(is_in_region, region_of)) {
     const auto [all, waits] = losses.Regions().Of(group.key);
     uint64_t waiting = 0;
