@@ -110,12 +110,32 @@ def test_a_write_to_a_full_pipe_waits_for_the_reader(out):
         reader = "import os, time\\nwhile time.process_time() < 0.15: pass\\n"
         reader += "while os.read(0, 1 << 16): time.sleep(0.01)"
         child = subprocess.Popen([sys.executable, "-c", reader], stdin=subprocess.PIPE, bufsize=0)
-        for _ in range(100): child.stdin.write(bytes(1 << 16))
+        for _ in range(100):
+            sum(range(200_000))
+            child.stdin.write(bytes(1 << 16))
         child.communicate()
     """
     script(out, text)
     assert report(out, "path")[0]["site"] == "<module> (<string>:3)"
-    assert saving(out, "--scale", "sleep=0") > 0.8 * 100 * 10e6
+    finding = report(out, "advice")[0]
+    assert (finding["rule"], finding["site"]) == ("slow-worker", "<module> (<string>:3)")
+    assert finding["saving_ns"] > 400e6
+
+
+@pytest.mark.alone
+def test_a_line_that_blocks_and_computes_has_both_savings(out):
+    text = """
+        import os, select
+        def save(): select.select([os.pipe()[0]], [], [], 0.03), sum(range(3_000_000))
+        start = time.perf_counter()
+        for _ in range(20): save()
+        print(time.perf_counter() - start)
+    """
+    elapsed = float(script(out, text).stdout)
+    finding = by(report(out, "advice"), "rule")["blocked"]
+    assert finding["saving_ns"] == about(600e6)
+    amount, unit = finding["message"].rstrip(".").split("as well would save ")[1].split()
+    assert float(amount) / {"s": 1, "ms": 1000}[unit] == about(elapsed)
 
 
 @pytest.mark.alone

@@ -35,11 +35,13 @@ class MpiProgram {
       ranks_[rank].Sample(at, kMs, {{function}});
     }
   }
-  void Allreduce() {
-    const uint64_t end = *std::ranges::max_element(now_) + kTransfer;
+  void Allreduce() { Meet("MPI_Allreduce", kTransfer); }
+  // It takes so long once all have come.
+  void Meet(const std::string& call, uint64_t time) {
+    const uint64_t end = *std::ranges::max_element(now_) + time;
     ++collectives_;
     for (uint32_t rank = 0; rank < now_.size(); ++rank) {
-      Call(rank, end, "MPI_Allreduce", {TransferType::kSynchronising, collectives_});
+      Call(rank, end, call, {TransferType::kSynchronising, collectives_});
     }
   }
   void Broadcast(uint32_t root) {

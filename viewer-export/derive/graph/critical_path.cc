@@ -71,7 +71,10 @@ CriticalPath::CriticalPath(const Graph& graph, bool keeps_segments) {
       go_back(leg);
       if (leg.awaited == kNoLane) return;
       const LaneInfo &from = *lanes[lane].first, &to = *lanes[leg.awaited].first;
-      if (to.leads) {
+      // A program that its parent waits for again and again, as through a pipe, serves that.
+      const bool serves = leg.is_supplied && to.creator == from.thread &&
+                          lanes[lane].second != lanes[leg.awaited].second;
+      if (to.leads && !serves) {
         waiter = CostTable::kNotRecorded;
       } else if (from.leads && !from.is_stream && !from.looks_on &&
                  (leg.end < to.end || leg.is_supplied) &&  // It is no mere join.

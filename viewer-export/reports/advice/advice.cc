@@ -186,6 +186,7 @@ class AdviceReport : public FactReport {
     }
     DropSymptoms(findings, losses.Floor());
     savings = SavingsOf(findings);
+    AddAlternatives(findings, savings, losses);
     for (size_t i = 0; i < findings.size(); ++i) {
       advice::Proposal& finding = findings[i];
       const uint64_t loss = finding.loss != 0 ? finding.loss : savings[i];
@@ -195,6 +196,25 @@ class AdviceReport : public FactReport {
       const Name command("gpuprof whatif " + options.selection + " " + finding.scenario.Options());
       table.rows.push_back(RowOf({finding.rule, finding.site, loss, savings[i], finding.message},
                                  duration, command));
+    }
+  }
+
+  void AddAlternatives(advice::Proposals& findings, std::span<const uint64_t> savings,
+                       const advice::Losses& losses) {
+    advice::Proposals trials;
+    for (const advice::Proposal& finding : findings) {
+      trials.push_back({.scenario = finding.scenario});
+      if (!finding.alternative) continue;
+      Scenario& scenario = trials.back().scenario = finding.alternative->scenario;
+      scenario.keeps_start_up = losses.ChangesStartUp(scenario);
+    }
+    const std::vector<uint64_t> others = SavingsOf(trials);
+    for (size_t i = 0; i < findings.size(); ++i) {
+      const auto& alternative = findings[i].alternative;
+      const auto [less, more] = std::minmax(savings[i], others[i]);
+      if (!alternative || more - less < more / 10) continue;
+      findings[i].message +=
+          fmt::format(" {} would save {}.", alternative->words, ReadableTime(others[i]));
     }
   }
 

@@ -156,6 +156,8 @@ Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line)
     proposal.scenario.scales[0].name = StateName(cost.state);
     proposal.message =
         fmt::format("For {} the run was {}. {}", time, where, RemedyForBlocking(cost));
+    if (is_one_line && cost.state == State::kIo)
+      proposal.alternative = {"Removing what the line computes as well", {{{"host", place}}}};
   } else {
     proposal.rule = "gpu-gaps";
     const bool is_unseen = cost.state == State::kUnknown && cost.form == Cost::Form::kPlain;

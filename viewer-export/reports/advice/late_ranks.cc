@@ -193,16 +193,6 @@ std::string_view RemedyForTurns(uint64_t on_path, uint64_t of_all_ranks) {
          "earlier and in smaller parts. Otherwise share the work, or do it at the same step.";
 }
 
-// Among many ranks, to share work is nearly as good as to remove it.
-std::string GainOfSharing(const Cost& cost, size_t late, size_t ranks) {
-  if (10 * late < ranks || cost.state == State::kSleep || cost.state == State::kRunnable ||
-      cost.state == State::kGc) {
-    return "";
-  }
-  return fmt::format(" Shared among {} ranks, it would save {}% as much as if it went.", ranks,
-                     100 * (ranks - late) / ranks);
-}
-
 // It tells by the call at which the path most often passes from one rank to another.
 std::string RemedyForChain(Losses& losses) {
   const Group calls =
@@ -314,12 +304,16 @@ class LateRanks {
          extra,
          {.scales = {place.Scaled(factor)}, .ranks = late},
          fmt::format("Other ranks waited {} in all for {}{}. {} spent {} longer than a typical "
-                     "rank {}{}. {}{}",
+                     "rank {}{}. {}",
                      ReadableTime(waited), DescribeRanks(late),
                      is_one && !host.Empty() ? fmt::format(" on {}", host.View()) : "",
                      is_one ? "It" : "The slowest", ReadableTime(most - typical), where,
-                     Surroundings(line), RemedyFor(cost, work),
-                     GainOfSharing(cost, late.size(), times.size()))});
+                     Surroundings(line), RemedyFor(cost, work))});
+    // Among many ranks, to share work is nearly as good as to remove it.
+    if (10 * late.size() >= times.size() && cost.state != State::kSleep &&
+        cost.state != State::kRunnable && cost.state != State::kGc) {
+      proposals_.back().alternative = {"Sharing all work evenly (--balance)", {.balance = true}};
+    }
     if (cost.kind == PathKind::kHost && work == Work::kTheirsAlone)
       proposals_.back().role = Proposal::Role::kFaultOfHost;
     if (must_share) proposals_.back().attainable = 1 - 1.0 * late.size() / times.size();
@@ -364,9 +358,18 @@ void FindLateRanks(Losses& losses, Proposals& proposals) {
   for (const RankRow& row : losses.Ranks()) waited += row.root_wait;
   if (waited < losses.Floor()) return;
 
+  // The ranks' own times leave out calls that wait for each other, as collective I/O does.
+  std::set<CostId> own;
+  for (const GraphPart& part : losses.TheGraph().Parts()) {
+    for (const auto& [id, time] : part.costs) {
+      if (time != 0) own.insert(id);
+    }
+  }
   LateRanks ranks(losses, proposals);
   for (const PathKind kind : {PathKind::kHost, PathKind::kKernel}) {
-    const auto is_of_kind = [&](const Loss& loss) { return loss.cost.kind == kind; };
+    const auto is_of_kind = [&](const Loss& loss) {
+      return loss.cost.kind == kind && own.contains(loss.row.key.cost);
+    };
     bool has_found = false;
     for (const Group& group : losses.GroupBy(is_of_kind, FunctionKey)) {
       if (group.time < losses.Floor()) break;

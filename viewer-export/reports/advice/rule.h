@@ -2,6 +2,7 @@
 // folder, and a line in advice.cc.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,6 +30,12 @@ struct Proposal {
   enum class Role : uint8_t { kOther, kWaitForGpu, kWorkOfHost, kFaultOfHost } role = Role::kOther;
   uint64_t occasions = 0;  // How often such a wait or work left the GPU idle.
   double attainable = 1;   // The part of the saving that its remedy gives, which must be enough.
+  // Another remedy, whose saving the message gives too, if that differs.
+  struct Alternative {
+    std::string_view words;
+    Scenario scenario;
+  };
+  std::optional<Alternative> alternative{};
 };
 using Proposals = std::vector<Proposal>;
 

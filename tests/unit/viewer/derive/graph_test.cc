@@ -110,6 +110,19 @@ TEST(Advice, SavesAllOfAStragglersLineInStepsShorterThanASample) {
   }
 }
 
+TEST(Advice, TakesCollectiveOutputForOutputAndNotForTurns) {
+  MpiProgram program(2);
+  for (uint32_t step = 0; step < 100; ++step) {
+    for (const uint32_t rank : {0, 1})
+      program.SampledWork(rank, "solve", (rank == step % 2 ? 15 : 10) * kMs);
+    program.Meet("MPI_File_sync", 30 * kMs);
+  }
+  const std::string rules = Read(program.Traces(), "advice", "rule saving_ns").rows;
+  // Without the call, the ranks would not wait for each other either.
+  EXPECT_THAT(rules, testing::StartsWith("blocked | 3250000000\n"));
+  EXPECT_THAT(rules, testing::Not(testing::HasSubstr("serialisation")));
+}
+
 CudaProgram RandomLaunches(uint32_t seed, uint64_t gemm, bool syncs) {
   std::mt19937 random(seed);
   CudaProgram program;

@@ -301,7 +301,9 @@ TEST(Straggler, NeedsARemedyThatIsWorthIt) {
     return job.Rows("advice", "message");
   };
   EXPECT_EQ(advice(5, "host"), "");
-  EXPECT_THAT(advice(10, "host"), HasSubstr("its core is slower. Shared among 2 ranks"));
+  EXPECT_THAT(
+      advice(10, "host"),
+      HasSubstr("its core is slower. Sharing all work evenly (--balance) would save 40.0 ms"));
   EXPECT_THAT(advice(5, "other"), HasSubstr("whether its node is slower"));
 }
 
