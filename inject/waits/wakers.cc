@@ -34,14 +34,15 @@ uint64_t InodeOfPipe(int descriptor, uint64_t direction = 0) {
   return is_pipe ? status.st_ino | direction : 0;
 }
 
-// When the thread last looked at each descriptor that it reads or writes, by the number's low bits.
-struct RecentWrites {
+// When the thread last looked at each descriptor, by the number's low bits. Reads have their own
+// entries, or they would hide the write that answers them.
+struct RecentUses {
   struct {
     int descriptor;
     uint64_t time;
-  } entries[16]{};
+  } writes[16]{}, reads[16]{};
 };
-constinit PerThread<RecentWrites> recent_writes;
+constinit PerThread<RecentUses> recent_uses;
 
 // Two threads that nudge at once may mix these, and then either may have woken the loop.
 struct alignas(64) Nudge {
@@ -66,11 +67,12 @@ constinit Nudge latest_nudge;
 }
 
 // Whether the calling thread has left `descriptor` alone for long enough to look at it again.
-bool IsDue(int descriptor, uint64_t now) {
+bool IsDue(int descriptor, uint64_t now, bool reads = false) {
   ThreadSlot* thread = this_thread.slot;
-  RecentWrites* recent = thread != nullptr ? recent_writes.FindOrCreate(*thread) : nullptr;
+  RecentUses* recent = thread != nullptr ? recent_uses.FindOrCreate(*thread) : nullptr;
   if (recent == nullptr || !IsEnabled(Source::kCpu)) return false;
-  auto& entry = recent->entries[static_cast<unsigned>(descriptor) % std::size(recent->entries)];
+  auto& entries = reads ? recent->reads : recent->writes;
+  auto& entry = entries[static_cast<unsigned>(descriptor) % std::size(entries)];
   // A thread that serves many descriptors in turn must not look at each every time.
   const uint64_t interval = entry.descriptor == descriptor ? kMillisecond : kMillisecond / 2;
   if (now - entry.time < interval) return false;
@@ -151,7 +153,7 @@ void NoteWrite(int descriptor, uint64_t now) {
 }
 
 void NoteRead(int descriptor, uint64_t now) {
-  if (IsDue(descriptor, now)) RecordIfPipe(descriptor, format::kRoomInPipe);
+  if (IsDue(descriptor, now, /*reads=*/true)) RecordIfPipe(descriptor, format::kRoomInPipe);
 }
 
 void NoteIfNudge(int descriptor, size_t bytes, uint64_t now) {

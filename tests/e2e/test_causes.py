@@ -123,6 +123,21 @@ def test_a_write_to_a_full_pipe_waits_for_the_reader(out):
 
 
 @pytest.mark.alone
+def test_a_rank_that_writes_to_a_slow_reader_without_a_trace_is_late(out):
+    text = """
+        import subprocess, sys
+        reader = "import os, time\\nwhile os.read(0, 1 << 16): time.sleep(0.02)"
+        child = subprocess.Popen([sys.executable, "-c", reader], stdin=-1, bufsize=0, env={})
+        for _ in range(50):
+            if world.rank == 1: child.stdin.write(bytes(1 << 16))
+            world.Barrier()
+        child.communicate()
+    """
+    on_two_ranks(out, text)
+    assert by(report(out, "advice"), "rule")["straggler"]["site"] == "<module> (app.py:9)"
+
+
+@pytest.mark.alone
 def test_a_line_that_blocks_and_computes_has_both_savings(out):
     text = """
         import os, select

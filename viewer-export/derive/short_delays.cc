@@ -2,13 +2,20 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <utility>
+#include <vector>
 
 namespace gpuprof {
 namespace {
 
 // Before any evidence, a delay is in a line with this chance, and half its usual share more.
 constexpr double kChanceOfAnyLine = 0.1;
+
+// Two standard deviations may be chance.
+double BeyondChance(double count, double expected) {
+  return std::max(0.0, count - expected - 2 * std::sqrt(expected));
+}
 
 }  // namespace
 
@@ -27,6 +34,17 @@ void ShortDelays::Add(const Delay& delay) {
   rates_ += 1.0 / delay.period;
 }
 
+// Each delay is compared with all of these, so there must be few.
+void ShortDelays::FindSuspects() {
+  constexpr size_t kMostSuspects = 32;
+  std::vector<std::pair<double, Line>> lines;
+  lines.reserve(samples_.size());
+  for (const auto& [line, count] : samples_)
+    lines.emplace_back(BeyondChance(count, UsualOf(line) * rates_), line);
+  std::ranges::sort(lines, std::greater());
+  for (size_t i = kMostSuspects; i < lines.size(); ++i) samples_.erase(lines[i].second);
+}
+
 std::map<ShortDelays::Line, int64_t> ShortDelays::ShareOut(const Delay& delay,
                                                            bool was_added) const {
   // By line: its samples in this step, and in the others.
@@ -40,9 +58,7 @@ std::map<ShortDelays::Line, int64_t> ShortDelays::ShareOut(const Delay& delay,
   std::map<Line, double> logs;  // Of the odds against a line that nothing has shown.
   double highest = 0;
   for (const auto& [line, count] : counts) {
-    const double usual = UsualOf(line), expected = usual * rates;
-    // Two standard deviations may be chance.
-    const double in_others = std::max(0.0, count.second - expected - 2 * std::sqrt(expected));
+    const double usual = UsualOf(line), in_others = BeyondChance(count.second, usual * rates);
     if (count.first == 0 && in_others == 0) continue;
     const double prior = in_others + kChanceOfAnyLine + usual / (2.0 * UsualTime() + 1);
     // The usual steps may have just missed a sample there.

@@ -25,6 +25,8 @@ class ShortDelays {
   int64_t UsualTime() const { return usual_total_ / steps_; }
   // Takes it as evidence for the others.
   void Add(const Delay& delay);
+  // After the last Add.
+  void FindSuspects();
   // The part of it that each line is expected to have. No sample tells where the rest is.
   std::map<Line, int64_t> ShareOut(const Delay& delay, bool was_added) const;
 
@@ -34,8 +36,8 @@ class ShortDelays {
   std::map<Line, int64_t> usual_;
   int64_t usual_total_ = 0, steps_;
   // Of the delays that were added.
-  std::map<Line, uint64_t> samples_;
-  double rates_ = 0;  // In samples per nanosecond.
+  std::map<Line, uint64_t> samples_;  // In the end, only those of the suspects.
+  double rates_ = 0;                  // In samples per nanosecond.
 };
 
 }  // namespace gpuprof

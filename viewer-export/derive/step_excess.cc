@@ -163,6 +163,7 @@ void StepExcesses::End() {
     const ShortDelays::Delay delay = DelayOf(times, delays);
     if (is_slow(step) && delay.extra > 0 && delay.IsShort()) delays.Add(delay);
   });
+  delays.FindSuspects();
 
   const uint64_t unknown = NumberOf({{.site = Name("[too few samples]")}, Use::kSampled});
   ForEachUnusualStep([&](uint64_t step, const Times& times) {

@@ -66,7 +66,8 @@ void WakeChains::FindWriters() {
         std::ranges::upper_bound(exits_, wait.end, {}, &std::pair<RunTime, Tid>::first);
     if (write.pipe == use.pipe && write.time >= wait.start - kWriteSlack) {
       wait.waker.tid = write.stint.tid;
-    } else if (exit != exits_.begin() && exit[-1].first >= wait.start) {
+    } else if (use.stint.waker.IsInputFromPipe() && exit != exits_.begin() &&
+               exit[-1].first >= wait.start) {
       wait.waker.tid = exit[-1].second;
     }
     Keep(wait);

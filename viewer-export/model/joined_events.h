@@ -222,8 +222,8 @@ struct Waker {
   Task task{};  // That the thread was in.
 
   bool IsKnown() const { return pipe != 0 || tid != Tid{}; }
-  // Rather than room in a full one.
-  bool IsInputFromPipe() const { return pipe != 0 && (pipe & format::kRoomInPipe) == 0; }
+  bool IsRoomInPipe() const { return (pipe & format::kRoomInPipe) != 0; }
+  bool IsInputFromPipe() const { return pipe != 0 && !IsRoomInPipe(); }
 };
 
 // A call to the C library that blocked, or a stretch in which a thread was seen not to run.

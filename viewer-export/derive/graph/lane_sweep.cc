@@ -275,7 +275,8 @@ Stretch LaneSweep::StretchOutsideCalls(const ThreadMoment* seen) {
   }
   const bool may_wait =
       IsSilent() ? !role_.leads || team_.has_helpers : moment_ != nullptr && AwaitsOthers(*moment_);
-  return {costs_.Find(question), may_wait};
+  // Output often goes to a reader that has no trace.
+  return {costs_.Find(question), may_wait, seen != nullptr && seen->waker.IsRoomInPipe()};
 }
 
 // The thread waits for its turn, and not for the other's result. Which comes first is chance, so
@@ -339,7 +340,7 @@ void LaneSweep::EndWait(const ThreadMoment& moment) {
          exit = graph_.OnHost(Meeting::kExit);
     write.is_inferred = exit.is_inferred = exit.if_seen = true;
     writer_.Await(now_, write);
-    writer_.Await(now_, exit);
+    if (moment.waker.IsInputFromPipe()) writer_.Await(now_, exit);
   } else {
     return InferWaker();
   }

@@ -75,7 +75,8 @@ struct Stretch {
   static constexpr CostId kSame = UINT32_MAX;
 
   CostId cost = kSame;
-  bool waits = false;  // The lane makes no progress in it that another could have waited for.
+  bool waits = false;        // The lane makes no progress in it that another could have waited for.
+  bool is_doubtful = false;  // It only may wait for a lane, so it counts as this one's own time.
 
   bool operator==(const Stretch&) const = default;
 };

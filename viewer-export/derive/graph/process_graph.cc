@@ -31,7 +31,8 @@ void LaneWriter::Begin(CommonTime time, Stretch stretch) {
     }
     graph_.nodes.Add(*latest_);
     // Where no sample shows what a thread does, it only may be waiting.
-    if (!stretch_.waits || graph_.costs[stretch_.cost].state == State::kUnknown) {
+    if (!stretch_.waits || stretch_.is_doubtful ||
+        graph_.costs[stretch_.cost].state == State::kUnknown) {
       graph_.times.resize(graph_.costs.Size());
       int64_t& sum = graph_.times[stretch_.cost];
       sum = std::min(sum + (time - latest_->time), kMaxDuration);

@@ -64,8 +64,9 @@ Scenario WithoutCausesOf(const advice::Proposal& finding, const advice::Proposal
     const bool is_rare =
         is_wait && delay.role == kWorkOfHost && 2 * (stalls + delay.occasions) < finding.occasions;
     if (is_rare) stalls += delay.occasions;
-    if (is_rare || delay.role == kFaultOfHost)
-      std::ranges::copy(delay.scenario.scales, std::back_inserter(mended.scales));
+    if (!is_rare && delay.role != kFaultOfHost) continue;
+    std::ranges::copy(delay.scenario.scales, std::back_inserter(mended.scales));
+    mended.ideal_network |= delay.scenario.ideal_network;
   }
   return mended;
 }
@@ -186,21 +187,24 @@ class AdviceReport : public FactReport {
     }
     DropSymptoms(findings, losses.Floor());
     savings = SavingsOf(findings);
-    AddAlternatives(findings, savings, losses);
+    const std::vector<std::string> alternatives = AlternativesTo(findings, savings, losses);
     for (size_t i = 0; i < findings.size(); ++i) {
       advice::Proposal& finding = findings[i];
       const uint64_t loss = finding.loss != 0 ? finding.loss : savings[i];
       if (2 * savings[i] > 3 * loss)
         finding.message +=
             " The saving is larger than that time, since other work could then overlap.";
+      finding.message += alternatives[i];
       const Name command("gpuprof whatif " + options.selection + " " + finding.scenario.Options());
       table.rows.push_back(RowOf({finding.rule, finding.site, loss, savings[i], finding.message},
                                  duration, command));
     }
   }
 
-  void AddAlternatives(advice::Proposals& findings, std::span<const uint64_t> savings,
-                       const advice::Losses& losses) {
+  // A sentence for each finding, or nothing.
+  std::vector<std::string> AlternativesTo(const advice::Proposals& findings,
+                                          std::span<const uint64_t> savings,
+                                          const advice::Losses& losses) {
     advice::Proposals trials;
     for (const advice::Proposal& finding : findings) {
       trials.push_back({.scenario = finding.scenario});
@@ -209,13 +213,14 @@ class AdviceReport : public FactReport {
       scenario.keeps_start_up = losses.ChangesStartUp(scenario);
     }
     const std::vector<uint64_t> others = SavingsOf(trials);
+    std::vector<std::string> sentences(findings.size());
     for (size_t i = 0; i < findings.size(); ++i) {
       const auto& alternative = findings[i].alternative;
       const auto [less, more] = std::minmax(savings[i], others[i]);
       if (!alternative || more - less < more / 10) continue;
-      findings[i].message +=
-          fmt::format(" {} would save {}.", alternative->words, ReadableTime(others[i]));
+      sentences[i] = fmt::format(" {} would save {}.", alternative->words, ReadableTime(others[i]));
     }
+    return sentences;
   }
 
   // A wait for the GPU lays any delay of the host's bare, and a fault draws out work that the GPU

@@ -157,7 +157,8 @@ Proposal ProposalFor(const Losses& losses, const Group& group, bool is_one_line)
     proposal.message =
         fmt::format("For {} the run was {}. {}", time, where, RemedyForBlocking(cost));
     if (is_one_line && cost.state == State::kIo)
-      proposal.alternative = {"Removing what the line computes as well", {{{"host", place}}}};
+      proposal.alternative = {"Removing what the line computes as well",
+                              {{{"io", place}, {"host", place}}}};
   } else {
     proposal.rule = "gpu-gaps";
     const bool is_unseen = cost.state == State::kUnknown && cost.form == Cost::Form::kPlain;
