@@ -114,7 +114,7 @@ void OpenEvents::Take(const KeptRecord& record) {
     case Kind::kLatestCollective:
     case Kind::kKernelTransfer:
     case Kind::kThreadStart:
-    case Kind::kPipeWrite:
+    case Kind::kPipeUse:
     case Kind::kAwait:
       return;
   }

@@ -63,7 +63,7 @@ enum class Kind : uint8_t {
   kLatestCollective = 55,
   kKernelTransfer = 56,
   kThreadStart = 57,
-  kPipeWrite = 58,
+  kPipeUse = 58,
   kAwait = 59,
 };
 

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "collector/base/own_stack.h"
 #include "inject/accounting/thread_account.h"
 #include "inject/session/session.h"
@@ -37,10 +39,12 @@ uint64_t InodeOfPipe(int descriptor, uint64_t direction = 0) {
 // When the thread last looked at each descriptor, by the number's low bits. Reads have their own
 // entries, or they would hide the write that answers them.
 struct RecentUses {
-  struct {
+  struct Use {
     int descriptor;
     uint64_t time;
-  } writes[16]{}, reads[16]{};
+  };
+  using Table = std::array<Use, 16>;
+  Table writes{}, reads{};
 };
 constinit PerThread<RecentUses> recent_uses;
 
@@ -52,26 +56,26 @@ struct alignas(64) Nudge {
 };
 constinit Nudge latest_nudge;
 
-[[gnu::noinline]] void RecordWrite(uint64_t pipe) {
+[[gnu::noinline]] void RecordPipeUse(uint64_t pipe) {
   if (gate.state != Gate::kOpen || this_account == nullptr || !SessionIsOurs()) return;
   OnOwnStack([&] {
     Channel* channel = this_account->ChannelAt(MonotonicNs());
-    PendingEvent event(Kind::kPipeWrite);
+    PendingEvent event(Kind::kPipeUse);
     event.Set(ThreadField::kPipe, pipe);
     if (channel != nullptr) channel->Emit(event, Ticks());
   });
 }
 
 [[gnu::noinline]] void RecordIfPipe(int descriptor, uint64_t direction) {
-  if (const uint64_t pipe = InodeOfPipe(descriptor, direction)) RecordWrite(pipe);
+  if (const uint64_t pipe = InodeOfPipe(descriptor, direction)) RecordPipeUse(pipe);
 }
 
 // Whether the calling thread has left `descriptor` alone for long enough to look at it again.
-bool IsDue(int descriptor, uint64_t now, bool reads = false) {
+bool IsDue(RecentUses::Table RecentUses::* table, int descriptor, uint64_t now) {
   ThreadSlot* thread = this_thread.slot;
   RecentUses* recent = thread != nullptr ? recent_uses.FindOrCreate(*thread) : nullptr;
   if (recent == nullptr || !IsEnabled(Source::kCpu)) return false;
-  auto& entries = reads ? recent->reads : recent->writes;
+  auto& entries = recent->*table;
   auto& entry = entries[static_cast<unsigned>(descriptor) % std::size(entries)];
   // A thread that serves many descriptors in turn must not look at each every time.
   const uint64_t interval = entry.descriptor == descriptor ? kMillisecond : kMillisecond / 2;
@@ -149,11 +153,11 @@ void Awaited::AttachTo(PendingEvent& event) const {
 }
 
 void NoteWrite(int descriptor, uint64_t now) {
-  if (IsDue(descriptor, now)) RecordIfPipe(descriptor, 0);
+  if (IsDue(&RecentUses::writes, descriptor, now)) RecordIfPipe(descriptor, 0);
 }
 
 void NoteRead(int descriptor, uint64_t now) {
-  if (IsDue(descriptor, now, /*reads=*/true)) RecordIfPipe(descriptor, format::kRoomInPipe);
+  if (IsDue(&RecentUses::reads, descriptor, now)) RecordIfPipe(descriptor, format::kRoomInPipe);
 }
 
 void NoteIfNudge(int descriptor, size_t bytes, uint64_t now) {
@@ -168,8 +172,9 @@ void NoteIfNudge(int descriptor, size_t bytes, uint64_t now) {
 void NotePost(const sem_t* semaphore) {
   constexpr int kNoDescriptor = -1;
   if (!IsShared(semaphore)) return NoteSignal(semaphore);
-  if (LayoutOf(semaphore).waiters != 0 && IsDue(kNoDescriptor, MonotonicNs())) {
-    RecordWrite(format::kSharedSemaphore);
+  if (LayoutOf(semaphore).waiters != 0 &&
+      IsDue(&RecentUses::writes, kNoDescriptor, MonotonicNs())) {
+    RecordPipeUse(format::kSharedSemaphore);
   }
 }
 

@@ -17,10 +17,10 @@ double Divergence(double share, double expected) {
 
 }  // namespace
 
-void SampleMix::Add(const std::set<Name>& places, double weight, double part) {
-  for (const Name place : places) weights_[place] += part * weight;
-  weight_ += part * weight;
-  squares_ += part * weight * weight;
+void SampleMix::Add(const std::set<Name>& places, double weight, double squares) {
+  for (const Name place : places) weights_[place] += weight;
+  weight_ += weight;
+  squares_ += squares;
 }
 
 void SampleMix::Merge(const SampleMix& other) {

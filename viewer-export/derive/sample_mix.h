@@ -10,10 +10,11 @@ namespace gpuprof {
 
 class SampleMix {
  public:
-  // Adds `part` of a sample that lies in all of `places`.
-  void Add(const std::set<Name>& places, double weight, double part);
+  // Adds samples that lie in all of `places`, by the sums of their weights and of their squares.
+  void Add(const std::set<Name>& places, double weight, double squares);
   void Merge(const SampleMix& other);
 
+  double Weight() const { return weight_; }
   double ShareOf(Name place) const;
   // Whether some place's share differs by more than chance explains.
   bool DiffersFrom(const SampleMix& other) const;

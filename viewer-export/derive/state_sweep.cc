@@ -50,6 +50,7 @@ void StateSweep::AddWait(const Moment& wait, int64_t cpu, int64_t folded) {
     // ended no other, and would lead the path astray there. The GIL's holder is no edge.
     const bool recurs = wait.state == State::kGil || !wakers_.insert(wait.waker.tid).second;
     witness.moment.waker = {.tid = recurs ? wait.waker.tid : Tid{}, .is_inferred = true};
+    witness.moment.is_folded = true;
     if (witness.weight != 0) blocked_.witnesses.push_back(witness);
     // It knows better than the kernel's tick does where such calls' CPU time was spent.
     if (const int64_t on_cpu = folded - witness.weight; on_cpu != 0) {

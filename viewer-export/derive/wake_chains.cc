@@ -24,9 +24,7 @@ void WakeChains::Add(const Stint& stint) {
   latest_ = stint;
 }
 
-void WakeChains::Add(const PipeWrite& write) {
-  pipes_.Add({write.pipe, write.time, false, {write.tid}});
-}
+void WakeChains::Add(const PipeUse& use) { pipes_.Add({use.pipe, use.time, false, {use.tid}}); }
 
 void WakeChains::KeepLatest() {
   if (latest_) Keep(*latest_);
@@ -48,7 +46,7 @@ void WakeChains::Merge(WakeChains& other, const std::vector<uint32_t>& rows) {
     stint.row = rows[stint.row];
     Keep(stint);
   });
-  other.pipes_.Drain([&](PipeUse use) {
+  other.pipes_.Drain([&](PipeEvent use) {
     if (use.is_wait) use.stint.row = rows[use.stint.row];
     pipes_.Add(use);
   });
@@ -57,8 +55,8 @@ void WakeChains::Merge(WakeChains& other, const std::vector<uint32_t>& rows) {
 
 void WakeChains::FindWriters() {
   std::ranges::sort(exits_);
-  PipeUse write{};
-  pipes_.Drain([&](const PipeUse& use) {
+  PipeEvent write{};
+  pipes_.Drain([&](const PipeEvent& use) {
     if (!use.is_wait) return (void)(write = use);
     Stint wait = use.stint;
     wait.waker = {.is_inferred = true};

@@ -39,7 +39,7 @@ class WakeChains {
 
   // A thread's stints come in order.
   void Add(const Stint& stint);
-  void Add(const PipeWrite& write);
+  void Add(const PipeUse& use);
   // A process's pipes close as it ends.
   void AddExit(Pid pid, RunTime time) { exits_.emplace_back(time, MainThreadOf(pid)); }
   // Takes all that `other` has, whose row `i` is `rows[i]` here.
@@ -48,13 +48,13 @@ class WakeChains {
   void Follow(const std::function<void(const Link&)>& visit);
 
  private:
-  struct PipeUse {
+  struct PipeEvent {
     uint64_t pipe;
     RunTime time;
     bool is_wait;
     Stint stint;  // Of a write, only the thread.
 
-    bool operator<(const PipeUse& other) const {
+    bool operator<(const PipeEvent& other) const {
       return std::tie(pipe, time, is_wait, stint.tid) <
              std::tie(other.pipe, other.time, other.is_wait, other.stint.tid);
     }
@@ -70,7 +70,7 @@ class WakeChains {
   Sorter<Stint> stints_;
   // Each is a stint of the waiter's, under the id of the thread that it asks about.
   Sorter<Stint> questions_;
-  Sorter<PipeUse> pipes_;
+  Sorter<PipeEvent> pipes_;
   std::vector<std::pair<RunTime, Tid>> exits_;
 };
 

@@ -92,7 +92,7 @@ class WallTime final : public Fact {
   const RegionTimes& Regions() const { return regions_; }  // Likewise.
 
   void Begin(const TraceContext& context) override;
-  void OnPipeWrite(const PipeWrite& write) override { chains_.Add(write); }
+  void OnPipeUse(const PipeUse& use) override { chains_.Add(use); }
   void End() override;
   void EndRank() override;
   void ForgetRank() override;

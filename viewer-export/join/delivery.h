@@ -53,9 +53,7 @@ class Delivery final : public EventHandler {
   void OnThreadStart(const ThreadStart& start) override {
     output_.Send<&EventHandler::OnThreadStart>(start);
   }
-  void OnPipeWrite(const PipeWrite& write) override {
-    output_.Send<&EventHandler::OnPipeWrite>(write);
-  }
+  void OnPipeUse(const PipeUse& use) override { output_.Send<&EventHandler::OnPipeUse>(use); }
   void OnThreadEnd(Tid tid, RunTime time) override {
     output_.Send<&EventHandler::OnThreadEnd>(tid, time);
   }

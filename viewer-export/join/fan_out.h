@@ -65,9 +65,7 @@ class FanOut final : public EventHandler {
   void OnThreadStart(const ThreadStart& start) override {
     Each(all_, &EventHandler::OnThreadStart, start);
   }
-  void OnPipeWrite(const PipeWrite& write) override {
-    Each(all_, &EventHandler::OnPipeWrite, write);
-  }
+  void OnPipeUse(const PipeUse& use) override { Each(all_, &EventHandler::OnPipeUse, use); }
   void OnThreadEnd(Tid tid, RunTime time) override {
     Each(all_, &EventHandler::OnThreadEnd, tid, time);
   }

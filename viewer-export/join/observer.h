@@ -56,7 +56,7 @@ class EventHandler {
   virtual void OnAwait(const Await& await) = 0;
   virtual void OnSample(const Sample& sample) = 0;
   virtual void OnThreadStart(const ThreadStart& start) = 0;
-  virtual void OnPipeWrite(const PipeWrite& write) = 0;
+  virtual void OnPipeUse(const PipeUse& use) = 0;
   // May come twice for a thread, and before its last events.
   virtual void OnThreadEnd(Tid tid, RunTime time) = 0;
   // `launch` is null if it was not recorded. It may lie before the window.
@@ -89,7 +89,7 @@ class Observer : public EventHandler {
   void OnAwait(const Await& /*await*/) override {}
   void OnSample(const Sample& /*sample*/) override {}
   void OnThreadStart(const ThreadStart& /*start*/) override {}
-  void OnPipeWrite(const PipeWrite& /*write*/) override {}
+  void OnPipeUse(const PipeUse& /*use*/) override {}
   void OnThreadEnd(Tid /*tid*/, RunTime /*time*/) override {}
   void OnOperation(const Operation& /*operation*/, const Call* /*launch*/) override {}
   void OnUnreportedLaunch(const Call& /*launch*/) override {}

@@ -166,8 +166,8 @@ class Router final : private EventSink {
       case Kind::kThreadStart:
         return delivery_.OnThreadStart({event.tid, event.time - event.Duration(Field::kDuration),
                                         event.Get<Tid>(ThreadField::kWaker)});
-      case Kind::kPipeWrite:
-        return delivery_.OnPipeWrite({event.tid, event.time, event.Get(ThreadField::kPipe)});
+      case Kind::kPipeUse:
+        return delivery_.OnPipeUse({event.tid, event.time, event.Get(ThreadField::kPipe)});
       case Kind::kAwait:
         return delivery_.OnAwait({event.time - event.Duration(Field::kDuration), event.time,
                                   event.Stack(), event.Get<Task>(Field::kTask)});

@@ -240,7 +240,8 @@ struct ThreadStart {
   Tid creator;   // 0 if it is not known.
 };
 
-struct PipeWrite {
+// A write, or a read that made room.
+struct PipeUse {
   Tid tid;
   RunTime time;
   uint64_t pipe;

@@ -169,10 +169,10 @@ void Dependencies::OnSample(const Sample& sample) {
   trace_->sampled_squares += weight * weight;
 }
 
-void Dependencies::OnPipeWrite(const PipeWrite& write) {
-  trace_->retry_loops.Add(write);
-  trace_->threads.Add(ThreadSpan::Kind::kPost, trace_->graph.Common(write.time), {.tid = write.tid},
-                      trace_->graph.OnHost(Meeting::kPipe, write.pipe));
+void Dependencies::OnPipeUse(const PipeUse& use) {
+  trace_->retry_loops.Add(use);
+  trace_->threads.Add(ThreadSpan::Kind::kPost, trace_->graph.Common(use.time), {.tid = use.tid},
+                      trace_->graph.OnHost(Meeting::kPipe, use.pipe));
 }
 
 void Dependencies::OnDependency(const Dependency& dependency) { trace_->streams.Add(dependency); }

@@ -44,7 +44,7 @@ class Dependencies final : public Fact {
   void OnCommunication(const Communication& communication) override;
   void OnQueries(const Polls& queries) override;
   void OnSample(const Sample& sample) override;
-  void OnPipeWrite(const PipeWrite& write) override;
+  void OnPipeUse(const PipeUse& use) override;
   void OnDependency(const Dependency& dependency) override;
   void OnOperation(const Operation& operation, const Call* launch) override;
   void End() override;

@@ -7,6 +7,8 @@ namespace {
 
 constexpr int64_t kMostWorkShare = 4;  // After a try, as a part of its length.
 constexpr size_t kFewestSleeps = 3;    // Fewer say little about what ended them.
+// A thread has looked at what it waits for once it has run for so long.
+constexpr int64_t kTimeToLook = 100'000;
 
 bool IsTry(const Moment& moment) { return IsBlocked(moment.state) && MayAwaitWork(*moment.call); }
 
@@ -70,7 +72,8 @@ class RetryLoops::Follower {
     loop_.helpers.clear();
     std::erase_if(idle_, [&](const auto& entry) {
       const Event& event = entry.second;
-      if (event.time > loop_.end) return false;
+      if (event.time > looked_) return false;
+      loop_.end = std::max(loop_.end, event.time);
       if (event.time > loop_.start) loop_.helpers.push_back(event.helper);
       // A process takes a while to go after its trace has ended.
       const bool is_process = event.kind == Event::Kind::kChildEnds;
@@ -87,6 +90,7 @@ class RetryLoops::Follower {
     if (event.is_first) EndLoop();
     if (tries_++ == 0) loop_.start = event.start;
     earlier_ends_ = {earlier_ends_.second, std::exchange(loop_.end, event.time)};
+    looked_ = event.looked;
     sleeps_ = event.kind == Event::Kind::kSleeps;
     site_ = event.site;
     if (sleeps_) busy_at_end_.assign(busy_.begin(), busy_.end());
@@ -99,6 +103,7 @@ class RetryLoops::Follower {
   size_t tries_ = 0;
   bool sleeps_ = false;
   std::pair<RunTime, RunTime> earlier_ends_;  // Of the two tries before the last.
+  RunTime looked_{};                          // After the last.
   std::map<Tid, Event> idle_;
   std::set<Tid> busy_;
   std::vector<Tid> busy_at_end_;
@@ -135,20 +140,29 @@ void RetryLoops::AddThread(Moments& moments, ThreadStates& states, Sites& sites)
   };
   Name site;
   RunTime idle_since{};
-  int64_t allowance = -1;  // The work that may yet come before the loop's next try.
+  int64_t allowance = -1;        // The work that may yet come before the loop's next try.
+  bool is_exact = false;         // The latest try has a record of its own.
+  std::optional<Event> pending;  // That try, which may yet turn out to be held up.
   for (; moments.Front() != nullptr && moments.Front()->tid == tid; moments.Pop()) {
     const Moment& moment = *moments.Front();
     allowance -= moment.start - latest.end;
     latest = moment;
-    if (!IsTry(moment)) {
+    // Between recorded tries, a moment off the CPU may have been put down to any short wait.
+    const bool is_hiccup = is_exact && moment.is_folded && moment.Duration() <= allowance;
+    if (!IsTry(moment) || is_hiccup) {
       // A library's own threads spin when they have no work.
       if (!works && moment.state == State::kRunning)
         note_work(states.TraitsOf(moment.stack).has_user_code, moment.start);
-      if (IsHeldUp(moment)) continue;
+      if (IsHeldUp(moment)) {
+        if (pending && moment.start - pending->looked < kTimeToLook) pending->looked = moment.end;
+        continue;
+      }
       allowance -= moment.Duration();
       if (moment.state == State::kIo) AddWaker(moment, moment.start);
       continue;
     }
+    if (pending) events_.Add(*std::exchange(pending, std::nullopt));
+    is_exact = !moment.is_folded;
     note_work(false, moment.start);
     const Name its_site = sites.Of(moment.call, moment.stack).site.text;
     const bool is_first = std::exchange(site, its_site) != its_site || allowance < 0;
@@ -161,8 +175,9 @@ void RetryLoops::AddThread(Moments& moments, ThreadStates& states, Sites& sites)
     const Event::Kind kind = is_woken                        ? kIsWoken
                              : moment.state == State::kSleep ? kSleeps
                                                              : kTimesOut;
-    events_.Add({tid, moment.end, kind, {}, moment.start, is_first, site});
+    pending = {tid, moment.end, kind, {}, moment.start, moment.end, is_first, site};
   }
+  if (pending) events_.Add(*pending);
   note_work(false, latest.end);
   if (role.creator == Tid{}) return;
   if (role.has_ended) {

@@ -29,7 +29,7 @@ class RetryLoops {
  public:
   using Visit = std::function<void(const RetryLoop&)>;
 
-  void Add(const PipeWrite& write) { writers_[write.pipe].insert(write.tid); }
+  void Add(const PipeUse& use) { writers_[use.pipe].insert(use.tid); }
   // At End.
   void Find(ThreadStates& states, Sites& sites, const Trace& trace, Families::Members children,
             const Visit& visit);
@@ -53,6 +53,7 @@ class RetryLoops {
     Kind kind;
     Tid helper{};
     RunTime start{};        // Of a try.
+    RunTime looked{};       // When the thread could first see whether the try had succeeded.
     bool is_first = false;  // The thread did something else before this try.
     Name site{};            // Of a try.
 

@@ -53,20 +53,25 @@ ShortGaps::ShortGaps(const ProcessGraph& graph, CostFinder& costs,
 void ShortGaps::Add(const Witness& witness, CommonTime time, const ThreadGap& gap, Places& places) {
   const Moment& moment = witness.moment;
   const Seen seen{moment.stack, moment.state, moment.call != nullptr ? moment.call->index + 1 : 0};
-  const Place& place = costs_.PlaceOf(moment.call, moment.stack);
-  const std::set where{place.site.text, place.site.without_line, place.callee,
-                       Name(StateName(moment.state))};
-  const auto stands_for = static_cast<double>(witness.weight);
-  std::map<int, double> parts;
-  for (const int costs : {0, 1, 2}) parts[ClassOf(gap.Length() - costs * kSampleCost)] += 1.0 / 3;
-  for (const auto& [length_class, part] : parts) {
-    Samples& samples = places[{gap.tid, gap.place}][length_class];
-    samples.weights.try_emplace(seen, moment, Weight())
-        .first->second.second.Add(
-            {part * stands_for, part * stands_for * (time - gap.start) / gap.Length()});
-    samples.mix.Add(where, stands_for, part);
+  const auto whole = static_cast<double>(witness.weight), third = whole / 3;
+  const Weight weight{third, third * whole, third * (time - gap.start) / gap.Length()};
+  std::map<int, Samples>& classes = places[{gap.tid, gap.place}];
+  for (const int costs : {0, 1, 2}) {
+    Samples& samples = classes[ClassOf(gap.Length() - costs * kSampleCost)];
+    samples.weights.try_emplace(seen, moment, Weight()).first->second.second.Add(weight);
     if (samples.gaps.size() < kFewestGaps) samples.gaps.insert(gap.start);
   }
+}
+
+SampleMix ShortGaps::MixOf(const Samples& samples) {
+  SampleMix mix;
+  for (const auto& [seen, entry] : samples.weights) {
+    const auto& [moment, weight] = entry;
+    const Place& place = costs_.PlaceOf(moment.call, moment.stack);
+    mix.Add({place.site.text, place.site.without_line, place.callee, Name(StateName(moment.state))},
+            weight.time, weight.squares);
+  }
+  return mix;
 }
 
 void ShortGaps::Samples::Merge(Samples& other) {
@@ -77,6 +82,7 @@ void ShortGaps::Samples::Merge(Samples& other) {
 }
 
 void ShortGaps::FormPools(Tid tid, uint64_t place, std::map<int, Samples>& classes) {
+  for (auto& [length_class, samples] : classes) samples.mix = MixOf(samples);
   for (auto next = classes.begin(); next != classes.end();) {
     auto& [first, samples] = *next++;
     for (; next != classes.end() && !samples.mix.DiffersFrom(next->second.mix); ++next)
@@ -89,7 +95,7 @@ void ShortGaps::FormPools(Tid tid, uint64_t place, std::map<int, Samples>& class
 }
 
 ShortGaps::Pool ShortGaps::PoolOf(const Samples& samples) {
-  Pool pool;
+  Pool pool{.sampled = samples.mix.Weight()};
   std::map<std::tuple<std::string_view, State, uint64_t>, Share> shares;
   for (const auto& [seen, entry] : samples.weights) {
     const auto& [moment, weight] = entry;
@@ -100,8 +106,7 @@ ShortGaps::Pool ShortGaps::PoolOf(const Samples& samples) {
     Share& share =
         shares[{place.View(), moment.state, costs_.TargetsOf(moment.stack, moment.call)}];
     share.weight.Add(weight);
-    share.stacks.try_emplace(share.weight.time, moment);
-    pool.sampled += weight.time;
+    share.stacks.emplace_back(share.weight.time, moment);
   }
   for (auto& [key, share] : shares) pool.shares.push_back(std::move(share));
   std::ranges::stable_sort(pool.shares, {}, [](const Share& share) {
@@ -131,7 +136,8 @@ void ShortGaps::NextShare() {
   share_ = next != pool_->shares.end() ? &*next : &pool_->shares.back();
   if (std::ranges::count_if(pool_->shares, is_due) <= 1) share_->due = kMaxDuration;
   const double pick = std::ldexp(++share_->turns * kGoldenSection, -32) * share_->weight.time;
-  part_.moment = share_->stacks.lower_bound(pick)->second;
+  part_.moment =
+      std::ranges::lower_bound(share_->stacks, pick, {}, &std::pair<double, Moment>::first)->second;
 }
 
 std::optional<ShortGaps::Part> ShortGaps::Take(Tid tid, CommonTime start, CommonTime end) {

@@ -38,14 +38,16 @@ class ShortGaps {
   // What tells the moments of a thread's witnesses apart.
   using Seen = std::tuple<StackId, State, uint32_t>;
   struct Weight {
-    double time = 0;
-    double position = 0;  // Within the gap, from 0 to 1, times the time.
+    double time = 0, squares = 0;  // Of the samples' times.
+    double position = 0;           // Within the gap, from 0 to 1, times the time.
 
-    void Add(const Weight& other) { *this = {time + other.time, position + other.position}; }
+    void Add(const Weight& other) {
+      *this = {time + other.time, squares + other.squares, position + other.position};
+    }
   };
   struct Samples {
     std::map<Seen, std::pair<Moment, Weight>> weights;
-    SampleMix mix;
+    SampleMix mix;              // Of those, once all are in.
     std::set<CommonTime> gaps;  // The starts of a few that have some.
 
     void Merge(Samples& other);
@@ -54,7 +56,7 @@ class ShortGaps {
   using Places = std::map<std::pair<Tid, uint64_t>, std::map<int, Samples>>;
   // The stacks that a change is likely to scale alike. They take turns at its part of a gap.
   struct Share {
-    std::map<double, Moment> stacks;  // By the sum of the weights up to each.
+    std::vector<std::pair<double, Moment>> stacks;  // With the sum of the weights up to each.
     Weight weight;
     uint32_t turns = 0;
     int64_t given = 0, due = 0;  // In all gaps so far, and in the present one.
@@ -65,7 +67,8 @@ class ShortGaps {
     int64_t given = 0, elapsed = 0;  // CPU time, and all time.
   };
 
-  void Add(const Witness& witness, CommonTime time, const ThreadGap& gap, Places& places);
+  static void Add(const Witness& witness, CommonTime time, const ThreadGap& gap, Places& places);
+  SampleMix MixOf(const Samples& samples);
   void FormPools(Tid tid, uint64_t place, std::map<int, Samples>& classes);
   Pool PoolOf(const Samples& samples);
   static void Plan(Pool& pool, int64_t length);

@@ -99,7 +99,7 @@ class TimelineExporter : public Exporter, private EventHandler {
   void OnDependency(const Dependency& /*dependency*/) override {}
   void OnThreadStart(const ThreadStart& /*start*/) override {}
   void OnAwait(const Await& /*await*/) override {}
-  void OnPipeWrite(const PipeWrite& /*write*/) override {}
+  void OnPipeUse(const PipeUse& /*use*/) override {}
   void OnThreadEnd(Tid /*tid*/, RunTime /*time*/) override {}
   void OnUnreportedLaunch(const Call& /*launch*/) override {}
   void OnKeptTransfer(const KeptTransfer& /*kept*/) override {}

@@ -187,40 +187,27 @@ class AdviceReport : public FactReport {
     }
     DropSymptoms(findings, losses.Floor());
     savings = SavingsOf(findings);
-    const std::vector<std::string> alternatives = AlternativesTo(findings, savings, losses);
     for (size_t i = 0; i < findings.size(); ++i) {
       advice::Proposal& finding = findings[i];
       const uint64_t loss = finding.loss != 0 ? finding.loss : savings[i];
       if (2 * savings[i] > 3 * loss)
         finding.message +=
             " The saving is larger than that time, since other work could then overlap.";
-      finding.message += alternatives[i];
+      finding.message += AlternativeTo(finding);
       const Name command("gpuprof whatif " + options.selection + " " + finding.scenario.Options());
       table.rows.push_back(RowOf({finding.rule, finding.site, loss, savings[i], finding.message},
                                  duration, command));
     }
   }
 
-  // A sentence for each finding, or nothing.
-  std::vector<std::string> AlternativesTo(const advice::Proposals& findings,
-                                          std::span<const uint64_t> savings,
-                                          const advice::Losses& losses) {
-    advice::Proposals trials;
-    for (const advice::Proposal& finding : findings) {
-      trials.push_back({.scenario = finding.scenario});
-      if (!finding.alternative) continue;
-      Scenario& scenario = trials.back().scenario = finding.alternative->scenario;
-      scenario.keeps_start_up = losses.ChangesStartUp(scenario);
-    }
-    const std::vector<uint64_t> others = SavingsOf(trials);
-    std::vector<std::string> sentences(findings.size());
-    for (size_t i = 0; i < findings.size(); ++i) {
-      const auto& alternative = findings[i].alternative;
-      const auto [less, more] = std::minmax(savings[i], others[i]);
-      if (!alternative || more - less < more / 10) continue;
-      sentences[i] = fmt::format(" {} would save {}.", alternative->words, ReadableTime(others[i]));
-    }
-    return sentences;
+  // A sentence, or nothing.
+  std::string AlternativeTo(const advice::Proposal& finding) const {
+    if (!finding.alternative) return "";
+    const uint64_t own = SavingOf(finding.scenario),
+                   other = SavingOf(finding.alternative->scenario);
+    const auto [less, more] = std::minmax(own, other);
+    if (more - less < more / 10) return "";
+    return fmt::format(" {} would save {}.", finding.alternative->words, ReadableTime(other));
   }
 
   // A wait for the GPU lays any delay of the host's bare, and a fault draws out work that the GPU
@@ -248,27 +235,36 @@ class AdviceReport : public FactReport {
     losses.ForgetExplanations();
     advice::Proposals proposals;
     for (const auto rule : kRules) rule(losses, proposals);
+    const auto settle = [&](Scenario& one) { one.keeps_start_up = losses.ChangesStartUp(one); };
     for (advice::Proposal& proposal : proposals) {
-      proposal.scenario.keeps_start_up = losses.ChangesStartUp(proposal.scenario);
+      settle(proposal.scenario);
+      if (proposal.alternative) settle(proposal.alternative->scenario);
     }
     return proposals;
   }
 
-  // It takes one pass for all the scenarios that are new.
+  // It takes one pass for all the scenarios that are new, with those of the alternatives.
   std::vector<uint64_t> SavingsOf(const advice::Proposals& proposals) {
     std::vector<Scenario> scenarios;
+    const auto ask = [&](const Scenario& scenario) {
+      if (savings_.try_emplace(scenario.Options()).second) scenarios.push_back(scenario);
+    };
     for (const advice::Proposal& proposal : proposals) {
-      if (savings_.try_emplace(proposal.scenario.Options()).second)
-        scenarios.push_back(proposal.scenario);
+      ask(proposal.scenario);
+      if (proposal.alternative) ask(proposal.alternative->scenario);
     }
     if (!scenarios.empty()) {
       const std::vector<int64_t> predicted = dependencies_.Savings(scenarios);
       for (size_t i = 0; i < predicted.size(); ++i) savings_[scenarios[i].Options()] = predicted[i];
     }
     std::vector<uint64_t> savings(proposals.size());
-    for (size_t i = 0; i < savings.size(); ++i)
-      savings[i] = std::max<int64_t>(savings_[proposals[i].scenario.Options()], 0);
+    for (size_t i = 0; i < savings.size(); ++i) savings[i] = SavingOf(proposals[i].scenario);
     return savings;
+  }
+
+  // Of one that SavingsOf has had.
+  uint64_t SavingOf(const Scenario& scenario) const {
+    return std::max<int64_t>(savings_.at(scenario.Options()), 0);
   }
 
   Dependencies& dependencies_;

@@ -52,8 +52,7 @@ void FindAllocations(Losses& losses, Proposals& proposals) {
            losses.UsesOf([&](const Cost& c) { return allocates(c) && c.site == site; }).count,
            Surroundings(*std::ranges::find(groups, site, &Group::key)), ReadableTime(repeated.time),
            has_waited ? ", and each free waits for the GPU" : "")});
-  repeated.Explain();
-  for (Scale scale : scenario.scales) losses.explained.emplace_back(std::move(scale)).factor = 1;
+  losses.Explain(repeated, scenario.scales);
 }
 
 }  // namespace gpuprof::advice

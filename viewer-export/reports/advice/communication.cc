@@ -54,9 +54,7 @@ std::string_view WhatElseItHolds(uint64_t time, uint64_t unmatched) {
 }  // namespace
 
 void FindCommunication(Losses& losses, Proposals& proposals) {
-  const Group all = losses.All([](const Loss& loss) {
-    return loss.cost.kind == PathKind::kComm && loss.cost.form != Cost::Form::kLateRank;
-  });
+  const Group all = losses.All(IsTransfer);
   if (all.time < losses.Floor()) return;
   const Cost& heaviest = all.Heaviest().cost;
   const auto is_there = [&](const Cost& cost) {

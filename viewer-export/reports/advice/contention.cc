@@ -57,8 +57,8 @@ void ProposeSideBySide(Losses& losses, Name holder, Proposals& proposals) {
   proposals.push_back(std::move(proposal));
   // Most of the holder's time is then on the path only because of the lock.
   if (computes || waiting < holding) return;
-  losses.All([&](const Loss& loss) { return loss.cost.site == holder; }).Explain();
-  losses.explained.push_back({"host", AsOption(holder), 1});
+  losses.Explain(losses.All([&](const Loss& loss) { return loss.cost.site == holder; }),
+                 {{"host", AsOption(holder)}});
 }
 
 }  // namespace
@@ -92,8 +92,8 @@ void FindContention(Losses& losses, Proposals& proposals) {
       if (!is_lock) site = holder;
     }
     // Other waits in the state `lock` are for work.
-    Scale scale{std::string(StateName(contention.state)),
-                is_lock ? AsOption(heaviest.cost.site) : ""};
+    const Scale scale{std::string(StateName(contention.state)),
+                      is_lock ? AsOption(heaviest.cost.site) : ""};
     proposals.push_back({contention.rule,
                          site,
                          group.time,
@@ -102,9 +102,7 @@ void FindContention(Losses& losses, Proposals& proposals) {
                                      contention.doing, where, contention.remedy)});
     proposals.back().role = Proposal::Role::kFaultOfHost;
     if (is_lock && !holder.Empty()) ProposeSideBySide(losses, holder, proposals);
-    group.Explain();
-    scale.factor = 1;
-    losses.explained.push_back(scale);
+    losses.Explain(group, {scale});
   }
 }
 

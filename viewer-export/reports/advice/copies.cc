@@ -75,14 +75,13 @@ void Propose(Losses& losses, const Group& group, Name site, Proposals& proposals
                   count == 1 ? "y" : "ies", ReadableBytes(size), count == 1 ? "was" : "were",
                   Surroundings(group), site.Empty() ? "With those of other lines, they" : "That",
                   ReadableTime(time), remedy);
-  if (between.time != 0) {
-    proposal.scenario.scales.push_back({"host", AsOption(site)});
-    losses.explained.push_back({"host", AsOption(site), 1});
-  }
   // A wait that the scenario keeps is left to the rule for those.
   for (Loss* loss : group.members)
     loss->is_explained = !proposal.scenario.no_sync.empty() || !WaitsForGpu(loss->cost);
-  between.Explain();
+  if (between.time != 0) {
+    proposal.scenario.scales.push_back({"host", AsOption(site)});
+    losses.Explain(between, {proposal.scenario.scales.back()});
+  }
   proposals.push_back(std::move(proposal));
 }
 

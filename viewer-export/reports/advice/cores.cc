@@ -43,8 +43,7 @@ void Propose(Losses& losses, const Group& group, const Scenario& scenario,
            "threads. Libraries start one for each core, unless OMP_NUM_THREADS says otherwise.",
            ReadableTime(group.time), evidence),
        .role = Proposal::Role::kFaultOfHost});
-  group.Explain();
-  for (Scale scale : scenario.scales) losses.explained.emplace_back(std::move(scale)).factor = 1;
+  losses.Explain(group, scenario.scales);
 }
 
 }  // namespace
@@ -52,21 +51,18 @@ void Propose(Losses& losses, const Group& group, const Scenario& scenario,
 // Whoever spins keeps the core from the very thread that it waits for. So each transfer or barrier
 // takes a time slice, and seems to be the fault itself.
 void FindStarvedWaits(Losses& losses, Proposals& proposals) {
-  const auto is_transfer = [](const Loss& loss) {
-    return loss.cost.kind == PathKind::kComm && loss.cost.form != Cost::Form::kLateRank;
-  };
   const auto is_barrier = [](const Loss& loss) { return loss.cost.state == State::kBarrier; };
   const auto is_starved = [&](const Losses::Test& test) {
     const Group all = losses.All(test);
     const uint64_t starved = all.TimeOf([](const Loss& loss) { return loss.cost.lacks_core; });
     return starved >= losses.Floor() && 2 * starved > all.time;
   };
-  const bool in_transfers = is_starved(is_transfer), at_barriers = is_starved(is_barrier);
+  const bool in_transfers = is_starved(IsTransfer), at_barriers = is_starved(is_barrier);
   if (!in_transfers && !at_barriers) return;
   Scenario scenario{.scales = {{"runnable"}}, .ideal_network = in_transfers};
   if (at_barriers) scenario.scales.push_back({"barrier"});
   const Group group = losses.All([&](const Loss& loss) {
-    return IsRunnable(loss) || (in_transfers && is_transfer(loss)) ||
+    return IsRunnable(loss) || (in_transfers && IsTransfer(loss)) ||
            (at_barriers && is_barrier(loss));
   });
   Propose(losses, group, scenario,

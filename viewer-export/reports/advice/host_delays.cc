@@ -190,7 +190,7 @@ void FindLaunchBound(Losses& losses, const Group& rest, uint64_t launching, Prop
       {launches ? "launch-bound" : "gpu-gaps",
        heaviest.cost.site,
        rest.time,
-       {.scales = losses.explained, .ideal_host = true},
+       {.scales = losses.Explained(), .ideal_host = true},
        fmt::format(
            "For {} the host set the pace, which is {} for each of the GPU's {} operations. This "
            "line has the most of that, {}{}. {}{}",
@@ -211,10 +211,8 @@ void FindHostDelays(Losses& losses, Proposals& proposals) {
            (losses.HasGpuWork() || IsBlocked(loss.cost.state) || loss.IsAwaitedHelpers());
   };
   const auto propose = [&](Proposal proposal, const Group& group) {
-    for (Scale scale : proposal.scenario.scales)
-      losses.explained.emplace_back(std::move(scale)).factor = 1;
+    losses.Explain(group, proposal.scenario.scales);
     proposals.emplace_back(std::move(proposal)).place = group.key;
-    group.Explain();
   };
   std::unordered_map<Name, bool> launching = LaunchingPlaces(losses.TheGraph());
   std::set<Name> functions_found;

@@ -324,8 +324,7 @@ class LateRanks {
   // Otherwise all ranks lose time there, which is a finding of its own.
   void ExplainIfMostly(const Place& place, const Group& group, uint64_t part) {
     if (5 * part < 2 * group.time || place.name.Empty()) return;
-    group.Explain();
-    losses_.explained.push_back(place.Scaled(1));
+    losses_.Explain(group, {place.Scaled(1)});
   }
 
   Losses& losses_;

@@ -181,6 +181,11 @@ bool Losses::ChangesStartUp(const Scenario& scenario) const {
   return changed > duration_ / 1000;
 }
 
+void Losses::Explain(const Group& group, const std::vector<Scale>& scales) {
+  group.Explain();
+  for (const Scale& scale : scales) explained_.emplace_back(scale).factor = 1;
+}
+
 std::vector<Group> Losses::GroupBy(const Test& test, const KeyOf& key_of) {
   std::map<Name, Group> by_key;
   for (Loss& loss : losses_) {

@@ -69,16 +69,17 @@ class Losses {
   // Of the calls and operations that pass the test, on the path or not.
   CostTable::Uses UsesOf(const std::function<bool(const Cost&)>& test) const;
 
-  // The time of the host's that rules have explained, each with the factor 1. A scenario that
-  // removes all the rest begins with these.
-  std::vector<Scale> explained;
+  // Takes a group of the host's from later rules. `scales` name its time, with any factor.
+  void Explain(const Group& group, const std::vector<Scale>& scales);
+  // All those, with the factor 1. A scenario that removes the rest of the host's begins with them.
+  const std::vector<Scale>& Explained() const { return explained_; }
   std::set<Name> too_small;  // The places of proposals that saved too little.
 
   // Takes losses away from all rules for good. `kept` is what a scenario must then leave as it is.
   void SetAside(const Test& test, const Scale& kept);
 
   void ForgetExplanations() {
-    explained = set_aside_;
+    explained_ = set_aside_;
     for (Loss& loss : losses_) loss.is_explained = loss.is_set_aside;
   }
 
@@ -90,9 +91,12 @@ class Losses {
   uint64_t duration_, floor_;
   std::vector<const PathRow*> start_up_;  // And shutdown.
   std::vector<Loss> losses_;
-  std::vector<Scale> set_aside_;
+  std::vector<Scale> set_aside_, explained_;
 };
 
+inline bool IsTransfer(const Loss& loss) {
+  return loss.cost.kind == PathKind::kComm && loss.cost.form != Cost::Form::kLateRank;
+}
 inline Name SiteKey(const Loss& loss) { return loss.cost.site; }
 inline Name FunctionKey(const Loss& loss) { return loss.cost.function; }
 

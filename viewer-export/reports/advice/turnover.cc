@@ -19,7 +19,7 @@ void FindTurnover(Losses& losses, Proposals& proposals) {
     return parts[loss.row.key.part].is_successor ? Name() : loss.cost.site;
   };
   const Name site = group.Largest(site_in_parent).first;
-  Scale scale{std::string(Cost::kTurnover)};
+  const Scale scale{std::string(Cost::kTurnover)};
   // A short process leaves no trace, and so is not counted.
   proposals.push_back(
       {"processes-in-loop",
@@ -30,9 +30,7 @@ void FindTurnover(Losses& losses, Proposals& proposals) {
                    "processes held the run up for {}. Keep them alive: use one pool for all the "
                    "work, or give a DataLoader persistent_workers=True.",
                    successors, ReadableTime(group.time))});
-  group.Explain();
-  scale.factor = 1;
-  losses.explained.push_back(scale);
+  losses.Explain(group, {scale});
 }
 
 }  // namespace gpuprof::advice

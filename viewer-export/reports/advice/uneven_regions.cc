@@ -33,8 +33,7 @@ void FindUnevenRegions(Losses& losses, Proposals& proposals) {
       return one.cost.region == group.key && one.cost.state == State::kBarrier;
     });
     // Otherwise `own` would be a finding although the others are kept busy.
-    own.Explain();
-    if (own.time != 0) losses.explained.push_back({"barrier", place, 1});
+    if (own.time != 0) losses.Explain(own, {{"barrier", place}});
     if (loss < losses.Floor()) continue;
     // Whoever gets through a critical section first then waits at the end, for as long.
     const bool is_inside = 3 * inside.first > waiting;

@@ -247,6 +247,44 @@ TEST(Whatif, FollowsAWaitThatRangesCut) {
   EXPECT_NEAR(Predicted({trace.Bytes()}, {{{"produce", "", 0.5}}}), 60 * kMs, 2 * kMs);
 }
 
+// The thread polls ten times for its helper. After one try it is off the CPU for a moment, which is
+// put down to an earlier short wait. After the last it may have to wait for the GIL.
+TEST(Whatif, ALoopThatPollsOutlastsAHiccupAfterAnyTry) {
+  using format::ThreadField;
+  const auto call = [](const char* name, State state) {
+    Label label = Named(name);
+    label.api = Api::kOsRuntime;
+    label.state = state;
+    return label;
+  };
+  const auto slept = [](uint64_t stack, uint64_t time, uint64_t hiccup = 0) {
+    return Fields{{Field::kStack, stack},
+                  {Field::kDuration, time},
+                  {Field(ThreadField::kOffCpu), time + hiccup},
+                  {Field(ThreadField::kSwitches), hiccup == 0 ? 1 : 2}};
+  };
+  for (uint64_t unlucky = 1; unlucky <= 10; ++unlucky) {
+    TraceBuilder trace;
+    const uint64_t starts = trace.StackOf({{.name = "start", .line = 3}});
+    const uint64_t polls = trace.StackOf({{.name = "poll", .line = 5}});
+    Fields short_wait = slept(starts, 300 * kUs);
+    short_wait.emplace_back(Field(ThreadField::kFolded), 700 * kUs);
+    trace.Thread(100).Add(Kind::kThreadStart, 0, {}, {});
+    trace.Add(Kind::kOsCall, kMs, call("sem_wait", State::kNone), short_wait);
+    for (uint64_t turn = 1; turn <= 10; ++turn) {
+      trace.Add(Kind::kOsCall, 2 * kMs + turn * 20 * kMs, call("nanosleep", State::kNone),
+                slept(polls, 19'800 * kUs, turn == unlucky ? 60 * kUs : 0));
+    }
+    trace.Add(Kind::kOsCall, 204 * kMs, call("pthread_cond_timedwait", State::kGil),
+              slept(polls, 2 * kMs));
+    trace.Sample(254 * kMs, 50 * kMs, {{"consume"}});
+    const uint64_t end = unlucky % 2 == 0 ? 195 * kMs : 203 * kMs;
+    trace.Thread(101).Add(Kind::kThreadStart, kMs, {}, {{Field(ThreadField::kWaker), 100}});
+    trace.Sample(end, end - kMs, {{"produce"}}).Add(Kind::kThreadEnd, end, {}, {});
+    EXPECT_NEAR(Predicted({trace.Bytes()}, {{{"produce", "", 0}}}), 54 * kMs, 10 * kMs) << unlucky;
+  }
+}
+
 // Each rank is held up by a line of its own, so that mending one gains nothing.
 TEST(Advice, TakesTogetherLinesThatSaveNothingAlone) {
   std::vector<std::string> traces;
