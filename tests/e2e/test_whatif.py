@@ -129,8 +129,9 @@ def test_a_loop_that_polls_waits_for_its_helper(out, loop):
     """
     took = threads(out, text)
     assert saving(out, "--scale", "slow=0") == about(took["slow"])
-    blocked = [row["site"] for row in report(out, "advice") if row["rule"] == "blocked"]
-    assert set(blocked) <= {"timed (app.py:6)"}
+    # The loop itself loses only the rest of each last sleep, which is 80 ms at most.
+    blocked = [row for row in report(out, "advice") if row["rule"] == "blocked"]
+    assert sum(row["cost_ns"] for row in blocked if row["site"] != "timed (app.py:6)") == about(0)
 
 
 @pytest.mark.alone
