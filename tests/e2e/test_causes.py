@@ -78,13 +78,13 @@ def test_a_checkpoint_is_found_within_a_line_that_launches(out, tmp_path):
 def test_a_wait_that_lays_a_collection_bare_is_no_finding_itself(out):
     text = """
         import gc
-        step, heap = kernel("step"), [[] for _ in range(200_000)]
+        step, heap = kernel("step"), [[] for _ in range(600_000)]
         for _ in range(20):
             step()
             cuda.cuCtxSynchronize()
             gc.collect()
     """
-    script_on_standins(out, text, STANDIN_KERNEL_NS=20_000_000)
+    script_on_standins(out, text, STANDIN_KERNEL_NS=60_000_000)
     findings = by(report(out, "advice"), "rule")
     assert "needless-sync" not in findings
     # Without the wait, the kernels would have hidden the collections.
