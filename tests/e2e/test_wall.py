@@ -129,7 +129,7 @@ def test_an_unbalanced_region_waits_at_the_line_that_began_it(out, busy_thread, 
     assert waited > 0.9 * own_times(result)["Unbalanced"].wall
     (idle,) = [row for row in rows if row["site"] == "[between parallel regions]"]
     assert idle["parked_ns"] == idle["total_ns"] > 0.8 * 24 * 20 * MS
-    assert re.search(r"imbalance: .*Unbalanced", gpuprof("summary", out, COLUMNS=200).stdout)
+    assert re.search(r"barriers: .*Unbalanced", gpuprof("summary", out, COLUMNS=200).stdout)
 
 
 @pytest.mark.parametrize("busy_thread", [0, 1])

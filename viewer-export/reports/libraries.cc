@@ -103,7 +103,9 @@ class LibrariesReport : public GroupedReport<LibraryValue> {
       if (line.activity == ActivityKind::kImporting) {
         verdict.AddImport(Verdict::Topic::kCpu, line.library, line.code, time);
       } else {
-        verdict.AddCost(Verdict::Topic::kCpu, ItemOf(line), time);
+        // A function has one line, though library code that was inlined ends some of its stacks.
+        const VerdictLine whole{line.activity, line.library, line.code, false};
+        verdict.AddCost(Verdict::Topic::kCpu, ItemOf(lines_.contains(whole) ? whole : line), time);
       }
     }
   }

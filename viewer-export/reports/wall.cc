@@ -176,8 +176,8 @@ class WallReport : public GroupedReport<WallValue> {
       if (cost.state != State::kBarrier) {
         verdict.AddOther(Verdict::Topic::kOpenMp, cost.time);
       } else {
-        verdict.AddCost(Verdict::Topic::kOpenMp,
-                        {"imbalance: waiting for other threads at", key[1]}, cost.time);
+        verdict.AddCost(Verdict::Topic::kOpenMp, {"barriers: waiting for other threads at", key[1]},
+                        cost.time);
       }
     }
   }

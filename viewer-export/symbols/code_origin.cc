@@ -53,7 +53,8 @@ bool IsInstalledSource(std::string_view file) {
   return StartsWithAny(file, {"/usr/include/", "/usr/lib/", "/usr/local/cuda"}) ||
          ContainsAny(file, {"/include/c++/", "/site-packages/", "/dist-packages/", "/include/crt/",
                             "/include/cuda_", "/include/cccl/", "/include/thrust/", "/include/cub/",
-                            "/nvtx3/", ".cudafe1.stub.c"});
+                            "/nvtx3/", ".cudafe1.stub.c", "library/core/src/", "library/alloc/src/",
+                            "library/std/src/", "/rust/deps/", "/.cargo/registry/"});
 }
 
 bool IsLibraryFunction(std::string_view function) {

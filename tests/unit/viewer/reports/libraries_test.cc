@@ -36,6 +36,16 @@ void Waits(TraceBuilder& trace, uint64_t from_ms, uint64_t to_ms, const Function
   trace.Add(Kind::kUnblocked, to_ms * kMs);
 }
 
+TEST(Libraries, AFunctionHasOneLineWithTheLibraryCodeInlinedIntoIt) {
+  for (const char* file : {"/usr/include/c++/12/map", "/rustc/5980/library/alloc/src/map.rs"}) {
+    TraceBuilder t;
+    Runs(t, kMain, 0, 3, {{"score"}});
+    Runs(t, kMain, 3, 10, {{"score"}, {"find", file}});
+    EXPECT_THAT(Convert({t.Bytes(10 * kMs)})["summary.txt"],
+                HasSubstr("CPU time 10.0 ms\n 100.0%  10.0 ms  score\n"));
+  }
+}
+
 TEST(Libraries, APoolsWorkBelongsToTheCallThatWaitsForIt) {
   const Functions kernel{InLibc("start_thread"), InXla("WorkerLoop"), InLibc("_int_free")};
   TraceBuilder t;
