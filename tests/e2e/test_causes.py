@@ -100,7 +100,37 @@ def test_large_arguments_of_a_pool_are_named(out):
             print(sum(pool.map(len, [data] * 150)))
     """
     assert json.loads(script(out, text).stdout) == 150 << 23
-    assert any("pickled arguments" in row["message"] for row in report(out, "advice"))
+    finding = report(out, "advice")[0]
+    assert (finding["rule"], finding["site"]) == ("pickling", "<module> (app.py:7)")
+
+
+@pytest.mark.alone
+def test_tensors_in_shared_memory_are_not_told_to_go_there(out):
+    text = """
+        import torch
+        batches = torch.utils.data.DataLoader(torch.zeros(1500, 4), num_workers=1)
+        print(sum(len(batch) for batch in batches))
+    """
+    assert json.loads(script(out, text).stdout) == 1500
+    path = report(out, "path", "--limit", 0)
+    pickling = sum(row["total_ns"] for row in path if row["name"] == "[pickling]")
+    assert 4 * pickling < sum(row["total_ns"] for row in path if row["site"].endswith("app.py:6)"))
+
+
+@pytest.mark.alone
+def test_a_pool_that_gets_one_task_at_a_time_is_named_by_the_line_that_waits(out):
+    text = """
+        import concurrent.futures
+        def work():
+            end = time.process_time() + 0.1
+            while time.process_time() < end: sum(range(1000))
+        with concurrent.futures.ProcessPoolExecutor(2) as pool:
+            for _ in range(12): pool.submit(work).result()
+    """
+    script(out, text)
+    finding = by(report(out, "advice"), "rule")["serialisation"]
+    assert finding["site"] == "<module> (app.py:9)"
+    assert finding["saving_ns"] == about(600e6)
 
 
 @pytest.mark.alone
@@ -267,6 +297,27 @@ def test_a_barrier_costs_only_what_ranks_could_make_up(out, late, gain):
     on_two_ranks(out, text)
     assert saving(out, "--no-sync", "app.py:7") == about(gain)
     found = [row["site"] for row in report(out, "advice") if row["rule"] == "needless-barrier"]
+    assert found == (["<module> (app.py:7)"] if gain else [])
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize(
+    ("size", "after", "gain"), [(1 << 20, 0.05, 1000e6), (100_000, 0.05, 1000e6), (1 << 20, 0, 0)]
+)
+def test_a_late_receiver_costs_what_the_sender_could_have_done(out, size, after, gain):
+    text = f"""
+        for step in range(20):
+            if world.rank == 0:
+                world.Send(bytearray({size}), 1)
+                time.sleep({after})
+            else:
+                time.sleep(0.05)
+                world.Recv(bytearray({size}), 0)
+            world.Allreduce(MPI.IN_PLACE, [bytearray(8), MPI.DOUBLE])
+    """
+    on_two_ranks(out, text)
+    assert saving(out, "--no-sync", "app.py:7") == about(gain)
+    found = [row["site"] for row in report(out, "advice") if row["rule"] == "late-receiver"]
     assert found == (["<module> (app.py:7)"] if gain else [])
 
 

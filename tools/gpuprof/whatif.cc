@@ -136,8 +136,8 @@ void RequireMatches(const Scenario& scenario, Dependencies& dependencies) {
       continue;
     const std::set<Name> sites = sites_of(Synchronises);
     throw Error(fmt::format(
-        "--no-sync: the host{} does not wait for the GPU or at a barrier at '{}'; {}", on_ranks,
-        site, sites.empty() ? "it never does" : "it does at " + some_of(sites)));
+        "--no-sync: the host{} does not wait for the GPU, a barrier or a receiver at '{}'; {}",
+        on_ranks, site, sites.empty() ? "it never does" : "it does at " + some_of(sites)));
   }
 }
 

@@ -25,7 +25,6 @@ enum class PythonWait : uint8_t {
   kNone,
   kInTask,       // The user's code runs in an event loop of asyncio's, so no other task can.
   kOfEventLoop,  // None of its tasks is ready.
-  kForPickles,   // multiprocessing passes them through a pipe.
 };
 
 struct StackActivity {

@@ -78,26 +78,43 @@ bool ManagesProcesses(const Stack& frames) {
   return false;
 }
 
-PythonWait PythonWaitOf(const Stack& frames) {
-  const auto is_in = [](const StackFrame& frame, std::string_view file) {
-    return frame.file.View().ends_with(file);
-  };
-  // Under uvloop, only the runner has a frame.
-  const auto loop = std::ranges::find_if(frames, [&](const StackFrame& frame) {
-    return is_in(frame, "/asyncio/base_events.py") || is_in(frame, "/asyncio/runners.py");
-  });
-  if (std::ranges::any_of(loop, frames.end(), &StackFrame::is_user_code))
-    return PythonWait::kInTask;
+bool IsIn(const StackFrame& frame, std::string_view file) {
+  return frame.file.View().ends_with(file);
+}
+
+const StackFrame* InnermostPython(const Stack& frames) {
   const auto last =
       std::find_if(frames.rbegin(), frames.rend(), std::mem_fn(&StackFrame::is_python));
-  if (last == frames.rend()) return PythonWait::kNone;
-  if (loop != frames.end() &&
-      (is_in(*last, "/selectors.py") || is_in(*last, "/asyncio/runners.py")))
-    return PythonWait::kOfEventLoop;
-  const std::string_view name = last->function.View();
-  const bool transfers = name.ends_with("_recv") || name.ends_with("_send");
-  return transfers && is_in(*last, "/multiprocessing/connection.py") ? PythonWait::kForPickles
-                                                                     : PythonWait::kNone;
+  return last != frames.rend() ? &*last : nullptr;
+}
+
+PythonWait PythonWaitOf(const Stack& frames) {
+  // Under uvloop, only the runner has a frame.
+  const auto loop = std::ranges::find_if(frames, [&](const StackFrame& frame) {
+    return IsIn(frame, "/asyncio/base_events.py") || IsIn(frame, "/asyncio/runners.py");
+  });
+  if (loop == frames.end()) return PythonWait::kNone;
+  if (std::ranges::any_of(loop, frames.end(), &StackFrame::is_user_code))
+    return PythonWait::kInTask;
+  const StackFrame* last = InnermostPython(frames);
+  return last != nullptr && (IsIn(*last, "/selectors.py") || IsIn(*last, "/asyncio/runners.py"))
+             ? PythonWait::kOfEventLoop
+             : PythonWait::kNone;
+}
+
+bool Pickles(const Stack& frames) {
+  const StackFrame* last = InnermostPython(frames);
+  // That passes descriptors, for data that is in shared memory already.
+  const auto shares = [](const StackFrame& frame) {
+    return IsIn(frame, "/multiprocessing/resource_sharer.py");
+  };
+  if (last == nullptr || std::ranges::any_of(frames, shares)) return false;
+  // The unpickler has no frame of its own, so these end with the function that calls it.
+  const std::string_view name = last->function.View(), own = name.substr(name.rfind('.') + 1);
+  return (IsIn(*last, "/multiprocessing/reduction.py") && own == "dumps") ||
+         (IsIn(*last, "/multiprocessing/queues.py") && own == "get") ||
+         (IsIn(*last, "/multiprocessing/connection.py") &&
+          BeginsWithOneOf(own, {"recv", "_recv", "send", "_send"}));
 }
 
 // Of the C library, whose inner names have prefixes and suffixes, as in __GI___libc_open64.
@@ -125,6 +142,7 @@ StackTraits TraitsOfStack(StackNames& stacks, StackId stack) {
                      .is_in_cuda = std::ranges::any_of(frames, &StackFrame::is_inside_cuda),
                      .is_start_up = std::ranges::any_of(frames, StartsOrStops),
                      .manages_processes = ManagesProcesses(frames),
+                     .pickles = Pickles(frames),
                      .python_wait = PythonWaitOf(frames),
                      .doing = ActivityOf(frames)};
 

@@ -217,6 +217,7 @@ ThreadMoment ThreadStates::Describe(const Moment& moment, const Thread& thread) 
   described.is_users_region = traits.is_users_region;
   described.is_in_cuda = traits.is_in_cuda;
   described.is_start_up = traits.is_start_up;
+  described.pickles = traits.pickles;
   described.manages_processes = traits.manages_processes;
   described.region = traits.region;
   described.doing = traits.doing;

@@ -35,6 +35,12 @@ inline bool EndsExposure(Name call) { return IsInFamily(call, "MPI_Win_wait", "M
 
 inline bool IsBarrier(Name call) { return IsInFamily(call, "MPI_Barrier", "gloo:barrier"); }
 
+// It may wait for its receiver, and receives nothing itself.
+inline bool IsBlockingSend(Name call) {
+  return IsInFamily(call, "MPI_Send", "MPI_Ssend") && !IsInFamily(call, "MPI_Sendrecv") &&
+         call.View().find("_init") == std::string_view::npos;
+}
+
 inline bool IsWindowCall(Name call) { return IsInFamily(call, "MPI_Win_"); }
 inline bool IsFileCall(Name call) { return IsInFamily(call, "MPI_File_"); }
 

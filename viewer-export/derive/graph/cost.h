@@ -35,7 +35,7 @@ struct Cost {
   static constexpr char kEndOfEntry = '\0';  // In `callers` and `ranges`.
   // Names that `whatif` takes.
   static constexpr std::string_view kTurnover = "[process start or exit]", kLatency = "[latency]",
-                                    kTinyKernels = "[tiny kernels]";
+                                    kPickling = "[pickling]", kTinyKernels = "[tiny kernels]";
 
   PathKind kind = PathKind::kUnknown;
   Form form = Form::kPlain;

@@ -56,6 +56,7 @@ CostId CostFinder::Find(const Question& question) {
 Name CostFinder::NameOf(const Question& question, const Ranges& ranges) {
   if (question.form == Cost::Form::kLateRank) return Name("[waiting for another rank]");
   if (question.is_turnover) return Name(Cost::kTurnover);
+  if (question.pickles) return Name(Cost::kPickling);
   if (question.form == Cost::Form::kQueueing) {
     return Name(question.kind == PathKind::kUnknown ? "[held up on the GPU]" : Cost::kLatency);
   }

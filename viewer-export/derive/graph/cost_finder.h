@@ -32,7 +32,8 @@ class CostFinder {
     const Label* operation = nullptr;
     bool is_before = false, is_start_up = false, is_in_pool = false, is_unmatched = false;
     bool lacks_core = false;
-    bool is_blocking = false, follows_copy = false, is_turnover = false, is_tiny = false;
+    bool is_blocking = false, follows_copy = false, is_turnover = false, pickles = false,
+         is_tiny = false;
     PythonWait python_wait = PythonWait::kNone;
     Name region{};
 

@@ -20,6 +20,7 @@ CriticalPath::CriticalPath(const Graph& graph, bool keeps_segments) {
   Recent<PathRow::Key, PathRow*> recent_rows;
   CommonTime now = recorded.end;
   CostId waiter = CostTable::kNotRecorded, caller = CostTable::kNotRecorded;
+  CostId leaders_cost = CostTable::kNotRecorded;
   bool is_inferred = false;
   uint64_t excursion = 1;
   const auto go_back = [&](const Leg& leg) {
@@ -42,6 +43,9 @@ CriticalPath::CriticalPath(const Graph& graph, bool keeps_segments) {
       duration_ += share;
       own.time += share;
       own.end = std::max(own.end, now);
+      own.majority += own.leaders_cost == leaders_cost ? share : -share;
+      if (own.majority < 0)
+        std::tie(own.leaders_cost, own.majority) = std::pair(leaders_cost, -own.majority);
       own.inferred += is_inferred ? share : 0;
       own.excursions += std::exchange(own.latest_excursion, excursion) != excursion ? 1 : 0;
     }
@@ -59,10 +63,12 @@ CriticalPath::CriticalPath(const Graph& graph, bool keeps_segments) {
   LaneId lane = kNoLane;
   const auto follow = [&](LaneId last, CommonTime until) {
     lane = last;
-    waiter = caller = CostTable::kNotRecorded;
+    waiter = caller = leaders_cost = CostTable::kNotRecorded;
+    LaneId leader = kNoLane;  // That the path has left for a helper.
     is_inferred = false;
     go_back_unrecorded(std::min(now, lanes[lane].first->end), lane);
     legs.ForEachBackward([&](Leg leg) {
+      if (leg.lane == leader) leaders_cost = leg.cost;
       if (leg.lane != lane || leg.end > now || now < until) return;
       if (leg.start < until) {
         leg.start = until;
@@ -80,6 +86,10 @@ CriticalPath::CriticalPath(const Graph& graph, bool keeps_segments) {
                  (leg.end < to.end || leg.is_supplied) &&  // It is no mere join.
                  IsBlocked(graph.Costs()[leg.cost].state)) {
         waiter = leg.cost;
+      }
+      if (to.leads || from.leads) {
+        leader = to.leads ? kNoLane : lane;
+        leaders_cost = to.leads ? CostTable::kNotRecorded : leg.cost;
       }
       is_inferred = leg.is_inferred;
       lane = leg.awaited;

@@ -34,7 +34,11 @@ struct PathRow {
   uint64_t time = 0;
   uint64_t inferred = 0;              // The part of it that the path came to by an inferred edge.
   CommonTime end = CommonTime::kMin;  // Of its last.
-  uint64_t waits = 0;                 // How often it began by waiting for another lane.
+  // Of a helper's time: what the leading thread that depended on it mostly did meanwhile, by a
+  // majority vote, and the time by which that is ahead.
+  CostId leaders_cost = CostTable::kNotRecorded;
+  int64_t majority = 0;
+  uint64_t waits = 0;  // How often it began by waiting for another lane.
   // In how many of the path's excursions from the GPU it has time, and the number of the latest.
   uint64_t excursions = 0, latest_excursion = 0;
 };

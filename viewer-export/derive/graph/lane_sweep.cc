@@ -251,6 +251,9 @@ Stretch LaneSweep::StretchOutsideCalls(const ThreadMoment* seen) {
     question.stack = is_calls || seen->is_unsampled ? own_stack_ : seen->stack;
     question.is_start_up = seen->is_start_up && !graph_.is_successor;
     question.is_turnover = seen->is_start_up ? graph_.is_successor : seen->manages_processes;
+    question.pickles =
+        seen->pickles && (seen->state == State::kRunning || seen->state == State::kKernel ||
+                          seen->state == State::kIo);
     if (seen->is_users_region) question.region = seen->region;
     question.lacks_core =
         role_.lacks_core && (seen->is_in_openmp || seen->state == State::kBarrier);

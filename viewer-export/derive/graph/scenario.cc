@@ -57,7 +57,9 @@ bool WaitsForGpu(const Cost& cost) {
           cost.call.View().find("Free") != std::string_view::npos);
 }
 
-bool Synchronises(const Cost& cost) { return WaitsForGpu(cost) || mpi::IsBarrier(cost.call); }
+bool Synchronises(const Cost& cost) {
+  return WaitsForGpu(cost) || mpi::IsBarrier(cost.call) || mpi::IsBlockingSend(cost.call);
+}
 
 bool Scale::Matches(const Cost& cost, uint64_t target, bool has_gpu_work) const {
   const std::optional<PathKind> kind = KindNamed(name);

@@ -53,7 +53,7 @@ struct Scenario {
 };
 
 bool WaitsForGpu(const Cost& cost);
-// It is a wait that moves no data: for the GPU, or at a barrier of ranks.
+// It is a wait that brings no data: for the GPU, at a barrier of ranks, or for a send's receiver.
 bool Synchronises(const Cost& cost);
 
 }  // namespace gpuprof

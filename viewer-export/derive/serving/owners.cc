@@ -168,13 +168,19 @@ bool Owners::AwaitsLock(const Stint& stint) const {
   return stints_[stint.doing].state == State::kLock && stint.awaits == Stint::Awaits::kNothing;
 }
 
-// A mutex names only who held it when the wait began.
+// A mutex names only who held it when the wait began, and a semaphore who held it last. But the
+// first in a semaphore's queue may have seen a single release, which is the present holder's.
 const Owners::Thread* Owners::WakerOf(const Thread& thread) const {
   const Stint& stint = thread.stint;
   if (stint.is_waker_inferred && AwaitsLock(stint)) {
     const auto taker = lock_takers_.find(stint.doing);
     if (taker != lock_takers_.end() && taker->second.second > stint.start) {
       return At(taker->second.first);
+    }
+    for (const auto& [end, tid] : lock_queues_.at(stint.doing)) {
+      if (end <= now_) continue;
+      const Stint& first = threads_.at(tid).stint;
+      return At(first.is_waker_inferred || first.waker == Tid{} ? stint.waker : first.waker);
     }
   }
   return At(stint.waker);
@@ -200,6 +206,8 @@ void Owners::BeginStint(const Stint& stint) {
   Thread& thread = threads_[stint.tid];
   const Stint before = std::exchange(thread.stint, stint);
   if (AwaitsLock(before) && !AwaitsLock(stint)) lock_takers_[before.doing] = {stint.tid, now_};
+  if (AwaitsLock(before)) lock_queues_[before.doing].erase({before.end, before.tid});
+  if (AwaitsLock(stint)) lock_queues_[stint.doing].emplace(stint.end, stint.tid);
   const bool is_home = homes_.contains(stint.tid);
   if (const Name pool = stints_.ThreadOf(stint.tid).pool; pool != thread.pool && !is_home) {
     thread.pool = pool;

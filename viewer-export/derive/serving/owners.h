@@ -95,6 +95,8 @@ class Owners {
   std::vector<Thread*> long_at_work_;  // Those of pools that are in a long stint.
   // The latest thread to get a lock after waiting for it at each place, and when.
   std::unordered_map<DoingId, std::pair<Tid, RunTime>> lock_takers_;
+  // The threads that wait at each such place, by when they stop.
+  std::unordered_map<DoingId, std::set<std::pair<RunTime, Tid>>> lock_queues_;
 };
 
 }  // namespace gpuprof::serving

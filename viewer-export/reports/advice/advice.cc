@@ -16,11 +16,12 @@ namespace {
 
 // From the particular to the general.
 constexpr void (*kRules[])(advice::Losses&, advice::Proposals&) = {
-    advice::FindLateRanks,        advice::FindStarvedWaits, advice::FindBarriers,
-    advice::FindCommunication,    advice::FindAllocations,  advice::FindCopies,
-    advice::FindSynchronisations, advice::FindTinyKernels,  advice::FindTurnover,
-    advice::FindUnevenRegions,    advice::FindIdleWorkers,  advice::FindContention,
-    advice::FindStarvedWork,      advice::FindHostDelays};
+    advice::FindLateRanks,     advice::FindStarvedWaits,     advice::FindBarriers,
+    advice::FindLateReceivers, advice::FindCommunication,    advice::FindAllocations,
+    advice::FindCopies,        advice::FindSynchronisations, advice::FindTinyKernels,
+    advice::FindTurnover,      advice::FindPickling,         advice::FindUnevenRegions,
+    advice::FindIdleWorkers,   advice::FindContention,       advice::FindStarvedWork,
+    advice::FindHostDelays};
 
 // A service waits for requests, so only its requests tell which of its threads' waits are losses.
 void SetAsideWaits(advice::Losses& losses) {

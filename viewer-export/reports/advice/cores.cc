@@ -40,7 +40,8 @@ void Propose(Losses& losses, const Group& group, const Scenario& scenario,
        .scenario = scenario,
        .message = fmt::format(
            "The run spent {} {} Give each process its own cores, or start fewer workers and "
-           "threads. Libraries start one for each core, unless OMP_NUM_THREADS says otherwise.",
+           "threads. Libraries start one for each core, unless OMP_NUM_THREADS says otherwise. "
+           "If the job has cores enough, other programs took them: measure again without those.",
            ReadableTime(group.time), evidence),
        .role = Proposal::Role::kFaultOfHost});
   losses.Explain(group, scenario.scales);

@@ -44,9 +44,6 @@ std::string_view RemedyForBlocking(const Cost& cost) {
     case PythonWait::kOfEventLoop:
       return "All of the event loop's tasks were waiting. Let more of them run at once: gather "
              "them, and raise the limit of any semaphore or pool of connections.";
-    case PythonWait::kForPickles:
-      return "That copies pickled arguments or results between processes. Give large data to each "
-             "worker once, as in a pool's initializer, or put it in shared memory.";
     case PythonWait::kNone:
       break;
   }

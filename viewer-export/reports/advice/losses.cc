@@ -181,6 +181,15 @@ bool Losses::ChangesStartUp(const Scenario& scenario) const {
   return changed > duration_ / 1000;
 }
 
+Name Losses::LeadingSite(const Group& group) const {
+  return group
+      .Largest([&](const Loss& loss) {
+        const CostId wait = loss.row.leaders_cost;
+        return (wait != CostTable::kNotRecorded ? CostOf(wait) : loss.cost).site;
+      })
+      .first;
+}
+
 void Losses::Explain(const Group& group, const std::vector<Scale>& scales) {
   group.Explain();
   for (const Scale& scale : scales) explained_.emplace_back(scale).factor = 1;

@@ -66,6 +66,8 @@ class Losses {
   // The unexplained losses that pass the test. Groups come largest first.
   std::vector<Group> GroupBy(const Test& test, const KeyOf& key_of);
   Group All(const Test& test);
+  // The leading threads' line that has most of the group's time, in itself or by waiting for it.
+  Name LeadingSite(const Group& group) const;
   // Of the calls and operations that pass the test, on the path or not.
   CostTable::Uses UsesOf(const std::function<bool(const Cost&)>& test) const;
 

@@ -101,6 +101,37 @@ TEST(Tail, AWaitAtAnotherLineOfTheFunctionIsAnotherCause) {
               HasSubstr("infer (app.py:18) | 5 of 100 requests were sleeping here."));
 }
 
+// The last in the queue is woken by a thread that came only after the sleep.
+TEST(Tail, AllThatQueueForALockWaitForItsPresentHolder) {
+  using format::ThreadField;
+  constexpr uint32_t kQueued = 8, kSleeper = 200, kLatecomer = 300;
+  Service t;
+  for (uint64_t i = 0; i < 100; ++i) {
+    const uint64_t at = kPeriod * i;
+    t.Thread(kLatecomer);
+    t.Begin(at + 60, 0, 0);
+    t.Runs(at + 60, at + 61, {InScript("handle", 15)});
+    t.Finish(at + 61, 0);
+    if (i != 50) continue;
+    t.Thread(kSleeper);
+    t.Begin(at, 1, 0);
+    t.Waits(at, at + 50, "nanosleep", {InScript("fetch", 5)});
+    t.Finish(at + 50, 0);
+    for (uint32_t n = 1; n <= kQueued; ++n) {
+      const uint64_t end = at + (n == kQueued ? 61 : 49 + n);
+      const auto field = n == 1 ? ThreadField::kWaker : ThreadField::kInferredWaker;
+      t.Thread(kSleeper + n);
+      t.Begin(at + n, 1 + n, 0);
+      t.Waits(at + n, end, "sem_wait", {InScript("get", 9)},
+              {{Field(field), n == kQueued ? kLatecomer : kSleeper + n - 1}});
+      t.Finish(end, 0);
+    }
+  }
+  std::string all;
+  for (uint32_t n = 0; n <= kQueued; ++n) all += "fetch (app.py:5)\n";
+  EXPECT_EQ(Read(t.Bytes(100 * kPeriod * kMs), "tail", "site").rows, all);
+}
+
 TEST(Tail, AnIdleServiceHasNoFinding) {
   EXPECT_EQ(Read(BlockedLoop(1000), "advice", "rule").rows, "");
   EXPECT_EQ(Read(BlockedLoop(1000), "tail", "payload").rows, "");

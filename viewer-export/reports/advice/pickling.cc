@@ -1,0 +1,29 @@
+// Python's multiprocessing pickles all that passes between processes, mostly on threads that run
+// none of the user's code.
+#include <fmt/core.h>
+
+#include "viewer-export/base/quantities.h"
+#include "viewer-export/reports/advice/rule.h"
+
+namespace gpuprof::advice {
+
+void FindPickling(Losses& losses, Proposals& proposals) {
+  const Group group =
+      losses.All([](const Loss& loss) { return loss.cost.name.View() == Cost::kPickling; });
+  if (group.time < losses.Floor()) return;
+  const Scale scale{std::string(Cost::kPickling)};
+  proposals.push_back(
+      {.rule = "pickling",
+       .site = losses.LeadingSite(group),
+       .loss = group.time,
+       .scenario = {{scale}},
+       .message = fmt::format(
+           "The run spent {} on passing pickled arguments or results between processes, most of "
+           "all for this line. Give large data to each worker once, as in a pool's initializer, or "
+           "put it in shared memory. If the items are small, send many at a time.",
+           ReadableTime(group.time)),
+       .role = Proposal::Role::kFaultOfHost});
+  losses.Explain(group, {scale});
+}
+
+}  // namespace gpuprof::advice
