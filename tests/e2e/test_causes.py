@@ -112,9 +112,21 @@ def test_tensors_in_shared_memory_are_not_told_to_go_there(out):
         print(sum(len(batch) for batch in batches))
     """
     assert json.loads(script(out, text).stdout) == 1500
-    path = report(out, "path", "--limit", 0)
-    pickling = sum(row["total_ns"] for row in path if row["name"] == "[pickling]")
-    assert 4 * pickling < sum(row["total_ns"] for row in path if row["site"].endswith("app.py:6)"))
+    assert "pickling" not in by(report(out, "advice"), "rule")
+
+
+@pytest.mark.alone
+def test_a_wait_for_a_small_answer_is_no_pickling(out):
+    text = """
+        import multiprocessing
+        near, far = multiprocessing.Pipe()
+        multiprocessing.Process(target=lambda: far.send(time.sleep(1))).start()
+        near.recv()
+    """
+    script(out, text)
+    longest = report(out, "path")[0]
+    assert longest["total_ns"] == about(1e9)
+    assert longest["name"] != "[pickling]"
 
 
 @pytest.mark.alone
@@ -316,9 +328,57 @@ def test_a_late_receiver_costs_what_the_sender_could_have_done(out, size, after,
             world.Allreduce(MPI.IN_PLACE, [bytearray(8), MPI.DOUBLE])
     """
     on_two_ranks(out, text)
-    assert saving(out, "--no-sync", "app.py:7") == about(gain)
+    assert saving(out, "--no-sync", "MPI_Send@app.py:7") == about(gain)
     found = [row["site"] for row in report(out, "advice") if row["rule"] == "late-receiver"]
     assert found == (["<module> (app.py:7)"] if gain else [])
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize(
+    ("first", "second", "rule"),
+    [("send", "work", "late-receiver"), ("work", "send", "serialisation")],
+)
+def test_ranks_with_equal_work_in_different_functions_have_no_straggler(out, first, second, rule):
+    text = f"""
+        def work(): sum(range(2_000_000))
+        def other_work(): sum(range(2_000_000))
+        def send(): world.Send(bytearray(1 << 20), 1)
+        def receive(): world.Recv(bytearray(1 << 20), 0)
+        of_rank_1 = {{"send": other_work, "work": receive}}
+        for step in range(30):
+            for name in "{first}", "{second}":
+                (globals() if world.rank == 0 else of_rank_1)[name]()
+            world.Allreduce(MPI.IN_PLACE, [bytearray(8), MPI.DOUBLE])
+    """
+    on_two_ranks(out, text)
+    assert report(out, "advice")[0]["rule"] == rule
+
+
+@pytest.mark.alone
+def test_objects_that_mpi4py_pickles_are_named(out):
+    text = """
+        items = [str(number) for number in range(100_000)]
+        for step in range(60):
+            world.sendrecv(items, 1 - world.rank)
+    """
+    on_two_ranks(out, text)
+    finding = report(out, "advice")[0]
+    assert (finding["rule"], finding["site"]) == ("pickling", "<module> (app.py:7)")
+    assert "upper-case" in finding["message"]
+
+
+@pytest.mark.alone
+def test_a_send_is_not_blamed_for_a_barrier_on_its_line(out):
+    text = """
+        for step in range(20):
+            time.sleep(0.05 * world.rank)
+            world.send(0, 1) if world.rank == 0 else world.recv(); world.Barrier()
+            time.sleep(0.05 * (1 - world.rank))
+            world.Allreduce(MPI.IN_PLACE, [bytearray(8), MPI.DOUBLE])
+    """
+    on_two_ranks(out, text)
+    rules = by(report(out, "advice"), "rule")
+    assert "needless-barrier" in rules and "late-receiver" not in rules
 
 
 @pytest.mark.alone

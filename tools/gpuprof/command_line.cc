@@ -172,7 +172,7 @@ void DefineWhatif(CLI::App& command, Arguments& arguments) {
   AddList(command, "--scale", "NAME[@SITE]=FACTOR", arguments.scales,
           "It takes FACTOR times as long; 0 removes it");
   AddList(command, "--no-sync", "SITE", arguments.no_sync,
-          "No wait there for the GPU, a barrier or a receiver");
+          "No wait there for the GPU, a barrier or MPI_Send@SITE");
   command.add_flag("--balance", arguments.balance, "Every rank takes the mean of their times");
   AddList(command, "--ideal", "LIST", arguments.ideal,
           "host: it launches with no delay; network: transfers take no time")

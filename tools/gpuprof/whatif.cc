@@ -132,11 +132,11 @@ void RequireMatches(const Scenario& scenario, Dependencies& dependencies) {
         near.empty() ? "; `gpuprof summary --report path` shows the names that matter" : near));
   }
   for (const std::string& site : scenario.no_sync) {
-    if (!sites_of([&](const Cost& cost) { return Synchronises(cost) && IsAt(cost, site); }).empty())
-      continue;
+    if (!sites_of([&](const Cost& cost) { return IsSkippedBy(cost, site); }).empty()) continue;
     const std::set<Name> sites = sites_of(Synchronises);
     throw Error(fmt::format(
-        "--no-sync: the host{} does not wait for the GPU, a barrier or a receiver at '{}'; {}",
+        "--no-sync: the host{} does not wait for the GPU or at a barrier at '{}'; {}. For a send's "
+        "wait, give the call too, as in MPI_Send@FILE:LINE",
         on_ranks, site, sites.empty() ? "it never does" : "it does at " + some_of(sites)));
   }
 }

@@ -103,6 +103,14 @@ PythonWait PythonWaitOf(const Stack& frames) {
 }
 
 bool Pickles(const Stack& frames) {
+  for (const StackFrame& frame : frames | std::views::reverse) {
+    if (frame.is_user_code) break;
+    const std::string_view name = frame.function.View();
+    if (name.starts_with("__pyx_f_6mpi4py_3MPI_pickle_") ||
+        (IsIn(frame, "/distributed_c10d.py") &&
+         (name == "_object_to_tensor" || name == "_tensor_to_object")))
+      return true;
+  }
   const StackFrame* last = InnermostPython(frames);
   // That passes descriptors, for data that is in shared memory already.
   const auto shares = [](const StackFrame& frame) {

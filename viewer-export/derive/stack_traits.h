@@ -14,7 +14,7 @@ struct StackTraits {
   bool is_in_cuda = false;
   bool is_start_up = false;        // It loads code, or starts or stops the interpreter or MPI.
   bool manages_processes = false;  // It starts one, or ends idle workers.
-  bool pickles = false;            // For multiprocessing, or it passes the pickles through a pipe.
+  bool pickles = false;  // For another process, or it passes multiprocessing's pickles on.
   bool does_io = false;  // It is in one of the C library's functions for files or sockets.
   // No library's code lies between the user's Python and the C library, as for `with lock:`.
   bool is_users_python = false;

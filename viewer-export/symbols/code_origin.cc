@@ -50,11 +50,11 @@ bool IsInstalledBinary(const Module& module) {
 
 // Such code is compiled or inlined into the user's binary.
 bool IsInstalledSource(std::string_view file) {
-  return StartsWithAny(file, {"/usr/include/", "/usr/lib/", "/usr/local/cuda"}) ||
+  return StartsWithAny(
+             file, {"/usr/include/", "/usr/lib/", "/usr/local/cuda", "/rustc/", "/rust/deps/"}) ||
          ContainsAny(file, {"/include/c++/", "/site-packages/", "/dist-packages/", "/include/crt/",
                             "/include/cuda_", "/include/cccl/", "/include/thrust/", "/include/cub/",
-                            "/nvtx3/", ".cudafe1.stub.c", "library/core/src/", "library/alloc/src/",
-                            "library/std/src/", "/rust/deps/", "/.cargo/registry/"});
+                            "/nvtx3/", ".cudafe1.stub.c", "cargo/registry/", "cargo/git/"});
 }
 
 bool IsLibraryFunction(std::string_view function) {

@@ -3,7 +3,6 @@
 #include <array>
 #include <cctype>
 #include <csetjmp>
-#include <optional>
 
 #include "viewer-export/model/label.h"
 
@@ -31,20 +30,10 @@ void Append(const char* piece, size_t size, void* state) {
   if (output.size == output.text.size()) std::longjmp(output.when_full, 1);
 }
 
-using Demangler = int(const char*, int, void (*)(const char*, size_t, void*), void*);
-
-[[gnu::noinline]] bool DemangleInto(Output& output, const char* symbol, Demangler* demangler,
-                                    int options) {
+[[gnu::noinline]] bool DemangleInto(const char* symbol, Output& output) {
   if (setjmp(output.when_full) != 0) return true;
-  return demangler(symbol, options, Append, &output) != 0;
-}
-
-std::optional<std::string> Demangled(std::string_view symbol, Demangler* demangler, int options) {
-  if (!MayBeMangled(symbol) || symbol.size() > kLongestSymbol || symbol.find('\0') != symbol.npos)
-    return std::nullopt;
-  Output output;
-  if (!DemangleInto(output, std::string(symbol).c_str(), demangler, options)) return std::nullopt;
-  return std::string(output.text.data(), output.size);
+  return cplus_demangle_v3_callback(symbol, DMGL_PARAMS | DMGL_NO_RECURSE_LIMIT, Append, &output) !=
+         0;
 }
 
 std::string_view WithoutParameters(std::string_view function) {
@@ -87,8 +76,12 @@ std::string_view WithoutReturnType(std::string_view name) {
 }  // namespace
 
 std::string Demangle(std::string_view symbol) {
-  return Demangled(symbol, cplus_demangle_v3_callback, DMGL_PARAMS | DMGL_NO_RECURSE_LIMIT)
-      .value_or(std::string(symbol));
+  std::string text(symbol);
+  if (!symbol.starts_with("_Z") || symbol.find('\0') != std::string_view::npos) return text;
+  if (symbol.size() > kLongestSymbol) return text;
+  Output output;
+  if (DemangleInto(text.c_str(), output)) text.assign(output.text.data(), output.size);
+  return text;
 }
 
 std::string_view WithoutSignature(std::string_view function) {
@@ -100,8 +93,6 @@ std::string PlainFunctionName(std::string_view symbol) {
                              ".llvm.", ".localalias", ".__uniq."}) {
     symbol = symbol.substr(0, symbol.find(suffix, 1));
   }
-  // Rust's older symbols are valid C++ ones too.
-  if (auto name = Demangled(symbol, rust_demangle_callback, 0)) return *name;
   if (symbol.starts_with("_Z")) return std::string(WithoutSignature(Demangle(symbol)));
   std::string name(symbol.substr(0, kMaxNameBytes));
   // gfortran has "__module_MOD_procedure". Its own names are in lower case.

@@ -5,11 +5,6 @@
 
 namespace gpuprof {
 
-// As C++ and Rust do it.
-inline bool MayBeMangled(std::string_view symbol) {
-  return symbol.starts_with("_Z") || symbol.starts_with("_R");
-}
-
 // The C++ declaration that `symbol` encodes, cut at the limit on names; or else `symbol` itself.
 std::string Demangle(std::string_view symbol);
 

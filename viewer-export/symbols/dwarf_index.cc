@@ -141,7 +141,7 @@ Name DwarfIndex::FunctionName(Dwarf_Die die) {
   if (!known.Empty()) return known;
   for (const unsigned attribute : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name}) {
     const char* symbol = TextOf(die, attribute);
-    if (symbol != nullptr && MayBeMangled(symbol)) {
+    if (symbol != nullptr && std::string_view(symbol).starts_with("_Z")) {
       return known = Name(PlainFunctionName(symbol));
     }
   }

@@ -94,7 +94,7 @@ Name GeneratedCodeName(const RecordedFunctions& recorded, uint64_t address) {
   }
   if (names.empty() || names.size() > 2) return {};
   const auto plain = [](std::string_view name) {
-    return MayBeMangled(name) ? std::string(PlainFunctionName(name)) : std::string(name);
+    return name.starts_with("_Z") ? std::string(PlainFunctionName(name)) : std::string(name);
   };
   const std::string first = plain(*names.begin());
   return Name(names.size() == 1 ? first : fmt::format("{} or {}", first, plain(*names.rbegin())));

@@ -33,6 +33,14 @@ State StateInCall(const ThreadSpan& call) {
   return call.label->api == format::Api::kMpi ? StateOfCall(*call.label) : State::kRunning;
 }
 
+// A large pickle passes through a pipe in many short waits. A long one is for the other's work.
+bool Pickles(const ThreadMoment& moment) {
+  constexpr int64_t kLongestRefill = 1'000'000;
+  if (!moment.pickles) return false;
+  if (moment.state == State::kIo) return moment.is_folded || moment.Duration() < kLongestRefill;
+  return moment.state == State::kRunning || moment.state == State::kKernel;
+}
+
 }  // namespace
 
 LaneSweep::LaneSweep(ProcessGraph& graph, CostFinder& costs, Sorter<ThreadSpan>& spans,
@@ -251,9 +259,7 @@ Stretch LaneSweep::StretchOutsideCalls(const ThreadMoment* seen) {
     question.stack = is_calls || seen->is_unsampled ? own_stack_ : seen->stack;
     question.is_start_up = seen->is_start_up && !graph_.is_successor;
     question.is_turnover = seen->is_start_up ? graph_.is_successor : seen->manages_processes;
-    question.pickles =
-        seen->pickles && (seen->state == State::kRunning || seen->state == State::kKernel ||
-                          seen->state == State::kIo);
+    question.pickles = Pickles(*seen);
     if (seen->is_users_region) question.region = seen->region;
     question.lacks_core =
         role_.lacks_core && (seen->is_in_openmp || seen->state == State::kBarrier);

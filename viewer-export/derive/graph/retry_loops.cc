@@ -143,6 +143,7 @@ void RetryLoops::AddThread(Moments& moments, ThreadStates& states, Sites& sites)
   int64_t allowance = -1;        // The work that may yet come before the loop's next try.
   bool is_exact = false;         // The latest try has a record of its own.
   std::optional<Event> pending;  // That try, which may yet turn out to be held up.
+  int64_t since_try = 0;         // Without the time in which the thread was.
   for (; moments.Front() != nullptr && moments.Front()->tid == tid; moments.Pop()) {
     const Moment& moment = *moments.Front();
     allowance -= moment.start - latest.end;
@@ -154,15 +155,17 @@ void RetryLoops::AddThread(Moments& moments, ThreadStates& states, Sites& sites)
       if (!works && moment.state == State::kRunning)
         note_work(states.TraitsOf(moment.stack).has_user_code, moment.start);
       if (IsHeldUp(moment)) {
-        if (pending && moment.start - pending->looked < kTimeToLook) pending->looked = moment.end;
+        if (pending && since_try < kTimeToLook) pending->looked = moment.end;
         continue;
       }
       allowance -= moment.Duration();
+      since_try += moment.Duration();
       if (moment.state == State::kIo) AddWaker(moment, moment.start);
       continue;
     }
     if (pending) events_.Add(*std::exchange(pending, std::nullopt));
     is_exact = !moment.is_folded;
+    since_try = 0;
     note_work(false, moment.start);
     const Name its_site = sites.Of(moment.call, moment.stack).site.text;
     const bool is_first = std::exchange(site, its_site) != its_site || allowance < 0;

@@ -57,8 +57,13 @@ bool WaitsForGpu(const Cost& cost) {
           cost.call.View().find("Free") != std::string_view::npos);
 }
 
-bool Synchronises(const Cost& cost) {
-  return WaitsForGpu(cost) || mpi::IsBarrier(cost.call) || mpi::IsBlockingSend(cost.call);
+bool Synchronises(const Cost& cost) { return WaitsForGpu(cost) || mpi::IsBarrier(cost.call); }
+
+bool IsSkippedBy(const Cost& cost, std::string_view no_sync) {
+  if (!mpi::IsBlockingSend(cost.call)) return Synchronises(cost) && IsAt(cost, no_sync);
+  const size_t at = no_sync.find('@');
+  return no_sync.substr(0, at) == cost.call.View() &&
+         (at == no_sync.npos || IsAt(cost, no_sync.substr(at + 1)));
 }
 
 bool Scale::Matches(const Cost& cost, uint64_t target, bool has_gpu_work) const {
@@ -96,10 +101,9 @@ Effect Scenario::On(const Cost& cost, bool has_gpu_work) const {
   }
   if (ideal_network && cost.kind == PathKind::kComm && cost.form != Cost::Form::kLateRank)
     effect.own = 0;
-  if (Synchronises(cost) &&
-      std::ranges::any_of(no_sync, [&](const std::string& site) { return IsAt(cost, site); })) {
+  if (std::ranges::any_of(no_sync,
+                          [&](const std::string& site) { return IsSkippedBy(cost, site); }))
     effect.wait = 0;
-  }
   const bool is_hosts = (cost.kind == PathKind::kHost || cost.kind == PathKind::kLaunch) &&
                         !cost.IsOnStream() && cost.state != State::kGpuWait;
   effect.while_working = ideal_host && is_hosts && !effect.is_named ? 0 : effect.own;

@@ -53,7 +53,10 @@ struct Scenario {
 };
 
 bool WaitsForGpu(const Cost& cost);
-// It is a wait that brings no data: for the GPU, at a barrier of ranks, or for a send's receiver.
+// It is a wait that moves no data: for the GPU, or at a barrier of ranks.
 bool Synchronises(const Cost& cost);
+// It is such a wait at that site, or a blocking send that is named, as by "MPI_Send@a.c:7". A line
+// may hold both, and they have different remedies.
+bool IsSkippedBy(const Cost& cost, std::string_view no_sync);
 
 }  // namespace gpuprof

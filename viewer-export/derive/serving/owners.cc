@@ -177,6 +177,12 @@ const Owners::Thread* Owners::WakerOf(const Thread& thread) const {
     if (taker != lock_takers_.end() && taker->second.second > stint.start) {
       return At(taker->second.first);
     }
+    // One line may take several locks, so the thread's own waker goes first if it can be the
+    // holder.
+    const Thread* own = At(stint.waker);
+    if (own != nullptr && own->stint.is_users && own->stint.awaits == Stint::Awaits::kNothing &&
+        !AwaitsLock(own->stint))
+      return own;
     for (const auto& [end, tid] : lock_queues_.at(stint.doing)) {
       if (end <= now_) continue;
       const Stint& first = threads_.at(tid).stint;

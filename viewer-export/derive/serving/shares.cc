@@ -9,8 +9,7 @@ using Awaits = Stint::Awaits;
 
 // Each open request costs time at every event, so beyond these the further ones are not split.
 constexpr size_t kMostFollowed = 1024;
-// Those who queue for a lock wake each other in turn, so a chain can be as long as a pool is large.
-constexpr int kMostLinks = 128;
+constexpr int kMostLinks = 5;
 // How long after a batch its members end, and how far apart if its end is not seen.
 constexpr int64_t kBatchDelay = 2'000'000, kBatchSpread = 500'000;
 

@@ -187,6 +187,7 @@ class AdviceReport : public FactReport {
       if (IsFinding(proposals, savings, i, losses.Floor())) findings.push_back(proposals[i]);
     }
     DropSymptoms(findings, losses.Floor());
+    RenameFalseStragglers(findings);
     savings = SavingsOf(findings);
     for (size_t i = 0; i < findings.size(); ++i) {
       advice::Proposal& finding = findings[i];
@@ -198,6 +199,23 @@ class AdviceReport : public FactReport {
       const Name command("gpuprof whatif " + options.selection + " " + finding.scenario.Options());
       table.rows.push_back(RowOf({finding.rule, finding.site, loss, savings[i], finding.message},
                                  duration, command));
+    }
+  }
+
+  // Ranks that run different code each have lines at which they spend longer than the others.
+  void RenameFalseStragglers(advice::Proposals& findings) const {
+    const auto is_false = [&](const advice::Proposal& finding) {
+      const auto& sharing = finding.alternative;
+      return sharing && !sharing->if_futile.empty() &&
+             10 * SavingOf(sharing->scenario) < SavingOf(finding.scenario);
+    };
+    // That names the very call at which they take turns.
+    if (std::ranges::count(findings, "late-receiver", &advice::Proposal::rule) != 0)
+      std::erase_if(findings, is_false);
+    for (advice::Proposal& finding : findings) {
+      if (!is_false(finding)) continue;
+      finding.rule = "serialisation";
+      finding.message = std::exchange(finding.alternative, std::nullopt)->if_futile;
     }
   }
 

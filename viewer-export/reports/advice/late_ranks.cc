@@ -313,6 +313,15 @@ class LateRanks {
     if (10 * late.size() >= times.size() && cost.state != State::kSleep &&
         cost.state != State::kRunnable && cost.state != State::kGc) {
       proposals_.back().alternative = {"Sharing all work evenly (--balance)", {.balance = true}};
+      if (!losses_.HasGpuWork() && !IsBlocked(cost.state)) {
+        proposals_.back().alternative->if_futile = fmt::format(
+            "The ranks have about equal work, but wait for each other in turn. {} spent {} {}{} "
+            "while "
+            "others waited. If they do not need its result, first send what they wait for, or end "
+            "the window's epoch. Otherwise send it in smaller parts.",
+            is_one ? fmt::format("Rank {}", *late.begin()) : "The slowest",
+            ReadableTime(most - typical), where, Surroundings(line));
+      }
     }
     if (cost.kind == PathKind::kHost && work == Work::kTheirsAlone)
       proposals_.back().role = Proposal::Role::kFaultOfHost;

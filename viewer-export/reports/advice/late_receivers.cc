@@ -28,13 +28,14 @@ void FindLateReceivers(Losses& losses, Proposals& proposals) {
         {.rule = "late-receiver",
          .site = site,
          .loss = 0,
-         .scenario = {.no_sync = {AsOption(site)}},
-         .message = fmt::format(
-             "The sender had work to go on with, but waited here for its receiver, in {} calls of "
-             "{} "
-             "with {} on average. Use MPI_Isend, and wait only "
-             "before the buffer is written again; or post the receive earlier, with MPI_Irecv.",
-             send.uses.count, send.call.View(), ReadableBytes(send.uses.bytes / send.uses.count))});
+         .scenario = {.no_sync = {fmt::format("{}@{}", send.call.View(), AsOption(site))}},
+         .message = fmt::format("The sender had work to go on with, but waited here for its "
+                                "receiver, in {} calls of {} "
+                                "with {} on average. Post the receives earlier, with MPI_Irecv. Or "
+                                "use MPI_Isend, with "
+                                "buffers enough to wait only after that work.",
+                                send.uses.count, send.call.View(),
+                                ReadableBytes(send.uses.bytes / send.uses.count))});
   }
 }
 

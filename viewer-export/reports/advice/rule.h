@@ -34,6 +34,8 @@ struct Proposal {
   struct Alternative {
     std::string_view words;
     Scenario scenario;
+    // If that saves next to nothing, the ranks have equal work and take turns at it, as this says.
+    std::string if_futile{};
   };
   std::optional<Alternative> alternative{};
 };

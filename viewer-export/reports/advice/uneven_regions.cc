@@ -38,13 +38,10 @@ void FindUnevenRegions(Losses& losses, Proposals& proposals) {
     // Whoever gets through a critical section first then waits at the end, for as long.
     const bool is_inside = 3 * inside.first > waiting;
     // GCC may give the call that begins a region the line of some statement before it.
-    const Name work = group
-                          .Largest([&](const Loss& one) {
-                            return one.cost.site != group.key && one.cost.state == State::kRunning
-                                       ? one.cost.site
-                                       : Name();
-                          })
-                          .first;
+    const auto runs = [](const Loss& one) { return one.cost.state == State::kRunning; };
+    const auto [work, there] =
+        group.Largest([&](const Loss& one) { return runs(one) ? one.cost.site : Name(); });
+    const bool tells_more = !is_inside && work != group.key && 2 * there > group.TimeOf(runs);
     proposals.push_back(
         {"thread-imbalance",
          is_inside ? inside.second : group.key,
@@ -53,9 +50,7 @@ void FindUnevenRegions(Losses& losses, Proposals& proposals) {
          fmt::format("The run spent {} in {} parallel region, whose threads waited for each other "
                      "for {:.0f}% of their time.{} {}",
                      ReadableTime(group.time), is_inside ? "this line's" : "this", 100 * idle,
-                     is_inside || work.Empty()
-                         ? ""
-                         : fmt::format(" Most of its work is in {}.", work.View()),
+                     tells_more ? fmt::format(" Most of its work is in {}.", work.View()) : "",
                      is_inside ? kRemedyAtBarrier
                                : "Share the iterations more evenly, as with schedule(dynamic), or "
                                  "use fewer threads for short regions.")});

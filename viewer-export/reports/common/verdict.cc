@@ -11,6 +11,7 @@ namespace gpuprof {
 namespace {
 
 constexpr size_t kLeadingCosts = 5, kHostCosts = 3;
+constexpr int64_t kShortestStep = 10'000;
 constexpr uint64_t kLeastPercent = 1;
 constexpr uint64_t kLeastWaitingPercent = 3;  // From there, a late rank can be a finding.
 
@@ -29,6 +30,11 @@ void Verdict::AddSteps(const StepSeries& series) {
     lost += duration - series.median;
   }
   steps_headline_ = fmt::format("{}, median {}", series.Describe(), ReadableTime(series.median));
+  // The turns that seem slow are then those which hold the rest of the real step.
+  if (series.marker.Empty() && series.median < kShortestStep) {
+    steps_headline_ += "; probably an inner loop, so put a range around the real step";
+    return;
+  }
   if (series.warm_up != 0) {
     steps_headline_ += fmt::format("; {} warm-up step{} took {}", series.warm_up,
                                    series.warm_up == 1 ? "" : "s", ReadableTime(in_warm_up));

@@ -299,6 +299,17 @@ TEST(Advice, TakesTogetherLinesThatSaveNothingAlone) {
   EXPECT_THAT(Read(traces, "advice", "whatif").rows, testing::HasSubstr("--ideal host\n"));
 }
 
+TEST(Steps, OfAnInnerLoopAreNotSaidToLoseTheWorkAroundThem) {
+  MpiProgram program(2);
+  for (int step = 0; step < 10; ++step) {
+    for (const uint32_t rank : {0, 1}) program.SampledWork(rank, "tally", 5 * kMs);
+    for (int bin = 0; bin < 100; ++bin) program.Allreduce();
+  }
+  const std::string summary = Convert(program.Traces())["summary.txt"];
+  EXPECT_THAT(summary, testing::HasSubstr("probably an inner loop"));
+  EXPECT_THAT(summary, testing::Not(testing::HasSubstr("slow steps lost")));
+}
+
 TEST(Path, FollowsWhicheverRankIsLate) {
   const Result path = Read(Rotating(9 * kMs, kMs, false).Traces(), "path", "kind name total_ns");
   EXPECT_THAT(path.rows,

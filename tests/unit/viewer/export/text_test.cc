@@ -62,11 +62,6 @@ TEST(Demangling, GivesPlainFunctionNames) {
            {"_Z3maxIjET_S0_S0_", "max<unsigned int>"},
            {"_ZlsIiEvR3FooT_", "operator<< <int>"},
            {"_ZZ4mainENKUliE_clEi", "main::{lambda(int)#1}::operator()"},
-           {"_ZN52_$LT$app..Batch$LT$u64$GT$$u20$as$u20$app..Score$GT$5score17h90279dbbf0daf6bdE",
-            "<app::Batch<u64> as app::Score>::score"},
-           {"_RNvXCscAEuU5ehQ2G_3appINtB2_5BatchyENtB2_5Score5score.llvm.29",
-            "<app::Batch<u64> as app::Score>::score"},
-           {"_Reduce", "_Reduce"},
            {"_Znonsense", "_Znonsense"}}) {
     EXPECT_EQ(PlainFunctionName(symbol), name);
   }

@@ -8,5 +8,3 @@ inline constexpr int DMGL_NO_RECURSE_LIMIT = 1 << 18;
 
 extern "C" int cplus_demangle_v3_callback(const char* symbol, int options,
                                           void (*append)(const char*, size_t, void*), void* output);
-extern "C" int rust_demangle_callback(const char* symbol, int options,
-                                      void (*append)(const char*, size_t, void*), void* output);
