@@ -105,14 +105,17 @@ def test_large_arguments_of_a_pool_are_named(out):
 
 
 @pytest.mark.alone
-def test_tensors_in_shared_memory_are_not_told_to_go_there(out):
+def test_passing_the_descriptors_of_shared_tensors_is_no_pickling(out):
     text = """
         import torch
         batches = torch.utils.data.DataLoader(torch.zeros(1500, 4), num_workers=1)
         print(sum(len(batch) for batch in batches))
     """
     assert json.loads(script(out, text).stdout) == 1500
-    assert "pickling" not in by(report(out, "advice"), "rule")
+    # Those calls take over five times as long as the little pickling that there is.
+    path = report(out, "path", "--limit", 0)
+    time = {row["name"]: row["total_ns"] for row in path if row["site"] == "<module> (app.py:6)"}
+    assert time.get("[pickling]", 0) < time["io"]
 
 
 @pytest.mark.alone
@@ -329,8 +332,9 @@ def test_a_late_receiver_costs_what_the_sender_could_have_done(out, size, after,
     """
     on_two_ranks(out, text)
     assert saving(out, "--no-sync", "MPI_Send@app.py:7") == about(gain)
-    found = [row["site"] for row in report(out, "advice") if row["rule"] == "late-receiver"]
-    assert found == (["<module> (app.py:7)"] if gain else [])
+    found = [row for row in report(out, "advice") if row["rule"] == "late-receiver"]
+    assert {row["site"] for row in found} <= {"<module> (app.py:7)"}
+    assert sum(row["saving_ns"] for row in found) == about(gain)
 
 
 @pytest.mark.alone
@@ -365,6 +369,19 @@ def test_objects_that_mpi4py_pickles_are_named(out):
     finding = report(out, "advice")[0]
     assert (finding["rule"], finding["site"]) == ("pickling", "<module> (app.py:7)")
     assert "upper-case" in finding["message"]
+
+
+@pytest.mark.alone
+def test_objects_that_pytorch_pickles_are_named(out):
+    text = """
+        import torch.distributed as dist
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        items = [str(number) for number in range(100_000)]
+        for step in range(60): dist.all_gather_object([None], items)
+        dist.destroy_process_group()
+    """
+    script(out, text, GLOO_SOCKET_IFNAME="lo")
+    assert by(report(out, "advice"), "rule")["pickling"]["site"] == "<module> (app.py:7)"
 
 
 @pytest.mark.alone

@@ -36,9 +36,8 @@ struct Moment {
   Waker waker{};
   bool is_unsampled = false;   // CPU time that no sample placed.
   bool is_shared_out = false;  // It is CPU time, and has its stack from a nearby witness.
-  bool is_folded =
-      false;    // It stands for short waits that have no record, so its place is a guess.
-  Task task{};  // That the thread worked for.
+  bool is_folded = false;      // It stands for short waits with no record. Its place is a guess.
+  Task task{};                 // That the thread worked for.
 
   int64_t Duration() const { return end - start; }
 };

@@ -17,8 +17,8 @@ struct ThreadMoment : Moment {
   bool leads;  // The verdict is about its thread.
   // It is the wait of a thread that has nothing to do, unless another turns out to wait for that.
   bool is_parked;
-  bool is_in_openmp, is_users_region, is_in_cuda, is_start_up, manages_processes,
-      pickles;          // As its StackTraits.
+  // As its StackTraits.
+  bool is_in_openmp, is_users_region, is_in_cuda, is_start_up, manages_processes, pickles;
   bool does_io;         // It is CPU time, in a call that reads or writes.
   Name region;          // The line that began the parallel region, if this thread did.
   StackActivity doing;  // As its StackTraits. Empty in a call of MPI's or CUDA's that waits.
