@@ -163,7 +163,8 @@ void RetryLoops::AddThread(Moments& moments, ThreadStates& states, Sites& sites)
       if (moment.state == State::kIo) AddWaker(moment, moment.start);
       continue;
     }
-    if (pending) events_.Add(*std::exchange(pending, std::nullopt));
+    if (pending) events_.Add(*pending);
+    pending.reset();
     is_exact = !moment.is_folded;
     since_try = 0;
     note_work(false, moment.start);

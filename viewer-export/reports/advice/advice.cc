@@ -213,9 +213,10 @@ class AdviceReport : public FactReport {
     if (std::ranges::count(findings, "late-receiver", &advice::Proposal::rule) != 0)
       std::erase_if(findings, is_false);
     for (advice::Proposal& finding : findings) {
-      if (!is_false(finding)) continue;
+      if (!finding.alternative || !is_false(finding)) continue;
       finding.rule = "serialisation";
-      finding.message = std::exchange(finding.alternative, std::nullopt)->if_futile;
+      finding.message = finding.alternative->if_futile;
+      finding.alternative.reset();
     }
   }
 

@@ -208,6 +208,13 @@ std::string RemedyForChain(Losses& losses) {
          "out.";
 }
 
+// A rank that has more work than the others waits far less than they do.
+bool AllWaitAlike(const std::vector<RankRow>& ranks) {
+  const auto wait_of = [](const RankRow& row) { return row.totals->wait; };
+  const auto [least, most] = std::ranges::minmax_element(ranks, {}, wait_of);
+  return least != ranks.end() && 2 * wait_of(*least) > wait_of(*most);
+}
+
 class LateRanks {
  public:
   LateRanks(Losses& losses, Proposals& proposals) : losses_(losses), proposals_(proposals) {}
@@ -312,16 +319,16 @@ class LateRanks {
     // Among many ranks, to share work is nearly as good as to remove it.
     if (10 * late.size() >= times.size() && cost.state != State::kSleep &&
         cost.state != State::kRunnable && cost.state != State::kGc) {
-      proposals_.back().alternative = {"Sharing all work evenly (--balance)", {.balance = true}};
-      if (!losses_.HasGpuWork() && !IsBlocked(cost.state)) {
-        proposals_.back().alternative->if_futile = fmt::format(
+      Proposal::Alternative sharing{"Sharing all work evenly (--balance)", {.balance = true}};
+      if (!losses_.HasGpuWork() && !IsBlocked(cost.state) && AllWaitAlike(losses_.Ranks())) {
+        sharing.if_futile = fmt::format(
             "The ranks have about equal work, but wait for each other in turn. {} spent {} {}{} "
-            "while "
-            "others waited. If they do not need its result, first send what they wait for, or end "
-            "the window's epoch. Otherwise send it in smaller parts.",
+            "while others waited. If they do not need its result, first send what they wait for, "
+            "or end the window's epoch. Otherwise send it in smaller parts.",
             is_one ? fmt::format("Rank {}", *late.begin()) : "The slowest",
             ReadableTime(most - typical), where, Surroundings(line));
       }
+      proposals_.back().alternative = std::move(sharing);
     }
     if (cost.kind == PathKind::kHost && work == Work::kTheirsAlone)
       proposals_.back().role = Proposal::Role::kFaultOfHost;
