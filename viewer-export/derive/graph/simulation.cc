@@ -289,8 +289,9 @@ void Simulation::HoldBack(Lane& lane, CommonTime time, const ScenarioTimes& unti
   if (other_id == kNoLane || other_id == id) return;
   Lane &lane = lanes_[id], &other = lanes_[other_id];
   if (node.op == Node::Op::kAwaitThread) {
+    const bool may_join = lane.since >= other.info->stop_from && lane.info->end > other.info->end;
     // One that has handed over more than the news of its start is no mere bystander.
-    if (lane.since >= other.info->stop_from && other.wakes < 2) return;
+    if (may_join && other.wakes < 2) return;
     other.wakes += node.is_mutual || !node.is_inferred ? 1 : 0;
   }
   if (!other.waits) Close(other_id, node.time);

@@ -247,6 +247,26 @@ TEST(Whatif, FollowsAWaitThatRangesCut) {
   EXPECT_NEAR(Predicted({trace.Bytes()}, {{{"produce", "", 0.5}}}), 60 * kMs, 2 * kMs);
 }
 
+// Only a thread that outlives another can have told it to stop, and then waited for its end.
+TEST(Whatif, AHelperWaitsForAThreadThatOnceSlept) {
+  using format::ThreadField;
+  Label sleep = Named("nanosleep"), wait = Named("pthread_cond_wait"), join = Named("pthread_join");
+  sleep.api = wait.api = join.api = Api::kOsRuntime;
+  TraceBuilder trace;
+  trace.Thread(100).Add(Kind::kThreadStart, 0, {}, {});
+  for (uint64_t nap = 1; nap <= 3; ++nap)
+    trace.Add(Kind::kOsCall, 2 * nap * kMs, sleep, {{Field::kDuration, kMs}});
+  trace.Sample(250 * kMs, 244 * kMs, {{"load"}}).Sample(280 * kMs, 30 * kMs, {{"solve"}});
+  trace.Add(Kind::kOsCall, 290 * kMs, join,
+            {{Field::kDuration, 10 * kMs}, {Field(ThreadField::kWaker), 101}});
+  trace.Sample(300 * kMs, 10 * kMs, {{"load"}});
+  trace.Thread(101).Add(Kind::kThreadStart, 250 * kMs, {}, {{Field(ThreadField::kWaker), 100}});
+  trace.Add(Kind::kOsCall, 280 * kMs, wait,
+            {{Field::kDuration, 30 * kMs}, {Field(ThreadField::kWaker), 100}});
+  trace.Sample(290 * kMs, 10 * kMs, {{"write"}}).Add(Kind::kThreadEnd, 290 * kMs, {}, {});
+  EXPECT_NEAR(Predicted({trace.Bytes()}, {{{"solve", "", 0}}}), 270 * kMs, 2 * kMs);
+}
+
 // The thread polls ten times for its helper. After one try it is off the CPU for a moment, which is
 // put down to an earlier short wait. After the last it may have to wait for the GIL.
 TEST(Whatif, ALoopThatPollsOutlastsAHiccupAfterAnyTry) {
