@@ -57,6 +57,16 @@ bool StartsOrStops(const StackFrame& frame) {
          name == "exit";
 }
 
+bool IsIn(const StackFrame& frame, std::string_view file) {
+  return frame.file.View().ends_with(file);
+}
+
+// Python gives a method's class only since 3.11.
+std::string_view WithoutClass(const StackFrame& frame) {
+  const std::string_view name = frame.function.View();
+  return name.substr(name.rfind('.') + 1);
+}
+
 bool ManagesProcesses(const Stack& frames) {
   constexpr std::pair<std::string_view, std::string_view> kFunctions[] = {
       {"/multiprocessing/process.py", "start"},
@@ -65,21 +75,17 @@ bool ManagesProcesses(const Stack& frames) {
       {"/data/dataloader.py", "__init__"},
       {"/data/dataloader.py", "_shutdown_workers"}};
   for (const StackFrame& frame : frames | std::views::reverse) {
-    const std::string_view name = frame.function.View(), own = name.substr(name.rfind('.') + 1);
+    const std::string_view name = frame.function.View(), own = WithoutClass(frame);
     // A forked worker has the frames that started it outside these.
     if (frame.is_user_code || (frame.is_python && own == "_bootstrap")) break;
     const auto is_listed = [&](const auto& entry) {
-      return own == entry.second && frame.file.View().ends_with(entry.first);
+      return own == entry.second && IsIn(frame, entry.first);
     };
     if (std::ranges::any_of(kFunctions, is_listed)) return true;
     const std::string_view plain = name.starts_with("__libc_") ? name.substr(7) : name;
     if (!frame.is_python && (plain == "fork" || plain.starts_with("posix_spawn"))) return true;
   }
   return false;
-}
-
-bool IsIn(const StackFrame& frame, std::string_view file) {
-  return frame.file.View().ends_with(file);
 }
 
 const StackFrame* InnermostPython(const Stack& frames) {
@@ -118,7 +124,7 @@ bool Pickles(const Stack& frames) {
   };
   if (last == nullptr || std::ranges::any_of(frames, shares)) return false;
   // The unpickler has no frame of its own, so these end with the function that calls it.
-  const std::string_view name = last->function.View(), own = name.substr(name.rfind('.') + 1);
+  const std::string_view own = WithoutClass(*last);
   return (IsIn(*last, "/multiprocessing/reduction.py") && own == "dumps") ||
          (IsIn(*last, "/multiprocessing/queues.py") && own == "get") ||
          (IsIn(*last, "/multiprocessing/connection.py") &&

@@ -68,6 +68,7 @@ struct Cost {
   };
 
   bool IsOnStream() const { return form == Form::kQueueing || form == Form::kOperation; }
+  bool IsTransfer() const { return kind == PathKind::kComm && form != Form::kLateRank; }
   // As reports show it.
   Name ShownSite() const;
   std::vector<std::string_view> Callers() const;  // Innermost first.

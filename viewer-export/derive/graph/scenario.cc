@@ -99,8 +99,7 @@ Effect Scenario::On(const Cost& cost, bool has_gpu_work) const {
     if (IsBlocked(cost.state) && cost.state != State::kSleep && names_the_wait)
       effect.wait *= scale.factor;
   }
-  if (ideal_network && cost.kind == PathKind::kComm && cost.form != Cost::Form::kLateRank)
-    effect.own = 0;
+  if (ideal_network && cost.IsTransfer()) effect.own = 0;
   if (std::ranges::any_of(no_sync,
                           [&](const std::string& site) { return IsSkippedBy(cost, site); }))
     effect.wait = 0;

@@ -2,37 +2,24 @@
 // make up in one phase what they lose in another.
 #include <fmt/core.h>
 
-#include <map>
-
 #include "viewer-export/model/mpi_calls.h"
 #include "viewer-export/reports/advice/rule.h"
 
 namespace gpuprof::advice {
 
 void FindBarriers(Losses& losses, Proposals& proposals) {
-  struct Barrier {
-    Name call;
-    uint64_t count = 0;
+  const auto is_other_call = [](const Cost& cost) {
+    return cost.IsTransfer() && cost.form == Cost::Form::kPlain && !mpi::IsBarrier(cost.call);
   };
-  std::map<Name, Barrier> barriers;  // By site.
-  uint64_t other_calls = 0, ranks = 0;
-  const CostTable& costs = losses.TheGraph().Costs();
-  for (CostId id = 0; id < costs.Size(); ++id) {
-    const Cost& cost = costs[id];
-    if (cost.kind != PathKind::kComm || cost.form != Cost::Form::kPlain) continue;
-    if (!mpi::IsBarrier(cost.call)) {
-      other_calls += costs.UsesOf(id).count;
-      continue;
-    }
-    barriers[cost.site].call = cost.call;
-    barriers[cost.site].count += costs.UsesOf(id).count;
-  }
+  const uint64_t other_calls = losses.UsesOf(is_other_call).count;
+  uint64_t ranks = 0;
   for (const RankRow& row : losses.Ranks()) ranks += row.totals->is_read ? 1 : 0;
 
-  for (const auto& [site, barrier] : barriers) {
+  for (const auto& [barrier, uses] : losses.CallsTo(mpi::IsBarrier)) {
+    const auto& [site, call] = barrier;
     // Barriers that are a loop's only communication must be there for something that no trace
     // shows.
-    if (barrier.count < 2 * ranks || barrier.count > 2 * other_calls) continue;
+    if (uses.count < 2 * ranks || uses.count > 2 * other_calls) continue;
     proposals.push_back(
         {.rule = "needless-barrier",
          .site = site,
@@ -42,7 +29,7 @@ void FindBarriers(Losses& losses, Proposals& proposals) {
              "The ranks met here in {} calls of {}. Those that waited could have gone on, and made "
              "up for being late elsewhere. Unless it guards files, shared memory or a window, "
              "remove it: messages and collectives keep their own order.",
-             barrier.count, barrier.call.View())});
+             uses.count, call.View())});
   }
 }
 

@@ -231,6 +231,17 @@ CostTable::Uses Losses::UsesOf(const std::function<bool(const Cost&)>& test) con
   return all;
 }
 
+std::map<std::pair<Name, Name>, CostTable::Uses> Losses::CallsTo(bool (*test)(Name call)) const {
+  std::map<std::pair<Name, Name>, CostTable::Uses> calls;
+  for (CostId id = 0; id < graph_.Costs().Size(); ++id) {
+    const Cost& cost = CostOf(id);
+    const CostTable::Uses& uses = graph_.Costs().UsesOf(id);
+    if (uses.count != 0 && cost.form == Cost::Form::kPlain && test(cost.call))
+      calls[{cost.site, cost.call}].Add(uses);
+  }
+  return calls;
+}
+
 std::string AsOption(Name place) { return std::string(FileAndLineOf(place.View())); }
 
 std::string AsCallPath(const Loss& loss) {

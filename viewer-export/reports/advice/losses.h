@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -70,6 +71,8 @@ class Losses {
   Name LeadingSite(const Group& group) const;
   // Of the calls and operations that pass the test, on the path or not.
   CostTable::Uses UsesOf(const std::function<bool(const Cost&)>& test) const;
+  // Likewise of the calls to other ranks whose names pass it, by site and name.
+  std::map<std::pair<Name, Name>, CostTable::Uses> CallsTo(bool (*test)(Name call)) const;
 
   // Takes a group of the host's from later rules. `scales` name its time, with any factor.
   void Explain(const Group& group, const std::vector<Scale>& scales);
@@ -96,9 +99,7 @@ class Losses {
   std::vector<Scale> set_aside_, explained_;
 };
 
-inline bool IsTransfer(const Loss& loss) {
-  return loss.cost.kind == PathKind::kComm && loss.cost.form != Cost::Form::kLateRank;
-}
+inline bool IsTransfer(const Loss& loss) { return loss.cost.IsTransfer(); }
 inline Name SiteKey(const Loss& loss) { return loss.cost.site; }
 inline Name FunctionKey(const Loss& loss) { return loss.cost.function; }
 
