@@ -128,11 +128,14 @@ constinit const SourceHooks kOsCallHooks{
 OsCall::OsCall(const char* name, format::State state)
     : name_(name), state_(state), began_(MonotonicNs()) {
   ThreadAccount* account = this_account;
-  if (account == nullptr || !SamplesWaits()) return;
-  if (began_ - latest_reading.wall >= wait_pace.reading_lasts ||
-      in_calls_since_reading >= kReadingLastsInCalls) {
+  const bool is_sampled = account != nullptr && SamplesWaits();
+  if (is_sampled && (began_ - latest_reading.wall >= wait_pace.reading_lasts ||
+                     in_calls_since_reading >= kReadingLastsInCalls)) {
     ReadBeforeCall(began_);
   }
+  lag_ = latest_reading.Lag();
+  switches_ = switches_at_reading;
+  if (!is_sampled) return;
   account->call.name.store(name, kRelaxed);
   account->call.state.store(state, kRelaxed);
   account->call.began.store(began_, std::memory_order_release);
@@ -171,8 +174,8 @@ void OsCall::End(const Awaited& awaited) const {
   const Clocks now = Clocks::Read();
   ThreadSlot* thread = this_thread.slot;
   if (thread == nullptr || !OpenOrBetweenCaptures() || !SessionIsOurs()) return;
-  const uint64_t off_cpu =
-      now.Lag() - std::min(std::exchange(latest_reading, now).Lag(), now.Lag());
+  const uint64_t off_cpu = now.Lag() - std::min(lag_, now.Lag());
+  latest_reading = now;
   in_calls_since_reading = 0;
   const ErrnoGuard errno_guard;
   const arch::FrameRegisters here = arch::CurrentRegisters();
@@ -186,8 +189,8 @@ void OsCall::End(const Awaited& awaited) const {
     event.attributes.AddNumber(LabelTag::kApi,
                                is_osrt ? format::Api::kOsRuntime : format::Api::kPause);
     // A call that lost its CPU and never slept was waiting only for a core.
-    const auto switches = SamplesWaits() ? account.AttachReading(event, now) : std::nullopt;
-    const bool never_slept = std::exchange(switches_at_reading, switches) == switches && switches;
+    switches_at_reading = SamplesWaits() ? account.AttachReading(event, now) : std::nullopt;
+    const bool never_slept = switches_ && switches_ == switches_at_reading;
     const bool was_preempted = never_slept && 2 * off_cpu >= duration;
     const format::State state = was_preempted ? format::State::kRunnable : state_;
     if (state != format::State::kNone) event.attributes.AddNumber(LabelTag::kState, state);

@@ -10,6 +10,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 #include "inject/session/source_hooks.h"
 #include "inject/waits/wakers.h"
@@ -39,6 +40,9 @@ class OsCall {
   const char* name_;
   format::State state_;
   uint64_t began_;
+  // As of the thread's latest reading of its clocks. A signal handler's calls may take another.
+  uint64_t lag_;
+  std::optional<uint64_t> switches_;
 };
 
 }  // namespace gpuprof

@@ -67,6 +67,23 @@ def test_the_rows_of_a_thread_add_up_to_its_life(out):
     assert sum(row["total_ns"] for row in window if row["thread"] == process["pid"]) == 200 * MS
 
 
+def test_a_wait_stays_one_if_a_signal_handler_writes_during_it(out):
+    """Python's handler writes to the wake-up descriptor, as do those of most event loops."""
+    source = """if True:
+        import os, signal, time
+        while time.process_time() < 0.15: pass
+        wake_up = os.pipe2(os.O_NONBLOCK)[1]
+        signal.set_wakeup_fd(wake_up)
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+        def nap(): time.sleep(1)
+        nap()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    """
+    python(out, source)
+    assert time_in(report(out, "wall"), "sleep", "nap") == near(1000 * MS, 0.2)
+
+
 def test_waits_shorter_than_a_period_count_and_cached_reads_do_not(out):
     own = own_times(record(out, [SCENARIOS, "short-calls", 150]))
     rows = report(out, "wall")
