@@ -17,7 +17,8 @@ namespace {
 using python::api;
 using python::Object;
 
-constinit bool has_api = false, has_hook = false, is_named = false, is_tracker = false;
+constinit bool has_api = false, has_hook = false, is_named = false;
+constinit const char* servant = nullptr;  // The name of a process that only serves the workers.
 
 std::string NameOf(const Object& process) {
   const Object target = process.Attribute("_target");
@@ -60,9 +61,12 @@ int OnAuditEvent(const char* event, void* arguments, void* /*data*/) {
   return 0;
 }
 
+bool StartsForkServer(const std::string& word) {
+  return word.find("from multiprocessing.forkserver import") != std::string::npos;
+}
+
 bool StartsWorkers(const std::string& word) {
-  return word.starts_with("from multiprocessing.spawn import") ||
-         word.find("from multiprocessing.forkserver import") != std::string::npos ||
+  return word.starts_with("from multiprocessing.spawn import") || StartsForkServer(word) ||
          word == "--multiprocessing-fork" || word.ends_with("loky.backend.popen_loky_posix");
 }
 
@@ -72,17 +76,19 @@ bool StartsTracker(const std::string& word) {
 
 void Start() {
   has_api = IsEnabled(Source::kPython) && python::ResolveApi();
-  is_tracker = has_api && std::ranges::any_of(ThePlan().process.command, StartsTracker);
-  if (has_api && std::ranges::any_of(ThePlan().process.command, StartsWorkers)) {
+  if (!has_api) return;
+  const auto& command = ThePlan().process.command;
+  if (std::ranges::any_of(command, StartsTracker)) servant = "resource tracker";
+  if (std::ranges::any_of(command, StartsForkServer)) servant = "fork server";
+  if (std::ranges::any_of(command, StartsWorkers))
     has_hook = api.add_hook(OnAuditEvent, nullptr) == 0;
-  }
 }
 
-// Most trackers do too little for a trace, and a name in a channel in memory gives them none.
-void NameIfTracker() {
-  if (!is_tracker || std::exchange(is_named, true)) return;
+// Most of them do too little for a trace, and a name in a channel in memory gives them none.
+void NameIfServant() {
+  if (servant == nullptr || std::exchange(is_named, true)) return;
   PendingEvent event(Kind::kProcessName);
-  event.SetName("resource tracker");
+  event.SetName(servant);
   DefineByKey(event, 0);
   if (Channel* channel = TheRecorder()->NewMemoryChannel(ChannelUse::kSamples))
     channel->Emit(event, Ticks());
@@ -106,7 +112,9 @@ void AfterFork() {
 
 }  // namespace
 
-constinit const SourceHooks kProcessNameHooks{
-    .start = Start, .open = NameIfTracker, .forked = AfterFork};
+constinit const SourceHooks kProcessNameHooks{.start = Start,
+                                              .open = NameIfServant,
+                                              .reset_in_child = [] { servant = nullptr; },
+                                              .forked = AfterFork};
 
 }  // namespace gpuprof

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from support import by, info, record, timeline
+from support import by, gpuprof, info, record, timeline
 
 SCRIPT = """
 import multiprocessing, os, sys
@@ -26,8 +26,9 @@ if __name__ == "__main__":
 
 
 def workers(out):
-    """On a slow machine, the tracker is charged enough CPU time to leave a trace too."""
-    return [row for row in info(out) if row["name"] and row["name"] != "resource tracker"]
+    """On a slow machine, those that serve them are charged enough CPU time to leave traces too."""
+    servants = ("resource tracker", "fork server")
+    return [row for row in info(out) if row["name"] and row["name"] not in servants]
 
 
 @pytest.mark.parametrize("method", ["spawn", "fork", "forkserver"])
@@ -43,6 +44,21 @@ def test_workers_are_named_processes_of_their_rank(out, tmp_path, method):
     titles = [e["args"]["name"] for e in timeline(out) if e.get("name") == "process_name"]
     for name, row in named.items():
         assert any(title.startswith(f"rank 0 {name} (pid {row['pid']} ") for title in titles)
+
+
+@pytest.mark.parametrize("preload", [[], ["burn"]], ids=["idle", "with a trace"])
+def test_a_fork_server_and_its_workers_are_helpers(out, tmp_path, preload):
+    (tmp_path / "burn.py").write_text("import time\nwhile time.process_time() < 0.2: pass\n")
+    source = f"""if True:
+        import burn, multiprocessing, time
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload({preload})
+        with context.Pool(2) as pool: pool.map(time.sleep, [0.5, 0.5])
+    """
+    record(out, [sys.executable, "-c", source], PYTHONPATH=tmp_path)
+    names = {row["name"] for row in info(out)}
+    assert "ForkServerPoolWorker-1" in names and ("fork server" in names or not preload)
+    assert " in the main thread\n" in gpuprof("summary", out).stdout
 
 
 def test_workers_keep_the_rank_of_their_parent(out, tmp_path):

@@ -107,13 +107,14 @@ void ThreadStates::ForgetTrace() {
   traits_.Clear();
 }
 
-// A worker process is a copy of its parent, or has a name from Python's multiprocessing. One that
-// outlives its parent by far is a daemon.
+// A worker process is a copy of its parent, or has a name from Python's multiprocessing. A fork
+// server between them may have no trace. One that outlives its parent by far is a daemon.
 void ThreadStates::ChooseLeaders() {
   const Process& own = context_->trace.process;
+  const Pid ancestor = job_.families.TracedAncestorOf(own);
   const bool is_worker = std::ranges::any_of(TracesOfRank(job_, own.rank), [&](const Trace& other) {
     const HostTime midlife = own.started_at + (context_->trace.LastSeen() - own.started_at) / 2;
-    return other.process.pid == own.parent_pid && other.LastSeen() >= midlife &&
+    return other.process.pid == ancestor && other.LastSeen() >= midlife &&
            (other.process.command == own.command || !context_->names.process.Empty());
   });
   busiest_ = MainThreadOf(own.pid);
