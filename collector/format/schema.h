@@ -218,6 +218,8 @@ enum class StreamType : uint32_t { kUnknown = 0, kBlocking = 1, kNonBlocking = 2
 inline constexpr uint64_t kSharedSemaphore = 1;
 // Set in a pipe's inode for its other direction: a writer waits for room, and a reader makes it.
 inline constexpr uint64_t kRoomInPipe = uint64_t{1} << 40;
+// Set in the inode of one end of a socket pair, which serves as a pipe in both directions.
+inline constexpr uint64_t kSocketOfPair = uint64_t{1} << 41;
 
 enum class State : uint8_t {
   kNone = 0,

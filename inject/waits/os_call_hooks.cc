@@ -63,19 +63,8 @@ struct Writes {
     call.End(result >= 0 ? Awaited::RoomIn(descriptor) : Awaited());
     return result;
   }
-  static size_t SizeOf(const void* /*bytes*/, size_t size) { return size; }
+  static size_t SizeOf(const void* /*bytes*/, size_t size, int /*flags*/ = 0) { return size; }
   static size_t SizeOf(const iovec* /*parts*/, int /*count*/) { return SIZE_MAX; }
-};
-
-struct Sends {
-  static ssize_t Call(const char* name, auto next, int socket, const void* bytes, size_t size,
-                      int flags) {
-    const OsCall call(name);
-    gpuprof::NoteIfNudge(socket, size, call.Began());
-    const ssize_t result = next(socket, bytes, size, flags);
-    call.End();
-    return result;
-  }
 };
 
 struct AwaitsEvents {
@@ -262,8 +251,8 @@ HOOK(Alone, ssize_t, pread, (int a, void* b, size_t c, off_t d), a, b, c, d)
 HOOK(Alone, ssize_t, pwrite, (int a, const void* b, size_t c, off_t d), a, b, c, d)
 HOOK_AS(Alone, pread, ssize_t, pread64, (int a, void* b, size_t c, off64_t d), a, b, c, d)
 HOOK_AS(Alone, pwrite, ssize_t, pwrite64, (int a, const void* b, size_t c, off64_t d), a, b, c, d)
-HOOK(Alone, ssize_t, recv, (int a, void* b, size_t c, int d), a, b, c, d)
-HOOK(Sends, ssize_t, send, (int a, const void* b, size_t c, int d), a, b, c, d)
+HOOK(Reads, ssize_t, recv, (int a, void* b, size_t c, int d), a, b, c, d)
+HOOK(Writes, ssize_t, send, (int a, const void* b, size_t c, int d), a, b, c, d)
 HOOK(Alone, ssize_t, recvfrom, (int a, void* b, size_t c, int d, sockaddr* e, socklen_t* f), a, b, c, d, e, f)
 HOOK(Alone, ssize_t, recvmsg, (int a, msghdr* b, int c), a, b, c)
 HOOK(Alone, ssize_t, sendmsg, (int a, const msghdr* b, int c), a, b, c)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -28,12 +29,25 @@ const SemaphoreLayout& LayoutOf(const sem_t* semaphore) {
 
 bool IsShared(const sem_t* semaphore) { return LayoutOf(semaphore).shared == FUTEX_PRIVATE_FLAG; }
 
-// Returns 0 for anything else. On a network file, fstat alone could wait for the server.
+// Of any other connection, at least one end has an address.
+bool IsSocketOfPair(int descriptor) {
+  for (const long call : {SYS_getpeername, SYS_getsockname}) {
+    sa_family_t family = AF_UNSPEC;
+    socklen_t size = sizeof family;
+    if (Syscall(call, descriptor, &family, &size) != 0) return false;
+    if (family != AF_UNIX || size != sizeof family) return false;
+  }
+  return true;
+}
+
+// Returns 0 for anything but a pipe or a socket pair. On a network file, fstat alone could wait for
+// the server.
 uint64_t InodeOfPipe(int descriptor, uint64_t direction = 0) {
+  const bool is_pipe = Syscall(SYS_fcntl, descriptor, F_GETPIPE_SZ) >= 0;
+  if (!is_pipe && !IsSocketOfPair(descriptor)) return 0;
   struct stat status;
-  const bool is_pipe = Syscall(SYS_fcntl, descriptor, F_GETPIPE_SZ) >= 0 &&
-                       Syscall(SYS_fstat, descriptor, &status) == 0;
-  return is_pipe ? status.st_ino | direction : 0;
+  if (Syscall(SYS_fstat, descriptor, &status) != 0) return 0;
+  return status.st_ino | direction | (is_pipe ? 0 : format::kSocketOfPair);
 }
 
 // When the thread last looked at each descriptor, by the number's low bits. Reads have their own

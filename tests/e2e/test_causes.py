@@ -168,6 +168,34 @@ def test_a_write_to_a_full_pipe_waits_for_the_reader(out):
 
 
 @pytest.mark.alone
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_wait_on_a_duplex_pipe_is_for_the_child_at_its_other_end(out, method):
+    """That is a socket pair. The pairs have neighbouring inodes, and only one child is slow."""
+    text = f"""
+        import multiprocessing
+        def quick(): time.sleep(0.005)
+        def slow(): time.sleep(0.05)
+        def serve(pipe, work):
+            start = time.process_time()
+            while time.process_time() < start + 0.15: pass
+            while pipe.recv(): pipe.send(work())
+        if __name__ == "__main__":
+            multiprocessing.set_start_method("{method}")
+            pipes = [multiprocessing.Pipe() for _ in range(3)]
+            for pipe, work in zip(pipes, [quick, slow, quick]):
+                multiprocessing.Process(target=serve, args=[pipe[1], work]).start()
+            for step in range(21):
+                for pipe, _ in pipes: pipe.send(step < 20)
+                for pipe, _ in pipes: step < 20 and pipe.recv()
+    """
+    script(out, text)
+    finding = report(out, "advice")[0]
+    assert (finding["rule"], finding["site"]) == ("blocked", "slow (app.py:6)")
+    assert saving(out, "--scale", "slow=0") == about(20 * 45e6)
+    assert saving(out, "--scale", "quick=0") < 50e6
+
+
+@pytest.mark.alone
 def test_a_rank_that_writes_to_a_slow_reader_without_a_trace_is_late(out):
     text = """
         import subprocess, sys
@@ -202,18 +230,20 @@ def test_a_line_that_blocks_and_computes_has_both_savings(out):
 def test_computing_under_a_lock_saves_what_a_second_core_would(out):
     text = """
         import concurrent.futures, hashlib, threading
-        lock, data = threading.Lock(), bytes(4 << 20)
+        lock, data = threading.Lock(), bytes(16 << 20)
         def work(_):
             with lock:
+                start = time.perf_counter_ns()
                 hashlib.sha512(data)
+                end = time.perf_counter_ns()
             time.sleep(0.0001)
-        start = time.perf_counter_ns()
-        with concurrent.futures.ThreadPoolExecutor(2) as pool: list(pool.map(work, range(240)))
-        print(time.perf_counter_ns() - start)
+            return end - start - (time.perf_counter_ns() - end)
+        with concurrent.futures.ThreadPoolExecutor(2) as pool: print(sum(pool.map(work, range(60))))
     """
-    elapsed = int(script(out, text).stdout)
+    # With the lock, the run lasts as long as all hashing. Without, half of that and of the sleeps.
+    gain = int(script(out, text).stdout) / 2
     finding = by(report(out, "advice"), "rule")["lock-contention"]
-    assert 0.4 * elapsed < finding["saving_ns"] < 0.6 * elapsed
+    assert finding["saving_ns"] == pytest.approx(gain, rel=0.2)
 
 
 def test_a_collection_at_exit_is_no_line_of_the_programs(out):

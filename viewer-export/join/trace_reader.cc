@@ -167,7 +167,7 @@ class Router final : private EventSink {
         return delivery_.OnThreadStart({event.tid, event.time - event.Duration(Field::kDuration),
                                         event.Get<Tid>(ThreadField::kWaker)});
       case Kind::kPipeUse:
-        return delivery_.OnPipeUse({event.tid, event.time, event.Get(ThreadField::kPipe)});
+        return AddPipeUse(event);
       case Kind::kAwait:
         return delivery_.OnAwait({event.time - event.Duration(Field::kDuration), event.time,
                                   event.Stack(), event.Get<Task>(Field::kTask)});
@@ -285,6 +285,15 @@ class Router final : private EventSink {
             {event.Get(ThreadField::kPipe), waker, is_inferred,
              event.Get<Task>(ThreadField::kWakerTask)},
             OffCpuOf(event)};
+  }
+
+  // Linux numbers the ends of a socket pair one after the other, but does not tell which is which.
+  void AddPipeUse(const Event& event) {
+    const uint64_t pipe = event.Get(ThreadField::kPipe);
+    if ((pipe & format::kSocketOfPair) == 0)
+      return delivery_.OnPipeUse({event.tid, event.time, pipe});
+    for (const uint64_t peer : {pipe - 1, pipe + 1})
+      delivery_.OnPipeUse({event.tid, event.time, peer});
   }
 
   void AddPolls(const Event& event) {
