@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "collector/base/own_stack.h"
@@ -50,13 +51,38 @@ uint64_t InodeOfPipe(int descriptor, uint64_t direction = 0) {
   return status.st_ino | direction | (is_pipe ? 0 : format::kSocketOfPair);
 }
 
-// When the thread last looked at each descriptor, by the number's low bits. Reads have their own
-// entries, or they would hide the write that answers them.
+// How the thread last used a descriptor.
+struct Use {
+  int descriptor;
+  uint64_t pipe;                    // As InodeOfPipe last gave it.
+  uint64_t latest, looked, streak;  // The streak of uses began after the last pause.
+
+  // The use that ends another's long wait mostly comes after a pause. It may also end a streak, as
+  // the last read of a large message does, so those are looked at too, ever less often.
+  bool IsDue(int used, uint64_t now) {
+    constexpr uint64_t kPause = kMillisecond, kLongestInterval = 32 * kMillisecond, kLooks = 8;
+    if (used != descriptor) {
+      // A thread that serves many descriptors in turn must not look at each every time.
+      if (now - looked < kPause / 2) return false;
+      *this = {.descriptor = used};
+    }
+    if (now - std::exchange(latest, now) >= kPause) streak = now;
+    if (now - looked < std::clamp((now - streak) / kLooks, kPause, kLongestInterval)) return false;
+    looked = now;
+    return true;
+  }
+
+  uint64_t Pipe() {
+    struct stat status;
+    const bool is_same = pipe != 0 && Syscall(SYS_fstat, descriptor, &status) == 0 &&
+                         status.st_ino == (pipe & ~format::kSocketOfPair);
+    return is_same ? pipe : pipe = InodeOfPipe(descriptor);
+  }
+};
+
+// By the number's low bits. Reads have their own entries, or they would hide the write that answers
+// them.
 struct RecentUses {
-  struct Use {
-    int descriptor;
-    uint64_t time;
-  };
   using Table = std::array<Use, 16>;
   Table writes{}, reads{};
 };
@@ -80,22 +106,18 @@ constinit Nudge latest_nudge;
   });
 }
 
-[[gnu::noinline]] void RecordIfPipe(int descriptor, uint64_t direction) {
-  if (const uint64_t pipe = InodeOfPipe(descriptor, direction)) RecordPipeUse(pipe);
+[[gnu::noinline]] void RecordIfPipe(Use& use, uint64_t direction) {
+  if (const uint64_t pipe = use.Pipe()) RecordPipeUse(pipe | direction);
 }
 
-// Whether the calling thread has left `descriptor` alone for long enough to look at it again.
-bool IsDue(RecentUses::Table RecentUses::* table, int descriptor, uint64_t now) {
+// The calling thread's entry for `descriptor`, if it is time to look at that again.
+Use* DueUse(RecentUses::Table RecentUses::* table, int descriptor, uint64_t now) {
   ThreadSlot* thread = this_thread.slot;
   RecentUses* recent = thread != nullptr ? recent_uses.FindOrCreate(*thread) : nullptr;
-  if (recent == nullptr || !IsEnabled(Source::kCpu)) return false;
-  auto& entries = recent->*table;
-  auto& entry = entries[static_cast<unsigned>(descriptor) % std::size(entries)];
-  // A thread that serves many descriptors in turn must not look at each every time.
-  const uint64_t interval = entry.descriptor == descriptor ? kMillisecond : kMillisecond / 2;
-  if (now - entry.time < interval) return false;
-  entry = {descriptor, now};
-  return true;
+  if (recent == nullptr || !IsEnabled(Source::kCpu)) return nullptr;
+  auto& uses = recent->*table;
+  Use& use = uses[static_cast<unsigned>(descriptor) % std::size(uses)];
+  return use.IsDue(descriptor, now) ? &use : nullptr;
 }
 
 }  // namespace
@@ -167,11 +189,12 @@ void Awaited::AttachTo(PendingEvent& event) const {
 }
 
 void NoteWrite(int descriptor, uint64_t now) {
-  if (IsDue(&RecentUses::writes, descriptor, now)) RecordIfPipe(descriptor, 0);
+  if (Use* use = DueUse(&RecentUses::writes, descriptor, now)) RecordIfPipe(*use, 0);
 }
 
 void NoteRead(int descriptor, uint64_t now) {
-  if (IsDue(&RecentUses::reads, descriptor, now)) RecordIfPipe(descriptor, format::kRoomInPipe);
+  if (Use* use = DueUse(&RecentUses::reads, descriptor, now))
+    RecordIfPipe(*use, format::kRoomInPipe);
 }
 
 void NoteIfNudge(int descriptor, size_t bytes, uint64_t now) {
@@ -187,7 +210,7 @@ void NotePost(const sem_t* semaphore) {
   constexpr int kNoDescriptor = -1;
   if (!IsShared(semaphore)) return NoteSignal(semaphore);
   if (LayoutOf(semaphore).waiters != 0 &&
-      IsDue(&RecentUses::writes, kNoDescriptor, MonotonicNs())) {
+      DueUse(&RecentUses::writes, kNoDescriptor, MonotonicNs()) != nullptr) {
     RecordPipeUse(format::kSharedSemaphore);
   }
 }
