@@ -196,6 +196,28 @@ def test_a_wait_on_a_duplex_pipe_is_for_the_child_at_its_other_end(out, method):
 
 
 @pytest.mark.alone
+@pytest.mark.parametrize(("own", "childs"), [(1, 60), (0.3, 1)])
+def test_the_path_does_not_stay_in_a_fork_server(out, tmp_path, own, childs):
+    """The parent hears of its child's end from the server, which has a trace for its imports."""
+    (tmp_path / "heavy.py").write_text("import time\nwhile time.process_time() < 0.15: pass\n")
+    text = f"""
+        import multiprocessing
+        def child(): time.sleep({childs})
+        if __name__ == "__main__":
+            multiprocessing.set_start_method("forkserver")
+            multiprocessing.set_forkserver_preload(["heavy"])
+            worker = multiprocessing.Process(target=child)
+            worker.start()
+            time.sleep({own})
+            if {childs} > 1: worker.terminate()
+            worker.join()
+    """
+    script(out, text, PYTHONPATH=tmp_path)
+    longest = report(out, "path")[0]
+    assert longest["site"] == ("<module> (app.py:11)" if childs > 1 else "child (app.py:5)")
+
+
+@pytest.mark.alone
 def test_a_rank_that_writes_to_a_slow_reader_without_a_trace_is_late(out):
     text = """
         import subprocess, sys

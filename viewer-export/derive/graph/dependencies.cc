@@ -228,14 +228,15 @@ void Dependencies::End() {
   ProcessGraph& built = trace_->graph;
   const Process& process = built.context.trace.process;
   AddWaitsForRanks();
-  trace_->retry_loops.Find(states_, sites_, built.context.trace, job_.families.ChildrenOf(process),
+  const Families::Members children = job_.families.ChildrenOf(process);
+  trace_->retry_loops.Find(states_, sites_, built.context.trace, children,
                            [&](const RetryLoop& loop) { trace_->threads.Add(loop); });
   trace_->streams.FinishSynchronisations();
   const Pid ancestor = job_.families.TracedAncestorOf(process);
   built.is_successor = ancestor != Pid{} && job_.families.IsSuccessor(process);
-  trace_->threads.Write(states_, ancestor, [&](uint64_t operation, Nesting nesting) {
-    trace_->streams.AddLaunch(operation, nesting);
-  });
+  trace_->threads.Write(
+      states_, ancestor, !children.empty(),
+      [&](uint64_t operation, Nesting nesting) { trace_->streams.AddLaunch(operation, nesting); });
   trace_->streams.Write();
 
   GraphPart part{.rank = process.rank,

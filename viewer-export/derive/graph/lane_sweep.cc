@@ -120,10 +120,9 @@ LaneSweep::LaneSweep(ProcessGraph& graph, CostFinder& costs, Sorter<ThreadSpan>&
     // A wait that began before the window has no event in it.
     if (is_first && is_unseen && graph_.BeginsMidway()) AwaitIfSeen(Meeting::kGpuWork);
     if (is_recorded ? IsSilent() : !role_.leads) InferWaker();
-    // Many short waits may have been placed as one, across events that lay between them.
-    if (now_ < time && !call_ && moment_ != nullptr && HasWakingThread(*moment_) &&
-        AwaitsOthers(*moment_))
-      AwaitWaker(*moment_);
+    // A signal handler has events within a wait. Many short waits may have been placed as one too,
+    // across events that lay between them.
+    if (now_ < time && !call_ && moment_ != nullptr && AwaitsOthers(*moment_)) AwaitWaker(*moment_);
     CloseRanges();
   }
 }
@@ -333,27 +332,33 @@ void LaneSweep::Add(const ThreadMoment& moment) {
   if (waited_ != 0 && !IsBlocked(moment.state) && !moment.is_start_up) worked_ += moment.Duration();
 }
 
-void LaneSweep::AwaitWaker(const ThreadMoment& moment) {
-  Edge edge = EdgeTo(moment.waker.tid);
-  edge.is_inferred = moment.waker.is_inferred;
-  edge.is_mutual = true;
-  writer_.Await(now_, edge, Node::Op::kAwaitThread);
+// Returns whether the trace has one.
+bool LaneSweep::AwaitWaker(const ThreadMoment& moment) {
+  if (moment.waker.tid != Tid{} && moment.waker.tid != tid_) {
+    Edge edge = EdgeTo(moment.waker.tid);
+    edge.is_inferred = moment.waker.is_inferred;
+    edge.is_mutual = true;
+    writer_.Await(now_, edge, Node::Op::kAwaitThread);
+  } else if (moment.waker.pipe != 0) {
+    Edge write = graph_.OnHost(Meeting::kPipe, moment.waker.pipe);
+    write.is_inferred = true;
+    writer_.Await(now_, write);
+    if (moment.waker.IsInputFromPipe()) AwaitExit();  // A process's pipes close as it ends.
+  } else {
+    InferWaker();
+    return false;
+  }
+  return true;
+}
+
+void LaneSweep::AwaitExit() {
+  Edge exit = graph_.OnHost(Meeting::kExit);
+  exit.is_inferred = exit.if_seen = true;
+  writer_.Await(now_, exit);
 }
 
 void LaneSweep::EndWait(const ThreadMoment& moment) {
-  if (HasWakingThread(moment)) {
-    AwaitWaker(moment);
-  } else if (moment.waker.pipe != 0) {
-    // A process's pipes close as it ends.
-    Edge write = graph_.OnHost(Meeting::kPipe, moment.waker.pipe),
-         exit = graph_.OnHost(Meeting::kExit);
-    write.is_inferred = exit.is_inferred = exit.if_seen = true;
-    writer_.Await(now_, write);
-    if (moment.waker.IsInputFromPipe()) writer_.Await(now_, exit);
-  } else {
-    return InferWaker();
-  }
-  if (moment.is_start_up) return;
+  if (!AwaitWaker(moment) || moment.is_start_up) return;
   waited_ += moment.Duration();
   worked_between_waits_ = worked_;
 }
@@ -369,6 +374,8 @@ void LaneSweep::EndWait(const ThreadMoment& moment) {
   const bool is_main = tid_ == team_.main;
   // Any thread of a helper process may serve its parent.
   if (!role_.leads && !team_.main_leads) follow(MainThreadOf(team_.ancestor));
+  // One that has children, as a fork server does, is told of their ends by a signal.
+  if (is_main && !team_.main_leads && team_.has_children) AwaitExit();
   if (tid_ != team_.busiest && role_.leads == is_main) follow(team_.busiest);
   if (!role_.leads || !team_.has_helpers) return;
   AwaitIfSeen(Meeting::kHelperWork);

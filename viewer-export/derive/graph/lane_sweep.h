@@ -21,7 +21,7 @@ struct ThreadTeam {
   Tid main;     // It lasts as long as the process.
   Tid busiest;  // Another than `main`, if that only looks on.
   Pid ancestor;
-  bool has_helpers, hides_waits;
+  bool has_children, has_helpers, hides_waits;
   bool main_leads = true;  // Or else the whole process is a helper.
 };
 
@@ -79,10 +79,8 @@ class LaneSweep {
   Stretch ShareOfGap(CommonTime& until);
   bool Contends(const ThreadMoment& moment);
   bool AwaitsOthers(const ThreadMoment& moment);
-  bool HasWakingThread(const Moment& wait) const {
-    return wait.waker.tid != Tid{} && wait.waker.tid != tid_;
-  }
-  void AwaitWaker(const ThreadMoment& moment);
+  bool AwaitWaker(const ThreadMoment& moment);
+  void AwaitExit();
   void EndWait(const ThreadMoment& moment);
   void InferWaker();
   void AwaitIfSeen(Meeting meeting) {

@@ -43,11 +43,13 @@ void ThreadLanes::LendRangesToAutograd() {
   }
 }
 
-void ThreadLanes::Write(ThreadStates& states, Pid ancestor, const OnLaunch& on_launch) {
+void ThreadLanes::Write(ThreadStates& states, Pid ancestor, bool has_children,
+                        const OnLaunch& on_launch) {
   LendRangesToAutograd();
   spans_.Sort();
   ShortGaps gaps(graph_, costs_, states.Witnesses(), spans_);
-  ThreadTeam team{states, gaps, own_main_, states.Busiest(), ancestor, false, !shows_waits_};
+  ThreadTeam team{states,   gaps,         own_main_, states.Busiest(),
+                  ancestor, has_children, false,     !shows_waits_};
   // Other tools may have seen nothing of the main thread, or number it otherwise.
   if (!launches_work_.contains(own_main_) && !states.RoleOf(own_main_).is_seen) {
     const auto first =

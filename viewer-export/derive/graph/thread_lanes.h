@@ -39,7 +39,7 @@ class ThreadLanes {
   void HasWaitsForGpu() { shows_waits_ = true; }
 
   // At End. `ancestor` is the process's nearest with a trace, or 0.
-  void Write(ThreadStates& states, Pid ancestor, const OnLaunch& on_launch);
+  void Write(ThreadStates& states, Pid ancestor, bool has_children, const OnLaunch& on_launch);
 
  private:
   void Note(const ThreadSpan& span, Tid tid, ThreadSpan::Kind kind);
