@@ -220,6 +220,8 @@ inline constexpr uint64_t kSharedSemaphore = 1;
 inline constexpr uint64_t kRoomInPipe = uint64_t{1} << 40;
 // Set in the inode of one end of a socket pair, which serves as a pipe in both directions.
 inline constexpr uint64_t kSocketOfPair = uint64_t{1} << 41;
+// Set in a hash that stands for one direction of a connection within the host, or for an eventfd.
+inline constexpr uint64_t kConnection = uint64_t{1} << 42;
 
 enum class State : uint8_t {
   kNone = 0,

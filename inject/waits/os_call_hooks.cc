@@ -13,6 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <type_traits>
+
 #include "inject/linking/hook.h"
 #include "inject/python/runtime_state.h"
 #include "inject/waits/os_calls.h"
@@ -44,10 +46,15 @@ struct Yields {
   }
 };
 
+// Of a read or a write, or SIZE_MAX for one in parts.
+size_t SizeOf(auto* buffer, auto size, auto... /*rest*/) {
+  return std::is_void_v<std::remove_pointer_t<decltype(buffer)>> ? size : SIZE_MAX;
+}
+
 struct Reads {
   static ssize_t Call(const char* name, auto next, int descriptor, auto... rest) {
     const OsCall call(name);
-    gpuprof::NoteRead(descriptor, call.Began());
+    gpuprof::NoteRead(descriptor, SizeOf(rest...), call.Began());
     const ssize_t result = next(descriptor, rest...);
     call.End(result >= 0 ? Awaited::Descriptor(descriptor) : Awaited());
     return result;
@@ -57,14 +64,11 @@ struct Reads {
 struct Writes {
   static ssize_t Call(const char* name, auto next, int descriptor, auto... rest) {
     const OsCall call(name);
-    gpuprof::NoteWrite(descriptor, call.Began());
-    gpuprof::NoteIfNudge(descriptor, SizeOf(rest...), call.Began());
+    gpuprof::NoteWrite(descriptor, SizeOf(rest...), call.Began());
     const ssize_t result = next(descriptor, rest...);
     call.End(result >= 0 ? Awaited::RoomIn(descriptor) : Awaited());
     return result;
   }
-  static size_t SizeOf(const void* /*bytes*/, size_t size, int /*flags*/ = 0) { return size; }
-  static size_t SizeOf(const iovec* /*parts*/, int /*count*/) { return SIZE_MAX; }
 };
 
 struct AwaitsEvents {
@@ -253,9 +257,9 @@ HOOK_AS(Alone, pread, ssize_t, pread64, (int a, void* b, size_t c, off64_t d), a
 HOOK_AS(Alone, pwrite, ssize_t, pwrite64, (int a, const void* b, size_t c, off64_t d), a, b, c, d)
 HOOK(Reads, ssize_t, recv, (int a, void* b, size_t c, int d), a, b, c, d)
 HOOK(Writes, ssize_t, send, (int a, const void* b, size_t c, int d), a, b, c, d)
-HOOK(Alone, ssize_t, recvfrom, (int a, void* b, size_t c, int d, sockaddr* e, socklen_t* f), a, b, c, d, e, f)
-HOOK(Alone, ssize_t, recvmsg, (int a, msghdr* b, int c), a, b, c)
-HOOK(Alone, ssize_t, sendmsg, (int a, const msghdr* b, int c), a, b, c)
+HOOK(Reads, ssize_t, recvfrom, (int a, void* b, size_t c, int d, sockaddr* e, socklen_t* f), a, b, c, d, e, f)
+HOOK(Reads, ssize_t, recvmsg, (int a, msghdr* b, int c), a, b, c)
+HOOK(Writes, ssize_t, sendmsg, (int a, const msghdr* b, int c), a, b, c)
 HOOK(Alone, int, accept, (int a, sockaddr* b, socklen_t* c), a, b, c)
 HOOK(Alone, int, accept4, (int a, sockaddr* b, socklen_t* c, int d), a, b, c, d)
 HOOK(Alone, int, fsync, (int a), a)

@@ -1,9 +1,6 @@
 #include "inject/waits/wakers.h"
 
-#include <fcntl.h>
 #include <linux/futex.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +9,7 @@
 #include "collector/base/own_stack.h"
 #include "inject/accounting/thread_account.h"
 #include "inject/session/session.h"
+#include "inject/waits/pipes.h"
 
 namespace gpuprof {
 namespace {
@@ -30,31 +28,10 @@ const SemaphoreLayout& LayoutOf(const sem_t* semaphore) {
 
 bool IsShared(const sem_t* semaphore) { return LayoutOf(semaphore).shared == FUTEX_PRIVATE_FLAG; }
 
-// Of any other connection, at least one end has an address.
-bool IsSocketOfPair(int descriptor) {
-  for (const long call : {SYS_getpeername, SYS_getsockname}) {
-    sa_family_t family = AF_UNSPEC;
-    socklen_t size = sizeof family;
-    if (Syscall(call, descriptor, &family, &size) != 0) return false;
-    if (family != AF_UNIX || size != sizeof family) return false;
-  }
-  return true;
-}
-
-// Returns 0 for anything but a pipe or a socket pair. On a network file, fstat alone could wait for
-// the server.
-uint64_t InodeOfPipe(int descriptor, uint64_t direction = 0) {
-  const bool is_pipe = Syscall(SYS_fcntl, descriptor, F_GETPIPE_SZ) >= 0;
-  if (!is_pipe && !IsSocketOfPair(descriptor)) return 0;
-  struct stat status;
-  if (Syscall(SYS_fstat, descriptor, &status) != 0) return 0;
-  return status.st_ino | direction | (is_pipe ? 0 : format::kSocketOfPair);
-}
-
 // How the thread last used a descriptor.
 struct Use {
   int descriptor;
-  uint64_t pipe;                    // As InodeOfPipe last gave it.
+  Pipes pipes;
   uint64_t latest, looked, streak;  // The streak of uses began after the last pause.
 
   // The use that ends another's long wait mostly comes after a pause. It may also end a streak, as
@@ -70,13 +47,6 @@ struct Use {
     if (now - looked < std::clamp((now - streak) / kLooks, kPause, kLongestInterval)) return false;
     looked = now;
     return true;
-  }
-
-  uint64_t Pipe() {
-    struct stat status;
-    const bool is_same = pipe != 0 && Syscall(SYS_fstat, descriptor, &status) == 0 &&
-                         status.st_ino == (pipe & ~format::kSocketOfPair);
-    return is_same ? pipe : pipe = InodeOfPipe(descriptor);
   }
 };
 
@@ -106,8 +76,12 @@ constinit Nudge latest_nudge;
   });
 }
 
-[[gnu::noinline]] void RecordIfPipe(Use& use, uint64_t direction) {
-  if (const uint64_t pipe = use.Pipe()) RecordPipeUse(pipe | direction);
+[[gnu::noinline]] void RecordIfPipe(Use& use, size_t bytes, bool reads) {
+  if (!use.pipes.AreStillOf(use.descriptor)) use.pipes = Pipes::Of(use.descriptor);
+  if (use.pipes.input == 0 && bytes == sizeof(uint64_t))
+    use.pipes = Pipes::OfCounter(use.descriptor);
+  if (use.pipes.input != 0)
+    RecordPipeUse(reads ? use.pipes.input | format::kRoomInPipe : use.pipes.output);
 }
 
 // The calling thread's entry for `descriptor`, if it is time to look at that again.
@@ -180,30 +154,28 @@ void Awaited::AttachTo(PendingEvent& event) const {
     case Way::kTask:
       return set(ThreadField::kWaker, value_);
     case Way::kDescriptor:
-      return set(ThreadField::kPipe, InodeOfPipe(static_cast<int>(value_)));
+      return set(ThreadField::kPipe, Pipes::Of(static_cast<int>(value_)).input);
     case Way::kRoom:
-      return set(ThreadField::kPipe, InodeOfPipe(static_cast<int>(value_), format::kRoomInPipe));
+      if (const uint64_t pipe = Pipes::Of(static_cast<int>(value_)).output)
+        set(ThreadField::kPipe, pipe | format::kRoomInPipe);
+      return;
     case Way::kNone:
       return;
   }
 }
 
-void NoteWrite(int descriptor, uint64_t now) {
-  if (Use* use = DueUse(&RecentUses::writes, descriptor, now)) RecordIfPipe(*use, 0);
-}
-
-void NoteRead(int descriptor, uint64_t now) {
-  if (Use* use = DueUse(&RecentUses::reads, descriptor, now))
-    RecordIfPipe(*use, format::kRoomInPipe);
-}
-
-void NoteIfNudge(int descriptor, size_t bytes, uint64_t now) {
+void NoteWrite(int descriptor, size_t bytes, uint64_t now) {
+  if (Use* use = DueUse(&RecentUses::writes, descriptor, now)) RecordIfPipe(*use, bytes, false);
   const ThreadSlot* thread = this_thread.slot;
   const bool is_nudge = descriptor > STDERR_FILENO && (bytes == 1 || bytes == sizeof(uint64_t));
   if (!is_nudge || thread == nullptr) return;
   latest_nudge.tid.store(thread->tid.load(std::memory_order_relaxed), std::memory_order_relaxed);
   latest_nudge.descriptor.store(descriptor, std::memory_order_relaxed);
   latest_nudge.time.store(now, std::memory_order_release);
+}
+
+void NoteRead(int descriptor, size_t bytes, uint64_t now) {
+  if (Use* use = DueUse(&RecentUses::reads, descriptor, now)) RecordIfPipe(*use, bytes, true);
 }
 
 void NotePost(const sem_t* semaphore) {

@@ -1,8 +1,8 @@
 // Who ended a wait. Everything here is async-signal-safe.
 //
 // Within a process, a waiter names its object in a table, and a thread that signals that object
-// leaves its id there. Across processes, the waiter records the pipe and the writer records its
-// writes, and `gpuprof` joins the two. The same holds for the room that a reader makes.
+// leaves its id there. Across processes, the waiter records the pipe (pipes.h) and the writer
+// records its writes, and `gpuprof` joins the two. The same holds for the room that a reader makes.
 //
 // Other threads wake an event loop by a *nudge*: a write of a byte to its pipe or socket, or of a
 // number to its eventfd. The latest nudge is kept.
@@ -108,9 +108,8 @@ class Awaited {
 };
 
 // For a thread that is about to do these things. `now` is in MonotonicNs.
-void NoteWrite(int descriptor, uint64_t now);
-void NoteRead(int descriptor, uint64_t now);
-void NoteIfNudge(int descriptor, size_t bytes, uint64_t now);
+void NoteWrite(int descriptor, size_t bytes, uint64_t now);
+void NoteRead(int descriptor, size_t bytes, uint64_t now);
 void NotePost(const sem_t* semaphore);
 
 }  // namespace gpuprof

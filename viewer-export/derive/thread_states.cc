@@ -74,6 +74,10 @@ void ThreadStates::OnSample(const Sample& sample) {
   thread.may_be_in_openmp = thread.may_be_in_openmp || sample.HasStack();
 }
 
+void ThreadStates::OnPipeUse(const PipeUse& use) {
+  if (is_demanded_ && use.input != 0) reads_.Add(use);
+}
+
 void ThreadStates::OnThreadStart(const ThreadStart& start) {
   if (!is_demanded_) return;
   items_.Add({{start.time, start.time, start.tid}, Kind::kStart});
@@ -90,6 +94,7 @@ void ThreadStates::OnThreadEnd(Tid tid, RunTime time) {
 
 void ThreadStates::End() {
   items_.Sort();
+  reads_.Sort();
   if (is_demanded_) ChooseLeaders();
   SweepAll();
   witnesses_.Sort();
@@ -101,6 +106,7 @@ void ThreadStates::End() {
 void ThreadStates::ForgetTrace() {
   is_demanded_ = threads_explain_waits_ = drives_others_ = false;
   items_.Clear();
+  reads_.Clear();
   moments_.Clear();
   witnesses_.Clear();
   threads_ = {};
@@ -131,6 +137,19 @@ void ThreadStates::ChooseLeaders() {
 
 size_t ThreadStates::Leaders() const {
   return std::ranges::count_if(threads_, [](auto& t) { return t.second.IsInVerdict(); });
+}
+
+// A wait for many descriptors does not say which ended it, but the thread reads that one next.
+Moment ThreadStates::WithPipe(Moment wait) {
+  constexpr int64_t kTimeToRead = 1'000'000;
+  if (wait.state != State::kIo || wait.waker.IsKnown() || !MayAwaitWork(*wait.call)) return wait;
+  const PipeUse end{wait.tid, wait.end};
+  while (reads_.Front() != nullptr && ByThreadAndTime()(*reads_.Front(), end)) reads_.Pop();
+  const PipeUse* read = reads_.Front();
+  if (read == nullptr || read->tid != wait.tid || read->time - wait.end > kTimeToRead) return wait;
+  wait.waker = {.pipe = read->input, .is_inferred = true};
+  threads_explain_waits_ = true;
+  return wait;
 }
 
 // Follows one thread, from its start to its end.
@@ -166,7 +185,7 @@ void ThreadStates::Sweep(Sorter<Item>::Reader& items) {
     reach(moment.start);
     has_ended = item->kind == Kind::kEnd || has_ended;
     if (item->kind == Kind::kCall) sweep.AddCall(moment);
-    if (item->kind == Kind::kWait) sweep.AddWait(moment, item->cpu, item->rest);
+    if (item->kind == Kind::kWait) sweep.AddWait(WithPipe(moment), item->cpu, item->rest);
     if (item->kind == Kind::kReading) {
       sweep.AddReading(moment.start, item->reading, moment.stack);
     }

@@ -83,6 +83,7 @@ class ThreadStates final : public TraceFact {
   void OnCommunication(const Communication& communication) override;
   void OnWait(const Wait& wait) override;
   void OnSample(const Sample& sample) override;
+  void OnPipeUse(const PipeUse& use) override;
   void OnThreadStart(const ThreadStart& start) override;
   void OnThreadEnd(Tid tid, RunTime time) override;
   void End() override;
@@ -103,6 +104,11 @@ class ThreadStates final : public TraceFact {
              std::tie(other.moment.tid, other.moment.start, other.kind);
     }
   };
+  struct ByThreadAndTime {
+    bool operator()(const PipeUse& a, const PipeUse& b) const {
+      return std::tie(a.tid, a.time) < std::tie(b.tid, b.time);
+    }
+  };
   struct Thread : Role {
     uint64_t cpu = 0;
     bool has_start = false, may_be_in_openmp = false;
@@ -114,6 +120,7 @@ class ThreadStates final : public TraceFact {
   void ChooseLeaders();
   void SweepAll();
   void Sweep(Sorter<Item>::Reader& items);
+  Moment WithPipe(Moment wait);
   ThreadMoment Describe(const Moment& moment, const Thread& thread);
 
   const Job& job_;
@@ -122,6 +129,7 @@ class ThreadStates final : public TraceFact {
   bool drives_others_ = false;  // The process waits for a GPU or for other ranks.
   Tid busiest_{};
   Sorter<Item> items_;
+  Sorter<PipeUse, ByThreadAndTime> reads_;
   Sequence<Moment> moments_;  // At End, they take the place of the items.
   Sequence<Witness> witnesses_;
   std::map<Tid, Thread> threads_;

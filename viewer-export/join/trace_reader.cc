@@ -290,10 +290,11 @@ class Router final : private EventSink {
   // Linux numbers the ends of a socket pair one after the other, but does not tell which is which.
   void AddPipeUse(const Event& event) {
     const uint64_t pipe = event.Get(ThreadField::kPipe);
+    const uint64_t input = (pipe & format::kRoomInPipe) != 0 ? pipe ^ format::kRoomInPipe : 0;
     if ((pipe & format::kSocketOfPair) == 0)
-      return delivery_.OnPipeUse({event.tid, event.time, pipe});
+      return delivery_.OnPipeUse({event.tid, event.time, pipe, input});
     for (const uint64_t peer : {pipe - 1, pipe + 1})
-      delivery_.OnPipeUse({event.tid, event.time, peer});
+      delivery_.OnPipeUse({event.tid, event.time, peer, input});
   }
 
   void AddPolls(const Event& event) {

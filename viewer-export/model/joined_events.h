@@ -222,8 +222,9 @@ struct Waker {
   Task task{};  // That the thread was in.
 
   bool IsKnown() const { return pipe != 0 || tid != Tid{}; }
-  bool IsRoomInPipe() const { return (pipe & format::kRoomInPipe) != 0; }
-  bool IsInputFromPipe() const { return pipe != 0 && !IsRoomInPipe(); }
+  // Output often goes to a reader that has no trace, and a connection to such a server.
+  bool MayHaveNoTrace() const { return (pipe & (format::kRoomInPipe | format::kConnection)) != 0; }
+  bool IsInputFromPipe() const { return pipe != 0 && !MayHaveNoTrace(); }
 };
 
 // A call to the C library that blocked, or a stretch in which a thread was seen not to run.
@@ -245,6 +246,7 @@ struct PipeUse {
   Tid tid;
   RunTime time;
   uint64_t pipe;
+  uint64_t input;  // Of a read: the pipe as a wait for its data has it. Otherwise 0.
 };
 
 // A task was suspended. It, or the one that it worked for, is `task`.

@@ -283,8 +283,7 @@ Stretch LaneSweep::StretchOutsideCalls(const ThreadMoment* seen) {
   }
   const bool may_wait =
       IsSilent() ? !role_.leads || team_.has_helpers : moment_ != nullptr && AwaitsOthers(*moment_);
-  // Output often goes to a reader that has no trace.
-  return {costs_.Find(question), may_wait, seen != nullptr && seen->waker.IsRoomInPipe()};
+  return {costs_.Find(question), may_wait, seen != nullptr && seen->waker.MayHaveNoTrace()};
 }
 
 // The thread waits for its turn, and not for the other's result. Which comes first is chance, so
@@ -298,7 +297,11 @@ bool LaneSweep::Contends(const ThreadMoment& moment) {
 bool LaneSweep::AwaitsOthers(const ThreadMoment& moment) {
   if (moment.state == State::kBarrier) return moment.is_parked;
   if (!IsBlocked(moment.state) || moment.state == State::kSleep || Contends(moment)) return false;
-  return moment.waker.IsKnown() || moment.is_parked || moment.state == State::kChild ||
+  return moment.waker.IsKnown() || AwaitsWork(moment);
+}
+
+bool LaneSweep::AwaitsWork(const ThreadMoment& moment) const {
+  return moment.is_parked || moment.state == State::kChild ||
          (role_.leads && MayAwaitWork(*moment.call));
 }
 
@@ -344,6 +347,8 @@ bool LaneSweep::AwaitWaker(const ThreadMoment& moment) {
     write.is_inferred = true;
     writer_.Await(now_, write);
     if (moment.waker.IsInputFromPipe()) AwaitExit();  // A process's pipes close as it ends.
+    const bool is_unsure = moment.waker.is_inferred || moment.waker.MayHaveNoTrace();
+    if (is_unsure && AwaitsWork(moment)) InferWaker();
   } else {
     InferWaker();
     return false;

@@ -79,6 +79,7 @@ class LaneSweep {
   Stretch ShareOfGap(CommonTime& until);
   bool Contends(const ThreadMoment& moment);
   bool AwaitsOthers(const ThreadMoment& moment);
+  bool AwaitsWork(const ThreadMoment& moment) const;  // Whether or not it has a waker.
   bool AwaitWaker(const ThreadMoment& moment);
   void AwaitExit();
   void EndWait(const ThreadMoment& moment);

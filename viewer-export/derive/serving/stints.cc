@@ -10,7 +10,7 @@ Stint::Awaits AwaitsOf(const ThreadMoment& moment, const StackTraits& traits) {
   using enum Stint::Awaits;
   if (moment.call == nullptr || moment.doing.activity == ActivityKind::kCompiling) return kNothing;
   if (moment.state == State::kIo) {
-    if (moment.waker.IsInputFromPipe()) return kThread;
+    if (moment.waker.IsInputFromPipe() && !moment.waker.is_inferred) return kThread;
     // A task that polls blocks its loop, but for the greenlet that is the loop.
     const bool is_loop =
         moment.task == Task::kNone || moment.call->name.View().starts_with("epoll");
