@@ -15,7 +15,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 EXPECTED_SKIPS = re.compile(
     "no GPU|no recordings in|no expected reports in|needs root|not root,"
     "|user namespaces are not allowed|perf_event_open may be denied|has no unnamed files"
-    "|the loader chose another address|this machine's kernel module"
+    "|the loader chose another address|has no IPv6|this machine's kernel module"
     "|the toolkit has no NCCL|NCCL does not look in its network plugin"
 )
 

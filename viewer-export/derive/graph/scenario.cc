@@ -98,6 +98,7 @@ Effect Scenario::On(const Cost& cost, bool has_gpu_work) const {
     // A loop that polls would wait just as long without its sleeps.
     if (IsBlocked(cost.state) && cost.state != State::kSleep && names_the_wait)
       effect.wait *= scale.factor;
+    if (!names_the_wait && !IsReservedName(scale.name)) effect.of_pool *= scale.factor;
   }
   if (ideal_network && cost.IsTransfer()) effect.own = 0;
   if (std::ranges::any_of(no_sync,

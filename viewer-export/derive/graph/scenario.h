@@ -36,6 +36,7 @@ struct Effect {
   double own = 1;
   double while_working = 1;  // In place of `own`, within Graph::Working.
   double wait = 1;           // For the part of a stretch that follows from its edges.
+  double of_pool = 1;        // For what a library's threads do while a thread waits at this cost.
   bool is_named = false;     // By a scale, even one with the factor 1.
 };
 

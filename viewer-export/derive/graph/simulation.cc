@@ -54,7 +54,7 @@ class Simulation {
   };
   // What each node needs to know of its cost, which is too large to stay in the cache.
   struct CostTraits {
-    bool is_contended, communicates, waits_for_gpu;
+    bool is_contended, communicates, waits_for_gpu, is_in_pool;
     bool is_latency;  // What follows its wait is only the time that news takes to come.
   };
   // The lane that last communicated for a rank.
@@ -83,6 +83,9 @@ class Simulation {
     const auto found = threads_.find(thread);
     return found != threads_.end() ? found->second : kNoLane;
   }
+  CostId CallerOf(const Lane& lane) const {
+    return traits_[lane.cost].is_in_pool ? callers_[lane.part] : CostTable::kNotRecorded;
+  }
   double& Change(uint32_t part, size_t scenario) { return changes_[part * count_ + scenario]; }
 
   const Graph& graph_;
@@ -105,6 +108,7 @@ class Simulation {
   // Who last had what a process's threads wait for at a cost: a lock, or the GIL.
   std::map<std::pair<uint32_t, CostId>, LaneId> holders_;
   std::vector<Communicator> communicators_;  // By the first part of each rank.
+  std::vector<CostId> callers_;              // By part: where its leading thread waits, if it does.
   std::vector<double> times_, factors_;      // What TimesOf and FactorsOf return.
 };
 
@@ -115,6 +119,7 @@ Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, 
       count_(scenarios.size()),
       changes_(graph.Parts().size() * count_),
       communicators_(graph.Parts().size()),
+      callers_(graph.Parts().size(), CostTable::kNotRecorded),
       times_(count_),
       factors_(count_) {
   const CommonTime start = graph.Recorded().start;
@@ -124,6 +129,7 @@ Simulation::Simulation(const Graph& graph, std::span<const Scenario> scenarios, 
         {.is_contended = cost.state == State::kGil || cost.state == State::kLock,
          .communicates = cost.kind == PathKind::kComm || cost.state == State::kComm,
          .waits_for_gpu = WaitsForGpu(cost),
+         .is_in_pool = cost.is_in_pool,
          .is_latency = (cost.form == Cost::Form::kGpuWait && cost.kind != PathKind::kCopy) ||
                        (cost.form == Cost::Form::kQueueing && cost.kind != PathKind::kUnknown)});
   }
@@ -178,20 +184,25 @@ const ScenarioTimes& Simulation::TimesOf(const Lane& lane) {
   return times_;
 }
 
-// For a stretch that another thread holds up, or that is not wholly within Graph::Working.
+// For a stretch that another thread holds up, that is a pool's, or that is not wholly within
+// Graph::Working.
 [[gnu::noinline]] const double* Simulation::FactorsOf(const Lane& lane, CommonTime start,
                                                       CommonTime end) {
   const int64_t inside =
       std::max(std::min(end, working_.end), start) - std::clamp(working_.start, start, end);
   const double working = inside <= 0 ? 0 : static_cast<double>(inside) / (end - start);
   const CostId holder = lane.holder != CostTable::kNotRecorded ? lane.holder : lane.cost;
+  const CostId caller = CallerOf(lane);
   for (size_t k = 0; k < count_; ++k) {
     const auto factor_of = [&](const Effect& effect) {
       return effect.own + working * (effect.while_working - effect.own);
     };
     const Effect &own = effects_[size_t{lane.table + lane.cost} * count_ + k],
                  &holders = effects_[size_t{lane.table + holder} * count_ + k];
-    factors_[k] = factor_of(own.is_named || factor_of(own) != 1 ? own : holders);
+    factors_[k] =
+        own.is_named || factor_of(own) != 1
+            ? factor_of(own)
+            : factor_of(holders) * effects_[size_t{lane.table + caller} * count_ + k].of_pool;
   }
   return factors_.data();
 }
@@ -203,7 +214,8 @@ void Simulation::PredictEnd(Lane& lane, CommonTime time) {
   const size_t row = size_t{lane.table + lane.cost} * count_;
   double* free = lane.predicted.data();
   const bool is_inside = working_.start <= ready && time <= working_.end;
-  const bool is_plain = is_inside && lane.holder == CostTable::kNotRecorded;
+  const bool is_plain = is_inside && lane.holder == CostTable::kNotRecorded &&
+                        CallerOf(lane) == CostTable::kNotRecorded;
   const double* factors = is_plain ? &working_factors_[row] : FactorsOf(lane, ready, time);
   if (time > end_.time && static_cast<LaneId>(&lane - lanes_.data()) == end_.launcher) {
     for (size_t k = 0; k < count_; ++k)
@@ -389,6 +401,8 @@ void Simulation::Take(const Node& node) {
   lane.waits = node.waits;
   const CostTraits traits = traits_[node.cost];
   if (!traits.is_contended) lane.latest_work = node.cost;
+  if (lane.leads && !lane.info->is_stream)
+    callers_[part] = node.waits ? node.cost : CostTable::kNotRecorded;
   if (!traits.communicates) return;
   // A rank's processes may come out of turn.
   const Communicator latest{{node.time, node.phase, part}, id};

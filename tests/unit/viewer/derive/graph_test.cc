@@ -267,6 +267,28 @@ TEST(Whatif, AHelperWaitsForAThreadThatOnceSlept) {
   EXPECT_NEAR(Predicted({trace.Bytes()}, {{{"solve", "", 0}}}), 270 * kMs, 2 * kMs);
 }
 
+TEST(Whatif, ALineIncludesWhatALibrarysThreadsDoWhileItWaits) {
+  using format::ThreadField;
+  Label wait = Named("pthread_cond_wait");
+  wait.api = Api::kOsRuntime;
+  TraceBuilder trace;
+  const auto woken = [&](const char* function, uint32_t line, uint64_t time, uint64_t waker) {
+    return Fields{{Field::kStack, trace.StackOf({{.name = function, .line = line}})},
+                  {Field::kDuration, time},
+                  {Field(ThreadField::kWaker), waker}};
+  };
+  for (uint64_t step = 0; step < 10; ++step) {
+    const uint64_t start = step * 30 * kMs;
+    trace.Thread(100).Sample(start + 10 * kMs, 10 * kMs, {{"prepare"}});
+    trace.Add(Kind::kOsCall, start + 30 * kMs, wait,
+              step < 5 ? woken("fit", 7, 20 * kMs, 101) : woken("test", 9, 20 * kMs, 101));
+    trace.Thread(101).Add(Kind::kOsCall, start + 10 * kMs, wait,
+                          {{Field::kDuration, 10 * kMs}, {Field(ThreadField::kWaker), 100}});
+    trace.Sample(start + 30 * kMs, 20 * kMs, {});
+  }
+  EXPECT_NEAR(Predicted({trace.Bytes()}, {{{"app.cu:7", "", 0.5}}}), 250 * kMs, kMs);
+}
+
 // The thread polls ten times for its helper. After one try it is off the CPU for a moment, which is
 // put down to an earlier short wait. After the last it may have to wait for the GIL.
 TEST(Whatif, ALoopThatPollsOutlastsAHiccupAfterAnyTry) {
