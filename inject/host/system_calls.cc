@@ -31,7 +31,8 @@ constexpr SystemCall kCalls[] = {
     RETURNS(rename), RETURNS(stat), RETURNS(unlink),
 #endif
 
-    MAYBE(capget), MAYBE(close_range), MAYBE(getrusage), MAYBE(kill), MAYBE(nanosleep),
+    MAYBE(capget), MAYBE(close_range), MAYBE(getpeername), MAYBE(getrusage), MAYBE(getsockname),
+    MAYBE(getsockopt), MAYBE(kill), MAYBE(nanosleep),
     MAYBE(perf_event_open), MAYBE(ppoll), MAYBE(process_vm_readv), MAYBE(rt_sigpending),
     MAYBE(rt_sigqueueinfo),
     MAYBE(rt_sigtimedwait), MAYBE(rt_tgsigqueueinfo), MAYBE(sched_yield), MAYBE(shmat),

@@ -6,8 +6,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include <algorithm>
-#include <cstddef>
+#include <cerrno>
 
 #include "collector/base/mix.h"
 #include "collector/base/system.h"
@@ -18,7 +17,7 @@ namespace gpuprof {
 namespace {
 
 struct Address {
-  bool Read(long call, int descriptor) { return Syscall(call, descriptor, &local, &size) == 0; }
+  long Read(long call, int descriptor) { return Syscall(call, descriptor, &local, &size); }
   bool HasPath() const { return size > offsetof(sockaddr_un, sun_path); }
 
   union {
@@ -29,9 +28,10 @@ struct Address {
   socklen_t size = sizeof local;
 };
 
-uint64_t InodeOf(int descriptor) {
+Pipes OfInode(int descriptor, uint64_t kind) {
   struct stat status;
-  return Syscall(SYS_fstat, descriptor, &status) == 0 ? status.st_ino : 0;
+  if (Syscall(SYS_fstat, descriptor, &status) != 0) return {};
+  return {status.st_ino | kind, status.st_ino | kind};
 }
 
 // For the direction from one end to the other.
@@ -39,22 +39,21 @@ uint64_t Connection(uint64_t from, uint64_t to) {
   return format::kConnection | (MixWords(0, from, to) & (format::kRoomInPipe - 1));
 }
 
-Pipes Between(uint64_t own, uint64_t peer, uint64_t inode) {
-  return {Connection(peer, own), Connection(own, peer), inode};
+Pipes Between(uint64_t own, uint64_t peer) {
+  return {Connection(peer, own), Connection(own, peer)};
 }
 
 // The server's end is known by its path, and the client's by its process.
 Pipes OfUnixSocket(int descriptor, const Address& own, const Address& peer) {
-  const uint64_t inode = InodeOf(descriptor), pair = inode | format::kSocketOfPair;
-  if (!own.HasPath() && !peer.HasPath()) return {pair, pair, inode};
+  if (!own.HasPath() && !peer.HasPath()) return OfInode(descriptor, format::kSocketOfPair);
   uint64_t path = 0;
   for (const char byte : (peer.HasPath() ? peer : own).local.sun_path)
     path = MixWords(path, byte, 0);
-  if (peer.HasPath()) return Between(gate.pid, path, inode);
+  if (peer.HasPath()) return Between(gate.pid, path);
   ucred client{};
   socklen_t size = sizeof client;
   Syscall(SYS_getsockopt, descriptor, SOL_SOCKET, SO_PEERCRED, &client, &size);
-  return Between(path, client.pid, inode);
+  return Between(path, client.pid);
 }
 
 bool AreOnOneHost(const sockaddr_in& own, const sockaddr_in& peer) {
@@ -72,27 +71,22 @@ bool AreOnOneHost(const sockaddr_in6& own, const sockaddr_in6& peer) {
 }  // namespace
 
 // On a network file, fstat could wait for the server, so it comes last.
-Pipes Pipes::Of(int descriptor) {
-  if (Syscall(SYS_fcntl, descriptor, F_GETPIPE_SZ) >= 0) {
-    const uint64_t inode = InodeOf(descriptor);
-    return {inode, inode, inode};
-  }
+Pipes Pipes::Of(int descriptor, size_t bytes) {
+  if (Syscall(SYS_fcntl, descriptor, F_GETPIPE_SZ) >= 0) return OfInode(descriptor, 0);
   Address own, peer;
-  if (!peer.Read(SYS_getpeername, descriptor) || !own.Read(SYS_getsockname, descriptor)) return {};
+  const long error = peer.Read(SYS_getpeername, descriptor);
+  if (error == -ENOTSOCK && bytes == sizeof(uint64_t)) {
+    const uint64_t counter = static_cast<uint64_t>(gate.pid) << 32 | descriptor;
+    return Between(counter, counter);
+  }
+  if (error != 0 || own.Read(SYS_getsockname, descriptor) != 0) return {};
   const sa_family_t family = own.local.sun_family;
   if (family == AF_UNIX) return OfUnixSocket(descriptor, own, peer);
   if (family == AF_INET && AreOnOneHost(own.v4, peer.v4))
-    return Between(own.v4.sin_port, peer.v4.sin_port, InodeOf(descriptor));
+    return Between(own.v4.sin_port, peer.v4.sin_port);
   if (family == AF_INET6 && AreOnOneHost(own.v6, peer.v6))
-    return Between(own.v6.sin6_port, peer.v6.sin6_port, InodeOf(descriptor));
+    return Between(own.v6.sin6_port, peer.v6.sin6_port);
   return {};
 }
-
-Pipes Pipes::OfCounter(int descriptor) {
-  const uint64_t own = static_cast<uint64_t>(gate.pid) << 32 | descriptor;
-  return Between(own, own, 0);
-}
-
-bool Pipes::AreStillOf(int descriptor) const { return inode != 0 && InodeOf(descriptor) == inode; }
 
 }  // namespace gpuprof

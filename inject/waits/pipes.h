@@ -3,22 +3,17 @@
 // Everything here is async-signal-safe, and leaves errno alone.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace gpuprof {
 
 struct Pipes {
-  // All are 0 for anything but a pipe or a socket whose peer is on this host.
-  static Pipes Of(int descriptor);
-  // Nothing cheap tells an eventfd from a file, so this is for any other descriptor that is given
-  // eight bytes.
-  static Pipes OfCounter(int descriptor);
-
-  // With fewer system calls than Of.
-  bool AreStillOf(int descriptor) const;
+  // Both are 0 for a file, or for a socket whose peer is on another host. Nothing cheap tells an
+  // eventfd from a file, so any that is given eight `bytes` is taken for one.
+  static Pipes Of(int descriptor, size_t bytes = 0);
 
   uint64_t input = 0, output = 0;  // As ThreadField::kPipe has them.
-  uint64_t inode = 0;
 };
 
 }  // namespace gpuprof

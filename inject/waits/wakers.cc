@@ -31,7 +31,6 @@ bool IsShared(const sem_t* semaphore) { return LayoutOf(semaphore).shared == FUT
 // How the thread last used a descriptor.
 struct Use {
   int descriptor;
-  Pipes pipes;
   uint64_t latest, looked, streak;  // The streak of uses began after the last pause.
 
   // The use that ends another's long wait mostly comes after a pause. It may also end a streak, as
@@ -76,22 +75,18 @@ constinit Nudge latest_nudge;
   });
 }
 
-[[gnu::noinline]] void RecordIfPipe(Use& use, size_t bytes, bool reads) {
-  if (!use.pipes.AreStillOf(use.descriptor)) use.pipes = Pipes::Of(use.descriptor);
-  if (use.pipes.input == 0 && bytes == sizeof(uint64_t))
-    use.pipes = Pipes::OfCounter(use.descriptor);
-  if (use.pipes.input != 0)
-    RecordPipeUse(reads ? use.pipes.input | format::kRoomInPipe : use.pipes.output);
+[[gnu::noinline]] void RecordIfPipe(int descriptor, size_t bytes, bool reads) {
+  const Pipes pipes = Pipes::Of(descriptor, bytes);
+  if (pipes.input != 0) RecordPipeUse(reads ? pipes.input | format::kRoomInPipe : pipes.output);
 }
 
-// The calling thread's entry for `descriptor`, if it is time to look at that again.
-Use* DueUse(RecentUses::Table RecentUses::* table, int descriptor, uint64_t now) {
+// Whether it is time for the calling thread to look at `descriptor` again.
+bool IsDue(RecentUses::Table RecentUses::* table, int descriptor, uint64_t now) {
   ThreadSlot* thread = this_thread.slot;
   RecentUses* recent = thread != nullptr ? recent_uses.FindOrCreate(*thread) : nullptr;
-  if (recent == nullptr || !IsEnabled(Source::kCpu)) return nullptr;
+  if (recent == nullptr || !IsEnabled(Source::kCpu)) return false;
   auto& uses = recent->*table;
-  Use& use = uses[static_cast<unsigned>(descriptor) % std::size(uses)];
-  return use.IsDue(descriptor, now) ? &use : nullptr;
+  return uses[static_cast<unsigned>(descriptor) % std::size(uses)].IsDue(descriptor, now);
 }
 
 }  // namespace
@@ -165,7 +160,7 @@ void Awaited::AttachTo(PendingEvent& event) const {
 }
 
 void NoteWrite(int descriptor, size_t bytes, uint64_t now) {
-  if (Use* use = DueUse(&RecentUses::writes, descriptor, now)) RecordIfPipe(*use, bytes, false);
+  if (IsDue(&RecentUses::writes, descriptor, now)) RecordIfPipe(descriptor, bytes, false);
   const ThreadSlot* thread = this_thread.slot;
   const bool is_nudge = descriptor > STDERR_FILENO && (bytes == 1 || bytes == sizeof(uint64_t));
   if (!is_nudge || thread == nullptr) return;
@@ -175,14 +170,14 @@ void NoteWrite(int descriptor, size_t bytes, uint64_t now) {
 }
 
 void NoteRead(int descriptor, size_t bytes, uint64_t now) {
-  if (Use* use = DueUse(&RecentUses::reads, descriptor, now)) RecordIfPipe(*use, bytes, true);
+  if (IsDue(&RecentUses::reads, descriptor, now)) RecordIfPipe(descriptor, bytes, true);
 }
 
 void NotePost(const sem_t* semaphore) {
   constexpr int kNoDescriptor = -1;
   if (!IsShared(semaphore)) return NoteSignal(semaphore);
   if (LayoutOf(semaphore).waiters != 0 &&
-      DueUse(&RecentUses::writes, kNoDescriptor, MonotonicNs()) != nullptr) {
+      IsDue(&RecentUses::writes, kNoDescriptor, MonotonicNs())) {
     RecordPipeUse(format::kSharedSemaphore);
   }
 }

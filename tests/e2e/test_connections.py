@@ -80,11 +80,30 @@ def test_a_thread_waits_for_the_one_that_writes_to_its_eventfd(out):
     assert saving(out, "--scale", "slow=0") == about(took)
 
 
+def test_neighbouring_socket_pairs_hold_up_only_their_own_threads(out):
+    text = """
+        import socket, threading
+        def slow(): time.sleep(0.04)
+        def beat():
+            while True: time.sleep(0.1), before[1].send(b"."), after[0].send(b".")
+        def serve():
+            while pair[1].recv(1): slow(), pair[1].send(b"!")
+        before, pair, after = (socket.socketpair() for _ in range(3))
+        for target in beat, serve: threading.Thread(target=target, daemon=True).start()
+        start = time.monotonic_ns()
+        for _ in range(20): pair[0].send(b"?"), pair[0].recv(1), time.sleep(0.002)
+        print(time.monotonic_ns() - start)
+    """
+    took = int(script(out, text).stdout)
+    assert saving(out, "--scale", "slow=0") == about(took - 40e6)
+
+
 def test_a_wait_for_a_server_without_a_trace_is_the_clients_own(out):
     serve = """if True:
         import socket, time
         listener = socket.create_server(("127.0.0.1", 0))
         print(listener.getsockname()[1], flush=True)
+        listener.settimeout(60)
         end = listener.accept()[0]
         while end.recv(1): time.sleep(0.04), end.send(b"!")
     """

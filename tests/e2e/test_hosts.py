@@ -238,6 +238,10 @@ def test_the_list_of_our_system_calls_is_complete(out, tmp_path):
     programs += " set_tid_address vfork"
     assert "perf_event_open" in ours
     assert ours - set(listed) - set(programs.split()) == set()
+    # Some are made only for certain descriptors or hosts.
+    sources = [file for part in ("inject", "collector") for file in (ROOT / part).rglob("*.cc")]
+    made = {call for file in sources for call in re.findall(r"\(SYS_(\w+)", file.read_text())}
+    assert made - set(listed) == {"chdir", "exit_group"}  # As libc's daemon and _exit would.
 
 
 @pytest.mark.alone

@@ -224,6 +224,7 @@ struct Waker {
   bool IsKnown() const { return pipe != 0 || tid != Tid{}; }
   // Output often goes to a reader that has no trace, and a connection to such a server.
   bool MayHaveNoTrace() const { return (pipe & (format::kRoomInPipe | format::kConnection)) != 0; }
+  bool IsUnsure() const { return is_inferred || MayHaveNoTrace(); }
   bool IsInputFromPipe() const { return pipe != 0 && !MayHaveNoTrace(); }
 };
 

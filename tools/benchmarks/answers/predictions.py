@@ -64,9 +64,9 @@ REAL = [
         "LAMMPS: neighbours every 10 steps",
         lammps(2, every=1),
         lammps(2, every=10),
-        # Atoms change their rank only when the lists are built.
+        # Atoms are wrapped into the box and change their rank only when the lists are built.
         "--scale Neighbor::build=0.1 --scale CommBrick::borders=0.1"
-        " --scale CommBrick::exchange=0.1",
+        " --scale CommBrick::exchange=0.1 --scale Domain::pbc=0.1",
     ),
     Change(
         "LAMMPS: no distribution function",

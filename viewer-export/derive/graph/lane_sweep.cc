@@ -143,6 +143,8 @@ void LaneSweep::Take(const ThreadSpan& span) {
       return;
     case SpanKind::kPost:
       return writer_.Post(now_, span.edge);
+    case SpanKind::kPostAnew:
+      return writer_.Post(now_, span.edge, Node::Op::kPostAnew);
     case SpanKind::kRange:
     case SpanKind::kOperator:
       return Open(span);
@@ -343,12 +345,11 @@ bool LaneSweep::AwaitWaker(const ThreadMoment& moment) {
     edge.is_mutual = true;
     writer_.Await(now_, edge, Node::Op::kAwaitThread);
   } else if (moment.waker.pipe != 0) {
-    Edge write = graph_.OnHost(Meeting::kPipe, moment.waker.pipe);
+    Edge write = graph_.OfPipe(moment.waker.pipe);
     write.is_inferred = true;
     writer_.Await(now_, write);
     if (moment.waker.IsInputFromPipe()) AwaitExit();  // A process's pipes close as it ends.
-    const bool is_unsure = moment.waker.is_inferred || moment.waker.MayHaveNoTrace();
-    if (is_unsure && AwaitsWork(moment)) InferWaker();
+    if (moment.waker.IsUnsure() && AwaitsWork(moment)) InferWaker();
   } else {
     InferWaker();
     return false;

@@ -85,6 +85,7 @@ struct Node {
   enum class Op : uint8_t {
     kNone,
     kPost,
+    kPostAnew,  // Earlier posts of its key no longer count.
     kThreadEnd,
     // The others end a wait, and several may come at one time.
     kAwait,

@@ -31,6 +31,10 @@ struct ProcessGraph {
   Edge OnHost(Meeting meeting, Parts... parts) const {
     return {KeyOfMeeting(meeting, host_, parts...), Edge::kLasting};
   }
+  // A server has ever new ones, so they do not last.
+  Edge OfPipe(uint64_t pipe) const {
+    return {.key = KeyOfMeeting(Meeting::kPipe, host_, pipe), .uses = Edge::kUnknownUses};
+  }
 
   const TraceContext& context;
   CostTable costs;
@@ -53,7 +57,9 @@ class LaneWriter {
   LaneWriter(ProcessGraph& graph, uint32_t lane) : graph_(graph), lane_(lane) {}
 
   void Begin(CommonTime time, Stretch stretch);
-  void Post(CommonTime time, const Edge& edge) { Add(time, Node::Op::kPost, edge, Node::kFirst); }
+  void Post(CommonTime time, const Edge& edge, Node::Op op = Node::Op::kPost) {
+    Add(time, op, edge, Node::kFirst);
+  }
   void Await(CommonTime time, const Edge& edge, Node::Op op = Node::Op::kAwait,
              Node::Phase phase = Node::kAwaits) {
     Add(time, op, edge, phase);

@@ -175,7 +175,7 @@ void RetryLoops::AddThread(Moments& moments, ThreadStates& states, Sites& sites)
     allowance = is_woken ? -1 : moment.Duration() / kMostWorkShare;
     AddWaker(moment, idle_since);
     // An event loop's waits are for many things at once.
-    if (is_woken && (is_first || moment.waker.is_inferred)) continue;
+    if (is_woken && (is_first || moment.waker.IsUnsure())) continue;
     const Event::Kind kind = is_woken                        ? kIsWoken
                              : moment.state == State::kSleep ? kSleeps
                                                              : kTimesOut;

@@ -29,7 +29,9 @@ class RetryLoops {
  public:
   using Visit = std::function<void(const RetryLoop&)>;
 
-  void Add(const PipeUse& use) { writers_[use.pipe].insert(use.tid); }
+  void Add(const PipeUse& use) {
+    if ((use.pipe & format::kConnection) == 0) writers_[use.pipe].insert(use.tid);
+  }
   // At End.
   void Find(ThreadStates& states, Sites& sites, const Trace& trace, Families::Members children,
             const Visit& visit);

@@ -392,8 +392,11 @@ void Simulation::Take(const Node& node) {
   if (!std::exchange(lane.has_started, true) && !lane.info->is_stream)
     threads_[lane.info->thread] = id;
 
-  if (node.op == Node::Op::kPost) {
-    edges_.With(node, [&](Arrival& posts) { posts.Add(ReachOf(id), false, TimesOf(lane)); });
+  if (node.op == Node::Op::kPost || node.op == Node::Op::kPostAnew) {
+    edges_.With(node, [&](Arrival& posts) {
+      if (node.op == Node::Op::kPostAnew) posts.Clear();
+      posts.Add(ReachOf(id), false, TimesOf(lane));
+    });
   }
   if (node.op == Node::Op::kThreadEnd) EndThread(id);
   if (node.cost == Stretch::kSame) return;
@@ -401,7 +404,7 @@ void Simulation::Take(const Node& node) {
   lane.waits = node.waits;
   const CostTraits traits = traits_[node.cost];
   if (!traits.is_contended) lane.latest_work = node.cost;
-  if (lane.leads && !lane.info->is_stream)
+  if (lane.leads && !traits.is_in_pool && !lane.info->is_stream)
     callers_[part] = node.waits ? node.cost : CostTable::kNotRecorded;
   if (!traits.communicates) return;
   // A rank's processes may come out of turn.

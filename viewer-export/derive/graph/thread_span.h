@@ -16,6 +16,7 @@ struct ThreadSpan {
     kAwaitThread,
     kLaunch,  // It posts, and its operation is told in which ranges it was made.
     kPost,
+    kPostAnew,
     kRange,
     kOperator,
     kLateRank,  // The part of a call until the rank that it waited for came.

@@ -278,15 +278,15 @@ TEST(Whatif, ALineIncludesWhatALibrarysThreadsDoWhileItWaits) {
                   {Field(ThreadField::kWaker), waker}};
   };
   for (uint64_t step = 0; step < 10; ++step) {
-    const uint64_t start = step * 30 * kMs;
-    trace.Thread(100).Sample(start + 10 * kMs, 10 * kMs, {{"prepare"}});
-    trace.Add(Kind::kOsCall, start + 30 * kMs, wait,
+    const uint64_t start = step * 20'500 * kUs;
+    trace.Thread(100).Sample(start + 500 * kUs, 500 * kUs, {{"prepare"}});
+    trace.Add(Kind::kOsCall, start + 20'500 * kUs, wait,
               step < 5 ? woken("fit", 7, 20 * kMs, 101) : woken("test", 9, 20 * kMs, 101));
-    trace.Thread(101).Add(Kind::kOsCall, start + 10 * kMs, wait,
-                          {{Field::kDuration, 10 * kMs}, {Field(ThreadField::kWaker), 100}});
-    trace.Sample(start + 30 * kMs, 20 * kMs, {});
+    trace.Thread(101).Add(Kind::kOsCall, start + 500 * kUs, wait,
+                          {{Field::kDuration, 500 * kUs}, {Field(ThreadField::kWaker), 100}});
+    trace.Sample(start + 20'500 * kUs, 20 * kMs, {});
   }
-  EXPECT_NEAR(Predicted({trace.Bytes()}, {{{"app.cu:7", "", 0.5}}}), 250 * kMs, kMs);
+  EXPECT_NEAR(Predicted({trace.Bytes()}, {{{"app.cu:7", "", 0.5}}}), 155 * kMs, kMs);
 }
 
 // The thread polls ten times for its helper. After one try it is off the CPU for a moment, which is
