@@ -213,6 +213,12 @@ struct OffCpu {
   bool has_counts = false;
 };
 
+// Sockets that have nothing to do with each other can share a number, so only the latest write to
+// that during a wait counts.
+inline bool IsSocket(uint64_t pipe) {
+  return (pipe & (format::kSocketOfPair | format::kConnection)) != 0;
+}
+
 // What ended a wait: a thread of any of the host's processes, or else whoever wrote to a pipe
 // or read from it.
 struct Waker {

@@ -171,9 +171,7 @@ void Dependencies::OnSample(const Sample& sample) {
 
 void Dependencies::OnPipeUse(const PipeUse& use) {
   trace_->retry_loops.Add(use);
-  // Sockets that have nothing to do with each other can share a number.
-  const bool is_socket = (use.pipe & (format::kSocketOfPair | format::kConnection)) != 0;
-  trace_->threads.Add(is_socket ? ThreadSpan::Kind::kPostAnew : ThreadSpan::Kind::kPost,
+  trace_->threads.Add(IsSocket(use.pipe) ? ThreadSpan::Kind::kPostAnew : ThreadSpan::Kind::kPost,
                       trace_->graph.Common(use.time), {.tid = use.tid},
                       trace_->graph.OfPipe(use.pipe));
 }

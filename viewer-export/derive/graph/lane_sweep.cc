@@ -347,6 +347,7 @@ bool LaneSweep::AwaitWaker(const ThreadMoment& moment) {
   } else if (moment.waker.pipe != 0) {
     Edge write = graph_.OfPipe(moment.waker.pipe);
     write.is_inferred = true;
+    write.if_seen = IsSocket(moment.waker.pipe);
     writer_.Await(now_, write);
     if (moment.waker.IsInputFromPipe()) AwaitExit();  // A process's pipes close as it ends.
     if (moment.waker.IsUnsure() && AwaitsWork(moment)) InferWaker();
