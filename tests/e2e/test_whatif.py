@@ -85,12 +85,13 @@ def test_the_path_follows_an_event_loop_to_its_pool_and_not_to_a_bystander(out):
                 quick(0.06)
                 os.write(sink, b".")
         threading.Thread(target=chatter, daemon=True).start()
-        near, far = socket.socketpair()
+        near, far = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))  # No connection.
+        near.bind(("127.0.0.1", 0))
         near.setblocking(False)
         async def main():
             for _ in range(20):
                 await asyncio.to_thread(slow, 0.04)
-                threading.Timer(0.03, far.send, [b"an answer"]).start()
+                threading.Timer(0.03, far.sendto, [b"an answer", near.getsockname()]).start()
                 await asyncio.get_running_loop().sock_recv(near, 100)
         asyncio.run(main())
     """
